@@ -1,0 +1,84 @@
+// Package gpu describes a host's NVIDIA GPUs as plain data.
+//
+// Later releases may add fields to its structs: use keyed literals.
+package gpu
+
+// Snapshot is what the driver said about a host at one moment.
+type Snapshot struct {
+	Driver string `yaml:"driver,omitempty"`
+	// CUDAVersion is the newest CUDA that the driver runs: 12040 for 12.4.
+	CUDAVersion Reading[int] `yaml:"cuda_version,omitempty"`
+	// Fault is set when the driver as a whole could not be read.
+	Fault Fault `yaml:"fault,omitempty"`
+	// Devices are in NVML's order, which is PCI order. A lost GPU keeps its place.
+	Devices []Device `yaml:"gpus"`
+}
+
+// Fault is an NVML return code with its explanation. The zero Fault means all is well.
+type Fault struct {
+	Code int    `yaml:"code"`
+	Text string `yaml:"text"`
+}
+
+// Device is one physical GPU.
+type Device struct {
+	Properties `yaml:",inline"`
+	State      `yaml:",inline"`
+	// NVLinks[i] is the number of NVLinks to GPU i, and PCIe[i] the path to it,
+	// named as by "nvidia-smi topo -m". Both are empty when they were not read.
+	NVLinks []int    `yaml:"nvlinks,omitempty,flow"`
+	PCIe    []string `yaml:"pcie,omitempty,flow"`
+}
+
+// Properties are the facts about a GPU that hold while its driver is loaded.
+type Properties struct {
+	Name  string `yaml:"name,omitempty"`
+	UUID  string `yaml:"uuid,omitempty"`
+	BusID string `yaml:"bus_id,omitempty"`
+	// DeviceMinor is the N of /dev/nvidiaN.
+	DeviceMinor     Reading[int]    `yaml:"device_minor,omitempty"`
+	NUMANode        Reading[int]    `yaml:"numa_node,omitempty"`
+	CapabilityMajor Reading[int]    `yaml:"capability_major,omitempty"`
+	CapabilityMinor Reading[int]    `yaml:"capability_minor,omitempty"`
+	Cores           Reading[int]    `yaml:"cores,omitempty"`
+	MaxClockMHz     Reading[int]    `yaml:"max_clock_mhz,omitempty"`
+	DisplayActive   Reading[bool]   `yaml:"display_active,omitempty"`
+	TotalBytes      Reading[uint64] `yaml:"total_bytes,omitempty"`
+	ReservedBytes   uint64          `yaml:"reserved_bytes,omitempty"`
+	ECC             bool            `yaml:"ecc,omitempty"`
+	// UsesHostMemory is set for a GPU that has no memory of its own to report.
+	UsesHostMemory bool `yaml:"uses_host_memory,omitempty"`
+}
+
+// State is what changes about a GPU from one snapshot to the next.
+type State struct {
+	// Lost is set when the GPU no longer answers.
+	Lost        Fault           `yaml:"lost,omitempty"`
+	MIG         bool            `yaml:"mig,omitempty"`
+	ComputeMode Reading[int]    `yaml:"compute_mode,omitempty"`
+	FreeBytes   Reading[uint64] `yaml:"free_bytes,omitempty"`
+	UsedBytes   Reading[uint64] `yaml:"used_bytes,omitempty"`
+	Utilization Reading[int]    `yaml:"utilization_percent,omitempty"`
+	Celsius     Reading[int]    `yaml:"celsius,omitempty"`
+	Milliwatts  Reading[int]    `yaml:"milliwatts,omitempty"`
+	// Millijoules counts from the loading of the driver.
+	Millijoules Reading[uint64] `yaml:"millijoules,omitempty"`
+	// Processes are the ids of the compute processes on the GPU.
+	Processes      Reading[[]int] `yaml:"processes,omitempty,flow"`
+	RemapFailed    bool           `yaml:"row_remap_failed,omitempty"`
+	UncorrectedECC uint64         `yaml:"uncorrected_ecc,omitempty"`
+	// RecoveryAction is NVML's nvmlDeviceGpuRecoveryAction_t; 0 is none.
+	RecoveryAction int `yaml:"recovery_action,omitempty"`
+	// HardwareXID is the XID of a hardware fault that has not been cleared.
+	HardwareXID int `yaml:"hardware_xid,omitempty"`
+}
+
+// HasMIG reports whether any GPU is partitioned.
+func (s Snapshot) HasMIG() bool {
+	for i := range s.Devices {
+		if s.Devices[i].MIG {
+			return true
+		}
+	}
+	return false
+}

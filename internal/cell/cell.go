@@ -1,0 +1,123 @@
+// Package cell locates a Grid Engine cell and runs its client programs under a deadline.
+package cell
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/internal/hint"
+)
+
+// Env is the environment that Grid Engine's programs run in, as NAME=value.
+type Env []string
+
+// Get returns the value of a variable, or "".
+func (e Env) Get(name string) string {
+	for _, variable := range slices.Backward(e) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Debian's packages work without SGE_ROOT and keep the real programs behind wrappers.
+const (
+	debianRoot     = "/var/lib/gridengine"
+	debianPrograms = "/usr/lib/gridengine"
+)
+
+func (e Env) root() string { return cmp.Or(e.Get("SGE_ROOT"), debianRoot) }
+
+// CommonDir returns the cell's common directory.
+func (e Env) CommonDir() string {
+	return filepath.Join(e.root(), cmp.Or(e.Get("SGE_CELL"), "default"), "common")
+}
+
+// Installed finds a program in the Grid Engine installation, ahead of PATH and of
+// Debian's wrapper scripts, which are slow.
+func (e Env) Installed(name string) (string, error) {
+	var dirs []string
+	if e.Get("SGE_ROOT") != "" {
+		for _, arch := range []string{e.Get("SGE_ARCH"), "lx-" + runtime.GOARCH, "lx26-" + runtime.GOARCH, "lx24-" + runtime.GOARCH} {
+			dirs = append(dirs, filepath.Join(e.root(), "bin", arch))
+		}
+		dirs = append(dirs, debianPrograms)
+	}
+	return find(name, append(append(dirs, filepath.SplitList(e.Get("PATH"))...), "/usr/sbin", "/usr/bin"))
+}
+
+// Find finds a program as the user's shell would, and else in the installation.
+func (e Env) Find(name string) (string, error) {
+	if path, err := find(name, filepath.SplitList(e.Get("PATH"))); err == nil {
+		return path, nil
+	}
+	return e.Installed(name)
+}
+
+func find(name string, dirs []string) (string, error) {
+	for _, dir := range dirs {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return path, nil
+		}
+	}
+	return "", hint.Errorf("load Grid Engine's environment first: . $SGE_ROOT/default/common/settings.sh", "cannot find %s", name)
+}
+
+// Failure is a program's own report of why it failed.
+type Failure struct{ Command, Message string }
+
+func (f *Failure) Error() string { return f.Command + ": " + f.Message }
+
+// Denied reports whether err says that this host may not ask qmaster that question.
+func Denied(err error) bool {
+	f, ok := errors.AsType[*Failure](err)
+	return ok && strings.Contains(f.Message, "admin host")
+}
+
+// Run runs the program at path in the root directory, away from any user's dot files,
+// and returns its output, also when it fails.
+func (e Env) Run(ctx context.Context, timeout time.Duration, path string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, path, args...)
+	var stdout, stderr bytes.Buffer
+	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = "/", &stdout, &stderr, time.Second
+	command.Env = append(slices.Clone(e), "SGE_SINGLE_LINE=1", "LC_ALL=C")
+	err := command.Run()
+	name := strings.Join(append([]string{filepath.Base(path)}, args[:min(len(args), 1)]...), " ")
+	switch {
+	case err == nil:
+		return stdout.Bytes(), nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return nil, hint.Errorf(qmasterRemedy, "%s gave no answer within %v", name, timeout)
+	}
+	message := cmp.Or(strings.TrimSpace(stderr.String()), strings.TrimSpace(stdout.String()), err.Error())
+	return stdout.Bytes(), explain(&Failure{name, fmt.Sprintf("%.1000s", strings.ReplaceAll(message, "\n", "; "))})
+}
+
+const qmasterRemedy = "check that sge_qmaster is running and that SGE_ROOT, SGE_CELL and SGE_QMASTER_PORT are right"
+
+func explain(f *Failure) error {
+	says := func(words string) bool { return strings.Contains(f.Message, words) }
+	switch {
+	case says("neither submit nor admin host"):
+		return hint.With(f, "add this host with qconf -as (to read jobs) or qconf -ah (to configure), on an admin host")
+	case says("admin host"):
+		return hint.With(f, "run this on an admin host, or add this one there with qconf -ah")
+	case says("must be manager"):
+		return hint.With(f, "run as a manager (qconf -sm lists them), or preview with --dry-run")
+	case says("commlib"), says("qmaster"), says("SGE_ROOT"), says("cell directory"):
+		return hint.With(f, qmasterRemedy)
+	}
+	return f
+}

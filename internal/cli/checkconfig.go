@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/config"
+	"gpusensor/internal/recording"
+	"gpusensor/internal/text"
+)
+
+func checkConfigCommand() *cli.Command {
+	return &cli.Command{
+		Name: "check-config", Usage: "check every section of FILE, or of the configuration in use", ArgsUsage: "[FILE]",
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 1 {
+				return usageError(c, "check-config takes one file at most")
+			}
+			loaded, err := config.Load(cmp.Or(c.Args().First(), commonFlag(c, "config")), os.Environ())
+			if err != nil {
+				return err
+			}
+			if err := checkSections(loaded); err != nil {
+				return err
+			}
+			if loaded.File.Path == "" {
+				fmt.Println("There is no configuration file; the defaults apply.")
+			} else {
+				fmt.Println(text.Line(loaded.File.Path), "is valid.")
+			}
+			return nil
+		},
+	}
+}
+
+func checkSections(loaded config.Config) error {
+	_, sensorError := loaded.Sensor()
+	var replayError error
+	if loaded.Replay != "" {
+		if _, err := recording.Read(loaded.Replay); err != nil {
+			replayError = loaded.File.Errorf([]string{"replay"}, "replay: %v", err)
+		}
+	}
+	return errors.Join(replayError, sensorError)
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/recording"
+	"gpusensor/internal/setup"
+	"gpusensor/qconf"
+)
+
+func complexesCommand() *cli.Command {
+	return &cli.Command{
+		Name: "complexes", Usage: "print the sensor's complexes in qconf's format",
+		Flags: []cli.Flag{devicesFlag("8")},
+		Action: func(c *cli.Context) error {
+			want, err := wantedComplexes(c)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Print(qconf.ComplexList{Rows: want.Definitions(nil)})
+			return err
+		},
+	}
+}
+
+func installComplexesCommand() *cli.Command {
+	return &cli.Command{
+		Name: "install-complexes", Usage: "add the sensor's complexes to the cluster",
+		Flags: append(changeFlags(), devicesFlag(mostReported),
+			switchFlag("force", "replace definitions that differ")),
+		Action: func(c *cli.Context) error {
+			want, err := wantedComplexes(c)
+			if err != nil {
+				return err
+			}
+			return newRunner(c).InstallComplexes(c.Context, want)
+		},
+	}
+}
+
+const mostReported = "the most that a host reports, at least 8"
+
+func devicesFlag(defaultText string) cli.Flag {
+	return &cli.IntFlag{Name: "devices", Usage: "define complexes for `N` GPUs a host", DefaultText: defaultText, Base: 10,
+		Action: func(c *cli.Context, n int) error {
+			if n < 1 || n > recording.MaxGPUs {
+				return usageError(c, "--devices must be between 1 and %d, not %d", recording.MaxGPUs, n)
+			}
+			return nil
+		}}
+}
+
+func wantedComplexes(c *cli.Context) (setup.Complexes, error) {
+	_, settings, err := loadSensorConfig(c)
+	return setup.Complexes{Devices: c.Int("devices"), Attributes: settings.Attributes(), Force: c.Bool("force")}, err
+}

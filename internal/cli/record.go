@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"bytes"
+	"os"
+
+	"github.com/google/renameio/v2"
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/cpus"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/recording"
+	"gpusensor/internal/source"
+)
+
+func recordCommand() *cli.Command {
+	return &cli.Command{
+		Name: "record", Usage: "save this host's GPUs and CPUs for --replay, to FILE or standard output", ArgsUsage: "[FILE]",
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 1 {
+				return usageError(c, "record takes one file at most")
+			}
+			host, err := recordHost(c)
+			if err != nil {
+				return err
+			}
+			if path := c.Args().First(); path != "" && path != "-" {
+				return saveRecording(host, path)
+			}
+			return host.Write(os.Stdout)
+		},
+	}
+}
+
+// recordHost returns this host, or the one that is replayed.
+func recordHost(c *cli.Context) (recording.Host, error) {
+	loaded, settings, err := loadSensorConfig(c)
+	if err != nil {
+		return recording.Host{}, err
+	}
+	if loaded.Replay != "" {
+		return recording.Read(loaded.Replay)
+	}
+	options := settings.Driver()
+	options.Links = true
+	topology, err := cpus.ReadTopology(os.DirFS("/sys"))
+	return recording.Host{Origin: "recorded", Snapshot: source.Once("", options), CPUs: topology}, err
+}
+
+// saveRecording replaces only an earlier recording, so that a slip cannot cost another file.
+func saveRecording(host recording.Host, path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		if _, err := recording.Read(path); err != nil {
+			return hint.Errorf("name another file, or remove this one", "%s exists and is not a recorded host", path)
+		}
+	}
+	var content bytes.Buffer
+	if err := host.Write(&content); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(path, content.Bytes(), 0o644); err != nil {
+		return hint.Errorf("name a file in a directory that you can write to", "cannot write %s: %w", path, err)
+	}
+	return nil
+}

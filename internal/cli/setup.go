@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/cluster"
+	"gpusensor/internal/setup"
+)
+
+func setupCommand() *cli.Command {
+	return &cli.Command{
+		Name: "setup", Usage: "install the complexes and the sensor, and store each host's GPUs",
+		Flags: append(changeFlags(), yesFlag(), devicesFlag(mostReported),
+			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
+			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "where this one is", TakesFile: true},
+			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
+				DefaultText: "3 load intervals and 20s"},
+			switchFlag("force", "replace definitions that differ")),
+		Action: func(c *cli.Context) (err error) {
+			want := setup.Setup{Wait: c.Duration("wait")}
+			if want.Hosts, err = listFlag(c, "hosts"); err != nil {
+				return err
+			}
+			if want.Path, err = programPath(c); err != nil {
+				return err
+			}
+			if want.Complexes, err = wantedComplexes(c); err != nil {
+				return err
+			}
+			return newAskingRunner(c).Setup(c.Context, want)
+		},
+	}
+}
+
+// listFlag returns nil only if the flag was not given: an empty list must not mean all.
+func listFlag(c *cli.Context, name string) ([]string, error) {
+	if !c.IsSet(name) {
+		return nil, nil
+	}
+	items := cluster.SplitList(strings.Join(c.StringSlice(name), ","))
+	if len(items) == 0 {
+		return nil, usageError(c, "--%s is empty", name)
+	}
+	return items, nil
+}
+
+// configurablePath is what survives Grid Engine's lists and a prolog's command line.
+var configurablePath = regexp.MustCompile(`^/[\w./+-]+$`)
+
+func programPath(c *cli.Context) (string, error) {
+	path := c.String("path")
+	if !c.IsSet("path") {
+		path = ownPath()
+	}
+	if !configurablePath.MatchString(path) || filepath.Base(path) != setup.ProgramName {
+		return "", usageError(c, "Grid Engine cannot be given %q: --path needs an absolute path of letters, digits and ._+- that ends in /%s",
+			path, setup.ProgramName)
+	}
+	return filepath.Clean(path), nil
+}
+
+// ownPath prefers the name by which the program was called: a link there outlasts an upgrade.
+func ownPath() string {
+	if called, err := exec.LookPath(os.Args[0]); err == nil && filepath.Base(called) == setup.ProgramName {
+		if path, err := filepath.Abs(called); err == nil {
+			return path
+		}
+	}
+	path, _ := os.Executable()
+	return path
+}

@@ -1,0 +1,61 @@
+package cluster
+
+import (
+	"context"
+	"strings"
+
+	"gpusensor/internal/hint"
+)
+
+// Configurations are the global configuration and those of the hosts that have their own.
+type Configurations struct {
+	Global Object
+	Local  map[string]Object
+}
+
+// Setting returns the value in force on a host, whose own entry replaces the global one.
+func (c Configurations) Setting(host, name string) string {
+	if value, ok := c.Local[host].Lookup(name); ok {
+		return unlessNone(value)
+	}
+	return c.Global.Get(name)
+}
+
+// Configurations reads them all.
+func (c Client) Configurations(ctx context.Context) (Configurations, error) {
+	hosts, err := c.Names(ctx, "-sconfl")
+	if err != nil {
+		return Configurations{}, err
+	}
+	out, err := c.Run(ctx, "-sconf", strings.Join(append([]string{"global"}, hosts...), ","))
+	if err != nil {
+		return Configurations{}, err
+	}
+	all := Configurations{Local: map[string]Object{}}
+	for _, section := range strings.Split("\n"+out, "\n#")[1:] {
+		title, body, _ := strings.Cut(section, "\n")
+		object := Object{}
+		if parsed := parseObjects(body, ""); parsed != nil {
+			object = parsed[0]
+		}
+		all.Local[strings.TrimSuffix(title, ":")] = object
+	}
+	all.Global = all.Local["global"]
+	delete(all.Local, "global")
+	// -Mconf replaces a whole configuration, so one that was read in part must not be used.
+	if all.Global.Get("execd_spool_dir") == "" || len(all.Local) != len(hosts) || !strings.HasSuffix(out, "\n") {
+		return Configurations{}, hint.Errorf("check what qconf -sconf prints; nothing is written until it can be read",
+			"the output of qconf -sconf is empty or cut short")
+	}
+	return all, nil
+}
+
+// RewriteGlobal writes the global configuration back unchanged. A running execd notices
+// that it has gained or lost a configuration of its own only then.
+func (c Client) RewriteGlobal(ctx context.Context) error {
+	all, err := c.Configurations(ctx)
+	if err != nil {
+		return err
+	}
+	return c.Load(ctx, "-Mconf", "global", all.Global.String())
+}

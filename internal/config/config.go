@@ -1,0 +1,92 @@
+// Package config reads the YAML configuration.
+//
+// One file serves a whole cluster, so each section is checked only by those who use it.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"gpusensor/internal/cell"
+	"gpusensor/internal/yamlfile"
+)
+
+// Candidates lists the files to try, in order: the explicit one, or else the host's and
+// then the cell's.
+func Candidates(explicit string, env cell.Env) []string {
+	if explicit != "" {
+		return []string{explicit}
+	}
+	return []string{"/etc/gpusensor/config.yaml", filepath.Join(env.CommonDir(), "gpusensor.yaml")}
+}
+
+// Config is a configuration whose top level is sound. The zero sections are the defaults.
+type Config struct {
+	// Replay is a recorded host to read instead of the driver.
+	Replay string
+	// Consumable is the name of the complex that counts GPUs.
+	Consumable string
+	File       *yamlfile.File
+}
+
+// Default is the configuration of a host that has no file.
+func Default() Config {
+	empty, _ := yamlfile.Parse("", nil)
+	return Config{Consumable: "gpu", File: empty}
+}
+
+// Load reads the first of the Candidates that exists. An explicit file must. With an error
+// it returns the defaults.
+func Load(explicit string, env cell.Env) (Config, error) {
+	for _, path := range Candidates(explicit, env) {
+		if _, err := os.Lstat(path); explicit == "" && errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		file, err := yamlfile.Read(path)
+		if err != nil {
+			return Default(), err
+		}
+		return fromFile(file)
+	}
+	return Default(), nil
+}
+
+var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,99}$`)
+
+func fromFile(file *yamlfile.File) (Config, error) {
+	top := struct {
+		Version    yamlfile.Skipped `yaml:"version"`
+		Replay     string           `yaml:"replay"`
+		Consumable string           `yaml:"consumable"`
+		Sensor     yamlfile.Skipped `yaml:"sensor"`
+		Jobs       yamlfile.Skipped `yaml:"jobs"`
+		Policy     yamlfile.Skipped `yaml:"policy"`
+	}{Consumable: Default().Consumable}
+	if err := yamlfile.Decode(file, &top); err != nil {
+		return Default(), err
+	}
+	if !complexName.MatchString(top.Consumable) {
+		return Default(), file.Errorf([]string{"consumable"}, "consumable: %.60q is not a name for a complex, such as gpu", top.Consumable)
+	}
+	if top.Replay != "" && !filepath.IsAbs(top.Replay) {
+		top.Replay = filepath.Join(filepath.Dir(file.Path), top.Replay)
+	}
+	return Config{Replay: top.Replay, Consumable: top.Consumable, File: file}, nil
+}
+
+// Duration is a positive length of time with a unit.
+type Duration struct{ time.Duration }
+
+// UnmarshalText reads a duration such as 20s.
+func (d *Duration) UnmarshalText(text []byte) error {
+	var err error
+	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 || d.Duration > 24*time.Hour {
+		return fmt.Errorf("%.60q is not a time of up to 24h with a unit, such as 20s or 2m", text)
+	}
+	return nil
+}

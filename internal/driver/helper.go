@@ -1,0 +1,58 @@
+// Package driver reads the GPUs through go-nvml, in a helper process under a deadline.
+//
+// A driver call can hang beyond the reach of SIGKILL or end its process, and the library
+// never unloads, so the process that has to answer never makes one itself.
+package driver
+
+import (
+	"encoding/gob"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+
+	"gpusensor/gpu"
+)
+
+// HelperCommand is the argument on which the program must call RunHelper.
+const HelperCommand = "driver-helper"
+
+// A request is one byte.
+const (
+	readStates byte = 's'
+	readLinks  byte = 'l'
+)
+
+type reply struct {
+	Fault gpu.Fault
+	// Spent says that only a new process can do better.
+	Spent bool
+	// Inventory has everything but the states. It is sent only when it has changed.
+	Inventory *gpu.Snapshot
+	States    []gpu.State
+	Raised    []xid
+}
+
+type xid struct {
+	UUID string
+	Code int
+}
+
+// RunHelper answers requests until its parent goes. They travel on descriptors 3 and 4,
+// where nothing that the library prints can mix with them.
+func RunHelper() error {
+	runtime.GOMAXPROCS(1)
+	requests, replies := os.NewFile(3, "requests"), gob.NewEncoder(os.NewFile(4, "replies"))
+	var library session
+	request := make([]byte, 1)
+	for {
+		if _, err := requests.Read(request); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := replies.Encode(library.read(request[0] == readLinks)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package driver
+
+import (
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// process is the parent's end of one helper.
+type process struct {
+	command  *exec.Cmd
+	requests *os.File
+	replies  *os.File
+	buffered *bufio.Reader
+	decoder  *gob.Decoder
+	exited   chan struct{}
+	answered bool
+	killed   bool
+}
+
+func startProcess(env []string) (*process, error) {
+	theirRequests, requests, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	replies, theirReplies, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, theirRequests.Close(), requests.Close())
+	}
+	// /proc/self/exe is this very program, even after an upgrade has replaced its file.
+	command := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{"gpusensor", HelperCommand}, Env: env,
+		ExtraFiles:  []*os.File{theirRequests, theirReplies},
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
+	}
+	err = command.Start()
+	_, _ = theirRequests.Close(), theirReplies.Close()
+	if err != nil {
+		return nil, errors.Join(err, requests.Close(), replies.Close())
+	}
+	p := &process{command: command, requests: requests, replies: replies, buffered: bufio.NewReader(replies), exited: make(chan struct{})}
+	p.decoder = gob.NewDecoder(p.buffered)
+	go func() {
+		_ = command.Wait()
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+func (p *process) ask(request byte) {
+	_, _ = p.requests.Write([]byte{request}) // a dead helper shows in await
+}
+
+// await returns os.ErrDeadlineExceeded if no reply begins in time, and may then be called
+// again. After any other error the helper is of no more use.
+func (p *process) await(patience time.Duration) (reply, error) {
+	_ = p.replies.SetReadDeadline(time.Now().Add(patience))
+	if _, err := p.buffered.Peek(1); err != nil {
+		return reply{}, err
+	}
+	_ = p.replies.SetReadDeadline(time.Now().Add(time.Second))
+	var answer reply
+	if err := p.decoder.Decode(&answer); err != nil {
+		return reply{}, errors.New("its reply broke off")
+	}
+	p.answered = true
+	return answer, nil
+}
+
+// end kills the helper and reports whether it has gone. One stuck in the kernel has not.
+func (p *process) end(patience time.Duration) bool {
+	if !p.killed {
+		p.killed = true
+		_, _, _ = p.command.Process.Kill(), p.requests.Close(), p.replies.Close()
+	}
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(patience):
+		return false
+	}
+}

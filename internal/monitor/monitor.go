@@ -1,0 +1,99 @@
+// Package monitor is the running sensor: it follows the configuration, reads the GPUs and
+// says what to report.
+package monitor
+
+import (
+	"cmp"
+	"slices"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/cell"
+	"gpusensor/internal/config"
+	"gpusensor/internal/driver"
+	"gpusensor/internal/source"
+	"gpusensor/internal/stamp"
+	"gpusensor/internal/syslog"
+	"gpusensor/sensor"
+)
+
+// Monitor makes the reports of one sensor process. It must be closed.
+type Monitor struct {
+	configPath, replay string
+	env                cell.Env
+
+	candidates []string
+	stamps     []stamp.Stamp
+	// After a broken edit, config and settings stay those of the last good one.
+	config      config.Config
+	settings    config.Sensor
+	configError error
+
+	source source.Source
+	xids   map[string]int
+	logged gpu.Fault
+}
+
+// New returns a Monitor. configPath and replay, unless empty, override the usual ones.
+func New(configPath, replay string, env cell.Env) *Monitor {
+	m := &Monitor{
+		configPath: configPath, replay: replay, env: env,
+		candidates: config.Candidates(configPath, env), config: config.Default(), xids: map[string]int{},
+	}
+	m.settings, _ = m.config.Sensor()
+	return m
+}
+
+// Close ends the driver's helper.
+func (m *Monitor) Close() { m.source.Close() }
+
+// Report reads the GPUs.
+func (m *Monitor) Report() sensor.Report {
+	m.followConfig()
+	report := sensor.Report{Snapshot: m.source.Read(), Options: m.settings.Attributes()}
+	m.rememberXIDs(report.Snapshot.Devices)
+	if m.configError != nil && report.Snapshot.Fault.Code == 0 {
+		report.Snapshot.Fault = gpu.Fault{Code: driver.CodeBadInput, Text: m.configError.Error()}
+	} else if m.configError != nil {
+		report.Snapshot.Fault.Text = m.configError.Error() + "; also: " + report.Snapshot.Fault.Text
+	}
+	if fault := report.Snapshot.Fault; fault != m.logged {
+		syslog.Printf("%s", cmp.Or(fault.Text, "the GPUs are reported without error again"))
+		m.logged = fault
+	}
+	return report
+}
+
+func (m *Monitor) followConfig() {
+	stamps := make([]stamp.Stamp, len(m.candidates))
+	for i, path := range m.candidates {
+		// The cell's file may be on a file server, and is not touched while the host has its own.
+		if stamps[i] = stamp.Of(path); stamps[i] != (stamp.Stamp{}) {
+			break
+		}
+	}
+	if slices.Equal(stamps, m.stamps) && m.configError == nil {
+		return
+	}
+	m.stamps = stamps
+	loaded, err := config.Load(m.configPath, m.env)
+	if err == nil {
+		m.config = loaded
+		var settings config.Sensor
+		if settings, err = loaded.Sensor(); err == nil {
+			m.settings = settings
+		}
+	}
+	m.configError = err
+	m.source.Replay, m.source.Options = cmp.Or(m.replay, m.config.Replay), m.settings.Driver()
+}
+
+func (m *Monitor) rememberXIDs(devices []gpu.Device) {
+	for i := range devices {
+		d := &devices[i]
+		if d.HardwareXID != 0 && m.source.Replay == "" {
+			m.xids[d.UUID] = d.HardwareXID
+			syslog.Printf("GPU %d (%s) raised hardware XID %d", i, d.UUID, d.HardwareXID)
+		}
+		d.HardwareXID = cmp.Or(d.HardwareXID, m.xids[d.UUID])
+	}
+}

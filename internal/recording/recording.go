@@ -1,0 +1,70 @@
+// Package recording saves a host as a file and reads it back.
+package recording
+
+import (
+	"io"
+	"strconv"
+
+	"gopkg.in/yaml.v3"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/cpus"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/yamlfile"
+)
+
+// MaxGPUs is the number of GPUs that the driver's device nodes can tell apart.
+const MaxGPUs = 254
+
+// Host is a recorded host.
+type Host struct {
+	Version int `yaml:"version"`
+	// Origin is "recorded", or "synthetic" for a file that was written by other means.
+	Origin       string `yaml:"origin"`
+	gpu.Snapshot `yaml:",inline"`
+	CPUs         cpus.Topology `yaml:"cpus,omitempty"`
+}
+
+// Write writes the host in the current format.
+func (h Host) Write(out io.Writer) error {
+	h.Version = 1
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(h); err != nil {
+		return err
+	}
+	return encoder.Close()
+}
+
+// Read reads a recorded host.
+func Read(path string) (Host, error) {
+	const remedy = "make a recording with gpusensor record"
+	file, err := yamlfile.Read(path)
+	if err != nil {
+		return Host{}, err
+	}
+	var host Host
+	if err := yamlfile.Decode(file, &host); err != nil {
+		return Host{}, hint.With(err, remedy)
+	}
+	if !file.Has("gpus") {
+		return Host{}, hint.Errorf(remedy, "%s is not a recorded host: it has no list of gpus", path)
+	}
+	if len(host.Devices) > MaxGPUs {
+		return Host{}, file.Errorf([]string{"gpus"}, "more GPUs than the limit of %d", MaxGPUs)
+	}
+	seen := map[string]bool{}
+	for i, d := range host.Devices {
+		at := []string{"gpus", strconv.Itoa(i)}
+		if d.UUID != "" && seen[d.UUID] {
+			return Host{}, file.Errorf(at, "GPU %d has the uuid of another; give each its own", i)
+		}
+		seen[d.UUID] = true
+		for _, links := range []int{len(d.NVLinks), len(d.PCIe)} {
+			if links != 0 && links != len(host.Devices) {
+				return Host{}, file.Errorf(at, "nvlinks and pcie need one entry for each of the %d GPUs", len(host.Devices))
+			}
+		}
+	}
+	return host, nil
+}

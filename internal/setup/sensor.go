@@ -1,0 +1,81 @@
+package setup
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/cluster"
+	"gpusensor/internal/text"
+)
+
+// ProgramName is the file name by which the program is known in a cluster's configuration.
+const ProgramName = "gpusensor"
+
+const loadSensor = "load_sensor"
+
+// IsSensor reports whether an item of load_sensor is this program.
+func IsSensor(path string) bool { return filepath.Base(path) == ProgramName }
+
+// withSensor returns the list with path at the place of this program, or else at its end.
+func withSensor(list, path string) string {
+	sensors := cluster.SplitList(list)
+	switch i := slices.IndexFunc(sensors, IsSensor); {
+	case i < 0:
+		sensors = append(sensors, path)
+	case sensors[i] == path:
+		return list
+	default:
+		sensors[i] = path
+	}
+	return strings.Join(sensors, ",")
+}
+
+func withoutSensor(list string) string {
+	sensors := cluster.SplitList(list)
+	if !slices.ContainsFunc(sensors, IsSensor) {
+		return list
+	}
+	return strings.Join(slices.DeleteFunc(sensors, IsSensor), ",")
+}
+
+// addSensor makes path run on the hosts. A host's own list replaces the global one, so a
+// list that is made here copies it. This program then comes first, and otherwise last,
+// which tells removeSensor whether the list was the site's.
+func (p *plan) addSensor(e *edit, path string, hosts []cluster.Host, everywhere bool) {
+	if everywhere {
+		e.setGlobal(loadSensor, withSensor(e.Global.Get(loadSensor), path))
+	}
+	var withOldSensor []string
+	for _, h := range hosts {
+		list := e.Setting(h.Name, loadSensor)
+		if strings.Contains(list, "cuda_sensor") {
+			withOldSensor = append(withOldSensor, h.Name)
+		}
+		switch _, own := e.Local[h.Name].Lookup(loadSensor); {
+		case withSensor(list, path) == list:
+		case own:
+			e.setLocal(h.Name, loadSensor, withSensor(list, path))
+		default:
+			e.setLocal(h.Name, loadSensor, strings.TrimSuffix(path+","+withoutSensor(list), ","))
+		}
+	}
+	if withOldSensor != nil {
+		p.note("cuda_sensor reports some of the same names on %s; take it out of load_sensor with qconf -mconf", text.Some(withOldSensor))
+	}
+}
+
+func removeSensor(e *edit) {
+	e.setGlobal(loadSensor, withoutSensor(e.Global.Get(loadSensor)))
+	for host, local := range e.before.Local {
+		list := local.Get(loadSensor)
+		rest := withoutSensor(list)
+		switch {
+		case rest == list:
+		case IsSensor(cluster.SplitList(list)[0]) && slices.Equal(cluster.SplitList(rest), cluster.SplitList(e.Global.Get(loadSensor))):
+			e.inherit(host, loadSensor)
+		default:
+			e.setLocal(host, loadSensor, rest)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+// Package text makes words from users, drivers and Grid Engine safe and short to show.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Line replaces whatever could end a line or steer a terminal with "?".
+func Line(s string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, s)
+}
+
+// Lines is Line for each line of s.
+func Lines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i := range lines {
+		lines[i] = Line(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Cut returns s as a Line of at most width characters.
+func Cut(s string, width int) string {
+	runes := []rune(Line(s[:min(len(s), 4*width+4)]))
+	if len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return string(runes)
+}
+
+// Count returns "1 GPU" or "2 GPUs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Some lists the first few names and counts the rest.
+func Some(names []string) string {
+	const shown = 8
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

@@ -1,0 +1,169 @@
+package yamlfile
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// maxNodes bounds the work that aliases can cause in a file of limited size.
+const maxNodes = 1 << 20
+
+// Skipped is the type of a key that is allowed but decoded elsewhere.
+type Skipped struct{}
+
+// Decode fills target from the key at path and leaves alone what the file does not set.
+// Unlike yaml.Node.Decode it refuses unknown keys and names the key of a wrong value.
+func Decode[T any](f *File, target *T, path ...string) error {
+	node := f.find(path...)
+	if node == nil {
+		return nil
+	}
+	d := decoder{file: f}
+	return d.decode(node, reflect.ValueOf(target).Elem(), strings.Join(path, "."))
+}
+
+type decoder struct {
+	file    *File
+	visited int
+}
+
+func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) error {
+	if d.visited++; d.visited > maxNodes {
+		return d.file.errorAt(node, "aliases make this file too large")
+	}
+	node = resolve(node)
+	if isNull(node) || target.Type() == reflect.TypeFor[Skipped]() {
+		return nil
+	}
+	methods := target.Addr()
+	if methods.MethodByName("UnmarshalText").IsValid() || methods.MethodByName("UnmarshalYAML").IsValid() {
+		return d.leaf(node, target, key)
+	}
+	switch target.Kind() {
+	case reflect.Pointer:
+		target.Set(reflect.New(target.Type().Elem()))
+		return d.decode(node, target.Elem(), key)
+	case reflect.Struct, reflect.Map:
+		return d.mapping(node, target, key, 0)
+	case reflect.Slice:
+		return d.list(node, target, key)
+	default:
+		return d.leaf(node, target, key)
+	}
+}
+
+// list takes a lone value for a list of one.
+func (d *decoder) list(node *yaml.Node, target reflect.Value, key string) error {
+	items := node.Content
+	if node.Kind != yaml.SequenceNode {
+		items = []*yaml.Node{node}
+	}
+	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
+	for i, item := range items {
+		if isNull(item) {
+			return d.file.errorAt(item, "%s: an item of the list is empty", key)
+		}
+		if err := d.decode(item, target.Index(i), key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) mapping(node *yaml.Node, target reflect.Value, key string, mergeDepth int) error {
+	if node.Kind != yaml.MappingNode {
+		return d.file.errorAt(node, "%s: expected indented lines of the form \"key: value\"", key)
+	}
+	if base := child(node, "<<"); base != nil {
+		if mergeDepth > 16 {
+			return d.file.errorAt(base, "%s: << is nested too deeply", key)
+		}
+		if err := d.mapping(resolve(base), target, key, mergeDepth+1); err != nil {
+			return err
+		}
+	}
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		name := pair[0]
+		if seen[name.Value] {
+			return d.file.errorAt(name, "%.60q is given twice; keep one", name.Value)
+		}
+		if seen[name.Value] = true; name.Value == "<<" {
+			continue
+		}
+		if err := d.entry(name, pair[1], target, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) entry(name, value *yaml.Node, target reflect.Value, parent string) error {
+	key := strings.TrimPrefix(parent+"."+name.Value, ".")
+	if target.Kind() == reflect.Struct {
+		known := fields(target)
+		field, ok := known[name.Value]
+		if !ok {
+			return d.file.errorAt(name, "unknown key %.60q; %s takes %s", name.Value,
+				cmp.Or(parent, "the top level"), strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
+		return d.decode(value, field, key)
+	}
+	index, element := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
+	if err := cmp.Or(d.leaf(name, index, parent), d.decode(value, element, key)); err != nil {
+		return err
+	}
+	if target.IsNil() {
+		target.Set(reflect.MakeMap(target.Type()))
+	}
+	target.SetMapIndex(index, element)
+	return nil
+}
+
+func fields(target reflect.Value) map[string]reflect.Value {
+	byKey := map[string]reflect.Value{}
+	for field, value := range target.Fields() {
+		switch name, options, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
+		case options == "inline":
+			maps.Copy(byKey, fields(value))
+		case name != "" && name != "-":
+			byKey[name] = value
+		}
+	}
+	return byKey
+}
+
+func (d *decoder) leaf(node *yaml.Node, target reflect.Value, key string) error {
+	err := node.Decode(target.Addr().Interface())
+	_, wrongType := errors.AsType[*yaml.TypeError](err)
+	// yaml.v3 would cut 1.5 down to 1, and take a mapping for an unset text value.
+	isText := target.Addr().MethodByName("UnmarshalText").IsValid()
+	switch {
+	case isText && node.Kind != yaml.ScalarNode:
+		return d.file.errorAt(node, "%s: expected a single value", key)
+	case wrongType, !isText && target.CanInt() && node.ShortTag() == "!!float":
+		return d.file.errorAt(node, "%s: expected %s, not %.60q", key, expected(target.Kind()), cmp.Or(node.Value, "a list or section"))
+	case err != nil:
+		return d.file.errorAt(node, "%s: %v", key, err)
+	}
+	return nil
+}
+
+func expected(kind reflect.Kind) string {
+	switch kind {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "a single value"
+	case reflect.Int, reflect.Uint64:
+		return "a whole number"
+	default:
+		return "another kind of value"
+	}
+}

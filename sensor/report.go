@@ -1,0 +1,80 @@
+package sensor
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"gpusensor/gpu"
+)
+
+// Report is the content of one load report.
+type Report struct {
+	Snapshot gpu.Snapshot
+	Options  Options
+	// Consumable, unless empty, is a complex whose load value is Free.
+	Consumable string
+	Free       int
+}
+
+// Serve answers each line of in with one report for host, from "begin" to "end", in a
+// single write. It returns nil at a line "quit" or at the end of in.
+func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
+	requests := bufio.NewReader(in)
+	hostField := string(appendText(nil, host, ".-")) + ":"
+	var block []byte
+	for {
+		line, more, err := requests.ReadLine()
+		quit := string(bytes.TrimSpace(line)) == "quit"
+		for more {
+			_, more, _ = requests.ReadLine() // an error comes again with the next request
+		}
+		if quit || errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		block = next().appendTo(block[:0], hostField)
+		if _, err := out.Write(block); err != nil {
+			return err
+		}
+	}
+}
+
+func (r Report) appendTo(block []byte, hostField string) []byte {
+	block = append(block, "begin\n"...)
+	block = appendRows(block, hostField+"cuda.", hostRows, &r.Snapshot)
+	groups := r.Options.deviceGroups()
+	for n := range r.Snapshot.Devices {
+		device := &r.Snapshot.Devices[n]
+		if device.Lost.Code != 0 {
+			// What a lost GPU once had must not attract jobs.
+			device = &gpu.Device{Properties: gpu.Properties{UUID: device.UUID}, State: gpu.State{Lost: device.Lost}}
+		}
+		prefix := hostField + devicePrefix(n)
+		for _, rows := range groups {
+			block = appendRows(block, prefix, rows, device)
+		}
+	}
+	if r.Consumable != "" {
+		block = appendLine(block, hostField, string(appendText(nil, r.Consumable, ".-")), number(r.Free))
+	}
+	return append(block, "end\n"...)
+}
+
+func appendRows[Subject any](block []byte, prefix string, rows []row[Subject], subject *Subject) []byte {
+	for i := range rows {
+		block = appendLine(block, prefix, rows[i].name, rows[i].read(subject))
+	}
+	return block
+}
+
+func appendLine(block []byte, prefix, name string, v value) []byte {
+	if v.form == absent {
+		return block
+	}
+	block = append(append(append(block, prefix...), name...), ':')
+	return append(v.appendTo(block), '\n')
+}
