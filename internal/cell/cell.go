@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -101,9 +102,13 @@ func (e Env) Run(ctx context.Context, timeout time.Duration, path string, args .
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, hint.Errorf(qmasterRemedy, "%s gave no answer within %v", name, timeout)
 	}
-	message := cmp.Or(strings.TrimSpace(stderr.String()), strings.TrimSpace(stdout.String()), err.Error())
+	complaints := success.ReplaceAllString(stderr.String(), "")
+	message := cmp.Or(strings.TrimSpace(complaints), strings.TrimSpace(stdout.String()), err.Error())
 	return stdout.Bytes(), explain(&Failure{name, fmt.Sprintf("%.1000s", strings.ReplaceAll(message, "\n", "; "))})
 }
+
+// success matches the lines in which qconf tells, on standard error, of what did work.
+var success = regexp.MustCompile(`(?m)^\S+@\S+ (added|modified|removed) .*\n`)
 
 const qmasterRemedy = "check that sge_qmaster is running and that SGE_ROOT, SGE_CELL and SGE_QMASTER_PORT are right"
 

@@ -84,7 +84,6 @@ func (p *plan) changeComplexes(change complexgen.Plan) {
 	}
 	describe("add", change.Added)
 	describe("replace", replaced)
-	describe("remove", change.Removed)
 	if change.Changes() {
 		p.load(strings.Join(parts, "; "), "-Mc", "complexes", change.Result.String())
 	}

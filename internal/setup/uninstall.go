@@ -2,8 +2,13 @@ package setup
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"gpusensor/complexgen"
+	"gpusensor/internal/cluster"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
 )
 
 // Uninstall says how much to take out.
@@ -23,9 +28,42 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		removeSensor(configurations)
 		p.write(configurations)
 		p.removeValues(state.Hosts, pinned)
-		if want.All {
-			p.changeComplexes(complexgen.Remove(state.Complexes))
+		if change := complexgen.Remove(state.Complexes); want.All && change.Changes() {
+			p.steps = append(p.steps, step{
+				say: "remove the complexes " + text.Some(change.Removed),
+				do: func(ctx context.Context, _ cluster.Client) error {
+					return r.removeComplexes(ctx, state, change.Removed)
+				},
+			})
 		}
 		return p, nil
 	})
+}
+
+// removeComplexes waits until no host reports them, since qmaster counts a load value as a use.
+func (r Runner) removeComplexes(ctx context.Context, state cluster.State, names []string) error {
+	stillReporting := func(hosts []cluster.Host) []cluster.Host {
+		return slices.DeleteFunc(slices.Clone(hosts), func(h cluster.Host) bool {
+			return !slices.ContainsFunc(h.Load, func(e cluster.Entry) bool { return slices.Contains(names, e.Name) })
+		})
+	}
+	if len(stillReporting(state.Hosts)) > 0 {
+		// An interrupted run may have removed a configuration that execd still goes by.
+		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
+			return err
+		}
+	}
+	left, err := r.await(ctx, "the sensor to stop on", defaultWait(state.Global), state.Hosts, stillReporting)
+	if err != nil {
+		return err
+	}
+	if len(left) > 0 {
+		return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down; then run this again",
+			"they are still reported by %s", strings.Join(cluster.HostNames(left), ", "))
+	}
+	present, err := r.Cluster.Complexes(ctx)
+	if err != nil {
+		return err
+	}
+	return r.Cluster.Load(ctx, "-Mc", "complexes", complexgen.Remove(present, names...).Result.String())
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -33,30 +34,34 @@ func (r Runner) awaitReports(ctx context.Context, want Setup) error {
 		return err
 	}
 	pending := awaited(hosts)
-	// A run that was interrupted may have made a configuration that execd has not noticed.
+	// An interrupted run may have made a configuration that execd has not noticed.
 	if slices.ContainsFunc(pending, func(h cluster.Host) bool { return state.Local[h.Name] != nil }) {
 		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
 			return err
 		}
 	}
-	if want.Wait == 0 {
-		want.Wait = defaultWait(state.Global)
-	}
-	deadline := time.Now().Add(want.Wait)
+	_, err = r.await(ctx, "the first report of", cmp.Or(want.Wait, defaultWait(state.Global)), pending, awaited)
+	return err
+}
+
+// await reads the hosts again until unfinished leaves none or the time is up, and returns
+// those that are left.
+func (r Runner) await(ctx context.Context, what string, limit time.Duration, hosts []cluster.Host,
+	unfinished func([]cluster.Host) []cluster.Host) (pending []cluster.Host, err error) {
+	deadline := time.Now().Add(limit)
 	var shown int
 	var shownAt time.Time
-	for len(pending) > 0 && time.Now().Before(deadline) {
+	for pending = unfinished(hosts); len(pending) > 0 && time.Now().Before(deadline); pending = unfinished(pending) {
 		if len(pending) != shown || time.Since(shownAt) > 15*time.Second {
-			r.say("waiting up to %v for the first report of %s", time.Until(deadline).Round(time.Second), text.Some(cluster.HostNames(pending)))
+			r.say("waiting up to %v for %s %s", time.Until(deadline).Round(time.Second), what, text.Some(cluster.HostNames(pending)))
 			shown, shownAt = len(pending), time.Now()
 		}
 		time.Sleep(min(500*time.Millisecond+time.Duration(len(pending))*10*time.Millisecond, 10*time.Second))
 		if pending, err = r.Cluster.Hosts(ctx, cluster.HostNames(pending)); err != nil {
-			return err
+			return nil, err
 		}
-		pending = awaited(pending)
 	}
-	return nil
+	return pending, nil
 }
 
 // noteTroubledHosts names the hosts whose reports cannot be used.
