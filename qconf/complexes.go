@@ -67,7 +67,7 @@ func ParseComplexes(listing string) (ComplexList, error) {
 		case len(f) >= standardColumns && f[0] == "#name" && list.Rows == nil:
 			list.ExtraColumns = f[standardColumns:]
 		case len(f) == 0 || f[0][0] == '#':
-		case len(f) != standardColumns+len(list.ExtraColumns) || !slices.Contains(relations, f[3]):
+		case len(f) != standardColumns+len(list.ExtraColumns) || !slices.Contains(relations, f[3]) || strings.HasSuffix(f[len(f)-1], `\`):
 			return ComplexList{}, fmt.Errorf("line %d is not a complex of %d columns: %.100q", number+1, standardColumns+len(list.ExtraColumns), line)
 		default:
 			list.Rows = append(list.Rows, Complex{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[standardColumns:]})

@@ -1,0 +1,86 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"gpusensor/internal/cell"
+	"gpusensor/internal/yamlfile"
+)
+
+func load(t *testing.T, content string) (Sensor, error) {
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := Load(path, nil)
+	settings, sectionError := loaded.Sensor()
+	return settings, errors.Join(err, sectionError)
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	for content, timeout := range map[string]time.Duration{
+		"": 20, "\ufeff": 20, "# nothing yet\n": 20, "---\n": 20, "version: 1\nsensor:\n": 20,
+		"\ufeffversion: 1\r\nsensor:\r\n  timeout: 5s\r\n":                 5,
+		"---\nversion: '1'\nsensor: {timeout: \"5s\", classic: no}\n---\n": 5,
+		"version: 1\njobs: &shared {timeout: 5s}\nsensor: {<<: *shared}":   5,
+	} {
+		if got, err := load(t, content); err != nil || got.Timeout.Duration != timeout*time.Second {
+			t.Errorf("%q: timeout %v, %v", content, got.Timeout, err)
+		}
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for content, want := range map[string]string{
+		"sensor: {}":                                   `c.yaml:1: the line "version: 1" is missing`,
+		"version: 2":                                   `c.yaml:1: version "2" is unknown`,
+		"version:1":                                    "c.yaml:1: expected lines",
+		"version: 1\nsensors: {}":                      `c.yaml:2: unknown key "sensors"; the top level takes`,
+		"version: 1\nsensor:\n  timeout: 20":           `c.yaml:3: sensor.timeout: "20" is not a time`,
+		"version: 1\nsensor:\n  timeout: {a: b}":       "c.yaml:3: sensor.timeout: expected a single value",
+		"version: 1\nsensor:\n  live: maybe":           "c.yaml:3: sensor.live: expected true or false",
+		"version: 1\nsensor:\n  hardware_xids: [7.9]":  "c.yaml:3: sensor.hardware_xids: expected a whole number",
+		"version: 1\nsensor:\n  live: no\n  live: yes": `c.yaml:4: "live" is given twice`,
+		"version: 1\nsensor:\n\tlive: no":              "c.yaml:3: not valid YAML",
+		"version: 1\nsensor: &a {<<: *a}":              "nested too deeply",
+		"version: 1\nconsumable: a b":                  "c.yaml:2: consumable",
+		"version: 1\n---\nversion: 1":                  "c.yaml:3: a second YAML document",
+		strings.Repeat("#\n", 1<<19+1):                 "1 MiB",
+	} {
+		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.50q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestCellsFileIsFound(t *testing.T) {
+	env := cell.Env{"SGE_ROOT=/sge", "SGE_CELL=north"}
+	if got := strings.Join(Candidates("", env), " "); got != "/etc/gpusensor/config.yaml /sge/north/common/gpusensor.yaml" {
+		t.Error(got)
+	}
+	if _, err := Load(filepath.Join(t.TempDir(), "missing.yaml"), env); err == nil {
+		t.Error("a missing explicit file was accepted")
+	}
+}
+
+func FuzzConfiguration(f *testing.F) {
+	f.Add("version: 1\nsensor: {timeout: 1s, hardware_xids: [1, 2]}\n")
+	f.Add("version: 1\nsensor: &a {<<: *a, ? [x] : y}\n")
+	f.Add("\xff\xfev\x00")
+	f.Fuzz(func(t *testing.T, content string) {
+		loaded := Default()
+		file, err := yamlfile.Parse("c.yaml", []byte(content))
+		if err == nil {
+			loaded, err = fromFile(file)
+		}
+		settings, sectionError := loaded.Sensor()
+		if err = errors.Join(err, sectionError); err != nil && !strings.HasPrefix(err.Error(), "c.yaml") || settings.Timeout.Duration <= 0 {
+			t.Errorf("timeout %v, error %v", settings.Timeout, err)
+		}
+	})
+}

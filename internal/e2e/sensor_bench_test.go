@@ -1,0 +1,98 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"gpusensor/internal/testcell"
+	"gpusensor/internal/testdriver"
+)
+
+// The benchmarks measure other processes and choose their own counts: "make bench" runs
+// each of them once.
+
+func (s *runningSensor) processes() []int { return append(s.helpers(), s.pid) }
+
+// cpuTime sums the time that the threads of the processes have run.
+func cpuTime(b *testing.B, pids []int) (total time.Duration) {
+	for _, pid := range pids {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		for _, thread := range threads {
+			nanoseconds, _ := strconv.Atoi(strings.Fields(readFile(b, thread))[0])
+			total += time.Duration(nanoseconds)
+		}
+	}
+	return total
+}
+
+func residentMiB(b *testing.B, pids ...int) (total float64) {
+	for _, pid := range pids {
+		kib, _ := strconv.Atoi(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(readFile(b, fmt.Sprintf("/proc/%d/status", pid)))[1])
+		total += float64(kib) / 1024
+	}
+	return total
+}
+
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+
+// cost returns the median CPU time of a report in microseconds, and its number of values.
+func (s *runningSensor) cost(b *testing.B) (microseconds, values float64) {
+	s.next(func([]byte) { values++ })
+	var rounds []float64
+	for range 9 {
+		const reports = 1000
+		pids := s.processes()
+		before := cpuTime(b, pids)
+		for range reports {
+			s.next(func([]byte) {})
+		}
+		rounds = append(rounds, float64((cpuTime(b, pids)-before).Microseconds())/reports)
+	}
+	return median(rounds), values
+}
+
+func BenchmarkReport(b *testing.B) {
+	m := newMachine(b, 8)
+	reference := filepath.Join(m.dir, "gpu-loadsensor")
+	shell(b, m.env(), fmt.Sprintf("cc -O2 -w -DHAVE_NVML -DHAVE_OPENCL=0 -I %q -o %q %q %q", testdriver.HeaderDir(b), reference,
+		testcell.Packages(b)+"/usr/share/gridengine/util/resources/loadsensors/gpu-loadsensor.c", filepath.Join(m.dir, testdriver.LibraryName)))
+	command := exec.Command(reference)
+	command.Env = m.env()
+	theirs, theirValues := startSensor(b, command).cost(b)
+
+	s := m.startSensor()
+	ours, ourValues := s.cost(b)
+	calls := m.gpus.Calls
+	s.report()
+	b.ReportMetric(float64(m.gpus.Calls-calls)/8, "calls/GPU")
+	large, _ := newMachine(b, 64).startSensor().cost(b)
+
+	b.ReportMetric(theirs, "C-µs/report")
+	b.ReportMetric(theirValues, "C-values")
+	b.ReportMetric(ours, "µs/report")
+	b.ReportMetric(ourValues, "values")
+	b.ReportMetric(ours/ourValues/(theirs/theirValues), "×C/value")
+	b.ReportMetric(large/ours, "×8GPUs/64GPUs")
+}
+
+func BenchmarkSensorAtRest(b *testing.B) {
+	s := newMachine(b, 8).startSensor()
+	for reports := 1; reports <= 100_000; reports++ {
+		s.next(func([]byte) {})
+		if reports == 10_000 || reports == 100_000 {
+			b.ReportMetric(residentMiB(b, s.processes()...), fmt.Sprintf("MiB@%d", reports))
+		}
+	}
+	time.Sleep(time.Second)
+	pids := s.processes()
+	before := cpuTime(b, pids)
+	time.Sleep(10 * time.Second)
+	b.ReportMetric(float64((cpuTime(b, pids) - before).Microseconds()), "µs/10s-idle")
+}
