@@ -24,6 +24,7 @@ $(CACHE)/golangci-lint-$(LINT)/golangci-lint:
 
 bench: dependencies
 	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 40m ./internal/e2e
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/grant
 
 docs:
 	UPDATE_DOCS=1 $(GO) test -count=1 -run Reference ./...

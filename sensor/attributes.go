@@ -65,27 +65,29 @@ const (
 	exactly = "=="
 )
 
-var hostRows = []row[gpu.Snapshot]{
+var hostRows = []row[Report]{
 	{"count", "INT", atLeast, "GPUs in the host, lost ones included; 0 when the driver cannot be read",
-		func(s *gpu.Snapshot) value { return number(len(s.Devices)) }},
+		func(r *Report) value { return number(len(r.Snapshot.Devices)) }},
 	{"error", "INT", exactly, "NVML's error code; 0 when all is well",
-		func(s *gpu.Snapshot) value { return number(firstFault(s).Code) }},
+		func(r *Report) value { return number(firstFault(&r.Snapshot).Code) }},
 	{"strerror", "RESTRING", exactly, "The error in words; `No_Error` when all is well",
-		func(s *gpu.Snapshot) value { return words(firstFault(s).Text) }},
+		func(r *Report) value { return words(firstFault(&r.Snapshot).Text) }},
 	{"model", "CSTRING", exactly, "The model of every GPU, or `mixed`; matched without regard to case", commonModel},
 	{"mem", "MEMORY", atLeast, "The smallest GPU's memory as printed on the box (derived)",
-		func(s *gpu.Snapshot) value { return smallest(s, boxMemory) }},
+		func(r *Report) value { return smallest(r, boxMemory) }},
 	{"cc", "DOUBLE", atLeast, "The lowest compute capability", lowestCapability},
 	{"version", "INT", atLeast, "The newest CUDA that the driver runs: 12040 is 12.4",
-		func(s *gpu.Snapshot) value { return reading(s.CUDAVersion) }},
+		func(r *Report) value { return reading(r.Snapshot.CUDAVersion) }},
 	{"driver", "RESTRING", exactly, "The driver's version",
-		func(s *gpu.Snapshot) value { return words(s.Driver) }},
+		func(r *Report) value { return words(r.Snapshot.Driver) }},
 	{"healthy", "INT", atLeast, "Healthy GPUs in the host",
-		func(s *gpu.Snapshot) value { return count(s, func(d *gpu.Device) bool { return d.Unhealthy() == "" }) }},
+		func(r *Report) value { return count(r, func(d *gpu.Device) bool { return d.Unhealthy() == "" }) }},
 	{"mig", "INT", exactly, "GPUs with MIG on",
-		func(s *gpu.Snapshot) value {
-			return count(s, func(d *gpu.Device) bool { return d.MIG }).when(len(s.Devices) > 0)
+		func(r *Report) value {
+			return count(r, func(d *gpu.Device) bool { return d.MIG }).when(len(r.Snapshot.Devices) > 0)
 		}},
+	{"unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, gone or, where the hooks are in use, running a process without a grant",
+		func(r *Report) value { return number(r.Unusable) }},
 }
 
 var classicRows = []row[gpu.Device]{

@@ -19,19 +19,19 @@ func firstFault(s *gpu.Snapshot) gpu.Fault {
 }
 
 // answering yields the GPUs that are not lost: the ones that a job could land on.
-func answering(s *gpu.Snapshot) func(func(*gpu.Device) bool) {
+func answering(r *Report) func(func(*gpu.Device) bool) {
 	return func(yield func(*gpu.Device) bool) {
-		for i := range s.Devices {
-			if s.Devices[i].Lost.Code == 0 && !yield(&s.Devices[i]) {
+		for i := range r.Snapshot.Devices {
+			if r.Snapshot.Devices[i].Lost.Code == 0 && !yield(&r.Snapshot.Devices[i]) {
 				return
 			}
 		}
 	}
 }
 
-func commonModel(s *gpu.Snapshot) value {
+func commonModel(r *Report) value {
 	model := ""
-	for d := range answering(s) {
+	for d := range answering(r) {
 		if d.Name == "" {
 			return value{}
 		}
@@ -44,9 +44,9 @@ func commonModel(s *gpu.Snapshot) value {
 }
 
 // smallest is absent if any GPU's figure is, since it must be true of all of them.
-func smallest(s *gpu.Snapshot, read func(*gpu.Device) value) value {
+func smallest(r *Report, read func(*gpu.Device) value) value {
 	var least value
-	for d := range answering(s) {
+	for d := range answering(r) {
 		v := read(d)
 		if v.form == absent {
 			return v
@@ -58,16 +58,16 @@ func smallest(s *gpu.Snapshot, read func(*gpu.Device) value) value {
 	return least
 }
 
-func lowestCapability(s *gpu.Snapshot) value {
-	return smallest(s, func(d *gpu.Device) value {
+func lowestCapability(r *Report) value {
+	return smallest(r, func(d *gpu.Device) value {
 		cc := capability(d)
 		return tenths(cc.Value).when(cc.Known)
 	})
 }
 
-func count(s *gpu.Snapshot, matches func(*gpu.Device) bool) value {
+func count(r *Report, matches func(*gpu.Device) bool) value {
 	n := 0
-	for d := range answering(s) {
+	for d := range answering(r) {
 		if matches(d) {
 			n++
 		}

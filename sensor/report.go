@@ -13,6 +13,8 @@ import (
 type Report struct {
 	Snapshot gpu.Snapshot
 	Options  Options
+	// Unusable is the number of GPUs that no job can be given.
+	Unusable int
 	// Consumable, unless empty, is a complex whose load value is Free.
 	Consumable string
 	Free       int
@@ -45,7 +47,7 @@ func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 
 func (r Report) appendTo(block []byte, hostField string) []byte {
 	block = append(block, "begin\n"...)
-	block = appendRows(block, hostField+"cuda.", hostRows, &r.Snapshot)
+	block = appendRows(block, hostField+"cuda.", hostRows, &r)
 	groups := r.Options.deviceGroups()
 	for n := range r.Snapshot.Devices {
 		device := &r.Snapshot.Devices[n]

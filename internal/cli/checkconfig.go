@@ -39,11 +39,12 @@ func checkConfigCommand() *cli.Command {
 
 func checkSections(loaded config.Config) error {
 	_, sensorError := loaded.Sensor()
+	_, jobsError := loaded.Jobs()
 	var replayError error
 	if loaded.Replay != "" {
 		if _, err := recording.Read(loaded.Replay); err != nil {
 			replayError = loaded.File.Errorf([]string{"replay"}, "replay: %v", err)
 		}
 	}
-	return errors.Join(replayError, sensorError)
+	return errors.Join(replayError, sensorError, jobsError)
 }

@@ -8,11 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/cluster"
 	"gpusensor/internal/driver"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/job"
 	"gpusensor/internal/text"
 )
 
@@ -50,6 +54,10 @@ func dispatch(args []string, version string) error {
 	if len(args) == 2 && args[1] == driver.HelperCommand {
 		return driver.RunHelper()
 	}
+	// execd calls its shepherd_cmd "sge_shepherd-JOB", whatever the file's name.
+	if name := filepath.Base(args[0]); name == cluster.ShepherdName || strings.HasPrefix(name, "sge_shepherd") {
+		return withStatus(job.WrapShepherd())
+	}
 	app := newApp(version)
 	err := app.Run(flagsFirst(app, args))
 	if _, helpOnUnknownCommand := errors.AsType[interface {
@@ -73,7 +81,8 @@ func newApp(version string) *cli.App {
 		Action: runSensor,
 		Commands: []*cli.Command{
 			setupCommand(), uninstallCommand(), complexesCommand(), installComplexesCommand(),
-			recordCommand(), checkConfigCommand(),
+			recordCommand(), checkConfigCommand(), drainCommand(), resumeCommand(), envCommand(),
+			prologCommand(), epilogCommand(),
 		},
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/config"
 	"gpusensor/internal/recording"
 	"gpusensor/internal/setup"
 	"gpusensor/qconf"
@@ -15,11 +16,11 @@ func complexesCommand() *cli.Command {
 		Name: "complexes", Usage: "print the sensor's complexes in qconf's format",
 		Flags: []cli.Flag{devicesFlag("8")},
 		Action: func(c *cli.Context) error {
-			want, err := wantedComplexes(c)
+			_, settings, err := loadSensorConfig(c)
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Print(qconf.ComplexList{Rows: want.Definitions(nil)})
+			_, err = fmt.Print(qconf.ComplexList{Rows: wantedComplexes(c, settings).Definitions(nil)})
 			return err
 		},
 	}
@@ -31,11 +32,11 @@ func installComplexesCommand() *cli.Command {
 		Flags: append(changeFlags(), devicesFlag(mostReported),
 			switchFlag("force", "replace definitions that differ")),
 		Action: func(c *cli.Context) error {
-			want, err := wantedComplexes(c)
+			_, settings, err := loadSensorConfig(c)
 			if err != nil {
 				return err
 			}
-			return newRunner(c).InstallComplexes(c.Context, want)
+			return newRunner(c).InstallComplexes(c.Context, wantedComplexes(c, settings))
 		},
 	}
 }
@@ -52,7 +53,6 @@ func devicesFlag(defaultText string) cli.Flag {
 		}}
 }
 
-func wantedComplexes(c *cli.Context) (setup.Complexes, error) {
-	_, settings, err := loadSensorConfig(c)
-	return setup.Complexes{Devices: c.Int("devices"), Attributes: settings.Attributes(), Force: c.Bool("force")}, err
+func wantedComplexes(c *cli.Context, settings config.Sensor) setup.Complexes {
+	return setup.Complexes{Devices: c.Int("devices"), Attributes: settings.Attributes(), Force: c.Bool("force")}
 }

@@ -3,10 +3,10 @@ package cli
 import (
 	"cmp"
 	"os"
-	"runtime"
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/driver"
 	"gpusensor/internal/monitor"
 	"gpusensor/internal/recording"
 	"gpusensor/sensor"
@@ -21,7 +21,7 @@ func runSensor(c *cli.Context) error {
 			return err
 		}
 	}
-	runtime.GOMAXPROCS(1)
+	driver.KeepSmall()
 	m := monitor.New(c.String("config"), c.String("replay"), os.Environ())
 	defer m.Close()
 	return sensor.Serve(os.Stdin, os.Stdout, hostName(), m.Report)

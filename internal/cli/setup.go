@@ -15,24 +15,31 @@ import (
 
 func setupCommand() *cli.Command {
 	return &cli.Command{
-		Name: "setup", Usage: "install the complexes and the sensor, and store each host's GPUs",
+		Name: "setup", Usage: "install the complexes, the sensor, each host's GPU count and, on request, the hooks",
 		Flags: append(changeFlags(), yesFlag(), devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
 			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "where this one is", TakesFile: true},
 			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
 				DefaultText: "3 load intervals and 20s"},
-			switchFlag("force", "replace definitions that differ")),
+			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "give the jobs of the queues in `LIST` their own GPUs"},
+			switchFlag("parallel", "do so for the tasks of parallel jobs too, on every host"),
+			switchFlag("force", "replace definitions and capacities that differ")),
 		Action: func(c *cli.Context) (err error) {
-			want := setup.Setup{Wait: c.Duration("wait")}
+			want := setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel")}
+			if want.Queues, err = listFlag(c, "queue"); err != nil {
+				return err
+			}
 			if want.Hosts, err = listFlag(c, "hosts"); err != nil {
 				return err
 			}
 			if want.Path, err = programPath(c); err != nil {
 				return err
 			}
-			if want.Complexes, err = wantedComplexes(c); err != nil {
+			loaded, settings, err := loadSensorConfig(c)
+			if err != nil {
 				return err
 			}
+			want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
 			return newAskingRunner(c).Setup(c.Context, want)
 		},
 	}
@@ -58,16 +65,16 @@ func programPath(c *cli.Context) (string, error) {
 	if !c.IsSet("path") {
 		path = ownPath()
 	}
-	if !configurablePath.MatchString(path) || filepath.Base(path) != setup.ProgramName {
+	if !configurablePath.MatchString(path) || filepath.Base(path) != cluster.ProgramName {
 		return "", usageError(c, "Grid Engine cannot be given %q: --path needs an absolute path of letters, digits and ._+- that ends in /%s",
-			path, setup.ProgramName)
+			path, cluster.ProgramName)
 	}
 	return filepath.Clean(path), nil
 }
 
 // ownPath prefers the name by which the program was called: a link there outlasts an upgrade.
 func ownPath() string {
-	if called, err := exec.LookPath(os.Args[0]); err == nil && filepath.Base(called) == setup.ProgramName {
+	if called, err := exec.LookPath(os.Args[0]); err == nil && filepath.Base(called) == cluster.ProgramName {
 		if path, err := filepath.Abs(called); err == nil {
 			return path
 		}

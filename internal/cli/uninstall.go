@@ -9,9 +9,13 @@ import (
 func uninstallCommand() *cli.Command {
 	return &cli.Command{
 		Name: "uninstall", Usage: "take gpusensor out of the cluster's configuration",
-		Flags: append(changeFlags(), yesFlag(), switchFlag("all", "remove the complexes too")),
+		Flags: append(changeFlags(), yesFlag(), switchFlag("all", "remove the complexes, the consumable and the capacities too")),
 		Action: func(c *cli.Context) error {
-			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all")})
+			loaded, err := loadConfig(c)
+			if err != nil && c.Bool("all") { // only then does the consumable's name matter
+				return err
+			}
+			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Consumable: loaded.Consumable})
 		},
 	}
 }

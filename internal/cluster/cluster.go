@@ -60,6 +60,34 @@ func (c Client) Objects(ctx context.Context, option, first string, names []strin
 	return parseObjects(out, first), err
 }
 
+// All shows every object of a kind: option lists their names when an l is added to it.
+func (c Client) All(ctx context.Context, option, first string) ([]Object, error) {
+	names, err := c.Names(ctx, option+"l")
+	if err != nil {
+		return nil, err
+	}
+	return c.Objects(ctx, option, first, names)
+}
+
+// Access says which hosts qmaster answers.
+type Access struct{ submit, admin []string }
+
+// Access reads the submit and the admin hosts.
+func (c Client) Access(ctx context.Context) (a Access, err error) {
+	if a.submit, err = c.Names(ctx, "-ss"); err == nil {
+		a.admin, err = c.Names(ctx, "-sh")
+	}
+	return a, err
+}
+
+// IsAdmin reports whether qconf works on the host.
+func (a Access) IsAdmin(host string) bool { return slices.Contains(a.admin, host) }
+
+// MayRunQstat reports whether qstat works on the host.
+func (a Access) MayRunQstat(host string) bool {
+	return a.IsAdmin(host) || slices.Contains(a.submit, host)
+}
+
 // RequireManager fails unless this user may change the cell.
 func (c Client) RequireManager(ctx context.Context) error {
 	managers, err := c.Names(ctx, "-sm")

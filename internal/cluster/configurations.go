@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"gpusensor/internal/hint"
@@ -21,6 +22,14 @@ func (c Configurations) Setting(host, name string) string {
 	return c.Global.Get(name)
 }
 
+// KeepsActive reports whether the host keeps the spool directories of ended jobs.
+func (c Configurations) KeepsActive(host string) bool {
+	return slices.ContainsFunc(SplitList(strings.ToUpper(c.Setting(host, "execd_params"))), func(parameter string) bool {
+		name, value, _ := strings.Cut(parameter, "=")
+		return name == "KEEP_ACTIVE" && value != "FALSE" && value != "0"
+	})
+}
+
 // Configurations reads them all.
 func (c Client) Configurations(ctx context.Context) (Configurations, error) {
 	hosts, err := c.Names(ctx, "-sconfl")
@@ -31,6 +40,16 @@ func (c Client) Configurations(ctx context.Context) (Configurations, error) {
 	if err != nil {
 		return Configurations{}, err
 	}
+	all := parseConfigurations(out)
+	// -Mconf replaces a whole configuration, so one that was read in part must not be used.
+	if all.Global.Get("execd_spool_dir") == "" || len(all.Local) != len(hosts) || !strings.HasSuffix(out, "\n") {
+		return Configurations{}, hint.Errorf("check what qconf -sconf prints; nothing is written until it can be read",
+			"the output of qconf -sconf is empty or cut short")
+	}
+	return all, nil
+}
+
+func parseConfigurations(out string) Configurations {
 	all := Configurations{Local: map[string]Object{}}
 	for _, section := range strings.Split("\n"+out, "\n#")[1:] {
 		title, body, _ := strings.Cut(section, "\n")
@@ -42,12 +61,7 @@ func (c Client) Configurations(ctx context.Context) (Configurations, error) {
 	}
 	all.Global = all.Local["global"]
 	delete(all.Local, "global")
-	// -Mconf replaces a whole configuration, so one that was read in part must not be used.
-	if all.Global.Get("execd_spool_dir") == "" || len(all.Local) != len(hosts) || !strings.HasSuffix(out, "\n") {
-		return Configurations{}, hint.Errorf("check what qconf -sconf prints; nothing is written until it can be read",
-			"the output of qconf -sconf is empty or cut short")
-	}
-	return all, nil
+	return all
 }
 
 // RewriteGlobal writes the global configuration back unchanged. A running execd notices

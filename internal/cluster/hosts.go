@@ -34,6 +34,12 @@ func (h Host) Count(name string) int {
 	return n
 }
 
+// HasGPUs reports whether the host reports GPUs, has lost them, or is counted on for some.
+func (h Host) HasGPUs(consumable string) bool {
+	capacity := h.Values.Get(consumable)
+	return h.Count("cuda.count")+h.Count("cuda.unusable") > 0 || capacity != "" && capacity != "0"
+}
+
 // HostNames returns the names of hosts.
 func HostNames(hosts []Host) []string {
 	names := make([]string, len(hosts))

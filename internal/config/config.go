@@ -34,10 +34,13 @@ type Config struct {
 	File       *yamlfile.File
 }
 
+// DefaultConsumable is the name of the complex that counts GPUs, unless the file gives another.
+const DefaultConsumable = "gpu"
+
 // Default is the configuration of a host that has no file.
 func Default() Config {
 	empty, _ := yamlfile.Parse("", nil)
-	return Config{Consumable: "gpu", File: empty}
+	return Config{Consumable: DefaultConsumable, File: empty}
 }
 
 // Load reads the first of the Candidates that exists. An explicit file must. With an error
@@ -66,7 +69,7 @@ func fromFile(file *yamlfile.File) (Config, error) {
 		Sensor     yamlfile.Skipped `yaml:"sensor"`
 		Jobs       yamlfile.Skipped `yaml:"jobs"`
 		Policy     yamlfile.Skipped `yaml:"policy"`
-	}{Consumable: Default().Consumable}
+	}{Consumable: DefaultConsumable}
 	if err := yamlfile.Decode(file, &top); err != nil {
 		return Default(), err
 	}

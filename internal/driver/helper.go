@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 
 	"gpusensor/gpu"
 )
@@ -38,10 +39,16 @@ type xid struct {
 	Code int
 }
 
+// KeepSmall tunes a process that lives as long as the host and does one small thing at a time.
+func KeepSmall() {
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(50)
+}
+
 // RunHelper answers requests until its parent goes. They travel on descriptors 3 and 4,
 // where nothing that the library prints can mix with them.
 func RunHelper() error {
-	runtime.GOMAXPROCS(1)
+	KeepSmall()
 	requests, replies := os.NewFile(3, "requests"), gob.NewEncoder(os.NewFile(4, "replies"))
 	var library session
 	request := make([]byte, 1)

@@ -42,7 +42,7 @@ func (s *session) read(withLinks bool) reply {
 	if !s.started {
 		if code := s.start(); code != nvml.SUCCESS {
 			// A host without a driver keeps its helper, which looks again at each request.
-			return reply{Fault: fault(code), Spent: code != nvml.ERROR_LIBRARY_NOT_FOUND && code != nvml.ERROR_DRIVER_NOT_LOADED}
+			return reply{Fault: fault(code), Spent: !noDriver(code)}
 		}
 	}
 	count, code := nvml.DeviceGetCount()
@@ -133,4 +133,14 @@ func known[T any](value T, code nvml.Return) gpu.Reading[T] {
 
 func knownInt[N ~uint32 | ~int32](value N, code nvml.Return) gpu.Reading[int] {
 	return known(int(value), code)
+}
+
+// Absent reports whether the snapshot is that of a host without a driver or without GPUs.
+func Absent(snapshot gpu.Snapshot) bool {
+	code := nvml.Return(snapshot.Fault.Code)
+	return len(snapshot.Devices) == 0 && (code == nvml.SUCCESS || noDriver(code))
+}
+
+func noDriver(code nvml.Return) bool {
+	return code == nvml.ERROR_LIBRARY_NOT_FOUND || code == nvml.ERROR_DRIVER_NOT_LOADED
 }

@@ -19,7 +19,7 @@ func TestSetupThenRequestByModel(t *testing.T) {
 	c.Nodes[2].GPUs.InitError = 9
 	before := c.Master.Run(wholeConfiguration)
 
-	wantText(t, c.Master.As("alice").Run("gpusensor setup --dry-run"), "add the complexes cuda.count", "set load_sensor", "Dry run")
+	wantText(t, c.Master.As("alice").Run("gpusensor setup --dry-run"), "add the complexes gpu, cuda.count", "set load_sensor", "Dry run")
 	wantFailure(t, c.Master.As("alice"), "gpusensor setup", 1, `"alice" is not a Grid Engine manager`, "qconf -sm")
 	wantFailure(t, c.Master, `echo n | script -qec "gpusensor setup" /dev/null`, 1, "Go ahead?", "cancelled")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
@@ -36,7 +36,7 @@ func TestSetupThenRequestByModel(t *testing.T) {
 		"-w e -l cuda.model='*h100*',cuda.mem=80G": "node02", "-w e -l cuda.cc=8.0": "node02",
 		"-w e -l cuda.mem=16G,cuda.model=tesla_t4": "node01", "-l cuda.9.util=10,cuda.0.freeMem=70G,cuda.version=12000": "node02",
 	} {
-		wantEqual(t, alice.Run("rm -f out; qsub -sync y -cwd -j y -o out "+request+" job.sh >/dev/null; cat out"), host)
+		wantEqual(t, runJob(alice, request+" job.sh"), host)
 	}
 	wantFailure(t, alice, "qsub -w e -l cuda.mem=81G job.sh", 1, "no suitable queues")
 
@@ -77,7 +77,9 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Crash = 1
 	c.Master.Await("qconf -se node01 | grep -q cuda.count=2 && qconf -se node02 | grep -q cuda.error=999")
-	wantText(t, c.Master.Run("gpusensor setup"), "cuda.mem=80G,cuda.cc=9.0 on node01", "no values taken from node02")
+	wantText(t, c.Master.Run("gpusensor setup"), "cuda.mem=80G,cuda.cc=9.0 on node01", "no values taken from node02",
+		"node01 has gpu=1 but reports 2 GPUs; --force sets that")
+	wantText(t, c.Master.Run("gpusensor setup --force"), "set gpu=2 on node01")
 	wantText(t, c.Master.Run("qhost -F cuda.model -h node02"), "Tesla_T4")
 
 	c.Master.Run("gpusensor uninstall --all")
@@ -104,6 +106,8 @@ func TestSetupNamesSilentHosts(t *testing.T) {
 	wantFailure(t, c.Master, "gpusensor setup --path /not/there/gpusensor --wait 2s", 1, "no report from node01", "echo | /not/there/gpusensor")
 	c.Master.Run("gpusensor setup")
 	wantNoText(t, c.Master.Run("qconf -sconf"), "/not/there")
+	wantFailure(t, c.Master, "gpusensor setup --path /not/there/gpusensor --wait 2s --queue all.q", 1, "the hooks are left out")
+	wantNoText(t, c.Master.Run("qconf -sq all.q"), "gpusensor")
 }
 
 // countingQconf puts a qconf on PATH that logs its calls, and after $LAST of them kills its caller.

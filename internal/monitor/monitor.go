@@ -5,6 +5,7 @@ package monitor
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/cell"
@@ -28,33 +29,43 @@ type Monitor struct {
 	settings    config.Sensor
 	configError error
 
-	source source.Source
-	xids   map[string]int
-	logged gpu.Fault
+	source  source.Source
+	service *service
+	logged  gpu.Fault
 }
 
 // New returns a Monitor. configPath and replay, unless empty, override the usual ones.
 func New(configPath, replay string, env cell.Env) *Monitor {
 	m := &Monitor{
 		configPath: configPath, replay: replay, env: env,
-		candidates: config.Candidates(configPath, env), config: config.Default(), xids: map[string]int{},
+		candidates: config.Candidates(configPath, env), service: newService(env),
 	}
-	m.settings, _ = m.config.Sensor()
+	m.settings, _ = config.Default().Sensor()
 	return m
 }
 
 // Close ends the driver's helper.
-func (m *Monitor) Close() { m.source.Close() }
+func (m *Monitor) Close() {
+	m.service.close()
+	m.source.Close()
+}
 
 // Report reads the GPUs.
 func (m *Monitor) Report() sensor.Report {
 	m.followConfig()
+	m.service.announce(m.config.Consumable)
+	m.service.sweep()
 	report := sensor.Report{Snapshot: m.source.Read(), Options: m.settings.Attributes()}
-	m.rememberXIDs(report.Snapshot.Devices)
-	if m.configError != nil && report.Snapshot.Fault.Code == 0 {
-		report.Snapshot.Fault = gpu.Fault{Code: driver.CodeBadInput, Text: m.configError.Error()}
-	} else if m.configError != nil {
-		report.Snapshot.Fault.Text = m.configError.Error() + "; also: " + report.Snapshot.Fault.Text
+	if m.source.Replay == "" {
+		m.service.noteXIDs(report.Snapshot.Devices)
+	}
+	release, stateError := m.service.complete(&report)
+	if release {
+		m.source.Release()
+	}
+	if err := cmp.Or(m.configError, stateError); err != nil {
+		fault := &report.Snapshot.Fault
+		fault.Code, fault.Text = cmp.Or(fault.Code, driver.CodeBadInput), strings.TrimSuffix(err.Error()+"; "+fault.Text, "; ")
 	}
 	if fault := report.Snapshot.Fault; fault != m.logged {
 		syslog.Printf("%s", cmp.Or(fault.Text, "the GPUs are reported without error again"))
@@ -85,15 +96,4 @@ func (m *Monitor) followConfig() {
 	}
 	m.configError = err
 	m.source.Replay, m.source.Options = cmp.Or(m.replay, m.config.Replay), m.settings.Driver()
-}
-
-func (m *Monitor) rememberXIDs(devices []gpu.Device) {
-	for i := range devices {
-		d := &devices[i]
-		if d.HardwareXID != 0 && m.source.Replay == "" {
-			m.xids[d.UUID] = d.HardwareXID
-			syslog.Printf("GPU %d (%s) raised hardware XID %d", i, d.UUID, d.HardwareXID)
-		}
-		d.HardwareXID = cmp.Or(d.HardwareXID, m.xids[d.UUID])
-	}
 }

@@ -9,13 +9,10 @@ import (
 	"gpusensor/internal/text"
 )
 
-// ProgramName is the file name by which the program is known in a cluster's configuration.
-const ProgramName = "gpusensor"
-
 const loadSensor = "load_sensor"
 
 // IsSensor reports whether an item of load_sensor is this program.
-func IsSensor(path string) bool { return filepath.Base(path) == ProgramName }
+func IsSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
 
 // withSensor returns the list with path at the place of this program, or else at its end.
 func withSensor(list, path string) string {

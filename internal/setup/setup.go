@@ -14,12 +14,26 @@ import (
 // Setup says what a cluster is to have.
 type Setup struct {
 	Complexes
+	// Consumable is the name of the complex that counts GPUs.
+	Consumable string
 	// Path is where the program is on the hosts.
 	Path string
 	// Hosts are hosts and @groups; nil for all.
 	Hosts []string
+	// Queues get the prolog and the epilog.
+	Queues []string
+	// Parallel installs the task wrapper.
+	Parallel bool
 	// Wait bounds the wait for first reports; 0 derives it from load_report_time.
 	Wait time.Duration
+}
+
+// state is what a plan of Setup is made from.
+type state struct {
+	cluster.State
+	jobState
+	// targets are the hosts to set up.
+	targets []cluster.Host
 }
 
 // Setup installs the sensor, waits for its reports and then makes the changes that need them.
@@ -29,13 +43,19 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 			return err
 		}
 	}
-	var hosts []cluster.Host
+	var latest state
+	var silent []string
 	makePlan := func(ctx context.Context) (plan, error) {
-		var state cluster.State
-		if state, hosts, err = r.read(ctx, want); err != nil {
+		if latest, err = r.read(ctx, want); err != nil {
 			return plan{}, err
 		}
-		return want.plan(state, hosts)
+		// A first report that comes after the wait is left to the next run.
+		for i, h := range latest.targets {
+			if slices.Contains(silent, h.Name) {
+				latest.targets[i].Load = h.Load.Without("cuda.healthy")
+			}
+		}
+		return want.plan(latest, silent)
 	}
 	p, proceed, err := r.agree(ctx, makePlan)
 	if !proceed {
@@ -44,28 +64,25 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	if err := r.apply(ctx, slices.DeleteFunc(p.steps, func(s step) bool { return s.late })); err != nil {
 		return err
 	}
-	if err := r.awaitReports(ctx, want); err != nil {
+	if want.hasHooks() && slices.ContainsFunc(latest.targets, func(h cluster.Host) bool { return h.Reports() && want.movesSensor(latest, h) }) {
+		pause := 2*loadInterval(latest.Global) + 2*time.Second
+		r.say("waiting %v for the reports of the former sensor to lapse", pause)
+		time.Sleep(pause)
+	}
+	if silent, err = r.awaitReports(ctx, want); err != nil {
 		return err
 	}
 	if p, err = makePlan(ctx); err != nil {
 		return err
 	}
-	silent := cluster.HostNames(awaited(hosts))
-	// A first report that came after this plan was made is no failure to apply it.
-	if err := r.finish(ctx, p, func(ctx context.Context) (plan, error) {
-		state, now, err := r.read(ctx, want)
-		if err != nil {
-			return plan{}, err
-		}
-		return want.plan(state, slices.DeleteFunc(now, func(h cluster.Host) bool { return slices.Contains(silent, h.Name) }))
-	}); err != nil {
+	if err := r.finish(ctx, p, makePlan); err != nil {
 		return err
 	}
 	if len(silent) > 0 {
 		return hint.Errorf("check there that `echo | "+want.Path+"` prints a report, then run setup again",
 			"no report from %s", strings.Join(silent, ", "))
 	}
-	r.say("Set up: %s.", summary(hosts))
+	r.say("Set up: %s.", summary(latest.targets))
 	return nil
 }
 
@@ -79,32 +96,73 @@ func summary(hosts []cluster.Host) string {
 	return text.Count(gpus, "GPU") + " on " + text.Count(gpuHosts, "host")
 }
 
-// read returns the cluster and those of its hosts that are to be set up.
-func (r Runner) read(ctx context.Context, want Setup) (cluster.State, []cluster.Host, error) {
-	state, err := r.Cluster.State(ctx)
-	return state, slices.DeleteFunc(slices.Clone(state.Hosts), func(h cluster.Host) bool {
+func (want Setup) targets(hosts []cluster.Host) []cluster.Host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h cluster.Host) bool {
 		return want.Hosts != nil && !slices.Contains(want.Hosts, h.Name)
-	}), err
+	})
 }
 
-func (want Setup) plan(state cluster.State, hosts []cluster.Host) (p plan, err error) {
-	if state.Complexes, err = p.addComplexes(state.Complexes, want.Definitions(state.Hosts), want.Force); err != nil {
+func (want Setup) movesSensor(s state, h cluster.Host) bool {
+	list := s.Setting(h.Name, loadSensor)
+	return withSensor(list, want.Path) != list
+}
+
+func (want Setup) hasHooks() bool { return want.Queues != nil || want.Parallel }
+
+func (r Runner) read(ctx context.Context, want Setup) (s state, err error) {
+	if s.State, err = r.Cluster.State(ctx); err == nil && want.hasHooks() {
+		s.jobState, err = r.readJobState(ctx, want)
+	}
+	s.targets = want.targets(s.Hosts)
+	return s, err
+}
+
+// plan takes the hosts that were waited for in vain.
+func (want Setup) plan(s state, silent []string) (p plan, err error) {
+	wanted := want.Definitions(s.Hosts)
+	if _, sitesOwn := s.Complexes.Find(want.Consumable); !sitesOwn {
+		wanted = slices.Insert(wanted, 0, consumableDefinition(want.Consumable))
+	}
+	if s.Complexes, err = p.addComplexes(s.Complexes, wanted, want.Force); err != nil {
 		return p, err
 	}
-	sensors := newEdit(state.Configurations)
-	p.addSensor(sensors, want.Path, hosts, want.Hosts == nil)
-	state.Configurations = p.write(sensors)
+	sensors := newEdit(s.Configurations)
+	p.addSensor(sensors, want.Path, s.targets, want.Hosts == nil)
+	s.Configurations = p.write(sensors)
 
-	var late plan
-	if pending := awaited(hosts); len(pending) > 0 {
-		late.steps = []step{{say: "wait for the first reports, and store each GPU host's model, memory and capability"}}
+	p.later(want.planValues(s))
+	if !want.hasHooks() {
+		return p, nil
 	}
-	late.noteTroubledHosts(hosts)
+	// A hook whose program is missing puts queues in error. A report shows that it is there.
+	hooks, hooked, err := want.planHooks(s)
+	if slices.ContainsFunc(silent, func(host string) bool { return slices.Contains(hooked, host) }) {
+		p.note("the hooks are left out until the sensor reports on all of their hosts")
+	} else {
+		p.later(hooks)
+	}
+	return p, err
+}
+
+func (want Setup) planValues(s state) (p plan) {
+	if len(awaited(s.targets)) > 0 {
+		p.steps = []step{{say: "wait for the first reports, and store each GPU host's model, memory, capability and capacity"}}
+	}
+	p.noteTroubledHosts(s.targets)
+	var capacities map[string]string
+	if definition, _ := s.Complexes.Find(want.Consumable); Counts(definition) {
+		capacities = p.capacities(s.targets, definition, want.Force)
+	} else {
+		p.note("%s is not a consumable here, so GPUs are not counted; name another with \"consumable:\" in the configuration", want.Consumable)
+	}
 	changes := hostChanges{}
-	for _, h := range hosts {
-		changes.add(h.Name, StalePins(h, state.Complexes))
+	for _, h := range s.targets {
+		values := StalePins(h, s.Complexes)
+		if capacity := capacities[h.Name]; capacity != "" {
+			values = values.With(want.Consumable, capacity)
+		}
+		changes.add(h.Name, values)
 	}
-	late.setValues(changes)
-	p.later(late)
-	return p, nil
+	p.setValues(changes)
+	return p
 }

@@ -13,8 +13,9 @@ import (
 
 // Uninstall says how much to take out.
 type Uninstall struct {
-	// All takes out the complexes too.
-	All bool
+	// All takes out the complexes, the consumable and the capacities too.
+	All        bool
+	Consumable string
 }
 
 // Uninstall takes out what is this program's by name, and keeps the rest.
@@ -24,11 +25,31 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		if err != nil {
 			return p, err
 		}
+		queues, err := r.Cluster.All(ctx, "-sq", "qname")
+		if err != nil {
+			return p, err
+		}
+		environments, err := r.Cluster.All(ctx, "-sp", "pe_name")
+		if err != nil {
+			return p, err
+		}
+		p.removeHooks(queues, "-Mq", queueHooks...)
+		p.removeHooks(environments, "-Mp", "start_proc_args", "stop_proc_args")
 		configurations := newEdit(state.Configurations)
+		removeCommands(configurations)
 		removeSensor(configurations)
 		p.write(configurations)
-		p.removeValues(state.Hosts, pinned)
-		if change := complexgen.Remove(state.Complexes); want.All && change.Changes() {
+
+		var consumable []string
+		if definition, defined := state.Complexes.Find(want.Consumable); want.All && defined {
+			if isOurConsumable(definition) {
+				consumable = []string{want.Consumable}
+			} else {
+				p.note("%s is the site's own definition; it stays, with its capacities", want.Consumable)
+			}
+		}
+		p.removeValues(state.Hosts, slices.Concat(pinned, consumable))
+		if change := complexgen.Remove(state.Complexes, consumable...); want.All && change.Changes() {
 			p.steps = append(p.steps, step{
 				say: "remove the complexes " + text.Some(change.Removed),
 				do: func(ctx context.Context, _ cluster.Client) error {

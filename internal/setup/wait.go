@@ -18,30 +18,35 @@ func awaited(hosts []cluster.Host) []cluster.Host {
 	return slices.DeleteFunc(slices.Clone(hosts), func(h cluster.Host) bool { return h.Reports() || !h.Up() })
 }
 
+func loadInterval(global cluster.Object) time.Duration {
+	seconds, err := units.Seconds(global.Get("load_report_time"))
+	if err != nil || seconds > 3600 {
+		return 40 * time.Second
+	}
+	return time.Duration(seconds) * time.Second
+}
+
 // defaultWait allows an interval for execd to learn of the sensor, one for the sensor to
 // start the driver and one for a late report, and a margin.
 func defaultWait(global cluster.Object) time.Duration {
-	interval, err := units.Seconds(global.Get("load_report_time"))
-	if err != nil || interval > 3600 {
-		interval = 40
-	}
-	return time.Duration(3*interval+20) * time.Second
+	return 3*loadInterval(global) + 20*time.Second
 }
 
-func (r Runner) awaitReports(ctx context.Context, want Setup) error {
-	state, hosts, err := r.read(ctx, want)
+// awaitReports returns the hosts that stay silent.
+func (r Runner) awaitReports(ctx context.Context, want Setup) ([]string, error) {
+	state, err := r.Cluster.State(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	pending := awaited(hosts)
+	pending := awaited(want.targets(state.Hosts))
 	// An interrupted run may have made a configuration that execd has not noticed.
 	if slices.ContainsFunc(pending, func(h cluster.Host) bool { return state.Local[h.Name] != nil }) {
 		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	_, err = r.await(ctx, "the first report of", cmp.Or(want.Wait, defaultWait(state.Global)), pending, awaited)
-	return err
+	pending, err = r.await(ctx, "the first report of", cmp.Or(want.Wait, defaultWait(state.Global)), pending, awaited)
+	return cluster.HostNames(pending), err
 }
 
 // await reads the hosts again until unfinished leaves none or the time is up, and returns

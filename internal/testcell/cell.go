@@ -143,10 +143,12 @@ func (c *Cell) Write(name, content string) string {
 	return path
 }
 
-// Eventually fails the test unless holds becomes true within two minutes.
+const patience = 45 * time.Second
+
+// Eventually fails the test unless holds becomes true in good time.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never came true: %s", what)
 		}

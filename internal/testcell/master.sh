@@ -48,7 +48,9 @@ printf '%s %s\n' admin_user sgeadmin default_domain none ignore_fqdn true securi
     spooling_method classic spooling_lib libspoolc spooling_params "$spooling" \
     binary_path "$SGE_ROOT/bin" qmaster_spool_dir "$CELL/spool/qmaster" \
     listener_threads 2 worker_threads 2 scheduler_threads 1 >"$common/bootstrap"
-set_entries execd_spool_dir "$CELL/spool" load_report_time 00:00:01 mailer /bin/true min_uid 0 min_gid 0 \
+# The hosts share their processes, so one must not kill by a job's group what runs on another.
+set_entries execd_params ENABLE_ADDGRP_KILL=false execd_spool_dir "$CELL/spool" \
+    load_report_time 00:00:01 mailer /bin/true min_uid 0 min_gid 0 \
     gid_range 50000-52000 reporting_params 'accounting=true flush_time=00:00:01' <$shipped/default-configuration >"$CELL/global"
 
 export LD_LIBRARY_PATH=/usr/lib/gridengine

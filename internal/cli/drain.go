@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/grant"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/node"
+	"gpusensor/internal/source"
+	"gpusensor/internal/syslog"
+	"gpusensor/internal/text"
+)
+
+const maxReason = 200
+
+func drainCommand() *cli.Command {
+	return &cli.Command{
+		Name: "drain", Usage: "take GPU N of this host out of service", ArgsUsage: "N",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "reason", Value: "no reason given", Usage: "say why in `TEXT`"},
+			switchFlag("release", "keep no device open between reports, for a reset or a new driver"),
+		},
+		Action: func(c *cli.Context) error {
+			if len(c.String("reason")) > maxReason {
+				return usageError(c, "--reason is longer than the limit of %d bytes", maxReason)
+			}
+			n, uuids, index, err := namedGPU(c)
+			if err != nil {
+				return err
+			}
+			if uuids[index] == "" {
+				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver", "GPU %d has never answered", index)
+			}
+			drain := node.Drain{UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release")}
+			if err := n.Drain(drain, node.LockPatience); err != nil {
+				return err
+			}
+			syslog.Printf("GPU %d (%s) is drained by uid %d: %s", index, drain.UUID, os.Getuid(), drain.Reason)
+			reportDrain(n, drain)
+			return nil
+		},
+	}
+}
+
+func reportDrain(n node.Node, drain node.Drain) {
+	fmt.Printf("GPU %d is drained until: gpusensor resume %[1]d\n", drain.Index)
+	grants, _, _ := grant.List(n.Spool)
+	for _, g := range grants {
+		if slices.ContainsFunc(g.GPUs, func(held grant.GPU) bool { return held.UUID == drain.UUID }) {
+			fmt.Printf("Job %s of %s keeps it until it ends.\n", g.JobID, text.Line(g.Owner))
+		}
+	}
+	if drain.Release {
+		fmt.Println("The sensor lets go of the devices after its next report.")
+	}
+}
+
+func resumeCommand() *cli.Command {
+	return &cli.Command{
+		Name: "resume", Usage: "put GPU N of this host back in service, after a drain or an XID", ArgsUsage: "N",
+		Action: func(c *cli.Context) error {
+			n, uuids, index, err := namedGPU(c)
+			if err != nil {
+				return err
+			}
+			resumed, err := n.Resume(uuids, index)
+			if err == nil && resumed {
+				syslog.Printf("GPU %d (%s) is resumed by uid %d", index, uuids[index], os.Getuid())
+				fmt.Printf("GPU %d is no longer drained.\n", index)
+			} else if err == nil {
+				fmt.Printf("GPU %d was not drained.\n", index)
+			}
+			return err
+		},
+	}
+}
+
+// namedGPU goes by the sensor's inventory where there is one, since the driver may be the
+// very thing that is wrong.
+func namedGPU(c *cli.Context) (n node.Node, uuids []string, index int, err error) {
+	name := c.Args().First()
+	index, notANumber := strconv.Atoi(name)
+	if c.NArg() != 1 || notANumber != nil && !strings.HasPrefix(name, "GPU-") {
+		return n, nil, 0, usageError(c, "%s takes one GPU, by its number or UUID", c.Command.Name)
+	}
+	if n, err = node.Open(); err != nil {
+		return n, nil, 0, err
+	}
+	inventory := n.Inventory()
+	if inventory.UUIDs == nil {
+		loaded, settings, err := loadSensorConfig(c)
+		if err != nil {
+			return n, nil, 0, err
+		}
+		inventory, _ = inventory.Updated(source.Once(loaded.Replay, settings.Driver()))
+	}
+	if notANumber != nil {
+		index = slices.Index(inventory.UUIDs, name)
+	}
+	if index < 0 || index >= len(inventory.UUIDs) {
+		return n, nil, 0, usageError(c, "there is no GPU %s: this host has %s, counted from 0", name, text.Count(len(inventory.UUIDs), "GPU"))
+	}
+	return n, inventory.UUIDs, index, nil
+}

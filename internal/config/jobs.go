@@ -1,0 +1,58 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Jobs is the section on the job hooks.
+type Jobs struct {
+	Confine        Confinement    `yaml:"confine"`
+	VisibleDevices VisibleDevices `yaml:"visible_devices"`
+	// Wait is how long a job waits for a GPU that is just being released.
+	Wait Duration `yaml:"wait"`
+	// GiveUpAfter is how long a job may be requeued by one host before it goes into error.
+	GiveUpAfter Duration `yaml:"give_up_after"`
+}
+
+// Jobs returns the section, or the defaults and an error.
+func (c Config) Jobs() (Jobs, error) {
+	return section(c, "jobs", Jobs{Wait: Duration{5 * time.Second}, GiveUpAfter: Duration{10 * time.Minute}})
+}
+
+// Confinement says whether jobs are put in a device cgroup.
+type Confinement int
+
+// The values of "confine": true, false and required.
+const (
+	ConfineIfPossible Confinement = iota
+	ConfineNever
+	ConfineOrRefuse
+)
+
+// UnmarshalText takes YAML's words for true and false, and "required".
+func (c *Confinement) UnmarshalText(text []byte) error {
+	switch strings.ToLower(string(text)) {
+	case "true", "yes", "on":
+		*c = ConfineIfPossible
+	case "false", "no", "off":
+		*c = ConfineNever
+	case "required":
+		*c = ConfineOrRefuse
+	default:
+		return fmt.Errorf("expected true, false or required, not %.60q", text)
+	}
+	return nil
+}
+
+// VisibleDevices says how CUDA_VISIBLE_DEVICES names the GPUs.
+type VisibleDevices struct{ ByUUID bool }
+
+// UnmarshalText takes "index" and "uuid".
+func (v *VisibleDevices) UnmarshalText(text []byte) error {
+	if v.ByUUID = strings.EqualFold(string(text), "uuid"); !v.ByUUID && !strings.EqualFold(string(text), "index") {
+		return fmt.Errorf("expected index or uuid, not %.60q", text)
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gpusensor/internal/proc"
+)
+
+// Remove removes a job's cgroup. Shepherds and the caller's session, which is the epilog
+// with any script around it, are moved out. With kill, what else is left in it is ended,
+// for up to patience; without, that keeps the cgroup in being.
+func (g Group) Remove(kill bool, patience time.Duration) error {
+	if !strings.HasPrefix(filepath.Base(string(g)), namePrefix) {
+		return fmt.Errorf("%s is not a job's cgroup", g)
+	}
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		var err error
+		for _, inner := range slices.Backward(g.tree()) {
+			inner.vacate(g.parent(), kill)
+			err = os.Remove(string(inner))
+		}
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if !kill || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
+
+// tree lists g and the cgroups inside it, outer ones first.
+func (g Group) tree() []Group {
+	var groups []Group
+	_ = filepath.WalkDir(string(g), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			groups = append(groups, Group(path))
+		}
+		return nil
+	})
+	return groups
+}
+
+func (g Group) vacate(refuge Group, kill bool) {
+	members, _ := os.ReadFile(g.file("cgroup.procs"))
+	ownSession, _ := unix.Getsid(0)
+	for _, member := range strings.Fields(string(members)) {
+		pid, _ := strconv.Atoi(member)
+		if pid <= 0 {
+			continue // in another PID namespace
+		}
+		process, _ := proc.Read(pid)
+		if session, err := unix.Getsid(pid); err == nil && session == ownSession || process.IsShepherd() {
+			_ = refuge.Add(pid)
+		} else if kill {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+}

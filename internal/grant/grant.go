@@ -1,0 +1,122 @@
+// Package grant chooses a job's GPUs and records who holds them.
+//
+// A grant is one flat file in its job's spool directory and counts only while the job runs,
+// so Grid Engine's own clean-up releases it when no epilog does.
+package grant
+
+import (
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/proc"
+	"gpusensor/internal/spool"
+	"gpusensor/internal/statefile"
+	"gpusensor/internal/text"
+)
+
+// Grant is the GPUs that a job and its tasks have on one host; none for a job without a request.
+type Grant struct {
+	spool.JobID
+	Owner string `json:"owner"`
+	Boot  string `json:"boot"`
+	// GPUs are in ascending order.
+	GPUs []GPU `json:"gpus"`
+	// ByUUID names the GPUs by UUID in CUDA_VISIBLE_DEVICES.
+	ByUUID bool `json:"by_uuid,omitempty"`
+	// Gaps says that a GPU of the host is lost, so that CUDA may count differently from NVML.
+	Gaps bool `json:"gaps,omitempty"`
+}
+
+// GPU is one granted GPU. Minor and NUMANode are -1 when unknown.
+type GPU struct {
+	UUID     string `json:"uuid"`
+	Index    int    `json:"index"`
+	Minor    int    `json:"minor"`
+	NUMANode int    `json:"numa_node"`
+}
+
+func path(dir spool.Dir, id spool.JobID) string {
+	return filepath.Join(dir.JobDir(id), "gpusensor.grant")
+}
+
+// Of returns the job's grant, if it has one from this boot.
+func Of(dir spool.Dir, id spool.JobID) (Grant, bool, error) {
+	g, found, err := statefile.Read[Grant](path(dir, id))
+	return g, found && g.Boot == proc.BootID(), err
+}
+
+// Save records the grant. The caller holds the host's lock.
+func (g Grant) Save(dir spool.Dir) error {
+	g.Boot = proc.BootID()
+	return dir.AsOwner(func() error { return statefile.Write(path(dir, g.JobID), g) })
+}
+
+// Release ends the job's grant, if it has one.
+func Release(dir spool.Dir, id spool.JobID) error {
+	return dir.AsOwner(func() error { return statefile.Remove(path(dir, id)) })
+}
+
+// List returns the grants of running jobs, and the ended jobs that still have a file. A
+// running job's grant that cannot be read is an error, since any GPU could be in it.
+func List(dir spool.Dir) (live []Grant, stale []spool.JobID, err error) {
+	ids, err := dir.Jobs()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, id := range ids {
+		switch g, found, err := Of(dir, id); {
+		case !found && err == nil:
+		case !dir.Runs(id):
+			stale = append(stale, id)
+		case err != nil:
+			return nil, nil, err
+		default:
+			live = append(live, g)
+		}
+	}
+	return live, stale, nil
+}
+
+// Visible returns the names under which CUDA finds the GPUs. In a device cgroup it sees
+// only them, and numbers them from 0.
+func (g Grant) Visible(confined bool) []string {
+	names := make([]string, len(g.GPUs))
+	for i, card := range g.GPUs {
+		switch {
+		case g.ByUUID || g.Gaps && !confined:
+			names[i] = text.Line(card.UUID)
+		case confined:
+			names[i] = strconv.Itoa(i)
+		default:
+			names[i] = strconv.Itoa(card.Index)
+		}
+	}
+	return names
+}
+
+// Variables returns the job's environment, as NAME=value.
+func (g Grant) Variables(confined bool) []string {
+	indices := make([]string, len(g.GPUs))
+	for i, card := range g.GPUs {
+		indices[i] = strconv.Itoa(card.Index)
+	}
+	return []string{
+		"CUDA_DEVICE_ORDER=PCI_BUS_ID",
+		"CUDA_VISIBLE_DEVICES=" + strings.Join(g.Visible(confined), ","),
+		"SGE_GPU=" + strings.Join(indices, ","),
+	}
+}
+
+// Describe returns what a grant keeps of the device at index.
+func Describe(devices []gpu.Device, index int) GPU {
+	orUnknown := func(r gpu.Reading[int]) int {
+		if !r.Known {
+			return -1
+		}
+		return r.Value
+	}
+	d := devices[index]
+	return GPU{UUID: d.UUID, Index: index, Minor: orUnknown(d.DeviceMinor), NUMANode: orUnknown(d.NUMANode)}
+}

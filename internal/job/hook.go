@@ -1,0 +1,89 @@
+// Package job is the hooks that Grid Engine runs around a job: prolog, epilog and task wrapper.
+//
+// They take nothing from their own environment or directory, which are the submitter's.
+// The job is found through its shepherd, the environment is execd's, and the request is
+// qmaster's.
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"gpusensor/internal/config"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/node"
+	"gpusensor/internal/proc"
+	"gpusensor/internal/spool"
+)
+
+// Options are the flags that the administrator gave the hook.
+type Options struct{ Config, Replay string }
+
+// ErrNotInAJob says that the hook was not started by Grid Engine.
+var ErrNotInAJob = errors.New("this is a hook for Grid Engine to run, and there is no sge_shepherd above it")
+
+// hook is one run of a hook.
+type hook struct {
+	spool.Task
+	node     node.Node
+	shepherd int
+	priming  sync.WaitGroup
+
+	config config.Config
+	jobs   config.Jobs
+	// configError holds up only jobs that need the configuration: those with GPUs.
+	configError error
+}
+
+// underShepherd returns the hook of the shepherd that started this process.
+func underShepherd(options Options) (*hook, error) {
+	shepherd, ok := proc.Shepherd()
+	if !ok {
+		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup --queue")
+	}
+	if os.Geteuid() == 0 {
+		dir, dirError := os.Readlink(fmt.Sprintf("/proc/%d/cwd", shepherd))
+		environment, envError := os.ReadFile(fmt.Sprintf("/proc/%d/environ", shepherd))
+		if task, ok := spool.TaskAt(dir); ok && envError == nil {
+			return asRoot(task, shepherd, strings.Split(string(environment), "\x00"), options), nil
+		}
+		return nil, cmp.Or(dirError, envError, fmt.Errorf("the shepherd's directory %s is not a job's", dir))
+	}
+	// Only root can look into the shepherd; anyone else goes by what the sensor announced.
+	n, err := node.Open()
+	if err != nil {
+		return nil, hint.With(err, "a hook that does not run as root needs the sensor: run gpusensor setup")
+	}
+	task, ok := n.Spool.Find(func(t spool.Task) bool { return t.Shepherd() == shepherd })
+	if !ok {
+		return nil, fmt.Errorf("no job in %s has the shepherd %d", n.Spool, shepherd)
+	}
+	h := &hook{Task: task, node: n, shepherd: shepherd}
+	h.configure(options)
+	return h, nil
+}
+
+func asRoot(task spool.Task, shepherd int, execdEnvironment []string, options Options) *hook {
+	announced, notAnnounced := node.Open()
+	h := &hook{Task: task, shepherd: shepherd, node: node.New(task.Spool, execdEnvironment, announced.Consumable)}
+	h.configure(options)
+	if notAnnounced != nil {
+		_ = h.node.Announce() // if it fails, so does taking the lock
+	}
+	return h
+}
+
+func (h *hook) configure(options Options) {
+	var loadError, jobsError error
+	h.config, loadError = config.Load(options.Config, h.node.Env)
+	h.config.Replay = cmp.Or(options.Replay, h.config.Replay)
+	h.jobs, jobsError = h.config.Jobs()
+	h.configError = cmp.Or(loadError, jobsError)
+	if loadError == nil || h.node.Consumable == "" {
+		h.node.Consumable = h.config.Consumable
+	}
+}

@@ -1,0 +1,124 @@
+// Package node is the state that the sensor, the hooks and the commands share on one
+// execution host. What a reboot should clear is in /run/gpusensor, and the rest in the
+// host's spool directory. Only root and Grid Engine's admin user can change either.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"gpusensor/internal/cell"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/spool"
+	"gpusensor/internal/statefile"
+)
+
+const (
+	runDir      = "/run/gpusensor"
+	hostFile    = runDir + "/host"
+	lockFile    = runDir + "/lock"
+	hookedFile  = runDir + "/hooked"
+	xidsFile    = runDir + "/xids"
+	cgroupsDir  = runDir + "/cgroups"
+	refusalsDir = runDir + "/refusals"
+)
+
+// Node is this execution host.
+type Node struct {
+	Spool spool.Dir `json:"spool"`
+	// Env is what execd's environment says about Grid Engine.
+	Env cell.Env `json:"environment"`
+	// Consumable is its name in the last good configuration.
+	Consumable string `json:"consumable"`
+}
+
+// New returns the node of an execd that has this spool directory and environment.
+func New(dir spool.Dir, environment []string, consumable string) Node {
+	return Node{dir, slices.DeleteFunc(slices.Clone(environment), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !strings.HasPrefix(name, "SGE_") && name != "PATH" && name != "LD_LIBRARY_PATH"
+	}), consumable}
+}
+
+// ErrNotAnnounced says that neither the sensor nor a hook has run here since the last boot.
+var ErrNotAnnounced = errors.New("gpusensor is not running under Grid Engine on this host")
+
+// Open returns the node that was announced.
+func Open() (Node, error) {
+	n, found, err := statefile.Read[Node](hostFile)
+	if err == nil && !found {
+		err = hint.With(ErrNotAnnounced, "run this on an execution host whose sge_execd is up, after gpusensor setup")
+	}
+	return n, err
+}
+
+// Announce lets others Open the node. It takes root, and gives the directories to the
+// spool's owner, so that hooks can run as that user too.
+func (n Node) Announce() error {
+	uid, gid, err := n.Spool.Owner()
+	if err != nil {
+		return err
+	}
+	for _, dir := range []string{runDir, cgroupsDir, refusalsDir} {
+		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if err := errors.Join(os.Chmod(dir, 0o755), os.Lchown(dir, uid, gid)); err != nil {
+			return err
+		}
+	}
+	err = n.Spool.AsOwner(func() error {
+		lock, err := os.OpenFile(lockFile, os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		return lock.Close()
+	})
+	if err != nil {
+		return err
+	}
+	return statefile.Write(hostFile, n)
+}
+
+// ErrNotPrivileged says that the user may not take the lock.
+var ErrNotPrivileged = errors.New("this user may not hand out or drain GPUs")
+
+// Locked runs change while no other process on the host can. Holders wait for nothing
+// slow, such as the driver or qmaster, and the kernel frees the lock of one that dies.
+func (n Node) Locked(patience time.Duration, change func() error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	lock := flock.New(lockFile, flock.SetFlag(os.O_RDONLY))
+	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, fs.ErrPermission) {
+		return hint.With(ErrNotPrivileged, "run it as root or as Grid Engine's admin user")
+	} else if err != nil {
+		return fmt.Errorf("cannot lock %s: %w", lockFile, err)
+	}
+	defer func() { _ = lock.Close() }()
+	return change()
+}
+
+// NoteHook records that a hook has just run.
+func (n Node) NoteHook() {
+	_ = n.Spool.AsOwner(func() error { return os.WriteFile(hookedFile, nil, 0o644) })
+}
+
+// ForgetHooks undoes NoteHook.
+func (Node) ForgetHooks() { _ = os.Remove(hookedFile) }
+
+// HookRanLately reports whether a hook has run within the last hour.
+func (Node) HookRanLately() bool {
+	info, err := os.Stat(hookedFile)
+	return err == nil && time.Since(info.ModTime()) < time.Hour
+}
+
+func jobFile(dir string, id spool.JobID) string { return filepath.Join(dir, id.String()) }

@@ -1,0 +1,63 @@
+// Package proc reads what the kernel says about processes.
+package proc
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Process is a running process.
+type Process struct {
+	PID, Parent, RealUID int
+	Name                 string
+}
+
+// Read returns the process, unless it has ended.
+func Read(pid int) (Process, bool) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return Process{}, false
+	}
+	p := Process{PID: pid}
+	for line := range strings.Lines(string(status)) {
+		switch key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":\t"); key {
+		case "Name":
+			p.Name = value
+		case "State":
+			if strings.HasPrefix(value, "Z") {
+				return Process{}, false
+			}
+		case "PPid":
+			p.Parent, _ = strconv.Atoi(value)
+		case "Uid":
+			uid, _, _ := strings.Cut(value, "\t")
+			p.RealUID, _ = strconv.Atoi(uid)
+		}
+	}
+	return p, true
+}
+
+// IsShepherd reports whether Grid Engine runs the process to watch over a job. A user can
+// take the name, but not root's uid.
+func (p Process) IsShepherd() bool {
+	return (p.Name == "sge_shepherd" || p.Name == "sge_coshepherd") && p.RealUID == 0
+}
+
+// Shepherd returns the id of the nearest shepherd above this process.
+func Shepherd() (int, bool) {
+	for p, ok := Read(os.Getppid()); ok; p, ok = Read(p.Parent) {
+		if p.IsShepherd() {
+			return p.PID, true
+		}
+	}
+	return 0, false
+}
+
+// BootID differs after every reboot.
+var BootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+})

@@ -1,0 +1,92 @@
+package qstat
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/captured"
+	"gpusensor/internal/spool"
+)
+
+func charged(t *testing.T, document, consumable string, place Place) string {
+	t.Helper()
+	d, err := parseDetails([]byte(document), place.Job, consumable)
+	if err != nil {
+		t.Fatal(err)
+	}
+	charge, err := d.charge(place, consumable)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprint(charge.Count, charge.IDs)
+}
+
+func TestChargesOfOpenClusterScheduler(t *testing.T) {
+	for _, c := range []struct {
+		file           string
+		task           int
+		node01, node02 string
+	}{
+		{"int-YES-qstat-j-plain", 1, "1 []", "0 []"},
+		{"int-YES-qstat-j-pe", 1, "2 []", "2 []"},
+		{"int-JOB-qstat-j-pe", 1, "0 []", "1 []"},
+		{"int-HOST-qstat-j-pe", 1, "1 []", "1 []"},
+		{"rsmap-YES-qstat-j-pe", 1, "2 [1 2]", "2 [6 7]"},
+		{"rsmap-YES-qstat-j-array", 1, "0 []", "1 [4]"},
+		{"rsmap-YES-qstat-j-array", 2, "0 []", "1 [5]"},
+		{"rsmap-shared-ids-qstat-j", 1, "2 [0]", "0 []"},
+		{"scope-qstat-j-running", 1, "3 [0 1]", "4 [4 5 6 7]"},
+	} {
+		document, consumable := captured.Read(t, "ocs-9.1.4/"+c.file+".xml"), "gpu"
+		if strings.HasPrefix(c.file, "int") {
+			consumable = "ngpu"
+		}
+		for host, want := range map[string]string{"node01": c.node01, "node02": c.node02} {
+			if got := charged(t, document, consumable, Place{Job: spool.JobID{Task: c.task}, Host: host, Slots: 2}); got != want {
+				t.Errorf("%s, task %d, on %s: got %s, want %s", c.file, c.task, host, got, want)
+			}
+		}
+	}
+	if _, err := parseDetails([]byte(captured.Read(t, "ocs-9.1.4/qstat-j-unknown.xml")), spool.JobID{}, "gpu"); err == nil {
+		t.Error("an unknown job has details")
+	}
+}
+
+// job has a request for 2 of gpu, with a user's text before and inside the list.
+func job(consumable, text, tasks string) string {
+	return `<djob_info><JB_owner>alice</JB_owner><JB_job_name>` + text + `</JB_job_name><JB_hard_resource_list>
+		<qstat_l_requests><CE_name>arch</CE_name><CE_stringval>` + text + `</CE_stringval></qstat_l_requests>
+		<qstat_l_requests><CE_name>gpu</CE_name><CE_doubleval>2.000000</CE_doubleval><CE_consumable>` + consumable + `</CE_consumable></qstat_l_requests>
+		</JB_hard_resource_list>` + tasks + `</djob_info>`
+}
+
+func TestChargeByKindOfConsumable(t *testing.T) {
+	for consumable, want := range map[string]string{"0": "0 [] 0 []", "1": "6 [] 6 []", "true": "6 [] 6 []", "2": "2 [] 0 []", "3": "2 [] 2 []"} {
+		document := job(consumable, "", "")
+		if got := charged(t, document, "gpu", Place{Slots: 3, Master: true}) + " " + charged(t, document, "gpu", Place{Slots: 3}); got != want {
+			t.Errorf("consumable %s, on the master and another host: got %s, want %s", consumable, got, want)
+		}
+	}
+}
+
+func TestGrantOutranksRequest(t *testing.T) {
+	document := job("1", "", `<JAT_task_number>7</JAT_task_number><JAT_granted_resources_list><element><GRU_name>gpu</GRU_name>
+		<GRU_amount>1</GRU_amount><GRU_resource_map_list><element><RESL_value>3</RESL_value></element></GRU_resource_map_list>
+		<GRU_host>a.example.org</GRU_host></element></JAT_granted_resources_list>`)
+	if got := charged(t, document, "gpu", Place{Job: spool.JobID{Task: 7}, Host: "a", Slots: 4}); got != "1 [3]" {
+		t.Error(got)
+	}
+}
+
+func FuzzUsersTextDoesNotChangeTheCharge(f *testing.F) {
+	for _, seed := range []string{"\xe9\x01", "</CE_stringval><CE_name>gpu", "&#1;]]>", "\ufffe"} {
+		f.Add(seed)
+	}
+	escape := strings.NewReplacer("&", "&amp;", "<", "%lt;", ">", "&gt;") // as Son of Grid Engine does
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := charged(t, job("2", escape.Replace(text), ""), "gpu", Place{Master: true}); got != "2 []" {
+			t.Error(got)
+		}
+	})
+}

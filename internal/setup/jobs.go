@@ -1,0 +1,131 @@
+package setup
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/internal/cluster"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/qstat"
+	"gpusensor/internal/text"
+	"gpusensor/internal/units"
+)
+
+// jobState is what the hooks' part of a plan is made from.
+type jobState struct {
+	queues    []cluster.Object
+	instances []cluster.Instance
+	access    cluster.Access
+	running   []qstat.Row
+}
+
+func (r Runner) readJobState(ctx context.Context, want Setup) (s jobState, err error) {
+	names, err := r.Cluster.Names(ctx, "-sql")
+	if err != nil {
+		return s, err
+	}
+	for _, queue := range want.Queues {
+		if !slices.Contains(names, queue) {
+			return s, hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one", "there is no queue %q", queue)
+		}
+	}
+	if s.queues, err = r.Cluster.Objects(ctx, "-sq", "qname", slices.Compact(slices.Sorted(slices.Values(want.Queues)))); err != nil {
+		return s, err
+	}
+	if s.instances, err = r.Cluster.Instances(ctx, "*@*"); err != nil {
+		return s, err
+	}
+	if s.access, err = r.Cluster.Access(ctx); err != nil {
+		return s, err
+	}
+	s.running, err = qstat.Client{Env: r.Cluster.Env, Timeout: r.Cluster.Timeout}.Jobs(ctx, want.Consumable, "-s", "rs", "-u", "*")
+	return s, err
+}
+
+// planHooks returns the steps that install the hooks, and the hosts that they will run on.
+func (want Setup) planHooks(s state) (p plan, hooked []string, err error) {
+	for _, queue := range s.queues {
+		instances := slices.DeleteFunc(slices.Clone(s.instances), func(i cluster.Instance) bool {
+			return i.Queue != queue.Get("qname") || want.Hosts != nil && !slices.Contains(want.Hosts, i.Host)
+		})
+		if len(instances) == 0 && want.Hosts != nil {
+			return p, nil, hint.Errorf("see its hostlist: qconf -sq "+queue.Get("qname"), "%s has none of the hosts given", queue.Get("qname"))
+		}
+		// With the epilog first, a job that starts between the two steps is cleared up after.
+		for _, hook := range slices.Backward(queueHooks) {
+			if err := p.addQueueHook(queue, instances, want.Hosts == nil, s, want.Path, hook); err != nil {
+				return p, nil, err
+			}
+		}
+		for _, instance := range instances {
+			hooked = append(hooked, instance.Host)
+		}
+	}
+	inQueues := hooked
+	if want.Parallel {
+		wrappers := newEdit(s.Configurations)
+		if err := p.addShepherd(wrappers, want.Path, s.targets, want.Hosts == nil); err != nil {
+			return p, nil, err
+		}
+		p.write(wrappers)
+		hooked = cluster.HostNames(s.targets)
+	}
+	// On a host without GPUs the hooks return before they ask anything.
+	var gpuHosts []string
+	for _, h := range s.targets {
+		if h.HasGPUs(want.Consumable) && slices.Contains(hooked, h.Name) || !h.Reports() && slices.Contains(inQueues, h.Name) {
+			gpuHosts = append(gpuHosts, h.Name)
+		}
+	}
+	want.warn(&p, s, gpuHosts)
+	return p, hooked, want.checkHooksCanAsk(s, gpuHosts)
+}
+
+// checkHooksCanAsk fails where the hooks could not learn what a job was charged.
+func (want Setup) checkHooksCanAsk(s state, hosts []string) error {
+	definition, _ := s.Complexes.Find(want.Consumable)
+	if !Counts(definition) {
+		return hint.Errorf("make it one with qconf -mc, or name another with \"consumable:\" in the configuration",
+			"the hooks need a consumable, and %s is not one", want.Consumable)
+	}
+	if denied := slices.DeleteFunc(slices.Clone(hosts), s.access.MayRunQstat); len(denied) > 0 {
+		return hint.Errorf("allow it with: qconf -as "+strings.Join(denied, ","), "the hooks need qstat, which may not be run on %s", text.Some(denied))
+	}
+	amount, _ := units.Number(definition.Default)
+	if denied := slices.DeleteFunc(slices.Clone(hosts), s.access.IsAdmin); amount > 0 && len(denied) > 0 {
+		return hint.Errorf("allow it with: qconf -ah "+strings.Join(denied, ","),
+			"%s has a default, so the hooks need qconf -sc, which may not be run on %s", want.Consumable, text.Some(denied))
+	}
+	return nil
+}
+
+func (want Setup) warn(p *plan, s state, hosts []string) {
+	var jobs, unhooked, keeping []string
+	for _, row := range s.running {
+		if number := strconv.Itoa(row.Number); row.Amount > 0 && slices.Contains(hosts, row.Host) && !slices.Contains(jobs, number) {
+			jobs = append(jobs, number)
+		}
+	}
+	if jobs != nil && p.steps != nil {
+		p.note("GPU jobs are running already (%s); a new job can be given a GPU that they have not begun to use", text.Some(jobs))
+	}
+	for _, i := range s.instances {
+		if slices.Contains(hosts, i.Host) && !slices.Contains(want.Queues, i.Queue) && !slices.Contains(unhooked, i.Queue) &&
+			!i.Hook("prolog", s.Configurations).Calls("prolog") {
+			unhooked = append(unhooked, i.Queue)
+		}
+	}
+	if unhooked != nil {
+		p.note("jobs of other queues on these hosts can open any GPU; add the hooks with --queue %s", strings.Join(unhooked, ","))
+	}
+	for _, host := range hosts {
+		if s.KeepsActive(host) {
+			keeping = append(keeping, host)
+		}
+	}
+	if keeping != nil {
+		p.note("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", text.Some(keeping))
+	}
+}
