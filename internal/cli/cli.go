@@ -81,7 +81,7 @@ func newApp(version string) *cli.App {
 		Action: runSensor,
 		Commands: []*cli.Command{
 			setupCommand(), uninstallCommand(), complexesCommand(), installComplexesCommand(),
-			recordCommand(), checkConfigCommand(), drainCommand(), resumeCommand(), envCommand(),
+			recordCommand(), checkConfigCommand(), drainCommand(), resumeCommand(), envCommand(), maskCommand(), execCommand(),
 			prologCommand(), epilogCommand(),
 		},
 		OnUsageError:              onUsageError,

@@ -54,6 +54,9 @@ func flagsFirst(app *cli.App, args []string) []string {
 		return args
 	}
 	command := app.Command(args[at])
+	if command.Name == "exec" {
+		return args // what follows its first argument belongs to another program
+	}
 	flags, arguments := slices.Clone(args[:at+1]), []string{"--"}
 	for rest := args[at+1:]; len(rest) > 0; {
 		length := 1

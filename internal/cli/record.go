@@ -43,7 +43,7 @@ func recordHost(c *cli.Context) (recording.Host, error) {
 	}
 	options := settings.Driver()
 	options.Links = true
-	topology, err := cpus.ReadTopology(os.DirFS("/sys"))
+	topology, err := cpus.Local()
 	return recording.Host{Origin: "recorded", Snapshot: source.Once("", options), CPUs: topology}, err
 }
 

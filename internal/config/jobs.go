@@ -10,6 +10,8 @@ import (
 type Jobs struct {
 	Confine        Confinement    `yaml:"confine"`
 	VisibleDevices VisibleDevices `yaml:"visible_devices"`
+	// BindCPUs holds a job to the CPUs near its GPUs.
+	BindCPUs bool `yaml:"bind_cpus"`
 	// Wait is how long a job waits for a GPU that is just being released.
 	Wait Duration `yaml:"wait"`
 	// GiveUpAfter is how long a job may be requeued by one host before it goes into error.

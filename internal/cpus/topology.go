@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,6 +50,57 @@ type Topology struct {
 	Cores []List `yaml:"cores,flow"`
 	// Nodes has the CPUs of each NUMA node. It is empty on a kernel without NUMA.
 	Nodes map[int]List `yaml:"nodes,omitempty"`
+	// Allowed, unless nil, are the CPUs that the process which recorded the host could use.
+	Allowed *List `yaml:"allowed,omitempty"`
+}
+
+// Check fails if a CPU is in two cores or two nodes.
+func (t Topology) Check() error {
+	for _, groups := range [][]List{t.Cores, slices.Collect(maps.Values(t.Nodes))} {
+		seen := map[int]bool{}
+		for _, group := range groups {
+			for _, cpu := range group.List() {
+				if seen[cpu] {
+					return fmt.Errorf("CPU %d is in two cores or two nodes", cpu)
+				}
+				seen[cpu] = true
+			}
+		}
+	}
+	return nil
+}
+
+// All returns the online CPUs.
+func (t Topology) All() cpuset.CPUSet {
+	var all []int
+	for _, core := range t.Cores {
+		all = append(all, core.UnsortedList()...)
+	}
+	return cpuset.New(all...)
+}
+
+// Near returns the CPUs of the NUMA nodes; none if one of them is unknown.
+func (t Topology) Near(nodes []int) cpuset.CPUSet {
+	near := cpuset.New()
+	for _, node := range nodes {
+		members, known := t.Nodes[node]
+		if !known {
+			return cpuset.New()
+		}
+		near = near.Union(members.CPUSet)
+	}
+	return near
+}
+
+// Local returns this machine's topology, with the CPUs that this process may use.
+func Local() (Topology, error) {
+	t, err := ReadTopology(os.DirFS("/sys"))
+	if err != nil {
+		return t, err
+	}
+	allowed, err := Affinity(0)
+	t.Allowed = &List{allowed}
+	return t, err
 }
 
 // ReadTopology reads the topology from a tree like /sys.

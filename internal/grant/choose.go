@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,7 +125,10 @@ func (s *search) growFromEach(base set, candidates []int) {
 			var next set
 			grown.members = slices.Clip(grown.members)
 			for _, index := range candidates {
-				if larger := s.with(grown, index); !slices.Contains(grown.members, index) && larger.beats(next) {
+				// Of two that are equally close, the better connected leaves more to grow into.
+				larger := s.with(grown, index)
+				better := next.members == nil || cmp.Or(cmp.Compare(larger.inside, next.inside), cmp.Compare(larger.ties, next.ties)) > 0
+				if better && !slices.Contains(grown.members, index) {
 					next = larger
 				}
 			}

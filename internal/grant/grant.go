@@ -120,3 +120,12 @@ func Describe(devices []gpu.Device, index int) GPU {
 	d := devices[index]
 	return GPU{UUID: d.UUID, Index: index, Minor: orUnknown(d.DeviceMinor), NUMANode: orUnknown(d.NUMANode)}
 }
+
+// NUMANodes returns the node of each GPU.
+func (g Grant) NUMANodes() []int {
+	nodes := make([]int, len(g.GPUs))
+	for i, card := range g.GPUs {
+		nodes[i] = card.NUMANode
+	}
+	return nodes
+}

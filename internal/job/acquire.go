@@ -159,6 +159,11 @@ func (h *hook) enter(makeGrant func(live []grant.Grant) (grant.Grant, error)) er
 		if err != nil {
 			return err
 		}
+		if h.jobs.BindCPUs {
+			if err := h.bindCPUs(g); err != nil {
+				syslog.Printf("job %s runs on any CPU: %v", h.Job, err)
+			}
+		}
 		return h.Export(g.Variables(confined))
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -102,6 +103,7 @@ func WrapShepherd() (status int, err error) {
 // acquireForTask is root for as long as it needs: execd starts a shepherd with root as the
 // real user and the admin user as the effective one.
 func acquireForTask(task spool.Task) error {
+	runtime.LockOSThread() // CPU affinity belongs to the thread that will exec
 	uid, gid := os.Geteuid(), os.Getegid()
 	if err := errors.Join(syscall.Seteuid(0), syscall.Setegid(0)); err != nil {
 		return fmt.Errorf("cannot become root: %w", err)

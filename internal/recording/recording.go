@@ -53,6 +53,9 @@ func Read(path string) (Host, error) {
 	if len(host.Devices) > MaxGPUs {
 		return Host{}, file.Errorf([]string{"gpus"}, "more GPUs than the limit of %d", MaxGPUs)
 	}
+	if err := host.CPUs.Check(); err != nil {
+		return Host{}, file.Errorf([]string{"cpus"}, "%v", err)
+	}
 	seen := map[string]bool{}
 	for i, d := range host.Devices {
 		at := []string{"gpus", strconv.Itoa(i)}
@@ -67,4 +70,15 @@ func Read(path string) (Host, error) {
 		}
 	}
 	return host, nil
+}
+
+// Topology returns the CPUs of the recorded host at path or, if that is empty or has none,
+// those of this machine.
+func Topology(path string) (cpus.Topology, error) {
+	if path != "" {
+		if host, err := Read(path); err != nil || host.CPUs.Cores != nil {
+			return host.CPUs, err
+		}
+	}
+	return cpus.Local()
 }

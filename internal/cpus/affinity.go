@@ -1,0 +1,42 @@
+package cpus
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/utils/cpuset"
+)
+
+// Affinity returns the CPUs that a process may run on; pid 0 is the calling thread.
+func Affinity(pid int) (cpuset.CPUSet, error) {
+	mask := unix.NewCPUSet(Max)
+	if err := unix.SchedGetaffinityDynamic(pid, mask); err != nil {
+		return cpuset.New(), fmt.Errorf("cannot read the CPU affinity: %w", err)
+	}
+	var members []int
+	for cpu, count := 0, mask.Count(); len(members) < count; cpu++ {
+		if mask.IsSet(cpu) {
+			members = append(members, cpu)
+		}
+	}
+	return cpuset.New(members...), nil
+}
+
+// Bind holds every thread of a process to the CPUs, as far as its cpuset cgroup has them.
+func Bind(pid int, set cpuset.CPUSet) error {
+	mask := unix.NewCPUSet(Max)
+	for _, cpu := range set.UnsortedList() {
+		mask.Set(cpu)
+	}
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		if err := unix.SchedSetaffinityDynamic(id, mask); err != nil && !errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("cannot bind to CPUs %s: %w", set, err)
+		}
+	}
+	return err
+}
