@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/policy"
 	"gpusensor/internal/recording"
 	"gpusensor/internal/text"
 )
@@ -40,11 +41,12 @@ func checkConfigCommand() *cli.Command {
 func checkSections(loaded config.Config) error {
 	_, sensorError := loaded.Sensor()
 	_, jobsError := loaded.Jobs()
+	_, policyError := policy.Read(loaded)
 	var replayError error
 	if loaded.Replay != "" {
 		if _, err := recording.Read(loaded.Replay); err != nil {
 			replayError = loaded.File.Errorf([]string{"replay"}, "replay: %v", err)
 		}
 	}
-	return errors.Join(replayError, sensorError, jobsError)
+	return errors.Join(replayError, sensorError, jobsError, policyError)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -57,6 +58,10 @@ func dispatch(args []string, version string) error {
 	// execd calls its shepherd_cmd "sge_shepherd-JOB", whatever the file's name.
 	if name := filepath.Base(args[0]); name == cluster.ShepherdName || strings.HasPrefix(name, "sge_shepherd") {
 		return withStatus(job.WrapShepherd())
+	} else if name == cluster.JSVName && len(args) == 1 {
+		return serveJSV("")
+	} else if name == cluster.JSVName {
+		args = slices.Insert(args, 1, "jsv")
 	}
 	app := newApp(version)
 	err := app.Run(flagsFirst(app, args))
@@ -82,7 +87,7 @@ func newApp(version string) *cli.App {
 		Commands: []*cli.Command{
 			setupCommand(), uninstallCommand(), complexesCommand(), installComplexesCommand(),
 			recordCommand(), checkConfigCommand(), drainCommand(), resumeCommand(), envCommand(), maskCommand(), execCommand(),
-			prologCommand(), epilogCommand(),
+			limitsCommand(), prologCommand(), epilogCommand(), jsvCommand(),
 		},
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {},

@@ -18,7 +18,6 @@ import (
 	"gpusensor/internal/rank"
 	"gpusensor/internal/recording"
 	"gpusensor/internal/source"
-	"gpusensor/internal/text"
 )
 
 func execCommand() *cli.Command {
@@ -107,8 +106,4 @@ func rankResources(c *cli.Context) ([]rank.GPU, cpus.Topology, error) {
 		warn("CPUs are chosen without regard to the GPUs: %v", err)
 	}
 	return gpus, topology, nil
-}
-
-func warn(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "gpusensor:", text.Line(fmt.Sprintf(format, args...)))
 }

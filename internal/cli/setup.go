@@ -5,11 +5,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/cluster"
+	"gpusensor/internal/config"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/policy"
 	"gpusensor/internal/setup"
 )
 
@@ -23,6 +27,7 @@ func setupCommand() *cli.Command {
 				DefaultText: "3 load intervals and 20s"},
 			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "give the jobs of the queues in `LIST` their own GPUs"},
 			switchFlag("parallel", "do so for the tasks of parallel jobs too, on every host"),
+			switchFlag("policy", "enforce the configuration's policy, as the server JSV"),
 			switchFlag("force", "replace definitions and capacities that differ")),
 		Action: func(c *cli.Context) (err error) {
 			want := setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel")}
@@ -40,9 +45,33 @@ func setupCommand() *cli.Command {
 				return err
 			}
 			want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
+			if c.Bool("policy") {
+				if err := checkPolicyIsReady(c, loaded, want.Path); err != nil {
+					return err
+				}
+				if want.Policy, err = policy.Read(loaded); err != nil {
+					return err
+				}
+			}
 			return newAskingRunner(c).Setup(c.Context, want)
 		},
 	}
+}
+
+// checkPolicyIsReady looks for what would make the JSV refuse every job, or none.
+func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) error {
+	places := config.Candidates("", os.Environ())
+	remedy := "put it in " + places[1] + ", readable by all"
+	if _, err := os.Stat(program); err != nil {
+		return hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
+	} else if !policy.Present(loaded) {
+		return hint.Errorf(remedy, "the configuration has no policy")
+	} else if explicit, _ := filepath.Abs(commonFlag(c, "config")); commonFlag(c, "config") != "" && !slices.Contains(places, explicit) {
+		return hint.Errorf(remedy, "a JSV takes no arguments, so it would not read %s", explicit)
+	} else if info, err := os.Stat(loaded.File.Path); err == nil && info.Mode()&0o004 == 0 {
+		return hint.Errorf("chmod a+r "+loaded.File.Path, "the JSV does not run as root, and may be unable to read the policy")
+	}
+	return nil
 }
 
 // listFlag returns nil only if the flag was not given: an empty list must not mean all.

@@ -15,6 +15,7 @@ import (
 const (
 	ProgramName  = "gpusensor"
 	ShepherdName = "gpusensor-shepherd"
+	JSVName      = "gpusensor-jsv"
 )
 
 // Command is the value of prolog, shepherd_cmd or the like: [user@]program [arguments].
@@ -33,7 +34,7 @@ func (c Command) words() []string { return strings.Fields(string(c[len(c.User())
 // Program returns the path of the program.
 func (c Command) Program() string {
 	if words := c.words(); len(words) > 0 {
-		return words[0]
+		return strings.TrimPrefix(words[0], "script:") // as jsv_url may have it
 	}
 	return ""
 }
@@ -41,7 +42,7 @@ func (c Command) Program() string {
 // Ours reports whether the command is this program, under any of its names.
 func (c Command) Ours() bool {
 	name := filepath.Base(c.Program())
-	return name == ProgramName || name == ShepherdName
+	return name == ProgramName || name == ShepherdName || name == JSVName
 }
 
 // At returns the command with its program at path.

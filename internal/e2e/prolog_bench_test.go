@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strconv"
 	"strings"
 	"testing"
 
@@ -20,12 +19,7 @@ echo $((${EPOCHREALTIME/./} - start)) >>CELL/work/times
 func medianProlog(c *testcell.Cell, start string) float64 {
 	times := c.Master.Run(`: >times
 		for i in {1..21}; do ` + start + ` >/dev/null; until [ $(wc -l <times) = $i ]; do sleep 0.7; done; done; cat times`)
-	var milliseconds []float64
-	for _, field := range strings.Fields(times) {
-		microseconds, _ := strconv.Atoi(field)
-		milliseconds = append(milliseconds, float64(microseconds)/1000)
-	}
-	return median(milliseconds)
+	return medianOfMicroseconds(times)
 }
 
 func BenchmarkProlog(b *testing.B) {

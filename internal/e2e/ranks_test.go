@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"k8s.io/utils/cpuset"
 
@@ -75,15 +74,6 @@ func TestPrologBindsCPUs(t *testing.T) {
 
 func BenchmarkExec(b *testing.B) {
 	m := newMachine(b, 8)
-	milliseconds := func(command func() *exec.Cmd) float64 {
-		var samples []float64
-		for range 101 {
-			start := time.Now()
-			must(b, command().Run())
-			samples = append(samples, time.Since(start).Seconds()*1000)
-		}
-		return median(samples)
-	}
-	bare := milliseconds(func() *exec.Cmd { return exec.Command("/bin/true") })
-	b.ReportMetric(milliseconds(func() *exec.Cmd { return m.command("exec", "/bin/true") })-bare, "ms-added")
+	bare := medianMilliseconds(b, func() *exec.Cmd { return exec.Command("/bin/true") })
+	b.ReportMetric(medianMilliseconds(b, func() *exec.Cmd { return m.command("exec", "/bin/true") })-bare, "ms-added")
 }

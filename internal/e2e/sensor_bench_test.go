@@ -42,6 +42,26 @@ func residentMiB(b *testing.B, pids ...int) (total float64) {
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
+func medianMilliseconds(b *testing.B, command func() *exec.Cmd) float64 {
+	var samples []float64
+	for range 101 {
+		start := time.Now()
+		must(b, command().Run())
+		samples = append(samples, time.Since(start).Seconds()*1000)
+	}
+	return median(samples)
+}
+
+// medianOfMicroseconds reads a script's figures and returns milliseconds.
+func medianOfMicroseconds(figures string) float64 {
+	var samples []float64
+	for _, field := range strings.Fields(figures) {
+		microseconds, _ := strconv.Atoi(field)
+		samples = append(samples, float64(microseconds)/1000)
+	}
+	return median(samples)
+}
+
 // cost returns the median CPU time of a report in microseconds, and its number of values.
 func (s *runningSensor) cost(b *testing.B) (microseconds, values float64) {
 	s.next(func([]byte) { values++ })

@@ -4,7 +4,6 @@ package monitor
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"gpusensor/gpu"
@@ -12,18 +11,14 @@ import (
 	"gpusensor/internal/config"
 	"gpusensor/internal/driver"
 	"gpusensor/internal/source"
-	"gpusensor/internal/stamp"
 	"gpusensor/internal/syslog"
 	"gpusensor/sensor"
 )
 
 // Monitor makes the reports of one sensor process. It must be closed.
 type Monitor struct {
-	configPath, replay string
-	env                cell.Env
-
-	candidates []string
-	stamps     []stamp.Stamp
+	replay  string
+	watcher *config.Watcher
 	// After a broken edit, config and settings stay those of the last good one.
 	config      config.Config
 	settings    config.Sensor
@@ -36,10 +31,7 @@ type Monitor struct {
 
 // New returns a Monitor. configPath and replay, unless empty, override the usual ones.
 func New(configPath, replay string, env cell.Env) *Monitor {
-	m := &Monitor{
-		configPath: configPath, replay: replay, env: env,
-		candidates: config.Candidates(configPath, env), service: newService(env),
-	}
+	m := &Monitor{replay: replay, watcher: config.Watch(configPath, env), service: newService(env)}
 	m.settings, _ = config.Default().Sensor()
 	return m
 }
@@ -75,18 +67,10 @@ func (m *Monitor) Report() sensor.Report {
 }
 
 func (m *Monitor) followConfig() {
-	stamps := make([]stamp.Stamp, len(m.candidates))
-	for i, path := range m.candidates {
-		// The cell's file may be on a file server, and is not touched while the host has its own.
-		if stamps[i] = stamp.Of(path); stamps[i] != (stamp.Stamp{}) {
-			break
-		}
-	}
-	if slices.Equal(stamps, m.stamps) && m.configError == nil {
+	if !m.watcher.Changed() && m.configError == nil {
 		return
 	}
-	m.stamps = stamps
-	loaded, err := config.Load(m.configPath, m.env)
+	loaded, err := m.watcher.Load()
 	if err == nil {
 		m.config = loaded
 		var settings config.Sensor

@@ -93,13 +93,15 @@ func (p *plan) addLink(program, link string) {
 	if _, err := os.Stat(link); err == nil {
 		return
 	}
-	p.note("%s must exist on the other hosts too, as a link to %s; the packages have it", link, cluster.ProgramName)
-	if _, err := os.Stat(program); err == nil {
-		p.steps = append(p.steps, step{
-			say: "link " + link + " to " + cluster.ProgramName,
-			do:  func(context.Context, cluster.Client) error { return os.Symlink(cluster.ProgramName, link) },
-		})
+	if _, err := os.Stat(program); err != nil {
+		p.note("%s must exist on the hosts, as a link to %s; the packages have it", link, cluster.ProgramName)
+		return
 	}
+	p.steps = append(p.steps, step{
+		say: "link " + link + " to " + cluster.ProgramName,
+		do:  func(context.Context, cluster.Client) error { return os.Symlink(cluster.ProgramName, link) },
+	})
+	p.caution("hosts that do not share this directory need the link too; the packages have it")
 }
 
 // withoutOurs takes this program out of a value that may have overrides for hosts and groups.
@@ -144,7 +146,7 @@ func (p *plan) removeHooks(objects []cluster.Object, option string, entries ...s
 
 // removeCommands takes the program out of the entries of the configurations that name a command.
 func removeCommands(e *edit) {
-	for _, name := range append([]string{shepherdCmd}, queueHooks...) {
+	for _, name := range append([]string{shepherdCmd, jsvURL}, queueHooks...) {
 		if cluster.Command(e.Global.Get(name)).Ours() {
 			e.setGlobal(name, "")
 		}

@@ -19,6 +19,8 @@ import (
 type step struct {
 	say string
 	do  func(context.Context, cluster.Client) error
+	// cautions are shown with the plan.
+	cautions []string
 	// late steps wait for the hosts' reports.
 	late bool
 }
@@ -27,6 +29,12 @@ type plan struct {
 	steps []step
 	// notes tell of what is left as it is.
 	notes []string
+}
+
+// caution adds a warning to the last step.
+func (p *plan) caution(format string, args ...any) {
+	last := &p.steps[len(p.steps)-1]
+	last.cautions = append(last.cautions, fmt.Sprintf(format, args...))
 }
 
 func (p *plan) note(format string, args ...any) {
@@ -92,6 +100,9 @@ func (r Runner) agree(ctx context.Context, makePlan planner) (p plan, proceed bo
 	r.say("Plan:")
 	for _, s := range p.steps {
 		r.say("  %s", s.say)
+		for _, caution := range s.cautions {
+			r.say("    caution: %s", caution)
+		}
 	}
 	if r.DryRun {
 		r.sayNotes(p)

@@ -2,12 +2,14 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"gpusensor/internal/cluster"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/policy"
 	"gpusensor/internal/text"
 )
 
@@ -24,6 +26,8 @@ type Setup struct {
 	Queues []string
 	// Parallel installs the task wrapper.
 	Parallel bool
+	// Policy, unless nil, is what the server JSV is installed for.
+	Policy *policy.Policy
 	// Wait bounds the wait for first reports; 0 derives it from load_report_time.
 	Wait time.Duration
 }
@@ -32,6 +36,8 @@ type Setup struct {
 type state struct {
 	cluster.State
 	jobState
+	allQueues []cluster.Object
+	projects  []string
 	// targets are the hosts to set up.
 	targets []cluster.Host
 }
@@ -113,6 +119,11 @@ func (r Runner) read(ctx context.Context, want Setup) (s state, err error) {
 	if s.State, err = r.Cluster.State(ctx); err == nil && want.hasHooks() {
 		s.jobState, err = r.readJobState(ctx, want)
 	}
+	if err == nil && want.Policy != nil {
+		if s.allQueues, err = r.Cluster.All(ctx, "-sq", "qname"); err == nil {
+			s.projects, err = r.Cluster.Names(ctx, "-sprjl")
+		}
+	}
 	s.targets = want.targets(s.Hosts)
 	return s, err
 }
@@ -126,9 +137,18 @@ func (want Setup) plan(s state, silent []string) (p plan, err error) {
 	if s.Complexes, err = p.addComplexes(s.Complexes, wanted, want.Force); err != nil {
 		return p, err
 	}
-	sensors := newEdit(s.Configurations)
-	p.addSensor(sensors, want.Path, s.targets, want.Hosts == nil)
-	s.Configurations = p.write(sensors)
+	configurations := newEdit(s.Configurations)
+	p.addSensor(configurations, want.Path, s.targets, want.Hosts == nil)
+	s.Configurations = p.write(configurations)
+	if want.Policy != nil {
+		// Routing to a queue or a project that is not there would fail every job.
+		if mismatches := want.Policy.Mismatches(s.Complexes, s.allQueues, s.projects); mismatches != nil {
+			return p, errors.Join(mismatches...)
+		}
+		if s.Configurations, err = p.addJSV(s.Configurations, want.Path); err != nil {
+			return p, err
+		}
+	}
 
 	p.later(want.planValues(s))
 	if !want.hasHooks() {

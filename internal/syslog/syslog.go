@@ -1,9 +1,12 @@
-// Package syslog writes to the local system log without ever waiting for it.
+// Package syslog writes to the local system log. Unlike log/syslog it does not wait for a
+// logger that is stuck.
 package syslog
 
 import (
 	"fmt"
 	"os"
+	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,16 +14,23 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Printf logs a warning of the daemon facility. The message is dropped when no logger
-// takes it at once: log/syslog would block the sensor behind a stuck logger.
-func Printf(format string, args ...any) {
-	const daemonWarning = 3<<3 | 4
-	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	message := fmt.Appendf(nil, "<%d>%s gpusensor[%d]: %s", daemonWarning,
-		time.Now().Format(time.Stamp), os.Getpid(), text.Cut(fmt.Sprintf(format, args...), 1800))
-	_ = unix.Sendto(socket, message, 0, &unix.SockaddrUnix{Name: "/dev/log"})
-	_ = unix.Close(socket)
+// patience is how long a message waits for a busy logger before it is dropped.
+const patience = 20 * time.Millisecond
+
+// socket is -1 if there is none to be had, which makes sending fail.
+var socket = sync.OnceValue(func() int {
+	fd, _ := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(int64(patience))))
+	return fd
+})
+
+// tag marks a warning of the daemon facility. The logger adds the time.
+var tag = "<28>gpusensor[" + strconv.Itoa(os.Getpid()) + "]: "
+
+// Print logs one line.
+func Print(message string) {
+	_ = unix.Sendto(socket(), []byte(tag+text.Cut(message, 1800)), 0, &unix.SockaddrUnix{Name: "/dev/log"})
 }
+
+// Printf is Print with a format.
+func Printf(format string, args ...any) { Print(fmt.Sprintf(format, args...)) }

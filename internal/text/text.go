@@ -5,10 +5,18 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Line replaces whatever could end a line or steer a terminal with "?".
 func Line(s string) string {
+	plain := 0
+	for plain < len(s) && ' ' <= s[plain] && s[plain] <= '~' {
+		plain++
+	}
+	if plain == len(s) {
+		return s
+	}
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return '?'
@@ -28,11 +36,11 @@ func Lines(s string) string {
 
 // Cut returns s as a Line of at most width characters.
 func Cut(s string, width int) string {
-	runes := []rune(Line(s[:min(len(s), 4*width+4)]))
-	if len(runes) > width {
-		return string(runes[:width-1]) + "…"
+	s = Line(s[:min(len(s), 4*width+4)])
+	if len(s) > width && utf8.RuneCountInString(s) > width {
+		return string([]rune(s)[:width-1]) + "…"
 	}
-	return string(runes)
+	return s
 }
 
 // Count returns "1 GPU" or "2 GPUs".

@@ -47,14 +47,15 @@ func plainNumber(text string) (float64, bool) {
 	return n, err == nil && n >= 0 && !math.IsInf(n, 0)
 }
 
-// Size writes bytes in the largest binary unit that they fill, to two decimals.
+// Size writes bytes in the largest binary unit that they fill, to two decimals; but 1500G
+// stays so, since 1.46T would not be exact.
 func Size(bytes float64) string {
 	if math.IsInf(bytes, 1) {
 		return "infinity"
 	}
 	unit := ""
 	for _, larger := range []string{"K", "M", "G", "T"} {
-		if bytes >= 1024 {
+		if shortAndWhole := bytes < 10000 && bytes == math.Trunc(bytes); bytes >= 1024 && (!shortAndWhole || math.Mod(bytes, 256) == 0) {
 			bytes, unit = bytes/1024, larger
 		}
 	}

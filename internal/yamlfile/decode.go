@@ -49,7 +49,10 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) erro
 	case reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
 		return d.decode(node, target.Elem(), key)
-	case reflect.Struct, reflect.Map:
+	case reflect.Map:
+		target.SetZero() // a key replaces what << brought, and does not add to it
+		return d.mapping(node, target, key, 0)
+	case reflect.Struct:
 		return d.mapping(node, target, key, 0)
 	case reflect.Slice:
 		return d.list(node, target, key)

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"os"
+	"os/user"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/hint"
+	"gpusensor/internal/policy"
+)
+
+func limitsCommand() *cli.Command {
+	return &cli.Command{
+		Name: "limits", Usage: "show the submit policy's rules that apply to you",
+		Flags: []cli.Flag{jsonFlag(), &cli.StringFlag{Name: "user", Usage: "show those of `USER` instead"}},
+		Action: func(c *cli.Context) error {
+			loaded, err := loadConfig(c)
+			if err != nil {
+				return err
+			} else if !policy.Present(loaded) {
+				return hint.Errorf("if the cluster has one, keep it in gpusensor.yaml in the cell's common directory, or name it with --config",
+					"this host's configuration has no submit policy")
+			}
+			rules, err := policy.Read(loaded)
+			if err != nil {
+				return err
+			}
+			account, err := user.Current()
+			if c.IsSet("user") {
+				account, err = user.Lookup(c.String("user"))
+			}
+			if err != nil {
+				return hint.With(err, "name a user that this host knows with --user")
+			}
+			view := rules.ViewFor(policy.User{Name: account.Username, OtherGroups: new(policy.GroupCache).Of})
+			if c.Bool("json") {
+				return printJSON(view)
+			}
+			return view.Write(os.Stdout)
+		},
+	}
+}
