@@ -1,13 +1,20 @@
+PREFIX  := /usr/local
 GO      := scripts/with-go go
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpusensor
 VERSION := $(shell git describe --tags --long --always --dirty --abbrev=12 2>/dev/null || echo unknown)
-BUILD   := -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
-LINT    := v2.15.0
+BUILD   := build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
+LINT    := $(CACHE)/golangci-lint-v2.15.0/golangci-lint
+NFPM    := $(CACHE)/nfpm-v2.48.0/nfpm
+# A compiler for glibc 2.17, that of EL7.
+OLD     := $(CACHE)/glibc-2.17
 
-.PHONY: build test lint bench docs check-hardware dependencies clean
+.PHONY: build install test lint bench docs dist check-dist check-hardware dependencies clean
 
 build:
-	CGO_ENABLED=1 $(GO) build $(BUILD) -o bin/gpusensor .
+	CGO_ENABLED=1 $(GO) $(BUILD) -o bin/gpusensor .
+
+install: build
+	packaging/stage bin/gpusensor "$(DESTDIR)/" "$(PREFIX)"
 
 dependencies:
 	scripts/test-dependencies $(CACHE)
@@ -15,19 +22,24 @@ dependencies:
 test: dependencies
 	RAPID_SEED=1 $(GO) test -count=1 -timeout 40m -parallel 4 ./...
 
-lint: $(CACHE)/golangci-lint-$(LINT)/golangci-lint
-	$(GO) vet ./...
-	scripts/with-go $< run ./...
-
-$(CACHE)/golangci-lint-$(LINT)/golangci-lint:
-	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT)
+lint: $(LINT)
+	$(GO) vet -tags dist ./...
+	scripts/with-go $(LINT) run --build-tags dist ./...
 
 bench: dependencies
-	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 40m ./internal/e2e
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 40m ./internal/e2e
 	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/grant
 
 docs:
-	UPDATE_DOCS=1 $(GO) test -count=1 -run Reference ./...
+	UPDATE_DOCS=1 $(GO) test -count=1 -run Reference ./sensor ./internal/cli
+
+dist: $(NFPM) $(OLD)/bin/patchelf
+	CGO_ENABLED=1 CC=$(OLD)/bin/x86_64-conda-linux-gnu-gcc $(GO) $(BUILD) -o bin/release/gpusensor .
+	$(OLD)/bin/patchelf --remove-rpath bin/release/gpusensor
+	packaging/dist bin/release/gpusensor $(NFPM)
+
+check-dist: dist dependencies
+	OLD_TOOLCHAIN=$(OLD) $(GO) test -count=1 -timeout 20m -tags dist -run Release ./internal/e2e
 
 # Needs no Go: it uses a binary that was built elsewhere.
 check-hardware:
@@ -35,3 +47,13 @@ check-hardware:
 
 clean:
 	rm -rf bin dist
+
+$(LINT):
+	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(NFPM):
+	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+$(OLD)/bin/patchelf:
+	@command -v micromamba >/dev/null || { echo "make dist needs micromamba, to fetch a compiler for glibc 2.17" >&2; exit 1; }
+	micromamba create -y -q -p $(OLD) -c conda-forge gcc_impl_linux-64 sysroot_linux-64=2.17 patchelf

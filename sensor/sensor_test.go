@@ -113,7 +113,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 		return rows
 	}
 	host := Attributes(0, Options{})
-	reference.Check(t, "../docs/attributes.md", "## Host\n\n"+table(host)+
+	reference.Check(t, "../docs/attributes.md", "<!-- "+reference.Notice+" -->", "## Host\n\n"+table(host)+
 		"\n## Each GPU: the live group\n\n"+table(Attributes(1, Options{NoClassic: true})[len(host):])+
 		"\n## Each GPU: the classic group\n\n"+table(Attributes(1, Options{NoLive: true})[len(host):]))
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -42,6 +43,12 @@ func (e Env) root() string { return cmp.Or(e.Get("SGE_ROOT"), debianRoot) }
 // CommonDir returns the cell's common directory.
 func (e Env) CommonDir() string {
 	return filepath.Join(e.root(), cmp.Or(e.Get("SGE_CELL"), "default"), "common")
+}
+
+// Qmaster returns the name of the master host, or "".
+func (e Env) Qmaster() string {
+	name, _ := os.ReadFile(filepath.Join(e.CommonDir(), "act_qmaster"))
+	return strings.TrimSpace(string(name))
 }
 
 // Installed finds a program in the Grid Engine installation, ahead of PATH and of

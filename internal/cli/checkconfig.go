@@ -9,8 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/policy"
-	"gpusensor/internal/recording"
+	"gpusensor/internal/doctor"
 	"gpusensor/internal/text"
 )
 
@@ -25,7 +24,7 @@ func checkConfigCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if err := checkSections(loaded); err != nil {
+			if err := errors.Join(doctor.ConfigErrors(loaded)...); err != nil {
 				return err
 			}
 			if loaded.File.Path == "" {
@@ -36,17 +35,4 @@ func checkConfigCommand() *cli.Command {
 			return nil
 		},
 	}
-}
-
-func checkSections(loaded config.Config) error {
-	_, sensorError := loaded.Sensor()
-	_, jobsError := loaded.Jobs()
-	_, policyError := policy.Read(loaded)
-	var replayError error
-	if loaded.Replay != "" {
-		if _, err := recording.Read(loaded.Replay); err != nil {
-			replayError = loaded.File.Errorf([]string{"replay"}, "replay: %v", err)
-		}
-	}
-	return errors.Join(replayError, sensorError, jobsError, policyError)
 }

@@ -85,9 +85,9 @@ func newApp(version string) *cli.App {
 		Flags:  commonFlags(),
 		Action: runSensor,
 		Commands: []*cli.Command{
-			setupCommand(), uninstallCommand(), complexesCommand(), installComplexesCommand(),
-			recordCommand(), checkConfigCommand(), drainCommand(), resumeCommand(), envCommand(), maskCommand(), execCommand(),
-			limitsCommand(), prologCommand(), epilogCommand(), jsvCommand(),
+			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(), usageCommand(), metricsCommand(),
+			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
+			limitsCommand(), envCommand(), execCommand(), maskCommand(), prologCommand(), epilogCommand(), jsvCommand(),
 		},
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {},

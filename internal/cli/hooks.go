@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"os"
+
 	"github.com/urfave/cli/v2"
 
 	_ "gpusensor/internal/hookguard" // acts on these commands before main
@@ -25,6 +27,6 @@ func prologCommand() *cli.Command {
 func epilogCommand() *cli.Command {
 	return &cli.Command{
 		Name: "epilog", Category: forGridEngine, Usage: "take the ended job's GPUs back",
-		Action: func(c *cli.Context) error { return job.Epilog(hookOptions(c)) },
+		Action: func(c *cli.Context) error { return job.Epilog(hookOptions(c), os.Stdout) },
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"os/user"
 
@@ -35,7 +36,8 @@ func limitsCommand() *cli.Command {
 			}
 			view := rules.ViewFor(policy.User{Name: account.Username, OtherGroups: new(policy.GroupCache).Of})
 			if c.Bool("json") {
-				return printJSON(view)
+				_, err = fmt.Print(asJSON(view))
+				return err
 			}
 			return view.Write(os.Stdout)
 		},

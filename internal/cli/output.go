@@ -12,13 +12,10 @@ import (
 
 func jsonFlag() cli.Flag { return switchFlag("json", "print JSON") }
 
-func printJSON[Document any](document Document) error {
-	content, err := json.MarshalIndent(document, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Println(text.Lines(string(content))) // JSON leaves DEL and the C1 controls as they are
-	return err
+// asJSON takes one of the program's views, all of which can be encoded.
+func asJSON[View any](view View) string {
+	content, _ := json.MarshalIndent(view, "", "  ")
+	return text.Lines(string(content)) + "\n" // JSON leaves DEL and the C1 controls as they are
 }
 
 func warn(format string, args ...any) {

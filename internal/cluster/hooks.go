@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The file names by which the program is known in a cluster's configuration.
@@ -53,8 +54,10 @@ func (c Command) At(path string) Command {
 // Calls reports whether the command, or the script that it names, runs a hook: "prolog",
 // "epilog" or "shepherd". Only a script that is on this host too can be looked into.
 func (c Command) Calls(hook string) bool {
-	call := regexp.MustCompile(`(?m)^[^#\n]*\bgpusensor(-|"?[ \t]([^#\n]*[ \t])?)` + hook + `\b`)
-	if call.MatchString(string(c)) {
+	calls := func(script string) bool {
+		return slices.ContainsFunc(hookCall().FindAllStringSubmatch(script, -1), func(call []string) bool { return call[1] == hook })
+	}
+	if calls(string(c)) {
 		return true
 	}
 	if info, err := os.Stat(c.Program()); c.Ours() || err != nil || !info.Mode().IsRegular() {
@@ -66,8 +69,12 @@ func (c Command) Calls(hook string) bool {
 	}
 	defer func() { _ = script.Close() }()
 	content, _ := io.ReadAll(io.LimitReader(script, 1<<20))
-	return call.Match(content)
+	return calls(string(content))
 }
+
+var hookCall = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^[^#\n]*\bgpusensor(?:-|"?[ \t](?:[^#\n]*?[ \t])??)(prolog|epilog|shepherd)\b`)
+})
 
 // Instance is a queue on one host, with the values that are in force there.
 type Instance struct {

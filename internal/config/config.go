@@ -68,6 +68,7 @@ func fromFile(file *yamlfile.File) (Config, error) {
 		Consumable string           `yaml:"consumable"`
 		Sensor     yamlfile.Skipped `yaml:"sensor"`
 		Jobs       yamlfile.Skipped `yaml:"jobs"`
+		Usage      yamlfile.Skipped `yaml:"usage"`
 		Policy     yamlfile.Skipped `yaml:"policy"`
 	}{Consumable: DefaultConsumable}
 	if err := yamlfile.Decode(file, &top); err != nil {

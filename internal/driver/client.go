@@ -10,11 +10,13 @@ import (
 	"gpusensor/gpu"
 )
 
-// NVML's codes for the faults that arise outside it.
+// NVML's return codes, some of which also stand for faults that arise outside it.
 const (
-	CodeBadInput = 2
-	CodeTimeout  = 10
-	CodeUnknown  = 999
+	CodeBadInput  = 2
+	CodeNotLoaded = 9
+	CodeNoLibrary = 12
+	CodeTimeout   = 10
+	CodeUnknown   = 999
 )
 
 // glance is how long a read waits for a driver that is known to be stuck.

@@ -58,7 +58,7 @@ func verify(b *testing.B, command *exec.Cmd, jobs int, after func(results int)) 
 }
 
 func BenchmarkJSV(b *testing.B) {
-	shipped := testcell.Packages(b) + "/usr/share/gridengine"
+	shipped := testcell.Unpacked(b, "gridengine") + "/usr/share/gridengine"
 	perl := exec.Command("perl", shipped+"/util/resources/jsv/jsv.pl")
 	perl.Env = []string{"SGE_ROOT=" + shipped}
 	theirs := verify(b, perl, 100_000, func(int) {})

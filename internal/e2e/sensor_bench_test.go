@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,14 @@ import (
 
 // The benchmarks measure other processes and choose their own counts: "make bench" runs
 // each of them once.
+
+// startSensorAsExecdDoes runs it in a spool directory, where it also keeps the host's state.
+func (m *machine) startSensorAsExecdDoes() *runningSensor {
+	testcell.Require(m.t, os.Geteuid() == 0, "needs root, for a private /run")
+	command := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", `mount -t tmpfs run /run; mkdir active_jobs; exec "$0" "$@"`}, m.command().Args...)...)
+	command.Dir, command.Env = m.dir, m.env()
+	return startSensor(m.t, command)
+}
 
 func (s *runningSensor) processes() []int { return append(s.helpers(), s.pid) }
 
@@ -82,17 +91,17 @@ func BenchmarkReport(b *testing.B) {
 	m := newMachine(b, 8)
 	reference := filepath.Join(m.dir, "gpu-loadsensor")
 	shell(b, m.env(), fmt.Sprintf("cc -O2 -w -DHAVE_NVML -DHAVE_OPENCL=0 -I %q -o %q %q %q", testdriver.HeaderDir(b), reference,
-		testcell.Packages(b)+"/usr/share/gridengine/util/resources/loadsensors/gpu-loadsensor.c", filepath.Join(m.dir, testdriver.LibraryName)))
+		testcell.Unpacked(b, "gridengine")+"/usr/share/gridengine/util/resources/loadsensors/gpu-loadsensor.c", filepath.Join(m.dir, testdriver.LibraryName)))
 	command := exec.Command(reference)
 	command.Env = m.env()
 	theirs, theirValues := startSensor(b, command).cost(b)
 
-	s := m.startSensor()
+	s := m.startSensorAsExecdDoes()
 	ours, ourValues := s.cost(b)
 	calls := m.gpus.Calls
 	s.report()
 	b.ReportMetric(float64(m.gpus.Calls-calls)/8, "calls/GPU")
-	large, _ := newMachine(b, 64).startSensor().cost(b)
+	large, _ := newMachine(b, 64).startSensorAsExecdDoes().cost(b)
 
 	b.ReportMetric(theirs, "C-µs/report")
 	b.ReportMetric(theirValues, "C-values")
@@ -103,7 +112,7 @@ func BenchmarkReport(b *testing.B) {
 }
 
 func BenchmarkSensorAtRest(b *testing.B) {
-	s := newMachine(b, 8).startSensor()
+	s := newMachine(b, 8).startSensorAsExecdDoes()
 	for reports := 1; reports <= 100_000; reports++ {
 		s.next(func([]byte) {})
 		if reports == 10_000 || reports == 100_000 {

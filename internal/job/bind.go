@@ -8,13 +8,13 @@ import (
 	"gpusensor/internal/recording"
 )
 
-// bindCPUs holds the shepherd, and so the job, to the CPUs near its GPUs, unless Grid
-// Engine binds the job itself or they are fewer than its slots.
+// bindCPUs holds the shepherd, and so the job, to the CPUs near its GPUs, if that is asked
+// for, unless Grid Engine binds the job itself or they are fewer than its slots.
 func (h *hook) bindCPUs(g grant.Grant) error {
 	binds := func(value string) bool {
 		return !slices.Contains([]string{"", "NULL", "NONE", "no_job_binding"}, value)
 	}
-	if len(g.GPUs) == 0 || slices.ContainsFunc(append(h.Setting("binding"), h.Setting("binding_to_use")...), binds) {
+	if !h.jobs.BindCPUs || len(g.GPUs) == 0 || slices.ContainsFunc(append(h.Setting("binding"), h.Setting("binding_to_use")...), binds) {
 		return nil
 	}
 	topology, err := recording.Topology(h.config.Replay)

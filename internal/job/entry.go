@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"syscall"
@@ -52,12 +53,15 @@ func Prolog(options Options) (status int, err error) {
 
 // Epilog takes the job's GPUs back. What it cannot clear up is left to a sweep, so it fails
 // only outside a job.
-func Epilog(options Options) error {
+func Epilog(options Options, out io.Writer) error {
 	h, err := underShepherd(options)
 	if errors.Is(err, ErrNotInAJob) {
 		return err
 	} else if err == nil {
 		err = h.release()
+		if summary := h.endUsage(); summary != "" {
+			_, _ = fmt.Fprintln(out, summary)
+		}
 	}
 	if err != nil {
 		syslog.Printf("epilog: %s", hint.Line(err))

@@ -41,7 +41,7 @@ type hook struct {
 
 // underShepherd returns the hook of the shepherd that started this process.
 func underShepherd(options Options) (*hook, error) {
-	shepherd, ok := proc.Shepherd()
+	shepherd, ok := proc.Self().Shepherd()
 	if !ok {
 		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup --queue")
 	}
@@ -58,7 +58,7 @@ func underShepherd(options Options) (*hook, error) {
 	if err != nil {
 		return nil, hint.With(err, "a hook that does not run as root needs the sensor: run gpusensor setup")
 	}
-	task, ok := n.Spool.Find(func(t spool.Task) bool { return t.Shepherd() == shepherd })
+	task, ok := n.Spool.TaskOf(proc.Self())
 	if !ok {
 		return nil, fmt.Errorf("no job in %s has the shepherd %d", n.Spool, shepherd)
 	}

@@ -51,6 +51,7 @@ func (m *Monitor) Report() sensor.Report {
 	if m.source.Replay == "" {
 		m.service.noteXIDs(report.Snapshot.Devices)
 	}
+	m.service.sample(report.Snapshot.Devices)
 	release, stateError := m.service.complete(&report)
 	if release {
 		m.source.Release()

@@ -72,6 +72,16 @@ func (s *service) sweep() {
 	}
 }
 
+func (s *service) sample(devices []gpu.Device) {
+	if s.underExecd && s.node.HasUsage() {
+		_ = s.node.Locked(lockPatience, func() error {
+			s.node.SettleUsage(devices)
+			s.node.SampleUsage(devices)
+			return nil
+		})
+	}
+}
+
 func (s *service) noteXIDs(devices []gpu.Device) {
 	for i := range devices {
 		if d := &devices[i]; d.HardwareXID != 0 {

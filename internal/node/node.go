@@ -30,6 +30,8 @@ const (
 	xidsFile    = runDir + "/xids"
 	cgroupsDir  = runDir + "/cgroups"
 	refusalsDir = runDir + "/refusals"
+	talliesDir  = runDir + "/tallies"
+	unloggedDir = runDir + "/unlogged"
 )
 
 // Node is this execution host.
@@ -68,7 +70,7 @@ func (n Node) Announce() error {
 	if err != nil {
 		return err
 	}
-	for _, dir := range []string{runDir, cgroupsDir, refusalsDir} {
+	for _, dir := range []string{runDir, cgroupsDir, refusalsDir, talliesDir, unloggedDir} {
 		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 type Process struct {
 	PID, Parent, RealUID int
 	Name                 string
+	Groups               []string
 }
 
 // Read returns the process, unless it has ended.
@@ -32,6 +33,8 @@ func Read(pid int) (Process, bool) {
 			}
 		case "PPid":
 			p.Parent, _ = strconv.Atoi(value)
+		case "Groups":
+			p.Groups = strings.Fields(value)
 		case "Uid":
 			uid, _, _ := strings.Cut(value, "\t")
 			p.RealUID, _ = strconv.Atoi(uid)
@@ -40,15 +43,21 @@ func Read(pid int) (Process, bool) {
 	return p, true
 }
 
+// Self returns the calling process.
+func Self() Process {
+	self, _ := Read(os.Getpid())
+	return self
+}
+
 // IsShepherd reports whether Grid Engine runs the process to watch over a job. A user can
 // take the name, but not root's uid.
 func (p Process) IsShepherd() bool {
 	return (p.Name == "sge_shepherd" || p.Name == "sge_coshepherd") && p.RealUID == 0
 }
 
-// Shepherd returns the id of the nearest shepherd above this process.
-func Shepherd() (int, bool) {
-	for p, ok := Read(os.Getppid()); ok; p, ok = Read(p.Parent) {
+// Shepherd returns the id of the nearest shepherd above the process.
+func (p Process) Shepherd() (int, bool) {
+	for p, ok := Read(p.Parent); ok; p, ok = Read(p.Parent) {
 		if p.IsShepherd() {
 			return p.PID, true
 		}

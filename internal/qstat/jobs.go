@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/spool"
 	"gpusensor/internal/units"
 )
 
@@ -17,24 +18,28 @@ type Row struct {
 	// Host is empty for a job that waits.
 	Host string
 	// Master is set unless this is one of a parallel job's other slots.
-	Master, Parallel bool
+	Master bool
+	// Slots are those of the whole job, if it runs.
+	Slots int
+	State string
 	// Amount is what the job requests of the consumable, or its default.
 	Amount float64
 }
 
-type listedRequest struct {
+type namedValue struct {
 	Name  string `xml:"name,attr"`
 	Value string `xml:",chardata"`
 }
 
 type listedJob struct {
-	Number   int             `xml:"JB_job_number"`
-	Tasks    string          `xml:"tasks"`
-	Queue    string          `xml:"queue_name"`
-	Role     string          `xml:"master"`
-	Slots    string          `xml:"granted_pe"`
-	Requests []listedRequest `xml:"hard_request"`
-	Defaults []listedRequest `xml:"def_hard_request"`
+	Number   int          `xml:"JB_job_number"`
+	Tasks    string       `xml:"tasks"`
+	Queue    string       `xml:"queue_name"`
+	Role     string       `xml:"master"`
+	Slots    int          `xml:"granted_pe"`
+	State    string       `xml:"state"`
+	Requests []namedValue `xml:"hard_request"`
+	Defaults []namedValue `xml:"def_hard_request"`
 }
 
 // Jobs lists the jobs that the options of qstat select.
@@ -54,7 +59,7 @@ func parseJobs(document []byte, consumable string) ([]Row, error) {
 	err := decode(document, &listing)
 	var rows []Row
 	for _, job := range append(listing.Running, listing.Waiting...) {
-		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Parallel: job.Slots != ""}
+		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Slots: max(job.Slots, 1), State: job.State}
 		_, row.Host, _ = strings.Cut(job.Queue, "@")
 		for _, r := range slices.Concat(job.Defaults, job.Requests) {
 			if r.Name != consumable {
@@ -67,4 +72,47 @@ func parseJobs(document []byte, consumable string) ([]Row, error) {
 		rows = append(rows, row)
 	}
 	return rows, err
+}
+
+// InUse returns how much of the consumable the rows' running jobs are charged on each host.
+// How a parallel job is charged is not in the rows, and takes one more call.
+func (c Client) InUse(ctx context.Context, rows []Row, consumable string) map[string]int {
+	per := PerJob
+	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Host != "" && r.Slots > 1 && r.Amount > 0 }); i >= 0 {
+		// A job that has just ended has no details, and leaves the usual way.
+		if d, err := c.details(ctx, spool.JobID{Number: rows[i].Number}, consumable); err == nil && d.requests != nil {
+			per = d.requests[0].per()
+		}
+	}
+	return inUse(rows, per)
+}
+
+func inUse(rows []Row, per Per) map[string]int {
+	type task struct {
+		number int
+		tasks  string
+	}
+	byTask := map[task][]Row{}
+	for _, row := range rows {
+		if key := (task{row.Number, row.Tasks}); row.Host != "" && row.Amount > 0 {
+			byTask[key] = append(byTask[key], row)
+		}
+	}
+	used := map[string]int{}
+	for _, parts := range byTask {
+		slots, master := map[string]int{}, ""
+		for _, row := range parts {
+			if slots[row.Host]++; row.Master {
+				master = row.Host
+			}
+		}
+		// Unless the job is its own first task, the master has a row beside those of the slots.
+		if len(parts) > parts[0].Slots {
+			slots[master]--
+		}
+		for host, count := range slots {
+			used[host] += int(parts[0].Amount) * per.Times(count, host == master)
+		}
+	}
+	return used
 }

@@ -90,3 +90,12 @@ func FuzzUsersTextDoesNotChangeTheCharge(f *testing.F) {
 		}
 	})
 }
+
+func TestUseByHostOfOpenClusterScheduler(t *testing.T) {
+	rows, err := parseJobs([]byte(captured.Read(t, "ocs-9.1.4/int-YES-qstat-xml-r-gt.xml")), "ngpu")
+	for per, want := range map[Per]string{PerSlot: "map[node01:3 node02:4]", PerJob: "map[node01:2 node02:2]", PerHost: "map[node01:2 node02:3]"} {
+		if got := fmt.Sprint(inUse(rows, per)); got != want || err != nil {
+			t.Errorf("%s: got %s, want %s; %v", per, got, want, err)
+		}
+	}
+}

@@ -45,11 +45,15 @@ func (r Runner) InstallComplexes(ctx context.Context, want Complexes) error {
 
 // Definitions returns the complexes that the hosts need.
 func (c Complexes) Definitions(hosts []cluster.Host) []qconf.Complex {
-	most := LeastDevices
+	return complexgen.Definitions(cmp.Or(c.Devices, max(LeastDevices, MostGPUs(hosts))), c.Attributes)
+}
+
+// MostGPUs returns the most GPUs that any of the hosts reports.
+func MostGPUs(hosts []cluster.Host) (most int) {
 	for _, h := range hosts {
 		most = max(most, min(h.Count("cuda.count"), recording.MaxGPUs))
 	}
-	return complexgen.Definitions(cmp.Or(c.Devices, most), c.Attributes)
+	return most
 }
 
 // addComplexes returns the list as it will be.

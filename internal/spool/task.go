@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpusensor/internal/proc"
 )
 
 // Task is what one shepherd runs: a job, or a task of a parallel job.
@@ -29,8 +31,21 @@ func TaskAt(dir string) (Task, bool) {
 	return Task{}, false
 }
 
-// Find returns a task of a running job that matches.
-func (d Dir) Find(matches func(Task) bool) (Task, bool) {
+// TaskOf finds a process's task by the shepherd above it or, if it has detached itself, by
+// the group that Grid Engine gives all of a task's processes.
+func (d Dir) TaskOf(p proc.Process) (Task, bool) {
+	if d == "" {
+		return Task{}, false
+	} else if shepherd, ok := p.Shepherd(); ok {
+		return d.find(func(t Task) bool { return shepherdOf(t.Dir) == shepherd })
+	}
+	return d.find(func(t Task) bool {
+		ids := t.Setting("add_grp_id") // the first is Grid Engine's own
+		return len(ids) > 0 && ids[0] != "0" && slices.Contains(p.Groups, ids[0])
+	})
+}
+
+func (d Dir) find(matches func(Task) bool) (Task, bool) {
 	ids, _ := d.Jobs()
 	for _, id := range ids {
 		dirs := []string{d.JobDir(id)}
@@ -51,9 +66,6 @@ func (d Dir) Find(matches func(Task) bool) (Task, bool) {
 
 // Parallel reports whether this is a task of a parallel job and not the job itself.
 func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
-
-// Shepherd returns the id of the task's shepherd, or 0.
-func (t Task) Shepherd() int { return shepherdOf(t.Dir) }
 
 // Setting returns every value that the task's config file has for key. The file holds the
 // submitter's arguments and paths unescaped, so all but one of them may be forged.

@@ -35,13 +35,13 @@ func Require(t testing.TB, ok bool, reason string) {
 	}
 }
 
-// Packages returns the directory into which "make test" unpacks Grid Engine.
-func Packages(t testing.TB) string {
+// Unpacked returns a directory into which "make test" unpacks some of Debian's packages.
+func Unpacked(t testing.TB, name string) string {
 	t.Helper()
 	cache, _ := os.UserCacheDir()
-	dir := filepath.Join(cache, "gpusensor", "gridengine")
+	dir := filepath.Join(cache, "gpusensor", name)
 	_, err := os.Stat(dir)
-	Require(t, err == nil, "needs Debian's Grid Engine, which make test fetches when run as root")
+	Require(t, err == nil, "needs Debian's "+name+", which make test fetches when run as root")
 	return dir
 }
 
@@ -62,7 +62,7 @@ type Cell struct {
 func Start(t testing.TB, program string, nodes int) *Cell {
 	t.Helper()
 	Require(t, os.Geteuid() == 0, "needs root, to run Grid Engine in private namespaces")
-	packages := Packages(t)
+	packages := Unpacked(t, "gridengine")
 	dir, err := os.MkdirTemp("", "cell") // t.TempDir is closed to other users
 	if err != nil {
 		t.Fatal(err)

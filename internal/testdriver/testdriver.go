@@ -3,6 +3,7 @@
 package testdriver
 
 import (
+	"cmp"
 	_ "embed"
 	"os"
 	"os/exec"
@@ -37,7 +38,7 @@ func HeaderDir(t testing.TB) string {
 func Build(t testing.TB, dir string, flags ...string) {
 	t.Helper()
 	library := filepath.Join(dir, LibraryName)
-	compile := exec.Command("cc", append(flags, "-shared", "-fPIC", "-O1", "-I", HeaderDir(t),
+	compile := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), append(flags, "-shared", "-fPIC", "-O1", "-I", HeaderDir(t),
 		"-Wl,-soname,"+LibraryName, "-Wl,-Bsymbolic", "-o", library+".new", "-x", "c", "-")...)
 	compile.Stdin = strings.NewReader(source)
 	if output, err := compile.CombinedOutput(); err != nil {

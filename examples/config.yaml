@@ -1,0 +1,23 @@
+# Every key but the policy's, with its default. Only "version" is required.
+# Save it as gpusensor.yaml in the cell's common directory, or as /etc/gpusensor/config.yaml on one host.
+version: 1
+consumable: gpu
+# replay: host-8xh100.yaml
+
+sensor:
+  timeout: 20s
+  start_timeout: 100s
+  classic: true
+  live: true
+  hardware_xids: [48, 64, 74, 79, 95, 119, 120, 140]
+
+jobs:
+  confine: true
+  visible_devices: index
+  bind_cpus: false
+  wait: 5s
+  give_up_after: 10m
+
+usage:
+  log: /var/log/gpusensor/usage.jsonl
+  summary: false

@@ -1,0 +1,25 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/doctor"
+	"gpusensor/internal/text"
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Usage: "check this host and the cluster, and say how to mend what is wrong",
+		Flags: []cli.Flag{timeoutFlag()},
+		Action: func(c *cli.Context) error {
+			report := doctor.Examine(c.Context, doctor.Options{Config: commonFlag(c, "config"), Replay: commonFlag(c, "replay"), Cluster: newCluster(c)})
+			fmt.Print(report.Text(colored()))
+			if problems := report.Problems(); problems > 0 {
+				return fmt.Errorf("%s found", text.Count(problems, "problem"))
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
+	"gpusensor/internal/usage"
+)
+
+func usageCommand() *cli.Command {
+	return &cli.Command{
+		Name: "usage", Usage: "sum the usage records in FILEs, or in this host's log and its rotations", ArgsUsage: "[FILE...]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "by", Value: "user", Usage: "sum by `user` or job"},
+			jsonFlag(), switchFlag("csv", "print CSV"),
+		},
+		Action: sumUsage,
+	}
+}
+
+func sumUsage(c *cli.Context) error {
+	if by := c.String("by"); by != "user" && by != "job" {
+		return usageError(c, "--by is user or job, not %q", by)
+	} else if c.Bool("json") && c.Bool("csv") {
+		return usageError(c, "--json and --csv exclude each other")
+	}
+	paths, err := usageLogs(c)
+	if err != nil {
+		return err
+	}
+	sums := usage.Sums{ByJob: c.String("by") == "job"}
+	defer sums.Close()
+	const damagedShown = 20
+	records, damaged := 0, 0
+	for _, path := range paths {
+		err := usage.ReadFile(path, func(r usage.Record) error { records++; return sums.Add(r) }, func(err error) {
+			if damaged++; damaged <= damagedShown {
+				warn("skipped %v", err)
+			}
+		})
+		if err != nil {
+			return hint.With(err, "name readable usage logs; summing by job also needs room in $TMPDIR")
+		}
+	}
+	if damaged > 0 && records == 0 {
+		return hint.Errorf("name a log that gpusensor wrote", "no usage record in %s", text.Count(damaged, "line"))
+	} else if damaged > damagedShown {
+		warn("skipped %d damaged lines in all", damaged)
+	}
+	if c.Bool("json") {
+		return sums.WriteJSON(os.Stdout)
+	} else if c.Bool("csv") {
+		return sums.WriteCSV(os.Stdout)
+	}
+	return sums.WriteTable(os.Stdout)
+}
+
+func usageLogs(c *cli.Context) ([]string, error) {
+	if c.Args().Present() {
+		return c.Args().Slice(), nil
+	}
+	loaded, err := loadConfig(c)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := loaded.Usage()
+	if err != nil {
+		return nil, err
+	}
+	paths, _ := filepath.Glob(settings.Log + `[.\-][0-9]*`)
+	if _, err := os.Stat(settings.Log); err == nil {
+		paths = append(paths, settings.Log)
+	}
+	if paths == nil || settings.Log == "" {
+		return nil, hint.Errorf("each execution host has its own, from when a GPU job has ended there; or name files", "this host has no usage log")
+	}
+	return paths, nil
+}

@@ -1,0 +1,23 @@
+package config
+
+import "path/filepath"
+
+// Usage is the section on usage records.
+type Usage struct {
+	// Log is empty if there is to be none.
+	Log string `yaml:"log"`
+	// Summary prints a line into the job's output.
+	Summary bool `yaml:"summary"`
+}
+
+// Usage returns the section, or the defaults and an error.
+func (c Config) Usage() (Usage, error) {
+	defaults := Usage{Log: "/var/log/gpusensor/usage.jsonl"}
+	u, err := section(c, "usage", defaults)
+	if u.Log == "none" {
+		u.Log = ""
+	} else if !filepath.IsAbs(u.Log) {
+		return defaults, c.File.Errorf([]string{"usage", "log"}, "usage.log: expected an absolute path or none, not %.60q", u.Log)
+	}
+	return u, err
+}

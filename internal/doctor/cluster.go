@@ -1,0 +1,159 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusensor/complexgen"
+	"gpusensor/internal/cluster"
+	"gpusensor/internal/driver"
+	"gpusensor/internal/policy"
+	"gpusensor/internal/setup"
+	"gpusensor/internal/text"
+)
+
+// facts are what the cluster's checks go by.
+type facts struct {
+	cluster.State
+	instances []cluster.Instance
+	queues    []cluster.Object
+	projects  []string
+	access    cluster.Access
+}
+
+func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
+	if f.State, err = d.Cluster.State(ctx); err != nil {
+		return f, err
+	}
+	if f.instances, err = d.Cluster.Instances(ctx, "*@*"); err != nil {
+		return f, err
+	}
+	if f.queues, err = d.Cluster.All(ctx, "-sq", "qname"); err != nil {
+		return f, err
+	}
+	if f.projects, err = d.Cluster.Names(ctx, "-sprjl"); err != nil {
+		return f, err
+	}
+	f.access, err = d.Cluster.Access(ctx)
+	return f, err
+}
+
+func (f facts) hostsWhere(holds func(cluster.Host) bool) []string {
+	return cluster.HostNames(slices.DeleteFunc(slices.Clone(f.Hosts), func(h cluster.Host) bool { return !holds(h) }))
+}
+
+func (d *doctor) checkComplexes(f facts) {
+	d.section("complexes")
+	settings, _ := d.config.Sensor()
+	plan := func(devices int) complexgen.Plan {
+		p, _ := complexgen.Install(f.Complexes, complexgen.Definitions(devices, settings.Attributes()), false)
+		return p
+	}
+	most := max(1, setup.MostGPUs(f.Hosts))
+	all := plan(most)
+	// With the first GPU's all there and the last one's all missing, they were made for fewer.
+	if perGPU := len(all.Added) - len(plan(most-1).Added); plan(1).Added == nil && perGPU > 1 {
+		d.wrong("gpusensor install-complexes", "a host has %d GPUs, more than there are complexes for", most)
+	} else if all.Added != nil {
+		d.wrong("gpusensor install-complexes", "missing: %s", text.Some(all.Added))
+	}
+	var differing []string
+	for _, kept := range all.Kept {
+		differing = append(differing, kept.Present.Name+" ("+kept.Present.Type+" "+kept.Present.Relation+")")
+	}
+	d.wrongOn(differing, "gpusensor install-complexes --force", "of the wrong type or relation: %s")
+	for _, clash := range all.Clashes {
+		d.wrong("qconf -mc", "%s cannot be defined: it is the shortcut of %s", clash.Name, clash.Owner)
+	}
+	if definition, defined := f.Complexes.Find(d.config.Consumable); !defined {
+		d.wrong("gpusensor setup", "missing: the consumable %s", d.config.Consumable)
+	} else if !setup.Counts(definition) {
+		d.wrong("qconf -mc", "%s is not a consumable", d.config.Consumable)
+	}
+}
+
+func hasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), setup.IsSensor) }
+
+func (d *doctor) checkSensors(f facts) {
+	d.section("sensor")
+	// A report without the program in the list means that a script of the site's runs it.
+	configured := func(h cluster.Host) bool {
+		list := f.Setting(h.Name, "load_sensor")
+		return hasSensor(list) || list != "" && h.Reports()
+	}
+	if len(f.hostsWhere(configured)) == 0 && !hasSensor(f.Global.Get("load_sensor")) {
+		d.wrong("gpusensor setup", "not configured on any host")
+		return
+	}
+	if hasSensor(f.Global.Get("load_sensor")) {
+		d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return !configured(h) }), "gpusensor setup --hosts NAMES", "overridden by the own load_sensor of %s")
+	} else {
+		d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return !configured(h) && h.HasGPUs(d.config.Consumable) }),
+			"gpusensor setup --hosts NAMES", "not configured on %s")
+	}
+	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return !h.Up() && h.HasGPUs(d.config.Consumable) }), "start sge_execd there", "no execd is heard from on %s")
+	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return configured(h) && h.Up() && !h.Reports() }),
+		"run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path", "not reporting on %s")
+
+	// A missing driver is no fault on a host without GPUs, unless no host has any.
+	anyGPUs := len(f.hostsWhere(func(h cluster.Host) bool { return h.HasGPUs(d.config.Consumable) })) > 0
+	byError, codes := map[string][]string{}, map[string]int{}
+	for _, h := range f.Hosts {
+		code := h.Count("cuda.error")
+		noDriver := code == driver.CodeNoLibrary || code == driver.CodeNotLoaded
+		if reason := h.Load.Get("cuda.strerror"); h.Reports() && code != 0 && (!noDriver || !anyGPUs || h.HasGPUs(d.config.Consumable)) {
+			byError[reason], codes[reason] = append(byError[reason], h.Name), code
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byError)) {
+		d.wrong("on the host: "+driverRemedy(codes[reason]), "error on %s: %s", text.Some(byError[reason]), strings.ReplaceAll(reason, "_", " "))
+	}
+}
+
+func (d *doctor) checkCapacities(f facts) {
+	d.section("capacities")
+	name := d.config.Consumable
+	definition, _ := f.Complexes.Find(name)
+	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool {
+		return h.Sound() && h.Count("cuda.count") > 0 && h.Count("cuda.mig") == 0 && setup.Capacity(h, name) == ""
+	}), "gpusensor setup --hosts NAMES", "none on %s, so no GPU job runs there")
+	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return h.Sound() && setup.StalePins(h, f.Complexes) != nil }),
+		"gpusensor setup --hosts NAMES", "the pinned model, memory or capability does not match the hardware on %s")
+	for _, h := range f.Hosts {
+		switch capacity, count := setup.Capacity(h, name), h.Count("cuda.count"); {
+		case capacity == "":
+		case h.Count("cuda.mig") > 0 || h.Sound() && count == 0:
+			if capacity != "0" {
+				d.wrong("qconf -dattr exechost complex_values "+name+" "+h.Name, "%s has %s=%s, but MIG is on or it has no GPU", h.Name, name, capacity)
+			}
+		case setup.CapacityDiffers(h, name) && definition.Type == "RSMAP":
+			d.wrong("qconf -me "+h.Name, "%s has %s=%s but %s", h.Name, name, capacity, text.Count(count, "GPU"))
+		case setup.CapacityDiffers(h, name):
+			d.wrong("gpusensor setup --force --hosts "+h.Name, "%s has %s=%s but %s", h.Name, name, capacity, text.Count(count, "GPU"))
+		case count > 0 && h.Count("cuda.unusable") > 0:
+			d.wrong("on the host: gpusensor doctor", "%s has %s=%s but %s in service", h.Name, name, capacity, text.Count(count-h.Count("cuda.unusable"), "GPU"))
+		}
+	}
+}
+
+func (d *doctor) checkPolicy(f facts) {
+	rules, err := policy.Read(d.config)
+	installed := cluster.Command(f.Global.Get("jsv_url")).Ours()
+	if err != nil || !policy.Present(d.config) && !installed {
+		return
+	}
+	if d.section("policy"); !policy.Present(d.config) {
+		d.note("the JSV is installed, but this host's configuration has no policy to check")
+		return
+	}
+	for _, mismatch := range rules.Mismatches(f.Complexes, f.queues, f.projects) {
+		d.failed(mismatch, "")
+	}
+	if !installed {
+		d.note("it is not the server JSV; gpusensor setup --policy makes it that")
+	} else if rules.Mode == policy.Warn {
+		d.note("on trial (mode: warn)")
+	}
+}

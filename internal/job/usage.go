@@ -1,0 +1,44 @@
+package job
+
+import (
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/grant"
+	"gpusensor/internal/source"
+	"gpusensor/internal/syslog"
+	"gpusensor/internal/usage"
+)
+
+// beginUsage never holds a job up.
+func (h *hook) beginUsage(g grant.Grant, devices []gpu.Device) {
+	settings, err := h.config.Usage()
+	if err != nil {
+		syslog.Printf("usage is recorded as by default: %v", err)
+	}
+	h.node.SettleUsage(devices) // before their GPUs count energy for this job
+	h.node.EndUsage(h.Job, nil) // of an earlier run of this job
+	if err := h.node.BeginUsage(h.Job, usage.Begin(h.Spool.Host(), g, devices, settings.Log)); err != nil {
+		syslog.Printf("job %s will have no usage record: %v", h.Job, err)
+	}
+}
+
+// endUsage returns the line for the job's output, or "".
+func (h *hook) endUsage() (summary string) {
+	tally, found := h.node.Tally(h.Job)
+	if !found {
+		return ""
+	}
+	var devices []gpu.Device
+	if tally.Millijoules != nil {
+		devices = source.Once(h.config.Replay, h.driverOptions(3*time.Second)).Devices
+	}
+	_ = h.node.Locked(5*time.Second, func() error { // or the sensor ends it
+		record, ended := h.node.EndUsage(h.Job, devices)
+		if settings, _ := h.config.Usage(); ended && settings.Summary {
+			summary = record.Summary()
+		}
+		return nil
+	})
+	return summary
+}

@@ -1,0 +1,81 @@
+package node
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/spool"
+	"gpusensor/internal/statefile"
+	"gpusensor/internal/syslog"
+	"gpusensor/internal/usage"
+)
+
+// The functions here that change a tally are for the holder of the lock.
+
+// maxUnlogged bounds the records that wait in memory for a log that cannot be written.
+const maxUnlogged = 5000
+
+// BeginUsage starts to count a job's use of its GPUs.
+func (Node) BeginUsage(id spool.JobID, tally usage.Tally) error {
+	return statefile.Write(jobFile(talliesDir, id), tally)
+}
+
+// Tally returns the job's tally, if it has one.
+func (Node) Tally(id spool.JobID) (usage.Tally, bool) {
+	tally, found, _ := statefile.Read[usage.Tally](jobFile(talliesDir, id))
+	return tally, found
+}
+
+// EndUsage logs the job's record. What cannot be logged now, for a full disk or for want of
+// root, waits for the sensor.
+func (n Node) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool) {
+	tally, found := n.Tally(id)
+	if _ = os.Remove(jobFile(talliesDir, id)); !found {
+		return usage.Record{}, false
+	}
+	if tally.End(devices); tally.Log == "" {
+		return tally.Record, true
+	}
+	err := tally.Record.Append(tally.Log)
+	if waiting, _ := os.ReadDir(unloggedDir); err != nil && len(waiting) < maxUnlogged {
+		err = statefile.Write(filepath.Join(unloggedDir, fmt.Sprint(tally.Record.Start.Unix(), ".", id)), tally)
+	}
+	if err != nil {
+		syslog.Printf("the usage record of job %s is lost: %v", id, err)
+	}
+	return tally.Record, true
+}
+
+// HasUsage reports whether SettleUsage or SampleUsage has anything to do.
+func (Node) HasUsage() bool {
+	tallies, _ := os.ReadDir(talliesDir)
+	unlogged, _ := os.ReadDir(unloggedDir)
+	return len(tallies)+len(unlogged) > 0
+}
+
+// SettleUsage ends the tallies of jobs that had no epilog here.
+func (n Node) SettleUsage(devices []gpu.Device) {
+	for _, id := range n.ended(talliesDir) {
+		n.EndUsage(id, devices)
+	}
+}
+
+// SampleUsage adds a reading to the tallies of the running jobs, and logs the records that wait.
+func (n Node) SampleUsage(devices []gpu.Device) {
+	ids, _ := spool.JobsIn(talliesDir)
+	for _, id := range ids {
+		if tally, found := n.Tally(id); found {
+			tally.Sample(devices)
+			_ = n.BeginUsage(id, tally) // a sample less does no harm
+		}
+	}
+	waiting, _ := filepath.Glob(unloggedDir + "/[0-9]*")
+	for _, path := range waiting {
+		if tally, found, _ := statefile.Read[usage.Tally](path); found && tally.Record.Append(tally.Log) != nil {
+			return
+		}
+		_ = os.Remove(path)
+	}
+}
