@@ -8,6 +8,9 @@ NFPM    := $(CACHE)/nfpm-v2.48.0/nfpm
 # A compiler for glibc 2.17, that of EL7.
 OLD     := $(CACHE)/glibc-2.17
 
+# go-nvml binds every function, the deprecated ones too.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
 .PHONY: build install test lint bench docs dist check-dist check-hardware dependencies clean
 
 build:

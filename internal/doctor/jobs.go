@@ -27,7 +27,8 @@ func (d *doctor) checkHooks(f facts) {
 		prolog := i.Hook("prolog", f.Configurations)
 		if !slices.Contains(hosts, i.Host) {
 			continue
-		} else if !prolog.Calls("prolog") || !i.Hook("epilog", f.Configurations).Calls("epilog") {
+		}
+		if !prolog.Calls("prolog") || !i.Hook("epilog", f.Configurations).Calls("epilog") {
 			lacking[i.Queue] = append(lacking[i.Queue], i.Host)
 		} else if prolog.User() != "root@" {
 			unprivileged = append(unprivileged, i.Name())

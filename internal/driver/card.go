@@ -110,7 +110,7 @@ func readState(handle nvml.Device) gpu.State {
 		MIG:            migCode == nvml.SUCCESS && mig == nvml.DEVICE_MIG_ENABLE,
 		ComputeMode:    knownInt(handle.GetComputeMode()),
 		Utilization:    knownInt(utilization.Gpu, utilizationCode),
-		Celsius:        knownInt(handle.GetTemperature(nvml.TEMPERATURE_GPU)), //nolint:staticcheck // drivers 470 and 535 lack its successor
+		Celsius:        knownInt(handle.GetTemperature(nvml.TEMPERATURE_GPU)), // drivers 470 and 535 lack GetTemperatureV
 		Milliwatts:     knownInt(handle.GetPowerUsage()),
 		RemapFailed:    remapCode == nvml.SUCCESS && remapFailed,
 		UncorrectedECC: known(handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)).Value,

@@ -202,8 +202,8 @@ func TestConfigurationIsFollowed(t *testing.T) {
 	s := m.startSensor()
 	m.configure("version: 1\nsensor:\n  classic: false\npolicy: not the sensor's business\n")
 	s.want("error=0", "0.major=", "0.util=0")
-	m.configure("version: 1\nsensor:\n  clasic: true\n")
-	wantText(t, s.want("error=2", "count=1", "0.major=", "0.util=0")["cuda.strerror"], "config.yaml:3", "clasic")
+	m.configure("version: 1\nsensor:\n  vintage: true\n")
+	wantText(t, s.want("error=2", "count=1", "0.major=", "0.util=0")["cuda.strerror"], "config.yaml:3", "vintage")
 	m.configure("version: 1\nsensor:\n  live: false\n")
 	s.want("error=0", "0.major=9", "0.util=", "healthy=1")
 }

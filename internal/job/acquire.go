@@ -64,7 +64,8 @@ func (h *hook) acquireGPUs(charge qstat.Charge) error {
 			return fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 		} else if snapshot.HasMIG() {
 			return nil
-		} else if deadline.IsZero() {
+		}
+		if deadline.IsZero() {
 			deadline = time.Now().Add(min(h.jobs.Wait.Duration, qmasterPatience))
 		}
 		err := h.enter(&charge, snapshot.Devices)

@@ -87,7 +87,8 @@ func (t Task) Place() (slots int, master bool, err error) {
 		return mastersSlots(string(hostfile)), true, nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return 0, false, err
-	} else if !t.Parallel() {
+	}
+	if !t.Parallel() {
 		return 1, true, nil
 	}
 	// Taking the least means that a forged line gains nothing.

@@ -39,7 +39,8 @@ func read(source io.Reader, name string, each func(Record) error, damaged func(e
 		line, tooLong, err := lines.ReadLine()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+		}
+		if errors.Is(err, io.ErrUnexpectedEOF) {
 			damaged(fmt.Errorf("%s:%d: the file is cut short", name, number))
 			return nil
 		} else if err != nil {
