@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -83,4 +84,17 @@ func FuzzConfiguration(f *testing.F) {
 			t.Errorf("timeout %v, error %v", settings.Timeout, err)
 		}
 	})
+}
+
+func TestExampleShowsTheDefaults(t *testing.T) {
+	describe := func(c Config) string {
+		sensor, sensorError := c.Sensor()
+		jobs, jobsError := c.Jobs()
+		usage, usageError := c.Usage()
+		return fmt.Sprint(c.Consumable, sensor.Driver(), sensor.Attributes(), jobs, usage, sensorError, jobsError, usageError)
+	}
+	example, err := Load("../../examples/config.yaml", nil)
+	if got, want := describe(example), describe(Default()); err != nil || got != want {
+		t.Errorf("%v\n got %s\nwant %s", err, got, want)
+	}
 }

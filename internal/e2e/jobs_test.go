@@ -127,6 +127,8 @@ func TestInteractiveShellFindsItsGPUs(t *testing.T) {
 	wantText(t, alice.Run(`(until grep -qs '[$] $' screen; do sleep 0.1; done; echo "$CELL/work/probe; exit"; until [ -e left ]; do sleep 0.1; done) |
 		timeout 100 script -qfc 'qrsh -now n -l gpu=1; touch left' screen`), "visible=0 host=1 open=0ctl")
 	wantEqual(t, c.Nodes[0].As("alice").Run("gpusensor env"), "")
+	c.Write("profile.csh", readFile(t, repository, "packaging/profile.csh")+"echo $SGE_GPU\n")
+	wantEqual(t, runJob(alice, "-l gpu=1 -b y env -u SGE_GPU tcsh -f profile.csh"), "1")
 
 	c.Write("detached", `setsid -f env -i sh -c 'sleep 0.3; gpusensor env --csh >found'; until [ -s found ]; do sleep 0.1; done; cat found`)
 	wantText(t, runJob(alice, "-l gpu=1 detached"), "setenv SGE_GPU 1;")
