@@ -2,7 +2,11 @@ PREFIX  := /usr/local
 GO      := scripts/with-go go
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpusensor
 VERSION := $(shell git describe --tags --long --always --dirty --abbrev=12 2>/dev/null || echo unknown)
-BUILD   := build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
+# The program has to load within 10 MiB (see internal/hookguard), so only hot code is inlined.
+INLINED := runtime internal/runtime/... strings bytes strconv bufio gpusensor/sensor gpusensor/internal/policy gpusensor/internal/jsv
+BUILD   := build -trimpath -tags urfave_cli_no_docs -gcflags=all=-l $(INLINED:%=-gcflags=%=) \
+           -ldflags '-s -w -funcalign=16 -X main.version=$(VERSION)'
+OUTPUT  := bin/gpusensor
 LINT    := $(CACHE)/golangci-lint-v2.15.0/golangci-lint
 NFPM    := $(CACHE)/nfpm-v2.48.0/nfpm
 # A compiler for glibc 2.17, that of EL7.
@@ -14,7 +18,7 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 .PHONY: build install test lint bench docs dist check-dist check-hardware dependencies clean
 
 build:
-	CGO_ENABLED=1 $(GO) $(BUILD) -o bin/gpusensor .
+	CGO_ENABLED=1 $(GO) $(BUILD) -o $(OUTPUT) .
 
 install: build
 	packaging/stage bin/gpusensor "$(DESTDIR)/" "$(PREFIX)"

@@ -98,7 +98,7 @@ func namedGPU(c *cli.Context) (n node.Node, uuids []string, index int, err error
 		if err != nil {
 			return n, nil, 0, err
 		}
-		inventory, _ = inventory.Updated(source.Once(loaded.Replay, settings.Driver()))
+		inventory, _ = inventory.Updated(source.Once(loaded.Replay, settings.Driver()), "")
 	}
 	if notANumber != nil {
 		index = slices.Index(inventory.UUIDs, name)

@@ -45,6 +45,9 @@ func setupCommand() *cli.Command {
 				return err
 			}
 			want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
+			if elsewhere(c) {
+				warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", os.Environ()), " or "))
+			}
 			if c.Bool("policy") {
 				if err := checkPolicyIsReady(c, loaded, want.Path); err != nil {
 					return err
@@ -58,16 +61,21 @@ func setupCommand() *cli.Command {
 	}
 }
 
+// elsewhere reports whether --config names a file that what Grid Engine runs will not find.
+func elsewhere(c *cli.Context) bool {
+	explicit, _ := filepath.Abs(commonFlag(c, "config"))
+	return commonFlag(c, "config") != "" && !slices.Contains(config.Candidates("", os.Environ()), explicit)
+}
+
 // checkPolicyIsReady looks for what would make the JSV refuse every job, or none.
 func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) error {
-	places := config.Candidates("", os.Environ())
-	remedy := "put it in " + places[1] + ", readable by all"
+	remedy := "put it in " + config.Candidates("", os.Environ())[1] + ", readable by all"
 	if _, err := os.Stat(program); err != nil {
 		return hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
 	} else if !policy.Present(loaded) {
 		return hint.Errorf(remedy, "the configuration has no policy")
-	} else if explicit, _ := filepath.Abs(commonFlag(c, "config")); commonFlag(c, "config") != "" && !slices.Contains(places, explicit) {
-		return hint.Errorf(remedy, "a JSV takes no arguments, so it would not read %s", explicit)
+	} else if elsewhere(c) {
+		return hint.Errorf(remedy, "a JSV takes no arguments, so it would not read %s", loaded.File.Path)
 	} else if info, err := os.Stat(loaded.File.Path); err == nil && info.Mode()&0o004 == 0 {
 		return hint.Errorf("chmod a+r "+loaded.File.Path, "the JSV does not run as root, and may be unable to read the policy")
 	}

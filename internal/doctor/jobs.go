@@ -28,7 +28,7 @@ func (d *doctor) checkHooks(f facts) {
 		if !slices.Contains(hosts, i.Host) {
 			continue
 		}
-		if !prolog.Calls("prolog") || !i.Hook("epilog", f.Configurations).Calls("epilog") {
+		if !prolog.Calls("prolog") || prolog.User() == "" || !i.Hook("epilog", f.Configurations).Calls("epilog") {
 			lacking[i.Queue] = append(lacking[i.Queue], i.Host)
 		} else if prolog.User() != "root@" {
 			unprivileged = append(unprivileged, i.Name())

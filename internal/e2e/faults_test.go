@@ -35,6 +35,10 @@ func TestLoadValueOnlyWhileACardIsUnusable(t *testing.T) {
 	wantEqual(t, runJob(alice, "probe"), noGPUs)
 	node.GPUs.InitError = 0
 	awaitLoad(c, "")
+
+	node.GPUs.Count = 5
+	reboot(node)
+	awaitLoad(c, "5")
 }
 
 func TestDrainAndResume(t *testing.T) {
@@ -225,6 +229,14 @@ func TestSubmitterIsNotTrusted(t *testing.T) {
 	for request, want := range map[string]string{"gpu=1": "visible=0 host=0 open=3ctl", "gpu=0": noGPUs} {
 		wantEqual(t, runJob(alice, strings.Join([]string{"-wd $PWD/trap -o $PWD/'out.$JOB_ID' -l ", limits, ",", request,
 			" -v ", variables, " -ac note=", strings.ReplaceAll(forged, "=", ":"), " probe ", forged}, "")), want)
+	}
+	// A forgotten unit leaves the program just enough room to load.
+	for _, limit := range []string{"h_vmem=4", "s_vmem=4", "h_data=4", "h_stack=4k", "h_fsize=1"} {
+		finish(alice, submit(alice, "-l gpu=1,"+limit+" probe"))
+		if inError, _ := c.Master.Try("qselect -qs E 2>/dev/null"); inError != "" {
+			t.Errorf("%s puts %s in error", limit, inError)
+			c.Master.Run("qdel -u alice; qmod -cq '*'")
+		}
 	}
 	wantEqual(t, alice.Run("ls trap | grep -c sprung || true"), "0")
 

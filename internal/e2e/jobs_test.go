@@ -72,6 +72,15 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 	alice := c.Master.As("alice")
 	wantEqual(t, runJob(alice, "-pe smp 2 -l g probe"), "visible=0,1 host=0,1 open=23ctl")
 
+	// After a reboot, and with the configuration broken, the consumable's name is still known.
+	c.Nodes[0].Configure("version: [")
+	reboot(c.Nodes[0])
+	wantEqual(t, runJob(alice, "probe"), noGPUs)
+	held := submit(alice, "-l ngpus=1 probe")
+	alice.Await("grep -q 'is requeued: /etc/gpusensor/config.yaml' out." + held)
+	c.Nodes[0].Run("rm /etc/gpusensor/config.yaml")
+	wantText(t, finish(alice, held), "visible=0 host=0")
+
 	fractional := submit(alice, "-l ngpus=0.5 probe")
 	wantText(t, finish(alice, fractional), "ngpus=0.5 cannot be served", "whole number")
 	wantEqual(t, jobState(c, fractional), "Eqw")
@@ -195,7 +204,8 @@ func TestHooksBesideTheSitesOwn(t *testing.T) {
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
 	c.Write("site-prolog", "#!/bin/sh\n"+binary+" prolog || exit $?\necho before\n")
-	c.Master.Run("ln -s gpusensor " + binary + "-shepherd")
+	wantFailure(t, c.Master, editGlobal("prolog", prolog)+"gpusensor setup --queue all.q", 1, "run as root@")
+	c.Master.Run(editGlobal("prolog", "root@"+prolog) + "ln -s gpusensor " + binary + "-shepherd")
 	c.Write("site-shepherd", "#!/bin/sh\nexec "+binary+"-shepherd\n")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --parallel"), "epilog for all.q@node01")
 	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "before\nvisible=0 host=0 open=1ctl\nafter")
@@ -204,7 +214,8 @@ func TestHooksBesideTheSitesOwn(t *testing.T) {
 	c.Master.Run(editGlobal("prolog", "none") + "qconf -mattr pe start_proc_args 'root@" + binary + " prolog' smp; qconf -mattr pe stop_proc_args 'root@" + binary + " epilog' smp")
 	wantText(t, runJob(alice, "-pe smp 2 -l gpu=1,h=node01 probe"), "visible=0 host=0 open=1ctl")
 	wantNothingLeft(t, c)
-	c.Master.Run("gpusensor uninstall")
+	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, epilog+", "+shepherd+" still calls gpusensor")
+	wantText(t, c.Master.Run("gpusensor uninstall"), "take those lines out")
 	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor")
 	wantText(t, c.Master.Run(wholeConfiguration), "[node02=root@"+epilog+"]", shepherd)
 }

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	program = filepath.Join(dir, "gpusensor")
-	build := exec.Command("go", "build", "-tags", "urfave_cli_no_docs", "-ldflags", "-s -w", "-o", program, repository)
+	build := exec.Command("make", "-s", "-C", repository, "build", "OUTPUT="+program)
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building the program: %v\n%s", err, output))
 	}

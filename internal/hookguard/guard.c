@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
-#include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -67,9 +67,12 @@ __attribute__((constructor)) static void guard(int argc, char **argv) {
   int status;
   sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
   alarm(SECONDS);
-  if (child < 0 || waitpid(child, &status, 0) < 0)
+  if (child < 0 || waitpid(child, &status, 0) < 0) {
+    if (child > 0) kill(child, SIGKILL);
     leave(is_prolog ? REQUEUE : 0, "gpusensor: the hook could not run to its end in time\n");
+  }
   int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  if (code == NOT_IN_A_JOB && getenv("SGE_JOB_SPOOL_DIR")) code = is_prolog ? JOB_ERROR : 0; /* /proc hides the shepherd */
   if (code == 0 || code == NOT_IN_A_JOB || code == REQUEUE || code == JOB_ERROR) _exit(code);
   leave(is_prolog ? JOB_ERROR : 0, "gpusensor: the hook ended abnormally\n"
         "hint: if it cannot lift the job's limits, as when it does not run as root, h_vmem must be 1G or more\n");

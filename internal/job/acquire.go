@@ -104,7 +104,7 @@ func (h *hook) charge() (qstat.Charge, error) {
 	defer cancel()
 	client := qstat.Client{Env: h.node.Env, Timeout: qmasterPatience}
 	for deadline := time.Now().Add(qmasterPatience - time.Second); ; time.Sleep(500 * time.Millisecond) {
-		charge, err := client.Charge(ctx, qstat.Place{Job: h.Job, Host: h.Spool.Host(), Slots: slots, Master: master}, h.node.Consumable)
+		charge, err := client.Charge(ctx, qstat.Place{Job: h.Job, Host: h.Spool.Host(), Slots: slots, Master: master}, h.config.Consumable)
 		if err == nil || errors.Is(err, qstat.ErrBadRequest) || time.Now().After(deadline) {
 			return charge, err
 		}

@@ -43,7 +43,7 @@ type hook struct {
 func underShepherd(options Options) (*hook, error) {
 	shepherd, ok := proc.Self().Shepherd()
 	if !ok {
-		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup --queue")
+		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup --queue; where /proc is mounted with hidepid, it must run as root")
 	}
 	if os.Geteuid() == 0 {
 		dir, dirError := os.Readlink(fmt.Sprintf("/proc/%d/cwd", shepherd))
@@ -68,10 +68,9 @@ func underShepherd(options Options) (*hook, error) {
 }
 
 func asRoot(task spool.Task, shepherd int, execdEnvironment []string, options Options) *hook {
-	announced, notAnnounced := node.Open()
-	h := &hook{Task: task, shepherd: shepherd, node: node.New(task.Spool, execdEnvironment, announced.Consumable)}
+	h := &hook{Task: task, shepherd: shepherd, node: node.New(task.Spool, execdEnvironment)}
 	h.configure(options)
-	if notAnnounced != nil {
+	if _, notAnnounced := node.Open(); notAnnounced != nil {
 		_ = h.node.Announce() // if it fails, so does taking the lock
 	}
 	return h
@@ -83,7 +82,7 @@ func (h *hook) configure(options Options) {
 	h.config.Replay = cmp.Or(options.Replay, h.config.Replay)
 	h.jobs, jobsError = h.config.Jobs()
 	h.configError = cmp.Or(loadError, jobsError)
-	if loadError == nil || h.node.Consumable == "" {
-		h.node.Consumable = h.config.Consumable
+	if loadError != nil {
+		h.config.Consumable = cmp.Or(h.node.Inventory().Consumable, h.config.Consumable)
 	}
 }

@@ -40,5 +40,14 @@ func (h *hook) endUsage() (summary string) {
 		}
 		return nil
 	})
+	logged := make(chan struct{})
+	go func() {
+		h.node.LogUsage()
+		close(logged)
+	}()
+	select {
+	case <-logged:
+	case <-time.After(3 * time.Second): // the sensor takes over
+	}
 	return summary
 }

@@ -32,7 +32,8 @@ type judge struct {
 }
 
 func (j *judge) reload() {
-	if !j.configuration.Changed() && j.policy != nil {
+	changed := j.configuration.Changed()
+	if !changed && j.broken == nil {
 		return
 	}
 	loaded, err := j.configuration.Load()
@@ -46,7 +47,7 @@ func (j *judge) reload() {
 	}
 	if j.broken = err; err == nil {
 		j.policy, j.written = fresh, policy.Present(loaded)
-	} else if j.policy != nil {
+	} else if j.policy != nil && changed {
 		syslog.Printf("the last good policy stays in force: %s", hint.Line(err))
 	}
 }

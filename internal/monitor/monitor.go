@@ -45,14 +45,14 @@ func (m *Monitor) Close() {
 // Report reads the GPUs.
 func (m *Monitor) Report() sensor.Report {
 	m.followConfig()
-	m.service.announce(m.config.Consumable)
+	m.service.announce()
 	m.service.sweep()
 	report := sensor.Report{Snapshot: m.source.Read(), Options: m.settings.Attributes()}
 	if m.source.Replay == "" {
 		m.service.noteXIDs(report.Snapshot.Devices)
 	}
 	m.service.sample(report.Snapshot.Devices)
-	release, stateError := m.service.complete(&report)
+	release, stateError := m.service.complete(&report, m.config.Consumable)
 	if release {
 		m.source.Release()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"gpusensor/gpu"
@@ -25,18 +26,16 @@ type service struct {
 	underExecd bool
 	announced  bool
 	inventory  node.Inventory
-	// most is the largest number of GPUs that this process has seen.
-	most int
 	// unsaved are XIDs that are not in the host's state.
 	unsaved []node.Drain
 	hooks   hookCheck
+	logging atomic.Bool
 }
 
 func newService(env []string) *service {
 	s := &service{}
 	if dir, _ := os.Getwd(); spool.Is(dir) && os.Geteuid() == 0 {
-		announced, _ := node.Open()
-		s.node, s.known, s.underExecd = node.New(spool.Dir(dir), env, announced.Consumable), true, true
+		s.node, s.known, s.underExecd = node.New(spool.Dir(dir), env), true, true
 	} else if announced, err := node.Open(); err == nil {
 		s.node, s.known = announced, true
 	}
@@ -53,11 +52,8 @@ func (s *service) close() {
 	}
 }
 
-// announce takes the consumable's name; "" if the configuration is too broken to tell.
-func (s *service) announce(consumable string) {
-	consumable = cmp.Or(consumable, s.node.Consumable, config.DefaultConsumable)
-	changed := consumable != s.node.Consumable
-	if s.node.Consumable = consumable; s.underExecd && (changed || !s.announced) {
+func (s *service) announce() {
+	if s.underExecd && !s.announced {
 		s.announced = s.node.Announce() == nil
 	}
 }
@@ -79,6 +75,13 @@ func (s *service) sample(devices []gpu.Device) {
 			s.node.SampleUsage(devices)
 			return nil
 		})
+		// The log's file system may hang.
+		if s.logging.CompareAndSwap(false, true) {
+			go func() {
+				s.node.LogUsage()
+				s.logging.Store(false)
+			}()
+		}
 	}
 }
 
@@ -94,20 +97,17 @@ func (s *service) noteXIDs(devices []gpu.Device) {
 }
 
 // complete adds to the report what the host's state says, and reports whether a drain asks
-// for the devices to be released.
-func (s *service) complete(report *sensor.Report) (release bool, err error) {
+// for the devices to be released. The consumable is "" if the configuration is too broken to tell.
+func (s *service) complete(report *sensor.Report, consumable string) (release bool, err error) {
 	devices := report.Snapshot.Devices
-	if updated, changed := s.inventory.Updated(report.Snapshot); changed && (!s.underExecd || s.node.SaveInventory(updated) == nil) {
+	if updated, changed := s.inventory.Updated(report.Snapshot, consumable); changed && (!s.underExecd || s.node.SaveInventory(updated) == nil) {
 		s.inventory = updated
 	}
 	cards, err := s.node.Cards(devices, s.unsaved...)
-	s.most = max(s.most, len(devices))
-	missing := s.most - len(devices)
+	outOfService, occupied, held := 0, 0, false
 	if len(devices) == 0 {
-		missing = len(s.inventory.UUIDs)
+		outOfService = len(s.inventory.UUIDs)
 	}
-
-	outOfService, occupied, held := missing, 0, false
 	for _, card := range cards {
 		if card.OutOfService() != "" {
 			outOfService++
@@ -119,10 +119,10 @@ func (s *service) complete(report *sensor.Report) (release bool, err error) {
 	}
 	// The scheduler's own count is exact and a load value lags, so there is one only while
 	// that count is too high. Without hooks, a process on a GPU is just some job's.
-	troubled := outOfService+occupied > 0 || err != nil
+	troubled := outOfService+occupied > 0 || len(devices) < s.inventory.Most || err != nil
 	if s.known && troubled && !s.inventory.MIG && (held || s.hooks.inUse(s.node)) {
 		outOfService += occupied
-		report.Consumable = s.node.Consumable
+		report.Consumable = cmp.Or(consumable, s.inventory.Consumable, config.DefaultConsumable)
 		if err == nil {
 			report.Free = len(node.Free(cards))
 		}

@@ -26,6 +26,7 @@ const (
 	runDir      = "/run/gpusensor"
 	hostFile    = runDir + "/host"
 	lockFile    = runDir + "/lock"
+	logLockFile = runDir + "/log-lock"
 	hookedFile  = runDir + "/hooked"
 	xidsFile    = runDir + "/xids"
 	cgroupsDir  = runDir + "/cgroups"
@@ -39,16 +40,14 @@ type Node struct {
 	Spool spool.Dir `json:"spool"`
 	// Env is what execd's environment says about Grid Engine.
 	Env cell.Env `json:"environment"`
-	// Consumable is its name in the last good configuration.
-	Consumable string `json:"consumable"`
 }
 
 // New returns the node of an execd that has this spool directory and environment.
-func New(dir spool.Dir, environment []string, consumable string) Node {
+func New(dir spool.Dir, environment []string) Node {
 	return Node{dir, slices.DeleteFunc(slices.Clone(environment), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !strings.HasPrefix(name, "SGE_") && name != "PATH" && name != "LD_LIBRARY_PATH"
-	}), consumable}
+	})}
 }
 
 // ErrNotAnnounced says that neither the sensor nor a hook has run here since the last boot.
@@ -78,15 +77,10 @@ func (n Node) Announce() error {
 			return err
 		}
 	}
-	err = n.Spool.AsOwner(func() error {
-		lock, err := os.OpenFile(lockFile, os.O_CREATE, 0o600)
-		if err != nil {
+	for _, lock := range []string{lockFile, logLockFile} {
+		if err := n.Spool.AsOwner(func() error { return os.WriteFile(lock, nil, 0o600) }); err != nil {
 			return err
 		}
-		return lock.Close()
-	})
-	if err != nil {
-		return err
 	}
 	return statefile.Write(hostFile, n)
 }
@@ -96,14 +90,18 @@ var ErrNotPrivileged = errors.New("this user may not hand out or drain GPUs")
 
 // Locked runs change while no other process on the host can. Holders wait for nothing
 // slow, such as the driver or qmaster, and the kernel frees the lock of one that dies.
-func (n Node) Locked(patience time.Duration, change func() error) error {
+func (Node) Locked(patience time.Duration, change func() error) error {
+	return locked(lockFile, patience, change)
+}
+
+func locked(path string, patience time.Duration, change func() error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	lock := flock.New(lockFile, flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, fs.ErrPermission) {
 		return hint.With(ErrNotPrivileged, "run it as root or as Grid Engine's admin user")
 	} else if err != nil {
-		return fmt.Errorf("cannot lock %s: %w", lockFile, err)
+		return fmt.Errorf("cannot lock %s: %w", path, err)
 	}
 	defer func() { _ = lock.Close() }()
 	return change()

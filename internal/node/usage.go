@@ -1,9 +1,11 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/spool"
@@ -28,8 +30,7 @@ func (Node) Tally(id spool.JobID) (usage.Tally, bool) {
 	return tally, found
 }
 
-// EndUsage logs the job's record. What cannot be logged now, for a full disk or for want of
-// root, waits for the sensor.
+// EndUsage completes the job's record and leaves it for LogUsage.
 func (n Node) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool) {
 	tally, found := n.Tally(id)
 	if _ = os.Remove(jobFile(talliesDir, id)); !found {
@@ -38,9 +39,9 @@ func (n Node) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool
 	if tally.End(devices); tally.Log == "" {
 		return tally.Record, true
 	}
-	err := tally.Record.Append(tally.Log)
-	if waiting, _ := os.ReadDir(unloggedDir); err != nil && len(waiting) < maxUnlogged {
-		err = statefile.Write(filepath.Join(unloggedDir, fmt.Sprint(tally.Record.Start.Unix(), ".", id)), tally)
+	err := errors.New("too many wait for " + tally.Log)
+	if len(unlogged()) < maxUnlogged {
+		err = statefile.Write(filepath.Join(unloggedDir, fmt.Sprint(time.Now().UnixNano(), ".", id)), tally)
 	}
 	if err != nil {
 		syslog.Printf("the usage record of job %s is lost: %v", id, err)
@@ -48,11 +49,15 @@ func (n Node) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool
 	return tally.Record, true
 }
 
-// HasUsage reports whether SettleUsage or SampleUsage has anything to do.
+func unlogged() []string {
+	paths, _ := filepath.Glob(unloggedDir + "/[0-9]*")
+	return paths
+}
+
+// HasUsage reports whether SettleUsage, SampleUsage or LogUsage has anything to do.
 func (Node) HasUsage() bool {
 	tallies, _ := os.ReadDir(talliesDir)
-	unlogged, _ := os.ReadDir(unloggedDir)
-	return len(tallies)+len(unlogged) > 0
+	return len(tallies)+len(unlogged()) > 0
 }
 
 // SettleUsage ends the tallies of jobs that had no epilog here.
@@ -62,7 +67,7 @@ func (n Node) SettleUsage(devices []gpu.Device) {
 	}
 }
 
-// SampleUsage adds a reading to the tallies of the running jobs, and logs the records that wait.
+// SampleUsage adds a reading to the tallies of the running jobs.
 func (n Node) SampleUsage(devices []gpu.Device) {
 	ids, _ := spool.JobsIn(talliesDir)
 	for _, id := range ids {
@@ -71,11 +76,18 @@ func (n Node) SampleUsage(devices []gpu.Device) {
 			_ = n.BeginUsage(id, tally) // a sample less does no harm
 		}
 	}
-	waiting, _ := filepath.Glob(unloggedDir + "/[0-9]*")
-	for _, path := range waiting {
-		if tally, found, _ := statefile.Read[usage.Tally](path); found && tally.Record.Append(tally.Log) != nil {
-			return
+}
+
+// LogUsage moves completed records to their log. It has a lock of its own, so that a log
+// which hangs holds up no job. What it cannot write, for a full disk or for want of root,
+// waits for the next call.
+func (Node) LogUsage() {
+	_ = locked(logLockFile, time.Second, func() error {
+		for _, path := range unlogged() {
+			if tally, found, _ := statefile.Read[usage.Tally](path); !found || tally.Record.Append(tally.Log) == nil {
+				_ = os.Remove(path)
+			}
 		}
-		_ = os.Remove(path)
-	}
+		return nil
+	})
 }

@@ -93,17 +93,14 @@ func (p *Policy) situationOf(job *Job, d *demand) (s situation, concerned bool) 
 		s.binding = []*ruleset{reservation}
 		return s, true
 	}
-	forAll := job.Global.Queues + "," + job.Slave.Queues
-	if forAll == "," {
-		forAll = d.queueName
-	}
+	forAll, forSome := cmp.Or(job.Global.Queues, d.queueName), job.Master.Queues+","+job.Slave.Queues
 	for _, queue := range p.queues {
-		if names(forAll, queue.name) && (d.queueName == "" || names(d.queueName, queue.name)) || names(job.Master.Queues, queue.name) {
+		if names(forAll, queue.name) && (d.queueName == "" || names(d.queueName, queue.name)) || names(forSome, queue.name) {
 			s.named = append(s.named, queue)
 		}
 	}
-	// A queue for the master task alone leaves the other tasks free to go anywhere.
-	if forAll == "" && (job.Master.Queues == "" || d.slots.most > 1) {
+	// Queues for only the master task, or only the others, leave the rest free to go anywhere.
+	if forAll == "" && (job.Master.Queues == "" || job.Slave.Queues == "" && d.slots.most > 1) {
 		s.queues = p.queues
 	} else if s.named == nil {
 		return s, false

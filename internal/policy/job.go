@@ -59,7 +59,7 @@ type demand struct {
 	runtime, softRuntime float64
 	gpuMemory            float64
 	models               []string
-	// queueName is the expression of -l qname.
+	// queueName is the expression of -l qname, if that is for all tasks.
 	queueName string
 	slots     span
 }
@@ -143,7 +143,9 @@ func (p *Policy) note(d *demand, name, value string, forMaster, forSlaves bool) 
 	case "cuda.model":
 		d.models = append(d.models, value)
 	case "qname":
-		d.queueName = value
+		if forMaster && forSlaves {
+			d.queueName = value
+		}
 	}
 	return err
 }

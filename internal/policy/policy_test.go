@@ -25,7 +25,7 @@ func submit(options string) Job {
 	job := Job{User: User{Name: "alice", Group: "staff", OtherGroups: func(string) []string { return []string{"lab"} }}}
 	fields := map[string]*string{
 		"-l": &job.Global.Resources, "-q": &job.Global.Queues, "-masterq": &job.Master.Queues, "-master-l": &job.Master.Resources,
-		"-slave-l": &job.Slave.Resources, "-P": &job.Project, "-ar": &job.Reservation, "-r": &job.Rerun, "-m": &job.MailWhen,
+		"-slave-l": &job.Slave.Resources, "-slaveq": &job.Slave.Queues, "-P": &job.Project, "-ar": &job.Reservation, "-r": &job.Rerun, "-m": &job.MailWhen,
 		"-M": &job.MailTo, "-u": &job.User.Name,
 	}
 	for words := strings.Fields(options); len(words) > 0; words = words[2:] {
@@ -67,6 +67,8 @@ func TestVerdicts(t *testing.T) {
 			"-l q=gpu.q":                           "!only for jobs that use a GPU",
 			"-masterq gpu.q":                       "!only for jobs that use a GPU",
 			"-masterq other.q -pe 2":               "-l h_vmem=4G -q batch.q",
+			"-slaveq other.q -pe 2":                "-l h_vmem=4G -q batch.q",
+			"-master-l q=other.q -pe 2":            "-l h_vmem=4G -q batch.q",
 			"-q other.q -l h_vmem=1T":              "",
 			"-l gpu=1":                             "-l h_vmem=4G -q batch.q,gpu.q",
 			"-pe 1-9999999 -l gpu=1,h_vmem=8G":     "slots 1-32 -q batch.q",

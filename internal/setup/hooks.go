@@ -21,7 +21,9 @@ const shepherdCmd = "shepherd_cmd"
 
 // hookCommand keeps the user and the flags of a hook that is this program already.
 func hookCommand(present cluster.Command, path, hook string) cluster.Command {
-	if present.Ours() {
+	if present.Ours() && present.User() == "" {
+		return "root@" + present.At(path)
+	} else if present.Ours() {
 		return present.At(path)
 	}
 	return cluster.Command("root@" + path + " " + hook)
@@ -38,7 +40,7 @@ func (p *plan) addQueueHook(queue cluster.Object, instances []cluster.Instance, 
 		case present == "" || present.Ours():
 			wanted := hookCommand(present, path, hook)
 			targets[wanted] = append(targets[wanted], instance.Name())
-		case present.Calls(hook):
+		case present.Calls(hook) && present.User() != "":
 			whole = false
 		default:
 			return siteHookError(present, instance, path, hook)
@@ -88,20 +90,18 @@ func (p *plan) addShepherd(e *edit, program string, hosts []cluster.Host, everyw
 	return nil
 }
 
-// addLink makes one of the program's other names, if it is missing on this host.
+// addLink makes one of the program's other names, if this host has the program but not that.
 func (p *plan) addLink(program, link string) {
 	if _, err := os.Stat(link); err == nil {
 		return
 	}
 	if _, err := os.Stat(program); err != nil {
-		p.note("%s must exist on the hosts, as a link to %s; the packages have it", link, cluster.ProgramName)
 		return
 	}
 	p.steps = append(p.steps, step{
 		say: "link " + link + " to " + cluster.ProgramName,
 		do:  func(context.Context, cluster.Client) error { return os.Symlink(cluster.ProgramName, link) },
 	})
-	p.caution("hosts that do not share this directory need the link too; the packages have it")
 }
 
 // withoutOurs takes this program out of a value that may have overrides for hosts and groups.

@@ -69,7 +69,10 @@ func (want Setup) planHooks(s state) (p plan, hooked []string, err error) {
 		if err := p.addShepherd(wrappers, want.Path, s.targets, want.Hosts == nil); err != nil {
 			return p, nil, err
 		}
-		p.write(wrappers)
+		before := len(p.steps)
+		if p.write(wrappers); len(p.steps) > before {
+			p.caution("no job can start on a host that lacks the link %s beside the program; the packages have it", cluster.ShepherdName)
+		}
 		hooked = cluster.HostNames(s.targets)
 	}
 	// On a host without GPUs the hooks return before they ask anything.
@@ -78,6 +81,15 @@ func (want Setup) planHooks(s state) (p plan, hooked []string, err error) {
 		if h.HasGPUs(want.Consumable) && slices.Contains(hooked, h.Name) || !h.Reports() && slices.Contains(inQueues, h.Name) {
 			gpuHosts = append(gpuHosts, h.Name)
 		}
+	}
+	var down []string
+	for _, h := range s.targets {
+		if !h.Up() && slices.Contains(hooked, h.Name) {
+			down = append(down, h.Name)
+		}
+	}
+	if down != nil && p.steps != nil {
+		p.caution("install %s on %s before execd starts there, or its queues go into error", want.Path, text.Some(down))
 	}
 	want.warn(&p, s, gpuHosts)
 	return p, hooked, want.checkHooksCanAsk(s, gpuHosts)

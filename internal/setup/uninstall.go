@@ -2,6 +2,7 @@ package setup
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,6 +34,12 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		if err != nil {
 			return p, err
 		}
+		if scripts := callingScripts(state.Configurations, slices.Concat(queues, environments)); scripts != nil && want.All {
+			return p, hint.Errorf("take those lines out, then run this again",
+				"%s still calls gpusensor, which without the consumable would give no job a GPU", strings.Join(scripts, ", "))
+		} else if scripts != nil {
+			p.note("%s still calls gpusensor; take those lines out before you remove the program", strings.Join(scripts, ", "))
+		}
 		p.removeHooks(queues, "-Mq", queueHooks...)
 		p.removeHooks(environments, "-Mp", "start_proc_args", "stop_proc_args")
 		configurations := newEdit(state.Configurations)
@@ -59,6 +66,22 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		}
 		return p, nil
 	})
+}
+
+// callingScripts returns the site's own commands that run a hook.
+func callingScripts(configurations cluster.Configurations, objects []cluster.Object) (scripts []string) {
+	hooks := map[string]string{"prolog": "prolog", "start_proc_args": "prolog", "epilog": "epilog", "stop_proc_args": "epilog", shepherdCmd: "shepherd"}
+	for _, object := range slices.AppendSeq(append(objects, configurations.Global), maps.Values(configurations.Local)) {
+		for entry, hook := range hooks {
+			standard, overrides := cluster.Overrides(object.Get(entry))
+			for _, value := range overrides.With("", standard) {
+				if command := cluster.Command(value.Value); !command.Ours() && command.Calls(hook) {
+					scripts = append(scripts, command.Program())
+				}
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(scripts)))
 }
 
 // removeComplexes waits until no host reports them, since qmaster counts a load value as a use.

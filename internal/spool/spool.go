@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -112,7 +113,13 @@ func (d Dir) AsOwner(write func() error) error {
 	}
 	runtime.LockOSThread() // these ids belong to the thread
 	defer runtime.UnlockOSThread()
-	defer func() { _, _ = unix.Setfsuid(0), unix.Setfsgid(os.Getegid()) }()
+	// Changing them also clears the signal that ends a hook along with its guard.
+	var deathSignal int32
+	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_GET_PDEATHSIG, uintptr(unsafe.Pointer(&deathSignal)), 0)
+	defer func() {
+		_, _ = unix.Setfsuid(0), unix.Setfsgid(os.Getegid())
+		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(deathSignal), 0, 0, 0)
+	}()
 	if err := errors.Join(unix.Setfsgid(gid), unix.Setfsuid(uid)); err != nil {
 		return err
 	}
