@@ -86,7 +86,7 @@ var hostRows = []row[Report]{
 		func(r *Report) value {
 			return count(r, func(d *gpu.Device) bool { return d.MIG }).when(len(r.Snapshot.Devices) > 0)
 		}},
-	{"unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, gone or, where the hooks are in use, running a process without a grant",
+	{"unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
 		func(r *Report) value { return number(r.Unusable) }},
 }
 

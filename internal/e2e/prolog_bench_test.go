@@ -31,7 +31,8 @@ func BenchmarkProlog(b *testing.B) {
 
 	c.Master.Run("for i in {1..5000}; do " + qsub + "-l gpu=100 /bin/true; done >/dev/null")
 	b.ReportMetric(medianProlog(c, qsub+"-p 100 -l gpu=2 /bin/true"), "ms/5000-waiting")
-	c.Master.Run("qdel -u root >/dev/null")
+	c.Master.Run("qconf -ssconf | sed 's/^schedd_job_info.*/schedd_job_info false/' >scheduler; qconf -Msconf scheduler")
+	b.ReportMetric(medianProlog(c, qsub+"-p 100 -l gpu=2 /bin/true"), "ms/5000-waiting-no-job-info")
 }
 
 // The array's other tasks run on a host without GPUs, which is given a capacity all the same.

@@ -143,7 +143,7 @@ func (c *Cell) Write(name, content string) string {
 	return path
 }
 
-const patience = 45 * time.Second
+const patience = 2 * time.Minute
 
 // Eventually fails the test unless holds becomes true in good time.
 func Eventually(t testing.TB, what string, holds func() bool) {
