@@ -75,7 +75,9 @@ func dispatch(args []string, version string) error {
 }
 
 func newApp(version string) *cli.App {
-	onUsageError := func(c *cli.Context, err error, _ bool) error { return usageError(c, "%w", err) }
+	onUsageError := func(c *cli.Context, err error, _ bool) error {
+		return usageError(c, "%s", strings.Replace(err.Error(), "parse error", "expected a whole number or, for a time, one with a unit such as 30s", 1))
+	}
 	app := &cli.App{
 		Name: "gpusensor", HelpName: "gpusensor", Version: version,
 		Usage:     "NVIDIA GPUs as a first-class resource in Grid Engine",

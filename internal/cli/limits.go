@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/user"
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/config"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/policy"
 )
@@ -20,8 +22,8 @@ func limitsCommand() *cli.Command {
 			if err != nil {
 				return err
 			} else if !policy.Present(loaded) {
-				return hint.Errorf("if the cluster has one, keep it in gpusensor.yaml in the cell's common directory, or name it with --config",
-					"this host's configuration has no submit policy")
+				return hint.Errorf("if the cluster has one, it is probably here: --config "+config.Candidates("", os.Environ())[1],
+					"no submit policy in %s", cmp.Or(loaded.File.Path, "this host's configuration"))
 			}
 			rules, err := policy.Read(loaded)
 			if err != nil {

@@ -133,7 +133,7 @@ func (d *doctor) checkCapacities(f facts) {
 		case setup.CapacityDiffers(h, name):
 			d.wrong("gpusensor setup --force --hosts "+h.Name, "%s has %s=%s but %s", h.Name, name, capacity, text.Count(count, "GPU"))
 		case count > 0 && h.Count("cuda.unusable") > 0:
-			d.wrong("on the host: gpusensor doctor", "%s has %s=%s but %s in service", h.Name, name, capacity, text.Count(count-h.Count("cuda.unusable"), "GPU"))
+			d.wrong("mend the cards that gpusensor doctor names on "+h.Name+", or gpusensor resume them", "%s has %s=%s but %s in service", h.Name, name, capacity, text.Count(count-h.Count("cuda.unusable"), "GPU"))
 		}
 	}
 }

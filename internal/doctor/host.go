@@ -118,6 +118,9 @@ func (d *doctor) checkConfinement(n node.Node) {
 	if _, alive := proc.Read(execd); !alive {
 		execd = os.Getpid()
 	}
+	if process, _ := proc.Read(execd); !process.MayRaiseLimits {
+		d.note("execd lacks CAP_SYS_RESOURCE, so a job with h_vmem below 1G goes into error")
+	}
 	group, err := confine.Current(execd)
 	if err == nil && os.Geteuid() != 0 {
 		d.note("not tried, which takes root")

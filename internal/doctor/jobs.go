@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/cluster"
+	"gpusensor/internal/pattern"
 	"gpusensor/internal/qstat"
 	"gpusensor/internal/setup"
 	"gpusensor/internal/text"
@@ -82,19 +84,38 @@ func (d *doctor) checkQueuesAndJobs(ctx context.Context, f facts) {
 	if err != nil {
 		d.failed(err, "check that qstat works")
 	}
-	most := 0.0
-	for _, h := range f.Hosts {
-		capacity, _ := units.Number(setup.Capacity(h, d.config.Consumable))
-		most = max(most, capacity)
-	}
-	failed, tooLarge := map[string]bool{}, map[string]bool{}
+	offers := offersOf(f.Hosts, d.config.Consumable)
+	failed, hopeless := map[string]bool{}, map[string]bool{}
 	for _, row := range rows {
 		if row.Amount > 0 && strings.Contains(row.State, "E") {
 			failed[strconv.Itoa(row.Number)] = true
-		} else if row.Amount > most {
-			tooLarge[strconv.Itoa(row.Number)] = true
+		} else if row.Amount > 0 && !slices.ContainsFunc(offers, func(o offer) bool { return o.suits(row) }) {
+			hopeless[strconv.Itoa(row.Number)] = true
 		}
 	}
-	d.wrongOn(slices.Sorted(maps.Keys(failed)), "the reason is in the job's output; then: qmod -cj NAMES", "GPU jobs in error: %s")
-	d.wrongOn(slices.Sorted(maps.Keys(tooLarge)), "qdel NAMES", "jobs wait for more GPUs than any host has: %s")
+	d.wrongOn(slices.Sorted(maps.Keys(failed)), "do as the job's output says; if it need not be submitted again: qmod -cj NAMES", "GPU jobs in error: %s")
+	d.wrongOn(slices.Sorted(maps.Keys(hopeless)), "compare with gpusensor status --cluster, and match a model as in '*h100*'; then: qdel NAMES",
+		"jobs wait for a number, model or size of GPUs that no host has: %s")
+}
+
+// offer is the GPUs of one kind of host.
+type offer struct {
+	count, memory float64
+	model         string
+}
+
+func offersOf(hosts []cluster.Host, consumable string) (offers []offer) {
+	for _, h := range hosts {
+		value := func(name string) string { return cmp.Or(h.Values.Get(name), h.Load.Get(name)) }
+		o := offer{model: value("cuda.model")}
+		o.count, _ = units.Number(setup.Capacity(h, consumable))
+		if o.memory, _ = units.Number(value("cuda.mem")); !slices.Contains(offers, o) {
+			offers = append(offers, o)
+		}
+	}
+	return offers
+}
+
+func (o offer) suits(job qstat.Row) bool {
+	return job.Amount <= o.count && job.Memory <= o.memory && (job.Model == "" || pattern.MatchFold(job.Model, o.model))
 }

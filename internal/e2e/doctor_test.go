@@ -41,7 +41,7 @@ func TestDoctorsCommandsMendTheCluster(t *testing.T) {
 	awaitFinding(t, node, "complexes: missing: cuda.count")
 	mended("sensor: not configured")
 	mended("hooks: missing from all.q")
-	wantNoText(t, node.Run("gpusensor doctor"), "WRONG", "note")
+	wantNoText(t, node.Run("gpusensor doctor"), "WRONG")
 
 	for _, damage := range []struct{ script, problem string }{
 		{addComplexes("cuda.0.freeMem cuda.0.freeMem INT <= YES NO 0 0"), "wrong type or relation: cuda.0.freeMem (INT"},
@@ -57,7 +57,8 @@ func TestDoctorsCommandsMendTheCluster(t *testing.T) {
 		{"chown alice $CELL/bin", "/bin belongs to uid"},
 		{"touch /etc/gpusensor/config.yaml; chmod 666 /etc/gpusensor/config.yaml", "others can write to /etc/gpusensor/config.yaml"},
 		{"gpusensor drain 1 --reason fan; until qconf -se node01 | grep -q unusable=1; do sleep 0.2; done; gpusensor doctor | grep -q '1 GPU in service'", "GPU 1 is out of service: drained: fan"},
-		{"qsub -l gpu=3 -b y true", "more GPUs than any host has"},
+		{"for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G; do qsub -l $request -b y true; done; qsub -h -l 'gpu=2,cuda.model=*h100*' -b y true",
+			"that no host has: 2, 3, 4"},
 	} {
 		node.Run(damage.script)
 		mended(damage.problem)

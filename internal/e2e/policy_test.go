@@ -100,6 +100,7 @@ func TestCampusPolicy(t *testing.T) {
 	for options, refusal := range map[string]string{
 		"-q t4.q -l h_rt=5:0:0":              "4:00:00 of run time without a GPU; this job asks for 5:00:00. small.q would take it",
 		"-q 'h*@node01' -l gpu=1 -pe smp 21": "at most 20 slots with 1 GPU",
+		"-l cuda.model='*h100*'":             "h100.q is only for jobs that use a GPU; this job asks for none. Add -l gpu=1",
 		"-l gpu=9":                           "at most 8 GPUs",
 		"-l gpu=0.5":                         "whole number",
 		"-l gpu=1,cuda.model='*a100*'":       "No queue takes this job",

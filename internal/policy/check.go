@@ -73,8 +73,8 @@ func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
 	atMost := func(rule rule, limit, asked float64) { breaks(rule, limit != 0 && asked > limit, limit, asked) }
 
 	breaks(ruleUsers, !d.user.admitted(&r.Limits), 0, 0)
-	breaks(ruleGPUs, r.GPUs == Required && v.gpus == 0 || r.GPUs == Forbidden && v.gpus > 0, 0, 0)
-	breaks(ruleModels, !v.broken() && !r.hasModels(d.models), 0, 0)
+	breaks(ruleModels, !r.hasModels(d.models), 0, 0)
+	breaks(ruleGPUs, r.GPUs == Required && v.gpus == 0 || r.GPUs == Forbidden && (v.gpus > 0 || d.models != nil || d.gpuMemory > 0), 0, 0)
 	atMost(ruleGPUMemory, float64(r.GPUMemory), d.gpuMemory)
 	atLeast(ruleMinRuntime, float64(r.MinRuntime), d.runtime)
 	if v.gpus == 0 {

@@ -32,7 +32,7 @@ func (p *Policy) withDefaults(d demand, s *situation, rules []*ruleset) demand {
 	if s.tiers != nil {
 		longest := 0.0
 		for _, tier := range s.tiers {
-			if v := p.check(tier, &d, slots); v.rule != ruleUsers && v.rule != ruleGPUs && v.rule != ruleMaxGPUs {
+			if v := p.check(tier, &d, slots); !slices.Contains([]rule{ruleUsers, ruleModels, ruleGPUs, ruleMaxGPUs}, v.rule) {
 				longest = max(longest, tier.longestRuntime(gpus))
 			}
 		}

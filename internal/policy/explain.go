@@ -32,6 +32,9 @@ func (v violation) distance() float64 {
 	case ruleUsers:
 		return math.Inf(1)
 	case ruleGPUs:
+		if v.of.GPUs == Required {
+			return math.MaxFloat64 / 4
+		}
 		return math.MaxFloat64
 	case ruleModels:
 		return math.MaxFloat64 / 2
@@ -82,7 +85,9 @@ func (p *Policy) describe(v violation, d *demand) (problem, remedy string) {
 	case ruleUsers:
 		return fmt.Sprintf("%s is not open to %s", title, d.user.Name), "gpusensor limits shows what is"
 	case ruleGPUs:
-		if v.gpus == 0 {
+		if v.of.GPUs == Forbidden && v.gpus == 0 {
+			return limits("allows", "no GPUs", "a kind of GPU"), "Leave out -l cuda.model and cuda.mem"
+		} else if v.gpus == 0 {
 			return title + " is only for jobs that use a GPU; this job asks for none", "Add -l " + p.Consumable + "=1 if it needs one"
 		}
 		return limits("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out -l " + p.Consumable

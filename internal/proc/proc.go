@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // Process is a running process.
@@ -14,6 +16,8 @@ type Process struct {
 	PID, Parent, RealUID int
 	Name                 string
 	Groups               []string
+	// MayRaiseLimits says that what it runs as root can raise a hard resource limit.
+	MayRaiseLimits bool
 }
 
 // Read returns the process, unless it has ended.
@@ -33,6 +37,9 @@ func Read(pid int) (Process, bool) {
 			}
 		case "PPid":
 			p.Parent, _ = strconv.Atoi(value)
+		case "CapBnd":
+			capabilities, _ := strconv.ParseUint(value, 16, 64)
+			p.MayRaiseLimits = capabilities>>unix.CAP_SYS_RESOURCE&1 == 1
 		case "Groups":
 			p.Groups = strings.Fields(value)
 		case "Uid":

@@ -24,6 +24,9 @@ type Row struct {
 	State string
 	// Amount is what the job requests of the consumable, or its default.
 	Amount float64
+	// Model and Memory are its requests for cuda.model and cuda.mem.
+	Model  string
+	Memory float64
 }
 
 type namedValue struct {
@@ -62,11 +65,15 @@ func parseJobs(document []byte, consumable string) ([]Row, error) {
 		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Slots: max(job.Slots, 1), State: job.State}
 		_, row.Host, _ = strings.Cut(job.Queue, "@")
 		for _, r := range slices.Concat(job.Defaults, job.Requests) {
-			if r.Name != consumable {
-				continue
-			}
-			if row.Amount, _ = units.Number(r.Value); strings.EqualFold(r.Value, "true") {
-				row.Amount = 1 // as in "-l gpu"
+			switch r.Name {
+			case consumable:
+				if row.Amount, _ = units.Number(r.Value); strings.EqualFold(r.Value, "true") {
+					row.Amount = 1 // as in "-l gpu"
+				}
+			case "cuda.model":
+				row.Model = r.Value
+			case "cuda.mem":
+				row.Memory, _ = units.Number(r.Value)
 			}
 		}
 		rows = append(rows, row)

@@ -63,6 +63,7 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 					return r.removeComplexes(ctx, state, change.Removed)
 				},
 			})
+			p.caution("waiting jobs that request any of them will never start")
 		}
 		return p, nil
 	})
