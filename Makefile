@@ -3,7 +3,8 @@ GO      := scripts/with-go go
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpusensor
 VERSION := $(shell git describe --tags --long --always --dirty --abbrev=12 2>/dev/null || echo unknown)
 # The program has to load within 10 MiB (see internal/hookguard), so only hot code is inlined.
-INLINED := runtime internal/runtime/... strings bytes strconv bufio gpusensor/sensor gpusensor/internal/policy gpusensor/internal/jsv
+INLINED := runtime internal/runtime/... strings bytes strconv bufio slices sort cmp math unicode/utf8 sync sync/atomic \
+           gpusensor/gpu gpusensor/sensor $(addprefix gpusensor/internal/,driver jsv policy text units)
 BUILD   := build -trimpath -tags urfave_cli_no_docs -gcflags=all=-l $(INLINED:%=-gcflags=%=) \
            -ldflags '-s -w -funcalign=16 -X main.version=$(VERSION)'
 OUTPUT  := bin/gpusensor

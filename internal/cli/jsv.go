@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,5 +18,6 @@ func jsvCommand() *cli.Command {
 }
 
 func serveJSV(configPath string) error {
+	debug.SetGCPercent(400) // its heap is tiny, and would be collected every few hundred jobs
 	return jsv.Serve(os.Stdin, os.Stdout, config.Watch(configPath, os.Environ()))
 }

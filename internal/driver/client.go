@@ -59,11 +59,11 @@ func (c *Client) Read() gpu.Snapshot {
 	if answer.Fault.Code != 0 {
 		return gpu.Snapshot{Fault: answer.Fault}
 	}
-	snapshot := c.inventory
+	snapshot, states := c.inventory, codec{data: answer.States, reading: true}
 	snapshot.Devices = slices.Clone(snapshot.Devices)
 	for i := range snapshot.Devices {
 		device := &snapshot.Devices[i]
-		device.State = answer.States[i]
+		states.state(&device.State)
 		for _, x := range c.raised {
 			if x.UUID == device.UUID {
 				device.HardwareXID = x.Code

@@ -30,8 +30,9 @@ type reply struct {
 	Spent bool
 	// Inventory has everything but the states. It is sent only when it has changed.
 	Inventory *gpu.Snapshot
-	States    []gpu.State
-	Raised    []xid
+	// States has that of each device, through a codec.
+	States []byte
+	Raised []xid
 }
 
 type xid struct {

@@ -55,12 +55,13 @@ func (s *session) read(withLinks bool) reply {
 		return spent("the driver or the number of GPUs has changed")
 	}
 
-	answer := reply{States: make([]gpu.State, count), Raised: s.raisedXIDs()}
+	answer, states := reply{Raised: s.raisedXIDs()}, codec{data: make([]byte, 0, 64*count)}
 	for i := range s.cards {
-		var described bool
-		answer.States[i], described = s.readCard(i)
+		state, described := s.readCard(i)
+		states.state(&state)
 		changed = changed || described
 	}
+	answer.States = states.data
 	if changed || withLinks {
 		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, Devices: make([]gpu.Device, count)}
 		for i, c := range s.cards {

@@ -59,12 +59,20 @@ func verify(b *testing.B, command *exec.Cmd, jobs int, after func(results int)) 
 
 func BenchmarkJSV(b *testing.B) {
 	shipped := testcell.Unpacked(b, "gridengine") + "/usr/share/gridengine"
-	perl := exec.Command("perl", shipped+"/util/resources/jsv/jsv.pl")
-	perl.Env = []string{"SGE_ROOT=" + shipped}
-	theirs := verify(b, perl, 100_000, func(int) {})
+	campus := func() *exec.Cmd {
+		return exec.Command(program, "jsv", "--config", repository+"/examples/policy-campus.yaml")
+	}
+	var theirRates, ourRates []float64
+	for range 7 {
+		perl := exec.Command("perl", shipped+"/util/resources/jsv/jsv.pl")
+		perl.Env = []string{"SGE_ROOT=" + shipped}
+		theirRates = append(theirRates, verify(b, perl, 30_000, func(int) {}))
+		ourRates = append(ourRates, verify(b, campus(), 30_000, func(int) {}))
+	}
+	theirs, ours := median(theirRates), median(ourRates)
 
-	command := exec.Command(program, "jsv", "--config", repository+"/examples/policy-campus.yaml")
-	ours := verify(b, command, 1_000_000, func(results int) {
+	command := campus()
+	verify(b, command, 1_000_000, func(results int) {
 		if results == 100_000 || results == 1_000_000 {
 			b.ReportMetric(residentMiB(b, command.Process.Pid), fmt.Sprintf("MiB@%d", results))
 		}

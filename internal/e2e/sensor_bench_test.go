@@ -71,20 +71,30 @@ func medianOfMicroseconds(figures string) float64 {
 	return median(samples)
 }
 
-// cost returns the median CPU time of a report in microseconds, and its number of values.
-func (s *runningSensor) cost(b *testing.B) (microseconds, values float64) {
-	s.next(func([]byte) { values++ })
-	var rounds []float64
-	for range 9 {
-		const reports = 1000
-		pids := s.processes()
-		before := cpuTime(b, pids)
-		for range reports {
-			s.next(func([]byte) {})
+func (s *runningSensor) values() (count float64) {
+	s.next(func([]byte) { count++ })
+	return count
+}
+
+// costs returns the median CPU time of a report in microseconds. The sensors take turns,
+// so that a slow spell of the machine falls on all of them.
+func costs(b *testing.B, sensors ...*runningSensor) (microseconds []float64) {
+	rounds := make([][]float64, len(sensors))
+	for range 21 {
+		for i, s := range sensors {
+			const reports = 500
+			pids := s.processes()
+			before := cpuTime(b, pids)
+			for range reports {
+				s.next(func([]byte) {})
+			}
+			rounds[i] = append(rounds[i], float64((cpuTime(b, pids)-before).Microseconds())/reports)
 		}
-		rounds = append(rounds, float64((cpuTime(b, pids)-before).Microseconds())/reports)
 	}
-	return median(rounds), values
+	for _, samples := range rounds {
+		microseconds = append(microseconds, median(samples))
+	}
+	return microseconds
 }
 
 func BenchmarkReport(b *testing.B) {
@@ -94,14 +104,14 @@ func BenchmarkReport(b *testing.B) {
 		testcell.Unpacked(b, "gridengine")+"/usr/share/gridengine/util/resources/loadsensors/gpu-loadsensor.c", filepath.Join(m.dir, testdriver.LibraryName)))
 	command := exec.Command(reference)
 	command.Env = m.env()
-	theirs, theirValues := startSensor(b, command).cost(b)
-
-	s := m.startSensorAsExecdDoes()
-	ours, ourValues := s.cost(b)
+	inC, s, of64 := startSensor(b, command), m.startSensorAsExecdDoes(), newMachine(b, 64).startSensorAsExecdDoes()
+	theirValues, ourValues := inC.values(), s.values()
+	of64.report()
 	calls := m.gpus.Calls
 	s.report()
 	b.ReportMetric(float64(m.gpus.Calls-calls)/8, "calls/GPU")
-	large, _ := newMachine(b, 64).startSensorAsExecdDoes().cost(b)
+	microseconds := costs(b, inC, s, of64)
+	theirs, ours, large := microseconds[0], microseconds[1], microseconds[2]
 
 	b.ReportMetric(theirs, "C-µs/report")
 	b.ReportMetric(theirValues, "C-values")

@@ -55,9 +55,11 @@ func unlogged() []string {
 }
 
 // HasUsage reports whether SettleUsage, SampleUsage or LogUsage has anything to do.
-func (Node) HasUsage() bool {
-	tallies, _ := os.ReadDir(talliesDir)
-	return len(tallies)+len(unlogged()) > 0
+func (Node) HasUsage() bool { return hasEntries(talliesDir) || hasEntries(unloggedDir) }
+
+func hasEntries(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	return len(entries) > 0
 }
 
 // SettleUsage ends the tallies of jobs that had no epilog here.
