@@ -55,7 +55,8 @@ cd $CELL/spool/node01
 record=jobs/00/0000/$(printf %04d $1).1
 mkdir -p ${record%/*} active_jobs/$1.1; touch $record active_jobs/$1.1/environment; chown -R sgeadmin: jobs/00 active_jobs/$1.1 2>/dev/null
 cd active_jobs/$1.1
-killed() { gpusensor $1 & sleep 0.0$((RANDOM % 6))$((RANDOM % 10)); kill -9 $! 2>/dev/null; wait $! 2>/dev/null; }
+# A hook whose guard is dying may just have time to say that it finds no shepherd.
+killed() { gpusensor $1 2>/dev/null & sleep 0.0$((RANDOM % 6))$((RANDOM % 10)); kill -9 $! 2>/dev/null; wait $! 2>/dev/null; }
 RANDOM=$1
 until [ -e $CELL/work/go ]; do sleep 0.05; done
 if [ "$3" = kill ] && ((RANDOM % 2)); then killed prolog; fi

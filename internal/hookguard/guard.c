@@ -54,12 +54,12 @@ __attribute__((constructor)) static void guard(int argc, char **argv) {
   lift_limits();
   umask(022);
 
-  pid_t child = fork();
+  pid_t parent = getpid(), child = fork();
   if (child == 0) {
     /* Where the address space stays limited, an arena for each thread would use it up. */
     char *environment[] = {"MALLOC_ARENA_MAX=1", NULL};
     argv[0] = guarded_name;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0) execve("/proc/self/exe", argv, environment);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && chdir("/") == 0) execve("/proc/self/exe", argv, environment);
     _exit(127);
   }
 

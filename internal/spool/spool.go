@@ -115,10 +115,14 @@ func (d Dir) AsOwner(write func() error) error {
 	defer runtime.UnlockOSThread()
 	// Changing them also clears the signal that ends a hook along with its guard.
 	var deathSignal int32
+	parent := os.Getppid()
 	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_GET_PDEATHSIG, uintptr(unsafe.Pointer(&deathSignal)), 0)
 	defer func() {
 		_, _ = unix.Setfsuid(0), unix.Setfsgid(os.Getegid())
 		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(deathSignal), 0, 0, 0)
+		if deathSignal != 0 && os.Getppid() != parent {
+			_ = unix.Kill(os.Getpid(), syscall.Signal(deathSignal))
+		}
 	}()
 	if err := errors.Join(unix.Setfsgid(gid), unix.Setfsuid(uid)); err != nil {
 		return err
