@@ -200,7 +200,8 @@ func TestGrantDoesNotOutliveItsJob(t *testing.T) {
 	c.Master.Run("qmod -cq '*'") // Grid Engine's own answer to a job that vanished
 	wantNothingLeft(t, c)
 
-	c.Master.Run(editGlobal("execd_params", "KEEP_ACTIVE=true") + "sleep 3")
+	c.Master.Run(editGlobal("execd_params", "KEEP_ACTIVE=true"))
+	letExecdCatchUp(c)
 	job, _ = hold(alice, "-l gpu=2")
 	killShepherd(job)
 	wantEqual(t, runJob(alice, "-l gpu=2 probe"), "visible=0,1 host=0,1 open=01ctl")

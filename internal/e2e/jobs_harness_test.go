@@ -35,8 +35,14 @@ func gpuCell(t testing.TB, flags string, cards ...int) *testcell.Cell {
 	c.Write("probe", probeScript)
 	c.Write("holder", "./probe\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n")
 	c.Master.Run("gpusensor setup " + flags)
+	if strings.Contains(flags, "--parallel") {
+		letExecdCatchUp(c)
+	}
 	return c
 }
+
+// letExecdCatchUp waits a few load intervals, in which execd fetches a changed configuration.
+func letExecdCatchUp(c *testcell.Cell) { c.Master.Run("sleep 4") }
 
 // submit returns the job's id. Its output goes to out.ID.
 func submit(host *testcell.Host, arguments string) string {

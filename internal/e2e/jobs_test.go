@@ -204,10 +204,11 @@ func TestHooksBesideTheSitesOwn(t *testing.T) {
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
 	c.Write("site-prolog", "#!/bin/sh\n"+binary+" prolog || exit $?\necho before\n")
-	wantFailure(t, c.Master, editGlobal("prolog", prolog)+"gpusensor setup --queue all.q", 1, "run as root@")
-	c.Master.Run(editGlobal("prolog", "root@"+prolog) + "ln -s gpusensor " + binary + "-shepherd")
+	wantFailure(t, c.Master, "qconf -mattr queue prolog "+prolog+" all.q; gpusensor setup --queue all.q", 1, "run as root@")
+	c.Master.Run("qconf -mattr queue prolog NONE all.q; ln -s gpusensor " + binary + "-shepherd")
 	c.Write("site-shepherd", "#!/bin/sh\nexec "+binary+"-shepherd\n")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --parallel"), "epilog for all.q@node01")
+	letExecdCatchUp(c)
 	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "before\nvisible=0 host=0 open=1ctl\nafter")
 	wantNothingLeft(t, c)
 
