@@ -1,6 +1,9 @@
-// Package testcell runs Debian's Grid Engine for a test, in private namespaces that end
-// with it. It has a master and execution hosts, each of those with a stand-in driver, and
-// the users sgeadmin, alice and bob.
+// Package testcell runs a Grid Engine for a test, in private namespaces that end with it.
+// It has a master and execution hosts, each of those with a stand-in driver, and the users
+// sgeadmin, alice and bob.
+//
+// The Grid Engine is Debian's, unless GRID_ENGINE_TREE names an installed one: a directory
+// with bin, lib, utilbin and util.
 package testcell
 
 import (
@@ -11,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -52,8 +56,11 @@ type Cell struct {
 	Dir    string
 	Master *Host
 	Nodes  []*Host
+	// OCS says that the Grid Engine is Open Cluster Scheduler.
+	OCS bool
 
 	t       testing.TB
+	systemd *Systemd
 	init    int
 	cgroups []string
 }
@@ -61,26 +68,35 @@ type Cell struct {
 // Start starts a cell with the program in its bin.
 func Start(t testing.TB, program string, nodes int) *Cell {
 	t.Helper()
+	return start(t, program, nodes, nil)
+}
+
+func start(t testing.TB, program string, nodes int, systemd *Systemd) *Cell {
+	t.Helper()
 	Require(t, os.Geteuid() == 0, "needs root, to run Grid Engine in private namespaces")
-	packages := Unpacked(t, "gridengine")
+	tree, packages := os.Getenv("GRID_ENGINE_TREE"), ""
+	if tree == "" {
+		packages = Unpacked(t, "gridengine")
+	}
 	dir, err := os.MkdirTemp("", "cell") // t.TempDir is closed to other users
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &Cell{Dir: dir, t: t}
+	c := &Cell{Dir: dir, t: t, systemd: systemd}
 	t.Cleanup(func() { c.must(os.RemoveAll(dir)) })
 	for _, sub := range []string{"", "bin", "lib", "work"} {
 		c.must(os.MkdirAll(filepath.Join(dir, sub), 0o755))
 		c.must(os.Chmod(filepath.Join(dir, sub), 0o755))
 	}
 	c.must(os.Chmod(filepath.Join(dir, "work"), 0o777))
-	c.must(exec.Command("install", program, filepath.Join(dir, "bin")).Run())
+	c.Install(program)
 	testdriver.Build(t, filepath.Join(dir, "lib"))
 	c.makeCgroups()
 	c.startInit()
 
 	c.Master = &Host{Name: "master", cell: c}
-	c.Master.Run(fmt.Sprintf("packages=%q nodes=%d\n%s", packages, nodes, masterScript))
+	c.Master.Run(fmt.Sprintf("tree=%q packages=%q nodes=%d\n%s", tree, packages, nodes, masterScript))
+	c.OCS = strings.HasPrefix(c.Master.Run("qconf -help | head -n 1"), "OCS")
 	for i := 1; i <= nodes; i++ {
 		c.Nodes = append(c.Nodes, c.startNode(i))
 	}
@@ -88,6 +104,19 @@ func Start(t testing.TB, program string, nodes int) *Cell {
 	c.Master.Await(`[ -z "$(qselect -qs u 2>/dev/null)" ] && ! qstat -f | grep -q -e -NA-`)
 	t.Cleanup(c.logOnFailure)
 	return c
+}
+
+// Install puts the program in the cell's bin, with the hook launcher if that is beside it.
+// Like a package manager, it replaces each file at once.
+func (c *Cell) Install(program string) {
+	c.t.Helper()
+	for _, file := range []string{program + "-hook", program} {
+		if _, err := os.Stat(file); err == nil {
+			installed := filepath.Join(c.Dir, "bin", filepath.Base(file))
+			c.must(exec.Command("install", file, installed+".new").Run())
+			c.must(os.Rename(installed+".new", installed))
+		}
+	}
 }
 
 func (c *Cell) must(err error) {
@@ -124,14 +153,18 @@ func (c *Cell) startNode(number int) *Host {
 		echo $!`, node.Name))
 	node.Run("ip link set lo up; ip link set uplink up; ip address add dev uplink 10.88.0." + strconv.Itoa(number+1) + "/24")
 	node.isolate()
+	if c.systemd != nil {
+		node.bootSystemd()
+	}
 	node.StartExecd()
 	return node
 }
 
 func (c *Cell) env() []string {
+	arch := "lx-" + runtime.GOARCH
 	return []string{
 		"CELL=" + c.Dir, "SGE_ROOT=" + c.Dir + "/root", "SGE_CELL=default", "SGE_QMASTER_PORT=6444", "SGE_EXECD_PORT=6445",
-		"SGE_ARCH=lx-" + runtime.GOARCH, "PATH=" + c.Dir + "/bin:/usr/lib/gridengine:/usr/sbin:/usr/bin",
+		"SGE_ARCH=" + arch, "PATH=" + c.Dir + "/bin:" + c.Dir + "/root/bin/" + arch + ":/usr/sbin:/usr/bin",
 	}
 }
 

@@ -9,13 +9,13 @@ import (
 )
 
 // makeCgroups gives the cell a child of this process's cgroup in each hierarchy that can
-// confine devices, so that whatever is made there can be removed afterwards.
+// confine devices or that systemd needs, so that whatever is made there can be removed afterwards.
 func (c *Cell) makeCgroups() {
 	memberships, err := os.ReadFile("/proc/self/cgroup")
 	c.must(err)
 	for line := range strings.Lines(string(memberships)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		for _, mount := range map[string][]string{"devices": {"devices"}, "": {"unified", "."}}[fields[1]] {
+		for _, mount := range map[string][]string{"devices": {"devices"}, "name=systemd": {"systemd"}, "": {"unified", "."}}[fields[1]] {
 			parent := filepath.Join("/sys/fs/cgroup", mount, fields[2])
 			if _, err := os.Stat(filepath.Join(parent, "cgroup.procs")); err != nil {
 				continue
@@ -32,13 +32,15 @@ func (c *Cell) makeCgroups() {
 	}
 }
 
-// Cgroups lists the cgroups that have been made inside the cell.
+// Cgroups lists the cgroups that have been made inside the cell, but for systemd's own.
 func (c *Cell) Cgroups() []string {
 	var all []string
 	for _, dir := range c.cgroups {
 		all = append(all, directories(dir)[1:]...)
 	}
-	return all
+	return slices.DeleteFunc(all, func(dir string) bool {
+		return c.systemd != nil && !strings.Contains(dir, "/gpusensor.") && !strings.Contains(dir, "-jobs.slice/")
+	})
 }
 
 func directories(root string) []string {

@@ -24,8 +24,10 @@ type Host struct {
 	cell *Cell
 	// holder is the id, inside the cell, of a process in the host's namespaces.
 	holder string
-	user   string
-	log    *systemLog
+	// underSystemd says that holder is a systemd, with process ids and cgroups of its own.
+	underSystemd bool
+	user         string
+	log          *systemLog
 }
 
 type systemLog struct {
@@ -63,6 +65,10 @@ func (h *Host) Syslog() string {
 // StartExecd starts the host's execd, in the cell's cgroups.
 func (h *Host) StartExecd() {
 	h.cell.t.Helper()
+	if h.cell.systemd != nil {
+		h.Run("systemctl start " + ExecdUnit)
+		return
+	}
 	h.Run(fmt.Sprintf(`for cgroup in %s; do [ ! -d $cgroup ] || echo $$ >$cgroup/cgroup.procs; done; sge_execd >/dev/null 2>&1 &`, strings.Join(h.cell.cgroups, " ")))
 }
 
@@ -87,6 +93,9 @@ func (h *Host) Try(script string) (string, int) {
 	args := []string{"--target", strconv.Itoa(h.cell.init), "--pid", "--mount", "--net", "--uts"}
 	if h.holder != "" {
 		args = append(args, "nsenter", "--target", h.holder, "--mount", "--net", "--uts")
+	}
+	if h.underSystemd {
+		args = append(args, "--pid", "--cgroup")
 	}
 	if h.user != "" {
 		args = append(args, "setpriv", "--reuid", h.user, "--regid", h.user, "--init-groups", "env", "HOME="+h.cell.Dir+"/home/"+h.user)
