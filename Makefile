@@ -2,11 +2,10 @@ PREFIX  := /usr/local
 GO      := scripts/with-go go
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpusensor
 VERSION := $(shell git describe --tags --long --always --dirty --abbrev=12 2>/dev/null || echo unknown)
-# The program has to load within 10 MiB (see internal/hookguard), so only hot code is inlined.
-INLINED := runtime internal/runtime/... strings bytes strconv bufio slices sort cmp math unicode/utf8 sync sync/atomic \
-           gpusensor/gpu gpusensor/sensor $(addprefix gpusensor/internal/,driver jsv policy text units)
-BUILD   := build -trimpath -tags urfave_cli_no_docs -gcflags=all=-l $(INLINED:%=-gcflags=%=) \
-           -ldflags '-s -w -funcalign=16 -X main.version=$(VERSION)'
+BUILD   := build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
+# On the machines that guard.h knows, the launcher needs no C library.
+HOOK    := -static -Os -s -Wall -ffreestanding -fno-stack-protector internal/hookguard/launcher/main.c \
+           $(if $(filter x86_64 aarch64,$(shell uname -m)),-nostdlib)
 OUTPUT  := bin/gpusensor
 LINT    := $(CACHE)/golangci-lint-v2.15.0/golangci-lint
 NFPM    := $(CACHE)/nfpm-v2.48.0/nfpm
@@ -20,6 +19,7 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 build:
 	CGO_ENABLED=1 $(GO) $(BUILD) -o $(OUTPUT) .
+	$(CC) $(HOOK) -o $(OUTPUT)-hook
 
 install: build
 	packaging/stage bin/gpusensor "$(DESTDIR)/" "$(PREFIX)"
@@ -43,6 +43,7 @@ docs:
 
 dist: $(NFPM) $(OLD)/bin/patchelf
 	CGO_ENABLED=1 CC=$(OLD)/bin/x86_64-conda-linux-gnu-gcc $(GO) $(BUILD) -o bin/release/gpusensor .
+	$(OLD)/bin/x86_64-conda-linux-gnu-gcc $(HOOK) -o bin/release/gpusensor-hook
 	$(OLD)/bin/patchelf --remove-rpath bin/release/gpusensor
 	packaging/dist bin/release/gpusensor $(NFPM)
 

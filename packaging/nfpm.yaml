@@ -9,6 +9,7 @@ license: Apache-2.0
 description: NVIDIA GPUs as a first-class resource in Grid Engine
 contents:
   - {src: usr/bin/gpusensor, dst: /usr/bin/gpusensor}
+  - {src: usr/bin/gpusensor-hook, dst: /usr/bin/gpusensor-hook}
   - {src: gpusensor, dst: /usr/bin/gpusensor-shepherd, type: symlink}
   - {src: gpusensor, dst: /usr/bin/gpusensor-jsv, type: symlink}
   - {src: usr/share/doc/gpusensor, dst: /usr/share/doc/gpusensor, type: tree}

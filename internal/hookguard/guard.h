@@ -1,0 +1,198 @@
+/* The guard that runs a hook in a child; hookguard.go says why.
+ *
+ * It makes system calls itself and uses no C library, whose start-up code would read the
+ * submitter's environment and need room of its own. The headers give only constants. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { NOT_IN_A_JOB = 1, REQUEUE = 99, JOB_ERROR = 100, CANNOT_EXECUTE = 127 };
+enum { SECONDS = 110 }; /* Grid Engine allows 120 */
+
+/* The child is marked by its name, since any variable could be the submitter's. */
+static char guarded_name[] = "gpusensor-hook";
+
+/* Returns the call's result, or its errno negated. */
+static long system_call(long number, long a, long b, long c, long d, long e) {
+#if defined __x86_64__
+  register long r10 __asm__("r10") = d, r8 __asm__("r8") = e;
+  __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8) : "rcx", "r11", "memory");
+  return number;
+#elif defined __aarch64__
+  register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+  register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+  __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+  return x0;
+#else
+#define NEEDS_C_LIBRARY
+  long result = syscall(number, a, b, c, d, e);
+  return result < 0 ? -errno : result;
+#endif
+}
+#define PADDED_CALL(number, a, b, c, d, e, ...) system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e))
+#define CALL(name, ...) PADDED_CALL(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static long length(const char *text) {
+  long n = 0;
+  while (text[n]) n++;
+  return n;
+}
+
+static int starts_with(const char *text, const char *prefix) {
+  while (*prefix && *text == *prefix) text++, prefix++;
+  return !*prefix;
+}
+
+static int equal(const char *a, const char *b) { return starts_with(a, b) && !a[length(b)]; }
+
+static void say(const char *text) { CALL(write, STDERR_FILENO, text, length(text)); }
+
+__attribute__((noreturn)) static void leave(int status) {
+  for (;;) CALL(exit_group, status);
+}
+
+/* Returns the first argument that is not a flag or a flag's value. */
+static const char *command_of(char **argv) {
+  for (argv += *argv != 0; *argv && **argv == '-'; argv++) {
+    const char *c = *argv;
+    while (*c && *c != '=') c++;
+    if (!*c && argv[1]) argv++;
+  }
+  return *argv ? *argv : "";
+}
+
+static int is_hook(char **argv) { return equal(command_of(argv), "prolog") || equal(command_of(argv), "epilog"); }
+
+/* Only root may raise a hard limit; anyone else gets as near as is allowed. Returns whether
+ * the limit is now the value. */
+static int set_limit(int resource, unsigned long long value) {
+  unsigned long long soft_and_hard[2] = {value, value};
+  if (CALL(prlimit64, 0, resource, soft_and_hard, 0) == 0) return 1;
+  CALL(prlimit64, 0, resource, 0, soft_and_hard);
+  soft_and_hard[0] = soft_and_hard[1];
+  CALL(prlimit64, 0, resource, soft_and_hard, 0);
+  return 0;
+}
+
+/* Returns the request that sets the first limit which stays too low for a hook, or 0. */
+static const char *lift_limits(void) {
+  const unsigned long long unlimited = ~0ULL, mebibyte = 1 << 20;
+  const struct { int resource; unsigned long long wanted, enough; const char *request; } limits[] = {
+      {RLIMIT_AS, unlimited, 1024 * mebibyte, "h_vmem=1G"},
+      {RLIMIT_DATA, unlimited, 1024 * mebibyte, "h_data=1G"},
+      {RLIMIT_STACK, 8 * mebibyte, 2 * mebibyte, "h_stack=8M"},
+      {RLIMIT_CPU, unlimited, 10, "h_cpu=10"},
+      {RLIMIT_FSIZE, unlimited, 16 * mebibyte, "h_fsize=16M"},
+      {RLIMIT_NPROC, unlimited, 0, 0},
+      {RLIMIT_MEMLOCK, unlimited, 0, 0},
+      {RLIMIT_NOFILE, 1024, 0, 0},
+      {RLIMIT_CORE, 0, 0, 0},
+  };
+  const char *too_low = 0;
+  for (unsigned i = 0; i < COUNT(limits); i++) {
+    unsigned long long now[2] = {0, 0};
+    if (set_limit(limits[i].resource, limits[i].wanted)) continue;
+    CALL(prlimit64, 0, limits[i].resource, 0, now);
+    if (!too_low && now[0] < limits[i].enough) too_low = limits[i].request;
+  }
+  return too_low;
+}
+
+/* The kernel's struct sigaction starts with the handler; the rest stays zero. */
+static void set_handler(int signal, void (*handler)(int)) {
+  unsigned long action[4] = {(unsigned long)handler, 0, 0, 0};
+  CALL(rt_sigaction, signal, action, 0, 8);
+}
+
+static void ignore_jobs_warnings(void) {
+  const int warnings[] = {SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGPIPE};
+  for (unsigned i = 0; i < COUNT(warnings); i++) set_handler(warnings[i], SIG_IGN);
+  set_handler(SIGCHLD, SIG_DFL);
+}
+
+__attribute__((noreturn)) static void become_hook(const char *program, char **argv, long parent, int error_pipe) {
+  /* Where the address space stays limited, an arena for each thread would use it up. */
+  static char one_arena[] = "MALLOC_ARENA_MAX=1";
+  char *environment[] = {one_arena, 0};
+  argv[0] = guarded_name;
+  CALL(dup3, error_pipe, STDERR_FILENO, 0);
+  if (CALL(prctl, PR_SET_PDEATHSIG, SIGKILL) == 0 && CALL(getppid, 0) == parent && CALL(chdir, "/") == 0)
+    CALL(execve, program, argv, environment);
+  leave(CANNOT_EXECUTE);
+}
+
+/* The start of what the child wrote to its standard error. It is held back until the child
+ * has ended well, so that a job never gets a trace of the Go runtime. */
+static struct { char text[8192]; long length; } held;
+
+/* Reads the pipe until the child closes it by ending. Returns 0 if time runs out first. */
+static int hold_errors(int error_pipe) {
+  struct { long seconds, nanoseconds; } left = {SECONDS, 0}; /* ppoll counts it down */
+  for (;;) {
+    static char overflow[4096];
+    struct pollfd readable = {error_pipe, POLLIN, 0};
+    long ready = CALL(ppoll, &readable, 1, &left), room = sizeof held.text - held.length;
+    if (ready == -EINTR) continue;
+    if (ready <= 0) return 0;
+    long got = room ? CALL(read, error_pipe, held.text + held.length, room) : CALL(read, error_pipe, overflow, sizeof overflow);
+    if (got <= 0) return 1;
+    if (room) held.length += got;
+  }
+}
+
+static int in_a_job(char **environment) {
+  while (*environment && !starts_with(*environment, "SGE_JOB_SPOOL_DIR=")) environment++;
+  return *environment != 0;
+}
+
+static void explain_crash(const char *program, int exit_code, const char *too_low) {
+  if (too_low) {
+    say("gpusensor: this job's limits are too low for its prolog, and cannot be lifted on this host; submit it again with -l ");
+    say(too_low);
+    say(" or more\n");
+  } else if (exit_code == CANNOT_EXECUTE) {
+    say("gpusensor: the prolog cannot start ");
+    say(program);
+    say("; ask the administrators to run gpusensor doctor on this host\n");
+  } else {
+    say("gpusensor: the prolog ended abnormally; ask the administrators to run gpusensor doctor on this host\n");
+  }
+}
+
+/* Runs the program as the hook that argv names, and exits with a status that affects only
+ * the job. What a failed epilog leaves is swept later, so an epilog never fails the job. */
+__attribute__((noreturn)) static void guard(const char *program, char **argv, char **environment) {
+  int is_prolog = equal(command_of(argv), "prolog"), ends[2] = {-1, -1}, status = 0;
+  ignore_jobs_warnings();
+  const char *too_low = lift_limits();
+  CALL(umask, 022);
+
+  long parent = CALL(getpid, 0), child = CALL(pipe2, ends, O_CLOEXEC);
+  if (child == 0) child = CALL(clone, SIGCHLD);
+  if (child == 0) become_hook(program, argv, parent, ends[1]);
+  CALL(close, ends[1]);
+  if (child < 0 || !hold_errors(ends[0])) {
+    if (child > 0) CALL(kill, child, SIGKILL);
+    if (is_prolog) say("gpusensor: the prolog could not run to its end in time, so the job is requeued\n");
+    leave(is_prolog ? REQUEUE : 0);
+  }
+  while (CALL(wait4, child, &status) == -EINTR) continue;
+
+  int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  int is_usage_error = code == 2 && starts_with(held.text, "gpusensor: "); /* the Go runtime exits with 2 as well */
+  if (code == 0 || code == REQUEUE || code == JOB_ERROR || code == NOT_IN_A_JOB || is_usage_error) {
+    CALL(write, STDERR_FILENO, held.text, held.length);
+    if ((code != NOT_IN_A_JOB && !is_usage_error) || !in_a_job(environment)) leave(code);
+  } else if (is_prolog) {
+    explain_crash(program, code, too_low);
+  }
+  leave(is_prolog ? JOB_ERROR : 0);
+}
