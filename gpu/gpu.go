@@ -71,6 +71,13 @@ type State struct {
 	RecoveryAction int `yaml:"recovery_action,omitempty"`
 	// HardwareXID is the XID of a hardware fault that has not been cleared.
 	HardwareXID int `yaml:"hardware_xid,omitempty"`
+	// Unavailable is set from the driver's event of that name until it is cleared.
+	Unavailable bool `yaml:"unavailable,omitempty"`
+	// Failing is set when the GPU tells its memory but fails other readings, as one that
+	// needs a reset does.
+	Failing Fault `yaml:"failing,omitempty"`
+	// FabricDown says why the GPU has not joined its NVSwitch fabric; CUDA fails until it has.
+	FabricDown string `yaml:"fabric_down,omitempty"`
 }
 
 // HasMIG reports whether any GPU is partitioned.

@@ -9,12 +9,18 @@ func (s State) Unhealthy() string {
 		return "lost: " + s.Lost.Text
 	case s.HardwareXID != 0:
 		return fmt.Sprintf("hardware XID %d", s.HardwareXID)
+	case s.Unavailable:
+		return "the driver reported it unavailable"
 	case s.RemapFailed:
 		return "row remapping failed"
 	case s.UncorrectedECC > 0:
 		return fmt.Sprintf("%d uncorrected ECC errors", s.UncorrectedECC)
 	case s.RecoveryAction != 0:
 		return "the driver asks for " + recoveryActionName(s.RecoveryAction)
+	case s.Failing.Code != 0:
+		return "it needs a reset: its readings fail with " + s.Failing.Text
+	case s.FabricDown != "":
+		return "its NVSwitch fabric " + s.FabricDown
 	}
 	return ""
 }
@@ -29,6 +35,12 @@ func recoveryActionName(action int) string {
 		return "an end to peer-to-peer traffic"
 	case 4:
 		return "a drain and reset"
+	case 5:
+		return "a recovery of its IMEX domain"
+	case 6:
+		return "a reset of its PCI bus"
+	case 7:
+		return "a reboot of the whole system"
 	}
 	return fmt.Sprintf("recovery action %d", action)
 }

@@ -13,7 +13,7 @@ _gpusensor_words() {
     setup) echo --dry-run --timeout --yes --devices --hosts --path --wait --queue --parallel --policy --force --config --replay ;;
     doctor) echo --timeout --config --replay ;;
     status) echo --cluster --json --watch --interval --timeout --config --replay ;;
-    drain) echo --reason --release --config --replay ;;
+    drain) echo --reason --release --wait --config --replay ;;
     resume) echo --config --replay ;;
     usage) echo --by --json --csv --config --replay ;;
     metrics) echo --output --config --replay ;;

@@ -28,6 +28,7 @@ complete -c gpusensor -n '__fish_seen_subcommand_from status' -l replay -d 'use 
 complete -c gpusensor -f -n __fish_use_subcommand -a drain -d 'take GPU N of this host out of service'
 complete -c gpusensor -n '__fish_seen_subcommand_from drain' -l reason -d 'say why in TEXT'
 complete -c gpusensor -n '__fish_seen_subcommand_from drain' -l release -d 'keep no device open between reports, for a reset or a new driver'
+complete -c gpusensor -n '__fish_seen_subcommand_from drain' -l wait -d 'with --release, wait for that; fail if a job still holds the GPU'
 complete -c gpusensor -n '__fish_seen_subcommand_from drain' -l config -d 'read the configuration from FILE'
 complete -c gpusensor -n '__fish_seen_subcommand_from drain' -l replay -d 'use the recorded host in FILE instead of the driver'
 complete -c gpusensor -f -n __fish_use_subcommand -a resume -d 'put GPU N of this host back in service, after a drain or an XID'

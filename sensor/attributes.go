@@ -86,8 +86,14 @@ var hostRows = []row[Report]{
 		func(r *Report) value {
 			return count(r, func(d *gpu.Device) bool { return d.MIG }).when(len(r.Snapshot.Devices) > 0)
 		}},
-	{"unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
+	{"unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, in MIG mode on a host that has a capacity or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
 		func(r *Report) value { return number(r.Unusable) }},
+	{"unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
+		func(r *Report) value { return number(r.Unconfined) }},
+	{"hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
+		func(r *Report) value { return truth(r.Launcher) }},
+	{"slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
+		func(r *Report) value { return tenths(int(r.SlowStart.Milliseconds() / 100)).when(r.SlowStart > 0) }},
 }
 
 var classicRows = []row[gpu.Device]{

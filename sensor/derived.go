@@ -1,22 +1,17 @@
 package sensor
 
-import "gpusensor/gpu"
+import (
+	"gpusensor/gpu"
+	"gpusensor/internal/spec"
+)
 
 // NVML has no call for most of what cudaGetDeviceProperties returns, but those figures
 // follow from the compute capability.
 
-// capability returns the compute capability in tenths: 86 for 8.6.
-func capability(d *gpu.Device) gpu.Reading[int] {
-	return gpu.Reading[int]{
-		Value: d.CapabilityMajor.Value*10 + d.CapabilityMinor.Value,
-		Known: d.CapabilityMajor.Known && d.CapabilityMinor.Known,
-	}
-}
-
 // documented reports whether the architectural figures are known to hold for the GPU.
 // A newer architecture gets none of them rather than a guess.
 func documented(d *gpu.Device) bool {
-	cc := capability(d)
+	cc := spec.Capability(d)
 	return cc.Known && cc.Value >= 30 && cc.Value <= 121
 }
 
@@ -25,7 +20,7 @@ func architectural(figure int) func(*gpu.Device) value {
 }
 
 func registersPerBlock(d *gpu.Device) value {
-	switch capability(d).Value {
+	switch spec.Capability(d).Value {
 	case 32, 53, 62:
 		return number(32768)
 	}
@@ -34,7 +29,7 @@ func registersPerBlock(d *gpu.Device) value {
 
 func multiprocessors(d *gpu.Device) value {
 	var coresPerSM int
-	switch capability(d).Value {
+	switch spec.Capability(d).Value {
 	case 30, 32, 35, 37:
 		coresPerSM = 192
 	case 60, 70, 72, 75, 80:
@@ -48,7 +43,7 @@ func multiprocessors(d *gpu.Device) value {
 }
 
 func integrated(d *gpu.Device) value {
-	switch capability(d).Value {
+	switch spec.Capability(d).Value {
 	case 32, 53, 62, 72, 87, 110, 121:
 		return truth(true)
 	}
@@ -63,20 +58,4 @@ func globalMemory(d *gpu.Device) value {
 	return number(d.TotalBytes.Value - d.ReservedBytes).when(d.TotalBytes.Known && d.ReservedBytes <= d.TotalBytes.Value)
 }
 
-// boxMemory rounds the memory up to a GiB, after adding back the sixteenth that ECC takes
-// from GDDR. HBM loses nothing, and neither has a card whose memory already rounds to a
-// multiple of 8 GiB.
-func boxMemory(d *gpu.Device) value {
-	const gib = 1 << 30
-	roundUp := func(bytes uint64) uint64 { return (bytes + gib - 1) / gib * gib }
-	size := roundUp(d.TotalBytes.Value)
-	if d.ECC && !hasHBM(d) && size%(8*gib) != 0 {
-		size = roundUp(d.TotalBytes.Value + d.TotalBytes.Value/15)
-	}
-	return number(size).when(d.TotalBytes.Known)
-}
-
-func hasHBM(d *gpu.Device) bool {
-	cc := capability(d).Value
-	return cc == 60 || cc == 70 || cc == 80 || cc == 90 || cc/10 == 10
-}
+func boxMemory(d *gpu.Device) value { return reading(spec.Memory(d)) }

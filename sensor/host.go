@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/spec"
 )
 
 func firstFault(s *gpu.Snapshot) gpu.Fault {
@@ -36,7 +37,7 @@ func commonModel(r *Report) value {
 			return value{}
 		}
 		if model != "" && model != d.Name {
-			return words("mixed")
+			return words(spec.Mixed)
 		}
 		model = d.Name
 	}
@@ -60,7 +61,7 @@ func smallest(r *Report, read func(*gpu.Device) value) value {
 
 func lowestCapability(r *Report) value {
 	return smallest(r, func(d *gpu.Device) value {
-		cc := capability(d)
+		cc := spec.Capability(d)
 		return tenths(cc.Value).when(cc.Known)
 	})
 }

@@ -5,11 +5,13 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/text"
 )
 
-// Report is the content of one load report.
+// Report is the content of one load report. Later releases may add fields: use keyed literals.
 type Report struct {
 	Snapshot gpu.Snapshot
 	Options  Options
@@ -18,13 +20,19 @@ type Report struct {
 	// Consumable, unless empty, is a complex whose load value is Free.
 	Consumable string
 	Free       int
+	// Unconfined is the number of running jobs that should be confined and are not.
+	Unconfined int
+	// Launcher says that gpusensor-hook is installed beside the program.
+	Launcher bool
+	// SlowStart, unless 0, is how long the driver took to start.
+	SlowStart time.Duration
 }
 
 // Serve answers each line of in with one report for host, from "begin" to "end", in a
 // single write. It returns nil at a line "quit" or at the end of in.
 func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 	requests := bufio.NewReader(in)
-	hostField := string(appendText(nil, host, ".-")) + ":"
+	hostField := string(text.AppendName(nil, host)) + ":"
 	var block []byte
 	for {
 		line, more, err := requests.ReadLine()
@@ -61,7 +69,7 @@ func (r Report) appendTo(block []byte, hostField string) []byte {
 		}
 	}
 	if r.Consumable != "" {
-		block = appendLine(block, hostField, string(appendText(nil, r.Consumable, ".-")), number(r.Free))
+		block = appendLine(block, hostField, string(text.AppendName(nil, r.Consumable)), number(r.Free))
 	}
 	return append(block, "end\n"...)
 }

@@ -45,6 +45,7 @@ func TestPublishedFigures(t *testing.T) {
 		{card("L40S", 89, 46068, true, 18176), 48, 142},
 		{card("H100", 90, 81559, true, 16896), 80, 132},
 		{card("H200", 90, 143771, true, 16896), 141, 132},
+		{card("B300", 103, 275040, true, 18944), 288, 148},
 		{card("RTX 5090", 120, 32607, false, 21760), 32, 170},
 		{card("GDDR whose ECC takes nothing", 120, 97887, true, 24064), 96, 188},
 	} {

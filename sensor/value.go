@@ -5,10 +5,8 @@ import (
 	"strings"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/text"
 )
-
-// maxText keeps every field well inside the unchecked 1000-byte buffers of sge_execd.
-const maxText = 500
 
 type form uint8
 
@@ -41,9 +39,9 @@ func truth(holds bool) value {
 	return number(0)
 }
 
-func words(text string) value {
-	text = strings.TrimSpace(text)
-	return value{form: textForm, text: text}.when(text != "")
+func words(s string) value {
+	s = strings.TrimSpace(s)
+	return value{form: textForm, text: s}.when(s != "")
 }
 
 func (v value) when(known bool) value {
@@ -58,22 +56,8 @@ func (v value) appendTo(line []byte) []byte {
 	case tenthsForm:
 		return append(strconv.AppendUint(line, v.number/10, 10), '.', '0'+byte(v.number%10))
 	case textForm:
-		return appendText(line, v.text, "._-+/:")
+		return text.AppendValue(line, v.text)
 	default:
 		return strconv.AppendUint(line, v.number, 10)
 	}
-}
-
-// appendText keeps letters, digits and the given punctuation. Any other byte could end a
-// line, split a Grid Engine list or act as a pattern, and becomes an underscore.
-func appendText(line []byte, text, punctuation string) []byte {
-	for i := range min(len(text), maxText) {
-		c := text[i]
-		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-		if !alphanumeric && strings.IndexByte(punctuation, c) < 0 {
-			c = '_'
-		}
-		line = append(line, c)
-	}
-	return line
 }

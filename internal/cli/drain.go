@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/driver"
 	"gpusensor/internal/grant"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/node"
@@ -25,10 +27,14 @@ func drainCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "reason", Value: "no reason given", Usage: "say why in `TEXT`"},
 			switchFlag("release", "keep no device open between reports, for a reset or a new driver"),
+			switchFlag("wait", "with --release, wait for that; fail if a job still holds the GPU"),
 		},
 		Action: func(c *cli.Context) error {
 			if len(c.String("reason")) > maxReason {
 				return usageError(c, "--reason is longer than the limit of %d bytes", maxReason)
+			}
+			if c.Bool("wait") && !c.Bool("release") {
+				return usageError(c, "--wait needs --release")
 			}
 			n, uuids, index, err := namedGPU(c)
 			if err != nil {
@@ -38,27 +44,46 @@ func drainCommand() *cli.Command {
 				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver", "GPU %d has never answered", index)
 			}
 			drain := node.Drain{UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release")}
-			if err := n.Drain(drain, node.LockPatience); err != nil {
+			if err := n.Drain(drain); err != nil {
 				return err
 			}
 			syslog.Printf("GPU %d (%s) is drained by uid %d: %s", index, drain.UUID, os.Getuid(), drain.Reason)
-			reportDrain(n, drain)
+			if held := reportDrain(n, drain); held && c.Bool("wait") {
+				return hint.Errorf("run this again when the job has ended", "GPU %d is drained, but not yet free", index)
+			} else if c.Bool("wait") {
+				return awaitRelease(n)
+			}
 			return nil
 		},
 	}
 }
 
-func reportDrain(n node.Node, drain node.Drain) {
+// reportDrain reports whether a job holds the GPU.
+func reportDrain(n node.Node, drain node.Drain) (held bool) {
 	fmt.Printf("GPU %d is drained until: gpusensor resume %[1]d\n", drain.Index)
 	grants, _, _ := grant.List(n.Spool)
 	for _, g := range grants {
-		if slices.ContainsFunc(g.GPUs, func(held grant.GPU) bool { return held.UUID == drain.UUID }) {
+		if g.Holds(drain.UUID) {
+			held = true
 			fmt.Printf("Job %s of %s keeps it until it ends.\n", g.JobID, text.Line(g.Owner))
 		}
 	}
 	if drain.Release {
 		fmt.Println("The sensor lets go of the devices after its next report.")
 	}
+	return held
+}
+
+// awaitRelease waits until the sensor, which runs in the spool directory, has no helper.
+func awaitRelease(n node.Node) error {
+	const patience = 5 * time.Minute
+	for deadline := time.Now().Add(patience); driver.HelperRunsIn(string(n.Spool)); time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return hint.Errorf("check that execd is running; a driver that stays hung needs a reboot", "the sensor has not let go of the devices within %v", patience)
+		}
+	}
+	fmt.Println("It has let go.")
+	return nil
 }
 
 func resumeCommand() *cli.Command {
@@ -98,7 +123,7 @@ func namedGPU(c *cli.Context) (n node.Node, uuids []string, index int, err error
 		if err != nil {
 			return n, nil, 0, err
 		}
-		inventory, _ = inventory.Updated(source.Once(loaded.Replay, settings.Driver()), "")
+		inventory = inventory.Updated(source.Once(loaded.Replay, settings.Driver()))
 	}
 	if notANumber != nil {
 		index = slices.Index(inventory.UUIDs, name)

@@ -20,13 +20,13 @@ func withStatus(status int, err error) error { return exitError{status, err} }
 func prologCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prolog", Category: forGridEngine, Usage: "give the starting job its GPUs",
-		Action: func(c *cli.Context) error { return withStatus(job.Prolog(hookOptions(c))) },
+		Action: func(c *cli.Context) error { return withStatus(job.Prolog(hookOptions(c), os.Stderr)) },
 	}
 }
 
 func epilogCommand() *cli.Command {
 	return &cli.Command{
 		Name: "epilog", Category: forGridEngine, Usage: "take the ended job's GPUs back",
-		Action: func(c *cli.Context) error { return job.Epilog(hookOptions(c), os.Stdout) },
+		Action: func(c *cli.Context) error { return job.Epilog(hookOptions(c), os.Stdout, os.Stderr) },
 	}
 }

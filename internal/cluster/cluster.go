@@ -69,6 +69,19 @@ func (c Client) All(ctx context.Context, option, first string) ([]Object, error)
 	return c.Objects(ctx, option, first, names)
 }
 
+// Flavour is the first word of what the Grid Engine says of its version, such as SGE or OCS.
+type Flavour string
+
+// Flavour asks the qconf that is installed here.
+func (c Client) Flavour(ctx context.Context) Flavour {
+	help, _ := c.Run(ctx, "-help")
+	word, _, _ := strings.Cut(help, " ")
+	return Flavour(word)
+}
+
+// UsesScopes reports whether the flavour can move jobs to systemd scopes.
+func (f Flavour) UsesScopes() bool { return f == "OCS" || f == "GCS" }
+
 // Access says which hosts qmaster answers.
 type Access struct{ submit, admin []string }
 

@@ -30,6 +30,25 @@ func (c Configurations) KeepsActive(host string) bool {
 	})
 }
 
+// SwitchedOff reports whether the host's execd_params set the parameter to false.
+func (c Configurations) SwitchedOff(host, parameter string) bool {
+	set := SplitList(strings.ToUpper(c.Setting(host, "execd_params")))
+	return slices.Contains(set, parameter+"=FALSE") || slices.Contains(set, parameter+"=0")
+}
+
+// None returns the word for an empty entry as most of the global configuration spells it:
+// Open Cluster Scheduler in capitals, the others not.
+func (c Configurations) None() string {
+	count := map[string]int{}
+	for _, entry := range c.Global {
+		count[entry.Value]++
+	}
+	if count["NONE"] > count["none"] {
+		return "NONE"
+	}
+	return "none"
+}
+
 // Configurations reads them all.
 func (c Client) Configurations(ctx context.Context) (Configurations, error) {
 	hosts, err := c.Names(ctx, "-sconfl")

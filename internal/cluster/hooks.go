@@ -15,6 +15,7 @@ import (
 // The file names by which the program is known in a cluster's configuration.
 const (
 	ProgramName  = "gpusensor"
+	HookName     = "gpusensor-hook"
 	ShepherdName = "gpusensor-shepherd"
 	JSVName      = "gpusensor-jsv"
 )
@@ -43,7 +44,13 @@ func (c Command) Program() string {
 // Ours reports whether the command is this program, under any of its names.
 func (c Command) Ours() bool {
 	name := filepath.Base(c.Program())
-	return name == ProgramName || name == ShepherdName || name == JSVName
+	return name == ProgramName || name == HookName || name == ShepherdName || name == JSVName
+}
+
+// LacksLauncher reports whether the command is a hook that runs the program itself, which
+// has to load within the job's limits.
+func (c Command) LacksLauncher() bool {
+	return filepath.Base(c.Program()) == ProgramName && (c.Calls("prolog") || c.Calls("epilog"))
 }
 
 // At returns the command with its program at path.
@@ -53,27 +60,52 @@ func (c Command) At(path string) Command {
 
 // Calls reports whether the command, or the script that it names, runs a hook: "prolog",
 // "epilog" or "shepherd". Only a script that is on this host too can be looked into.
-func (c Command) Calls(hook string) bool {
-	calls := func(script string) bool {
-		return slices.ContainsFunc(hookCall().FindAllStringSubmatch(script, -1), func(call []string) bool { return call[1] == hook })
+func (c Command) Calls(hook string) bool { return c.callOf(hook) != "" }
+
+// ScriptLacksLauncher reports whether the command is a script that runs a hook without the launcher.
+func (c Command) ScriptLacksLauncher(hook string) bool {
+	call := c.callOf(hook)
+	return !c.Ours() && call != "" && !strings.Contains(call, HookName)
+}
+
+// callOf returns the line that runs the hook, up to the hook's name, or "".
+func (c Command) callOf(hook string) string {
+	for _, text := range []func() string{func() string { return string(c) }, c.script} {
+		for _, call := range hookCall().FindAllStringSubmatch(text(), -1) {
+			if call[1] == hook {
+				return call[0]
+			}
+		}
 	}
-	if calls(string(c)) {
-		return true
+	return ""
+}
+
+// ScriptAfterHook returns the part of the command's script that follows its call of a hook,
+// or all of it if it has none.
+func (c Command) ScriptAfterHook() string {
+	script := c.script()
+	if call := hookCall().FindStringIndex(script); call != nil {
+		return script[call[1]:]
 	}
+	return script
+}
+
+// script returns the start of the file that the command names, unless that is this program.
+func (c Command) script() string {
 	if info, err := os.Stat(c.Program()); c.Ours() || err != nil || !info.Mode().IsRegular() {
-		return false
+		return ""
 	}
-	script, err := os.Open(c.Program())
+	file, err := os.Open(c.Program())
 	if err != nil {
-		return false
+		return ""
 	}
-	defer func() { _ = script.Close() }()
-	content, _ := io.ReadAll(io.LimitReader(script, 1<<20))
-	return calls(string(content))
+	defer func() { _ = file.Close() }()
+	content, _ := io.ReadAll(io.LimitReader(file, 1<<20))
+	return string(content)
 }
 
 var hookCall = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^[^#\n]*\bgpusensor(?:-|"?[ \t](?:[^#\n]*?[ \t])??)(prolog|epilog|shepherd)\b`)
+	return regexp.MustCompile(`(?m)^[^#\n]*\bgpusensor(?:-|(?:-hook)?"?[ \t](?:[^#\n]*?[ \t])??)(prolog|epilog|shepherd)\b`)
 })
 
 // Instance is a queue on one host, with the values that are in force there.
@@ -84,6 +116,9 @@ type Instance struct {
 
 // Name returns queue@host.
 func (i Instance) Name() string { return i.Queue + "@" + i.Host }
+
+// Values returns the instance's complex_values.
+func (i Instance) Values() Object { return parseAssignments(i.Get("complex_values")) }
 
 // Hook returns the prolog or epilog that runs for the instance. A queue's replaces that of
 // the configuration.

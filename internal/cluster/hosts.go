@@ -36,8 +36,16 @@ func (h Host) Count(name string) int {
 
 // HasGPUs reports whether the host reports GPUs, has lost them, or is counted on for some.
 func (h Host) HasGPUs(consumable string) bool {
-	capacity := h.Values.Get(consumable)
-	return h.Count("cuda.count")+h.Count("cuda.unusable") > 0 || capacity != "" && capacity != "0"
+	return h.Count("cuda.count")+h.Count("cuda.unusable") > 0 || h.Capacity(consumable).Count > 0
+}
+
+// GlobalValues returns the complex_values of the global host.
+func (c Client) GlobalValues(ctx context.Context) (Object, error) {
+	objects, err := c.Objects(ctx, "-se", "hostname", []string{"global"})
+	if len(objects) == 0 {
+		return nil, err
+	}
+	return parseAssignments(objects[0].Get("complex_values")), err
 }
 
 // HostNames returns the names of hosts.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,27 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.50q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+// Each of these once took, or would take, gigabytes.
+func TestFilesThatStandForHugeValuesAreRefused(t *testing.T) {
+	repeat := strings.Repeat
+	for name, content := range map[string]string{
+		"repeated keys":        "consumable: {" + repeat("a,", 5000) + "}",
+		"in a list":            "sensor: {hardware_xids: [{" + repeat("a,", 5000) + "}]}",
+		"as a key":             "sensor: {? {" + repeat("a,", 5000) + "}: 1}",
+		"up to the size limit": "consumable: {" + repeat("a,", 500_000) + "}",
+		"aliases":              "jobs: [&a [" + repeat("x,", 1000) + "], &b [" + repeat("*a,", 1000) + "]]\nconsumable: [" + repeat("*b,", 1000) + "]",
+		"an alias of keys":     "jobs: &a {" + repeat("a,", 5000) + "}\nreplay: *a",
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := load(t, "version: 1\n"+content)
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || len(err.Error()) > 500 || allocated > 50 {
+			t.Errorf("%s: %d MiB allocated, and the error is %.500v", name, allocated, err)
 		}
 	}
 }

@@ -45,6 +45,5 @@ func (s Sensor) Driver() driver.Options {
 	return driver.Options{
 		Timeout:      s.Timeout.Duration,
 		StartTimeout: cmp.Or(s.StartTimeout.Duration, 5*s.Timeout.Duration),
-		HardwareXIDs: s.HardwareXIDs,
 	}
 }

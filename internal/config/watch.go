@@ -36,3 +36,6 @@ func (w *Watcher) Changed() bool {
 
 // Load is the function Load.
 func (w *Watcher) Load() (Config, error) { return Load(w.explicit, w.env) }
+
+// Env returns the environment in which the cell is found.
+func (w *Watcher) Env() cell.Env { return w.env }

@@ -1,12 +1,12 @@
 // Package confine keeps a job to its GPUs with a device cgroup, v1 or v2.
 //
 // The cgroup is a child of the one that the job is in already and only ever takes rights
-// away, so the limits that the site or systemd set stay in force.
+// away, so the limits that the site or systemd set stay in force. Where Grid Engine
+// moves the job to a systemd scope, that scope gets the same rules beforehand.
 package confine
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,49 +30,30 @@ func Name(host, job string) string { return namePrefix + host + "." + job }
 // Group is the directory of a cgroup.
 type Group string
 
-// Current returns the cgroup that decides which devices a process may open.
-func Current(pid int) (Group, error) {
-	memberships, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	if err != nil {
-		return "", err
-	}
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
-		return "", err
-	}
-	for _, controller := range []string{"devices", ""} {
-		if dir := locate(string(memberships), string(mounts), controller); dir != "" {
-			return Group(dir), nil
+// Obeys reports whether the rules of the cgroup called name hold in g: it is that cgroup or
+// a scope that has its marker, or is inside either.
+func (g Group) Obeys(name string) bool {
+	for ; g != g.parent(); g = g.parent() {
+		if filepath.Base(string(g)) == name || strings.HasSuffix(string(g), ".scope") && g.has(name+markerSuffix) {
+			return true
 		}
 	}
-	return "", errors.New("neither cgroup v2 nor the devices controller of cgroup v1 is mounted")
+	return false
 }
 
-// locate finds the cgroup of a v1 controller, or for "" that of v2.
-func locate(memberships, mounts, controller string) string {
-	has := func(list string) bool { return slices.Contains(strings.Split(list, ","), controller) }
-	for membership := range strings.SplitSeq(memberships, "\n") {
-		parts := strings.SplitN(membership, ":", 3)
-		if len(parts) != 3 || !has(parts[1]) {
-			continue
-		}
-		for mount := range strings.Lines(mounts) {
-			front, back, _ := strings.Cut(mount, " - ")
-			place, kind := strings.Fields(front), strings.Fields(back)
-			if len(place) < 5 || len(kind) < 3 {
-				continue
-			}
-			fits := kind[0] == "cgroup2" && controller == "" || kind[0] == "cgroup" && has(kind[2])
-			if inside, err := filepath.Rel(place[3], parts[2]); fits && err == nil && filepath.IsLocal(inside) {
-				return filepath.Join(place[4], inside)
-			}
-		}
-	}
-	return ""
-}
+// IsAnyJobs reports whether g is, or is inside, a cgroup that was made for some job.
+func (g Group) IsAnyJobs() bool { return strings.Contains(string(g), "/"+namePrefix) }
 
-// Within reports whether g is the cgroup called name, or inside it.
-func (g Group) Within(name string) bool { return strings.Contains(string(g)+"/", "/"+name+"/") }
+// Exists reports whether the cgroup is there.
+func (g Group) Exists() bool { return g.has("cgroup.procs") }
+
+// IsV1 reports whether g exists in the devices controller of cgroup v1.
+func (g Group) IsV1() bool { return g.has("devices.list") }
+
+func (g Group) has(name string) bool {
+	_, err := os.Stat(g.file(name))
+	return err == nil
+}
 
 // Child returns the cgroup called name inside g.
 func (g Group) Child(name string) Group { return Group(g.file(name)) }
@@ -90,7 +71,7 @@ func (g Group) Restrict(minors []int) error {
 	if err := os.Mkdir(string(g), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if _, err := os.Stat(g.file("devices.list")); err == nil {
+	if g.IsV1() {
 		return g.restrictV1(minors)
 	}
 	return g.restrictV2(minors)
@@ -116,7 +97,7 @@ func (g Group) write(name string, commands ...string) error {
 // Prime makes a later Add quick. The first move after a pause waits 10 to 20 ms for the
 // kernel, so this one, which moves nothing, is made while there is other work to wait for.
 func Prime() {
-	if own, err := Current(os.Getpid()); err == nil {
-		_ = own.Add(os.Getpid())
+	if own := ReadMounts().Of(os.Getpid()); own != nil {
+		_ = own[0].Add(os.Getpid())
 	}
 }

@@ -23,6 +23,9 @@ func (g Group) Remove(kill bool, patience time.Duration) error {
 	if !strings.HasPrefix(filepath.Base(string(g)), namePrefix) {
 		return fmt.Errorf("%s is not a job's cgroup", g)
 	}
+	if g.isMarker() {
+		return g.emptyScope(kill, patience)
+	}
 	deadline := time.Now().Add(patience)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		var err error
@@ -38,6 +41,28 @@ func (g Group) Remove(kill bool, patience time.Duration) error {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// emptyScope is Remove for the scope of a marker.
+func (g Group) emptyScope(kill bool, patience time.Duration) error {
+	scope := g.parent()
+	for deadline := time.Now().Add(patience); g.Exists() && scope.populated(); time.Sleep(5 * time.Millisecond) {
+		if !kill || time.Now().After(deadline) {
+			return fmt.Errorf("%s is not empty", scope)
+		}
+		for _, inner := range scope.tree() {
+			inner.vacate(scope.parent(), kill)
+		}
+	}
+	if os.Remove(string(g)) == nil {
+		scope.removeUnusedScope()
+	}
+	return nil
+}
+
+func (g Group) populated() bool {
+	events, _ := os.ReadFile(g.file("cgroup.events"))
+	return strings.Contains(string(events), "populated 1")
 }
 
 // tree lists g and the cgroups inside it, outer ones first.

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file calls bpf(2) itself because an eBPF library would add 35 MiB to the address
-// space that the program needs to load; package hookguard says why that matters.
+// This file calls bpf(2) itself: an eBPF library would add 35 MiB to the address space, which
+// a hook that is run without the launcher has to fit into the job's limit.
 
 func bpf[Attributes any](command uintptr, attributes *Attributes) (int, error) {
 	result, _, errno := unix.Syscall(unix.SYS_BPF, command, uintptr(unsafe.Pointer(attributes)), unsafe.Sizeof(*attributes))

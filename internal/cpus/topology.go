@@ -103,6 +103,12 @@ func Local() (Topology, error) {
 	return t, err
 }
 
+// NodeHasCPUs reports whether this machine has such a NUMA node, with CPUs in it.
+func NodeHasCPUs(node int) bool {
+	members, _ := readList(os.DirFS("/sys"), fmt.Sprintf("devices/system/node/node%d/cpulist", node))
+	return !members.IsEmpty()
+}
+
 // ReadTopology reads the topology from a tree like /sys.
 func ReadTopology(sys fs.FS) (Topology, error) {
 	online, err := readList(sys, "devices/system/cpu/online")

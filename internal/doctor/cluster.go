@@ -3,10 +3,13 @@ package doctor
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"gpusensor/complexgen"
+	"gpusensor/internal/cell"
 	"gpusensor/internal/cluster"
 	"gpusensor/internal/driver"
 	"gpusensor/internal/policy"
@@ -17,13 +20,17 @@ import (
 // facts are what the cluster's checks go by.
 type facts struct {
 	cluster.State
-	instances []cluster.Instance
-	queues    []cluster.Object
-	projects  []string
-	access    cluster.Access
+	instances    []cluster.Instance
+	queues       []cluster.Object
+	environments []cluster.Object
+	globalValues cluster.Object
+	flavour      cluster.Flavour
+	projects     []string
+	access       cluster.Access
 }
 
 func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
+	f.flavour = d.Cluster.Flavour(ctx)
 	if f.State, err = d.Cluster.State(ctx); err != nil {
 		return f, err
 	}
@@ -31,6 +38,12 @@ func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
 		return f, err
 	}
 	if f.queues, err = d.Cluster.All(ctx, "-sq", "qname"); err != nil {
+		return f, err
+	}
+	if f.environments, err = d.Cluster.All(ctx, "-sp", "pe_name"); err != nil {
+		return f, err
+	}
+	if f.globalValues, err = d.Cluster.GlobalValues(ctx); err != nil {
 		return f, err
 	}
 	if f.projects, err = d.Cluster.Names(ctx, "-sprjl"); err != nil {
@@ -42,6 +55,20 @@ func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
 
 func (f facts) hostsWhere(holds func(cluster.Host) bool) []string {
 	return cluster.HostNames(slices.DeleteFunc(slices.Clone(f.Hosts), func(h cluster.Host) bool { return !holds(h) }))
+}
+
+// hostName returns the name under which the cluster knows a host.
+func (f facts) hostName(short string) string {
+	if names := f.hostsWhere(func(h cluster.Host) bool { return cluster.SameHost(h.Name, short) }); len(names) > 0 {
+		return names[0]
+	}
+	return short
+}
+
+// environmentsOf returns the parallel environments that a queue instance offers.
+func (f facts) environmentsOf(i cluster.Instance) []cluster.Object {
+	offered := cluster.SplitList(i.Get("pe_list"))
+	return slices.DeleteFunc(slices.Clone(f.environments), func(pe cluster.Object) bool { return !slices.Contains(offered, pe.Get("pe_name")) })
 }
 
 func (d *doctor) checkComplexes(f facts) {
@@ -97,6 +124,10 @@ func (d *doctor) checkSensors(f facts) {
 	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return configured(h) && h.Up() && !h.Reports() }),
 		"run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path", "not reporting on %s")
 
+	if slow := f.hostsWhere(func(h cluster.Host) bool { return h.Load.Get("cuda.slowStart") != "" }); len(slow) > 0 {
+		d.note("the driver was slow to start on %s; if it is for each job too, a qrsh without -now n can end without a word; run gpusensor doctor there", text.Some(slow))
+	}
+
 	// A missing driver is no fault on a host without GPUs, unless no host has any.
 	anyGPUs := len(f.hostsWhere(func(h cluster.Host) bool { return h.HasGPUs(d.config.Consumable) })) > 0
 	byError, codes := map[string][]string{}, map[string]int{}
@@ -112,40 +143,14 @@ func (d *doctor) checkSensors(f facts) {
 	}
 }
 
-func (d *doctor) checkCapacities(f facts) {
-	d.section("capacities")
-	name := d.config.Consumable
-	definition, _ := f.Complexes.Find(name)
-	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool {
-		return h.Sound() && h.Count("cuda.count") > 0 && h.Count("cuda.mig") == 0 && setup.Capacity(h, name) == ""
-	}), "gpusensor setup --hosts NAMES", "none on %s, so no GPU job runs there")
-	d.wrongOn(f.hostsWhere(func(h cluster.Host) bool { return h.Sound() && setup.StalePins(h, f.Complexes) != nil }),
-		"gpusensor setup --hosts NAMES", "the pinned model, memory or capability does not match the hardware on %s")
-	for _, h := range f.Hosts {
-		switch capacity, count := setup.Capacity(h, name), h.Count("cuda.count"); {
-		case capacity == "":
-		case h.Count("cuda.mig") > 0 || h.Sound() && count == 0:
-			if capacity != "0" {
-				d.wrong("qconf -dattr exechost complex_values "+name+" "+h.Name, "%s has %s=%s, but MIG is on or it has no GPU", h.Name, name, capacity)
-			}
-		case setup.CapacityDiffers(h, name) && definition.Type == "RSMAP":
-			d.wrong("qconf -me "+h.Name, "%s has %s=%s but %s", h.Name, name, capacity, text.Count(count, "GPU"))
-		case setup.CapacityDiffers(h, name):
-			d.wrong("gpusensor setup --force --hosts "+h.Name, "%s has %s=%s but %s", h.Name, name, capacity, text.Count(count, "GPU"))
-		case count > 0 && h.Count("cuda.unusable") > 0:
-			d.wrong("mend the cards that gpusensor doctor names on "+h.Name+", or gpusensor resume them", "%s has %s=%s but %s in service", h.Name, name, capacity, text.Count(count-h.Count("cuda.unusable"), "GPU"))
-		}
-	}
-}
-
 func (d *doctor) checkPolicy(f facts) {
 	rules, err := policy.Read(d.config)
 	installed := cluster.Command(f.Global.Get("jsv_url")).Ours()
-	if err != nil || !policy.Present(d.config) && !installed {
+	if err != nil || d.configBroken || !policy.Present(d.config) && !installed {
 		return
 	}
 	if d.section("policy"); !policy.Present(d.config) {
-		d.note("the JSV is installed, but this host's configuration has no policy to check")
+		d.checkMissingPolicy()
 		return
 	}
 	for _, mismatch := range rules.Mismatches(f.Complexes, f.queues, f.projects) {
@@ -155,5 +160,16 @@ func (d *doctor) checkPolicy(f facts) {
 		d.note("it is not the server JSV; gpusensor setup --policy makes it that")
 	} else if rules.Mode == policy.Warn {
 		d.note("on trial (mode: warn)")
+	}
+}
+
+// checkMissingPolicy cannot see a file that only qmaster's host has.
+func (d *doctor) checkMissingPolicy() {
+	env := cell.Env(d.Cluster.Env)
+	name, _ := os.Hostname()
+	if cluster.SameHost(env.Qmaster(), name) || filepath.Dir(d.config.File.Path) == env.CommonDir() {
+		d.wrong("put the policy back, or write \"policy: {}\" to have no rules", "the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
+	} else {
+		d.note("the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", env.Qmaster())
 	}
 }

@@ -37,9 +37,10 @@ type Options struct {
 
 type doctor struct {
 	Options
-	report    Report
-	config    config.Config
-	seenFiles []string
+	report       Report
+	config       config.Config
+	configBroken bool
+	seenFiles    []string
 }
 
 // section begins the area that the findings after it belong to.
@@ -61,7 +62,8 @@ func (d *doctor) wrongOn(names []string, mend, format string) {
 	}
 }
 
-// Examine changes nothing, apart from a trial cgroup that it removes again.
+// Examine changes nothing, apart from a trial cgroup that it removes again. For that it may
+// mount cgroup v2, as the first job would.
 func Examine(ctx context.Context, options Options) Report {
 	d := &doctor{Options: options}
 	d.checkConfiguration()

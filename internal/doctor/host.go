@@ -6,17 +6,16 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/cluster"
 	"gpusensor/internal/config"
-	"gpusensor/internal/confine"
 	"gpusensor/internal/driver"
+	"gpusensor/internal/kernellog"
 	"gpusensor/internal/node"
-	"gpusensor/internal/proc"
 	"gpusensor/internal/source"
+	"gpusensor/internal/text"
 )
 
 func (d *doctor) checkConfiguration() {
@@ -24,6 +23,7 @@ func (d *doctor) checkConfiguration() {
 	var err error
 	if d.config, err = config.Load(d.Config, d.Cluster.Env); err != nil {
 		d.failed(err, "edit it, then: gpusensor check-config")
+		d.configBroken = true
 		return
 	}
 	for _, err := range ConfigErrors(d.config) {
@@ -42,7 +42,7 @@ func (d *doctor) checkConfiguration() {
 func driverRemedy(code int) string {
 	switch code {
 	case driver.CodeBadInput:
-		return "gpusensor check-config"
+		return "gpusensor doctor"
 	case driver.CodeTimeout:
 		return "dmesg | grep NVRM; a driver that stays hung needs a reboot"
 	case driver.CodeNoLibrary:
@@ -56,10 +56,12 @@ func driverRemedy(code int) string {
 func (d *doctor) checkHost(f facts) {
 	n, notAnnounced := node.Open()
 	name, _ := os.Hostname()
-	expectsGPUs := notAnnounced == nil && n.Inventory().UUIDs != nil ||
+	expectsGPUs := notAnnounced == nil && n.HasHadGPUs() ||
 		slices.ContainsFunc(f.Hosts, func(h cluster.Host) bool { return cluster.SameHost(h.Name, name) && h.HasGPUs(d.config.Consumable) })
 	settings, _ := d.config.Sensor()
+	start := time.Now()
 	snapshot := source.Once(d.config.Replay, settings.Driver())
+	took := time.Since(start)
 
 	d.section("this host's GPUs")
 	switch {
@@ -68,19 +70,27 @@ func (d *doctor) checkHost(f facts) {
 		return
 	case len(snapshot.Devices) == 0:
 		d.wrong(driverRemedy(snapshot.Fault.Code), "the driver cannot be used: %s", cmp.Or(snapshot.Fault.Text, "it finds no GPU"))
-	case snapshot.HasMIG():
-		d.note("MIG is on, so they are not handed out")
-		return
+	case took >= driver.SlowStart:
+		d.wrong("keep the driver loaded with nvidia-persistenced, or: nvidia-smi -pm 1",
+			"the driver takes %.1f s to start, so a qrsh without -now n can end without a word", took.Seconds())
 	}
-	cards, err := n.Cards(snapshot.Devices)
+	if err := node.CheckRoom(); err != nil {
+		d.failed(err, "")
+	}
+	state, err := n.StateFor(snapshot)
 	if err = errors.Join(err, ignoreNotAnnounced(notAnnounced)); err != nil {
 		d.failed(err, "check the file's permissions")
 	}
-	for _, card := range cards {
+	if state.MIGLeftAlone && snapshot.HasMIG() {
+		d.note("MIG is on and the host has no capacity, so they are not handed out")
+		return
+	}
+	for _, card := range state.Cards(snapshot.Devices) {
 		d.checkCard(card, notAnnounced == nil && n.HookRanLately())
 	}
 	if notAnnounced == nil {
-		d.checkConfinement(n)
+		d.checkRecords(n)
+		d.checkConfinement(n, f)
 	}
 }
 
@@ -92,11 +102,15 @@ func ignoreNotAnnounced(err error) error {
 }
 
 func (d *doctor) checkCard(card node.Card, hooksInUse bool) {
-	mend := fmt.Sprintf("gpusensor drain %d --release; nvidia-smi -r -i %[1]d; gpusensor resume %[1]d", card.Index)
+	var mend string
 	switch reason := card.OutOfService(); {
 	case card.Unhealthy() != "":
+		mend = healthRemedy(card.Index, card.State)
 	case card.Drain != nil:
 		mend = fmt.Sprint("gpusensor resume ", card.Index)
+	case card.Partitioned:
+		d.note("GPU %d is out of service: MIG is on", card.Index)
+		return
 	case reason != "":
 		mend = fmt.Sprintf("nvidia-smi -i %d -c DEFAULT", card.Index)
 	case card.Occupied() && hooksInUse:
@@ -104,32 +118,35 @@ func (d *doctor) checkCard(card node.Card, hooksInUse bool) {
 	default:
 		return
 	}
-	d.wrong(mend, "GPU %d is out of service: %s", card.Index, card.Unavailable())
+	d.wrong(mend, "GPU %d is out of service: %s", card.Index, card.WhyNotFree())
 }
 
-func (d *doctor) checkConfinement(n node.Node) {
-	d.section("confinement")
-	if jobs, _ := d.config.Jobs(); jobs.Confine == config.ConfineNever {
-		d.note("switched off")
-		return
+// healthRemedy follows NVML's recovery actions. Its reset stops at the first step that
+// fails, and so leaves the card drained.
+func healthRemedy(index int, state gpu.State) string {
+	const nodeReboot, recoverIMEX, busReset, systemReboot = 2, 5, 6, 7
+	onlyFabric := state
+	onlyFabric.FabricDown = ""
+	switch action := state.RecoveryAction; {
+	case state.Lost.Code != 0, action == nodeReboot, action == busReset, action == systemReboot:
+		return "let the host's jobs end, and reboot it"
+	case action == recoverIMEX:
+		return "systemctl restart nvidia-imex"
+	case onlyFabric.Unhealthy() == "":
+		return "systemctl restart nvidia-fabricmanager"
 	}
-	content, _ := os.ReadFile(n.Spool.Path("execd.pid"))
-	execd, _ := strconv.Atoi(strings.TrimSpace(string(content)))
-	if _, alive := proc.Read(execd); !alive {
-		execd = os.Getpid()
+	return fmt.Sprintf("gpusensor drain %d --release --wait && nvidia-smi -r -i %[1]d && gpusensor resume %[1]d", index)
+}
+
+// checkRecords looks at what the sensor needs to keep track of faults and usage.
+func (d *doctor) checkRecords(n node.Node) {
+	if log, err := kernellog.Open(); err == nil {
+		log.Close()
+	} else if os.Geteuid() == 0 && d.config.Replay == "" {
+		d.note("/dev/kmsg cannot be read (%v), so XIDs 79, 119 and 120 are missed on drivers before 565", err)
 	}
-	if process, _ := proc.Read(execd); !process.MayRaiseLimits {
-		d.note("execd lacks CAP_SYS_RESOURCE, so a job with h_vmem below 1G goes into error")
-	}
-	group, err := confine.Current(execd)
-	if err == nil && os.Geteuid() != 0 {
-		d.note("not tried, which takes root")
-	} else if err == nil {
-		trial := group.Child(confine.Name(n.Spool.Host(), fmt.Sprint("trial", os.Getpid())))
-		err = errors.Join(trial.Restrict(nil), trial.Remove(false, time.Second))
-	}
-	if err != nil {
-		d.wrong("mount -t cgroup2 none /sys/fs/cgroup, writable for sge_execd; or write \"jobs: {confine: false}\" in the configuration",
-			"not available, so a job can open any GPU: %v", err)
+	if overdue := n.OverdueUsage(); overdue > 0 {
+		settings, _ := d.config.Usage()
+		d.wrong("see syslog for why; make room for "+settings.Log+", or change usage.log", "%s cannot be logged, and a reboot would lose them", text.Count(overdue, "usage record"))
 	}
 }

@@ -4,16 +4,22 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/cpus"
 )
 
 // card is one GPU of a session. Its handle is nil while it is lost.
 type card struct {
 	handle nvml.Device
-	mig    bool
+	// eventHandle stays while it is lost, since the event that says why may come later.
+	eventHandle nvml.Device
+	mig         bool
+	// onFabric is cleared once the card has said that it has no NVSwitch fabric.
+	onFabric bool
 	gpu.Properties
 }
 
@@ -34,18 +40,30 @@ func (s *session) readCard(index int) (state gpu.State, described bool) {
 		c.handle = nil
 		return gpu.State{Lost: fault(code)}, false
 	}
-	state = readState(handle)
+	state = s.readState(handle)
+	if c.handle == nil {
+		c.onFabric = s.hasFabricInfo
+	}
+	if c.onFabric {
+		state.FabricDown, c.onFabric = fabricDown(handle)
+	}
 	state.FreeBytes, state.UsedBytes = known(memory.Free, code), known(memory.Used, code)
 	if c.handle != nil && c.mig == state.MIG && c.UUID != "" {
 		return state, false
 	}
-	*c = card{handle, state.MIG, s.describe(handle)}
+	*c = card{handle, handle, state.MIG, c.onFabric, s.describe(handle)}
 	c.TotalBytes, c.ReservedBytes = known(memory.Total, code), memory.Reserved
 	c.UsesHostMemory = code == nvml.ERROR_NOT_SUPPORTED
-	if s.events != nil {
-		_ = handle.RegisterEvents(nvml.EventTypeXidCriticalError, s.events) // not every GPU has events
-	}
+	s.registerEvents(handle)
 	return state, true
+}
+
+// registerEvents asks for what the card has: drivers before 565 refuse the event of an
+// unavailable GPU, and some cards have no events at all.
+func (s *session) registerEvents(handle nvml.Device) {
+	if s.events != nil && handle.RegisterEvents(nvml.EventTypeXidCriticalError|nvml.EventTypeGpuUnavailableError, s.events) != nvml.SUCCESS {
+		_ = handle.RegisterEvents(nvml.EventTypeXidCriticalError, s.events)
+	}
 }
 
 func (s *session) memory(handle nvml.Device) (nvml.Memory_v2, nvml.Return) {
@@ -87,45 +105,81 @@ func busID(pci nvml.PciInfo) string {
 	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 }
 
-// numaNode is known only when the driver names exactly one node.
+// numaNode is known only when the driver names exactly one node that has CPUs. A GB200 also
+// names the nodes of its own memory.
 func numaNode(handle nvml.Device) gpu.Reading[int] {
 	words, code := handle.GetMemoryAffinity(128, nvml.AFFINITY_SCOPE_NODE)
-	node, count := 0, 0
+	var nodes []int
 	for i, word := range words {
-		if word != 0 {
-			node, count = i*bits.UintSize+bits.TrailingZeros(word), count+bits.OnesCount(word)
+		for ; word != 0; word &= word - 1 {
+			nodes = append(nodes, i*bits.UintSize+bits.TrailingZeros(word))
 		}
 	}
-	if count != 1 {
+	if len(nodes) > 1 {
+		nodes = slices.DeleteFunc(nodes, func(node int) bool { return !cpus.NodeHasCPUs(node) })
+	}
+	if len(nodes) != 1 {
 		return gpu.Reading[int]{}
 	}
-	return known(node, code)
+	return known(nodes[0], code)
 }
 
-func readState(handle nvml.Device) gpu.State {
+func (s *session) readState(handle nvml.Device) gpu.State {
 	utilization, utilizationCode := handle.GetUtilizationRates()
+	celsius, celsiusCode := handle.GetTemperature(nvml.TEMPERATURE_GPU) // drivers 470 and 535 lack GetTemperatureV
+	milliwatts, powerCode := handle.GetPowerUsage()
+	uncorrected, eccCode := handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
 	mig, _, migCode := handle.GetMigMode()
 	_, _, _, remapFailed, remapCode := handle.GetRemappedRows()
 	state := gpu.State{
 		MIG:            migCode == nvml.SUCCESS && mig == nvml.DEVICE_MIG_ENABLE,
 		ComputeMode:    knownInt(handle.GetComputeMode()),
 		Utilization:    knownInt(utilization.Gpu, utilizationCode),
-		Celsius:        knownInt(handle.GetTemperature(nvml.TEMPERATURE_GPU)), // drivers 470 and 535 lack GetTemperatureV
-		Milliwatts:     knownInt(handle.GetPowerUsage()),
+		Celsius:        knownInt(celsius, celsiusCode),
+		Milliwatts:     knownInt(milliwatts, powerCode),
+		Processes:      s.processes(handle),
 		RemapFailed:    remapCode == nvml.SUCCESS && remapFailed,
-		UncorrectedECC: known(handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)).Value,
-	}
-	if processes, code := handle.GetComputeRunningProcesses(); code == nvml.SUCCESS {
-		state.Processes.Known = true
-		for _, process := range processes {
-			state.Processes.Value = append(state.Processes.Value, int(process.Pid))
-		}
+		UncorrectedECC: known(uncorrected, eccCode).Value,
+		Failing:        failing(utilizationCode, celsiusCode, eccCode, powerCode),
 	}
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION}}
 	if handle.GetFieldValues(fields) == nvml.SUCCESS {
 		state.RecoveryAction, state.Millijoules = int(fieldNumber(fields[0]).Value), fieldNumber(fields[1])
 	}
 	return state
+}
+
+// failing judges the return codes of a card's readings. One UNKNOWN alone is no fault of the
+// card: some boards give it for a sensor that they lack.
+func failing(codes ...nvml.Return) gpu.Fault {
+	unknown := 0
+	for _, code := range codes {
+		if code == nvml.ERROR_UNKNOWN {
+			unknown++
+		}
+		if code == nvml.ERROR_GPU_IS_LOST || code == nvml.ERROR_RESET_REQUIRED || unknown > 1 {
+			return fault(code)
+		}
+	}
+	return gpu.Fault{}
+}
+
+// fabricDown returns why the card has not joined its fabric, or "", and whether it may have one.
+func fabricDown(handle nvml.Device) (reason string, onFabric bool) {
+	info, code := handle.GetGpuFabricInfo() //nolint:staticcheck // its successor is not in driver 535
+	switch {
+	case code != nvml.SUCCESS:
+		return "", code != nvml.ERROR_NOT_SUPPORTED
+	case info.State == nvml.GPU_FABRIC_STATE_NOT_SUPPORTED:
+		return "", false
+	case info.State == nvml.GPU_FABRIC_STATE_NOT_STARTED:
+		return "has not been started", true
+	case info.State == nvml.GPU_FABRIC_STATE_IN_PROGRESS:
+		return "is still starting", true
+	case nvml.Return(info.Status) != nvml.SUCCESS:
+		return "failed to start: " + fault(nvml.Return(info.Status)).Text, true
+	}
+	return "", true
 }
 
 // fieldNumber reads a field, each of which has a return code of its own.

@@ -19,6 +19,10 @@ const (
 	CodeUnknown   = 999
 )
 
+// SlowStart is a time for starting the driver that leaves a prolog too little of the 3 s
+// which a qrsh without "-now n" is sure to wait.
+const SlowStart = 2 * time.Second
+
 // glance is how long a read waits for a driver that is known to be stuck.
 const glance = 100 * time.Millisecond
 
@@ -27,7 +31,6 @@ type Options struct {
 	Timeout time.Duration
 	// StartTimeout applies to a helper's first read, which starts the driver.
 	StartTimeout time.Duration
-	HardwareXIDs []int
 	// Links asks for the connections between the GPUs too.
 	Links bool
 	// Env is the helper's environment; by default the process's.
@@ -39,14 +42,15 @@ type Client struct {
 	Options
 	helper    *process
 	inventory gpu.Snapshot
-	raised    []xid
+	raised    []XID
+	// StartTook is how long the last helper took for its first answer.
+	StartTook time.Duration
 	// While the driver is stuck, a request has been waiting for it since probed.
 	stuck  gpu.Fault
 	probed time.Time
 }
 
-// Read returns the GPUs as they are now, or a snapshot with a Fault. A device's HardwareXID
-// is set once, in the first snapshot after it was raised.
+// Read returns the GPUs as they are now, or a snapshot with a Fault.
 func (c *Client) Read() gpu.Snapshot {
 	if c.stuck.Code != 0 && !c.recovered() {
 		return gpu.Snapshot{Fault: c.stuck}
@@ -62,16 +66,16 @@ func (c *Client) Read() gpu.Snapshot {
 	snapshot, states := c.inventory, codec{data: answer.States, reading: true}
 	snapshot.Devices = slices.Clone(snapshot.Devices)
 	for i := range snapshot.Devices {
-		device := &snapshot.Devices[i]
-		states.state(&device.State)
-		for _, x := range c.raised {
-			if x.UUID == device.UUID {
-				device.HardwareXID = x.Code
-			}
-		}
+		states.state(&snapshot.Devices[i].State)
 	}
-	c.raised = nil
 	return snapshot
+}
+
+// TakeRaised returns the XIDs that the driver has told of since the last call.
+func (c *Client) TakeRaised() []XID {
+	raised := c.raised
+	c.raised = nil
+	return raised
 }
 
 // Release ends the helper, so that no device stays open. The next Read starts another.
@@ -122,8 +126,11 @@ func (c *Client) exchange() reply {
 	if err := c.ask(); err != nil {
 		return reply{Fault: gpu.Fault{Code: CodeUnknown, Text: "cannot start the driver helper: " + err.Error()}}
 	}
-	timeout := c.timeout()
+	timeout, starting, asked := c.timeout(), !c.helper.answered, time.Now()
 	answer, arrived := c.receive(timeout)
+	if starting && arrived {
+		c.StartTook = time.Since(asked)
+	}
 	if !arrived {
 		c.stuck = gpu.Fault{Code: CodeTimeout, Text: fmt.Sprintf("Timeout: the driver gave no answer within %v", timeout)}
 		c.probed = time.Time{}
@@ -145,11 +152,7 @@ func (c *Client) receive(patience time.Duration) (answer reply, arrived bool) {
 	if answer.Inventory != nil {
 		c.inventory = *answer.Inventory
 	}
-	for _, x := range answer.Raised {
-		if slices.Contains(c.HardwareXIDs, x.Code) {
-			c.raised = append(c.raised, x)
-		}
-	}
+	c.raised = append(c.raised, answer.Raised...)
 	if answer.Spent && !c.endHelper(c.Timeout) {
 		c.stuck = answer.Fault
 	}

@@ -32,12 +32,15 @@ type reply struct {
 	Inventory *gpu.Snapshot
 	// States has that of each device, through a codec.
 	States []byte
-	Raised []xid
+	Raised []XID
 }
 
-type xid struct {
-	UUID string
-	Code int
+// XID is an error that a card has raised. Its Code is 0 if the driver said only that the
+// card has become unavailable.
+type XID struct {
+	UUID  string
+	Index int
+	Code  int
 }
 
 // KeepSmall tunes a process that lives as long as the host and does one small thing at a time.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -83,4 +85,19 @@ func (p *process) end(patience time.Duration) bool {
 	case <-time.After(patience):
 		return false
 	}
+}
+
+// HelperRunsIn reports whether a helper has dir as its working directory. Only root can see
+// that; for others any helper counts.
+func HelperRunsIn(dir string) bool {
+	commands, _ := filepath.Glob("/proc/[0-9]*/comm")
+	return slices.ContainsFunc(commands, func(path string) bool {
+		// Its name comes first, since reading the arguments of a process that is stuck can hang.
+		if name, _ := os.ReadFile(path); string(name) != "exe\n" {
+			return false
+		}
+		arguments, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "cmdline"))
+		cwd, err := os.Readlink(filepath.Join(filepath.Dir(path), "cwd"))
+		return string(arguments) == "gpusensor\x00"+HelperCommand+"\x00" && (err != nil || cwd == dir)
+	})
 }

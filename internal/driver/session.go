@@ -13,15 +13,17 @@ import (
 // session is the helper's use of NVML. Calling a function that the driver lacks ends the
 // process, so whatever is newer than driver 470 is looked up first.
 type session struct {
-	started      bool
-	libraryPath  string
-	libraryStamp stamp.Stamp
-	hasMemoryV2  bool
-	hasCoreCount bool
-	driver       string
-	cudaVersion  gpu.Reading[int]
-	events       nvml.EventSet
-	cards        []card
+	started            bool
+	libraryPath        string
+	libraryStamp       stamp.Stamp
+	hasMemoryV2        bool
+	hasCoreCount       bool
+	hasFabricInfo      bool
+	longProcessRecords bool
+	driver             string
+	cudaVersion        gpu.Reading[int]
+	events             nvml.EventSet
+	cards              []card
 }
 
 func fault(code nvml.Return) gpu.Fault {
@@ -51,6 +53,7 @@ func (s *session) read(withLinks bool) reply {
 	}
 	if driver, _ := nvml.SystemGetDriverVersion(); changed {
 		s.driver, s.cards = driver, make([]card, count)
+		s.longProcessRecords = hasLongProcessRecords(driver)
 	} else if driver != s.driver || count != len(s.cards) {
 		return spent("the driver or the number of GPUs has changed")
 	}
@@ -90,6 +93,7 @@ func (s *session) start() nvml.Return {
 	s.started = true
 	s.hasMemoryV2 = nvml.Extensions().LookupSymbol("nvmlDeviceGetMemoryInfo_v2") == nil
 	s.hasCoreCount = nvml.Extensions().LookupSymbol("nvmlDeviceGetNumGpuCores") == nil
+	s.hasFabricInfo = nvml.Extensions().LookupSymbol("nvmlDeviceGetGpuFabricInfo") == nil
 	s.cudaVersion = known(nvml.SystemGetCudaDriverVersion())
 	if events, code := nvml.EventSetCreate(); code == nvml.SUCCESS {
 		s.events = events
@@ -109,16 +113,20 @@ func mappedLibrary() string {
 }
 
 // raisedXIDs empties the driver's queue of events, or enough of it to outlast a storm.
-func (s *session) raisedXIDs() []xid {
-	var raised []xid
+func (s *session) raisedXIDs() []XID {
+	var raised []XID
 	for i := 0; s.events != nil && i < 1024; i++ {
 		event, code := s.events.Wait(0)
 		if code != nvml.SUCCESS {
 			break
 		}
-		for _, c := range s.cards {
-			if c.handle == event.Device && event.EventType == nvml.EventTypeXidCriticalError {
-				raised = append(raised, xid{c.UUID, int(event.EventData)})
+		for index, c := range s.cards {
+			switch {
+			case c.eventHandle != event.Device:
+			case event.EventType == nvml.EventTypeGpuUnavailableError:
+				raised = append(raised, XID{UUID: c.UUID, Index: index})
+			case event.EventType == nvml.EventTypeXidCriticalError && event.EventData != 0:
+				raised = append(raised, XID{c.UUID, index, int(event.EventData)})
 			}
 		}
 	}

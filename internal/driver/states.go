@@ -38,15 +38,27 @@ func reading[N int | uint64](c *codec, r *gpu.Reading[N]) {
 	number(c, &r.Value)
 }
 
+func (c *codec) text(s *string) {
+	length := len(*s)
+	if number(c, &length); c.reading {
+		*s, c.data = string(c.data[:length]), c.data[length:]
+	} else {
+		c.data = append(c.data, *s...)
+	}
+}
+
+func (c *codec) fault(f *gpu.Fault) {
+	number(c, &f.Code)
+	c.text(&f.Text)
+}
+
 // state lists the fields once for both directions.
 func (c *codec) state(s *gpu.State) {
-	number(c, &s.Lost.Code)
-	textLength, processes := len(s.Lost.Text), len(s.Processes.Value)
-	if number(c, &textLength); c.reading {
-		s.Lost.Text, c.data = string(c.data[:textLength]), c.data[textLength:]
-	} else {
-		c.data = append(c.data, s.Lost.Text...)
-	}
+	c.fault(&s.Lost)
+	c.fault(&s.Failing)
+	c.text(&s.FabricDown)
+	c.truth(&s.Unavailable)
+	processes := len(s.Processes.Value)
 	c.truth(&s.Processes.Known)
 	if number(c, &processes); c.reading && processes > 0 {
 		s.Processes.Value = make([]int, processes)

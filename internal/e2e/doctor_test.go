@@ -49,6 +49,7 @@ func TestDoctorsCommandsMendTheCluster(t *testing.T) {
 		{"qconf -mattr exechost complex_values gpu=3 node02", "node02 has gpu=3 but 2 GPUs"},
 		{"qconf -dattr exechost complex_values gpu node02", "capacities: none on node02"},
 		{"qconf -mattr exechost complex_values cuda.mem=40G node02", "does not match the hardware on node02"},
+		{"qconf -mattr exechost complex_values cuda.cc=12 global", "the global host has cuda.cc=12"},
 		{"qconf -mattr queue prolog NONE all.q@node02", "those of all.q are overridden for node02"},
 		{"qconf -dh node02 -ds node02", "qstat, which may not be run on node02"},
 		{"qconf -mattr queue prolog /bin/false all.q@node02; qsub -o /dev/null -j y -l h=node02 -b y true; until qselect -qs E; do sleep 0.2; done; qdel -u root;" +
@@ -57,8 +58,8 @@ func TestDoctorsCommandsMendTheCluster(t *testing.T) {
 		{"chown alice $CELL/bin", "/bin belongs to uid"},
 		{"touch /etc/gpusensor/config.yaml; chmod 666 /etc/gpusensor/config.yaml", "others can write to /etc/gpusensor/config.yaml"},
 		{"gpusensor drain 1 --reason fan; until qconf -se node01 | grep -q unusable=1; do sleep 0.2; done; gpusensor doctor | grep -q '1 GPU in service'", "GPU 1 is out of service: drained: fan"},
-		{"for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G; do qsub -l $request -b y true; done; qsub -h -l 'gpu=2,cuda.model=*h100*' -b y true",
-			"that no host has: 2, 3, 4"},
+		{"for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do qsub -l $request -b y true; done; qsub -h -l 'gpu=2,cuda.model=*h100*' -b y true",
+			"that no host has: 2, 3, 4, 5"},
 	} {
 		node.Run(damage.script)
 		mended(damage.problem)

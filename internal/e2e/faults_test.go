@@ -49,10 +49,10 @@ func TestDrainAndResume(t *testing.T) {
 	wantFailure(t, node.As("alice"), "gpusensor drain 0", 1, "run it as root")
 	wantFailure(t, c.Master, "gpusensor drain 0", 1, "execution host")
 	wantText(t, node.Run("gpusensor drain 0 --reason 'loud fan'"), "gpusensor resume 0")
-	node.GPUs.RaiseXID(1, 79)
+	node.GPUs.RaiseXID(1, 74)
 	node.GPUs.RaiseXID(2, 31)
 	awaitLoad(c, "1")
-	wantText(t, node.Syslog(), "loud fan", "raised hardware XID 79")
+	wantText(t, node.Syslog(), "loud fan", "raised hardware XID 74")
 	node.Run("kill -9 $(pgrep -f 'bin/gpusensor$')")
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=2 open=0ctl")
 	node.Run("gpusensor resume 1")
@@ -156,7 +156,8 @@ func TestTroubleStaysWithOneJob(t *testing.T) {
 	crashed := submit(alice, "-l gpu=1 probe")
 	node.Await("pgrep -f '[d]river-helper' && kill -ABRT $(pgrep -f '^gpusensor-hook')")
 	node.GPUs.Hang = 0
-	wantText(t, finish(alice, crashed), "the hook ended abnormally")
+	wantText(t, finish(alice, crashed), "the prolog ended abnormally")
+	wantNoText(t, alice.Run("cat out."+crashed), "goroutine")
 	wantEqual(t, jobState(c, crashed), "Eqw")
 
 	// The site's prolog takes room from the spool, or qmaster from the cell, just ahead of the hook.
@@ -230,14 +231,6 @@ func TestSubmitterIsNotTrusted(t *testing.T) {
 	for request, want := range map[string]string{"gpu=1": "visible=0 host=0 open=3ctl", "gpu=0": noGPUs} {
 		wantEqual(t, runJob(alice, strings.Join([]string{"-wd $PWD/trap -o $PWD/'out.$JOB_ID' -l ", limits, ",", request,
 			" -v ", variables, " -ac note=", strings.ReplaceAll(forged, "=", ":"), " probe ", forged}, "")), want)
-	}
-	// A forgotten unit leaves the program just enough room to load.
-	for _, limit := range []string{"h_vmem=4", "s_vmem=4", "h_data=4", "h_stack=4k", "h_fsize=1"} {
-		finish(alice, submit(alice, "-l gpu=1,"+limit+" probe"))
-		if inError, _ := c.Master.Try("qselect -qs E 2>/dev/null"); inError != "" {
-			t.Errorf("%s puts %s in error", limit, inError)
-			c.Master.Run("qdel -u alice; qmod -cq '*'")
-		}
 	}
 	wantEqual(t, alice.Run("ls trap | grep -c sprung || true"), "0")
 

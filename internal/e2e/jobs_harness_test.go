@@ -29,6 +29,11 @@ const (
 func gpuCell(t testing.TB, flags string, cards ...int) *testcell.Cell {
 	t.Helper()
 	c := testcell.Start(t, program, len(cards))
+	equip(c, flags, cards)
+	return c
+}
+
+func equip(c *testcell.Cell, flags string, cards []int) {
 	for i, count := range cards {
 		c.Nodes[i].GPUs.Fill(count, testdriver.H100)
 	}
@@ -38,7 +43,6 @@ func gpuCell(t testing.TB, flags string, cards ...int) *testcell.Cell {
 	if strings.Contains(flags, "--parallel") {
 		letExecdCatchUp(c)
 	}
-	return c
 }
 
 // letExecdCatchUp waits a few load intervals, in which execd fetches a changed configuration.

@@ -121,8 +121,11 @@ func TestParallelTasksOnEveryHost(t *testing.T) {
 	late := submit(alice, "-pe mpi 4 -masterq all.q@node01 -l gpu=1 -N inline -b y 'until [ -e stop.$JOB_ID ]; do sleep 0.1; done; qrsh -inherit node02 echo ran'")
 	alice.Await("[ -e out." + late + " ]")
 	c.Nodes[1].Run("for n in 0 1 2; do gpusensor drain $n --reason fan; done")
-	wantNoText(t, finish(alice, late), "ran\n")
-	wantText(t, c.Nodes[1].Syslog(), "job "+late+".1 is ended on node02", "GPU 2: drained: fan")
+	output := finish(alice, late)
+	wantNoText(t, output, "ran\n")
+	for _, told := range []string{output, c.Nodes[1].Syslog()} {
+		wantText(t, told, "a task of job "+late+".1 on node02 is refused", "GPU 2: drained: fan")
+	}
 	c.Master.Try("qdel " + late)
 	wantNothingLeft(t, c)
 }
@@ -172,7 +175,7 @@ func TestVariablesWithoutConfinement(t *testing.T) {
 
 	node.Configure("")
 	node.Run("umount -l /sys/fs/cgroup")
-	wantEqual(t, runJob(alice, "-l gpu=2 probe"), unconfined)
+	wantText(t, runJob(alice, "-l gpu=2 probe"), "runs unconfined on node01", unconfined)
 	wantText(t, node.Syslog(), "runs unconfined")
 	node.Configure("version: 1\njobs: {confine: required}\n")
 	refused := submit(alice, "-l gpu=2 probe")
@@ -180,10 +183,10 @@ func TestVariablesWithoutConfinement(t *testing.T) {
 	node.Configure("")
 	wantText(t, finish(alice, refused), unconfined)
 
-	c.Master.Run("for hook in prolog epilog; do qconf -mattr queue $hook \"sgeadmin@$CELL/bin/gpusensor $hook\" all.q; done")
+	c.Master.Run("for hook in prolog epilog; do qconf -mattr queue $hook \"sgeadmin@$CELL/bin/gpusensor-hook $hook\" all.q; done")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "Nothing to change")
 	wantEqual(t, runJob(alice, "-l gpu=2,h_vmem=1G probe"), unconfined)
-	wantText(t, runJob(alice, "-l gpu=2,h_vmem=100M probe"), "h_vmem must be 1G or more")
+	wantText(t, runJob(alice, "-l gpu=2,h_vmem=100M probe"), "-l h_vmem=1G or more")
 	wantNothingLeft(t, c)
 }
 
@@ -197,13 +200,13 @@ func TestHooksBesideTheSitesOwn(t *testing.T) {
 	before := c.Master.Run(wholeConfiguration)
 
 	wantFailure(t, c.Master, "gpusensor setup --queue no.q", 1, `no queue "no.q"`)
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "epilog for all.q@node02 would replace", binary+" prolog || exit $?")
+	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "epilog for all.q@node02 would replace", binary+"-hook prolog || exit $?")
 	c.Write("site-epilog", "#!/bin/sh\n"+binary+" epilog | cat\necho after\n")
 	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "prolog for all.q@node01 would hide")
 	wantFailure(t, c.Master, "gpusensor setup --parallel", 1, "would replace the site's own shepherd_cmd", "exec "+binary+"-shepherd")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
-	c.Write("site-prolog", "#!/bin/sh\n"+binary+" prolog || exit $?\necho before\n")
+	c.Write("site-prolog", "#!/bin/sh\n"+binary+"-hook prolog || exit $?\necho before\n")
 	wantFailure(t, c.Master, "qconf -mattr queue prolog "+prolog+" all.q; gpusensor setup --queue all.q", 1, "run as root@")
 	c.Master.Run("qconf -mattr queue prolog NONE all.q; ln -s gpusensor " + binary + "-shepherd")
 	c.Write("site-shepherd", "#!/bin/sh\nexec "+binary+"-shepherd\n")
@@ -260,7 +263,7 @@ func TestRSMAPIdsAreTakenOrReplaced(t *testing.T) {
 		echo '<djob_info><JB_owner>alice</JB_owner><JAT_task_number>1</JAT_task_number><JAT_granted_resources_list><element>
 			<GRU_name>gpu</GRU_name><GRU_amount>2</GRU_amount><GRU_host>node01</GRU_host><GRU_resource_map_list>
 			<element><RESL_value>0</RESL_value></element><element><RESL_value>`+testdriver.UUID(3)+`</RESL_value></element>
-			</GRU_resource_map_list></element></JAT_granted_resources_list></djob_info>'`) + " /usr/lib/gridengine/qstat")
+			</GRU_resource_map_list></element></JAT_granted_resources_list></djob_info>'`) + " $SGE_ROOT/bin/$SGE_ARCH/qstat")
 	alice := c.Master.As("alice")
 	wantEqual(t, runJob(alice, "-l gpu=2 -v SGE_HGR_gpu=1 probe"), "visible=0,1 host=0,3 open=03ctl")
 	c.Nodes[0].Run("gpusensor drain 0")

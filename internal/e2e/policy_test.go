@@ -48,9 +48,9 @@ func TestMemoryCapPolicy(t *testing.T) {
 	t.Parallel()
 	c := policyCell(t, "policy-memory-cap.yaml", "gpu.q batch.q", "")
 	alice := c.Master.As("alice")
-	c.Master.Run(editGlobal("jsv_url", "/usr/share/gridengine/util/resources/jsv/jsv.sh"))
+	c.Master.Run(editGlobal("jsv_url", c.Dir+"/root/util/resources/jsv/jsv.sh"))
 	wantFailure(t, c.Master, "gpusensor setup --policy", 1, "would replace the server JSV", "sge_request")
-	c.Master.Run(editGlobal("jsv_url", "none"))
+	c.Master.Run(editGlobal("jsv_url", c.None()))
 	before := c.Master.Run(wholeConfiguration)
 	wantText(t, c.Master.Run("gpusensor setup --policy"), "link "+c.Dir+"/bin/gpusensor-jsv", "qalter")
 
@@ -64,7 +64,11 @@ func TestMemoryCapPolicy(t *testing.T) {
 	wantNoText(t, accepted(alice, "-q all.q"), "h_vmem")
 	wantEqual(t, alice.Run("qrsh -now n 'echo $QUEUE $(ulimit -v)'"), "batch.q 2097152")
 
-	alice.Run("cc -o drmaa -I/usr/lib/gridengine-drmaa/include " + c.Write("drmaa.c", drmaaClient) + " /usr/lib/gridengine-drmaa/lib/libdrmaa.so -Wl,-rpath,/usr/lib/gridengine-drmaa/lib")
+	headers, libraries := "/usr/lib/gridengine-drmaa/include", "/usr/lib/gridengine-drmaa/lib"
+	if tree := os.Getenv("GRID_ENGINE_TREE"); tree != "" {
+		headers, libraries = tree+"/include", "$SGE_ROOT/lib/$SGE_ARCH"
+	}
+	c.Master.Run(fmt.Sprintf("cc -o drmaa -I%s %s %s/libdrmaa.so -Wl,-rpath,%[3]s", headers, c.Write("drmaa.c", drmaaClient), libraries))
 	wantFailure(t, alice, "./drmaa '-q gpu.q -l gpu=1,h_vmem=96G'", 1, refusal)
 	wantText(t, alice.Run("qstat -j $(./drmaa '-h -w n -l h_vmem=20G')"), "batch.q")
 
@@ -81,8 +85,22 @@ func TestMemoryCapPolicy(t *testing.T) {
 	writePolicy(t, c, "version: 1\npolicy:\n  blocked_users: [alice]\n")
 	wantFailure(t, alice, "qsub -q all.q -b y true", 1, "alice may not submit")
 
+	writePolicy(t, c, "")
+	awaitFinding(t, c.Master, "the JSV is installed, but the configuration has no policy")
+	wantFailure(t, alice, "qsub -w v -jsv $CELL/bin/gpusensor-jsv -b y true", 1, "gpusensor.yaml has no policy")
+
 	c.Master.Run("qdel -u '*' >/dev/null; gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestPolicyKeepsAComplexsOwnDefault(t *testing.T) {
+	t.Parallel()
+	c := policyCell(t, "policy-memory-cap.yaml", "small.q", "")
+	writePolicy(t, c, "version: 1\npolicy: {queues: {all.q: {max_memory: 10G}, small.q: {max_memory: 1G}}}")
+	c.Master.Run(addComplexes("h_vmem h_vmem MEMORY <= YES YES 2G 0") + "gpusensor setup --policy")
+	alice := c.Master.As("alice")
+	wantNoText(t, accepted(alice, "-q all.q"), "h_vmem")
+	wantText(t, accepted(alice, "-q small.q"), "h_vmem=1G")
 }
 
 func TestCampusPolicy(t *testing.T) {

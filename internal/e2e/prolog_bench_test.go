@@ -10,7 +10,7 @@ import (
 // timedProlog is a site's script that logs how many microseconds the hook takes.
 const timedProlog = `#!/bin/bash
 start=${EPOCHREALTIME/./}
-CELL/bin/gpusensor prolog || exit $?
+CELL/bin/gpusensor-hook prolog || exit $?
 echo $((${EPOCHREALTIME/./} - start)) >>CELL/work/times
 `
 

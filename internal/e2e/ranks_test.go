@@ -46,7 +46,7 @@ func TestMpirunGivesEachRankItsGPUAndCPUs(t *testing.T) {
 		return fmt.Sprintf("%[1]s rank=0 gpus=0 of=0,1 cpus=%[2]d\n%[1]s rank=1 gpus=1 of=0,1 cpus=%[3]d", host, node1, node0)
 	}
 	// The hosts share this machine's /tmp and process ids, so each needs its own session directory.
-	c.Write("mpi", "export PATH=/usr/lib/gridengine:$PATH\nmpirun --mca orte_tmpdir_base /run/jobs "+c.Dir+"/bin/gpusensor exec -- ./rank\n")
+	c.Write("mpi", "export PATH=$SGE_BINARY_PATH:$PATH\nmpirun --mca orte_tmpdir_base /run/jobs "+c.Dir+"/bin/gpusensor exec -- ./rank\n")
 	alice := c.Master.As("alice")
 	wantEqual(t, sortedLines(runJob(alice, "-pe smp 2 -l gpu=1,h=node01 mpi")), ranks("node01"))
 	wantEqual(t, sortedLines(runJob(alice, "-pe mpi 4 -l gpu=1 mpi")), ranks("node01")+"\n"+ranks("node02"))

@@ -51,16 +51,16 @@ func TestReleaseRunsOnGlibc217(t *testing.T) {
 }
 
 func TestReleaseRPM(t *testing.T) {
-	wantText(t, readFile(t, released(t, "*.x86_64.rpm")), "gpusensor-shepherd", "gpusensor-jsv", "gpusensor.1", "/etc/logrotate.d/", "/etc/profile.d/")
+	wantText(t, readFile(t, released(t, "*.x86_64.rpm")), "gpusensor-hook", "gpusensor-shepherd", "gpusensor-jsv", "gpusensor.1", "/etc/logrotate.d/", "/etc/profile.d/")
 }
 
 // mainJob goes from an installed program to a job on a GPU, as the README does.
 func mainJob(t *testing.T, install, prefix string) *testcell.Cell {
 	c := testcell.Start(t, program, 1)
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
-	c.Master.Run("rm $CELL/bin/gpusensor; " + install)
+	c.Master.Run("rm $CELL/bin/gpusensor*; " + install)
 	wantText(t, c.Master.Run("PATH=$PATH:"+prefix+"/bin; gpusensor --version; gpusensor setup --queue all.q --parallel; gpusensor doctor"),
-		commit(t), "root@"+prefix+"/bin/gpusensor prolog")
+		commit(t), "root@"+prefix+"/bin/gpusensor-hook prolog")
 	wantText(t, runJob(c.Master.As("alice"), "-l cuda.model='*h100*',cuda.mem=80G "+prefix+"/share/doc/gpusensor/examples/job.sh"), "has GPU 0 of node01")
 	return c
 }

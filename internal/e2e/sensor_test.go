@@ -75,7 +75,7 @@ func TestHealth(t *testing.T) {
 	s := m.startSensor()
 	s.want("healthy=6")
 	m.gpus.Cards[0].RemapFailed, m.gpus.Cards[1].UncorrectedECC, m.gpus.Cards[2].RecoveryAction = 1, 2, 1
-	m.gpus.RaiseXID(3, 79)
+	m.gpus.RaiseXID(3, 48)
 	for _, programsFault := range []int64{13, 31, 43, 45, 68, 109} {
 		m.gpus.RaiseXID(4, programsFault)
 	}

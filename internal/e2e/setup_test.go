@@ -114,7 +114,7 @@ func TestSetupNamesSilentHosts(t *testing.T) {
 const countingQconf = `mkdir -p spy; : >calls; cat >spy/qconf <<'END'
 #!/bin/sh
 echo "$1" >>"$CELL/work/calls"
-/usr/lib/gridengine/qconf "$@"; status=$?
+$SGE_ROOT/bin/$SGE_ARCH/qconf "$@"; status=$?
 [ "$(grep -c '^-[AMm]' "$CELL/work/calls")" != "$LAST" ] || kill -9 $PPID
 exit $status
 END

@@ -6,6 +6,7 @@ package grant
 
 import (
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,7 +26,7 @@ type Grant struct {
 	GPUs []GPU `json:"gpus"`
 	// ByUUID names the GPUs by UUID in CUDA_VISIBLE_DEVICES.
 	ByUUID bool `json:"by_uuid,omitempty"`
-	// Gaps says that a GPU of the host is lost, so that CUDA may count differently from NVML.
+	// Gaps says that a GPU of the host is lost or has MIG on, so that CUDA may count differently from NVML.
 	Gaps bool `json:"gaps,omitempty"`
 }
 
@@ -35,6 +36,11 @@ type GPU struct {
 	Index    int    `json:"index"`
 	Minor    int    `json:"minor"`
 	NUMANode int    `json:"numa_node"`
+}
+
+// Holds reports whether the GPU is one of the grant's.
+func (g Grant) Holds(uuid string) bool {
+	return slices.ContainsFunc(g.GPUs, func(held GPU) bool { return held.UUID == uuid })
 }
 
 func path(dir spool.Dir, id spool.JobID) string {

@@ -6,14 +6,19 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
+	"gpusensor/internal/cell"
+	"gpusensor/internal/cluster"
 	"gpusensor/internal/config"
 	"gpusensor/internal/confine"
 	"gpusensor/internal/driver"
 	"gpusensor/internal/grant"
+	"gpusensor/internal/node"
 	"gpusensor/internal/qstat"
 	"gpusensor/internal/source"
+	"gpusensor/qconf"
 )
 
 // The waits are chosen to end within the 120 s that Grid Engine allows a prolog.
@@ -27,53 +32,104 @@ const (
 // yet. It may be repeated.
 func (h *hook) acquire() error {
 	if !h.hostIsManaged() {
-		return nil
+		return h.acquireOnUnmanagedHost()
 	}
 	h.node.NoteHook()
 	if os.Geteuid() == 0 && h.jobs.Confine != config.ConfineNever {
 		h.priming.Go(confine.Prime)
 	}
 	defer h.priming.Wait()
+	if err := h.checkTasksWillBeConfined(); err != nil {
+		return err
+	}
 	if _, granted, err := grant.Of(h.Spool, h.Job); err != nil {
 		return err
 	} else if granted {
-		return h.enter(nil, nil)
+		return h.joinGrant()
 	}
 	charge, err := h.charge()
 	if err != nil {
 		return err
-	}
-	if charge.Count == 0 {
-		return h.enter(&charge, nil)
-	}
-	if h.configError != nil {
-		return h.configError
+	} else if charge.Count == 0 {
+		return h.grantNothing(charge.Owner)
 	}
 	return h.acquireGPUs(charge)
 }
 
+// hostIsManaged reports whether the host hands out GPUs. It asks the driver only if the
+// sensor has left no inventory that can be read, and then briefly.
+func (h *hook) hostIsManaged() bool {
+	inventory := h.node.Inventory()
+	if len(inventory.UUIDs) == 0 {
+		snapshot := source.Once(h.config.Replay, h.driverOptions(probePatience))
+		if driver.Absent(snapshot) {
+			return h.node.HasHadGPUs()
+		}
+		inventory = inventory.Updated(snapshot)
+	}
+	return !inventory.MIGLeftAlone() || h.jobs.Confine == config.ConfineOrRefuse
+}
+
+// acquireOnUnmanagedHost leaves a job untouched unless it was charged for GPUs here, as on a
+// host that has lost both its driver and its inventory. qmaster is asked only if the job or
+// the hardware suggests that, and its silence holds up only a job that asks for GPUs.
+func (h *hook) acquireOnUnmanagedHost() error {
+	requests, unreadable := h.Spool.Requests(h.Job, h.config.Consumable)
+	if !requests && unreadable == nil && (h.node.HasHadGPUs() || !driver.HasCards()) {
+		return nil
+	}
+	if _, granted, _ := grant.Of(h.Spool, h.Job); granted {
+		return h.joinGrant()
+	}
+	ask := h.chargeOnce
+	if requests && !h.Parallel() {
+		ask = h.charge
+	}
+	switch charge, err := ask(); {
+	case err == nil && charge.Count > 0:
+		return h.acquireGPUs(charge)
+	case requests && (!h.Parallel() || !cell.Denied(err)):
+		return err
+	}
+	// A job may ask for GPUs on its master host and have tasks on hosts that never had any.
+	return nil
+}
+
 func (h *hook) acquireGPUs(charge qstat.Charge) error {
+	if err := errors.Join(h.configError, node.CheckRoom()); err != nil {
+		return err
+	}
 	options := h.driverOptions(driverPatience)
 	options.Links = true
 	gpus := source.New(h.config.Replay, options)
 	defer gpus.Close()
-	var deadline time.Time
-	for {
-		snapshot := gpus.Read()
+
+	wanted := order{Charge: charge}
+	var capacityError error
+	var meanwhile sync.WaitGroup
+	meanwhile.Go(func() { wanted.capacity, capacityError = h.capacity(charge) })
+	meanwhile.Go(h.readKernelLog)
+	snapshot := gpus.Read()
+	if meanwhile.Wait(); capacityError != nil {
+		return capacityError
+	}
+	for deadline := time.Now().Add(h.patienceForCards()); ; snapshot = gpus.Read() {
 		if snapshot.Fault.Code != 0 {
 			return fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
-		} else if snapshot.HasMIG() {
-			return nil
 		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(min(h.jobs.Wait.Duration, qmasterPatience))
-		}
-		err := h.enter(&charge, snapshot.Devices)
-		if !errors.Is(err, errTooFew) || time.Now().After(deadline) {
+		if err := h.grantGPUs(wanted, snapshot); !errors.Is(err, errTooFew) || time.Now().After(deadline) {
 			return err
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
+}
+
+// patienceForCards is short for a qrsh that does not wait, so that it hears of a refusal.
+func (h *hook) patienceForCards() time.Duration {
+	if h.clientIsImpatient() {
+		return min(h.jobs.Wait.Duration, time.Second)
+	}
+	return min(h.jobs.Wait.Duration, qmasterPatience)
 }
 
 func (h *hook) driverOptions(patience time.Duration) driver.Options {
@@ -84,29 +140,47 @@ func (h *hook) driverOptions(patience time.Duration) driver.Options {
 	return options
 }
 
-// hostIsManaged reports whether the host has GPUs and no MIG. It asks the driver only if
-// the sensor has never seen a GPU here, and then briefly.
-func (h *hook) hostIsManaged() bool {
-	if inventory := h.node.Inventory(); len(inventory.UUIDs) > 0 {
-		return !inventory.MIG
-	}
-	snapshot := source.Once(h.config.Replay, h.driverOptions(probePatience))
-	return !driver.Absent(snapshot) && !snapshot.HasMIG()
-}
-
 // charge asks qmaster, and bears with one that is briefly away.
 func (h *hook) charge() (qstat.Charge, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), qmasterPatience)
+	defer cancel()
+	for deadline := time.Now().Add(qmasterPatience - time.Second); ; time.Sleep(500 * time.Millisecond) {
+		charge, err := h.askCharge(ctx)
+		if err == nil || errors.Is(err, qstat.ErrBadRequest) || cell.Denied(err) || time.Now().After(deadline) {
+			return charge, err
+		}
+	}
+}
+
+func (h *hook) chargeOnce() (qstat.Charge, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), qmasterPatience)
+	defer cancel()
+	return h.askCharge(ctx)
+}
+
+func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 	slots, master, err := h.Place()
 	if err != nil {
 		return qstat.Charge{}, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), qmasterPatience)
-	defer cancel()
-	client := qstat.Client{Env: h.node.Env, Timeout: qmasterPatience}
-	for deadline := time.Now().Add(qmasterPatience - time.Second); ; time.Sleep(500 * time.Millisecond) {
-		charge, err := client.Charge(ctx, qstat.Place{Job: h.Job, Host: h.Spool.Host(), Slots: slots, Master: master}, h.config.Consumable)
-		if err == nil || errors.Is(err, qstat.ErrBadRequest) || time.Now().After(deadline) {
-			return charge, err
-		}
+	charge, err := h.qstat().Charge(ctx, qstat.Place{Job: h.Job, Host: h.Spool.Host(), Slots: slots, Master: master}, h.config.Consumable)
+	h.clientWaits = charge.Waits
+	return charge, err
+}
+
+func (h *hook) qstat() qstat.Client { return qstat.Client{Env: h.node.Env, Timeout: qmasterPatience} }
+
+// capacity returns the ids that the host's RSMAP has, where there is one and qconf tells.
+func (h *hook) capacity(charge qstat.Charge) (cluster.Capacity, error) {
+	if charge.IDs == nil {
+		return cluster.Capacity{}, nil
 	}
+	client := cluster.Client{Client: qconf.Client{Env: h.node.Env, Timeout: qmasterPatience}}
+	hosts, err := client.Hosts(context.Background(), []string{charge.Host})
+	if cell.Denied(err) {
+		return cluster.Capacity{}, nil
+	} else if err != nil {
+		return cluster.Capacity{}, err
+	}
+	return hosts[0].Capacity(h.config.Consumable), nil
 }

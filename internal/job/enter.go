@@ -3,36 +3,68 @@ package job
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/config"
 	"gpusensor/internal/grant"
-	"gpusensor/internal/hint"
 	"gpusensor/internal/node"
-	"gpusensor/internal/qstat"
 	"gpusensor/internal/syslog"
 	"gpusensor/internal/text"
 )
 
-var errTooFew = errors.New("too few GPUs are free")
+// grantMaker makes a job's grant under the lock, from the other jobs' or the error in reading them.
+type grantMaker func(live []grant.Grant, liveError error) (grant.Grant, error)
 
-// enter puts the task under its job's grant. If there is none, it makes one for the charge.
-func (h *hook) enter(charge *qstat.Charge, devices []gpu.Device) error {
+// joinGrant puts the task under the grant that its job has already.
+func (h *hook) joinGrant() error {
+	return h.enter(func([]grant.Grant, error) (grant.Grant, error) {
+		return grant.Grant{}, errors.New("the job has just released its GPUs")
+	}, func(grant.Grant) {})
+}
+
+// grantNothing keeps a job that asked for no GPU away from all of them.
+func (h *hook) grantNothing(owner string) error {
+	return h.enter(func([]grant.Grant, error) (grant.Grant, error) {
+		_ = h.clearEarlierRun() // whatever stays has no GPU that this run must not have
+		return grant.Grant{JobID: h.Job, Owner: owner}, nil
+	}, func(grant.Grant) {})
+}
+
+// grantGPUs gives the job cards from the snapshot.
+func (h *hook) grantGPUs(wanted order, snapshot gpu.Snapshot) error {
+	devices := snapshot.Devices
+	return h.enter(func(live []grant.Grant, liveError error) (grant.Grant, error) {
+		if err := errors.Join(liveError, h.clearEarlierRun(), h.noteLoggedXIDs(snapshot)); err != nil {
+			return grant.Grant{}, err
+		}
+		drains, err := h.node.Drains()
+		if err != nil {
+			return grant.Grant{}, err
+		}
+		chosen, err := wanted.pick(devices, node.State{Drains: drains, Grants: live})
+		g := grant.Grant{JobID: h.Job, Owner: wanted.Owner, ByUUID: h.jobs.VisibleDevices.ByUUID,
+			Gaps: slices.ContainsFunc(devices, func(d gpu.Device) bool { return d.Lost.Code != 0 || d.MIG })}
+		for _, index := range chosen {
+			g.GPUs = append(g.GPUs, grant.Describe(devices, index))
+		}
+		return g, err
+	}, func(g grant.Grant) {
+		h.warnOfMixedModels(g, devices)
+		h.beginUsage(g, devices)
+	})
+}
+
+// enter puts the task under its job's grant. If there is none it makes one, and calls begin
+// once the task is under it.
+func (h *hook) enter(makeGrant grantMaker, begin func(grant.Grant)) error {
 	h.priming.Wait() // or it could move the task wrapper back out of the job's cgroup
 	return h.node.Locked(node.LockPatience, func() error {
-		live, sweepError := h.node.Sweep()
+		live, liveError := h.node.Sweep()
 		g, granted, err := grant.Of(h.Spool, h.Job)
-		switch {
-		case err != nil || granted:
-		case charge == nil:
-			err = errors.New("the job has just released its GPUs")
-		case sweepError != nil && charge.Count > 0:
-			err = sweepError
-		default:
-			g, err = h.newGrant(*charge, devices, live)
+		if err == nil && !granted {
+			if g, err = makeGrant(live, liveError); err == nil {
+				err = g.Save(h.Spool)
+			}
 		}
 		if err != nil {
 			return err
@@ -42,67 +74,40 @@ func (h *hook) enter(charge *qstat.Charge, devices []gpu.Device) error {
 			return err
 		}
 		if err := h.bindCPUs(g); err != nil {
-			syslog.Printf("job %s runs on any CPU: %v", h.Job, err)
+			h.warn("job %s runs on any CPU: %v", h.Job, err)
 		}
 		if err := h.Export(g.Variables(confined)); err != nil {
 			return err
 		}
-		if !granted && len(g.GPUs) > 0 {
-			h.beginUsage(g, devices)
+		if !granted {
+			begin(g)
 		}
 		return nil
 	})
 }
 
-func (h *hook) newGrant(charge qstat.Charge, devices []gpu.Device, live []grant.Grant) (g grant.Grant, err error) {
-	// An earlier run of this job may have left a cgroup with the rules for other GPUs.
-	leftovers := h.node.Unconfine(h.Job, node.SweepPatience)
-	if charge.Count == 0 {
-		g = grant.Grant{JobID: h.Job, Owner: charge.Owner}
-	} else if leftovers != nil {
-		return g, leftovers
-	} else if g, err = h.choose(devices, live, charge); err != nil {
-		return g, err
-	}
-	return g, g.Save(h.Spool)
+// clearEarlierRun removes what a run of this job before a requeue may have left: a cgroup
+// with the rules for other GPUs, and its incidents.
+func (h *hook) clearEarlierRun() error {
+	h.node.ForgetIncidents(h.Job)
+	return h.node.Unconfine(h.Job, h.shepherd, node.SweepPatience)
 }
 
-func (h *hook) choose(devices []gpu.Device, live []grant.Grant, charge qstat.Charge) (grant.Grant, error) {
-	drains, err := h.node.Drains()
-	if err != nil {
-		return grant.Grant{}, err
-	}
-	cards := node.Cards(devices, drains, live)
-	free := node.Free(cards)
-	chosen := grant.Choose(devices, free, charge.Count, grant.Identify(devices, charge.IDs))
-	if chosen == nil {
-		reasons := []string{fmt.Sprintf("it needs %d and %d can be had", charge.Count, len(free))}
-		for _, card := range cards {
-			if reason := card.Unavailable(); reason != "" {
-				reasons = append(reasons, fmt.Sprintf("GPU %d: %s", card.Index, text.Line(reason)))
-			}
+func (h *hook) warnOfMixedModels(g grant.Grant, devices []gpu.Device) {
+	var models []string
+	for _, card := range g.GPUs {
+		if model := text.Line(devices[card.Index].Name); !slices.Contains(models, model) {
+			models = append(models, model)
 		}
-		return grant.Grant{}, fmt.Errorf("%w: %s", errTooFew, strings.Join(reasons, "; "))
 	}
-	g := grant.Grant{JobID: h.Job, Owner: charge.Owner, ByUUID: h.jobs.VisibleDevices.ByUUID,
-		Gaps: slices.ContainsFunc(devices, func(d gpu.Device) bool { return d.Lost.Code != 0 })}
-	for _, index := range chosen {
-		g.GPUs = append(g.GPUs, grant.Describe(devices, index))
+	if len(models) > 1 {
+		h.warn("job %s gets GPUs of different models on %s: %s", h.Job, h.Spool.Host(), text.Some(models))
 	}
-	return g, nil
 }
 
-func (h *hook) confine(g grant.Grant) (confined bool, err error) {
-	if h.jobs.Confine == config.ConfineNever {
-		return h.node.Confined(h.Job, h.shepherd), nil
-	}
-	switch err := h.node.Confine(g, h.shepherd); {
-	case err == nil:
-		return true, nil
-	case h.jobs.Confine == config.ConfineOrRefuse:
-		return false, hint.Errorf("run gpusensor doctor on this host", "confinement is required, but %w", err)
-	case os.Geteuid() == 0:
-		syslog.Printf("job %s runs unconfined: %v", h.Job, err)
-	}
-	return h.node.Confined(h.Job, h.shepherd), nil
+// warn tells the job's output and syslog of a promise that is not kept.
+func (h *hook) warn(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	h.warnings = append(h.warnings, warning)
+	syslog.Print(warning)
 }

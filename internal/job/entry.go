@@ -9,13 +9,15 @@ import (
 	"syscall"
 	"time"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/cell"
 	"gpusensor/internal/grant"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/node"
-	"gpusensor/internal/qstat"
+	"gpusensor/internal/source"
 	"gpusensor/internal/spool"
 	"gpusensor/internal/syslog"
+	"gpusensor/internal/text"
 )
 
 // The exit statuses that affect only the job. Any other failure of a hook puts the queue
@@ -26,7 +28,7 @@ const (
 )
 
 // Prolog gives the job its GPUs. It returns the exit status, and why that is not 0.
-func Prolog(options Options) (status int, err error) {
+func Prolog(options Options, warnings io.Writer) (status int, err error) {
 	h, err := underShepherd(options)
 	if errors.Is(err, ErrNotInAJob) {
 		return 1, err
@@ -34,34 +36,32 @@ func Prolog(options Options) (status int, err error) {
 		syslog.Printf("a job goes into error: %s", hint.Line(err))
 		return StatusJobError, err
 	}
-	if err = h.acquire(); err == nil {
-		h.node.ForgetRefusals(h.Job)
-		return 0, nil
+	if err := h.acquire(); err != nil {
+		_ = h.release() // the epilog tries again
+		return h.refuse(err)
 	}
-	_ = h.release() // the epilog tries again
-	status, fate := StatusRequeue, "is requeued"
-	if errors.Is(err, qstat.ErrBadRequest) || errors.Is(err, node.ErrNotPrivileged) {
-		status, fate = StatusJobError, "goes into error"
-	} else if limit := h.jobs.GiveUpAfter.Duration; h.node.Refuse(h.Job, limit) {
-		status, fate = StatusJobError, fmt.Sprintf("goes into error after %v of refusals", limit)
-		err = hint.With(err, fmt.Sprintf("once that is mended, qmod -cj %d lets the job try again", h.Job.Number))
+	h.node.ForgetRefusals(h.Job)
+	if took := time.Since(h.arrived); took > QrshPatience-time.Second/2 && h.clientIsImpatient() {
+		syslog.Printf("the prolog of job %s took %.1f s, so its qrsh may have given up without a word; qrsh -now n waits", h.Job, took.Seconds())
 	}
-	err = fmt.Errorf("job %s on %s %s: %w", h.Job, h.Spool.Host(), fate, err)
-	syslog.Printf("%s", hint.Line(err))
-	return status, err
+	printLines(warnings, h.warnings)
+	return 0, nil
 }
 
-// Epilog takes the job's GPUs back. What it cannot clear up is left to a sweep, so it fails
-// only outside a job.
-func Epilog(options Options, out io.Writer) error {
+func printLines(out io.Writer, lines []string) {
+	for _, line := range lines {
+		_, _ = fmt.Fprintln(out, "gpusensor:", text.Line(line))
+	}
+}
+
+// Epilog takes the job's GPUs back, and tells it what went wrong with them. What it cannot
+// clear up is left to a sweep, so it fails only outside a job.
+func Epilog(options Options, out, warnings io.Writer) error {
 	h, err := underShepherd(options)
 	if errors.Is(err, ErrNotInAJob) {
 		return err
 	} else if err == nil {
-		err = h.release()
-		if summary := h.endUsage(); summary != "" {
-			_, _ = fmt.Fprintln(out, summary)
-		}
+		err = h.finish(out, warnings)
 	}
 	if err != nil {
 		syslog.Printf("epilog: %s", hint.Line(err))
@@ -69,9 +69,29 @@ func Epilog(options Options, out io.Writer) error {
 	return nil
 }
 
+func (h *hook) finish(out, warnings io.Writer) error {
+	g, granted, _ := grant.Of(h.Spool, h.Job)
+	hadGPUs := granted && len(g.GPUs) > 0
+	if hadGPUs {
+		h.noteLastXIDs()
+	}
+	err := h.release()
+	var snapshot gpu.Snapshot
+	if hadGPUs { // only now, outside the job's cgroup, are the cards numbered as the host does
+		snapshot = source.Once(h.config.Replay, h.driverOptions(3*time.Second))
+		h.noteFailedCards(g, snapshot)
+	}
+	printLines(warnings, h.incidentLines())
+	h.node.ForgetIncidents(h.Job) // a job may have two epilogs
+	if summary := h.endUsage(snapshot.Devices); summary != "" {
+		_, _ = fmt.Fprintln(out, summary)
+	}
+	return err
+}
+
 // release ends what the job left on its GPUs before it lets them go.
 func (h *hook) release() error {
-	if err := h.node.Unconfine(h.Job, 5*time.Second); err != nil && !errors.Is(err, node.ErrLeftovers) {
+	if err := h.node.Unconfine(h.Job, h.shepherd, 5*time.Second); err != nil && !errors.Is(err, node.ErrLeftovers) {
 		return err
 	}
 	return grant.Release(h.Spool, h.Job)
@@ -94,6 +114,7 @@ func WrapShepherd() (status int, err error) {
 		status, err = StatusJobError, fmt.Errorf("job %s is ended on %s: %w", task.Job, task.Spool.Host(), err)
 		syslog.Printf("%s", hint.Line(err))
 	}()
+	task.MarkWrapped()
 	shepherd, err := cell.Env(os.Environ()).Installed("sge_shepherd")
 	if err == nil && task.Parallel() {
 		err = acquireForTask(task)
@@ -112,6 +133,13 @@ func acquireForTask(task spool.Task) error {
 	if err := errors.Join(syscall.Seteuid(0), syscall.Setegid(0)); err != nil {
 		return fmt.Errorf("cannot become root: %w", err)
 	}
-	err := asRoot(task, os.Getpid(), os.Environ(), Options{}).acquire()
+	h := asRoot(task, os.Getpid(), os.Environ(), Options{})
+	err := h.acquire()
+	if err != nil {
+		if refusal := fmt.Errorf("a task of job %s on %s is refused: %w", h.Job, h.Spool.Host(), err); h.tellClient(refusal) {
+			syslog.Print(hint.Line(refusal))
+			err = nil
+		}
+	}
 	return errors.Join(err, syscall.Setegid(gid), syscall.Seteuid(uid))
 }

@@ -12,9 +12,11 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/kernellog"
 	"gpusensor/internal/node"
 	"gpusensor/internal/proc"
 	"gpusensor/internal/spool"
@@ -32,6 +34,12 @@ type hook struct {
 	node     node.Node
 	shepherd int
 	priming  sync.WaitGroup
+	arrived  time.Time
+	// clientWaits says that qmaster has shown the job to be one that may be queued.
+	clientWaits bool
+	loggedXIDs  []kernellog.XID
+	// warnings are for the job's output.
+	warnings []string
 
 	config config.Config
 	jobs   config.Jobs
@@ -70,19 +78,27 @@ func underShepherd(options Options) (*hook, error) {
 func asRoot(task spool.Task, shepherd int, execdEnvironment []string, options Options) *hook {
 	h := &hook{Task: task, shepherd: shepherd, node: node.New(task.Spool, execdEnvironment)}
 	h.configure(options)
-	if _, notAnnounced := node.Open(); notAnnounced != nil {
+	if !node.Intact() {
 		_ = h.node.Announce() // if it fails, so does taking the lock
 	}
 	return h
 }
 
 func (h *hook) configure(options Options) {
+	h.arrived = time.Now()
 	var loadError, jobsError error
 	h.config, loadError = config.Load(options.Config, h.node.Env)
 	h.config.Replay = cmp.Or(options.Replay, h.config.Replay)
 	h.jobs, jobsError = h.config.Jobs()
 	h.configError = cmp.Or(loadError, jobsError)
+	if h.configError == nil {
+		return
+	}
+	lastGood := h.node.Inventory()
 	if loadError != nil {
-		h.config.Consumable = cmp.Or(h.node.Inventory().Consumable, h.config.Consumable)
+		h.config.Consumable = cmp.Or(lastGood.Consumable, h.config.Consumable)
+	}
+	if lastGood.ConfineRequired {
+		h.jobs.Confine = config.ConfineOrRefuse
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/grant"
-	"gpusensor/internal/source"
 	"gpusensor/internal/syslog"
 	"gpusensor/internal/usage"
 )
@@ -19,19 +18,14 @@ func (h *hook) beginUsage(g grant.Grant, devices []gpu.Device) {
 	h.node.SettleUsage(devices) // before their GPUs count energy for this job
 	h.node.EndUsage(h.Job, nil) // of an earlier run of this job
 	if err := h.node.BeginUsage(h.Job, usage.Begin(h.Spool.Host(), g, devices, settings.Log)); err != nil {
-		syslog.Printf("job %s will have no usage record: %v", h.Job, err)
+		h.warn("job %s will have no usage record: %v", h.Job, err)
 	}
 }
 
 // endUsage returns the line for the job's output, or "".
-func (h *hook) endUsage() (summary string) {
-	tally, found := h.node.Tally(h.Job)
-	if !found {
+func (h *hook) endUsage(devices []gpu.Device) (summary string) {
+	if !h.node.HasTally(h.Job) {
 		return ""
-	}
-	var devices []gpu.Device
-	if tally.Millijoules != nil {
-		devices = source.Once(h.config.Replay, h.driverOptions(3*time.Second)).Devices
 	}
 	_ = h.node.Locked(5*time.Second, func() error { // or the sensor ends it
 		record, ended := h.node.EndUsage(h.Job, devices)
@@ -42,7 +36,7 @@ func (h *hook) endUsage() (summary string) {
 	})
 	logged := make(chan struct{})
 	go func() {
-		h.node.LogUsage()
+		_ = h.node.LogUsage() // the sensor tries again, and says why
 		close(logged)
 	}()
 	select {

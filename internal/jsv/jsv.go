@@ -12,6 +12,7 @@ import (
 	"os"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/policy"
 )
 
 type phase int
@@ -35,7 +36,7 @@ type session struct {
 
 // Serve verifies jobs by the policy in the watched configuration, until QUIT or the end of in.
 func Serve(in, out *os.File, configuration *config.Watcher) error {
-	s := session{wire: newWire(in, out), judge: judge{configuration: configuration}}
+	s := session{wire: newWire(in, out), judge: judge{configuration: configuration, defaults: policy.DefaultCache{Env: configuration.Env()}}}
 	for {
 		line, cut, err := s.line()
 		if errors.Is(err, io.EOF) || err == nil && s.take(line, cut) {

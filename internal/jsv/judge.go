@@ -2,7 +2,6 @@ package jsv
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,11 +23,10 @@ const (
 type judge struct {
 	configuration *config.Watcher
 	policy        *policy.Policy
-	// written says that policy came from a policy section.
-	written bool
-	broken  error
-	reads   int
-	groups  policy.GroupCache
+	broken        error
+	reads         int
+	groups        policy.GroupCache
+	defaults      policy.DefaultCache
 }
 
 func (j *judge) reload() {
@@ -41,12 +39,12 @@ func (j *judge) reload() {
 	if err == nil {
 		fresh, err = policy.Read(loaded)
 	}
-	// An editor empties or removes the file for a moment while it saves.
-	if err == nil && j.written && !policy.Present(loaded) {
-		err = errors.New("the policy section is gone; write \"policy: {}\" to have no rules")
+	// A file that is emptied, removed or on a file system that is not mounted must not open the cluster.
+	if err == nil && !policy.Present(loaded) {
+		err = fmt.Errorf("%s has no policy; write \"policy: {}\" to have no rules", cmp.Or(loaded.File.Path, "the configuration"))
 	}
 	if j.broken = err; err == nil {
-		j.policy, j.written = fresh, policy.Present(loaded)
+		j.policy = fresh
 	} else if j.policy != nil && changed {
 		syslog.Printf("the last good policy stays in force: %s", hint.Line(err))
 	}
@@ -60,7 +58,7 @@ func (j *judge) decide(s *submission, job policy.Job) (verdict policy.Verdict, c
 		return policy.Verdict{Rules: []string{"protocol"},
 			Refusal: "This job cannot be checked, because " + s.conflict + ". Put text of several lines in a file or a job script"}, nil
 	}
-	job.User.OtherGroups = j.groups.Of
+	job.User.OtherGroups, job.DefaultOf = j.groups.Of, j.defaults.Of
 	if verdict = j.policy.Decide(job); verdict.Refusal != "" {
 		return verdict, nil
 	}

@@ -118,6 +118,7 @@ func (s *submission) complete() policy.Job {
 	job.Global.Resources = cmp.Or(job.Global.Resources, s.globalResources)
 	job.Global.Queues = cmp.Or(job.Global.Queues, s.globalQueues)
 	job.Master.Queues = cmp.Or(job.Master.Queues, s.masterQueues)
+	job.Scoped = s.masterQueues != "" || job.Slave.Queues != ""
 	if s.minSlots != "" {
 		job.MinSlots, _ = strconv.Atoi(s.minSlots)
 		job.MaxSlots, _ = strconv.Atoi(s.maxSlots)
@@ -144,6 +145,8 @@ func (s *submission) corrections(before, after *policy.Job) []string {
 	compare("master_l_hard", before.Master.Resources, after.Master.Resources)
 	compare("slave_l_hard", before.Slave.Resources, after.Slave.Resources)
 	compare("q_hard", before.Global.Queues, after.Global.Queues)
+	compare("master_q_hard", before.Master.Queues, after.Master.Queues)
+	compare("slave_q_hard", before.Slave.Queues, after.Slave.Queues)
 	compare("P", before.Project, after.Project)
 	compare("r", before.Rerun, after.Rerun)
 	compare("M", before.MailTo, after.MailTo)

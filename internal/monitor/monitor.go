@@ -4,10 +4,15 @@ package monitor
 
 import (
 	"cmp"
+	"os"
+	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/cell"
+	"gpusensor/internal/cluster"
 	"gpusensor/internal/config"
 	"gpusensor/internal/driver"
 	"gpusensor/internal/source"
@@ -19,20 +24,33 @@ import (
 type Monitor struct {
 	replay  string
 	watcher *config.Watcher
-	// After a broken edit, config and settings stay those of the last good one.
+	// After a broken edit, config, settings and jobs stay those of the last good one.
 	config      config.Config
 	settings    config.Sensor
+	jobs        *jobSettings
 	configError error
+	// launcher is where gpusensor-hook would be.
+	launcher string
 
 	source  source.Source
 	service *service
-	logged  gpu.Fault
+	// logged and inventoryFailure are what syslog was last told.
+	logged           gpu.Fault
+	inventoryFailure string
+}
+
+// jobSettings are those that the inventory keeps for hooks that find the configuration broken.
+type jobSettings struct {
+	consumable      string
+	confineRequired bool
 }
 
 // New returns a Monitor. configPath and replay, unless empty, override the usual ones.
 func New(configPath, replay string, env cell.Env) *Monitor {
 	m := &Monitor{replay: replay, watcher: config.Watch(configPath, env), service: newService(env)}
 	m.settings, _ = config.Default().Sensor()
+	program, _ := os.Executable()
+	m.launcher = filepath.Join(filepath.Dir(program), cluster.HookName)
 	return m
 }
 
@@ -45,14 +63,22 @@ func (m *Monitor) Close() {
 // Report reads the GPUs.
 func (m *Monitor) Report() sensor.Report {
 	m.followConfig()
-	m.service.announce()
+	announceError := m.service.announce()
 	m.service.sweep()
-	report := sensor.Report{Snapshot: m.source.Read(), Options: m.settings.Attributes()}
+	report := sensor.Report{Snapshot: m.source.Read(), Options: m.settings.Attributes(), Launcher: unix.Access(m.launcher, unix.X_OK) == nil}
+	if err := m.service.updateInventory(report.Snapshot, m.jobs); err != nil && err.Error() != m.inventoryFailure {
+		m.inventoryFailure = err.Error()
+		syslog.Printf("cannot save the inventory: %v", err)
+	}
+	if m.source.StartTook >= driver.SlowStart {
+		report.SlowStart = m.source.StartTook
+	}
+	var xidError error
 	if m.source.Replay == "" {
-		m.service.noteXIDs(report.Snapshot.Devices)
+		xidError = m.service.noteXIDs(m.source.TakeRaised(), m.settings.HardwareXIDs)
 	}
 	m.service.sample(report.Snapshot.Devices)
-	release, stateError := m.service.complete(&report, m.config.Consumable)
+	release, stateError := m.service.complete(&report, m.config.Consumable, cmp.Or(announceError, xidError))
 	if release {
 		m.source.Release()
 	}
@@ -77,6 +103,9 @@ func (m *Monitor) followConfig() {
 		var settings config.Sensor
 		if settings, err = loaded.Sensor(); err == nil {
 			m.settings = settings
+		}
+		if jobs, err := loaded.Jobs(); err == nil {
+			m.jobs = &jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse}
 		}
 	}
 	m.configError = err

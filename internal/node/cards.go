@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/grant"
@@ -12,45 +13,69 @@ import (
 type Card struct {
 	*gpu.Device
 	Index int
-	// Drain is the manual one, if any. A drain for an XID shows as the Device's HardwareXID.
-	Drain  *Drain
-	Holder *grant.Grant
+	// Drain is the manual one, if any. A drain for a fault shows in the Device's state.
+	Drain *Drain
+	// Holders has more than one only where an RSMAP repeats the card's id.
+	Holders []grant.Grant
+	// Partitioned says that MIG is on, on a host whose whole cards are handed out.
+	Partitioned bool
 }
 
-// Cards joins the devices with drains and grants, and marks those with a standing XID.
-func Cards(devices []gpu.Device, drains []Drain, grants []grant.Grant) []Card {
+// State is what the host knows of its cards beyond what the driver says.
+type State struct {
+	Drains []Drain
+	Grants []grant.Grant
+	// MIGLeftAlone says that the host has MIG on and does not hand out cards.
+	MIGLeftAlone bool
+}
+
+// State reads the drains and the live grants. The zero Node has none.
+func (n Node) State(inventory Inventory) (State, error) {
+	if n.Spool == "" {
+		return State{MIGLeftAlone: true}, nil
+	}
+	drains, drainsError := n.Drains()
+	grants, _, grantsError := grant.List(n.Spool)
+	return State{drains, grants, inventory.MIGLeftAlone()}, cmp.Or(drainsError, grantsError)
+}
+
+// StateFor is State with the inventory as the snapshot would leave it.
+func (n Node) StateFor(snapshot gpu.Snapshot) (State, error) {
+	if n.Spool == "" || !snapshot.HasMIG() {
+		return n.State(Inventory{})
+	}
+	return n.State(n.Inventory().Updated(snapshot))
+}
+
+// isCard reports whether the device at i is the one that was noted by UUID and index. A GPU
+// that was lost before the driver started has no UUID to be known by.
+func isCard(devices []gpu.Device, i int, uuid string, index int) bool {
+	if devices[i].UUID == "" || uuid == "" {
+		return index == i
+	}
+	return devices[i].UUID == uuid
+}
+
+// Cards joins the devices with the state, and marks those that are drained for a fault.
+func (s State) Cards(devices []gpu.Device) []Card {
 	cards := make([]Card, len(devices))
 	for i := range devices {
-		card := Card{Device: &devices[i], Index: i}
-		// A GPU that was lost before the driver started has no UUID to be known by.
-		is := func(uuid string, index int) bool { return uuid == card.UUID || card.UUID == "" && index == i }
-		for d, drain := range drains {
-			if is(drain.UUID, drain.Index) && drain.XID != 0 {
-				card.HardwareXID = drain.XID
-			} else if is(drain.UUID, drain.Index) {
-				card.Drain = &drains[d]
+		card := Card{Device: &devices[i], Index: i, Partitioned: devices[i].MIG && !s.MIGLeftAlone}
+		for d, drain := range s.Drains {
+			if is := isCard(devices, i, drain.UUID, drain.Index); is && drain.ForFault() {
+				card.HardwareXID, card.Unavailable = cmp.Or(card.HardwareXID, drain.XID), true
+			} else if is {
+				card.Drain = &s.Drains[d]
 			}
 		}
-		for g := range grants {
-			for _, held := range grants[g].GPUs {
-				if is(held.UUID, held.Index) {
-					card.Holder = &grants[g]
-				}
+		for _, g := range s.Grants {
+			if slices.ContainsFunc(g.GPUs, func(held grant.GPU) bool { return isCard(devices, i, held.UUID, held.Index) }) {
+				card.Holders = append(card.Holders, g)
 			}
 		}
 		cards[i] = card
 	}
 	return cards
-}
-
-// Cards is the function Cards with the node's drains and live grants. The zero Node has none.
-func (n Node) Cards(devices []gpu.Device, moreDrains ...Drain) ([]Card, error) {
-	if n.Spool == "" {
-		return Cards(devices, moreDrains, nil), nil
-	}
-	drains, drainsError := n.Drains()
-	grants, _, grantsError := grant.List(n.Spool)
-	return Cards(devices, append(drains, moreDrains...), grants), cmp.Or(drainsError, grantsError)
 }
 
 // OutOfService returns why no job should get the card, whoever is using it, or "".
@@ -61,6 +86,8 @@ func (c Card) OutOfService() string {
 		return unhealthy
 	case c.Drain != nil:
 		return "drained: " + c.Drain.Reason
+	case c.Partitioned:
+		return "MIG is on"
 	case c.ComputeMode.Value == prohibited:
 		return "closed to compute"
 	case c.UUID == "":
@@ -70,15 +97,15 @@ func (c Card) OutOfService() string {
 }
 
 // Occupied reports whether a compute process is on the card although no job holds it.
-func (c Card) Occupied() bool { return c.Holder == nil && len(c.Processes.Value) > 0 }
+func (c Card) Occupied() bool { return c.Holders == nil && len(c.Processes.Value) > 0 }
 
-// Unavailable returns why a job cannot have the card now, or "".
-func (c Card) Unavailable() string {
+// WhyNotFree returns why a job cannot have the card now, or "".
+func (c Card) WhyNotFree() string {
 	switch reason := c.OutOfService(); {
 	case reason != "":
 		return reason
-	case c.Holder != nil:
-		return "held by job " + c.Holder.String()
+	case c.Holders != nil:
+		return "held by job " + c.Holders[0].String()
 	case c.Occupied():
 		return fmt.Sprintf("used by process %d, which has no grant", c.Processes.Value[0])
 	}
@@ -89,7 +116,7 @@ func (c Card) Unavailable() string {
 func Free(cards []Card) []int {
 	var free []int
 	for _, card := range cards {
-		if card.Unavailable() == "" {
+		if card.WhyNotFree() == "" {
 			free = append(free, card.Index)
 		}
 	}

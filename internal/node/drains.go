@@ -13,12 +13,16 @@ type Drain struct {
 	UUID  string    `json:"uuid"`
 	Index int       `json:"index"`
 	Since time.Time `json:"since"`
-	// XID is set for a drain that a hardware fault caused, which a reboot ends.
-	XID    int    `json:"xid,omitempty"`
-	Reason string `json:"reason,omitempty"`
+	// XID or Unavailable is set for a drain that a hardware fault caused, which a reboot ends.
+	XID         int    `json:"xid,omitempty"`
+	Unavailable bool   `json:"unavailable,omitempty"`
+	Reason      string `json:"reason,omitempty"`
 	// Release makes the sensor close the devices between reports.
 	Release bool `json:"release,omitempty"`
 }
+
+// ForFault reports whether a hardware fault caused the drain, and not an administrator.
+func (d Drain) ForFault() bool { return d.XID != 0 || d.Unavailable }
 
 // LockPatience is how long a command or a hook waits for the lock.
 const LockPatience = 20 * time.Second
@@ -32,16 +36,26 @@ func (n Node) Drains() ([]Drain, error) {
 	return append(manual, faults...), errors.Join(manualError, faultsError)
 }
 
-// Drain records the drain in place of any of its kind on that GPU.
-func (n Node) Drain(drain Drain, patience time.Duration) error {
-	path := n.manualDrainsFile()
-	if drain.XID != 0 {
-		path = xidsFile
-	}
+// Drain records a manual drain, in place of any on that GPU.
+func (n Node) Drain(drain Drain) error {
+	return n.Locked(LockPatience, func() error { return n.addDrain(n.manualDrainsFile(), drain) })
+}
+
+func (n Node) addDrain(path string, drain Drain) error {
 	drain.Since = time.Now().UTC().Truncate(time.Second)
+	_, err := n.rewrite(path, func(d Drain) bool { return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) }, drain)
+	return err
+}
+
+// RestoreFaults makes the file of the drains for faults if it is missing, with those among
+// drains. While it exists it has room for more, even when /run is full.
+func (n Node) RestoreFaults(drains []Drain, patience time.Duration) error {
 	return n.Locked(patience, func() error {
-		_, err := n.rewrite(path, func(d Drain) bool { return d.UUID == drain.UUID }, drain)
-		return err
+		if exists(xidsFile) {
+			return nil
+		}
+		faults := slices.DeleteFunc(append([]Drain{}, drains...), func(d Drain) bool { return !d.ForFault() })
+		return n.Spool.AsOwner(func() error { return statefile.Write(xidsFile, faults) })
 	})
 }
 

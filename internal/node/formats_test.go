@@ -38,10 +38,11 @@ func TestFormatVersion1(t *testing.T) {
 	})
 	grants, _, grantsError := grant.List(n.Spool)
 	drains, _, drainsError := statefile.Read[[]Drain](n.manualDrainsFile())
-	got := strings.Replace(fmt.Sprintf("%#v", grants), proc.BootID(), "BOOT", 1) + fmt.Sprintln(drains, n.Inventory(), grantsError, drainsError)
+	got := strings.Replace(fmt.Sprintf("%#v", grants), proc.BootID(), "BOOT", 1) + fmt.Sprintf("%+v %+v %v %v", drains, n.Inventory(), grantsError, drainsError)
 	for _, want := range []string{
 		`Number:1234567, Task:3}, Owner:"alice", Boot:"BOOT"`, `{UUID:"GPU-b", Index:1, Minor:4, NUMANode:-1}}, ByUUID:true, Gaps:true`,
-		"[{GPU-a 2 2026-12-25 10:00:00 +0000 UTC 0 fan true}] {[GPU-a GPU-b] true 4 ngpus} <nil> <nil>",
+		"UUID:GPU-a Index:2 Since:2026-12-25 10:00:00 +0000 UTC XID:0", "Reason:fan Release:true",
+		"UUIDs:[GPU-a GPU-b]", "MIG:true", "Most:4 Consumable:ngpus", "} <nil> <nil>",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("missing %s in %s", want, got)

@@ -1,10 +1,10 @@
 package node
 
 import (
-	"cmp"
 	"slices"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/stamp"
 	"gpusensor/internal/statefile"
 )
 
@@ -13,11 +13,26 @@ import (
 type Inventory struct {
 	// UUIDs are by index. That of a GPU which has never answered is empty.
 	UUIDs []string `json:"uuids"`
-	MIG   bool     `json:"mig"`
+	// BusIDs are by index too, and tell which GPU a message in the kernel's log is about.
+	BusIDs []string `json:"bus_ids,omitempty"`
+	MIG    bool     `json:"mig"`
+	// HasCapacity says that Grid Engine counts the host's GPUs. It is kept up only while MIG is on.
+	HasCapacity bool `json:"has_capacity,omitempty"`
 	// Most is the most GPUs that the host has had.
 	Most int `json:"most"`
-	// Consumable is its name in the last good configuration.
-	Consumable string `json:"consumable"`
+	// Consumable and ConfineRequired are those of the last good configuration.
+	Consumable      string `json:"consumable"`
+	ConfineRequired bool   `json:"confine_required,omitempty"`
+}
+
+// MIGLeftAlone reports whether the host is one that the site manages itself: it has MIG on
+// and no capacity. On any other, a card with MIG on is just out of service.
+func (i Inventory) MIGLeftAlone() bool { return i.MIG && !i.HasCapacity }
+
+// Equal compares inventories.
+func (i Inventory) Equal(other Inventory) bool {
+	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) && i.MIG == other.MIG && i.HasCapacity == other.HasCapacity &&
+		i.Most == other.Most && i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired
 }
 
 func (n Node) inventoryFile() string { return n.Spool.Path("gpusensor.inventory") }
@@ -28,23 +43,37 @@ func (n Node) Inventory() Inventory {
 	return inventory
 }
 
+// HasHadGPUs reports whether there is an inventory, even a damaged one.
+func (n Node) HasHadGPUs() bool { return exists(n.inventoryFile()) }
+
+// InventoryStamp changes with the inventory's file.
+func (n Node) InventoryStamp() stamp.Stamp { return stamp.Of(n.inventoryFile()) }
+
 // SaveInventory replaces the inventory.
 func (n Node) SaveInventory(inventory Inventory) error {
 	return n.Spool.AsOwner(func() error { return statefile.Write(n.inventoryFile(), inventory) })
 }
 
-// Updated returns the inventory after a snapshot, and whether that differs. A consumable
-// of "" leaves its name as it is.
-func (old Inventory) Updated(snapshot gpu.Snapshot, consumable string) (Inventory, bool) {
-	if len(snapshot.Devices) == 0 {
-		return old, false
-	}
+// Updated returns the inventory after a snapshot.
+func (i Inventory) Updated(snapshot gpu.Snapshot) Inventory {
 	count := len(snapshot.Devices)
-	now := Inventory{make([]string, count), snapshot.HasMIG(), max(old.Most, count), cmp.Or(consumable, old.Consumable)}
-	for i := range snapshot.Devices {
-		if now.UUIDs[i] = snapshot.Devices[i].UUID; now.UUIDs[i] == "" && len(old.UUIDs) == len(now.UUIDs) {
-			now.UUIDs[i] = old.UUIDs[i]
+	if count == 0 {
+		return i
+	}
+	now := i
+	now.UUIDs, now.BusIDs, now.Most = make([]string, count), make([]string, count), max(i.Most, count)
+	for index := range snapshot.Devices {
+		now.UUIDs[index], now.BusIDs[index] = snapshot.Devices[index].UUID, snapshot.Devices[index].BusID
+		if now.UUIDs[index] == "" && len(i.UUIDs) == count {
+			now.UUIDs[index] = i.UUIDs[index]
+		}
+		if now.BusIDs[index] == "" && len(i.BusIDs) == count {
+			now.BusIDs[index] = i.BusIDs[index]
 		}
 	}
-	return now, now.MIG != old.MIG || now.Consumable != old.Consumable || !slices.Equal(now.UUIDs, old.UUIDs)
+	// A host that had only whole cards goes on handing them out until qmaster says otherwise.
+	if now.MIG = snapshot.HasMIG(); now.MIG != i.MIG {
+		now.HasCapacity = now.MIG && i.UUIDs != nil
+	}
+	return now
 }

@@ -15,24 +15,27 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/cell"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/spool"
+	"gpusensor/internal/stamp"
 	"gpusensor/internal/statefile"
 )
 
 const (
-	runDir      = "/run/gpusensor"
-	hostFile    = runDir + "/host"
-	lockFile    = runDir + "/lock"
-	logLockFile = runDir + "/log-lock"
-	hookedFile  = runDir + "/hooked"
-	xidsFile    = runDir + "/xids"
-	cgroupsDir  = runDir + "/cgroups"
-	refusalsDir = runDir + "/refusals"
-	talliesDir  = runDir + "/tallies"
-	unloggedDir = runDir + "/unlogged"
+	runDir        = "/run/gpusensor"
+	hostFile      = runDir + "/host"
+	lockFile      = runDir + "/lock"
+	logLockFile   = runDir + "/log-lock"
+	hookedFile    = runDir + "/hooked"
+	xidsFile      = runDir + "/xids"
+	kernelLogFile = runDir + "/kernel-log"
+	cgroupsDir    = runDir + "/cgroups"
+	refusalsDir   = runDir + "/refusals"
+	talliesDir    = runDir + "/tallies"
+	unloggedDir   = runDir + "/unlogged"
 )
 
 // Node is this execution host.
@@ -62,15 +65,38 @@ func Open() (Node, error) {
 	return n, err
 }
 
-// Announce lets others Open the node. It takes root, and gives the directories to the
-// spool's owner, so that hooks can run as that user too.
+// Stamp changes when anything directly in /run/gpusensor is made, replaced or removed.
+func Stamp() stamp.Stamp { return stamp.Of(runDir) }
+
+// Announce lets others Open the node, and makes whatever is missing in /run/gpusensor. It
+// takes root, and gives the directories to the spool's owner, so that hooks can run as that
+// user too.
 func (n Node) Announce() error {
+	cgroupsWereLost := !exists(cgroupsDir)
+	if err := n.makeRunDir(); err != nil {
+		return err
+	}
+	if cgroupsWereLost {
+		_ = locked(lockFile, time.Second, func() error { // or the sensor does it
+			n.RestoreCgroupNotes()
+			return nil
+		})
+	}
+	if announced, err := Open(); err == nil && announced.Spool == n.Spool && slices.Equal(announced.Env, n.Env) {
+		return nil
+	}
+	return statefile.Write(hostFile, n)
+}
+
+func (n Node) makeRunDir() error {
 	uid, gid, err := n.Spool.Owner()
 	if err != nil {
 		return err
 	}
 	for _, dir := range []string{runDir, cgroupsDir, refusalsDir, talliesDir, unloggedDir} {
-		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) && dir != runDir {
+			continue
+		} else if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		if err := errors.Join(os.Chmod(dir, 0o755), os.Lchown(dir, uid, gid)); err != nil {
@@ -82,7 +108,32 @@ func (n Node) Announce() error {
 			return err
 		}
 	}
-	return statefile.Write(hostFile, n)
+	return nil
+}
+
+// Intact reports whether Announce has nothing to make.
+func Intact() bool {
+	_, err := Open()
+	return err == nil && !slices.ContainsFunc([]string{lockFile, logLockFile, cgroupsDir, refusalsDir, talliesDir, unloggedDir},
+		func(path string) bool { return !exists(path) })
+}
+
+// CheckRoom fails if /run is too full for a job's notes. No GPU is granted then.
+func CheckRoom() error {
+	const leastBytes, leastFiles = 32 << 10, 8
+	var room unix.Statfs_t
+	if unix.Statfs(runDir, &room) != nil && unix.Statfs(filepath.Dir(runDir), &room) != nil {
+		return nil // what fails for it says so
+	}
+	if room.Blocks > 0 && room.Bavail*uint64(room.Bsize) < leastBytes || room.Files > 0 && room.Ffree < leastFiles {
+		return hint.Errorf("make room in /run; du -xh /run | sort -h shows what fills it", "/run is full, so no GPU is granted")
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // ErrNotPrivileged says that the user may not take the lock.
@@ -90,13 +141,17 @@ var ErrNotPrivileged = errors.New("this user may not hand out or drain GPUs")
 
 // Locked runs change while no other process on the host can. Holders wait for nothing
 // slow, such as the driver or qmaster, and the kernel frees the lock of one that dies.
-func (Node) Locked(patience time.Duration, change func() error) error {
+func (n Node) Locked(patience time.Duration, change func() error) error {
+	if !exists(lockFile) {
+		_ = n.Announce() // if it fails, so does taking the lock
+	}
 	return locked(lockFile, patience, change)
 }
 
 func locked(path string, patience time.Duration, change func() error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	// Each try opens the file anew, so a waiter follows a lock that is removed and made again.
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, fs.ErrPermission) {
 		return hint.With(ErrNotPrivileged, "run it as root or as Grid Engine's admin user")

@@ -26,7 +26,7 @@ func (n Node) NeedsSweep() bool { return len(n.ended(cgroupsDir)) > 0 }
 func (n Node) Sweep() ([]grant.Grant, error) {
 	if os.Geteuid() == 0 {
 		for _, id := range n.ended(cgroupsDir) {
-			_ = n.Unconfine(id, SweepPatience) // what stays is tried again by the next sweep
+			_ = n.Unconfine(id, 0, SweepPatience) // what stays is tried again by the next sweep
 		}
 	}
 	live, stale, err := grant.List(n.Spool)
@@ -46,17 +46,18 @@ type refusals struct {
 	Last  time.Time `json:"last"`
 }
 
-// Refuse notes that the job is sent away, and reports whether that has gone on for limit.
-// A pause that long starts the count anew, as does the verdict.
-func (n Node) Refuse(id spool.JobID, limit time.Duration) (exhausted bool) {
+// Refuse notes that the job, which arrived at the given time, is sent away, and reports
+// whether that has gone on for limit. A job that stayed away for longer than a requeue takes
+// starts the count anew, as does the verdict.
+func (n Node) Refuse(id spool.JobID, arrived time.Time, limit time.Duration) (exhausted bool) {
 	run := refusals{time.Now(), time.Now()}
 	ids, _ := spool.JobsIn(refusalsDir)
 	for _, other := range ids {
 		earlier, _, _ := statefile.Read[refusals](jobFile(refusalsDir, other))
-		if time.Since(earlier.Last) > max(limit, 10*time.Minute) {
-			n.ForgetRefusals(other)
-		} else if other == id {
+		if other == id && earlier.continuedAt(arrived, limit) {
 			run.First = earlier.First
+		} else if time.Since(earlier.Last) > time.Hour {
+			n.ForgetRefusals(other)
 		}
 	}
 	if time.Since(run.First) >= limit {
@@ -65,6 +66,11 @@ func (n Node) Refuse(id spool.JobID, limit time.Duration) (exhausted bool) {
 	}
 	_ = statefile.Write(jobFile(refusalsDir, id), run)
 	return false
+}
+
+func (r refusals) continuedAt(arrived time.Time, limit time.Duration) bool {
+	const shortest, longest = 30 * time.Second, 3 * time.Minute
+	return arrived.Sub(r.Last) <= min(max(limit/2, shortest), longest)
 }
 
 // ForgetRefusals ends the job's run of refusals.

@@ -24,29 +24,41 @@ func (Node) BeginUsage(id spool.JobID, tally usage.Tally) error {
 	return statefile.Write(jobFile(talliesDir, id), tally)
 }
 
-// Tally returns the job's tally, if it has one.
-func (Node) Tally(id spool.JobID) (usage.Tally, bool) {
-	tally, found, _ := statefile.Read[usage.Tally](jobFile(talliesDir, id))
-	return tally, found
-}
+// HasTally reports whether the job's use is being counted.
+func (Node) HasTally(id spool.JobID) bool { return exists(jobFile(talliesDir, id)) }
 
-// EndUsage completes the job's record and leaves it for LogUsage.
+// EndUsage completes the job's record and leaves it for LogUsage. It needs no more room in
+// /run than the tally has.
 func (n Node) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool) {
-	tally, found := n.Tally(id)
-	if _ = os.Remove(jobFile(talliesDir, id)); !found {
-		return usage.Record{}, false
+	path := jobFile(talliesDir, id)
+	defer func() { _ = os.Remove(path) }()
+	tally, found, err := statefile.Read[usage.Tally](path)
+	if found {
+		tally.End(devices)
 	}
-	if tally.End(devices); tally.Log == "" {
-		return tally.Record, true
-	}
-	err := errors.New("too many wait for " + tally.Log)
-	if len(unlogged()) < maxUnlogged {
-		err = statefile.Write(filepath.Join(unloggedDir, fmt.Sprint(time.Now().UnixNano(), ".", id)), tally)
+	switch {
+	case !found || tally.Log == "":
+	case len(unlogged()) >= maxUnlogged:
+		err = errors.New("too many wait for " + tally.Log)
+	default:
+		if err = statefile.Write(path, tally); err == nil {
+			err = os.Rename(path, filepath.Join(unloggedDir, fmt.Sprint(time.Now().UnixNano(), ".", id)))
+		}
 	}
 	if err != nil {
 		syslog.Printf("the usage record of job %s is lost: %v", id, err)
 	}
-	return tally.Record, true
+	return tally.Record, found
+}
+
+// OverdueUsage counts the records that have waited for their log for over a minute.
+func (Node) OverdueUsage() (count int) {
+	for _, path := range unlogged() {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > time.Minute {
+			count++
+		}
+	}
+	return count
 }
 
 func unlogged() []string {
@@ -73,7 +85,7 @@ func (n Node) SettleUsage(devices []gpu.Device) {
 func (n Node) SampleUsage(devices []gpu.Device) {
 	ids, _ := spool.JobsIn(talliesDir)
 	for _, id := range ids {
-		if tally, found := n.Tally(id); found {
+		if tally, found, _ := statefile.Read[usage.Tally](jobFile(talliesDir, id)); found {
 			tally.Sample(devices)
 			_ = n.BeginUsage(id, tally) // a sample less does no harm
 		}
@@ -82,14 +94,22 @@ func (n Node) SampleUsage(devices []gpu.Device) {
 
 // LogUsage moves completed records to their log. It has a lock of its own, so that a log
 // which hangs holds up no job. What it cannot write, for a full disk or for want of root,
-// waits for the next call.
-func (Node) LogUsage() {
+// waits for the next call; the error says why.
+func (Node) LogUsage() (failure error) {
 	_ = locked(logLockFile, time.Second, func() error {
 		for _, path := range unlogged() {
-			if tally, found, _ := statefile.Read[usage.Tally](path); !found || tally.Record.Append(tally.Log) == nil {
-				_ = os.Remove(path)
+			tally, found, err := statefile.Read[usage.Tally](path)
+			if err != nil {
+				syslog.Printf("a usage record is lost: %v", err)
+			} else if found {
+				if err := tally.Record.Append(tally.Log); err != nil {
+					failure = err
+					continue
+				}
 			}
+			_ = os.Remove(path)
 		}
 		return nil
 	})
+	return failure
 }

@@ -26,6 +26,21 @@ func (v *Verdict) note(rule, change string) {
 	v.Rules, v.Changes = append(v.Rules, rule), append(v.Changes, change)
 }
 
+// route gives the queues to those of the job's tasks that have none.
+func (v *Verdict) route(queues string) {
+	switch job := &v.Job; {
+	case job.Scoped && job.Master.Queues != "":
+		job.Slave.Queues = queues
+		v.note("routing", "-scope slave -q "+queues)
+	case job.Scoped && job.Slave.Queues != "":
+		job.Master.Queues = queues
+		v.note("routing", "-scope master -q "+queues)
+	default:
+		job.Global.Queues = queues
+		v.note("routing", "-q "+queues)
+	}
+}
+
 func refuse(rule, why string) Verdict { return Verdict{Refusal: why, Rules: []string{rule}} }
 
 // situation is which of the policy's parts concern a job.
@@ -64,8 +79,7 @@ func (p *Policy) Decide(job Job) Verdict {
 		v.note("slots", fmt.Sprintf("slots %d-%d", placed.slots.least, placed.slots.most))
 	}
 	if placed.queues != nil && job.Reservation == "" { // a reservation has its own queues
-		v.Job.Global.Queues = strings.Join(placed.queues, ",")
-		v.note("routing", "-q "+v.Job.Global.Queues)
+		v.route(strings.Join(placed.queues, ","))
 	}
 	if placed.tier != nil {
 		v.Job.Project = placed.tier.name

@@ -19,11 +19,11 @@ func (l *Limits) longestRuntime(gpus int) float64 {
 }
 
 // withDefaults fills in what the job is silent on. A default is brought within the rules,
-// so that no job is refused for what it did not ask; without one, the job gets the most
-// that they allow.
+// so that no job is refused for what it did not ask; without one, of the policy's or the
+// complex's, the job gets the most that they allow.
 func (p *Policy) withDefaults(d demand, s *situation, rules []*ruleset) demand {
 	slots, gpus := d.slots.least, p.gpusAt(&d, d.slots.least)
-	runtime, memory := orUnlimited(p.Defaults.Runtime), orUnlimited(p.Defaults.Memory)
+	runtime, memory := orUnlimited(p.Defaults.Runtime), orUnlimited(cmp.Or(p.Defaults.Memory, Size(d.complexMemory)))
 	// The memory that is requested counts for this many slots, or is divided among that many.
 	times, among := float64(slots), 1.0
 	if p.MemoryPer == PerJob {
@@ -76,7 +76,7 @@ func (p *Policy) writeDefaults(v *Verdict, asked, given *demand) {
 	default:
 		scope = nil
 	}
-	if scope != nil && !math.IsInf(memory, 1) {
+	if scope != nil && !math.IsInf(memory, 1) && memory != asked.complexMemory {
 		request(scope, p.MemoryComplex, Size(memory).request(), "defaults.memory")
 	}
 	if p.Defaults.Rerun != nil && v.Job.Rerun == "" {

@@ -34,6 +34,10 @@ type Job struct {
 	MinSlots, MaxSlots   int
 	// Master and Slave hold what applies to only those tasks of a parallel job.
 	Global, Master, Slave Scope
+	// Scoped says that Grid Engine refuses queues for all tasks beside queues for some.
+	Scoped bool
+	// DefaultOf, unless nil, returns a complex's own default. It is called only when a rule needs that.
+	DefaultOf func(name string) float64
 }
 
 // Scope has the lists of a job's hard -l and -q.
@@ -58,7 +62,9 @@ type demand struct {
 	memory, gpus         amount
 	runtime, softRuntime float64
 	gpuMemory            float64
-	models               []string
+	// complexMemory is the memory complex's own default, where that stands in for the policy's.
+	complexMemory float64
+	models        []string
 	// queueName is the expression of -l qname, if that is for all tasks.
 	queueName string
 	slots     span
@@ -91,7 +97,7 @@ func (p *Policy) fullName(name string) string {
 }
 
 func (p *Policy) demandOf(job *Job) (demand, error) {
-	d := demand{user: job.User, memory: amount{silent, silent}, runtime: silent}
+	d := demand{user: job.User, memory: amount{silent, silent}, gpus: amount{silent, silent}, runtime: silent}
 	d.slots.least = max(job.MinSlots, 1)
 	d.slots.most = max(job.MaxSlots, d.slots.least)
 	var firstError error
@@ -103,7 +109,26 @@ func (p *Policy) demandOf(job *Job) (demand, error) {
 			}
 		}
 	}
+	p.addComplexDefaults(&d, job)
 	return d, firstError
+}
+
+// addComplexDefaults takes in what Grid Engine itself will charge where the job is silent.
+func (p *Policy) addComplexDefaults(d *demand, job *Job) {
+	defaultOf := func(name string) float64 {
+		if job.DefaultOf == nil || p.Queues == nil && p.Tiers == nil && p.Reservations == nil {
+			return 0
+		}
+		return job.DefaultOf(name)
+	}
+	for _, gpus := range []*float64{&d.gpus.master, &d.gpus.slave} {
+		if *gpus == silent {
+			*gpus = defaultOf(p.Consumable)
+		}
+	}
+	if p.Defaults.Memory == 0 && (d.memory.master == silent || d.memory.slave == silent) {
+		d.complexMemory = defaultOf(p.fullName(p.MemoryComplex))
+	}
 }
 
 // note takes in one request. Within a scope the last of a name counts, as in Grid Engine.

@@ -101,6 +101,7 @@ func Read(c config.Config) (*Policy, error) {
 	if err := yamlfile.Decode(c.File, p, "policy"); err != nil {
 		return nil, err
 	}
+	p.splitNames()
 	for _, name := range slices.Sorted(maps.Keys(p.Queues)) {
 		p.queues = append(p.queues, &ruleset{p.Queues[name], name, name, "queues." + name})
 	}

@@ -52,8 +52,9 @@ func (p *Policy) validate(file *yamlfile.File) error {
 			return at(problem, "reservations", id, key)
 		}
 	}
+	exempt := slices.Sorted(slices.Values(p.Maintenance.Exempt))
 	for _, user := range p.BlockedUsers {
-		if slices.Contains(p.Maintenance.Exempt, user) {
+		if _, isExempt := slices.BinarySearch(exempt, user); isExempt {
 			return at(user+" is both exempt and blocked", "maintenance", "exempt")
 		}
 	}

@@ -2,6 +2,7 @@
 package proc
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -48,6 +49,54 @@ func Read(pid int) (Process, bool) {
 		}
 	}
 	return p, true
+}
+
+// All returns every running process that is not the kernel's own, by id.
+func All() map[int]Process {
+	const kernelThreads = 2
+	table := map[int]Process{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if p, alive := Read(pid); alive && (p.Parent != kernelThreads || table[kernelThreads].Name != "kthreadd") {
+				table[pid] = p
+			}
+		}
+	}
+	return table
+}
+
+// statField returns a field of /proc/PID/stat, numbered as in proc(5).
+func (p Process) statField(number int) (value uint64, ok bool) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID))
+	afterName := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if number-3 >= len(afterName) {
+		return 0, false
+	}
+	value, err := strconv.ParseUint(afterName[number-3], 10, 64)
+	return value, err == nil
+}
+
+// Lives reports whether the process is still there and has not begun to exit.
+func (p Process) Lives() bool {
+	const flagsField, exiting = 9, 0x4
+	flags, ok := p.statField(flagsField)
+	return ok && flags&exiting == 0
+}
+
+// Started returns when the process started, in clock ticks since boot.
+func (p Process) Started() uint64 {
+	const startField = 22
+	ticks, _ := p.statField(startField)
+	return ticks
+}
+
+// Variable returns a value of the environment that the process started with, or "".
+func (p Process) Variable(name string) string {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
+	_, rest, _ := strings.Cut("\x00"+string(environment), "\x00"+name+"=")
+	value, _, _ := strings.Cut(rest, "\x00")
+	return value
 }
 
 // Self returns the calling process.

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	"gpusensor/internal/cell"
 	"gpusensor/internal/cluster"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/spec"
 	"gpusensor/internal/spool"
 	"gpusensor/internal/units"
 	"gpusensor/qconf"
@@ -28,8 +30,13 @@ type Place struct {
 type Charge struct {
 	Owner string
 	Count int
-	// IDs are the granted ids of an RSMAP.
-	IDs []string
+	// IDs are the granted ids of an RSMAP, each once, and Host is the name of their host.
+	IDs  []string
+	Host string
+	// Needs are what the job asks of its cards.
+	Needs spec.Needs
+	// Waits says that the job may be queued: it is not one of "-now y".
+	Waits bool
 }
 
 // ErrBadRequest marks a request that no retry can serve.
@@ -58,8 +65,22 @@ func (p Per) Times(slots int, master bool) int {
 
 type request struct {
 	Name       string  `xml:"CE_name"`
+	Value      string  `xml:"CE_stringval"`
 	Amount     float64 `xml:"CE_doubleval"`
 	Consumable string  `xml:"CE_consumable"`
+	scope      scope
+}
+
+// scope says which of a parallel job's tasks a request is for, in Open Cluster Scheduler's numbers.
+type scope int
+
+const (
+	masterScope scope = 1
+	slaveScope  scope = 2
+)
+
+func (s scope) covers(place Place) bool {
+	return (s != masterScope || place.Master) && (s != slaveScope || !place.Master || place.Slots > 1)
 }
 
 func (r request) per() Per {
@@ -76,8 +97,11 @@ type granted struct {
 // details is what "qstat -j -xml" says about one consumable.
 type details struct {
 	owner    string
+	kind     int
 	requests []request
-	granted  []granted
+	// others are the requests for all other complexes.
+	others  []request
+	granted []granted
 }
 
 func (c Client) details(ctx context.Context, id spool.JobID, consumable string) (details, error) {
@@ -98,18 +122,29 @@ func parseDetails(document []byte, id spool.JobID, consumable string) (d details
 		Requests []request `xml:",any"`
 	}
 	var scoped struct {
-		Requests []request `xml:"ulong_sublist>JRS_hard_resource_list>qstat_l_requests"`
+		Sets []struct {
+			Scope    scope     `xml:"JRS_scope"`
+			Requests []request `xml:"JRS_hard_resource_list>qstat_l_requests"`
+		} `xml:"ulong_sublist"`
 	}
 	var grants struct {
 		Items []granted `xml:",any"`
 	}
 	_, task, _ := bytes.Cut(document, fmt.Appendf(nil, "<JAT_task_number>%d</JAT_task_number>", id.Task))
 	task, _, _ = bytes.Cut(task, []byte("<JAT_task_number>"))
-	err = errors.Join(decode(element(document, "JB_owner"), &d.owner), decode(element(document, "JB_hard_resource_list"), &plain),
+	err = errors.Join(decode(element(document, "JB_owner"), &d.owner), decode(element(document, "JB_type"), &d.kind), decode(element(document, "JB_hard_resource_list"), &plain),
 		decode(element(document, "JB_request_set_list"), &scoped), decode(element(task, "JAT_granted_resources_list"), &grants))
-	for _, r := range append(plain.Requests, scoped.Requests...) {
+	for _, set := range scoped.Sets {
+		for _, r := range set.Requests {
+			r.scope = set.Scope
+			plain.Requests = append(plain.Requests, r)
+		}
+	}
+	for _, r := range plain.Requests {
 		if r.Name == consumable {
 			d.requests = append(d.requests, r)
+		} else {
+			d.others = append(d.others, r)
 		}
 	}
 	for _, g := range grants.Items {
@@ -131,27 +166,43 @@ func (c Client) Charge(ctx context.Context, place Place, consumable string) (Cha
 		if err == nil {
 			err = checkWhole(consumable, amount)
 		}
-		return Charge{Owner: d.owner, Count: int(amount) * times}, err
+		charge := d.uncounted(place)
+		charge.Count = int(amount) * times
+		return charge, err
 	}
 	return d.charge(place, consumable)
 }
 
+// uncounted returns the Charge without its Count.
+func (d details) uncounted(place Place) Charge {
+	const immediate = 0x1
+	charge := Charge{Owner: d.owner, Waits: d.kind&immediate == 0}
+	for _, r := range d.others {
+		if r.scope.covers(place) {
+			charge.Needs.Add(r.Name, r.Value)
+		}
+	}
+	return charge
+}
+
 // charge prefers the grant, which Open Cluster Scheduler shows for each host, to the request.
 func (d details) charge(place Place, consumable string) (Charge, error) {
-	charge := Charge{Owner: d.owner}
+	charge := d.uncounted(place)
 	for _, r := range d.requests {
 		if err := checkWhole(consumable, r.Amount); err != nil {
-			return Charge{}, err
+			return charge, err
 		}
-		if d.granted == nil {
+		if d.granted == nil && r.scope.covers(place) {
 			charge.Count = int(r.Amount) * r.per().Times(place.Slots, place.Master)
 		}
 	}
 	for _, g := range d.granted {
 		if cluster.SameHost(g.Host, place.Host) {
-			charge.Count, charge.IDs = charge.Count+int(g.Amount), append(charge.IDs, g.IDs...)
+			charge.Count, charge.IDs, charge.Host = charge.Count+int(g.Amount), append(charge.IDs, g.IDs...), g.Host
 		}
 	}
+	slices.Sort(charge.IDs)
+	charge.IDs = slices.Compact(charge.IDs)
 	return charge, nil
 }
 

@@ -1,7 +1,9 @@
 package qstat
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"gpusensor/internal/cluster"
@@ -43,6 +45,24 @@ func (c Client) Hosts(ctx context.Context, names ...string) ([]HostValues, error
 		}
 	}
 	return hosts, err
+}
+
+// HasCapacity reports whether the consumable is in the host's complex_values. It cannot tell
+// while a lower load value hides that.
+func (c Client) HasCapacity(ctx context.Context, host, consumable string) (bool, error) {
+	document, err := c.run(ctx, "qhost", "-xml", "-h", host, "-F", consumable)
+	var listing struct {
+		Values []struct {
+			Dominance string `xml:"dominance,attr"`
+		} `xml:"host>resourcevalue"`
+	}
+	if err = cmp.Or(err, decode(document, &listing)); err != nil || listing.Values == nil {
+		return false, err
+	}
+	if !strings.HasSuffix(listing.Values[len(listing.Values)-1].Dominance, "c") {
+		return false, errors.New("a load value hides the capacity")
+	}
+	return true, nil
 }
 
 // QueuesIn lists the queue instances that are in any of the states, such as E.

@@ -3,8 +3,10 @@ package qstat
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
+	"gpusensor/internal/spec"
 	"gpusensor/internal/spool"
 	"gpusensor/internal/units"
 )
@@ -22,11 +24,11 @@ type Row struct {
 	// Slots are those of the whole job, if it runs.
 	Slots int
 	State string
-	// Amount is what the job requests of the consumable, or its default.
-	Amount float64
-	// Model and Memory are its requests for cuda.model and cuda.mem.
-	Model  string
-	Memory float64
+	// Amount is what the job requests of the consumable, or its default: the larger of
+	// masterAmount and slaveAmount, which are for those tasks of a parallel job.
+	Amount, masterAmount, slaveAmount float64
+	// Needs are what it asks of its cards.
+	Needs spec.Needs
 }
 
 type namedValue struct {
@@ -43,6 +45,9 @@ type listedJob struct {
 	State    string       `xml:"state"`
 	Requests []namedValue `xml:"hard_request"`
 	Defaults []namedValue `xml:"def_hard_request"`
+	// Open Cluster Scheduler lists apart what is only for the master task or the others.
+	MasterRequests []namedValue `xml:"master_hard_request"`
+	SlaveRequests  []namedValue `xml:"slave_hard_request"`
 }
 
 // Jobs lists the jobs that the options of qstat select.
@@ -64,21 +69,40 @@ func parseJobs(document []byte, consumable string) ([]Row, error) {
 	for _, job := range append(listing.Running, listing.Waiting...) {
 		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Slots: max(job.Slots, 1), State: job.State}
 		_, row.Host, _ = strings.Cut(job.Queue, "@")
-		for _, r := range slices.Concat(job.Defaults, job.Requests) {
-			switch r.Name {
-			case consumable:
-				if row.Amount, _ = units.Number(r.Value); strings.EqualFold(r.Value, "true") {
-					row.Amount = 1 // as in "-l gpu"
-				}
-			case "cuda.model":
-				row.Model = r.Value
-			case "cuda.mem":
-				row.Memory, _ = units.Number(r.Value)
-			}
+		row.masterAmount = amountIn(slices.Concat(job.Defaults, job.Requests, job.MasterRequests), consumable)
+		row.slaveAmount = amountIn(slices.Concat(job.Defaults, job.Requests, job.SlaveRequests), consumable)
+		row.Amount = max(row.masterAmount, row.slaveAmount)
+		// One host has to meet the needs of a task that has GPUs.
+		scoped := job.MasterRequests
+		if row.slaveAmount > row.masterAmount {
+			scoped = job.SlaveRequests
+		}
+		for _, r := range slices.Concat(job.Requests, scoped) {
+			row.Needs.Add(r.Name, r.Value)
 		}
 		rows = append(rows, row)
 	}
 	return rows, err
+}
+
+// amountIn returns the last of the requests for the consumable.
+func amountIn(requests []namedValue, consumable string) (amount float64) {
+	for _, r := range requests {
+		if r.Name != consumable {
+			continue
+		}
+		number, _, _ := strings.Cut(r.Value, "(") // an RSMAP's ids
+		if amount, _ = units.Number(number); strings.EqualFold(r.Value, "true") {
+			amount = 1 // as in "-l gpu"
+		}
+	}
+	return amount
+}
+
+// Delete deletes a job, as a manager may on a submit host.
+func (c Client) Delete(ctx context.Context, id spool.JobID) error {
+	_, err := c.run(ctx, "qdel", strconv.Itoa(id.Number))
+	return err
 }
 
 // InUse returns how much of the consumable the rows' running jobs are charged on each host.
@@ -118,8 +142,21 @@ func inUse(rows []Row, per Per) map[string]int {
 			slots[master]--
 		}
 		for host, count := range slots {
-			used[host] += int(parts[0].Amount) * per.Times(count, host == master)
+			used[host] += parts[0].chargedFor(per, count, host == master)
 		}
 	}
 	return used
+}
+
+// chargedFor returns what the job is charged on a host where it has that many slots.
+func (r Row) chargedFor(per Per, slots int, master bool) int {
+	switch {
+	case !master:
+		return int(r.slaveAmount) * per.Times(slots, false)
+	case per == PerSlot:
+		return int(r.masterAmount) + int(r.slaveAmount)*max(slots-1, 0)
+	case slots > 1 || per == PerJob:
+		return int(r.Amount)
+	}
+	return int(r.masterAmount)
 }

@@ -23,16 +23,23 @@ func isOurConsumable(c qconf.Complex) bool {
 // Counts reports whether a complex can count GPUs.
 func Counts(c qconf.Complex) bool { return c.Name != "" && c.Consumable != "NO" }
 
-// Capacity returns the number in a host's capacity, which for an RSMAP has ids after it.
-func Capacity(h cluster.Host, consumable string) string {
-	number, _, _ := strings.Cut(h.Values.Get(consumable), "(")
-	return number
+// CapacityDiffers reports whether a host has a capacity that does not fit the GPUs which it
+// reports. An RSMAP's ids may leave cards out or repeat them, and a count may leave out
+// those with MIG on.
+func CapacityDiffers(h cluster.Host, consumable string) bool {
+	capacity, count := h.Capacity(consumable), h.Count("cuda.count")
+	if !capacity.Set || !h.Sound() {
+		return false
+	} else if capacity.IDs != nil {
+		return len(capacity.IDs) > count
+	}
+	return capacity.Count > count || capacity.Count < count-h.Count("cuda.mig")
 }
 
-// CapacityDiffers reports whether a host has a capacity other than the GPUs that it reports.
-func CapacityDiffers(h cluster.Host, consumable string) bool {
-	capacity := Capacity(h, consumable)
-	return capacity != "" && h.Sound() && !sameValue(capacity, h.Load.Get("cuda.count"))
+// LacksIDs reports whether a host's capacity of an RSMAP is a bare number.
+func LacksIDs(h cluster.Host, definition qconf.Complex) bool {
+	capacity := h.Capacity(definition.Name)
+	return definition.Type == "RSMAP" && capacity.Count > 0 && capacity.IDs == nil
 }
 
 // capacities returns the capacity to set on each host that needs one.
@@ -41,14 +48,15 @@ func (p *plan) capacities(hosts []cluster.Host, definition qconf.Complex, force 
 	var withMIG []string
 	for _, h := range hosts {
 		name, count := definition.Name, h.Count("cuda.count")
-		switch present := h.Values.Get(name); {
+		present, differs := h.Values.Get(name), CapacityDiffers(h, name)
+		switch {
 		case !h.Sound() || count == 0:
-		case h.Count("cuda.mig") > 0:
+		case h.Count("cuda.mig") > 0 && h.Capacity(name).Count == 0:
 			withMIG = append(withMIG, h.Name)
-		case present != "" && !CapacityDiffers(h, name):
-		case present != "" && definition.Type == "RSMAP":
+		case present != "" && !differs && !LacksIDs(h, definition):
+		case h.Capacity(name).IDs != nil:
 			p.note("%s has %s=%s but reports %s; an RSMAP's ids are left to you: qconf -me %[1]s", h.Name, name, present, text.Count(count, "GPU"))
-		case present != "" && !force:
+		case differs && !force:
 			p.note("%s has %s=%s but reports %s; --force sets that", h.Name, name, present, text.Count(count, "GPU"))
 		case definition.Type == "RSMAP":
 			ids := make([]string, count)

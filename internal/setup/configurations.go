@@ -24,12 +24,12 @@ func newEdit(present cluster.Configurations) *edit {
 
 func (e *edit) setGlobal(name, value string) {
 	if e.Global.Get(name) != value {
-		e.Global = e.Global.With(name, cmp.Or(value, "none"))
+		e.Global = e.Global.With(name, cmp.Or(value, e.before.None()))
 	}
 }
 
 func (e *edit) setLocal(host, name, value string) {
-	e.Local[host] = e.Local[host].With(name, cmp.Or(value, "none"))
+	e.Local[host] = e.Local[host].With(name, cmp.Or(value, e.before.None()))
 }
 
 // inherit lets the global value hold on host again.

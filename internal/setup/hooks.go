@@ -19,8 +19,12 @@ var queueHooks = []string{"prolog", "epilog"}
 
 const shepherdCmd = "shepherd_cmd"
 
-// hookCommand keeps the user and the flags of a hook that is this program already.
+// hookCommand keeps the user and the flags of a hook that is this program already, and
+// never takes the launcher away from one that has it.
 func hookCommand(present cluster.Command, path, hook string) cluster.Command {
+	if present.Ours() && !present.LacksLauncher() {
+		path = launcherOf(path)
+	}
 	if present.Ours() && present.User() == "" {
 		return "root@" + present.At(path)
 	} else if present.Ours() {
@@ -66,7 +70,7 @@ func siteHookError(present cluster.Command, instance cluster.Instance, path, hoo
 	return hint.Errorf(fmt.Sprintf("let the site's scripts run as root@ and add these lines, then run setup again\n"+
 		"  at the start of the prolog:  %[1]s prolog || exit $?\n"+
 		"  at the start of the epilog:  %[1]s epilog", path),
-		"a %s for %s would %s the site's own: %s", hook, instance.Name(), verb, present)
+		"gpusensor's %s for %s would %s the site's own: %s", hook, instance.Name(), verb, present)
 }
 
 // addShepherd makes the task wrapper run on the hosts.
@@ -128,18 +132,18 @@ func withoutOurs(value string) string {
 	return value
 }
 
-// removeHooks takes this program out of some entries of queues or parallel environments,
-// which option replaces. The first entry of each is its name.
-func (p *plan) removeHooks(objects []cluster.Object, option string, entries ...string) {
+// editHooks changes some entries of queues or parallel environments, which option replaces.
+// say takes the entries and the object's name, which is its first entry.
+func (p *plan) editHooks(objects []cluster.Object, option string, entries []string, change func(string) string, say string) {
 	for _, object := range objects {
 		var changed []string
 		for _, entry := range entries {
-			if value := object.Get(entry); withoutOurs(value) != value {
-				object, changed = object.With(entry, withoutOurs(value)), append(changed, entry)
+			if value := object.Get(entry); change(value) != value {
+				object, changed = object.With(entry, change(value)), append(changed, entry)
 			}
 		}
 		if changed != nil {
-			p.load("take gpusensor out of the "+strings.Join(changed, " and ")+" of "+object[0].Value, option, "object", object.String())
+			p.load(fmt.Sprintf(say, strings.Join(changed, " and "), object[0].Value), option, "object", object.String())
 		}
 	}
 }

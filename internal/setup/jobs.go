@@ -53,9 +53,16 @@ func (want Setup) planHooks(s state) (p plan, hooked []string, err error) {
 		if len(instances) == 0 && want.Hosts != nil {
 			return p, nil, hint.Errorf("see its hostlist: qconf -sq "+queue.Get("qname"), "%s has none of the hosts given", queue.Get("qname"))
 		}
+		program := launcherOf(want.Path)
+		if lacking := slices.DeleteFunc(WithoutLauncher(s.targets), func(host string) bool {
+			return !slices.ContainsFunc(instances, func(i cluster.Instance) bool { return i.Host == host })
+		}); len(lacking) > 0 {
+			program = want.Path
+			p.noteMissingLauncher(lacking)
+		}
 		// With the epilog first, a job that starts between the two steps is cleared up after.
 		for _, hook := range slices.Backward(queueHooks) {
-			if err := p.addQueueHook(queue, instances, want.Hosts == nil, s, want.Path, hook); err != nil {
+			if err := p.addQueueHook(queue, instances, want.Hosts == nil, s, program, hook); err != nil {
 				return p, nil, err
 			}
 		}
@@ -82,15 +89,8 @@ func (want Setup) planHooks(s state) (p plan, hooked []string, err error) {
 			gpuHosts = append(gpuHosts, h.Name)
 		}
 	}
-	var down []string
-	for _, h := range s.targets {
-		if !h.Up() && slices.Contains(hooked, h.Name) {
-			down = append(down, h.Name)
-		}
-	}
-	if down != nil && p.steps != nil {
-		p.caution("install %s on %s before execd starts there, or its queues go into error", want.Path, text.Some(down))
-	}
+	p.cautionForDownHosts(slices.DeleteFunc(slices.Clone(s.targets), func(h cluster.Host) bool { return !slices.Contains(hooked, h.Name) }),
+		want.Path+" and "+cluster.HookName)
 	want.warn(&p, s, gpuHosts)
 	return p, hooked, want.checkHooksCanAsk(s, gpuHosts)
 }

@@ -38,7 +38,9 @@ func (p *plan) caution(format string, args ...any) {
 }
 
 func (p *plan) note(format string, args ...any) {
-	p.notes = append(p.notes, fmt.Sprintf(format, args...))
+	if note := fmt.Sprintf(format, args...); !slices.Contains(p.notes, note) {
+		p.notes = append(p.notes, note)
+	}
 }
 
 // run adds a step that is one call of qconf.
@@ -62,7 +64,9 @@ func (p *plan) later(other plan) {
 		s.late = true
 		p.steps = append(p.steps, s)
 	}
-	p.notes = append(p.notes, other.notes...)
+	for _, note := range other.notes {
+		p.note("%s", note)
+	}
 }
 
 // planner reads the cluster and returns what remains to be done.

@@ -36,8 +36,8 @@ type Setup struct {
 type state struct {
 	cluster.State
 	jobState
-	allQueues []cluster.Object
-	projects  []string
+	allQueues, environments []cluster.Object
+	projects                []string
 	// targets are the hosts to set up.
 	targets []cluster.Host
 }
@@ -119,10 +119,14 @@ func (r Runner) read(ctx context.Context, want Setup) (s state, err error) {
 	if s.State, err = r.Cluster.State(ctx); err == nil && want.hasHooks() {
 		s.jobState, err = r.readJobState(ctx, want)
 	}
+	if err == nil {
+		s.allQueues, err = r.Cluster.All(ctx, "-sq", "qname")
+	}
+	if err == nil {
+		s.environments, err = r.Cluster.All(ctx, "-sp", "pe_name")
+	}
 	if err == nil && want.Policy != nil {
-		if s.allQueues, err = r.Cluster.All(ctx, "-sq", "qname"); err == nil {
-			s.projects, err = r.Cluster.Names(ctx, "-sprjl")
-		}
+		s.projects, err = r.Cluster.Names(ctx, "-sprjl")
 	}
 	s.targets = want.targets(s.Hosts)
 	return s, err
@@ -151,6 +155,11 @@ func (want Setup) plan(s state, silent []string) (p plan, err error) {
 	}
 
 	p.later(want.planValues(s))
+	if want.Hosts == nil && len(silent) == 0 {
+		var moves plan
+		moves, s.Configurations = want.planLauncher(s)
+		p.later(moves)
+	}
 	if !want.hasHooks() {
 		return p, nil
 	}

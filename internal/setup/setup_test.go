@@ -15,9 +15,10 @@ func TestRSMAPIdsAreNeverRewritten(t *testing.T) {
 	}
 	var p plan
 	got := p.capacities([]cluster.Host{
-		host("new", nil), host("right", cluster.Object{}.With("gpu", "4(0-3)")), host("short", cluster.Object{}.With("gpu", "2(0 1)")),
+		host("new", nil), host("right", cluster.Object{}.With("gpu", "4(0-3)")), host("some", cluster.Object{}.With("gpu", "3(1-3)")),
+		host("shared", cluster.Object{}.With("gpu", "4(0 0 1 1)")), host("bare", cluster.Object{}.With("gpu", "4")), host("long", cluster.Object{}.With("gpu", "5(0-4)")),
 	}, qconf.Complex{Name: "gpu", Type: "RSMAP"}, true)
-	if !maps.Equal(got, map[string]string{"new": "4(0 1 2 3)"}) || len(p.notes) != 1 || !strings.Contains(p.notes[0], "short has gpu=2(0 1)") {
+	if !maps.Equal(got, map[string]string{"new": "4(0 1 2 3)", "bare": "4(0 1 2 3)"}) || len(p.notes) != 1 || !strings.Contains(p.notes[0], "long has gpu=5(0-4)") {
 		t.Errorf("capacities %v, notes %q", got, p.notes)
 	}
 }

@@ -40,8 +40,9 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		} else if scripts != nil {
 			p.note("%s still calls gpusensor; take those lines out before you remove the program", strings.Join(scripts, ", "))
 		}
-		p.removeHooks(queues, "-Mq", queueHooks...)
-		p.removeHooks(environments, "-Mp", "start_proc_args", "stop_proc_args")
+		const say = "take gpusensor out of the %s of %s"
+		p.editHooks(queues, "-Mq", queueHooks, withoutOurs, say)
+		p.editHooks(environments, "-Mp", environmentHooks, withoutOurs, say)
 		configurations := newEdit(state.Configurations)
 		removeCommands(configurations)
 		removeSensor(configurations)
@@ -55,7 +56,7 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 				p.note("%s is the site's own definition; it stays, with its capacities", want.Consumable)
 			}
 		}
-		p.removeValues(state.Hosts, slices.Concat(pinned, consumable))
+		p.removeValues(state.Hosts, slices.Concat(Pinned, consumable))
 		if change := complexgen.Remove(state.Complexes, consumable...); want.All && change.Changes() {
 			p.steps = append(p.steps, step{
 				say: "remove the complexes " + text.Some(change.Removed),

@@ -13,23 +13,23 @@ import (
 	"gpusensor/sensor"
 )
 
-// pinned are the load values that are copied into complex_values, because "qsub -w e"
+// Pinned are the load values that are copied into complex_values, because "qsub -w e"
 // looks only there.
-var pinned = []string{"cuda.model", "cuda.mem", "cuda.cc"}
+var Pinned = []string{"cuda.model", "cuda.mem", "cuda.cc"}
 
 // StalePins returns the pinned values that a host should have and has not. Only a report
 // without errors counts, and only a complex of the right type.
 func StalePins(h cluster.Host, complexes qconf.ComplexList) cluster.Object {
 	ours := qconf.ComplexList{Rows: complexgen.Definitions(0, sensor.Options{})}
 	var stale cluster.Object
-	for _, name := range pinned {
+	for _, name := range Pinned {
 		present, _ := complexes.Find(name)
 		wanted, _ := ours.Find(name)
 		value := h.Load.Get(name)
-		if !h.Sound() || value == "" || present.Type != wanted.Type || sameValue(h.Values.Get(name), value) {
+		if !h.Sound() || value == "" || present.Type != wanted.Type || SameValue(h.Values.Get(name), value) {
 			continue
 		}
-		if bytes, err := units.Number(value); err == nil && wanted.Type == "MEMORY" && sameValue(units.Size(bytes), value) {
+		if bytes, err := units.Number(value); err == nil && wanted.Type == "MEMORY" && SameValue(units.Size(bytes), value) {
 			value = units.Size(bytes)
 		}
 		stale = stale.With(name, value)
@@ -37,10 +37,11 @@ func StalePins(h cluster.Host, complexes qconf.ComplexList) cluster.Object {
 	return stale
 }
 
-func sameValue(a, b string) bool {
+// SameValue compares values as numbers if they are, and else as a CSTRING is compared.
+func SameValue(a, b string) bool {
 	x, errA := units.Number(a)
 	y, errB := units.Number(b)
-	return a == b || errA == nil && errB == nil && x == y
+	return strings.EqualFold(a, b) || errA == nil && errB == nil && x == y
 }
 
 // hostChanges gathers hosts by the change that they need, so that one call serves them all.

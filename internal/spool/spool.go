@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/proc"
+	"gpusensor/internal/units"
 )
 
 const activeJobs = "active_jobs"
@@ -73,11 +75,29 @@ func (d Dir) JobDir(id JobID) string { return filepath.Join(string(d), activeJob
 // Jobs lists the jobs that have a directory, which with KEEP_ACTIVE outlasts them.
 func (d Dir) Jobs() ([]JobID, error) { return JobsIn(d.Path(activeJobs)) }
 
+// record returns the path of execd's own record of the job.
+func (d Dir) record(id JobID) string {
+	digits := fmt.Sprintf("%010d", id.Number)
+	return filepath.Join(string(d), "jobs", digits[:2], digits[2:6], fmt.Sprintf("%s.%d", digits[6:], id.Task))
+}
+
+// Requests reports whether execd's record of the job asks for more than 0 of the complex. It
+// needs no answer from qmaster, but a job's own text can make it say yes.
+func (d Dir) Requests(id JobID, name string) (bool, error) {
+	record, err := os.ReadFile(d.record(id))
+	// A request is the name, an empty shortcut, a type of four bytes and the value.
+	request := regexp.MustCompile(`(?s)[^\w.-]` + regexp.QuoteMeta(name) + `\x00{5}[\x01-\x1f]([ -~]*)\x00`)
+	for _, found := range request.FindAllSubmatch(record, -1) {
+		if amount, err := units.Number(string(found[1])); amount != 0 || err != nil {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
 // Runs reports whether execd knows the job, or its shepherd lives. In doubt it does.
 func (d Dir) Runs(id JobID) bool {
-	digits := fmt.Sprintf("%010d", id.Number)
-	record := filepath.Join(string(d), "jobs", digits[:2], digits[2:6], fmt.Sprintf("%s.%d", digits[6:], id.Task))
-	if _, err := os.Stat(record); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(d.record(id)); !errors.Is(err, fs.ErrNotExist) {
 		return true
 	}
 	// The id in an old directory may since have gone to another job's shepherd.
@@ -86,11 +106,16 @@ func (d Dir) Runs(id JobID) bool {
 	return alive && shepherd.IsShepherd() && (err != nil || filepath.Base(cwd) == id.String())
 }
 
-func shepherdOf(dir string) int {
-	content, _ := os.ReadFile(filepath.Join(dir, "pid"))
+func shepherdOf(dir string) int { return pidIn(filepath.Join(dir, "pid")) }
+
+func pidIn(path string) int {
+	content, _ := os.ReadFile(path)
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(content)))
 	return pid
 }
+
+// Execd returns the process id that execd last wrote down, or 0.
+func (d Dir) Execd() int { return pidIn(d.Path("execd.pid")) }
 
 // Owner returns the ids of Grid Engine's admin user.
 func (d Dir) Owner() (uid, gid int, err error) {

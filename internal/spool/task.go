@@ -37,26 +37,16 @@ func (d Dir) TaskOf(p proc.Process) (Task, bool) {
 	if d == "" {
 		return Task{}, false
 	} else if shepherd, ok := p.Shepherd(); ok {
-		return d.find(func(t Task) bool { return shepherdOf(t.Dir) == shepherd })
+		return d.find(func(t Task) bool { return t.Shepherd() == shepherd })
 	}
-	return d.find(func(t Task) bool {
-		ids := t.Setting("add_grp_id") // the first is Grid Engine's own
-		return len(ids) > 0 && ids[0] != "0" && slices.Contains(p.Groups, ids[0])
-	})
+	return d.find(func(t Task) bool { return slices.Contains(p.Groups, t.Group()) })
 }
 
 func (d Dir) find(matches func(Task) bool) (Task, bool) {
 	ids, _ := d.Jobs()
 	for _, id := range ids {
-		dirs := []string{d.JobDir(id)}
-		entries, _ := os.ReadDir(dirs[0])
-		for _, entry := range entries {
-			if entry.IsDir() {
-				dirs = append(dirs, filepath.Join(dirs[0], entry.Name()))
-			}
-		}
-		for _, dir := range dirs {
-			if task := (Task{d, id, dir}); matches(task) && d.Runs(id) {
+		for _, task := range d.Tasks(id) {
+			if matches(task) && d.Runs(id) {
 				return task, true
 			}
 		}
@@ -64,21 +54,45 @@ func (d Dir) find(matches func(Task) bool) (Task, bool) {
 	return Task{}, false
 }
 
-// Parallel reports whether this is a task of a parallel job and not the job itself.
-func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
-
-// Setting returns every value that the task's config file has for key. The file holds the
-// submitter's arguments and paths unescaped, so all but one of them may be forged.
-func (t Task) Setting(key string) []string {
-	content, _ := os.ReadFile(filepath.Join(t.Dir, "config"))
-	var values []string
-	for line := range strings.SplitSeq(string(content), "\n") {
-		if value, ok := strings.CutPrefix(line, key+"="); ok {
-			values = append(values, value)
+// Tasks returns the job itself, then its parallel tasks on this host.
+func (d Dir) Tasks(id JobID) []Task {
+	tasks := []Task{{d, id, d.JobDir(id)}}
+	entries, _ := os.ReadDir(d.JobDir(id))
+	for _, entry := range entries {
+		if entry.IsDir() {
+			tasks = append(tasks, Task{d, id, filepath.Join(d.JobDir(id), entry.Name())})
 		}
 	}
-	return values
+	return tasks
 }
+
+// Shepherd returns the process id of the task's shepherd, or 0.
+func (t Task) Shepherd() int { return shepherdOf(t.Dir) }
+
+// FirstProcess returns the id of the process that the shepherd started after the prolog, or 0.
+func (t Task) FirstProcess() int { return pidIn(filepath.Join(t.Dir, "job_pid")) }
+
+// Group returns the id of the group that all of the task's processes have, or "".
+func (t Task) Group() string {
+	if ids := t.Setting("add_grp_id"); len(ids) > 0 && ids[0] != "0" { // the first is Grid Engine's own
+		return ids[0]
+	}
+	return ""
+}
+
+const wrappedFile = "gpusensor.wrapped"
+
+// MarkWrapped records that the task wrapper has started the task's shepherd.
+func (t Task) MarkWrapped() { _ = os.WriteFile(filepath.Join(t.Dir, wrappedFile), nil, 0o644) }
+
+// Wrapped reports whether MarkWrapped was called.
+func (t Task) Wrapped() bool {
+	_, err := os.Stat(filepath.Join(t.Dir, wrappedFile))
+	return err == nil
+}
+
+// Parallel reports whether this is a task of a parallel job and not the job itself.
+func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
 
 // Place returns the job's slots on this host, and whether this is its master host.
 func (t Task) Place() (slots int, master bool, err error) {
@@ -91,17 +105,23 @@ func (t Task) Place() (slots int, master bool, err error) {
 	if !t.Parallel() {
 		return 1, true, nil
 	}
-	// Taking the least means that a forged line gains nothing.
-	var claimed []int
-	for _, value := range t.Setting("host_slots") {
-		if n, err := strconv.Atoi(value); err == nil && n > 0 {
-			claimed = append(claimed, n)
+	if slots = t.hostSlots(); slots == 0 {
+		return 0, false, fmt.Errorf("%s/config has neither host_slots nor pe_slots", t.Dir)
+	}
+	return slots, false, nil
+}
+
+// OtherHosts returns the spool directories that a parallel job's other hosts have if they
+// share a file system with this one, its master host.
+func (t Task) OtherHosts() (dirs []Dir) {
+	hostfile, _ := os.ReadFile(filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile"))
+	for line := range strings.Lines(string(hostfile)) {
+		host := line[:strings.IndexAny(line+" ", ". \n")]
+		if dir := Dir(filepath.Join(filepath.Dir(string(t.Spool)), host)); !strings.EqualFold(host, t.Spool.Host()) && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
 		}
 	}
-	if claimed == nil {
-		return 0, false, fmt.Errorf("%s/config has no host_slots", t.Dir)
-	}
-	return slices.Min(claimed), false, nil
+	return dirs
 }
 
 // mastersSlots sums the lines of the first host, which has one for each of its queues.
@@ -114,6 +134,12 @@ func mastersSlots(hostfile string) (slots int) {
 		}
 	}
 	return max(slots, 1)
+}
+
+// Exports reports whether the task's environment sets the variable.
+func (t Task) Exports(name string) bool {
+	environment, _ := os.ReadFile(filepath.Join(t.Dir, "environment"))
+	return strings.Contains("\n"+string(environment), "\n"+name+"=")
 }
 
 // Export adds NAME=value lines to the task's environment, where the last of a name wins.

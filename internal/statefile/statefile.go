@@ -2,12 +2,14 @@
 package statefile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 
@@ -39,13 +41,34 @@ func Read[State any](path string) (state State, found bool, err error) {
 	return file.State, true, nil
 }
 
-// Write replaces the file at once, with one that everybody may read.
+// Write replaces the file at once, with one that everybody may read. On a full file system
+// it overwrites the file instead, if the room that this has already is enough.
 func Write[State any](path string, state State) error {
 	content, err := json.Marshal(envelope[State]{version, state})
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(content, '\n'), 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
+	content = append(content, '\n')
+	err = renameio.WriteFile(path, content, 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
+	if errors.Is(err, syscall.ENOSPC) && overwrite(path, content) {
+		return nil
+	}
+	return err
+}
+
+// overwrite pads the content with blanks, so that one write leaves a whole file.
+func overwrite(path string, content []byte) bool {
+	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	var info syscall.Stat_t
+	if syscall.Fstat(int(file.Fd()), &info) != nil || int64(len(content)) > info.Blocks*512 {
+		return false
+	}
+	_, err = file.Write(append(content, bytes.Repeat([]byte{' '}, max(int(info.Size)-len(content), 0))...))
+	return err == nil
 }
 
 // Remove removes the file if there is one.

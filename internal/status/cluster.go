@@ -49,7 +49,7 @@ type Model struct {
 
 // OfCluster takes at most three calls, all of which any user may make on a submit host.
 func OfCluster(ctx context.Context, client qstat.Client, consumable string) (Cluster, error) {
-	hosts, err := client.Hosts(ctx, consumable, "cuda.count", "cuda.unusable", "cuda.model", "cuda.mem", "cuda.mig", "cuda.strerror")
+	hosts, err := client.Hosts(ctx, consumable, "cuda.count", "cuda.unusable", "cuda.model", "cuda.mem", "cuda.mig", "cuda.strerror", "cuda.unconfined")
 	if err != nil {
 		return Cluster{}, err
 	}
@@ -96,14 +96,19 @@ func clusterHost(values qstat.HostValues, consumable string, inUse int) (host Cl
 		host.Note, host.Free, host.Unusable = "down", 0, left
 	case problem == "":
 		host.Note = "no sensor"
-	case number("cuda.mig") > 0:
+	case number("cuda.mig") > 0 && values.Values.Get(consumable) == "":
 		host.Note = "MIG: not managed"
 	case values.Values.Get(consumable) == "":
 		host.Note = "no capacity"
 	default:
 		// Where the hooks are not in use, the scheduler counts unusable GPUs as free.
-		if host.Free = min(left, max(count-host.Unusable, 0)); problem != "No_Error" {
+		if host.Unusable > 0 || count == 0 {
+			host.Free = min(left, max(count-host.Unusable, 0))
+		}
+		if unconfined := int(number("cuda.unconfined")); problem != "No_Error" {
 			host.Note = strings.ReplaceAll(problem, "_", " ")
+		} else if unconfined > 0 {
+			host.Note = text.Count(unconfined, "job") + " not confined"
 		}
 	}
 	return host, count+host.Free+host.InUse+host.Unusable > 0

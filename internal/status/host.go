@@ -2,6 +2,8 @@
 package status
 
 import (
+	"slices"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/node"
 	"gpusensor/internal/proc"
@@ -16,6 +18,14 @@ type Host struct {
 	// Error says why the driver could not be read.
 	Error string `json:"error,omitempty"`
 	GPUs  []GPU  `json:"gpus"`
+	// Unconfined are the running jobs that can open other jobs' GPUs.
+	Unconfined []Unconfined `json:"unconfined,omitempty"`
+}
+
+// Unconfined is a job that the hooks should have confined, and that is not.
+type Unconfined struct {
+	Holder
+	Cause string `json:"cause"`
 }
 
 // GPU is one card of a Host.
@@ -35,6 +45,8 @@ type GPU struct {
 	// Reason says why the card is out of service.
 	Reason string  `json:"reason,omitempty"`
 	Holder *Holder `json:"holder,omitempty"`
+	// SharedWith are the further holders of a card whose id an RSMAP repeats.
+	SharedWith []Holder `json:"shared_with,omitempty"`
 	// Idle marks a card that is held and does nothing.
 	Idle bool `json:"idle"`
 	// Processes is nil if the driver does not tell.
@@ -54,6 +66,10 @@ type Process struct {
 	Job *spool.JobID `json:"job,omitempty"`
 }
 
+func (g GPU) heldBy(job spool.JobID) bool {
+	return g.Holder != nil && g.Holder.JobID == job || slices.ContainsFunc(g.SharedWith, func(h Holder) bool { return h.JobID == job })
+}
+
 func pointer[T any](r gpu.Reading[T]) *T {
 	if !r.Known {
 		return nil
@@ -69,15 +85,23 @@ func thousandths[N int | uint64](r gpu.Reading[N]) *float64 {
 // a recorded host are not those of this one.
 func OfHost(name string, snapshot gpu.Snapshot, n node.Node, recorded bool) (Host, error) {
 	host := Host{Version: 1, Host: name, Driver: snapshot.Driver, Error: snapshot.Fault.Text, GPUs: []GPU{}}
-	cards, err := n.Cards(snapshot.Devices)
-	for _, card := range cards {
+	state, err := n.StateFor(snapshot)
+	for _, g := range state.Grants {
+		if cause := n.Incidents(g.JobID).Unconfined; cause != "" {
+			host.Unconfined = append(host.Unconfined, Unconfined{Holder{g.JobID, g.Owner}, cause})
+		}
+	}
+	for _, card := range state.Cards(snapshot.Devices) {
 		g := GPU{
 			Index: card.Index, UUID: card.UUID, Model: card.Name, UsedBytes: pointer(card.UsedBytes), TotalBytes: pointer(card.TotalBytes),
 			Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius), Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
 			MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil, Reason: card.OutOfService(),
 		}
-		if card.Holder != nil {
-			g.Holder = &Holder{card.Holder.JobID, card.Holder.Owner}
+		for _, holder := range card.Holders {
+			g.SharedWith = append(g.SharedWith, Holder{holder.JobID, holder.Owner})
+		}
+		if card.Holders != nil {
+			g.Holder, g.SharedWith = &g.SharedWith[0], g.SharedWith[1:]
 			g.Idle = card.Utilization == gpu.Known(0)
 		}
 		if card.Processes.Known {

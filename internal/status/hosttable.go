@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,10 +45,16 @@ func (h Host) Table(colored bool) string {
 			job, user = g.Holder.String(), g.Holder.User
 		}
 		health, note, color, lines := g.verdict()
+		if slices.ContainsFunc(h.Unconfined, func(u Unconfined) bool { return g.heldBy(u.JobID) }) {
+			note, color = "unconfined", table.Red
+		}
 		t.AddIn(colorIf(colored, color), strconv.Itoa(g.Index), cmp.Or(strings.TrimPrefix(g.Model, "NVIDIA "), "-"), memory, load, temperature, health, job, user, note)
 		for _, line := range lines {
 			explanations.WriteString(text.Cut(fmt.Sprintf("GPU %d: %s", g.Index, line), table.Width) + "\n")
 		}
+	}
+	for _, job := range h.Unconfined {
+		explanations.WriteString(text.Line(fmt.Sprintf("Job %s of %s is not confined: %s", job.JobID, job.User, job.Cause)) + "\n")
 	}
 	return strings.TrimRight(t.String()+"\n"+explanations.String(), "\n") + "\n"
 }
@@ -55,6 +62,10 @@ func (h Host) Table(colored bool) string {
 func (g GPU) verdict() (health, note string, color table.Color, explanations []string) {
 	if g.MIG {
 		note = "MIG"
+	}
+	for _, other := range g.SharedWith {
+		note = "shared"
+		explanations = append(explanations, fmt.Sprintf("shared with job %s of %s", other.JobID, other.User))
 	}
 	if g.Idle {
 		note, color = "idle", table.Yellow
@@ -64,7 +75,7 @@ func (g GPU) verdict() (health, note string, color table.Color, explanations []s
 		if p.Job == nil {
 			note, color = "stray", table.Yellow
 			explanations = append(explanations, fmt.Sprintf("process %d belongs to no job", p.PID))
-		} else if g.Holder == nil || *p.Job != g.Holder.JobID {
+		} else if !g.heldBy(*p.Job) {
 			note, color = "stray", table.Yellow
 			explanations = append(explanations, fmt.Sprintf("process %d belongs to job %s, which has no grant on it", p.PID, p.Job))
 		}

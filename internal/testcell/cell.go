@@ -103,6 +103,9 @@ func start(t testing.TB, program string, nodes int, systemd *Systemd) *Cell {
 	c.Master.isolate()
 	c.Master.Await(`[ -z "$(qselect -qs u 2>/dev/null)" ] && ! qstat -f | grep -q -e -NA-`)
 	t.Cleanup(c.logOnFailure)
+	if c.OCS && nodes > 0 { // which gives each host as many slots as it has CPUs
+		c.Master.Run("qconf -mattr exechost complex_values slots=9999 $(qconf -sel)")
+	}
 	return c
 }
 
@@ -166,6 +169,14 @@ func (c *Cell) env() []string {
 		"CELL=" + c.Dir, "SGE_ROOT=" + c.Dir + "/root", "SGE_CELL=default", "SGE_QMASTER_PORT=6444", "SGE_EXECD_PORT=6445",
 		"SGE_ARCH=" + arch, "PATH=" + c.Dir + "/bin:" + c.Dir + "/root/bin/" + arch + ":/usr/sbin:/usr/bin",
 	}
+}
+
+// None returns the word for an empty entry of the global configuration.
+func (c *Cell) None() string {
+	if c.OCS {
+		return "NONE"
+	}
+	return "none"
 }
 
 // Write writes an executable file in the work directory and returns its path.

@@ -12,6 +12,7 @@ cp -a /dev/{null,zero,full,random,urandom,tty,fd,stdin,stdout,stderr} .
 mkdir -m 1777 pts shm
 mount -t devpts -o newinstance,ptmxmode=666 devpts pts
 ln -s pts/ptmx ptmx
+: >kmsg # a file, to which a test can add records
 ln -s "$own/log" log
 chmod 666 "$own/log"
 for minor in {0..15}; do mknod -m 666 "nvidia$minor" c 195 "$minor"; done

@@ -20,6 +20,8 @@ type Card struct {
 	MIG, ComputeMode, Utilization, Celsius, Milliwatts, Millijoules    int64
 	RemapFailed, UncorrectedECC, RecoveryAction                        int64
 	Processes                                                          [8]int64
+	// Failing is the return code of temperature, utilisation and ECC. MoreNUMANodes is a mask.
+	Failing, FabricState, FabricStatus, MoreNUMANodes int64
 }
 
 // Host mirrors struct host in standin/nvml.c. The library counts Calls and Inits.
@@ -41,7 +43,10 @@ func SetText(field []byte, text string) {
 // UUID returns the UUID of the card at index.
 func UUID(index int) string { return fmt.Sprintf("GPU-00000000-0000-0000-0000-%012d", index) }
 
-// RaiseXID queues an XID event.
+// BusID returns the PCI address of the card at index, as the kernel's log has it.
+func BusID(index int) string { return fmt.Sprintf("0000:%02x:00", 0x10+index) }
+
+// RaiseXID queues the event for an XID.
 func (h *Host) RaiseXID(card, xid int64) {
 	h.events[h.eventsRaised%int64(len(h.events))] = struct{ card, xid int64 }{card, xid}
 	h.eventsRaised++
@@ -56,6 +61,7 @@ type Model struct {
 // Models for Fill.
 var (
 	H100 = Model{"NVIDIA H100 80GB HBM3", 9, 0, 16896, 1980, 81559, 469}
+	L40S = Model{"NVIDIA L40S", 8, 9, 18176, 2520, 46068, 695}
 	T4   = Model{"Tesla T4", 7, 5, 2560, 1590, 15360, 250}
 )
 

@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -11,8 +12,12 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// maxNodes bounds the work that aliases can cause in a file of limited size.
-const maxNodes = 1 << 20
+// Aliases and ranges let a small file stand for a huge value, so decoding has a budget. A
+// unit of it is one small value, or about this many bytes of a larger one.
+const (
+	budget       = 1 << 19
+	bytesPerUnit = 16
+)
 
 // Skipped is the type of a key that is allowed but decoded elsewhere.
 type Skipped struct{}
@@ -29,15 +34,24 @@ func Decode[T any](f *File, target *T, path ...string) error {
 }
 
 type decoder struct {
-	file    *File
-	visited int
+	file  *File
+	spent int
 }
 
-func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) error {
-	if d.visited++; d.visited > maxNodes {
-		return d.file.errorAt(node, "aliases make this file too large")
+func (d *decoder) spend(node *yaml.Node, units int) error {
+	if d.spent += units; d.spent > budget {
+		return d.file.errorAt(node, "with its aliases and ranges spelled out, this file is too large; check that it is the right one")
 	}
+	return nil
+}
+
+func unitsOf(t reflect.Type) int { return int(t.Size()) / bytesPerUnit }
+
+func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) error {
 	node = resolve(node)
+	if err := d.spend(node, 1+len(node.Value)/4); err != nil {
+		return err
+	}
 	if isNull(node) || target.Type() == reflect.TypeFor[Skipped]() {
 		return nil
 	}
@@ -67,6 +81,9 @@ func (d *decoder) list(node *yaml.Node, target reflect.Value, key string) error 
 	if node.Kind != yaml.SequenceNode {
 		items = []*yaml.Node{node}
 	}
+	if err := d.spend(node, len(items)*unitsOf(target.Type().Elem())); err != nil {
+		return err
+	}
 	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
 	for i, item := range items {
 		if isNull(item) {
@@ -91,6 +108,13 @@ func (d *decoder) mapping(node *yaml.Node, target reflect.Value, key string, mer
 			return err
 		}
 	}
+	if err := d.spend(node, len(node.Content)+unitsOf(target.Type())); err != nil {
+		return err
+	}
+	var known map[string]reflect.Value
+	if target.Kind() == reflect.Struct {
+		known = fields(target)
+	}
 	seen := map[string]bool{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		name := pair[0]
@@ -100,17 +124,17 @@ func (d *decoder) mapping(node *yaml.Node, target reflect.Value, key string, mer
 		if seen[name.Value] = true; name.Value == "<<" {
 			continue
 		}
-		if err := d.entry(name, pair[1], target, key); err != nil {
+		if err := d.entry(name, pair[1], target, known, key); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *decoder) entry(name, value *yaml.Node, target reflect.Value, parent string) error {
-	key := strings.TrimPrefix(parent+"."+name.Value, ".")
+// entry takes the fields of a target that is a struct.
+func (d *decoder) entry(name, value *yaml.Node, target reflect.Value, known map[string]reflect.Value, parent string) error {
+	key := strings.TrimPrefix(fmt.Sprintf("%s.%.60s", parent, name.Value), ".")
 	if target.Kind() == reflect.Struct {
-		known := fields(target)
 		field, ok := known[name.Value]
 		if !ok {
 			return d.file.errorAt(name, "unknown key %.60q; %s takes %s", name.Value,
@@ -119,7 +143,7 @@ func (d *decoder) entry(name, value *yaml.Node, target reflect.Value, parent str
 		return d.decode(value, field, key)
 	}
 	index, element := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
-	if err := cmp.Or(d.leaf(name, index, parent), d.decode(value, element, key)); err != nil {
+	if err := cmp.Or(d.spend(name, unitsOf(element.Type())), d.decode(name, index, parent), d.decode(value, element, key)); err != nil {
 		return err
 	}
 	if target.IsNil() {
@@ -143,19 +167,29 @@ func fields(target reflect.Value) map[string]reflect.Value {
 }
 
 func (d *decoder) leaf(node *yaml.Node, target reflect.Value, key string) error {
-	err := node.Decode(target.Addr().Interface())
-	_, wrongType := errors.AsType[*yaml.TypeError](err)
-	// yaml.v3 would cut 1.5 down to 1, and take a mapping for an unset text value.
 	isText := target.Addr().MethodByName("UnmarshalText").IsValid()
-	switch {
-	case isText && node.Kind != yaml.ScalarNode:
+	if isText && node.Kind != yaml.ScalarNode {
 		return d.file.errorAt(node, "%s: expected a single value", key)
-	case wrongType, !isText && target.CanInt() && node.ShortTag() == "!!float":
+	}
+	wrongType := func() error {
 		return d.file.errorAt(node, "%s: expected %s, not %.60q", key, expected(target.Kind()), cmp.Or(node.Value, "a list or section"))
-	case err != nil:
+	}
+	// yaml.v3 is given nothing nested: for a section it words an error for each pair of equal
+	// keys. It would also cut 1.5 down to 1.
+	nested := slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return resolve(item).Kind != yaml.ScalarNode })
+	if node.Kind == yaml.MappingNode || nested || !isText && target.CanInt() && node.ShortTag() == "!!float" {
+		return wrongType()
+	}
+	err := node.Decode(target.Addr().Interface())
+	if _, isTypeError := errors.AsType[*yaml.TypeError](err); isTypeError {
+		return wrongType()
+	} else if err != nil {
 		return d.file.errorAt(node, "%s: %v", key, err)
 	}
-	return nil
+	if set, isSet := target.Interface().(interface{ Size() int }); isSet {
+		return d.spend(node, set.Size())
+	}
+	return d.spend(node, len(node.Content))
 }
 
 func expected(kind reflect.Kind) string {

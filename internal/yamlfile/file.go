@@ -16,7 +16,11 @@ import (
 	"gpusensor/internal/hint"
 )
 
-const maxBytes = 1 << 20
+const (
+	maxBytes = 1 << 20
+	// maxItems bounds what the parser builds, which is some 300 bytes for two of the file's.
+	maxItems = 150_000
+)
 
 // File is a parsed file. An empty one has no keys.
 type File struct {
@@ -45,6 +49,9 @@ func Read(path string) (*File, error) {
 // Parse is Read for content that is already in memory.
 func Parse(path string, content []byte) (*File, error) {
 	f := &File{Path: path, root: &yaml.Node{Kind: yaml.MappingNode, Line: 1}}
+	if countItems(content) > maxItems {
+		return nil, hint.Errorf("check that it is the right file", "%s has more than the limit of %d keys and items", path, maxItems)
+	}
 	documents := yaml.NewDecoder(bytes.NewReader(content))
 	for {
 		var document yaml.Node
@@ -70,6 +77,20 @@ func Parse(path string, content []byte) (*File, error) {
 		return nil, f.errorAt(version, "version %.20q is unknown: this gpusensor reads version 1", version.Value)
 	}
 	return f, nil
+}
+
+// countItems counts the signs that can begin or separate keys and items, outside comment lines.
+func countItems(content []byte) (count int) {
+	for line := range bytes.Lines(content) {
+		// YAML ends a comment at other line breaks too.
+		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) && !bytes.ContainsAny(bytes.TrimSpace(line), "\r\u0085\u2028\u2029") {
+			continue
+		}
+		for _, sign := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r"} {
+			count += bytes.Count(line, []byte(sign))
+		}
+	}
+	return count
 }
 
 // Empty reports whether the file has no keys.

@@ -19,6 +19,7 @@ struct card {
   int64_t major, minor, cores, clock_mhz, display, ecc, total, reserved, used;
   int64_t mig, compute_mode, utilization, celsius, milliwatts, millijoules;
   int64_t remap_failed, uncorrected_ecc, recovery_action, processes[MAX_PROCESSES];
+  int64_t failing, fabric_state, fabric_status, more_numa_nodes;
 };
 struct host {
   char driver[80], error_text[2000];
@@ -29,6 +30,7 @@ struct host {
 
 static struct host *host;
 static int64_t events_seen;
+static unsigned long long event_types[MAX_GPUS];
 
 static void enter(void) {
   host->calls++;
@@ -44,6 +46,7 @@ static struct card *card_of(nvmlDevice_t device) {
 }
 
 #define CARD struct card *card = card_of(device); enter(); if (card->lost) return card->lost
+#define SENSOR CARD; if (card->failing) return card->failing
 #define GIVE(out, value) if ((value) == UNSUPPORTED) return NVML_ERROR_NOT_SUPPORTED; *(out) = (value); return NVML_SUCCESS
 #define TEXT(value) snprintf(out, size, "%.*s", (int)sizeof(value), value); return NVML_SUCCESS
 #define GETTER(function, type, value) nvmlReturn_t function(nvmlDevice_t device, type *out) { CARD; GIVE(out, value); }
@@ -71,6 +74,7 @@ const char *nvmlErrorString(nvmlReturn_t code) {
   switch (code) {
   case NVML_ERROR_DRIVER_NOT_LOADED: return "Driver Not Loaded";
   case NVML_ERROR_GPU_IS_LOST: return "GPU is lost";
+  case NVML_ERROR_RESET_REQUIRED: return "GPU requires reset";
   case NVML_ERROR_LIB_RM_VERSION_MISMATCH: return "Driver/library version mismatch";
   default: return "Unknown Error";
   }
@@ -98,11 +102,11 @@ nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major,
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *out) { CARD; GIVE(out, type == NVML_CLOCK_SM ? card->clock_mhz : 1); }
 nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t *now, nvmlEnableState_t *next) { CARD; *next = 0; GIVE(now, card->ecc); }
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *now, unsigned *next) { CARD; *next = 0; GIVE(now, card->mig); }
-nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *out) { CARD; GIVE(out, card->celsius); }
-nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out) { CARD; out->memory = 0; GIVE(&out->gpu, UNLESS_MIG(card->utilization)); }
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *out) { SENSOR; GIVE(out, card->celsius); }
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out) { SENSOR; out->memory = 0; GIVE(&out->gpu, UNLESS_MIG(card->utilization)); }
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *out) {
-  CARD;
+  SENSOR;
   GIVE(out, type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && counter == NVML_VOLATILE_ECC ? card->uncorrected_ecc : 7);
 }
 
@@ -139,14 +143,22 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *out) {
   CARD;
-  unsigned room = *count;
+  unsigned room = *count, minor = 0;
+  sscanf(host->driver, "535.%u", &minor);
+  size_t size = minor >= 43 && minor <= 86 ? 32 : sizeof *out;
   for (*count = 0; *count < MAX_PROCESSES && card->processes[*count]; ++*count)
-    if (*count < room) out[*count].pid = card->processes[*count];
+    if (*count < room) *(unsigned *)memset((char *)out + *count * size, 0xff, size) = card->processes[*count];
   return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
 #ifndef DRIVER_470
 GETTER(nvmlDeviceGetNumGpuCores, unsigned, UNLESS_MIG(card->cores))
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out) {
+  CARD;
+  *out = (nvmlGpuFabricInfo_t){.state = card->fabric_state, .status = card->fabric_status};
+  return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *out) {
   CARD;
@@ -190,20 +202,29 @@ nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t device, nvmlDevice
 nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned words, unsigned long *out, nvmlAffinityScope_t scope) {
   CARD;
   if (card->numa_node == UNSUPPORTED) return NVML_ERROR_NOT_SUPPORTED;
-  *out = 1UL << card->numa_node;
+  *out = 1UL << card->numa_node | card->more_numa_nodes;
   return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out) { enter(); memcpy(out, &host, sizeof host); return NVML_SUCCESS; }
-nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set) { CARD; return NVML_SUCCESS; }
 
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set) {
+  CARD;
+  if (types & nvmlEventTypeGpuUnavailableError && atoi(host->driver) < 565) return NVML_ERROR_NOT_SUPPORTED;
+  event_types[card - host->cards] |= types;
+  return NVML_SUCCESS;
+}
+
+/* As with the real driver, XIDs 79, 119 and 120 are not XID events. */
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned timeout) {
   enter();
-  if (events_seen == host->events_raised) return NVML_ERROR_TIMEOUT;
-  int slot = events_seen++ % MAX_EVENTS;
-  struct card *card = &host->cards[host->events[slot].card];
-  memcpy(&out->device, &card, sizeof card);
-  out->eventType = nvmlEventTypeXidCriticalError;
-  out->eventData = host->events[slot].xid;
-  return NVML_SUCCESS;
+  while (events_seen < host->events_raised) {
+    int slot = events_seen++ % MAX_EVENTS, xid = host->events[slot].xid, unavailable = xid == 79 || xid == 119 || xid == 120;
+    struct card *card = &host->cards[host->events[slot].card];
+    memcpy(&out->device, &card, sizeof card);
+    out->eventType = unavailable ? nvmlEventTypeGpuUnavailableError : nvmlEventTypeXidCriticalError;
+    out->eventData = unavailable ? 0 : xid;
+    if (event_types[card - host->cards] & out->eventType) return NVML_SUCCESS;
+  }
+  return NVML_ERROR_TIMEOUT;
 }

@@ -1,0 +1,101 @@
+package confine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"gpusensor/internal/hint"
+)
+
+// UnderSystemd reports whether systemd runs this host.
+func UnderSystemd() bool {
+	_, err := os.Stat("/run/systemd/system")
+	return err == nil
+}
+
+// UndelegatedService returns the service that the process runs in, if its unit lacks
+// Delegate=yes, and else "".
+func UndelegatedService(pid int) string {
+	memberships, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	service := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.service)(?:/|$)`).FindSubmatch(memberships)
+	if service == nil || !UnderSystemd() {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	answer, _ := exec.CommandContext(ctx, "/bin/systemctl", "show", "-p", "Delegate", "--", string(service[1])).Output()
+	if strings.TrimSpace(string(answer)) != "Delegate=no" {
+		return ""
+	}
+	return string(service[1])
+}
+
+// Scope is a systemd scope that a job is about to be moved to. The zero Scope is none.
+type Scope struct{ Slice, Name string }
+
+// markerSuffix ends the name of an empty cgroup which says that its parent, a scope, has a
+// job's device filter. Only root can see a filter, but anyone can see the marker.
+const markerSuffix = ".parent"
+
+// Marker returns the cgroup that stands for the scope in g's hierarchy, or "" if systemd
+// does not move processes in that hierarchy.
+func (g Group) Marker(scope Scope, name string) (Group, error) {
+	switch {
+	case scope == Scope{} || !strings.HasPrefix(string(g), "/sys/fs/cgroup"):
+		return "", nil
+	case g.IsV1():
+		return "", hint.Errorf("add ENABLE_SYSTEMD=false to execd_params, or use a kernel with cgroup v2",
+			"the job is moved to the systemd scope %s, where a device cgroup of v1 does not hold", scope.Name)
+	}
+	// The slice a-b.slice is the cgroup a.slice/a-b.slice.
+	var slices []string
+	words := strings.Split(strings.TrimSuffix(scope.Slice, ".slice"), "-")
+	for i := range words {
+		slices = append(slices, strings.Join(words[:i+1], "-")+".slice")
+	}
+	top := string(g.Root())
+	if at := strings.LastIndex(string(g), "/"+slices[0]+"/"); at >= 0 {
+		top = string(g[:at]) // in a container, systemd's own top may be further down
+	}
+	return Group(filepath.Join(top, filepath.Join(slices...), scope.Name, name+markerSuffix)), nil
+}
+
+func (g Group) isMarker() bool { return strings.HasSuffix(string(g), markerSuffix) }
+
+// RestrictScope makes the scope of the marker g, in which only the GPUs with these device
+// minors can be opened. systemd adopts that cgroup as it is, filter and all.
+func (g Group) RestrictScope(minors []int) error {
+	if g.Exists() {
+		return nil
+	}
+	scope := g.parent()
+	if err := os.Remove(string(scope)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("an earlier scope is in the way: %w", err)
+	}
+	if err := os.MkdirAll(string(scope.parent()), 0o755); err != nil {
+		return err
+	}
+	if err := scope.Restrict(minors); err != nil {
+		_ = os.Remove(string(scope))
+		return err
+	}
+	return os.Mkdir(string(g), 0o755)
+}
+
+// removeUnusedScope removes a scope that no job was moved to, and its job's own slice. One
+// that systemd has adopted is left to systemd, which would otherwise never see it become empty.
+func (g Group) removeUnusedScope() {
+	if _, err := os.Stat(filepath.Join("/run/systemd/transient", filepath.Base(string(g)))); err == nil {
+		return
+	}
+	if os.Remove(string(g)) == nil && !strings.HasSuffix(string(g.parent()), "-jobs.slice") {
+		_ = os.Remove(string(g.parent()))
+	}
+}
