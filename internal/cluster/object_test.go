@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -31,4 +32,25 @@ func FuzzObjectsSurviveWriting(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestCapacities(t *testing.T) {
+	for value, want := range map[string]string{
+		"": "false 0 [] false", "4": "true 4 [] false", "3(1-3)": "true 3 [1 2 3] false", "4(0 0 1 1)": "true 4 [0 1] true",
+		"2(GPU-1-2 GPU-3-4)": "true 2 [GPU-1-2 GPU-3-4] false",
+		// This is how Open Cluster Scheduler 9.1.4 prints 5(0 1 2 4 4) and 5(0 0 1 2 3).
+		"5(0-2 0-2 4 4)": "true 5 [0 1 2 4] true", "5(0-3)": "true 5 [0 1 2 3] true",
+	} {
+		if c := ParseCapacity(value); fmt.Sprint(c.Set, c.Count, c.IDs, c.Shared()) != want {
+			t.Errorf("%q: got %+v, want %s", value, c, want)
+		}
+	}
+}
+
+func TestNoneIsSpelledAsTheFlavourDoes(t *testing.T) {
+	for global, want := range map[string]string{"prolog NONE\nepilog NONE\nxterm none": "NONE", "prolog none\nepilog none\nprojects NONE": "none"} {
+		if got := parseConfigurations("#global:\n" + global).None(); got != want {
+			t.Errorf("%q: got %s", global, got)
+		}
+	}
 }

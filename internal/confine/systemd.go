@@ -20,21 +20,42 @@ func UnderSystemd() bool {
 	return err == nil
 }
 
-// UndelegatedService returns the service that the process runs in, if its unit lacks
-// Delegate=yes, and else "".
-func UndelegatedService(pid int) string {
+// Unit is a service or a scope of systemd's.
+type Unit struct {
+	Name string
+	// Delegated says that it has Delegate=yes.
+	Delegated bool
+}
+
+// UnitOf returns the unit that the process runs in, or the zero Unit.
+func UnitOf(pid int) Unit {
 	memberships, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	service := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.service)(?:/|$)`).FindSubmatch(memberships)
-	if service == nil || !UnderSystemd() {
-		return ""
+	name := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.(?:service|scope))(?:/|$)`).FindSubmatch(memberships)
+	if name == nil || !UnderSystemd() {
+		return Unit{}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	answer, _ := exec.CommandContext(ctx, "/bin/systemctl", "show", "-p", "Delegate", "--", string(service[1])).Output()
-	if strings.TrimSpace(string(answer)) != "Delegate=no" {
-		return ""
+	answer, _ := exec.CommandContext(ctx, "/bin/systemctl", "show", "-p", "Delegate", "--", string(name[1])).Output()
+	return Unit{string(name[1]), strings.TrimSpace(string(answer)) == "Delegate=yes"}
+}
+
+// CheckLasting fails if systemd will at some time empty a cgroup that is made inside g, a
+// cgroup of the process. In v1 it spares only those in a delegated unit's own cgroup, which
+// newer releases do not make for the devices controller.
+func (g Group) CheckLasting(pid int) error {
+	if !g.IsV1() {
+		return nil
 	}
-	return string(service[1])
+	switch unit := UnitOf(pid); {
+	case unit.Name == "":
+	case !unit.Delegated:
+		return hint.Errorf("add Delegate=yes under [Service] with systemctl edit "+unit.Name+", and restart it",
+			"%s lacks Delegate=yes, so systemd moves jobs out of their device cgroups", unit.Name)
+	case !strings.Contains(string(g), "/"+unit.Name):
+		return hint.Errorf("use a kernel with cgroup v2", "this systemd does not delegate devices to %s, so it moves jobs out of their device cgroups", unit.Name)
+	}
+	return nil
 }
 
 // Scope is a systemd scope that a job is about to be moved to. The zero Scope is none.

@@ -86,12 +86,10 @@ func (d *doctor) checkSystemd(n node.Node, f facts, parent confine.Group, execd 
 	if !confine.UnderSystemd() {
 		return
 	}
-	service := confine.UndelegatedService(execd)
-	remedy := fmt.Sprintf("add Delegate=yes under [Service] with systemctl edit %s, and restart it", service)
-	if service != "" && parent.IsV1() {
-		d.wrong(remedy, "%s lacks Delegate=yes, so systemd moves jobs out of their device cgroups", service)
-	} else if service != "" {
-		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; %s", service, remedy)
+	if err := parent.CheckLasting(execd); err != nil {
+		d.failed(err, "")
+	} else if unit := confine.UnitOf(execd); unit.Name != "" && !unit.Delegated {
+		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)
 	}
 	_, noSlice := os.Stat(filepath.Join(n.Env.CommonDir(), "slice_name"))
 	if parent.IsV1() && noSlice == nil && f.flavour.UsesScopes() && !f.SwitchedOff(f.hostName(n.Spool.Host()), "ENABLE_SYSTEMD") {

@@ -84,7 +84,7 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 
 	node.Configure(required)
 	refused := submit(alice, "-l gpu=1 probe")
-	alice.Await("grep -q 'is requeued: confinement is required, but .*systemd empties' out." + refused)
+	alice.Await("grep -q 'is requeued: confinement is required, but .*moves jobs out of their device cgroups' out." + refused)
 }
 
 // moveOut returns a script that moves a process from its job's cgroup to a new one beside it.

@@ -69,7 +69,9 @@ func TestDoctorsCommandsMendTheCluster(t *testing.T) {
 	mended("a host has 9 GPUs, more than there are complexes for")
 	mended("node02 has gpu=2 but 9 GPUs")
 	node.Await("gpusensor doctor")
-	wantText(t, c.Nodes[1].As("alice").Run("gpusensor doctor"), "not an admin host")
+	if output := c.Nodes[1].As("alice").Run("gpusensor doctor"); !c.OCS { // whose qconf answers on submit hosts too
+		wantText(t, output, "not an admin host")
+	}
 }
 
 func TestDoctorNamesWhatIsWrongOnAHost(t *testing.T) {

@@ -71,8 +71,8 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	c.Install(program)
 	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
 	acrossSetup, given := hold(alice, "-l gpu=1,h=node01")
-	wantEqual(t, given, "visible=0 host=1 open=2ctl")
-	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=0 open=3ctl")
+	wantEqual(t, given, "visible=0 host=0 open=3ctl")
+	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
 	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q, smp run without gpusensor-hook"), "run setup again: gpusensor setup")
 
 	// A host whose package is not whole keeps the old form in force.
@@ -86,7 +86,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup"), "run gpusensor-hook as the prolog and epilog of all.q")
 	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor prolog", "gpusensor epilog")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q,other.q --parallel"), "Nothing to change")
-	wantEqual(t, runJob(alice, "-pe smp 1 -l gpu=2,h=node01 probe"), "visible=0,1 host=0,2 open=13ctl")
+	wantEqual(t, runJob(alice, "-pe smp 1 -l gpu=2,h=node01 probe"), "visible=0,1 host=1,2 open=12ctl")
 	wantEqual(t, finish(alice, acrossSetup), given)
 	wantText(t, node.Run("gpusensor usage --csv; gpusensor resume "+testdriver.UUID(3)), "\nalice,3,", "no longer drained")
 	c.Master.Await("gpusensor doctor")

@@ -30,8 +30,8 @@ func accepted(host *testcell.Host, options string) string {
 	return host.Run("qstat -j $(qsub -terse -h -b y " + options + " true) | tr -s ' \t' ' '")
 }
 
-const drmaaClient = `#include <drmaa.h>
-#include <stdio.h>
+const drmaaClient = `#include <stdio.h>
+#include <drmaa.h>
 int main(int argc, char **argv) {
   char error[1024] = "", id[64] = "";
   drmaa_job_template_t *job;

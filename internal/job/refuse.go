@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	"gpusensor/internal/grant"
@@ -31,6 +32,9 @@ func (h *hook) refuse(cause error) (status int, err error) {
 	switch limit := h.jobs.GiveUpAfter.Duration; {
 	case errors.Is(cause, qstat.ErrBadRequest) || errors.Is(cause, node.ErrNotPrivileged) || errors.Is(cause, spool.ErrForged):
 		status, fate = StatusJobError, "goes into error"
+	case errors.Is(cause, syscall.EFBIG):
+		status, fate = StatusJobError, "goes into error"
+		cause = errors.New("its h_fsize is too low for its prolog, and cannot be lifted on this host; submit it again with -l h_fsize=16M or more")
 	case h.clientIsImpatient():
 		if status = StatusJobError; hint.Of(cause) == "" {
 			cause = hint.With(cause, "try again, or add -now n to wait")

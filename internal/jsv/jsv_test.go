@@ -167,3 +167,28 @@ func TestTranscriptsOfOpenClusterScheduler(t *testing.T) {
 		want(t, start(t, strings.TrimSuffix(rules, "    gpu.q: {gpus: required}\n")).play(captured.Read(t, "ocs-9.1.4/"+name)), parts...)
 	}
 }
+
+func TestRoutingKeepsToScopes(t *testing.T) {
+	p := start(t, rules)
+	for parameters, want := range map[string]string{
+		"masterq all.q@a":                       "PARAM q_hard all.q\n", // Son of Grid Engine
+		"masterq all.q@a|master_q_hard all.q@a": "PARAM slave_q_hard all.q\n",
+		"slave_q_hard all.q@a":                  "PARAM master_q_hard all.q\n",
+		"master_l_hard arch=x":                  "PARAM q_hard all.q\n",
+	} {
+		reply := p.submit(append(strings.Split(parameters, "|"), "N x", "pe_min 2", "pe_max 2")...)
+		if !strings.Contains(reply, want) || strings.Count(reply, "q_hard") != 1 {
+			t.Errorf("%s:\n%s", parameters, reply)
+		}
+	}
+}
+
+func TestOnlyAnEmptySectionMeansNoRules(t *testing.T) {
+	for configuration, want := range map[string]string{
+		"": "REJECT", "version: 1\n": "REJECT", "version: 1\npolicy:\n": "REJECT", "version: 1\npolicy: {}\n": "ACCEPT",
+	} {
+		if reply := start(t, configuration).submit("N x"); !strings.Contains(reply, "RESULT STATE "+want) {
+			t.Errorf("%q:\n%s", configuration, reply)
+		}
+	}
+}

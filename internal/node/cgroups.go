@@ -9,7 +9,6 @@ import (
 
 	"gpusensor/internal/confine"
 	"gpusensor/internal/grant"
-	"gpusensor/internal/hint"
 	"gpusensor/internal/spool"
 	"gpusensor/internal/statefile"
 	"gpusensor/internal/syslog"
@@ -99,9 +98,9 @@ func (n Node) confineIn(parent confine.Group, g grant.Grant, how Confinement) er
 	if err != nil {
 		return err
 	}
-	if how.Lasting && parent.IsV1() {
-		if service := confine.UndelegatedService(how.PID); service != "" {
-			return hint.Errorf("give it Delegate=yes with systemctl edit "+service, "systemd empties the device cgroups of %s", service)
+	if how.Lasting {
+		if err := parent.CheckLasting(how.PID); err != nil {
+			return err
 		}
 	}
 	// Without a note a job with GPUs could leave processes on them that no sweep would end.

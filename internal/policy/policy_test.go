@@ -176,3 +176,37 @@ func TestCorrectedJobsKeepTheRules(t *testing.T) {
 		}
 	})
 }
+
+func TestListsOfNamesAsPeopleTypeThem(t *testing.T) {
+	for _, users := range []string{`"bob, alice"`, `"bob alice"`, `["bob,alice"]`, `"bob; alice,"`} {
+		p, err := parse("blocked_users: " + users)
+		if err != nil || p.Decide(submit("")).Refusal == "" {
+			t.Errorf("%s blocks nobody: %v", users, err)
+		}
+	}
+	p, err := parse(`queues: {a: {groups: "domain users, lab", models: "Tesla T4, H100"}}, maintenance: {message: m, exempt: "bob, alice"}`)
+	if got := fmt.Sprintf("%q %q %q", p.Queues["a"].Groups, p.Queues["a"].Models, p.Decide(submit("")).Refusal); err != nil ||
+		got != `["domain users" "lab"] ["Tesla T4" "H100"] ""` {
+		t.Error(got, err)
+	}
+}
+
+func TestComplexesOwnDefaults(t *testing.T) {
+	for section, want := range map[string]string{
+		"queues: {a: {max_memory: 10G, gpus: required}}":         "",
+		"queues: {a: {max_memory: 1G}}":                          "-l h_vmem=1G",
+		"queues: {a: {max_memory: 10G}}, defaults: {memory: 3G}": "-l h_vmem=3G",
+		"queues: {a: {gpus: forbidden}}":                         "a allows no GPUs",
+	} {
+		p, err := parse(section)
+		if err != nil {
+			t.Fatal(err)
+		}
+		job := submit("-q a")
+		job.DefaultOf = func(name string) float64 { return map[string]float64{"h_vmem": 2 << 30, "gpu": 1}[name] }
+		verdict := p.Decide(job)
+		if got := strings.Join(verdict.Changes, " ") + verdict.Refusal; !strings.HasPrefix(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", section, got, want)
+		}
+	}
+}

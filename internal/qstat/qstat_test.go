@@ -99,3 +99,28 @@ func TestUseByHostOfOpenClusterScheduler(t *testing.T) {
 		}
 	}
 }
+
+func TestScopedRequestsOfARunningJob(t *testing.T) {
+	row := func(host, role string) string {
+		return `<job_list><JB_job_number>5</JB_job_number><queue_name>all.q@` + host + `</queue_name><master>` + role + `</master><granted_pe>4</granted_pe>
+			<master_hard_request name="gpu">1</master_hard_request><slave_hard_request name="gpu">2</slave_hard_request>
+			<slave_hard_request name="cuda.cc">9</slave_hard_request></job_list>`
+	}
+	rows, err := parseJobs([]byte("<job_info><queue_info>"+row("a", "MASTER")+row("a", "SLAVE")+row("b", "SLAVE")+row("b", "SLAVE")+"</queue_info></job_info>"), "gpu")
+	if got := fmt.Sprint(inUse(rows, PerSlot), rows[0].Amount, rows[0].Needs.Capability, err); got != "map[a:3 b:4] 2 9 <nil>" {
+		t.Error(got)
+	}
+}
+
+func TestNeedsFollowTheirScope(t *testing.T) {
+	set := func(scope, name, value string) string {
+		return `<ulong_sublist><JRS_scope>` + scope + `</JRS_scope><JRS_hard_resource_list><qstat_l_requests><CE_name>` + name +
+			`</CE_name><CE_stringval>` + value + `</CE_stringval></qstat_l_requests></JRS_hard_resource_list></ulong_sublist>`
+	}
+	d, err := parseDetails([]byte(`<djob_info><JB_owner>alice</JB_owner><JB_type>9</JB_type><JB_request_set_list>`+
+		set("0", "cuda.cc", "8")+set("1", "cuda.model", "*h100*")+set("2", "cuda.mem", "1k")+`</JB_request_set_list></djob_info>`), spool.JobID{}, "gpu")
+	master, other := d.uncounted(Place{Master: true, Slots: 1}), d.uncounted(Place{Slots: 1})
+	if got := fmt.Sprint(master.Needs, other.Needs, master.Waits, err); got != "{[*h100*] 0 8} {[] 1000 8} false <nil>" {
+		t.Error(got)
+	}
+}

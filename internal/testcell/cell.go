@@ -203,7 +203,7 @@ func (c *Cell) logOnFailure() {
 	if !c.t.Failed() {
 		return
 	}
-	state, _ := c.Master.Try(`qstat -f -u '*' -explain E | head -n 40; grep -h '|[EC]|' "$CELL"/spool/*/messages | grep -v 'main|master' | tail -n 8 | cut -c 1-300`)
+	state, _ := c.Master.Try(`qstat -f -u '*' -explain E | head -n 40; grep -h '|[EC]|' "$CELL"/spool/*/messages | grep -v -e 'main|master' -e 'error opening file' -e ec_prepare | tail -n 8 | cut -c 1-300`)
 	c.t.Log(state)
 	for _, node := range c.Nodes {
 		log := node.Syslog()

@@ -43,6 +43,7 @@ if [ -n "$tree" ]; then
         mkdir "$SGE_ROOT/$kind"
         mount --bind -o ro "$tree/$kind" "$SGE_ROOT/$kind"
     done
+    ln -s "$SGE_ROOT/bin/$SGE_ARCH"/q* /usr/bin # where Debian has them, and jobs find them
 else
     for kind in bin utilbin lib; do
         mkdir "$SGE_ROOT/$kind"
