@@ -104,6 +104,9 @@ func (e Env) Run(ctx context.Context, timeout time.Duration, path string, args .
 	err := command.Run()
 	name := strings.Join(append([]string{filepath.Base(path)}, args[:min(len(args), 1)]...), " ")
 	switch {
+	case err == nil && stdout.Len() == 0 && !success.Match(stderr.Bytes()) && strings.Contains(stderr.String(), "commlib error"):
+		// qconf -sc of Open Cluster Scheduler exits with 0 when it cannot reach qmaster.
+		return nil, explain(&Failure{name, fmt.Sprintf("%.1000s", strings.TrimSpace(stderr.String()))})
 	case err == nil:
 		return stdout.Bytes(), nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

@@ -74,7 +74,7 @@ func TestManualsLinksLeadSomewhere(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
-			if content := strings.ToLower(readFile(t, target)); link[2] != "" {
+			if content := strings.ReplaceAll(strings.ToLower(readFile(t, target)), "'", ""); link[2] != "" {
 				wantText(t, content, "# "+strings.ReplaceAll(link[2], "-", " ")+"\n")
 			}
 		}

@@ -46,6 +46,18 @@ func TestNoLimitPutsAQueueInError(t *testing.T) {
 	wantNothingLeft(t, c)
 }
 
+// Linux starts no program then, so only the task wrapper, which has no limits, can step in.
+func TestEnvironmentThatOutgrowsTheStack(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q --parallel", 1)
+	alice := c.Master.As("alice")
+	job := alice.Run(largeEnvironment + "qsub -terse -V -l gpu=1,h_stack=4k probe")
+	alice.Await("qstat -j " + job + " | grep -q 'submit it again with -l h_stack=3M or more'")
+	job = alice.Run(largeEnvironment + "qsub -terse -V -cwd -j y -o 'out.$JOB_ID' -l gpu=1,h_stack=3M probe")
+	wantEqual(t, finish(alice, job), "visible=0 host=0 open=0ctl")
+	wantNothingLeft(t, c)
+}
+
 // firstRelease builds the release whose hooks had no launcher.
 func firstRelease(t *testing.T) string {
 	const commit = "f100df0"

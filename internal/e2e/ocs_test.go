@@ -71,7 +71,7 @@ func TestScopedRequests(t *testing.T) {
 	wantText(t, accepted(alice, "-pe mpi 2 -scope slave -q all.q@node01"), "master_hard_queue_list: all.q\n", "slave_hard_queue_list: all.q@node01\n")
 
 	c.Write("tasks", "qrsh -inherit -cwd node02 $PWD/probe; . ./holder")
-	job := submit(alice, "-pe mpi 2 -scope master -q all.q@node01 -l gpu=1 -scope slave -l gpu=2,h=node02 tasks")
+	job := submit(alice, "-pe mpi 2 -scope master -q all.q@node01 -l gpu=1 -scope slave -l gpu=2 tasks")
 	alice.Await("[ $(grep -c visible out." + job + ") = 2 ]")
 	hopeless := submit(alice, "-h -pe mpi 2 -scope master -l gpu=9 probe")
 	var cluster status.Cluster

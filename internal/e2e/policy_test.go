@@ -130,7 +130,7 @@ func TestCampusPolicy(t *testing.T) {
 
 	c.Master.Run("qrsub -u alice -d 600 -q all.q")
 	wantNoText(t, accepted(alice, "-ar 1 -w n"), "h_rt", "hard_queue_list")
-	wantFailure(t, alice, "qsub -ar 1 -w n -l mf=2T -b y true", 1, "reservation 1 allows at most 1T")
+	wantFailure(t, alice, "qsub -ar 1 -w n -l mf=2048G -b y true", 1, "reservation 1 allows at most 1T")
 
 	wantText(t, alice.Run("gpusensor limits"), "h100.q", "with 2", "≤ 300G", "sevenday", "-M alice@example.edu")
 	wantText(t, alice.Run("gpusensor limits --json"), `"user": "alice"`, `"max_runtime": 604800`)

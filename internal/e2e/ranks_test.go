@@ -66,7 +66,8 @@ func TestPrologBindsCPUs(t *testing.T) {
 	wantEqual(t, cpusOf("-l gpu=2"), cpuset.New(node0, node1).String())
 	wantEqual(t, cpusOf("-l gpu=0"), unbound)
 	wantEqual(t, cpusOf("-l gpu=1 -pe smp 2"), unbound)
-	wantEqual(t, cpusOf("-l gpu=1 -binding env linear:1"), unbound)
+	binding := map[bool]string{false: "-binding env linear:1", true: "-binstance env -bamount 1"}[c.OCS]
+	wantEqual(t, cpusOf("-l gpu=1 "+binding), unbound)
 	c.Nodes[0].GPUs.Cards[0].NUMANode = testdriver.Unsupported
 	c.Nodes[0].Run("gpusensor drain 1")
 	wantEqual(t, cpusOf("-l gpu=1"), unbound)

@@ -106,6 +106,13 @@ func WrapShepherd() (status int, err error) {
 	if !ok {
 		return 1, hint.Errorf("install it with gpusensor setup --parallel", "this is a shepherd_cmd for sge_execd to run in a job's spool directory")
 	}
+	// Grid Engine would blame the queue for a prolog that cannot be started.
+	if err := task.CheckEnvironmentFits(os.Environ()); err != nil && !task.Parallel() {
+		err = fmt.Errorf("job %s on %s goes into error: %w", task.Job, task.Spool.Host(), err)
+		syslog.Print(err.Error())
+		task.Fail("gpusensor: " + err.Error())
+		return spool.StatusFailed, err
+	}
 	// A task cannot be requeued, and any other status would leave its qrsh hanging.
 	defer func() {
 		if crash := recover(); crash != nil {

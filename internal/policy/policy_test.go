@@ -191,6 +191,12 @@ func TestListsOfNamesAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestRequestsHaveNoTerabytes(t *testing.T) {
+	if got := Size(1 << 40).request(); got != "1024G" {
+		t.Error(got)
+	}
+}
+
 func TestComplexesOwnDefaults(t *testing.T) {
 	for section, want := range map[string]string{
 		"queues: {a: {max_memory: 10G, gpus: required}}":         "",

@@ -37,11 +37,11 @@ func (s *Size) UnmarshalText(text []byte) error {
 
 func (s Size) String() string { return units.Size(float64(s)) }
 
-// request spells the size for -l, exactly.
+// request spells the size for -l, exactly. Open Cluster Scheduler knows no T.
 func (s Size) request() string {
 	whole := int64(s)
 	switch {
-	case whole%(1<<28) == 0 && whole < 1<<40, whole%(1<<38) == 0: // a quarter has two decimals
+	case whole%(1<<28) == 0 && whole < 1<<40: // a quarter has two decimals
 		return s.String()
 	case whole%(1<<30) == 0:
 		return strconv.FormatInt(whole>>30, 10) + "G"
