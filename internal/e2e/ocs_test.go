@@ -76,7 +76,7 @@ func TestScopedRequests(t *testing.T) {
 	hopeless := submit(alice, "-h -pe mpi 2 -scope master -l gpu=9 probe")
 	var cluster status.Cluster
 	must(t, json.Unmarshal([]byte(alice.Run("gpusensor status --cluster --json")), &cluster))
-	wantEqual(t, fmt.Sprint(cluster.Hosts[0].InUse, cluster.Hosts[1].InUse, cluster.WaitingJobs), "1 2 1")
+	wantEqual(t, fmt.Sprint(cluster.Hosts[0].InUse, cluster.Hosts[1].InUse, cluster.WaitingJobs), "3 2 1")
 	awaitFinding(t, c.Master, "that no host has: "+hopeless)
-	wantEqual(t, finish(alice, job), "visible=0,1 host=0,1 open=23ctl\nvisible=0 host=0 open=3ctl")
+	wantEqual(t, finish(alice, job), "visible=0,1 host=0,1 open=23ctl\nvisible=0,1,2 host=0,1,2 open=123ctl")
 }

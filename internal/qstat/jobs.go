@@ -27,6 +27,8 @@ type Row struct {
 	// Amount is what the job requests of the consumable, or its default: the larger of
 	// masterAmount and slaveAmount, which are for those tasks of a parallel job.
 	Amount, masterAmount, slaveAmount float64
+	// scoped says that the job has a request for only one of those.
+	scoped bool
 	// Needs are what it asks of its cards.
 	Needs spec.Needs
 }
@@ -72,6 +74,7 @@ func parseJobs(document []byte, consumable string) ([]Row, error) {
 		row.masterAmount = amountIn(slices.Concat(job.Defaults, job.Requests, job.MasterRequests), consumable)
 		row.slaveAmount = amountIn(slices.Concat(job.Defaults, job.Requests, job.SlaveRequests), consumable)
 		row.Amount = max(row.masterAmount, row.slaveAmount)
+		row.scoped = amountIn(job.MasterRequests, consumable)+amountIn(job.SlaveRequests, consumable) > 0
 		// One host has to meet the needs of a task that has GPUs.
 		scoped := job.MasterRequests
 		if row.slaveAmount > row.masterAmount {
@@ -138,7 +141,8 @@ func inUse(rows []Row, per Per) map[string]int {
 			}
 		}
 		// Unless the job is its own first task, the master has a row beside those of the slots.
-		if len(parts) > parts[0].Slots {
+		// Only a scoped request is charged for that row too.
+		if len(parts) > parts[0].Slots && !parts[0].scoped {
 			slots[master]--
 		}
 		for host, count := range slots {

@@ -55,7 +55,7 @@ hostname >"$common/act_qmaster"
 
 # Each flavour has the spelling and the further entries that its installer gives it.
 none=none spooling="$common;$CELL/spool/qmaster" threads=() further=(reprioritize 0)
-if [[ $(qconf -help 2>&1) = [OG]CS* ]]; then
+if [[ $(sge_execd -help 2>&1) = [OG]CS* ]]; then
     none=NONE spooling=$CELL/spool/qmaster threads=(reader_threads 2)
     further=(mail_tag NONE gdi_request_limits NONE topology_file NONE jsv_params NONE
         binding_params enabled=true,implicit=false,mode=default,default_unit=C,on_any_host=false,filter=NONE)
