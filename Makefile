@@ -4,7 +4,7 @@ CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpusensor
 VERSION := $(shell git describe --tags --long --always --dirty --abbrev=12 2>/dev/null || echo unknown)
 BUILD   := build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w -X main.version=$(VERSION)'
 # On the machines that guard.h knows, the launcher needs no C library.
-HOOK    := -static -Os -s -Wall -ffreestanding -fno-stack-protector internal/hookguard/launcher/main.c \
+HOOK    := -static -Os -s -Wall -ffreestanding -fno-stack-protector internal/host/hookguard/launcher/main.c \
            $(if $(filter x86_64 aarch64,$(shell uname -m)),-nostdlib)
 OUTPUT  := bin/gpusensor
 LINT    := $(CACHE)/golangci-lint-v2.15.0/golangci-lint
@@ -35,8 +35,8 @@ lint: $(LINT)
 	scripts/with-go $(LINT) run --build-tags dist ./...
 
 bench: dependencies
-	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 40m ./internal/e2e
-	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/grant
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 40m ./internal/testing/e2e
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/host/grant
 
 docs:
 	UPDATE_DOCS=1 $(GO) test -count=1 -run Reference ./sensor ./internal/cli
@@ -48,7 +48,7 @@ dist: $(NFPM) $(OLD)/bin/patchelf
 	packaging/dist bin/release/gpusensor $(NFPM)
 
 check-dist: dist dependencies
-	OLD_TOOLCHAIN=$(OLD) $(GO) test -count=1 -timeout 20m -tags dist -run Release ./internal/e2e
+	OLD_TOOLCHAIN=$(OLD) $(GO) test -count=1 -timeout 20m -tags dist -run Release ./internal/testing/e2e
 
 # Needs no Go: it uses a binary that was built elsewhere.
 check-hardware:

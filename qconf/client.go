@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"gpusensor/internal/cell"
+	"gpusensor/internal/gridengine/cell"
 )
 
 // Client runs qconf. The zero Client is ready to use.

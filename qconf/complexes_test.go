@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	"gpusensor/internal/captured"
+	"gpusensor/internal/testing/captured"
 )
 
 func roundTrip(t rapid.TB, list ComplexList) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/text"
 )
 
@@ -55,36 +56,22 @@ func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 
 func (r Report) appendTo(block []byte, hostField string) []byte {
 	block = append(block, "begin\n"...)
-	block = appendRows(block, hostField+"cuda.", hostRows, &r)
-	groups := r.Options.deviceGroups()
+	host := attribute.Host{Snapshot: r.Snapshot, Unusable: r.Unusable, Unconfined: r.Unconfined, Launcher: r.Launcher, SlowStart: r.SlowStart}
+	block = attribute.AppendLines(block, hostField, attribute.OfHost, &host)
+	groups := r.Options.cardGroups()
 	for n := range r.Snapshot.Devices {
 		device := &r.Snapshot.Devices[n]
 		if device.Lost.Code != 0 {
 			// What a lost GPU once had must not attract jobs.
 			device = &gpu.Device{Properties: gpu.Properties{UUID: device.UUID}, State: gpu.State{Lost: device.Lost}}
 		}
-		prefix := hostField + devicePrefix(n)
+		prefix := hostField + attribute.CardPrefix(n)
 		for _, rows := range groups {
-			block = appendRows(block, prefix, rows, device)
+			block = attribute.AppendLines(block, prefix, rows, device)
 		}
 	}
 	if r.Consumable != "" {
-		block = appendLine(block, hostField, string(text.AppendName(nil, r.Consumable)), number(r.Free))
+		block = attribute.AppendNumber(block, hostField, string(text.AppendName(nil, r.Consumable)), r.Free)
 	}
 	return append(block, "end\n"...)
-}
-
-func appendRows[Subject any](block []byte, prefix string, rows []row[Subject], subject *Subject) []byte {
-	for i := range rows {
-		block = appendLine(block, prefix, rows[i].name, rows[i].read(subject))
-	}
-	return block
-}
-
-func appendLine(block []byte, prefix, name string, v value) []byte {
-	if v.form == absent {
-		return block
-	}
-	block = append(append(append(block, prefix...), name...), ':')
-	return append(v.appendTo(block), '\n')
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/reference"
+	"gpusensor/internal/testing/reference"
 )
 
 func serve(t testing.TB, requests, host string, report Report) string {
@@ -107,7 +107,7 @@ func FuzzTextCannotBreakAReport(f *testing.F) {
 func TestReferenceIsCurrent(t *testing.T) {
 	table := func(attributes []Attribute) string {
 		rows := "| Attribute | Type | A request means | Meaning |\n|---|---|---|---|\n"
-		means := map[string]string{atLeast: "at least", atMost: "at most", exactly: "exactly"}
+		means := map[string]string{"<=": "at least", ">=": "at most", "==": "exactly"}
 		for _, a := range attributes {
 			rows += fmt.Sprintf("| `%s` | %s | %s | %s |\n", strings.Replace(a.Name, ".0.", ".N.", 1), a.Type, means[a.Relation], a.Meaning)
 		}

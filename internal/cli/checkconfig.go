@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/admin/doctor"
 	"gpusensor/internal/config"
-	"gpusensor/internal/doctor"
 	"gpusensor/internal/text"
 )
 
@@ -20,7 +19,7 @@ func checkConfigCommand() *cli.Command {
 			if c.NArg() > 1 {
 				return usageError(c, "check-config takes one file at most")
 			}
-			loaded, err := config.Load(cmp.Or(c.Args().First(), commonFlag(c, "config")), os.Environ())
+			loaded, err := config.Load(cmp.Or(c.Args().First(), commonFlag(c, "config")), commonDir())
 			if err != nil {
 				return err
 			}

@@ -14,10 +14,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/cluster"
-	"gpusensor/internal/driver"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/job"
+	"gpusensor/internal/host/hooks"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
 
@@ -57,7 +58,7 @@ func dispatch(args []string, version string) error {
 	}
 	// execd calls its shepherd_cmd "sge_shepherd-JOB", whatever the file's name.
 	if name := filepath.Base(args[0]); name == cluster.ShepherdName || strings.HasPrefix(name, "sge_shepherd") {
-		return withStatus(job.WrapShepherd())
+		return withStatus(hooks.WrapShepherd(state.RunDir))
 	} else if name == cluster.JSVName && len(args) == 1 {
 		return serveJSV("")
 	} else if name == cluster.JSVName {

@@ -5,10 +5,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/config"
-	"gpusensor/internal/recording"
-	"gpusensor/internal/setup"
+	"gpusensor/internal/hardware/source"
 	"gpusensor/qconf"
+	"gpusensor/sensor"
 )
 
 func complexesCommand() *cli.Command {
@@ -46,13 +47,13 @@ const mostReported = "the most that a host reports, at least 8"
 func devicesFlag(defaultText string) cli.Flag {
 	return &cli.IntFlag{Name: "devices", Usage: "define complexes for `N` GPUs a host", DefaultText: defaultText, Base: 10,
 		Action: func(c *cli.Context, n int) error {
-			if n < 1 || n > recording.MaxGPUs {
-				return usageError(c, "--devices must be between 1 and %d, not %d", recording.MaxGPUs, n)
+			if n < 1 || n > source.MaxGPUs {
+				return usageError(c, "--devices must be between 1 and %d, not %d", source.MaxGPUs, n)
 			}
 			return nil
 		}}
 }
 
 func wantedComplexes(c *cli.Context, settings config.Sensor) setup.Complexes {
-	return setup.Complexes{Devices: c.Int("devices"), Attributes: settings.Attributes(), Force: c.Bool("force")}
+	return setup.Complexes{Devices: c.Int("devices"), Attributes: sensor.Options(settings.Groups()), Force: c.Bool("force")}
 }

@@ -5,16 +5,17 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/doctor"
+	"gpusensor/internal/admin/doctor"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name: "doctor", Usage: "check this host and the cluster, and say how to mend what is wrong",
+		Name: "doctor", Usage: "check this host and the cluster, and say how to fix what is wrong",
 		Flags: []cli.Flag{timeoutFlag()},
 		Action: func(c *cli.Context) error {
-			report := doctor.Examine(c.Context, doctor.Options{Config: commonFlag(c, "config"), Replay: commonFlag(c, "replay"), Cluster: newCluster(c)})
+			report := doctor.Examine(c.Context, doctor.Options{Config: commonFlag(c, "config"), Replay: commonFlag(c, "replay"), RunDir: state.RunDir, Cluster: newCluster(c)})
 			fmt.Print(report.Text(colored()))
 			if problems := report.Problems(); problems > 0 {
 				return fmt.Errorf("%s found", text.Count(problems, "problem"))

@@ -10,12 +10,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/driver"
-	"gpusensor/internal/grant"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/node"
-	"gpusensor/internal/source"
-	"gpusensor/internal/syslog"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/syslog"
 	"gpusensor/internal/text"
 )
 
@@ -43,7 +43,7 @@ func drainCommand() *cli.Command {
 			if uuids[index] == "" {
 				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver", "GPU %d has never answered", index)
 			}
-			drain := node.Drain{UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release")}
+			drain := state.Drain{UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release")}
 			if err := n.Drain(drain); err != nil {
 				return err
 			}
@@ -59,7 +59,7 @@ func drainCommand() *cli.Command {
 }
 
 // reportDrain reports whether a job holds the GPU.
-func reportDrain(n node.Node, drain node.Drain) (held bool) {
+func reportDrain(n state.Host, drain state.Drain) (held bool) {
 	fmt.Printf("GPU %d is drained until: gpusensor resume %[1]d\n", drain.Index)
 	grants, _, _ := grant.List(n.Spool)
 	for _, g := range grants {
@@ -75,7 +75,7 @@ func reportDrain(n node.Node, drain node.Drain) (held bool) {
 }
 
 // awaitRelease waits until the sensor, which runs in the spool directory, has no helper.
-func awaitRelease(n node.Node) error {
+func awaitRelease(n state.Host) error {
 	const patience = 5 * time.Minute
 	for deadline := time.Now().Add(patience); driver.HelperRunsIn(string(n.Spool)); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -108,13 +108,13 @@ func resumeCommand() *cli.Command {
 
 // namedGPU goes by the sensor's inventory where there is one, since the driver may be the
 // very thing that is wrong.
-func namedGPU(c *cli.Context) (n node.Node, uuids []string, index int, err error) {
+func namedGPU(c *cli.Context) (n state.Host, uuids []string, index int, err error) {
 	name := c.Args().First()
 	index, notANumber := strconv.Atoi(name)
 	if c.NArg() != 1 || notANumber != nil && !strings.HasPrefix(name, "GPU-") {
 		return n, nil, 0, usageError(c, "%s takes one GPU, by its number or UUID", c.Command.Name)
 	}
-	if n, err = node.Open(); err != nil {
+	if n, err = state.Open(state.RunDir); err != nil {
 		return n, nil, 0, err
 	}
 	inventory := n.Inventory()
@@ -123,7 +123,7 @@ func namedGPU(c *cli.Context) (n node.Node, uuids []string, index int, err error
 		if err != nil {
 			return n, nil, 0, err
 		}
-		inventory = inventory.Updated(source.Once(loaded.Replay, settings.Driver()))
+		inventory = inventory.Updated(source.Once(loaded.Replay, driverOptions(settings)))
 	}
 	if notANumber != nil {
 		index = slices.Index(inventory.UUIDs, name)

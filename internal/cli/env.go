@@ -6,7 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/job"
+	"gpusensor/internal/host/hooks"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
 
@@ -16,7 +17,7 @@ func envCommand() *cli.Command {
 		Description: "Outside a job it prints nothing.",
 		Flags:       []cli.Flag{switchFlag("csh", "print them for csh and tcsh")},
 		Action: func(c *cli.Context) error {
-			own, found, err := job.FindOwn()
+			own, found, err := hooks.FindOwn(state.RunDir)
 			if !found {
 				return err
 			}

@@ -12,12 +12,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/cpus"
+	"gpusensor/internal/hardware/cpus"
+	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/job"
-	"gpusensor/internal/rank"
-	"gpusensor/internal/recording"
-	"gpusensor/internal/source"
+	"gpusensor/internal/host/hooks"
+	"gpusensor/internal/host/rank"
+	"gpusensor/internal/host/state"
 )
 
 func execCommand() *cli.Command {
@@ -93,15 +93,15 @@ func rankResources(c *cli.Context) ([]rank.GPU, cpus.Topology, error) {
 	} else if configError != nil {
 		settings, _ = config.Default().Sensor()
 	}
-	topology, err := recording.Topology(loaded.Replay)
+	topology, err := source.Topology(loaded.Replay)
 	if err != nil {
 		return nil, topology, err
 	}
 	visible := rank.ParseVisible(os.LookupEnv("CUDA_VISIBLE_DEVICES"))
-	if own, inJob, err := job.FindOwn(); err != nil || inJob && commonFlag(c, "replay") == "" {
+	if own, inJob, err := hooks.FindOwn(state.RunDir); err != nil || inJob && commonFlag(c, "replay") == "" {
 		return rank.OfJob(own, visible), topology, err
 	}
-	gpus, err := rank.OfHost(source.Once(loaded.Replay, settings.Driver()), visible)
+	gpus, err := rank.OfHost(source.Once(loaded.Replay, driverOptions(settings)), visible)
 	if err != nil {
 		warn("CPUs are chosen without regard to the GPUs: %v", err)
 	}

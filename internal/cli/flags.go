@@ -9,6 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/hardware/driver"
 )
 
 // commonFlags may stand before or after the command.
@@ -28,8 +30,15 @@ func commonFlag(c *cli.Context, name string) string {
 	return ""
 }
 
+// commonDir is that of the cell which the environment names.
+func commonDir() string { return cell.Env(os.Environ()).CommonDir() }
+
+func driverOptions(settings config.Sensor) driver.Options {
+	return driver.Options{Timeouts: driver.Timeouts(settings.Timeouts())}
+}
+
 func loadConfig(c *cli.Context) (config.Config, error) {
-	loaded, err := config.Load(commonFlag(c, "config"), os.Environ())
+	loaded, err := config.Load(commonFlag(c, "config"), commonDir())
 	loaded.Replay = cmp.Or(commonFlag(c, "replay"), loaded.Replay)
 	return loaded, err
 }

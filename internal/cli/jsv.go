@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/jsv"
+	"gpusensor/internal/submit/jsv"
 )
 
 func jsvCommand() *cli.Command {
@@ -19,5 +19,5 @@ func jsvCommand() *cli.Command {
 
 func serveJSV(configPath string) error {
 	debug.SetGCPercent(400) // its heap is tiny, and would be collected every few hundred jobs
-	return jsv.Serve(os.Stdin, os.Stdout, config.Watch(configPath, os.Environ()))
+	return jsv.Serve(os.Stdin, os.Stdout, config.Watch(configPath, commonDir()), os.Environ())
 }

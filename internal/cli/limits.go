@@ -10,7 +10,7 @@ import (
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/policy"
+	"gpusensor/internal/submit/policy"
 )
 
 func limitsCommand() *cli.Command {
@@ -22,7 +22,7 @@ func limitsCommand() *cli.Command {
 			if err != nil {
 				return err
 			} else if !policy.Present(loaded) {
-				return hint.Errorf("if the cluster has one, it is probably here: --config "+config.Candidates("", os.Environ())[1],
+				return hint.Errorf("if the cluster has one, it is probably here: --config "+config.Candidates("", commonDir())[1],
 					"no submit policy in %s", cmp.Or(loaded.File.Path, "this host's configuration"))
 			}
 			rules, err := policy.Read(loaded)

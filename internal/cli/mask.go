@@ -10,8 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/utils/cpuset"
 
-	"gpusensor/internal/cpus"
-	"gpusensor/internal/rank"
+	"gpusensor/internal/hardware/cpus"
+	"gpusensor/internal/host/rank"
 	"gpusensor/internal/text"
 )
 

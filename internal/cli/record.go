@@ -7,10 +7,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/cpus"
+	"gpusensor/internal/hardware/cpus"
+	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/recording"
-	"gpusensor/internal/source"
 )
 
 func recordCommand() *cli.Command {
@@ -33,24 +32,24 @@ func recordCommand() *cli.Command {
 }
 
 // recordHost returns this host, or the one that is replayed.
-func recordHost(c *cli.Context) (recording.Host, error) {
+func recordHost(c *cli.Context) (source.Recording, error) {
 	loaded, settings, err := loadSensorConfig(c)
 	if err != nil {
-		return recording.Host{}, err
+		return source.Recording{}, err
 	}
 	if loaded.Replay != "" {
-		return recording.Read(loaded.Replay)
+		return source.ReadRecording(loaded.Replay)
 	}
-	options := settings.Driver()
+	options := driverOptions(settings)
 	options.Links = true
 	topology, err := cpus.Local()
-	return recording.Host{Origin: "recorded", Snapshot: source.Once("", options), CPUs: topology}, err
+	return source.Recording{Origin: "recorded", Snapshot: source.Once("", options), CPUs: topology}, err
 }
 
 // saveRecording replaces only an earlier recording, so that a slip cannot cost another file.
-func saveRecording(host recording.Host, path string) error {
+func saveRecording(host source.Recording, path string) error {
 	if _, err := os.Lstat(path); err == nil {
-		if _, err := recording.Read(path); err != nil {
+		if _, err := source.ReadRecording(path); err != nil {
 			return hint.Errorf("name another file, or remove this one", "%s exists and is not a recorded host", path)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/reference"
+	"gpusensor/internal/testing/reference"
 )
 
 // option is a flag as the help shows it.

@@ -10,8 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"gpusensor/internal/cluster"
-	"gpusensor/internal/setup"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/qconf"
 )
 

@@ -6,9 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/driver"
-	"gpusensor/internal/monitor"
-	"gpusensor/internal/recording"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/host/loadsensor"
+	"gpusensor/internal/host/state"
 	"gpusensor/sensor"
 )
 
@@ -17,14 +19,23 @@ func runSensor(c *cli.Context) error {
 		return usageError(c, "unknown command %q", c.Args().First())
 	}
 	if replay := c.String("replay"); replay != "" {
-		if _, err := recording.Read(replay); err != nil {
+		if _, err := source.ReadRecording(replay); err != nil {
 			return err
 		}
 	}
 	driver.KeepSmall()
-	m := monitor.New(c.String("config"), c.String("replay"), os.Environ())
+	m := loadsensor.New(loadsensor.Options{Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(), Env: os.Environ()})
 	defer m.Close()
 	return sensor.Serve(os.Stdin, os.Stdout, hostName(), m.Report)
+}
+
+// execdsSpool returns the spool directory if this is the sensor that execd runs, and else "".
+func execdsSpool() spool.Dir {
+	dir, _ := os.Getwd()
+	if os.Geteuid() != 0 || !spool.Is(dir) {
+		return ""
+	}
+	return spool.Dir(dir)
 }
 
 // hostName prefers $HOST, in which execd gives the name that Grid Engine knows.

@@ -10,11 +10,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/cluster"
+	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/policy"
-	"gpusensor/internal/setup"
+	"gpusensor/internal/submit/policy"
 )
 
 func setupCommand() *cli.Command {
@@ -44,9 +45,12 @@ func setupCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
+			want.Complexes, want.Site = wantedComplexes(c, settings), site.Counting(loaded.Consumable)
+			if jobs, _ := loaded.Jobs(); jobs.Confine == config.ConfineOrRefuse && want.Queues != nil {
+				want.Parallel = true // only the task wrapper can confine a parallel job's tasks
+			}
 			if elsewhere(c) {
-				warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", os.Environ()), " or "))
+				warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
 			}
 			if c.Bool("policy") {
 				if err := checkPolicyIsReady(c, loaded, want.Path); err != nil {
@@ -64,12 +68,12 @@ func setupCommand() *cli.Command {
 // elsewhere reports whether --config names a file that what Grid Engine runs will not find.
 func elsewhere(c *cli.Context) bool {
 	explicit, _ := filepath.Abs(commonFlag(c, "config"))
-	return commonFlag(c, "config") != "" && !slices.Contains(config.Candidates("", os.Environ()), explicit)
+	return commonFlag(c, "config") != "" && !slices.Contains(config.Candidates("", commonDir()), explicit)
 }
 
 // checkPolicyIsReady looks for what would make the JSV refuse every job, or none.
 func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) error {
-	remedy := "put it in " + config.Candidates("", os.Environ())[1] + ", readable by all"
+	remedy := "put it in " + config.Candidates("", commonDir())[1] + ", readable by all"
 	if _, err := os.Stat(program); err != nil {
 		return hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
 	} else if !policy.Present(loaded) {

@@ -10,13 +10,13 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"gpusensor/internal/driver"
+	"gpusensor/internal/admin/status"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/node"
-	"gpusensor/internal/qstat"
-	"gpusensor/internal/recording"
-	"gpusensor/internal/source"
-	"gpusensor/internal/status"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
 
@@ -66,7 +66,7 @@ func statusPage(c *cli.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		view, err := status.OfCluster(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, loaded.Consumable)
+		view, err := status.OfCluster(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, site.Counting(loaded.Consumable))
 		if err != nil {
 			return "", err
 		}
@@ -91,16 +91,16 @@ func statusPage(c *cli.Context) (string, error) {
 func hostStatus(c *cli.Context) (host status.Host, absent bool, err error) {
 	loaded, settings, err := loadSensorConfig(c)
 	if err == nil && loaded.Replay != "" {
-		_, err = recording.Read(loaded.Replay)
+		_, err = source.ReadRecording(loaded.Replay)
 	}
 	if err != nil {
 		return host, false, err
 	}
-	n, err := node.Open()
-	if err != nil && !errors.Is(err, node.ErrNotAnnounced) {
+	n, err := state.Open(state.RunDir)
+	if err != nil && !errors.Is(err, state.ErrNotAnnounced) {
 		return host, false, err
 	}
-	snapshot := source.Once(loaded.Replay, settings.Driver())
+	snapshot := source.Once(loaded.Replay, driverOptions(settings))
 	host, err = status.OfHost(hostName(), snapshot, n, loaded.Replay != "")
 	return host, driver.Absent(snapshot), err
 }

@@ -3,7 +3,8 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/setup"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/site"
 )
 
 func uninstallCommand() *cli.Command {
@@ -15,7 +16,7 @@ func uninstallCommand() *cli.Command {
 			if err != nil && c.Bool("all") { // only then does the consumable's name matter
 				return err
 			}
-			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Consumable: loaded.Consumable})
+			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Site: site.Counting(loaded.Consumable)})
 		},
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/hint"
+	"gpusensor/internal/host/usage"
 	"gpusensor/internal/text"
-	"gpusensor/internal/usage"
 )
 
 func usageCommand() *cli.Command {

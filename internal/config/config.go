@@ -12,17 +12,16 @@ import (
 	"regexp"
 	"time"
 
-	"gpusensor/internal/cell"
-	"gpusensor/internal/yamlfile"
+	"gpusensor/internal/sys/yamlfile"
 )
 
 // Candidates lists the files to try, in order: the explicit one, or else the host's and
-// then the cell's.
-func Candidates(explicit string, env cell.Env) []string {
+// then the one in the cell's common directory.
+func Candidates(explicit string, commonDir string) []string {
 	if explicit != "" {
 		return []string{explicit}
 	}
-	return []string{"/etc/gpusensor/config.yaml", filepath.Join(env.CommonDir(), "gpusensor.yaml")}
+	return []string{"/etc/gpusensor/config.yaml", filepath.Join(commonDir, "gpusensor.yaml")}
 }
 
 // Config is a configuration whose top level is sound. The zero sections are the defaults.
@@ -45,8 +44,8 @@ func Default() Config {
 
 // Load reads the first of the Candidates that exists. An explicit file must. With an error
 // it returns the defaults.
-func Load(explicit string, env cell.Env) (Config, error) {
-	for _, path := range Candidates(explicit, env) {
+func Load(explicit string, commonDir string) (Config, error) {
+	for _, path := range Candidates(explicit, commonDir) {
 		if _, err := os.Lstat(path); explicit == "" && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}

@@ -10,8 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"gpusensor/internal/cell"
-	"gpusensor/internal/yamlfile"
+	"gpusensor/internal/sys/yamlfile"
 )
 
 func load(t *testing.T, content string) (Sensor, error) {
@@ -19,7 +18,7 @@ func load(t *testing.T, content string) (Sensor, error) {
 	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	loaded, err := Load(path, nil)
+	loaded, err := Load(path, "")
 	settings, sectionError := loaded.Sensor()
 	return settings, errors.Join(err, sectionError)
 }
@@ -82,11 +81,11 @@ func TestFilesThatStandForHugeValuesAreRefused(t *testing.T) {
 }
 
 func TestCellsFileIsFound(t *testing.T) {
-	env := cell.Env{"SGE_ROOT=/sge", "SGE_CELL=north"}
-	if got := strings.Join(Candidates("", env), " "); got != "/etc/gpusensor/config.yaml /sge/north/common/gpusensor.yaml" {
+	const commonDir = "/sge/north/common"
+	if got := strings.Join(Candidates("", commonDir), " "); got != "/etc/gpusensor/config.yaml /sge/north/common/gpusensor.yaml" {
 		t.Error(got)
 	}
-	if _, err := Load(filepath.Join(t.TempDir(), "missing.yaml"), env); err == nil {
+	if _, err := Load(filepath.Join(t.TempDir(), "missing.yaml"), commonDir); err == nil {
 		t.Error("a missing explicit file was accepted")
 	}
 }
@@ -113,9 +112,9 @@ func TestExampleShowsTheDefaults(t *testing.T) {
 		sensor, sensorError := c.Sensor()
 		jobs, jobsError := c.Jobs()
 		usage, usageError := c.Usage()
-		return fmt.Sprint(c.Consumable, sensor.Driver(), sensor.Attributes(), jobs, usage, sensorError, jobsError, usageError)
+		return fmt.Sprint(c.Consumable, sensor.Timeouts(), sensor.Groups(), jobs, usage, sensorError, jobsError, usageError)
 	}
-	example, err := Load("../../examples/config.yaml", nil)
+	example, err := Load("../../examples/config.yaml", "")
 	if got, want := describe(example), describe(Default()); err != nil || got != want {
 		t.Errorf("%v\n got %s\nwant %s", err, got, want)
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"gpusensor/internal/driver"
-	"gpusensor/internal/yamlfile"
-	"gpusensor/sensor"
+	"gpusensor/internal/sys/yamlfile"
 )
 
 // Sensor is the section on reading the driver and reporting.
@@ -35,15 +33,16 @@ func section[Section any](c Config, key string, defaults Section) (Section, erro
 	return values, nil
 }
 
-// Attributes says which attributes are reported.
-func (s Sensor) Attributes() sensor.Options {
-	return sensor.Options{NoClassic: !s.Classic, NoLive: !s.Live}
-}
+// Groups converts to sensor.Options.
+type Groups struct{ NoClassic, NoLive bool }
 
-// Driver says how the driver is read.
-func (s Sensor) Driver() driver.Options {
-	return driver.Options{
-		Timeout:      s.Timeout.Duration,
-		StartTimeout: cmp.Or(s.StartTimeout.Duration, 5*s.Timeout.Duration),
-	}
+// Groups says which attributes are left out.
+func (s Sensor) Groups() Groups { return Groups{NoClassic: !s.Classic, NoLive: !s.Live} }
+
+// Timeouts converts to driver.Timeouts.
+type Timeouts struct{ Read, Start time.Duration }
+
+// Timeouts says how long the driver may take.
+func (s Sensor) Timeouts() Timeouts {
+	return Timeouts{Read: s.Timeout.Duration, Start: cmp.Or(s.StartTimeout.Duration, 5*s.Timeout.Duration)}
 }

@@ -1,0 +1,179 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gpusensor/complexgen"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/text"
+	"gpusensor/sensor"
+)
+
+// facts are what the cluster's checks go by.
+type facts struct {
+	cluster.State
+	site         site.Site
+	offers       site.Offers
+	instances    []cluster.Instance
+	queues       []cluster.Object
+	environments []cluster.Object
+	globalValues cluster.Object
+	flavour      cluster.Flavour
+	projects     []string
+	access       cluster.Access
+}
+
+func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
+	f.flavour = d.Cluster.Flavour(ctx)
+	if f.State, err = d.Cluster.State(ctx); err != nil {
+		return f, err
+	}
+	f.site = site.Counting(d.config.Consumable).Defined(f.Complexes)
+	f.offers = f.site.Offers(f.Hosts)
+	if f.instances, err = d.Cluster.Instances(ctx, "*@*"); err != nil {
+		return f, err
+	}
+	if f.queues, err = d.Cluster.All(ctx, "-sq", "qname"); err != nil {
+		return f, err
+	}
+	if f.environments, err = d.Cluster.All(ctx, "-sp", "pe_name"); err != nil {
+		return f, err
+	}
+	if f.globalValues, err = d.Cluster.GlobalValues(ctx); err != nil {
+		return f, err
+	}
+	if f.projects, err = d.Cluster.Names(ctx, "-sprjl"); err != nil {
+		return f, err
+	}
+	f.access, err = d.Cluster.Access(ctx)
+	return f, err
+}
+
+func (f facts) hostsWhere(holds func(site.Offer) bool) []string { return f.offers.Where(holds).Hosts() }
+
+// hostName returns the name under which the cluster knows a host.
+func (f facts) hostName(short string) string {
+	if names := f.hostsWhere(func(o site.Offer) bool { return cluster.SameHost(o.Host, short) }); len(names) > 0 {
+		return names[0]
+	}
+	return short
+}
+
+// environmentsOf returns the parallel environments that a queue instance offers.
+func (f facts) environmentsOf(i cluster.Instance) []cluster.Object {
+	offered := cluster.SplitList(i.Get("pe_list"))
+	return slices.DeleteFunc(slices.Clone(f.environments), func(pe cluster.Object) bool { return !slices.Contains(offered, pe.Get("pe_name")) })
+}
+
+func (d *doctor) checkComplexes(f facts) {
+	d.section("complexes")
+	settings, _ := d.config.Sensor()
+	plan := func(devices int) complexgen.Plan {
+		p, _ := complexgen.Install(f.Complexes, complexgen.Definitions(devices, sensor.Options(settings.Groups())), false)
+		return p
+	}
+	most := max(1, min(f.offers.MostCards(), source.MaxGPUs))
+	all := plan(most)
+	// With the first GPU's all there and the last one's all missing, they were made for fewer.
+	if perGPU := len(all.Added) - len(plan(most-1).Added); plan(1).Added == nil && perGPU > 1 {
+		d.problem("gpusensor install-complexes", "a host has %d GPUs, more than there are complexes for", most)
+	} else if all.Added != nil {
+		d.problem("gpusensor install-complexes", "missing: %s", text.Some(all.Added))
+	}
+	var differing []string
+	for _, kept := range all.Kept {
+		differing = append(differing, kept.Present.Name+" ("+kept.Present.Type+" "+kept.Present.Relation+")")
+	}
+	d.problemOn(differing, "gpusensor install-complexes --force", "of the wrong type or relation: %s")
+	for _, clash := range all.Clashes {
+		d.problem("qconf -mc", "%s cannot be defined: it is the shortcut of %s", clash.Name, clash.Owner)
+	}
+	if count := f.site.Count; !count.Exists() {
+		d.problem("gpusensor setup", "missing: the consumable %s", count.Name)
+	} else if count.Per() == "" {
+		d.problem("qconf -mc", "%s is not a consumable", count.Name)
+	}
+}
+
+func hasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), setup.IsSensor) }
+
+func (d *doctor) checkSensors(f facts) {
+	d.section("sensor")
+	// A report without the program in the list means that a script of the site's runs it.
+	configured := func(o site.Offer) bool {
+		list := f.Setting(o.Host, "load_sensor")
+		return hasSensor(list) || list != "" && o.Reporting
+	}
+	if len(f.hostsWhere(configured)) == 0 && !hasSensor(f.Global.Get("load_sensor")) {
+		d.problem("gpusensor setup", "not configured on any host")
+		return
+	}
+	if hasSensor(f.Global.Get("load_sensor")) {
+		d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !configured(o) }), "gpusensor setup --hosts NAMES", "overridden by the own load_sensor of %s")
+	} else {
+		d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !configured(o) && o.HasGPUs() }),
+			"gpusensor setup --hosts NAMES", "not configured on %s")
+	}
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !o.Up && o.HasGPUs() }), "start sge_execd there", "no execd is heard from on %s")
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return configured(o) && o.Up && !o.Reporting }),
+		"run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path", "not reporting on %s")
+
+	if slow := f.hostsWhere(func(o site.Offer) bool { return o.SlowStart }); len(slow) > 0 {
+		d.note("the driver was slow to start on %s; if it is for each job too, a qrsh without -now n can end without a word; run gpusensor doctor there", text.Some(slow))
+	}
+
+	// A missing driver is no fault on a host without GPUs, unless no host has any.
+	anyGPUs := len(f.hostsWhere(func(o site.Offer) bool { return o.HasGPUs() })) > 0
+	byError, codes := map[string][]string{}, map[string]int{}
+	for _, o := range f.offers {
+		noDriver := o.Error.Code == driver.CodeNoLibrary || o.Error.Code == driver.CodeNotLoaded
+		if o.Reporting && !o.Trusted() && (!noDriver || !anyGPUs || o.HasGPUs()) {
+			byError[o.ErrorText()] = append(byError[o.ErrorText()], o.Host)
+			codes[o.ErrorText()] = o.Error.Code
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byError)) {
+		d.problem("on the host: "+driverRemedy(codes[reason]), "error on %s: %s", text.Some(byError[reason]), reason)
+	}
+}
+
+func (d *doctor) checkPolicy(f facts) {
+	rules, err := policy.Read(d.config)
+	installed := cluster.Command(f.Global.Get("jsv_url")).Ours()
+	if err != nil || d.configBroken || !policy.Present(d.config) && !installed {
+		return
+	}
+	if d.section("policy"); !policy.Present(d.config) {
+		d.checkMissingPolicy()
+		return
+	}
+	for _, mismatch := range rules.Mismatches(f.Complexes, f.queues, f.projects) {
+		d.failed(mismatch, "")
+	}
+	if !installed {
+		d.note("it is not the server JSV; gpusensor setup --policy makes it that")
+	} else if rules.Mode == policy.Warn {
+		d.note("on trial (mode: warn)")
+	}
+}
+
+// checkMissingPolicy cannot see a file that only qmaster's host has.
+func (d *doctor) checkMissingPolicy() {
+	env := cell.Env(d.Cluster.Env)
+	name, _ := os.Hostname()
+	if cluster.SameHost(env.Qmaster(), name) || filepath.Dir(d.config.File.Path) == env.CommonDir() {
+		d.problem("put the policy back, or write \"policy: {}\" to have no rules", "the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
+	} else {
+		d.note("the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", env.Qmaster())
+	}
+}

@@ -1,0 +1,112 @@
+package doctor
+
+import (
+	"slices"
+
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+func (d *doctor) checkHooks(f facts) {
+	d.section("hooks")
+	hosts := f.hostsWhere(site.Offer.HandsOutCards)
+	lacking := map[string][]string{}
+	var hooked, unprivileged []string
+	for _, i := range f.instances {
+		prolog := i.Hook("prolog", f.Configurations)
+		if !slices.Contains(hosts, i.Host) {
+			continue
+		}
+		if !prolog.Calls("prolog") || prolog.User() == "" || !i.Hook("epilog", f.Configurations).Calls("epilog") {
+			lacking[i.Queue] = append(lacking[i.Queue], i.Host)
+		} else if prolog.User() != "root@" {
+			unprivileged = append(unprivileged, i.Name())
+		}
+		if prolog.Calls("prolog") && !slices.Contains(hooked, i.Host) {
+			hooked = append(hooked, i.Host)
+		}
+	}
+	for _, queue := range f.queues {
+		name := queue.Get("qname")
+		hookedByDefault := func(hook string) bool {
+			standard, _ := cluster.Overrides(queue.Get(hook))
+			return cluster.Command(standard).Calls(hook) || standard == "" && cluster.Command(f.Global.Get(hook)).Calls(hook)
+		}
+		if hookedByDefault("prolog") && hookedByDefault("epilog") {
+			d.problemOn(lacking[name], "gpusensor setup --queue "+name+" --hosts NAMES", "those of "+name+" are overridden for %s")
+		} else {
+			d.problemOn(lacking[name], "gpusensor setup --queue "+name, "missing from "+name+", whose jobs can open any GPU on %s")
+		}
+	}
+	if unprivileged != nil {
+		d.note("not run as root, so jobs are not confined, in %s", text.Some(unprivileged))
+	}
+	if cluster.Command(f.Global.Get("shepherd_cmd")).Calls("shepherd") {
+		d.problemOn(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return cluster.Command(f.Setting(host, "shepherd_cmd")).Calls("shepherd") }),
+			"gpusensor setup --parallel --hosts NAMES", "the task wrapper is overridden for %s")
+	}
+	d.checkLauncher(f)
+	d.checkTaskWrapper(f, hooked)
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Unconfined > 0 }),
+		"gpusensor status on those hosts names the jobs and the cause", "running jobs are not confined to their GPUs on %s")
+	d.problemOn(slices.DeleteFunc(slices.Clone(hooked), f.access.MayRunQstat), "qconf -as NAMES", "they need qstat, which may not be run on %s")
+	d.problemOn(slices.DeleteFunc(hooked, func(host string) bool { return !f.KeepsActive(host) }),
+		"take it out of execd_params: qconf -mconf", "KEEP_ACTIVE makes a requeued job run again for ever on %s")
+}
+
+func (d *doctor) checkLauncher(f facts) {
+	var direct, scripts, stranded []string
+	lacking := setup.WithoutLauncher(f.offers)
+	look := func(command cluster.Command, hook, owner, host string) {
+		switch {
+		case command.LacksLauncher():
+			direct = append(direct, owner)
+		case command.ScriptLacksLauncher(hook):
+			scripts = append(scripts, command.Program())
+		case command.Ours() && slices.Contains(lacking, host):
+			stranded = append(stranded, host)
+		}
+	}
+	for _, i := range f.instances {
+		look(i.Hook("prolog", f.Configurations), "prolog", i.Queue, i.Host)
+		look(i.Hook("epilog", f.Configurations), "epilog", i.Queue, i.Host)
+	}
+	for _, pe := range f.environments {
+		look(cluster.Command(pe.Get("start_proc_args")), "prolog", pe.Get("pe_name"), "")
+		look(cluster.Command(pe.Get("stop_proc_args")), "epilog", pe.Get("pe_name"), "")
+	}
+	fix := "run setup again: gpusensor setup"
+	if len(lacking) > 0 {
+		fix = "install the whole package on " + text.Some(lacking) + ", and " + fix
+	}
+	d.problemOn(distinct(direct), fix, "those of %s run without "+cluster.HookName+", so a job with a tiny h_vmem can put the queue in error")
+	d.problemOn(distinct(stranded), "install the whole package there", cluster.HookName+" is missing on %s, so the next job puts the queue in error")
+	if scripts != nil {
+		d.note("a job with a tiny h_vmem can put the queue in error until %s is called in place of gpusensor in %s", cluster.HookName, text.Some(distinct(scripts)))
+	}
+}
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+// checkTaskWrapper finds parallel environments whose tasks no hook would see.
+func (d *doctor) checkTaskWrapper(f facts, hooked []string) {
+	var environments []string
+	for _, i := range f.instances {
+		if !slices.Contains(hooked, i.Host) || cluster.Command(f.Setting(i.Host, "shepherd_cmd")).Calls("shepherd") {
+			continue
+		}
+		for _, pe := range f.environmentsOf(i) {
+			if pe.Get("control_slaves") == "TRUE" {
+				environments = append(environments, pe.Get("pe_name"))
+			}
+		}
+	}
+	if environments != nil && d.confinement() == config.ConfineOrRefuse {
+		d.problemOn(distinct(environments), "gpusensor setup --parallel", "confinement is required, but without the task wrapper the tasks of %s have none")
+	} else if environments != nil {
+		d.note("the tasks of %s get no GPUs of their own and can open any; gpusensor setup --parallel sees to them", text.Some(distinct(environments)))
+	}
+}

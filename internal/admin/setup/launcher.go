@@ -1,0 +1,74 @@
+package setup
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+var environmentHooks = []string{"start_proc_args", "stop_proc_args"}
+
+func launcherOf(program string) string { return filepath.Join(filepath.Dir(program), cluster.HookName) }
+
+// WithoutLauncher returns the hosts whose sensor has not shown that the launcher is there. A
+// hook that names it would put their queues in error.
+func WithoutLauncher(offers site.Offers) []string {
+	return offers.Where(func(o site.Offer) bool { return o.Reporting && !o.Launcher }).Hosts()
+}
+
+func (p *plan) noteMissingLauncher(hosts []string) {
+	p.note("the hooks run without %s, so a job with a tiny h_vmem can put a queue in error; run setup again once the whole package is on %s and its sensor has reported",
+		cluster.HookName, text.Some(hosts))
+}
+
+// withLauncher returns a value, which may have overrides, whose hooks run the launcher in
+// place of the program.
+func withLauncher(value, program string) string {
+	standard, overrides := cluster.Overrides(value)
+	for _, entry := range overrides.With("", standard) {
+		if command := cluster.Command(entry.Value); command.LacksLauncher() && command.Program() == program {
+			value = strings.ReplaceAll(value, string(command), string(command.At(launcherOf(program))))
+		}
+	}
+	return value
+}
+
+// planLauncher moves the hooks that run the program itself to the launcher, wherever they
+// are set but for the queues that planHooks sees to. It returns the configurations as they will be.
+func (want Setup) planLauncher(s state) (p plan, after cluster.Configurations) {
+	move := func(value string) string { return withLauncher(value, want.Path) }
+	say := "run " + cluster.HookName + " as the %s of %s"
+	p.editHooks(slices.DeleteFunc(slices.Clone(s.allQueues), func(queue cluster.Object) bool {
+		return slices.Contains(want.Queues, queue.Get("qname"))
+	}), "-Mq", queueHooks, move, say)
+	p.editHooks(s.environments, "-Mp", environmentHooks, move, say)
+	e := newEdit(s.Configurations)
+	for _, hook := range queueHooks {
+		e.setGlobal(hook, move(e.Global.Get(hook)))
+		for host, local := range s.Local {
+			if value := local.Get(hook); move(value) != value {
+				e.setLocal(host, hook, move(value))
+			}
+		}
+	}
+	after = p.write(e)
+	if p.steps == nil {
+		return p, after
+	} else if lacking := WithoutLauncher(s.offers); len(lacking) > 0 {
+		p = plan{}
+		p.noteMissingLauncher(lacking)
+		return p, s.Configurations
+	}
+	p.cautionForDownHosts(s.offers, launcherOf(want.Path))
+	return p, after
+}
+
+func (p *plan) cautionForDownHosts(offers site.Offers, files string) {
+	if down := offers.Where(func(o site.Offer) bool { return !o.Up }).Hosts(); len(down) > 0 && p.steps != nil {
+		p.caution("install %s on %s before execd starts there, or its queues go into error", files, text.Some(down))
+	}
+}

@@ -1,0 +1,60 @@
+package attribute
+
+import (
+	"gpusensor/gpu"
+)
+
+// NVML has no call for most of what cudaGetDeviceProperties returns, but those figures
+// follow from the compute capability.
+
+// documented reports whether the architectural figures are known to hold for the GPU.
+// A newer architecture gets none of them rather than a guess.
+func documented(d *gpu.Device) bool {
+	cc := CapabilityOf(d)
+	return cc.Known && cc.Value >= 30 && cc.Value <= 121
+}
+
+func architectural(figure int) func(*gpu.Device) value {
+	return func(d *gpu.Device) value { return number(figure).when(documented(d)) }
+}
+
+func registersPerBlock(d *gpu.Device) value {
+	switch CapabilityOf(d).Value {
+	case 32, 53, 62:
+		return number(32768)
+	}
+	return number(65536).when(documented(d))
+}
+
+func multiprocessors(d *gpu.Device) value {
+	var coresPerSM int
+	switch CapabilityOf(d).Value {
+	case 30, 32, 35, 37:
+		coresPerSM = 192
+	case 60, 70, 72, 75, 80:
+		coresPerSM = 64
+	case 50, 52, 53, 61, 62, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121:
+		coresPerSM = 128
+	default:
+		return value{}
+	}
+	return number(d.Cores.Value / coresPerSM).when(d.Cores.Known && !d.MIG)
+}
+
+func integrated(d *gpu.Device) value {
+	switch CapabilityOf(d).Value {
+	case 32, 53, 62, 72, 87, 110, 121:
+		return truth(true)
+	}
+	return truth(d.UsesHostMemory).when(d.UsesHostMemory || documented(d))
+}
+
+func clockRate(d *gpu.Device) value {
+	return number(d.MaxClockMHz.Value * 1000).when(d.MaxClockMHz.Known)
+}
+
+func globalMemory(d *gpu.Device) value {
+	return number(d.TotalBytes.Value - d.ReservedBytes).when(d.TotalBytes.Known && d.ReservedBytes <= d.TotalBytes.Value)
+}
+
+func boxMemory(d *gpu.Device) value { return reading(MemoryOf(d)) }

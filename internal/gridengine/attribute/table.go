@@ -1,0 +1,122 @@
+// Package attribute is the table of the cuda.* attributes: the name, type and meaning of
+// each, and how its value is read. The load report, the complexes and the reference page are
+// all made from it, and no other code spells an attribute's name.
+package attribute
+
+import (
+	"strconv"
+	"time"
+
+	"gpusensor/gpu"
+)
+
+// Row is one attribute of a host or a card.
+type Row[Subject any] struct {
+	// Name is whole for a host's attribute. That of a card's comes after its CardPrefix.
+	Name string
+	// Type is Grid Engine's. "-l Name=V" matches when "V Relation value" holds.
+	Type, Relation string
+	Meaning        string
+	read           func(*Subject) value
+}
+
+// Host is what a host's attributes are read from.
+type Host struct {
+	Snapshot             gpu.Snapshot
+	Unusable, Unconfined int
+	Launcher             bool
+	SlowStart            time.Duration
+}
+
+const prefix = "cuda."
+
+// CardPrefix returns what the names of a card's attributes begin with.
+func CardPrefix(index int) string { return prefix + strconv.Itoa(index) + "." }
+
+// Relations, named for what a request means.
+const (
+	atLeast = "<="
+	atMost  = ">="
+	exactly = "=="
+)
+
+// The attributes of a host.
+var (
+	Cards = Row[Host]{prefix + "count", "INT", atLeast, "GPUs in the host, lost ones included; 0 when the driver cannot be read",
+		func(h *Host) value { return number(len(h.Snapshot.Devices)) }}
+	Error = Row[Host]{prefix + "error", "INT", exactly, "NVML's error code; 0 when all is well",
+		func(h *Host) value { return number(firstFault(&h.Snapshot).Code) }}
+	ErrorText = Row[Host]{prefix + "strerror", "RESTRING", exactly, "The error in words; `No_Error` when all is well",
+		func(h *Host) value { return words(firstFault(&h.Snapshot).Text) }}
+	Model  = Row[Host]{prefix + "model", "CSTRING", exactly, "The model of every GPU, or `mixed`; matched without regard to case", commonModel}
+	Memory = Row[Host]{prefix + "mem", "MEMORY", atLeast, "The smallest GPU's memory as printed on the box (derived)",
+		func(h *Host) value { return smallest(h, boxMemory) }}
+	Capability  = Row[Host]{prefix + "cc", "DOUBLE", atLeast, "The lowest compute capability", lowestCapability}
+	CUDAVersion = Row[Host]{prefix + "version", "INT", atLeast, "The newest CUDA that the driver runs: 12040 is 12.4",
+		func(h *Host) value { return reading(h.Snapshot.CUDAVersion) }}
+	Driver = Row[Host]{prefix + "driver", "RESTRING", exactly, "The driver's version",
+		func(h *Host) value { return words(h.Snapshot.Driver) }}
+	Healthy = Row[Host]{prefix + "healthy", "INT", atLeast, "Healthy GPUs in the host",
+		func(h *Host) value { return count(h, func(d *gpu.Device) bool { return d.Unhealthy() == "" }) }}
+	MIG = Row[Host]{prefix + "mig", "INT", exactly, "GPUs with MIG on",
+		func(h *Host) value {
+			return count(h, func(d *gpu.Device) bool { return d.MIG }).when(len(h.Snapshot.Devices) > 0)
+		}}
+	Unusable = Row[Host]{prefix + "unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, in MIG mode on a host that has a capacity or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
+		func(h *Host) value { return number(h.Unusable) }}
+	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
+		func(h *Host) value { return number(h.Unconfined) }}
+	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
+		func(h *Host) value { return truth(h.Launcher) }}
+	SlowStart = Row[Host]{prefix + "slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
+		func(h *Host) value { return tenths(int(h.SlowStart.Milliseconds() / 100)).when(h.SlowStart > 0) }}
+)
+
+// OfHost lists them in the order of the report.
+var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Unconfined, Launcher, SlowStart}
+
+// Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
+var Pinned = []Row[Host]{Model, Memory, Capability}
+
+// Classic are the attributes of a card that cuda_sensor.c reports.
+var Classic = []Row[gpu.Device]{
+	{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return words(d.Name) }},
+	{"major", "INT", atLeast, "Compute capability, before the point",
+		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }},
+	{"minor", "INT", atLeast, "Compute capability, after the point",
+		func(d *gpu.Device) value { return reading(d.CapabilityMinor) }},
+	{"totalGlobalMem", "MEMORY", atLeast, "Memory less the driver's reserve (approximate on driver 470, which does not tell the reserve)", globalMemory},
+	{"sharedMemPerBlock", "MEMORY", atLeast, "Shared memory for a block (derived)", architectural(49152)},
+	{"regsPerBlock", "INT", atLeast, "Registers for a block (derived)", registersPerBlock},
+	{"warpSize", "INT", exactly, "Threads in a warp (derived)", architectural(32)},
+	{"memPitch", "MEMORY", atLeast, "Largest pitch of a memory copy (derived)", architectural(2147483647)},
+	{"maxThreadsPerBlock", "INT", atLeast, "Threads in a block (derived)", architectural(1024)},
+	{"maxThreadsDim", "INT", atLeast, "Largest first dimension of a block (derived)", architectural(1024)},
+	{"maxGridSize", "INT", atLeast, "Largest first dimension of a grid (derived)", architectural(2147483647)},
+	{"totalConstMem", "MEMORY", atLeast, "Constant memory (derived)", architectural(65536)},
+	{"clockRate", "INT", atLeast, "Highest SM clock in kHz (approximate: above CUDA's figure on GeForce cards)", clockRate},
+	{"textureAlignment", "MEMORY", exactly, "Alignment of textures (derived)", architectural(512)},
+	{"deviceOverlap", "INT", exactly, "1 if copies can overlap kernels (derived)", architectural(1)},
+	{"multiProcessorCount", "INT", atLeast, "SMs (derived from the core count; absent on driver 470 and with MIG on)", multiprocessors},
+	{"kernelExecTimeoutEnabled", "INT", exactly, "1 if kernels have a time limit (approximate: 1 if a display is active)",
+		func(d *gpu.Device) value { return truth(d.DisplayActive.Value).when(d.DisplayActive.Known) }},
+	{"integrated", "INT", exactly, "1 if the GPU shares the host's memory (derived)", integrated},
+	{"canMapHostMemory", "INT", exactly, "1 if host memory can be mapped (derived)", architectural(1)},
+	{"computeMode", "INT", exactly, "0 default, 2 prohibited, 3 one process at a time",
+		func(d *gpu.Device) value { return reading(d.ComputeMode) }},
+}
+
+// Live are the other attributes of a card.
+var Live = []Row[gpu.Device]{
+	{"uuid", "RESTRING", exactly, "The GPU's UUID", func(d *gpu.Device) value { return words(d.UUID) }},
+	{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }},
+	{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
+		func(d *gpu.Device) value { return reading(d.UsedBytes) }},
+	{"util", "INT", atMost, "Utilisation in percent", func(d *gpu.Device) value { return reading(d.Utilization) }},
+	{"temperature", "INT", atMost, "Temperature in °C", func(d *gpu.Device) value { return reading(d.Celsius) }},
+	{"power", "DOUBLE", atMost, "Power draw in W",
+		func(d *gpu.Device) value { return tenths((d.Milliwatts.Value + 50) / 100).when(d.Milliwatts.Known) }},
+	{"procs", "INT", atMost, "Compute processes",
+		func(d *gpu.Device) value { return number(len(d.Processes.Value)).when(d.Processes.Known) }},
+	{"healthy", "INT", exactly, "1 if healthy, else 0", func(d *gpu.Device) value { return truth(d.Unhealthy() == "") }},
+}

@@ -1,0 +1,63 @@
+package attribute
+
+import (
+	"strconv"
+	"strings"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/text"
+)
+
+type form uint8
+
+const (
+	absent form = iota
+	wholeForm
+	tenthsForm
+	textForm
+)
+
+// value is one load value. The zero value is absent and is left out of a report.
+type value struct {
+	form   form
+	number uint64
+	text   string
+}
+
+func number[N int | uint64](n N) value {
+	return value{form: wholeForm, number: uint64(n)}.when(n >= 0)
+}
+
+func reading[N int | uint64](r gpu.Reading[N]) value { return number(r.Value).when(r.Known) }
+
+func tenths(n int) value { return value{form: tenthsForm, number: uint64(n)}.when(n >= 0) }
+
+func truth(holds bool) value {
+	if holds {
+		return number(1)
+	}
+	return number(0)
+}
+
+func words(s string) value {
+	s = strings.TrimSpace(s)
+	return value{form: textForm, text: s}.when(s != "")
+}
+
+func (v value) when(known bool) value {
+	if !known {
+		return value{}
+	}
+	return v
+}
+
+func (v value) appendTo(line []byte) []byte {
+	switch v.form {
+	case tenthsForm:
+		return append(strconv.AppendUint(line, v.number/10, 10), '.', '0'+byte(v.number%10))
+	case textForm:
+		return text.AppendValue(line, v.text)
+	default:
+		return strconv.AppendUint(line, v.number, 10)
+	}
+}

@@ -1,0 +1,121 @@
+// Package cluster reads a cell's configuration through qconf, in a number of calls that
+// does not grow with the number of hosts.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/user"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/hint"
+	"gpusensor/qconf"
+)
+
+// Client reads and writes a cell's objects.
+type Client struct{ qconf.Client }
+
+// State is what a plan is made from.
+type State struct {
+	Complexes qconf.ComplexList
+	Hosts     []Host
+	Configurations
+}
+
+// State reads the complexes, the execution hosts and the configurations.
+func (c Client) State(ctx context.Context) (s State, err error) {
+	if s.Complexes, err = c.Complexes(ctx); err != nil {
+		return State{}, err
+	}
+	if s.Hosts, err = c.AllHosts(ctx); err != nil {
+		return State{}, err
+	}
+	s.Configurations, err = c.Configurations(ctx)
+	return s, err
+}
+
+// Names returns what an option such as -sel or -sql lists.
+func (c Client) Names(ctx context.Context, option string) ([]string, error) {
+	out, err := c.Run(ctx, option)
+	// For an empty list qconf fails with "no execution host defined" or the like.
+	if f, ok := errors.AsType[*cell.Failure](err); ok && strings.HasPrefix(f.Message, "no ") && strings.HasSuffix(f.Message, "defined") {
+		return nil, nil
+	}
+	return strings.Fields(out), err
+}
+
+// Objects shows the named objects in one call. Each begins with the entry first.
+func (c Client) Objects(ctx context.Context, option, first string, names []string) ([]Object, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	var args []string
+	for _, name := range names {
+		args = append(args, option, name)
+	}
+	out, err := c.Run(ctx, args...)
+	return parseObjects(out, first), err
+}
+
+// All shows every object of a kind: option lists their names when an l is added to it.
+func (c Client) All(ctx context.Context, option, first string) ([]Object, error) {
+	names, err := c.Names(ctx, option+"l")
+	if err != nil {
+		return nil, err
+	}
+	return c.Objects(ctx, option, first, names)
+}
+
+// Flavour is the first word of what the Grid Engine says of its version, such as SGE or OCS.
+type Flavour string
+
+// Flavour asks the qconf that is installed here.
+func (c Client) Flavour(ctx context.Context) Flavour {
+	help, _ := c.Run(ctx, "-help")
+	word, _, _ := strings.Cut(help, " ")
+	return Flavour(word)
+}
+
+// UsesScopes reports whether the flavour can move jobs to systemd scopes.
+func (f Flavour) UsesScopes() bool { return f == "OCS" || f == "GCS" }
+
+// Access says which hosts qmaster answers.
+type Access struct{ submit, admin []string }
+
+// Access reads the submit and the admin hosts.
+func (c Client) Access(ctx context.Context) (a Access, err error) {
+	if a.submit, err = c.Names(ctx, "-ss"); err == nil {
+		a.admin, err = c.Names(ctx, "-sh")
+	}
+	return a, err
+}
+
+// IsAdmin reports whether qconf works on the host.
+func (a Access) IsAdmin(host string) bool { return slices.Contains(a.admin, host) }
+
+// MayRunQstat reports whether qstat works on the host.
+func (a Access) MayRunQstat(host string) bool {
+	return a.IsAdmin(host) || slices.Contains(a.submit, host)
+}
+
+// RequireManager fails unless this user may change the cell.
+func (c Client) RequireManager(ctx context.Context) error {
+	managers, err := c.Names(ctx, "-sm")
+	if err != nil {
+		return err
+	}
+	me, err := user.Current()
+	if err != nil {
+		return fmt.Errorf("cannot tell who you are: %w", err)
+	}
+	// A manager may also be a whole user set or group, which only qmaster can resolve.
+	isSet := func(name string) bool { return strings.HasPrefix(name, "@") }
+	if !slices.Contains(managers, me.Username) && !slices.ContainsFunc(managers, isSet) {
+		return hint.Errorf("run as a manager (qconf -sm lists them), or preview with --dry-run",
+			"cannot change the cluster: %q is not a Grid Engine manager", me.Username)
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/hint"
+)
+
+// Host is an execution host. One whose name no longer resolves has only its Name.
+type Host struct {
+	Name string
+	// Values are its complex_values, and Load what its execd last reported.
+	Values, Load Object
+}
+
+// Up reports whether qmaster hears from the host.
+func (h Host) Up() bool { return h.Load.Get("load_avg") != "" }
+
+// GlobalValues returns the complex_values of the global host.
+func (c Client) GlobalValues(ctx context.Context) (Object, error) {
+	objects, err := c.Objects(ctx, "-se", "hostname", []string{"global"})
+	if len(objects) == 0 {
+		return nil, err
+	}
+	return parseAssignments(objects[0].Get("complex_values")), err
+}
+
+// HostNames returns the names of hosts.
+func HostNames(hosts []Host) []string {
+	names := make([]string, len(hosts))
+	for i, h := range hosts {
+		names[i] = h.Name
+	}
+	return names
+}
+
+// AllHosts reads every execution host.
+func (c Client) AllHosts(ctx context.Context) ([]Host, error) {
+	names, err := c.Names(ctx, "-sel")
+	if err != nil {
+		return nil, err
+	}
+	return c.Hosts(ctx, names)
+}
+
+// Hosts reads the named execution hosts. qconf takes many -se at once; where it stops
+// early, the next call goes on from there.
+func (c Client) Hosts(ctx context.Context, names []string) ([]Host, error) {
+	var hosts []Host
+	for len(hosts) < len(names) {
+		rest := names[len(hosts):]
+		objects, err := c.Objects(ctx, "-se", "hostname", rest)
+		for i, o := range objects[:min(len(objects), len(rest))] {
+			if _, whole := o.Lookup("load_values"); !whole || !SameHost(o.Get("hostname"), rest[i]) {
+				return nil, errors.Join(err, fmt.Errorf("cannot read the output of qconf -se %s", rest[i]))
+			}
+			hosts = append(hosts, Host{rest[i], parseAssignments(o.Get("complex_values")), parseAssignments(o.Get("load_values"))})
+		}
+		failure, failed := errors.AsType[*cell.Failure](err)
+		switch {
+		case failed && strings.Contains(failure.Message, "resolve hostname") && len(hosts) < len(names):
+			hosts = append(hosts, Host{Name: names[len(hosts)]})
+		case err != nil:
+			return nil, err
+		case len(objects) == 0:
+			return nil, fmt.Errorf("qconf -se %s printed nothing", rest[0])
+		}
+	}
+	return hosts, nil
+}
+
+// SameHost compares host names, of which one may lack its domain.
+func SameHost(a, b string) bool {
+	a, b = strings.ToLower(a)+".", strings.ToLower(b)+"."
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+// Resolve returns the execution hosts that a list of hosts and @groups stands for. A
+// group's other members are passed over.
+func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {
+	known, err := c.Names(ctx, "-sel")
+	if err != nil {
+		return nil, err
+	}
+	var resolved []string
+	for _, item := range list {
+		members := []string{item}
+		if strings.HasPrefix(item, "@") {
+			out, err := c.Run(ctx, "-shgrp_resolved", item)
+			if err != nil {
+				return nil, hint.With(err, "qconf -shgrpl lists the host groups")
+			}
+			members = strings.Fields(out)
+		}
+		before := len(resolved)
+		for _, member := range members {
+			if slices.Contains(known, member) {
+				resolved = append(resolved, member)
+			} else if i := slices.IndexFunc(known, func(name string) bool { return SameHost(name, member) }); i >= 0 {
+				resolved = append(resolved, known[i])
+			}
+		}
+		if len(resolved) == before {
+			return nil, hint.Errorf("qconf -sel lists the execution hosts", "%q names no execution host", item)
+		}
+	}
+	slices.Sort(resolved)
+	return slices.Compact(resolved), nil
+}

@@ -1,0 +1,134 @@
+package qstat
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/spool"
+)
+
+// Row is a line of "qstat -g t": a waiting job, a running job or array task, or one slot of
+// a running parallel job.
+type Row struct {
+	Number int
+	// Tasks is an array's task or range of tasks.
+	Tasks string
+	// Host is empty for a job that waits.
+	Host string
+	// Master is set unless this is one of a parallel job's other slots.
+	Master bool
+	// Slots are those of the whole job, if it runs.
+	Slots int
+	State string
+	// Request includes the count's default.
+	Request site.ScopedRequest
+	// scoped says that the job requests the count for only its master task or only the others.
+	scoped bool
+}
+
+// GPUs returns the amount of the count that the job's largest task asks for.
+func (r Row) GPUs() float64 { return r.Request.Largest().GPUs }
+
+type namedValue struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:",chardata"`
+}
+
+type listedJob struct {
+	Number   int          `xml:"JB_job_number"`
+	Tasks    string       `xml:"tasks"`
+	Queue    string       `xml:"queue_name"`
+	Role     string       `xml:"master"`
+	Slots    int          `xml:"granted_pe"`
+	State    string       `xml:"state"`
+	Requests []namedValue `xml:"hard_request"`
+	Defaults []namedValue `xml:"def_hard_request"`
+	// Open Cluster Scheduler lists apart what is only for the master task or the others.
+	MasterRequests []namedValue `xml:"master_hard_request"`
+	SlaveRequests  []namedValue `xml:"slave_hard_request"`
+}
+
+// Jobs lists the jobs that the options of qstat select.
+func (c Client) Jobs(ctx context.Context, s site.Site, options ...string) ([]Row, error) {
+	document, err := c.run(ctx, "qstat", append([]string{"-xml", "-r", "-g", "t"}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return parseJobs(document, s)
+}
+
+func parseJobs(document []byte, s site.Site) ([]Row, error) {
+	var listing struct {
+		Running []listedJob `xml:"queue_info>job_list"`
+		Waiting []listedJob `xml:"job_info>job_list"`
+	}
+	err := decode(document, &listing)
+	var rows []Row
+	for _, job := range append(listing.Running, listing.Waiting...) {
+		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Slots: max(job.Slots, 1), State: job.State}
+		_, row.Host, _ = strings.Cut(job.Queue, "@")
+		for scope, requests := range [][]namedValue{
+			site.AllTasks: slices.Concat(job.Defaults, job.Requests), site.MasterTask: job.MasterRequests, site.SlaveTasks: job.SlaveRequests,
+		} {
+			for _, r := range requests {
+				row.Request.Add(s, site.Scope(scope), r.Name, r.Value)
+				row.scoped = row.scoped || r.Name == s.Count.Name && site.Scope(scope) != site.AllTasks
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows, err
+}
+
+// Delete deletes a job, as a manager may on a submit host.
+func (c Client) Delete(ctx context.Context, id spool.JobID) error {
+	_, err := c.run(ctx, "qdel", strconv.Itoa(id.Number))
+	return err
+}
+
+// InUse returns how much of the count the rows' running jobs are charged on each host.
+// How a parallel job is charged is not in the rows, and takes one more call.
+func (c Client) InUse(ctx context.Context, rows []Row, s site.Site) map[string]int {
+	per := site.PerJob
+	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Host != "" && r.Slots > 1 && r.GPUs() > 0 }); i >= 0 {
+		// A job that has just ended has no details, and leaves the usual way.
+		if d, err := c.details(ctx, spool.JobID{Number: rows[i].Number}, s); err == nil && d.requested {
+			per = d.per
+		}
+	}
+	return inUse(rows, per)
+}
+
+func inUse(rows []Row, per site.Per) map[string]int {
+	type task struct {
+		number int
+		tasks  string
+	}
+	byTask := map[task][]Row{}
+	for _, row := range rows {
+		if key := (task{row.Number, row.Tasks}); row.Host != "" && row.GPUs() > 0 {
+			byTask[key] = append(byTask[key], row)
+		}
+	}
+	used := map[string]int{}
+	for _, parts := range byTask {
+		slots, master := map[string]int{}, ""
+		for _, row := range parts {
+			if slots[row.Host]++; row.Master {
+				master = row.Host
+			}
+		}
+		// Unless the job is its own first task, the master has a row beside those of the slots.
+		// Only a scoped request is charged for that row too.
+		if len(parts) > parts[0].Slots && !parts[0].scoped {
+			slots[master]--
+		}
+		for host, count := range slots {
+			used[host] += parts[0].Request.Charge(per, site.Place{Slots: count, Master: host == master})
+		}
+	}
+	return used
+}

@@ -1,0 +1,71 @@
+package site
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/text"
+)
+
+// Reason is one way in which an offer does not meet a request.
+type Reason struct {
+	Lack Lack
+	// The Request and the Offer's kind and capacity are kept to put the reason into words.
+	request  Request
+	kind     Kind
+	capacity int
+}
+
+// Lack is what an offer has too little of, or the wrong kind of.
+type Lack int
+
+// The kinds of Lack.
+const (
+	TooFewCards Lack = iota
+	WrongModel
+	TooLittleMemory
+	TooLowCapability
+)
+
+// Match returns why the offer could never meet the request; nil if it can. It goes by the
+// capacity, and not by what is free.
+func Match(request Request, offer Offer) (reasons []Reason) {
+	kind := offer.Kind()
+	check := func(lack Lack, lacking bool) {
+		if lacking {
+			reasons = append(reasons, Reason{lack, request, kind, offer.Capacity.Count})
+		}
+	}
+	check(TooFewCards, request.GPUs > float64(offer.Capacity.Count))
+	check(WrongModel, slices.ContainsFunc(request.Models, func(expression string) bool { return !syntax.MatchFold(expression, kind.Model) }))
+	check(TooLittleMemory, request.Memory > kind.Memory)
+	check(TooLowCapability, request.Capability > kind.Capability)
+	return reasons
+}
+
+// MatchCard is Match for one of a job's cards. A job that asks for a mixed host takes any model.
+func MatchCard(request Request, card *gpu.Device) []Reason {
+	asksForMixed := func(expression string) bool {
+		return strings.Contains(strings.ToLower(expression), attribute.Mixed) && syntax.MatchFold(expression, attribute.Mixed)
+	}
+	request.GPUs = 0
+	request.Models = slices.DeleteFunc(slices.Clone(request.Models), asksForMixed)
+	return Match(request, Offer{Reported: KindOf(card)})
+}
+
+// String returns a clause whose subject is the host or the card.
+func (r Reason) String() string {
+	switch r.Lack {
+	case TooFewCards:
+		return fmt.Sprintf("it has %s, and the job asks for %v", text.Count(r.capacity, "GPU"), r.request.GPUs)
+	case WrongModel:
+		return fmt.Sprintf("its model is %s, and the job asks for %s", r.kind.Model, text.Cut(strings.Join(r.request.Models, " and "), 60))
+	case TooLittleMemory:
+		return fmt.Sprintf("it has %s of memory, and the job asks for %s", syntax.Size(r.kind.Memory), syntax.Size(r.request.Memory))
+	}
+	return fmt.Sprintf("its capability is %.1f, and the job asks for %v", r.kind.Capability, r.request.Capability)
+}

@@ -1,0 +1,31 @@
+package syntax
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestMatch(t *testing.T) {
+	for expression, want := range map[string]bool{
+		"gpu.q": true, "gpu": false, "*": true, "g?u.*": true, "[fg]pu.q": true, "[!g]pu.q": false, "GPU*": false,
+		"a|gpu.q": true, "!batch.q": true, "*.q&!gpu*": false, "(a|g*)&*q": true, "a|b&c": false,
+		"(a": true, "a|": true, "[": true, strings.Repeat("(", 1<<20): true,
+	} {
+		if got := Match(expression, "gpu.q"); got != want {
+			t.Errorf("%.20q: got %v", expression, got)
+		}
+	}
+	if !MatchFold("*a100*", "GRID/A100") {
+		t.Error("case or a slash stops a match")
+	}
+}
+
+func FuzzEitherAnExpressionOrItsNegationMatches(f *testing.F) {
+	f.Add("a*|!(b&c)", "abc")
+	f.Add("[", "")
+	f.Fuzz(func(t *testing.T, expression, name string) {
+		if !Match("("+expression+")", name) && !Match("!("+expression+")", name) && !strings.ContainsAny(expression, "()") {
+			t.Errorf("neither %q nor its negation matches %q", expression, name)
+		}
+	})
+}

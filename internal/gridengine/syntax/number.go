@@ -1,0 +1,86 @@
+package syntax
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Number reads a number or a size: decimal, 0x hexadecimal or 0 octal, times an optional
+// k, m, g, t (powers of 1000) or K, M, G, T (powers of 1024); or "infinity".
+func Number(text string) (float64, error) {
+	if strings.EqualFold(text, "infinity") {
+		return math.Inf(1), nil
+	}
+	digits, scale := text, 1.0
+	if i := strings.IndexByte("kmgtKMGT", lastByte(text)); i >= 0 {
+		base := 1000.0
+		if i >= 4 {
+			base = 1024
+		}
+		digits, scale = text[:len(text)-1], math.Pow(base, float64(i%4+1))
+	}
+	n, ok := plainNumber(digits)
+	if !ok {
+		return 0, fmt.Errorf("%.40q is not a number or a size such as 512M or 8G", text)
+	}
+	return n * scale, nil
+}
+
+func lastByte(text string) byte {
+	if text == "" {
+		return 0
+	}
+	return text[len(text)-1]
+}
+
+func plainNumber(text string) (float64, bool) {
+	if strings.ContainsAny(text, "_oO") || strings.HasPrefix(strings.ToLower(text), "0b") {
+		return 0, false // Go's own spellings
+	}
+	if whole, err := strconv.ParseInt(text, 0, 64); err == nil {
+		return float64(whole), whole >= 0
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	return n, err == nil && n >= 0 && !math.IsInf(n, 0)
+}
+
+// Size writes bytes in the largest binary unit that they fill, to two decimals; but 1500G
+// stays so, since 1.46T would not be exact.
+func Size(bytes float64) string {
+	if math.IsInf(bytes, 1) {
+		return "infinity"
+	}
+	unit := ""
+	for _, larger := range []string{"K", "M", "G", "T"} {
+		if shortAndWhole := bytes < 10000 && bytes == math.Trunc(bytes); bytes >= 1024 && (!shortAndWhole || math.Mod(bytes, 256) == 0) {
+			bytes, unit = bytes/1024, larger
+		}
+	}
+	return strconv.FormatFloat(math.Round(bytes*100)/100, 'f', -1, 64) + unit
+}
+
+// Seconds reads a time: a Number of seconds, or hours:minutes:seconds, in which a part
+// may be empty.
+func Seconds(text string) (float64, error) {
+	invalid := fmt.Errorf("%.40q is not a time such as 3600 or 12:00:00", text)
+	parts := strings.Split(text, ":")
+	if len(parts) == 1 {
+		if seconds, err := Number(text); err == nil {
+			return seconds, nil
+		}
+	}
+	if len(parts) != 3 {
+		return 0, invalid
+	}
+	total := 0.0
+	for _, part := range parts {
+		n, err := strconv.ParseFloat("0"+part, 64)
+		if err != nil {
+			return 0, invalid
+		}
+		total = total*60 + n
+	}
+	return total, nil
+}

@@ -1,0 +1,155 @@
+package driver
+
+import (
+	"os"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/sys/file"
+)
+
+// session is the helper's use of NVML. Calling a function that the driver lacks ends the
+// process, so whatever is newer than driver 470 is looked up first.
+type session struct {
+	started            bool
+	libraryPath        string
+	libraryStamp       file.Stamp
+	hasMemoryV2        bool
+	hasCoreCount       bool
+	hasFabricInfo      bool
+	longProcessRecords bool
+	driver             string
+	cudaVersion        gpu.Reading[int]
+	events             nvml.EventSet
+	cards              []card
+}
+
+func fault(code nvml.Return) gpu.Fault {
+	if code == nvml.ERROR_LIBRARY_NOT_FOUND {
+		return gpu.Fault{Code: int(code), Text: "NVIDIA driver library libnvidia-ml.so.1 not found"}
+	}
+	if text := strings.TrimSpace(code.Error()); text != "" {
+		return gpu.Fault{Code: int(code), Text: text}
+	}
+	return gpu.Fault{Code: int(code), Text: "Unknown Error"}
+}
+
+func (s *session) read(withLinks bool) reply {
+	changed := !s.started
+	if s.libraryPath != "" && file.StampOf(s.libraryPath) != s.libraryStamp {
+		return spent("the driver's library has been replaced")
+	}
+	if !s.started {
+		if code := s.start(); code != nvml.SUCCESS {
+			// A host without a driver keeps its helper, which looks again at each request.
+			return reply{Fault: fault(code), Spent: !noDriver(code)}
+		}
+	}
+	count, code := nvml.DeviceGetCount()
+	if code != nvml.SUCCESS {
+		return reply{Fault: fault(code), Spent: true}
+	}
+	if driver, _ := nvml.SystemGetDriverVersion(); changed {
+		s.driver, s.cards = driver, make([]card, count)
+		s.longProcessRecords = hasLongProcessRecords(driver)
+	} else if driver != s.driver || count != len(s.cards) {
+		return spent("the driver or the number of GPUs has changed")
+	}
+
+	answer, states := reply{Raised: s.raisedXIDs()}, codec{data: make([]byte, 0, 64*count)}
+	for i := range s.cards {
+		state, described := s.readCard(i)
+		states.state(&state)
+		changed = changed || described
+	}
+	answer.States = states.data
+	if changed || withLinks {
+		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, Devices: make([]gpu.Device, count)}
+		for i, c := range s.cards {
+			answer.Inventory.Devices[i].Properties = c.Properties
+		}
+	}
+	if withLinks {
+		s.readLinks(answer.Inventory.Devices)
+	}
+	return answer
+}
+
+func spent(why string) reply {
+	return reply{Fault: gpu.Fault{Code: int(nvml.ERROR_UNKNOWN), Text: why}, Spent: true}
+}
+
+func (s *session) start() nvml.Return {
+	code := nvml.Init()
+	if code != nvml.ERROR_LIBRARY_NOT_FOUND && s.libraryPath == "" {
+		s.libraryPath = mappedLibrary()
+		s.libraryStamp = file.StampOf(s.libraryPath)
+	}
+	if code != nvml.SUCCESS {
+		return code
+	}
+	s.started = true
+	s.hasMemoryV2 = nvml.Extensions().LookupSymbol("nvmlDeviceGetMemoryInfo_v2") == nil
+	s.hasCoreCount = nvml.Extensions().LookupSymbol("nvmlDeviceGetNumGpuCores") == nil
+	s.hasFabricInfo = nvml.Extensions().LookupSymbol("nvmlDeviceGetGpuFabricInfo") == nil
+	s.cudaVersion = known(nvml.SystemGetCudaDriverVersion())
+	if events, code := nvml.EventSetCreate(); code == nvml.SUCCESS {
+		s.events = events
+	}
+	return nvml.SUCCESS
+}
+
+// mappedLibrary returns the file that go-nvml opened, or "".
+func mappedLibrary() string {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for line := range strings.Lines(string(maps)) {
+		if strings.Contains(line, "/libnvidia-ml.so") {
+			return strings.TrimSpace(line[strings.IndexByte(line, '/'):])
+		}
+	}
+	return ""
+}
+
+// raisedXIDs empties the driver's queue of events, or enough of it to outlast a storm.
+func (s *session) raisedXIDs() []XID {
+	var raised []XID
+	for i := 0; s.events != nil && i < 1024; i++ {
+		event, code := s.events.Wait(0)
+		if code != nvml.SUCCESS {
+			break
+		}
+		for index, c := range s.cards {
+			switch {
+			case c.eventHandle != event.Device:
+			case event.EventType == nvml.EventTypeGpuUnavailableError:
+				raised = append(raised, XID{UUID: c.UUID, Index: index})
+			case event.EventType == nvml.EventTypeXidCriticalError && event.EventData != 0:
+				raised = append(raised, XID{c.UUID, index, int(event.EventData)})
+			}
+		}
+	}
+	return raised
+}
+
+func known[T any](value T, code nvml.Return) gpu.Reading[T] {
+	if code != nvml.SUCCESS {
+		return gpu.Reading[T]{}
+	}
+	return gpu.Known(value)
+}
+
+func knownInt[N ~uint32 | ~int32](value N, code nvml.Return) gpu.Reading[int] {
+	return known(int(value), code)
+}
+
+// Absent reports whether the snapshot is that of a host without a driver or without GPUs.
+func Absent(snapshot gpu.Snapshot) bool {
+	code := nvml.Return(snapshot.Fault.Code)
+	return len(snapshot.Devices) == 0 && (code == nvml.SUCCESS || noDriver(code))
+}
+
+func noDriver(code nvml.Return) bool {
+	return code == nvml.ERROR_LIBRARY_NOT_FOUND || code == nvml.ERROR_DRIVER_NOT_LOADED
+}

@@ -1,0 +1,39 @@
+// Package source gives snapshots of the GPUs, from the driver or from a recorded host.
+package source
+
+import (
+	"gpusensor/gpu"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hint"
+)
+
+// Source reads the recorded host Replay or, when that is empty, the driver.
+type Source struct {
+	Replay string
+	driver.Client
+}
+
+// New returns a Source that must be closed.
+func New(replay string, options driver.Options) *Source {
+	return &Source{Replay: replay, Client: driver.Client{Options: options}}
+}
+
+// Read returns the GPUs. What cannot be read gives a snapshot with a Fault.
+func (s *Source) Read() gpu.Snapshot {
+	if s.Replay == "" {
+		return s.Client.Read()
+	}
+	s.Release()
+	host, err := ReadRecording(s.Replay)
+	if err != nil {
+		return gpu.Snapshot{Fault: gpu.Fault{Code: driver.CodeBadInput, Text: hint.Line(err)}}
+	}
+	return host.Snapshot
+}
+
+// Once is Read on a Source of its own.
+func Once(replay string, options driver.Options) gpu.Snapshot {
+	s := New(replay, options)
+	defer s.Close()
+	return s.Read()
+}

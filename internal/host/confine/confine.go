@@ -1,0 +1,109 @@
+// Package confine keeps a job to its GPUs with a device cgroup, v1 or v2.
+//
+// The cgroup is a child of the one that the job is in already and only ever takes rights
+// away, so the limits that the site or systemd set stay in force. Where Grid Engine
+// moves the job to a systemd scope, that scope gets the same rules beforehand.
+package confine
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// NVIDIA's device numbers. The minors from firstShared on are nvidia-modeset and nvidiactl,
+// which every CUDA program needs.
+const (
+	nvidiaMajor = 195
+	firstShared = 254
+)
+
+// DeviceNode is a character device.
+type DeviceNode struct{ Major, Minor int }
+
+// CardNode returns /dev/nvidiaN for the minor N.
+func CardNode(minor int) DeviceNode { return DeviceNode{nvidiaMajor, minor} }
+
+const namePrefix = "gpusensor."
+
+// Name returns the name of a job's cgroup.
+func Name(host, job string) string { return namePrefix + host + "." + job }
+
+// Group is the directory of a cgroup.
+type Group string
+
+// Obeys reports whether the rules of the cgroup called name hold in g: it is that cgroup or
+// a scope that has its marker, or is inside either.
+func (g Group) Obeys(name string) bool {
+	for ; g != g.parent(); g = g.parent() {
+		if filepath.Base(string(g)) == name || strings.HasSuffix(string(g), ".scope") && g.has(name+markerSuffix) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsAnyJobs reports whether g is, or is inside, a cgroup that was made for some job.
+func (g Group) IsAnyJobs() bool { return strings.Contains(string(g), "/"+namePrefix) }
+
+// Exists reports whether the cgroup is there.
+func (g Group) Exists() bool { return g.has("cgroup.procs") }
+
+// IsV1 reports whether g exists in the devices controller of cgroup v1.
+func (g Group) IsV1() bool { return g.has("devices.list") }
+
+func (g Group) has(name string) bool {
+	_, err := os.Stat(g.file(name))
+	return err == nil
+}
+
+// Child returns the cgroup called name inside g.
+func (g Group) Child(name string) Group { return Group(g.file(name)) }
+
+func (g Group) parent() Group { return Group(filepath.Dir(string(g))) }
+
+func (g Group) file(name string) string { return filepath.Join(string(g), name) }
+
+// Restrict makes the cgroup, in which only these of the GPUs' device nodes can be opened.
+// It may be repeated with the same nodes.
+func (g Group) Restrict(allowed []DeviceNode) error {
+	if slices.Contains(allowed, CardNode(-1)) {
+		return errors.New("the driver does not tell a GPU's device number")
+	}
+	if err := os.Mkdir(string(g), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if g.IsV1() {
+		return g.restrictV1(allowed)
+	}
+	return g.restrictV2(allowed)
+}
+
+// Add moves a process into the cgroup.
+func (g Group) Add(pid int) error { return g.write("cgroup.procs", strconv.Itoa(pid)) }
+
+// write gives a control file each command in a write of its own.
+func (g Group) write(name string, commands ...string) error {
+	file, err := os.OpenFile(g.file(name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	for _, command := range commands {
+		if _, err = file.WriteString(command); err != nil {
+			break
+		}
+	}
+	return errors.Join(err, file.Close())
+}
+
+// Prime makes a later Add quick. The first move after a pause waits 10 to 20 ms for the
+// kernel, so this one, which moves nothing, is made while there is other work to wait for.
+func Prime() {
+	if own := ReadMounts().Of(os.Getpid()); own != nil {
+		_ = own[0].Add(os.Getpid())
+	}
+}

@@ -1,0 +1,122 @@
+package confine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"gpusensor/internal/hint"
+)
+
+// UnderSystemd reports whether systemd runs this host.
+func UnderSystemd() bool {
+	_, err := os.Stat("/run/systemd/system")
+	return err == nil
+}
+
+// Unit is a service or a scope of systemd's.
+type Unit struct {
+	Name string
+	// Delegated says that it has Delegate=yes.
+	Delegated bool
+}
+
+// UnitOf returns the unit that the process runs in, or the zero Unit.
+func UnitOf(pid int) Unit {
+	memberships, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	name := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.(?:service|scope))(?:/|$)`).FindSubmatch(memberships)
+	if name == nil || !UnderSystemd() {
+		return Unit{}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	answer, _ := exec.CommandContext(ctx, "/bin/systemctl", "show", "-p", "Delegate", "--", string(name[1])).Output()
+	return Unit{string(name[1]), strings.TrimSpace(string(answer)) == "Delegate=yes"}
+}
+
+// CheckLasting fails if systemd will at some time empty a cgroup that is made inside g, a
+// cgroup of the process. In v1 it spares only those in a delegated unit's own cgroup, which
+// newer releases do not make for the devices controller.
+func (g Group) CheckLasting(pid int) error {
+	if !g.IsV1() {
+		return nil
+	}
+	switch unit := UnitOf(pid); {
+	case unit.Name == "":
+	case !unit.Delegated:
+		return hint.Errorf("add Delegate=yes under [Service] with systemctl edit "+unit.Name+", and restart it",
+			"%s lacks Delegate=yes, so systemd moves jobs out of their device cgroups", unit.Name)
+	case !strings.Contains(string(g), "/"+unit.Name):
+		return hint.Errorf("use a kernel with cgroup v2", "this systemd does not delegate devices to %s, so it moves jobs out of their device cgroups", unit.Name)
+	}
+	return nil
+}
+
+// Scope is a systemd scope that a job is about to be moved to. The zero Scope is none.
+type Scope struct{ Slice, Name string }
+
+// markerSuffix ends the name of an empty cgroup which says that its parent, a scope, has a
+// job's device filter. Only root can see a filter, but anyone can see the marker.
+const markerSuffix = ".parent"
+
+// Marker returns the cgroup that stands for the scope in g's hierarchy, or "" if systemd
+// does not move processes in that hierarchy.
+func (g Group) Marker(scope Scope, name string) (Group, error) {
+	switch {
+	case scope == Scope{} || !strings.HasPrefix(string(g), "/sys/fs/cgroup"):
+		return "", nil
+	case g.IsV1():
+		return "", hint.Errorf("add ENABLE_SYSTEMD=false to execd_params, or use a kernel with cgroup v2",
+			"the job is moved to the systemd scope %s, where a device cgroup of v1 does not hold", scope.Name)
+	}
+	// The slice a-b.slice is the cgroup a.slice/a-b.slice.
+	var slices []string
+	words := strings.Split(strings.TrimSuffix(scope.Slice, ".slice"), "-")
+	for i := range words {
+		slices = append(slices, strings.Join(words[:i+1], "-")+".slice")
+	}
+	top := string(g.Root())
+	if at := strings.LastIndex(string(g), "/"+slices[0]+"/"); at >= 0 {
+		top = string(g[:at]) // in a container, systemd's own top may be further down
+	}
+	return Group(filepath.Join(top, filepath.Join(slices...), scope.Name, name+markerSuffix)), nil
+}
+
+func (g Group) isMarker() bool { return strings.HasSuffix(string(g), markerSuffix) }
+
+// RestrictScope makes the scope of the marker g, in which only these of the GPUs' device
+// nodes can be opened. systemd adopts that cgroup as it is, filter and all.
+func (g Group) RestrictScope(allowed []DeviceNode) error {
+	if g.Exists() {
+		return nil
+	}
+	scope := g.parent()
+	if err := os.Remove(string(scope)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("an earlier scope is in the way: %w", err)
+	}
+	if err := os.MkdirAll(string(scope.parent()), 0o755); err != nil {
+		return err
+	}
+	if err := scope.Restrict(allowed); err != nil {
+		_ = os.Remove(string(scope))
+		return err
+	}
+	return os.Mkdir(string(g), 0o755)
+}
+
+// removeUnusedScope removes a scope that no job was moved to, and its job's own slice. One
+// that systemd has adopted is left to systemd, which would otherwise never see it become empty.
+func (g Group) removeUnusedScope() {
+	if _, err := os.Stat(filepath.Join("/run/systemd/transient", filepath.Base(string(g)))); err == nil {
+		return
+	}
+	if os.Remove(string(g)) == nil && !strings.HasSuffix(string(g.parent()), "-jobs.slice") {
+		_ = os.Remove(string(g.parent()))
+	}
+}

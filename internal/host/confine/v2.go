@@ -1,0 +1,75 @@
+package confine
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// restrictV2 attaches a filter beside those that are in force already; each must agree.
+func (g Group) restrictV2(allowed []DeviceNode) error {
+	dir, err := os.Open(string(g))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	cgroup := int(dir.Fd())
+	if own, err := countFilters(cgroup, 0); err != nil || own > 0 {
+		return err
+	}
+	inherited, err := countFilters(cgroup, unix.BPF_F_QUERY_EFFECTIVE)
+	if err != nil {
+		return err
+	}
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.CGroupDevice, Instructions: deviceFilter(allowed), License: "Apache-2.0"})
+	if err != nil {
+		return fmt.Errorf("cannot load the device filter: %w", err)
+	}
+	defer func() { _ = program.Close() }()
+	// Unlike a link, this attachment outlasts the hook.
+	attachment := link.RawAttachProgramOptions{Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice, Flags: unix.BPF_F_ALLOW_MULTI}
+	if err := link.RawAttachProgram(attachment); err != nil {
+		return fmt.Errorf("cannot attach the device filter to %s: %w", g, err)
+	}
+	if now, err := countFilters(cgroup, unix.BPF_F_QUERY_EFFECTIVE); err != nil || now <= inherited {
+		_ = link.RawDetachProgram(link.RawDetachProgramOptions{Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice})
+		return fmt.Errorf("a device filter on %s would replace the one that it inherits", g)
+	}
+	return nil
+}
+
+func countFilters(cgroup int, flags uint32) (int, error) {
+	found, err := link.QueryPrograms(link.QueryOptions{Target: cgroup, Attach: ebpf.AttachCGroupDevice, QueryFlags: flags})
+	if err != nil {
+		return 0, fmt.Errorf("cannot list a cgroup's device filters: %w", err)
+	}
+	return len(found.Programs), nil
+}
+
+// deviceFilter gets a struct bpf_cgroup_dev_ctx in R1, and returns 1 to allow the access.
+func deviceFilter(allowed []DeviceNode) asm.Instructions {
+	const typeOffset, majorOffset, minorOffset = 0, 4, 8
+	const typeMask, allow = 0xffff, "allow"
+	filter := asm.Instructions{
+		asm.LoadMem(asm.R2, asm.R1, typeOffset, asm.Word),
+		asm.And.Imm(asm.R2, typeMask),
+		asm.JNE.Imm(asm.R2, unix.BPF_DEVCG_DEV_CHAR, allow),
+		asm.LoadMem(asm.R2, asm.R1, majorOffset, asm.Word),
+		asm.JNE.Imm(asm.R2, nvidiaMajor, allow),
+		asm.LoadMem(asm.R2, asm.R1, minorOffset, asm.Word),
+		asm.JGE.Imm(asm.R2, firstShared, allow),
+	}
+	for _, node := range allowed {
+		filter = append(filter, asm.JEq.Imm(asm.R2, int32(node.Minor), allow))
+	}
+	return append(filter,
+		asm.Mov.Imm(asm.R0, 0),
+		asm.Return(),
+		asm.Mov.Imm(asm.R0, 1).WithSymbol(allow),
+		asm.Return(),
+	)
+}

@@ -1,0 +1,84 @@
+// Package escape finds the running jobs that have a process outside their device cgroup.
+package escape
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/proc"
+	"gpusensor/internal/text"
+)
+
+// Escape is a job that is not wholly confined.
+type Escape struct {
+	Job spool.JobID
+	// Cause names a process that is outside, and what is likely to have moved it.
+	Cause string
+	// Processes are all of the job's on this host.
+	Processes []int
+}
+
+// Find checks jobs that have been confined. It reads every process of the host, and can
+// hang on one that is stuck in the kernel.
+func Find(n state.Host, jobs []spool.JobID) (escapes []Escape) {
+	table, mounts := proc.All(), confine.ReadMounts()
+	members := membersOf(runningTasks(n.Spool, jobs, table), table)
+	for _, id := range jobs {
+		found := Escape{Job: id}
+		for _, m := range members[id] {
+			groups := mounts.Of(m.PID)
+			confined := slices.ContainsFunc(groups, func(g confine.Group) bool { return g.Obeys(n.CgroupName(id)) })
+			// Group ids are used again, so what an earlier job left behind can look like this one's.
+			if !confined && m.detached && slices.ContainsFunc(groups, confine.Group.IsAnyJobs) {
+				continue
+			}
+			found.Processes = append(found.Processes, m.PID)
+			// A process that exits leaves its cgroups first, and an epilog may just have removed them.
+			if !confined && found.Cause == "" && groups != nil && m.Lives() && m.task.first.Lives() {
+				found.Cause = describe(m, groups, n.Cgroups(id))
+			}
+		}
+		if found.Cause != "" {
+			escapes = append(escapes, found)
+		}
+	}
+	return escapes
+}
+
+// describe tells of the hierarchy in which the job was confined.
+func describe(m member, now, made []confine.Group) string {
+	group := now[0]
+	for _, g := range now {
+		if len(made) > 0 && g.Root() == made[len(made)-1].Root() {
+			group = g
+		}
+	}
+	path := "/" + strings.TrimPrefix(strings.TrimPrefix(string(group), string(group.Root())), "/")
+	cause := causeOf(path, group.IsV1() && confine.UnderSystemd())
+	if m.task.Parallel() && !m.task.Wrapped() {
+		cause = "it is a parallel task, and the task wrapper is not installed (gpusensor setup --parallel)"
+	}
+	return fmt.Sprintf("process %d (%s) is in the cgroup %s: %s", m.PID, text.Line(m.Name), text.Cut(path, 200), cause)
+}
+
+// causeOf goes by the names that each program gives its cgroups.
+func causeOf(path string, v1UnderSystemd bool) string {
+	has := func(part string) bool { return strings.Contains(path, part) }
+	switch {
+	case has("apptainer") || has("singularity"):
+		return "Apptainer gives an instance a cgroup of its own"
+	case has("/session-"):
+		return "a login through pam_systemd, as with sshd, moved it"
+	case has("/user@"):
+		return "the user's systemd started it, as with systemd-run --user"
+	case has("-jobs.slice/"):
+		return "Grid Engine moved it to a systemd scope that was not prepared for it"
+	case v1UnderSystemd && (path == "/" || strings.HasSuffix(path, ".slice") || strings.HasSuffix(path, ".service")):
+		return "systemd emptied the device cgroup, as it does without Delegate=yes in execd's unit"
+	}
+	return "a script or another program moved it there"
+}

@@ -1,0 +1,128 @@
+// Package grant chooses a job's GPUs and records who holds them.
+//
+// A grant is one flat file in its job's spool directory and counts only while the job runs,
+// so Grid Engine's own clean-up releases it when no epilog does.
+package grant
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/confine"
+	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/proc"
+	"gpusensor/internal/text"
+)
+
+// Grant is the GPUs that a job and its tasks have on one host; none for a job without a request.
+type Grant struct {
+	spool.JobID
+	Owner string `json:"owner"`
+	Boot  string `json:"boot"`
+	// Units are in the order of their cards.
+	Units []Unit `json:"gpus"`
+	// ByUUID names the GPUs by UUID in CUDA_VISIBLE_DEVICES.
+	ByUUID bool `json:"by_uuid,omitempty"`
+	// Gaps says that a GPU of the host is lost or has MIG on, so that CUDA may count differently from NVML.
+	Gaps bool `json:"gaps,omitempty"`
+	// ConfineRequired says that the job started under "confine: required", and so is ended
+	// if it leaves its cgroup. Jobs from before that setting are spared.
+	ConfineRequired bool `json:"confine_required,omitempty"`
+}
+
+// Holds reports whether the GPU is one of the grant's.
+func (g Grant) Holds(uuid string) bool {
+	return slices.ContainsFunc(g.Units, func(held Unit) bool { return held.ID == uuid })
+}
+
+func path(dir spool.Dir, id spool.JobID) string {
+	return filepath.Join(dir.JobDir(id), "gpusensor.grant")
+}
+
+// Of returns the job's grant, if it has one from this boot.
+func Of(dir spool.Dir, id spool.JobID) (Grant, bool, error) {
+	g, found, err := file.ReadState[Grant](path(dir, id))
+	return g, found && g.Boot == proc.BootID(), err
+}
+
+// Save records the grant. The caller holds the host's lock.
+func (g Grant) Save(dir spool.Dir) error {
+	g.Boot = proc.BootID()
+	return dir.AsOwner(func() error { return file.WriteState(path(dir, g.JobID), g) })
+}
+
+// Release ends the job's grant, if it has one.
+func Release(dir spool.Dir, id spool.JobID) error {
+	return dir.AsOwner(func() error { return file.Remove(path(dir, id)) })
+}
+
+// List returns the grants of running jobs, and the ended jobs that still have a file. A
+// running job's grant that cannot be read is an error, since any GPU could be in it.
+func List(dir spool.Dir) (live []Grant, stale []spool.JobID, err error) {
+	ids, err := dir.Jobs()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, id := range ids {
+		switch g, found, err := Of(dir, id); {
+		case !found && err == nil:
+		case !dir.Runs(id):
+			stale = append(stale, id)
+		case err != nil:
+			return nil, nil, err
+		default:
+			live = append(live, g)
+		}
+	}
+	return live, stale, nil
+}
+
+// Visible returns the names under which CUDA finds the GPUs. In a device cgroup it sees
+// only them, and numbers them from 0.
+func (g Grant) Visible(confined bool) []string {
+	names := make([]string, len(g.Units))
+	for i, unit := range g.Units {
+		switch {
+		case g.ByUUID || g.Gaps && !confined:
+			names[i] = text.Line(unit.ID)
+		case confined:
+			names[i] = strconv.Itoa(i)
+		default:
+			names[i] = strconv.Itoa(unit.Card)
+		}
+	}
+	return names
+}
+
+// Variables returns the job's environment, as NAME=value.
+func (g Grant) Variables(confined bool) []string {
+	indices := make([]string, len(g.Units))
+	for i, unit := range g.Units {
+		indices[i] = strconv.Itoa(unit.Card)
+	}
+	return []string{
+		"CUDA_DEVICE_ORDER=PCI_BUS_ID",
+		"CUDA_VISIBLE_DEVICES=" + strings.Join(g.Visible(confined), ","),
+		"SGE_GPU=" + strings.Join(indices, ","),
+	}
+}
+
+// DeviceNodes returns those that the job may open.
+func (g Grant) DeviceNodes() (nodes []confine.DeviceNode) {
+	for _, unit := range g.Units {
+		nodes = append(nodes, unit.DeviceNodes()...)
+	}
+	return nodes
+}
+
+// NUMANodes returns the node of each GPU.
+func (g Grant) NUMANodes() []int {
+	nodes := make([]int, len(g.Units))
+	for i, unit := range g.Units {
+		nodes[i] = unit.NUMANode
+	}
+	return nodes
+}

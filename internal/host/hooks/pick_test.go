@@ -1,0 +1,66 @@
+package hooks
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+)
+
+func TestPick(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		// models has a letter for each card; held and drained have their indices.
+		models, held, drained string
+		capacity, ids         string
+		count, most           int
+		want                  string
+	}{
+		{name: "one model", models: "abab", held: "0", count: 2, want: "[1 3]"},
+		{name: "the model with the fewest", models: "aaabb", count: 2, want: "[3 4]"},
+		{name: "mixed for want of one", models: "ab", count: 2, want: "[0 1]"},
+		{name: "granted ids outrank the model", models: "abab", capacity: "4(0-3)", ids: "0 1", count: 2, want: "[0 1]"},
+		{name: "a shared card", models: "aaaa", held: "0", capacity: "4(0 0 1 1)", ids: "0", count: 1, want: "[0]"},
+		{name: "both shares of a card", models: "aa", capacity: "4(0 0 1 1)", ids: "1", count: 2, want: "[1]"},
+		{name: "shares with other names", models: "aa", held: "1", capacity: "4(x x y y)", ids: "y", count: 1, want: "[1]"},
+		{name: "a shared card that is drained", models: "aaa", held: "1", drained: "0", capacity: "4(0 0 1 1)", ids: "0", count: 1,
+			want: "GPU 0: drained: fan; GPU 1: held by job 1.1; GPU 2: its id is not in the host's capacity"},
+		{name: "an id granted twice by mistake", models: "aaaa", capacity: "4(0-3)", ids: "0 1", count: 3, want: "[0 1 2]"},
+		{name: "an unshared id that is still held", models: "aa", held: "0", capacity: "2(0 1)", ids: "0", count: 1, want: "[1]"},
+		{name: "a card that is kept back", models: "aaa", drained: "1", capacity: "2(1 2)", ids: "1", count: 1, want: "[2]"},
+		{name: "a card has vanished", models: "aaa", held: "12", most: 4, capacity: "3(1-3)", ids: "3", count: 1, want: "GPU 0: its id is not in"},
+		{name: "a shared card has vanished", models: "aaa", most: 4, capacity: "4(2 2 3 3)", ids: "2", count: 1, want: "[2]"},
+		{name: "ids that count from 1", models: "aa", held: "1", capacity: "2(gpu1 gpu2)", ids: "gpu2", count: 1, want: "[0]"},
+	} {
+		var devices []gpu.Device
+		var bookings state.Bookings
+		for index, model := range c.models {
+			uuid := fmt.Sprint("GPU-", index)
+			devices = append(devices, gpu.Device{Properties: gpu.Properties{Name: string(model), UUID: uuid}})
+			if strings.Contains(c.held, fmt.Sprint(index)) {
+				bookings.Grants = append(bookings.Grants, grant.Grant{JobID: spool.JobID{Number: 1, Task: 1}, Units: []grant.Unit{{ID: uuid}}})
+			}
+			if strings.Contains(c.drained, fmt.Sprint(index)) {
+				bookings.Drains = append(bookings.Drains, state.Drain{UUID: uuid, Reason: "fan"})
+			}
+		}
+		wanted := demand{qstat.Charge{Count: c.count}, site.ParseCapacity(c.capacity), c.most}
+		if c.ids != "" {
+			wanted.IDs = strings.Fields(c.ids)
+		}
+		units, err := wanted.pick(devices, bookings)
+		var cards []int
+		for _, unit := range units {
+			cards = append(cards, unit.Card)
+		}
+		if got := fmt.Sprint(cards, err); !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package state
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"gpusensor/internal/sys/file"
+)
+
+// Drain takes one GPU out of service.
+type Drain struct {
+	UUID  string    `json:"uuid"`
+	Index int       `json:"index"`
+	Since time.Time `json:"since"`
+	// XID or Unavailable is set for a drain that a hardware fault caused, which a reboot ends.
+	XID         int    `json:"xid,omitempty"`
+	Unavailable bool   `json:"unavailable,omitempty"`
+	Reason      string `json:"reason,omitempty"`
+	// Release makes the sensor close the devices between reports.
+	Release bool `json:"release,omitempty"`
+}
+
+// ForFault reports whether a hardware fault caused the drain, and not an administrator.
+func (d Drain) ForFault() bool { return d.XID != 0 || d.Unavailable }
+
+// LockPatience is how long a command or a hook waits for the lock.
+const LockPatience = 20 * time.Second
+
+func (h Host) manualDrainsFile() string { return h.Spool.Path("gpusensor.drains") }
+
+// Drains returns the drains of both kinds.
+func (h Host) Drains() ([]Drain, error) {
+	manual, _, manualError := file.ReadState[[]Drain](h.manualDrainsFile())
+	faults, _, faultsError := file.ReadState[[]Drain](h.path(xidsFile))
+	return append(manual, faults...), errors.Join(manualError, faultsError)
+}
+
+// Drain records a manual drain, in place of any on that GPU.
+func (h Host) Drain(drain Drain) error {
+	return h.Locked(LockPatience, func() error { return h.addDrain(h.manualDrainsFile(), drain) })
+}
+
+func (h Host) addDrain(path string, drain Drain) error {
+	drain.Since = time.Now().UTC().Truncate(time.Second)
+	_, err := h.rewrite(path, func(d Drain) bool { return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) }, drain)
+	return err
+}
+
+// RestoreFaults makes the file of the drains for faults if it is missing, with those among
+// drains. While it exists it has room for more, even when /run is full.
+func (h Host) RestoreFaults(drains []Drain, patience time.Duration) error {
+	return h.Locked(patience, func() error {
+		if exists(h.path(xidsFile)) {
+			return nil
+		}
+		faults := slices.DeleteFunc(append([]Drain{}, drains...), func(d Drain) bool { return !d.ForFault() })
+		return h.Spool.AsOwner(func() error { return file.WriteState(h.path(xidsFile), faults) })
+	})
+}
+
+// Resume ends the drains of the GPU at index among uuids, and those of any GPU that was
+// there before it. It reports whether there were any.
+func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
+	ends := func(d Drain) bool {
+		return d.UUID == uuids[index] || d.Index == index && !slices.Contains(uuids, d.UUID)
+	}
+	err = h.Locked(LockPatience, func() error {
+		manual, manualError := h.rewrite(h.manualDrainsFile(), ends)
+		faults, faultsError := h.rewrite(h.path(xidsFile), ends)
+		resumed = manual+faults > 0
+		return errors.Join(manualError, faultsError)
+	})
+	return resumed, err
+}
+
+func (h Host) rewrite(path string, drop func(Drain) bool, add ...Drain) (dropped int, err error) {
+	drains, _, err := file.ReadState[[]Drain](path)
+	kept := slices.DeleteFunc(slices.Clone(drains), drop)
+	if dropped = len(drains) - len(kept); err != nil || dropped+len(add) == 0 {
+		return 0, err
+	}
+	return dropped, h.Spool.AsOwner(func() error { return file.WriteState(path, append(kept, add...)) })
+}

@@ -1,0 +1,84 @@
+package state
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/syslog"
+)
+
+// Incidents are what has gone wrong for a running job on one host. They are kept in its
+// spool directory, for status and doctor and for the epilog to print.
+type Incidents struct {
+	// Unconfined says why the job, or a part of it, can open other jobs' GPUs.
+	Unconfined string `json:"unconfined,omitempty"`
+	// Ended says that the sensor has ended the job for that.
+	Ended bool `json:"ended,omitempty"`
+	// Told says that the job's output has Unconfined already.
+	Told bool `json:"told,omitempty"`
+	// Cards has a sentence for each thing that has happened to one of its GPUs.
+	Cards []string `json:"cards,omitempty"`
+}
+
+// maxCardIncidents bounds the file of a job whose card raises one XID after another.
+const maxCardIncidents = 20
+
+func (h Host) incidentsFile(id spool.JobID) string {
+	return filepath.Join(h.Spool.JobDir(id), "gpusensor.incidents")
+}
+
+// Incidents returns the job's.
+func (h Host) Incidents(id spool.JobID) Incidents {
+	incidents, _, _ := file.ReadState[Incidents](h.incidentsFile(id))
+	return incidents
+}
+
+// SaveIncidents replaces the job's. The caller holds the lock.
+func (h Host) SaveIncidents(id spool.JobID, incidents Incidents) {
+	if err := h.Spool.AsOwner(func() error { return file.WriteState(h.incidentsFile(id), incidents) }); err != nil {
+		syslog.Printf("job %s cannot be told what went wrong: %v", id, err)
+	}
+}
+
+// ForgetIncidents removes those of an earlier run, which KEEP_ACTIVE leaves behind.
+func (h Host) ForgetIncidents(id spool.JobID) {
+	_ = h.Spool.AsOwner(func() error { return file.Remove(h.incidentsFile(id)) })
+}
+
+// NoteCardIncidents adds and logs those that are new. The caller holds the lock.
+func (h Host) NoteCardIncidents(id spool.JobID, sentences ...string) {
+	incidents := h.Incidents(id)
+	before := len(incidents.Cards)
+	for _, sentence := range sentences {
+		if !slices.Contains(incidents.Cards, sentence) && len(incidents.Cards) < maxCardIncidents {
+			incidents.Cards = append(incidents.Cards, sentence)
+			syslog.Printf("job %s: %s", id, sentence)
+		}
+	}
+	if len(incidents.Cards) > before {
+		h.SaveIncidents(id, incidents)
+	}
+}
+
+// CardFailures returns a sentence for each of the grant's GPUs that the devices show to be
+// unhealthy or gone. It leaves out XIDs, which NoteXIDs tells of.
+func CardFailures(g grant.Grant, devices []gpu.Device) (sentences []string) {
+	for _, held := range g.Units {
+		reason := "lost: the driver no longer lists it"
+		for i := range devices {
+			if state := devices[i].State; isCard(devices, i, held.ID, held.Card) {
+				state.HardwareXID, state.Unavailable = 0, false
+				reason = state.Unhealthy()
+			}
+		}
+		if reason != "" {
+			sentences = append(sentences, fmt.Sprintf("GPU %d failed: %s", held.Card, reason))
+		}
+	}
+	return sentences
+}

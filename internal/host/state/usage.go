@@ -1,0 +1,117 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/syslog"
+)
+
+// The functions here that change a tally are for the holder of the lock.
+
+// maxUnlogged bounds the records that wait in memory for a log that cannot be written.
+const maxUnlogged = 5000
+
+// BeginUsage starts to count a job's use of its GPUs.
+func (h Host) BeginUsage(id spool.JobID, tally usage.Tally) error {
+	return file.WriteState(h.jobFile(talliesDir, id), tally)
+}
+
+// HasTally reports whether the job's use is being counted.
+func (h Host) HasTally(id spool.JobID) bool { return exists(h.jobFile(talliesDir, id)) }
+
+// EndUsage completes the job's record and leaves it for LogUsage. It needs no more room in
+// /run than the tally has.
+func (h Host) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool) {
+	path := h.jobFile(talliesDir, id)
+	defer func() { _ = os.Remove(path) }()
+	tally, found, err := file.ReadState[usage.Tally](path)
+	if found {
+		tally.End(devices)
+	}
+	switch {
+	case !found || tally.Log == "":
+	case len(h.unlogged()) >= maxUnlogged:
+		err = errors.New("too many wait for " + tally.Log)
+	default:
+		if err = file.WriteState(path, tally); err == nil {
+			err = os.Rename(path, filepath.Join(h.path(unloggedDir), fmt.Sprint(time.Now().UnixNano(), ".", id)))
+		}
+	}
+	if err != nil {
+		syslog.Printf("the usage record of job %s is lost: %v", id, err)
+	}
+	return tally.Record, found
+}
+
+// OverdueUsage counts the records that have waited for their log for over a minute.
+func (h Host) OverdueUsage() (count int) {
+	for _, path := range h.unlogged() {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > time.Minute {
+			count++
+		}
+	}
+	return count
+}
+
+func (h Host) unlogged() []string {
+	paths, _ := filepath.Glob(h.path(unloggedDir) + "/[0-9]*")
+	return paths
+}
+
+// HasUsage reports whether SettleUsage, SampleUsage or LogUsage has anything to do.
+func (h Host) HasUsage() bool {
+	return hasEntries(h.path(talliesDir)) || hasEntries(h.path(unloggedDir))
+}
+
+func hasEntries(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	return len(entries) > 0
+}
+
+// SettleUsage ends the tallies of jobs that had no epilog here.
+func (h Host) SettleUsage(devices []gpu.Device) {
+	for _, id := range h.ended(talliesDir) {
+		h.EndUsage(id, devices)
+	}
+}
+
+// SampleUsage adds a reading to the tallies of the running jobs.
+func (h Host) SampleUsage(devices []gpu.Device) {
+	ids, _ := spool.JobsIn(h.path(talliesDir))
+	for _, id := range ids {
+		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found {
+			tally.Sample(devices)
+			_ = h.BeginUsage(id, tally) // a sample less does no harm
+		}
+	}
+}
+
+// LogUsage moves completed records to their log. It has a lock of its own, so that a log
+// which hangs holds up no job. What it cannot write, for a full disk or for want of root,
+// waits for the next call; the error says why.
+func (h Host) LogUsage() (failure error) {
+	_ = locked(h.path(logLockFile), time.Second, func() error {
+		for _, path := range h.unlogged() {
+			tally, found, err := file.ReadState[usage.Tally](path)
+			if err != nil {
+				syslog.Printf("a usage record is lost: %v", err)
+			} else if found {
+				if err := tally.Record.Append(tally.Log); err != nil {
+					failure = err
+					continue
+				}
+			}
+			_ = os.Remove(path)
+		}
+		return nil
+	})
+	return failure
+}

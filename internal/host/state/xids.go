@@ -1,0 +1,111 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hardware/kernellog"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/syslog"
+)
+
+// XID is an error that a card has raised.
+type XID struct {
+	driver.XID
+	// Hardware says that it takes the card out of service.
+	Hardware bool
+	// Sequence is its place in the kernel's log; 0 for one that came as an event.
+	Sequence uint64
+}
+
+// Classify says whether an XID is among the hardware ones. An unavailable card always is.
+func Classify(raised driver.XID, hardware []int) XID {
+	return XID{XID: raised, Hardware: raised.Code == 0 || slices.Contains(hardware, raised.Code)}
+}
+
+// Drain returns the drain for a hardware XID.
+func (x XID) Drain() Drain {
+	return Drain{UUID: x.UUID, Index: x.Index, XID: x.Code, Unavailable: x.Code == 0}
+}
+
+func (x XID) String() string {
+	switch {
+	case x.Code == 0:
+		return fmt.Sprintf("GPU %d became unavailable, as with XID 79, 119 or 120", x.Index)
+	case x.Hardware:
+		return fmt.Sprintf("GPU %d raised hardware XID %d", x.Index, x.Code)
+	}
+	return fmt.Sprintf("GPU %d raised XID %d, which usually comes from the program and not from the card", x.Index, x.Code)
+}
+
+// FromKernelLog finds the cards of logged XIDs.
+func (i Inventory) FromKernelLog(logged []kernellog.XID, hardware []int) (xids []XID) {
+	for _, message := range logged {
+		if index := slices.Index(i.BusIDs, message.BusID); index >= 0 && index < len(i.UUIDs) {
+			x := Classify(driver.XID{UUID: i.UUIDs[index], Index: index, Code: message.Code}, hardware)
+			x.Sequence = message.Sequence
+			xids = append(xids, x)
+		}
+	}
+	return xids
+}
+
+// The sensor and the hooks all read the kernel's log, and share a mark of how far it has been
+// dealt with. So no XID is missed between reports, and none drains a card again after resume.
+
+// Unseen returns those of the log's old XIDs that nobody has dealt with. The first reader
+// since boot gets none, and sets the mark at end: the cards may have been reset since.
+func (h Host) Unseen(old []kernellog.XID, end uint64) []kernellog.XID {
+	mark, found, _ := file.ReadState[uint64](h.path(kernelLogFile))
+	if !found {
+		_ = file.WriteState(h.path(kernelLogFile), end)
+		return nil
+	}
+	return slices.DeleteFunc(old, func(x kernellog.XID) bool { return x.Sequence <= mark })
+}
+
+// NoteXIDs drains the cards that have a hardware fault, and notes each XID for the jobs that
+// hold its card. The caller holds the lock, and may repeat the call after an error.
+func (h Host) NoteXIDs(xids []XID) error {
+	if len(xids) == 0 {
+		return nil
+	}
+	mark, _, _ := file.ReadState[uint64](h.path(kernelLogFile))
+	live, _, _ := grant.List(h.Spool)
+	newMark := mark
+	for _, x := range xids {
+		if x.Sequence != 0 && x.Sequence <= mark {
+			continue
+		}
+		newMark = max(newMark, x.Sequence)
+		if x.Hardware {
+			if err := h.drainForFault(x); err != nil {
+				return err
+			}
+		}
+		for _, g := range live {
+			if g.Holds(x.UUID) {
+				h.NoteCardIncidents(g.JobID, x.String())
+			}
+		}
+	}
+	if newMark == mark {
+		return nil
+	}
+	return file.WriteState(h.path(kernelLogFile), newMark)
+}
+
+// drainForFault keeps an earlier fault's XID, which is the likelier cause.
+func (h Host) drainForFault(x XID) error {
+	faults, _, _ := file.ReadState[[]Drain](h.path(xidsFile))
+	if slices.ContainsFunc(faults, func(d Drain) bool { return d.UUID == x.UUID && d.Index == x.Index && (d.XID != 0 || x.Code == 0) }) {
+		return nil
+	}
+	if err := h.addDrain(h.path(xidsFile), x.Drain()); err != nil {
+		return fmt.Errorf("%v, but cannot be drained: %w", x, err)
+	}
+	syslog.Printf("%v and is drained until gpusensor resume %d (%s)", x, x.Index, x.UUID)
+	return nil
+}

@@ -1,0 +1,194 @@
+package jsv
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/config"
+	"gpusensor/internal/testing/captured"
+)
+
+const rules = "version: 1\npolicy:\n  queues:\n    all.q: {max_memory: 10G}\n    gpu.q: {gpus: required}\n"
+
+// peer is the other end of a running verifier.
+type peer struct {
+	t       testing.TB
+	config  string
+	to      *os.File
+	replies *bufio.Reader
+}
+
+func start(t testing.TB, configuration string) *peer {
+	p := &peer{t: t, config: filepath.Join(t.TempDir(), "c.yaml")}
+	p.configure(configuration)
+	in, to, err := os.Pipe()
+	p.must(err)
+	from, out, err := os.Pipe()
+	p.must(err)
+	p.to, p.replies = to, bufio.NewReader(from)
+	done := make(chan error, 1)
+	go func() {
+		done <- Serve(in, out, config.Watch(p.config, ""), nil)
+		_, _ = in.Close(), out.Close()
+	}()
+	t.Cleanup(func() {
+		_ = to.Close()
+		p.must(<-done)
+		_ = from.Close()
+	})
+	return p
+}
+
+func (p *peer) must(err error) {
+	if err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *peer) configure(content string) {
+	p.must(os.WriteFile(p.config+".new", []byte(content), 0o644))
+	p.must(os.Rename(p.config+".new", p.config))
+}
+
+// submit does as qmaster does: a write for each parameter, and a wait after each command.
+func (p *peer) submit(parameters ...string) (reply string) {
+	_, err := p.to.WriteString("START\n")
+	p.must(err)
+	if line, _ := p.replies.ReadString('\n'); line != "STARTED\n" {
+		p.t.Fatalf("START was answered with %q", line)
+	}
+	for _, parameter := range append([]string{"CONTEXT server", "USER alice"}, parameters...) {
+		_, err = p.to.WriteString("PARAM " + parameter + "\n")
+		p.must(err)
+	}
+	_, err = p.to.WriteString("BEGIN\n")
+	p.must(err)
+	for line := ""; !strings.HasPrefix(line, "RESULT "); reply += line {
+		line, err = p.replies.ReadString('\n')
+		p.must(err)
+	}
+	return reply
+}
+
+// play sends a whole transcript without waiting.
+func (p *peer) play(transcript string) string {
+	go func() {
+		_, _ = p.to.WriteString(transcript)
+		_ = p.to.Close()
+	}()
+	replies, err := io.ReadAll(p.replies)
+	p.must(err)
+	return string(replies)
+}
+
+func want(t testing.TB, reply string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(reply, part) {
+			t.Errorf("missing %q in:\n%.600s", part, reply)
+		}
+	}
+}
+
+func TestOnlyWhatChangesIsSent(t *testing.T) {
+	reply := start(t, rules).submit("CMDARG0 print(1)\nSTART\nQUIT\n\xff", "l_hard arch=\xe9*,h_rt=0x10", "N job", "q_hard all.q")
+	_, sent, _ := strings.Cut(reply, "\n")
+	if sent != "PARAM l_hard arch=\xe9*,h_rt=0x10,h_vmem=10G\nRESULT STATE CORRECT -l h_vmem=10G\n" {
+		t.Errorf("%q", reply)
+	}
+	want(t, reply, "LOG INFO corrected job job of alice (-l arch=", "by defaults.memory")
+}
+
+func TestVisibleForgeriesAreRefused(t *testing.T) {
+	p := start(t, rules)
+	for _, parameters := range [][]string{
+		{"CMDARG0 x\nBEGIN", "N job"},
+		{"CMDARG0 x\nPARAM USER root", "N job"},
+		{"CMDARG0 x\nPARAM l_hard gpu=1", "l_hard h_vmem=1G", "N job"},
+		{"l_hard arch=x\n,h_vmem=1T", "N job"},
+		{"l_hard " + strings.Repeat("x", 1<<20), "N job"},
+	} {
+		want(t, p.submit(parameters...), "RESULT STATE REJECT This job cannot be checked")
+	}
+	want(t, p.submit("CMDARG0 "+strings.Repeat("x", 3<<20), "N job", "q_hard other.q"), "RESULT STATE ACCEPT")
+}
+
+func FuzzOneJobsTextNeverChangesAnothersVerdict(f *testing.F) {
+	for _, seed := range []string{
+		"x\nPARAM N a\nBEGIN", "x\nPARAM N a\nBEGIN\nSTART\nPARAM N b\nPARAM q_hard other.q\nBEGIN", "x\nPARAM N a\nBEGIN\nSTART",
+		"x\nPARAM N a\nBEGIN\nQUIT", "\nBEGIN\nSTART\nBEGIN\nSTART\n", "\x00\xff\r\nPARAM",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, argument string) {
+		p := start(t, rules)
+		for range 200 { // the outcome of the first job is a race; that of the second must not be
+			p.submit("CMDARG0 "+argument, "N first")
+			want(t, p.submit("N second", "q_hard gpu.q"), "RESULT STATE REJECT gpu.q is only for jobs that use a GPU")
+		}
+	})
+}
+
+func TestTranscriptGetsOneResultForEachJob(t *testing.T) {
+	replies := start(t, rules).play("START\nPARAM CONTEXT client\nPARAM CMDARG0 x\nBEGIN\nSTART\nQUIT\nPARAM N a\nBEGIN\n" +
+		"START\nPARAM N b\nPARAM q_hard other.q\nBEGIN\nQUIT\nSTART\n")
+	if lines := strings.Split(replies, "\n"); len(lines) != 5 || !strings.HasPrefix(lines[1], "RESULT STATE REJECT") || lines[3] != "RESULT STATE ACCEPT" {
+		t.Error(replies)
+	}
+}
+
+func TestEditsTakeEffectAndBrokenOnesDoNot(t *testing.T) {
+	p := start(t, "version: 1\npolicy:\n  queus: {}\n")
+	job := []string{"N job", "q_hard gpu.q"}
+	want(t, p.submit(job...), "RESULT STATE REJECT", "c.yaml:3")
+	for _, configuration := range []string{rules, "version: 1\npolicy: [", ""} {
+		p.configure(configuration)
+		want(t, p.submit(job...), "RESULT STATE REJECT gpu.q is only")
+	}
+	p.configure(rules + "  mode: warn\n")
+	want(t, p.submit(job...), "LOG INFO would have refused", "RESULT STATE ACCEPT")
+	if reply := p.submit("N job"); strings.Contains(reply, "PARAM") || !strings.Contains(reply, "would have corrected") {
+		t.Error(reply)
+	}
+	p.configure("version: 1\npolicy: {maintenance: {message: \"two\\nlines\"}}")
+	want(t, p.submit(job...), "RESULT STATE REJECT_WAIT two lines\n")
+}
+
+func TestTranscriptsOfOpenClusterScheduler(t *testing.T) {
+	for name, parts := range map[string][]string{
+		"jsv-stdin-scope.txt":               {"PARAM pe_max 2\n"},
+		"jsv-stdin-pe.txt":                  {"RESULT STATE REJECT all.q allows at most 10G of memory a job; this job asks for 32G in 4 slots"},
+		"jsv-stdin-shortcut-array-soft.txt": {"PARAM global_l_hard gpu=1,gpu_healthy=TRUE,h_vmem=10G\n", "PARAM q_hard all.q\n"},
+	} {
+		want(t, start(t, strings.TrimSuffix(rules, "    gpu.q: {gpus: required}\n")).play(captured.Read(t, "ocs-9.1.4/"+name)), parts...)
+	}
+}
+
+func TestRoutingKeepsToScopes(t *testing.T) {
+	p := start(t, rules)
+	for parameters, want := range map[string]string{
+		"masterq all.q@a":                       "PARAM q_hard all.q\n", // Son of Grid Engine
+		"masterq all.q@a|master_q_hard all.q@a": "PARAM slave_q_hard all.q\n",
+		"slave_q_hard all.q@a":                  "PARAM master_q_hard all.q\n",
+		"master_l_hard arch=x":                  "PARAM q_hard all.q\n",
+	} {
+		reply := p.submit(append(strings.Split(parameters, "|"), "N x", "pe_min 2", "pe_max 2")...)
+		if !strings.Contains(reply, want) || strings.Count(reply, "q_hard") != 1 {
+			t.Errorf("%s:\n%s", parameters, reply)
+		}
+	}
+}
+
+func TestOnlyAnEmptySectionMeansNoRules(t *testing.T) {
+	for configuration, want := range map[string]string{
+		"": "REJECT", "version: 1\n": "REJECT", "version: 1\npolicy:\n": "REJECT", "version: 1\npolicy: {}\n": "ACCEPT",
+	} {
+		if reply := start(t, configuration).submit("N x"); !strings.Contains(reply, "RESULT STATE "+want) {
+			t.Errorf("%q:\n%s", configuration, reply)
+		}
+	}
+}

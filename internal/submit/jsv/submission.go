@@ -1,0 +1,156 @@
+package jsv
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+
+	"gpusensor/internal/submit/policy"
+)
+
+// submission is the parameters of one job that the policy has a use for.
+type submission struct {
+	job policy.Job
+	// Open Cluster Scheduler sends some lists under an old and a new name.
+	globalResources, globalQueues, masterQueues string
+
+	context, id, name, verify, minSlots, maxSlots string
+
+	seen map[string]struct{}
+	// used says that the last line was a parameter with a field here.
+	used bool
+	// conflict says how the job's own text has imitated the protocol.
+	conflict string
+}
+
+// maxParameters bounds the memory that a job's arguments can take.
+const maxParameters = 1 << 16
+
+func (s *submission) reset() {
+	seen := s.seen
+	if clear(seen); seen == nil {
+		seen = map[string]struct{}{}
+	}
+	*s = submission{seen: seen}
+}
+
+func (s *submission) field(name []byte) *string {
+	switch string(name) {
+	case "CONTEXT":
+		return &s.context
+	case "JOB_ID":
+		return &s.id
+	case "USER":
+		return &s.job.User.Name
+	case "GROUP":
+		return &s.job.User.Group
+	case "N":
+		return &s.name
+	case "w":
+		return &s.verify
+	case "P":
+		return &s.job.Project
+	case "ar":
+		return &s.job.Reservation
+	case "r":
+		return &s.job.Rerun
+	case "m":
+		return &s.job.MailWhen
+	case "M":
+		return &s.job.MailTo
+	case "pe_min":
+		return &s.minSlots
+	case "pe_max":
+		return &s.maxSlots
+	case "l_hard":
+		return &s.job.Global.Resources
+	case "global_l_hard":
+		return &s.globalResources
+	case "master_l_hard":
+		return &s.job.Master.Resources
+	case "slave_l_hard":
+		return &s.job.Slave.Resources
+	case "q_hard":
+		return &s.job.Global.Queues
+	case "global_q_hard":
+		return &s.globalQueues
+	case "masterq":
+		return &s.job.Master.Queues
+	case "master_q_hard":
+		return &s.masterQueues
+	case "slave_q_hard":
+		return &s.job.Slave.Queues
+	}
+	return nil
+}
+
+func (s *submission) noteConflict(conflict string) { s.conflict = cmp.Or(s.conflict, conflict) }
+
+// add takes in a line that is not a command. Grid Engine passes on a job's newlines as they
+// are, so any line may be the rest of the parameter before it.
+func (s *submission) add(line []byte, cut bool) {
+	parameter, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
+	if !isParameter {
+		if s.used && !bytes.HasPrefix(line, []byte("ENV ")) {
+			s.noteConflict("an option has a line break in it")
+		}
+		return
+	}
+	name, value, _ := bytes.Cut(parameter, []byte(" "))
+	field := s.field(name)
+	s.used = field != nil
+	name = name[:min(len(name), 40)]
+	if _, twice := s.seen[string(name)]; twice {
+		s.noteConflict("its parameter " + string(name) + " is given twice")
+		return
+	} else if s.used || len(s.seen) < maxParameters {
+		s.seen[string(name)] = struct{}{}
+	}
+	if s.used && cut {
+		s.noteConflict("its parameter " + string(name) + " is longer than the limit of 64 KiB")
+	} else if s.used {
+		*field = string(value)
+	}
+}
+
+func (s *submission) complete() policy.Job {
+	job := s.job
+	job.Global.Resources = cmp.Or(job.Global.Resources, s.globalResources)
+	job.Global.Queues = cmp.Or(job.Global.Queues, s.globalQueues)
+	job.Master.Queues = cmp.Or(job.Master.Queues, s.masterQueues)
+	job.Scoped = s.masterQueues != "" || job.Slave.Queues != ""
+	if s.minSlots != "" {
+		job.MinSlots, _ = strconv.Atoi(s.minSlots)
+		job.MaxSlots, _ = strconv.Atoi(s.maxSlots)
+	}
+	if job.Reservation == "0" {
+		job.Reservation = ""
+	}
+	return job
+}
+
+// corrections returns the parameters in which after differs, as "name value". The others
+// are not sent, and so stay as they are to the byte.
+func (s *submission) corrections(before, after *policy.Job) []string {
+	var changed []string
+	compare := func(name, was, is string) {
+		if was != is {
+			changed = append(changed, name+" "+is)
+		}
+	}
+	compare("l_hard", before.Global.Resources, after.Global.Resources)
+	if s.globalResources != "" {
+		compare("global_l_hard", before.Global.Resources, after.Global.Resources)
+	}
+	compare("master_l_hard", before.Master.Resources, after.Master.Resources)
+	compare("slave_l_hard", before.Slave.Resources, after.Slave.Resources)
+	compare("q_hard", before.Global.Queues, after.Global.Queues)
+	compare("master_q_hard", before.Master.Queues, after.Master.Queues)
+	compare("slave_q_hard", before.Slave.Queues, after.Slave.Queues)
+	compare("P", before.Project, after.Project)
+	compare("r", before.Rerun, after.Rerun)
+	compare("M", before.MailTo, after.MailTo)
+	compare("pe_min", strconv.Itoa(before.MinSlots), strconv.Itoa(after.MinSlots))
+	compare("pe_max", strconv.Itoa(before.MaxSlots), strconv.Itoa(after.MaxSlots))
+	return changed
+}

@@ -1,0 +1,151 @@
+package policy
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	"gpusensor/internal/gridengine/site"
+)
+
+// rule is a key of Limits.
+type rule string
+
+const (
+	ruleUsers                rule = "users"
+	ruleGPUs                 rule = "gpus"
+	ruleModels               rule = "models"
+	ruleGPUMemory            rule = "gpu_memory"
+	ruleMaxGPUs              rule = "max_gpus"
+	ruleMinSlots             rule = "min_slots"
+	ruleMaxSlots             rule = "max_slots"
+	ruleMinMemory            rule = "min_memory"
+	ruleMaxMemory            rule = "max_memory"
+	ruleMinMemoryPerSlot     rule = "min_memory_per_slot"
+	ruleMaxMemoryPerSlot     rule = "max_memory_per_slot"
+	ruleMinRuntime           rule = "min_runtime"
+	ruleMaxRuntime           rule = "max_runtime"
+	ruleMaxRuntimeWithoutGPU rule = "max_runtime_without_gpu"
+	ruleSlotsByGPUs          rule = "by_gpus.max_slots"
+	ruleMemoryByGPUs         rule = "by_gpus.max_memory"
+)
+
+// tableGPUs is the most GPUs that by_gpus can have a row for.
+const tableGPUs = 64
+
+// violation is a broken rule. It is put into words only if the job is refused for it.
+type violation struct {
+	of           *ruleset
+	rule         rule
+	limit, asked float64
+	slots, gpus  int
+}
+
+func (v violation) broken() bool { return v.rule != "" }
+
+// allowance returns the row for that many GPUs or else the next larger one.
+func (l *Limits) allowance(gpus int) Allowance {
+	if gpus == 0 || l.ByGPUs == nil {
+		return l.ByGPUs[0]
+	}
+	for row := gpus; row <= tableGPUs; row++ {
+		if allowance, ok := l.ByGPUs[row]; ok {
+			return allowance
+		}
+	}
+	return Allowance{}
+}
+
+func (p *Policy) gpusAt(d *demand, slots int) int {
+	return int(min(d.gpus.total(p.GPUsPer, slots), math.MaxInt32))
+}
+
+// check returns the first rule that the demand breaks with that many slots. Those that
+// more slots would mend come before those that fewer would.
+func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
+	v := violation{of: r, slots: slots, gpus: p.gpusAt(d, slots)}
+	breaks := func(rule rule, broken bool, limit, asked float64) {
+		if broken && !v.broken() {
+			v.rule, v.limit, v.asked = rule, limit, asked
+		}
+	}
+	atLeast := func(rule rule, limit, asked float64) { breaks(rule, asked != silent && asked < limit, limit, asked) }
+	atMost := func(rule rule, limit, asked float64) { breaks(rule, limit != 0 && asked > limit, limit, asked) }
+
+	breaks(ruleUsers, !d.user.admitted(&r.Limits), 0, 0)
+	breaks(ruleModels, !r.hasModels(d.cards.Models), 0, 0)
+	breaks(ruleGPUs, r.GPUs == Required && v.gpus == 0 || r.GPUs == Forbidden && (v.gpus > 0 || d.cards.NamesKind()), 0, 0)
+	atMost(ruleGPUMemory, float64(r.GPUMemory), d.cards.Memory)
+	atLeast(ruleMinRuntime, float64(r.MinRuntime), d.runtime)
+	if v.gpus == 0 {
+		atMost(ruleMaxRuntimeWithoutGPU, float64(r.MaxRuntimeWithoutGPU), d.runtime)
+	}
+	atMost(ruleMaxRuntime, float64(r.MaxRuntime), d.runtime)
+
+	memory := d.memory.total(p.MemoryPer, slots)
+	leastInASlot, mostInASlot := memory/float64(slots), memory/float64(slots)
+	if p.MemoryPer == site.PerSlot && slots > 1 {
+		leastInASlot, mostInASlot = min(d.memory.master, d.memory.slave), max(d.memory.master, d.memory.slave)
+	}
+	allowance := r.allowance(v.gpus)
+	atLeast(ruleMinSlots, float64(r.MinSlots), float64(slots))
+	atLeast(ruleMinMemory, float64(r.MinMemory), memory)
+	if p.MemoryPer == site.PerJob && slots < d.slots.most {
+		atMost(ruleMaxMemoryPerSlot, float64(r.MaxMemoryPerSlot), mostInASlot)
+	}
+	atMost(ruleMaxGPUs, float64(r.MaxGPUs), float64(v.gpus))
+	atMost(ruleSlotsByGPUs, float64(allowance.MaxSlots), float64(slots))
+	atMost(ruleMaxSlots, float64(r.MaxSlots), float64(slots))
+	atMost(ruleMemoryByGPUs, float64(allowance.MaxMemory), memory)
+	atMost(ruleMaxMemory, float64(r.MaxMemory), memory)
+	atMost(ruleMaxMemoryPerSlot, float64(r.MaxMemoryPerSlot), mostInASlot)
+	atLeast(ruleMinMemoryPerSlot, float64(r.MinMemoryPerSlot), leastInASlot)
+	return v
+}
+
+// hasModels reports whether each expression matches one of the models, if any are listed.
+func (l *Limits) hasModels(expressions []string) bool {
+	for i := range expressions {
+		request := site.Request{Models: expressions[i : i+1]}
+		matches := func(model string) bool {
+			return site.Match(request, site.Offer{Reported: site.Kind{Model: model}}) == nil
+		}
+		if l.Models != nil && !slices.ContainsFunc(l.Models, matches) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Policy) needsMoreSlots(v violation) bool {
+	return v.rule == ruleMinSlots || v.rule == ruleMinMemory && p.MemoryPer == site.PerSlot || v.rule == ruleMaxMemoryPerSlot && p.MemoryPer == site.PerJob
+}
+
+// fit returns the part of the demand's range of slots that keeps the rules, or why none does.
+func (p *Policy) fit(r *ruleset, d *demand) (span, violation) {
+	least, most := d.slots.least, d.slots.most
+	least += sort.Search(most-least, func(i int) bool { return !p.needsMoreSlots(p.check(r, d, least+i)) })
+	if v := p.check(r, d, least); v.broken() {
+		return span{}, v
+	}
+	// Within the rows of by_gpus, more slots with their GPUs may fit where fewer did not.
+	fits := least
+	for p.GPUsPer == site.PerSlot && fits < min(most, tableGPUs+1) {
+		if p.check(r, d, fits+1).broken() {
+			return span{least, fits}, violation{}
+		}
+		fits++
+	}
+	return span{least, fits + sort.Search(most-fits, func(i int) bool { return p.check(r, d, fits+1+i).broken() })}, violation{}
+}
+
+// fitAll narrows the demand's slots to those that keep all the rules.
+func (p *Policy) fitAll(rules []*ruleset, d demand) (demand, violation) {
+	for _, r := range rules {
+		var v violation
+		if d.slots, v = p.fit(r, &d); v.broken() {
+			return d, v
+		}
+	}
+	return d, violation{}
+}

@@ -1,0 +1,128 @@
+// Package policy is a site's rules for submitted jobs, and the verdict on one job.
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/yamlfile"
+)
+
+// Policy is the policy section of the configuration.
+type Policy struct {
+	Mode          Mode     `yaml:"mode"`
+	MemoryComplex string   `yaml:"memory_complex"`
+	MemoryPer     site.Per `yaml:"memory_per"`
+	GPUsPer       site.Per `yaml:"gpus_per"`
+	// Shortcuts gives the complexes of the site's own shortcuts, which only qmaster expands.
+	Shortcuts map[string]string `yaml:"shortcuts"`
+	Defaults  Defaults          `yaml:"defaults"`
+	Queues    map[string]Limits `yaml:"queues"`
+	Tiers     []Tier            `yaml:"tiers"`
+	// Reservations are by id; "other" stands for those that are not listed.
+	Reservations map[string]Limits `yaml:"reservations"`
+	BlockedUsers []string          `yaml:"blocked_users"`
+	Maintenance  Maintenance       `yaml:"maintenance"`
+
+	site   site.Site
+	queues []*ruleset
+	tiers  []*ruleset
+}
+
+const otherReservations = "other"
+
+// Defaults apply where a job is silent.
+type Defaults struct {
+	Runtime Time `yaml:"runtime" json:"runtime,omitempty"`
+	Memory  Size `yaml:"memory" json:"memory,omitempty"`
+	// Rerun is nil or false.
+	Rerun      *bool  `yaml:"rerun" json:"rerun,omitempty"`
+	MailDomain string `yaml:"mail_domain" json:"mail_domain,omitempty"`
+	// SubmitHosts match those whose names have a domain, which qsub puts in its own address.
+	SubmitHosts []string `yaml:"submit_hosts" json:"-"`
+}
+
+// Limits are the rules of a queue, a tier or an advance reservation.
+type Limits struct {
+	MinMemory            Size              `yaml:"min_memory" json:"min_memory,omitempty"`
+	MaxMemory            Size              `yaml:"max_memory" json:"max_memory,omitempty"`
+	MinMemoryPerSlot     Size              `yaml:"min_memory_per_slot" json:"min_memory_per_slot,omitempty"`
+	MaxMemoryPerSlot     Size              `yaml:"max_memory_per_slot" json:"max_memory_per_slot,omitempty"`
+	MinSlots             Count             `yaml:"min_slots" json:"min_slots,omitempty"`
+	MaxSlots             Count             `yaml:"max_slots" json:"max_slots,omitempty"`
+	MinRuntime           Time              `yaml:"min_runtime" json:"min_runtime,omitempty"`
+	MaxRuntime           Time              `yaml:"max_runtime" json:"max_runtime,omitempty"`
+	MaxRuntimeWithoutGPU Time              `yaml:"max_runtime_without_gpu" json:"max_runtime_without_gpu,omitempty"`
+	GPUs                 GPUUse            `yaml:"gpus" json:"gpus,omitempty"`
+	MaxGPUs              Count             `yaml:"max_gpus" json:"max_gpus,omitempty"`
+	Models               []string          `yaml:"models" json:"models,omitempty"`
+	GPUMemory            Size              `yaml:"gpu_memory" json:"gpu_memory,omitempty"`
+	ByGPUs               map[int]Allowance `yaml:"by_gpus" json:"by_gpus,omitempty"`
+	// With Users or Groups, only those may submit.
+	Users  []string `yaml:"users" json:"-"`
+	Groups []string `yaml:"groups" json:"-"`
+}
+
+// Allowance is the most that a job with some number of GPUs may have.
+type Allowance struct {
+	MaxSlots  Count `yaml:"max_slots" json:"max_slots,omitempty"`
+	MaxMemory Size  `yaml:"max_memory" json:"max_memory,omitempty"`
+}
+
+// Tier is a project with the limits for being in it.
+type Tier struct {
+	Project string `yaml:"project" json:"project"`
+	Limits  `yaml:",inline"`
+}
+
+// Maintenance refuses new jobs for the time being.
+type Maintenance struct {
+	Enabled *bool    `yaml:"enabled"`
+	Message string   `yaml:"message"`
+	Exempt  []string `yaml:"exempt"`
+}
+
+// holds reports whether the user is kept out. A message alone switches maintenance on.
+func (m Maintenance) holds(user string) bool {
+	return (m.Enabled == nil && m.Message != "" || m.Enabled != nil && *m.Enabled) && !slices.Contains(m.Exempt, user)
+}
+
+// ruleset is Limits with the names that a refusal and the log give them.
+type ruleset struct {
+	Limits
+	name, title, key string
+}
+
+// Read returns the policy of a configuration; without such a section, one with no rules.
+func Read(c config.Config) (*Policy, error) {
+	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, GPUsPer: site.PerJob, site: site.Counting(c.Consumable)}
+	if err := yamlfile.Decode(c.File, p, "policy"); err != nil {
+		return nil, err
+	}
+	p.splitNames()
+	for _, name := range slices.Sorted(maps.Keys(p.Queues)) {
+		p.queues = append(p.queues, &ruleset{p.Queues[name], name, name, "queues." + name})
+	}
+	for _, tier := range p.Tiers {
+		p.tiers = append(p.tiers, &ruleset{tier.Limits, tier.Project, "project " + tier.Project, "tiers." + tier.Project})
+	}
+	if err := p.validate(c.File); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Present reports whether the configuration has a policy.
+func Present(c config.Config) bool { return c.File.Has("policy") }
+
+// reservation returns the limits of an advance reservation, or nil.
+func (p *Policy) reservation(id string) *ruleset {
+	for _, key := range []string{id, otherReservations} {
+		if limits, ok := p.Reservations[key]; ok && id != "" {
+			return &ruleset{limits, id, "reservation " + id, "reservations." + key}
+		}
+	}
+	return nil
+}

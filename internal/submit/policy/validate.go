@@ -1,0 +1,125 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/internal/sys/yamlfile"
+)
+
+// word is a name that can stand in the JSV protocol and in Grid Engine's lists.
+var word = regexp.MustCompile(`^[\w][\w.+-]*$`)
+
+// validate refuses rules that contradict each other.
+func (p *Policy) validate(file *yamlfile.File) error {
+	at := func(problem string, path ...string) error {
+		return file.Errorf(append([]string{"policy"}, path...), "policy.%s: %s", strings.Join(path, "."), problem)
+	}
+	if !word.MatchString(p.MemoryComplex) || p.MemoryComplex == p.site.Count.Name {
+		return at("expected the name of a memory complex, such as h_vmem", "memory_complex")
+	} else if domain := p.Defaults.MailDomain; domain != "" && !word.MatchString(domain) {
+		return at("expected a domain without @, such as example.org", "defaults", "mail_domain")
+	} else if rerun := p.Defaults.Rerun; rerun != nil && *rerun {
+		return at("a JSV is not told of a job's -r n, and would overrule it; set rerun in the queues instead", "defaults", "rerun")
+	}
+	for _, queue := range p.queues {
+		if !word.MatchString(queue.name) {
+			return at("expected the name of a cluster queue, without wildcards or @host", "queues", queue.name)
+		} else if key, problem := queue.contradiction(); problem != "" {
+			return at(problem, "queues", queue.name, key)
+		}
+	}
+	for i, tier := range p.Tiers {
+		place := strconv.Itoa(i)
+		if !word.MatchString(tier.Project) {
+			return at("each tier needs the name of a project", "tiers", place, "project")
+		} else if slices.ContainsFunc(p.Tiers[:i], func(earlier Tier) bool { return earlier.Project == tier.Project }) {
+			return at(tier.Project+" is a tier already", "tiers", place, "project")
+		} else if key, problem := tier.contradiction(); problem != "" {
+			return at(problem, "tiers", place, key)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.Reservations)) {
+		if n, _ := strconv.Atoi(id); strconv.Itoa(n) != id && id != otherReservations {
+			return at("expected a reservation's number, or "+otherReservations, "reservations", id)
+		} else if key, problem := p.Reservations[id].contradiction(); problem != "" {
+			return at(problem, "reservations", id, key)
+		}
+	}
+	exempt := slices.Sorted(slices.Values(p.Maintenance.Exempt))
+	for _, user := range p.BlockedUsers {
+		if _, isExempt := slices.BinarySearch(exempt, user); isExempt {
+			return at(user+" is both exempt and blocked", "maintenance", "exempt")
+		}
+	}
+	if key, problem := p.unusableDefault(); problem != "" {
+		return at(problem, "defaults", key)
+	}
+	return nil
+}
+
+func (p *Policy) unusableDefault() (key, problem string) {
+	noneAllows := func(rules []*ruleset, allows func(*ruleset) bool) bool {
+		return len(rules) > 0 && !slices.ContainsFunc(rules, allows)
+	}
+	allowsRuntime := func(r *ruleset) bool { return r.MaxRuntime == 0 || p.Defaults.Runtime <= r.MaxRuntime }
+	switch {
+	case noneAllows(p.queues, allowsRuntime):
+		return "runtime", "it is longer than any queue allows"
+	case noneAllows(p.tiers, allowsRuntime):
+		return "runtime", "it is longer than any tier allows"
+	case noneAllows(p.queues, func(r *ruleset) bool { return r.MaxMemory == 0 || p.Defaults.Memory <= r.MaxMemory }):
+		return "memory", "it is more than any queue allows"
+	}
+	return "", ""
+}
+
+func above[L limit](lesser L, greaterKey string, greater L) string {
+	if greater != 0 && lesser > greater {
+		return fmt.Sprintf("%v is more than %s, %v", lesser, greaterKey, greater)
+	}
+	return ""
+}
+
+// contradiction returns a key whose rule cannot hold beside the others.
+func (l Limits) contradiction() (key, problem string) {
+	gpuRules := Limits{MaxGPUs: l.MaxGPUs, Models: l.Models, GPUMemory: l.GPUMemory, ByGPUs: l.ByGPUs}
+	if l.GPUs == Forbidden && !reflect.ValueOf(gpuRules).IsZero() {
+		return "gpus", "GPUs are forbidden, so max_gpus, models, gpu_memory and by_gpus cannot apply"
+	} else if l.GPUs == Required && l.MaxRuntimeWithoutGPU != 0 {
+		return "max_runtime_without_gpu", "GPUs are required, so there are no jobs without"
+	}
+	checks := [][2]string{
+		{"min_memory", above(l.MinMemory, "max_memory", l.MaxMemory)},
+		{"min_memory", above(l.MinMemory, "max_slots times max_memory_per_slot", Size(l.MaxSlots)*l.MaxMemoryPerSlot)},
+		{"min_memory_per_slot", above(l.MinMemoryPerSlot, "max_memory_per_slot", l.MaxMemoryPerSlot)},
+		{"min_memory_per_slot", above(l.MinMemoryPerSlot, "max_memory over min_slots", l.MaxMemory/Size(max(l.MinSlots, 1)))},
+		{"min_slots", above(l.MinSlots, "max_slots", l.MaxSlots)},
+		{"min_runtime", above(l.MinRuntime, "max_runtime", l.MaxRuntime)},
+		{"min_runtime", above(l.MinRuntime, "max_runtime_without_gpu", l.MaxRuntimeWithoutGPU)},
+		{"max_runtime_without_gpu", above(l.MaxRuntimeWithoutGPU, "max_runtime", l.MaxRuntime)},
+	}
+	for _, gpus := range slices.Sorted(maps.Keys(l.ByGPUs)) {
+		if gpus < 0 || gpus > tableGPUs {
+			return "by_gpus", fmt.Sprintf("%d is not a number of GPUs from 0 to %d", gpus, tableGPUs)
+		}
+		allowance := l.ByGPUs[gpus]
+		checks = append(checks, [2]string{"by_gpus", cmp.Or(
+			above(Count(gpus), "max_gpus", l.MaxGPUs),
+			above(allowance.MaxSlots, "max_slots", l.MaxSlots), above(allowance.MaxMemory, "max_memory", l.MaxMemory),
+			above(l.MinSlots, "the most for that many GPUs", allowance.MaxSlots), above(l.MinMemory, "the most for that many GPUs", allowance.MaxMemory),
+		)})
+	}
+	for _, check := range checks {
+		if check[1] != "" {
+			return check[0], check[1]
+		}
+	}
+	return "", ""
+}

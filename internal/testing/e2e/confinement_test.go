@@ -1,0 +1,178 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/admin/status"
+	"gpusensor/internal/testing/testcell"
+)
+
+const required = "version: 1\njobs: {confine: required}\n"
+
+// systemdCell is gpuCell for nodes that run systemd, with four cards each.
+func systemdCell(t *testing.T, systemd testcell.Systemd, nodes int) *testcell.Cell {
+	c := testcell.StartWithSystemd(t, program, nodes, systemd)
+	equip(c, "--queue all.q --parallel", []int{4, 4}[:nodes])
+	return c
+}
+
+// stirSystemd does what makes systemd go over its cgroups.
+const stirSystemd = `systemd-run -q --wait -p DefaultDependencies=no -p Slice=cell.slice -p DevicePolicy=closed -p 'DeviceAllow=/dev/null rw' /bin/true
+	systemctl daemon-reload`
+
+// reprobe probes at its start and again when told to.
+const reprobe = "./probe\nuntil [ -e again.$JOB_ID ]; do sleep 0.1; done\n./probe\n"
+
+func TestJobsStayConfinedUnderSystemd(t *testing.T) {
+	t.Parallel()
+	for _, v1 := range []bool{false, true} {
+		t.Run(fmt.Sprint("cgroup v1 ", v1), func(t *testing.T) {
+			t.Parallel()
+			c := systemdCell(t, testcell.Systemd{CgroupV1: v1}, 2)
+			c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
+			c.Nodes[0].Configure(required)
+			c.Write("reprobe", reprobe)
+			c.Write("tasks", `./probe; for host in node01 node02; do qrsh -inherit -cwd $host $PWD/probe; done`)
+			alice := c.Master.As("alice")
+			oneAndTwoHosts := func() {
+				t.Helper()
+				first := submit(alice, "-l gpu=1,h=node01 reprobe")
+				alice.Await("grep -q visible out." + first)
+				wantEqual(t, runJob(alice, "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks"),
+					"visible=0 host=1 open=2ctl\nvisible=0 host=1 open=2ctl\nvisible=0 host=0 open=3ctl")
+				wantEqual(t, runJob(alice, "-t 7 -l h=node01 probe"), noGPUs)
+				c.Nodes[0].Run(stirSystemd + "; touch again." + first)
+				wantEqual(t, finish(alice, first), "visible=0 host=0 open=3ctl\nvisible=0 host=0 open=3ctl")
+				wantNothingLeft(t, c)
+			}
+			oneAndTwoHosts()
+			wantText(t, c.Nodes[0].Run("gpusensor doctor"), "note   confinement: "+testcell.ExecdUnit+" lacks Delegate=yes")
+			if c.OCS {
+				wantText(t, runJob(alice, "-l gpu=1 -b y cat /proc/self/cgroup"), "/cell-jobs.slice/")
+				forger := submit(alice, `-l gpu=1 probe $'x\nsystemd_scope=other.scope'`)
+				wantText(t, finish(alice, forger), "goes into error", "imitates a setting")
+				c.Master.Run("qdel " + forger + "; " + editGlobal("execd_params", "ENABLE_ADDGRP_KILL=false,ENABLE_SYSTEMD=false"))
+				letExecdCatchUp(c)
+				wantNoText(t, runJob(alice, "-l gpu=1 -b y cat /proc/self/cgroup"), "/cell-jobs.slice/")
+				oneAndTwoHosts()
+			}
+			wantNoText(t, c.Nodes[0].Syslog()+c.Nodes[1].Syslog(), "left its cgroup", "unconfined")
+		})
+	}
+}
+
+func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
+	t.Parallel()
+	c := systemdCell(t, testcell.Systemd{CgroupV1: true}, 1)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	node.Run("touch /run/gpusensor-cgroup2") // so that nothing can be mounted there
+	wantText(t, awaitFinding(t, node, testcell.ExecdUnit+" lacks Delegate=yes"), "systemctl edit "+testcell.ExecdUnit)
+	if c.OCS {
+		wantText(t, awaitFinding(t, node, "moves each job to a systemd scope"), "ENABLE_SYSTEMD=false")
+		wantText(t, runJob(alice, "-l gpu=2 probe"), "runs unconfined on node01", "visible=0,1 host=0,1 open=01234567ctl")
+		c.Master.Run(editGlobal("execd_params", "ENABLE_ADDGRP_KILL=false,ENABLE_SYSTEMD=false"))
+		letExecdCatchUp(c)
+	}
+	job, given := hold(alice, "-l gpu=1")
+	wantEqual(t, given, "visible=0 host=0 open=3ctl")
+	node.Run(stirSystemd)
+	awaitFinding(t, node, "job "+job+".1 of alice can open other jobs' GPUs")
+	wantText(t, finish(alice, job), "it was not kept to its own GPUs", "Delegate=yes")
+
+	node.Configure(required)
+	refused := submit(alice, "-l gpu=1 probe")
+	alice.Await("grep -q 'is requeued: confinement is required, but .*moves jobs out of their device cgroups' out." + refused)
+}
+
+// moveOut returns a script that moves a process from its job's cgroup to a new one beside it.
+func moveOut(pid, name string) string {
+	return `top=$(dirname $(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.node01.$job.1))
+		mkdir -p $top/` + name + `; echo ` + pid + ` >$top/` + name + `/cgroup.procs`
+}
+
+func TestJobThatLeavesItsCgroup(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q", 4, 4)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	c.Write("starter", "setsid -f sh -c 'echo $$ >detached.$JOB_ID; exec sleep 999'; . ./holder")
+	bystander, _ := hold(c.Master.As("bob"), "-l gpu=1,h=node01")
+	escape := func() string {
+		job := submit(alice, "-l gpu=1,h=node01 starter")
+		alice.Await("[ -s detached." + job + " ] && grep -q visible out." + job)
+		node.Run("job=" + job + "; " + moveOut("$(cat detached.$job)", "apptainer-4711.scope"))
+		return job
+	}
+
+	job := escape()
+	c.Master.Await("qconf -se node01 | grep -q cuda.unconfined=1")
+	const cause = "Apptainer gives an instance a cgroup of its own"
+	wantText(t, node.Syslog(), "job "+job+".1 has left its cgroup", cause)
+	wantText(t, node.As("bob").Run("gpusensor status"), "unconfined", "Job "+job+".1 of alice is not confined", "(sleep)", cause)
+	var host status.Host
+	must(t, json.Unmarshal([]byte(node.Run("gpusensor status --json")), &host))
+	wantEqual(t, fmt.Sprint(len(host.Unconfined), host.Unconfined[0].User), "1alice")
+	wantText(t, alice.Run("gpusensor status --cluster"), "1 job not confined")
+	awaitFinding(t, node, cause)
+	awaitFinding(t, c.Master, "not confined to their GPUs on node01")
+	node.Run("kill $(cat detached." + job + ")")
+	wantText(t, finish(alice, job), "it was not kept to its own GPUs", cause)
+
+	node.Configure(required)
+	job = escape()
+	alice.Await("grep -q 'it was ended, since confinement is required' out." + job)
+	node.Await("! kill -0 $(cat detached." + job + ")")
+	wantEqual(t, finish(c.Master, bystander), "visible=0 host=0 open=3ctl")
+
+	// Without the task wrapper, no hook would see a task on another host.
+	spanning := submit(alice, "-pe mpi 2 -masterq all.q@node01 -l gpu=1 probe")
+	alice.Await("grep -q 'tasks on other hosts would not be confined' out." + spanning)
+	node.Run(awaitFinding(t, node, "without the task wrapper the tasks of mpi, smp have none"))
+	wantText(t, finish(alice, spanning), "visible=0 host=0")
+
+	// A broken configuration does not lift the requirement.
+	node.Configure("version: [")
+	node.Run("umount -l /sys/fs/cgroup")
+	cpuJob := submit(alice, "-l h=node01 probe")
+	alice.Await("grep -q 'is requeued: confinement is required' out." + cpuJob)
+}
+
+func TestDoctorFindsWhatWouldMoveJobs(t *testing.T) {
+	t.Parallel()
+	c := systemdCell(t, testcell.Systemd{}, 1)
+	node := c.Nodes[0]
+	script := c.Write("site", "#!/bin/sh\n# cgexec is not used\necho $$ >/sys/fs/cgroup/memory/jobs/tasks\nexec \"$@\"\n")
+	c.Master.Run("qconf -mattr queue starter_method " + script + " all.q")
+	node.Run("gpusensor doctor")
+	c.Write("site", "#!/bin/sh\necho $$ >/sys/fs/cgroup/jobs/cgroup.procs\nexec \"$@\"\n")
+	awaitFinding(t, node, script+" seems to move jobs to another cgroup")
+
+	c.Master.Run(editGlobal("qlogin_daemon", "/usr/sbin/sshd -i") + `mkdir -p /etc/pam.d /etc/apptainer; echo 'systemd cgroups = yes' >/etc/apptainer/apptainer.conf
+		echo '@include site-session' >/etc/pam.d/sshd; echo 'session optional pam_systemd.so' >/etc/pam.d/site-session`)
+	awaitFinding(t, node, "sshd serves qlogin_daemon, and pam_systemd in /etc/pam.d/site-session")
+	output, _ := node.Try("gpusensor doctor")
+	wantText(t, output, "an Apptainer instance that a job starts gets a cgroup of its own")
+}
+
+func TestMIGOnOneCardOfAHostThatIsSetUp(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q", 4)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	node.GPUs.Cards[0].MIG = 1
+	wantEqual(t, runJob(alice, "-l gpu=3 probe"), "visible=0,1,2 host=1,2,3 open=012ctl")
+	awaitLoad(c, "3")
+	wantEqual(t, runJob(alice, "probe"), noGPUs)
+	wantText(t, node.Run("gpusensor status"), "GPU 0: MIG is on")
+	wantText(t, awaitFinding(t, node, "node01 has gpu=4 but 3 GPUs in service"), "node01")
+	wantText(t, node.Run("qconf -mattr exechost complex_values gpu=3 node01; gpusensor doctor"), "note   this host's GPUs: GPU 0 is out of service: MIG is on")
+
+	// Without a capacity the host is the site's to manage.
+	c.Master.Run("qconf -dattr exechost complex_values gpu node01")
+	awaitLoad(c, "")
+	wantEqual(t, runJob(alice, "probe"), untouched)
+	node.Configure(required)
+	wantEqual(t, runJob(alice, "probe"), noGPUs)
+	wantEqual(t, strings.Count(node.Syslog(), "unconfined"), 0)
+}

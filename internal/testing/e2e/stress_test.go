@@ -1,0 +1,111 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/testing/testcell"
+)
+
+// claimScript marks each of its GPUs as in use for a moment. It fails loudly on one that is.
+const claimScript = `#!/bin/bash
+cards=(${SGE_GPU//,/ })
+[ ${#cards[@]} = "$1" ] || echo "WRONG COUNT: $1 but $SGE_GPU"
+for card in "${cards[@]}"; do mkdir /run/jobs/claim.$card || echo "DOUBLE GRANT: $card"; done
+sleep ${2:-0.2}
+for card in "${cards[@]}"; do rmdir /run/jobs/claim.$card; done
+echo ran
+`
+
+func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q", 16, 16)
+	useCgroupV2(c.Nodes[1])
+	c.Write("claim", claimScript)
+	for _, node := range c.Nodes {
+		node.Configure("version: 1\njobs: {wait: 1ms}\n")
+	}
+	c.Master.As("alice").Run(`sizes=(1 1 2 0 1 4 1 2 1 3)
+		for i in {1..500}; do size=${sizes[i % 10]}; qsub -cwd -j y -o out.$i -l gpu=$size claim $size 0.7; done`)
+	random := rand.New(rand.NewPCG(1, 2))
+	for c.Master.Run("sleep 0.7; qstat -u '*' | awk 'NR > 2 && $5 !~ /E/' | head -n 1") != "" {
+		for _, node := range c.Nodes {
+			for i := range 16 {
+				node.GPUs.Cards[i].Lost, node.GPUs.Cards[i].UncorrectedECC = 0, 0
+			}
+			for range random.IntN(8) {
+				node.GPUs.Cards[random.IntN(16)].Lost, node.GPUs.Cards[random.IntN(16)].UncorrectedECC = 15, 1
+			}
+		}
+	}
+	output := c.Master.Run("cat out.*")
+	wantNoText(t, output, "DOUBLE GRANT", "WRONG COUNT", "goes into error")
+	wantEqual(t, len(regexp.MustCompile(`(?m)^ran$`).FindAllString(output, -1)), 500)
+	t.Logf("%d requeues", strings.Count(output, "is requeued"))
+	wantNothingLeft(t, c)
+}
+
+// shepherdScript plays the shepherd of job $1, so that hooks can be started more densely
+// than execd does, and killed. The job itself is real, and held.
+const shepherdScript = `
+cd $CELL/spool/node01
+record=jobs/00/0000/$(printf %04d $1).1
+mkdir -p ${record%/*} active_jobs/$1.1; touch $record active_jobs/$1.1/environment; chown -R sgeadmin: jobs/00 active_jobs/$1.1 2>/dev/null
+cd active_jobs/$1.1
+# A hook whose guard is dying may just have time to say that it finds no shepherd.
+killed() { gpusensor $1 2>/dev/null & sleep 0.0$((RANDOM % 6))$((RANDOM % 10)); kill -9 $! 2>/dev/null; wait $! 2>/dev/null; }
+RANDOM=$1
+until [ -e $CELL/work/go ]; do sleep 0.05; done
+if [ "$3" = kill ] && ((RANDOM % 2)); then killed prolog; fi
+if gpusensor prolog; then
+	(export $(cat environment); $CELL/work/claim $2)
+else
+	echo "prolog exits with $?"
+fi
+if [ "$3" = kill ]; then killed epilog; else gpusensor epilog; fi
+cd ../..; rm -rf $record active_jobs/$1.1
+`
+
+// playShepherds runs that many jobs of 1 to most GPUs through the hooks, width at a time.
+func playShepherds(c *testcell.Cell, jobs, most, width int, mode string) string {
+	c.Write("claim", claimScript)
+	c.Write("shepherd", shepherdScript)
+	return c.Nodes[0].Run(fmt.Sprintf(`cp /bin/bash sge_shepherd
+		for i in {1..%d}; do size=$((i %% %d + 1)); echo $(qsub -terse -h -l gpu=$size claim) $size %s; done >jobs
+		execd=$(cat $CELL/spool/node01/execd.pid)
+		sed -n 's/.*:devices:/devices/p; s/^0::/unified/p; s/^0:://p' /proc/$execd/cgroup | while read -r cgroup; do
+			[ ! -d /sys/fs/cgroup/$cgroup ] || echo $$ >/sys/fs/cgroup/$cgroup/cgroup.procs
+		done
+		(sleep 1; touch go) &
+		xargs -P %d -L 1 ./sge_shepherd $PWD/shepherd <jobs`, jobs, most, mode, width))
+}
+
+// cellWithoutExecd has its execd stopped, which would clear away the directories of played jobs.
+func cellWithoutExecd(t *testing.T, cards int) *testcell.Cell {
+	c := gpuCell(t, "--queue all.q", cards)
+	c.Nodes[0].Configure("version: 1\njobs: {wait: 20s}\n")
+	c.Nodes[0].Run("kill -STOP $(cat $CELL/spool/node01/execd.pid)")
+	return c
+}
+
+func resumeExecd(c *testcell.Cell) { c.Nodes[0].Run("kill -CONT $(cat $CELL/spool/node01/execd.pid)") }
+
+func TestSixtyFourHooksAtOnce(t *testing.T) {
+	t.Parallel()
+	c := cellWithoutExecd(t, 16)
+	wantEqual(t, playShepherds(c, 64, 2, 64, "spare"), strings.TrimSpace(strings.Repeat("ran\n", 64)))
+	resumeExecd(c)
+	wantNothingLeft(t, c)
+}
+
+func TestHooksKilledAtRandomPoints(t *testing.T) {
+	t.Parallel()
+	c := cellWithoutExecd(t, 8)
+	wantEqual(t, playShepherds(c, 150, 3, 6, "kill"), strings.TrimSpace(strings.Repeat("ran\n", 150)))
+	resumeExecd(c)
+	wantNothingLeft(t, c)
+	wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=8 claim 8"), "ran")
+}
