@@ -13,7 +13,7 @@ complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l policy -d 'enfor
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l force -d 'replace definitions and capacities that differ'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l config -d 'read the configuration from FILE'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l replay -d 'use the recorded host in FILE instead of the driver'
-complete -c gpusensor -f -n __fish_use_subcommand -a doctor -d 'check this host and the cluster, and say how to mend what is wrong'
+complete -c gpusensor -f -n __fish_use_subcommand -a doctor -d 'check this host and the cluster, and say how to fix what is wrong'
 complete -c gpusensor -n '__fish_seen_subcommand_from doctor' -l timeout -d 'give up on a Grid Engine command after TIME'
 complete -c gpusensor -n '__fish_seen_subcommand_from doctor' -l config -d 'read the configuration from FILE'
 complete -c gpusensor -n '__fish_seen_subcommand_from doctor' -l replay -d 'use the recorded host in FILE instead of the driver'

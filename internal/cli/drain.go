@@ -36,7 +36,7 @@ func drainCommand() *cli.Command {
 			if c.Bool("wait") && !c.Bool("release") {
 				return usageError(c, "--wait needs --release")
 			}
-			n, uuids, index, err := namedGPU(c)
+			here, uuids, index, err := namedGPU(c)
 			if err != nil {
 				return err
 			}
@@ -44,14 +44,14 @@ func drainCommand() *cli.Command {
 				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver", "GPU %d has never answered", index)
 			}
 			drain := state.Drain{UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release")}
-			if err := n.Drain(drain); err != nil {
+			if err := here.Drain(drain); err != nil {
 				return err
 			}
 			syslog.Printf("GPU %d (%s) is drained by uid %d: %s", index, drain.UUID, os.Getuid(), drain.Reason)
-			if held := reportDrain(n, drain); held && c.Bool("wait") {
+			if held := reportDrain(here, drain); held && c.Bool("wait") {
 				return hint.Errorf("run this again when the job has ended", "GPU %d is drained, but not yet free", index)
 			} else if c.Bool("wait") {
-				return awaitRelease(n)
+				return awaitRelease(here)
 			}
 			return nil
 		},
@@ -59,9 +59,9 @@ func drainCommand() *cli.Command {
 }
 
 // reportDrain reports whether a job holds the GPU.
-func reportDrain(n state.Host, drain state.Drain) (held bool) {
+func reportDrain(here state.Host, drain state.Drain) (held bool) {
 	fmt.Printf("GPU %d is drained until: gpusensor resume %[1]d\n", drain.Index)
-	grants, _, _ := grant.List(n.Spool)
+	grants, _, _ := grant.List(here.Spool)
 	for _, g := range grants {
 		if g.Holds(drain.UUID) {
 			held = true
@@ -75,11 +75,11 @@ func reportDrain(n state.Host, drain state.Drain) (held bool) {
 }
 
 // awaitRelease waits until the sensor, which runs in the spool directory, has no helper.
-func awaitRelease(n state.Host) error {
-	const patience = 5 * time.Minute
-	for deadline := time.Now().Add(patience); driver.HelperRunsIn(string(n.Spool)); time.Sleep(200 * time.Millisecond) {
+func awaitRelease(here state.Host) error {
+	const timeout = 5 * time.Minute
+	for deadline := time.Now().Add(timeout); driver.HelperRunsIn(string(here.Spool)); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			return hint.Errorf("check that execd is running; a driver that stays hung needs a reboot", "the sensor has not let go of the devices within %v", patience)
+			return hint.Errorf("check that execd is running; a driver that stays hung needs a reboot", "the sensor has not let go of the devices within %v", timeout)
 		}
 	}
 	fmt.Println("It has let go.")
@@ -90,11 +90,11 @@ func resumeCommand() *cli.Command {
 	return &cli.Command{
 		Name: "resume", Usage: "put GPU N of this host back in service, after a drain or an XID", ArgsUsage: "N",
 		Action: func(c *cli.Context) error {
-			n, uuids, index, err := namedGPU(c)
+			here, uuids, index, err := namedGPU(c)
 			if err != nil {
 				return err
 			}
-			resumed, err := n.Resume(uuids, index)
+			resumed, err := here.Resume(uuids, index)
 			if err == nil && resumed {
 				syslog.Printf("GPU %d (%s) is resumed by uid %d", index, uuids[index], os.Getuid())
 				fmt.Printf("GPU %d is no longer drained.\n", index)
@@ -108,20 +108,20 @@ func resumeCommand() *cli.Command {
 
 // namedGPU goes by the sensor's inventory where there is one, since the driver may be the
 // very thing that is wrong.
-func namedGPU(c *cli.Context) (n state.Host, uuids []string, index int, err error) {
+func namedGPU(c *cli.Context) (here state.Host, uuids []string, index int, err error) {
 	name := c.Args().First()
 	index, notANumber := strconv.Atoi(name)
 	if c.NArg() != 1 || notANumber != nil && !strings.HasPrefix(name, "GPU-") {
-		return n, nil, 0, usageError(c, "%s takes one GPU, by its number or UUID", c.Command.Name)
+		return here, nil, 0, usageError(c, "%s takes one GPU, by its number or UUID", c.Command.Name)
 	}
-	if n, err = state.Open(state.RunDir); err != nil {
-		return n, nil, 0, err
+	if here, err = state.Open(state.RunDir); err != nil {
+		return here, nil, 0, err
 	}
-	inventory := n.Inventory()
+	inventory := here.Inventory()
 	if inventory.UUIDs == nil {
 		loaded, settings, err := loadSensorConfig(c)
 		if err != nil {
-			return n, nil, 0, err
+			return here, nil, 0, err
 		}
 		inventory = inventory.Updated(source.Once(loaded.Replay, driverOptions(settings)))
 	}
@@ -129,7 +129,7 @@ func namedGPU(c *cli.Context) (n state.Host, uuids []string, index int, err erro
 		index = slices.Index(inventory.UUIDs, name)
 	}
 	if index < 0 || index >= len(inventory.UUIDs) {
-		return n, nil, 0, usageError(c, "there is no GPU %s: this host has %s, counted from 0", name, text.Count(len(inventory.UUIDs), "GPU"))
+		return here, nil, 0, usageError(c, "there is no GPU %s: this host has %s, counted from 0", name, text.Count(len(inventory.UUIDs), "GPU"))
 	}
-	return n, inventory.UUIDs, index, nil
+	return here, inventory.UUIDs, index, nil
 }

@@ -95,7 +95,8 @@ func reorder(c *cli.Context, shares []cpuset.CPUSet) {
 	case !c.Bool("random"):
 		return
 	default:
-		if seed = rand.Uint64(); c.NArg() == 3 {
+		seed = rand.Uint64()
+		if c.NArg() == 3 {
 			warn("each call deals anew, so ranks may get the same CPUs; give them all one --seed")
 		}
 	}

@@ -24,9 +24,9 @@ func runSensor(c *cli.Context) error {
 		}
 	}
 	driver.KeepSmall()
-	m := loadsensor.New(loadsensor.Options{Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(), Env: os.Environ()})
-	defer m.Close()
-	return sensor.Serve(os.Stdin, os.Stdout, hostName(), m.Report)
+	loadSensor := loadsensor.New(loadsensor.Options{Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(), Env: os.Environ()})
+	defer loadSensor.Close()
+	return sensor.Serve(os.Stdin, os.Stdout, hostName(), loadSensor.Report)
 }
 
 // execdsSpool returns the spool directory if this is the sensor that execd runs, and else "".

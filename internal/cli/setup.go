@@ -49,7 +49,7 @@ func setupCommand() *cli.Command {
 			if jobs, _ := loaded.Jobs(); jobs.Confine == config.ConfineOrRefuse && want.Queues != nil {
 				want.Parallel = true // only the task wrapper can confine a parallel job's tasks
 			}
-			if elsewhere(c) {
+			if configIsElsewhere(c) {
 				warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
 			}
 			if c.Bool("policy") {
@@ -65,8 +65,8 @@ func setupCommand() *cli.Command {
 	}
 }
 
-// elsewhere reports whether --config names a file that what Grid Engine runs will not find.
-func elsewhere(c *cli.Context) bool {
+// configIsElsewhere reports whether --config names a file that what Grid Engine runs will not find.
+func configIsElsewhere(c *cli.Context) bool {
 	explicit, _ := filepath.Abs(commonFlag(c, "config"))
 	return commonFlag(c, "config") != "" && !slices.Contains(config.Candidates("", commonDir()), explicit)
 }
@@ -78,7 +78,7 @@ func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) er
 		return hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
 	} else if !policy.Present(loaded) {
 		return hint.Errorf(remedy, "the configuration has no policy")
-	} else if elsewhere(c) {
+	} else if configIsElsewhere(c) {
 		return hint.Errorf(remedy, "a JSV takes no arguments, so it would not read %s", loaded.File.Path)
 	} else if info, err := os.Stat(loaded.File.Path); err == nil && info.Mode()&0o004 == 0 {
 		return hint.Errorf("chmod a+r "+loaded.File.Path, "the JSV does not run as root, and may be unable to read the policy")

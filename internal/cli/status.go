@@ -96,11 +96,11 @@ func hostStatus(c *cli.Context) (host status.Host, absent bool, err error) {
 	if err != nil {
 		return host, false, err
 	}
-	n, err := state.Open(state.RunDir)
+	here, err := state.Open(state.RunDir)
 	if err != nil && !errors.Is(err, state.ErrNotAnnounced) {
 		return host, false, err
 	}
 	snapshot := source.Once(loaded.Replay, driverOptions(settings))
-	host, err = status.OfHost(hostName(), snapshot, n, loaded.Replay != "")
+	host, err = status.OfHost(hostName(), snapshot, here, loaded.Replay != "")
 	return host, driver.Absent(snapshot), err
 }

@@ -19,7 +19,7 @@ import (
 	"gpusensor/sensor"
 )
 
-// facts are what the cluster's checks go by.
+// facts are what was read from the cluster. The checks on them make no further calls.
 type facts struct {
 	cluster.State
 	site         site.Site
@@ -153,7 +153,8 @@ func (d *doctor) checkPolicy(f facts) {
 	if err != nil || d.configBroken || !policy.Present(d.config) && !installed {
 		return
 	}
-	if d.section("policy"); !policy.Present(d.config) {
+	d.section("policy")
+	if !policy.Present(d.config) {
 		d.checkMissingPolicy()
 		return
 	}

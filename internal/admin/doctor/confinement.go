@@ -27,9 +27,9 @@ func (d *doctor) confinement() config.Confinement {
 
 // checkConfinement tries a cgroup where execd's jobs get theirs, and looks for what is known
 // to move jobs out of it.
-func (d *doctor) checkConfinement(n state.Host, f facts) {
+func (d *doctor) checkConfinement(here state.Host, f facts) {
 	d.section("confinement")
-	execd, alive := proc.Read(n.Spool.Execd())
+	execd, alive := proc.Read(here.Spool.Execd())
 	if !alive {
 		execd = proc.Self()
 	}
@@ -40,30 +40,30 @@ func (d *doctor) checkConfinement(n state.Host, f facts) {
 		d.note("switched off")
 		return
 	}
-	d.checkRunningJobs(n)
+	d.checkRunningJobs(here)
 	if os.Geteuid() != 0 {
 		d.note("not tried, which takes root")
 		return
 	}
-	parent, err := tryCgroup(n, execd.PID)
+	parent, err := tryCgroup(here, execd.PID)
 	if err != nil {
 		d.problem("mount -t cgroup2 none /sys/fs/cgroup, writable for sge_execd; or write \"jobs: {confine: false}\" in the configuration",
 			"not available, so a job can open any GPU: %v", err)
 		return
 	}
-	d.checkSystemd(n, f, parent, execd.PID)
-	d.checkScripts(f, n.Spool.Host(), parent)
+	d.checkSystemd(here, f, parent, execd.PID)
+	d.checkScripts(f, here.Spool.Host(), parent)
 	if confine.UnderSystemd() && strings.HasPrefix(string(parent), "/sys/fs/cgroup") {
-		d.checkLogins(f, n.Spool.Host())
+		d.checkLogins(f, here.Spool.Host())
 		d.checkApptainer(parent)
 	}
 }
 
 // tryCgroup returns the cgroup in which a job's own would be made.
-func tryCgroup(n state.Host, execd int) (confine.Group, error) {
+func tryCgroup(here state.Host, execd int) (confine.Group, error) {
 	parents, err := confine.Parents(execd)
 	for _, parent := range parents {
-		trial := parent.Child(confine.Name(n.Spool.Host(), fmt.Sprint("trial", os.Getpid())))
+		trial := parent.Child(confine.Name(here.Spool.Host(), fmt.Sprint("trial", os.Getpid())))
 		failure := errors.Join(trial.Restrict(nil), trial.Remove(false, time.Second))
 		if failure == nil {
 			return parent, nil
@@ -73,16 +73,16 @@ func tryCgroup(n state.Host, execd int) (confine.Group, error) {
 	return "", err
 }
 
-func (d *doctor) checkRunningJobs(n state.Host) {
-	grants, _, _ := grant.List(n.Spool)
+func (d *doctor) checkRunningJobs(here state.Host) {
+	grants, _, _ := grant.List(here.Spool)
 	for _, g := range grants {
-		if cause := n.Incidents(g.JobID).Unconfined; cause != "" {
+		if cause := here.Incidents(g.JobID).Unconfined; cause != "" {
 			d.problem(fmt.Sprintf("remove that cause; to end the job: qdel %d", g.Number), "job %s of %s can open other jobs' GPUs: %s", g.JobID, g.Owner, cause)
 		}
 	}
 }
 
-func (d *doctor) checkSystemd(n state.Host, f facts, parent confine.Group, execd int) {
+func (d *doctor) checkSystemd(here state.Host, f facts, parent confine.Group, execd int) {
 	if !confine.UnderSystemd() {
 		return
 	}
@@ -91,8 +91,8 @@ func (d *doctor) checkSystemd(n state.Host, f facts, parent confine.Group, execd
 	} else if unit := confine.UnitOf(execd); unit.Name != "" && !unit.Delegated {
 		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)
 	}
-	_, noSlice := os.Stat(filepath.Join(n.Env.CommonDir(), "slice_name"))
-	if parent.IsV1() && noSlice == nil && f.flavour.UsesScopes() && !f.SwitchedOff(f.hostName(n.Spool.Host()), "ENABLE_SYSTEMD") {
+	_, noSlice := os.Stat(filepath.Join(here.Env.CommonDir(), "slice_name"))
+	if parent.IsV1() && noSlice == nil && f.flavour.UsesScopes() && !f.SwitchedOff(f.hostName(here.Spool.Host()), "ENABLE_SYSTEMD") {
 		d.problem("add ENABLE_SYSTEMD=false to execd_params with qconf -mconf, or use a kernel with cgroup v2",
 			"Grid Engine moves each job to a systemd scope, where a device cgroup of v1 does not hold")
 	}

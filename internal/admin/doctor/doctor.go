@@ -72,7 +72,8 @@ func Examine(ctx context.Context, options Options) Report {
 	facts, err := d.readCluster(ctx)
 	d.checkHost(facts)
 	if err != nil {
-		if d.section("cluster"); errors.Is(err, cell.ErrDenied) {
+		d.section("cluster")
+		if errors.Is(err, cell.ErrDenied) {
 			d.note("not checked, since this is not an admin host; run gpusensor doctor on one too")
 		} else {
 			d.failed(err, "check that qconf -sc works")

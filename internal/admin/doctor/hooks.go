@@ -58,7 +58,7 @@ func (d *doctor) checkHooks(f facts) {
 }
 
 func (d *doctor) checkLauncher(f facts) {
-	var direct, scripts, stranded []string
+	var direct, scripts, launcherMissing []string
 	lacking := setup.WithoutLauncher(f.offers)
 	look := func(command cluster.Command, hook, owner, host string) {
 		switch {
@@ -67,7 +67,7 @@ func (d *doctor) checkLauncher(f facts) {
 		case command.ScriptLacksLauncher(hook):
 			scripts = append(scripts, command.Program())
 		case command.Ours() && slices.Contains(lacking, host):
-			stranded = append(stranded, host)
+			launcherMissing = append(launcherMissing, host)
 		}
 	}
 	for _, i := range f.instances {
@@ -83,7 +83,7 @@ func (d *doctor) checkLauncher(f facts) {
 		fix = "install the whole package on " + text.Some(lacking) + ", and " + fix
 	}
 	d.problemOn(distinct(direct), fix, "those of %s run without "+cluster.HookName+", so a job with a tiny h_vmem can put the queue in error")
-	d.problemOn(distinct(stranded), "install the whole package there", cluster.HookName+" is missing on %s, so the next job puts the queue in error")
+	d.problemOn(distinct(launcherMissing), "install the whole package there", cluster.HookName+" is missing on %s, so the next job puts the queue in error")
 	if scripts != nil {
 		d.note("a job with a tiny h_vmem can put the queue in error until %s is called in place of gpusensor in %s", cluster.HookName, text.Some(distinct(scripts)))
 	}

@@ -36,7 +36,8 @@ func (d *doctor) checkConfiguration() {
 			d.checkWriters(path)
 		}
 	}
-	if d.config.Replay = cmp.Or(d.Replay, d.config.Replay); d.config.Replay != "" {
+	d.config.Replay = cmp.Or(d.Replay, d.config.Replay)
+	if d.config.Replay != "" {
 		d.note("the recorded host %s stands in for the driver", d.config.Replay)
 	}
 }
@@ -56,9 +57,9 @@ func driverRemedy(code int) string {
 }
 
 func (d *doctor) checkHost(f facts) {
-	n, notAnnounced := state.Open(d.RunDir)
+	here, notAnnounced := state.Open(d.RunDir)
 	name, _ := os.Hostname()
-	expectsGPUs := notAnnounced == nil && n.HasHadGPUs() ||
+	expectsGPUs := notAnnounced == nil && here.HasHadGPUs() ||
 		slices.ContainsFunc(f.offers, func(o site.Offer) bool { return cluster.SameHost(o.Host, name) && o.HasGPUs() })
 	settings, _ := d.config.Sensor()
 	start := time.Now()
@@ -76,10 +77,10 @@ func (d *doctor) checkHost(f facts) {
 		d.problem("keep the driver loaded with nvidia-persistenced, or: nvidia-smi -pm 1",
 			"the driver takes %.1f s to start, so a qrsh without -now n can end without a word", took.Seconds())
 	}
-	if err := n.CheckRoom(); err != nil {
+	if err := here.CheckRoom(); err != nil {
 		d.failed(err, "")
 	}
-	bookings, err := n.BookingsFor(snapshot)
+	bookings, err := here.BookingsFor(snapshot)
 	if err = errors.Join(err, ignoreNotAnnounced(notAnnounced)); err != nil {
 		d.failed(err, "check the file's permissions")
 	}
@@ -88,11 +89,11 @@ func (d *doctor) checkHost(f facts) {
 		return
 	}
 	for _, card := range bookings.Cards(snapshot.Devices) {
-		d.checkCard(card, notAnnounced == nil && n.HookRanLately())
+		d.checkCard(card, notAnnounced == nil && here.HookRanLately())
 	}
 	if notAnnounced == nil {
-		d.checkRecords(n)
-		d.checkConfinement(n, f)
+		d.checkRecords(here)
+		d.checkConfinement(here, f)
 	}
 }
 
@@ -141,13 +142,13 @@ func healthRemedy(index int, state gpu.State) string {
 }
 
 // checkRecords looks at what the sensor needs to keep track of faults and usage.
-func (d *doctor) checkRecords(n state.Host) {
+func (d *doctor) checkRecords(here state.Host) {
 	if log, err := kernellog.Open(); err == nil {
 		log.Close()
 	} else if os.Geteuid() == 0 && d.config.Replay == "" {
 		d.note("/dev/kmsg cannot be read (%v), so XIDs 79, 119 and 120 are missed on drivers before 565", err)
 	}
-	if overdue := n.OverdueUsage(); overdue > 0 {
+	if overdue := here.OverdueUsage(); overdue > 0 {
 		settings, _ := d.config.Usage()
 		d.problem("see syslog for why; make room for "+settings.Log+", or change usage.log", "%s cannot be logged, and a reboot would lose them", text.Count(overdue, "usage record"))
 	}

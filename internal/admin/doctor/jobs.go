@@ -38,16 +38,16 @@ func (d *doctor) checkQueuesAndJobs(ctx context.Context, f facts) {
 
 func (d *doctor) checkWaitingJobs(rows []qstat.Row, offers site.Offers) {
 	offers = distinctOffers(offers)
-	failed, hopeless := map[string]bool{}, map[string]bool{}
+	failed, unmatched := map[string]bool{}, map[string]bool{}
 	for _, row := range rows {
 		if row.GPUs() > 0 && strings.Contains(row.State, "E") {
 			failed[strconv.Itoa(row.Number)] = true
 		} else if row.GPUs() > 0 && !slices.ContainsFunc(offers, func(o site.Offer) bool { return site.Match(row.Request.Largest(), o) == nil }) {
-			hopeless[strconv.Itoa(row.Number)] = true
+			unmatched[strconv.Itoa(row.Number)] = true
 		}
 	}
 	d.problemOn(slices.Sorted(maps.Keys(failed)), "do as the job's output says; if it need not be submitted again: qmod -cj NAMES", "GPU jobs in error: %s")
-	d.problemOn(slices.Sorted(maps.Keys(hopeless)), "compare with gpusensor status --cluster, and match a model as in '*h100*'; then: qdel NAMES",
+	d.problemOn(slices.Sorted(maps.Keys(unmatched)), "compare with gpusensor status --cluster, and match a model as in '*h100*'; then: qdel NAMES",
 		"jobs wait for a number, model, size or capability of GPUs that no host has: %s")
 }
 

@@ -91,8 +91,8 @@ func (r Runner) sayNotes(p plan) {
 	}
 }
 
-// agree shows the plan and returns it if it is to be applied.
-func (r Runner) agree(ctx context.Context, makePlan planner) (p plan, proceed bool, err error) {
+// showAndConfirm shows the plan and returns it if it is to be applied.
+func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, proceed bool, err error) {
 	if p, err = makePlan(ctx); err != nil {
 		return plan{}, false, err
 	}
@@ -136,7 +136,7 @@ func (r Runner) apply(ctx context.Context, steps []step) error {
 		if err := s.do(ctx, r.Cluster); err != nil {
 			err = fmt.Errorf("cannot %s: %w", s.say, err)
 			if hint.Of(err) == "" {
-				err = hint.With(err, "mend the cause and run the command again: it goes on where it stopped")
+				err = hint.With(err, "fix the cause and run the command again: it goes on where it stopped")
 			}
 			return err
 		}
@@ -165,7 +165,7 @@ func (r Runner) finish(ctx context.Context, p plan, makePlan planner) error {
 }
 
 func (r Runner) carryOut(ctx context.Context, makePlan planner) error {
-	p, proceed, err := r.agree(ctx, makePlan)
+	p, proceed, err := r.showAndConfirm(ctx, makePlan)
 	if !proceed {
 		return err
 	}

@@ -63,7 +63,7 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 		}
 		return want.plan(latest, silent)
 	}
-	p, proceed, err := r.agree(ctx, makePlan)
+	p, proceed, err := r.showAndConfirm(ctx, makePlan)
 	if !proceed {
 		return err
 	}
@@ -130,7 +130,7 @@ func (r Runner) read(ctx context.Context, want Setup) (s state, err error) {
 	return s, err
 }
 
-// plan takes the hosts that were waited for in vain.
+// plan returns what is left to do. silent are the hosts that did not report in time.
 func (want Setup) plan(s state, silent []string) (p plan, err error) {
 	wanted := want.Definitions(s.offers)
 	if !want.Site.Defined(s.Complexes).Count.Exists() {

@@ -94,7 +94,8 @@ func clusterHost(offer site.Offer, inUse int) ClusterHost {
 	}
 	switch {
 	case !offer.Up:
-		host.Note, host.Free, host.Unusable = "down", 0, offer.Free.Value
+		host.Note = "down"
+		host.Free, host.Unusable = 0, offer.Free.Value
 	case !offer.Reporting:
 		host.Note = "no sensor"
 	case offer.MIG > 0 && !offer.Free.Known:

@@ -81,13 +81,13 @@ func thousandths[N int | uint64](r gpu.Reading[N]) *float64 {
 	return pointer(gpu.Reading[float64]{Value: float64(r.Value) / 1000, Known: r.Known})
 }
 
-// OfHost joins a snapshot with the node's state. The zero Node has none. The process ids of
+// OfHost joins a snapshot with the host's drains and grants. The zero state.Host has none. The process ids of
 // a recorded host are not those of this one.
-func OfHost(name string, snapshot gpu.Snapshot, n state.Host, recorded bool) (Host, error) {
+func OfHost(name string, snapshot gpu.Snapshot, here state.Host, recorded bool) (Host, error) {
 	host := Host{Version: 1, Host: name, Driver: snapshot.Driver, Error: snapshot.Fault.Text, GPUs: []GPU{}}
-	bookings, err := n.BookingsFor(snapshot)
+	bookings, err := here.BookingsFor(snapshot)
 	for _, g := range bookings.Grants {
-		if cause := n.Incidents(g.JobID).Unconfined; cause != "" {
+		if cause := here.Incidents(g.JobID).Unconfined; cause != "" {
 			host.Unconfined = append(host.Unconfined, Unconfined{Holder{g.JobID, g.Owner}, cause})
 		}
 	}
@@ -110,8 +110,8 @@ func OfHost(name string, snapshot gpu.Snapshot, n state.Host, recorded bool) (Ho
 		for _, pid := range card.Processes.Value {
 			process := Process{PID: pid}
 			if running, visible := proc.Read(pid); (recorded || !visible) && g.Holder != nil {
-				process.Job = &g.Holder.JobID // nothing speaks against it
-			} else if task, inJob := n.Spool.TaskOf(running); inJob && !recorded {
+				process.Job = &g.Holder.JobID // it cannot be looked up, so assume that it is the holder's
+			} else if task, inJob := here.Spool.TaskOf(running); inJob && !recorded {
 				process.Job = &task.Job
 			}
 			g.Processes = append(g.Processes, process)

@@ -43,7 +43,7 @@ func (h Host) Table(colored bool) string {
 		if g.Holder != nil {
 			job, user = g.Holder.String(), g.Holder.User
 		}
-		health, note, color, lines := g.verdict()
+		health, note, color, lines := g.describe()
 		if slices.ContainsFunc(h.Unconfined, func(u Unconfined) bool { return g.heldBy(u.JobID) }) {
 			note, color = "unconfined", text.Red
 		}
@@ -58,7 +58,8 @@ func (h Host) Table(colored bool) string {
 	return strings.TrimRight(t.String()+"\n"+explanations.String(), "\n") + "\n"
 }
 
-func (g GPU) verdict() (health, note string, color text.Color, explanations []string) {
+// describe returns the HEALTH and NOTE cells of the card, and the lines below the table.
+func (g GPU) describe() (health, note string, color text.Color, explanations []string) {
 	if g.MIG {
 		note = "MIG"
 	}

@@ -176,3 +176,20 @@ func TestMIGOnOneCardOfAHostThatIsSetUp(t *testing.T) {
 	wantEqual(t, runJob(alice, "probe"), noGPUs)
 	wantEqual(t, strings.Count(node.Syslog(), "unconfined"), 0)
 }
+
+func TestDaemonOfAnEarlierJobWithTheSameGroup(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	c.Master.Run(editGlobal("gid_range", "50000-50000"))
+	c.Nodes[0].Configure(required)
+	equip(c, "--queue all.q", []int{2})
+	letExecdCatchUp(c)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	c.Write("daemon", "setsid -f env -i /bin/sh -c 'while :; do sleep 1; done'")
+	runJob(alice, "daemon")
+	job, _ := hold(alice, "-l gpu=1")
+	letExecdCatchUp(c)
+	wantEqual(t, finish(alice, job), "visible=0 host=0 open=1ctl")
+	wantNoText(t, node.Syslog(), "left its cgroup")
+	wantText(t, c.Master.Run("qconf -sconf"), "gpusensor-shepherd") // which "required" implies
+}

@@ -10,12 +10,12 @@ import (
 )
 
 // awaitFinding waits for doctor to name a problem, and returns its remedy.
-func awaitFinding(t *testing.T, host *testcell.Host, problem string) (mend string) {
+func awaitFinding(t *testing.T, host *testcell.Host, problem string) (remedy string) {
 	t.Helper()
 	finding := regexp.MustCompile(`WRONG .*` + regexp.QuoteMeta(problem) + `.*\n +fix: (.*)`)
 	var output string
 	defer func() {
-		if mend == "" {
+		if remedy == "" {
 			t.Log(output)
 		}
 	}()
@@ -27,20 +27,20 @@ func awaitFinding(t *testing.T, host *testcell.Host, problem string) (mend strin
 	return finding.FindStringSubmatch(output)[1]
 }
 
-func TestDoctorsCommandsMendTheCluster(t *testing.T) {
+func TestDoctorsCommandsFixTheCluster(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Fill(2, testdriver.H100)
 	node := c.Nodes[0]
-	mended := func(problem string) {
+	fixed := func(problem string) {
 		t.Helper()
-		mend := awaitFinding(t, node, problem)
-		node.Run(mend[strings.LastIndex(": "+mend, ": "):])
+		remedy := awaitFinding(t, node, problem)
+		node.Run(remedy[strings.LastIndex(": "+remedy, ": "):])
 	}
 	awaitFinding(t, node, "complexes: missing: cuda.count")
-	mended("sensor: not configured")
-	mended("hooks: missing from all.q")
+	fixed("sensor: not configured")
+	fixed("hooks: missing from all.q")
 	wantNoText(t, node.Run("gpusensor doctor"), "WRONG")
 
 	for _, damage := range []struct{ script, problem string }{
@@ -62,12 +62,12 @@ func TestDoctorsCommandsMendTheCluster(t *testing.T) {
 			"that no host has: 2, 3, 4, 5"},
 	} {
 		node.Run(damage.script)
-		mended(damage.problem)
+		fixed(damage.problem)
 		node.Await("gpusensor doctor")
 	}
 	c.Nodes[1].GPUs.Fill(9, testdriver.H100)
-	mended("a host has 9 GPUs, more than there are complexes for")
-	mended("node02 has gpu=2 but 9 GPUs")
+	fixed("a host has 9 GPUs, more than there are complexes for")
+	fixed("node02 has gpu=2 but 9 GPUs")
 	node.Await("gpusensor doctor")
 	if output := c.Nodes[1].As("alice").Run("gpusensor doctor"); !c.OCS { // whose qconf answers on submit hosts too
 		wantText(t, output, "not an admin host")

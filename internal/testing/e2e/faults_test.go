@@ -131,11 +131,11 @@ func TestTroubleStaysWithOneJob(t *testing.T) {
 	c := gpuCell(t, "--queue all.q", 2)
 	blindScheduler(c)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	requeuedUntil := func(reason string, mend func()) {
+	requeuedUntil := func(reason string, repair func()) {
 		t.Helper()
 		job := submit(alice, "-l gpu=1 probe")
 		alice.Await(fmt.Sprintf("grep -q 'is requeued: .*%s' out.%s", reason, job))
-		mend()
+		repair()
 		wantText(t, finish(alice, job), "visible=0 host=0 open=1ctl")
 	}
 

@@ -55,6 +55,11 @@ func TestEnvironmentThatOutgrowsTheStack(t *testing.T) {
 	alice.Await("qstat -j " + job + " | grep -q 'submit it again with -l h_stack=3M or more'")
 	job = alice.Run(largeEnvironment + "qsub -terse -V -cwd -j y -o 'out.$JOB_ID' -l gpu=1,h_stack=3M probe")
 	wantEqual(t, finish(alice, job), "visible=0 host=0 open=0ctl")
+
+	// No stack is large enough for this.
+	job = alice.Run(`(ulimit -s unlimited; for i in {1..52}; do export HUGE$i=$(printf %120000s | tr ' ' x); done
+		printf -- '-v LAST%s=%0100000d\n' 1 0 2 0 >options; qsub -terse -V -@ options -l gpu=1 probe)`)
+	alice.Await("qstat -j " + job + " | grep -q 'its environment is larger than Linux allows'")
 	wantNothingLeft(t, c)
 }
 
@@ -83,6 +88,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	c.Install(program)
 	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
 	acrossSetup, given := hold(alice, "-l gpu=1,h=node01")
+	wantText(t, squeezed(t, alice.Run("gpusensor status --cluster")), "node01 NVIDIA_H100_80GB_HBM3 80G 1 2 1\n")
 	wantEqual(t, given, "visible=0 host=0 open=3ctl")
 	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
 	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q, smp run without gpusensor-hook"), "run setup again: gpusensor setup")

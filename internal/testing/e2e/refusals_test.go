@@ -80,13 +80,27 @@ func TestDamagedOrRemovedState(t *testing.T) {
 	node.Await("! pgrep -fx 'sleep 986'")
 	c.Master.Run("qmod -cq '*' || true")
 
-	blindScheduler(c) // so that only the hooks can mend it
+	blindScheduler(c) // so that only the hooks can repair it
 	for _, damage := range []string{"echo '{' >$note", ": >$note", `echo '{"version":1,"state":{}}' >$note`, "rm $note", "rm -r cgroups lock", "rm -r /run/gpusensor"} {
 		finish(alice, leaveProcess(damage))
 		wantFailure(t, node, "pgrep -fx 'sleep 986'", 1)
 		wantNothingLeft(t, c)
 	}
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=0 open=1ctl")
+
+	// What a job without GPUs leaves running is not killed for want of its record.
+	finish(alice, submit(alice, "leaver"))
+	node.Run("rm -r /run/gpusensor")
+	runJob(alice, "-l gpu=1 probe")
+	node.Run("pgrep -fx 'sleep 986'")
+}
+
+func TestTaskOnAHostWithoutCardsThatMayNotAskQmaster(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q --parallel", 2, 0)
+	c.Master.Run("qconf -dh node02 -ds node02")
+	c.Write("tasks", "./probe; qrsh -inherit -cwd node02 $PWD/probe")
+	wantEqual(t, runJob(c.Master.As("alice"), "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks"), "visible=0 host=0 open=1ctl\n"+untouched)
 }
 
 func TestPrologChecksTheRealCards(t *testing.T) {

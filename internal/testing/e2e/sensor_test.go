@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"gpusensor/internal/testing/captured"
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 	"gpusensor/sensor"
@@ -62,7 +61,7 @@ func TestReadingsThatTheDriverLacksAreLeftOut(t *testing.T) {
 // TestStandIn470HasNothingThatDriver470Lacks makes the test above a fair one.
 func TestStandIn470HasNothingThatDriver470Lacks(t *testing.T) {
 	t.Parallel()
-	symbols := captured.Read(t, "nvml-470-symbols.txt")
+	symbols := readFile(t, "testdata/driver-470-functions.txt")
 	m := newMachine(t, 0, testdriver.Driver470)
 	for _, name := range strings.Fields(shell(t, m.env(), "nm -D --defined-only -j "+filepath.Join(m.dir, testdriver.LibraryName))) {
 		wantText(t, symbols, name+"\n")

@@ -1,0 +1,126 @@
+package doctor
+
+import (
+	"strings"
+	"testing"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/state"
+	"gpusensor/qconf"
+)
+
+// object reads "name=value name=value".
+func object(entries string) (o cluster.Object) {
+	for entry := range strings.FieldsSeq(entries) {
+		name, value, _ := strings.Cut(entry, "=")
+		o = o.With(name, value)
+	}
+	return o
+}
+
+const (
+	fourT4s  = "load_avg=0 cuda.count=4 cuda.healthy=4 cuda.error=0 cuda.hook=1 cuda.model=Tesla_T4 cuda.mem=17179869184 cuda.cc=7.5 "
+	t4Values = "cuda.model=Tesla_T4 cuda.mem=16G cuda.cc=7.5 "
+	hook     = "root@/usr/bin/gpusensor-hook "
+)
+
+// oneHost returns the facts of a cluster whose only host, node01, is in the queue gpu.q.
+func oneHost(load, values string) (f facts) {
+	f.Complexes = qconf.ComplexList{Rows: []qconf.Complex{
+		{Name: "gpu", Type: "INT", Consumable: "JOB"}, {Name: "cuda.model", Type: "CSTRING"}, {Name: "cuda.mem", Type: "MEMORY"}, {Name: "cuda.cc", Type: "DOUBLE"},
+	}}
+	f.Hosts = []cluster.Host{{Name: "node01", Load: object(load), Values: object(values)}}
+	f.Global = object("load_sensor=/usr/bin/gpusensor")
+	f.site = site.Counting("gpu").Defined(f.Complexes)
+	f.offers = f.site.Offers(f.Hosts)
+	queue := object("qname=gpu.q").With("prolog", hook+"prolog").With("epilog", hook+"epilog")
+	f.queues, f.instances = []cluster.Object{queue}, []cluster.Instance{{Queue: "gpu.q", Host: "node01", Object: queue}}
+	return f
+}
+
+// wantFindings runs a check, whose report must have want, or no finding if that is "".
+func wantFindings(t *testing.T, want string, check func(*doctor)) {
+	t.Helper()
+	d := &doctor{config: config.Default(), report: Report{{}}}
+	check(d)
+	got := d.report.Text(false)
+	if found := strings.Contains(got, "WRONG") || strings.Contains(got, "note "); found != (want != "") || !strings.Contains(got, want) {
+		t.Errorf("want %q, got:\n%s", want, got)
+	}
+}
+
+func TestCapacities(t *testing.T) {
+	for _, c := range []struct{ load, values, want string }{
+		{fourT4s, t4Values + "gpu=4", ""},
+		{fourT4s, t4Values, "none on node01"},
+		{fourT4s, t4Values + "gpu=5", "node01 has gpu=5 but 4 GPUs\n       fix: gpusensor setup --force --hosts node01"},
+		{fourT4s + "cuda.unusable=1", t4Values + "gpu=4", "but 3 GPUs in service"},
+		{fourT4s + "cuda.mig=1", t4Values, ""},
+		{fourT4s, t4Values + "gpu=4 cuda.cc=12", "does not match the hardware on node01"},
+		{"load_avg=0 cuda.count=0 cuda.healthy=0 cuda.error=0", "gpu=2", "has gpu=2, but no GPU"},
+		{"", t4Values + "gpu=4", ""}, // nothing is concluded from a host that is down
+	} {
+		wantFindings(t, c.want, func(d *doctor) { d.checkCapacities(oneHost(c.load, c.values)) })
+	}
+}
+
+func TestSensors(t *testing.T) {
+	for load, want := range map[string]string{
+		fourT4s:                      "",
+		"":                           "no execd is heard from on node01",
+		"load_avg=0":                 "not reporting on node01",
+		fourT4s + "cuda.slowStart=1": "slow to start on node01",
+		fourT4s + "cuda.error=9 cuda.strerror=Driver_Not_Loaded": "Driver Not Loaded\n       fix: on the host: modprobe nvidia",
+	} {
+		wantFindings(t, want, func(d *doctor) { d.checkSensors(oneHost(load, "gpu=4")) })
+	}
+}
+
+func TestHooks(t *testing.T) {
+	for prolog, want := range map[string]string{
+		hook + "prolog":                  "fix: qconf -as node01",
+		"NONE":                           "fix: gpusensor setup --queue gpu.q --hosts node01",
+		"root@/usr/bin/gpusensor prolog": "run without gpusensor-hook",
+		"sgeadmin@/usr/bin/gpusensor-hook prolog": "not run as root",
+	} {
+		f := oneHost(fourT4s, "gpu=4")
+		f.instances[0].Object = f.instances[0].With("prolog", prolog)
+		wantFindings(t, want, func(d *doctor) { d.checkHooks(f) })
+	}
+}
+
+func TestWaitingJobs(t *testing.T) {
+	offers := oneHost(fourT4s, "gpu=4").offers
+	for _, c := range []struct{ state, request, want string }{
+		{"qw", "gpu=4 cuda.model=*t4*", ""},
+		{"qw", "gpu=5", "that no host has: 7"},
+		{"qw", "gpu=1 cuda.mem=17G", "that no host has: 7"},
+		{"Eqw", "gpu=1", "GPU jobs in error: 7"},
+		{"Eqw", "h_rt=60", ""},
+	} {
+		row := qstat.Row{Number: 7, State: c.state}
+		for _, item := range object(c.request) {
+			row.Request.Add(site.Counting("gpu"), site.AllTasks, item.Name, item.Value)
+		}
+		wantFindings(t, c.want, func(d *doctor) { d.checkWaitingJobs([]qstat.Row{row}, offers) })
+	}
+}
+
+func TestEachFaultHasItsRemedy(t *testing.T) {
+	for want, fault := range map[string]gpu.State{
+		"":                             {},
+		"reboot it":                    {Lost: gpu.Fault{Code: 15}},
+		"restart nvidia-fabricmanager": {FabricDown: "has not started"},
+		"restart nvidia-imex":          {RecoveryAction: 5},
+		"nvidia-smi -r -i 2":           {HardwareXID: 48, FabricDown: "has not started"},
+		"nvidia-smi -i 2 -c DEFAULT":   {ComputeMode: gpu.Known(2)},
+		"ps -fp 4711":                  {Processes: gpu.Known([]int{4711})},
+	} {
+		card := state.Card{Index: 2, Device: gpu.Device{Properties: gpu.Properties{UUID: "GPU-2"}, State: fault}}
+		wantFindings(t, want, func(d *doctor) { d.checkCard(card, true) })
+	}
+}
