@@ -181,7 +181,7 @@ func TestDaemonOfAnEarlierJobWithTheSameGroup(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	c.Master.Run(editGlobal("gid_range", "50000-50000"))
-	c.Nodes[0].Configure(required)
+	c.Master.Run("echo '" + required + "' >$SGE_ROOT/default/common/gpusensor.yaml")
 	equip(c, "--queue all.q", []int{2})
 	letExecdCatchUp(c)
 	node, alice := c.Nodes[0], c.Master.As("alice")

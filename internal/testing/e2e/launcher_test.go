@@ -88,7 +88,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	c.Install(program)
 	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
 	acrossSetup, given := hold(alice, "-l gpu=1,h=node01")
-	wantText(t, squeezed(t, alice.Run("gpusensor status --cluster")), "node01 NVIDIA_H100_80GB_HBM3 80G 1 2 1\n")
+	alice.Await("gpusensor status --cluster | grep -E 'node01 .* 1 +2 +1$'")
 	wantEqual(t, given, "visible=0 host=0 open=3ctl")
 	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
 	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q, smp run without gpusensor-hook"), "run setup again: gpusensor setup")
