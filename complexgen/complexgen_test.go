@@ -33,3 +33,23 @@ func TestInstallIsIdempotentAndRemoveUndoesIt(t *testing.T) {
 		}
 	})
 }
+
+func TestErrNamesEveryConflict(t *testing.T) {
+	present, err := qconf.ParseComplexes("cuda.count n STRING == YES NO NONE 0\ncard_model cuda.model STRING == YES NO NONE 0\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	const (
+		differs = "the complex cuda.count is already defined differently: cuda.count n STRING == YES NO NONE 0"
+		clashes = "cannot add the complex cuda.model: that is the shortcut of card_model"
+	)
+	for force, want := range map[bool]string{false: differs + "\n" + clashes, true: clashes} {
+		plan, err := Install(present, Definitions(0, sensor.Options{}), force)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := plan.Err(); got == nil || got.Error() != want {
+			t.Errorf("with force %v: got %v, want %s", force, got, want)
+		}
+	}
+}
