@@ -1,5 +1,5 @@
-// Package complexgen defines the complexes that the sensor's values need, and works out
-// how a cell's complex list must change to have them or to be rid of them.
+// Package complexgen defines the complexes that the sensor's values need, and plans the
+// changes that add them to a cell's complex list or remove them from it.
 package complexgen
 
 import (
@@ -31,9 +31,10 @@ func Definitions(devices int, options sensor.Options) []qconf.Complex {
 type Plan struct {
 	// Result is the whole list to give to "qconf -Mc".
 	Result qconf.ComplexList
-	// Added and Removed name complexes.
+	// Added and Removed are names of complexes.
 	Added, Removed []string
-	// Replaced and Kept are the complexes that the cell defines differently.
+	// Replaced and Kept are the complexes that the cell defines differently. Result has the
+	// wanted definition of the first, and the cell's of the second.
 	Replaced, Kept []Difference
 	// Clashes are the complexes that cannot be added.
 	Clashes []Clash
@@ -48,19 +49,22 @@ type Clash struct{ Name, Owner string }
 // Changes reports whether Result differs from the present list.
 func (p Plan) Changes() bool { return len(p.Added)+len(p.Removed)+len(p.Replaced) > 0 }
 
-// Install plans to add the wanted complexes to present. One whose type, relation or use
-// differs is kept, or with force replaced. Its shortcut, urgency and extra columns are the
-// site's to choose, and always stay.
+// Install plans to add the wanted complexes to present. A complex that is there with another
+// type, relation, requestable or consumable is kept, unless force says to replace it. Even
+// then its shortcut, urgency and extra columns stay, since they are the site's to choose.
+//
+// A conflict is not an error here, because the rest can still be added: see [Plan.Err].
 func Install(present qconf.ComplexList, wanted []qconf.Complex, force bool) (Plan, error) {
 	plan := Plan{Result: qconf.ComplexList{ExtraColumns: present.ExtraColumns, Rows: slices.Clone(present.Rows)}}
-	byName, byShortcut := map[string]int{}, map[string]string{}
+	rowIndex, shortcutOwner := map[string]int{}, map[string]string{}
 	for i, row := range present.Rows {
-		byName[row.Name], byShortcut[row.Shortcut] = i, row.Name
+		rowIndex[row.Name], shortcutOwner[row.Shortcut] = i, row.Name
 	}
 	for _, want := range wanted {
-		i, defined := byName[want.Name]
+		i, defined := rowIndex[want.Name]
 		switch {
 		case defined && sameMeaning(present.Rows[i], want):
+			continue
 		case defined && force:
 			have := present.Rows[i]
 			want.Shortcut, want.Urgency, want.Extra = have.Shortcut, have.Urgency, have.Extra
@@ -68,11 +72,11 @@ func Install(present qconf.ComplexList, wanted []qconf.Complex, force bool) (Pla
 			plan.Replaced = append(plan.Replaced, Difference{have, want})
 		case defined:
 			plan.Kept = append(plan.Kept, Difference{present.Rows[i], want})
-		case byShortcut[want.Name] != "":
-			plan.Clashes = append(plan.Clashes, Clash{want.Name, byShortcut[want.Name]})
+		case shortcutOwner[want.Name] != "":
+			plan.Clashes = append(plan.Clashes, Clash{want.Name, shortcutOwner[want.Name]})
 		default:
 			var err error
-			if want.Extra, err = extraColumns(present); err != nil {
+			if want.Extra, err = extraValues(present); err != nil {
 				return Plan{}, err
 			}
 			plan.Result.Rows = append(plan.Result.Rows, want)
@@ -86,21 +90,21 @@ func sameMeaning(a, b qconf.Complex) bool {
 	return a.Type == b.Type && a.Relation == b.Relation && a.Requestable == b.Requestable && a.Consumable == b.Consumable
 }
 
-// extraColumns gives a new row the neutral value in each column that a flavour adds. For a
-// column that is unknown here, that of the built-in load value mem_free serves.
-func extraColumns(list qconf.ComplexList) ([]string, error) {
-	neutral := map[string]string{"aapre": "NO", "affinity": "0.000000", "do_report": "YES", "is_static": "NO"}
+// extraValues returns a new row's values for the list's extra columns. For a column that it
+// does not know, it copies the value of mem_free, which is a plain load value too.
+func extraValues(list qconf.ComplexList) ([]string, error) {
+	defaults := map[string]string{"aapre": "NO", "affinity": "0.000000", "do_report": "YES", "is_static": "NO"}
 	values := make([]string, len(list.ExtraColumns))
 	for i, column := range list.ExtraColumns {
-		if values[i] = neutral[column]; values[i] != "" {
+		if values[i] = defaults[column]; values[i] != "" {
 			continue
 		}
-		model, ok := list.Find("mem_free")
-		if !ok || i >= len(model.Extra) {
+		memFree, ok := list.Find("mem_free")
+		if !ok || i >= len(memFree.Extra) {
 			return nil, hint.With(fmt.Errorf("cannot tell what belongs in the column %q of qconf -sc", column),
 				"add the output of gpusensor complexes with qconf -mc")
 		}
-		values[i] = model.Extra[i]
+		values[i] = memFree.Extra[i]
 	}
 	return values, nil
 }
@@ -114,7 +118,7 @@ func Remove(present qconf.ComplexList, also ...string) Plan {
 	}
 	plan := Plan{Result: qconf.ComplexList{ExtraColumns: present.ExtraColumns}}
 	for _, row := range present.Rows {
-		if ours[asFirstDevice(row.Name)] || slices.Contains(also, row.Name) {
+		if ours[withIndexZero(row.Name)] || slices.Contains(also, row.Name) {
 			plan.Removed = append(plan.Removed, row.Name)
 		} else {
 			plan.Result.Rows = append(plan.Result.Rows, row)
@@ -123,8 +127,8 @@ func Remove(present qconf.ComplexList, also ...string) Plan {
 	return plan
 }
 
-// asFirstDevice turns cuda.7.name into cuda.0.name.
-func asFirstDevice(name string) string {
+// withIndexZero turns cuda.7.name into cuda.0.name.
+func withIndexZero(name string) string {
 	parts := strings.Split(name, ".")
 	if len(parts) == 3 {
 		if n, err := strconv.Atoi(parts[1]); err == nil && n >= 0 && strconv.Itoa(n) == parts[1] {

@@ -30,7 +30,7 @@ type Device struct {
 	PCIe    []string `yaml:"pcie,omitempty,flow"`
 }
 
-// Properties are the facts about a GPU that hold while its driver is loaded.
+// Properties are the facts about a GPU that do not change while its driver is loaded.
 type Properties struct {
 	Name  string `yaml:"name,omitempty"`
 	UUID  string `yaml:"uuid,omitempty"`
@@ -61,7 +61,7 @@ type State struct {
 	Utilization Reading[int]    `yaml:"utilization_percent,omitempty"`
 	Celsius     Reading[int]    `yaml:"celsius,omitempty"`
 	Milliwatts  Reading[int]    `yaml:"milliwatts,omitempty"`
-	// Millijoules counts from the loading of the driver.
+	// Millijoules is the energy used since the driver was loaded.
 	Millijoules Reading[uint64] `yaml:"millijoules,omitempty"`
 	// Processes are the ids of the compute processes on the GPU.
 	Processes      Reading[[]int] `yaml:"processes,omitempty,flow"`
@@ -71,16 +71,16 @@ type State struct {
 	RecoveryAction int `yaml:"recovery_action,omitempty"`
 	// HardwareXID is the XID of a hardware fault that has not been cleared.
 	HardwareXID int `yaml:"hardware_xid,omitempty"`
-	// Unavailable is set from the driver's event of that name until it is cleared.
+	// Unavailable is set when the driver has reported the GPU unavailable, until that is cleared.
 	Unavailable bool `yaml:"unavailable,omitempty"`
-	// Failing is set when the GPU tells its memory but fails other readings, as one that
-	// needs a reset does.
+	// Failing is set when the GPU's memory can be read but other readings fail, which
+	// means that it needs a reset.
 	Failing Fault `yaml:"failing,omitempty"`
 	// FabricDown says why the GPU has not joined its NVSwitch fabric; CUDA fails until it has.
 	FabricDown string `yaml:"fabric_down,omitempty"`
 }
 
-// HasMIG reports whether any GPU is partitioned.
+// HasMIG reports whether any GPU has MIG switched on.
 func (s Snapshot) HasMIG() bool {
 	for i := range s.Devices {
 		if s.Devices[i].MIG {

@@ -19,7 +19,7 @@ type Client struct {
 	Timeout time.Duration
 }
 
-// Run runs qconf with args and returns its standard output, with long lines unwrapped.
+// Run runs qconf with args and returns its standard output, with continued lines joined.
 func (c Client) Run(ctx context.Context, args ...string) (string, error) {
 	env := cell.Env(c.Env)
 	if env == nil {
@@ -30,7 +30,7 @@ func (c Client) Run(ctx context.Context, args ...string) (string, error) {
 		return "", err
 	}
 	out, err := env.Run(ctx, cmp.Or(c.Timeout, 30*time.Second), path, args...)
-	return unwrap(string(out)), err
+	return joinContinuedLines(string(out)), err
 }
 
 // Load writes content to a private file called name and runs "qconf option FILE".

@@ -13,7 +13,7 @@ import (
 // Complex is one row of "qconf -sc".
 type Complex struct {
 	Name, Shortcut, Type, Relation, Requestable, Consumable, Default, Urgency string
-	// Extra holds the further columns of some Grid Engine flavours.
+	// Extra holds the columns after urgency, which Univa and Altair Grid Engine have.
 	Extra []string
 }
 
@@ -61,19 +61,35 @@ func (l ComplexList) String() string {
 // ParseComplexes reads the output of "qconf -sc". Every row must be as wide as the header.
 func ParseComplexes(listing string) (ComplexList, error) {
 	var list ComplexList
-	for number, line := range strings.Split(unwrap(listing), "\n") {
-		f := strings.Fields(line)
+	for number, line := range strings.Split(joinContinuedLines(listing), "\n") {
+		words := strings.Fields(line)
+		width := standardColumns + len(list.ExtraColumns)
 		switch {
-		case len(f) >= standardColumns && f[0] == "#name" && list.Rows == nil:
-			list.ExtraColumns = f[standardColumns:]
-		case len(f) == 0 || f[0][0] == '#':
-		case len(f) != standardColumns+len(list.ExtraColumns) || !slices.Contains(relations, f[3]) || strings.HasSuffix(f[len(f)-1], `\`):
-			return ComplexList{}, fmt.Errorf("line %d is not a complex of %d columns: %.100q", number+1, standardColumns+len(list.ExtraColumns), line)
+		case len(words) >= standardColumns && words[0] == "#name" && list.Rows == nil:
+			list.ExtraColumns = words[standardColumns:]
+		case len(words) == 0 || strings.HasPrefix(words[0], "#"):
+			continue
+		case len(words) != width || !looksLikeRow(words):
+			return ComplexList{}, fmt.Errorf("line %d is not a complex of %d columns: %.100q", number+1, width, line)
 		default:
-			list.Rows = append(list.Rows, Complex{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[standardColumns:]})
+			list.Rows = append(list.Rows, complexOf(words))
 		}
 	}
 	return list, nil
+}
+
+// looksLikeRow tells a row from a message that has as many words, and from a row whose
+// continuation is missing.
+func looksLikeRow(words []string) bool {
+	relation, last := words[3], words[len(words)-1]
+	return slices.Contains(relations, relation) && !strings.HasSuffix(last, `\`)
+}
+
+func complexOf(words []string) Complex {
+	return Complex{
+		Name: words[0], Shortcut: words[1], Type: words[2], Relation: words[3], Requestable: words[4],
+		Consumable: words[5], Default: words[6], Urgency: words[7], Extra: words[standardColumns:],
+	}
 }
 
 // Complexes returns the cell's complexes. Since "qconf -Mc" replaces the whole list, output
@@ -88,6 +104,7 @@ func (c Client) Complexes(ctx context.Context) (ComplexList, error) {
 	if err != nil {
 		return ComplexList{}, hint.Errorf(remedy, "cannot read the output of qconf -sc: %w", err)
 	}
+	// Every cell has the complex slots.
 	if _, ok := list.Find("slots"); !ok || !strings.HasSuffix(listing, "\n") {
 		return ComplexList{}, hint.Errorf(remedy, "the output of qconf -sc is empty or cut short")
 	}
@@ -96,7 +113,8 @@ func (c Client) Complexes(ctx context.Context) (ComplexList, error) {
 
 var continuation = regexp.MustCompile(`\\\r?\n[ \t]*`)
 
-func unwrap(output string) string {
+// joinContinuedLines undoes qconf's breaking of long lines with a backslash.
+func joinContinuedLines(output string) string {
 	if !strings.Contains(output, `\`) {
 		return output
 	}

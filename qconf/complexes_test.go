@@ -41,7 +41,7 @@ func readFixture(t testing.TB, name string) string {
 
 // rowsOf returns the words of each line that is neither blank nor a comment.
 func rowsOf(listing string) (rows [][]string) {
-	for line := range strings.Lines(unwrap(listing)) {
+	for line := range strings.Lines(joinContinuedLines(listing)) {
 		if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
 			rows = append(rows, words)
 		}

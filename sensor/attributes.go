@@ -9,8 +9,8 @@ import (
 
 // Options choose the attributes. The zero Options choose all.
 type Options struct {
-	NoClassic bool // leave out the per-GPU attributes of cuda_sensor.c
-	NoLive    bool // leave out the other per-GPU attributes
+	NoClassic bool // leave out the per-GPU attributes that cuda_sensor.c had, such as cuda.0.major
+	NoLive    bool // leave out the other per-GPU attributes, such as cuda.0.util
 }
 
 // Attribute describes one load value and the complex that it needs.
@@ -21,7 +21,7 @@ type Attribute struct {
 	Meaning  string
 }
 
-// Attributes lists the host's attributes, then those of each of the first devices GPUs.
+// Attributes lists the host's attributes, then those of each GPU of a host with that many.
 func Attributes(devices int, options Options) []Attribute {
 	var all []Attribute
 	for _, row := range attribute.OfHost {

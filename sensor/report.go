@@ -25,7 +25,7 @@ type Report struct {
 	Unconfined int
 	// Launcher says that gpusensor-hook is installed beside the program.
 	Launcher bool
-	// SlowStart, unless 0, is how long the driver took to start.
+	// SlowStart, unless 0, is how long the driver took to start, when that was too long.
 	SlowStart time.Duration
 }
 
@@ -39,7 +39,7 @@ func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 		line, more, err := requests.ReadLine()
 		quit := string(bytes.TrimSpace(line)) == "quit"
 		for more {
-			_, more, _ = requests.ReadLine() // an error comes again with the next request
+			_, more, _ = requests.ReadLine() // skips the rest of a long line; an error shows at the next request
 		}
 		if quit || errors.Is(err, io.EOF) {
 			return nil
@@ -62,7 +62,7 @@ func (r Report) appendTo(block []byte, hostField string) []byte {
 	for n := range r.Snapshot.Devices {
 		device := &r.Snapshot.Devices[n]
 		if device.Lost.Code != 0 {
-			// What a lost GPU once had must not attract jobs.
+			// Old readings of a lost GPU are left out, so that no request matches them.
 			device = &gpu.Device{Properties: gpu.Properties{UUID: device.UUID}, State: gpu.State{Lost: device.Lost}}
 		}
 		prefix := hostField + attribute.CardPrefix(n)
