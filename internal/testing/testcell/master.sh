@@ -53,10 +53,11 @@ else
 fi
 hostname >"$common/act_qmaster"
 
+spooling="$common;$CELL/spool/qmaster"
 # Each flavour has the spelling and the further entries that its installer gives it.
-none=none spooling="$common;$CELL/spool/qmaster" threads=() further=(reprioritize 0)
+none=none threads=() further=(reprioritize 0)
 if [[ $(sge_execd -help 2>&1) = [OG]CS* ]]; then
-    none=NONE spooling=$CELL/spool/qmaster threads=(reader_threads 2)
+    none=NONE threads=(reader_threads 2)
     further=(mail_tag NONE gdi_request_limits NONE topology_file NONE jsv_params NONE
         binding_params enabled=true,implicit=false,mode=default,default_unit=C,on_any_host=false,filter=NONE)
 fi
