@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// maxLine is where the shepherd takes the rest of a line of its config file for a new line.
+// maxLine is the longest line of a config file. The shepherd reads the rest as a new line.
 const maxLine = 99_999
 
 // Setting returns every value that the task's config file has for key, read as the shepherd
@@ -23,16 +23,27 @@ func (t Task) Setting(key string) []string {
 }
 
 func settingIn(content []byte, key string) (values []string) {
-	for whole := range strings.SplitSeq(string(content), "\n") {
-		for whole != "" {
-			line := whole[:min(len(whole), maxLine)]
-			whole = whole[len(line):]
-			if rest, ok := strings.CutPrefix(strings.TrimLeft(line, " ="), key); ok && strings.IndexAny(rest+"=", " =") == 0 {
-				values = append(values, rest[min(len(rest), 1):])
+	for rest := range strings.SplitSeq(string(content), "\n") {
+		for rest != "" {
+			line := rest[:min(len(rest), maxLine)]
+			rest = rest[len(line):]
+			if name, value := splitSetting(line); name == key {
+				values = append(values, value)
 			}
 		}
 	}
 	return values
+}
+
+// splitSetting splits a line as the shepherd does: a blank separates as well as "=".
+func splitSetting(line string) (name, value string) {
+	const separators = " ="
+	line = strings.TrimLeft(line, separators)
+	end := strings.IndexAny(line, separators)
+	if end < 0 {
+		return line, ""
+	}
+	return line[:end], line[end+1:]
 }
 
 // hostSlots returns the job's slots on a parallel task's host, or 0. Open Cluster Scheduler
@@ -51,22 +62,24 @@ func (t Task) hostSlots() (least int) {
 var ErrForged = errors.New("the job's arguments or paths have a line that imitates a setting of Grid Engine's")
 
 // SystemdScope returns the slice and the scope that Open Cluster Scheduler is about to move
-// the task to, or nothing. top is the cell's slice name, with which both begin.
-func (t Task) SystemdScope(top string) (slice, scope string, err error) {
-	enabled, slices, scopes := t.Setting("enable_systemd"), t.Setting("systemd_slice"), t.Setting("systemd_scope")
-	if len(enabled) > 1 || len(slices) > 1 || len(scopes) > 1 {
+// the task to, or empty names if it will not. Both begin with cellSlice, the cell's slice name.
+func (t Task) SystemdScope(cellSlice string) (slice, scope string, err error) {
+	enabled := t.Setting("enable_systemd")
+	sliceNames := t.Setting("systemd_slice")
+	scopeNames := t.Setting("systemd_scope")
+	if len(enabled) > 1 || len(sliceNames) > 1 || len(scopeNames) > 1 {
 		return "", "", ErrForged
 	}
-	if enabled == nil || enabled[0] == "0" || slices == nil || scopes == nil {
+	if enabled == nil || enabled[0] == "0" || sliceNames == nil || scopeNames == nil {
 		return "", "", nil
 	}
-	top = regexp.QuoteMeta(top)
-	validSlice := regexp.MustCompile(fmt.Sprintf(`^%s-jobs(-%d(\.%d)?)?\.slice$`, top, t.Job.Number, t.Job.Task))
-	validScope := regexp.MustCompile(fmt.Sprintf(`^%s\.%d([.-][\w.-]+)?\.scope$`, top, t.Job.Number))
-	if !validSlice.MatchString(slices[0]) || !validScope.MatchString(scopes[0]) {
+	prefix := regexp.QuoteMeta(cellSlice)
+	validSlice := regexp.MustCompile(fmt.Sprintf(`^%s-jobs(-%d(\.%d)?)?\.slice$`, prefix, t.Job.Number, t.Job.Task))
+	validScope := regexp.MustCompile(fmt.Sprintf(`^%s\.%d([.-][\w.-]+)?\.scope$`, prefix, t.Job.Number))
+	if !validSlice.MatchString(sliceNames[0]) || !validScope.MatchString(scopeNames[0]) {
 		return "", "", ErrForged
 	}
-	return slices[0], scopes[0], nil
+	return sliceNames[0], scopeNames[0], nil
 }
 
 // Client is the kind of program that waits for a task at the submitter's end.
@@ -83,7 +96,7 @@ const (
 
 // Client says who waits for the task.
 func (t Task) Client() Client {
-	// A batch job's script is a path, and a binary's name comes without a port to call back.
+	// A batch job can run a program named QRSH too, but only a real client has a control port.
 	if script := t.Setting("script_file"); len(script) == 1 && t.Setting("qrsh_control_port") != nil {
 		switch script[0] {
 		case "QRSH":

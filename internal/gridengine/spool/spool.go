@@ -1,4 +1,5 @@
-// Package spool knows the layout of an execution host's spool directory.
+// Package spool reads and writes an execution host's spool directory, where sge_execd keeps
+// a directory for each running job and a shepherd keeps its config and environment files.
 package spool
 
 import (
@@ -8,13 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"github.com/prometheus/procfs"
 
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/sys/proc"
@@ -39,7 +37,7 @@ func ParseJobID(text string) (JobID, bool) {
 	return id, id.Number > 0 && id.String() == text
 }
 
-// JobsIn returns the jobs after which entries of dir are named; none if there is no dir.
+// JobsIn returns the entries of dir whose names are job ids. A missing dir has none.
 func JobsIn(dir string) ([]JobID, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -72,7 +70,7 @@ func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
 // JobDir returns the directory that the job has while it runs.
 func (d Dir) JobDir(id JobID) string { return filepath.Join(string(d), activeJobs, id.String()) }
 
-// Jobs lists the jobs that have a directory, which with KEEP_ACTIVE outlasts them.
+// Jobs lists the jobs that have a directory. With KEEP_ACTIVE that includes ended jobs.
 func (d Dir) Jobs() ([]JobID, error) { return JobsIn(d.Path(activeJobs)) }
 
 // record returns the path of execd's own record of the job.
@@ -82,7 +80,7 @@ func (d Dir) record(id JobID) string {
 }
 
 // Requests reports whether execd's record of the job asks for more than 0 of the complex. It
-// needs no answer from qmaster, but a job's own text can make it say yes.
+// works without qmaster, but text in a job's arguments can cause a false yes.
 func (d Dir) Requests(id JobID, name string) (bool, error) {
 	record, err := os.ReadFile(d.record(id))
 	// A request is the name, an empty shortcut, a type of four bytes and the value.
@@ -95,15 +93,29 @@ func (d Dir) Requests(id JobID, name string) (bool, error) {
 	return false, err
 }
 
-// Runs reports whether execd knows the job, or its shepherd lives. In doubt it does.
+// Runs reports whether execd knows the job, or its shepherd is alive. When that cannot be
+// found out, the job counts as running.
 func (d Dir) Runs(id JobID) bool {
 	if _, err := os.Stat(d.record(id)); !errors.Is(err, fs.ErrNotExist) {
 		return true
 	}
-	// The id in an old directory may since have gone to another job's shepherd.
 	shepherd, alive := proc.Read(shepherdOf(d.JobDir(id)))
-	cwd, err := os.Readlink(fmt.Sprintf("/proc/%d/cwd", shepherd.PID))
-	return alive && shepherd.IsShepherd() && (err != nil || filepath.Base(cwd) == id.String())
+	if !alive || !shepherd.IsShepherd() {
+		return false
+	}
+	// The pid in an old directory may have been reused by another job's shepherd.
+	dir := workingDir(shepherd.PID)
+	return dir == "" || filepath.Base(dir) == id.String()
+}
+
+// workingDir returns a process's working directory, or "" if it cannot be read.
+func workingDir(pid int) string {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return ""
+	}
+	dir, _ := process.Cwd()
+	return dir
 }
 
 func shepherdOf(dir string) int { return pidIn(filepath.Join(dir, "pid")) }
@@ -114,43 +126,5 @@ func pidIn(path string) int {
 	return pid
 }
 
-// Execd returns the process id that execd last wrote down, or 0.
+// Execd returns the process id in execd's pid file, or 0.
 func (d Dir) Execd() int { return pidIn(d.Path("execd.pid")) }
-
-// Owner returns the ids of Grid Engine's admin user.
-func (d Dir) Owner() (uid, gid int, err error) {
-	var info syscall.Stat_t
-	if err := syscall.Stat(d.Path(activeJobs), &info); err != nil {
-		return 0, 0, &fs.PathError{Op: "stat", Path: d.Path(activeJobs), Err: err}
-	}
-	return int(info.Uid), int(info.Gid), nil
-}
-
-// AsOwner runs write with the file permissions of the spool's owner, since the spool may be
-// on NFS that does not trust root.
-func (d Dir) AsOwner(write func() error) error {
-	if os.Geteuid() != 0 {
-		return write()
-	}
-	uid, gid, err := d.Owner()
-	if err != nil {
-		return err
-	}
-	runtime.LockOSThread() // these ids belong to the thread
-	defer runtime.UnlockOSThread()
-	// Changing them also clears the signal that ends a hook along with its guard.
-	var deathSignal int32
-	parent := os.Getppid()
-	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_GET_PDEATHSIG, uintptr(unsafe.Pointer(&deathSignal)), 0)
-	defer func() {
-		_, _ = unix.Setfsuid(0), unix.Setfsgid(os.Getegid())
-		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(deathSignal), 0, 0, 0)
-		if deathSignal != 0 && os.Getppid() != parent {
-			_ = unix.Kill(os.Getpid(), syscall.Signal(deathSignal))
-		}
-	}()
-	if err := errors.Join(unix.Setfsgid(gid), unix.Setfsuid(uid)); err != nil {
-		return err
-	}
-	return write()
-}

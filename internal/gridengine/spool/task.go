@@ -36,7 +36,8 @@ func TaskAt(dir string) (Task, bool) {
 func (d Dir) TaskOf(p proc.Process) (Task, bool) {
 	if d == "" {
 		return Task{}, false
-	} else if shepherd, ok := p.Shepherd(); ok {
+	}
+	if shepherd, ok := p.Shepherd(); ok {
 		return d.find(func(t Task) bool { return t.Shepherd() == shepherd })
 	}
 	return d.find(func(t Task) bool { return slices.Contains(p.Groups, t.Group()) })
@@ -96,9 +97,9 @@ func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
 
 // Place returns the job's slots on this host, and whether this is its master host.
 func (t Task) Place() (slots int, master bool, err error) {
-	hostfile, err := os.ReadFile(filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile"))
+	hostfile, err := os.ReadFile(t.hostfile())
 	if err == nil {
-		return mastersSlots(string(hostfile)), true, nil
+		return slotsOnMaster(string(hostfile)), true, nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return 0, false, err
 	}
@@ -111,21 +112,25 @@ func (t Task) Place() (slots int, master bool, err error) {
 	return slots, false, nil
 }
 
-// OtherHosts returns the spool directories that a parallel job's other hosts have if they
-// share a file system with this one, its master host.
+// OtherHosts returns the spool directories of a parallel job's other hosts, assuming that
+// they are beside this host's. It returns none except on the job's master host.
 func (t Task) OtherHosts() (dirs []Dir) {
-	hostfile, _ := os.ReadFile(filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile"))
+	hostfile, _ := os.ReadFile(t.hostfile())
 	for line := range strings.Lines(string(hostfile)) {
-		host := line[:strings.IndexAny(line+" ", ". \n")]
-		if dir := Dir(filepath.Join(filepath.Dir(string(t.Spool)), host)); !strings.EqualFold(host, t.Spool.Host()) && !slices.Contains(dirs, dir) {
+		shortName := line[:strings.IndexAny(line+" ", ". \n")]
+		dir := Dir(filepath.Join(filepath.Dir(string(t.Spool)), shortName))
+		if !strings.EqualFold(shortName, t.Spool.Host()) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}
 	return dirs
 }
 
-// mastersSlots sums the lines of the first host, which has one for each of its queues.
-func mastersSlots(hostfile string) (slots int) {
+// hostfile returns the path of the list of a parallel job's hosts. Only the master host has it.
+func (t Task) hostfile() string { return filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile") }
+
+// slotsOnMaster sums the lines of the first host, which has one for each of its queues.
+func slotsOnMaster(hostfile string) (slots int) {
 	master := ""
 	for line := range strings.Lines(hostfile) {
 		if fields := strings.Fields(line); len(fields) > 1 && (master == "" || master == fields[0]) {
@@ -136,20 +141,10 @@ func mastersSlots(hostfile string) (slots int) {
 	return max(slots, 1)
 }
 
-// Exports reports whether the task's environment sets the variable.
-func (t Task) Exports(name string) bool {
-	environment, _ := os.ReadFile(filepath.Join(t.Dir, "environment"))
-	return strings.Contains("\n"+string(environment), "\n"+name+"=")
+// Fail leaves the reason where execd looks for it when a shepherd exits with StatusFailed.
+func (t Task) Fail(reason string) {
+	_ = os.WriteFile(filepath.Join(t.Dir, "error"), []byte(reason+"\n"), 0o644)
 }
 
-// Export adds NAME=value lines to the task's environment, where the last of a name wins.
-func (t Task) Export(variables []string) error {
-	return t.Spool.AsOwner(func() error {
-		file, err := os.OpenFile(filepath.Join(t.Dir, "environment"), os.O_WRONLY|os.O_APPEND, 0)
-		if err != nil {
-			return err
-		}
-		_, err = file.WriteString(strings.Join(variables, "\n") + "\n")
-		return errors.Join(err, file.Close())
-	})
-}
+// StatusFailed is the exit status of a shepherd that puts its job in error, and not its queue.
+const StatusFailed = 30

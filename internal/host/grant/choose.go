@@ -7,8 +7,9 @@ import (
 	"gpusensor/gpu"
 )
 
-// closeness packs three measures so that sums of them compare by NVLinks first, then by
-// PCIe switch, then by NUMA node.
+// closeness scores how well two cards are connected. The weights make sums of scores compare
+// by NVLinks first, then by PCIe switch, then by NUMA node. The names of the PCIe paths are
+// those of "nvidia-smi topo -m".
 func closeness(devices []gpu.Device, a, b int) int64 {
 	const perNVLink, perSwitch = 1 << 40, 1 << 20
 	var score int64
@@ -19,14 +20,15 @@ func closeness(devices []gpu.Device, a, b int) int64 {
 	if b < len(devices[a].PCIe) {
 		path = devices[a].PCIe[b]
 	}
-	switch node := devices[a].NUMANode; {
+	sameNUMANode := devices[a].NUMANode.Known && devices[a].NUMANode == devices[b].NUMANode
+	switch {
 	case path == "PIX":
 		score += 2*perSwitch + 2
 	case path == "PXB":
 		score += perSwitch + 2
 	case path == "PHB":
 		score += 2
-	case path == "NODE", path != "SYS" && node.Known && node == devices[b].NUMANode:
+	case path == "NODE", path != "SYS" && sameNUMANode:
 		score++
 	}
 	return score
@@ -36,7 +38,7 @@ func closeness(devices []gpu.Device, a, b int) int64 {
 const exhaustiveLimit = 200_000
 
 // Choose returns count of the free units, in the order of their cards, or nil if there are
-// too few. It starts from those of wanted that are free; closestCards has the rest of the rule.
+// too few. It takes the wanted units that are free, and adds the best connected others.
 func Choose(devices []gpu.Device, free []Unit, count int, wanted []Unit) []Unit {
 	chosen := closestCards(devices, cardsOf(free), count, cardsOf(wanted))
 	if chosen == nil {
@@ -53,9 +55,9 @@ func cardsOf(units []Unit) (cards []int) {
 }
 
 // closestCards returns count of the free GPUs, ascending, or nil if there are too few. It takes
-// those of wanted that are free, and completes them to the closest set. Of equally close
-// sets it takes the one with the weakest ties to the GPUs that stay free, which leaves good
-// sets whole.
+// the wanted ones that are free, and completes them to the closest set. Of equally close sets
+// it takes the one least connected to the GPUs that stay free, which keeps well connected
+// sets together for later jobs.
 func closestCards(devices []gpu.Device, free []int, count int, wanted []int) []int {
 	if count > len(free) {
 		return nil
@@ -89,6 +91,7 @@ func closestCards(devices []gpu.Device, free []int, count int, wanted []int) []i
 	return s.best.members
 }
 
+// set is a choice of cards, complete or not.
 type set struct {
 	members []int
 	// inside sums the closeness of its pairs, and ties that of its members to all free GPUs.
@@ -99,14 +102,16 @@ func (a set) beats(b set) bool {
 	return b.members == nil || a.inside > b.inside || a.inside == b.inside && a.ties < b.ties
 }
 
+// search looks for the best set of count cards.
 type search struct {
 	count int
-	pair  [][]int64
-	ties  []int64
-	best  set
+	// pair is the closeness of two free cards, and ties the sum of a card's pairs.
+	pair [][]int64
+	ties []int64
+	best set
 }
 
-// with may reuse the memory beyond base's members.
+// with returns base plus one card. The result may share its array with base.
 func (s *search) with(base set, index int) set {
 	for _, member := range base.members {
 		base.inside += s.pair[index][member]
@@ -121,6 +126,7 @@ func (s *search) consider(full set) {
 	}
 }
 
+// tryAll considers every way to complete base from the candidates.
 func (s *search) tryAll(base set, candidates []int) {
 	missing := s.count - len(base.members)
 	if missing == 0 {
@@ -132,7 +138,8 @@ func (s *search) tryAll(base set, candidates []int) {
 	}
 }
 
-// growFromEach starts from each candidate in turn and keeps adding the closest GPU.
+// growFromEach is the greedy search for when there are too many sets to try them all. It
+// starts from each candidate in turn and keeps adding the closest GPU.
 func (s *search) growFromEach(base set, candidates []int) {
 	for _, first := range candidates {
 		grown := s.with(base, first)

@@ -1,7 +1,7 @@
 // Package grant chooses a job's GPUs and records who holds them.
 //
 // A grant is one flat file in its job's spool directory and counts only while the job runs,
-// so Grid Engine's own clean-up releases it when no epilog does.
+// so Grid Engine's own clean-up releases it if the epilog does not run.
 package grant
 
 import (
@@ -21,7 +21,8 @@ import (
 type Grant struct {
 	spool.JobID
 	Owner string `json:"owner"`
-	Boot  string `json:"boot"`
+	// Boot is the kernel's boot id. A grant from before a reboot does not count.
+	Boot string `json:"boot"`
 	// Units are in the order of their cards.
 	Units []Unit `json:"gpus"`
 	// ByUUID names the GPUs by UUID in CUDA_VISIBLE_DEVICES.
@@ -29,7 +30,7 @@ type Grant struct {
 	// Gaps says that a GPU of the host is lost or has MIG on, so that CUDA may count differently from NVML.
 	Gaps bool `json:"gaps,omitempty"`
 	// ConfineRequired says that the job started under "confine: required", and so is ended
-	// if it leaves its cgroup. Jobs from before that setting are spared.
+	// if it leaves its cgroup. A job that started before the setting changed is not.
 	ConfineRequired bool `json:"confine_required,omitempty"`
 }
 
@@ -60,15 +61,18 @@ func Release(dir spool.Dir, id spool.JobID) error {
 }
 
 // List returns the grants of running jobs, and the ended jobs that still have a file. A
-// running job's grant that cannot be read is an error, since any GPU could be in it.
+// running job's grant that cannot be read is an error, since it could hold any GPU.
 func List(dir spool.Dir) (live []Grant, stale []spool.JobID, err error) {
 	ids, err := dir.Jobs()
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, id := range ids {
-		switch g, found, err := Of(dir, id); {
-		case !found && err == nil:
+		g, found, err := Of(dir, id)
+		if !found && err == nil {
+			continue
+		}
+		switch {
 		case !dir.Runs(id):
 			stale = append(stale, id)
 		case err != nil:
@@ -110,7 +114,7 @@ func (g Grant) Variables(confined bool) []string {
 	}
 }
 
-// DeviceNodes returns those that the job may open.
+// DeviceNodes returns the device nodes that the job may open.
 func (g Grant) DeviceNodes() (nodes []confine.DeviceNode) {
 	for _, unit := range g.Units {
 		nodes = append(nodes, unit.DeviceNodes()...)
@@ -118,7 +122,7 @@ func (g Grant) DeviceNodes() (nodes []confine.DeviceNode) {
 	return nodes
 }
 
-// NUMANodes returns the node of each GPU.
+// NUMANodes returns the NUMA node of each GPU.
 func (g Grant) NUMANodes() []int {
 	nodes := make([]int, len(g.Units))
 	for i, unit := range g.Units {

@@ -10,7 +10,7 @@ import (
 	"gpusensor/internal/host/confine"
 )
 
-// Unit is what a job can be given. Today that is a whole card.
+// Unit is what a job can be given: a whole card.
 type Unit struct {
 	// ID is the UUID under which CUDA finds the unit.
 	ID string `json:"uuid"`
@@ -43,7 +43,7 @@ func WholeCards(devices []gpu.Device, resource string) []Unit {
 	return units
 }
 
-// DeviceNodes returns those that a job must be able to open to use the unit.
+// DeviceNodes returns the device nodes that a job must be able to open to use the unit.
 func (u Unit) DeviceNodes() []confine.DeviceNode {
 	return []confine.DeviceNode{confine.CardNode(u.Minor)}
 }
@@ -59,8 +59,9 @@ func Identify(units []Unit, ids []string) (named []Unit) {
 	return named
 }
 
-// Offered returns the units that an RSMAP's ids stand for. It reports false, and all units,
-// unless each id names a card of its own among the most that the host has had.
+// Offered returns the units that an RSMAP's ids stand for. If the ids do not each name a
+// different card, they are only labels: it then returns all units and false. mostCards is the
+// most that the host has had, so that the id of a card that has vanished is still a card's.
 func Offered(units []Unit, ids []string, mostCards int) (offered []Unit, idsNameCards bool) {
 	seen := map[int]bool{}
 	for _, id := range ids {

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum { NOT_IN_A_JOB = 1, REQUEUE = 99, JOB_ERROR = 100, CANNOT_EXECUTE = 127 };
-enum { SECONDS = 110 }; /* Grid Engine allows 120 */
+enum { TIMEOUT_SECONDS = 110 }; /* Grid Engine allows 120 */
 
 /* The child is marked by its name, since any variable could be the submitter's. */
 static char guarded_name[] = "gpusensor-hook";
@@ -53,9 +53,9 @@ static int starts_with(const char *text, const char *prefix) {
 
 static int equal(const char *a, const char *b) { return starts_with(a, b) && !a[length(b)]; }
 
-static void say(const char *text) { CALL(write, STDERR_FILENO, text, length(text)); }
+static void print_error(const char *text) { CALL(write, STDERR_FILENO, text, length(text)); }
 
-__attribute__((noreturn)) static void leave(int status) {
+__attribute__((noreturn)) static void exit_with(int status) {
   for (;;) CALL(exit_group, status);
 }
 
@@ -112,13 +112,14 @@ static void set_handler(int signal, void (*handler)(int)) {
   CALL(rt_sigaction, signal, action, 0, 8);
 }
 
-static void ignore_jobs_warnings(void) {
+/* Grid Engine sends these to warn a job of its limits; they must not end its hook. */
+static void ignore_job_signals(void) {
   const int warnings[] = {SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGPIPE};
   for (unsigned i = 0; i < COUNT(warnings); i++) set_handler(warnings[i], SIG_IGN);
   set_handler(SIGCHLD, SIG_DFL);
 }
 
-__attribute__((noreturn)) static void become_hook(const char *program, char **argv, long parent, int error_pipe) {
+__attribute__((noreturn)) static void exec_hook(const char *program, char **argv, long parent, int error_pipe) {
   /* Where the address space stays limited, an arena for each thread would use it up. */
   static char one_arena[] = "MALLOC_ARENA_MAX=1";
   char *environment[] = {one_arena, 0};
@@ -126,25 +127,25 @@ __attribute__((noreturn)) static void become_hook(const char *program, char **ar
   CALL(dup3, error_pipe, STDERR_FILENO, 0);
   if (CALL(prctl, PR_SET_PDEATHSIG, SIGKILL) == 0 && CALL(getppid, 0) == parent && CALL(chdir, "/") == 0)
     CALL(execve, program, argv, environment);
-  leave(CANNOT_EXECUTE);
+  exit_with(CANNOT_EXECUTE);
 }
 
 /* The start of what the child wrote to its standard error. It is held back until the child
- * has ended well, so that a job never gets a trace of the Go runtime. */
-static struct { char text[8192]; long length; } held;
+ * has exited normally, so that a job never gets a trace of the Go runtime. */
+static struct { char text[8192]; long length; } child_stderr;
 
 /* Reads the pipe until the child closes it by ending. Returns 0 if time runs out first. */
-static int hold_errors(int error_pipe) {
-  struct { long seconds, nanoseconds; } left = {SECONDS, 0}; /* ppoll counts it down */
+static int buffer_stderr(int error_pipe) {
+  struct { long seconds, nanoseconds; } left = {TIMEOUT_SECONDS, 0}; /* ppoll counts it down */
   for (;;) {
     static char overflow[4096];
     struct pollfd readable = {error_pipe, POLLIN, 0};
-    long ready = CALL(ppoll, &readable, 1, &left), room = sizeof held.text - held.length;
+    long ready = CALL(ppoll, &readable, 1, &left), room = sizeof child_stderr.text - child_stderr.length;
     if (ready == -EINTR) continue;
     if (ready <= 0) return 0;
-    long got = room ? CALL(read, error_pipe, held.text + held.length, room) : CALL(read, error_pipe, overflow, sizeof overflow);
+    long got = room ? CALL(read, error_pipe, child_stderr.text + child_stderr.length, room) : CALL(read, error_pipe, overflow, sizeof overflow);
     if (got <= 0) return 1;
-    if (room) held.length += got;
+    if (room) child_stderr.length += got;
   }
 }
 
@@ -155,44 +156,44 @@ static int in_a_job(char **environment) {
 
 static void explain_crash(const char *program, int exit_code, const char *too_low) {
   if (too_low) {
-    say("gpusensor: this job's limits are too low for its prolog, and cannot be lifted on this host; submit it again with -l ");
-    say(too_low);
-    say(" or more\n");
+    print_error("gpusensor: this job's limits are too low for its prolog, and cannot be lifted on this host; submit it again with -l ");
+    print_error(too_low);
+    print_error(" or more\n");
   } else if (exit_code == CANNOT_EXECUTE) {
-    say("gpusensor: the prolog cannot start ");
-    say(program);
-    say("; ask the administrators to run gpusensor doctor on this host\n");
+    print_error("gpusensor: the prolog cannot start ");
+    print_error(program);
+    print_error("; ask the administrators to run gpusensor doctor on this host\n");
   } else {
-    say("gpusensor: the prolog ended abnormally; ask the administrators to run gpusensor doctor on this host\n");
+    print_error("gpusensor: the prolog ended abnormally; ask the administrators to run gpusensor doctor on this host\n");
   }
 }
 
 /* Runs the program as the hook that argv names, and exits with a status that affects only
- * the job. What a failed epilog leaves is swept later, so an epilog never fails the job. */
+ * the job. What a failed epilog leaves is cleaned up later, so an epilog never fails the job. */
 __attribute__((noreturn)) static void guard(const char *program, char **argv, char **environment) {
   int is_prolog = equal(command_of(argv), "prolog"), ends[2] = {-1, -1}, status = 0;
-  ignore_jobs_warnings();
+  ignore_job_signals();
   const char *too_low = lift_limits();
   CALL(umask, 022);
 
   long parent = CALL(getpid, 0), child = CALL(pipe2, ends, O_CLOEXEC);
   if (child == 0) child = CALL(clone, SIGCHLD);
-  if (child == 0) become_hook(program, argv, parent, ends[1]);
+  if (child == 0) exec_hook(program, argv, parent, ends[1]);
   CALL(close, ends[1]);
-  if (child < 0 || !hold_errors(ends[0])) {
+  if (child < 0 || !buffer_stderr(ends[0])) {
     if (child > 0) CALL(kill, child, SIGKILL);
-    if (is_prolog) say("gpusensor: the prolog could not run to its end in time, so the job is requeued\n");
-    leave(is_prolog ? REQUEUE : 0);
+    if (is_prolog) print_error("gpusensor: the prolog could not run to its end in time, so the job is requeued\n");
+    exit_with(is_prolog ? REQUEUE : 0);
   }
   while (CALL(wait4, child, &status) == -EINTR) continue;
 
   int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  int is_usage_error = code == 2 && starts_with(held.text, "gpusensor: "); /* the Go runtime exits with 2 as well */
+  int is_usage_error = code == 2 && starts_with(child_stderr.text, "gpusensor: "); /* the Go runtime exits with 2 as well */
   if (code == 0 || code == REQUEUE || code == JOB_ERROR || code == NOT_IN_A_JOB || is_usage_error) {
-    CALL(write, STDERR_FILENO, held.text, held.length);
-    if ((code != NOT_IN_A_JOB && !is_usage_error) || !in_a_job(environment)) leave(code);
+    CALL(write, STDERR_FILENO, child_stderr.text, child_stderr.length);
+    if ((code != NOT_IN_A_JOB && !is_usage_error) || !in_a_job(environment)) exit_with(code);
   } else if (is_prolog) {
     explain_crash(program, code, too_low);
   }
-  leave(is_prolog ? JOB_ERROR : 0);
+  exit_with(is_prolog ? JOB_ERROR : 0);
 }

@@ -1,7 +1,6 @@
 package hooks
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,26 +9,22 @@ import (
 	"time"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/gridengine/cell"
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
-	"gpusensor/qconf"
 )
 
-// The waits are chosen to end within the 120 s that Grid Engine allows a prolog.
+// These timeouts add up to end within the 120 s that Grid Engine allows a prolog.
 const (
-	qmasterPatience = 20 * time.Second
-	driverPatience  = 60 * time.Second
-	probePatience   = time.Second
+	qmasterTimeout = 20 * time.Second
+	driverTimeout  = 60 * time.Second
+	probeTimeout   = time.Second
 )
 
 // acquire gives the task its job's GPUs, choosing them if the job has none on this host
-// yet. It may be repeated.
+// yet. It is safe to call again.
 func (h *hook) acquire() error {
 	if !h.hostIsManaged() {
 		return h.acquireOnUnmanagedHost()
@@ -42,15 +37,18 @@ func (h *hook) acquire() error {
 	if err := h.checkTasksWillBeConfined(); err != nil {
 		return err
 	}
-	if _, granted, err := grant.Of(h.Spool, h.Job); err != nil {
-		return err
-	} else if granted {
-		return h.joinGrant()
-	}
-	charge, err := h.charge()
+	_, granted, err := grant.Of(h.Spool, h.Job)
 	if err != nil {
 		return err
-	} else if charge.Count == 0 {
+	}
+	if granted {
+		return h.joinGrant()
+	}
+	charge, err := h.chargeWithRetries()
+	if err != nil {
+		return err
+	}
+	if charge.Count == 0 {
 		return h.grantNothing(charge.Owner)
 	}
 	return h.acquireGPUs(charge)
@@ -61,7 +59,7 @@ func (h *hook) acquire() error {
 func (h *hook) hostIsManaged() bool {
 	inventory := h.host.Inventory()
 	if len(inventory.UUIDs) == 0 {
-		snapshot := source.Once(h.config.Replay, h.driverOptions(probePatience))
+		snapshot := source.Once(h.config.Replay, h.driverOptions(probeTimeout))
 		if driver.Absent(snapshot) {
 			return h.host.HasHadGPUs()
 		}
@@ -72,10 +70,10 @@ func (h *hook) hostIsManaged() bool {
 
 // acquireOnUnmanagedHost leaves a job untouched unless it was charged for GPUs here, as on a
 // host that has lost both its driver and its inventory. qmaster is asked only if the job or
-// the hardware suggests that, and its silence holds up only a job that asks for GPUs.
+// the hardware suggests that, and only a job that asks for GPUs is refused if there is no answer.
 func (h *hook) acquireOnUnmanagedHost() error {
 	requests, unreadable := h.Spool.Requests(h.Job, h.site.Count.Name)
-	if !requests && unreadable == nil && (h.host.HasHadGPUs() || !driver.HasCards()) {
+	if !requests && unreadable == nil && !h.hasCardsButNoInventory() {
 		return nil
 	}
 	if _, granted, _ := grant.Of(h.Spool, h.Job); granted {
@@ -85,7 +83,7 @@ func (h *hook) acquireOnUnmanagedHost() error {
 	mustKnow := requests && (!h.Parallel() || driver.HasCards())
 	ask := h.chargeOnce
 	if mustKnow {
-		ask = h.charge
+		ask = h.chargeWithRetries
 	}
 	charge, err := ask()
 	switch {
@@ -99,11 +97,16 @@ func (h *hook) acquireOnUnmanagedHost() error {
 	return nil
 }
 
+// hasCardsButNoInventory reports whether the PCI bus has cards that the load sensor never saw.
+func (h *hook) hasCardsButNoInventory() bool { return !h.host.HasHadGPUs() && driver.HasCards() }
+
+// acquireGPUs grants the job what it was charged for. If too few cards are free it tries again
+// for a while, since an ending job may be about to release some.
 func (h *hook) acquireGPUs(charge qstat.Charge) error {
 	if err := errors.Join(h.configError, h.host.CheckRoom()); err != nil {
 		return err
 	}
-	options := h.driverOptions(driverPatience)
+	options := h.driverOptions(driverTimeout)
 	options.Links = true
 	gpus := source.New(h.config.Replay, options)
 	defer gpus.Close()
@@ -114,77 +117,39 @@ func (h *hook) acquireGPUs(charge qstat.Charge) error {
 	meanwhile.Go(func() { wanted.capacity, capacityError = h.capacity(charge) })
 	meanwhile.Go(h.readKernelLog)
 	snapshot := gpus.Read()
-	if meanwhile.Wait(); capacityError != nil {
+	meanwhile.Wait()
+	if capacityError != nil {
 		return capacityError
 	}
-	for deadline := time.Now().Add(h.patienceForCards()); ; snapshot = gpus.Read() {
+	deadline := time.Now().Add(h.cardTimeout())
+	for {
 		if snapshot.Fault.Code != 0 {
 			return fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 		}
-		if err := h.grantGPUs(wanted, snapshot); !errors.Is(err, errTooFew) || time.Now().After(deadline) {
+		err := h.grantGPUs(wanted, snapshot)
+		if !errors.Is(err, errTooFew) || time.Now().After(deadline) {
 			return err
 		}
 		time.Sleep(200 * time.Millisecond)
+		snapshot = gpus.Read()
 	}
 }
 
-// patienceForCards is short for a qrsh that does not wait, so that it hears of a refusal.
-func (h *hook) patienceForCards() time.Duration {
-	if h.clientIsImpatient() {
+// cardTimeout is how long to wait for cards to become free. It is short for a qrsh that will
+// not wait, so that the qrsh is still there to show the refusal.
+func (h *hook) cardTimeout() time.Duration {
+	if h.clientWillNotWait() {
 		return min(h.jobs.Wait.Duration, time.Second)
 	}
-	return min(h.jobs.Wait.Duration, qmasterPatience)
+	return min(h.jobs.Wait.Duration, qmasterTimeout)
 }
 
-func (h *hook) driverOptions(patience time.Duration) driver.Options {
-	settings, _ := h.config.Sensor() // a broken section is the sensor's to report
-	options := driver.Options{Timeouts: driver.Timeouts(settings.Timeouts())}
-	options.Timeouts = driver.Timeouts{Read: min(options.Timeouts.Read, patience), Start: min(options.Timeouts.Start, patience)}
-	options.Env = slices.Concat(h.host.Env, []string{"MALLOC_ARENA_MAX=1"}) // as in package hookguard
-	return options
-}
-
-// charge asks qmaster, and bears with one that is briefly away.
-func (h *hook) charge() (qstat.Charge, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), qmasterPatience)
-	defer cancel()
-	for deadline := time.Now().Add(qmasterPatience - time.Second); ; time.Sleep(500 * time.Millisecond) {
-		charge, err := h.askCharge(ctx)
-		if err == nil || errors.Is(err, qstat.ErrBadRequest) || errors.Is(err, cell.ErrDenied) || time.Now().After(deadline) {
-			return charge, err
-		}
+// driverOptions returns the configured timeouts, cut to limit.
+func (h *hook) driverOptions(limit time.Duration) driver.Options {
+	settings, _ := h.config.Sensor() // the load sensor reports a broken section
+	configured := settings.Timeouts()
+	return driver.Options{
+		Timeouts: driver.Timeouts{Read: min(configured.Read, limit), Start: min(configured.Start, limit)},
+		Env:      slices.Concat(h.host.Env, []string{"MALLOC_ARENA_MAX=1"}), // as in package hookguard
 	}
-}
-
-func (h *hook) chargeOnce() (qstat.Charge, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), qmasterPatience)
-	defer cancel()
-	return h.askCharge(ctx)
-}
-
-func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
-	slots, master, err := h.Place()
-	if err != nil {
-		return qstat.Charge{}, err
-	}
-	charge, err := h.qstat().Charge(ctx, qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: site.Place{Slots: slots, Master: master}}, h.site)
-	h.immediate = charge.Immediate
-	return charge, err
-}
-
-func (h *hook) qstat() qstat.Client { return qstat.Client{Env: h.host.Env, Timeout: qmasterPatience} }
-
-// capacity returns the ids that the host's RSMAP has, where there is one and qconf tells.
-func (h *hook) capacity(charge qstat.Charge) (site.Capacity, error) {
-	if charge.IDs == nil {
-		return site.Capacity{}, nil
-	}
-	client := cluster.Client{Client: qconf.Client{Env: h.host.Env, Timeout: qmasterPatience}}
-	hosts, err := client.Hosts(context.Background(), []string{charge.Host})
-	if errors.Is(err, cell.ErrDenied) {
-		return site.Capacity{}, nil
-	} else if err != nil {
-		return site.Capacity{}, err
-	}
-	return h.site.Offer(hosts[0]).Capacity, nil
 }

@@ -8,13 +8,11 @@ import (
 	"gpusensor/internal/host/grant"
 )
 
-// bindCPUs holds the shepherd, and so the job, to the CPUs near its GPUs, if that is asked
-// for, unless Grid Engine binds the job itself or they are fewer than its slots.
+// bindCPUs binds the shepherd, and so the job, to the CPUs near its GPUs if the configuration
+// asks for that. It does nothing if Grid Engine binds the job itself, or if those CPUs are
+// fewer than the job's slots.
 func (h *hook) bindCPUs(g grant.Grant) error {
-	binds := func(value string) bool {
-		return !slices.Contains([]string{"", "NULL", "NONE", "no_job_binding"}, value)
-	}
-	if !h.jobs.BindCPUs || len(g.Units) == 0 || slices.ContainsFunc(append(h.Setting("binding"), h.Setting("binding_to_use")...), binds) {
+	if !h.jobs.BindCPUs || len(g.Units) == 0 || h.boundByGridEngine() {
 		return nil
 	}
 	topology, err := source.Topology(h.config.Replay)
@@ -26,8 +24,19 @@ func (h *hook) bindCPUs(g grant.Grant) error {
 		return err
 	}
 	slots, _, err := h.Place()
-	if near := topology.Near(g.NUMANodes()).Intersection(allowed); err == nil && near.Size() >= slots {
-		return cpus.Bind(h.shepherd, near)
+	if err != nil {
+		return err
 	}
-	return err
+	near := topology.Near(g.NUMANodes()).Intersection(allowed)
+	if near.Size() < slots {
+		return nil
+	}
+	return cpus.Bind(h.shepherd, near)
+}
+
+// boundByGridEngine reports whether the job has a core binding, in either flavour's setting.
+func (h *hook) boundByGridEngine() bool {
+	unbound := []string{"", "NULL", "NONE", "no_job_binding"}
+	values := slices.Concat(h.Setting("binding"), h.Setting("binding_to_use"))
+	return slices.ContainsFunc(values, func(value string) bool { return !slices.Contains(unbound, value) })
 }

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,11 +13,10 @@ import (
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/syslog"
 )
 
-// confine keeps the task to the grant's GPUs as far as the configuration asks for that, and
-// reports whether it is so kept. The caller holds the lock.
+// confine puts the task in a cgroup that allows only the grant's GPUs, if the configuration
+// asks for that, and reports whether the task is in one. The caller holds the lock.
 func (h *hook) confine(g grant.Grant) (confined bool, err error) {
 	if h.jobs.Confine == config.ConfineNever {
 		return h.host.Confined(h.Job, h.shepherd), nil
@@ -26,7 +26,8 @@ func (h *hook) confine(g grant.Grant) (confined bool, err error) {
 	if err != nil {
 		return false, hint.With(err, "put text of several lines in a file or a job script, and submit the job again")
 	}
-	switch err := h.host.Confine(g, state.Confinement{PID: h.shepherd, Scope: scope, Lasting: required}); {
+	err = h.host.Confine(g, state.Confinement{PID: h.shepherd, Scope: scope, Lasting: required})
+	switch {
 	case err == nil:
 		return true, nil
 	case required:
@@ -37,15 +38,17 @@ func (h *hook) confine(g grant.Grant) (confined bool, err error) {
 	return false, nil
 }
 
-// noteUnconfined spares the output of jobs without GPUs, which lose nothing themselves.
+// noteUnconfined records that the job could not be confined. A job without GPUs is not warned,
+// as it loses nothing. A parallel task has no output here, so the epilog warns for it.
 func (h *hook) noteUnconfined(g grant.Grant, cause error) {
 	incidents := h.host.Incidents(h.Job)
-	incidents.Unconfined, incidents.Told = hint.Line(cause), len(g.Units) == 0 || !h.Parallel()
+	incidents.Unconfined = hint.Line(cause)
+	incidents.Told = len(g.Units) == 0 || !h.Parallel()
 	h.host.SaveIncidents(h.Job, incidents)
 	if len(g.Units) > 0 {
-		h.warn("job %s runs unconfined on %s, so it must keep to CUDA_VISIBLE_DEVICES: %v", h.Job, h.Spool.Host(), cause)
+		h.warn(fmt.Sprintf("job %s runs unconfined on %s, so it must keep to CUDA_VISIBLE_DEVICES: %v", h.Job, h.Spool.Host(), cause))
 	} else {
-		syslog.Printf("job %s runs unconfined: %v", h.Job, cause)
+		h.host.Logf("job %s runs unconfined: %v", h.Job, cause)
 	}
 }
 
@@ -55,20 +58,21 @@ func (h *hook) scope() (confine.Scope, error) {
 	if h.Setting("systemd_scope") == nil {
 		return confine.Scope{}, nil
 	}
-	top, err := os.ReadFile(filepath.Join(h.host.Env.CommonDir(), "slice_name"))
+	cellSlice, err := os.ReadFile(filepath.Join(h.host.Env.CommonDir(), "slice_name"))
 	if errors.Is(err, os.ErrNotExist) {
 		return confine.Scope{}, nil
 	} else if err != nil {
 		return confine.Scope{}, err
 	}
-	slice, name, err := h.SystemdScope(strings.TrimSpace(string(top)))
+	slice, name, err := h.SystemdScope(strings.TrimSpace(string(cellSlice)))
 	return confine.Scope{Slice: slice, Name: name}, err
 }
 
 // checkTasksWillBeConfined fails where confinement is required and the job could start tasks
 // on other hosts that no hook sees.
 func (h *hook) checkTasksWillBeConfined() error {
-	if h.jobs.Confine != config.ConfineOrRefuse || h.OtherHosts() == nil || (spool.Task{Dir: h.Spool.JobDir(h.Job)}).Wrapped() {
+	job := spool.Task{Dir: h.Spool.JobDir(h.Job)}
+	if h.jobs.Confine != config.ConfineOrRefuse || h.OtherHosts() == nil || job.Wrapped() {
 		return nil
 	}
 	return hint.Errorf("an administrator can install the task wrapper with gpusensor setup --parallel",

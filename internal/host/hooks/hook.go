@@ -1,18 +1,22 @@
-// Package hooks is the hooks that Grid Engine runs around a job: prolog, epilog and task wrapper.
+// Package hooks is what Grid Engine runs around a job. The prolog grants the job its GPUs or
+// refuses it, the epilog takes them back, and the task wrapper does the prolog's work for the
+// tasks of a parallel job.
 //
-// They take nothing from their own environment or directory, which are the submitter's.
-// The job is found through its shepherd, the environment is execd's, and the request is
-// qmaster's.
+// A hook trusts neither its environment nor its working directory, because the submitter
+// chooses both. It finds the job through its shepherd, uses execd's environment, and asks
+// qmaster for the request.
 package hooks
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/site"
@@ -21,6 +25,7 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
+	"gpusensor/internal/text"
 )
 
 // Options say where a hook finds things.
@@ -37,12 +42,15 @@ var ErrNotInAJob = errors.New("this is a hook for Grid Engine to run, and there 
 // hook is one run of a hook.
 type hook struct {
 	spool.Task
-	host     state.Host
+	host state.Host
+	// shepherd is the pid of the process that will start the job.
 	shepherd int
-	priming  sync.WaitGroup
-	arrived  time.Time
+	// priming waits for confine.Prime, which runs in the background.
+	priming sync.WaitGroup
+	started time.Time
 	// immediate says that qmaster has shown the job to have "-now y".
-	immediate  bool
+	immediate bool
+	// loggedXIDs are those in the kernel's log that the load sensor has not handled yet.
 	loggedXIDs []kernellog.XID
 	// warnings are for the job's output.
 	warnings []string
@@ -50,49 +58,75 @@ type hook struct {
 	config config.Config
 	jobs   config.Jobs
 	site   site.Site
-	// configError holds up only jobs that need the configuration: those with GPUs.
+	// configError refuses only jobs with GPUs; the others do not need the configuration.
 	configError error
 }
 
-// underShepherd returns the hook of the shepherd that started this process.
-func underShepherd(options Options) (*hook, error) {
+// findHook returns the hook for the job whose shepherd started this process.
+func findHook(options Options) (*hook, error) {
 	shepherd, ok := proc.Self().Shepherd()
 	if !ok {
 		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup --queue; where /proc is mounted with hidepid, it must run as root")
 	}
 	if os.Geteuid() == 0 {
-		dir, dirError := os.Readlink(fmt.Sprintf("/proc/%d/cwd", shepherd))
-		environment, envError := os.ReadFile(fmt.Sprintf("/proc/%d/environ", shepherd))
-		if task, ok := spool.TaskAt(dir); ok && envError == nil {
-			return asRoot(task, shepherd, strings.Split(string(environment), "\x00"), options), nil
-		}
-		return nil, cmp.Or(dirError, envError, fmt.Errorf("the shepherd's directory %s is not a job's", dir))
+		return findHookAsRoot(shepherd, options)
 	}
-	// Only root can look into the shepherd; anyone else goes by what the sensor announced.
-	n, err := state.Open(options.RunDir)
+	return findHookAsUser(shepherd, options)
+}
+
+// findHookAsRoot takes the job and execd's environment from the shepherd's process.
+func findHookAsRoot(shepherd int, options Options) (*hook, error) {
+	process, err := procfs.NewProc(shepherd)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := process.Cwd()
+	if err != nil {
+		return nil, err
+	}
+	environment, err := process.Environ()
+	if err != nil {
+		return nil, err
+	}
+	task, ok := spool.TaskAt(dir)
+	if !ok {
+		return nil, fmt.Errorf("the shepherd's directory %s is not a job's", dir)
+	}
+	return newRootHook(task, shepherd, environment, options), nil
+}
+
+// findHookAsUser relies on what the load sensor announced, since only root can read the
+// shepherd's directory and environment.
+func findHookAsUser(shepherd int, options Options) (*hook, error) {
+	host, err := state.Open(options.RunDir)
 	if err != nil {
 		return nil, hint.With(err, "a hook that does not run as root needs the sensor: run gpusensor setup")
 	}
-	task, ok := n.Spool.TaskOf(proc.Self())
+	task, ok := host.Spool.TaskOf(proc.Self())
 	if !ok {
-		return nil, fmt.Errorf("no job in %s has the shepherd %d", n.Spool, shepherd)
+		return nil, fmt.Errorf("no job in %s has the shepherd %d", host.Spool, shepherd)
 	}
-	h := &hook{Task: task, host: n, shepherd: shepherd}
-	h.configure(options)
-	return h, nil
+	return newHook(task, shepherd, host, options), nil
 }
 
-func asRoot(task spool.Task, shepherd int, execdEnvironment []string, options Options) *hook {
-	h := &hook{Task: task, shepherd: shepherd, host: state.New(options.RunDir, task.Spool, execdEnvironment)}
-	h.configure(options)
-	if !h.host.Intact() {
+// newRootHook is newHook for root, which does not need the load sensor to have run.
+func newRootHook(task spool.Task, shepherd int, execdEnvironment []string, options Options) *hook {
+	h := newHook(task, shepherd, state.New(options.RunDir, task.Spool, execdEnvironment), options)
+	if !h.host.RunDirComplete() {
 		_ = h.host.Announce() // if it fails, so does taking the lock
 	}
 	return h
 }
 
+func newHook(task spool.Task, shepherd int, host state.Host, options Options) *hook {
+	h := &hook{Task: task, shepherd: shepherd, host: host, started: time.Now()}
+	h.configure(options)
+	return h
+}
+
+// configure reads the configuration. If that is broken, the count's name and whether
+// confinement is required come from the last good one, which the inventory keeps.
 func (h *hook) configure(options Options) {
-	h.arrived = time.Now()
 	var loadError, jobsError error
 	h.config, loadError = config.Load(options.Config, h.host.Env.CommonDir())
 	h.config.Replay = cmp.Or(options.Replay, h.config.Replay)
@@ -108,5 +142,17 @@ func (h *hook) configure(options Options) {
 	}
 	if lastGood.ConfineRequired {
 		h.jobs.Confine = config.ConfineOrRefuse
+	}
+}
+
+// warn writes to the log at once, and to the job's output if the prolog succeeds.
+func (h *hook) warn(warning string) {
+	h.warnings = append(h.warnings, warning)
+	h.host.Log(warning)
+}
+
+func printLines(out io.Writer, lines []string) {
+	for _, line := range lines {
+		_, _ = fmt.Fprintln(out, "gpusensor:", text.Line(line))
 	}
 }

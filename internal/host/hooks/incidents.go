@@ -9,7 +9,6 @@ import (
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/syslog"
 )
 
 // readKernelLog finds the XIDs that have come since the sensor's last report.
@@ -20,36 +19,41 @@ func (h *hook) readKernelLog() {
 	if log, err := kernellog.Open(); err == nil {
 		defer log.Close()
 		logged := log.Read()
-		h.loggedXIDs = h.host.Unseen(logged, log.End)
+		h.loggedXIDs = h.host.UnhandledXIDs(logged, log.End)
 	}
 }
 
-// noteLoggedXIDs is for the holder of the lock.
+// noteLoggedXIDs drains cards and tells jobs for what readKernelLog found. The caller holds the lock.
 func (h *hook) noteLoggedXIDs(snapshot gpu.Snapshot) error {
 	if len(h.loggedXIDs) == 0 {
 		return nil
 	}
 	settings, _ := h.config.Sensor()
-	return h.host.NoteXIDs(h.host.Inventory().Updated(snapshot).FromKernelLog(h.loggedXIDs, settings.HardwareXIDs))
+	inventory := h.host.Inventory().Updated(snapshot)
+	return h.host.NoteXIDs(inventory.FromKernelLog(h.loggedXIDs, settings.HardwareXIDs))
 }
 
-// noteLastXIDs comes while the job still has its grant: one that an XID has killed ends
-// before the sensor's next report.
+// noteLastXIDs must run before the grant is released. A job that an XID has killed ends before
+// the sensor's next report, and would never learn of it otherwise.
 func (h *hook) noteLastXIDs() {
-	if h.readKernelLog(); len(h.loggedXIDs) == 0 {
+	h.readKernelLog()
+	if len(h.loggedXIDs) == 0 {
 		return
 	}
 	if err := h.host.Locked(5*time.Second, func() error { return h.noteLoggedXIDs(gpu.Snapshot{}) }); err != nil {
-		syslog.Printf("epilog of job %s: %v", h.Job, err)
+		h.host.Logf("epilog of job %s: %v", h.Job, err)
 	}
 }
 
-// noteFailedCards takes a driver that is merely slow for no failure.
+// noteFailedCards records which of the job's cards have failed. A slow driver or an unreadable
+// recording says nothing about them.
 func (h *hook) noteFailedCards(g grant.Grant, snapshot gpu.Snapshot) {
 	failures := state.CardFailures(g, snapshot.Devices)
-	if code := snapshot.Fault.Code; code == driver.CodeTimeout || code == driver.CodeBadInput {
+	code := snapshot.Fault.Code
+	if code == driver.CodeTimeout || code == driver.CodeBadInput {
 		return
-	} else if code != 0 {
+	}
+	if code != 0 {
 		failures = []string{"the driver failed: " + snapshot.Fault.Text}
 	}
 	if failures != nil {
@@ -60,8 +64,8 @@ func (h *hook) noteFailedCards(g grant.Grant, snapshot gpu.Snapshot) {
 	}
 }
 
-// incidentLines returns what the job's output has yet to be told, of this host and of the
-// others whose spool directory can be seen from here.
+// incidentLines returns the incidents that are not yet in the job's output, from this host and
+// from the others whose spool directory can be seen from here.
 func (h *hook) incidentLines() (lines []string) {
 	for _, dir := range append(h.OtherHosts(), h.Spool) {
 		incidents := state.Host{Spool: dir}.Incidents(h.Job)

@@ -15,18 +15,19 @@ type Own struct {
 	Confined bool
 }
 
-// FindOwn reports false outside a job, and in one that the hooks have not seen.
+// FindOwn returns the grant of the calling process's job. It reports false outside a job, and
+// in one that the hooks have not seen.
 func FindOwn(runDir string) (own Own, found bool, err error) {
-	n, err := state.Open(runDir)
+	host, err := state.Open(runDir)
 	if errors.Is(err, state.ErrNotAnnounced) {
 		return Own{}, false, nil
 	} else if err != nil {
 		return Own{}, false, err
 	}
-	task, found := n.Spool.TaskOf(proc.Self())
+	task, found := host.Spool.TaskOf(proc.Self())
 	if !found {
 		return Own{}, false, nil
 	}
-	g, found, err := grant.Of(n.Spool, task.Job)
-	return Own{g, n.Confined(task.Job, os.Getpid())}, found, err
+	g, found, err := grant.Of(host.Spool, task.Job)
+	return Own{Grant: g, Confined: host.Confined(task.Job, os.Getpid())}, found, err
 }

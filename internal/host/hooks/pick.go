@@ -22,7 +22,7 @@ type demand struct {
 	qstat.Charge
 	// capacity is read only for an RSMAP.
 	capacity site.Capacity
-	// mostCards is the most that the host has had.
+	// mostCards is the most cards that the host has had.
 	mostCards int
 }
 
@@ -38,7 +38,7 @@ func (d demand) pick(devices []gpu.Device, bookings state.Bookings) ([]grant.Uni
 	var reasons []string
 	for _, card := range bookings.Cards(devices) {
 		unit := units[card.Index]
-		reason := d.objection(card, slices.Contains(offered, unit), slices.Contains(granted, unit))
+		reason := d.whyUnusable(card, slices.Contains(offered, unit), slices.Contains(granted, unit))
 		if reason == "" {
 			usable = append(usable, unit)
 		} else {
@@ -51,9 +51,9 @@ func (d demand) pick(devices []gpu.Device, bookings state.Bookings) ([]grant.Uni
 	return grant.Choose(devices, ofOneModel(devices, usable, count, granted), count, granted), nil
 }
 
-// objection returns why the job cannot have the card, or "". offered and granted say whether
+// whyUnusable returns why the job cannot have the card, or "". offered and granted say whether
 // the host's capacity has its id, and whether the scheduler gave that id to the job.
-func (d demand) objection(card state.Card, offered, granted bool) string {
+func (d demand) whyUnusable(card state.Card, offered, granted bool) string {
 	if !offered {
 		return "its id is not in the host's capacity"
 	}
@@ -78,7 +78,7 @@ func (d demand) namedUnits(units []grant.Unit) (offered, granted []grant.Unit) {
 	if !d.capacity.Shared() {
 		return units, grant.Identify(units, d.IDs)
 	}
-	// Jobs with the same id must meet on the same card, so the ids count off the cards.
+	// Jobs with the same id must meet on the same card, so the nth id stands for the nth card.
 	for _, id := range d.IDs {
 		if at := slices.Index(d.capacity.IDs, id); at >= 0 && at < len(units) {
 			granted = append(granted, units[at])
@@ -101,8 +101,8 @@ func ofOneModel(devices []gpu.Device, usable []grant.Unit, count int, granted []
 	best := usable
 	for _, model := range slices.Sorted(maps.Keys(byModel)) {
 		units := byModel[model]
-		lacksGranted := slices.ContainsFunc(granted, func(u grant.Unit) bool { return slices.Contains(usable, u) && !slices.Contains(units, u) })
-		if len(units) >= count && len(units) < len(best) && !lacksGranted {
+		ofOtherModel := func(u grant.Unit) bool { return slices.Contains(usable, u) && !slices.Contains(units, u) }
+		if len(units) >= count && len(units) < len(best) && !slices.ContainsFunc(granted, ofOtherModel) {
 			best = units
 		}
 	}

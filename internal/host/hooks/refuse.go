@@ -13,60 +13,79 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/syslog"
 	"gpusensor/internal/text"
 )
 
-// QrshPatience is the longest prolog that a qrsh without "-now n" is sure to wait for.
-const QrshPatience = 3 * time.Second
+// qrshTimeout is the longest prolog that a qrsh without "-now n" is sure to wait for.
+const qrshTimeout = 3 * time.Second
 
-// clientIsImpatient reports whether a qrsh or qlogin wants the job to start now or never.
-func (h *hook) clientIsImpatient() bool {
+// clientWillNotWait reports whether a qrsh or qlogin wants the job to start now or never.
+func (h *hook) clientWillNotWait() bool {
 	return !h.Parallel() && h.immediate && h.Client() != spool.NoClient
 }
 
-// refuse returns the prolog's exit status for a job that cannot have its GPUs, and what to
-// tell its output.
-func (h *hook) refuse(cause error) (status int, err error) {
-	status, fate := StatusRequeue, "is requeued"
-	switch limit := h.jobs.GiveUpAfter.Duration; {
-	case errors.Is(cause, qstat.ErrBadRequest) || errors.Is(cause, state.ErrNotPrivileged) || errors.Is(cause, spool.ErrForged):
-		status, fate = StatusJobError, "goes into error"
+// verdict is what happens to a job that cannot have its GPUs.
+type verdict struct {
+	status int
+	// outcome completes the sentence "job 7.1 on node01 ...".
+	outcome string
+	cause   error
+}
+
+// judge requeues a job, unless trying again cannot help, its client will not wait, or this
+// host has been refusing it for too long.
+func (h *hook) judge(cause error) verdict {
+	const inError = "goes into error"
+	switch {
+	case errors.Is(cause, qstat.ErrBadRequest), errors.Is(cause, state.ErrNotPrivileged), errors.Is(cause, spool.ErrForged):
+		return verdict{StatusJobError, inError, cause}
 	case errors.Is(cause, syscall.EFBIG):
-		status, fate = StatusJobError, "goes into error"
 		cause = errors.New("its h_fsize is too low for its prolog, and cannot be lifted on this host; submit it again with -l h_fsize=16M or more")
-	case h.clientIsImpatient():
-		if status = StatusJobError; hint.Of(cause) == "" {
+		return verdict{StatusJobError, inError, cause}
+	case h.clientWillNotWait():
+		if hint.Of(cause) == "" {
 			cause = hint.With(cause, "try again, or add -now n to wait")
 		}
-	case h.host.Refuse(h.Job, h.arrived, limit):
-		status, fate = StatusJobError, fmt.Sprintf("goes into error after %v of refusals", limit)
-		if h.Client() == spool.NoClient {
-			cause = hint.With(cause, fmt.Sprintf("once that is mended, qmod -cj %d lets the job try again", h.Job.Number))
-		}
+		return verdict{StatusJobError, inError, cause}
 	}
-	// A qrsh would wait for ever for a job that is in error.
-	ended := status == StatusJobError && h.Client() != spool.NoClient
-	if ended {
-		fate = "is refused"
+	limit := h.jobs.GiveUpAfter.Duration
+	if giveUp := h.host.NoteRefusal(h.Job, h.started, time.Now(), limit); !giveUp {
+		return verdict{StatusRequeue, "is requeued", cause}
 	}
-	err = fmt.Errorf("job %s on %s %s: %w", h.Job, h.Spool.Host(), fate, cause)
-	syslog.Print(hint.Line(err))
-	if ended && h.tellClient(err) {
+	if h.Client() == spool.NoClient {
+		cause = hint.With(cause, fmt.Sprintf("once that is fixed, qmod -cj %d lets the job try again", h.Job.Number))
+	}
+	return verdict{StatusJobError, fmt.Sprintf("%s after %v of refusals", inError, limit), cause}
+}
+
+// refuse returns the prolog's exit status for a job that cannot have its GPUs, and the error
+// for the job's output.
+func (h *hook) refuse(cause error) (status int, err error) {
+	v := h.judge(cause)
+	// A qrsh would wait for ever for a job that is in error, so such a job is ended instead.
+	mustEnd := v.status == StatusJobError && h.Client() != spool.NoClient
+	if mustEnd {
+		v.outcome = "is refused"
+	}
+	err = fmt.Errorf("job %s on %s %s: %w", h.Job, h.Spool.Host(), v.outcome, v.cause)
+	h.host.Log(hint.Line(err))
+	if !mustEnd {
+		return v.status, err
+	}
+	if h.tellClient(err) {
 		return 0, nil
-	} else if ended {
-		if failure := h.qstat().Delete(context.Background(), h.Job); failure != nil {
-			syslog.Printf("job %s cannot be deleted, so its qrsh waits: %v", h.Job, failure)
-		}
 	}
-	return status, err
+	if failure := h.qstat().Delete(context.Background(), h.Job); failure != nil {
+		h.host.Logf("job %s cannot be deleted, so its qrsh waits: %v", h.Job, failure)
+	}
+	return v.status, err
 }
 
 // tellClient replaces the command of a qrsh by one that prints the refusal and exits with 1,
-// since a hook's own output never reaches a qrsh. It reports whether the task may start.
+// since a hook's own output never reaches a qrsh. If it reports true, the task may start.
 func (h *hook) tellClient(refusal error) bool {
 	const wordSeparator = "\xff" // qrsh_starter's
-	if h.Client() != spool.RemoteCommand || !h.Exports("QRSH_COMMAND") {
+	if h.Client() != spool.RemoteCommand || !h.HasVariable("QRSH_COMMAND") {
 		return false
 	}
 	words := []string{"-c", `printf '%s\n' "$@" >&2; exit 1`, "sh", "gpusensor: " + text.Cut(refusal.Error(), 900)}
@@ -74,7 +93,7 @@ func (h *hook) tellClient(refusal error) bool {
 		words = append(words, "hint: "+text.Cut(remedy, 300))
 	}
 	// The submitter's environment can make even that shell run other code, so it is confined too.
-	return h.host.Locked(state.LockPatience, func() error {
+	err := h.host.Locked(state.LockTimeout, func() error {
 		g, granted, _ := grant.Of(h.Spool, h.Job)
 		if !granted {
 			g = grant.Grant{JobID: h.Job}
@@ -83,5 +102,6 @@ func (h *hook) tellClient(refusal error) bool {
 			return err
 		}
 		return h.Export([]string{"CUDA_VISIBLE_DEVICES=", "QRSH_WRAPPER=/bin/sh", "QRSH_COMMAND=" + strings.Join(words, wordSeparator)})
-	}) == nil
+	})
+	return err == nil
 }

@@ -12,73 +12,81 @@ import (
 	"gpusensor/internal/host/escape"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/syslog"
 )
 
-// jobWatch checks that the running jobs still have what they were promised.
+// jobWatch checks that the running jobs are still confined.
 type jobWatch struct {
-	task
+	background
 	unconfined atomic.Int64
-	// searched are the jobs whose cgroups have been searched for, for want of a note.
+	// searched are the jobs whose cgroups have been searched for, because they have no note.
 	searched []spool.JobID
 }
 
-// watchJobs returns the number of jobs that are not confined. It ends those that must be.
-func (s *service) watchJobs(grants []grant.Grant) int {
-	required := s.inventory.ConfineRequired
+// watchJobs returns the number of jobs that are not confined. It kills a job that has left
+// its cgroup if confinement is required, and was when the job started.
+func (k *keeper) watchJobs(grants []grant.Grant) int {
+	required := k.inventory.ConfineRequired
 	if len(grants) == 0 {
 		return 0
 	}
-	s.jobs.start(200*time.Millisecond, func() {
-		if s.underExecd {
-			for _, found := range escape.Find(s.host, s.confinedJobs(grants)) {
-				promised := slices.ContainsFunc(grants, func(g grant.Grant) bool { return g.JobID == found.Job && g.ConfineRequired })
-				s.noteEscape(found, required && promised)
+	k.jobs.start(200*time.Millisecond, func() {
+		if k.underExecd {
+			for _, found := range escape.Find(k.host, k.confinedJobs(grants)) {
+				requiredAtStart := slices.ContainsFunc(grants, func(g grant.Grant) bool { return g.JobID == found.Job && g.ConfineRequired })
+				k.handleEscape(found, required && requiredAtStart)
 			}
 		}
 		var unconfined int64
 		for _, g := range grants {
-			if s.host.Incidents(g.JobID).Unconfined != "" {
+			if k.host.Incidents(g.JobID).Unconfined != "" {
 				unconfined++
 			}
 		}
-		s.jobs.unconfined.Store(unconfined)
+		k.jobs.unconfined.Store(unconfined)
 	})
-	return int(s.jobs.unconfined.Load())
+	return int(k.jobs.unconfined.Load())
 }
 
-// confinedJobs returns those for which a cgroup was made.
-func (s *service) confinedJobs(grants []grant.Grant) (confined []spool.JobID) {
+// confinedJobs returns the jobs for which a cgroup was created.
+func (k *keeper) confinedJobs(grants []grant.Grant) (confined []spool.JobID) {
 	var unnoted []spool.JobID
 	for _, g := range grants {
-		if s.host.HasCgroupNote(g.JobID) {
+		if k.host.HasCgroupNote(g.JobID) {
 			confined = append(confined, g.JobID)
 		} else {
 			unnoted = append(unnoted, g.JobID)
 		}
 	}
-	if slices.ContainsFunc(unnoted, func(id spool.JobID) bool { return !slices.Contains(s.jobs.searched, id) }) {
-		_ = s.host.Locked(lockPatience, func() error {
-			s.host.RestoreCgroupNotes()
-			s.jobs.searched = slices.DeleteFunc(slices.Clone(unnoted), s.host.HasCgroupNote)
-			return nil
-		})
-		confined = append(confined, slices.DeleteFunc(unnoted, func(id spool.JobID) bool { return !s.host.HasCgroupNote(id) })...)
+	notSearched := func(id spool.JobID) bool { return !slices.Contains(k.jobs.searched, id) }
+	if !slices.ContainsFunc(unnoted, notSearched) {
+		return confined
+	}
+	_ = k.host.Locked(lockTimeout, func() error {
+		k.host.RestoreCgroupNotes()
+		k.jobs.searched = slices.DeleteFunc(slices.Clone(unnoted), k.host.HasCgroupNote)
+		return nil
+	})
+	for _, id := range unnoted {
+		if k.host.HasCgroupNote(id) {
+			confined = append(confined, id)
+		}
 	}
 	return confined
 }
 
-func (s *service) noteEscape(found escape.Escape, required bool) {
-	if known := s.host.Incidents(found.Job); known.Unconfined == "" || required && !known.Ended {
+// handleEscape records once that a job has left its cgroup, and kills it if confinement is required.
+func (k *keeper) handleEscape(found escape.Escape, required bool) {
+	known := k.host.Incidents(found.Job)
+	if known.Unconfined == "" || (required && !known.Ended) {
 		verdict := "has left its cgroup and can open other jobs' GPUs"
 		if required {
 			verdict = "is ended, since it has left its cgroup and confinement is required"
 		}
-		syslog.Printf("job %s %s: %s", found.Job, verdict, found.Cause)
-		_ = s.host.Locked(time.Second, func() error { // or at the next report
-			incidents := s.host.Incidents(found.Job)
+		k.host.Logf("job %s %s: %s", found.Job, verdict, found.Cause)
+		_ = k.host.Locked(time.Second, func() error { // or at the next report
+			incidents := k.host.Incidents(found.Job)
 			incidents.Unconfined, incidents.Ended = found.Cause, required
-			s.host.SaveIncidents(found.Job, incidents)
+			k.host.SaveIncidents(found.Job, incidents)
 			return nil
 		})
 	}
@@ -89,15 +97,15 @@ func (s *service) noteEscape(found escape.Escape, required bool) {
 	}
 }
 
-// noteFailedCards tells each job's epilog of a card that fails, since it may have recovered by then.
-func (s *service) noteFailedCards(grants []grant.Grant, devices []gpu.Device) {
-	if !s.underExecd || len(devices) == 0 {
+// noteFailedCards records a failing card for its job's epilog, by when the card may have recovered.
+func (k *keeper) noteFailedCards(grants []grant.Grant, devices []gpu.Device) {
+	if !k.underExecd || len(devices) == 0 {
 		return
 	}
 	for _, g := range grants {
 		if failures := state.CardFailures(g, devices); failures != nil {
-			_ = s.host.Locked(lockPatience, func() error {
-				s.host.NoteCardIncidents(g.JobID, failures...)
+			_ = k.host.Locked(lockTimeout, func() error {
+				k.host.NoteCardIncidents(g.JobID, failures...)
 				return nil
 			})
 		}

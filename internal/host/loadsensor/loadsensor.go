@@ -1,5 +1,6 @@
-// Package loadsensor is the running sensor: it follows the configuration, reads the GPUs and
-// says what to report.
+// Package loadsensor makes the load reports that sge_execd asks for. For each it reloads the
+// configuration if that has changed, reads the GPUs, and counts those that are free. It also
+// does the host's periodic work: cleaning up after jobs, sampling usage and draining faulty cards.
 package loadsensor
 
 import (
@@ -17,7 +18,6 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
-	"gpusensor/internal/sys/syslog"
 	"gpusensor/sensor"
 )
 
@@ -28,19 +28,19 @@ type Sensor struct {
 	// After a broken edit, config, settings and jobs stay those of the last good one.
 	config      config.Config
 	settings    config.Sensor
-	jobs        *jobSettings
+	jobs        jobSettings
 	configError error
 	// launcher is where gpusensor-hook would be.
 	launcher string
 
-	source  source.Source
-	service *service
-	// logged and inventoryFailure are what syslog was last told.
-	logged           gpu.Fault
-	inventoryFailure string
+	source source.Source
+	keeper *keeper
+	// The errors that were logged last, so that each is logged once.
+	loggedFault          gpu.Fault
+	loggedInventoryError string
 }
 
-// jobSettings are those that the inventory keeps for hooks that find the configuration broken.
+// jobSettings are the settings that the inventory keeps for hooks that find the configuration broken.
 type jobSettings struct {
 	consumable      string
 	confineRequired bool
@@ -55,71 +55,113 @@ type Options struct {
 	// Spool is set for the sensor that execd runs, the only one that writes the host's state.
 	Spool spool.Dir
 	Env   cell.Env
+	// Logger, if set, gets the lines that would go to syslog.
+	Logger func(line string)
 }
 
 // New returns a Sensor.
 func New(options Options) *Sensor {
-	m := &Sensor{replay: options.Replay, watcher: config.Watch(options.Config, options.Env.CommonDir()), service: newService(options)}
-	m.settings, _ = config.Default().Sensor()
 	program, _ := os.Executable()
-	m.launcher = filepath.Join(filepath.Dir(program), cluster.HookName)
-	return m
+	s := &Sensor{
+		replay:   options.Replay,
+		watcher:  config.Watch(options.Config, options.Env.CommonDir()),
+		launcher: filepath.Join(filepath.Dir(program), cluster.HookName),
+		keeper:   newKeeper(options),
+	}
+	s.settings, _ = config.Default().Sensor()
+	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired}
+	return s
 }
 
 // Close ends the driver's helper.
-func (m *Sensor) Close() {
-	m.service.close()
-	m.source.Close()
+func (s *Sensor) Close() {
+	s.keeper.close()
+	s.source.Close()
 }
 
-// Report reads the GPUs.
-func (m *Sensor) Report() sensor.Report {
-	m.followConfig()
-	announceError := m.service.announce()
-	m.service.sweep()
-	report := sensor.Report{Snapshot: m.source.Read(), Options: sensor.Options(m.settings.Groups()), Launcher: unix.Access(m.launcher, unix.X_OK) == nil}
-	if err := m.service.updateInventory(report.Snapshot, m.jobs); err != nil && err.Error() != m.inventoryFailure {
-		m.inventoryFailure = err.Error()
-		syslog.Printf("cannot save the inventory: %v", err)
-	}
-	if m.source.StartTook >= driver.SlowStart {
-		report.SlowStart = m.source.StartTook
-	}
+// Report returns the next load report. Whatever goes wrong becomes the fault in that report.
+func (s *Sensor) Report() sensor.Report {
+	s.reloadConfig()
+	announceError := s.keeper.announce()
+	s.keeper.sweep()
+	report := s.readGPUs()
+	s.updateInventory(report.Snapshot)
 	var xidError error
-	if m.source.Replay == "" {
-		xidError = m.service.noteXIDs(m.source.TakeRaised(), m.settings.HardwareXIDs)
+	if s.source.Replay == "" {
+		xidError = s.keeper.noteXIDs(s.source.TakeRaised(), s.settings.HardwareXIDs)
 	}
-	m.service.sample(report.Snapshot.Devices)
-	release, stateError := m.service.complete(&report, cmp.Or(m.config.Consumable, m.service.inventory.Consumable, config.DefaultConsumable), cmp.Or(announceError, xidError))
+	s.keeper.sampleUsage(report.Snapshot.Devices)
+
+	count := cmp.Or(s.config.Consumable, s.keeper.inventory.Consumable, config.DefaultConsumable)
+	release, stateError := s.keeper.addBookings(&report, count, cmp.Or(announceError, xidError))
 	if release {
-		m.source.Release()
+		s.source.Release()
 	}
-	if err := cmp.Or(m.configError, stateError); err != nil {
-		fault := &report.Snapshot.Fault
-		fault.Code, fault.Text = cmp.Or(fault.Code, driver.CodeBadInput), strings.TrimSuffix(err.Error()+"; "+fault.Text, "; ")
+	if err := cmp.Or(s.configError, stateError); err != nil {
+		report.Snapshot.Fault = withError(report.Snapshot.Fault, err)
 	}
-	if fault := report.Snapshot.Fault; fault != m.logged {
-		syslog.Printf("%s", cmp.Or(fault.Text, "the GPUs are reported without error again"))
-		m.logged = fault
+	s.logIfChanged(report.Snapshot.Fault)
+	return report
+}
+
+func (s *Sensor) readGPUs() sensor.Report {
+	report := sensor.Report{
+		Snapshot: s.source.Read(),
+		Options:  sensor.Options(s.settings.Groups()),
+		Launcher: unix.Access(s.launcher, unix.X_OK) == nil,
+	}
+	if s.source.StartTook >= driver.SlowStart {
+		report.SlowStart = s.source.StartTook
 	}
 	return report
 }
 
-func (m *Sensor) followConfig() {
-	if !m.watcher.Changed() && m.configError == nil {
+func (s *Sensor) updateInventory(snapshot gpu.Snapshot) {
+	err := s.keeper.updateInventory(snapshot, s.jobs)
+	if err != nil && err.Error() != s.loggedInventoryError {
+		s.loggedInventoryError = err.Error()
+		s.keeper.host.Logf("cannot save the inventory: %v", err)
+	}
+}
+
+// withError puts an error of the sensor's own ahead of the driver's fault, if there is one.
+func withError(fault gpu.Fault, err error) gpu.Fault {
+	return gpu.Fault{
+		Code: cmp.Or(fault.Code, driver.CodeBadInput),
+		Text: strings.TrimSuffix(err.Error()+"; "+fault.Text, "; "),
+	}
+}
+
+func (s *Sensor) logIfChanged(fault gpu.Fault) {
+	if fault != s.loggedFault {
+		s.keeper.host.Log(cmp.Or(fault.Text, "the GPUs are reported without error again"))
+		s.loggedFault = fault
+	}
+}
+
+// reloadConfig reads the configuration if it has changed, or was broken the last time.
+func (s *Sensor) reloadConfig() {
+	if !s.watcher.Changed() && s.configError == nil {
 		return
 	}
-	loaded, err := m.watcher.Load()
-	if err == nil {
-		m.config = loaded
-		var settings config.Sensor
-		if settings, err = loaded.Sensor(); err == nil {
-			m.settings = settings
-		}
-		if jobs, err := loaded.Jobs(); err == nil {
-			m.jobs = &jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse}
-		}
+	s.configError = s.loadConfig()
+	s.source.Replay = cmp.Or(s.replay, s.config.Replay)
+	s.source.Options = driver.Options{Timeouts: driver.Timeouts(s.settings.Timeouts())}
+}
+
+// loadConfig takes over each section that is valid. A broken jobs section is for the hooks to report.
+func (s *Sensor) loadConfig() error {
+	loaded, err := s.watcher.Load()
+	if err != nil {
+		return err
 	}
-	m.configError = err
-	m.source.Replay, m.source.Options = cmp.Or(m.replay, m.config.Replay), driver.Options{Timeouts: driver.Timeouts(m.settings.Timeouts())}
+	s.config = loaded
+	if jobs, err := loaded.Jobs(); err == nil {
+		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse}
+	}
+	settings, err := loaded.Sensor()
+	if err == nil {
+		s.settings = settings
+	}
+	return err
 }

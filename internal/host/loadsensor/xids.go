@@ -8,53 +8,57 @@ import (
 	"gpusensor/internal/host/state"
 )
 
-// noteXIDs takes in the driver's events and the kernel's log. What cannot be put in the
-// host's state stays in unsaved, and counts all the same.
-func (s *service) noteXIDs(events []driver.XID, hardware []int) error {
-	logged := s.readKernelLog()
+// noteXIDs records the XIDs among the driver's events and in the kernel's log. Those that
+// cannot be written stay in unsavedXIDs, and take their cards out of service all the same.
+func (k *keeper) noteXIDs(events []driver.XID, hardware []int) error {
+	logged := k.readKernelLog()
 	for _, event := range events {
-		// The log has the same XIDs, and the hooks see to it that they are blamed on the right job.
-		if x := state.Classify(event, hardware); x.Hardware || s.kernelLog == nil {
-			s.keep(x)
+		// Other XIDs are taken from the kernel's log where it can be read. The hooks read that
+		// too, so an XID reaches the job that held the card at the time.
+		if x := state.Classify(event, hardware); x.Hardware || k.kernelLog == nil {
+			k.addUnsaved(x)
 		}
 	}
-	for _, x := range s.inventory.FromKernelLog(logged, hardware) {
-		s.keep(x)
+	for _, x := range k.inventory.FromKernelLog(logged, hardware) {
+		k.addUnsaved(x)
 	}
-	if len(s.unsaved) == 0 || !s.underExecd {
+	if len(k.unsavedXIDs) == 0 || !k.underExecd {
 		return nil
 	}
-	err := s.host.Locked(lockPatience, func() error { return s.host.NoteXIDs(s.unsaved) })
+	err := k.host.Locked(lockTimeout, func() error { return k.host.NoteXIDs(k.unsavedXIDs) })
 	if err == nil {
-		s.unsaved = nil
+		k.unsavedXIDs = nil
 	}
 	return err
 }
 
-func (s *service) keep(x state.XID) {
-	s.unsaved = append(slices.DeleteFunc(s.unsaved, func(old state.XID) bool { return old.XID == x.XID }), x)
+func (k *keeper) addUnsaved(x state.XID) {
+	k.unsavedXIDs = slices.DeleteFunc(k.unsavedXIDs, func(old state.XID) bool { return old.XID == x.XID })
+	k.unsavedXIDs = append(k.unsavedXIDs, x)
 }
 
-func (s *service) readKernelLog() []kernellog.XID {
-	if s.kernelLog != nil {
-		return s.kernelLog.Read()
-	} else if s.triedKernelLog {
+func (k *keeper) readKernelLog() []kernellog.XID {
+	if k.kernelLog != nil {
+		return k.kernelLog.Read()
+	}
+	if k.triedKernelLog {
 		return nil
 	}
-	s.triedKernelLog = true
+	k.triedKernelLog = true
 	log, err := kernellog.Open()
 	if err != nil {
-		return nil // doctor says what is missed then
+		return nil // doctor reports an unreadable log
 	}
-	s.kernelLog = log
-	if old := log.Read(); s.underExecd {
-		return s.host.Unseen(old, log.End)
+	k.kernelLog = log
+	old := log.Read()
+	if k.underExecd {
+		return k.host.UnhandledXIDs(old, log.End)
 	}
 	return nil
 }
 
-func (s *service) unsavedDrains() (drains []state.Drain) {
-	for _, x := range s.unsaved {
+func (k *keeper) unsavedDrains() (drains []state.Drain) {
+	for _, x := range k.unsavedXIDs {
 		if x.Hardware {
 			drains = append(drains, x.Drain())
 		}

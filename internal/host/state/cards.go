@@ -14,7 +14,7 @@ type Card struct {
 	// Device is a copy, with the faults that the host remembers.
 	gpu.Device
 	Index int
-	// Drain is the manual one, if any. A drain for a fault shows in the Device's state.
+	// Drain is the administrator's drain, if any. A drain for a fault shows in the Device's state.
 	Drain *Drain
 	// Holders has more than one only where an RSMAP repeats the card's id.
 	Holders []grant.Grant
@@ -22,7 +22,8 @@ type Card struct {
 	Partitioned bool
 }
 
-// State is what the host knows of its cards beyond what the driver says.
+// Bookings is what the host knows of its cards beyond what the driver says: which are drained
+// and which are granted.
 type Bookings struct {
 	Drains []Drain
 	Grants []grant.Grant
@@ -30,7 +31,7 @@ type Bookings struct {
 	MIGLeftAlone bool
 }
 
-// State reads the drains and the live grants. The zero Host has none.
+// Bookings reads the drains and the live grants. The zero Host has none.
 func (h Host) Bookings(inventory Inventory) (Bookings, error) {
 	if h.Spool == "" {
 		return Bookings{MIGLeftAlone: true}, nil
@@ -40,7 +41,7 @@ func (h Host) Bookings(inventory Inventory) (Bookings, error) {
 	return Bookings{drains, grants, inventory.MIGLeftAlone()}, cmp.Or(drainsError, grantsError)
 }
 
-// BookingsFor is State with the inventory as the snapshot would leave it.
+// BookingsFor is Bookings with the saved inventory, updated from the snapshot.
 func (h Host) BookingsFor(snapshot gpu.Snapshot) (Bookings, error) {
 	if h.Spool == "" || !snapshot.HasMIG() {
 		return h.Bookings(Inventory{})
@@ -48,8 +49,8 @@ func (h Host) BookingsFor(snapshot gpu.Snapshot) (Bookings, error) {
 	return h.Bookings(h.Inventory().Updated(snapshot))
 }
 
-// isCard reports whether the device at i is the one that was noted by UUID and index. A GPU
-// that was lost before the driver started has no UUID to be known by.
+// isCard reports whether devices[i] is the card that was saved with this UUID and index. The
+// index decides only for a card that was lost before the driver started, which has no UUID.
 func isCard(devices []gpu.Device, i int, uuid string, index int) bool {
 	if devices[i].UUID == "" || uuid == "" {
 		return index == i
@@ -57,19 +58,23 @@ func isCard(devices []gpu.Device, i int, uuid string, index int) bool {
 	return devices[i].UUID == uuid
 }
 
-// Cards joins the devices with the state, and marks those that are drained for a fault.
-func (s Bookings) Cards(devices []gpu.Device) []Card {
+// Cards returns each device with its drain, its remembered faults and the jobs that hold it.
+func (b Bookings) Cards(devices []gpu.Device) []Card {
 	cards := make([]Card, len(devices))
 	for i := range devices {
-		card := Card{Device: devices[i], Index: i, Partitioned: devices[i].MIG && !s.MIGLeftAlone}
-		for d, drain := range s.Drains {
-			if is := isCard(devices, i, drain.UUID, drain.Index); is && drain.ForFault() {
-				card.HardwareXID, card.Unavailable = cmp.Or(card.HardwareXID, drain.XID), true
-			} else if is {
-				card.Drain = &s.Drains[d]
+		card := Card{Device: devices[i], Index: i, Partitioned: devices[i].MIG && !b.MIGLeftAlone}
+		for d, drain := range b.Drains {
+			if !isCard(devices, i, drain.UUID, drain.Index) {
+				continue
+			}
+			if drain.ForFault() {
+				card.HardwareXID = cmp.Or(card.HardwareXID, drain.XID)
+				card.Unavailable = true
+			} else {
+				card.Drain = &b.Drains[d]
 			}
 		}
-		for _, g := range s.Grants {
+		for _, g := range b.Grants {
 			if slices.ContainsFunc(g.Units, func(held grant.Unit) bool { return isCard(devices, i, held.ID, held.Card) }) {
 				card.Holders = append(card.Holders, g)
 			}
@@ -80,11 +85,11 @@ func (s Bookings) Cards(devices []gpu.Device) []Card {
 }
 
 // WithFaults returns the snapshot with the faults that the host remembers, as in Cards.
-func (s Bookings) WithFaults(snapshot gpu.Snapshot) gpu.Snapshot {
-	if !slices.ContainsFunc(s.Drains, Drain.ForFault) {
+func (b Bookings) WithFaults(snapshot gpu.Snapshot) gpu.Snapshot {
+	if !slices.ContainsFunc(b.Drains, Drain.ForFault) {
 		return snapshot
 	}
-	cards := s.Cards(snapshot.Devices)
+	cards := b.Cards(snapshot.Devices)
 	snapshot.Devices = make([]gpu.Device, len(cards))
 	for i := range cards {
 		snapshot.Devices[i] = cards[i].Device
@@ -94,7 +99,7 @@ func (s Bookings) WithFaults(snapshot gpu.Snapshot) gpu.Snapshot {
 
 // OutOfService returns why no job should get the card, whoever is using it, or "".
 func (c *Card) OutOfService() string {
-	const prohibited = 2
+	const prohibited = 2 // NVML_COMPUTEMODE_PROHIBITED
 	switch unhealthy := c.Unhealthy(); {
 	case unhealthy != "":
 		return unhealthy

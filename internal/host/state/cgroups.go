@@ -11,14 +11,14 @@ import (
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/sys/file"
-	"gpusensor/internal/sys/syslog"
 )
 
-// jobCgroups is noted before a cgroup is made, so that a sweep finds it without a search.
+// jobCgroups is the note of a job's cgroups in the run directory. It is written before a cgroup
+// is created, so that a sweep finds the cgroup without searching the whole tree.
 type jobCgroups struct {
 	// Groups has more than one if the job has a scope, or its shepherds started in different cgroups.
 	Groups []confine.Group `json:"groups"`
-	// HasGPUs says that what the job leaves running is ended.
+	// HasGPUs says that processes which the job leaves behind are killed.
 	HasGPUs bool `json:"has_gpus"`
 }
 
@@ -30,20 +30,22 @@ func (h Host) Confined(id spool.JobID, pid int) bool {
 	return slices.ContainsFunc(confine.ReadMounts().Of(pid), func(g confine.Group) bool { return g.Obeys(h.CgroupName(id)) })
 }
 
-// Cgroups returns those that have been made for the job.
+// Cgroups returns the cgroups that have been created for the job.
 func (h Host) Cgroups(id spool.JobID) []confine.Group { return h.notedCgroups(id).Groups }
 
-// notedCgroups searches for the cgroups if their note is damaged.
+// notedCgroups reads the job's note, or searches for its cgroups if the note is damaged.
 func (h Host) notedCgroups(id spool.JobID) jobCgroups {
 	noted, found, err := file.ReadState[jobCgroups](h.jobFile(cgroupsDir, id))
-	if err == nil && !found || noted.Groups != nil {
+	hasNoNote := err == nil && !found
+	if hasNoNote || noted.Groups != nil {
 		return noted
 	}
-	syslog.Printf("%s is damaged, so the job's cgroups are searched for", h.jobFile(cgroupsDir, id))
+	h.Logf("%s is damaged, so the job's cgroups are searched for", h.jobFile(cgroupsDir, id))
 	return h.foundCgroups(id, confine.Search(h.Spool.Host())[id.String()])
 }
 
-// foundCgroups goes by the cgroups themselves once the job's grant is gone.
+// foundCgroups rebuilds a note from the cgroups that a search found. Whether the job has GPUs
+// comes from its grant or, once that is gone, from a mark on the cgroups.
 func (h Host) foundCgroups(id spool.JobID, groups []confine.Group) jobCgroups {
 	g, granted, _ := grant.Of(h.Spool, id)
 	if granted {
@@ -52,8 +54,8 @@ func (h Host) foundCgroups(id spool.JobID, groups []confine.Group) jobCgroups {
 	return jobCgroups{groups, !slices.ContainsFunc(groups, confine.Group.IsSpared)}
 }
 
-// RestoreCgroupNotes notes again each job's cgroups whose note has been removed. The caller
-// holds the lock.
+// RestoreCgroupNotes writes the notes that have been removed for cgroups that still exist.
+// The caller holds the lock.
 func (h Host) RestoreCgroupNotes() {
 	for job, groups := range confine.Search(h.Spool.Host()) {
 		if id, ok := spool.ParseJobID(job); ok && !h.HasCgroupNote(id) {
@@ -68,9 +70,9 @@ func (h Host) HasCgroupNote(id spool.JobID) bool { return exists(h.jobFile(cgrou
 // Confinement is how a process is to be confined.
 type Confinement struct {
 	PID int
-	// Scope is where what the process starts will be moved.
+	// Scope is the systemd scope that Grid Engine will move the process's children to, if any.
 	Scope confine.Scope
-	// Lasting refuses a cgroup that systemd is known to empty.
+	// Lasting refuses a cgroup that systemd is known to move processes out of.
 	Lasting bool
 }
 
@@ -79,7 +81,8 @@ type Confinement struct {
 func (h Host) Confine(g grant.Grant, how Confinement) error {
 	if h.Confined(g.JobID, how.PID) {
 		return nil
-	} else if os.Geteuid() != 0 {
+	}
+	if os.Geteuid() != 0 {
 		return errors.New("the hook does not run as root")
 	}
 	parents, err := confine.Parents(how.PID)
@@ -87,7 +90,8 @@ func (h Host) Confine(g grant.Grant, how Confinement) error {
 		failure := h.confineIn(parent, g, how)
 		if failure == nil {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			failure = fmt.Errorf("%w; and %w", err, failure)
 		}
 		err = failure
@@ -124,7 +128,8 @@ func (h Host) confineIn(parent confine.Group, g grant.Grant, how Confinement) er
 	return group.Add(how.PID)
 }
 
-// noteCgroups also drops those that are gone, since each task of a job can have a scope.
+// noteCgroups adds to the job's note. It drops cgroups that are gone, or the note would grow
+// with every task that has a scope.
 func (h Host) noteCgroups(g grant.Grant, more ...confine.Group) error {
 	groups := slices.DeleteFunc(h.Cgroups(g.JobID), func(group confine.Group) bool { return !group.Exists() })
 	for _, group := range more {
@@ -135,19 +140,23 @@ func (h Host) noteCgroups(g grant.Grant, more ...confine.Group) error {
 	return file.WriteState(h.jobFile(cgroupsDir, g.JobID), jobCgroups{groups, len(g.Units) > 0})
 }
 
-// ErrLeftovers says that processes keep a job's cgroup in being.
+// ErrLeftovers says that a job's cgroup cannot be removed because it still has processes.
 var ErrLeftovers = errors.New("processes of the job are still running")
 
-// Unconfine removes the job's cgroups, if it has any. shepherd is a process whose own
-// cgroups show whether there are some that have no note, or 0.
-func (h Host) Unconfine(id spool.JobID, shepherd int, patience time.Duration) error {
+// Unconfine removes the job's cgroups, if it has any, and waits up to timeout for killed
+// processes to exit. The cgroups of the job's shepherd reveal any whose note is lost.
+func (h Host) Unconfine(id spool.JobID, shepherd int, timeout time.Duration) error {
 	noted := h.notedCgroups(id)
-	if noted.Groups == nil && shepherd != 0 && h.hasUnnotedCgroup(id, shepherd) {
+	if noted.Groups == nil && h.hasUnnotedCgroup(id, shepherd) {
 		noted = h.foundCgroups(id, confine.Search(h.Spool.Host())[id.String()])
 	}
+	return h.removeCgroups(id, noted, timeout)
+}
+
+func (h Host) removeCgroups(id spool.JobID, noted jobCgroups, timeout time.Duration) error {
 	var failures []error
 	for _, group := range noted.Groups {
-		failures = append(failures, group.Remove(noted.HasGPUs, patience))
+		failures = append(failures, group.Remove(noted.HasGPUs, timeout))
 	}
 	if err := errors.Join(failures...); err != nil {
 		_ = file.WriteState(h.jobFile(cgroupsDir, id), noted) // in case it was damaged or missing

@@ -24,12 +24,9 @@ type Drain struct {
 // ForFault reports whether a hardware fault caused the drain, and not an administrator.
 func (d Drain) ForFault() bool { return d.XID != 0 || d.Unavailable }
 
-// LockPatience is how long a command or a hook waits for the lock.
-const LockPatience = 20 * time.Second
-
 func (h Host) manualDrainsFile() string { return h.Spool.Path("gpusensor.drains") }
 
-// Drains returns the drains of both kinds.
+// Drains returns the administrators' drains and those that faults caused.
 func (h Host) Drains() ([]Drain, error) {
 	manual, _, manualError := file.ReadState[[]Drain](h.manualDrainsFile())
 	faults, _, faultsError := file.ReadState[[]Drain](h.path(xidsFile))
@@ -38,19 +35,21 @@ func (h Host) Drains() ([]Drain, error) {
 
 // Drain records a manual drain, in place of any on that GPU.
 func (h Host) Drain(drain Drain) error {
-	return h.Locked(LockPatience, func() error { return h.addDrain(h.manualDrainsFile(), drain) })
+	return h.Locked(LockTimeout, func() error { return h.addDrain(h.manualDrainsFile(), drain) })
 }
 
 func (h Host) addDrain(path string, drain Drain) error {
 	drain.Since = time.Now().UTC().Truncate(time.Second)
-	_, err := h.rewrite(path, func(d Drain) bool { return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) }, drain)
+	sameCard := func(d Drain) bool { return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) }
+	_, err := h.editDrains(path, sameCard, drain)
 	return err
 }
 
-// RestoreFaults makes the file of the drains for faults if it is missing, with those among
-// drains. While it exists it has room for more, even when /run is full.
-func (h Host) RestoreFaults(drains []Drain, patience time.Duration) error {
-	return h.Locked(patience, func() error {
+// RestoreFaults creates the file of fault drains if it is missing, and puts the fault drains
+// among drains in it. It is created even when empty: an existing file can be overwritten when
+// /run is full.
+func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
+	return h.Locked(timeout, func() error {
 		if exists(h.path(xidsFile)) {
 			return nil
 		}
@@ -59,26 +58,31 @@ func (h Host) RestoreFaults(drains []Drain, patience time.Duration) error {
 	})
 }
 
-// Resume ends the drains of the GPU at index among uuids, and those of any GPU that was
-// there before it. It reports whether there were any.
+// Resume ends the drains of the GPU at index, and those of a GPU that it has replaced. uuids
+// are those of all the host's GPUs. It reports whether there were any.
 func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
 	ends := func(d Drain) bool {
 		return d.UUID == uuids[index] || d.Index == index && !slices.Contains(uuids, d.UUID)
 	}
-	err = h.Locked(LockPatience, func() error {
-		manual, manualError := h.rewrite(h.manualDrainsFile(), ends)
-		faults, faultsError := h.rewrite(h.path(xidsFile), ends)
+	err = h.Locked(LockTimeout, func() error {
+		manual, manualError := h.editDrains(h.manualDrainsFile(), ends)
+		faults, faultsError := h.editDrains(h.path(xidsFile), ends)
 		resumed = manual+faults > 0
 		return errors.Join(manualError, faultsError)
 	})
 	return resumed, err
 }
 
-func (h Host) rewrite(path string, drop func(Drain) bool, add ...Drain) (dropped int, err error) {
+// editDrains drops and adds drains in one file, which it writes only if that changes it.
+func (h Host) editDrains(path string, drop func(Drain) bool, add ...Drain) (dropped int, err error) {
 	drains, _, err := file.ReadState[[]Drain](path)
-	kept := slices.DeleteFunc(slices.Clone(drains), drop)
-	if dropped = len(drains) - len(kept); err != nil || dropped+len(add) == 0 {
+	if err != nil {
 		return 0, err
+	}
+	kept := slices.DeleteFunc(slices.Clone(drains), drop)
+	dropped = len(drains) - len(kept)
+	if dropped == 0 && len(add) == 0 {
+		return 0, nil
 	}
 	return dropped, h.Spool.AsOwner(func() error { return file.WriteState(path, append(kept, add...)) })
 }

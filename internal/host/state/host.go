@@ -1,10 +1,11 @@
-// Package state is the state that the sensor, the hooks and the commands share on one
-// execution host. What a reboot should clear is in /run/gpusensor, and the rest in the
+// Package state keeps what the load sensor, the hooks and the commands share on one execution
+// host: its inventory of cards, drains, and each job's cgroups, incidents and usage.
+//
+// What a reboot should clear is in /run/gpusensor, and the rest in the
 // host's spool directory. Only root and Grid Engine's admin user can change either.
 package state
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,13 +15,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/syslog"
 )
 
 // RunDir is where a real host keeps what a reboot should clear.
@@ -28,16 +29,21 @@ const RunDir = "/run/gpusensor"
 
 // The entries of the run directory.
 const (
-	hostFile      = "host"
-	lockFile      = "lock"
-	logLockFile   = "log-lock"
-	hookedFile    = "hooked"
-	xidsFile      = "xids"
-	kernelLogFile = "kernel-log"
-	cgroupsDir    = "cgroups"
-	refusalsDir   = "refusals"
-	talliesDir    = "tallies"
-	unloggedDir   = "unlogged"
+	hostFile      = "host"       // the Host, for processes that execd did not start
+	lockFile      = "lock"       // see Locked
+	logLockFile   = "log-lock"   // see LogUsage
+	hookedFile    = "hooked"     // touched by every hook that hands out GPUs
+	xidsFile      = "xids"       // the drains that hardware faults caused
+	kernelLogFile = "kernel-log" // how far the kernel's log has been handled
+	cgroupsDir    = "cgroups"    // each job's cgroups
+	refusalsDir   = "refusals"   // since when each job has been refused
+	talliesDir    = "tallies"    // each running job's usage so far
+	unloggedDir   = "unlogged"   // usage records that wait to be logged
+)
+
+var (
+	subdirectories = []string{cgroupsDir, refusalsDir, talliesDir, unloggedDir}
+	lockFiles      = []string{lockFile, logLockFile}
 )
 
 // Host is this execution host.
@@ -46,20 +52,36 @@ type Host struct {
 	Spool  spool.Dir `json:"spool"`
 	// Env is what execd's environment says about Grid Engine.
 	Env cell.Env `json:"environment"`
+	// Logger, if set, gets the lines that would go to syslog.
+	Logger func(line string) `json:"-"`
 }
 
-// New returns the node of an execd that has this spool directory and environment.
+// Log writes one line to the host's log.
+func (h Host) Log(line string) {
+	if h.Logger != nil {
+		h.Logger(line)
+		return
+	}
+	syslog.Print(line)
+}
+
+// Logf is Log with a format.
+func (h Host) Logf(format string, args ...any) { h.Log(fmt.Sprintf(format, args...)) }
+
+// New returns the host whose execd has this spool directory and environment. It keeps only
+// the variables that Grid Engine's programs need.
 func New(runDir string, dir spool.Dir, environment []string) Host {
-	return Host{runDir, dir, slices.DeleteFunc(slices.Clone(environment), func(variable string) bool {
+	unneeded := func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !strings.HasPrefix(name, "SGE_") && name != "PATH" && name != "LD_LIBRARY_PATH"
-	})}
+	}
+	return Host{RunDir: runDir, Spool: dir, Env: slices.DeleteFunc(slices.Clone(environment), unneeded)}
 }
 
 // ErrNotAnnounced says that neither the sensor nor a hook has run here since the last boot.
 var ErrNotAnnounced = errors.New("gpusensor is not running under Grid Engine on this host")
 
-// Open returns the node that was announced.
+// Open returns the Host that Announce has saved in runDir.
 func Open(runDir string) (Host, error) {
 	h, found, err := file.ReadState[Host](filepath.Join(runDir, hostFile))
 	h.RunDir = runDir
@@ -69,12 +91,12 @@ func Open(runDir string) (Host, error) {
 	return h, err
 }
 
-// Stamp changes when anything directly in /run/gpusensor is made, replaced or removed.
+// Stamp changes when an entry of the run directory is created, replaced or removed.
 func (h Host) Stamp() file.Stamp { return file.StampOf(h.RunDir) }
 
-// Announce lets others Open the node, and makes whatever is missing in /run/gpusensor. It
-// takes root, and gives the directories to the spool's owner, so that hooks can run as that
-// user too.
+// Announce saves the Host for Open, and creates whatever is missing in the run directory. On a
+// real host it needs root. The spool's owner gets the directories, so that hooks can run as
+// that user too.
 func (h Host) Announce() error {
 	cgroupsWereLost := !exists(h.path(cgroupsDir))
 	if err := h.makeRunDir(); err != nil {
@@ -97,39 +119,49 @@ func (h Host) makeRunDir() error {
 	if err != nil {
 		return err
 	}
-	for _, dir := range []string{h.RunDir, h.path(cgroupsDir), h.path(refusalsDir), h.path(talliesDir), h.path(unloggedDir)} {
-		if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) && dir != h.RunDir {
-			continue
-		} else if err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
+	giveToOwner := func(dir string) error { return errors.Join(os.Chmod(dir, 0o755), os.Lchown(dir, uid, gid)) }
+	if err := os.Mkdir(h.RunDir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := giveToOwner(h.RunDir); err != nil {
+		return err
+	}
+	for _, name := range subdirectories {
+		err := os.Mkdir(h.path(name), 0o755)
+		if err == nil {
+			err = giveToOwner(h.path(name))
 		}
-		if err := errors.Join(os.Chmod(dir, 0o755), os.Lchown(dir, uid, gid)); err != nil {
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
-	for _, lock := range []string{h.path(lockFile), h.path(logLockFile)} {
-		if err := h.Spool.AsOwner(func() error { return os.WriteFile(lock, nil, 0o600) }); err != nil {
+	for _, name := range lockFiles {
+		if err := h.Spool.AsOwner(func() error { return os.WriteFile(h.path(name), nil, 0o600) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Intact reports whether Announce has nothing to make.
-func (h Host) Intact() bool {
-	_, err := Open(h.RunDir)
-	return err == nil && !slices.ContainsFunc([]string{h.path(lockFile), h.path(logLockFile), h.path(cgroupsDir), h.path(refusalsDir), h.path(talliesDir), h.path(unloggedDir)},
-		func(path string) bool { return !exists(path) })
+// RunDirComplete reports whether the run directory has everything that Announce creates.
+func (h Host) RunDirComplete() bool {
+	if _, err := Open(h.RunDir); err != nil {
+		return false
+	}
+	missing := func(name string) bool { return !exists(h.path(name)) }
+	return !slices.ContainsFunc(slices.Concat(lockFiles, subdirectories), missing)
 }
 
-// CheckRoom fails if /run is too full for a job's notes. No GPU is granted then.
+// CheckRoom fails if /run is too full for a job's files. No GPU is granted then.
 func (h Host) CheckRoom() error {
-	const leastBytes, leastFiles = 32 << 10, 8
+	const minBytes, minFiles = 32 << 10, 8
 	var room unix.Statfs_t
 	if unix.Statfs(h.RunDir, &room) != nil && unix.Statfs(filepath.Dir(h.RunDir), &room) != nil {
-		return nil // what fails for it says so
+		return nil // the write that fails will report the cause
 	}
-	if room.Blocks > 0 && room.Bavail*uint64(room.Bsize) < leastBytes || room.Files > 0 && room.Ffree < leastFiles {
+	lacksBytes := room.Blocks > 0 && room.Bavail*uint64(room.Bsize) < minBytes
+	lacksFiles := room.Files > 0 && room.Ffree < minFiles
+	if lacksBytes || lacksFiles {
 		return hint.Errorf("make room in /run; du -xh /run | sort -h shows what fills it", "/run is full, so no GPU is granted")
 	}
 	return nil
@@ -138,32 +170,6 @@ func (h Host) CheckRoom() error {
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// ErrNotPrivileged says that the user may not take the lock.
-var ErrNotPrivileged = errors.New("this user may not hand out or drain GPUs")
-
-// Locked runs change while no other process on the host can. Holders wait for nothing
-// slow, such as the driver or qmaster, and the kernel frees the lock of one that dies.
-func (h Host) Locked(patience time.Duration, change func() error) error {
-	if !exists(h.path(lockFile)) {
-		_ = h.Announce() // if it fails, so does taking the lock
-	}
-	return locked(h.path(lockFile), patience, change)
-}
-
-func locked(path string, patience time.Duration, change func() error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	// Each try opens the file anew, so a waiter follows a lock that is removed and made again.
-	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
-	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, fs.ErrPermission) {
-		return hint.With(ErrNotPrivileged, "run it as root or as Grid Engine's admin user")
-	} else if err != nil {
-		return fmt.Errorf("cannot lock %s: %w", path, err)
-	}
-	defer func() { _ = lock.Close() }()
-	return change()
 }
 
 // NoteHook records that a hook has just run.

@@ -9,7 +9,6 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/sys/file"
-	"gpusensor/internal/sys/syslog"
 )
 
 // Incidents are what has gone wrong for a running job on one host. They are kept in its
@@ -19,7 +18,7 @@ type Incidents struct {
 	Unconfined string `json:"unconfined,omitempty"`
 	// Ended says that the sensor has ended the job for that.
 	Ended bool `json:"ended,omitempty"`
-	// Told says that the job's output has Unconfined already.
+	// Told says that Unconfined need not be printed in the job's output again.
 	Told bool `json:"told,omitempty"`
 	// Cards has a sentence for each thing that has happened to one of its GPUs.
 	Cards []string `json:"cards,omitempty"`
@@ -32,32 +31,32 @@ func (h Host) incidentsFile(id spool.JobID) string {
 	return filepath.Join(h.Spool.JobDir(id), "gpusensor.incidents")
 }
 
-// Incidents returns the job's.
+// Incidents returns the job's incidents on this host.
 func (h Host) Incidents(id spool.JobID) Incidents {
 	incidents, _, _ := file.ReadState[Incidents](h.incidentsFile(id))
 	return incidents
 }
 
-// SaveIncidents replaces the job's. The caller holds the lock.
+// SaveIncidents replaces the job's incidents. The caller holds the lock.
 func (h Host) SaveIncidents(id spool.JobID, incidents Incidents) {
 	if err := h.Spool.AsOwner(func() error { return file.WriteState(h.incidentsFile(id), incidents) }); err != nil {
-		syslog.Printf("job %s cannot be told what went wrong: %v", id, err)
+		h.Logf("job %s cannot be told what went wrong: %v", id, err)
 	}
 }
 
-// ForgetIncidents removes those of an earlier run, which KEEP_ACTIVE leaves behind.
+// ForgetIncidents removes the job's incidents. With KEEP_ACTIVE its next run would find them.
 func (h Host) ForgetIncidents(id spool.JobID) {
 	_ = h.Spool.AsOwner(func() error { return file.Remove(h.incidentsFile(id)) })
 }
 
-// NoteCardIncidents adds and logs those that are new. The caller holds the lock.
+// NoteCardIncidents adds and logs the sentences that are new. The caller holds the lock.
 func (h Host) NoteCardIncidents(id spool.JobID, sentences ...string) {
 	incidents := h.Incidents(id)
 	before := len(incidents.Cards)
 	for _, sentence := range sentences {
 		if !slices.Contains(incidents.Cards, sentence) && len(incidents.Cards) < maxCardIncidents {
 			incidents.Cards = append(incidents.Cards, sentence)
-			syslog.Printf("job %s: %s", id, sentence)
+			h.Logf("job %s: %s", id, sentence)
 		}
 	}
 	if len(incidents.Cards) > before {
@@ -66,12 +65,13 @@ func (h Host) NoteCardIncidents(id spool.JobID, sentences ...string) {
 }
 
 // CardFailures returns a sentence for each of the grant's GPUs that the devices show to be
-// unhealthy or gone. It leaves out XIDs, which NoteXIDs tells of.
+// unhealthy or gone. It leaves out XIDs, which NoteXIDs reports.
 func CardFailures(g grant.Grant, devices []gpu.Device) (sentences []string) {
 	for _, held := range g.Units {
 		reason := "lost: the driver no longer lists it"
 		for i := range devices {
-			if state := devices[i].State; isCard(devices, i, held.ID, held.Card) {
+			if isCard(devices, i, held.ID, held.Card) {
+				state := devices[i].State
 				state.HardwareXID, state.Unavailable = 0, false
 				reason = state.Unhealthy()
 			}

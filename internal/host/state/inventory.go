@@ -7,15 +7,15 @@ import (
 	"gpusensor/internal/sys/file"
 )
 
-// Inventory is the GPUs that the sensor last saw. It outlasts a reboot, so that a host
-// whose driver is gone is not taken for one without GPUs.
+// Inventory is the GPUs that the sensor last saw. It survives a reboot, so that a host
+// whose driver is gone is not mistaken for one without GPUs.
 type Inventory struct {
 	// UUIDs are by index. That of a GPU which has never answered is empty.
 	UUIDs []string `json:"uuids"`
 	// BusIDs are by index too, and tell which GPU a message in the kernel's log is about.
 	BusIDs []string `json:"bus_ids,omitempty"`
 	MIG    bool     `json:"mig"`
-	// HasCapacity says that Grid Engine counts the host's GPUs. It is kept up only while MIG is on.
+	// HasCapacity says that Grid Engine counts the host's GPUs. It is up to date only while MIG is on.
 	HasCapacity bool `json:"has_capacity,omitempty"`
 	// Most is the most GPUs that the host has had.
 	Most int `json:"most"`
@@ -30,13 +30,15 @@ func (i Inventory) MIGLeftAlone() bool { return i.MIG && !i.HasCapacity }
 
 // Equal compares inventories.
 func (i Inventory) Equal(other Inventory) bool {
-	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) && i.MIG == other.MIG && i.HasCapacity == other.HasCapacity &&
-		i.Most == other.Most && i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired
+	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) &&
+		i.MIG == other.MIG && i.HasCapacity == other.HasCapacity && i.Most == other.Most &&
+		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired
 }
 
 func (h Host) inventoryFile() string { return h.Spool.Path("gpusensor.inventory") }
 
-// Inventory is empty if there is none, or it is damaged: the sensor then writes a new one.
+// Inventory returns the saved inventory. It is empty if the file is missing or damaged; the
+// sensor then writes a new one.
 func (h Host) Inventory() Inventory {
 	inventory, _, _ := file.ReadState[Inventory](h.inventoryFile())
 	return inventory
@@ -53,14 +55,16 @@ func (h Host) SaveInventory(inventory Inventory) error {
 	return h.Spool.AsOwner(func() error { return file.WriteState(h.inventoryFile(), inventory) })
 }
 
-// Updated returns the inventory after a snapshot.
+// Updated returns the inventory after a snapshot. A card that no longer answers keeps its UUID
+// and bus id, and a snapshot without cards changes nothing.
 func (i Inventory) Updated(snapshot gpu.Snapshot) Inventory {
 	count := len(snapshot.Devices)
 	if count == 0 {
 		return i
 	}
 	now := i
-	now.UUIDs, now.BusIDs, now.Most = make([]string, count), make([]string, count), max(i.Most, count)
+	now.Most = max(i.Most, count)
+	now.UUIDs, now.BusIDs = make([]string, count), make([]string, count)
 	for index := range snapshot.Devices {
 		now.UUIDs[index], now.BusIDs[index] = snapshot.Devices[index].UUID, snapshot.Devices[index].BusID
 		if now.UUIDs[index] == "" && len(i.UUIDs) == count {
@@ -71,7 +75,8 @@ func (i Inventory) Updated(snapshot gpu.Snapshot) Inventory {
 		}
 	}
 	// A host that had only whole cards goes on handing them out until qmaster says otherwise.
-	if now.MIG = snapshot.HasMIG(); now.MIG != i.MIG {
+	now.MIG = snapshot.HasMIG()
+	if now.MIG != i.MIG {
 		now.HasCapacity = now.MIG && i.UUIDs != nil
 	}
 	return now

@@ -11,12 +11,11 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
-	"gpusensor/internal/sys/syslog"
 )
 
-// The functions here that change a tally are for the holder of the lock.
+// A tally is the usage of a running job so far. Whoever changes one holds the lock.
 
-// maxUnlogged bounds the records that wait in memory for a log that cannot be written.
+// maxUnlogged bounds the records that wait in /run for a log that cannot be written.
 const maxUnlogged = 5000
 
 // BeginUsage starts to count a job's use of its GPUs.
@@ -42,11 +41,12 @@ func (h Host) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool
 		err = errors.New("too many wait for " + tally.Log)
 	default:
 		if err = file.WriteState(path, tally); err == nil {
-			err = os.Rename(path, filepath.Join(h.path(unloggedDir), fmt.Sprint(time.Now().UnixNano(), ".", id)))
+			name := fmt.Sprint(time.Now().UnixNano(), ".", id)
+			err = os.Rename(path, filepath.Join(h.path(unloggedDir), name))
 		}
 	}
 	if err != nil {
-		syslog.Printf("the usage record of job %s is lost: %v", id, err)
+		h.Logf("the usage record of job %s is lost: %v", id, err)
 	}
 	return tally.Record, found
 }
@@ -89,20 +89,20 @@ func (h Host) SampleUsage(devices []gpu.Device) {
 	for _, id := range ids {
 		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found {
 			tally.Sample(devices)
-			_ = h.BeginUsage(id, tally) // a sample less does no harm
+			_ = h.BeginUsage(id, tally) // a lost sample does no harm
 		}
 	}
 }
 
 // LogUsage moves completed records to their log. It has a lock of its own, so that a log
-// which hangs holds up no job. What it cannot write, for a full disk or for want of root,
-// waits for the next call; the error says why.
+// which hangs holds up no job. A record that it cannot write, as on a full disk or without
+// root, waits for the next call; the error says why.
 func (h Host) LogUsage() (failure error) {
 	_ = locked(h.path(logLockFile), time.Second, func() error {
 		for _, path := range h.unlogged() {
 			tally, found, err := file.ReadState[usage.Tally](path)
 			if err != nil {
-				syslog.Printf("a usage record is lost: %v", err)
+				h.Logf("a usage record is lost: %v", err)
 			} else if found {
 				if err := tally.Record.Append(tally.Log); err != nil {
 					failure = err

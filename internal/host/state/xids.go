@@ -8,10 +8,9 @@ import (
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/sys/file"
-	"gpusensor/internal/sys/syslog"
 )
 
-// XID is an error that a card has raised.
+// XID is an error that a card has raised, known by NVIDIA's number for it.
 type XID struct {
 	driver.XID
 	// Hardware says that it takes the card out of service.
@@ -20,7 +19,8 @@ type XID struct {
 	Sequence uint64
 }
 
-// Classify says whether an XID is among the hardware ones. An unavailable card always is.
+// Classify marks an XID as a hardware fault if its code is among hardware, or is 0, which
+// stands for a card that has become unavailable.
 func Classify(raised driver.XID, hardware []int) XID {
 	return XID{XID: raised, Hardware: raised.Code == 0 || slices.Contains(hardware, raised.Code)}
 }
@@ -40,7 +40,7 @@ func (x XID) String() string {
 	return fmt.Sprintf("GPU %d raised XID %d, which usually comes from the program and not from the card", x.Index, x.Code)
 }
 
-// FromKernelLog finds the cards of logged XIDs.
+// FromKernelLog classifies logged XIDs and finds their cards. It drops those of unknown cards.
 func (i Inventory) FromKernelLog(logged []kernellog.XID, hardware []int) (xids []XID) {
 	for _, message := range logged {
 		if index := slices.Index(i.BusIDs, message.BusID); index >= 0 && index < len(i.UUIDs) {
@@ -53,11 +53,11 @@ func (i Inventory) FromKernelLog(logged []kernellog.XID, hardware []int) (xids [
 }
 
 // The sensor and the hooks all read the kernel's log, and share a mark of how far it has been
-// dealt with. So no XID is missed between reports, and none drains a card again after resume.
+// handled. So no XID is missed between reports, and none drains a card again after resume.
 
-// Unseen returns those of the log's old XIDs that nobody has dealt with. The first reader
-// since boot gets none, and sets the mark at end: the cards may have been reset since.
-func (h Host) Unseen(old []kernellog.XID, end uint64) []kernellog.XID {
+// UnhandledXIDs returns the logged XIDs that come after the mark. The first reader since boot
+// gets none and sets the mark at end, because the cards may have been reset in the meantime.
+func (h Host) UnhandledXIDs(old []kernellog.XID, end uint64) []kernellog.XID {
 	mark, found, _ := file.ReadState[uint64](h.path(kernelLogFile))
 	if !found {
 		_ = file.WriteState(h.path(kernelLogFile), end)
@@ -97,15 +97,18 @@ func (h Host) NoteXIDs(xids []XID) error {
 	return file.WriteState(h.path(kernelLogFile), newMark)
 }
 
-// drainForFault keeps an earlier fault's XID, which is the likelier cause.
+// drainForFault drains the card. An earlier fault's XID is kept, as the likelier cause.
 func (h Host) drainForFault(x XID) error {
 	faults, _, _ := file.ReadState[[]Drain](h.path(xidsFile))
-	if slices.ContainsFunc(faults, func(d Drain) bool { return d.UUID == x.UUID && d.Index == x.Index && (d.XID != 0 || x.Code == 0) }) {
+	saysAsMuch := func(d Drain) bool {
+		return d.UUID == x.UUID && d.Index == x.Index && (d.XID != 0 || x.Code == 0)
+	}
+	if slices.ContainsFunc(faults, saysAsMuch) {
 		return nil
 	}
 	if err := h.addDrain(h.path(xidsFile), x.Drain()); err != nil {
 		return fmt.Errorf("%v, but cannot be drained: %w", x, err)
 	}
-	syslog.Printf("%v and is drained until gpusensor resume %d (%s)", x, x.Index, x.UUID)
+	h.Logf("%v and is drained until gpusensor resume %d (%s)", x, x.Index, x.UUID)
 	return nil
 }

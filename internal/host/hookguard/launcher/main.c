@@ -5,9 +5,9 @@ __attribute__((noreturn)) static void launch(char **argv, char **environment) {
   static const char name[] = "gpusensor";
   static char program[4096];
   if (!is_hook(argv)) {
-    say("gpusensor-hook: this is a hook for Grid Engine to run, as gpusensor-hook prolog or gpusensor-hook epilog\n"
-        "hint: install it with gpusensor setup --queue\n");
-    leave(2);
+    print_error("gpusensor-hook: this is a hook for Grid Engine to run, as gpusensor-hook prolog or gpusensor-hook epilog\n"
+                "hint: install it with gpusensor setup --queue\n");
+    exit_with(2);
   }
   long end = CALL(readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - sizeof name);
   if (end < 0) end = 0; /* the child then looks in /, and fails */

@@ -1,0 +1,61 @@
+package hooks
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/syslog"
+)
+
+// Epilog takes the job's GPUs back, and tells it what went wrong with them. What it cannot
+// clean up is left to a later sweep, so it fails only outside a job.
+func Epilog(options Options, out, warnings io.Writer) error {
+	h, err := findHook(options)
+	if errors.Is(err, ErrNotInAJob) {
+		return err
+	}
+	if err == nil {
+		err = h.epilog(out, warnings)
+	}
+	if err != nil {
+		syslog.Printf("epilog: %s", hint.Line(err))
+	}
+	return nil
+}
+
+func (h *hook) epilog(out, warnings io.Writer) error {
+	g, granted, _ := grant.Of(h.Spool, h.Job)
+	hadGPUs := granted && len(g.Units) > 0
+	if hadGPUs {
+		h.noteLastXIDs()
+	}
+	err := h.release()
+	var snapshot gpu.Snapshot
+	if hadGPUs {
+		// The cards are read after the release: inside the job's cgroup they have other indices.
+		snapshot = source.Once(h.config.Replay, h.driverOptions(3*time.Second))
+		h.noteFailedCards(g, snapshot)
+	}
+	printLines(warnings, h.incidentLines())
+	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
+	if summary := h.endUsage(snapshot.Devices); summary != "" {
+		_, _ = fmt.Fprintln(out, summary)
+	}
+	return err
+}
+
+// release kills the processes that the job left on its GPUs, and then ends its grant.
+func (h *hook) release() error {
+	err := h.host.Unconfine(h.Job, h.shepherd, 5*time.Second)
+	if err != nil && !errors.Is(err, state.ErrLeftovers) {
+		return err
+	}
+	return grant.Release(h.Spool, h.Job)
+}

@@ -1,0 +1,44 @@
+package hooks
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/syslog"
+)
+
+// The exit statuses that affect only the job. Any other failure of a hook puts the queue
+// instance in error.
+const (
+	StatusRequeue  = 99
+	StatusJobError = 100
+)
+
+// Prolog gives the job its GPUs. It returns the exit status, and why that is not 0.
+func Prolog(options Options, warnings io.Writer) (status int, err error) {
+	h, err := findHook(options)
+	if errors.Is(err, ErrNotInAJob) {
+		return 1, err
+	}
+	if err != nil {
+		syslog.Printf("a job goes into error: %s", hint.Line(err))
+		return StatusJobError, err
+	}
+	return h.prolog(warnings)
+}
+
+func (h *hook) prolog(warnings io.Writer) (status int, err error) {
+	if err := h.acquire(); err != nil {
+		_ = h.release() // the epilog tries again
+		return h.refuse(err)
+	}
+	h.host.ForgetRefusals(h.Job)
+	took := time.Since(h.started)
+	if took > qrshTimeout-time.Second/2 && h.clientWillNotWait() {
+		h.host.Logf("the prolog of job %s took %.1f s, so its qrsh may have given up without a word; qrsh -now n waits", h.Job, took.Seconds())
+	}
+	printLines(warnings, h.warnings)
+	return 0, nil
+}

@@ -1,0 +1,150 @@
+package loadsensor
+
+import (
+	"cmp"
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hardware/kernellog"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
+)
+
+// lockTimeout is short to keep a report quick. What needs the lock is tried again at the next.
+const lockTimeout = 200 * time.Millisecond
+
+// keeper keeps the host's state up to date between jobs' hooks. Only the sensor that execd runs
+// writes that state; one that is run by hand reads it, if there is any.
+type keeper struct {
+	host state.Host
+	// hasState is false for a sensor that is run by hand where none runs under execd.
+	hasState   bool
+	underExecd bool
+	// announced is the stamp of the run directory when that was last found complete.
+	announced file.Stamp
+
+	inventory state.Inventory
+	// inventorySaved says that the file with inventoryStamp holds inventory.
+	inventorySaved bool
+	inventoryStamp file.Stamp
+	// drains are those of the last report, to restore them if the run directory is removed.
+	drains []state.Drain
+	// unsavedXIDs could not yet be written to the host's state.
+	unsavedXIDs []state.XID
+
+	kernelLog      *kernellog.Reader
+	triedKernelLog bool
+
+	hasProlog        cachedQuery[bool]
+	capacity         cachedQuery[site.Capacity]
+	jobs             jobWatch
+	usageLogging     background
+	loggedUsageError string
+}
+
+func newKeeper(options Options) *keeper {
+	k := &keeper{inventorySaved: true, underExecd: options.Spool != ""}
+	if k.underExecd {
+		k.host, k.hasState = state.New(options.RunDir, options.Spool, options.Env), true
+	} else if announced, err := state.Open(options.RunDir); err == nil {
+		k.host, k.hasState = announced, true
+	}
+	k.host.Logger = options.Logger
+	if k.hasState {
+		k.inventory, k.inventoryStamp = k.host.Inventory(), k.host.InventoryStamp()
+	}
+	return k
+}
+
+// close runs when execd ends the sensor, as it does after uninstall.
+func (k *keeper) close() {
+	if k.underExecd {
+		k.host.ForgetHooks()
+	}
+	if k.kernelLog != nil {
+		k.kernelLog.Close()
+	}
+}
+
+// announce creates the run directory, and restores whatever has been removed from it.
+func (k *keeper) announce() error {
+	if !k.underExecd {
+		return nil
+	}
+	before := k.host.Stamp()
+	if before == k.announced && before != (file.Stamp{}) {
+		return nil
+	}
+	if err := k.host.Announce(); err != nil {
+		return err
+	}
+	if k.host.RestoreFaults(k.drains, lockTimeout) == nil {
+		k.announced = before
+	}
+	return nil
+}
+
+// sweep cleans up after ended jobs. It runs before the GPUs are read, so that the processes
+// it kills are not reported.
+func (k *keeper) sweep() {
+	if k.underExecd && k.host.NeedsSweep() {
+		_ = k.host.Locked(lockTimeout, func() error {
+			_, err := k.host.Sweep()
+			return err
+		})
+	}
+}
+
+// sampleUsage adds a reading to each running job's usage, and logs the records of ended jobs.
+func (k *keeper) sampleUsage(devices []gpu.Device) {
+	if !k.underExecd || !k.host.HasUsage() {
+		return
+	}
+	_ = k.host.Locked(lockTimeout, func() error {
+		k.host.SettleUsage(devices)
+		k.host.SampleUsage(devices)
+		return nil
+	})
+	k.usageLogging.start(0, func() { // the log's file system may hang
+		failure := ""
+		if err := k.host.LogUsage(); err != nil {
+			failure = err.Error()
+		}
+		if failure != "" && failure != k.loggedUsageError {
+			k.host.Logf("usage records wait in /run, since their log cannot be written: %s", failure)
+		}
+		k.loggedUsageError = failure
+	})
+}
+
+// updateInventory saves the inventory if it has changed, or if someone else has changed its file.
+func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings) error {
+	updated := k.inventory.Updated(snapshot)
+	if len(updated.UUIDs) == 0 {
+		return nil
+	}
+	updated.Consumable, updated.ConfineRequired = settings.consumable, settings.confineRequired
+	if updated.MIG != k.inventory.MIG {
+		k.capacity.forget()
+	}
+	if updated.MIG && k.hasState {
+		count := cmp.Or(updated.Consumable, config.DefaultConsumable)
+		updated.HasCapacity = k.askCapacity(count, site.Capacity{Set: updated.HasCapacity}).Set
+	}
+	if !updated.Equal(k.inventory) {
+		k.inventorySaved = false
+	}
+	k.inventory = updated
+	if !k.underExecd {
+		return nil
+	}
+	if k.inventorySaved && k.host.InventoryStamp() == k.inventoryStamp {
+		return nil
+	}
+	err := k.host.SaveInventory(updated)
+	k.inventorySaved = err == nil
+	k.inventoryStamp = k.host.InventoryStamp()
+	return err
+}
