@@ -62,7 +62,11 @@ func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 // are those of all the host's GPUs. It reports whether there were any.
 func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
 	ends := func(d Drain) bool {
-		return d.UUID == uuids[index] || d.Index == index && !slices.Contains(uuids, d.UUID)
+		if d.UUID == "" { // the card had never answered, so only its index is known
+			return d.Index == index
+		}
+		replaced := d.Index == index && !slices.Contains(uuids, d.UUID)
+		return d.UUID == uuids[index] || replaced
 	}
 	err = h.Locked(LockTimeout, func() error {
 		manual, manualError := h.editDrains(h.manualDrainsFile(), ends)
