@@ -40,7 +40,7 @@ func TestFormatVersion1(t *testing.T) {
 	drains, _, drainsError := file.ReadState[[]Drain](h.manualDrainsFile())
 	got := strings.Replace(fmt.Sprintf("%#v", grants), proc.BootID(), "BOOT", 1) + fmt.Sprintf("%+v %+v %v %v", drains, h.Inventory(), grantsError, drainsError)
 	for _, want := range []string{
-		`Number:1234567, Task:3}, Owner:"alice", Boot:"BOOT"`, `{UUID:"GPU-b", Index:1, Minor:4, NUMANode:-1}}, ByUUID:true, Gaps:true`,
+		`Number:1234567, Task:3}, Owner:"alice", Boot:"BOOT"`, `{ID:"GPU-b", Card:1, Minor:4, NUMANode:-1,`, "ByUUID:true, Gaps:true",
 		"UUID:GPU-a Index:2 Since:2026-12-25 10:00:00 +0000 UTC XID:0", "Reason:fan Release:true",
 		"UUIDs:[GPU-a GPU-b]", "MIG:true", "Most:4 Consumable:ngpus", "} <nil> <nil>",
 	} {

@@ -1,0 +1,78 @@
+package hooks
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/state"
+)
+
+func TestFractionOfAGPUPutsTheJobInError(t *testing.T) {
+	host := newTestHost(t, recorded(t, oneT4))
+	host.submit(1, "gpu=0.5").wantRefusal(StatusJobError, "goes into error", "a whole number of GPUs")
+	wantText(t, strings.Join(host.log, "\n"), "job 1.1 on hooks-test goes into error")
+}
+
+func TestOnlyTemporaryCausesRequeue(t *testing.T) {
+	job := newTestHost(t, recorded(t, oneT4)).submit(1)
+	for cause, want := range map[error]int{
+		errTooFew:              StatusRequeue,
+		syscall.ENOSPC:         StatusRequeue,
+		syscall.EFBIG:          StatusJobError,
+		spool.ErrForged:        StatusJobError,
+		state.ErrNotPrivileged: StatusJobError,
+	} {
+		if got := job.hook().judge(fmt.Errorf("wrapped: %w", cause)); got.status != want {
+			t.Errorf("%v: status %d, want %d", cause, got.status, want)
+		}
+	}
+}
+
+// refusedForAnHour makes the job one that the host has refused every minute for the last hour.
+func refusedForAnHour(job testJob) {
+	now := time.Now()
+	for ago := time.Hour; ago >= 0; ago -= time.Minute {
+		job.host.NoteRefusal(job.Job, now.Add(-ago), now.Add(-ago), 24*time.Hour)
+	}
+}
+
+func TestHostGivesUpOnAJobThatItKeepsRefusing(t *testing.T) {
+	host := newTestHost(t, recorded(t, oneT4))
+	job := host.submit(7, "gpu=2")
+	refusedForAnHour(job)
+	host.configure("give_up_after: 2h")
+	job.wantRefusal(StatusRequeue, "is requeued")
+	host.configure("give_up_after: 30m")
+	job.wantRefusal(StatusJobError, "goes into error after 30m0s of refusals", "once that is fixed, qmod -cj 7")
+	job.wantRefusal(StatusRequeue, "is requeued")
+}
+
+func TestStartingAJobForgetsItsRefusals(t *testing.T) {
+	host := newTestHost(t, recorded(t, oneT4))
+	job := host.submit(1, "gpu=1")
+	refusedForAnHour(job)
+	job.wantCards("0")
+	job.epilog()
+	host.submit(2, "gpu=1").wantCards("0")
+	job.wantRefusal(StatusRequeue, "held by job 2.1")
+}
+
+func TestQrshCommandIsReplacedByTheRefusal(t *testing.T) {
+	job := newTestHost(t, recorded(t, oneT4)).submit(1, "gpu=2").asQrsh("QRSH")
+	job.wantRefusal(0)
+	wantText(t, job.environment(), "\nCUDA_VISIBLE_DEVICES=\n", "\nQRSH_WRAPPER=/bin/sh\n", "exit 1",
+		"gpusensor: job 1.1 on hooks-test is refused: too few GPUs", "hint: try again, or add -now n to wait")
+}
+
+func TestQloginIsDeletedInsteadOfLeftWaiting(t *testing.T) {
+	host := newTestHost(t, recorded(t, oneT4))
+	host.submit(42, "gpu=2").asQrsh("QLOGIN").wantRefusal(StatusJobError, "is refused")
+	deleted, err := os.ReadFile(host.path("deleted"))
+	host.check(err)
+	wantText(t, string(deleted), "42")
+}
