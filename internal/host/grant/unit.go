@@ -16,7 +16,7 @@ type Unit struct {
 	ID string `json:"uuid"`
 	// Card is the index of the card that the unit is, or is a part of.
 	Card int `json:"index"`
-	// Minor is that of the card's device node, and NUMANode the card's. Both are -1 when unknown.
+	// Minor is the N of the card's /dev/nvidiaN. It and NUMANode are -1 when unknown.
 	Minor    int `json:"minor"`
 	NUMANode int `json:"numa_node"`
 	// Resource is the complex that counts the unit.
