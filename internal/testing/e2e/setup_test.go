@@ -61,7 +61,7 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 	global, local := c.Write("global-sensor", siteSensor), c.Write("local-sensor", siteSensor)
 	c.Master.Run(editGlobal("load_sensor", global) + addComplexes("site site INT <= YES NO 0 0") + `
 		printf 'load_sensor ` + local + `\nxterm /bin/true\n' >node02; qconf -Aconf node02
-		echo 'load_sensor none' >node04; qconf -Aconf node04
+		echo 'load_sensor ` + c.None() + `' >node04; qconf -Aconf node04
 		qconf -mattr exechost complex_values slots=8 node01
 		printf 'group_name @some\nhostlist node01 node02 master\n' >group; qconf -Ahgrp group`)
 	before := c.Master.Run(wholeConfiguration)

@@ -42,7 +42,7 @@ func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
 		}
 	}
 	output := c.Master.Run("cat out.*")
-	wantNoText(t, output, "DOUBLE GRANT", "WRONG COUNT", "goes into error")
+	wantEqual(t, c.Master.Run(`for file in $(grep -l -e 'DOUBLE GRANT' -e 'WRONG COUNT' -e 'goes into error' out.*); do cut -c 1-200 $file; done`), "")
 	wantEqual(t, len(regexp.MustCompile(`(?m)^ran$`).FindAllString(output, -1)), 500)
 	t.Logf("%d requeues", strings.Count(output, "is requeued"))
 	wantNothingLeft(t, c)
