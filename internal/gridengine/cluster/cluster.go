@@ -18,7 +18,7 @@ import (
 // Client reads and writes a cell's objects.
 type Client struct{ qconf.Client }
 
-// State is what a plan is made from.
+// State is the part of a cell's configuration that setup and doctor start from.
 type State struct {
 	Complexes qconf.ComplexList
 	Hosts     []Host
@@ -41,14 +41,16 @@ func (c Client) State(ctx context.Context) (s State, err error) {
 func (c Client) Names(ctx context.Context, option string) ([]string, error) {
 	out, err := c.Run(ctx, option)
 	// For an empty list qconf fails with "no execution host defined" or the like.
-	if f, ok := errors.AsType[*cell.Failure](err); ok && strings.HasPrefix(f.Message, "no ") && strings.HasSuffix(f.Message, "defined") {
+	f, failed := errors.AsType[*cell.Failure](err)
+	if failed && strings.HasPrefix(f.Message, "no ") && strings.HasSuffix(f.Message, "defined") {
 		return nil, nil
 	}
 	return strings.Fields(out), err
 }
 
-// Objects shows the named objects in one call. Each begins with the entry first.
-func (c Client) Objects(ctx context.Context, option, first string, names []string) ([]Object, error) {
+// Objects reads the named objects in one call, with an option such as -se. firstEntry is the
+// entry that each object begins with, such as hostname.
+func (c Client) Objects(ctx context.Context, option, firstEntry string, names []string) ([]Object, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
@@ -57,16 +59,16 @@ func (c Client) Objects(ctx context.Context, option, first string, names []strin
 		args = append(args, option, name)
 	}
 	out, err := c.Run(ctx, args...)
-	return parseObjects(out, first), err
+	return parseObjects(out, firstEntry), err
 }
 
-// All shows every object of a kind: option lists their names when an l is added to it.
-func (c Client) All(ctx context.Context, option, first string) ([]Object, error) {
+// All is Objects for every object of a kind. For -sq it takes the names from -sql, and so on.
+func (c Client) All(ctx context.Context, option, firstEntry string) ([]Object, error) {
 	names, err := c.Names(ctx, option+"l")
 	if err != nil {
 		return nil, err
 	}
-	return c.Objects(ctx, option, first, names)
+	return c.Objects(ctx, option, firstEntry, names)
 }
 
 // Flavour is the first word of what the Grid Engine says of its version, such as SGE or OCS.
@@ -87,9 +89,10 @@ type Access struct{ submit, admin []string }
 
 // Access reads the submit and the admin hosts.
 func (c Client) Access(ctx context.Context) (a Access, err error) {
-	if a.submit, err = c.Names(ctx, "-ss"); err == nil {
-		a.admin, err = c.Names(ctx, "-sh")
+	if a.submit, err = c.Names(ctx, "-ss"); err != nil {
+		return a, err
 	}
+	a.admin, err = c.Names(ctx, "-sh")
 	return a, err
 }
 

@@ -17,14 +17,18 @@ type Configurations struct {
 // Setting returns the value in force on a host, whose own entry replaces the global one.
 func (c Configurations) Setting(host, name string) string {
 	if value, ok := c.Local[host].Lookup(name); ok {
-		return unlessNone(value)
+		return emptyIfNone(value)
 	}
 	return c.Global.Get(name)
 }
 
+func (c Configurations) execdParams(host string) []string {
+	return SplitList(strings.ToUpper(c.Setting(host, "execd_params")))
+}
+
 // KeepsActive reports whether the host keeps the spool directories of ended jobs.
 func (c Configurations) KeepsActive(host string) bool {
-	return slices.ContainsFunc(SplitList(strings.ToUpper(c.Setting(host, "execd_params"))), func(parameter string) bool {
+	return slices.ContainsFunc(c.execdParams(host), func(parameter string) bool {
 		name, value, _ := strings.Cut(parameter, "=")
 		return name == "KEEP_ACTIVE" && value != "FALSE" && value != "0"
 	})
@@ -32,7 +36,7 @@ func (c Configurations) KeepsActive(host string) bool {
 
 // SwitchedOff reports whether the host's execd_params set the parameter to false.
 func (c Configurations) SwitchedOff(host, parameter string) bool {
-	set := SplitList(strings.ToUpper(c.Setting(host, "execd_params")))
+	set := c.execdParams(host)
 	return slices.Contains(set, parameter+"=FALSE") || slices.Contains(set, parameter+"=0")
 }
 
@@ -49,7 +53,7 @@ func (c Configurations) None() string {
 	return "none"
 }
 
-// Configurations reads them all.
+// Configurations reads the global configuration and every host's own.
 func (c Client) Configurations(ctx context.Context) (Configurations, error) {
 	hosts, err := c.Names(ctx, "-sconfl")
 	if err != nil {
@@ -68,15 +72,12 @@ func (c Client) Configurations(ctx context.Context) (Configurations, error) {
 	return all, nil
 }
 
+// parseConfigurations reads the output of qconf -sconf, where a line "#name:" heads each configuration.
 func parseConfigurations(out string) Configurations {
 	all := Configurations{Local: map[string]Object{}}
 	for _, section := range strings.Split("\n"+out, "\n#")[1:] {
 		title, body, _ := strings.Cut(section, "\n")
-		object := Object{}
-		if parsed := parseObjects(body, ""); parsed != nil {
-			object = parsed[0]
-		}
-		all.Local[strings.TrimSuffix(title, ":")] = object
+		all.Local[strings.TrimSuffix(title, ":")] = append(Object{}, parseEntries(body)...) // never nil
 	}
 	all.Global = all.Local["global"]
 	delete(all.Local, "global")

@@ -56,10 +56,14 @@ func (c Client) Hosts(ctx context.Context, names []string) ([]Host, error) {
 		rest := names[len(hosts):]
 		objects, err := c.Objects(ctx, "-se", "hostname", rest)
 		for i, o := range objects[:min(len(objects), len(rest))] {
-			if _, whole := o.Lookup("load_values"); !whole || !SameHost(o.Get("hostname"), rest[i]) {
+			if _, complete := o.Lookup("load_values"); !complete || !SameHost(o.Get("hostname"), rest[i]) {
 				return nil, errors.Join(err, fmt.Errorf("cannot read the output of qconf -se %s", rest[i]))
 			}
-			hosts = append(hosts, Host{rest[i], parseAssignments(o.Get("complex_values")), parseAssignments(o.Get("load_values"))})
+			hosts = append(hosts, Host{
+				Name:   rest[i],
+				Values: parseAssignments(o.Get("complex_values")),
+				Load:   parseAssignments(o.Get("load_values")),
+			})
 		}
 		failure, failed := errors.AsType[*cell.Failure](err)
 		switch {
@@ -81,7 +85,7 @@ func SameHost(a, b string) bool {
 }
 
 // Resolve returns the execution hosts that a list of hosts and @groups stands for. A
-// group's other members are passed over.
+// group's other members are skipped.
 func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {
 	known, err := c.Names(ctx, "-sel")
 	if err != nil {

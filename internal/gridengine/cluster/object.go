@@ -25,10 +25,10 @@ func (o Object) Lookup(name string) (string, bool) {
 // Get is Lookup with "" for an entry that is missing or NONE.
 func (o Object) Get(name string) string {
 	value, _ := o.Lookup(name)
-	return unlessNone(value)
+	return emptyIfNone(value)
 }
 
-func unlessNone(value string) string {
+func emptyIfNone(value string) string {
 	if strings.EqualFold(value, "none") {
 		return ""
 	}
@@ -61,23 +61,58 @@ func (o Object) String() string {
 	return out.String()
 }
 
-// parseObjects reads the objects that qconf printed one after another. Each begins with
-// the entry first.
-func parseObjects(output, first string) []Object {
+// parseObjects reads the objects that qconf printed one after another. An entry called
+// firstEntry begins a new object.
+func parseObjects(output, firstEntry string) []Object {
 	var objects []Object
-	for line := range strings.Lines(output) {
+	for _, entry := range parseEntries(output) {
+		if entry.Name == firstEntry || objects == nil {
+			objects = append(objects, nil)
+		}
+		last := len(objects) - 1
+		objects[last] = append(objects[last], entry)
+	}
+	return objects
+}
+
+// parseEntries reads lines of "name value", and skips comments.
+func parseEntries(output string) Object {
+	var entries Object
+	for line := range strings.Lines(joinWrappedLines(output)) {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		name := line[:strings.IndexAny(line+" ", " \t")]
-		if name == first || objects == nil {
-			objects = append(objects, nil)
-		}
-		last := &objects[len(objects)-1]
-		*last = append(*last, Entry{name, strings.TrimSpace(line[len(name):])})
+		entries = append(entries, Entry{name, strings.TrimSpace(line[len(name):])})
 	}
-	return objects
+	return entries
+}
+
+// joinWrappedLines undoes the wrapping of a qconf that does not heed SGE_SINGLE_LINE. It breaks
+// a value after a comma or at a blank, ends the line with " \" and indents the next.
+func joinWrappedLines(output string) string {
+	pieces := strings.Split(output, " \\\n ")
+	for i := 1; i < len(pieces); i++ {
+		pieces[i] = strings.TrimLeft(pieces[i], " ")
+		if !strings.HasSuffix(pieces[i-1], ",") {
+			pieces[i] = " " + pieces[i]
+		}
+	}
+	return strings.Join(pieces, "")
+}
+
+// Overrides splits a queue's "A,[node01=B]" into its default and the values of hosts and groups.
+func Overrides(value string) (standard string, overrides Object) {
+	var plain []string
+	for _, item := range splitOutsideBrackets(value) {
+		if target, override, ok := strings.Cut(item, "="); ok && strings.HasPrefix(item, "[") {
+			overrides = append(overrides, Entry{target[1:], emptyIfNone(strings.TrimSuffix(override, "]"))})
+		} else {
+			plain = append(plain, item)
+		}
+	}
+	return emptyIfNone(strings.Join(plain, ",")), overrides
 }
 
 // parseAssignments reads a list such as "slots=16,gpu=2(0,1)".
@@ -102,7 +137,8 @@ func splitOutsideBrackets(list string) []string {
 			depth = max(depth-1, 0)
 		case ',':
 			if depth == 0 {
-				items, start = append(items, strings.TrimSpace(list[start:i])), i+1
+				items = append(items, strings.TrimSpace(list[start:i]))
+				start = i + 1
 			}
 		}
 	}

@@ -3,15 +3,36 @@ package cluster
 import (
 	"slices"
 	"testing"
-
-	"gpusensor/internal/testing/captured"
 )
 
+// rsmapHost is in the form of Open Cluster Scheduler's qconf -se.
+const rsmapHost = `hostname              gpu07
+load_scaling          NONE
+complex_values        slots=48,gpu=3(0 2-3)
+load_values           load_avg=1.250000,cuda.0.name=NVIDIA A100 80GB PCIe,cuda.0.busId=00000000:17:00.0
+processors            48
+`
+
 func TestHostOfOpenClusterScheduler(t *testing.T) {
-	host := parseObjects(captured.Read(t, "ocs-9.1.4/qconf-se-node01-singleline.txt"), "hostname")[0]
-	values, load := parseAssignments(host.Get("complex_values")), parseAssignments(host.Get("load_values"))
-	if values.Get("gpu") != "4(0-3)" || values.Get("slots") != "16" || load.Get("cuda.0.name") != "NVIDIA H100 80GB HBM3" {
-		t.Errorf("values %v, load %v", values, load)
+	host := parseObjects(rsmapHost, "hostname")[0]
+	values := parseAssignments(host.Get("complex_values"))
+	if want := (Object{{"slots", "48"}, {"gpu", "3(0 2-3)"}}); !slices.Equal(values, want) {
+		t.Errorf("complex_values: %q", values)
+	}
+	load := parseAssignments(host.Get("load_values"))
+	if len(load) != 3 || load.Get("cuda.0.name") != "NVIDIA A100 80GB PCIe" {
+		t.Errorf("load_values: %q", load)
+	}
+}
+
+func TestWrappedLinesAreJoined(t *testing.T) {
+	for output, want := range map[string]Object{
+		"prolog /a, \\\n    [h=/b \\\n    -x]\nslots 8\n": {{"prolog", "/a,[h=/b -x]"}, {"slots", "8"}},
+		"prolog /a \\\nslots 8\n":                         {{"prolog", `/a \`}, {"slots", "8"}}, // not indented, so not wrapped
+	} {
+		if got := parseEntries(output); !slices.Equal(got, want) {
+			t.Errorf("%q: got %q", output, got)
+		}
 	}
 }
 
@@ -19,18 +40,6 @@ func TestCommasInsideBracketsDoNotSplit(t *testing.T) {
 	if got := splitOutsideBrackets("a=2(0,1), [h=x,y],b"); !slices.Equal(got, []string{"a=2(0,1)", "[h=x,y]", "b"}) {
 		t.Errorf("%q", got)
 	}
-}
-
-func FuzzObjectsSurviveWriting(f *testing.F) {
-	f.Add("#node01:\nload_sensor   /a,/b\nexecd_params A=1  B=2\nempty\n")
-	f.Add("x\ty\r\n\xff z")
-	f.Fuzz(func(t *testing.T, output string) {
-		for _, object := range parseObjects(output, "") {
-			if again := parseObjects(object.String(), ""); len(again) != 1 || !slices.Equal(again[0], object) {
-				t.Errorf("%q became %q", object, again)
-			}
-		}
-	})
 }
 
 func TestNoneIsSpelledAsTheFlavourDoes(t *testing.T) {

@@ -62,7 +62,9 @@ func (c Client) HasCapacity(ctx context.Context, host string, s site.Site) (bool
 	if err = cmp.Or(err, decode(document, &listing)); err != nil || listing.Values == nil {
 		return false, err
 	}
-	if !strings.HasSuffix(listing.Values[len(listing.Values)-1].Dominance, "c") {
+	// The dominance says where the value comes from: "hc" is the host's consumable, "hl" its load value.
+	dominance := listing.Values[len(listing.Values)-1].Dominance
+	if !strings.HasSuffix(dominance, "c") {
 		return false, errors.New("a load value hides the capacity")
 	}
 	return true, nil

@@ -46,7 +46,7 @@ type listedJob struct {
 	State    string       `xml:"state"`
 	Requests []namedValue `xml:"hard_request"`
 	Defaults []namedValue `xml:"def_hard_request"`
-	// Open Cluster Scheduler lists apart what is only for the master task or the others.
+	// Open Cluster Scheduler has separate lists for the master task and for the other tasks.
 	MasterRequests []namedValue `xml:"master_hard_request"`
 	SlaveRequests  []namedValue `xml:"slave_hard_request"`
 }
@@ -60,6 +60,7 @@ func (c Client) Jobs(ctx context.Context, s site.Site, options ...string) ([]Row
 	return parseJobs(document, s)
 }
 
+// parseJobs reads the output of "qstat -xml -r -g t".
 func parseJobs(document []byte, s site.Site) ([]Row, error) {
 	var listing struct {
 		Running []listedJob `xml:"queue_info>job_list"`
@@ -70,20 +71,24 @@ func parseJobs(document []byte, s site.Site) ([]Row, error) {
 	for _, job := range append(listing.Running, listing.Waiting...) {
 		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Slots: max(job.Slots, 1), State: job.State}
 		_, row.Host, _ = strings.Cut(job.Queue, "@")
-		for scope, requests := range [][]namedValue{
-			site.AllTasks: slices.Concat(job.Defaults, job.Requests), site.MasterTask: job.MasterRequests, site.SlaveTasks: job.SlaveRequests,
-		} {
-			for _, r := range requests {
-				row.Request.Add(s, site.Scope(scope), r.Name, r.Value)
-				row.scoped = row.scoped || r.Name == s.Count.Name && site.Scope(scope) != site.AllTasks
-			}
-		}
+		row.addRequests(s, site.AllTasks, slices.Concat(job.Defaults, job.Requests))
+		row.addRequests(s, site.MasterTask, job.MasterRequests)
+		row.addRequests(s, site.SlaveTasks, job.SlaveRequests)
 		rows = append(rows, row)
 	}
 	return rows, err
 }
 
-// Delete deletes a job, as a manager may on a submit host.
+func (r *Row) addRequests(s site.Site, scope site.Scope, requests []namedValue) {
+	for _, request := range requests {
+		r.Request.Add(s, scope, request.Name, request.Value)
+		if request.Name == s.Count.Name && scope != site.AllTasks {
+			r.scoped = true
+		}
+	}
+}
+
+// Delete runs qdel. For another user's job that takes a manager on a submit host.
 func (c Client) Delete(ctx context.Context, id spool.JobID) error {
 	_, err := c.run(ctx, "qdel", strconv.Itoa(id.Number))
 	return err
@@ -93,8 +98,9 @@ func (c Client) Delete(ctx context.Context, id spool.JobID) error {
 // How a parallel job is charged is not in the rows, and takes one more call.
 func (c Client) InUse(ctx context.Context, rows []Row, s site.Site) map[string]int {
 	per := site.PerJob
-	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Host != "" && r.Slots > 1 && r.GPUs() > 0 }); i >= 0 {
-		// A job that has just ended has no details, and leaves the usual way.
+	runsInParallel := func(r Row) bool { return r.Host != "" && r.Slots > 1 && r.GPUs() > 0 }
+	if i := slices.IndexFunc(rows, runsInParallel); i >= 0 {
+		// A job that has just ended has no details; then the count is taken to be per job.
 		if d, err := c.details(ctx, spool.JobID{Number: rows[i].Number}, s); err == nil && d.requested {
 			per = d.per
 		}
@@ -109,7 +115,8 @@ func inUse(rows []Row, per site.Per) map[string]int {
 	}
 	byTask := map[task][]Row{}
 	for _, row := range rows {
-		if key := (task{row.Number, row.Tasks}); row.Host != "" && row.GPUs() > 0 {
+		if row.Host != "" && row.GPUs() > 0 {
+			key := task{row.Number, row.Tasks}
 			byTask[key] = append(byTask[key], row)
 		}
 	}
@@ -117,13 +124,14 @@ func inUse(rows []Row, per site.Per) map[string]int {
 	for _, parts := range byTask {
 		slots, master := map[string]int{}, ""
 		for _, row := range parts {
-			if slots[row.Host]++; row.Master {
+			slots[row.Host]++
+			if row.Master {
 				master = row.Host
 			}
 		}
 		// Unless the job is its own first task, the master has a row beside those of the slots.
 		// Only a scoped request is charged for that row too.
-		if len(parts) > parts[0].Slots && !parts[0].scoped {
+		if master != "" && len(parts) > parts[0].Slots && !parts[0].scoped {
 			slots[master]--
 		}
 		for host, count := range slots {

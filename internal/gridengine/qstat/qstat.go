@@ -44,17 +44,20 @@ func element(document []byte, tag string) []byte {
 	return document[start : start+length+len(end)]
 }
 
-// decode leaves target alone if there is no document.
+// blankIfIllegal replaces the characters that would make the XML decoder give up.
+func blankIfIllegal(r rune) rune {
+	if unicode.IsControl(r) || r == 0xfffe || r == 0xffff {
+		return ' '
+	}
+	return r
+}
+
+// decode reads XML into target, which it leaves alone if document is nil.
 func decode[T any](document []byte, target *T) error {
 	if document == nil {
 		return nil
 	}
-	decoder := xml.NewDecoder(bytes.NewReader(bytes.Map(func(r rune) rune {
-		if unicode.IsControl(r) || r == 0xfffe || r == 0xffff {
-			return ' '
-		}
-		return r
-	}, document)))
+	decoder := xml.NewDecoder(bytes.NewReader(bytes.Map(blankIfIllegal, document)))
 	decoder.Strict = false
 	if err := decoder.Decode(target); err != nil {
 		return fmt.Errorf("cannot read Grid Engine's XML: %w", err)

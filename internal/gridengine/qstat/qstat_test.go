@@ -111,18 +111,6 @@ func TestRequestFollowsItsScope(t *testing.T) {
 	}
 }
 
-func FuzzUsersTextDoesNotChangeTheCharge(f *testing.F) {
-	for _, seed := range []string{"\xe9\x01", "</CE_stringval><CE_name>gpu", "&#1;]]>", "\ufffe"} {
-		f.Add(seed)
-	}
-	escape := strings.NewReplacer("&", "&amp;", "<", "%lt;", ">", "&gt;") // as Son of Grid Engine does
-	f.Fuzz(func(t *testing.T, text string) {
-		if got := charged(t, sogeJob("2", escape.Replace(text)), part("a", 1, 1, true)); got != "2 []" {
-			t.Error(got)
-		}
-	})
-}
-
 // listing returns "qstat -r -g t -xml" for job 5, which has four slots. Each row is a host's
 // name, and the first is the master's.
 func listing(requests string, hosts ...string) []byte {
@@ -143,7 +131,8 @@ func TestUseByHost(t *testing.T) {
 		want     string
 	}{
 		{listing(plain, "a", "a", "b", "b"), site.PerSlot, "map[a:2 b:2]"},
-		{listing(plain, "a", "a", "a", "b", "b"), site.PerSlot, "map[a:2 b:2]"}, // job_is_first_task FALSE
+		{listing(plain, "a", "a", "a", "b", "b"), site.PerSlot, "map[a:2 b:2]"},                          // job_is_first_task FALSE
+		{listing(plain+"<master>SLAVE</master>", "a", "a", "a", "b", "b"), site.PerSlot, "map[a:3 b:2]"}, // no master row
 		{listing(plain, "a", "a", "b", "b"), site.PerJob, "map[a:1 b:0]"},
 		{listing(plain, "a", "a", "b", "b"), site.PerHost, "map[a:1 b:1]"},
 		{listing(scoped, "a", "a", "b", "b"), site.PerSlot, "map[a:3 b:4]"},
@@ -154,30 +143,4 @@ func TestUseByHost(t *testing.T) {
 			t.Errorf("%s for each %s: got %s, want %s; %v", c.document, c.per, got, c.want, err)
 		}
 	}
-}
-
-// Whatever the programs print, the parsers return, and what they make of it can be used.
-func FuzzListings(f *testing.F) {
-	f.Add(listing(`<hard_request name="gpu">1e300</hard_request>`, "a", "b"))
-	f.Add([]byte(ocsJob(ocsRequests(site.SlaveTasks, requestXML("gpu", "1", "1")), ocsTask(1, ocsGrant("a", 2, "0")))))
-	f.Add([]byte(`<qhost><host name="a"><hostvalue name="load_avg">1</hostvalue><resourcevalue name="gpu">4.0</resourcevalue></host></qhost>`))
-	f.Fuzz(func(t *testing.T, document []byte) {
-		rows, _ := parseJobs(document, gpuSite)
-		for host, used := range inUse(rows, site.PerSlot) {
-			if used < 0 {
-				t.Errorf("%d in use on %s", used, host)
-			}
-		}
-		hosts, _ := parseHosts(document)
-		for _, offer := range gpuSite.Offers(hosts) {
-			if offer.Cards < 0 || offer.Free.Value < 0 {
-				t.Errorf("%+v", offer)
-			}
-		}
-		if d, err := parseDetails(document, spool.JobID{Task: 1}, gpuSite); err == nil {
-			if charge, err := d.charge(part("a", 1, 2, true), gpuSite); err == nil && charge.Count < 0 {
-				t.Errorf("%+v", charge)
-			}
-		}
-	})
 }

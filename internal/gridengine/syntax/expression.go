@@ -7,6 +7,7 @@ import (
 	"strings"
 )
 
+// maxDepth limits nesting, so that a user's expression cannot overflow the stack.
 const maxDepth = 32
 
 // Match reports whether name matches the expression. A malformed expression matches
@@ -15,17 +16,21 @@ func Match(expression, name string) bool {
 	if !strings.ContainsAny(expression, `*?[\!&|() `) {
 		return expression == name
 	}
-	// In a path a wildcard would stop at a slash.
-	unslash := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
-	p := parser{rest: unslash(strings.ReplaceAll(expression, " ", "")), name: unslash(name)}
-	return p.either(0) || p.malformed || p.rest != ""
+	expression = strings.ReplaceAll(expression, " ", "")
+	p := parser{rest: hideSlashes(expression), name: hideSlashes(name)}
+	matches := p.or(0)
+	return matches || p.malformed || p.rest != ""
 }
+
+// hideSlashes lets a wildcard of path.Match cover a slash, as Grid Engine's wildcards do.
+func hideSlashes(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
 
 // MatchFold is Match without regard to case.
 func MatchFold(expression, name string) bool {
 	return Match(strings.ToLower(expression), strings.ToLower(name))
 }
 
+// parser matches name against an expression while it reads it; rest is the unread part.
 type parser struct {
 	rest, name string
 	malformed  bool
@@ -36,15 +41,15 @@ func (p *parser) take(operator string) (taken bool) {
 	return taken
 }
 
-func (p *parser) either(depth int) bool {
-	matches := p.both(depth)
+func (p *parser) or(depth int) bool {
+	matches := p.and(depth)
 	for p.take("|") {
-		matches = p.both(depth) || matches
+		matches = p.and(depth) || matches
 	}
 	return matches
 }
 
-func (p *parser) both(depth int) bool {
+func (p *parser) and(depth int) bool {
 	matches := p.term(depth)
 	for p.take("&") {
 		matches = p.term(depth) && matches
@@ -60,15 +65,25 @@ func (p *parser) term(depth int) bool {
 	case p.take("!"):
 		return !p.term(depth + 1)
 	case p.take("("):
-		matches := p.either(depth + 1)
-		p.malformed = !p.take(")") || p.malformed
+		matches := p.or(depth + 1)
+		if !p.take(")") {
+			p.malformed = true
+		}
 		return matches
 	}
+	return p.wildcard()
+}
+
+func (p *parser) wildcard() bool {
 	length := strings.IndexAny(p.rest, "&|()")
 	if length < 0 {
 		length = len(p.rest)
 	}
-	matches, err := path.Match(strings.ReplaceAll(p.rest[:length], "[!", "[^"), p.name)
-	p.rest, p.malformed = p.rest[length:], p.malformed || err != nil || length == 0
+	pattern := p.rest[:length]
+	p.rest = p.rest[length:]
+	matches, err := path.Match(strings.ReplaceAll(pattern, "[!", "[^"), p.name)
+	if err != nil || pattern == "" {
+		p.malformed = true
+	}
 	return matches
 }

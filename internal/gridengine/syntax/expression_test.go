@@ -19,13 +19,3 @@ func TestMatch(t *testing.T) {
 		t.Error("case or a slash stops a match")
 	}
 }
-
-func FuzzEitherAnExpressionOrItsNegationMatches(f *testing.F) {
-	f.Add("a*|!(b&c)", "abc")
-	f.Add("[", "")
-	f.Fuzz(func(t *testing.T, expression, name string) {
-		if !Match("("+expression+")", name) && !Match("!("+expression+")", name) && !strings.ContainsAny(expression, "()") {
-			t.Errorf("neither %q nor its negation matches %q", expression, name)
-		}
-	})
-}

@@ -22,7 +22,7 @@ func Number(text string) (float64, error) {
 		digits, scale = text[:len(text)-1], math.Pow(base, float64(i%4+1))
 	}
 	n, ok := plainNumber(digits)
-	if !ok {
+	if !ok || math.IsInf(n*scale, 1) {
 		return 0, fmt.Errorf("%.40q is not a number or a size such as 512M or 8G", text)
 	}
 	return n * scale, nil
@@ -36,14 +36,15 @@ func lastByte(text string) byte {
 }
 
 func plainNumber(text string) (float64, bool) {
-	if strings.ContainsAny(text, "_oO") || strings.HasPrefix(strings.ToLower(text), "0b") {
-		return 0, false // Go's own spellings
+	unsigned := strings.ToLower(strings.TrimLeft(text, "+-"))
+	if strings.ContainsAny(unsigned, "_o") || strings.HasPrefix(unsigned, "0b") {
+		return 0, false // Go reads 1_000, 0o17 and 0b11, but Grid Engine does not
 	}
 	if whole, err := strconv.ParseInt(text, 0, 64); err == nil {
 		return float64(whole), whole >= 0
 	}
 	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil && n >= 0 && !math.IsInf(n, 0)
+	return math.Abs(n), err == nil && n >= 0 && !math.IsInf(n, 0) // Abs turns -0.0 into 0
 }
 
 // Size writes bytes in the largest binary unit that they fill, to two decimals; but 1500G
@@ -54,9 +55,12 @@ func Size(bytes float64) string {
 	}
 	unit := ""
 	for _, larger := range []string{"K", "M", "G", "T"} {
-		if shortAndWhole := bytes < 10000 && bytes == math.Trunc(bytes); bytes >= 1024 && (!shortAndWhole || math.Mod(bytes, 256) == 0) {
-			bytes, unit = bytes/1024, larger
+		shortAndWhole := bytes < 10000 && bytes == math.Trunc(bytes)
+		exactInLargerUnit := math.Mod(bytes, 256) == 0
+		if bytes < 1024 || shortAndWhole && !exactInLargerUnit {
+			break
 		}
+		bytes, unit = bytes/1024, larger
 	}
 	return strconv.FormatFloat(math.Round(bytes*100)/100, 'f', -1, 64) + unit
 }
@@ -76,11 +80,21 @@ func Seconds(text string) (float64, error) {
 	}
 	total := 0.0
 	for _, part := range parts {
-		n, err := strconv.ParseFloat("0"+part, 64)
-		if err != nil {
+		n, ok := clockNumber(part)
+		total = total*60 + n
+		if !ok || math.IsInf(total, 1) {
 			return 0, invalid
 		}
-		total = total*60 + n
 	}
 	return total, nil
+}
+
+// clockNumber reads the hours, minutes or seconds of a time, which are always decimal.
+func clockNumber(text string) (float64, bool) {
+	if text == "" || text == "." {
+		return 0, true
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	startsWithDigit := strings.ContainsAny(text[:1], "0123456789.")
+	return n, err == nil && startsWithDigit && !strings.ContainsAny(text, "xX_")
 }

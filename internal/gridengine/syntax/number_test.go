@@ -21,6 +21,7 @@ func TestNumber(t *testing.T) {
 	checkSpellings(t, Number, map[string]float64{
 		"2": 2, "0.5": 0.5, "0x2": 2, "010": 8, "1k": 1000, "1K": 1024, "1.5G": 3 << 29, "2t": 2e12, "1e3": 1000, "INFINITY": math.Inf(1),
 		"": invalid, "G": invalid, "40GB": invalid, "-1": invalid, "1_0": invalid, "nan": invalid,
+		"+0b1": invalid, "1e308T": invalid,
 	})
 }
 
@@ -28,6 +29,7 @@ func TestSeconds(t *testing.T) {
 	checkSpellings(t, Seconds, map[string]float64{
 		"90": 90, "1:0:0": 3600, "00:00:40": 40, "1::": 3600, ":90:": 5400, "08:09:00": 29340, "infinity": math.Inf(1),
 		"1:30": invalid, "1h": invalid, "-1:0:0": invalid, "": invalid,
+		"e0::": invalid, "x1p4::": invalid, "1e308::": invalid,
 	})
 }
 

@@ -1,13 +1,10 @@
 package cluster
 
 import (
-	"cmp"
-	"context"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -36,7 +33,7 @@ func (c Command) words() []string { return strings.Fields(string(c[len(c.User())
 // Program returns the path of the program.
 func (c Command) Program() string {
 	if words := c.words(); len(words) > 0 {
-		return strings.TrimPrefix(words[0], "script:") // as jsv_url may have it
+		return strings.TrimPrefix(words[0], "script:") // jsv_url allows this prefix
 	}
 	return ""
 }
@@ -47,8 +44,8 @@ func (c Command) Ours() bool {
 	return name == ProgramName || name == HookName || name == ShepherdName || name == JSVName
 }
 
-// LacksLauncher reports whether the command is a hook that runs the program itself, which
-// has to load within the job's limits.
+// LacksLauncher reports whether the command is a prolog or epilog that runs gpusensor directly
+// instead of through gpusensor-hook. A job's resource limits can keep such a hook from starting.
 func (c Command) LacksLauncher() bool {
 	return filepath.Base(c.Program()) == ProgramName && (c.Calls("prolog") || c.Calls("epilog"))
 }
@@ -59,7 +56,7 @@ func (c Command) At(path string) Command {
 }
 
 // Calls reports whether the command, or the script that it names, runs a hook: "prolog",
-// "epilog" or "shepherd". Only a script that is on this host too can be looked into.
+// "epilog" or "shepherd". A script can be read only if this host has it too.
 func (c Command) Calls(hook string) bool { return c.callOf(hook) != "" }
 
 // ScriptLacksLauncher reports whether the command is a script that runs a hook without the launcher.
@@ -70,11 +67,16 @@ func (c Command) ScriptLacksLauncher(hook string) bool {
 
 // callOf returns the line that runs the hook, up to the hook's name, or "".
 func (c Command) callOf(hook string) string {
-	for _, text := range []func() string{func() string { return string(c) }, c.script} {
-		for _, call := range hookCall().FindAllStringSubmatch(text(), -1) {
-			if call[1] == hook {
-				return call[0]
-			}
+	if call := findCall(string(c), hook); call != "" {
+		return call
+	}
+	return findCall(c.script(), hook)
+}
+
+func findCall(script, hook string) string {
+	for _, call := range hookCall().FindAllStringSubmatch(script, -1) {
+		if call[1] == hook {
+			return call[0]
 		}
 	}
 	return ""
@@ -104,62 +106,8 @@ func (c Command) script() string {
 	return string(content)
 }
 
+// hookCall matches "gpusensor-prolog", "gpusensor [flags] prolog", "gpusensor-hook prolog" and
+// the like outside comments, from the start of the line. Its one group is the hook's name.
 var hookCall = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^[^#\n]*\bgpusensor(?:-|(?:-hook)?"?[ \t](?:[^#\n]*?[ \t])??)(prolog|epilog|shepherd)\b`)
 })
-
-// Instance is a queue on one host, with the values that are in force there.
-type Instance struct {
-	Queue, Host string
-	Object
-}
-
-// Name returns queue@host.
-func (i Instance) Name() string { return i.Queue + "@" + i.Host }
-
-// Values returns the instance's complex_values.
-func (i Instance) Values() Object { return parseAssignments(i.Get("complex_values")) }
-
-// Hook returns the prolog or epilog that runs for the instance. A queue's replaces that of
-// the configuration.
-func (i Instance) Hook(name string, configurations Configurations) Command {
-	return Command(cmp.Or(i.Get(name), configurations.Setting(i.Host, name)))
-}
-
-// Instances reads the queue instances that a pattern such as *@* matches.
-func (c Client) Instances(ctx context.Context, pattern string) ([]Instance, error) {
-	objects, err := c.Objects(ctx, "-sq", "qname", []string{pattern})
-	if err != nil && strings.Contains(err.Error(), "No cluster queue or queue instance matches") {
-		return nil, nil
-	}
-	instances := make([]Instance, len(objects))
-	for i, o := range objects {
-		instances[i] = Instance{o.Get("qname"), o.Get("hostname"), o}
-	}
-	return instances, err
-}
-
-// HasProlog reports whether any queue on the host runs this program's prolog.
-func (c Client) HasProlog(ctx context.Context, host string) (bool, error) {
-	instances, err := c.Instances(ctx, "*@"+host)
-	if err != nil || len(instances) == 0 {
-		return false, err
-	}
-	// For a host without a configuration of its own qconf fails, but prints the global one.
-	out, _ := c.Run(ctx, "-sconf", "global,"+instances[0].Host)
-	configurations := parseConfigurations(out)
-	return slices.ContainsFunc(instances, func(i Instance) bool { return i.Hook("prolog", configurations).Calls("prolog") }), nil
-}
-
-// Overrides splits a queue's "A,[node01=B]" into its default and the values of hosts and groups.
-func Overrides(value string) (standard string, overrides Object) {
-	var plain []string
-	for _, item := range splitOutsideBrackets(value) {
-		if target, override, ok := strings.Cut(item, "="); ok && strings.HasPrefix(item, "[") {
-			overrides = append(overrides, Entry{target[1:], unlessNone(strings.TrimSuffix(override, "]"))})
-		} else {
-			plain = append(plain, item)
-		}
-	}
-	return unlessNone(strings.Join(plain, ",")), overrides
-}

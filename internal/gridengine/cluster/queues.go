@@ -1,0 +1,52 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+)
+
+// Instance is a queue on one host, with the values that are in force there.
+type Instance struct {
+	Queue, Host string
+	Object
+}
+
+// Name returns queue@host.
+func (i Instance) Name() string { return i.Queue + "@" + i.Host }
+
+// Values returns the instance's complex_values.
+func (i Instance) Values() Object { return parseAssignments(i.Get("complex_values")) }
+
+// Hook returns the prolog or epilog that runs for the instance. A queue's replaces that of
+// the configuration.
+func (i Instance) Hook(name string, configurations Configurations) Command {
+	return Command(cmp.Or(i.Get(name), configurations.Setting(i.Host, name)))
+}
+
+// Instances reads the queue instances that a pattern such as *@* matches.
+func (c Client) Instances(ctx context.Context, pattern string) ([]Instance, error) {
+	objects, err := c.Objects(ctx, "-sq", "qname", []string{pattern})
+	if err != nil && strings.Contains(err.Error(), "No cluster queue or queue instance matches") {
+		return nil, nil
+	}
+	instances := make([]Instance, len(objects))
+	for i, o := range objects {
+		instances[i] = Instance{o.Get("qname"), o.Get("hostname"), o}
+	}
+	return instances, err
+}
+
+// HasProlog reports whether any queue on the host runs this program's prolog.
+func (c Client) HasProlog(ctx context.Context, host string) (bool, error) {
+	instances, err := c.Instances(ctx, "*@"+host)
+	if err != nil || len(instances) == 0 {
+		return false, err
+	}
+	// For a host without a configuration of its own qconf fails, but prints the global one.
+	out, _ := c.Run(ctx, "-sconf", "global,"+instances[0].Host)
+	configurations := parseConfigurations(out)
+	runsProlog := func(i Instance) bool { return i.Hook("prolog", configurations).Calls("prolog") }
+	return slices.ContainsFunc(instances, runsProlog), nil
+}
