@@ -1,9 +1,9 @@
 // Package jsv speaks Grid Engine's job submission verifier protocol.
 //
-// A job's text reaches the verifier unescaped, so it can imitate any command. Were one job
-// to draw two results, qmaster would take the second for the next job's. Three things rule
-// that out: each START gets one result; Grid Engine falls silent after a true command until
-// it is answered; and it sends no true START before it has read the last result.
+// Grid Engine does not escape a job's text, so an argument with newlines can imitate any
+// command. If one job got two results, qmaster would apply the second to the next job. Three
+// facts prevent that: each START gets one result; after a real command Grid Engine sends
+// nothing until it is answered; and it sends no real START before it has read the last result.
 package jsv
 
 import (
@@ -14,6 +14,7 @@ import (
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/sys/syslog"
 )
 
 type phase int
@@ -21,72 +22,90 @@ type phase int
 const (
 	idle phase = iota
 	receiving
-	// discarding is the rest of a job that has had its result.
+	// discarding skips the rest of a job that already has its result.
 	discarding
 )
 
 type session struct {
-	*wire
-	judge      judge
+	*pipes
+	verifier   *verifier
 	submission submission
 	phase      phase
 	started    bool
-	// lockstep says that the peer waits for answers, as Grid Engine does and a transcript does not.
-	lockstep bool
+	// peerWaits says that the peer waits for answers, as Grid Engine does and a transcript does not.
+	peerWaits bool
 }
 
 // Serve verifies jobs by the policy in the watched configuration, until QUIT or the end of in.
-// env is for qconf, which tells the complexes' own defaults.
+// env is the environment for qconf, which is asked for the complexes' defaults.
 func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error {
-	s := session{wire: newWire(in, out), judge: judge{configuration: configuration, defaults: policy.DefaultCache{Env: env}}}
+	defaults := &policy.DefaultCache{Env: env}
+	groups := &policy.GroupCache{}
+	return serve(in, out, &verifier{configuration: configuration, defaultOf: defaults.Of, groupsOf: groups.Of, log: syslog.Print})
+}
+
+func serve(in, out *os.File, v *verifier) error {
+	s := session{pipes: newPipes(in, out), verifier: v}
 	for {
-		line, cut, err := s.line()
-		if errors.Is(err, io.EOF) || err == nil && s.take(line, cut) {
+		line, truncated, err := s.readLine()
+		if errors.Is(err, io.EOF) {
 			return s.writer.Flush()
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
+		}
+		if quit := s.handle(line, truncated); quit {
+			return s.writer.Flush()
 		}
 	}
 }
 
-// take acts on one line, and reports whether that ends the session.
-func (s *session) take(line []byte, cut bool) (quit bool) {
-	switch command := string(line[:min(len(line), 6)]); {
+// handle acts on one line, and reports whether that ends the session.
+func (s *session) handle(line []byte, truncated bool) (quit bool) {
+	// One byte more than the longest command is enough to tell any other line from one.
+	switch command := string(line[:min(len(line), len("START")+1)]); {
 	case s.phase == receiving && command == "BEGIN":
 		s.begin()
 	case s.phase == discarding && command == "BEGIN" && s.submission.name != "":
 		s.phase = idle
 	case s.phase != idle:
-		s.submission.add(line, cut)
-	case command != "START" && command != "QUIT", s.forged():
-	case command == "QUIT":
+		s.submission.add(line, truncated)
+	case command == "START" && !s.forged():
+		s.start()
+	case command == "QUIT" && !s.forged():
 		return true
-	default:
-		if !s.started {
-			s.started, s.lockstep = true, !s.moreInput()
-		}
-		s.submission.reset()
-		s.phase = receiving
-		s.say("STARTED")
 	}
 	return false
 }
 
-// forged reports whether a command between jobs is really the text of the last one. The
-// order matters: once the result has been read, all of that job is here.
-func (s *session) forged() bool { return s.lockstep && (s.unheard() || s.moreInput()) }
+// forged reports whether a command between jobs is really text of the last job. The order of
+// the two checks matters: once the peer has read the result, all of that job has arrived.
+func (s *session) forged() bool { return s.peerWaits && (s.unreadOutput() || s.moreInput()) }
 
+func (s *session) start() {
+	if !s.started {
+		s.started = true
+		s.peerWaits = !s.moreInput()
+	}
+	s.submission.reset()
+	s.phase = receiving
+	s.send("STARTED")
+}
+
+// begin answers a job. A BEGIN is the job's own text if it comes before the job's name, which
+// Grid Engine sends after the arguments, or if a peer that waits has sent more after it.
 func (s *session) begin() {
-	early := s.submission.name == ""
-	followed := s.lockstep && s.moreInput()
-	if early || followed {
-		s.submission.noteConflict("a line of it reads BEGIN")
+	beforeName := s.submission.name == ""
+	moreFollows := s.peerWaits && s.moreInput()
+	if beforeName || moreFollows {
+		s.submission.markUncheckable("a line of it reads BEGIN")
 	}
-	if followed {
-		return // the true one is still to come
+	if moreFollows {
+		return // the real BEGIN is still to come
 	}
-	s.judge.answer(s.wire, &s.submission)
-	if s.phase = idle; early && !s.lockstep {
+	s.verifier.answer(s.pipes, &s.submission)
+	s.phase = idle
+	if beforeName && !s.peerWaits {
 		s.phase = discarding
 	}
 }

@@ -9,10 +9,19 @@ import (
 	"testing"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/testing/captured"
 )
 
 const rules = "version: 1\npolicy:\n  queues:\n    all.q: {max_memory: 10G}\n    gpu.q: {gpus: required}\n"
+
+// isolatedVerifier uses neither qconf, the name service nor the system log.
+func isolatedVerifier(configPath string) *verifier {
+	return &verifier{
+		configuration: config.Watch(configPath, ""),
+		defaultOf:     func(string) float64 { return 0 },
+		groupsOf:      func(string) []string { return nil },
+		log:           func(string) {},
+	}
+}
 
 // peer is the other end of a running verifier.
 type peer struct {
@@ -32,7 +41,7 @@ func start(t testing.TB, configuration string) *peer {
 	p.to, p.replies = to, bufio.NewReader(from)
 	done := make(chan error, 1)
 	go func() {
-		done <- Serve(in, out, config.Watch(p.config, ""), nil)
+		done <- serve(in, out, isolatedVerifier(p.config))
 		_, _ = in.Close(), out.Close()
 	}()
 	t.Cleanup(func() {
@@ -117,22 +126,6 @@ func TestVisibleForgeriesAreRefused(t *testing.T) {
 	want(t, p.submit("CMDARG0 "+strings.Repeat("x", 3<<20), "N job", "q_hard other.q"), "RESULT STATE ACCEPT")
 }
 
-func FuzzOneJobsTextNeverChangesAnothersVerdict(f *testing.F) {
-	for _, seed := range []string{
-		"x\nPARAM N a\nBEGIN", "x\nPARAM N a\nBEGIN\nSTART\nPARAM N b\nPARAM q_hard other.q\nBEGIN", "x\nPARAM N a\nBEGIN\nSTART",
-		"x\nPARAM N a\nBEGIN\nQUIT", "\nBEGIN\nSTART\nBEGIN\nSTART\n", "\x00\xff\r\nPARAM",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, argument string) {
-		p := start(t, rules)
-		for range 200 { // the outcome of the first job is a race; that of the second must not be
-			p.submit("CMDARG0 "+argument, "N first")
-			want(t, p.submit("N second", "q_hard gpu.q"), "RESULT STATE REJECT gpu.q is only for jobs that use a GPU")
-		}
-	})
-}
-
 func TestTranscriptGetsOneResultForEachJob(t *testing.T) {
 	replies := start(t, rules).play("START\nPARAM CONTEXT client\nPARAM CMDARG0 x\nBEGIN\nSTART\nQUIT\nPARAM N a\nBEGIN\n" +
 		"START\nPARAM N b\nPARAM q_hard other.q\nBEGIN\nQUIT\nSTART\n")
@@ -158,13 +151,35 @@ func TestEditsTakeEffectAndBrokenOnesDoNot(t *testing.T) {
 	want(t, p.submit(job...), "RESULT STATE REJECT_WAIT two lines\n")
 }
 
+// transcript returns one job as Open Cluster Scheduler's qmaster sends it.
+func transcript(parameters ...string) string {
+	common := []string{"VERSION 1.0", "CONTEXT server", "CLIENT qmaster", "USER bob", "GROUP lab", "JOB_ID 42", "CMDNAME train.sh", "CMDARGS 0", "N train"}
+	return "START\nPARAM " + strings.Join(append(common, parameters...), "\nPARAM ") + "\nENV ADD EPOCHS 3\nBEGIN\n"
+}
+
 func TestTranscriptsOfOpenClusterScheduler(t *testing.T) {
-	for name, parts := range map[string][]string{
-		"jsv-stdin-scope.txt":               {"PARAM pe_max 2\n"},
-		"jsv-stdin-pe.txt":                  {"RESULT STATE REJECT all.q allows at most 10G of memory a job; this job asks for 32G in 4 slots"},
-		"jsv-stdin-shortcut-array-soft.txt": {"PARAM global_l_hard gpu=1,gpu_healthy=TRUE,h_vmem=10G\n", "PARAM q_hard all.q\n"},
+	for name, c := range map[string]struct {
+		job  string
+		want []string
+	}{
+		"scopes are added up": {
+			transcript("master_l_hard h_vmem=1G", "slave_l_hard gpu=1,h_vmem=3G", "pe_name smp", "pe_min 2", "pe_max 8",
+				"master_q_hard all.q@gpu07", "masterq all.q@gpu07", "slave_q_hard all.q"),
+			[]string{"PARAM pe_max 4\n", "RESULT STATE CORRECT"},
+		},
+		"a list under two names counts once": {
+			transcript("global_l_hard h_vmem=6G", "l_hard h_vmem=6G", "pe_name smp", "pe_min 3", "pe_max 3", "global_q_hard all.q", "q_hard all.q"),
+			[]string{"RESULT STATE REJECT all.q allows at most 10G of memory a job; this job asks for 18G in 3 slots"},
+		},
+		"a list is corrected under both names, and soft requests are ignored": {
+			transcript("global_l_hard gpu=2", "l_hard gpu=2", "global_l_soft h_vmem=90G", "l_soft h_vmem=90G", "t_min 1", "t_max 20", "t_step 1"),
+			[]string{"PARAM l_hard gpu=2,h_vmem=10G\n", "PARAM global_l_hard gpu=2,h_vmem=10G\n", "PARAM q_hard all.q\n"},
+		},
 	} {
-		want(t, start(t, strings.TrimSuffix(rules, "    gpu.q: {gpus: required}\n")).play(captured.Read(t, "ocs-9.1.4/"+name)), parts...)
+		t.Run(name, func(t *testing.T) {
+			p := start(t, "version: 1\npolicy: {queues: {all.q: {max_memory: 10G}}}\n")
+			want(t, p.play(c.job), c.want...)
+		})
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"gpusensor/internal/submit/policy"
 )
 
-// submission is the parameters of one job that the policy has a use for.
+// submission is the parameters of one job that the policy needs.
 type submission struct {
 	job policy.Job
 	// Open Cluster Scheduler sends some lists under an old and a new name.
@@ -17,10 +17,10 @@ type submission struct {
 	context, id, name, verify, minSlots, maxSlots string
 
 	seen map[string]struct{}
-	// used says that the last line was a parameter with a field here.
-	used bool
-	// conflict says how the job's own text has imitated the protocol.
-	conflict string
+	// lastWasKept says that the last parameter was one with a field here.
+	lastWasKept bool
+	// uncheckable, unless empty, says why the parameters cannot be trusted.
+	uncheckable string
 }
 
 // maxParameters bounds the memory that a job's arguments can take.
@@ -28,12 +28,14 @@ const maxParameters = 1 << 16
 
 func (s *submission) reset() {
 	seen := s.seen
-	if clear(seen); seen == nil {
+	clear(seen)
+	if seen == nil {
 		seen = map[string]struct{}{}
 	}
 	*s = submission{seen: seen}
 }
 
+// field returns where a parameter is kept, or nil if the policy does not need it.
 func (s *submission) field(name []byte) *string {
 	switch string(name) {
 	case "CONTEXT":
@@ -84,36 +86,37 @@ func (s *submission) field(name []byte) *string {
 	return nil
 }
 
-func (s *submission) noteConflict(conflict string) { s.conflict = cmp.Or(s.conflict, conflict) }
+func (s *submission) markUncheckable(why string) { s.uncheckable = cmp.Or(s.uncheckable, why) }
 
-// add takes in a line that is not a command. Grid Engine passes on a job's newlines as they
+// add reads a line that is not a command. Grid Engine passes on a job's newlines as they
 // are, so any line may be the rest of the parameter before it.
-func (s *submission) add(line []byte, cut bool) {
+func (s *submission) add(line []byte, truncated bool) {
 	parameter, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
 	if !isParameter {
-		if s.used && !bytes.HasPrefix(line, []byte("ENV ")) {
-			s.noteConflict("an option has a line break in it")
+		if s.lastWasKept && !bytes.HasPrefix(line, []byte("ENV ")) {
+			s.markUncheckable("an option has a line break in it")
 		}
 		return
 	}
 	name, value, _ := bytes.Cut(parameter, []byte(" "))
 	field := s.field(name)
-	s.used = field != nil
+	s.lastWasKept = field != nil
 	name = name[:min(len(name), 40)]
 	if _, twice := s.seen[string(name)]; twice {
-		s.noteConflict("its parameter " + string(name) + " is given twice")
+		s.markUncheckable("its parameter " + string(name) + " is given twice")
 		return
-	} else if s.used || len(s.seen) < maxParameters {
+	}
+	if s.lastWasKept || len(s.seen) < maxParameters {
 		s.seen[string(name)] = struct{}{}
 	}
-	if s.used && cut {
-		s.noteConflict("its parameter " + string(name) + " is longer than the limit of 64 KiB")
-	} else if s.used {
+	if s.lastWasKept && truncated {
+		s.markUncheckable("its parameter " + string(name) + " is longer than the limit of 64 KiB")
+	} else if s.lastWasKept {
 		*field = string(value)
 	}
 }
 
-func (s *submission) complete() policy.Job {
+func (s *submission) toJob() policy.Job {
 	job := s.job
 	job.Global.Resources = cmp.Or(job.Global.Resources, s.globalResources)
 	job.Global.Queues = cmp.Or(job.Global.Queues, s.globalQueues)
@@ -130,7 +133,7 @@ func (s *submission) complete() policy.Job {
 }
 
 // corrections returns the parameters in which after differs, as "name value". The others
-// are not sent, and so stay as they are to the byte.
+// are not sent, so that Grid Engine keeps them exactly as submitted.
 func (s *submission) corrections(before, after *policy.Job) []string {
 	var changed []string
 	compare := func(name, was, is string) {

@@ -30,12 +30,12 @@ const (
 	ruleMemoryByGPUs         rule = "by_gpus.max_memory"
 )
 
-// tableGPUs is the most GPUs that by_gpus can have a row for.
-const tableGPUs = 64
+// maxByGPUsRow is the most GPUs that by_gpus can have a row for.
+const maxByGPUsRow = 64
 
 // violation is a broken rule. It is put into words only if the job is refused for it.
 type violation struct {
-	of           *ruleset
+	ruleset      *ruleset
 	rule         rule
 	limit, asked float64
 	slots, gpus  int
@@ -48,7 +48,7 @@ func (l *Limits) allowance(gpus int) Allowance {
 	if gpus == 0 || l.ByGPUs == nil {
 		return l.ByGPUs[0]
 	}
-	for row := gpus; row <= tableGPUs; row++ {
+	for row := gpus; row <= maxByGPUsRow; row++ {
 		if allowance, ok := l.ByGPUs[row]; ok {
 			return allowance
 		}
@@ -61,18 +61,20 @@ func (p *Policy) gpusAt(d *demand, slots int) int {
 }
 
 // check returns the first rule that the demand breaks with that many slots. Those that
-// more slots would mend come before those that fewer would.
+// more slots would fix come before those that fewer would.
 func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
-	v := violation{of: r, slots: slots, gpus: p.gpusAt(d, slots)}
+	v := violation{ruleset: r, slots: slots, gpus: p.gpusAt(d, slots)}
 	breaks := func(rule rule, broken bool, limit, asked float64) {
 		if broken && !v.broken() {
 			v.rule, v.limit, v.asked = rule, limit, asked
 		}
 	}
-	atLeast := func(rule rule, limit, asked float64) { breaks(rule, asked != silent && asked < limit, limit, asked) }
+	atLeast := func(rule rule, limit, asked float64) {
+		breaks(rule, asked != notRequested && asked < limit, limit, asked)
+	}
 	atMost := func(rule rule, limit, asked float64) { breaks(rule, limit != 0 && asked > limit, limit, asked) }
 
-	breaks(ruleUsers, !d.user.admitted(&r.Limits), 0, 0)
+	breaks(ruleUsers, !d.user.isAllowedBy(&r.Limits), 0, 0)
 	breaks(ruleModels, !r.hasModels(d.cards.Models), 0, 0)
 	breaks(ruleGPUs, r.GPUs == Required && v.gpus == 0 || r.GPUs == Forbidden && (v.gpus > 0 || d.cards.NamesKind()), 0, 0)
 	atMost(ruleGPUMemory, float64(r.GPUMemory), d.cards.Memory)
@@ -83,23 +85,23 @@ func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
 	atMost(ruleMaxRuntime, float64(r.MaxRuntime), d.runtime)
 
 	memory := d.memory.total(p.MemoryPer, slots)
-	leastInASlot, mostInASlot := memory/float64(slots), memory/float64(slots)
+	leastPerSlot, mostPerSlot := memory/float64(slots), memory/float64(slots)
 	if p.MemoryPer == site.PerSlot && slots > 1 {
-		leastInASlot, mostInASlot = min(d.memory.master, d.memory.slave), max(d.memory.master, d.memory.slave)
+		leastPerSlot, mostPerSlot = min(d.memory.master, d.memory.slave), max(d.memory.master, d.memory.slave)
 	}
 	allowance := r.allowance(v.gpus)
 	atLeast(ruleMinSlots, float64(r.MinSlots), float64(slots))
 	atLeast(ruleMinMemory, float64(r.MinMemory), memory)
 	if p.MemoryPer == site.PerJob && slots < d.slots.most {
-		atMost(ruleMaxMemoryPerSlot, float64(r.MaxMemoryPerSlot), mostInASlot)
+		atMost(ruleMaxMemoryPerSlot, float64(r.MaxMemoryPerSlot), mostPerSlot)
 	}
 	atMost(ruleMaxGPUs, float64(r.MaxGPUs), float64(v.gpus))
 	atMost(ruleSlotsByGPUs, float64(allowance.MaxSlots), float64(slots))
 	atMost(ruleMaxSlots, float64(r.MaxSlots), float64(slots))
 	atMost(ruleMemoryByGPUs, float64(allowance.MaxMemory), memory)
 	atMost(ruleMaxMemory, float64(r.MaxMemory), memory)
-	atMost(ruleMaxMemoryPerSlot, float64(r.MaxMemoryPerSlot), mostInASlot)
-	atLeast(ruleMinMemoryPerSlot, float64(r.MinMemoryPerSlot), leastInASlot)
+	atMost(ruleMaxMemoryPerSlot, float64(r.MaxMemoryPerSlot), mostPerSlot)
+	atLeast(ruleMinMemoryPerSlot, float64(r.MinMemoryPerSlot), leastPerSlot)
 	return v
 }
 
@@ -118,28 +120,37 @@ func (l *Limits) hasModels(expressions []string) bool {
 }
 
 func (p *Policy) needsMoreSlots(v violation) bool {
-	return v.rule == ruleMinSlots || v.rule == ruleMinMemory && p.MemoryPer == site.PerSlot || v.rule == ruleMaxMemoryPerSlot && p.MemoryPer == site.PerJob
+	switch v.rule {
+	case ruleMinSlots:
+		return true
+	case ruleMinMemory:
+		return p.MemoryPer == site.PerSlot
+	case ruleMaxMemoryPerSlot:
+		return p.MemoryPer == site.PerJob
+	}
+	return false
 }
 
-// fit returns the part of the demand's range of slots that keeps the rules, or why none does.
-func (p *Policy) fit(r *ruleset, d *demand) (span, violation) {
+// fit returns the part of the demand's range of slots that meets the rules, or why none does.
+func (p *Policy) fit(r *ruleset, d *demand) (slotRange, violation) {
 	least, most := d.slots.least, d.slots.most
 	least += sort.Search(most-least, func(i int) bool { return !p.needsMoreSlots(p.check(r, d, least+i)) })
 	if v := p.check(r, d, least); v.broken() {
-		return span{}, v
+		return slotRange{}, v
 	}
 	// Within the rows of by_gpus, more slots with their GPUs may fit where fewer did not.
-	fits := least
-	for p.GPUsPer == site.PerSlot && fits < min(most, tableGPUs+1) {
-		if p.check(r, d, fits+1).broken() {
-			return span{least, fits}, violation{}
+	mostThatFit := least
+	for p.GPUsPer == site.PerSlot && mostThatFit < min(most, maxByGPUsRow+1) {
+		if p.check(r, d, mostThatFit+1).broken() {
+			return slotRange{least, mostThatFit}, violation{}
 		}
-		fits++
+		mostThatFit++
 	}
-	return span{least, fits + sort.Search(most-fits, func(i int) bool { return p.check(r, d, fits+1+i).broken() })}, violation{}
+	mostThatFit += sort.Search(most-mostThatFit, func(i int) bool { return p.check(r, d, mostThatFit+1+i).broken() })
+	return slotRange{least, mostThatFit}, violation{}
 }
 
-// fitAll narrows the demand's slots to those that keep all the rules.
+// fitAll narrows the demand's slots to those that meet all the rules.
 func (p *Policy) fitAll(rules []*ruleset, d demand) (demand, violation) {
 	for _, r := range rules {
 		var v violation

@@ -12,9 +12,9 @@ import (
 	"gpusensor/qconf"
 )
 
-// Mismatches returns, each with its remedy, where the policy does not fit the cluster.
+// Mismatches returns an error with a hint for each place where the policy does not fit the cluster.
 func (p *Policy) Mismatches(complexes qconf.ComplexList, queues []cluster.Object, projects []string) (found []error) {
-	problem := func(remedy, format string, args ...any) { found = append(found, hint.Errorf(remedy, format, args...)) }
+	problem := func(fix, format string, args ...any) { found = append(found, hint.Errorf(fix, format, args...)) }
 	for _, wanted := range p.queues {
 		i := slices.IndexFunc(queues, func(queue cluster.Object) bool { return queue.Get("qname") == wanted.name })
 		if i < 0 {
@@ -23,7 +23,8 @@ func (p *Policy) Mismatches(complexes qconf.ComplexList, queues []cluster.Object
 		}
 		// Grid Engine neither shows a JSV "-r n" nor lets it set that: its n means "as the queue says".
 		standard, overrides := cluster.Overrides(queues[i].Get("rerun"))
-		if p.Defaults.Rerun != nil && (standard == "TRUE" || slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return e.Value == "TRUE" })) {
+		reruns := standard == "TRUE" || slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return e.Value == "TRUE" })
+		if p.Defaults.Rerun != nil && reruns {
 			problem("qconf -mattr queue rerun FALSE "+wanted.name, "the policy's \"rerun: false\" needs rerun FALSE in %s", wanted.name)
 		}
 	}

@@ -19,21 +19,21 @@ type DefaultCache struct {
 
 	defaults atomic.Pointer[map[string]float64]
 	reading  atomic.Bool
-	read     time.Time
-	complain sync.Once
+	readAt   time.Time
+	logOnce  sync.Once
 }
 
 const (
 	// defaultsLifetime is how long a change of the complexes can go unnoticed.
 	defaultsLifetime = 10 * time.Second
-	// defaultsPatience keeps well within the 10 s that qmaster gives a JSV.
-	defaultsPatience = 2 * time.Second
+	// defaultsTimeout keeps well within the 10 s that qmaster gives a JSV.
+	defaultsTimeout = 2 * time.Second
 )
 
 // Of returns the complex's default, or 0 if it has none or this host may not read it.
 func (c *DefaultCache) Of(name string) float64 {
-	if time.Since(c.read) > defaultsLifetime && c.reading.CompareAndSwap(false, true) {
-		c.read = time.Now()
+	if time.Since(c.readAt) > defaultsLifetime && c.reading.CompareAndSwap(false, true) {
+		c.readAt = time.Now()
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
@@ -42,7 +42,7 @@ func (c *DefaultCache) Of(name string) float64 {
 		}()
 		select {
 		case <-done:
-		case <-time.After(defaultsPatience): // qmaster may itself be waiting for this JSV
+		case <-time.After(defaultsTimeout): // qmaster may itself be waiting for this JSV
 		}
 	}
 	if defaults := c.defaults.Load(); defaults != nil {
@@ -54,7 +54,7 @@ func (c *DefaultCache) Of(name string) float64 {
 func (c *DefaultCache) refresh() {
 	complexes, err := qconf.Client{Env: c.Env}.Complexes(context.Background())
 	if err != nil {
-		c.complain.Do(func() { syslog.Printf("the policy cannot take the complexes' own defaults into account: %v", err) })
+		c.logOnce.Do(func() { syslog.Printf("the policy cannot take the complexes' own defaults into account: %v", err) })
 		return
 	}
 	defaults := map[string]float64{}

@@ -19,60 +19,75 @@ func (l *Limits) longestRuntime(gpus int) float64 {
 	return orUnlimited(l.MaxRuntime)
 }
 
-// withDefaults fills in what the job is silent on. A default is brought within the rules,
-// so that no job is refused for what it did not ask; without one, of the policy's or the
-// complex's, the job gets the most that they allow.
-func (p *Policy) withDefaults(d demand, s *situation, rules []*ruleset) demand {
-	slots, gpus := d.slots.least, p.gpusAt(&d, d.slots.least)
-	runtime, memory := orUnlimited(p.Defaults.Runtime), orUnlimited(cmp.Or(p.Defaults.Memory, Size(d.complexMemory)))
-	// The memory that is requested counts for this many slots, or is divided among that many.
-	times, among := float64(slots), 1.0
-	if p.MemoryPer == site.PerJob {
-		times, among = 1, float64(slots)
-	}
-	if s.tiers != nil {
-		longest := 0.0
-		for _, tier := range s.tiers {
-			if v := p.check(tier, &d, slots); !slices.Contains([]rule{ruleUsers, ruleModels, ruleGPUs, ruleMaxGPUs}, v.rule) {
-				longest = max(longest, tier.longestRuntime(gpus))
-			}
-		}
-		runtime = min(runtime, cmp.Or(longest, runtime))
-	}
-	for _, r := range rules {
-		runtime = min(max(runtime, float64(r.MinRuntime)), r.longestRuntime(gpus))
-		least := max(float64(r.MinMemory)/times, float64(r.MinMemoryPerSlot)*among)
-		most := min(min(orUnlimited(r.MaxMemory), orUnlimited(r.allowance(gpus).MaxMemory))/times, orUnlimited(r.MaxMemoryPerSlot)*among)
-		memory = min(max(memory, math.Ceil(least)), math.Floor(most))
-	}
+// withDefaults fills in what the job does not request. A default is adjusted to the rules, so
+// that no job is refused for something it did not ask for. Where neither the policy nor the
+// complex has a default, the job gets the most that the rules allow.
+func (p *Policy) withDefaults(d demand, s *applicable, rules []*ruleset) demand {
+	runtime := p.defaultRuntime(&d, s.tiers, rules)
+	memory := p.defaultMemory(&d, rules)
 	// A job that outlasted its reservation could not start, and the reservation bounds it anyway.
-	if d.runtime == silent && s.job.Reservation == "" {
+	if d.runtime == notRequested && s.job.Reservation == "" {
 		d.runtime = max(runtime, d.softRuntime)
 	}
-	if d.memory.master == silent {
+	if d.memory.master == notRequested {
 		d.memory.master = memory
 	}
-	if d.memory.slave == silent {
+	if d.memory.slave == notRequested {
 		d.memory.slave = memory
 	}
 	return d
+}
+
+func (p *Policy) defaultRuntime(d *demand, tiers, rules []*ruleset) float64 {
+	gpus := p.gpusAt(d, d.slots.least)
+	runtime := orUnlimited(p.Defaults.Runtime)
+	longestOfTiers := 0.0
+	for _, tier := range tiers {
+		switch p.check(tier, d, d.slots.least).rule {
+		case ruleUsers, ruleModels, ruleGPUs, ruleMaxGPUs: // no default can get the job into this tier
+		default:
+			longestOfTiers = max(longestOfTiers, tier.longestRuntime(gpus))
+		}
+	}
+	runtime = min(runtime, orUnlimited(longestOfTiers))
+	for _, r := range rules {
+		runtime = min(max(runtime, float64(r.MinRuntime)), r.longestRuntime(gpus))
+	}
+	return runtime
+}
+
+func (p *Policy) defaultMemory(d *demand, rules []*ruleset) float64 {
+	gpus := p.gpusAt(d, d.slots.least)
+	memory := orUnlimited(cmp.Or(p.Defaults.Memory, Size(d.complexMemory)))
+	// A request is either charged once for each slot, or shared by all slots.
+	timesCharged, sharedBy := float64(d.slots.least), 1.0
+	if p.MemoryPer == site.PerJob {
+		timesCharged, sharedBy = 1, float64(d.slots.least)
+	}
+	for _, r := range rules {
+		mostPerJob := min(orUnlimited(r.MaxMemory), orUnlimited(r.allowance(gpus).MaxMemory))
+		least := max(float64(r.MinMemory)/timesCharged, float64(r.MinMemoryPerSlot)*sharedBy)
+		most := min(mostPerJob/timesCharged, orUnlimited(r.MaxMemoryPerSlot)*sharedBy)
+		memory = min(max(memory, math.Ceil(least)), math.Floor(most))
+	}
+	return memory
 }
 
 // writeDefaults adds to the job what withDefaults added to its demand.
 func (p *Policy) writeDefaults(v *Verdict, asked, given *demand) {
 	request := func(scope *Scope, name, value, rule string) {
 		scope.Resources = strings.TrimPrefix(scope.Resources+","+name+"="+value, ",")
-		v.note(rule, "-l "+name+"="+value)
+		v.addChange(rule, "-l "+name+"="+value)
 	}
-	if asked.runtime == silent && given.runtime != silent && !math.IsInf(given.runtime, 1) {
+	if asked.runtime == notRequested && given.runtime != notRequested && !math.IsInf(given.runtime, 1) {
 		request(&v.Job.Global, "h_rt", Time(given.runtime).String(), "defaults.runtime")
 	}
 	scope, memory := &v.Job.Global, given.memory.master
 	switch {
-	case asked.memory.master == silent && asked.memory.slave != silent:
+	case asked.memory.master == notRequested && asked.memory.slave != notRequested:
 		scope = &v.Job.Master
-	case asked.memory.master == silent:
-	case asked.memory.slave == silent && p.MemoryPer == site.PerSlot && given.slots.most > 1:
+	case asked.memory.master == notRequested:
+	case asked.memory.slave == notRequested && p.MemoryPer == site.PerSlot && given.slots.most > 1:
 		scope, memory = &v.Job.Slave, given.memory.slave
 	default:
 		scope = nil
@@ -82,11 +97,12 @@ func (p *Policy) writeDefaults(v *Verdict, asked, given *demand) {
 	}
 	if p.Defaults.Rerun != nil && v.Job.Rerun == "" {
 		v.Job.Rerun = "n"
-		v.note("defaults.rerun", "-r n")
+		v.addChange("defaults.rerun", "-r n")
 	}
-	if address := v.Job.User.Name + "@" + p.Defaults.MailDomain; p.Defaults.MailDomain != "" && v.Job.MailTo != address && p.wantsMailWithoutAddress(&v.Job) {
+	address := v.Job.User.Name + "@" + p.Defaults.MailDomain
+	if p.Defaults.MailDomain != "" && v.Job.MailTo != address && p.wantsMailWithoutAddress(&v.Job) {
 		v.Job.MailTo = address
-		v.note("defaults.mail_domain", "-M "+address)
+		v.addChange("defaults.mail_domain", "-M "+address)
 	}
 }
 
@@ -97,6 +113,8 @@ func (p *Policy) wantsMailWithoutAddress(job *Job) bool {
 	}
 	user, host, _ := strings.Cut(job.MailTo, "@")
 	isSubmitHost := func(expression string) bool { return syntax.MatchFold(expression, host) }
-	return job.MailTo == "" || user == job.User.Name && !strings.Contains(host, ",") &&
-		(!strings.Contains(host, ".") || slices.ContainsFunc(p.Defaults.SubmitHosts, isSubmitHost))
+	if user != job.User.Name || strings.Contains(host, ",") {
+		return job.MailTo == ""
+	}
+	return !strings.Contains(host, ".") || slices.ContainsFunc(p.Defaults.SubmitHosts, isSubmitHost)
 }

@@ -13,19 +13,19 @@ import (
 )
 
 // explain says what is allowed, what was asked and what would work.
-func (p *Policy) explain(nearest violation, asked demand, s situation) string {
-	problem, remedy := p.describe(nearest, &asked)
-	switch isTier := slices.Contains(p.tiers, nearest.of); {
-	case slices.Contains(s.named, nearest.of):
-		remedy = cmp.Or(p.otherQueues(asked, s), remedy)
+func (p *Policy) explain(nearest violation, asked demand, s applicable) string {
+	problem, fix := p.describe(nearest, &asked)
+	switch isTier := slices.Contains(p.tiers, nearest.ruleset); {
+	case slices.Contains(s.named, nearest.ruleset):
+		fix = cmp.Or(p.otherQueues(asked, s), fix)
 	case isTier && s.tiers == nil:
-		remedy = cmp.Or(p.otherTier(asked, s), remedy)
+		fix = cmp.Or(p.otherTier(asked, s), fix)
 	case isTier && len(s.tiers) > 1:
 		problem = "No project takes this job. The nearest: " + problem
 	case len(s.queues) > 1:
 		problem = "No queue takes this job. The nearest: " + problem
 	}
-	return problem + ". " + remedy
+	return problem + ". " + fix
 }
 
 // distance orders violations by how much the job would have to change.
@@ -34,7 +34,7 @@ func (v violation) distance() float64 {
 	case ruleUsers:
 		return math.Inf(1)
 	case ruleGPUs:
-		if v.of.GPUs == Required {
+		if v.ruleset.GPUs == Required {
 			return math.MaxFloat64 / 4
 		}
 		return math.MaxFloat64
@@ -47,12 +47,13 @@ func (v violation) distance() float64 {
 	return max(v.asked/v.limit, v.limit/v.asked)
 }
 
-func (p *Policy) otherQueues(asked demand, s situation) string {
+// otherQueues suggests queues that would accept the job, or returns "".
+func (p *Policy) otherQueues(asked demand, s applicable) string {
 	var named []string
 	for _, queue := range s.named {
 		named = append(named, queue.name)
 	}
-	s.binding, s.queues = s.binding[len(s.named):], p.queues
+	s.mandatory, s.queues = s.mandatory[len(s.named):], p.queues
 	placed, violations := p.place(asked, &s)
 	if violations != nil {
 		return ""
@@ -61,8 +62,9 @@ func (p *Policy) otherQueues(asked demand, s situation) string {
 	return fmt.Sprintf("%s would take it: add -q %s in place of %s", strings.Join(placed.queues, " or "), list, strings.Join(named, ","))
 }
 
-func (p *Policy) otherTier(asked demand, s situation) string {
-	s.binding, s.tiers = s.named, p.tiers
+// otherTier suggests a project that would accept the job, or returns "".
+func (p *Policy) otherTier(asked demand, s applicable) string {
+	s.mandatory, s.tiers = s.named, p.tiers
 	placed, violations := p.place(asked, &s)
 	if violations != nil {
 		return ""
@@ -70,68 +72,98 @@ func (p *Policy) otherTier(asked demand, s situation) string {
 	return fmt.Sprintf("Project %s would take it: use -P %[1]s", placed.tier.name)
 }
 
-func (p *Policy) describe(v violation, d *demand) (problem, remedy string) {
-	title := v.of.title
-	limits := func(verb, limit, asked string) string {
-		if math.IsInf(v.asked, 1) {
-			asked = "no limit"
-		}
-		return fmt.Sprintf("%s %s %s; this job asks for %s", title, verb, limit, asked)
+// versus words a violation as "a.q allows at most 4 slots; this job asks for 8".
+func (v violation) versus(verb, limit, asked string) string {
+	if math.IsInf(v.asked, 1) {
+		asked = "no limit"
 	}
-	verb, bound, round := "allows at most", "less", math.Floor
-	if strings.HasPrefix(string(v.rule), "min_") {
-		verb, bound, round = "needs at least", "more", math.Ceil
+	return fmt.Sprintf("%s %s %s; this job asks for %s", v.ruleset.title, verb, limit, asked)
+}
+
+func (v violation) isMinimum() bool { return strings.HasPrefix(string(v.rule), "min_") }
+
+// wording returns the verb for the limit, and which way the request must change.
+func (v violation) wording() (verb, direction string) {
+	if v.isMinimum() {
+		return "needs at least", "more"
 	}
-	withGPUs := " with " + text.Count(v.gpus, "GPU")
+	return "allows at most", "less"
+}
+
+// describe returns the two sentences of a refusal.
+func (p *Policy) describe(v violation, d *demand) (problem, fix string) {
+	verb, direction := v.wording()
 	switch v.rule {
 	case ruleUsers:
-		return fmt.Sprintf("%s is not open to %s", title, d.user.Name), "gpusensor limits shows what is"
+		return fmt.Sprintf("%s is not open to %s", v.ruleset.title, d.user.Name), "gpusensor limits shows what is"
 	case ruleGPUs:
-		if v.of.GPUs == Forbidden && v.gpus == 0 {
-			return limits("allows", "no GPUs", "a kind of GPU"), "Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
-		} else if v.gpus == 0 {
-			return title + " is only for jobs that use a GPU; this job asks for none", "Add -l " + p.site.Count.Name + "=1 if it needs one"
-		}
-		return limits("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out -l " + p.site.Count.Name
+		return p.describeGPUUse(v)
 	case ruleModels:
-		return limits("has only", strings.Join(v.of.Models, ", "), text.Cut(strings.Join(d.cards.Models, " and "), 80)), "Try -l " + attribute.Model.Name + "=" + v.of.Models[0]
+		asked := text.Cut(strings.Join(d.cards.Models, " and "), 80)
+		problem = v.versus("has only", strings.Join(v.ruleset.Models, ", "), asked)
+		return problem, "Try -l " + attribute.Model.Name + "=" + v.ruleset.Models[0]
 	case ruleGPUMemory:
-		return limits("has GPUs of at most", Size(v.limit).String(), Size(v.asked).String()), "Ask for -l " + attribute.Memory.Name + "=" + Size(v.limit).request() + " or less"
+		problem = v.versus("has GPUs of at most", Size(v.limit).String(), Size(v.asked).String())
+		return problem, "Ask for -l " + attribute.Memory.Name + "=" + Size(v.limit).request() + " or less"
 	case ruleMaxGPUs:
-		return limits(verb, text.Count(int(v.limit), "GPU")+" a job", fmt.Sprint(v.gpus)), "Ask for " + text.Count(int(v.limit), "GPU") + " or fewer in all"
+		limit := text.Count(int(v.limit), "GPU")
+		return v.versus(verb, limit+" a job", fmt.Sprint(v.gpus)), "Ask for " + limit + " or fewer in all"
 	case ruleMinSlots, ruleMaxSlots, ruleSlotsByGPUs:
 		limit := text.Count(int(v.limit), "slot")
-		remedy = "Ask for " + limit + " or " + strings.Replace(bound, "less", "fewer", 1) + " with -pe"
+		fix = "Ask for " + limit + " or " + strings.Replace(direction, "less", "fewer", 1) + " with -pe"
 		if v.rule == ruleSlotsByGPUs {
-			limit += withGPUs
+			limit += " with " + text.Count(v.gpus, "GPU")
 		}
-		return limits(verb, limit, fmt.Sprint(v.slots)), remedy
+		return v.versus(verb, limit, fmt.Sprint(v.slots)), fix
 	case ruleMinRuntime, ruleMaxRuntime, ruleMaxRuntimeWithoutGPU:
 		limit := Time(v.limit).String() + " of run time"
 		if v.rule == ruleMaxRuntimeWithoutGPU {
 			limit += " without a GPU"
 		}
-		return limits(verb, limit, Time(v.asked).String()), fmt.Sprintf("Ask for -l h_rt=%v or %s", Time(v.limit), bound)
+		return v.versus(verb, limit, Time(v.asked).String()), fmt.Sprintf("Ask for -l h_rt=%v or %s", Time(v.limit), direction)
 	}
+	return p.describeMemory(v)
+}
 
-	limit, asked, request := Size(v.limit).String()+" of memory a job", Size(v.asked).String(), v.limit
-	if asked == Size(v.limit).String() {
+func (p *Policy) describeGPUUse(v violation) (problem, fix string) {
+	switch {
+	case v.gpus != 0:
+		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out -l " + p.site.Count.Name
+	case v.ruleset.GPUs == Forbidden:
+		return v.versus("allows", "no GPUs", "a kind of GPU"), "Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
+	}
+	return v.ruleset.title + " is only for jobs that use a GPU; this job asks for none", "Add -l " + p.site.Count.Name + "=1 if it needs one"
+}
+
+func (p *Policy) describeMemory(v violation) (problem, fix string) {
+	const mib = 1 << 20
+	verb, direction := v.wording()
+	limit := Size(v.limit).String() + " of memory a job"
+	asked := Size(v.asked).String()
+	if asked == Size(v.limit).String() { // rounding hides the difference
 		asked = Size(v.asked).request()
 	}
-	switch forASlot := v.rule == ruleMinMemoryPerSlot || v.rule == ruleMaxMemoryPerSlot; {
-	case forASlot:
-		if limit = Size(v.limit).String() + " of memory a slot"; p.MemoryPer == site.PerJob {
-			request *= float64(v.slots)
+	// suggested is the limit as a value for -l, which counts for each slot or for the job.
+	suggested := v.limit
+	switch {
+	case v.rule == ruleMinMemoryPerSlot || v.rule == ruleMaxMemoryPerSlot:
+		limit = Size(v.limit).String() + " of memory a slot"
+		if p.MemoryPer == site.PerJob {
+			suggested *= float64(v.slots)
 		}
 	case p.MemoryPer == site.PerSlot && v.slots > 1:
 		asked += fmt.Sprintf(" in %d slots", v.slots)
-		request = round(request/float64(v.slots)/(1<<20)) * (1 << 20)
+		round := math.Floor
+		if v.isMinimum() {
+			round = math.Ceil
+		}
+		suggested = round(suggested/float64(v.slots)/mib) * mib
 	}
 	if v.rule == ruleMemoryByGPUs {
-		limit += withGPUs
+		limit += " with " + text.Count(v.gpus, "GPU")
 	}
 	if v.rule == ruleMaxMemoryPerSlot && p.MemoryPer == site.PerJob {
-		bound += ", or for more slots"
+		direction += ", or for more slots"
 	}
-	return limits(verb, limit, asked), fmt.Sprintf("Ask for -l %s=%s or %s", p.MemoryComplex, Size(request).request(), bound)
+	return v.versus(verb, limit, asked), fmt.Sprintf("Ask for -l %s=%s or %s", p.MemoryComplex, Size(suggested).request(), direction)
 }

@@ -11,7 +11,8 @@ type GroupCache struct {
 	since  time.Time
 }
 
-// Of returns none if the name service fails, or would cost a verifier its ten seconds.
+// Of returns the user's groups, or none if the name service fails or takes over 3 s: qmaster
+// gives a JSV only 10 s for a job.
 func (c *GroupCache) Of(name string) []string {
 	if time.Since(c.since) > time.Minute {
 		c.byUser, c.since = map[string][]string{}, time.Now()

@@ -18,7 +18,7 @@ type User struct {
 	OtherGroups func(user string) []string
 }
 
-func (u User) admitted(l *Limits) bool {
+func (u User) isAllowedBy(l *Limits) bool {
 	if l.Users == nil && l.Groups == nil || slices.Contains(l.Users, u.Name) || slices.Contains(l.Groups, u.Group) {
 		return true
 	}
@@ -26,7 +26,7 @@ func (u User) admitted(l *Limits) bool {
 		slices.ContainsFunc(u.OtherGroups(u.Name), func(group string) bool { return slices.Contains(l.Groups, group) })
 }
 
-// Job is a submitted job, in Grid Engine's own spelling. What it does not say is empty.
+// Job is a submitted job, in Grid Engine's own spelling. What the job does not set is empty.
 type Job struct {
 	User                 User
 	Project, Reservation string
@@ -35,7 +35,7 @@ type Job struct {
 	MinSlots, MaxSlots   int
 	// Master and Slave hold what applies to only those tasks of a parallel job.
 	Global, Master, Slave Scope
-	// Scoped says that Grid Engine refuses queues for all tasks beside queues for some.
+	// Scoped says that the job names queues by scope. Grid Engine then refuses a plain -q beside them.
 	Scoped bool
 	// DefaultOf, unless nil, returns a complex's own default. It is called only when a rule needs that.
 	DefaultOf func(name string) float64
@@ -44,8 +44,8 @@ type Job struct {
 // Scope has the lists of a job's hard -l and -q.
 type Scope struct{ Resources, Queues string }
 
-// silent is the amount of what a job does not request.
-const silent = -1
+// notRequested is the amount of what a job does not request.
+const notRequested = -1
 
 // amount is a request for the master task and for each other slot.
 type amount struct{ master, slave float64 }
@@ -68,11 +68,11 @@ type demand struct {
 	complexMemory float64
 	// queueName is the expression of -l qname, if that is for all tasks.
 	queueName string
-	slots     span
+	slots     slotRange
 }
 
-// span is a range of slots.
-type span struct{ least, most int }
+// slotRange is the least and the most slots, both included.
+type slotRange struct{ least, most int }
 
 // builtinShortcut expands the shortcuts of Grid Engine's own complexes that a rule can concern.
 func builtinShortcut(name string) string {
@@ -98,14 +98,15 @@ func (p *Policy) fullName(name string) string {
 }
 
 func (p *Policy) demandOf(job *Job) (demand, error) {
-	d := demand{user: job.User, memory: amount{silent, silent}, gpus: amount{silent, silent}, runtime: silent}
+	d := demand{user: job.User, memory: amount{notRequested, notRequested}, gpus: amount{notRequested, notRequested}, runtime: notRequested}
 	d.slots.least = max(job.MinSlots, 1)
 	d.slots.most = max(job.MaxSlots, d.slots.least)
 	var firstError error
-	for i, scope := range []Scope{job.Global, job.Master, job.Slave} {
-		for item := range strings.SplitSeq(scope.Resources, ",") {
+	lists := [...]string{site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources}
+	for scope, list := range lists {
+		for item := range strings.SplitSeq(list, ",") {
 			name, value, _ := strings.Cut(item, "=")
-			if err := p.note(&d, p.fullName(name), value, i != 2, i != 1); err != nil {
+			if err := p.addRequest(&d, site.Scope(scope), p.fullName(name), value); err != nil {
 				firstError = cmp.Or(firstError, fmt.Errorf("-l %.40s: %w", name, err))
 			}
 		}
@@ -114,7 +115,7 @@ func (p *Policy) demandOf(job *Job) (demand, error) {
 	return d, firstError
 }
 
-// addComplexDefaults takes in what Grid Engine itself will charge where the job is silent.
+// addComplexDefaults adds what Grid Engine itself will charge for what the job does not request.
 func (p *Policy) addComplexDefaults(d *demand, job *Job) {
 	defaultOf := func(name string) float64 {
 		if job.DefaultOf == nil || p.Queues == nil && p.Tiers == nil && p.Reservations == nil {
@@ -123,45 +124,48 @@ func (p *Policy) addComplexDefaults(d *demand, job *Job) {
 		return job.DefaultOf(name)
 	}
 	for _, gpus := range []*float64{&d.gpus.master, &d.gpus.slave} {
-		if *gpus == silent {
+		if *gpus == notRequested {
 			*gpus = defaultOf(p.site.Count.Name)
 		}
 	}
-	if p.Defaults.Memory == 0 && (d.memory.master == silent || d.memory.slave == silent) {
+	if p.Defaults.Memory == 0 && (d.memory.master == notRequested || d.memory.slave == notRequested) {
 		d.complexMemory = defaultOf(p.fullName(p.MemoryComplex))
 	}
 }
 
-// note takes in one request. Within a scope the last of a name counts, as in Grid Engine.
-func (p *Policy) note(d *demand, name, value string, forMaster, forSlaves bool) (err error) {
+// addRequest reads one item of -l. Within a scope the last of a name counts, as in Grid Engine.
+func (p *Policy) addRequest(d *demand, scope site.Scope, name, value string) (err error) {
 	var n float64
 	set := func(a *amount, per site.Per) {
-		if forMaster {
+		if scope != site.SlaveTasks {
 			a.master = n
 		} else if per == site.PerJob {
 			a.master = max(a.master, n)
 		}
-		if forSlaves {
+		if scope != site.MasterTask {
 			a.slave = n
 		}
 	}
 	switch name {
 	case p.site.Count.Name:
-		if n, err = site.Amount(value); err != nil || n != math.Trunc(n) || n > math.MaxInt32 {
-			return fmt.Errorf("a GPU count is a whole number, and this job asks for %.40q. Try -l %s=%.0f", value, name, min(max(math.Ceil(n), 1), 8))
+		n, err = site.Amount(value)
+		if err != nil || n != math.Trunc(n) || n > math.MaxInt32 {
+			suggested := min(max(math.Ceil(n), 1), 8)
+			return fmt.Errorf("a GPU count is a whole number, and this job asks for %.40q. Try -l %s=%.0f", value, name, suggested)
 		}
 		set(&d.gpus, p.GPUsPer)
 	case p.fullName(p.MemoryComplex):
 		n, err = unlimitedIfZero(syntax.Number(value))
 		set(&d.memory, p.MemoryPer)
 	case "h_rt":
-		if n, err = unlimitedIfZero(syntax.Seconds(value)); forMaster && forSlaves || n > d.runtime {
+		n, err = unlimitedIfZero(syntax.Seconds(value))
+		if scope == site.AllTasks || n > d.runtime {
 			d.runtime = n
 		}
 	case "s_rt":
 		d.softRuntime, err = syntax.Seconds(value)
 	case "qname":
-		if forMaster && forSlaves {
+		if scope == site.AllTasks {
 			d.queueName = value
 		}
 	default:
@@ -170,7 +174,7 @@ func (p *Policy) note(d *demand, name, value string, forMaster, forSlaves bool) 
 	return err
 }
 
-// unlimitedIfZero keeps a limit of 0, which sets none, from passing for a small request.
+// unlimitedIfZero reads 0 as Grid Engine does: as no limit, not as a small request.
 func unlimitedIfZero(n float64, err error) (float64, error) {
 	if n == 0 {
 		return math.Inf(1), err

@@ -12,7 +12,7 @@ func isComma(r rune) bool { return r == ',' || r == ';' }
 
 func isCommaOrBlank(r rune) bool { return isComma(r) || unicode.IsSpace(r) }
 
-// splitNames keeps a list that is there but empty, which differs from none.
+// splitNames keeps an empty list apart from a nil one: "users: []" admits nobody.
 func splitNames(list *[]string, separates func(rune) bool) {
 	if *list == nil {
 		return

@@ -16,7 +16,7 @@ type Policy struct {
 	MemoryComplex string   `yaml:"memory_complex"`
 	MemoryPer     site.Per `yaml:"memory_per"`
 	GPUsPer       site.Per `yaml:"gpus_per"`
-	// Shortcuts gives the complexes of the site's own shortcuts, which only qmaster expands.
+	// Shortcuts maps the site's own shortcuts to their complexes: a client JSV gets them unexpanded.
 	Shortcuts map[string]string `yaml:"shortcuts"`
 	Defaults  Defaults          `yaml:"defaults"`
 	Queues    map[string]Limits `yaml:"queues"`
@@ -33,14 +33,15 @@ type Policy struct {
 
 const otherReservations = "other"
 
-// Defaults apply where a job is silent.
+// Defaults apply to what a job does not request.
 type Defaults struct {
 	Runtime Time `yaml:"runtime" json:"runtime,omitempty"`
 	Memory  Size `yaml:"memory" json:"memory,omitempty"`
 	// Rerun is nil or false.
 	Rerun      *bool  `yaml:"rerun" json:"rerun,omitempty"`
 	MailDomain string `yaml:"mail_domain" json:"mail_domain,omitempty"`
-	// SubmitHosts match those whose names have a domain, which qsub puts in its own address.
+	// SubmitHosts are patterns for submit hosts whose names have a domain. They tell qsub's
+	// default address, user@submithost, from one that the user gave.
 	SubmitHosts []string `yaml:"submit_hosts" json:"-"`
 }
 
@@ -84,9 +85,13 @@ type Maintenance struct {
 	Exempt  []string `yaml:"exempt"`
 }
 
-// holds reports whether the user is kept out. A message alone switches maintenance on.
-func (m Maintenance) holds(user string) bool {
-	return (m.Enabled == nil && m.Message != "" || m.Enabled != nil && *m.Enabled) && !slices.Contains(m.Exempt, user)
+// blocks reports whether the user is kept out. A message alone refuseUser maintenance on.
+func (m Maintenance) blocks(user string) bool {
+	enabled := m.Message != ""
+	if m.Enabled != nil {
+		enabled = *m.Enabled
+	}
+	return enabled && !slices.Contains(m.Exempt, user)
 }
 
 // ruleset is Limits with the names that a refusal and the log give them.

@@ -13,36 +13,36 @@ import (
 	"gpusensor/internal/sys/yamlfile"
 )
 
-// word is a name that can stand in the JSV protocol and in Grid Engine's lists.
-var word = regexp.MustCompile(`^[\w][\w.+-]*$`)
+// plainName matches a name that is safe in the JSV protocol and in Grid Engine's lists.
+var plainName = regexp.MustCompile(`^[\w][\w.+-]*$`)
 
 // validate refuses rules that contradict each other.
 func (p *Policy) validate(file *yamlfile.File) error {
 	at := func(problem string, path ...string) error {
 		return file.Errorf(append([]string{"policy"}, path...), "policy.%s: %s", strings.Join(path, "."), problem)
 	}
-	if !word.MatchString(p.MemoryComplex) || p.MemoryComplex == p.site.Count.Name {
+	if !plainName.MatchString(p.MemoryComplex) || p.MemoryComplex == p.site.Count.Name {
 		return at("expected the name of a memory complex, such as h_vmem", "memory_complex")
-	} else if domain := p.Defaults.MailDomain; domain != "" && !word.MatchString(domain) {
+	} else if domain := p.Defaults.MailDomain; domain != "" && !plainName.MatchString(domain) {
 		return at("expected a domain without @, such as example.org", "defaults", "mail_domain")
 	} else if rerun := p.Defaults.Rerun; rerun != nil && *rerun {
 		return at("a JSV is not told of a job's -r n, and would overrule it; set rerun in the queues instead", "defaults", "rerun")
 	}
 	for _, queue := range p.queues {
-		if !word.MatchString(queue.name) {
+		if !plainName.MatchString(queue.name) {
 			return at("expected the name of a cluster queue, without wildcards or @host", "queues", queue.name)
 		} else if key, problem := queue.contradiction(); problem != "" {
 			return at(problem, "queues", queue.name, key)
 		}
 	}
 	for i, tier := range p.Tiers {
-		place := strconv.Itoa(i)
-		if !word.MatchString(tier.Project) {
-			return at("each tier needs the name of a project", "tiers", place, "project")
+		index := strconv.Itoa(i)
+		if !plainName.MatchString(tier.Project) {
+			return at("each tier needs the name of a project", "tiers", index, "project")
 		} else if slices.ContainsFunc(p.Tiers[:i], func(earlier Tier) bool { return earlier.Project == tier.Project }) {
-			return at(tier.Project+" is a tier already", "tiers", place, "project")
+			return at(tier.Project+" is a tier already", "tiers", index, "project")
 		} else if key, problem := tier.contradiction(); problem != "" {
-			return at(problem, "tiers", place, key)
+			return at(problem, "tiers", index, key)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.Reservations)) {
@@ -80,7 +80,8 @@ func (p *Policy) unusableDefault() (key, problem string) {
 	return "", ""
 }
 
-func above[L limit](lesser L, greaterKey string, greater L) string {
+// exceeds describes how a limit is above one that should be greater, or returns "".
+func exceeds[L limit](lesser L, greaterKey string, greater L) string {
 	if greater != 0 && lesser > greater {
 		return fmt.Sprintf("%v is more than %s, %v", lesser, greaterKey, greater)
 	}
@@ -96,24 +97,24 @@ func (l Limits) contradiction() (key, problem string) {
 		return "max_runtime_without_gpu", "GPUs are required, so there are no jobs without"
 	}
 	checks := [][2]string{
-		{"min_memory", above(l.MinMemory, "max_memory", l.MaxMemory)},
-		{"min_memory", above(l.MinMemory, "max_slots times max_memory_per_slot", Size(l.MaxSlots)*l.MaxMemoryPerSlot)},
-		{"min_memory_per_slot", above(l.MinMemoryPerSlot, "max_memory_per_slot", l.MaxMemoryPerSlot)},
-		{"min_memory_per_slot", above(l.MinMemoryPerSlot, "max_memory over min_slots", l.MaxMemory/Size(max(l.MinSlots, 1)))},
-		{"min_slots", above(l.MinSlots, "max_slots", l.MaxSlots)},
-		{"min_runtime", above(l.MinRuntime, "max_runtime", l.MaxRuntime)},
-		{"min_runtime", above(l.MinRuntime, "max_runtime_without_gpu", l.MaxRuntimeWithoutGPU)},
-		{"max_runtime_without_gpu", above(l.MaxRuntimeWithoutGPU, "max_runtime", l.MaxRuntime)},
+		{"min_memory", exceeds(l.MinMemory, "max_memory", l.MaxMemory)},
+		{"min_memory", exceeds(l.MinMemory, "max_slots times max_memory_per_slot", Size(l.MaxSlots)*l.MaxMemoryPerSlot)},
+		{"min_memory_per_slot", exceeds(l.MinMemoryPerSlot, "max_memory_per_slot", l.MaxMemoryPerSlot)},
+		{"min_memory_per_slot", exceeds(l.MinMemoryPerSlot, "max_memory over min_slots", l.MaxMemory/Size(max(l.MinSlots, 1)))},
+		{"min_slots", exceeds(l.MinSlots, "max_slots", l.MaxSlots)},
+		{"min_runtime", exceeds(l.MinRuntime, "max_runtime", l.MaxRuntime)},
+		{"min_runtime", exceeds(l.MinRuntime, "max_runtime_without_gpu", l.MaxRuntimeWithoutGPU)},
+		{"max_runtime_without_gpu", exceeds(l.MaxRuntimeWithoutGPU, "max_runtime", l.MaxRuntime)},
 	}
 	for _, gpus := range slices.Sorted(maps.Keys(l.ByGPUs)) {
-		if gpus < 0 || gpus > tableGPUs {
-			return "by_gpus", fmt.Sprintf("%d is not a number of GPUs from 0 to %d", gpus, tableGPUs)
+		if gpus < 0 || gpus > maxByGPUsRow {
+			return "by_gpus", fmt.Sprintf("%d is not a number of GPUs from 0 to %d", gpus, maxByGPUsRow)
 		}
 		allowance := l.ByGPUs[gpus]
 		checks = append(checks, [2]string{"by_gpus", cmp.Or(
-			above(Count(gpus), "max_gpus", l.MaxGPUs),
-			above(allowance.MaxSlots, "max_slots", l.MaxSlots), above(allowance.MaxMemory, "max_memory", l.MaxMemory),
-			above(l.MinSlots, "the most for that many GPUs", allowance.MaxSlots), above(l.MinMemory, "the most for that many GPUs", allowance.MaxMemory),
+			exceeds(Count(gpus), "max_gpus", l.MaxGPUs),
+			exceeds(allowance.MaxSlots, "max_slots", l.MaxSlots), exceeds(allowance.MaxMemory, "max_memory", l.MaxMemory),
+			exceeds(l.MinSlots, "the most for that many GPUs", allowance.MaxSlots), exceeds(l.MinMemory, "the most for that many GPUs", allowance.MaxMemory),
 		)})
 	}
 	for _, check := range checks {

@@ -41,7 +41,7 @@ func (s Size) String() string { return syntax.Size(float64(s)) }
 func (s Size) request() string {
 	whole := int64(s)
 	switch {
-	case whole%(1<<28) == 0 && whole < 1<<40: // a quarter has two decimals
+	case whole%(1<<28) == 0 && whole < 1<<40: // a multiple of 0.25G is exact with two decimals
 		return s.String()
 	case whole%(1<<30) == 0:
 		return strconv.FormatInt(whole>>30, 10) + "G"
@@ -86,13 +86,13 @@ func (c *Count) UnmarshalText(text []byte) error {
 
 func (c Count) String() string { return strconv.Itoa(int(c)) }
 
-// Mode says whether a policy acts.
+// Mode says whether a policy is enforced or only logged.
 type Mode string
 
 // GPUUse says whether jobs must or must not ask for GPUs.
 type GPUUse string
 
-// The values of those two.
+// The values of Mode and GPUUse.
 const (
 	Enforce Mode = "enforce"
 	Warn    Mode = "warn"

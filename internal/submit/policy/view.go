@@ -34,7 +34,7 @@ func (p *Policy) ViewFor(user User) View {
 	open := func(all map[string]Limits) map[string]Limits {
 		kept := map[string]Limits{}
 		for name, limits := range all {
-			if user.admitted(&limits) {
+			if user.isAllowedBy(&limits) {
 				kept[name] = limits
 			}
 		}
@@ -43,9 +43,9 @@ func (p *Policy) ViewFor(user User) View {
 	view := View{
 		Version: 1, User: user.Name, Mode: p.Mode, MemoryComplex: p.MemoryComplex, MemoryPer: p.MemoryPer, GPUComplex: p.site.Count.Name, GPUsPer: p.GPUsPer,
 		Defaults: p.Defaults, Queues: open(p.Queues), Reservations: open(p.Reservations),
-		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.admitted(&tier.Limits) }),
+		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.isAllowedBy(&tier.Limits) }),
 	}
-	if verdict, switched := p.switches(user); switched {
+	if verdict, refused := p.refuseUser(user); refused {
 		view.Refusal = verdict.Refusal
 	}
 	return view
@@ -60,7 +60,9 @@ func (v View) Write(out io.Writer) error {
 	if v.Mode == Warn {
 		page.WriteString("These rules are on trial, and not enforced.\n\n")
 	}
-	page.WriteString(limitsTable("QUEUE", byName(v.Queues)) + limitsTable("PROJECT", v.Tiers) + limitsTable("RESERVATION", byName(v.Reservations)))
+	page.WriteString(limitsTable("QUEUE", byName(v.Queues)))
+	page.WriteString(limitsTable("PROJECT", v.Tiers))
+	page.WriteString(limitsTable("RESERVATION", byName(v.Reservations)))
 	fmt.Fprintf(&page, "Memory is -l %s, for each %s. GPUs are -l %s, for each %s.\n", v.MemoryComplex, v.MemoryPer, v.GPUComplex, v.GPUsPer)
 	var defaults []string
 	if v.Defaults.Runtime != 0 {

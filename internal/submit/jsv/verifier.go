@@ -1,0 +1,145 @@
+package jsv
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/config"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/text"
+)
+
+// Grid Engine reads a verifier's lines into a buffer of 10,000 bytes.
+const (
+	maxCorrection = 9000
+	maxMessage    = 1000
+)
+
+// verifier answers jobs by the last policy that could be read.
+type verifier struct {
+	configuration *config.Watcher
+	defaultOf     func(complexName string) float64
+	groupsOf      func(user string) []string
+	log           func(message string)
+
+	policy *policy.Policy
+	// loadError is why the configuration could not be used the last time it was read.
+	loadError error
+	// reloadedAt is the pipes' count of reads at the last reload.
+	reloadedAt int
+}
+
+func (v *verifier) reload() {
+	changed := v.configuration.Changed()
+	if !changed && v.loadError == nil {
+		return
+	}
+	fresh, err := v.load()
+	v.loadError = err
+	if err == nil {
+		v.policy = fresh
+	} else if v.policy != nil && changed {
+		v.log("the last good policy stays in force: " + hint.Line(err))
+	}
+}
+
+func (v *verifier) load() (*policy.Policy, error) {
+	loaded, err := v.configuration.Load()
+	if err != nil {
+		return nil, err
+	}
+	fresh, err := policy.Read(loaded)
+	// A file that is emptied, removed or on an unmounted file system must not lift every limit.
+	if err == nil && !policy.Present(loaded) {
+		return nil, fmt.Errorf("%s has no policy; write \"policy: {}\" to have no rules", cmp.Or(loaded.File.Path, "the configuration"))
+	}
+	return fresh, err
+}
+
+// decide returns the verdict and, for an accepted job, the parameters to send back.
+func (v *verifier) decide(s *submission, job policy.Job) (verdict policy.Verdict, corrections []string) {
+	if v.policy == nil {
+		return policy.Refuse("policy", "The submit policy cannot be read; tell the administrators: "+v.loadError.Error()), nil
+	}
+	if s.uncheckable != "" {
+		return policy.Refuse("protocol", "This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script"), nil
+	}
+	job.User.OtherGroups, job.DefaultOf = v.groupsOf, v.defaultOf
+	if verdict = v.policy.Decide(job); verdict.Refusal != "" {
+		return verdict, nil
+	}
+	corrections = s.corrections(&job, &verdict.Job)
+	if slices.ContainsFunc(corrections, func(line string) bool { return len(line) > maxCorrection }) {
+		return policy.Refuse("protocol", fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection)), nil
+	}
+	return verdict, corrections
+}
+
+// answer sends a job's log line and corrections, and then exactly one RESULT.
+func (v *verifier) answer(peer *pipes, s *submission) {
+	if v.reloadedAt != peer.reads { // jobs that arrived in one read get the same policy
+		v.reload()
+		v.reloadedAt = peer.reads
+	}
+	job := s.toJob()
+	verdict, corrections := v.decide(s, job)
+	if verdict.Refusal == "" && corrections == nil {
+		peer.send("RESULT STATE ACCEPT")
+		return
+	}
+	state, action, detail := outcome(&verdict)
+	warnOnly := v.policy != nil && v.policy.Mode == policy.Warn
+	if warnOnly {
+		action = "would have " + action
+	}
+	entry := action + " job " + text.Cut(cmp.Or(s.id, s.name), 40) +
+		" of " + text.Cut(job.User.Name, 40) +
+		" (" + text.Cut(describe(s, &job), 500) + ")" +
+		" by " + strings.Join(verdict.Rules, ", ") + ": " + detail
+	v.log(entry)
+	// qsub prints a client JSV's log on standard output, where it would spoil -terse.
+	if s.context != "client" || s.verify == "v" || s.verify == "p" {
+		peer.send("LOG INFO ", entry)
+	}
+	if warnOnly {
+		peer.send("RESULT STATE ACCEPT")
+		return
+	}
+	for _, correction := range corrections {
+		peer.send("PARAM ", correction)
+	}
+	peer.send("RESULT STATE ", state, " ", detail)
+}
+
+// outcome words a verdict that refuses or changes a job: the protocol's state, the log's verb,
+// and one line of detail.
+func outcome(verdict *policy.Verdict) (state, action, detail string) {
+	switch {
+	case verdict.Temporary:
+		state, action, detail = "REJECT_WAIT", "refused", verdict.Refusal
+	case verdict.Refusal != "":
+		state, action, detail = "REJECT", "refused", verdict.Refusal
+	default:
+		state, action, detail = "CORRECT", "corrected", strings.Join(verdict.Changes, " ")
+	}
+	detail = strings.ReplaceAll(strings.TrimSpace(detail), "\n", " ")
+	return state, action, text.Cut(detail, maxMessage)
+}
+
+// describe returns the job's request for the log, as options of qsub.
+func describe(s *submission, job *policy.Job) string {
+	request := make([]string, 0, 18)
+	for _, option := range [][2]string{
+		{"-l", job.Global.Resources}, {"-q", job.Global.Queues}, {"-P", job.Project}, {"-ar", job.Reservation},
+		{"slots", strings.Trim(s.minSlots+"-"+s.maxSlots, "-")},
+		{"master -l", job.Master.Resources}, {"-masterq", job.Master.Queues}, {"slave -l", job.Slave.Resources}, {"slave -q", job.Slave.Queues},
+	} {
+		if option[1] != "" {
+			request = append(request, option[0], option[1])
+		}
+	}
+	return cmp.Or(strings.Join(request, " "), "no request")
+}

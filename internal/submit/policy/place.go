@@ -1,0 +1,71 @@
+package policy
+
+import "slices"
+
+// placement is a demand with its defaults, and the choices that it fits.
+type placement struct {
+	demand
+	queues []string
+	tier   *ruleset
+}
+
+// place returns either a placement or why there is none.
+func (p *Policy) place(asked demand, s *applicable) (placement, []violation) {
+	placed, violations := p.placeWithin(asked, s, s.mandatory)
+	if violations == nil || s.queues == nil {
+		return placed, violations
+	}
+	// Perhaps only the defaults broke a rule: try again with them adjusted to each queue's limits.
+	violations = nil
+	for _, queue := range s.queues {
+		placed, broken := p.placeWithin(asked, s, append(slices.Clip(s.mandatory), queue))
+		if broken == nil {
+			return placed, nil
+		}
+		violations = append(violations, broken...)
+	}
+	return placement{}, violations
+}
+
+func (p *Policy) placeWithin(asked demand, s *applicable, mandatory []*ruleset) (placement, []violation) {
+	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory))
+	if v.broken() {
+		return placement{}, []violation{v}
+	}
+	placed := placement{demand: d}
+	tier, slots, violations := p.choose(s.tiers, &d)
+	if violations != nil {
+		return placement{}, violations
+	}
+	placed.tier, placed.slots = tier, slots
+	if _, placed.slots, violations = p.choose(s.queues, &placed.demand); violations != nil {
+		return placement{}, violations
+	}
+	for _, queue := range s.queues {
+		if slots, _ := p.fit(queue, &placed.demand); slots == placed.slots {
+			placed.queues = append(placed.queues, queue.name)
+		}
+	}
+	return placed, nil
+}
+
+// choose returns the first of the choices that allows the most of the demand's slots, or
+// else the rule that the demand breaks in each.
+func (p *Policy) choose(choices []*ruleset, d *demand) (best *ruleset, slots slotRange, violations []violation) {
+	slots = d.slots
+	for _, choice := range choices {
+		fitting, v := p.fit(choice, d)
+		switch {
+		case v.broken():
+			violations = append(violations, v)
+		case fitting == d.slots:
+			return choice, fitting, nil
+		case best == nil || fitting.most > slots.most || fitting.most == slots.most && fitting.least < slots.least:
+			best, slots = choice, fitting
+		}
+	}
+	if best != nil {
+		return best, slots, nil
+	}
+	return nil, slots, violations
+}
