@@ -1,6 +1,6 @@
 // Package config reads the YAML configuration.
 //
-// One file serves a whole cluster, so each section is checked only by those who use it.
+// One file serves a whole cluster, so each section is checked only by the commands that use it.
 package config
 
 import (
@@ -24,7 +24,8 @@ func Candidates(explicit string, commonDir string) []string {
 	return []string{"/etc/gpusensor/config.yaml", filepath.Join(commonDir, "gpusensor.yaml")}
 }
 
-// Config is a configuration whose top level is sound. The zero sections are the defaults.
+// Config is a configuration whose top level has been checked. A section is decoded when it is
+// asked for, and a missing one gives the defaults.
 type Config struct {
 	// Replay is a recorded host to read instead of the driver.
 	Replay string
@@ -42,8 +43,8 @@ func Default() Config {
 	return Config{Consumable: DefaultConsumable, File: empty}
 }
 
-// Load reads the first of the Candidates that exists. An explicit file must. With an error
-// it returns the defaults.
+// Load reads the first of the Candidates that exists. A missing explicit file is an error.
+// With an error it returns the defaults.
 func Load(explicit string, commonDir string) (Config, error) {
 	for _, path := range Candidates(explicit, commonDir) {
 		if _, err := os.Lstat(path); explicit == "" && errors.Is(err, fs.ErrNotExist) {
@@ -88,7 +89,8 @@ type Duration struct{ time.Duration }
 // UnmarshalText reads a duration such as 20s.
 func (d *Duration) UnmarshalText(text []byte) error {
 	var err error
-	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 || d.Duration > 24*time.Hour {
+	d.Duration, err = time.ParseDuration(string(text))
+	if err != nil || d.Duration <= 0 || d.Duration > 24*time.Hour {
 		return fmt.Errorf("%.60q is not a time of up to 24h with a unit, such as 20s or 2m", text)
 	}
 	return nil

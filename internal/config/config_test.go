@@ -59,7 +59,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-// Each of these once took, or would take, gigabytes.
+// Decoding any of these without a limit would take gigabytes.
 func TestFilesThatStandForHugeValuesAreRefused(t *testing.T) {
 	repeat := strings.Repeat
 	for name, content := range map[string]string{

@@ -10,7 +10,7 @@ import (
 type Jobs struct {
 	Confine        Confinement    `yaml:"confine"`
 	VisibleDevices VisibleDevices `yaml:"visible_devices"`
-	// BindCPUs holds a job to the CPUs near its GPUs.
+	// BindCPUs binds a job to the CPUs near its GPUs.
 	BindCPUs bool `yaml:"bind_cpus"`
 	// Wait is how long a job waits for a GPU that is just being released.
 	Wait Duration `yaml:"wait"`
@@ -53,7 +53,8 @@ type VisibleDevices struct{ ByUUID bool }
 
 // UnmarshalText takes "index" and "uuid".
 func (v *VisibleDevices) UnmarshalText(text []byte) error {
-	if v.ByUUID = strings.EqualFold(string(text), "uuid"); !v.ByUUID && !strings.EqualFold(string(text), "index") {
+	v.ByUUID = strings.EqualFold(string(text), "uuid")
+	if !v.ByUUID && !strings.EqualFold(string(text), "index") {
 		return fmt.Errorf("expected index or uuid, not %.60q", text)
 	}
 	return nil

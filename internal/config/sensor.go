@@ -20,11 +20,12 @@ type Sensor struct {
 func (c Config) Sensor() (Sensor, error) {
 	return section(c, "sensor", Sensor{
 		Timeout: Duration{20 * time.Second}, Classic: true, Live: true,
-		// Those on which NVIDIA's DCGM fails a GPU.
+		// The XIDs for which NVIDIA's DCGM marks a GPU as failed.
 		HardwareXIDs: []int{48, 64, 74, 79, 95, 119, 120, 140},
 	})
 }
 
+// section decodes one top-level key over its defaults.
 func section[Section any](c Config, key string, defaults Section) (Section, error) {
 	values := defaults
 	if err := yamlfile.Decode(c.File, &values, key); err != nil {
@@ -33,13 +34,13 @@ func section[Section any](c Config, key string, defaults Section) (Section, erro
 	return values, nil
 }
 
-// Groups converts to sensor.Options.
+// Groups has the fields of sensor.Options, so that a caller can convert it.
 type Groups struct{ NoClassic, NoLive bool }
 
 // Groups says which attributes are left out.
 func (s Sensor) Groups() Groups { return Groups{NoClassic: !s.Classic, NoLive: !s.Live} }
 
-// Timeouts converts to driver.Timeouts.
+// Timeouts has the fields of driver.Timeouts, so that a caller can convert it.
 type Timeouts struct{ Read, Start time.Duration }
 
 // Timeouts says how long the driver may take.

@@ -4,7 +4,7 @@ import "path/filepath"
 
 // Usage is the section on usage records.
 type Usage struct {
-	// Log is empty if there is to be none.
+	// Log is the path of the usage log, or empty for no log.
 	Log string `yaml:"log"`
 	// Summary prints a line into the job's output.
 	Summary bool `yaml:"summary"`

@@ -6,7 +6,7 @@ import (
 	"gpusensor/internal/sys/file"
 )
 
-// Watcher follows the configuration for a process that outlives edits to it.
+// Watcher lets a long-running process notice edits to the configuration.
 type Watcher struct {
 	explicit   string
 	commonDir  string
@@ -14,17 +14,19 @@ type Watcher struct {
 	stamps     []file.Stamp
 }
 
-// Watch takes the arguments of Load.
+// Watch returns a Watcher of the files that Load would try with the same arguments.
 func Watch(explicit string, commonDir string) *Watcher {
 	return &Watcher{explicit: explicit, commonDir: commonDir, candidates: Candidates(explicit, commonDir)}
 }
 
-// Changed reports whether Load may give something else than when Changed was last called.
+// Changed reports whether the file was edited, created or removed since the last call.
 func (w *Watcher) Changed() bool {
 	var stamps []file.Stamp
 	for _, path := range w.candidates {
+		stamp := file.StampOf(path)
+		stamps = append(stamps, stamp)
 		// The cell's file may be on a file server, and is not touched while the host has its own.
-		if stamps = append(stamps, file.StampOf(path)); stamps[len(stamps)-1] != (file.Stamp{}) {
+		if stamp != (file.Stamp{}) {
 			break
 		}
 	}
@@ -33,5 +35,5 @@ func (w *Watcher) Changed() bool {
 	return changed
 }
 
-// Load is the function Load.
+// Load reads the configuration as it is now.
 func (w *Watcher) Load() (Config, error) { return Load(w.explicit, w.commonDir) }

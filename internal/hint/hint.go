@@ -1,4 +1,4 @@
-// Package hint attaches a remedy to an error.
+// Package hint attaches to an error a hint that says how to fix it.
 package hint
 
 import (
@@ -8,29 +8,29 @@ import (
 
 type hinted struct {
 	error
-	remedy string
+	hint string
 }
 
 func (h hinted) Unwrap() error { return h.error }
 
-// With returns err with a remedy that Of finds through any wrapping.
-func With(err error, remedy string) error { return hinted{err, remedy} }
+// With returns err with a hint that Of finds through any wrapping.
+func With(err error, hint string) error { return hinted{err, hint} }
 
-// Errorf formats an error that carries remedy.
-func Errorf(remedy, format string, args ...any) error {
-	return With(fmt.Errorf(format, args...), remedy)
+// Errorf formats an error that carries hint.
+func Errorf(hint, format string, args ...any) error {
+	return With(fmt.Errorf(format, args...), hint)
 }
 
-// Of returns the outermost remedy in err, or "".
+// Of returns the outermost hint in err, or "".
 func Of(err error) string {
 	h, _ := errors.AsType[hinted](err)
-	return h.remedy
+	return h.hint
 }
 
-// Line returns err and its remedy as one line, for a log.
+// Line returns err and its hint as one line, for a log.
 func Line(err error) string {
-	if remedy := Of(err); remedy != "" {
-		return err.Error() + "; " + remedy
+	if hint := Of(err); hint != "" {
+		return err.Error() + "; " + hint
 	}
 	return err.Error()
 }

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// TableWidth is the most columns that a line takes.
+// TableWidth is the most characters in a line of a table.
 const TableWidth = 100
 
 // Color is an ANSI color; the zero Color is none.
@@ -22,7 +22,8 @@ type row struct {
 	color Color
 }
 
-// Table is a header and rows. Whatever the cells hold, it is shown as plain
+// Table is a header and rows. Whatever the cells hold, they are printed as plain text,
+// one line to a row.
 type Table struct{ rows []row }
 
 // NewTable returns a table with that header.
@@ -38,9 +39,11 @@ func (t *Table) Add(cells ...string) { t.AddIn("", cells...) }
 // AddIn adds a row in a color.
 func (t *Table) AddIn(color Color, cells ...string) { t.rows = append(t.rows, row{cells, color}) }
 
-// String returns the table. Where it would be too wide, the widest columns are cut.
-func (t *Table) String() string {
-	const gap = 2
+// gap is the number of blanks between columns.
+const gap = 2
+
+// columnWidths narrows the widest columns until the table fits in TableWidth.
+func (t *Table) columnWidths() []int {
 	widths := make([]int, len(t.rows[0].cells))
 	for _, r := range t.rows {
 		for i, cell := range r.cells {
@@ -50,15 +53,21 @@ func (t *Table) String() string {
 	for {
 		total, widest := -gap, 0
 		for i, width := range widths {
-			if total += width + gap; width >= widths[widest] {
+			total += width + gap
+			if width >= widths[widest] {
 				widest = i
 			}
 		}
 		if total <= TableWidth {
-			break
+			return widths
 		}
 		widths[widest]--
 	}
+}
+
+// String returns the table. Where it would be too wide, the widest columns are cut.
+func (t *Table) String() string {
+	widths := t.columnWidths()
 	var out strings.Builder
 	for _, r := range t.rows {
 		line := ""

@@ -1,4 +1,4 @@
-// Package text makes words from users, drivers and Grid Engine safe and short to show.
+// Package text makes text from users, drivers and Grid Engine safe and short enough to print.
 package text
 
 import (
@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// Line replaces whatever could end a line or steer a terminal with "?".
+// Line replaces whatever could end a line or control a terminal with "?".
 func Line(s string) string {
 	plain := 0
 	for plain < len(s) && ' ' <= s[plain] && s[plain] <= '~' {
@@ -36,7 +36,7 @@ func Lines(s string) string {
 
 // Cut returns s as a Line of at most width characters.
 func Cut(s string, width int) string {
-	s = Line(s[:min(len(s), 4*width+4)])
+	s = Line(s[:min(len(s), utf8.UTFMax*(width+1))]) // enough bytes to tell whether s is too long
 	if len(s) > width && utf8.RuneCountInString(s) > width {
 		return string([]rune(s)[:width-1]) + "…"
 	}

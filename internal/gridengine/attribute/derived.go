@@ -7,15 +7,16 @@ import (
 // NVML has no call for most of what cudaGetDeviceProperties returns, but those figures
 // follow from the compute capability.
 
-// documented reports whether the architectural figures are known to hold for the GPU.
+// knownArchitecture reports whether NVIDIA's published figures are known to hold for the card.
 // A newer architecture gets none of them rather than a guess.
-func documented(d *gpu.Device) bool {
+func knownArchitecture(d *gpu.Device) bool {
 	cc := CapabilityOf(d)
 	return cc.Known && cc.Value >= 30 && cc.Value <= 121
 }
 
-func architectural(figure int) func(*gpu.Device) value {
-	return func(d *gpu.Device) value { return number(figure).when(documented(d)) }
+// fixedFigure reads a figure that is the same for every known architecture.
+func fixedFigure(figure int) func(*gpu.Device) value {
+	return func(d *gpu.Device) value { return number(figure).when(knownArchitecture(d)) }
 }
 
 func registersPerBlock(d *gpu.Device) value {
@@ -23,7 +24,7 @@ func registersPerBlock(d *gpu.Device) value {
 	case 32, 53, 62:
 		return number(32768)
 	}
-	return number(65536).when(documented(d))
+	return number(65536).when(knownArchitecture(d))
 }
 
 func multiprocessors(d *gpu.Device) value {
@@ -44,9 +45,9 @@ func multiprocessors(d *gpu.Device) value {
 func integrated(d *gpu.Device) value {
 	switch CapabilityOf(d).Value {
 	case 32, 53, 62, 72, 87, 110, 121:
-		return truth(true)
+		return boolean(true)
 	}
-	return truth(d.UsesHostMemory).when(d.UsesHostMemory || documented(d))
+	return boolean(d.UsesHostMemory).when(d.UsesHostMemory || knownArchitecture(d))
 }
 
 func clockRate(d *gpu.Device) value {
@@ -57,4 +58,4 @@ func globalMemory(d *gpu.Device) value {
 	return number(d.TotalBytes.Value - d.ReservedBytes).when(d.TotalBytes.Known && d.ReservedBytes <= d.TotalBytes.Value)
 }
 
-func boxMemory(d *gpu.Device) value { return reading(MemoryOf(d)) }
+func nominalMemory(d *gpu.Device) value { return reading(MemoryOf(d)) }

@@ -2,6 +2,7 @@ package attribute
 
 import (
 	"fmt"
+	"iter"
 
 	"gpusensor/gpu"
 )
@@ -18,8 +19,8 @@ func firstFault(s *gpu.Snapshot) gpu.Fault {
 	return gpu.Fault{Text: "No Error"}
 }
 
-// answering yields the GPUs that are not lost: the ones that a job could land on.
-func answering(h *Host) func(func(*gpu.Device) bool) {
+// reachableCards yields the cards that are not lost.
+func reachableCards(h *Host) iter.Seq[*gpu.Device] {
 	return func(yield func(*gpu.Device) bool) {
 		for i := range h.Snapshot.Devices {
 			if h.Snapshot.Devices[i].Lost.Code == 0 && !yield(&h.Snapshot.Devices[i]) {
@@ -31,22 +32,22 @@ func answering(h *Host) func(func(*gpu.Device) bool) {
 
 func commonModel(h *Host) value {
 	model := ""
-	for d := range answering(h) {
+	for d := range reachableCards(h) {
 		if d.Name == "" {
 			return value{}
 		}
 		if model != "" && model != d.Name {
-			return words(Mixed)
+			return textValue(Mixed)
 		}
 		model = d.Name
 	}
-	return words(model)
+	return textValue(model)
 }
 
 // smallest is absent if any GPU's figure is, since it must be true of all of them.
 func smallest(h *Host, read func(*gpu.Device) value) value {
 	var least value
-	for d := range answering(h) {
+	for d := range reachableCards(h) {
 		v := read(d)
 		if v.form == absent {
 			return v
@@ -67,7 +68,7 @@ func lowestCapability(h *Host) value {
 
 func count(h *Host, matches func(*gpu.Device) bool) value {
 	n := 0
-	for d := range answering(h) {
+	for d := range reachableCards(h) {
 		if matches(d) {
 			n++
 		}

@@ -12,7 +12,7 @@ import (
 
 // Row is one attribute of a host or a card.
 type Row[Subject any] struct {
-	// Name is whole for a host's attribute. That of a card's comes after its CardPrefix.
+	// Name is the full name of a host's attribute, or the part of a card's after its CardPrefix.
 	Name string
 	// Type is Grid Engine's. "-l Name=V" matches when "V Relation value" holds.
 	Type, Relation string
@@ -47,15 +47,15 @@ var (
 	Error = Row[Host]{prefix + "error", "INT", exactly, "NVML's error code; 0 when all is well",
 		func(h *Host) value { return number(firstFault(&h.Snapshot).Code) }}
 	ErrorText = Row[Host]{prefix + "strerror", "RESTRING", exactly, "The error in words; `No_Error` when all is well",
-		func(h *Host) value { return words(firstFault(&h.Snapshot).Text) }}
+		func(h *Host) value { return textValue(firstFault(&h.Snapshot).Text) }}
 	Model  = Row[Host]{prefix + "model", "CSTRING", exactly, "The model of every GPU, or `mixed`; matched without regard to case", commonModel}
 	Memory = Row[Host]{prefix + "mem", "MEMORY", atLeast, "The smallest GPU's memory as printed on the box (derived)",
-		func(h *Host) value { return smallest(h, boxMemory) }}
+		func(h *Host) value { return smallest(h, nominalMemory) }}
 	Capability  = Row[Host]{prefix + "cc", "DOUBLE", atLeast, "The lowest compute capability", lowestCapability}
 	CUDAVersion = Row[Host]{prefix + "version", "INT", atLeast, "The newest CUDA that the driver runs: 12040 is 12.4",
 		func(h *Host) value { return reading(h.Snapshot.CUDAVersion) }}
 	Driver = Row[Host]{prefix + "driver", "RESTRING", exactly, "The driver's version",
-		func(h *Host) value { return words(h.Snapshot.Driver) }}
+		func(h *Host) value { return textValue(h.Snapshot.Driver) }}
 	Healthy = Row[Host]{prefix + "healthy", "INT", atLeast, "Healthy GPUs in the host",
 		func(h *Host) value { return count(h, func(d *gpu.Device) bool { return d.Unhealthy() == "" }) }}
 	MIG = Row[Host]{prefix + "mig", "INT", exactly, "GPUs with MIG on",
@@ -67,7 +67,7 @@ var (
 	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
 		func(h *Host) value { return number(h.Unconfined) }}
 	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
-		func(h *Host) value { return truth(h.Launcher) }}
+		func(h *Host) value { return boolean(h.Launcher) }}
 	SlowStart = Row[Host]{prefix + "slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
 		func(h *Host) value { return tenths(int(h.SlowStart.Milliseconds() / 100)).when(h.SlowStart > 0) }}
 )
@@ -80,35 +80,35 @@ var Pinned = []Row[Host]{Model, Memory, Capability}
 
 // Classic are the attributes of a card that cuda_sensor.c reports.
 var Classic = []Row[gpu.Device]{
-	{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return words(d.Name) }},
+	{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return textValue(d.Name) }},
 	{"major", "INT", atLeast, "Compute capability, before the point",
 		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }},
 	{"minor", "INT", atLeast, "Compute capability, after the point",
 		func(d *gpu.Device) value { return reading(d.CapabilityMinor) }},
 	{"totalGlobalMem", "MEMORY", atLeast, "Memory less the driver's reserve (approximate on driver 470, which does not tell the reserve)", globalMemory},
-	{"sharedMemPerBlock", "MEMORY", atLeast, "Shared memory for a block (derived)", architectural(49152)},
+	{"sharedMemPerBlock", "MEMORY", atLeast, "Shared memory for a block (derived)", fixedFigure(49152)},
 	{"regsPerBlock", "INT", atLeast, "Registers for a block (derived)", registersPerBlock},
-	{"warpSize", "INT", exactly, "Threads in a warp (derived)", architectural(32)},
-	{"memPitch", "MEMORY", atLeast, "Largest pitch of a memory copy (derived)", architectural(2147483647)},
-	{"maxThreadsPerBlock", "INT", atLeast, "Threads in a block (derived)", architectural(1024)},
-	{"maxThreadsDim", "INT", atLeast, "Largest first dimension of a block (derived)", architectural(1024)},
-	{"maxGridSize", "INT", atLeast, "Largest first dimension of a grid (derived)", architectural(2147483647)},
-	{"totalConstMem", "MEMORY", atLeast, "Constant memory (derived)", architectural(65536)},
+	{"warpSize", "INT", exactly, "Threads in a warp (derived)", fixedFigure(32)},
+	{"memPitch", "MEMORY", atLeast, "Largest pitch of a memory copy (derived)", fixedFigure(2147483647)},
+	{"maxThreadsPerBlock", "INT", atLeast, "Threads in a block (derived)", fixedFigure(1024)},
+	{"maxThreadsDim", "INT", atLeast, "Largest first dimension of a block (derived)", fixedFigure(1024)},
+	{"maxGridSize", "INT", atLeast, "Largest first dimension of a grid (derived)", fixedFigure(2147483647)},
+	{"totalConstMem", "MEMORY", atLeast, "Constant memory (derived)", fixedFigure(65536)},
 	{"clockRate", "INT", atLeast, "Highest SM clock in kHz (approximate: above CUDA's figure on GeForce cards)", clockRate},
-	{"textureAlignment", "MEMORY", exactly, "Alignment of textures (derived)", architectural(512)},
-	{"deviceOverlap", "INT", exactly, "1 if copies can overlap kernels (derived)", architectural(1)},
+	{"textureAlignment", "MEMORY", exactly, "Alignment of textures (derived)", fixedFigure(512)},
+	{"deviceOverlap", "INT", exactly, "1 if copies can overlap kernels (derived)", fixedFigure(1)},
 	{"multiProcessorCount", "INT", atLeast, "SMs (derived from the core count; absent on driver 470 and with MIG on)", multiprocessors},
 	{"kernelExecTimeoutEnabled", "INT", exactly, "1 if kernels have a time limit (approximate: 1 if a display is active)",
-		func(d *gpu.Device) value { return truth(d.DisplayActive.Value).when(d.DisplayActive.Known) }},
+		func(d *gpu.Device) value { return boolean(d.DisplayActive.Value).when(d.DisplayActive.Known) }},
 	{"integrated", "INT", exactly, "1 if the GPU shares the host's memory (derived)", integrated},
-	{"canMapHostMemory", "INT", exactly, "1 if host memory can be mapped (derived)", architectural(1)},
+	{"canMapHostMemory", "INT", exactly, "1 if host memory can be mapped (derived)", fixedFigure(1)},
 	{"computeMode", "INT", exactly, "0 default, 2 prohibited, 3 one process at a time",
 		func(d *gpu.Device) value { return reading(d.ComputeMode) }},
 }
 
 // Live are the other attributes of a card.
 var Live = []Row[gpu.Device]{
-	{"uuid", "RESTRING", exactly, "The GPU's UUID", func(d *gpu.Device) value { return words(d.UUID) }},
+	{"uuid", "RESTRING", exactly, "The GPU's UUID", func(d *gpu.Device) value { return textValue(d.UUID) }},
 	{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }},
 	{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
 		func(d *gpu.Device) value { return reading(d.UsedBytes) }},
@@ -118,5 +118,5 @@ var Live = []Row[gpu.Device]{
 		func(d *gpu.Device) value { return tenths((d.Milliwatts.Value + 50) / 100).when(d.Milliwatts.Known) }},
 	{"procs", "INT", atMost, "Compute processes",
 		func(d *gpu.Device) value { return number(len(d.Processes.Value)).when(d.Processes.Known) }},
-	{"healthy", "INT", exactly, "1 if healthy, else 0", func(d *gpu.Device) value { return truth(d.Unhealthy() == "") }},
+	{"healthy", "INT", exactly, "1 if healthy, else 0", func(d *gpu.Device) value { return boolean(d.Unhealthy() == "") }},
 }

@@ -30,20 +30,22 @@ func number[N int | uint64](n N) value {
 
 func reading[N int | uint64](r gpu.Reading[N]) value { return number(r.Value).when(r.Known) }
 
+// tenths is a value with one decimal: 86 is written as 8.6.
 func tenths(n int) value { return value{form: tenthsForm, number: uint64(n)}.when(n >= 0) }
 
-func truth(holds bool) value {
+func boolean(holds bool) value {
 	if holds {
 		return number(1)
 	}
 	return number(0)
 }
 
-func words(s string) value {
+func textValue(s string) value {
 	s = strings.TrimSpace(s)
 	return value{form: textForm, text: s}.when(s != "")
 }
 
+// when returns v if it is known, and else the absent value.
 func (v value) when(known bool) value {
 	if !known {
 		return value{}

@@ -43,7 +43,7 @@ func FuzzTextDoesNotChangeTheNumbers(f *testing.F) {
 // Whatever the programs print, no count is negative, and GPUs are in use only on listed hosts.
 func FuzzListings(f *testing.F) {
 	f.Add(listing(`<hard_request name="gpu">1e300</hard_request>`, "a", "b"))
-	f.Add(listing(`<hard_request name="gpu">1</hard_request><master>SLAVE</master>`, "a", "a", "b", "b"))
+	f.Add(listing(`<hard_request name="gpu">1</hard_request><master>SLAVE</master>`, "a", "a", "a", "b", "b"))
 	f.Add([]byte(ocsJob(ocsRequests(site.SlaveTasks, requestXML("gpu", "1", "1")), ocsTask(1, ocsGrant("a", 2, "0")))))
 	f.Add([]byte(`<qhost><host name="a"><hostvalue name="load_avg">1</hostvalue><resourcevalue name="gpu">4.0</resourcevalue></host></qhost>`))
 	f.Fuzz(func(t *testing.T, document []byte) {
