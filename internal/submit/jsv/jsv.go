@@ -66,7 +66,7 @@ func (s *session) handle(line []byte, truncated bool) (quit bool) {
 	switch command := string(line[:min(len(line), len("START")+1)]); {
 	case s.phase == receiving && command == "BEGIN":
 		s.begin()
-	case s.phase == discarding && command == "BEGIN" && s.submission.name != "":
+	case s.phase == discarding && command == "BEGIN" && s.submission.sawName():
 		s.phase = idle
 	case s.phase != idle:
 		s.submission.add(line, truncated)
@@ -105,7 +105,7 @@ func (s *session) begin() {
 	}
 	s.verifier.answer(s.pipes, &s.submission)
 	s.phase = idle
-	if beforeName && !s.peerWaits {
+	if !s.submission.sawName() && !s.peerWaits {
 		s.phase = discarding
 	}
 }

@@ -134,6 +134,13 @@ func TestTranscriptGetsOneResultForEachJob(t *testing.T) {
 	}
 }
 
+func TestUnusableNameDoesNotSwallowTheRestOfATranscript(t *testing.T) {
+	for _, name := range []string{"", strings.Repeat("x", maxLine)} {
+		replies := start(t, rules).play("START\nPARAM N " + name + "\nBEGIN\n" + transcript("q_hard other.q"))
+		want(t, replies, "RESULT STATE REJECT This job cannot be checked", "STARTED\nRESULT STATE ACCEPT\n")
+	}
+}
+
 func TestEditsTakeEffectAndBrokenOnesDoNot(t *testing.T) {
 	p := start(t, "version: 1\npolicy:\n  queus: {}\n")
 	job := []string{"N job", "q_hard gpu.q"}

@@ -86,6 +86,12 @@ func (s *submission) field(name []byte) *string {
 	return nil
 }
 
+// sawName reports whether the parameter N has arrived, even if its value was empty or too long.
+func (s *submission) sawName() bool {
+	_, seen := s.seen["N"]
+	return seen
+}
+
 func (s *submission) markUncheckable(why string) { s.uncheckable = cmp.Or(s.uncheckable, why) }
 
 // add reads a line that is not a command. Grid Engine passes on a job's newlines as they
