@@ -3,9 +3,8 @@ package cpus
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
 )
@@ -31,10 +30,9 @@ func Bind(pid int, set cpuset.CPUSet) error {
 	for _, cpu := range set.UnsortedList() {
 		mask.Set(cpu)
 	}
-	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	threads, err := procfs.AllThreads(pid)
 	for _, thread := range threads {
-		id, _ := strconv.Atoi(thread.Name())
-		if err := unix.SchedSetaffinityDynamic(id, mask); err != nil && !errors.Is(err, unix.ESRCH) {
+		if err := unix.SchedSetaffinityDynamic(thread.PID, mask); err != nil && !errors.Is(err, unix.ESRCH) {
 			return fmt.Errorf("cannot bind to CPUs %s: %w", set, err)
 		}
 	}

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
+
+var helperArgs = []string{"gpusensor", HelperCommand}
 
 // process is the parent's end of one helper.
 type process struct {
@@ -35,7 +38,7 @@ func startProcess(env []string) (*process, error) {
 	}
 	// /proc/self/exe is this very program, even after an upgrade has replaced its file.
 	command := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"gpusensor", HelperCommand}, Env: env,
+		Path: "/proc/self/exe", Args: helperArgs, Env: env,
 		ExtraFiles:  []*os.File{theirRequests, theirReplies},
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
 	}
@@ -90,14 +93,22 @@ func (p *process) end(patience time.Duration) bool {
 // HelperRunsIn reports whether a helper has dir as its working directory. Only root can see
 // that; for others any helper counts.
 func HelperRunsIn(dir string) bool {
-	commands, _ := filepath.Glob("/proc/[0-9]*/comm")
-	return slices.ContainsFunc(commands, func(path string) bool {
-		// Its name comes first, since reading the arguments of a process that is stuck can hang.
-		if name, _ := os.ReadFile(path); string(name) != "exe\n" {
+	all, _ := procfs.AllProcs()
+	return slices.ContainsFunc(all, func(p procfs.Proc) bool {
+		if !isHelper(p) {
 			return false
 		}
-		arguments, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "cmdline"))
-		cwd, err := os.Readlink(filepath.Join(filepath.Dir(path), "cwd"))
-		return string(arguments) == "gpusensor\x00"+HelperCommand+"\x00" && (err != nil || cwd == dir)
+		cwd, _ := p.Cwd()
+		return cwd == dir || cwd == ""
 	})
+}
+
+func isHelper(p procfs.Proc) bool {
+	// The name is checked first, since reading the arguments of a stuck process can hang.
+	// A helper is named after /proc/self/exe.
+	if name, _ := p.Comm(); name != "exe" {
+		return false
+	}
+	args, _ := p.CmdLine()
+	return slices.Equal(args, helperArgs)
 }

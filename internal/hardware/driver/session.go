@@ -1,10 +1,10 @@
 package driver
 
 import (
-	"os"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/prometheus/procfs"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/sys/file"
@@ -103,10 +103,14 @@ func (s *session) start() nvml.Return {
 
 // mappedLibrary returns the file that go-nvml opened, or "".
 func mappedLibrary() string {
-	maps, _ := os.ReadFile("/proc/self/maps")
-	for line := range strings.Lines(string(maps)) {
-		if strings.Contains(line, "/libnvidia-ml.so") {
-			return strings.TrimSpace(line[strings.IndexByte(line, '/'):])
+	self, err := procfs.Self()
+	if err != nil {
+		return ""
+	}
+	mappings, _ := self.ProcMaps()
+	for _, mapping := range mappings {
+		if strings.Contains(mapping.Pathname, "/libnvidia-ml.so") {
+			return mapping.Pathname
 		}
 	}
 	return ""

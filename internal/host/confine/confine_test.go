@@ -3,6 +3,7 @@ package confine
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,24 +11,11 @@ import (
 	"gpusensor/internal/testing/testcell"
 )
 
-func TestLocate(t *testing.T) {
-	const memberships = "5:cpu,devices:/system.slice/sge.service\n0::/docker/abc/sge\n"
-	const mounts = "31 25 0:27 / /sys/fs/cgroup/cpu,devices rw shared:9 - cgroup cgroup rw,cpu,devices\n" +
-		"32 25 0:28 /other /mnt rw - cgroup2 cgroup2 rw\n33 25 0:28 /docker/abc /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
-	for controller, want := range map[string]string{
-		"devices": "/sys/fs/cgroup/cpu,devices/system.slice/sge.service", "": "/sys/fs/cgroup/sge", "memory": "",
-	} {
-		if got := locate(memberships, mounts, controller); got != want {
-			t.Errorf("%q: got %q, want %q", controller, got, want)
-		}
-	}
-}
-
 func TestInheritedFilterOfV2StaysInForce(t *testing.T) {
-	memberships, _ := os.ReadFile("/proc/self/cgroup")
-	mounts, _ := os.ReadFile("/proc/self/mountinfo")
-	own := Group(locate(string(memberships), string(mounts), ""))
-	testcell.Require(t, own != "" && os.Geteuid() == 0, "needs root and cgroup v2")
+	groups := ReadMounts().Of(os.Getpid())
+	v2 := slices.IndexFunc(groups, func(g Group) bool { return !g.IsV1() })
+	testcell.Require(t, v2 >= 0 && os.Geteuid() == 0, "needs root and cgroup v2")
+	own := groups[v2]
 	site := own.Child(Name("test", time.Now().Format("150405.000000")))
 	job := site.Child(Name("test", "1.1"))
 	defer func() {

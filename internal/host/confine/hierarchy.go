@@ -2,7 +2,6 @@ package confine
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,27 +14,6 @@ import (
 // privateMount is where cgroup v2 is mounted on a host whose systemd uses only v1. It is
 // outside /run/gpusensor, so that removing that directory cannot remove cgroups.
 const privateMount = "/run/gpusensor-cgroup2"
-
-// Mounts is the mount table, through which a process's cgroups are found.
-type Mounts string
-
-// ReadMounts returns this process's mount table.
-func ReadMounts() Mounts {
-	table, _ := os.ReadFile("/proc/self/mountinfo")
-	return Mounts(table)
-}
-
-// Of returns the cgroups that decide which devices a process may open: that of v1's devices
-// controller and that of v2, as far as they are mounted.
-func (m Mounts) Of(pid int) (groups []Group) {
-	memberships, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	for _, controller := range []string{"devices", ""} {
-		if dir := locate(string(memberships), string(m), controller); dir != "" {
-			groups = append(groups, Group(dir))
-		}
-	}
-	return groups
-}
 
 // Parents returns the process's cgroups in the order in which to try making a job's cgroup
 // inside them. Under systemd v2 comes first, and root mounts it if need be: whenever a unit
@@ -60,32 +38,6 @@ func mountV2() bool {
 		return false
 	}
 	return unix.Mount("cgroup2", privateMount, "cgroup2", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "") == nil
-}
-
-// locate finds the cgroup of a v1 controller, or for "" that of v2.
-func locate(memberships, mounts, controller string) string {
-	has := func(list string) bool { return slices.Contains(strings.Split(list, ","), controller) }
-	for membership := range strings.SplitSeq(memberships, "\n") {
-		parts := strings.SplitN(membership, ":", 3)
-		if len(parts) != 3 || !has(parts[1]) {
-			continue
-		}
-		for mount := range strings.Lines(mounts) {
-			front, back, _ := strings.Cut(mount, " - ")
-			if !strings.HasPrefix(back, "cgroup") {
-				continue
-			}
-			place, kind := strings.Fields(front), strings.Fields(back)
-			if len(place) < 5 || len(kind) < 3 {
-				continue
-			}
-			fits := kind[0] == "cgroup2" && controller == "" || kind[0] == "cgroup" && has(kind[2])
-			if inside, err := filepath.Rel(place[3], parts[2]); fits && err == nil && filepath.IsLocal(inside) {
-				return filepath.Join(place[4], inside)
-			}
-		}
-	}
-	return ""
 }
 
 // Root returns the top of g's hierarchy. g itself need not exist.

@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"gpusensor/internal/hint"
 )
@@ -29,15 +31,29 @@ type Unit struct {
 
 // UnitOf returns the unit that the process runs in, or the zero Unit.
 func UnitOf(pid int) Unit {
-	memberships, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	name := regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.(?:service|scope))(?:/|$)`).FindSubmatch(memberships)
-	if name == nil || !UnderSystemd() {
+	name := unitName(cgroupsOf(pid))
+	if name == "" || !UnderSystemd() {
 		return Unit{}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	answer, _ := exec.CommandContext(ctx, "/bin/systemctl", "show", "-p", "Delegate", "--", string(name[1])).Output()
-	return Unit{string(name[1]), strings.TrimSpace(string(answer)) == "Delegate=yes"}
+	answer, _ := exec.CommandContext(ctx, "/bin/systemctl", "show", "-p", "Delegate", "--", name).Output()
+	return Unit{Name: name, Delegated: strings.TrimSpace(string(answer)) == "Delegate=yes"}
+}
+
+// unitName returns the innermost service or scope in systemd's own hierarchy, or "".
+func unitName(cgroups []procfs.Cgroup) string {
+	for _, cgroup := range cgroups {
+		if !isV2(cgroup) && !slices.Contains(cgroup.Controllers, "name=systemd") {
+			continue
+		}
+		for _, name := range slices.Backward(strings.Split(cgroup.Path, "/")) {
+			if suffix := filepath.Ext(name); suffix == ".service" || suffix == ".scope" {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // CheckLasting fails if systemd will at some time empty a cgroup that is made inside g, a
@@ -76,16 +92,16 @@ func (g Group) Marker(scope Scope, name string) (Group, error) {
 			"the job is moved to the systemd scope %s, where a device cgroup of v1 does not hold", scope.Name)
 	}
 	// The slice a-b.slice is the cgroup a.slice/a-b.slice.
-	var slices []string
+	var sliceDirs []string
 	words := strings.Split(strings.TrimSuffix(scope.Slice, ".slice"), "-")
 	for i := range words {
-		slices = append(slices, strings.Join(words[:i+1], "-")+".slice")
+		sliceDirs = append(sliceDirs, strings.Join(words[:i+1], "-")+".slice")
 	}
 	top := string(g.Root())
-	if at := strings.LastIndex(string(g), "/"+slices[0]+"/"); at >= 0 {
+	if at := strings.LastIndex(string(g), "/"+sliceDirs[0]+"/"); at >= 0 {
 		top = string(g[:at]) // in a container, systemd's own top may be further down
 	}
-	return Group(filepath.Join(top, filepath.Join(slices...), scope.Name, name+markerSuffix)), nil
+	return Group(filepath.Join(top, filepath.Join(sliceDirs...), scope.Name, name+markerSuffix)), nil
 }
 
 func (g Group) isMarker() bool { return strings.HasSuffix(string(g), markerSuffix) }

@@ -3,7 +3,6 @@
 package rank
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -75,8 +74,7 @@ func (r Rank) Launcher() int {
 		return 0
 	}
 	for p, ok := proc.Read(os.Getppid()); ok; p, ok = proc.Read(p.Parent) {
-		environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
-		if !bytes.Contains(append([]byte{0}, environment...), []byte("\x00"+r.variable+"=")) {
+		if _, set := p.LookupVariable(r.variable); !set {
 			return p.PID
 		}
 	}
