@@ -33,23 +33,8 @@ func sumUsage(c *cli.Context) error {
 		return err
 	}
 	sums := usage.Sums{ByJob: c.String("by") == "job"}
-	defer sums.Close()
-	const damagedShown = 20
-	records, damaged := 0, 0
-	for _, path := range paths {
-		err := usage.ReadFile(path, func(r usage.Record) error { records++; return sums.Add(r) }, func(err error) {
-			if damaged++; damaged <= damagedShown {
-				warn("skipped %v", err)
-			}
-		})
-		if err != nil {
-			return hint.With(err, "name readable usage logs; summing by job also needs room in $TMPDIR")
-		}
-	}
-	if damaged > 0 && records == 0 {
-		return hint.Errorf("name a log that gpusensor wrote", "no usage record in %s", text.Count(damaged, "line"))
-	} else if damaged > damagedShown {
-		warn("skipped %d damaged lines in all", damaged)
+	if err := addUsageLogs(&sums, paths); err != nil {
+		return err
 	}
 	if c.Bool("json") {
 		return sums.WriteJSON(os.Stdout)
@@ -59,6 +44,35 @@ func sumUsage(c *cli.Context) error {
 	return sums.WriteTable(os.Stdout)
 }
 
+// addUsageLogs warns of damaged lines, and fails if there are no others.
+func addUsageLogs(sums *usage.Sums, paths []string) error {
+	const maxWarnings = 20
+	records, damaged := 0, 0
+	add := func(r usage.Record) {
+		records++
+		sums.Add(r)
+	}
+	skip := func(err error) {
+		damaged++
+		if damaged <= maxWarnings {
+			warn("skipped %v", err)
+		}
+	}
+	for _, path := range paths {
+		if err := usage.ReadFile(path, add, skip); err != nil {
+			return hint.With(err, "name readable usage logs")
+		}
+	}
+	if damaged > 0 && records == 0 {
+		return hint.Errorf("name a log that gpusensor wrote", "no usage record in %s", text.Count(damaged, "line"))
+	}
+	if damaged > maxWarnings {
+		warn("skipped %d damaged lines in all", damaged)
+	}
+	return nil
+}
+
+// usageLogs returns the files named on the command line, or else this host's log and its rotations.
 func usageLogs(c *cli.Context) ([]string, error) {
 	if c.Args().Present() {
 		return c.Args().Slice(), nil
@@ -76,7 +90,7 @@ func usageLogs(c *cli.Context) ([]string, error) {
 		paths = append(paths, settings.Log)
 	}
 	if paths == nil || settings.Log == "" {
-		return nil, hint.Errorf("each execution host has its own, from when a GPU job has ended there; or name files", "this host has no usage log")
+		return nil, hint.Errorf("run this on an execution host where a GPU job has ended, or name the log files", "this host has no usage log")
 	}
 	return paths, nil
 }

@@ -14,7 +14,7 @@ import (
 	"gpusensor/internal/text"
 )
 
-// row is a Total as it is published. What no record had is nil.
+// row is a Total as it is printed. A figure that none of its records had is nil.
 type row struct {
 	Job        int      `json:"job,omitempty"`
 	User       string   `json:"user"`
@@ -25,21 +25,20 @@ type row struct {
 	Energy     *float64 `json:"energy_joules,omitempty"`
 }
 
-func (s *Sums) rows(each func(row) error) error {
-	tenths := func(figure float64) float64 { return math.Round(figure*10) / 10 }
-	return s.Each(func(t Total) error {
-		r := row{Job: t.Job, User: text.Line(t.User), Records: t.Records, GPUSeconds: tenths(t.GPUSeconds)}
-		if t.SampledSeconds > 0 {
-			r.Idle = new(tenths(100 * t.IdleSeconds / t.SampledSeconds))
-		}
-		if t.PeakMemory.Known {
-			r.PeakMemory = &t.PeakMemory.Value
-		}
-		if t.Joules.Known {
-			r.Energy = new(tenths(t.Joules.Value))
-		}
-		return each(r)
-	})
+func roundToTenths(figure float64) float64 { return math.Round(figure*10) / 10 }
+
+func (t *Total) row() row {
+	r := row{Job: t.Job, User: text.Line(t.User), Records: t.Records, GPUSeconds: roundToTenths(t.GPUSeconds)}
+	if t.SampledSeconds > 0 {
+		r.Idle = new(roundToTenths(100 * t.IdleSeconds / t.SampledSeconds))
+	}
+	if t.PeakMemory.Known {
+		r.PeakMemory = &t.PeakMemory.Value
+	}
+	if t.Joules.Known {
+		r.Energy = new(roundToTenths(t.Joules.Value))
+	}
+	return r
 }
 
 func optional[N uint64 | float64](figure *N, missing string, format func(float64) string) string {
@@ -49,69 +48,68 @@ func optional[N uint64 | float64](figure *N, missing string, format func(float64
 	return format(float64(*figure))
 }
 
-// withoutJob drops the first column from sums by user.
-func (s *Sums) withoutJob(columns ...string) []string {
+// columns returns those to print: the job's only in sums by job.
+func (s *Sums) columns(job string, others ...string) []string {
 	if s.ByJob {
-		return columns
+		return append([]string{job}, others...)
 	}
-	return columns[1:]
+	return others
 }
 
-// WriteTable has columns of fixed width, since rows are not kept to measure them.
+// WriteTable writes the sums in columns of fixed width.
 func (s *Sums) WriteTable(to io.Writer) error {
 	out := bufio.NewWriter(to)
-	line := func(job, user string, figures ...string) error {
-		columns := s.withoutJob(fmt.Sprintf("%-10s", job), fmt.Sprintf("%-20s", text.Cut(user, 20)))
+	writeLine := func(job, user string, figures ...string) {
+		columns := s.columns(fmt.Sprintf("%-10s", job), fmt.Sprintf("%-20s", text.Cut(user, 20)))
 		for _, figure := range figures {
 			columns = append(columns, fmt.Sprintf("%11s", figure))
 		}
-		_, err := out.WriteString(strings.Join(columns, " ") + "\n")
-		return err
+		_, _ = out.WriteString(strings.Join(columns, " ") + "\n") // Flush reports a failure
 	}
-	_ = line("JOB", "USER", "RECORDS", "GPU HOURS", "IDLE", "PEAK MEMORY", "ENERGY KWH") // Flush reports a failure
-	err := s.rows(func(r row) error {
-		return line(strconv.Itoa(r.Job), r.User, strconv.Itoa(r.Records), fmt.Sprintf("%.2f", r.GPUSeconds/3600),
+	writeLine("JOB", "USER", "RECORDS", "GPU HOURS", "IDLE", "PEAK MEMORY", "ENERGY KWH")
+	for _, total := range s.sorted() {
+		r := total.row()
+		writeLine(strconv.Itoa(r.Job), r.User, strconv.Itoa(r.Records), fmt.Sprintf("%.2f", r.GPUSeconds/3600),
 			optional(r.Idle, "-", func(percent float64) string { return fmt.Sprintf("%.0f%%", percent) }),
 			optional(r.PeakMemory, "-", syntax.Size),
 			optional(r.Energy, "-", func(joules float64) string { return fmt.Sprintf("%.2f", joules/3.6e6) }))
-	})
-	if err != nil {
-		return err
 	}
 	return out.Flush()
 }
 
-// WriteCSV keeps a user's name from being taken for a formula.
+// WriteCSV writes the sums as CSV. A user name that a spreadsheet would take for a formula
+// gets a leading apostrophe.
 func (s *Sums) WriteCSV(to io.Writer) error {
 	out := csv.NewWriter(to)
+	writeLine := func(job string, others ...string) {
+		_ = out.Write(s.columns(job, others...)) // Error reports a failure
+	}
 	plain := func(figure float64) string { return strconv.FormatFloat(figure, 'f', -1, 64) }
-	_ = out.Write(s.withoutJob("job", "user", "records", "gpu_seconds", "idle_percent", "peak_memory_bytes", "energy_joules")) // as above
-	err := s.rows(func(r row) error {
+	writeLine("job", "user", "records", "gpu_seconds", "idle_percent", "peak_memory_bytes", "energy_joules")
+	for _, total := range s.sorted() {
+		r := total.row()
 		if strings.IndexAny(strings.TrimSpace(r.User), "=+-@") == 0 {
 			r.User = "'" + r.User
 		}
-		return out.Write(s.withoutJob(strconv.Itoa(r.Job), r.User, strconv.Itoa(r.Records), plain(r.GPUSeconds),
-			optional(r.Idle, "", plain), optional(r.PeakMemory, "", plain), optional(r.Energy, "", plain)))
-	})
-	if out.Flush(); err != nil {
-		return err
+		writeLine(strconv.Itoa(r.Job), r.User, strconv.Itoa(r.Records), plain(r.GPUSeconds),
+			optional(r.Idle, "", plain), optional(r.PeakMemory, "", plain), optional(r.Energy, "", plain))
 	}
+	out.Flush()
 	return out.Error()
 }
 
-// WriteJSON writes one document, with a row on each line.
+// WriteJSON writes the sums as one document, with a row on each line.
 func (s *Sums) WriteJSON(to io.Writer) error {
 	out := bufio.NewWriter(to)
 	_, _ = out.WriteString(`{"version": 1, "rows": [`) // Flush reports a failure
 	separator := "\n"
-	err := s.rows(func(r row) error {
-		line, err := json.Marshal(r)
+	for _, total := range s.sorted() {
+		line, err := json.Marshal(total.row())
+		if err != nil {
+			return err
+		}
 		_, _ = out.WriteString(separator + string(line))
 		separator = ",\n"
-		return err
-	})
-	if err != nil {
-		return err
 	}
 	_, _ = out.WriteString("\n]}\n")
 	return out.Flush()

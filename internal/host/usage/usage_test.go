@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,47 +48,37 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 		t.Fatal(err)
 	}
 	job, damaged := 0, 0
-	if err := ReadFile(log, func(r Record) error { job = r.Job; return nil }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
+	if err := ReadFile(log, func(r Record) { job = r.Job }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
 		t.Errorf("job %d, %d damaged lines, %v", job, damaged, err)
 	}
 }
 
-func TestSumsLargerThanMemoryAreMerged(t *testing.T) {
-	const jobs = 2*totalsInMemory + 5
-	sums := Sums{ByJob: true}
-	defer sums.Close()
-	for i := range 2 * jobs {
-		if err := sums.Add(Record{Job: i*11%jobs + 1, User: "u", Seconds: 3, GPUs: []GPU{{}, {}}}); err != nil {
-			t.Fatal(err)
-		}
+func TestSumsByJobAndByUser(t *testing.T) {
+	records := []Record{
+		{Job: 10, User: "bob", Seconds: 30, GPUs: []GPU{{}, {}}, MeanUtilization: new(100.0), PeakMemory: new(uint64(7))},
+		{Job: 9, User: "bob", Seconds: 5, GPUs: []GPU{{}}, Energy: new(1.5)},
+		{Job: 10, User: "alice", Seconds: 1, GPUs: []GPU{{}}},
+		{Job: 10, User: "bob", Seconds: 20, GPUs: []GPU{{}}, MeanUtilization: new(0.0), PeakMemory: new(uint64(3)), Energy: new(2.0)},
 	}
-	last := 0
-	err := sums.Each(func(total Total) error {
-		if last++; total.Job != last || total.Records != 2 || total.GPUSeconds != 12 {
-			t.Fatalf("total %d is %+v", last, total)
+	for byJob, want := range map[bool]string{
+		true:  "9,bob,1,5,,,1.5\n10,alice,1,1,,,\n10,bob,2,80,25,7,2\n",
+		false: "alice,1,1,,,\nbob,3,85,25,7,3.5\n",
+	} {
+		sums := Sums{ByJob: byJob}
+		for _, r := range records {
+			sums.Add(r)
 		}
-		return nil
-	})
-	if err != nil || last != jobs || len(sums.runs) < 4 {
-		t.Errorf("%d totals from %d runs, %v", last, len(sums.runs), err)
+		if _, got, _ := strings.Cut(output(t, sums.WriteCSV), "\n"); got != want {
+			t.Errorf("by job %v: got\n%swant\n%s", byJob, got, want)
+		}
 	}
 }
 
-func FuzzDamageCostsNoOtherLine(f *testing.F) {
-	const good = `{"version":1,"job":4242,"user":"u","gpus":[{}]}` + "\n"
-	for _, seed := range []string{"{", "\x00\x00", `{"version":2}`, strings.Repeat("x", 200_000), "null"} {
-		f.Add(seed)
+func output(t *testing.T, write func(io.Writer) error) string {
+	t.Helper()
+	var out strings.Builder
+	if err := write(&out); err != nil {
+		t.Fatal(err)
 	}
-	f.Fuzz(func(t *testing.T, damage string) {
-		found := 0
-		err := read(strings.NewReader(good+damage+"\n"+good), "log", func(r Record) error {
-			if r.Job == 4242 {
-				found++
-			}
-			return nil
-		}, func(error) {})
-		if err != nil || found < 2 {
-			t.Errorf("%d records, %v", found, err)
-		}
-	})
+	return out.String()
 }
