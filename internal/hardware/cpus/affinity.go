@@ -24,7 +24,7 @@ func Affinity(pid int) (cpuset.CPUSet, error) {
 	return cpuset.New(members...), nil
 }
 
-// Bind holds every thread of a process to the CPUs, as far as its cpuset cgroup has them.
+// Bind binds every thread of a process to those CPUs of the set that its cpuset cgroup allows.
 func Bind(pid int, set cpuset.CPUSet) error {
 	mask := unix.NewCPUSet(Max)
 	for _, cpu := range set.UnsortedList() {

@@ -11,63 +11,71 @@ import (
 type pool struct {
 	node  int
 	cores [][]int
-	// room is how many ranks it can take.
-	room  int
-	ranks []int
+	// capacity is how many ranks it can take.
+	capacity int
+	ranks    []int
 }
 
-func (p *pool) full() bool { return len(p.ranks) >= p.room }
+// accepts reports whether the pool is one of these NUMA nodes, has room, and lacks the rank.
+func (p *pool) accepts(rank int, nodes []int) bool {
+	return slices.Contains(nodes, p.node) && len(p.ranks) < p.capacity && !slices.Contains(p.ranks, rank)
+}
 
 // Place shares the allowed CPUs out among ranks, where near[r] has the NUMA nodes of rank
 // r's GPUs. It returns nil if there are more ranks than CPUs.
 //
-// A rank gets whole cores unless there are more ranks than cores. It stays in the nodes of
-// its GPUs while they have room, and else goes to the one node where it gets most. The ranks
-// of a node get equal shares.
+// A rank gets whole cores unless there are more ranks than cores. It stays in the NUMA nodes
+// of its GPUs while they have room, and otherwise goes to the NUMA node where it gets most.
+// The ranks of a NUMA node get equal shares.
 func Place(t Topology, allowed cpuset.CPUSet, near [][]int) []cpuset.CPUSet {
 	pools := t.pools(allowed, len(near))
 	if pools == nil {
 		return nil
 	}
-	placed := make([]bool, len(near))
-	spare := -len(near)
-	for _, p := range pools {
-		spare += p.room
-	}
-	// Every rank gets a first node before any gets a second, which takes spare room.
-	for _, second := range []bool{false, true} {
-		for rank, nodes := range near {
-			for _, p := range pools {
-				if placed[rank] == second && slices.Contains(nodes, p.node) && !p.full() && !slices.Contains(p.ranks, rank) && (!second || spare > 0) {
-					p.ranks, placed[rank] = append(p.ranks, rank), true
-					if second {
-						spare--
-					}
-				}
-			}
-		}
-	}
-	var homeless []int
-	for rank := range near {
-		if !placed[rank] {
-			homeless = append(homeless, rank)
-		}
-	}
-	if len(homeless) == len(near) && len(near) < len(pools) {
-		for i, p := range pools { // or whole nodes would idle
+	ranksWithoutNode := assignNear(pools, near)
+	if len(ranksWithoutNode) == len(near) && len(near) < len(pools) {
+		// With one NUMA node for each rank, the other nodes would stay idle.
+		for i, p := range pools {
 			p.ranks = []int{i * len(near) / len(pools)}
 		}
 	} else {
-		spread(pools, homeless)
+		spread(pools, ranksWithoutNode)
 	}
 	shares := make([]cpuset.CPUSet, len(near))
 	for _, p := range pools {
-		p.deal(shares)
+		p.divide(shares)
 	}
 	return shares
 }
 
-// pools returns nil if they cannot take that many ranks.
+// assignNear adds each rank to the pools of its GPUs' NUMA nodes, while those have room. It
+// returns the ranks that got none.
+func assignNear(pools []*pool, near [][]int) (ranksWithoutNode []int) {
+	// Every rank gets a first pool before any gets a second.
+	for rank, nodes := range near {
+		if first := slices.IndexFunc(pools, func(p *pool) bool { return p.accepts(rank, nodes) }); first >= 0 {
+			pools[first].ranks = append(pools[first].ranks, rank)
+		} else {
+			ranksWithoutNode = append(ranksWithoutNode, rank)
+		}
+	}
+	// Further pools come only out of the room that is left once every rank has one.
+	spareRoom := -len(near)
+	for _, p := range pools {
+		spareRoom += p.capacity
+	}
+	for rank, nodes := range near {
+		for _, p := range pools {
+			if spareRoom > 0 && p.accepts(rank, nodes) {
+				p.ranks = append(p.ranks, rank)
+				spareRoom--
+			}
+		}
+	}
+	return ranksWithoutNode
+}
+
+// pools returns a pool for each NUMA node with allowed CPUs; nil if there are more ranks than CPUs.
 func (t Topology) pools(allowed cpuset.CPUSet, ranks int) []*pool {
 	nodeOf := map[int]int{}
 	for node, members := range t.Nodes {
@@ -87,7 +95,8 @@ func (t Topology) pools(allowed cpuset.CPUSet, ranks int) []*pool {
 			byNode[node] = &pool{node: node}
 		}
 		byNode[node].cores = append(byNode[node].cores, usable)
-		cores, threads = cores+1, threads+len(usable)
+		cores++
+		threads += len(usable)
 	}
 	if ranks > threads {
 		return nil
@@ -95,8 +104,9 @@ func (t Topology) pools(allowed cpuset.CPUSet, ranks int) []*pool {
 	var pools []*pool
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		p := byNode[node]
-		if p.room = len(p.cores); ranks > cores {
-			p.room = len(slices.Concat(p.cores...))
+		p.capacity = len(p.cores)
+		if ranks > cores {
+			p.capacity = len(slices.Concat(p.cores...))
 		}
 		pools = append(pools, p)
 	}
@@ -106,28 +116,34 @@ func (t Topology) pools(allowed cpuset.CPUSet, ranks int) []*pool {
 // spread gives each rank the pool where its share is largest, keeping neighbours together.
 func spread(pools []*pool, ranks []int) {
 	added := make([]int, len(pools))
+	sharers := func(i int) int { return len(pools[i].ranks) + added[i] + 1 }
 	for range ranks {
 		best := 0
 		for i, p := range pools {
-			if p.room*(len(pools[best].ranks)+added[best]+1) > pools[best].room*(len(p.ranks)+added[i]+1) {
+			// This compares capacity/sharers of the two pools, without rounding.
+			if p.capacity*sharers(best) > pools[best].capacity*sharers(i) {
 				best = i
 			}
 		}
 		added[best]++
 	}
 	for i, p := range pools {
-		p.ranks, ranks = append(p.ranks, ranks[:added[i]]...), ranks[added[i]:]
+		p.ranks = append(p.ranks, ranks[:added[i]]...)
+		ranks = ranks[added[i]:]
 	}
 }
 
-func (p *pool) deal(shares []cpuset.CPUSet) {
-	units := p.cores
-	if len(p.ranks) > len(units) {
-		units = slices.Collect(slices.Chunk(slices.Concat(p.cores...), 1))
+// divide adds an equal part of the pool to the share of each of its ranks: whole cores, or
+// threads if there are too few cores.
+func (p *pool) divide(shares []cpuset.CPUSet) {
+	pieces := p.cores
+	if len(p.ranks) > len(pieces) {
+		pieces = slices.Collect(slices.Chunk(slices.Concat(p.cores...), 1))
 	}
 	slices.Sort(p.ranks)
 	for i, rank := range p.ranks {
-		each := len(units) / len(p.ranks)
-		shares[rank] = shares[rank].Union(cpuset.New(slices.Concat(units[i*each : (i+1)*each]...)...))
+		each := len(pieces) / len(p.ranks)
+		part := slices.Concat(pieces[i*each : (i+1)*each]...)
+		shares[rank] = shares[rank].Union(cpuset.New(part...))
 	}
 }

@@ -28,12 +28,14 @@ func (l List) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 func (l *List) UnmarshalText(text []byte) error {
 	list := strings.Join(strings.Fields(string(text)), "")
 	invalid := fmt.Errorf("%.60q is not a list of CPUs below %d, such as 0-3,8", text, Max)
+	// cpuset.Parse spells out every range, so huge ones are refused first.
 	size := 0
 	for span := range strings.SplitSeq(list, ",") {
 		first, last, _ := strings.Cut(span, "-")
 		from, _ := strconv.Atoi(first)
 		to, _ := strconv.Atoi(last)
-		if size += max(to-from, 0); max(from, to, size) >= Max {
+		size += max(to-from, 0)
+		if max(from, to, size) >= Max {
 			return invalid
 		}
 	}
@@ -54,7 +56,7 @@ type Topology struct {
 	Allowed *List `yaml:"allowed,omitempty"`
 }
 
-// Check fails if a CPU is in two cores or two nodes.
+// Check fails if a CPU is in two cores or two NUMA nodes.
 func (t Topology) Check() error {
 	for _, groups := range [][]List{t.Cores, slices.Collect(maps.Values(t.Nodes))} {
 		seen := map[int]bool{}

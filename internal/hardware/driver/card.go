@@ -15,7 +15,7 @@ import (
 // card is one GPU of a session. Its handle is nil while it is lost.
 type card struct {
 	handle nvml.Device
-	// eventHandle stays while it is lost, since the event that says why may come later.
+	// eventHandle is kept while the card is lost, since the event that says why may come later.
 	eventHandle nvml.Device
 	mig         bool
 	// onFabric is cleared once the card has said that it has no NVSwitch fabric.
@@ -47,21 +47,26 @@ func (s *session) readCard(index int) (state gpu.State, described bool) {
 	if c.onFabric {
 		state.FabricDown, c.onFabric = fabricDown(handle)
 	}
-	state.FreeBytes, state.UsedBytes = known(memory.Free, code), known(memory.Used, code)
+	state.FreeBytes = known(memory.Free, code)
+	state.UsedBytes = known(memory.Used, code)
 	if c.handle != nil && c.mig == state.MIG && c.UUID != "" {
 		return state, false
 	}
-	*c = card{handle, handle, state.MIG, c.onFabric, s.describe(handle)}
-	c.TotalBytes, c.ReservedBytes = known(memory.Total, code), memory.Reserved
+	*c = card{handle: handle, eventHandle: handle, mig: state.MIG, onFabric: c.onFabric, Properties: s.describe(handle)}
+	c.TotalBytes = known(memory.Total, code)
+	c.ReservedBytes = memory.Reserved
 	c.UsesHostMemory = code == nvml.ERROR_NOT_SUPPORTED
 	s.registerEvents(handle)
 	return state, true
 }
 
-// registerEvents asks for what the card has: drivers before 565 refuse the event of an
-// unavailable GPU, and some cards have no events at all.
+// registerEvents subscribes to the events that the card supports: drivers before 565 refuse
+// the event of an unavailable GPU, and some cards have no events at all.
 func (s *session) registerEvents(handle nvml.Device) {
-	if s.events != nil && handle.RegisterEvents(nvml.EventTypeXidCriticalError|nvml.EventTypeGpuUnavailableError, s.events) != nvml.SUCCESS {
+	if s.events == nil {
+		return
+	}
+	if handle.RegisterEvents(nvml.EventTypeXidCriticalError|nvml.EventTypeGpuUnavailableError, s.events) != nvml.SUCCESS {
 		_ = handle.RegisterEvents(nvml.EventTypeXidCriticalError, s.events)
 	}
 }
@@ -105,8 +110,8 @@ func busID(pci nvml.PciInfo) string {
 	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 }
 
-// numaNode is known only when the driver names exactly one node that has CPUs. A GB200 also
-// names the nodes of its own memory.
+// numaNode is known only when the driver names exactly one NUMA node that has CPUs. A GB200
+// also names the NUMA nodes of its own memory.
 func numaNode(handle nvml.Device) gpu.Reading[int] {
 	words, code := handle.GetMemoryAffinity(128, nvml.AFFINITY_SCOPE_NODE)
 	var nodes []int
@@ -144,13 +149,14 @@ func (s *session) readState(handle nvml.Device) gpu.State {
 	}
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION}}
 	if handle.GetFieldValues(fields) == nvml.SUCCESS {
-		state.RecoveryAction, state.Millijoules = int(fieldNumber(fields[0]).Value), fieldNumber(fields[1])
+		state.RecoveryAction = int(fieldNumber(fields[0]).Value)
+		state.Millijoules = fieldNumber(fields[1])
 	}
 	return state
 }
 
-// failing judges the return codes of a card's readings. One UNKNOWN alone is no fault of the
-// card: some boards give it for a sensor that they lack.
+// failing returns the fault that the return codes of a card's readings show, if any. A single
+// UNKNOWN is not one: some boards return it for a sensor that they lack.
 func failing(codes ...nvml.Return) gpu.Fault {
 	unknown := 0
 	for _, code := range codes {

@@ -19,14 +19,14 @@ const (
 	CodeUnknown   = 999
 )
 
-// SlowStart is a time for starting the driver that leaves a prolog too little of the 3 s
-// which a qrsh without "-now n" is sure to wait.
+// SlowStart is the driver start-up time from which qrsh is at risk: without "-now n" it may
+// give up after 3 s, and the prolog needs the rest of that time.
 const SlowStart = 2 * time.Second
 
-// glance is how long a read waits for a driver that is known to be stuck.
-const glance = 100 * time.Millisecond
+// stuckPollTimeout is how long a read waits for a driver that is known to be stuck.
+const stuckPollTimeout = 100 * time.Millisecond
 
-// Timeouts bound a read of the driver, and a helper's first read, which also starts it.
+// Timeouts limit a read of the driver. Start is for a helper's first read, which also starts NVML.
 type Timeouts struct{ Read, Start time.Duration }
 
 // Options may be changed between reads.
@@ -46,9 +46,10 @@ type Client struct {
 	raised    []XID
 	// StartTook is how long the last helper took for its first answer.
 	StartTook time.Duration
-	// While the driver is stuck, a request has been waiting for it since probed.
-	stuck  gpu.Fault
-	probed time.Time
+	// stuck is what Read returns while the driver does not answer.
+	stuck gpu.Fault
+	// probedAt is when a new helper was last started to try the stuck driver.
+	probedAt time.Time
 }
 
 // Read returns the GPUs as they are now, or a snapshot with a Fault.
@@ -56,23 +57,26 @@ func (c *Client) Read() gpu.Snapshot {
 	if c.stuck.Code != 0 && !c.recovered() {
 		return gpu.Snapshot{Fault: c.stuck}
 	}
-	seasoned := c.helper != nil && c.helper.answered
+	answeredBefore := c.helper != nil && c.helper.answered
 	answer := c.exchange()
-	if answer.Spent && seasoned && c.stuck.Code == 0 {
+	// A helper that used to work may only be out of date, as after a driver upgrade, so a new
+	// one gets a try at once.
+	if answer.NeedsRestart && answeredBefore && c.stuck.Code == 0 {
 		answer = c.exchange()
 	}
 	if answer.Fault.Code != 0 {
 		return gpu.Snapshot{Fault: answer.Fault}
 	}
-	snapshot, states := c.inventory, codec{data: answer.States, reading: true}
+	snapshot := c.inventory
 	snapshot.Devices = slices.Clone(snapshot.Devices)
+	states := codec{data: answer.States, decoding: true}
 	for i := range snapshot.Devices {
 		states.state(&snapshot.Devices[i].State)
 	}
 	return snapshot
 }
 
-// TakeRaised returns the XIDs that the driver has told of since the last call.
+// TakeRaised returns the XIDs that the driver has reported since the last call.
 func (c *Client) TakeRaised() []XID {
 	raised := c.raised
 	c.raised = nil
@@ -89,12 +93,13 @@ func (c *Client) Release() {
 // Close ends the helper without waiting for a stuck driver.
 func (c *Client) Close() {
 	if c.helper != nil {
-		c.endHelper(glance)
+		c.endHelper(stuckPollTimeout)
 	}
 }
 
-func (c *Client) endHelper(patience time.Duration) bool {
-	if !c.helper.end(patience) {
+// endHelper reports whether the helper has exited in time.
+func (c *Client) endHelper(timeout time.Duration) bool {
+	if !c.helper.end(timeout) {
 		return false
 	}
 	c.helper = nil
@@ -108,6 +113,7 @@ func (c *Client) timeout() time.Duration {
 	return c.Timeouts.Start
 }
 
+// ask sends a request, and first starts a helper if there is none.
 func (c *Client) ask() error {
 	if c.helper == nil {
 		var err error
@@ -123,65 +129,69 @@ func (c *Client) ask() error {
 	return nil
 }
 
+// exchange sends a request and waits for the reply. If none comes, the driver counts as stuck.
 func (c *Client) exchange() reply {
 	if err := c.ask(); err != nil {
 		return reply{Fault: gpu.Fault{Code: CodeUnknown, Text: "cannot start the driver helper: " + err.Error()}}
 	}
-	timeout, starting, asked := c.timeout(), !c.helper.answered, time.Now()
+	timeout := c.timeout()
+	starting := !c.helper.answered
+	askedAt := time.Now()
 	answer, arrived := c.receive(timeout)
 	if starting && arrived {
-		c.StartTook = time.Since(asked)
+		c.StartTook = time.Since(askedAt)
 	}
 	if !arrived {
 		c.stuck = gpu.Fault{Code: CodeTimeout, Text: fmt.Sprintf("Timeout: the driver gave no answer within %v", timeout)}
-		c.probed = time.Time{}
+		c.probedAt = time.Time{}
 		return reply{Fault: c.stuck}
 	}
 	return answer
 }
 
-// receive takes in the helper's reply, or its death, unless neither comes in time.
-func (c *Client) receive(patience time.Duration) (answer reply, arrived bool) {
-	helper := c.helper
-	answer, err := helper.await(patience)
+// receive waits for the helper's reply. A helper that has died counts as one that asks for a restart.
+func (c *Client) receive(timeout time.Duration) (answer reply, arrived bool) {
+	answer, err := c.helper.await(timeout)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return reply{}, false
 	}
 	if err != nil {
-		answer = spent("the driver crashed the helper process")
+		answer = restartReply("the driver crashed the helper process")
 	}
 	if answer.Inventory != nil {
 		c.inventory = *answer.Inventory
 	}
 	c.raised = append(c.raised, answer.Raised...)
-	if answer.Spent && !c.endHelper(c.Timeouts.Read) {
+	if answer.NeedsRestart && !c.endHelper(c.Timeouts.Read) {
 		c.stuck = answer.Fault
 	}
 	return answer, true
 }
 
-// recovered looks briefly whether a stuck driver answers again. A call that hung may never
-// return, so an overdue helper is replaced, but only once the kernel has let it die.
+// recovered checks briefly whether a stuck driver answers again. A call that hung may never
+// return, so a helper past its timeout is killed, and replaced once it has exited.
 func (c *Client) recovered() bool {
 	if !c.helper.killed {
-		if _, arrived := c.receive(glance); arrived {
-			return c.settled()
+		if _, arrived := c.receive(stuckPollTimeout); arrived {
+			return c.clearStuck()
 		}
-		if time.Since(c.probed) < c.timeout() {
+		if time.Since(c.probedAt) < c.timeout() {
 			return false
 		}
 	}
-	if !c.endHelper(glance) {
+	if !c.endHelper(stuckPollTimeout) {
 		return false
 	}
-	if c.probed = time.Now(); c.ask() != nil {
-		return c.settled()
+	c.probedAt = time.Now()
+	if c.ask() != nil {
+		return c.clearStuck()
 	}
-	_, arrived := c.receive(glance)
-	return arrived && c.settled()
+	_, arrived := c.receive(stuckPollTimeout)
+	return arrived && c.clearStuck()
 }
 
-func (c *Client) settled() bool {
+// clearStuck ends the stuck state and returns true, unless a killed helper has yet to exit.
+func (c *Client) clearStuck() bool {
 	if c.helper != nil && c.helper.killed {
 		return false
 	}

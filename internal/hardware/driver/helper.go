@@ -1,7 +1,7 @@
 // Package driver reads the GPUs through go-nvml, in a helper process under a deadline.
 //
-// A driver call can hang beyond the reach of SIGKILL or end its process, and the library
-// never unloads, so the process that has to answer never makes one itself.
+// A driver call can crash its process or hang so that not even SIGKILL ends it, and the library
+// cannot be unloaded. So only the helper calls the driver, and its parent can always answer.
 package driver
 
 import (
@@ -26,11 +26,11 @@ const (
 
 type reply struct {
 	Fault gpu.Fault
-	// Spent says that only a new process can do better.
-	Spent bool
+	// NeedsRestart: NVML cannot recover in this helper; start another.
+	NeedsRestart bool
 	// Inventory has everything but the states. It is sent only when it has changed.
 	Inventory *gpu.Snapshot
-	// States has that of each device, through a codec.
+	// States has the state of each device, encoded by codec.
 	States []byte
 	Raised []XID
 }
@@ -43,17 +43,18 @@ type XID struct {
 	Code  int
 }
 
-// KeepSmall tunes a process that lives as long as the host and does one small thing at a time.
+// KeepSmall tunes the Go runtime for low memory use, for a long-lived process with little work.
 func KeepSmall() {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(50)
 }
 
-// RunHelper answers requests until its parent goes. They travel on descriptors 3 and 4,
-// where nothing that the library prints can mix with them.
+// RunHelper answers requests until its parent closes the pipe. Requests and replies use
+// descriptors 3 and 4, so that nothing the library prints can mix with them.
 func RunHelper() error {
 	KeepSmall()
-	requests, replies := os.NewFile(3, "requests"), gob.NewEncoder(os.NewFile(4, "replies"))
+	requests := os.NewFile(3, "requests")
+	replies := gob.NewEncoder(os.NewFile(4, "replies"))
 	var library session
 	request := make([]byte, 1)
 	for {

@@ -16,7 +16,7 @@ func (s *session) readLinks(devices []gpu.Device) {
 		for j := range i {
 			devices[i].PCIe[j] = pciePath(s.cards[i].handle, s.cards[j].handle)
 			devices[j].PCIe[i] = devices[i].PCIe[j]
-			// NVSwitches join every pair of GPUs, with as many links as the lesser has.
+			// NVSwitches join every pair of GPUs, with the smaller of their two link counts.
 			switched := min(toSwitches[i], toSwitches[j])
 			devices[i].NVLinks[j] += switched
 			devices[j].NVLinks[i] += switched

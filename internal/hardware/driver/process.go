@@ -28,22 +28,22 @@ type process struct {
 }
 
 func startProcess(env []string) (*process, error) {
-	theirRequests, requests, err := os.Pipe()
+	helperRequests, requests, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	replies, theirReplies, err := os.Pipe()
+	replies, helperReplies, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, theirRequests.Close(), requests.Close())
+		return nil, errors.Join(err, helperRequests.Close(), requests.Close())
 	}
-	// /proc/self/exe is this very program, even after an upgrade has replaced its file.
+	// /proc/self/exe is the running program, even after an upgrade has replaced its file.
 	command := &exec.Cmd{
 		Path: "/proc/self/exe", Args: helperArgs, Env: env,
-		ExtraFiles:  []*os.File{theirRequests, theirReplies},
+		ExtraFiles:  []*os.File{helperRequests, helperReplies},
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
 	}
 	err = command.Start()
-	_, _ = theirRequests.Close(), theirReplies.Close()
+	_, _ = helperRequests.Close(), helperReplies.Close()
 	if err != nil {
 		return nil, errors.Join(err, requests.Close(), replies.Close())
 	}
@@ -57,35 +57,37 @@ func startProcess(env []string) (*process, error) {
 }
 
 func (p *process) ask(request byte) {
-	_, _ = p.requests.Write([]byte{request}) // a dead helper shows in await
+	_, _ = p.requests.Write([]byte{request}) // await reports a dead helper
 }
 
 // await returns os.ErrDeadlineExceeded if no reply begins in time, and may then be called
-// again. After any other error the helper is of no more use.
-func (p *process) await(patience time.Duration) (reply, error) {
-	_ = p.replies.SetReadDeadline(time.Now().Add(patience))
+// again. After any other error the helper must be replaced.
+func (p *process) await(timeout time.Duration) (reply, error) {
+	_ = p.replies.SetReadDeadline(time.Now().Add(timeout))
 	if _, err := p.buffered.Peek(1); err != nil {
 		return reply{}, err
 	}
 	_ = p.replies.SetReadDeadline(time.Now().Add(time.Second))
 	var answer reply
 	if err := p.decoder.Decode(&answer); err != nil {
-		return reply{}, errors.New("its reply broke off")
+		return reply{}, errors.New("the reply is incomplete")
 	}
 	p.answered = true
 	return answer, nil
 }
 
-// end kills the helper and reports whether it has gone. One stuck in the kernel has not.
-func (p *process) end(patience time.Duration) bool {
+// end kills the helper and reports whether it has exited in time. One stuck in the kernel does not.
+func (p *process) end(timeout time.Duration) bool {
 	if !p.killed {
 		p.killed = true
-		_, _, _ = p.command.Process.Kill(), p.requests.Close(), p.replies.Close()
+		_ = p.command.Process.Kill()
+		_ = p.requests.Close()
+		_ = p.replies.Close()
 	}
 	select {
 	case <-p.exited:
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }

@@ -37,35 +37,38 @@ func fault(code nvml.Return) gpu.Fault {
 }
 
 func (s *session) read(withLinks bool) reply {
-	changed := !s.started
+	firstRead := !s.started
 	if s.libraryPath != "" && file.StampOf(s.libraryPath) != s.libraryStamp {
-		return spent("the driver's library has been replaced")
+		return restartReply("the driver's library has been replaced")
 	}
-	if !s.started {
+	if firstRead {
 		if code := s.start(); code != nvml.SUCCESS {
 			// A host without a driver keeps its helper, which looks again at each request.
-			return reply{Fault: fault(code), Spent: !noDriver(code)}
+			return reply{Fault: fault(code), NeedsRestart: !noDriver(code)}
 		}
 	}
 	count, code := nvml.DeviceGetCount()
 	if code != nvml.SUCCESS {
-		return reply{Fault: fault(code), Spent: true}
+		return reply{Fault: fault(code), NeedsRestart: true}
 	}
-	if driver, _ := nvml.SystemGetDriverVersion(); changed {
+	driver, _ := nvml.SystemGetDriverVersion()
+	if firstRead {
 		s.driver, s.cards = driver, make([]card, count)
 		s.longProcessRecords = hasLongProcessRecords(driver)
 	} else if driver != s.driver || count != len(s.cards) {
-		return spent("the driver or the number of GPUs has changed")
+		return restartReply("the driver or the number of GPUs has changed")
 	}
 
-	answer, states := reply{Raised: s.raisedXIDs()}, codec{data: make([]byte, 0, 64*count)}
+	answer := reply{Raised: s.raisedXIDs()}
+	states := codec{data: make([]byte, 0, 64*count)}
+	inventoryChanged := firstRead
 	for i := range s.cards {
 		state, described := s.readCard(i)
 		states.state(&state)
-		changed = changed || described
+		inventoryChanged = inventoryChanged || described
 	}
 	answer.States = states.data
-	if changed || withLinks {
+	if inventoryChanged || withLinks {
 		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, Devices: make([]gpu.Device, count)}
 		for i, c := range s.cards {
 			answer.Inventory.Devices[i].Properties = c.Properties
@@ -77,8 +80,8 @@ func (s *session) read(withLinks bool) reply {
 	return answer
 }
 
-func spent(why string) reply {
-	return reply{Fault: gpu.Fault{Code: int(nvml.ERROR_UNKNOWN), Text: why}, Spent: true}
+func restartReply(why string) reply {
+	return reply{Fault: gpu.Fault{Code: int(nvml.ERROR_UNKNOWN), Text: why}, NeedsRestart: true}
 }
 
 func (s *session) start() nvml.Return {
@@ -116,27 +119,33 @@ func mappedLibrary() string {
 	return ""
 }
 
-// raisedXIDs empties the driver's queue of events, or enough of it to outlast a storm.
+// maxEvents ends a read even while events come faster than they are read.
+const maxEvents = 1024
+
+// raisedXIDs takes the XIDs from the driver's queue of events.
 func (s *session) raisedXIDs() []XID {
 	var raised []XID
-	for i := 0; s.events != nil && i < 1024; i++ {
+	for i := 0; s.events != nil && i < maxEvents; i++ {
 		event, code := s.events.Wait(0)
 		if code != nvml.SUCCESS {
 			break
 		}
 		for index, c := range s.cards {
+			if c.eventHandle != event.Device {
+				continue
+			}
 			switch {
-			case c.eventHandle != event.Device:
 			case event.EventType == nvml.EventTypeGpuUnavailableError:
 				raised = append(raised, XID{UUID: c.UUID, Index: index})
 			case event.EventType == nvml.EventTypeXidCriticalError && event.EventData != 0:
-				raised = append(raised, XID{c.UUID, index, int(event.EventData)})
+				raised = append(raised, XID{UUID: c.UUID, Index: index, Code: int(event.EventData)})
 			}
 		}
 	}
 	return raised
 }
 
+// known turns the result of an NVML call into a reading, which is unknown if the call failed.
 func known[T any](value T, code nvml.Return) gpu.Reading[T] {
 	if code != nvml.SUCCESS {
 		return gpu.Reading[T]{}

@@ -9,22 +9,23 @@ import (
 // States cross the pipe for every report, where gob's reflection would cost more than all
 // the driver's calls. So they travel as varints.
 
-// codec writes values to data or, when reading, fills them from it.
+// codec writes values to data or, when decoding, fills them from it.
 type codec struct {
-	data    []byte
-	reading bool
+	data     []byte
+	decoding bool
 }
 
 func number[N int | uint64](c *codec, n *N) {
-	if !c.reading {
+	if !c.decoding {
 		c.data = binary.AppendUvarint(c.data, uint64(*n))
 		return
 	}
 	value, length := binary.Uvarint(c.data)
-	*n, c.data = N(value), c.data[max(length, 0):]
+	*n = N(value)
+	c.data = c.data[max(length, 0):]
 }
 
-func (c *codec) truth(b *bool) {
+func (c *codec) boolean(b *bool) {
 	n := 0
 	if *b {
 		n = 1
@@ -34,14 +35,16 @@ func (c *codec) truth(b *bool) {
 }
 
 func reading[N int | uint64](c *codec, r *gpu.Reading[N]) {
-	c.truth(&r.Known)
+	c.boolean(&r.Known)
 	number(c, &r.Value)
 }
 
 func (c *codec) text(s *string) {
 	length := len(*s)
-	if number(c, &length); c.reading {
-		*s, c.data = string(c.data[:length]), c.data[length:]
+	number(c, &length)
+	if c.decoding {
+		*s = string(c.data[:length])
+		c.data = c.data[length:]
 	} else {
 		c.data = append(c.data, *s...)
 	}
@@ -52,22 +55,23 @@ func (c *codec) fault(f *gpu.Fault) {
 	c.text(&f.Text)
 }
 
-// state lists the fields once for both directions.
+// state encodes or decodes a State. A field that is added to gpu.State must be added here.
 func (c *codec) state(s *gpu.State) {
 	c.fault(&s.Lost)
 	c.fault(&s.Failing)
 	c.text(&s.FabricDown)
-	c.truth(&s.Unavailable)
+	c.boolean(&s.Unavailable)
 	processes := len(s.Processes.Value)
-	c.truth(&s.Processes.Known)
-	if number(c, &processes); c.reading && processes > 0 {
+	c.boolean(&s.Processes.Known)
+	number(c, &processes)
+	if c.decoding && processes > 0 {
 		s.Processes.Value = make([]int, processes)
 	}
 	for i := range s.Processes.Value {
 		number(c, &s.Processes.Value[i])
 	}
-	c.truth(&s.MIG)
-	c.truth(&s.RemapFailed)
+	c.boolean(&s.MIG)
+	c.boolean(&s.RemapFailed)
 	reading(c, &s.ComputeMode)
 	reading(c, &s.FreeBytes)
 	reading(c, &s.UsedBytes)

@@ -17,7 +17,7 @@ func TestStatesSurviveThePipe(t *testing.T) {
 		var c codec
 		c.state(&sent[0])
 		c.state(&sent[1])
-		c.reading = true
+		c.decoding = true
 		c.state(&received[0])
 		c.state(&received[1])
 		if diff := cmp.Diff(sent, received, cmpopts.EquateEmpty()); diff != "" || len(c.data) > 0 {

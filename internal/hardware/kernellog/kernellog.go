@@ -1,5 +1,5 @@
 // Package kernellog finds NVIDIA's XID messages in the kernel's log. Some XIDs, among them
-// 79, 119 and 120, come by no other way on most drivers.
+// 79, 119 and 120, are reported nowhere else by most drivers.
 package kernellog
 
 import (
@@ -74,7 +74,7 @@ func parseRecord(line []byte) (sequence uint64, message []byte, ok bool) {
 	return sequence, message, err == nil
 }
 
-// A message must start so, since a user's text can be in the middle of other messages.
+// xidPrefix counts only at the start of a message: further in, it could be text from a user.
 const xidPrefix = "NVRM: Xid "
 
 var xidMessage = sync.OnceValue(func() *regexp.Regexp {
@@ -90,5 +90,5 @@ func appendXID(found []XID, sequence uint64, message []byte) []XID {
 		return found
 	}
 	code, _ := strconv.Atoi(string(parts[2]))
-	return append(found, XID{sequence, strings.ToLower(string(parts[1])) + ".0", code})
+	return append(found, XID{Sequence: sequence, BusID: strings.ToLower(string(parts[1])) + ".0", Code: code})
 }

@@ -37,17 +37,17 @@ func (r Recording) Write(out io.Writer) error {
 
 // ReadRecording reads a recorded host.
 func ReadRecording(path string) (Recording, error) {
-	const remedy = "make a recording with gpusensor record"
+	const howToFix = "make a recording with gpusensor record"
 	file, err := yamlfile.Read(path)
 	if err != nil {
 		return Recording{}, err
 	}
 	var host Recording
 	if err := yamlfile.Decode(file, &host); err != nil {
-		return Recording{}, hint.With(err, remedy)
+		return Recording{}, hint.With(err, howToFix)
 	}
 	if !file.Has("gpus") {
-		return Recording{}, hint.Errorf(remedy, "%s is not a recorded host: it has no list of gpus", path)
+		return Recording{}, hint.Errorf(howToFix, "%s is not a recorded host: it has no list of gpus", path)
 	}
 	if len(host.Devices) > MaxGPUs {
 		return Recording{}, file.Errorf([]string{"gpus"}, "more GPUs than the limit of %d", MaxGPUs)

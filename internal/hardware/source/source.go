@@ -31,7 +31,7 @@ func (s *Source) Read() gpu.Snapshot {
 	return host.Snapshot
 }
 
-// Once is Read on a Source of its own.
+// Once reads the GPUs once, and leaves no helper running.
 func Once(replay string, options driver.Options) gpu.Snapshot {
 	s := New(replay, options)
 	defer s.Close()

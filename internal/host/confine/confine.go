@@ -15,11 +15,11 @@ import (
 	"strings"
 )
 
-// NVIDIA's device numbers. The minors from firstShared on are nvidia-modeset and nvidiactl,
+// NVIDIA's device numbers. The minors from firstSharedMinor on are nvidia-modeset and nvidiactl,
 // which every CUDA program needs.
 const (
-	nvidiaMajor = 195
-	firstShared = 254
+	nvidiaMajor      = 195
+	firstSharedMinor = 254
 )
 
 // DeviceNode is a character device.
@@ -36,19 +36,22 @@ func Name(host, job string) string { return namePrefix + host + "." + job }
 // Group is the directory of a cgroup.
 type Group string
 
-// Obeys reports whether the rules of the cgroup called name hold in g: it is that cgroup or
-// a scope that has its marker, or is inside either.
+// Obeys reports whether the device rules of the cgroup called name apply in g: g is that cgroup
+// or a scope with its marker, or is inside either.
 func (g Group) Obeys(name string) bool {
 	for ; g != g.parent(); g = g.parent() {
-		if filepath.Base(string(g)) == name || strings.HasSuffix(string(g), ".scope") && g.has(name+markerSuffix) {
+		if filepath.Base(string(g)) == name {
+			return true
+		}
+		if strings.HasSuffix(string(g), ".scope") && g.has(name+markerSuffix) {
 			return true
 		}
 	}
 	return false
 }
 
-// IsAnyJobs reports whether g is, or is inside, a cgroup that was made for some job.
-func (g Group) IsAnyJobs() bool { return strings.Contains(string(g), "/"+namePrefix) }
+// InJobCgroup reports whether g is, or is inside, a cgroup that was made for some job.
+func (g Group) InJobCgroup() bool { return strings.Contains(string(g), "/"+namePrefix) }
 
 // Exists reports whether the cgroup is there.
 func (g Group) Exists() bool { return g.has("cgroup.procs") }
@@ -100,8 +103,9 @@ func (g Group) write(name string, commands ...string) error {
 	return errors.Join(err, file.Close())
 }
 
-// Prime makes a later Add quick. The first move after a pause waits 10 to 20 ms for the
-// kernel, so this one, which moves nothing, is made while there is other work to wait for.
+// Prime makes a later Add quick. The first move between cgroups after a pause waits 10 to 20 ms
+// in the kernel. Prime takes that wait, by moving this process to the cgroup that it is in,
+// and so should run beside other work.
 func Prime() {
 	if own := ReadMounts().Of(os.Getpid()); own != nil {
 		_ = own[0].Add(os.Getpid())

@@ -16,7 +16,7 @@ import (
 const privateMount = "/run/gpusensor-cgroup2"
 
 // Parents returns the process's cgroups in the order in which to try making a job's cgroup
-// inside them. Under systemd v2 comes first, and root mounts it if need be: whenever a unit
+// inside them. Under systemd v2 comes first, and root mounts it if needed: whenever a unit
 // with device rules starts or stops, systemd moves processes out of the cgroups that others
 // have made in v1's devices controller.
 func Parents(pid int) ([]Group, error) {
@@ -52,7 +52,7 @@ func (g Group) Root() Group {
 }
 
 // Search returns the cgroups that have been made for the host's jobs, by job. It walks whole
-// hierarchies, so it is for when the record of them is lost.
+// hierarchies, so use it only when the host's record of them is lost.
 func Search(host string) map[string][]Group {
 	found := map[string][]Group{}
 	for _, own := range ReadMounts().Of(os.Getpid()) {

@@ -17,20 +17,20 @@ import (
 )
 
 // Remove removes a job's cgroup. Shepherds and the caller's session, which is the epilog
-// with any script around it, are moved out. With kill, what else is left in it is ended,
-// for up to patience; without, that keeps the cgroup in being.
-func (g Group) Remove(kill bool, patience time.Duration) error {
+// with any script around it, are moved out. With kill, other processes in it are killed, and
+// Remove waits up to timeout for them; without, it fails if there are any.
+func (g Group) Remove(kill bool, timeout time.Duration) error {
 	if !strings.HasPrefix(filepath.Base(string(g)), namePrefix) {
 		return fmt.Errorf("%s is not a job's cgroup", g)
 	}
 	if g.isMarker() {
-		return g.emptyScope(kill, patience)
+		return g.emptyScope(kill, timeout)
 	}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		var err error
 		for _, inner := range slices.Backward(g.tree()) {
-			inner.vacate(g.parent(), kill)
+			inner.evict(g.parent(), kill)
 			err = os.Remove(string(inner))
 		}
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
@@ -43,15 +43,15 @@ func (g Group) Remove(kill bool, patience time.Duration) error {
 	}
 }
 
-// emptyScope is Remove for the scope of a marker.
-func (g Group) emptyScope(kill bool, patience time.Duration) error {
+// emptyScope is Remove for a marker: it empties the scope that the marker is in.
+func (g Group) emptyScope(kill bool, timeout time.Duration) error {
 	scope := g.parent()
-	for deadline := time.Now().Add(patience); g.Exists() && scope.populated(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); g.Exists() && scope.populated(); time.Sleep(5 * time.Millisecond) {
 		if !kill || time.Now().After(deadline) {
 			return fmt.Errorf("%s is not empty", scope)
 		}
 		for _, inner := range scope.tree() {
-			inner.vacate(scope.parent(), kill)
+			inner.evict(scope.parent(), kill)
 		}
 	}
 	if os.Remove(string(g)) == nil {
@@ -77,7 +77,8 @@ func (g Group) tree() []Group {
 	return groups
 }
 
-func (g Group) vacate(refuge Group, kill bool) {
+// evict moves shepherds and the caller's session to destination and, with kill, kills the rest.
+func (g Group) evict(destination Group, kill bool) {
 	members, _ := os.ReadFile(g.file("cgroup.procs"))
 	ownSession, _ := unix.Getsid(0)
 	for _, member := range strings.Fields(string(members)) {
@@ -86,15 +87,17 @@ func (g Group) vacate(refuge Group, kill bool) {
 			continue // in another PID namespace
 		}
 		process, _ := proc.Read(pid)
-		if session, err := unix.Getsid(pid); err == nil && session == ownSession || process.IsShepherd() {
-			_ = refuge.Add(pid)
+		session, err := unix.Getsid(pid)
+		inOwnSession := err == nil && session == ownSession
+		if inOwnSession || process.IsShepherd() {
+			_ = destination.Add(pid)
 		} else if kill {
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
 	}
 }
 
-// Spare marks the cgroup of a job without GPUs, whose processes need not be ended. The mark
+// Spare marks the cgroup of a job without GPUs, whose processes need not be killed. The mark
 // is the directory's sticky bit, so it lasts exactly as long as the cgroup.
 func (g Group) Spare() { _ = os.Chmod(string(g), 0o755|fs.ModeSticky) }
 

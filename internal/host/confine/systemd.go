@@ -22,7 +22,7 @@ func UnderSystemd() bool {
 	return err == nil
 }
 
-// Unit is a service or a scope of systemd's.
+// Unit is a service or a scope of systemd.
 type Unit struct {
 	Name string
 	// Delegated says that it has Delegate=yes.
@@ -56,9 +56,9 @@ func unitName(cgroups []procfs.Cgroup) string {
 	return ""
 }
 
-// CheckLasting fails if systemd will at some time empty a cgroup that is made inside g, a
-// cgroup of the process. In v1 it spares only those in a delegated unit's own cgroup, which
-// newer releases do not make for the devices controller.
+// CheckLasting fails if systemd may later move processes out of a cgroup that is made inside g,
+// a cgroup of the process pid. In v1 systemd leaves alone only what is inside the cgroup of a
+// unit with Delegate=yes, and newer releases make no such cgroup for the devices controller.
 func (g Group) CheckLasting(pid int) error {
 	if !g.IsV1() {
 		return nil
@@ -81,8 +81,8 @@ type Scope struct{ Slice, Name string }
 // job's device filter. Only root can see a filter, but anyone can see the marker.
 const markerSuffix = ".parent"
 
-// Marker returns the cgroup that stands for the scope in g's hierarchy, or "" if systemd
-// does not move processes in that hierarchy.
+// Marker returns the marker that the job's cgroup called name gets in the scope, in g's
+// hierarchy. It returns "" if systemd does not move processes in that hierarchy.
 func (g Group) Marker(scope Scope, name string) (Group, error) {
 	switch {
 	case scope == Scope{} || !strings.HasPrefix(string(g), "/sys/fs/cgroup"):
@@ -107,7 +107,7 @@ func (g Group) Marker(scope Scope, name string) (Group, error) {
 func (g Group) isMarker() bool { return strings.HasSuffix(string(g), markerSuffix) }
 
 // RestrictScope makes the scope of the marker g, in which only these of the GPUs' device
-// nodes can be opened. systemd adopts that cgroup as it is, filter and all.
+// nodes can be opened. systemd adopts that cgroup as it is, with its filter.
 func (g Group) RestrictScope(allowed []DeviceNode) error {
 	if g.Exists() {
 		return nil

@@ -14,13 +14,13 @@ func (g Group) restrictV1(allowed []DeviceNode) error {
 	}
 	rule := func(minor int, access string) string { return fmt.Sprintf("c %d:%d %s", nvidiaMajor, minor, access) }
 	var deny, allow []string
-	for minor := range firstShared {
+	for minor := range firstSharedMinor {
 		if !slices.Contains(allowed, CardNode(minor)) {
 			deny = append(deny, rule(minor, "rwm"))
 		}
 	}
-	// Where only listed devices are allowed, a denial undoes just the entry that it matches
-	// to the letter, so an entry for all GPUs has to be replaced.
+	// Where only listed devices are allowed, a denial removes only an entry that it matches
+	// exactly, so an entry for all GPUs has to be replaced.
 	for entry := range strings.Lines(string(inherited)) {
 		fields := strings.Fields(entry)
 		if len(fields) != 3 || fields[0] != "c" || fields[2] == "m" {
@@ -31,7 +31,7 @@ func (g Group) restrictV1(allowed []DeviceNode) error {
 		}
 		if fields[1] == fmt.Sprintf("%d:*", nvidiaMajor) {
 			deny = append(deny, "c "+fields[1]+" rwm")
-			for _, node := range append([]DeviceNode{CardNode(firstShared), CardNode(firstShared + 1)}, allowed...) {
+			for _, node := range append([]DeviceNode{CardNode(firstSharedMinor), CardNode(firstSharedMinor + 1)}, allowed...) {
 				allow = append(allow, rule(node.Minor, fields[2]))
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// restrictV2 attaches a filter beside those that are in force already; each must agree.
+// restrictV2 attaches a filter beside those that are in force already; all must allow an access.
 func (g Group) restrictV2(allowed []DeviceNode) error {
 	dir, err := os.Open(string(g))
 	if err != nil {
@@ -61,7 +61,7 @@ func deviceFilter(allowed []DeviceNode) asm.Instructions {
 		asm.LoadMem(asm.R2, asm.R1, majorOffset, asm.Word),
 		asm.JNE.Imm(asm.R2, nvidiaMajor, allow),
 		asm.LoadMem(asm.R2, asm.R1, minorOffset, asm.Word),
-		asm.JGE.Imm(asm.R2, firstShared, allow),
+		asm.JGE.Imm(asm.R2, firstSharedMinor, allow),
 	}
 	for _, node := range allowed {
 		filter = append(filter, asm.JEq.Imm(asm.R2, int32(node.Minor), allow))

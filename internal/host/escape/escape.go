@@ -13,7 +13,7 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Escape is a job that is not wholly confined.
+// Escape is a job that has a process outside its device cgroup.
 type Escape struct {
 	Job spool.JobID
 	// Cause names a process that is outside, and what is likely to have moved it.
@@ -24,22 +24,23 @@ type Escape struct {
 
 // Find checks jobs that have been confined. It reads every process of the host, and can
 // hang on one that is stuck in the kernel.
-func Find(n state.Host, jobs []spool.JobID) (escapes []Escape) {
-	table, mounts := proc.All(), confine.ReadMounts()
-	members := membersOf(runningTasks(n.Spool, jobs, table), table)
+func Find(host state.Host, jobs []spool.JobID) (escapes []Escape) {
+	table := proc.All()
+	mounts := confine.ReadMounts()
+	members := membersOf(runningTasks(host.Spool, jobs, table), table)
 	for _, id := range jobs {
 		found := Escape{Job: id}
 		for _, m := range members[id] {
 			groups := mounts.Of(m.PID)
-			confined := slices.ContainsFunc(groups, func(g confine.Group) bool { return g.Obeys(n.CgroupName(id)) })
-			// Group ids are used again, so what an earlier job left behind can look like this one's.
-			if !confined && m.detached && slices.ContainsFunc(groups, confine.Group.IsAnyJobs) {
+			confined := slices.ContainsFunc(groups, func(g confine.Group) bool { return g.Obeys(host.CgroupName(id)) })
+			// Grid Engine reuses group ids, so what an earlier job left behind can look like this job's.
+			if !confined && m.detached && slices.ContainsFunc(groups, confine.Group.InJobCgroup) {
 				continue
 			}
 			found.Processes = append(found.Processes, m.PID)
 			// A process that exits leaves its cgroups first, and an epilog may just have removed them.
 			if !confined && found.Cause == "" && groups != nil && m.Lives() && m.task.first.Lives() {
-				found.Cause = describe(m, groups, n.Cgroups(id))
+				found.Cause = describe(m, groups, host.Cgroups(id))
 			}
 		}
 		if found.Cause != "" {
@@ -49,7 +50,7 @@ func Find(n state.Host, jobs []spool.JobID) (escapes []Escape) {
 	return escapes
 }
 
-// describe tells of the hierarchy in which the job was confined.
+// describe says where a process is now, in the hierarchy of the cgroups made for its job, and why.
 func describe(m member, now, made []confine.Group) string {
 	group := now[0]
 	for _, g := range now {
@@ -65,7 +66,7 @@ func describe(m member, now, made []confine.Group) string {
 	return fmt.Sprintf("process %d (%s) is in the cgroup %s: %s", m.PID, text.Line(m.Name), text.Cut(path, 200), cause)
 }
 
-// causeOf goes by the names that each program gives its cgroups.
+// causeOf guesses what moved a process, from the names that each program gives its cgroups.
 func causeOf(path string, v1UnderSystemd bool) string {
 	has := func(part string) bool { return strings.Contains(path, part) }
 	switch {

@@ -10,16 +10,17 @@ import (
 	"gpusensor/internal/sys/proc"
 )
 
-// maxDepth ends a walk up the process table, which is read bit by bit and so could hold a loop.
+// maxDepth ends a walk up the process table, which is not read atomically and so could hold a loop.
 const maxDepth = 1000
 
 // task is a job or a parallel task that has got past its prolog.
 type task struct {
 	spool.Task
-	// first is the process that the shepherd started, and group the one that Grid Engine
-	// gives all of the task's processes.
-	first   proc.Process
-	group   string
+	// first is the process that the shepherd started.
+	first proc.Process
+	// group is the supplementary group that Grid Engine gives all of the task's processes.
+	group string
+	// started is when first started, in clock ticks since boot.
 	started uint64
 }
 
@@ -35,7 +36,7 @@ func runningTasks(dir spool.Dir, jobs []spool.JobID, table map[int]proc.Process)
 	for _, id := range jobs {
 		for _, t := range dir.Tasks(id) {
 			if first, alive := table[t.FirstProcess()]; alive && first.Parent == t.Shepherd() {
-				tasks = append(tasks, &task{t, first, t.Group(), first.Started()})
+				tasks = append(tasks, &task{Task: t, first: first, group: t.Group(), started: first.Started()})
 			}
 		}
 	}
@@ -50,12 +51,17 @@ func membersOf(tasks []*task, table map[int]proc.Process) map[spool.JobID][]memb
 	}
 	members := map[spool.JobID][]member{}
 	for _, pid := range slices.Sorted(maps.Keys(table)) {
-		m, ancestor := member{Process: table[pid]}, table[pid]
-		for depth := 0; depth < maxDepth && ancestor.PID != 0 && byFirst[ancestor.PID] == nil && !ancestor.IsShepherd(); depth++ {
+		ancestor := table[pid]
+		for range maxDepth {
+			if ancestor.PID == 0 || byFirst[ancestor.PID] != nil || ancestor.IsShepherd() {
+				break
+			}
 			ancestor = table[ancestor.Parent]
 		}
-		if m.task = byFirst[ancestor.PID]; m.task == nil && !ancestor.IsShepherd() {
-			m.task, m.detached = detachedFrom(m.Process, tasks, table), true
+		m := member{Process: table[pid], task: byFirst[ancestor.PID]}
+		if m.task == nil && !ancestor.IsShepherd() {
+			m.task = taskOfDetached(m.Process, tasks, table)
+			m.detached = true
 		}
 		if m.task != nil {
 			members[m.task.Job] = append(members[m.task.Job], m)
@@ -64,26 +70,32 @@ func membersOf(tasks []*task, table map[int]proc.Process) map[spool.JobID][]memb
 	return members
 }
 
-// detachedFrom finds the task by its group or, since Open Cluster Scheduler gives none under
-// systemd, by its environment. Only the same user's processes count, so that nobody can
-// bring another's job under suspicion.
-func detachedFrom(p proc.Process, tasks []*task, table map[int]proc.Process) *task {
+// taskOfDetached finds a detached process's task by its group or, since Open Cluster Scheduler
+// gives none under systemd, by its environment. Only tasks of the same user count, so that
+// nobody can make another user's job look as if it had escaped.
+func taskOfDetached(p proc.Process, tasks []*task, table map[int]proc.Process) *task {
 	started := sync.OnceValue(p.Started)
 	spoolDir := sync.OnceValue(func() string { return p.Variable("SGE_JOB_SPOOL_DIR") })
 	for _, t := range tasks {
 		if p.RealUID != t.first.RealUID || started() < t.started {
 			continue
 		}
+		if spoolDir() == t.Dir {
+			return t
+		}
+		if !slices.Contains(p.Groups, t.group) {
+			continue
+		}
 		ofThisJob := strings.HasPrefix(spoolDir()+"/", t.Spool.JobDir(t.Job)+"/")
-		if spoolDir() == t.Dir || slices.Contains(p.Groups, t.group) && (ofThisJob || spoolDir() == "" && !t.groupIsOlder(p, table)) {
+		if ofThisJob || spoolDir() == "" && !t.groupIsOlder(p, table) {
 			return t
 		}
 	}
 	return nil
 }
 
-// groupIsOlder reports whether the process has the task's group from one that was there
-// before the task. Grid Engine uses its groups again, and an earlier job may have left a daemon.
+// groupIsOlder reports whether the process inherited the task's group from a process that
+// started before the task. Grid Engine reuses its groups, and an earlier job may have left a daemon.
 func (t *task) groupIsOlder(p proc.Process, table map[int]proc.Process) bool {
 	for depth := 0; depth < maxDepth && slices.Contains(p.Groups, t.group); depth++ {
 		if p.Started() < t.started {

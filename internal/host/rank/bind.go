@@ -7,9 +7,9 @@ import (
 	"gpusensor/internal/hardware/cpus"
 )
 
-// Bind holds this process to the rank's share of the launcher's CPUs. With more ranks than
-// CPUs, it has those near its GPUs in common with others. The caller stays locked to its
-// thread, so that exec keeps the binding.
+// Bind binds this process to the rank's share of the launcher's CPUs. With more ranks than
+// CPUs, it binds to all that are near the rank's GPUs. The caller stays locked to its thread,
+// so that exec keeps the binding.
 func (r Rank) Bind(topology cpus.Topology, near [][]int) error {
 	runtime.LockOSThread()
 	// Taking the launcher's CPUs first lets the kernel cut them down to this process's cpuset.

@@ -12,7 +12,7 @@ import (
 	"gpusensor/internal/host/hooks"
 )
 
-// GPU is one that the ranks may use.
+// GPU is a card that the ranks may use.
 type GPU struct {
 	// Name is what CUDA_VISIBLE_DEVICES calls it.
 	Name string
@@ -32,7 +32,7 @@ func ParseVisible(value string, set bool) Visible {
 }
 
 // OfJob returns the GPUs of the grant, or those of them that the job has made visible. A
-// list with other names was made for another host, and is passed over.
+// list with other names was made for another host, and is ignored.
 func OfJob(own hooks.Own, visible Visible) []GPU {
 	names := own.Visible(own.Confined)
 	if visible == nil || slices.ContainsFunc(visible, func(name string) bool { return !slices.Contains(names, name) }) {
@@ -40,13 +40,13 @@ func OfJob(own hooks.Own, visible Visible) []GPU {
 	}
 	gpus := make([]GPU, len(visible))
 	for i, name := range visible {
-		gpus[i] = GPU{name, own.Units[slices.Index(names, name)].NUMANode}
+		gpus[i] = GPU{Name: name, NUMANode: own.Units[slices.Index(names, name)].NUMANode}
 	}
 	return gpus
 }
 
 // OfHost returns the visible GPUs, or all. With an error from the driver it still returns
-// the visible ones, whose place is then unknown.
+// the visible ones, whose NUMA nodes are then unknown.
 func OfHost(snapshot gpu.Snapshot, visible Visible) (gpus []GPU, err error) {
 	if snapshot.Fault.Code != 0 && !driver.Absent(snapshot) {
 		err = errors.New(snapshot.Fault.Text)
@@ -54,11 +54,11 @@ func OfHost(snapshot gpu.Snapshot, visible Visible) (gpus []GPU, err error) {
 	units := grant.WholeCards(snapshot.Devices, "")
 	for _, unit := range units {
 		if visible == nil && snapshot.Devices[unit.Card].Lost.Code == 0 {
-			gpus = append(gpus, GPU{strconv.Itoa(unit.Card), unit.NUMANode})
+			gpus = append(gpus, GPU{Name: strconv.Itoa(unit.Card), NUMANode: unit.NUMANode})
 		}
 	}
 	for _, name := range visible {
-		card := GPU{name, -1}
+		card := GPU{Name: name, NUMANode: -1}
 		if named := grant.Identify(units, []string{name}); named != nil && !strings.HasPrefix(name, "MIG-") {
 			card.NUMANode = named[0].NUMANode
 		}

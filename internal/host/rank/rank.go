@@ -19,8 +19,8 @@ type Rank struct {
 	Index, Count int
 	// Torchrun says that the program is likely to choose its GPU by Index.
 	Torchrun bool
-	// variable gave the Index.
-	variable string
+	// indexVariable is the name of the variable that Index was read from.
+	indexVariable string
 }
 
 // launchers are in the order in which they nest, innermost first: srun may start mpirun,
@@ -32,18 +32,19 @@ var launchers = []struct{ index, count string }{
 	{"SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"},
 }
 
-// From reads the rank from a launcher's variables. Without any it is the only one.
+// From reads the rank from a launcher's variables. Without them it is rank 0 of 1.
 func From(env cell.Env) (Rank, error) {
 	for _, launcher := range launchers {
 		index, count := env.Get(launcher.index), env.Get(launcher.count)
 		if index == "" || count == "" {
 			continue
 		}
-		r := Rank{Torchrun: launcher.index == "LOCAL_RANK", variable: launcher.index}
+		r := Rank{Torchrun: launcher.index == "LOCAL_RANK", indexVariable: launcher.index}
 		var badIndex error
 		r.Index, badIndex = strconv.Atoi(index)
-		if r.Count, _ = strconv.Atoi(count); launcher.index == "SLURM_LOCALID" {
-			r.Count = tasksOnNode(count, env.Get("SLURM_NODEID"))
+		r.Count, _ = strconv.Atoi(count)
+		if launcher.index == "SLURM_LOCALID" {
+			r.Count = tasksOnHost(count, env.Get("SLURM_NODEID"))
 		}
 		if badIndex != nil || r.Index < 0 || r.Index >= r.Count || r.Count > cpus.Max {
 			return Rank{}, hint.Errorf("let the launcher set these variables, or unset them",
@@ -54,27 +55,28 @@ func From(env cell.Env) (Rank, error) {
 	return Rank{Count: 1}, nil
 }
 
-// tasksOnNode reads Slurm's "2(x3),1": two tasks on each of three nodes, then one.
-func tasksOnNode(list, nodeID string) int {
-	node, _ := strconv.Atoi(nodeID)
+// tasksOnHost reads Slurm's "2(x3),1": two tasks on each of three hosts, then one.
+func tasksOnHost(list, hostIndex string) int {
+	host, _ := strconv.Atoi(hostIndex)
 	for item := range strings.SplitSeq(list, ",") {
-		tasks, nodes := 0, 1
-		_, _ = fmt.Sscanf(item, "%d(x%d)", &tasks, &nodes)
-		if node -= nodes; node < 0 {
+		tasks, hosts := 0, 1
+		_, _ = fmt.Sscanf(item, "%d(x%d)", &tasks, &hosts)
+		if host < hosts {
 			return tasks
 		}
+		host -= hosts
 	}
 	return 0
 }
 
 // Launcher returns the id of the process that started the ranks, or 0 if there is none.
-// Its CPUs are those that they share: mpirun may have bound each rank already.
+// The ranks share out its CPUs and not their own, since mpirun may have bound each rank already.
 func (r Rank) Launcher() int {
-	if r.variable == "" {
+	if r.indexVariable == "" {
 		return 0
 	}
 	for p, ok := proc.Read(os.Getppid()); ok; p, ok = proc.Read(p.Parent) {
-		if _, set := p.LookupVariable(r.variable); !set {
+		if _, set := p.LookupVariable(r.indexVariable); !set {
 			return p.PID
 		}
 	}

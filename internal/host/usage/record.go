@@ -34,7 +34,7 @@ type Record struct {
 	Energy          *float64 `json:"energy_joules,omitempty"`
 }
 
-// GPU is one that a job held.
+// GPU is a card that a job was granted.
 type GPU struct {
 	Index int    `json:"index"`
 	UUID  string `json:"uuid"`

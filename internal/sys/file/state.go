@@ -32,7 +32,8 @@ func ReadState[State any](path string) (state State, found bool, err error) {
 		return state, false, err
 	}
 	var file envelope[State]
-	if err = json.Unmarshal(content, &file); err == nil && file.Version != version {
+	err = json.Unmarshal(content, &file)
+	if err == nil && file.Version != version {
 		err = fmt.Errorf("its format version is %d, not %d", file.Version, version)
 	}
 	if err != nil {
@@ -41,8 +42,8 @@ func ReadState[State any](path string) (state State, found bool, err error) {
 	return file.State, true, nil
 }
 
-// WriteState replaces the file at once, with one that everybody may read. On a full file system
-// it overwrites the file instead, if the room that this has already is enough.
+// WriteState replaces the file atomically, with one that everybody may read. On a full file
+// system it overwrites the file in place, if the blocks that it already has are enough.
 func WriteState[State any](path string, state State) error {
 	content, err := json.Marshal(envelope[State]{version, state})
 	if err != nil {
@@ -56,7 +57,7 @@ func WriteState[State any](path string, state State) error {
 	return err
 }
 
-// overwrite pads the content with blanks, so that one write leaves a whole file.
+// overwrite pads the content with blanks, so that one write replaces all of the old content.
 func overwrite(path string, content []byte) bool {
 	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
@@ -67,7 +68,8 @@ func overwrite(path string, content []byte) bool {
 	if syscall.Fstat(int(file.Fd()), &info) != nil || int64(len(content)) > info.Blocks*512 {
 		return false
 	}
-	_, err = file.Write(append(content, bytes.Repeat([]byte{' '}, max(int(info.Size)-len(content), 0))...))
+	padding := bytes.Repeat([]byte{' '}, max(int(info.Size)-len(content), 0))
+	_, err = file.Write(append(content, padding...))
 	return err == nil
 }
 

@@ -14,13 +14,13 @@ import (
 	"gpusensor/internal/text"
 )
 
-// patience is how long a message waits for a busy logger before it is dropped.
-const patience = 20 * time.Millisecond
+// sendTimeout is how long a message waits for a busy logger before it is dropped.
+const sendTimeout = 20 * time.Millisecond
 
-// socket is -1 if there is none to be had, which makes sending fail.
+// socket is -1 if it cannot be created, which makes sending fail.
 var socket = sync.OnceValue(func() int {
 	fd, _ := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(int64(patience))))
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(int64(sendTimeout))))
 	return fd
 })
 

@@ -39,7 +39,8 @@ type decoder struct {
 }
 
 func (d *decoder) spend(node *yaml.Node, units int) error {
-	if d.spent += units; d.spent > budget {
+	d.spent += units
+	if d.spent > budget {
 		return d.file.errorAt(node, "with its aliases and ranges spelled out, this file is too large; check that it is the right one")
 	}
 	return nil
@@ -75,7 +76,7 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) erro
 	}
 }
 
-// list takes a lone value for a list of one.
+// list accepts a single value as a list of one.
 func (d *decoder) list(node *yaml.Node, target reflect.Value, key string) error {
 	items := node.Content
 	if node.Kind != yaml.SequenceNode {
@@ -111,9 +112,10 @@ func (d *decoder) mapping(node *yaml.Node, target reflect.Value, key string, mer
 	if err := d.spend(node, len(node.Content)+unitsOf(target.Type())); err != nil {
 		return err
 	}
-	var known map[string]reflect.Value
+	decodePair := func(name, value *yaml.Node) error { return d.mapEntry(name, value, target, key) }
 	if target.Kind() == reflect.Struct {
-		known = fields(target)
+		known := fields(target)
+		decodePair = func(name, value *yaml.Node) error { return d.structField(name, value, known, key) }
 	}
 	seen := map[string]bool{}
 	for pair := range slices.Chunk(node.Content, 2) {
@@ -121,29 +123,40 @@ func (d *decoder) mapping(node *yaml.Node, target reflect.Value, key string, mer
 		if seen[name.Value] {
 			return d.file.errorAt(name, "%.60q is given twice; keep one", name.Value)
 		}
-		if seen[name.Value] = true; name.Value == "<<" {
+		seen[name.Value] = true
+		if name.Value == "<<" {
 			continue
 		}
-		if err := d.entry(name, pair[1], target, known, key); err != nil {
+		if err := decodePair(name, pair[1]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// entry takes the fields of a target that is a struct.
-func (d *decoder) entry(name, value *yaml.Node, target reflect.Value, known map[string]reflect.Value, parent string) error {
-	key := strings.TrimPrefix(fmt.Sprintf("%s.%.60s", parent, name.Value), ".")
-	if target.Kind() == reflect.Struct {
-		field, ok := known[name.Value]
-		if !ok {
-			return d.file.errorAt(name, "unknown key %.60q; %s takes %s", name.Value,
-				cmp.Or(parent, "the top level"), strings.Join(slices.Sorted(maps.Keys(known)), ", "))
-		}
-		return d.decode(value, field, key)
+func childKey(parent string, name *yaml.Node) string {
+	return strings.TrimPrefix(fmt.Sprintf("%s.%.60s", parent, name.Value), ".")
+}
+
+func (d *decoder) structField(name, value *yaml.Node, known map[string]reflect.Value, parent string) error {
+	field, ok := known[name.Value]
+	if !ok {
+		return d.file.errorAt(name, "unknown key %.60q; %s takes %s", name.Value,
+			cmp.Or(parent, "the top level"), strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 	}
-	index, element := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
-	if err := cmp.Or(d.spend(name, unitsOf(element.Type())), d.decode(name, index, parent), d.decode(value, element, key)); err != nil {
+	return d.decode(value, field, childKey(parent, name))
+}
+
+func (d *decoder) mapEntry(name, value *yaml.Node, target reflect.Value, parent string) error {
+	index := reflect.New(target.Type().Key()).Elem()
+	element := reflect.New(target.Type().Elem()).Elem()
+	if err := d.spend(name, unitsOf(element.Type())); err != nil {
+		return err
+	}
+	if err := d.decode(name, index, parent); err != nil {
+		return err
+	}
+	if err := d.decode(value, element, childKey(parent, name)); err != nil {
 		return err
 	}
 	if target.IsNil() {
@@ -174,10 +187,11 @@ func (d *decoder) leaf(node *yaml.Node, target reflect.Value, key string) error 
 	wrongType := func() error {
 		return d.file.errorAt(node, "%s: expected %s, not %.60q", key, expected(target.Kind()), cmp.Or(node.Value, "a list or section"))
 	}
-	// yaml.v3 is given nothing nested: for a section it words an error for each pair of equal
-	// keys. It would also cut 1.5 down to 1.
+	// Nested values are kept from yaml.v3, which would build an error for every pair of equal keys
+	// in them. So are fractions for whole numbers, where it would turn 1.5 into 1.
 	nested := slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return resolve(item).Kind != yaml.ScalarNode })
-	if node.Kind == yaml.MappingNode || nested || !isText && target.CanInt() && node.ShortTag() == "!!float" {
+	fraction := !isText && target.CanInt() && node.ShortTag() == "!!float"
+	if node.Kind == yaml.MappingNode || nested || fraction {
 		return wrongType()
 	}
 	err := node.Decode(target.Addr().Interface())

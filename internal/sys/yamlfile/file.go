@@ -18,7 +18,7 @@ import (
 
 const (
 	maxBytes = 1 << 20
-	// maxItems bounds what the parser builds, which is some 300 bytes for two of the file's.
+	// maxItems limits the parser's memory: an item of 2 bytes in the file takes about 300 once parsed.
 	maxItems = 150_000
 )
 
@@ -79,15 +79,15 @@ func Parse(path string, content []byte) (*File, error) {
 	return f, nil
 }
 
-// countItems counts the signs that can begin or separate keys and items, outside comment lines.
+// countItems counts the characters that can begin or separate keys and items, outside comment lines.
 func countItems(content []byte) (count int) {
 	for line := range bytes.Lines(content) {
 		// YAML ends a comment at other line breaks too.
 		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) && !bytes.ContainsAny(bytes.TrimSpace(line), "\r\u0085\u2028\u2029") {
 			continue
 		}
-		for _, sign := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r"} {
-			count += bytes.Count(line, []byte(sign))
+		for _, separator := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r"} {
+			count += bytes.Count(line, []byte(separator))
 		}
 	}
 	return count
@@ -115,17 +115,18 @@ func (f *File) errorAt(node *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", f.Path, node.Line, fmt.Sprintf(format, args...))
 }
 
-var yamlComplaint = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+var yamlErrorPattern = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 func (f *File) syntaxError(err error) error {
-	place, complaint := f.Path, err.Error()
-	if parts := yamlComplaint.FindStringSubmatch(complaint); parts != nil {
-		if complaint = parts[2]; parts[1] != "" {
+	place, message := f.Path, err.Error()
+	if parts := yamlErrorPattern.FindStringSubmatch(message); parts != nil {
+		message = parts[2]
+		if parts[1] != "" {
 			place += ":" + parts[1]
 		}
 	}
 	return hint.Errorf("save it as UTF-8, use plain spaces and no tabs or no-break spaces, and put quotes around values that begin with * or @",
-		"%s: not valid YAML: %s", place, complaint)
+		"%s: not valid YAML: %s", place, message)
 }
 
 func (f *File) find(path ...string) *yaml.Node {
