@@ -172,7 +172,7 @@ func failing(codes ...nvml.Return) gpu.Fault {
 
 // fabricDown returns why the card has not joined its fabric, or "", and whether it may have one.
 func fabricDown(handle nvml.Device) (reason string, onFabric bool) {
-	info, code := handle.GetGpuFabricInfo() //nolint:staticcheck // its successor is not in driver 535
+	info, code := handle.GetGpuFabricInfo() // driver 535 lacks GetGpuFabricInfoV
 	switch {
 	case code != nvml.SUCCESS:
 		return "", code != nvml.ERROR_NOT_SUPPORTED
