@@ -48,9 +48,10 @@ func sumUsage(c *cli.Context) error {
 func addUsageLogs(sums *usage.Sums, paths []string) error {
 	const maxWarnings = 20
 	records, damaged := 0, 0
-	add := func(r usage.Record) {
+	add := func(r usage.Record) error {
 		records++
 		sums.Add(r)
+		return nil
 	}
 	skip := func(err error) {
 		damaged++

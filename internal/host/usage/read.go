@@ -19,8 +19,9 @@ import (
 const maxLine = 64 << 10
 
 // ReadFile calls each for every record of a log, and damaged for every line that is not one.
-// "-" is standard input. A file whose name ends in .gz, .zst, .xz or .bz2 is decompressed.
-func ReadFile(path string, each func(Record), damaged func(error)) error {
+// It stops at an error from each. "-" is standard input. A file whose name ends in .gz, .zst,
+// .xz or .bz2 is decompressed.
+func ReadFile(path string, each func(Record) error, damaged func(error)) error {
 	if path == "-" {
 		return read(os.Stdin, path, each, damaged)
 	}
@@ -52,7 +53,7 @@ func decompress(file io.Reader, suffix string) (io.Reader, error) {
 	}
 }
 
-func read(source io.Reader, name string, each func(Record), damaged func(error)) error {
+func read(source io.Reader, name string, each func(Record) error, damaged func(error)) error {
 	lines := bufio.NewReaderSize(source, maxLine)
 	for number := 1; ; number++ {
 		line, tooLong, readError := nextLine(lines)
@@ -61,8 +62,8 @@ func read(source io.Reader, name string, each func(Record), damaged func(error))
 		} else if len(line) > 0 {
 			if record, err := parse(line); err != nil {
 				damaged(fmt.Errorf("%s:%d: %w", name, number, err))
-			} else {
-				each(record)
+			} else if err := each(record); err != nil {
+				return err
 			}
 		}
 		switch {

@@ -31,7 +31,7 @@ func readAs(t *testing.T, name string, content []byte) (jobs []int, problems []e
 		t.Fatal(err)
 	}
 	note := func(err error) { problems = append(problems, err) }
-	if err := ReadFile(path, func(r Record) { jobs = append(jobs, r.Job) }, note); err != nil {
+	if err := ReadFile(path, func(r Record) error { jobs = append(jobs, r.Job); return nil }, note); err != nil {
 		note(err)
 	}
 	return jobs, problems
@@ -85,10 +85,11 @@ func FuzzDamageCostsNoOtherLine(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, damage string) {
 		found := 0
-		err := read(strings.NewReader(good+damage+"\n"+good), "log", func(r Record) {
+		err := read(strings.NewReader(good+damage+"\n"+good), "log", func(r Record) error {
 			if r.Job == 4242 {
 				found++
 			}
+			return nil
 		}, func(error) {})
 		if err != nil || found < 2 {
 			t.Errorf("%d records, %v", found, err)

@@ -48,7 +48,7 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 		t.Fatal(err)
 	}
 	job, damaged := 0, 0
-	if err := ReadFile(log, func(r Record) { job = r.Job }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
+	if err := ReadFile(log, func(r Record) error { job = r.Job; return nil }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
 		t.Errorf("job %d, %d damaged lines, %v", job, damaged, err)
 	}
 }
