@@ -48,20 +48,22 @@ func (c Client) Charge(ctx context.Context, part Part, s site.Site) (Charge, err
 		return Charge{}, err
 	}
 	charge, err := d.charge(part, s)
-	if !d.requested && d.grants == nil {
+	if !d.requested && charge.Count == 0 {
 		charge.Count, err = c.defaultCharge(ctx, part, d.owner, s)
 	}
 	return charge, err
 }
 
-// charge prefers the grant, which Open Cluster Scheduler shows for each host, to the request.
+// errOutOfDate is worth a retry.
+var errOutOfDate = errors.New("qstat does not yet show the ids that the job was granted on this host")
+
+// charge goes by the request, and takes from the grants only what that cannot tell. Open
+// Cluster Scheduler answers from a copy of its data, which may have no grants yet, or those
+// from before the job was requeued.
 func (d details) charge(part Part, s site.Site) (Charge, error) {
 	charge := Charge{Owner: d.owner, Resource: s.Count.Name, Request: d.request.At(part.Place), Immediate: d.immediate}
 	if err := cmp.Or(checkWhole(s, d.request.Master.GPUs), checkWhole(s, d.request.Slave.GPUs)); err != nil {
 		return charge, err
-	}
-	if d.grants == nil {
-		charge.Count = d.request.Charge(d.per, part.Place)
 	}
 	for _, g := range d.grants {
 		if cluster.SameHost(g.Host, part.Host) {
@@ -72,6 +74,15 @@ func (d details) charge(part Part, s site.Site) (Charge, error) {
 	}
 	slices.Sort(charge.IDs)
 	charge.IDs = slices.Compact(charge.IDs)
+	requested := d.request.Charge(d.per, part.Place)
+	scoped := d.request.Master.GPUs != d.request.Slave.GPUs
+	if !d.requested || charge.Count == requested || scoped && charge.Count > 0 {
+		return charge, nil
+	}
+	charge.Count = requested
+	if d.showsIDs {
+		return charge, errOutOfDate
+	}
 	return charge, nil
 }
 

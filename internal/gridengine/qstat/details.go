@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"gpusensor/internal/gridengine/cell"
@@ -16,6 +17,7 @@ type request struct {
 	Name       string `xml:"CE_name"`
 	Value      string `xml:"CE_stringval"`
 	Consumable string `xml:"CE_consumable"`
+	Type       int    `xml:"CE_valtype"`
 }
 
 func (r request) per() site.Per {
@@ -46,6 +48,8 @@ type details struct {
 	requested bool
 	per       site.Per
 	grants    []grant
+	// showsIDs says that the count is an RSMAP of Open Cluster Scheduler's, whose grants have ids.
+	showsIDs bool
 }
 
 func (c Client) details(ctx context.Context, id spool.JobID, s site.Site) (details, error) {
@@ -104,6 +108,8 @@ func (d *details) readRequests(document []byte, s site.Site) error {
 	d.addRequests(s, site.AllTasks, plain.Requests)
 	for _, set := range scoped.Sets {
 		d.addRequests(s, set.Scope, set.Requests)
+		const rsmap = 10
+		d.showsIDs = d.showsIDs || slices.ContainsFunc(set.Requests, func(r request) bool { return r.Name == s.Count.Name && r.Type == rsmap })
 	}
 	return err
 }

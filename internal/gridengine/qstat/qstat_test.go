@@ -1,6 +1,7 @@
 package qstat
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -68,16 +69,29 @@ func ocsGrant(host string, amount int, ids ...string) string {
 }
 
 func TestChargesOfOpenClusterScheduler(t *testing.T) {
-	for name, c := range map[string]struct{ tasks, onA, onB string }{
-		"one host":          {ocsTask(2, ocsGrant("a.example.org", 1)), "1 []", "0 []"},
-		"two hosts":         {ocsTask(2, ocsGrant("a", 2), ocsGrant("b", 1)), "2 []", "1 []"},
-		"an RSMAP":          {ocsTask(2, ocsGrant("a", 2, "1", "2"), ocsGrant("b", 2, "6", "7")), "2 [1 2]", "2 [6 7]"},
-		"an array's task":   {ocsTask(1, ocsGrant("a", 1, "4")) + ocsTask(2, ocsGrant("b", 1, "5")) + ocsTask(3, ocsGrant("a", 1, "0")), "0 []", "1 [5]"},
-		"one id, two times": {ocsTask(2, ocsGrant("a", 2, "0")), "2 [0]", "0 []"},
+	const perSlot, perJob, perHost = "1", "2", "3"
+	for name, c := range map[string]struct{ per, tasks, onA, onB string }{
+		"one host":          {perJob, ocsTask(2, ocsGrant("a.example.org", 1)), "1 []", "0 []"},
+		"two hosts":         {perHost, ocsTask(2, ocsGrant("a", 1), ocsGrant("b", 1)), "1 []", "1 []"},
+		"an RSMAP":          {perSlot, ocsTask(2, ocsGrant("a", 2, "1", "2"), ocsGrant("b", 2, "6", "7")), "2 [1 2]", "2 [6 7]"},
+		"an array's task":   {perJob, ocsTask(1, ocsGrant("a", 1, "4")) + ocsTask(2, ocsGrant("a", 1, "5")) + ocsTask(3, ocsGrant("a", 1, "0")), "1 [5]", "0 []"},
+		"one id, two times": {perSlot, ocsTask(2, ocsGrant("a", 2, "0"), ocsGrant("b", 2, "1")), "2 [0]", "2 [1]"},
+		"before a requeue":  {perJob, ocsTask(2, ocsGrant("c", 1)), "1 []", "0 []"},
+		"other slots then":  {perSlot, ocsTask(2, ocsGrant("a", 1), ocsGrant("b", 3)), "2 []", "2 []"},
 	} {
-		document := ocsJob(ocsRequests(site.AllTasks, requestXML("gpu", "1", "1")), c.tasks)
-		if onA, onB := charged(t, document, part("a", 2, 4, true)), charged(t, document, part("b", 2, 4, false)); onA != c.onA || onB != c.onB {
+		document := ocsJob(ocsRequests(site.AllTasks, requestXML("gpu", "1", c.per)), c.tasks)
+		if onA, onB := charged(t, document, part("a", 2, 2, true)), charged(t, document, part("b", 2, 2, false)); onA != c.onA || onB != c.onB {
 			t.Errorf("%s: got %s and %s, want %s and %s", name, onA, onB, c.onA, c.onB)
+		}
+	}
+}
+
+func TestRSMAPWaitsForItsIDs(t *testing.T) {
+	request := ocsRequests(site.AllTasks, requestXML("gpu", "1", "2</CE_consumable><CE_valtype>10</CE_valtype><CE_consumable>2"))
+	for _, tasks := range []string{"", ocsTask(1, ocsGrant("b", 1, "0"))} {
+		d, _ := parseDetails([]byte(ocsJob(request, tasks)), spool.JobID{Task: 1}, gpuSite)
+		if _, err := d.charge(part("a", 1, 1, true), gpuSite); !errors.Is(err, errOutOfDate) {
+			t.Errorf("%s: %v", tasks, err)
 		}
 	}
 }
