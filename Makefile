@@ -15,7 +15,7 @@ OLD     := $(CACHE)/glibc-2.17
 # go-nvml binds every function, the deprecated ones too.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build install test lint bench docs dist check-dist check-hardware dependencies clean
+.PHONY: build install quick test lint bench docs dist check-dist check-hardware dependencies clean
 
 build:
 	CGO_ENABLED=1 $(GO) $(BUILD) -o $(OUTPUT) .
@@ -27,8 +27,11 @@ install: build
 dependencies:
 	scripts/test-dependencies $(CACHE)
 
+quick:
+	$(GO) test -short ./...
+
 test: dependencies
-	RAPID_SEED=1 $(GO) test -count=1 -timeout 40m -parallel 4 ./...
+	$(GO) test -count=1 -timeout 40m -parallel 4 ./...
 
 lint: $(LINT)
 	$(GO) vet -tags dist ./...

@@ -66,6 +66,9 @@ func TestEnvironmentThatOutgrowsTheStack(t *testing.T) {
 // firstRelease builds the release whose hooks had no launcher.
 func firstRelease(t *testing.T) string {
 	const commit = "f100df0"
+	if testing.Short() {
+		t.Skip("is for a cell")
+	}
 	if exec.Command("git", "cat-file", "-e", commit).Run() != nil {
 		t.Skip("needs the repository's history")
 	}

@@ -73,6 +73,9 @@ func Start(t testing.TB, program string, nodes int) *Cell {
 
 func start(t testing.TB, program string, nodes int, systemd *Systemd) *Cell {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a cell")
+	}
 	Require(t, os.Geteuid() == 0, "needs root, to run Grid Engine in private namespaces")
 	tree, packages := os.Getenv("GRID_ENGINE_TREE"), ""
 	if tree == "" {
