@@ -17,8 +17,11 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 .PHONY: build install quick test lint bench docs dist check-dist check-hardware dependencies clean
 
+# The program is copied as an installation would: the linker leaves its file cached in huge
+# pages, which count whole towards the resident size of each process that runs it.
 build:
-	CGO_ENABLED=1 $(GO) $(BUILD) -o $(OUTPUT) .
+	CGO_ENABLED=1 $(GO) $(BUILD) -o $(OUTPUT).linked .
+	install $(OUTPUT).linked $(OUTPUT) && rm $(OUTPUT).linked
 	$(CC) $(HOOK) -o $(OUTPUT)-hook
 
 install: build

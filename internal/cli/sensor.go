@@ -7,10 +7,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/gridengine/spool"
-	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/loadsensor"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/memory"
 	"gpusensor/sensor"
 )
 
@@ -23,10 +23,14 @@ func runSensor(c *cli.Context) error {
 			return err
 		}
 	}
-	driver.KeepSmall()
+	memory.KeepSmall()
 	loadSensor := loadsensor.New(loadsensor.Options{Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(), Env: os.Environ()})
 	defer loadSensor.Close()
-	return sensor.Serve(os.Stdin, os.Stdout, hostName(), loadSensor.Report)
+	var trimmer memory.Trimmer
+	return sensor.Serve(os.Stdin, os.Stdout, hostName(), func() sensor.Report {
+		trimmer.Step()
+		return loadSensor.Report()
+	})
 }
 
 // execdsSpool returns the spool directory if this is the sensor that execd runs, and else "".

@@ -9,10 +9,9 @@ import (
 	"errors"
 	"io"
 	"os"
-	"runtime"
-	"runtime/debug"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/sys/memory"
 )
 
 // HelperCommand is the argument on which the program must call RunHelper.
@@ -43,19 +42,14 @@ type XID struct {
 	Code  int
 }
 
-// KeepSmall tunes the Go runtime for low memory use, for a long-lived process with little work.
-func KeepSmall() {
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(50)
-}
-
 // RunHelper answers requests until its parent closes the pipe. Requests and replies use
 // descriptors 3 and 4, so that nothing the library prints can mix with them.
 func RunHelper() error {
-	KeepSmall()
+	memory.KeepSmall()
 	requests := os.NewFile(3, "requests")
 	replies := gob.NewEncoder(os.NewFile(4, "replies"))
 	var library session
+	var trimmer memory.Trimmer
 	request := make([]byte, 1)
 	for {
 		if _, err := requests.Read(request); errors.Is(err, io.EOF) {
@@ -66,5 +60,6 @@ func RunHelper() error {
 		if err := replies.Encode(library.read(request[0] == readLinks)); err != nil {
 			return err
 		}
+		trimmer.Step()
 	}
 }

@@ -51,16 +51,28 @@ func (g Group) Root() Group {
 	return root
 }
 
-// Search returns the cgroups that have been made for the host's jobs, by job. It walks whole
-// hierarchies, so use it only when the host's record of them is lost.
-func Search(host string) map[string][]Group {
+const spoolAttribute = "trusted.gpusensor.spool"
+
+// Claim marks the cgroup as one of the execd with that spool directory. Containers can share
+// a cgroup tree and a host name, and must not end each other's jobs.
+func (g Group) Claim(spool string) { _ = unix.Setxattr(string(g), spoolAttribute, []byte(spool), 0) }
+
+func (g Group) claimedByOther(spool string) bool {
+	value := make([]byte, unix.PathMax)
+	size, err := unix.Getxattr(string(g), spoolAttribute, value)
+	return err == nil && string(value[:size]) != spool
+}
+
+// Search returns the cgroups that have been made for the jobs in a host's spool directory, by
+// job. It walks whole hierarchies, so use it only when the host's record of them is lost.
+func Search(host, spool string) map[string][]Group {
 	found := map[string][]Group{}
 	for _, own := range ReadMounts().Of(os.Getpid()) {
 		_ = filepath.WalkDir(string(own.Root()), func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.IsDir() {
 				return nil
 			}
-			if job, ours := strings.CutPrefix(entry.Name(), Name(host, "")); ours {
+			if job, ours := strings.CutPrefix(entry.Name(), Name(host, "")); ours && !Group(path).claimedByOther(spool) {
 				job = strings.TrimSuffix(job, markerSuffix)
 				found[job] = append(found[job], Group(path))
 			}

@@ -73,15 +73,16 @@ func (k *keeper) announce() error {
 	if !k.underExecd {
 		return nil
 	}
-	before := k.host.Stamp()
-	if before == k.announced && before != (file.Stamp{}) {
+	if stamp := k.host.Stamp(); stamp == k.announced && stamp != (file.Stamp{}) {
 		return nil
 	}
 	if err := k.host.Announce(); err != nil {
 		return err
 	}
-	if k.host.RestoreFaults(k.drains, lockTimeout) == nil {
-		k.announced = before
+	restored := k.host.RestoreFaults(k.drains, lockTimeout) == nil
+	// Announcing changes the stamp, so it is taken afterwards, and before the last check.
+	if stamp := k.host.Stamp(); restored && k.host.RunDirComplete() {
+		k.announced = stamp
 	}
 	return nil
 }

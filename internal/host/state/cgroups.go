@@ -41,7 +41,11 @@ func (h Host) notedCgroups(id spool.JobID) jobCgroups {
 		return noted
 	}
 	h.Logf("%s is damaged, so the job's cgroups are searched for", h.jobFile(cgroupsDir, id))
-	return h.foundCgroups(id, confine.Search(h.Spool.Host())[id.String()])
+	return h.foundCgroups(id, h.searchCgroups()[id.String()])
+}
+
+func (h Host) searchCgroups() map[string][]confine.Group {
+	return confine.Search(h.Spool.Host(), string(h.Spool))
 }
 
 // foundCgroups rebuilds a note from the cgroups that a search found. Whether the job has GPUs
@@ -57,7 +61,7 @@ func (h Host) foundCgroups(id spool.JobID, groups []confine.Group) jobCgroups {
 // RestoreCgroupNotes writes the notes that have been removed for cgroups that still exist.
 // The caller holds the lock.
 func (h Host) RestoreCgroupNotes() {
-	for job, groups := range confine.Search(h.Spool.Host()) {
+	for job, groups := range h.searchCgroups() {
 		if id, ok := spool.ParseJobID(job); ok && !h.HasCgroupNote(id) {
 			_ = file.WriteState(h.jobFile(cgroupsDir, id), h.foundCgroups(id, groups))
 		}
@@ -118,7 +122,10 @@ func (h Host) confineIn(parent confine.Group, g grant.Grant, how Confinement) er
 		if err := marker.RestrictScope(g.DeviceNodes()); err != nil {
 			return err
 		}
+		marker.Claim(string(h.Spool))
 	}
+	_ = os.Mkdir(string(group), 0o755) // Restrict reports a failure
+	group.Claim(string(h.Spool))
 	if err := group.Restrict(g.DeviceNodes()); err != nil {
 		return err
 	}
@@ -148,7 +155,7 @@ var ErrLeftovers = errors.New("processes of the job are still running")
 func (h Host) Unconfine(id spool.JobID, shepherd int, timeout time.Duration) error {
 	noted := h.notedCgroups(id)
 	if noted.Groups == nil && h.hasUnnotedCgroup(id, shepherd) {
-		noted = h.foundCgroups(id, confine.Search(h.Spool.Host())[id.String()])
+		noted = h.foundCgroups(id, h.searchCgroups()[id.String()])
 	}
 	return h.removeCgroups(id, noted, timeout)
 }

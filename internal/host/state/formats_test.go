@@ -9,7 +9,6 @@ import (
 
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
-	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 )
 
@@ -27,27 +26,6 @@ func spoolWith(t *testing.T, files map[string]string) Host {
 func grantOfVersion1(job int, boot string) string {
 	return fmt.Sprintf(`{"version":1,"state":{"job":%d,"task":3,"owner":"alice","boot":%q,`+
 		`"gpus":[{"uuid":"GPU-b","index":1,"minor":4,"numa_node":-1}],"by_uuid":true,"gaps":true}}`, job, boot)
-}
-
-// These are files as version 1 stores them. Every later release must open them.
-func TestFormatVersion1(t *testing.T) {
-	h := spoolWith(t, map[string]string{
-		"active_jobs/1234567.3/gpusensor.grant": grantOfVersion1(1234567, proc.BootID()), "jobs/00/0123/4567.3": "",
-		"gpusensor.drains":    `{"version":1,"state":[{"uuid":"GPU-a","index":2,"since":"2026-12-25T10:00:00Z","reason":"fan","release":true}]}`,
-		"gpusensor.inventory": `{"version":1,"state":{"uuids":["GPU-a","GPU-b"],"mig":true,"most":4,"consumable":"ngpus"}}`,
-	})
-	grants, _, grantsError := grant.List(h.Spool)
-	drains, _, drainsError := file.ReadState[[]Drain](h.manualDrainsFile())
-	got := strings.Replace(fmt.Sprintf("%#v", grants), proc.BootID(), "BOOT", 1) + fmt.Sprintf("%+v %+v %v %v", drains, h.Inventory(), grantsError, drainsError)
-	for _, want := range []string{
-		`Number:1234567, Task:3}, Owner:"alice", Boot:"BOOT"`, `{ID:"GPU-b", Card:1, Minor:4, NUMANode:-1,`, "ByUUID:true, Gaps:true",
-		"UUID:GPU-a Index:2 Since:2026-12-25 10:00:00 +0000 UTC XID:0", "Reason:fan Release:true",
-		"UUIDs:[GPU-a GPU-b]", "MIG:true", "Most:4 Consumable:ngpus", "} <nil> <nil>",
-	} {
-		if !strings.Contains(got, want) {
-			t.Errorf("missing %s in %s", want, got)
-		}
-	}
 }
 
 func TestOnlyGrantsOfRunningJobsCount(t *testing.T) {

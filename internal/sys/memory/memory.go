@@ -1,0 +1,43 @@
+// Package memory keeps a long-lived process with little work small.
+package memory
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// KeepSmall tunes the Go runtime for low memory use.
+func KeepSmall() {
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(50)
+}
+
+// Trimmer gives up the pages of the program's file that only its start has used. Every
+// library's initialisation touches some, and they would stay resident for good.
+type Trimmer struct{ steps int }
+
+// Step is called for each unit of work. The second trims.
+func (t *Trimmer) Step() {
+	if t.steps++; t.steps != 2 {
+		return
+	}
+	program, _ := os.Executable()
+	self, err := procfs.Self()
+	if err != nil {
+		return
+	}
+	mappings, _ := self.ProcMaps()
+	for _, m := range mappings {
+		// Only code is sure to be as the file has it: the loader writes to some read-only data.
+		if m.Pathname == program && m.Perms.Execute && !m.Perms.Write {
+			// The first two keep the kernel from mapping the neighbours of each page that is used again.
+			for _, advice := range []uintptr{unix.MADV_NOHUGEPAGE, unix.MADV_RANDOM, unix.MADV_DONTNEED} {
+				_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, advice)
+			}
+		}
+	}
+}
