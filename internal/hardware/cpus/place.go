@@ -11,27 +11,38 @@ import (
 type pool struct {
 	node  int
 	cores [][]int
-	// capacity is how many ranks it can take.
-	capacity int
-	ranks    []int
+	// pieces are what shares are counted in: the cores or, with more ranks than the machine has
+	// cores, the threads. The pool can take a rank for each.
+	pieces [][]int
+	ranks  []int
 }
 
 // accepts reports whether the pool is one of these NUMA nodes, has room, and lacks the rank.
 func (p *pool) accepts(rank int, nodes []int) bool {
-	return slices.Contains(nodes, p.node) && len(p.ranks) < p.capacity && !slices.Contains(p.ranks, rank)
+	return slices.Contains(nodes, p.node) && len(p.ranks) < len(p.pieces) && !slices.Contains(p.ranks, rank)
 }
 
 // Place shares the allowed CPUs out among ranks, where near[r] has the NUMA nodes of rank
 // r's GPUs. It returns nil if there are more ranks than CPUs.
 //
-// A rank gets whole cores unless there are more ranks than cores. It stays in the NUMA nodes
-// of its GPUs while they have room, and otherwise goes to the NUMA node where it gets most.
-// The ranks of a NUMA node get equal shares.
+// A rank gets whole cores, or threads if there are more ranks than cores. Counted in those, it
+// gets at least half of an even share, and at least half of what any other rank gets. Within
+// that, it stays in the NUMA nodes of its GPUs.
 func Place(t Topology, allowed cpuset.CPUSet, near [][]int) []cpuset.CPUSet {
 	pools := t.pools(allowed, len(near))
 	if pools == nil {
 		return nil
 	}
+	shares := sharesByNode(pools, near)
+	if size, starved := fairSize(pools, shares); starved {
+		return equalShares(pools, near, size)
+	}
+	return shares
+}
+
+// sharesByNode keeps a rank in the NUMA nodes of its GPUs while they have room, and otherwise
+// puts it in the one where it gets most. The ranks of a NUMA node get equal shares.
+func sharesByNode(pools []*pool, near [][]int) []cpuset.CPUSet {
 	ranksWithoutNode := assignNear(pools, near)
 	if len(ranksWithoutNode) == len(near) && len(near) < len(pools) {
 		// With one NUMA node for each rank, the other nodes would stay idle.
@@ -62,7 +73,7 @@ func assignNear(pools []*pool, near [][]int) (ranksWithoutNode []int) {
 	// Further pools come only out of the room that is left once every rank has one.
 	spareRoom := -len(near)
 	for _, p := range pools {
-		spareRoom += p.capacity
+		spareRoom += len(p.pieces)
 	}
 	for rank, nodes := range near {
 		for _, p := range pools {
@@ -104,9 +115,9 @@ func (t Topology) pools(allowed cpuset.CPUSet, ranks int) []*pool {
 	var pools []*pool
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		p := byNode[node]
-		p.capacity = len(p.cores)
+		p.pieces = p.cores
 		if ranks > cores {
-			p.capacity = len(slices.Concat(p.cores...))
+			p.pieces = slices.Collect(slices.Chunk(slices.Concat(p.cores...), 1))
 		}
 		pools = append(pools, p)
 	}
@@ -120,8 +131,8 @@ func spread(pools []*pool, ranks []int) {
 	for range ranks {
 		best := 0
 		for i, p := range pools {
-			// This compares capacity/sharers of the two pools, without rounding.
-			if p.capacity*sharers(best) > pools[best].capacity*sharers(i) {
+			// This compares pieces/sharers of the two pools, without rounding.
+			if len(p.pieces)*sharers(best) > len(pools[best].pieces)*sharers(i) {
 				best = i
 			}
 		}
@@ -138,7 +149,7 @@ func spread(pools []*pool, ranks []int) {
 func (p *pool) divide(shares []cpuset.CPUSet) {
 	pieces := p.cores
 	if len(p.ranks) > len(pieces) {
-		pieces = slices.Collect(slices.Chunk(slices.Concat(p.cores...), 1))
+		pieces = p.pieces
 	}
 	slices.Sort(p.ranks)
 	for i, rank := range p.ranks {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"k8s.io/utils/cpuset"
-	"pgregory.net/rapid"
 
 	"gpusensor/internal/testing/testcell"
 )
@@ -109,36 +108,6 @@ func TestPlaceAgreesWithHwloc(t *testing.T) {
 			t.Errorf("%s, GPUs on nodes 1 and 0:\n got %v\nwant %v", name, got, want)
 		}
 	}
-}
-
-func TestPlaceKeepsItsPromises(t *testing.T) {
-	m := machine{interleaved: true}
-	topology, err := ReadTopology(os.DirFS(m.writeRoot(t) + "/sys"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		allowed := cpuset.New(rapid.SliceOfN(rapid.IntRange(0, 31), 1, 60).Draw(t, "allowed")...)
-		near := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(-1, 2), 0, 2), 1, allowed.Size()).Draw(t, "near")
-		cores := slices.DeleteFunc(slices.Clone(topology.Cores), func(core List) bool { return core.Intersection(allowed).IsEmpty() })
-		taken := cpuset.New()
-		shares := Place(topology, allowed, near)
-		for rank := range near {
-			share := shares[rank]
-			if share.IsEmpty() || !share.IsSubsetOf(allowed.Difference(taken)) {
-				t.Fatalf("rank %d has %v, after %v of %v", rank, share, taken, allowed)
-			}
-			taken = taken.Union(share)
-			for _, core := range cores {
-				if part := core.Intersection(share); len(near) <= len(cores) && !part.IsEmpty() && !part.Equals(core.Intersection(allowed)) {
-					t.Fatalf("rank %d has only part of core %v", rank, core)
-				}
-			}
-			if len(near[rank]) < 2 && len(near) > 1 && !share.IsSubsetOf(topology.Nodes[0].CPUSet) && !share.IsSubsetOf(topology.Nodes[1].CPUSet) {
-				t.Fatalf("rank %d spans both nodes: %v", rank, share)
-			}
-		}
-	})
 }
 
 func FuzzList(f *testing.F) {

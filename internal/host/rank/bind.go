@@ -7,9 +7,8 @@ import (
 	"gpusensor/internal/hardware/cpus"
 )
 
-// Bind binds this process to the rank's share of the launcher's CPUs. With more ranks than
-// CPUs, it binds to all that are near the rank's GPUs. The caller stays locked to its thread,
-// so that exec keeps the binding.
+// Bind binds this process to the rank's share of the launcher's CPUs. near has the NUMA nodes
+// of each rank's GPUs. The caller stays locked to its thread, so that exec keeps the binding.
 func (r Rank) Bind(topology cpus.Topology, near [][]int) error {
 	runtime.LockOSThread()
 	// Taking the launcher's CPUs first lets the kernel cut them down to this process's cpuset.
@@ -20,12 +19,8 @@ func (r Rank) Bind(topology cpus.Topology, near [][]int) error {
 	if err != nil {
 		return err
 	}
-	share := topology.Near(near[r.Index]).Intersection(allowed)
 	if shares := cpus.Place(topology, allowed, near); shares != nil {
-		share = shares[r.Index]
+		return cpus.Bind(os.Getpid(), shares[r.Index])
 	}
-	if share.IsEmpty() {
-		return nil
-	}
-	return cpus.Bind(os.Getpid(), share)
+	return cpus.Bind(os.Getpid(), cpus.Overlapping(topology, allowed, near, r.Index))
 }
