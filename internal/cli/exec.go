@@ -46,18 +46,24 @@ func runRank(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	gpus, topology, err := rankResources(c)
+	r, visible := r.Unmasked(os.Environ(), visibleDevices())
+	supply, topology, err := rankResources(c, visible)
 	if err != nil {
 		return err
 	}
-	keep := c.Bool("keep-gpus") || r.Torchrun && !c.Bool("split-gpus")
-	if err := r.Bind(topology, rank.Nodes(gpus, r.Count, keep)); err != nil {
-		return err
+	shares := rank.PickedByRank(supply.GPUs, r.Count)
+	var variables []string
+	switch {
+	case r.Dealt:
+		variables = supply.Corrected(shares[r.Index])
+	case c.Bool("keep-gpus") || r.Torchrun && !c.Bool("split-gpus"):
+		variables = supply.Corrected(supply.GPUs)
+	default:
+		shares = rank.Split(supply.GPUs, r.Count)
+		variables = supply.Narrowed(shares[r.Index])
 	}
-	if !keep && len(gpus) > 0 {
-		if err := showOnly(rank.Share(gpus, r.Index, r.Count, false)); err != nil {
-			return err
-		}
+	if err := errors.Join(r.Bind(topology, rank.Nodes(shares)), setVariables(variables)); err != nil {
+		return err
 	}
 	return cannotRun(fmt.Errorf("cannot run %s: %w", program, syscall.Exec(program, c.Args().Slice(), os.Environ())))
 }
@@ -70,40 +76,50 @@ func cannotRun(err error) error {
 	return exitError{126, hint.With(err, "it must be executable, and a script must begin with #!")}
 }
 
-func showOnly(gpus []rank.GPU) error {
-	var names []string
-	for _, card := range gpus {
-		names = append(names, card.Name)
-	}
-	// Numbers that were not the user's own are in NVML's order.
-	if _, usersOwn := os.LookupEnv("CUDA_VISIBLE_DEVICES"); !usersOwn {
-		if err := os.Setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID"); err != nil {
-			return err
+func setVariables(variables []string) error {
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return fmt.Errorf("cannot set %s: %w", name, err)
 		}
 	}
-	return os.Setenv("CUDA_VISIBLE_DEVICES", strings.Join(names, ","))
+	return nil
 }
+
+func visibleDevices() rank.List { return rank.ListOf(os.LookupEnv("CUDA_VISIBLE_DEVICES")) }
 
 // rankResources returns what ranks share. In a job the grant tells of the GPUs, so that
 // neither the driver nor the administrator's configuration can hold a rank up.
-func rankResources(c *cli.Context) ([]rank.GPU, cpus.Topology, error) {
+func rankResources(c *cli.Context, visible rank.List) (rank.Supply, cpus.Topology, error) {
 	loaded, settings, configError := loadSensorConfig(c)
 	if configError != nil && commonFlag(c, "config") != "" {
-		return nil, cpus.Topology{}, configError
+		return rank.Supply{}, cpus.Topology{}, configError
 	} else if configError != nil {
 		settings, _ = config.Default().Sensor()
 	}
 	topology, err := source.Topology(loaded.Replay)
 	if err != nil {
-		return nil, topology, err
+		return rank.Supply{}, topology, err
 	}
-	visible := rank.ParseVisible(os.LookupEnv("CUDA_VISIBLE_DEVICES"))
-	if own, inJob, err := hooks.FindOwn(state.RunDir); err != nil || inJob && commonFlag(c, "replay") == "" {
-		return rank.OfJob(own, visible), topology, err
-	}
-	gpus, err := rank.OfHost(source.Once(loaded.Replay, driverOptions(settings)), visible)
+	own, granted, err := hooks.FindOwn(state.RunDir)
 	if err != nil {
-		warn("CPUs are chosen without regard to the GPUs: %v", err)
+		return rank.Supply{}, topology, err
 	}
-	return gpus, topology, nil
+	gpus := source.New(loaded.Replay, driverOptions(settings))
+	defer gpus.Close()
+	task, inTask := rank.FindTask(state.RunDir)
+	told := rank.ListOf(os.LookupEnv("SGE_GPU"))
+	var supply rank.Supply
+	switch {
+	case commonFlag(c, "replay") != "" || !granted && !inTask:
+		supply = rank.OfHost(gpus.Read(), visible)
+	case granted:
+		supply = rank.OfJob(rank.Job{Own: own, Told: told, InTask: inTask, ReadDriver: gpus.Read}, visible)
+	default:
+		supply = task.WithoutGrant(gpus.Read(), visible, told)
+	}
+	if supply.Warning != nil {
+		warn("%v", supply.Warning)
+	}
+	return supply, topology, nil
 }

@@ -78,11 +78,11 @@ func cpuShares(c *cli.Context, ranks int) (shares []cpuset.CPUSet, available cpu
 		}
 		return shares, cpus.Blocks(count, 1)[0], err
 	}
-	gpus, topology, err := rankResources(c)
+	supply, topology, err := rankResources(c, visibleDevices())
 	if available = topology.All(); topology.Allowed != nil {
 		available = available.Intersection(topology.Allowed.CPUSet)
 	}
-	return cpus.Place(topology, available, rank.Nodes(gpus, ranks, false)), available, err
+	return cpus.Place(topology, available, rank.Nodes(rank.Split(supply.GPUs, ranks))), available, err
 }
 
 func reorder(c *cli.Context, shares []cpuset.CPUSet) {

@@ -19,6 +19,8 @@ type Rank struct {
 	Index, Count int
 	// Torchrun says that the program is likely to choose its GPU by Index.
 	Torchrun bool
+	// Dealt says that the launcher has given each rank one GPU: the one that it would pick by Index.
+	Dealt bool
 	// indexVariable is the name of the variable that Index was read from.
 	indexVariable string
 }

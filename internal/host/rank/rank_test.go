@@ -31,16 +31,41 @@ func TestLaunchers(t *testing.T) {
 
 func TestShares(t *testing.T) {
 	gpus := []GPU{{NUMANode: 0}, {NUMANode: 1}, {NUMANode: 2}, {NUMANode: 3}}
-	for _, c := range []struct {
-		ranks  int
-		byRank bool
+	for i, c := range []struct {
+		shares [][]GPU
 		want   string
 	}{
-		{1, true, "[[0 1 2 3]]"}, {2, false, "[[0 1] [2 3]]"}, {3, false, "[[0] [1] [2 3]]"}, {2, true, "[[0] [1]]"},
-		{8, false, "[[0] [0] [1] [1] [2] [2] [3] [3]]"}, {6, true, "[[0] [1] [2] [3] [0] [1]]"},
+		{Split(gpus, 2), "[[0 1] [2 3]]"}, {Split(gpus, 3), "[[0] [1] [2 3]]"}, {Split(nil, 2), "[[] []]"},
+		{Split(gpus, 8), "[[0] [0] [1] [1] [2] [2] [3] [3]]"},
+		{PickedByRank(gpus, 1), "[[0 1 2 3]]"}, {PickedByRank(gpus, 2), "[[0] [1]]"}, {PickedByRank(nil, 2), "[[] []]"},
+		{PickedByRank(gpus, 6), "[[0] [1] [2] [3] [0] [1]]"},
 	} {
-		if got := fmt.Sprint(Nodes(gpus, c.ranks, c.byRank)); got != c.want {
-			t.Errorf("%d ranks, by rank %v: got %s, want %s", c.ranks, c.byRank, got, c.want)
+		if got := fmt.Sprint(Nodes(c.shares)); got != c.want {
+			t.Errorf("case %d: got %s, want %s", i, got, c.want)
+		}
+	}
+}
+
+func TestVirtualLocalRank(t *testing.T) {
+	for name, c := range map[string]struct{ ranks, own, ofLauncher, want string }{
+		"first worker":              {"LOCAL_RANK=0 RANK=0", "6", "6,4", "0 of 6,4, dealt"},
+		"second worker":             {"LOCAL_RANK=0 RANK=1", "4", "6,4", "1 of 6,4, dealt"},
+		"launcher without a list":   {"LOCAL_RANK=0 RANK=1", "1", unset, "1 of , dealt"},
+		"after a host with three":   {"LOCAL_RANK=0 RANK=3", "GPU-a", "GPU-a,GPU-b", "0 of GPU-a,GPU-b, dealt"},
+		"launcher out of sight":     {"LOCAL_RANK=0 RANK=1", "4", "4", "1 of 4"},
+		"plain, sharing one card":   {"LOCAL_RANK=0 RANK=3", "0", "0", "0 of 0"},
+		"plain, narrowed on the go": {"LOCAL_RANK=0 RANK=0", "1", "0,1", "0 of 1"},
+		"plain":                     {"LOCAL_RANK=1 RANK=1", "0,1", "0,1", "1 of 0,1"},
+	} {
+		env := strings.Fields(c.ranks + " LOCAL_WORLD_SIZE=2")
+		r, err := From(env)
+		r, dealtFrom := r.unmasked(env, list(c.own), list(c.ofLauncher))
+		got := fmt.Sprintf("%d of %s", r.Index, dealtFrom.Text)
+		if r.Dealt {
+			got += ", dealt"
+		}
+		if got != c.want || err != nil {
+			t.Errorf("%s: got %s, %v; want %s", name, got, err, c.want)
 		}
 	}
 }

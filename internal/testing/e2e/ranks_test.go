@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -51,6 +52,140 @@ func TestMpirunGivesEachRankItsGPUAndCPUs(t *testing.T) {
 	wantEqual(t, sortedLines(runJob(alice, "-pe smp 2 -l gpu=1,h=node01 mpi")), ranks("node01"))
 	wantEqual(t, sortedLines(runJob(alice, "-pe mpi 4 -l gpu=1 mpi")), ranks("node01")+"\n"+ranks("node02"))
 	wantNothingLeft(t, c)
+}
+
+// gpusScript prints its argument, the rank and the rank's variables.
+const gpusScript = `#!/bin/sh
+echo $1 $(hostname) $MPI_LOCALRANKID$OMPI_COMM_WORLD_LOCAL_RANK: $CUDA_VISIBLE_DEVICES of $SGE_GPU
+`
+
+// installMPICH makes MPICH's launcher mpiexec.hydra on all hosts.
+func installMPICH(t *testing.T, c *testcell.Cell) {
+	c.Master.Run(fmt.Sprintf("cp %[1]s/usr/bin/*hydra* /usr/bin; cp -P %[1]s/usr/lib/*/libslurm.so* /usr/lib", testcell.Unpacked(t, "mpich")))
+}
+
+// launchers start a program once for each slot. The hosts share this machine's /tmp and process
+// ids, so Open MPI needs a session directory on each.
+var launchers = map[string]string{"MPICH": "mpiexec.hydra", "Open MPI": "mpirun --mca orte_tmpdir_base /run/jobs --oversubscribe"}
+
+// launcherCell has two hosts with four GPUs, whose UUIDs begin with GPU-node01 and GPU-node02.
+// Its count is per slot.
+func launcherCell(t *testing.T, flags string) *testcell.Cell {
+	_, err := exec.LookPath("mpirun")
+	testcell.Require(t, err == nil, "needs Open MPI")
+	c := testcell.Start(t, program, 2)
+	installMPICH(t, c)
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
+	for _, host := range c.Nodes {
+		host.GPUs.Fill(4, testdriver.H100)
+		for i := range 4 {
+			testdriver.SetText(host.GPUs.Cards[i].UUID[:], fmt.Sprintf("GPU-%s-%d", host.Name, i))
+		}
+	}
+	equip(c, "--queue all.q "+flags, nil)
+	c.Write("gpus", gpusScript)
+	return c
+}
+
+// wantRanks runs a job in which LAUNCH stands for a launcher and gpusensor exec, and compares its sorted output.
+func wantRanks(t *testing.T, c *testcell.Cell, launcher, request, script string, want ...string) {
+	t.Helper()
+	c.Write("mpi", "export PATH=$SGE_BINARY_PATH:$PATH\n"+strings.ReplaceAll(script, "LAUNCH", launchers[launcher]+" "+c.Dir+"/bin/gpusensor exec")+"\n")
+	got := sortedLines(runJob(c.Master.As("alice"), request+" mpi"))
+	if got != strings.Join(want, "\n") {
+		t.Errorf("%s, %s, %s:\n%s\nwant:\n%s", launcher, request, script, got, strings.Join(want, "\n"))
+	}
+}
+
+// giveSlots sets how many slots each host has, and returns a request for all, with a card for each.
+func giveSlots(c *testcell.Cell, master, other int) string {
+	c.Master.Run(fmt.Sprintf("qconf -rattr queue slots '1,[node01=%d],[node02=%d]' all.q", master, other))
+	return fmt.Sprintf("-pe mpi %d -l gpu=1 -masterq all.q@node01", master+other)
+}
+
+func TestRanksGetTheCardsOfTheirOwnHost(t *testing.T) {
+	t.Parallel()
+	c := launcherCell(t, "--parallel")
+	c.Nodes[0].Run("gpusensor drain 2; gpusensor drain 3")
+	c.Nodes[1].Run("gpusensor drain 0; gpusensor drain 1")
+	for jobs, names := range map[string]struct{ master, other [2]string }{
+		"":                      {[2]string{"0", "1"}, [2]string{"0", "1"}},
+		"visible_devices: uuid": {[2]string{"GPU-node01-0", "GPU-node01-1"}, [2]string{"GPU-node02-2", "GPU-node02-3"}},
+		"confine: false":        {[2]string{"0", "1"}, [2]string{"2", "3"}},
+	} {
+		for _, host := range c.Nodes {
+			host.Configure("version: 1\njobs: {" + jobs + "}\n")
+		}
+		master, other := names.master, names.other
+		for launcher := range launchers {
+			both := other[0] + "," + other[1]
+			wantRanks(t, c, launcher, giveSlots(c, 1, 2), "LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole",
+				"split node01 0: "+master[0]+" of 0", "split node02 0: "+other[0]+" of 2,3", "split node02 1: "+other[1]+" of 2,3",
+				"whole node01 0: "+master[0]+" of 0", "whole node02 0: "+both+" of 2,3", "whole node02 1: "+both+" of 2,3")
+		}
+		wantRanks(t, c, "MPICH", giveSlots(c, 2, 1), "LAUNCH ./gpus split; CUDA_VISIBLE_DEVICES=-1 LAUNCH ./gpus none",
+			"none node01 0: -1 of 0,1", "none node01 1: -1 of 0,1", "none node02 0: -1 of 2",
+			"split node01 0: "+master[0]+" of 0,1", "split node01 1: "+master[1]+" of 0,1", "split node02 0: "+other[0]+" of 2")
+		if !strings.Contains(jobs, "uuid") {
+			wantRanks(t, c, "MPICH", giveSlots(c, 2, 2), "CUDA_VISIBLE_DEVICES=1 LAUNCH ./gpus second",
+				"second node01 0: 1 of 0,1", "second node01 1: 1 of 0,1",
+				"second node02 0: "+other[1]+" of 2,3", "second node02 1: "+other[1]+" of 2,3")
+		}
+	}
+	wantNothingLeft(t, c)
+}
+
+func TestRanksWhereOneHostHasNoCards(t *testing.T) {
+	t.Parallel()
+	c := launcherCell(t, "--parallel")
+	if c.OCS { // only scopes can leave the master without cards
+		c.Master.Run("qconf -mattr pe job_is_first_task TRUE mpi")
+		for launcher := range launchers {
+			wantRanks(t, c, launcher, "-pe mpi 2 -scope master -q all.q@node01 -scope slave -q all.q@node02 -l gpu=1", "LAUNCH ./gpus rank",
+				"rank node01 0: of", "rank node02 0: 0 of 0")
+		}
+	}
+	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0"))
+	for launcher := range launchers {
+		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole",
+			"split node01 0: 0 of 0", "split node02 0: of", "whole node01 0: 0 of 0", "whole node02 0: of")
+	}
+}
+
+func TestRanksWithoutTheTaskWrapperAreTold(t *testing.T) {
+	t.Parallel()
+	c := launcherCell(t, "")
+	for launcher := range launchers {
+		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "LAUNCH ./gpus rank",
+			"gpusensor: the job was granted no GPUs on this host, so its ranks get none; "+
+				"an administrator can install the task wrapper with gpusensor setup --parallel",
+			"rank node01 0: 0 of 0", "rank node02 0: of")
+	}
+	// Under an empty /run, a rank is as in a container.
+	c.Write("contained", "#!/bin/sh\nexec unshare -rm sh -c 'mount -t tmpfs run /run; exec \"$@\"' - \"$@\"\n")
+	c.Write("mpi", "PATH=$SGE_BINARY_PATH:$PATH mpiexec.hydra ./contained "+c.Dir+"/bin/gpusensor exec ./gpus rank\n")
+	wantText(t, runJob(c.Master.As("alice"), "-pe mpi 2 -l gpu=1 mpi"), "CUDA_VISIBLE_DEVICES=0 may be the master host's")
+}
+
+// virtualTorchrun sets what torchrun --virtual-local-rank does, for two workers. The variable
+// TORCHRUN can name a real one to test in its place.
+const virtualTorchrun = `#!/bin/sh
+for rank in 0 1; do
+	card=$(echo $CUDA_VISIBLE_DEVICES | cut -d , -f $((rank + 1)))
+	RANK=$rank LOCAL_RANK=0 LOCAL_WORLD_SIZE=2 CUDA_VISIBLE_DEVICES=$card "$@"
+done
+`
+
+func TestVirtualLocalRanksKeepTheirCards(t *testing.T) {
+	t.Parallel()
+	c, node0, node1 := twoNodeCell(t, 1)
+	torchrun := c.Write("torchrun", virtualTorchrun)
+	if installed := os.Getenv("TORCHRUN"); installed != "" {
+		torchrun = "OMP_NUM_THREADS=1 " + installed + " --master-addr 127.0.0.1 --nproc-per-node 2 --virtual-local-rank --no-python"
+	}
+	c.Write("train", torchrun+" "+c.Dir+"/bin/gpusensor exec ./rank\n")
+	wantText(t, runJob(c.Master.As("alice"), "-l gpu=2 train"),
+		fmt.Sprintf("gpus=0 of=0,1 cpus=%d", node1), fmt.Sprintf("gpus=1 of=0,1 cpus=%d", node0))
 }
 
 func TestPrologBindsCPUs(t *testing.T) {
