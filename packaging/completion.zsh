@@ -12,14 +12,14 @@ _gpusensor_complete() {
 # The rest is generated: make docs
 _gpusensor_words() {
     case $1 in
-    setup) echo --dry-run --timeout --yes --devices --hosts --path --wait --queue --parallel --policy --force --config --replay ;;
+    setup) echo --dry-run --timeout --yes --devices --hosts --path --wait --queue --count --ignore --observe --parallel --policy --force --config --replay ;;
     doctor) echo --timeout --config --replay ;;
     status) echo --cluster --json --watch --interval --timeout --config --replay ;;
     drain) echo --reason --release --wait --config --replay ;;
     resume) echo --config --replay ;;
     usage) echo --by --json --csv --config --replay ;;
     metrics) echo --output --config --replay ;;
-    uninstall) echo --dry-run --timeout --yes --all --config --replay ;;
+    uninstall) echo --dry-run --timeout --yes --all --force --config --replay ;;
     complexes) echo --devices --config --replay ;;
     install-complexes) echo --dry-run --timeout --devices --force --config --replay ;;
     check-config) echo --config --replay ;;
@@ -28,8 +28,8 @@ _gpusensor_words() {
     env) echo --csh --config --replay ;;
     exec) echo --keep-gpus --split-gpus --config --replay ;;
     mask) echo --reverse --random --seed --format --show --config --replay ;;
-    prolog) echo --config --replay ;;
-    epilog) echo --config --replay ;;
+    prolog) echo --observe --with --with-global --config --replay ;;
+    epilog) echo --observe --with --with-global --config --replay ;;
     jsv) echo --config --replay ;;
     '') echo setup doctor status drain resume usage metrics uninstall complexes install-complexes check-config record limits env exec mask prolog epilog jsv --config --replay --help --version ;;
     esac

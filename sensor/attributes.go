@@ -3,7 +3,6 @@
 package sensor
 
 import (
-	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 )
 
@@ -28,22 +27,11 @@ func Attributes(devices int, options Options) []Attribute {
 		all = append(all, Attribute{row.Name, row.Type, row.Relation, row.Meaning})
 	}
 	for index := range devices {
-		for _, group := range options.cardGroups() {
+		for _, group := range attribute.Groups(options).Rows() {
 			for _, row := range group {
 				all = append(all, Attribute{attribute.CardPrefix(index) + row.Name, row.Type, row.Relation, row.Meaning})
 			}
 		}
 	}
 	return all
-}
-
-func (o Options) cardGroups() [][]attribute.Row[gpu.Device] {
-	var groups [][]attribute.Row[gpu.Device]
-	if !o.NoClassic {
-		groups = append(groups, attribute.Classic)
-	}
-	if !o.NoLive {
-		groups = append(groups, attribute.Live)
-	}
-	return groups
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -18,16 +19,52 @@ func hookOptions(c *cli.Context) hooks.Options {
 
 func withStatus(status int, err error) error { return exitError{status, err} }
 
+// hookFlags has --with and --with-global only for the help: the guard acts on them, and asks
+// the program with --site-user how to run the site's command.
+func hookFlags() []cli.Flag {
+	return []cli.Flag{
+		switchFlag("observe", "change nothing for the job, and record what would have been done"),
+		&cli.StringFlag{Name: "with", Usage: "also run the site's own `COMMAND`, which is the rest of the line"},
+		&cli.StringFlag{Name: "with-global", Usage: "the same for a `COMMAND` that is copied from the global or the host's configuration"},
+		&cli.StringFlag{Name: "site-user", Hidden: true},
+	}
+}
+
+func printSiteScript(script hooks.SiteScript, err error) error {
+	if err == nil {
+		_, err = fmt.Print(script)
+	}
+	return err
+}
+
 func prologCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prolog", Category: forGridEngine, Usage: "give the starting job its GPUs",
-		Action: func(c *cli.Context) error { return withStatus(hooks.Prolog(hookOptions(c), os.Stderr)) },
+		Flags: hookFlags(),
+		Action: func(c *cli.Context) error {
+			switch {
+			case c.IsSet("site-user"):
+				return printSiteScript(hooks.SitesProlog(hookOptions(c), c.String("site-user")))
+			case c.Bool("observe"):
+				return hooks.Observe(hookOptions(c))
+			}
+			return withStatus(hooks.Prolog(hookOptions(c), os.Stderr))
+		},
 	}
 }
 
 func epilogCommand() *cli.Command {
 	return &cli.Command{
 		Name: "epilog", Category: forGridEngine, Usage: "take the ended job's GPUs back",
-		Action: func(c *cli.Context) error { return hooks.Epilog(hookOptions(c), os.Stdout, os.Stderr) },
+		Flags: hookFlags(),
+		Action: func(c *cli.Context) error {
+			switch {
+			case c.IsSet("site-user"):
+				return printSiteScript(hooks.SitesEpilog(hookOptions(c), c.String("site-user")))
+			case c.Bool("observe"):
+				return nil
+			}
+			return hooks.Epilog(hookOptions(c), os.Stdout, os.Stderr)
+		},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
 )
@@ -36,7 +37,11 @@ func limitsCommand() *cli.Command {
 			if err != nil {
 				return hint.With(err, "name a user that this host knows with --user")
 			}
-			view := rules.ViewFor(policy.User{Name: account.Username, OtherGroups: new(policy.GroupCache).Of})
+			counting, err := site.Load(commonDir(), loaded.Consumable)
+			if err != nil {
+				return err
+			}
+			view := rules.For(counting).ViewFor(policy.User{Name: account.Username, OtherGroups: new(policy.GroupCache).Of})
 			if c.Bool("json") {
 				_, err = fmt.Print(asJSON(view))
 				return err

@@ -19,6 +19,9 @@ type option struct {
 
 func optionsOf(flags []cli.Flag) (options []option) {
 	for _, flag := range flags {
+		if visible, ok := flag.(cli.VisibleFlag); ok && !visible.IsVisible() {
+			continue
+		}
 		synopsis, meaning, _ := strings.Cut(flag.String(), "\t")
 		synopsis, _, _ = strings.Cut(synopsis, " [") // the repetition of a list
 		options = append(options, option{synopsis, meaning, flag.Names()})

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
 
@@ -43,7 +45,18 @@ func newCluster(c *cli.Context) cluster.Client {
 }
 
 func newRunner(c *cli.Context) setup.Runner {
-	return setup.Runner{Cluster: newCluster(c), Out: os.Stdout, DryRun: c.Bool("dry-run")}
+	runner := setup.Runner{Cluster: newCluster(c), Out: os.Stdout, DryRun: c.Bool("dry-run")}
+	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
+		runner.Progress = showProgress
+		runner.Cluster.Progress = func(done, total int) { showProgress(fmt.Sprintf("reading the hosts: %d of %d", done, total)) }
+	}
+	return runner
+}
+
+// showProgress replaces the terminal's last line.
+func showProgress(line string) {
+	width, _, _ := term.GetSize(int(os.Stderr.Fd()))
+	fmt.Fprint(os.Stderr, "\r\x1b[K"+text.Cut(line, cmp.Or(width, 80)-1))
 }
 
 func newAskingRunner(c *cli.Context) setup.Runner {

@@ -6,12 +6,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/loadsensor"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/memory"
-	"gpusensor/sensor"
 )
 
 func runSensor(c *cli.Context) error {
@@ -27,7 +27,7 @@ func runSensor(c *cli.Context) error {
 	loadSensor := loadsensor.New(loadsensor.Options{Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(), Env: os.Environ()})
 	defer loadSensor.Close()
 	var trimmer memory.Trimmer
-	return sensor.Serve(os.Stdin, os.Stdout, hostName(), func() sensor.Report {
+	return attribute.Serve(os.Stdin, os.Stdout, hostName(), func() attribute.Report {
 		trimmer.Step()
 		return loadSensor.Report()
 	})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,11 +12,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/text"
 )
 
 func setupCommand() *cli.Command {
@@ -27,42 +29,84 @@ func setupCommand() *cli.Command {
 			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
 				DefaultText: "3 load intervals and 20s"},
 			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "give the jobs of the queues in `LIST` their own GPUs"},
-			switchFlag("parallel", "do so for the tasks of parallel jobs too, on every host"),
+			&cli.StringSliceFlag{Name: "count", Usage: "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
+				DefaultText: "what the survey finds"},
+			&cli.StringSliceFlag{Name: "ignore", Usage: "the complexes in `LIST` do not count cards"},
+			switchFlag("observe", "let the hooks change nothing for jobs, and record what they would have done"),
+			switchFlag("parallel", "give the tasks of parallel jobs their GPUs too, on every host"),
 			switchFlag("policy", "enforce the configuration's policy, as the server JSV"),
 			switchFlag("force", "replace definitions and capacities that differ")),
-		Action: func(c *cli.Context) (err error) {
-			want := setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel")}
-			if want.Queues, err = listFlag(c, "queue"); err != nil {
-				return err
-			}
-			if want.Hosts, err = listFlag(c, "hosts"); err != nil {
-				return err
-			}
-			if want.Path, err = programPath(c); err != nil {
-				return err
-			}
-			loaded, settings, err := loadSensorConfig(c)
+		Action: func(c *cli.Context) error {
+			want, err := wantedSetup(c)
 			if err != nil {
 				return err
 			}
-			want.Complexes, want.Site = wantedComplexes(c, settings), site.Counting(loaded.Consumable)
-			if jobs, _ := loaded.Jobs(); jobs.Confine == config.ConfineOrRefuse && want.Queues != nil {
-				want.Parallel = true // only the task wrapper can confine a parallel job's tasks
+			err = newAskingRunner(c).Setup(c.Context, want)
+			if unclear, is := errors.AsType[*survey.UnclearError](err); is {
+				return hint.With(err, choices(c, unclear))
 			}
-			if configIsElsewhere(c) {
-				warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
-			}
-			if c.Bool("policy") {
-				if err := checkPolicyIsReady(c, loaded, want.Path); err != nil {
-					return err
-				}
-				if want.Policy, err = policy.Read(loaded); err != nil {
-					return err
-				}
-			}
-			return newAskingRunner(c).Setup(c.Context, want)
+			return err
 		},
 	}
+}
+
+func wantedSetup(c *cli.Context) (want setup.Setup, err error) {
+	want = setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel"), Observe: c.Bool("observe")}
+	for name, list := range map[string]*[]string{"queue": &want.Queues, "hosts": &want.Hosts, "count": &want.Counts, "ignore": &want.Ignore} {
+		if *list, err = listFlag(c, name); err != nil {
+			return want, err
+		}
+	}
+	if want.Observe && (want.Queues == nil || want.Parallel) {
+		return want, usageError(c, "--observe needs --queue, and does not go with --parallel")
+	}
+	if want.Path, err = programPath(c); err != nil {
+		return want, err
+	}
+	loaded, settings, err := loadSensorConfig(c)
+	if err != nil {
+		return want, err
+	}
+	want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
+	if jobs, _ := loaded.Jobs(); jobs.Confine == config.ConfineOrRefuse && want.Queues != nil && !want.Observe {
+		want.Parallel = true // only the task wrapper can confine a parallel job's tasks
+	}
+	if configIsElsewhere(c) {
+		warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
+	}
+	if !c.Bool("policy") {
+		return want, nil
+	}
+	if err := checkPolicyIsReady(c, loaded, want.Path); err != nil {
+		return want, err
+	}
+	want.Policy, err = policy.Read(loaded)
+	return want, err
+}
+
+// choices returns a command for each choice. It has the flags that were given, but for those
+// that the choice has itself.
+func choices(c *cli.Context, unclear *survey.UnclearError) string {
+	lines := []string{"choose one:"}
+	for _, choice := range unclear.Choices {
+		command := "gpusensor setup " + choice.Flags
+		for _, flag := range c.Command.Flags {
+			name := flag.Names()[0]
+			if !c.IsSet(name) || name == "count" || strings.Contains(choice.Flags, "--"+name+" ") {
+				continue
+			}
+			command += " --" + name
+			switch flag.(type) {
+			case *cli.BoolFlag:
+			case *cli.StringSliceFlag:
+				command += " " + text.Quote(strings.Join(c.StringSlice(name), ","))
+			default:
+				command += " " + text.Quote(c.String(name))
+			}
+		}
+		lines = append(lines, "  "+command+"   # "+choice.Meaning)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // configIsElsewhere reports whether --config names a file that what Grid Engine runs will not find.

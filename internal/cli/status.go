@@ -66,7 +66,11 @@ func statusPage(c *cli.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		view, err := status.OfCluster(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, site.Counting(loaded.Consumable))
+		counting, err := site.Load(commonDir(), loaded.Consumable)
+		if err != nil {
+			return "", err
+		}
+		view, err := status.OfCluster(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, counting)
 		if err != nil {
 			return "", err
 		}

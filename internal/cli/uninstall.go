@@ -4,19 +4,19 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/admin/setup"
-	"gpusensor/internal/gridengine/site"
 )
 
 func uninstallCommand() *cli.Command {
 	return &cli.Command{
 		Name: "uninstall", Usage: "take gpusensor out of the cluster's configuration",
-		Flags: append(changeFlags(), yesFlag(), switchFlag("all", "remove the complexes, the consumable and the capacities too")),
+		Flags: append(changeFlags(), yesFlag(), switchFlag("all", "remove the complexes and the capacities that setup added too"),
+			switchFlag("force", "with --all, also remove what setup may have added, where it kept no record")),
 		Action: func(c *cli.Context) error {
 			loaded, err := loadConfig(c)
 			if err != nil && c.Bool("all") { // only then does the consumable's name matter
 				return err
 			}
-			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Site: site.Counting(loaded.Consumable)})
+			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable})
 		},
 	}
 }

@@ -1,38 +1,107 @@
 package doctor
 
 import (
+	"maps"
+	"slices"
+
 	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
 
 func (d *doctor) checkCapacities(f facts) {
 	d.section("capacities")
-	count := f.site.Count
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Cards > 0 && o.MIG == 0 && !o.Capacity.Set }),
-		"gpusensor setup --hosts NAMES", "none on %s, so no GPU job runs there")
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return count.LacksIDs(o.Capacity) }),
-		"gpusensor setup --force --hosts NAMES", count.Name+" is an RSMAP, but has no ids on %s")
+	uncounted := func(o site.Offer) bool {
+		return o.Trusted() && o.Cards > 0 && o.MIG == 0 && o.Capacities == nil && f.survey.OtherCountOn(o, f.site, nil) == ""
+	}
+	fix := "gpusensor setup --hosts NAMES"
+	if main := f.site.Main(); main.Name == "" || main.IsForced() || main.Queues != nil || main.Boolean {
+		fix = "give them a capacity, or a queue, as on the site's other hosts"
+	}
+	d.problemOn(f.hostsWhere(uncounted), fix, "none on %s, so no GPU job runs there")
+	for _, count := range f.site.Counts {
+		d.problemOn(f.hostsWhere(func(o site.Offer) bool { return count.LacksIDs(o.OnHost(count.Name)) }),
+			"gpusensor setup --force --hosts NAMES", count.Name+" is an RSMAP, but has no ids on %s")
+		d.problemOn(f.hostsWhere(func(o site.Offer) bool {
+			return count.IsForced() && o.OnHost(count.Name).Set && inSomeQueuesOnly(o, count)
+		}),
+			"qconf -dattr exechost complex_values "+count.Name+" NAMES", count.Name+" is FORCED and has a capacity on the host as well as in a queue, which shuts all other jobs out of %s")
+	}
 	for _, offer := range f.offers {
-		d.checkCapacity(offer, count.Name)
+		for _, count := range append(slices.Clip(f.site.Counts), site.Slots) {
+			d.checkCapacity(f, offer, count)
+		}
+		d.checkCardsInService(offer)
 	}
 	d.checkStoredKinds(f)
 }
 
-func (d *doctor) checkCapacity(o site.Offer, count string) {
-	has := o.Host + " has " + count + "=" + o.Capacity.Text
-	inService := o.Cards - o.Unusable
-	switch {
-	case !o.Capacity.Set, o.Capacity.Count == 0 && (o.Cards == 0 || o.MIG > 0):
-	case o.Trusted() && o.Cards == 0:
-		d.problem("qconf -dattr exechost complex_values "+count+" "+o.Host, "%s, but no GPU", has)
-	case o.CapacityDiffers() && o.Capacity.IDs != nil:
-		d.problem("qconf -me "+o.Host, "%s but %s", has, text.Count(o.Cards, "GPU"))
-	case o.CapacityDiffers():
-		d.problem("gpusensor setup --force --hosts "+o.Host, "%s but %s", has, text.Count(o.Cards, "GPU"))
-	case o.Cards > 0 && inService < o.Capacity.Cards():
-		d.problem("fix the cards that gpusensor doctor names on "+o.Host+", or gpusensor resume them", "%s but %s in service", has, text.Count(inService, "GPU"))
+func inSomeQueuesOnly(o site.Offer, count site.Count) bool {
+	having := slices.DeleteFunc(slices.Clone(o.Capacities), func(c site.Capacity) bool { return c.Name != count.Name || c.Queue == "" })
+	return len(having) > 0 && len(having) < len(o.Queues)
+}
+
+func (d *doctor) checkCapacity(f facts, o site.Offer, count site.Count) {
+	total := o.Total(count.Name)
+	if !f.site.Differs(count, o) || total.Count == 0 && (o.Cards == 0 || o.MIG > 0) {
+		return
 	}
+	has, fix := o.Host+" has "+count.Name+"="+total.Text, "gpusensor setup --force --hosts "+o.Host
+	cards, _ := f.site.CardsFor(count, o)
+	switch {
+	case total.Queue != "":
+		has, fix = has+" in "+total.Queue, "qconf -mq "+total.Queue
+	case o.Cards == 0:
+		fix = "qconf -dattr exechost complex_values " + count.Name + " " + o.Host
+	case cards == 0:
+		fix = "if it is for the cards that are there: gpusensor setup --count " + count.Name + "=MODEL; else take it out with qconf -me " + o.Host
+	case total.IDs != nil:
+		fix = "qconf -me " + o.Host
+	}
+	switch {
+	case o.Cards == 0:
+		d.problem(fix, "%s, but no GPU", has)
+	case total.Queue != "" && total.Count < cards: // a site may keep cards back
+		d.note("%s, and %s", has, text.Count(cards, "GPU"))
+	case !count.IsGeneral():
+		d.problem(fix, "%s but %s of the model %s", has, text.Count(cards, "GPU"), count.Model)
+	default:
+		d.problem(fix, "%s but %s", has, text.Count(cards, "GPU"))
+	}
+}
+
+// checkCardsInService tells cards that are drained on purpose from those that have failed, on any host.
+func (d *doctor) checkCardsInService(o site.Offer) {
+	if o.Cards == 0 {
+		return
+	}
+	if o.Drained > 0 {
+		d.note("%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
+	}
+	const fix = "run gpusensor doctor on that host, which names the cards and their remedies"
+	most := 0
+	for _, capacity := range o.Capacities {
+		most = max(most, min(capacity.Cards(), o.Cards))
+	}
+	switch inService := o.Cards - o.Unusable + o.Drained; {
+	case o.Faulty > 0:
+		d.problem(fix, "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
+	case inService < most:
+		d.problem(fix, "%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU"))
+	}
+}
+
+// wrongKind returns the model, memory and capability in complex_values that the cards do not have.
+func wrongKind(values cluster.Object, cards site.Kind) (wrong cluster.Object) {
+	differing := cards.Without(site.KindIn(values)).Values()
+	for _, row := range attribute.Pinned {
+		if value := values.Get(row.Name); value != "" && differing.Get(row.Name) != "" {
+			wrong = wrong.With(row.Name, value)
+		}
+	}
+	return wrong
 }
 
 // checkStoredKinds finds a model, memory or capability in complex_values that hides the
@@ -40,35 +109,35 @@ func (d *doctor) checkCapacity(o site.Offer, count string) {
 func (d *doctor) checkStoredKinds(f facts) {
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return setup.ValuesToPin(o, f.Complexes) != nil }),
 		"gpusensor setup --hosts NAMES", "the pinned model, memory or capability does not match the hardware on %s")
-	byHost := map[string]site.Offer{}
-	globalMismatch := site.Kind{}
-	for _, o := range f.offers {
-		byHost[o.Host] = o
-		d.checkStoredKind(o, f)
-		if wrong := site.KindIn(f.globalValues).Contradicting(o.Reported); wrong != (site.Kind{}) {
-			globalMismatch = wrong
+	var global cluster.Object
+	inQueues := map[string][]string{}
+	for i, o := range f.offers {
+		d.checkStoredKind(o, f.Hosts[i], f)
+		for _, value := range wrongKind(f.GlobalHost.Values, o.Reported) {
+			global = global.With(value.Name, value.Value)
+		}
+		for _, instance := range f.Hosts[i].Instances {
+			for _, value := range wrongKind(instance.Values(), o.Reported) {
+				inQueues[value.Name] = append(inQueues[value.Name], instance.Name())
+			}
 		}
 	}
-	for _, value := range globalMismatch.Values() {
+	for _, value := range global {
 		d.problem("qconf -dattr exechost complex_values "+value.Name+" global", "the global host has %s=%s, which not all cards match", value.Name, value.Value)
 	}
-	var instances []string
-	for _, i := range f.instances {
-		if site.KindIn(i.Values()).Contradicting(byHost[i.Host].Reported) != (site.Kind{}) {
-			instances = append(instances, i.Name())
-		}
+	for _, name := range slices.Sorted(maps.Keys(inQueues)) {
+		d.problemOn(inQueues[name], "take it out of the queue's complex_values with qconf -mq", "the stored "+name+" does not match the hardware in %s")
 	}
-	d.problemOn(instances, "take it out of the queue's complex_values with qconf -mq", "a stored model, memory or capability does not match the hardware in %s")
 }
 
 // checkStoredKind finds what setup would not correct on a host.
-func (d *doctor) checkStoredKind(o site.Offer, f facts) {
+func (d *doctor) checkStoredKind(o site.Offer, host cluster.Host, f facts) {
 	if o.Reporting && !o.HasGPUs() {
 		for _, value := range o.Stored.Values() {
 			d.problem("qconf -dattr exechost complex_values "+value.Name+" "+o.Host, "%s has %s=%s, but no GPU", o.Host, value.Name, value.Value)
 		}
 	}
-	for _, value := range o.Stored.Contradicting(o.Reported).Values() {
+	for _, value := range wrongKind(host.Values, o.Reported) {
 		if setup.ValuesToPin(o, f.Complexes).Get(value.Name) == "" {
 			d.problem("qconf -me "+o.Host, "%s has %s=%s, but reports %s", o.Host, value.Name, value.Value, o.Reported.Values().Get(value.Name))
 		}

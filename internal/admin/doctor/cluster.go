@@ -9,8 +9,10 @@ import (
 
 	"gpusensor/complexgen"
 	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
@@ -22,41 +24,34 @@ import (
 // facts are what was read from the cluster. The checks on them make no further calls.
 type facts struct {
 	cluster.State
-	site         site.Site
+	// site has the counts as they are defined now, and stored as the hosts take them to be.
+	site, stored site.Site
 	offers       site.Offers
-	instances    []cluster.Instance
-	queues       []cluster.Object
-	environments []cluster.Object
-	globalValues cluster.Object
-	flavour      cluster.Flavour
-	projects     []string
-	access       cluster.Access
+	jobs         []qstat.Row
+	// queueStates has each queue instance's "state".
+	queueStates []cluster.Instance
+	survey      survey.Survey
 }
 
 func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
-	f.flavour = d.Cluster.Flavour(ctx)
 	if f.State, err = d.Cluster.State(ctx); err != nil {
+		f.Flavour = d.Cluster.Flavour(ctx)
 		return f, err
 	}
-	f.site = site.Counting(d.config.Consumable).Defined(f.Complexes)
+	client := qstat.Client{Env: d.Cluster.Env, Timeout: d.Cluster.Timeout}
+	if f.jobs, err = client.Jobs(ctx); err != nil {
+		return f, err
+	}
+	f.queueStates, err = client.Instances(ctx)
+	return f.under(d.site), err
+}
+
+// under works out the rest of the facts for a site.
+func (f facts) under(stored site.Site) facts {
+	f.stored, f.site = stored, stored.WithComplexes(f.Complexes)
 	f.offers = f.site.Offers(f.Hosts)
-	if f.instances, err = d.Cluster.Instances(ctx, "*@*"); err != nil {
-		return f, err
-	}
-	if f.queues, err = d.Cluster.All(ctx, "-sq", "qname"); err != nil {
-		return f, err
-	}
-	if f.environments, err = d.Cluster.All(ctx, "-sp", "pe_name"); err != nil {
-		return f, err
-	}
-	if f.globalValues, err = d.Cluster.GlobalValues(ctx); err != nil {
-		return f, err
-	}
-	if f.projects, err = d.Cluster.Names(ctx, "-sprjl"); err != nil {
-		return f, err
-	}
-	f.access, err = d.Cluster.Access(ctx)
-	return f, err
+	f.survey = survey.Take(f.State, f.jobs, nil)
+	return f
 }
 
 func (f facts) hostsWhere(holds func(site.Offer) bool) []string { return f.offers.Where(holds).Hosts() }
@@ -69,12 +64,6 @@ func (f facts) hostName(short string) string {
 	return short
 }
 
-// environmentsOf returns the parallel environments that a queue instance offers.
-func (f facts) environmentsOf(i cluster.Instance) []cluster.Object {
-	offered := cluster.SplitList(i.Get("pe_list"))
-	return slices.DeleteFunc(slices.Clone(f.environments), func(pe cluster.Object) bool { return !slices.Contains(offered, pe.Get("pe_name")) })
-}
-
 func (d *doctor) checkComplexes(f facts) {
 	d.section("complexes")
 	settings, _ := d.config.Sensor()
@@ -84,7 +73,7 @@ func (d *doctor) checkComplexes(f facts) {
 	}
 	most := max(1, min(f.offers.MostCards(), source.MaxGPUs))
 	all := plan(most)
-	// With the first GPU's all there and the last one's all missing, they were made for fewer.
+	// If GPU 0 has its complexes and the last GPU has none, they were installed for fewer GPUs.
 	if perGPU := len(all.Added) - len(plan(most-1).Added); plan(1).Added == nil && perGPU > 1 {
 		d.problem("gpusensor install-complexes", "a host has %d GPUs, more than there are complexes for", most)
 	} else if all.Added != nil {
@@ -97,11 +86,6 @@ func (d *doctor) checkComplexes(f facts) {
 	d.problemOn(differing, "gpusensor install-complexes --force", "of the wrong type or relation: %s")
 	for _, clash := range all.Clashes {
 		d.problem("qconf -mc", "%s cannot be defined: it is the shortcut of %s", clash.Name, clash.Owner)
-	}
-	if count := f.site.Count; !count.Exists() {
-		d.problem("gpusensor setup", "missing: the consumable %s", count.Name)
-	} else if count.Per() == "" {
-		d.problem("qconf -mc", "%s is not a consumable", count.Name)
 	}
 }
 
@@ -158,7 +142,7 @@ func (d *doctor) checkPolicy(f facts) {
 		d.checkMissingPolicy()
 		return
 	}
-	for _, mismatch := range rules.Mismatches(f.Complexes, f.queues, f.projects) {
+	for _, mismatch := range rules.For(f.stored).Mismatches(f.State) {
 		d.failed(mismatch, "")
 	}
 	if !installed {

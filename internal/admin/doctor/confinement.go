@@ -92,7 +92,7 @@ func (d *doctor) checkSystemd(here state.Host, f facts, parent confine.Group, ex
 		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)
 	}
 	_, noSlice := os.Stat(filepath.Join(here.Env.CommonDir(), "slice_name"))
-	if parent.IsV1() && noSlice == nil && f.flavour.UsesScopes() && !f.SwitchedOff(f.hostName(here.Spool.Host()), "ENABLE_SYSTEMD") {
+	if parent.IsV1() && noSlice == nil && f.Flavour.UsesScopes() && !f.SwitchedOff(f.hostName(here.Spool.Host()), "ENABLE_SYSTEMD") {
 		d.problem("add ENABLE_SYSTEMD=false to execd_params with qconf -mconf, or use a kernel with cgroup v2",
 			"Grid Engine moves each job to a systemd scope, where a device cgroup of v1 does not hold")
 	}
@@ -105,12 +105,12 @@ var movesProcesses = regexp.MustCompile(`(?m)^[^#\n]*(cgroup\.procs|/cgroup/\S*/
 func (d *doctor) checkScripts(f facts, host string, parent confine.Group) {
 	host = f.hostName(host)
 	commands := []cluster.Command{cluster.Command(f.Setting(host, "shepherd_cmd"))}
-	for _, i := range f.instances {
+	for _, i := range f.Instances {
 		if i.Host != host {
 			continue
 		}
 		commands = append(commands, i.Hook("prolog", f.Configurations), cluster.Command(i.Get("starter_method")))
-		for _, environment := range f.environmentsOf(i) {
+		for _, environment := range f.EnvironmentsOf(i) {
 			commands = append(commands, cluster.Command(environment.Get("start_proc_args")))
 		}
 	}

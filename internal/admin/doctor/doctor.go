@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
@@ -42,6 +43,7 @@ type doctor struct {
 	report       Report
 	config       config.Config
 	configBroken bool
+	site         site.Site
 	seenFiles    []string
 }
 
@@ -57,6 +59,9 @@ func (d *doctor) note(format string, args ...any) { d.problem("", format, args..
 
 func (d *doctor) failed(err error, fix string) { d.problem(cmp.Or(hint.Of(err), fix), "%v", err) }
 
+// noteOn is problemOn for what is only worth knowing.
+func (d *doctor) noteOn(names []string, format string) { d.problemOn(names, "", format) }
+
 // problemOn reports one finding for all the names, if there are any. NAMES in fix stands for them.
 func (d *doctor) problemOn(names []string, fix, format string) {
 	if len(names) > 0 {
@@ -69,6 +74,7 @@ func (d *doctor) problemOn(names []string, fix, format string) {
 func Examine(ctx context.Context, options Options) Report {
 	d := &doctor{Options: options}
 	d.checkConfiguration()
+	d.checkSiteFile()
 	facts, err := d.readCluster(ctx)
 	d.checkHost(facts)
 	if err != nil {
@@ -82,10 +88,12 @@ func Examine(ctx context.Context, options Options) Report {
 	}
 	d.checkComplexes(facts)
 	d.checkSensors(facts)
+	d.checkCounts(facts)
 	d.checkCapacities(facts)
 	d.checkHooks(facts)
 	d.checkPrograms(facts)
-	d.checkQueuesAndJobs(ctx, facts)
+	d.checkQueuesAndJobs(facts)
+	d.checkObserved(facts)
 	d.checkPolicy(facts)
 	return d.report
 }

@@ -35,11 +35,10 @@ func oneHost(load, values string) (f facts) {
 	}}
 	f.Hosts = []cluster.Host{{Name: "node01", Load: object(load), Values: object(values)}}
 	f.Global = object("load_sensor=/usr/bin/gpusensor")
-	f.site = site.Counting("gpu").Defined(f.Complexes)
-	f.offers = f.site.Offers(f.Hosts)
 	queue := object("qname=gpu.q").With("prolog", hook+"prolog").With("epilog", hook+"epilog")
-	f.queues, f.instances = []cluster.Object{queue}, []cluster.Instance{{Queue: "gpu.q", Host: "node01", Object: queue}}
-	return f
+	f.Queues, f.Instances = []cluster.Object{queue}, []cluster.Instance{{Queue: "gpu.q", Host: "node01", Object: queue}}
+	f.JoinInstances()
+	return f.under(site.New("gpu"))
 }
 
 // wantFindings runs a check, whose report must have want, or no finding if that is "".
@@ -59,6 +58,8 @@ func TestCapacities(t *testing.T) {
 		{fourT4s, t4Values, "none on node01"},
 		{fourT4s, t4Values + "gpu=5", "node01 has gpu=5 but 4 GPUs\n       fix: gpusensor setup --force --hosts node01"},
 		{fourT4s + "cuda.unusable=1", t4Values + "gpu=4", "but 3 GPUs in service"},
+		{fourT4s + "cuda.unusable=1 cuda.drained=1", t4Values + "gpu=4", "note   capacities: 1 GPU drained on node01"},
+		{fourT4s + "cuda.mig=1 cuda.healthy=3", t4Values, "node01 has 1 faulty GPU"},
 		{fourT4s + "cuda.mig=1", t4Values, ""},
 		{fourT4s, t4Values + "gpu=4 cuda.cc=12", "does not match the hardware on node01"},
 		{"load_avg=0 cuda.count=0 cuda.healthy=0 cuda.error=0", "gpu=2", "has gpu=2, but no GPU"},
@@ -88,25 +89,47 @@ func TestHooks(t *testing.T) {
 		"sgeadmin@/usr/bin/gpusensor-hook prolog": "not run as root",
 	} {
 		f := oneHost(fourT4s, "gpu=4")
-		f.instances[0].Object = f.instances[0].With("prolog", prolog)
+		f.Instances[0].Object = f.Instances[0].With("prolog", prolog)
 		wantFindings(t, want, func(d *doctor) { d.checkHooks(f) })
 	}
 }
 
+func TestStoredKindsOfQueuesAndTheGlobalHost(t *testing.T) {
+	f := oneHost(fourT4s, t4Values+"gpu=4")
+	f.GlobalHost.Values = object("cuda.cc=0 cuda.mem=16G")
+	wantFindings(t, "the global host has cuda.cc=0,", func(d *doctor) { d.checkCapacities(f) })
+	f = oneHost(fourT4s, t4Values+"gpu=4")
+	f.Hosts[0].Instances[0].Object = object("complex_values=cuda.mem=0")
+	wantFindings(t, "the stored cuda.mem does not match the hardware in gpu.q@node01", func(d *doctor) { d.checkCapacities(f) })
+}
+
 func TestWaitingJobs(t *testing.T) {
-	offers := oneHost(fourT4s, "gpu=4").offers
-	for _, c := range []struct{ state, request, want string }{
-		{"qw", "gpu=4 cuda.model=*t4*", ""},
-		{"qw", "gpu=5", "that no host has: 7"},
-		{"qw", "gpu=1 cuda.mem=17G", "that no host has: 7"},
-		{"Eqw", "gpu=1", "GPU jobs in error: 7"},
-		{"Eqw", "h_rt=60", ""},
+	for _, c := range []struct {
+		state, request, environment string
+		slots                       int
+		want                        string
+	}{
+		{"qw", "gpu=4 cuda.model=*t4*", "", 1, ""},
+		{"qw", "gpu=5", "", 1, "that no host has: 7"},
+		{"qw", "gpu=1 cuda.mem=17G", "", 1, "that no host has: 7"},
+		{"Eqw", "gpu=1", "", 1, "GPU jobs in error: 7"},
+		{"Eqw", "h_rt=60", "", 1, ""},
+		{"qw", "gpu=1", "smp", 8, "that no host has: 7"},
+		{"qw", "gpu=0.5", "smp", 8, ""},
+		{"qw", "gpu=0.3", "smp", 8, "a part of a card"},
+		{"qw", "gpu=1", "mpi", 8, ""},
+		{"qw", "gpu=3", "two", 8, "that no host has: 7"},
 	} {
-		row := qstat.Row{Number: 7, State: c.state}
+		f := oneHost(fourT4s, t4Values)
+		f.Complexes.Rows[0].Consumable = "YES"
+		f.Instances[0].Object = object("complex_values=gpu=4")
+		f.Environments = []cluster.Object{object("pe_name=smp allocation_rule=$pe_slots"), object("pe_name=mpi allocation_rule=$fill_up"), object("pe_name=two allocation_rule=2")}
+		f.jobs = []qstat.Row{{Number: 7, State: c.state, Environment: c.environment, Slots: c.slots}}
 		for _, item := range object(c.request) {
-			row.Request.Add(site.Counting("gpu"), site.AllTasks, item.Name, item.Value)
+			f.jobs[0].Items = append(f.jobs[0].Items, qstat.Item{Name: item.Name, Value: item.Value})
 		}
-		wantFindings(t, c.want, func(d *doctor) { d.checkWaitingJobs([]qstat.Row{row}, offers) })
+		f.JoinInstances()
+		wantFindings(t, c.want, func(d *doctor) { d.checkWaitingJobs(f.under(f.stored)) })
 	}
 }
 

@@ -29,7 +29,7 @@ func (d *doctor) checkPrograms(f facts) {
 		}
 		add(cluster.Command(f.Setting(h.Name, "shepherd_cmd")), "shepherd", h.Name)
 	}
-	for _, i := range f.instances {
+	for _, i := range f.Instances {
 		add(i.Hook("prolog", f.Configurations), "prolog", i.Host)
 		add(i.Hook("epilog", f.Configurations), "epilog", i.Host)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
@@ -15,7 +16,7 @@ func (d *doctor) checkHooks(f facts) {
 	hosts := f.hostsWhere(site.Offer.HandsOutCards)
 	lacking := map[string][]string{}
 	var hooked, unprivileged []string
-	for _, i := range f.instances {
+	for _, i := range f.Instances {
 		prolog := i.Hook("prolog", f.Configurations)
 		if !slices.Contains(hosts, i.Host) {
 			continue
@@ -25,11 +26,11 @@ func (d *doctor) checkHooks(f facts) {
 		} else if prolog.User() != "root@" {
 			unprivileged = append(unprivileged, i.Name())
 		}
-		if prolog.Calls("prolog") && !slices.Contains(hooked, i.Host) {
+		if prolog.Calls("prolog") && !prolog.Observes() && !slices.Contains(hooked, i.Host) {
 			hooked = append(hooked, i.Host)
 		}
 	}
-	for _, queue := range f.queues {
+	for _, queue := range f.Queues {
 		name := queue.Get("qname")
 		hookedByDefault := func(hook string) bool {
 			standard, _ := cluster.Overrides(queue.Get(hook))
@@ -49,10 +50,11 @@ func (d *doctor) checkHooks(f facts) {
 			"gpusensor setup --parallel --hosts NAMES", "the task wrapper is overridden for %s")
 	}
 	d.checkLauncher(f)
+	d.checkSitesScripts(f)
 	d.checkTaskWrapper(f, hooked)
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Unconfined > 0 }),
 		"gpusensor status on those hosts names the jobs and the cause", "running jobs are not confined to their GPUs on %s")
-	d.problemOn(slices.DeleteFunc(slices.Clone(hooked), f.access.MayRunQstat), "qconf -as NAMES", "they need qstat, which may not be run on %s")
+	d.problemOn(slices.DeleteFunc(slices.Clone(hooked), f.Access.MayRunQstat), "qconf -as NAMES", "they need qstat, which may not be run on %s")
 	d.problemOn(slices.DeleteFunc(hooked, func(host string) bool { return !f.KeepsActive(host) }),
 		"take it out of execd_params: qconf -mconf", "KEEP_ACTIVE makes a requeued job run again for ever on %s")
 }
@@ -70,11 +72,11 @@ func (d *doctor) checkLauncher(f facts) {
 			launcherMissing = append(launcherMissing, host)
 		}
 	}
-	for _, i := range f.instances {
+	for _, i := range f.Instances {
 		look(i.Hook("prolog", f.Configurations), "prolog", i.Queue, i.Host)
 		look(i.Hook("epilog", f.Configurations), "epilog", i.Queue, i.Host)
 	}
-	for _, pe := range f.environments {
+	for _, pe := range f.Environments {
 		look(cluster.Command(pe.Get("start_proc_args")), "prolog", pe.Get("pe_name"), "")
 		look(cluster.Command(pe.Get("stop_proc_args")), "epilog", pe.Get("pe_name"), "")
 	}
@@ -89,16 +91,39 @@ func (d *doctor) checkLauncher(f facts) {
 	}
 }
 
+// checkSitesScripts looks at the site's own prologs and epilogs that the hooks run too, or hide.
+func (d *doctor) checkSitesScripts(f facts) {
+	var choosing, stale []string
+	sets := map[cluster.Command]bool{}
+	for _, script := range f.survey.Scripts {
+		sets[script] = survey.SetsVisibleDevices(script)
+	}
+	for _, i := range f.Instances {
+		for _, hook := range []string{"prolog", "epilog"} {
+			command, configured := cluster.Command(i.Get(hook)), cluster.Command(f.Setting(i.Host, hook))
+			ours, flag, sites := command.Unchain()
+			if command.Ours() && ours.User() == "root@" && flag != cluster.WithFlag && sites != configured.SitesOwn() && !configured.Calls(hook) {
+				stale = append(stale, i.Queue)
+			}
+			if command = i.Hook(hook, f.Configurations); hook == "prolog" && command.Calls(hook) && !command.Observes() && sets[command.SitesOwn()] {
+				choosing = append(choosing, command.SitesOwn().Program())
+			}
+		}
+	}
+	d.problemOn(distinct(stale), "gpusensor setup --queue NAMES", "the configuration's prolog or epilog has changed since setup, and the hooks of %s hide it")
+	d.noteOn(distinct(choosing), "%s sets CUDA_VISIBLE_DEVICES, which gpusensor then replaces; that part of it can go")
+}
+
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // checkTaskWrapper finds parallel environments whose tasks no hook would see.
 func (d *doctor) checkTaskWrapper(f facts, hooked []string) {
 	var environments []string
-	for _, i := range f.instances {
+	for _, i := range f.Instances {
 		if !slices.Contains(hooked, i.Host) || cluster.Command(f.Setting(i.Host, "shepherd_cmd")).Calls("shepherd") {
 			continue
 		}
-		for _, pe := range f.environmentsOf(i) {
+		for _, pe := range f.EnvironmentsOf(i) {
 			if pe.Get("control_slaves") == "TRUE" {
 				environments = append(environments, pe.Get("pe_name"))
 			}

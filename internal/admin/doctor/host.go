@@ -86,14 +86,16 @@ func (d *doctor) checkHost(f facts) {
 	}
 	if bookings.MIGLeftAlone && snapshot.HasMIG() {
 		d.note("MIG is on and the host has no capacity, so they are not handed out")
-		return
 	}
 	for _, card := range bookings.Cards(snapshot.Devices) {
-		d.checkCard(card, notAnnounced == nil && here.HookRanLately())
+		d.checkCard(card, notAnnounced == nil && here.HookRanLately() && !bookings.MIGLeftAlone)
 	}
 	if notAnnounced == nil {
 		d.checkRecords(here)
-		d.checkConfinement(here, f)
+		if !bookings.MIGLeftAlone {
+			d.checkConfinement(here, f)
+		}
+		d.checkObservedHere(here)
 	}
 }
 
@@ -110,7 +112,8 @@ func (d *doctor) checkCard(card state.Card, hooksInUse bool) {
 	case card.Unhealthy() != "":
 		fix = healthRemedy(card.Index, card.State)
 	case card.Drain != nil:
-		fix = fmt.Sprint("gpusensor resume ", card.Index)
+		d.note("GPU %d is drained until gpusensor resume %[1]d: %s", card.Index, card.Drain.Reason)
+		return
 	case card.Partitioned:
 		d.note("GPU %d is out of service: MIG is on", card.Index)
 		return

@@ -30,18 +30,65 @@ type Complexes struct {
 // InstallComplexes defines the sensor's complexes.
 func (r Runner) InstallComplexes(ctx context.Context, want Complexes) error {
 	return r.carryOut(ctx, func(ctx context.Context) (p plan, err error) {
-		var state cluster.State
-		if state.Complexes, err = r.Cluster.Complexes(ctx); err != nil {
+		complexes, err := r.Cluster.Complexes(ctx)
+		if err != nil {
 			return p, err
 		}
+		var hosts []cluster.Host
 		if want.Devices == 0 {
-			if state.Hosts, err = r.Cluster.AllHosts(ctx); err != nil {
+			if hosts, err = r.Cluster.AllHosts(ctx); err != nil {
 				return p, err
 			}
 		}
-		_, err = p.addComplexes(state.Complexes, want.Definitions(site.Site{}.Offers(state.Hosts)), want.Force)
+		if p.record, err = loadRecord(r.commonDir(), wasSetUp(complexes)); err != nil {
+			return p, err
+		}
+		_, err = p.addComplexes(complexes, want.Definitions(site.Site{}.Offers(hosts)), want.Force)
 		return p, err
 	})
+}
+
+// planComplexes defines the sensor's complexes, and the counts that are new.
+func (u *run) planComplexes(p *plan) (err error) {
+	var wanted []qconf.Complex
+	for _, count := range u.site.WithComplexes(u.State.Complexes).Counts {
+		if !count.Exists() {
+			wanted = append(wanted, countDefinition(count.Name, u.newCountPer()))
+		}
+	}
+	if u.State.Complexes, err = p.addComplexes(u.State.Complexes, append(wanted, u.Definitions(u.offers)...), u.Force); err != nil {
+		return err
+	}
+	u.planChargingPerSlot(p)
+	u.site = u.site.WithComplexes(u.State.Complexes)
+	return nil
+}
+
+// newCountPer returns how a count that setup adds is charged. Once on each host serves every
+// kind of job. Where the flavour lacks that, a policy can make a per-slot count do the same.
+func (u *run) newCountPer() site.Per {
+	switch {
+	case u.Flavour.HasPerHostConsumables():
+		return site.PerHost
+	case u.Policy != nil && u.Policy.GPUsPer == site.PerHost:
+		return site.PerSlot
+	}
+	return site.PerJob
+}
+
+// planChargingPerSlot changes a count that is charged for each job into one that a policy with
+// "gpus_per: host" can work with, if setup added it or is forced to.
+func (u *run) planChargingPerSlot(p *plan) {
+	for _, count := range u.site.WithComplexes(u.State.Complexes).Counts {
+		mayChange := u.Force || u.record.added(place{Kind: complexKind, Object: count.Name})
+		if u.Policy == nil || u.Policy.GPUsPer != site.PerHost || count.Per != site.PerJob || count.Boolean || !mayChange {
+			continue
+		}
+		changed := count.Definition
+		changed.Consumable = countDefinition(count.Name, u.newCountPer()).Consumable
+		u.State.Complexes, _ = p.addComplexes(u.State.Complexes, []qconf.Complex{changed}, true)
+		p.caution("parallel jobs that are submitted already are then charged %s for each %s", count.Name, u.newCountPer())
+	}
 }
 
 // Definitions returns the complexes that the hosts need.
@@ -84,5 +131,17 @@ func (p *plan) changeComplexes(change complexgen.Plan) {
 	describe("replace", replaced)
 	if change.Changes() {
 		p.load(strings.Join(parts, "; "), "-Mc", "complexes", change.Result.String())
+		p.changes(changesOfComplexes(change)...)
 	}
+}
+
+func changesOfComplexes(planned complexgen.Plan) (changes []change) {
+	for _, name := range planned.Added {
+		row, _ := planned.Result.Find(name)
+		changes = append(changes, change{place{Kind: complexKind, Object: name}, "", row.String()})
+	}
+	for _, d := range planned.Replaced {
+		changes = append(changes, change{place{Kind: complexKind, Object: d.Present.Name}, d.Present.String(), d.Wanted.String()})
+	}
+	return changes
 }

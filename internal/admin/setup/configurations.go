@@ -43,6 +43,7 @@ func (e *edit) inherit(host, name string) {
 func (p *plan) write(e *edit) cluster.Configurations {
 	if !slices.Equal(e.before.Global, e.Global) {
 		p.load(describeEdit(e.before.Global, e.Global)+" in the global configuration", "-Mconf", "global", e.Global.String())
+		p.changes(changesOfEntries(configurationKind, "global", e.before.Global, e.Global)...)
 	}
 	var gainedOrLost []string
 	everyHost := maps.Clone(e.before.Local)
@@ -56,9 +57,13 @@ func (p *plan) write(e *edit) cluster.Configurations {
 			p.run(say, "-dconf", host)
 		case !had:
 			p.load(say, "-Aconf", host, after.String())
+			p.changes(change{place{Kind: configurationKind, Object: host}, "", "added"})
 		case !slices.Equal(before, after):
 			p.load(say, "-Mconf", host, after.String())
+		default:
+			continue
 		}
+		p.changes(changesOfEntries(configurationKind, host, before, after)...)
 		if had != has {
 			gainedOrLost = append(gainedOrLost, host)
 		}
@@ -70,6 +75,15 @@ func (p *plan) write(e *edit) cluster.Configurations {
 		})
 	}
 	return e.Configurations
+}
+
+func changesOfEntries(of kind, object string, before, after cluster.Object) (changes []change) {
+	for _, entry := range after {
+		if was, _ := before.Lookup(entry.Name); was != entry.Value {
+			changes = append(changes, change{place{of, object, entry.Name}, was, entry.Value})
+		}
+	}
+	return changes
 }
 
 func describeEdit(before, after cluster.Object) string {

@@ -2,11 +2,7 @@ package setup
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,149 +13,200 @@ import (
 
 var queueHooks = []string{"prolog", "epilog"}
 
-const shepherdCmd = "shepherd_cmd"
-
-// hookCommand keeps the user and the flags of a hook that is this program already, and
-// never takes the launcher away from one that has it.
-func hookCommand(present cluster.Command, path, hook string) cluster.Command {
-	if present.Ours() && !present.LacksLauncher() {
-		path = launcherOf(path)
-	}
-	if present.Ours() && present.User() == "" {
-		return "root@" + present.At(path)
-	} else if present.Ours() {
-		return present.At(path)
-	}
-	return cluster.Command("root@" + path + " " + hook)
+// hookForm is how a queue's prolog or epilog is to look.
+type hookForm struct {
+	// hook is "prolog" or "epilog", and program the launcher or, where that is missing, gpusensor.
+	hook, program string
+	observe       bool
 }
 
-// addQueueHook makes the hook run for the instances, which are those of one queue. With
-// whole, that is all it has, and hosts that join it later get the hook too.
-func (p *plan) addQueueHook(queue cluster.Object, instances []cluster.Instance, whole bool, s state, path, hook string) error {
-	standard, overrides := cluster.Overrides(queue.Get(hook))
-	targets := map[cluster.Command][]string{}
+// wrap returns the command that takes the place of a queue's own. configured is that of the
+// configuration, which runs only where the queue has none. A hook that is this program
+// already keeps its user and its other flags.
+func (f hookForm) wrap(own, configured cluster.Command) (cluster.Command, error) {
+	if own == "" && configured.Calls(f.hook) {
+		wanted, err := f.wrap(configured, "")
+		if wanted == configured {
+			return "", err
+		}
+		return wanted, err
+	}
+	if !own.Ours() && own.Calls(f.hook) {
+		return own, f.checkCallingScript(own)
+	}
+	hook, flag, sites := cluster.Command("root@"+f.program+" "+f.hook), cluster.WithFlag, own
+	if own.Ours() {
+		hook, flag, sites = own.Unchain()
+		hook = f.renew(hook)
+	}
+	if sites == "" || flag == cluster.WithGlobalFlag {
+		flag, sites = cluster.WithGlobalFlag, configured.SitesOwn()
+	}
+	if f.observe {
+		hook += " " + cluster.ObserveFlag
+	}
+	chained := sites != "" && hook.User() == "root@" && !sites.Calls(f.hook)
+	if (chained || f.observe) && hook.LacksLauncher() {
+		return "", hint.Errorf("install the whole package on the queue's hosts, wait for their next report, and run setup again",
+			"%s is missing on some hosts, and is needed for --observe and to run the site's own %s", cluster.HookName, f.hook)
+	}
+	if chained {
+		hook += cluster.Command(" " + flag + " " + string(sites))
+	}
+	return hook, nil
+}
+
+// renew points a hook at the program, without observe mode. It never takes the launcher away.
+func (f hookForm) renew(hook cluster.Command) cluster.Command {
+	program := f.program
+	if !hook.LacksLauncher() {
+		program = launcherOf(program)
+	}
+	hook = cluster.Command(strings.Replace(string(hook.At(program)), " "+cluster.ObserveFlag, "", 1))
+	if hook.User() == "" {
+		return "root@" + hook
+	}
+	return hook
+}
+
+// checkCallingScript checks a site's script that calls the hook itself.
+func (f hookForm) checkCallingScript(script cluster.Command) error {
+	if script.User() != "" && !f.observe {
+		return nil
+	}
+	return hint.Errorf("take that line out of it and run setup again, which then runs the script beside its own hook",
+		"%s calls gpusensor's %s itself, which works neither as the job's owner nor with --observe", script.Program(), f.hook)
+}
+
+// onQueue returns the queue's value for the hook with it installed on the instances. With whole,
+// those are all that it has, and hosts that join it later get the hook too.
+func (u *run) onQueue(f hookForm, queue cluster.Object, instances []cluster.Instance, whole bool) (string, error) {
+	present, _ := queue.Lookup(f.hook)
+	standard, overrides := cluster.Overrides(present)
+	global := cluster.Command(u.Global.Get(f.hook))
+	var failure error
+	wrap := func(own string, configured cluster.Command) string {
+		wanted, err := f.wrap(cluster.Command(own), configured)
+		if failure == nil {
+			failure = err
+		}
+		return string(wanted)
+	}
+	hasGroups := slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return strings.HasPrefix(e.Name, "@") })
+	if whole {
+		standard = wrap(standard, global)
+		for _, override := range overrides {
+			overrides = overrides.With(override.Name, wrap(override.Value, global))
+		}
+	}
+	for _, i := range instances {
+		own := i.Get(f.hook)
+		wanted := wrap(own, cluster.Command(u.Setting(i.Host, f.hook)))
+		if whole {
+			own = wrap(own, global)
+		}
+		if wanted != own {
+			overrides = overrides.With(overrideFor(overrides, i.Host), wanted)
+		}
+	}
+	if original, known := u.record.original(place{queueKind, queue.Get("qname"), f.hook}, present); whole && known && !hasGroups {
+		// What earlier runs added for single hosts is no longer needed.
+		_, sites := cluster.Overrides(original)
+		overrides = slices.DeleteFunc(overrides, func(e cluster.Entry) bool {
+			_, wasThere := sites.Lookup(e.Name)
+			return e.Value == standard && !wasThere
+		})
+	}
+	if wasStandard, wasOverrides := cluster.Overrides(present); wasStandard == standard && slices.Equal(wasOverrides, overrides) {
+		return present, failure
+	}
+	return cluster.WithOverrides(standard, overrides), failure
+}
+
+// overrideFor returns the name under which the overrides have the host, or would.
+func overrideFor(overrides cluster.Object, host string) string {
+	for _, override := range overrides {
+		if cluster.SameHost(override.Name, host) {
+			return override.Name
+		}
+	}
+	return host
+}
+
+// changeQueue adds the step that replaces a queue, if it differs.
+func (p *plan) changeQueue(say string, before, after cluster.Object) bool {
+	if slices.Equal(before, after) {
+		return false
+	}
+	p.load(say, "-Mq", "queue", after.String())
+	p.changes(changesOfEntries(queueKind, after.Get("qname"), before, after)...)
+	return true
+}
+
+// describeHooks says what a queue's hooks are to be, for the instances.
+func describeHooks(before, after cluster.Object, instances []cluster.Instance, whole bool) string {
+	var parts, names []string
+	for _, hook := range queueHooks {
+		value := after.Get(hook)
+		if standard, overrides := cluster.Overrides(value); !whole {
+			value = cmp.Or(overrides.Get(overrideFor(overrides, instances[0].Host)), standard)
+		}
+		if before.Get(hook) != after.Get(hook) {
+			parts = append(parts, hook+" to "+text.Cut(value, 300))
+		}
+	}
 	for _, instance := range instances {
-		switch present := instance.Hook(hook, s.Configurations); {
-		case present == hookCommand(present, path, hook):
-		case present == "" || present.Ours():
-			wanted := hookCommand(present, path, hook)
-			targets[wanted] = append(targets[wanted], instance.Name())
-		case present.Calls(hook) && present.User() != "":
-			whole = false
-		default:
-			return siteHookError(present, instance, path, hook)
-		}
+		names = append(names, instance.Name())
 	}
-	name := queue.Get("qname")
-	wanted := hookCommand(cluster.Command(standard), path, hook)
-	if whole && overrides == nil && (standard == "" || cluster.Command(standard).Ours()) && len(targets[wanted]) == len(instances) && string(wanted) != standard {
-		targets = map[cluster.Command][]string{wanted: {name}}
+	if whole {
+		names = []string{after.Get("qname")}
 	}
-	for _, command := range slices.Sorted(maps.Keys(targets)) {
-		p.run(fmt.Sprintf("set %s to %s for %s", hook, command, text.Some(targets[command])),
-			append([]string{"-mattr", "queue", hook, string(command)}, targets[command]...)...)
-	}
-	return nil
+	return fmt.Sprintf("set %s for %s", strings.Join(parts, " and "), text.Some(names))
 }
 
-func siteHookError(present cluster.Command, instance cluster.Instance, path, hook string) error {
-	verb := "replace"
-	if instance.Get(hook) == "" {
-		verb = "hide"
-	}
-	return hint.Errorf(fmt.Sprintf("let the site's scripts run as root@ and add these lines, then run setup again\n"+
-		"  at the start of the prolog:  %[1]s prolog || exit $?\n"+
-		"  at the start of the epilog:  %[1]s epilog", path),
-		"gpusensor's %s for %s would %s the site's own: %s", hook, instance.Name(), verb, present)
-}
-
-// addShepherd makes the task wrapper run on the hosts.
-func (p *plan) addShepherd(e *edit, program string, hosts []string, everywhere bool) error {
-	path := filepath.Join(filepath.Dir(program), cluster.ShepherdName)
-	if global := cluster.Command(e.Global.Get(shepherdCmd)); everywhere && (global == "" || global.Ours()) {
-		e.setGlobal(shepherdCmd, path)
-	}
-	for _, host := range hosts {
-		switch present := cluster.Command(e.Setting(host, shepherdCmd)); {
-		case string(present) == path:
-		case present == "" || present.Ours():
-			e.setLocal(host, shepherdCmd, path)
-		case !present.Calls("shepherd"):
-			return hint.Errorf(fmt.Sprintf("make the link with ln -s %s %s\n"+
-				"and let that script end with this line, in place of sge_shepherd, then run setup again\n  exec %[2]s", cluster.ProgramName, path),
-				"the task wrapper would replace the site's own shepherd_cmd on %s: %s", host, present)
-		}
-	}
-	p.addLink(program, path)
-	return nil
-}
-
-// addLink makes one of the program's other names, if this host has the program but not that.
-func (p *plan) addLink(program, link string) {
-	if _, err := os.Stat(link); err == nil {
-		return
-	}
-	if _, err := os.Stat(program); err != nil {
-		return
-	}
-	p.steps = append(p.steps, step{
-		say: "link " + link + " to " + cluster.ProgramName,
-		do:  func(context.Context, cluster.Client) error { return os.Symlink(cluster.ProgramName, link) },
-	})
-}
-
-// withoutOurs takes this program out of a value that may have overrides for hosts and groups.
+// withoutOurs takes this program out of a value that may have overrides for hosts and groups,
+// where it is not known what that was before. A site's command that a hook ran too stays.
 func withoutOurs(value string) string {
+	unwrap := func(command string) string {
+		if _, flag, _ := cluster.Command(command).Unchain(); flag == cluster.WithGlobalFlag {
+			return ""
+		}
+		return string(cluster.Command(command).SitesOwn())
+	}
 	standard, overrides := cluster.Overrides(value)
-	ours := func(e cluster.Entry) bool { return cluster.Command(e.Value).Ours() }
-	if cluster.Command(standard).Ours() {
-		standard = ""
-	} else if !slices.ContainsFunc(overrides, ours) {
+	isOurs := func(e cluster.Entry) bool { return cluster.Command(e.Value).Ours() }
+	if !slices.ContainsFunc(overrides.With("", standard), isOurs) {
 		return value
 	}
-	// Where the site's own script would show through, an override stays, as NONE.
-	covers := standard != "" || slices.ContainsFunc(overrides, func(e cluster.Entry) bool {
-		return strings.HasPrefix(e.Name, "@") && e.Value != "" && !ours(e)
-	})
-	value = cmp.Or(standard, "NONE")
+	standard = unwrap(standard)
+	groupsDiffer := slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return strings.HasPrefix(e.Name, "@") && unwrap(e.Value) != standard })
+	var kept cluster.Object
 	for _, override := range overrides {
-		if !ours(override) {
-			value += fmt.Sprintf(",[%s=%s]", override.Name, cmp.Or(override.Value, "NONE"))
-		} else if covers {
-			value += fmt.Sprintf(",[%s=NONE]", override.Name)
+		// An override stays where something else would show through.
+		if rest := unwrap(override.Value); !isOurs(override) || rest != standard || groupsDiffer {
+			kept = append(kept, cluster.Entry{Name: override.Name, Value: rest})
 		}
 	}
-	return value
+	return cluster.WithOverrides(standard, kept)
 }
 
 // editHooks changes some entries of queues or parallel environments, which option replaces.
 // say takes the entries and the object's name, which is its first entry.
-func (p *plan) editHooks(objects []cluster.Object, option string, entries []string, change func(string) string, say string) {
-	for _, object := range objects {
+func (p *plan) editHooks(objects []cluster.Object, option string, entries []string, edit func(object, entry, value string) string, say string) {
+	for _, before := range objects {
 		var changed []string
+		after, name := before, before[0].Value
 		for _, entry := range entries {
-			if value := object.Get(entry); change(value) != value {
-				object, changed = object.With(entry, change(value)), append(changed, entry)
+			if value, _ := before.Lookup(entry); edit(name, entry, value) != value {
+				after, changed = after.With(entry, edit(name, entry, value)), append(changed, entry)
 			}
 		}
-		if changed != nil {
-			p.load(fmt.Sprintf(say, strings.Join(changed, " and "), object[0].Value), option, "object", object.String())
+		if changed == nil {
+			continue
 		}
-	}
-}
-
-// removeCommands takes the program out of the entries of the configurations that name a command.
-func removeCommands(e *edit) {
-	for _, name := range append([]string{shepherdCmd, jsvURL}, queueHooks...) {
-		if cluster.Command(e.Global.Get(name)).Ours() {
-			e.setGlobal(name, "")
-		}
-		for host, local := range e.before.Local {
-			if cluster.Command(local.Get(name)).Ours() && e.Global.Get(name) == "" {
-				e.inherit(host, name)
-			} else if cluster.Command(local.Get(name)).Ours() {
-				e.setLocal(host, name, "")
-			}
+		p.load(fmt.Sprintf(say, strings.Join(changed, " and "), name), option, "object", after.String())
+		if option == "-Mq" {
+			p.changes(changesOfEntries(queueKind, name, before, after)...)
 		}
 	}
 }

@@ -1,11 +1,11 @@
 package setup
 
 import (
-	"context"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -13,126 +13,165 @@ import (
 	"gpusensor/internal/text"
 )
 
-// jobState is what the hooks' part of a plan is made from.
-type jobState struct {
-	queues    []cluster.Object
-	instances []cluster.Instance
-	access    cluster.Access
-	running   []qstat.Row
+// isHooked reports whether some queue on the host has this program's prolog already.
+func (u *run) isHooked(host string) bool {
+	i := slices.IndexFunc(u.state.Hosts, func(h cluster.Host) bool { return h.Name == host })
+	return i >= 0 && slices.ContainsFunc(u.state.Hosts[i].Instances, func(instance cluster.Instance) bool {
+		return instance.Hook("prolog", u.Configurations).Calls("prolog")
+	})
 }
 
-func (r Runner) readJobState(ctx context.Context, want Setup) (s jobState, err error) {
-	names, err := r.Cluster.Names(ctx, "-sql")
-	if err != nil {
-		return s, err
-	}
-	for _, queue := range want.Queues {
-		if !slices.Contains(names, queue) {
-			return s, hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one", "there is no queue %q", queue)
+// hostsToHook returns the hosts to set up, but for those on which hooks would give jobs the wrong cards.
+func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
+	hosts = map[string]bool{}
+	for _, o := range u.targets {
+		other := ""
+		if o.Capacities == nil && o.Cards > 0 {
+			other = u.survey.OtherCountOn(o, u.site, u.Ignore)
+		}
+		switch {
+		case slices.Contains(u.lackFile, o.Host):
+		case other != "" && !u.isHooked(o.Host):
+			p.noteOfHosts("no capacity or hook is added on %s, where "+other+" seems to count the cards; name it in --count or in --ignore", o.Host)
+		default:
+			hosts[o.Host] = true
 		}
 	}
-	if s.queues, err = r.Cluster.Objects(ctx, "-sq", "qname", slices.Compact(slices.Sorted(slices.Values(want.Queues)))); err != nil {
-		return s, err
+	if len(u.lackFile) > 0 {
+		p.unfinished = u.copySiteFile(u.lackFile)
 	}
-	if s.instances, err = r.Cluster.Instances(ctx, "*@*"); err != nil {
-		return s, err
-	}
-	if s.access, err = r.Cluster.Access(ctx); err != nil {
-		return s, err
-	}
-	s.running, err = qstat.Client{Env: r.Cluster.Env, Timeout: r.Cluster.Timeout}.Jobs(ctx, want.Site, "-s", "rs", "-u", "*")
-	return s, err
+	return hosts
 }
 
-// planHooks returns the steps that install the hooks, and the hosts that they will run on.
-func (want Setup) planHooks(s state) (p plan, hooked []string, err error) {
-	for _, queue := range s.queues {
-		instances := slices.DeleteFunc(slices.Clone(s.instances), func(i cluster.Instance) bool {
-			return i.Queue != queue.Get("qname") || want.Hosts != nil && !slices.Contains(want.Hosts, i.Host)
-		})
-		if len(instances) == 0 && want.Hosts != nil {
-			return p, nil, hint.Errorf("see its hostlist: qconf -sq "+queue.Get("qname"), "%s has none of the hosts given", queue.Get("qname"))
-		}
-		program := launcherOf(want.Path)
-		if lacking := slices.DeleteFunc(WithoutLauncher(s.targets), func(host string) bool {
-			return !slices.ContainsFunc(instances, func(i cluster.Instance) bool { return i.Host == host })
-		}); len(lacking) > 0 {
-			program = want.Path
-			p.noteMissingLauncher(lacking)
-		}
-		// With the epilog first, a job that starts between the two steps is cleared up after.
-		for _, hook := range slices.Backward(queueHooks) {
-			if err := p.addQueueHook(queue, instances, want.Hosts == nil, s, program, hook); err != nil {
-				return p, nil, err
-			}
-		}
-		for _, instance := range instances {
-			hooked = append(hooked, instance.Host)
+// planHooks returns the steps that install the hooks, and notes the hosts that they will run on.
+func (u *run) planHooks() (p plan, err error) {
+	hosts := u.hostsToHook(&p)
+	u.hooked = nil
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(u.Told.Queues))) {
+		if err := u.planQueueHooks(&p, name, hosts); err != nil {
+			return p, err
 		}
 	}
-	inQueues := hooked
-	if want.Parallel {
-		wrappers := newEdit(s.Configurations)
-		if err := p.addShepherd(wrappers, want.Path, s.targets.Hosts(), want.Hosts == nil); err != nil {
-			return p, nil, err
+	inQueues := u.hooked
+	if u.Parallel {
+		u.hooked = u.targets.Where(func(o site.Offer) bool { return hosts[o.Host] }).Hosts()
+		wrappers := newEdit(u.Configurations)
+		if err := p.addShepherd(wrappers, u.Path, u.hooked, u.Setup.Hosts == nil && len(hosts) == len(u.targets)); err != nil {
+			return p, err
 		}
 		before := len(p.steps)
 		if p.write(wrappers); len(p.steps) > before {
 			p.caution("no job can start on a host that lacks the link %s beside the program; the packages have it", cluster.ShepherdName)
 		}
-		hooked = s.targets.Hosts()
 	}
+	hooked := u.targets.Where(func(o site.Offer) bool { return slices.Contains(u.hooked, o.Host) })
 	// On a host without GPUs the hooks return before they ask anything.
-	gpuHosts := s.targets.Where(func(o site.Offer) bool {
-		return o.HasGPUs() && slices.Contains(hooked, o.Host) || !o.Reporting && slices.Contains(inQueues, o.Host)
-	}).Hosts()
-	p.cautionForDownHosts(s.targets.Where(func(o site.Offer) bool { return slices.Contains(hooked, o.Host) }), want.Path+" and "+cluster.HookName)
-	want.warn(&p, s, gpuHosts)
-	return p, hooked, want.checkHooksCanAsk(s, gpuHosts)
+	gpuHosts := hooked.Where(func(o site.Offer) bool { return o.HasGPUs() || !o.Reporting && slices.Contains(inQueues, o.Host) }).Hosts()
+	files := u.Path + " and " + cluster.HookName
+	if u.needsSiteFile() {
+		files += ", and " + site.Path(u.commonDir) + " unless it is shared,"
+	}
+	p.cautionForDownHosts(hooked, files)
+	u.warnOfJobs(&p, gpuHosts)
+	u.warnOfHosts(&p, gpuHosts)
+	return p, u.checkHooksCanRun(gpuHosts)
 }
 
-// checkHooksCanAsk fails where the hooks could not learn what a job was charged.
-func (want Setup) checkHooksCanAsk(s state, hosts []string) error {
-	count := want.Site.Defined(s.Complexes).Count
-	if count.Per() == "" {
-		return hint.Errorf("make it one with qconf -mc, or name another with \"consumable:\" in the configuration",
-			"the hooks need a consumable, and %s is not one", count.Name)
+func (u *run) planQueueHooks(p *plan, name string, hosts map[string]bool) error {
+	all := u.InstancesOf(name)
+	if u.Setup.Hosts != nil && !slices.ContainsFunc(all, func(i cluster.Instance) bool { return u.covers(i.Host) }) {
+		return hint.Errorf("see its hostlist: qconf -sq "+name, "%s has none of the hosts given", name)
 	}
-	if denied := slices.DeleteFunc(slices.Clone(hosts), s.access.MayRunQstat); len(denied) > 0 {
-		return hint.Errorf("allow it with: qconf -as "+strings.Join(denied, ","), "the hooks need qstat, which may not be run on %s", text.Some(denied))
+	instances := slices.DeleteFunc(slices.Clone(all), func(i cluster.Instance) bool { return !hosts[i.Host] })
+	whole := u.Setup.Hosts == nil && len(instances) == len(all)
+	if len(instances) == 0 && !whole {
+		return nil
 	}
-	if denied := slices.DeleteFunc(slices.Clone(hosts), s.access.IsAdmin); count.Default() > 0 && len(denied) > 0 {
-		return hint.Errorf("allow it with: qconf -ah "+strings.Join(denied, ","),
-			"%s has a default, so the hooks need qconf -sc, which may not be run on %s", count.Name, text.Some(denied))
+	onInstances := map[string]bool{}
+	for _, instance := range instances {
+		onInstances[instance.Host] = true
+		u.hooked = append(u.hooked, instance.Host)
+	}
+	program := launcherOf(u.Path)
+	if lacking := WithoutLauncher(u.targets.Where(func(o site.Offer) bool { return onInstances[o.Host] })); len(lacking) > 0 {
+		program = u.Path
+		p.noteMissingLauncher(lacking)
+	}
+	before := u.Queue(name)
+	after := before
+	for _, hook := range queueHooks {
+		value, err := u.onQueue(hookForm{hook, program, u.Observe}, before, instances, whole)
+		if err != nil {
+			return err
+		}
+		after = after.With(hook, value)
+	}
+	if p.changeQueue(describeHooks(before, after, instances, whole), before, after) && !u.Observe {
+		for _, script := range u.survey.Scripts {
+			if strings.Contains(after.Get("prolog"), string(script)) && survey.SetsVisibleDevices(script) {
+				p.caution("%s goes on running, but gpusensor's CUDA_VISIBLE_DEVICES replaces the one that it sets", script.Program())
+			}
+		}
 	}
 	return nil
 }
 
-func (want Setup) warn(p *plan, s state, hosts []string) {
-	var jobs, unhooked, keeping []string
-	for _, row := range s.running {
-		if number := strconv.Itoa(row.Number); row.GPUs() > 0 && slices.Contains(hosts, row.Host) && !slices.Contains(jobs, number) {
-			jobs = append(jobs, number)
+// checkHooksCanRun fails where the hooks could not learn what a job was charged, or not merely observe.
+func (u *run) checkHooksCanRun(hosts []string) error {
+	without := func(holds func(string) bool) []string { return slices.DeleteFunc(slices.Clone(hosts), holds) }
+	if denied := without(u.Access.MayRunQstat); len(denied) > 0 {
+		return hint.Errorf("allow it with: qconf -as "+strings.Join(denied, ","), "the hooks need qstat, which may not be run on %s", text.Some(denied))
+	}
+	for _, count := range u.site.Counts {
+		if denied := without(u.Access.IsAdmin); count.Default > 0 && len(denied) > 0 {
+			return hint.Errorf("allow it with: qconf -ah "+strings.Join(denied, ","),
+				"%s has a default, so the hooks need qconf -sc, which may not be run on %s", count.Name, text.Some(denied))
 		}
 	}
-	if jobs != nil && p.steps != nil {
-		p.note("GPU jobs are running already (%s); a new job can be given a GPU that they have not begun to use", text.Some(jobs))
+	if wrapped := without(func(host string) bool { return !cluster.Command(u.Setting(host, shepherdCmd)).Calls("shepherd") }); u.Observe && len(wrapped) > 0 {
+		return hint.Errorf("run gpusensor uninstall first", "the task wrapper on %s would go on confining parallel tasks under --observe", text.Some(wrapped))
 	}
-	for _, i := range s.instances {
-		if slices.Contains(hosts, i.Host) && !slices.Contains(want.Queues, i.Queue) && !slices.Contains(unhooked, i.Queue) &&
-			!i.Hook("prolog", s.Configurations).Calls("prolog") {
-			unhooked = append(unhooked, i.Queue)
+	return nil
+}
+
+// warnOfJobs tells of the jobs that new hooks make a difference to.
+func (u *run) warnOfJobs(p *plan, hosts []string) {
+	if p.steps == nil || u.Observe {
+		return
+	}
+	numbers := func(holds func(qstat.Row) bool) (list []string) {
+		seen := map[int]bool{}
+		for _, row := range u.jobs {
+			if !seen[row.Number] && holds(row) {
+				seen[row.Number], list = true, append(list, strconv.Itoa(row.Number))
+			}
+		}
+		return list
+	}
+	if running := numbers(func(r qstat.Row) bool { return r.Host != "" && r.AsksForGPUs(u.site) && slices.Contains(hosts, r.Host) }); running != nil {
+		p.note("GPU jobs are running already (%s); a new job can be given a GPU that they have not begun to use", text.Some(running))
+	}
+	if unasking := numbers(func(r qstat.Row) bool { return r.Host == "" && u.survey.WouldGetNoCard(r, u.site) != "" }); unasking != nil {
+		p.note("waiting jobs seem to want GPUs, but request no count and will get none: %s", text.Some(unasking))
+	}
+}
+
+func (u *run) warnOfHosts(p *plan, hosts []string) {
+	var unhooked []string
+	for _, host := range u.state.Hosts {
+		if !slices.Contains(hosts, host.Name) {
+			continue
+		}
+		for _, i := range host.Instances {
+			if !slices.Contains(u.Told.Queues, i.Queue) && !slices.Contains(unhooked, i.Queue) && !i.Hook("prolog", u.Configurations).Calls("prolog") {
+				unhooked = append(unhooked, i.Queue)
+			}
+		}
+		if u.KeepsActive(host.Name) {
+			p.noteOfHosts("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", host.Name)
 		}
 	}
 	if unhooked != nil {
 		p.note("jobs of other queues on these hosts can open any GPU; add the hooks with --queue %s", strings.Join(unhooked, ","))
-	}
-	for _, host := range hosts {
-		if s.KeepsActive(host) {
-			keeping = append(keeping, host)
-		}
-	}
-	if keeping != nil {
-		p.note("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", text.Some(keeping))
 	}
 }

@@ -37,34 +37,33 @@ func withLauncher(value, program string) string {
 	return value
 }
 
-// planLauncher moves the hooks that run the program itself to the launcher, wherever they
-// are set but for the queues that planHooks sees to. It returns the configurations as they will be.
-func (want Setup) planLauncher(s state) (p plan, after cluster.Configurations) {
-	move := func(value string) string { return withLauncher(value, want.Path) }
+// planLauncher moves the hooks that run the program itself to the launcher, except in the
+// queues that planHooks handles.
+func (u *run) planLauncher() (p plan) {
+	move := func(_, _, value string) string { return withLauncher(value, u.Path) }
 	say := "run " + cluster.HookName + " as the %s of %s"
-	p.editHooks(slices.DeleteFunc(slices.Clone(s.allQueues), func(queue cluster.Object) bool {
-		return slices.Contains(want.Queues, queue.Get("qname"))
+	p.editHooks(slices.DeleteFunc(slices.Clone(u.State.Queues), func(queue cluster.Object) bool {
+		return slices.Contains(u.Told.Queues, queue.Get("qname"))
 	}), "-Mq", queueHooks, move, say)
-	p.editHooks(s.environments, "-Mp", environmentHooks, move, say)
-	e := newEdit(s.Configurations)
+	p.editHooks(u.Environments, "-Mp", environmentHooks, move, say)
+	e := newEdit(u.Configurations)
 	for _, hook := range queueHooks {
-		e.setGlobal(hook, move(e.Global.Get(hook)))
-		for host, local := range s.Local {
-			if value := local.Get(hook); move(value) != value {
-				e.setLocal(host, hook, move(value))
+		e.setGlobal(hook, withLauncher(e.Global.Get(hook), u.Path))
+		for host, local := range u.Local {
+			if value := local.Get(hook); withLauncher(value, u.Path) != value {
+				e.setLocal(host, hook, withLauncher(value, u.Path))
 			}
 		}
 	}
-	after = p.write(e)
-	if p.steps == nil {
-		return p, after
-	} else if lacking := WithoutLauncher(s.offers); len(lacking) > 0 {
+	after := p.write(e)
+	if lacking := WithoutLauncher(u.offers); p.steps != nil && len(lacking) > 0 {
 		p = plan{}
 		p.noteMissingLauncher(lacking)
-		return p, s.Configurations
+		return p
 	}
-	p.cautionForDownHosts(s.offers, launcherOf(want.Path))
-	return p, after
+	u.Configurations = after
+	p.cautionForDownHosts(u.offers, launcherOf(u.Path))
+	return p
 }
 
 func (p *plan) cautionForDownHosts(offers site.Offers, files string) {

@@ -1,8 +1,6 @@
 package setup
 
 import (
-	"maps"
-	"strings"
 	"testing"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -14,13 +12,48 @@ func TestRSMAPIdsAreNeverRewritten(t *testing.T) {
 	host := func(name string, values cluster.Object) cluster.Host {
 		return cluster.Host{Name: name, Values: values, Load: cluster.Object{}.With("cuda.count", "4").With("cuda.error", "0").With("cuda.healthy", "4")}
 	}
-	var p plan
-	got := p.capacities(site.Counting("gpu").Offers([]cluster.Host{
-		host("new", nil), host("right", cluster.Object{}.With("gpu", "4(0-3)")), host("some", cluster.Object{}.With("gpu", "3(1-3)")),
-		host("shared", cluster.Object{}.With("gpu", "4(0 0 1 1)")), host("bare", cluster.Object{}.With("gpu", "4")), host("long", cluster.Object{}.With("gpu", "5(0-4)")),
-	}), site.Count{Name: "gpu", Definition: qconf.Complex{Type: "RSMAP"}}, true)
-	if !maps.Equal(got, map[string]string{"new": "4(0 1 2 3)", "bare": "4(0 1 2 3)"}) || len(p.notes) != 1 || !strings.Contains(p.notes[0], "long has gpu=5(0-4)") {
-		t.Errorf("capacities %v, notes %q", got, p.notes)
+	u := run{Setup: Setup{Complexes: Complexes{Force: true}}, site: site.Site{Counts: []site.Count{{Name: "gpu", Definition: qconf.Complex{Type: "RSMAP"}}}}}
+	for capacity, want := range map[string]string{"": "4(0 1 2 3)", "4": "4(0 1 2 3)", "4(0-3)": "", "3(1-3)": "", "4(0 0 1 1)": "", "5(0-4)": ""} {
+		var p plan
+		got := u.capacities(&p, u.site.Offer(host("node01", cluster.Object{}.With("gpu", capacity)))).Get("gpu")
+		if got != want || (p.notes != nil) != (capacity == "5(0-4)") {
+			t.Errorf("%q becomes %q, with the notes %q", capacity, got, p.notes)
+		}
+	}
+}
+
+func TestHookTakesInTheSitesOwn(t *testing.T) {
+	const ours = "root@/usr/bin/gpusensor-hook prolog"
+	for _, c := range []struct{ own, configured, want cluster.Command }{
+		{"", "", ours},
+		{"/site $job_id", "/global", ours + " --with /site $job_id"},
+		{"", "sgeadmin@/global", ours + " --with-global sgeadmin@/global"},
+		{ours + " --with-global /old", "/new", ours + " --with-global /new"},
+		{ours + " --with-global /old", "", ours},
+		{ours + " --observe --with /site", "", ours + " --with /site"},
+		{"sgeadmin@/opt/gpusensor prolog --config /c", "/global", "sgeadmin@/usr/bin/gpusensor-hook prolog --config /c"},
+		{"", ours, ""},
+	} {
+		if got, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor-hook"}).wrap(c.own, c.configured); got != c.want || err != nil {
+			t.Errorf("%q and %q: got %q, %v", c.own, c.configured, got, err)
+		}
+	}
+	if _, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor"}).wrap("/site", ""); err == nil {
+		t.Error("a site's script is chained without the launcher")
+	}
+}
+
+func TestRecordKeepsTheFirstOriginal(t *testing.T) {
+	r, err := loadRecord(t.TempDir(), false)
+	where := place{queueKind, "gpu.q", "prolog"}
+	r.add(change{where, "/site", "gpusensor on one host"})
+	r.add(change{where, "gpusensor on one host", "gpusensor on all"})
+	if original, known := r.original(where, "gpusensor on all"); original != "/site" || !known || err != nil {
+		t.Errorf("got %q, %t, %v", original, known, err)
+	}
+	r.add(change{where, "gpusensor, edited by hand", "gpusensor again"})
+	if original, known := r.original(where, "gpusensor again"); known {
+		t.Errorf("an edit would be undone, to %q", original)
 	}
 }
 
@@ -32,7 +65,9 @@ func TestWithoutOurs(t *testing.T) {
 		"NONE,[a=" + ours + "]":            "NONE",
 		"/site,[a=" + ours + "]":           "/site,[a=NONE]",
 		"NONE,[@g=/site],[a=" + ours + "]": "NONE,[@g=/site],[a=NONE]",
-		"/opt/gpusensor/wrapper.sh":        "/opt/gpusensor/wrapper.sh",
+		ours + " --with /site x,[a=" + ours + " --with-global /g]": "/site x,[a=NONE]",
+		"/site,[a=" + ours + " --with /site]":                      "/site",
+		"/opt/gpusensor/wrapper.sh":                                "/opt/gpusensor/wrapper.sh",
 	} {
 		if got := withoutOurs(value); got != want {
 			t.Errorf("%s: got %s, want %s", value, got, want)

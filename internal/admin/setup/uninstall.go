@@ -2,73 +2,66 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
-	"gpusensor/complexgen"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/text"
+	"gpusensor/internal/sys/file"
 )
 
 // Uninstall says how much to take out.
 type Uninstall struct {
-	// All takes out the complexes, the consumable and the capacities too.
-	All  bool
-	Site site.Site
+	// All takes out the complexes and the capacities too.
+	All bool
+	// Force takes out what setup may have added, where it kept no record.
+	Force bool
+	// Consumable is that of the configuration.
+	Consumable string
 }
 
-// Uninstall takes out what is this program's by name, and keeps the rest.
+// removal is one run of Uninstall.
+type removal struct {
+	Uninstall
+	state
+}
+
+// Uninstall changes back what setup has recorded, and takes out what is this program's by name.
 func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 	return r.carryOut(ctx, func(ctx context.Context) (p plan, err error) {
-		state, err := r.Cluster.State(ctx)
-		if err != nil {
+		u := removal{Uninstall: want}
+		if u.state, err = r.read(ctx, want.Consumable); err != nil {
 			return p, err
 		}
-		queues, err := r.Cluster.All(ctx, "-sq", "qname")
-		if err != nil {
+		if err := u.checkCallingScripts(&p); err != nil {
 			return p, err
 		}
-		environments, err := r.Cluster.All(ctx, "-sp", "pe_name")
-		if err != nil {
+		u.planHooks(&p)
+		u.planConfigurations(&p)
+		complexes := u.complexesToRemove(&p)
+		if err := u.checkNothingElseUses(ctx, r.Cluster, complexes); err != nil {
 			return p, err
 		}
-		if scripts := callingScripts(state.Configurations, slices.Concat(queues, environments)); scripts != nil && want.All {
-			return p, hint.Errorf("take those lines out, then run this again",
-				"%s still calls gpusensor, which without the consumable would give no job a GPU", strings.Join(scripts, ", "))
-		} else if scripts != nil {
-			p.note("%s still calls gpusensor; take those lines out before you remove the program", strings.Join(scripts, ", "))
-		}
-		const say = "take gpusensor out of the %s of %s"
-		p.editHooks(queues, "-Mq", queueHooks, withoutOurs, say)
-		p.editHooks(environments, "-Mp", environmentHooks, withoutOurs, say)
-		configurations := newEdit(state.Configurations)
-		removeCommands(configurations)
-		removeSensor(configurations)
-		p.write(configurations)
-
-		var consumable []string
-		if count := want.Site.Defined(state.Complexes).Count; want.All && count.Exists() {
-			if isOurCount(count.Definition) {
-				consumable = []string{count.Name}
-			} else {
-				p.note("%s is the site's own definition; it stays, with its capacities", count.Name)
-			}
-		}
-		p.removeValues(state.Hosts, slices.Concat(pinnedNames(), consumable))
-		if change := complexgen.Remove(state.Complexes, consumable...); want.All && change.Changes() {
-			p.steps = append(p.steps, step{
-				say: "remove the complexes " + text.Some(change.Removed),
-				do: func(ctx context.Context, _ cluster.Client) error {
-					return r.removeComplexes(ctx, state, change.Removed)
-				},
-			})
-			p.caution("waiting jobs that request any of them will never start")
+		p.changeHosts(u.valuesToRestore(&p, complexes))
+		u.planComplexes(&p, r, complexes)
+		if want.All {
+			u.planFiles(&p)
 		}
 		return p, nil
 	})
+}
+
+func (u removal) checkCallingScripts(p *plan) error {
+	scripts := strings.Join(callingScripts(u.Configurations, slices.Concat(u.Queues, u.Environments)), ", ")
+	if scripts != "" && u.All {
+		return hint.Errorf("take those lines out, then run this again", "%s still calls gpusensor, which without the consumable would give no job a GPU", scripts)
+	} else if scripts != "" {
+		p.note("%s still calls gpusensor; take those lines out before you remove the program", scripts)
+	}
+	return nil
 }
 
 // callingScripts returns the site's own commands that run a hook.
@@ -78,7 +71,7 @@ func callingScripts(configurations cluster.Configurations, objects []cluster.Obj
 		for entry, hook := range hooks {
 			standard, overrides := cluster.Overrides(object.Get(entry))
 			for _, value := range overrides.With("", standard) {
-				if command := cluster.Command(value.Value); !command.Ours() && command.Calls(hook) {
+				if command := cluster.Command(value.Value).SitesOwn(); command.Calls(hook) {
 					scripts = append(scripts, command.Program())
 				}
 			}
@@ -87,30 +80,72 @@ func callingScripts(configurations cluster.Configurations, objects []cluster.Obj
 	return slices.Compact(slices.Sorted(slices.Values(scripts)))
 }
 
-// removeComplexes waits until no host reports them, since qmaster counts a load value as a use.
-func (r Runner) removeComplexes(ctx context.Context, state cluster.State, names []string) error {
-	stillReporting := func(hosts []cluster.Host) []cluster.Host {
-		return slices.DeleteFunc(slices.Clone(hosts), func(h cluster.Host) bool {
-			return !slices.ContainsFunc(h.Load, func(e cluster.Entry) bool { return slices.Contains(names, e.Name) })
-		})
-	}
-	if len(stillReporting(state.Hosts)) > 0 {
-		// An interrupted run may have removed a configuration that execd still goes by.
-		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
-			return err
+func (u removal) planHooks(p *plan) {
+	const say = "take gpusensor out of the %s of %s"
+	p.editHooks(u.Queues, "-Mq", queueHooks, func(queue, hook, value string) string {
+		if original, known := u.record.original(place{queueKind, queue, hook}, value); known {
+			return original
+		}
+		return withoutOurs(value)
+	}, say)
+	p.editHooks(u.Environments, "-Mp", environmentHooks, func(_, _, value string) string { return withoutOurs(value) }, say)
+}
+
+// planConfigurations takes the program out by name, and then gives each entry that nobody has
+// edited since setup the very text that it had.
+func (u removal) planConfigurations(p *plan) {
+	e := newEdit(u.Configurations)
+	removeCommands(e)
+	removeSensor(e)
+	for _, entry := range u.Global {
+		if original, known := u.record.original(place{configurationKind, "global", entry.Name}, entry.Value); known {
+			e.Global = e.Global.With(entry.Name, original)
 		}
 	}
-	left, err := r.await(ctx, "the sensor to stop on", defaultWait(state.Global), state.Hosts, stillReporting)
-	if err != nil {
-		return err
+	for host, local := range u.Local {
+		var restored cluster.Object
+		for _, entry := range local {
+			value, known := u.record.original(place{configurationKind, host, entry.Name}, entry.Value)
+			if !known {
+				value, _ = e.Local[host].Lookup(entry.Name)
+			}
+			if value != "" {
+				restored = append(restored, cluster.Entry{Name: entry.Name, Value: value})
+			}
+		}
+		wasAdded := u.record.added(place{Kind: configurationKind, Object: host}) || u.record.Partial && len(local) > 0
+		if e.Local[host] = restored; restored == nil && wasAdded {
+			delete(e.Local, host)
+		}
 	}
-	if len(left) > 0 {
-		return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down; then run this again",
-			"they are still reported by %s", strings.Join(cluster.HostNames(left), ", "))
+	p.write(e)
+}
+
+// removeCommands takes the program out of the entries of the configurations that name a command.
+func removeCommands(e *edit) {
+	for _, name := range append([]string{shepherdCmd, jsvURL}, queueHooks...) {
+		if global := cluster.Command(e.Global.Get(name)); global.Ours() {
+			e.setGlobal(name, string(global.SitesOwn()))
+		}
+		for host, local := range e.before.Local {
+			switch command := cluster.Command(local.Get(name)); {
+			case !command.Ours():
+			case string(command.SitesOwn()) == e.Global.Get(name):
+				e.inherit(host, name)
+			default:
+				e.setLocal(host, name, string(command.SitesOwn()))
+			}
+		}
 	}
-	present, err := r.Cluster.Complexes(ctx)
-	if err != nil {
-		return err
+}
+
+// planFiles removes the site file and the record, last of all.
+func (u removal) planFiles(p *plan) {
+	if !u.record.found && u.stored.Digest == "" {
+		return
 	}
-	return r.Cluster.Load(ctx, "-Mc", "complexes", complexgen.Remove(present, names...).Result.String())
+	dir := u.commonDir
+	p.local("remove the site file and setup's record from "+dir, func() error {
+		return file.AsOwnerOf(dir, func() error { return errors.Join(file.Remove(site.Path(dir)), file.Remove(recordPath(dir))) })
+	})
 }

@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -30,44 +31,54 @@ func defaultWait(global cluster.Object) time.Duration {
 	return 3*loadInterval(global) + 20*time.Second
 }
 
-// awaitReports returns the hosts that stay silent.
-func (r Runner) awaitReports(ctx context.Context, want Setup) ([]string, error) {
-	state, err := r.Cluster.State(ctx)
-	if err != nil {
-		return nil, err
-	}
-	awaited := func(hosts []cluster.Host) []cluster.Host {
-		return slices.DeleteFunc(slices.Clone(hosts), func(h cluster.Host) bool { return !want.covers(h.Name) || !awaitsFirstReport(want.Site.Offer(h)) })
-	}
-	pending := awaited(state.Hosts)
-	// An interrupted run may have made a configuration that execd has not noticed.
-	if slices.ContainsFunc(pending, func(h cluster.Host) bool { return state.Local[h.Name] != nil }) {
-		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
-			return nil, err
-		}
-	}
-	pending, err = r.await(ctx, "the first report of", cmp.Or(want.Wait, defaultWait(state.Global)), pending, awaited)
-	return cluster.HostNames(pending), err
+func (u *run) waitLimit() time.Duration { return cmp.Or(u.Wait, defaultWait(u.Global)) }
+
+// hostsWhere turns a question about a host's offer into one about the host.
+func (u *run) hostsWhere(holds func(site.Offer) bool) func(cluster.Host) bool {
+	return func(host cluster.Host) bool { return holds(u.site.Offer(host)) }
 }
 
-// await reads the hosts again until unfinished leaves none or the time is up, and returns
-// those that are left.
-func (r Runner) await(ctx context.Context, what string, limit time.Duration, hosts []cluster.Host,
-	unfinished func([]cluster.Host) []cluster.Host) (pending []cluster.Host, err error) {
-	deadline := time.Now().Add(limit)
-	var shown int
-	var shownAt time.Time
-	for pending = unfinished(hosts); len(pending) > 0 && time.Now().Before(deadline); pending = unfinished(pending) {
-		if len(pending) != shown || time.Since(shownAt) > 15*time.Second {
-			r.say("waiting up to %v for %s %s", time.Until(deadline).Round(time.Second), what, text.Some(cluster.HostNames(pending)))
-			shown, shownAt = len(pending), time.Now()
-		}
-		time.Sleep(min(500*time.Millisecond+time.Duration(len(pending))*10*time.Millisecond, 10*time.Second))
-		if pending, err = r.Cluster.Hosts(ctx, cluster.HostNames(pending)); err != nil {
-			return nil, err
+// awaitReports waits for the sensors' first reports, and notes the hosts that stay silent.
+func (r Runner) awaitReports(ctx context.Context, u *run) (waited bool, err error) {
+	pending := u.targets.Where(awaitsFirstReport).Hosts()
+	if u.movesSensor && u.hasHooks() {
+		pause := 2*loadInterval(u.Global) + 2*time.Second
+		r.say("waiting %v for the reports of the former sensor to lapse", pause)
+		time.Sleep(pause)
+		pending = u.targets.Hosts()
+	}
+	if pending == nil {
+		return false, nil
+	}
+	// An interrupted run may have made a configuration that execd has not noticed.
+	if slices.ContainsFunc(pending, func(host string) bool { return u.Local[host] != nil }) {
+		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
+			return false, err
 		}
 	}
-	return pending, nil
+	u.silent, err = r.await(ctx, "the first report of", u.waitLimit(), pending, u.hostsWhere(awaitsFirstReport))
+	return true, err
+}
+
+// await reads the hosts again until none is awaited or the time is up, and returns those that still are.
+func (r Runner) await(ctx context.Context, what string, limit time.Duration, pending []string, awaited func(cluster.Host) bool) ([]string, error) {
+	deadline := time.Now().Add(limit)
+	r.say("waiting up to %v for %s %s", limit, what, text.Some(pending))
+	quiet := r.Cluster
+	quiet.Progress = nil
+	for {
+		start := time.Now()
+		hosts, err := quiet.Hosts(ctx, pending)
+		if err != nil {
+			return nil, err
+		}
+		pending = cluster.HostNames(slices.DeleteFunc(hosts, func(host cluster.Host) bool { return !awaited(host) }))
+		if len(pending) == 0 || time.Now().After(deadline) {
+			return pending, nil
+		}
+		r.progress(fmt.Sprintf("%v left for %s", time.Until(deadline).Round(time.Second), text.Count(len(pending), "host")))
+		time.Sleep(max(500*time.Millisecond, time.Since(start))) // which leaves qmaster half of its time
+	}
 }
 
 // noteTroubledHosts names the hosts whose reports cannot be used.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -46,25 +47,26 @@ type Model struct {
 	Counts
 }
 
-// OfCluster takes at most three calls, all of which any user may make on a submit host.
+// OfCluster takes a few calls, all of which any user may make on a submit host.
 func OfCluster(ctx context.Context, client qstat.Client, s site.Site) (Cluster, error) {
 	offers, err := client.Offers(ctx, s)
 	if err != nil {
 		return Cluster{}, err
 	}
-	rows, err := client.Jobs(ctx, s, "-u", "*")
+	rows, err := client.Jobs(ctx)
 	if err != nil {
 		return Cluster{}, err
 	}
-	return summarize(offers, rows, client.InUse(ctx, rows, s)), nil
+	s = client.WithCharging(ctx, rows, s)
+	return summarize(s, offers, rows, qstat.InUse(qstat.Bookings(rows, s), s)), nil
 }
 
-// summarize takes how much of the count is in use on each host.
-func summarize(offers site.Offers, rows []qstat.Row, inUse map[string]int) Cluster {
+// summarize totals the GPUs by host and by model. inUse has the cards that jobs hold on each host.
+func summarize(s site.Site, offers site.Offers, rows []qstat.Row, inUse map[string]int) Cluster {
 	c := Cluster{Version: 1, Hosts: []ClusterHost{}, Models: []Model{}}
 	models := map[string]Model{}
 	for _, offer := range offers {
-		host := clusterHost(offer, inUse[offer.Host])
+		host := clusterHost(s, offer, inUse[offer.Host])
 		if offer.Cards+host.Free+host.InUse+host.Unusable == 0 {
 			continue
 		}
@@ -78,7 +80,7 @@ func summarize(offers site.Offers, rows []qstat.Row, inUse map[string]int) Clust
 	}
 	waiting := map[int]bool{}
 	for _, row := range rows {
-		if row.Host == "" && row.GPUs() > 0 {
+		if row.Host == "" && row.AsksForGPUs(s) {
 			waiting[row.Number] = true
 		}
 	}
@@ -86,21 +88,54 @@ func summarize(offers site.Offers, rows []qstat.Row, inUse map[string]int) Clust
 	return c
 }
 
-func clusterHost(offer site.Offer, inUse int) ClusterHost {
+// freeCards returns how many cards the scheduler has left on a host, and whether it counts any there.
+func freeCards(s site.Site, offer site.Offer, inUse int) (free int, counted bool) {
+	var general, ofModels []int
+	for _, count := range s.Counts {
+		amount, known := offer.Load[count.Name]
+		const unbookedRest = 0.1 // what jobs that ask for a fraction for each slot may leave over, or take too much
+		cards := int(min(max(amount+unbookedRest, 0), math.MaxInt32))
+		inQueue := slices.ContainsFunc(count.Queues, func(queue string) bool { return slices.Contains(offer.Queues, queue) })
+		switch {
+		case !known && inQueue: // qhost does not show a queue's capacity
+			general = append(general, offer.Cards-inUse)
+		case known && count.IsGeneral():
+			general = append(general, cards)
+		case known:
+			ofModels = append(ofModels, cards)
+		}
+	}
+	if slots := offer.Total(site.Slots.Name); slots.Set {
+		general = append(general, slots.Count-inUse)
+	}
+	if ofModels != nil {
+		general = append(general, 0)
+		for _, cards := range ofModels {
+			general[len(general)-1] += cards
+		}
+	}
+	if general == nil {
+		return 0, false
+	}
+	return max(slices.Min(general), 0), true
+}
+
+func clusterHost(s site.Site, offer site.Offer, inUse int) ClusterHost {
 	kind := offer.Kind()
+	free, counted := freeCards(s, offer, inUse)
 	host := ClusterHost{
 		Host: offer.Host, Model: kind.Model, MemoryBytes: uint64(min(kind.Memory, 1<<53)),
-		Counts: Counts{Free: offer.Free.Value, InUse: inUse, Unusable: offer.Unusable},
+		Counts: Counts{Free: free, InUse: inUse, Unusable: offer.Unusable},
 	}
 	switch {
 	case !offer.Up:
 		host.Note = "down"
-		host.Free, host.Unusable = 0, offer.Free.Value
+		host.Free, host.Unusable = 0, free
 	case !offer.Reporting:
 		host.Note = "no sensor"
-	case offer.MIG > 0 && !offer.Free.Known:
+	case offer.MIG > 0 && !counted:
 		host.Note = "MIG: not managed"
-	case !offer.Free.Known:
+	case !counted:
 		host.Note = "no capacity"
 	default:
 		// Where the hooks are not in use, the scheduler counts unusable GPUs as free.

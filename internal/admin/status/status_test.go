@@ -6,7 +6,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
@@ -14,16 +13,16 @@ import (
 
 func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
 	offer := func(name string, change func(*site.Offer)) site.Offer {
-		o := site.Offer{Host: name, Up: true, Reporting: true, Cards: 4, Free: gpu.Known(3), Reported: site.Kind{Model: "T4"}}
+		o := site.Offer{Host: name, Up: true, Reporting: true, Cards: 4, Load: map[string]float64{"gpu": 3}, Reported: site.Kind{Model: "T4"}}
 		change(&o)
 		return o
 	}
-	waiting := qstat.Row{Number: 9, Request: site.ScopedRequest{Master: site.Request{GPUs: 1}}}
-	got := summarize(site.Offers{
+	waiting := qstat.Row{Number: 9, Items: []qstat.Item{{Name: "gpu", Value: "1"}}}
+	got := summarize(site.New("gpu"), site.Offers{
 		offer("sound", func(*site.Offer) {}),
 		offer("down", func(o *site.Offer) { o.Up = false }),
 		offer("faulty", func(o *site.Offer) { o.Unusable = 2 }),
-		offer("new", func(o *site.Offer) { o.Free = gpu.Reading[int]{} }),
+		offer("new", func(o *site.Offer) { o.Load = nil }),
 		{Host: "cpu", Up: true, Reporting: true},
 	}, []qstat.Row{waiting, waiting, {Number: 10}}, map[string]int{"sound": 1})
 	want := Cluster{

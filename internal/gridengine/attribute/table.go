@@ -5,6 +5,7 @@ package attribute
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"gpusensor/gpu"
@@ -22,16 +23,30 @@ type Row[Subject any] struct {
 
 // Host is what a host's attributes are read from.
 type Host struct {
-	Snapshot             gpu.Snapshot
-	Unusable, Unconfined int
-	Launcher             bool
-	SlowStart            time.Duration
+	Snapshot                      gpu.Snapshot
+	Unusable, Drained, Unconfined int
+	Launcher                      bool
+	SlowStart                     time.Duration
+	// SiteDigest is that of the site file, if the host has one.
+	SiteDigest string
+	Observed   Observed
+}
+
+// Observed sums up what hooks in observe mode have seen on a host.
+type Observed struct {
+	// Refused are the Jobs that would have been refused, and Unasked those that used cards which they had not asked for.
+	Jobs, Refused, Unasked int
+	// LatestUnasked names some of the latter, as in 17:alice/23:bob.
+	LatestUnasked string
 }
 
 const prefix = "cuda."
 
 // CardPrefix returns what the names of a card's attributes begin with.
 func CardPrefix(index int) string { return prefix + strconv.Itoa(index) + "." }
+
+// IsOurs reports whether a complex has a name like those in the table.
+func IsOurs(name string) bool { return strings.HasPrefix(name, prefix) }
 
 // Relations, named for what a request means.
 const (
@@ -64,27 +79,45 @@ var (
 		}}
 	Unusable = Row[Host]{prefix + "unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, in MIG mode on a host that has a capacity or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
 		func(h *Host) value { return number(h.Unusable) }}
+	Drained = Row[Host]{prefix + "drained", "INT", atMost, "Healthy GPUs that an administrator has drained",
+		func(h *Host) value { return number(h.Drained) }}
 	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
 		func(h *Host) value { return number(h.Unconfined) }}
 	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
 		func(h *Host) value { return boolean(h.Launcher) }}
 	SlowStart = Row[Host]{prefix + "slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
 		func(h *Host) value { return tenths(int(h.SlowStart.Milliseconds() / 100)).when(h.SlowStart > 0) }}
+	SiteFile = Row[Host]{prefix + "site", "RESTRING", exactly, "A checksum of the host's site file; absent if it has none",
+		func(h *Host) value { return textValue(h.SiteDigest) }}
+	ObservedJobs = Row[Host]{prefix + "observed", "INT", atLeast, "Jobs that hooks in observe mode have seen; this and the next three are absent if none",
+		func(h *Host) value { return number(h.Observed.Jobs).when(h.Observed.Jobs > 0) }}
+	WouldRefuse = Row[Host]{prefix + "wouldRefuse", "INT", atMost, "Of those, the jobs that would have been refused",
+		func(h *Host) value { return number(h.Observed.Refused).when(h.Observed.Jobs > 0) }}
+	Unasked = Row[Host]{prefix + "unasked", "INT", atMost, "Of those, the jobs that used cards which they had not asked for",
+		func(h *Host) value { return number(h.Observed.Unasked).when(h.Observed.Jobs > 0) }}
+	UnaskedJobs = Row[Host]{prefix + "unaskedJobs", "RESTRING", exactly, "The latest of these with their users, as in `17:alice/23:bob`",
+		func(h *Host) value { return textValue(h.Observed.LatestUnasked) }}
 )
 
 // OfHost lists them in the order of the report.
-var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Unconfined, Launcher, SlowStart}
+var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}
 
+// The attributes of a card that are read back from qmaster.
+var (
+	CardName  = Row[gpu.Device]{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return textValue(d.Name) }}
+	CardMajor = Row[gpu.Device]{"major", "INT", atLeast, "Compute capability, before the point",
+		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }}
+	CardMinor = Row[gpu.Device]{"minor", "INT", atLeast, "Compute capability, after the point",
+		func(d *gpu.Device) value { return reading(d.CapabilityMinor) }}
+)
+
 // Classic are the attributes of a card that cuda_sensor.c reports.
 var Classic = []Row[gpu.Device]{
-	{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return textValue(d.Name) }},
-	{"major", "INT", atLeast, "Compute capability, before the point",
-		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }},
-	{"minor", "INT", atLeast, "Compute capability, after the point",
-		func(d *gpu.Device) value { return reading(d.CapabilityMinor) }},
+	CardName, CardMajor, CardMinor,
 	{"totalGlobalMem", "MEMORY", atLeast, "Memory less the driver's reserve (approximate on driver 470, which does not tell the reserve)", globalMemory},
 	{"sharedMemPerBlock", "MEMORY", atLeast, "Shared memory for a block (derived)", fixedFigure(49152)},
 	{"regsPerBlock", "INT", atLeast, "Registers for a block (derived)", registersPerBlock},

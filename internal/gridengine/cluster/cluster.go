@@ -16,25 +16,10 @@ import (
 )
 
 // Client reads and writes a cell's objects.
-type Client struct{ qconf.Client }
-
-// State is the part of a cell's configuration that setup and doctor start from.
-type State struct {
-	Complexes qconf.ComplexList
-	Hosts     []Host
-	Configurations
-}
-
-// State reads the complexes, the execution hosts and the configurations.
-func (c Client) State(ctx context.Context) (s State, err error) {
-	if s.Complexes, err = c.Complexes(ctx); err != nil {
-		return State{}, err
-	}
-	if s.Hosts, err = c.AllHosts(ctx); err != nil {
-		return State{}, err
-	}
-	s.Configurations, err = c.Configurations(ctx)
-	return s, err
+type Client struct {
+	qconf.Client
+	// Progress, unless nil, is told how many hosts have been read. It may be called concurrently.
+	Progress func(done, total int)
 }
 
 // Names returns what an option such as -sel or -sql lists.
@@ -83,6 +68,9 @@ func (c Client) Flavour(ctx context.Context) Flavour {
 
 // UsesScopes reports whether the flavour can move jobs to systemd scopes.
 func (f Flavour) UsesScopes() bool { return f == "OCS" || f == "GCS" }
+
+// HasPerHostConsumables reports whether a consumable can be charged once on each host.
+func (f Flavour) HasPerHostConsumables() bool { return f.UsesScopes() || f == "UGE" || f == "AGE" }
 
 // Access says which hosts qmaster answers.
 type Access struct{ submit, admin []string }

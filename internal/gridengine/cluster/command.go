@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -42,6 +43,51 @@ func (c Command) Program() string {
 func (c Command) Ours() bool {
 	name := filepath.Base(c.Program())
 	return name == ProgramName || name == HookName || name == ShepherdName || name == JSVName
+}
+
+// The flags of a hook. What follows one of the last two is the site's own command, which the
+// hook runs too: that of the queue, or that of the configuration, which a queue's would hide.
+const (
+	ObserveFlag    = "--observe"
+	WithFlag       = "--with"
+	WithGlobalFlag = "--with-global"
+)
+
+// Unchain splits one of this program's hooks into itself, the site's command that it runs
+// too, and the flag between them. The last two are empty if there is none.
+func (c Command) Unchain() (hook Command, flag string, site Command) {
+	for _, flag := range []string{WithFlag, WithGlobalFlag} {
+		if before, after, found := strings.Cut(string(c), " "+flag+" "); found && c.Ours() {
+			return Command(before), flag, Command(after)
+		}
+	}
+	return c, "", ""
+}
+
+// SitesOwn returns the part of the command that is the site's: all of it, the command that
+// this program's hook runs too, or nothing.
+func (c Command) SitesOwn() Command {
+	if !c.Ours() {
+		return c
+	}
+	_, _, site := c.Unchain()
+	return site
+}
+
+// Observes reports whether the command is a hook in observe mode.
+func (c Command) Observes() bool {
+	hook, _, _ := c.Unchain()
+	return c.Ours() && slices.Contains(hook.words(), ObserveFlag)
+}
+
+// ScriptMentions reports whether the command's script has the text outside its comments.
+func (c Command) ScriptMentions(text string) bool {
+	for line := range strings.Lines(c.script()) {
+		if code, _, _ := strings.Cut(" "+line, " #"); strings.Contains(code, text) {
+			return true
+		}
+	}
+	return false
 }
 
 // LacksLauncher reports whether the command is a prolog or epilog that runs gpusensor directly

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/hint"
@@ -15,19 +16,28 @@ import (
 type Host struct {
 	Name string
 	// Values are its complex_values, and Load what its execd last reported.
-	Values, Load Object
+	Values, Load    Object
+	ReportVariables string
+	// Instances are its queues. Only State fills them in.
+	Instances []Instance
 }
 
 // Up reports whether qmaster hears from the host.
 func (h Host) Up() bool { return h.Load.Get("load_avg") != "" }
 
-// GlobalValues returns the complex_values of the global host.
-func (c Client) GlobalValues(ctx context.Context) (Object, error) {
+func (c Client) globalHost(ctx context.Context) (Host, error) {
 	objects, err := c.Objects(ctx, "-se", "hostname", []string{"global"})
 	if len(objects) == 0 {
-		return nil, err
+		return Host{}, err
 	}
-	return parseAssignments(objects[0].Get("complex_values")), err
+	return hostFrom("global", objects[0]), err
+}
+
+func hostFrom(name string, o Object) Host {
+	return Host{
+		Name: name, Values: parseAssignments(o.Get("complex_values")), Load: parseAssignments(o.Get("load_values")),
+		ReportVariables: o.Get("report_variables"),
+	}
 }
 
 // HostNames returns the names of hosts.
@@ -48,9 +58,30 @@ func (c Client) AllHosts(ctx context.Context) ([]Host, error) {
 	return c.Hosts(ctx, names)
 }
 
-// Hosts reads the named execution hosts. qconf takes many -se at once; where it stops
-// early, the next call goes on from there.
+// Hosts reads the named execution hosts, in a few batches at the same time.
 func (c Client) Hosts(ctx context.Context, names []string) ([]Host, error) {
+	const smallestBatch, mostBatches = 100, 8
+	batches := slices.Collect(slices.Chunk(names, max(smallestBatch, len(names)/mostBatches+1)))
+	hosts := make([][]Host, len(batches))
+	var calls []func() error
+	var done atomic.Int64
+	for i, batch := range batches {
+		calls = append(calls, func() (err error) {
+			hosts[i], err = c.batchOfHosts(ctx, batch)
+			if c.Progress != nil {
+				c.Progress(int(done.Add(int64(len(batch)))), len(names))
+			}
+			return err
+		})
+	}
+	if err := concurrently(calls...); err != nil {
+		return nil, err
+	}
+	return slices.Concat(hosts...), nil
+}
+
+// batchOfHosts gives qconf many -se at once. Where it stops early, the next call goes on from there.
+func (c Client) batchOfHosts(ctx context.Context, names []string) ([]Host, error) {
 	var hosts []Host
 	for len(hosts) < len(names) {
 		rest := names[len(hosts):]
@@ -59,11 +90,7 @@ func (c Client) Hosts(ctx context.Context, names []string) ([]Host, error) {
 			if _, complete := o.Lookup("load_values"); !complete || !SameHost(o.Get("hostname"), rest[i]) {
 				return nil, errors.Join(err, fmt.Errorf("cannot read the output of qconf -se %s", rest[i]))
 			}
-			hosts = append(hosts, Host{
-				Name:   rest[i],
-				Values: parseAssignments(o.Get("complex_values")),
-				Load:   parseAssignments(o.Get("load_values")),
-			})
+			hosts = append(hosts, hostFrom(rest[i], o))
 		}
 		failure, failed := errors.AsType[*cell.Failure](err)
 		switch {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -113,6 +114,15 @@ func Overrides(value string) (standard string, overrides Object) {
 		}
 	}
 	return emptyIfNone(strings.Join(plain, ",")), overrides
+}
+
+// WithOverrides is the inverse of Overrides.
+func WithOverrides(standard string, overrides Object) string {
+	value := cmp.Or(standard, "NONE")
+	for _, override := range overrides {
+		value += "," + "[" + override.Name + "=" + cmp.Or(override.Value, "NONE") + "]"
+	}
+	return value
 }
 
 // parseAssignments reads a list such as "slots=16,gpu=2(0,1)".

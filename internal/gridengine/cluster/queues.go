@@ -38,7 +38,7 @@ func (c Client) Instances(ctx context.Context, pattern string) ([]Instance, erro
 	return instances, err
 }
 
-// HasProlog reports whether any queue on the host runs this program's prolog.
+// HasProlog reports whether any queue on the host has this program's prolog hand out cards.
 func (c Client) HasProlog(ctx context.Context, host string) (bool, error) {
 	instances, err := c.Instances(ctx, "*@"+host)
 	if err != nil || len(instances) == 0 {
@@ -47,6 +47,9 @@ func (c Client) HasProlog(ctx context.Context, host string) (bool, error) {
 	// For a host without a configuration of its own qconf fails, but prints the global one.
 	out, _ := c.Run(ctx, "-sconf", "global,"+instances[0].Host)
 	configurations := parseConfigurations(out)
-	runsProlog := func(i Instance) bool { return i.Hook("prolog", configurations).Calls("prolog") }
+	runsProlog := func(i Instance) bool {
+		prolog := i.Hook("prolog", configurations)
+		return prolog.Calls("prolog") && !prolog.Observes()
+	}
 	return slices.ContainsFunc(instances, runsProlog), nil
 }

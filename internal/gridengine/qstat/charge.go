@@ -1,10 +1,8 @@
 package qstat
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"gpusensor/internal/gridengine/cell"
@@ -25,20 +23,18 @@ type Part struct {
 // Charge is what the scheduler charged a job for a Part.
 type Charge struct {
 	Owner string
-	// Count is the amount charged, and Resource the name of the consumable.
-	Resource string
-	Count    int
-	// IDs are the granted ids of an RSMAP, each once, and Host is qmaster's name for their host.
-	IDs  []string
+	// Needs are the cards that this comes to; none for a job without GPUs here.
+	Needs []site.Need
+	// IDs are the granted ids of each RSMAP, each once, and Host is qmaster's name for their host.
+	IDs  map[string][]string
 	Host string
 	// Request is what the job asks of its cards.
 	Request site.Request
 	// Immediate says that the job has "-now y", as a qrsh has by default.
 	Immediate bool
+	// MasterOnly, unless empty, is a count that the job requests and only its master host is charged.
+	MasterOnly string
 }
-
-// ErrBadRequest marks a request that no retry can serve.
-var ErrBadRequest = errors.New("cannot be served")
 
 // Charge asks the scheduler what it charged. With an error, the Charge holds what was
 // learned before it.
@@ -47,84 +43,94 @@ func (c Client) Charge(ctx context.Context, part Part, s site.Site) (Charge, err
 	if err != nil {
 		return Charge{}, err
 	}
-	charge, err := d.charge(part, s)
-	if !d.requested && charge.Count == 0 {
-		charge.Count, err = c.defaultCharge(ctx, part, d.owner, s)
+	if !d.request.AsksForGPUs() {
+		if err := c.addDefaults(ctx, &d, part); err != nil {
+			return Charge{Owner: d.owner, Immediate: d.immediate}, err
+		}
 	}
-	return charge, err
+	return d.charge(part)
 }
 
 // errOutOfDate is worth a retry.
 var errOutOfDate = errors.New("qstat does not yet show the ids that the job was granted on this host")
 
-// charge goes by the request, and takes from the grants only what that cannot tell. Open
+// charge goes by the request, and uses the grants only for ids and for scoped amounts. Open
 // Cluster Scheduler answers from a copy of its data, which may have no grants yet, or those
 // from before the job was requeued.
-func (d details) charge(part Part, s site.Site) (Charge, error) {
-	charge := Charge{Owner: d.owner, Resource: s.Count.Name, Request: d.request.At(part.Place), Immediate: d.immediate}
-	if err := cmp.Or(checkWhole(s, d.request.Master.GPUs), checkWhole(s, d.request.Slave.GPUs)); err != nil {
-		return charge, err
+func (d details) charge(part Part) (charge Charge, err error) {
+	charge = Charge{Owner: d.owner, Request: d.request.At(d.site, part.Place), Immediate: d.immediate, IDs: map[string][]string{}}
+	// A scoped request is charged for the master task too where that has no slot of its own.
+	withMaster := part.Place
+	if d.request.Scoped && part.Master {
+		withMaster.Slots++
 	}
-	for _, g := range d.grants {
-		if cluster.SameHost(g.Host, part.Host) {
-			charge.Count += int(min(g.Amount, math.MaxInt32))
-			charge.IDs = append(charge.IDs, g.IDs...)
-			charge.Host = g.Host
+	alternative := d.request.At(d.site, withMaster)
+	for _, count := range d.site.Counts {
+		requested := charge.Request.Amounts[count.Name]
+		granted := d.grantOn(part.Host, count.Name)
+		switch {
+		case granted.Amount > 0 && (granted.Amount == requested || granted.Amount == alternative.Amounts[count.Name]):
+			charge.Request.Set(count.Name, granted.Amount)
+			charge.IDs[count.Name], charge.Host = granted.IDs, granted.Host
+		case requested > 0 && slices.Contains(d.withIDs, count.Name):
+			return charge, errOutOfDate
+		}
+		if requested > 0 && count.Per == site.PerJob {
+			charge.MasterOnly = count.Name
 		}
 	}
-	slices.Sort(charge.IDs)
-	charge.IDs = slices.Compact(charge.IDs)
-	requested := d.request.Charge(d.per, part.Place)
-	scoped := d.request.Master.GPUs != d.request.Slave.GPUs
-	if !d.requested || charge.Count == requested || scoped && charge.Count > 0 {
-		return charge, nil
-	}
-	charge.Count = requested
-	if d.showsIDs {
-		return charge, errOutOfDate
-	}
-	return charge, nil
+	charge.Needs, err = d.site.Needs(charge.Request)
+	return charge, err
 }
 
-func checkWhole(s site.Site, amount float64) error {
-	if amount != math.Trunc(amount) || amount < 0 || amount > math.MaxInt32 {
-		return hint.Errorf("submit the job again with a whole number of GPUs", "the request %s=%v %w", s.Count.Name, amount, ErrBadRequest)
+// grantOn adds up the grants of a count on a host.
+func (d details) grantOn(host, count string) (sum grant) {
+	for _, g := range d.grants {
+		if g.Name == count && cluster.SameHost(g.Host, host) {
+			sum = grant{count, g.Host, sum.Amount + g.Amount, append(sum.IDs, g.IDs...)}
+		}
 	}
-	return nil
+	sum.IDs = slices.Compact(slices.Sorted(slices.Values(sum.IDs)))
+	return sum
 }
 
-// defaultCharge returns what a job that does not request the count is charged: the
-// complex's default.
-func (c Client) defaultCharge(ctx context.Context, part Part, owner string, s site.Site) (int, error) {
+// addDefaults adds what the job is charged for the counts that it does not request.
+func (c Client) addDefaults(ctx context.Context, d *details, part Part) error {
+	if !slices.ContainsFunc(d.site.Counts, func(count site.Count) bool { return !d.request.Names(count.Name) }) {
+		return nil
+	}
 	listing, err := c.run(ctx, "qconf", "-sc")
 	if errors.Is(err, cell.ErrDenied) {
-		return c.defaultChargeOnSubmitHost(ctx, part, owner, s)
+		return c.addDefaultsOnSubmitHost(ctx, d, part)
 	}
 	if err != nil {
-		return 0, err
+		return err
 	}
 	complexes, err := qconf.ParseComplexes(string(listing))
-	count := s.Defined(complexes).Count
-	times := count.Per().Times(part.Place)
-	if err != nil || times == 0 {
-		return 0, err
-	}
-	return int(count.Default()) * times, checkWhole(s, count.Default())
+	d.site = d.site.WithComplexes(complexes)
+	d.request = d.request.WithDefaults(d.site)
+	return err
 }
 
-// defaultChargeOnSubmitHost is for a host that may not run qconf. qstat -r shows the default
-// among the job's requests, but not whether it is per slot, which a parallel job needs.
-func (c Client) defaultChargeOnSubmitHost(ctx context.Context, part Part, owner string, s site.Site) (int, error) {
-	rows, err := c.Jobs(ctx, s, "-s", "r", "-u", owner)
-	amount := 0.0
-	for _, row := range rows {
-		if row.Number == part.Job.Number {
-			amount = max(amount, row.GPUs())
+// addDefaultsOnSubmitHost is for a host that may not run qconf. qstat -r shows a default among
+// the job's requests, but not whether it is per slot, which a parallel job needs.
+func (c Client) addDefaultsOnSubmitHost(ctx context.Context, d *details, part Part) error {
+	rows, err := c.runningJobsOf(ctx, d.owner)
+	i := slices.IndexFunc(rows, func(row Row) bool { return row.Number == part.Job.Number })
+	if i < 0 {
+		return err
+	}
+	d.request = rows[i].Request(d.site)
+	for _, count := range d.site.Counts {
+		if d.request.Master.Amounts[count.Name] == 0 {
+			continue
 		}
+		if part.Slots > 1 || !part.Master {
+			return hint.Errorf("request "+count.Name+" in the job, or make this an admin host with qconf -ah",
+				"the default of %s %w here for a parallel job: this host may not read the complex", count.Name, site.ErrBadRequest)
+		}
+		count.Per = site.PerSlot
+		d.site = d.site.WithCount(count)
 	}
-	if amount > 0 && (part.Slots > 1 || !part.Master) {
-		return 0, hint.Errorf("request "+s.Count.Name+" in the job, or make this an admin host with qconf -ah",
-			"the default of %s %w here for a parallel job: this host may not read the complex", s.Count.Name, ErrBadRequest)
-	}
-	return int(amount), cmp.Or(err, checkWhole(s, amount))
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"gpusensor/internal/gridengine/cell"
@@ -39,17 +38,22 @@ type grant struct {
 	IDs    []string `xml:"GRU_resource_map_list>element>RESL_value"`
 }
 
+// The values of CE_valtype that matter.
+const (
+	booleanType = 5
+	rsmapType   = 10
+)
+
 // details is what "qstat -j -xml" says about a job's GPUs.
 type details struct {
 	owner     string
 	immediate bool
 	request   site.ScopedRequest
-	// requested says that the job requests the count, and per how that is charged.
-	requested bool
-	per       site.Per
-	grants    []grant
-	// showsIDs says that the count is an RSMAP of Open Cluster Scheduler's, whose grants have ids.
-	showsIDs bool
+	// site has how each requested count is charged, as qmaster says now.
+	site   site.Site
+	grants []grant
+	// withIDs are the requested RSMAPs of Open Cluster Scheduler's, whose grants have ids.
+	withIDs []string
 }
 
 func (c Client) details(ctx context.Context, id spool.JobID, s site.Site) (details, error) {
@@ -80,61 +84,78 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 	}
 	const immediateBit = 0x1
 	var typeBits int
+	sets, requestsError := parseRequests(document)
+	d.site = s
+	for _, set := range sets {
+		d.addRequests(set)
+	}
 	err = errors.Join(
+		requestsError,
 		decode(element(document, "JB_owner"), &d.owner),
 		decode(element(document, "JB_type"), &typeBits),
-		d.readRequests(document, s),
-		d.readGrants(document, id.Task, s),
+		d.readGrants(document, id.Task),
 	)
 	d.immediate = typeBits&immediateBit != 0
 	return d, err
 }
 
-// readRequests reads both Son of Grid Engine's one list and Open Cluster Scheduler's list per scope.
-func (d *details) readRequests(document []byte, s site.Site) error {
-	var plain struct {
-		Requests []request `xml:",any"`
-	}
-	var scoped struct {
-		Sets []struct {
-			Scope    site.Scope `xml:"JRS_scope"`
-			Requests []request  `xml:"JRS_hard_resource_list>qstat_l_requests"`
-		} `xml:"ulong_sublist"`
-	}
-	err := errors.Join(
-		decode(element(document, "JB_hard_resource_list"), &plain),
-		decode(element(document, "JB_request_set_list"), &scoped),
-	)
-	d.addRequests(s, site.AllTasks, plain.Requests)
-	for _, set := range scoped.Sets {
-		d.addRequests(s, set.Scope, set.Requests)
-		const rsmap = 10
-		d.showsIDs = d.showsIDs || slices.ContainsFunc(set.Requests, func(r request) bool { return r.Name == s.Count.Name && r.Type == rsmap })
-	}
-	return err
+// requestSet is a job's -l and -q for one scope.
+type requestSet struct {
+	Scope    site.Scope `xml:"JRS_scope"`
+	Requests []request  `xml:"JRS_hard_resource_list>qstat_l_requests"`
+	Soft     []request  `xml:"JRS_soft_resource_list>qstat_l_requests"`
+	Queues   struct {
+		List []struct {
+			Name string `xml:"QR_name"`
+		} `xml:",any"`
+	} `xml:"JRS_hard_queue_list"`
+	// showsGrants says that the set is Open Cluster Scheduler's.
+	showsGrants bool
 }
 
-func (d *details) addRequests(s site.Site, scope site.Scope, requests []request) {
-	for _, r := range requests {
-		d.request.Add(s, scope, r.Name, r.Value)
-		if r.Name == s.Count.Name {
-			d.requested, d.per = true, r.per()
+// parseRequests reads both Son of Grid Engine's plain lists and Open Cluster Scheduler's sets.
+func parseRequests(job []byte) ([]requestSet, error) {
+	var hard, soft struct {
+		Requests []request `xml:",any"`
+	}
+	var plain requestSet
+	var scoped struct {
+		Sets []requestSet `xml:"ulong_sublist"`
+	}
+	err := errors.Join(
+		decode(element(job, "JB_hard_resource_list"), &hard),
+		decode(element(job, "JB_soft_resource_list"), &soft),
+		decode(element(job, "JB_hard_queue_list"), &plain.Queues),
+		decode(element(job, "JB_request_set_list"), &scoped),
+	)
+	plain.Requests, plain.Soft = hard.Requests, soft.Requests
+	for i := range scoped.Sets {
+		scoped.Sets[i].showsGrants = true
+	}
+	return append(scoped.Sets, plain), err
+}
+
+func (d *details) addRequests(set requestSet) {
+	for _, r := range set.Requests {
+		d.request.Add(d.site, set.Scope, r.Name, r.Value)
+		if count, counts := d.site.Count(r.Name); counts {
+			count.Per, count.Boolean = r.per(), r.Type == booleanType
+			d.site = d.site.WithCount(count)
+			if set.showsGrants && r.Type == rsmapType {
+				d.withIDs = append(d.withIDs, r.Name)
+			}
 		}
 	}
 }
 
-// readGrants reads one task's grants of the count. Only Open Cluster Scheduler lists them.
-func (d *details) readGrants(document []byte, task int, s site.Site) error {
+// readGrants reads one task's grants. Only Open Cluster Scheduler lists them.
+func (d *details) readGrants(document []byte, task int) error {
 	_, fromTask, _ := bytes.Cut(document, fmt.Appendf(nil, "<JAT_task_number>%d</JAT_task_number>", task))
 	taskOnly, _, _ := bytes.Cut(fromTask, []byte("<JAT_task_number>"))
 	var list struct {
 		Grants []grant `xml:",any"`
 	}
 	err := decode(element(taskOnly, "JAT_granted_resources_list"), &list)
-	for _, g := range list.Grants {
-		if g.Name == s.Count.Name && g.Amount > 0 {
-			d.grants = append(d.grants, g)
-		}
-	}
+	d.grants = list.Grants
 	return err
 }

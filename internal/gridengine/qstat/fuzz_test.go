@@ -25,7 +25,7 @@ func FuzzTextDoesNotChangeTheNumbers(f *testing.F) {
 		}
 
 		requests := fmt.Sprintf(`<JB_name>%s</JB_name><hard_request name="arch">%[1]s</hard_request><hard_request name="gpu">%d</hard_request>`, text, gpus)
-		rows, err := parseJobs(listing(requests, "a", "a", "a", "b"), gpuSite)
+		rows, err := parseJobs(listing(requests, "a", "a", "a", "b"))
 		used := inUse(rows, site.PerSlot)
 		if err != nil || len(rows) != 4 || used["a"] != 3*int(gpus) || used["b"] != int(gpus) {
 			t.Errorf("qstat -r: %d rows, %v in use, %v", len(rows), used, err)
@@ -34,7 +34,7 @@ func FuzzTextDoesNotChangeTheNumbers(f *testing.F) {
 		hosts, err := parseHosts(fmt.Appendf(nil, `<qhost><host name="global"></host><host name="a"><hostvalue name="np_load_avg">0.5</hostvalue>`+
 			`<resourcevalue name="cuda.model">%s</resourcevalue><resourcevalue name="gpu">%d.000000</resourcevalue></host></qhost>`, text, gpus))
 		offers := gpuSite.Offers(hosts)
-		if err != nil || len(offers) != 1 || !offers[0].Up || offers[0].Free.Value != int(gpus) {
+		if err != nil || len(offers) != 1 || !offers[0].Up || offers[0].Load["gpu"] != float64(gpus) {
 			t.Errorf("qhost: %+v, %v", offers, err)
 		}
 	})
@@ -47,7 +47,7 @@ func FuzzListings(f *testing.F) {
 	f.Add([]byte(ocsJob(ocsRequests(site.SlaveTasks, requestXML("gpu", "1", "1")), ocsTask(1, ocsGrant("a", 2, "0")))))
 	f.Add([]byte(`<qhost><host name="a"><hostvalue name="load_avg">1</hostvalue><resourcevalue name="gpu">4.0</resourcevalue></host></qhost>`))
 	f.Fuzz(func(t *testing.T, document []byte) {
-		rows, _ := parseJobs(document, gpuSite)
+		rows, _ := parseJobs(document)
 		for host, used := range inUse(rows, site.PerSlot) {
 			listed := slices.ContainsFunc(rows, func(row Row) bool { return row.Host == host })
 			if used < 0 || host == "" || !listed {
@@ -56,12 +56,12 @@ func FuzzListings(f *testing.F) {
 		}
 		hosts, _ := parseHosts(document)
 		for _, offer := range gpuSite.Offers(hosts) {
-			if offer.Cards < 0 || offer.Free.Value < 0 || offer.Host == "global" {
+			if offer.Cards < 0 || offer.Load["gpu"] < 0 || offer.Host == "global" {
 				t.Errorf("%+v", offer)
 			}
 		}
 		if d, err := parseDetails(document, spool.JobID{Task: 1}, gpuSite); err == nil {
-			if charge, err := d.charge(part("a", 1, 2, true), gpuSite); err == nil && charge.Count < 0 {
+			if charge, err := d.charge(part("a", 1, 2, true)); err == nil && unitsOf(charge) < 0 {
 				t.Errorf("%+v", charge)
 			}
 		}

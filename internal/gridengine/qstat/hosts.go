@@ -11,9 +11,10 @@ import (
 )
 
 // Offers reads what each execution host has and has free, in one call. qhost shows values as
-// the scheduler sees them, so the offers have no Stored kind or Capacity.
+// the scheduler sees them, so the offers have no Stored kind, and only the Capacities of queues
+// whose slots are cards.
 func (c Client) Offers(ctx context.Context, s site.Site) (site.Offers, error) {
-	document, err := c.run(ctx, "qhost", "-xml", "-F", strings.Join(s.Names(), ","))
+	document, err := c.run(ctx, "qhost", "-xml", "-q", "-F", strings.Join(s.Names(), ","))
 	if err != nil {
 		return nil, err
 	}
@@ -21,13 +22,30 @@ func (c Client) Offers(ctx context.Context, s site.Site) (site.Offers, error) {
 	return s.Offers(hosts), err
 }
 
-// parseHosts reads the output of "qhost -xml -F".
+// Instances lists the queue instances. Each has only its slots and its "state", such as E.
+func (c Client) Instances(ctx context.Context) (instances []cluster.Instance, err error) {
+	document, err := c.run(ctx, "qhost", "-xml", "-q")
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := parseHosts(document)
+	for _, host := range hosts {
+		instances = append(instances, host.Instances...)
+	}
+	return instances, err
+}
+
+// parseHosts reads the output of "qhost -xml -q -F".
 func parseHosts(document []byte) ([]cluster.Host, error) {
 	var listing struct {
 		Hosts []struct {
 			Name      string       `xml:"name,attr"`
 			Standard  []namedValue `xml:"hostvalue"`
 			Resources []namedValue `xml:"resourcevalue"`
+			Queues    []struct {
+				Name   string       `xml:"name,attr"`
+				Values []namedValue `xml:"queuevalue"`
+			} `xml:"queue"`
 		} `xml:"host"`
 	}
 	err := decode(document, &listing)
@@ -43,6 +61,13 @@ func parseHosts(document []byte) ([]cluster.Host, error) {
 		for _, v := range listed.Resources {
 			host.Load = append(host.Load, cluster.Entry(v))
 		}
+		for _, queue := range listed.Queues {
+			instance := cluster.Instance{Queue: queue.Name, Host: host.Name}
+			for _, v := range queue.Values {
+				instance.Object = append(instance.Object, cluster.Entry{Name: strings.TrimSuffix(v.Name, "_string"), Value: v.Value})
+			}
+			host.Instances = append(host.Instances, instance)
+		}
 		if host.Name != "global" {
 			hosts = append(hosts, host)
 		}
@@ -50,34 +75,28 @@ func parseHosts(document []byte) ([]cluster.Host, error) {
 	return hosts, err
 }
 
-// HasCapacity reports whether the count is in the host's complex_values. It cannot tell
-// while a lower load value hides that.
-func (c Client) HasCapacity(ctx context.Context, host string, s site.Site) (bool, error) {
-	document, err := c.run(ctx, "qhost", "-xml", "-h", host, "-F", s.Count.Name)
+// Capacities returns the counts that are in the host's complex_values, without their amounts.
+// It cannot tell while a lower load value hides one.
+func (c Client) Capacities(ctx context.Context, host string, s site.Site) (capacities []site.Capacity, err error) {
+	if len(s.Counts) == 0 {
+		return nil, nil
+	}
+	document, err := c.run(ctx, "qhost", "-xml", "-h", host, "-F", strings.Join(s.CountNames(), ","))
 	var listing struct {
 		Values []struct {
+			Name string `xml:"name,attr"`
+			// Dominance says where the value comes from: "hc" is the host's consumable, "hl" its load value.
 			Dominance string `xml:"dominance,attr"`
 		} `xml:"host>resourcevalue"`
 	}
-	if err = cmp.Or(err, decode(document, &listing)); err != nil || listing.Values == nil {
-		return false, err
+	if err = cmp.Or(err, decode(document, &listing)); err != nil {
+		return nil, err
 	}
-	// The dominance says where the value comes from: "hc" is the host's consumable, "hl" its load value.
-	dominance := listing.Values[len(listing.Values)-1].Dominance
-	if !strings.HasSuffix(dominance, "c") {
-		return false, errors.New("a load value hides the capacity")
+	for _, value := range listing.Values {
+		if !strings.HasSuffix(value.Dominance, "c") {
+			return nil, errors.New("a load value hides the capacity")
+		}
+		capacities = append(capacities, site.Capacity{Name: value.Name, Set: true})
 	}
-	return true, nil
-}
-
-// QueuesIn lists the queue instances that are in any of the states, such as E.
-func (c Client) QueuesIn(ctx context.Context, states string) ([]string, error) {
-	document, err := c.run(ctx, "qstat", "-xml", "-f", "-qs", states, "-s", "r")
-	var listing struct {
-		Names []string `xml:"queue_info>Queue-List>name"`
-	}
-	if err == nil {
-		err = decode(document, &listing)
-	}
-	return listing.Names, err
+	return capacities, nil
 }

@@ -1,6 +1,7 @@
 package qstat
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/gridengine/syntax"
 )
 
 // Row is a line of "qstat -g t": a waiting job, a running job or array task, or one slot of
@@ -16,21 +18,70 @@ type Row struct {
 	Number int
 	// Tasks is an array's task or range of tasks.
 	Tasks string
-	// Host is empty for a job that waits.
-	Host string
+	Owner string
+	// Queue and Host are empty for a job that waits.
+	Queue, Host string
 	// Master is set unless this is one of a parallel job's other slots.
 	Master bool
-	// Slots are those of the whole job, if it runs.
+	// Slots are those of the whole job: the granted ones, or the fewest that it asks for.
 	Slots int
 	State string
-	// Request includes the count's default.
-	Request site.ScopedRequest
-	// scoped says that the job requests the count for only its master task or only the others.
-	scoped bool
+	// Items are the job's hard -l, with the defaults of consumables. Soft names its soft ones.
+	Items []Item
+	Soft  []string
+	// Queues are the job's hard -q, and Environment its -pe.
+	Queues      []string
+	Environment string
+	// lacksDefaults says that Items has only what the job itself requests.
+	lacksDefaults bool
 }
 
-// GPUs returns the amount of the count that the job's largest task asks for.
-func (r Row) GPUs() float64 { return r.Request.Largest().GPUs }
+// Item is one request of -l.
+type Item struct {
+	Scope       site.Scope
+	Name, Value string
+}
+
+// Request returns what the job asks for in the way of GPUs.
+func (r Row) Request(s site.Site) (request site.ScopedRequest) {
+	for _, item := range r.Items {
+		request.Add(s, item.Scope, item.Name, item.Value)
+	}
+	if r.lacksDefaults {
+		return request.WithDefaults(s)
+	}
+	return request
+}
+
+// Requests reports whether the job asks for more than 0 of the complex.
+func (r Row) Requests(name string) bool {
+	return slices.ContainsFunc(r.Items, func(item Item) bool {
+		if item.Name != name {
+			return false
+		}
+		amount, err := site.Amount(item.Value)
+		return amount > 0 || err != nil
+	})
+}
+
+// AsksForGPUs reports whether the job requests a count, or is in or for a queue whose slots are cards.
+func (r Row) AsksForGPUs(s site.Site) bool {
+	if r.Request(s).AsksForGPUs() {
+		return true
+	}
+	if r.Host != "" {
+		return s.CountsSlotsOf(r.Queue)
+	}
+	return s.SlotQueues != nil && (site.SoundsLikeGPUs(r.Environment) || r.Queues != nil && slices.ContainsFunc(s.SlotQueues, r.MayRunIn))
+}
+
+// MayRunIn reports whether the job's -q admits the queue, or some of its instances.
+func (r Row) MayRunIn(queue string) bool {
+	return r.Queues == nil || slices.ContainsFunc(r.Queues, func(item string) bool {
+		expression, _, _ := strings.Cut(item, "@")
+		return syntax.Match(cmp.Or(expression, "*"), queue)
+	})
+}
 
 type namedValue struct {
 	Name  string `xml:"name,attr"`
@@ -38,30 +89,49 @@ type namedValue struct {
 }
 
 type listedJob struct {
-	Number   int          `xml:"JB_job_number"`
-	Tasks    string       `xml:"tasks"`
-	Queue    string       `xml:"queue_name"`
-	Role     string       `xml:"master"`
-	Slots    int          `xml:"granted_pe"`
-	State    string       `xml:"state"`
-	Requests []namedValue `xml:"hard_request"`
-	Defaults []namedValue `xml:"def_hard_request"`
+	Number      int          `xml:"JB_job_number"`
+	Tasks       string       `xml:"tasks"`
+	Owner       string       `xml:"JB_owner"`
+	Queue       string       `xml:"queue_name"`
+	Role        string       `xml:"master"`
+	Slots       int          `xml:"granted_pe"`
+	Environment namedValue   `xml:"requested_pe"`
+	State       string       `xml:"state"`
+	Queues      []string     `xml:"hard_req_queue"`
+	Requests    []namedValue `xml:"hard_request"`
+	Soft        []namedValue `xml:"soft_request"`
+	Defaults    []namedValue `xml:"def_hard_request"`
 	// Open Cluster Scheduler has separate lists for the master task and for the other tasks.
 	MasterRequests []namedValue `xml:"master_hard_request"`
 	SlaveRequests  []namedValue `xml:"slave_hard_request"`
 }
 
-// Jobs lists the jobs that the options of qstat select.
-func (c Client) Jobs(ctx context.Context, s site.Site, options ...string) ([]Row, error) {
-	document, err := c.run(ctx, "qstat", append([]string{"-xml", "-r", "-g", "t"}, options...)...)
+// Jobs lists everybody's jobs, running and waiting.
+func (c Client) Jobs(ctx context.Context) ([]Row, error) {
+	if c.defaultsChangeListings() {
+		return c.jobsFromDetails(ctx)
+	}
+	return c.list(ctx, "prs", "*")
+}
+
+func (c Client) runningJobsOf(ctx context.Context, owner string) ([]Row, error) {
+	if c.defaultsChangeListings() {
+		return c.jobsFromDetails(ctx)
+	}
+	return c.list(ctx, "r", owner)
+}
+
+// list gives each option that defaultsChangeListings takes for harmless, and so overrides it.
+func (c Client) list(ctx context.Context, states, users string) ([]Row, error) {
+	document, err := c.run(ctx, "qstat", "-xml", "-r", "-g", "t", "-s", states, "-u", users)
 	if err != nil {
 		return nil, err
 	}
-	return parseJobs(document, s)
+	return parseJobs(document)
 }
 
 // parseJobs reads the output of "qstat -xml -r -g t".
-func parseJobs(document []byte, s site.Site) ([]Row, error) {
+func parseJobs(document []byte) ([]Row, error) {
 	var listing struct {
 		Running []listedJob `xml:"queue_info>job_list"`
 		Waiting []listedJob `xml:"job_info>job_list"`
@@ -69,74 +139,29 @@ func parseJobs(document []byte, s site.Site) ([]Row, error) {
 	err := decode(document, &listing)
 	var rows []Row
 	for _, job := range append(listing.Running, listing.Waiting...) {
-		row := Row{Number: job.Number, Tasks: job.Tasks, Master: job.Role != "SLAVE", Slots: max(job.Slots, 1), State: job.State}
-		_, row.Host, _ = strings.Cut(job.Queue, "@")
-		row.addRequests(s, site.AllTasks, slices.Concat(job.Defaults, job.Requests))
-		row.addRequests(s, site.MasterTask, job.MasterRequests)
-		row.addRequests(s, site.SlaveTasks, job.SlaveRequests)
+		// A range of slots is written as 4-8 or 4,8.
+		fewest, _ := strconv.Atoi(job.Environment.Value[:strings.IndexAny(job.Environment.Value+"-", "-,")])
+		row := Row{
+			Number: job.Number, Tasks: job.Tasks, Owner: job.Owner, Master: job.Role != "SLAVE", Slots: max(cmp.Or(job.Slots, fewest), 1),
+			State: job.State, Queues: job.Queues, Environment: job.Environment.Name,
+		}
+		row.Queue, row.Host, _ = strings.Cut(job.Queue, "@")
+		lists := [...][]namedValue{site.AllTasks: append(job.Defaults, job.Requests...), site.MasterTask: job.MasterRequests, site.SlaveTasks: job.SlaveRequests}
+		for scope, list := range lists {
+			for _, item := range list {
+				row.Items = append(row.Items, Item{site.Scope(scope), item.Name, item.Value})
+			}
+		}
+		for _, item := range job.Soft {
+			row.Soft = append(row.Soft, item.Name)
+		}
 		rows = append(rows, row)
 	}
 	return rows, err
-}
-
-func (r *Row) addRequests(s site.Site, scope site.Scope, requests []namedValue) {
-	for _, request := range requests {
-		r.Request.Add(s, scope, request.Name, request.Value)
-		if request.Name == s.Count.Name && scope != site.AllTasks {
-			r.scoped = true
-		}
-	}
 }
 
 // Delete runs qdel. For another user's job that takes a manager on a submit host.
 func (c Client) Delete(ctx context.Context, id spool.JobID) error {
 	_, err := c.run(ctx, "qdel", strconv.Itoa(id.Number))
 	return err
-}
-
-// InUse returns how much of the count the rows' running jobs are charged on each host.
-// How a parallel job is charged is not in the rows, and takes one more call.
-func (c Client) InUse(ctx context.Context, rows []Row, s site.Site) map[string]int {
-	per := site.PerJob
-	runsInParallel := func(r Row) bool { return r.Host != "" && r.Slots > 1 && r.GPUs() > 0 }
-	if i := slices.IndexFunc(rows, runsInParallel); i >= 0 {
-		// A job that has just ended has no details; then the count is taken to be per job.
-		if d, err := c.details(ctx, spool.JobID{Number: rows[i].Number}, s); err == nil && d.requested {
-			per = d.per
-		}
-	}
-	return inUse(rows, per)
-}
-
-func inUse(rows []Row, per site.Per) map[string]int {
-	type task struct {
-		number int
-		tasks  string
-	}
-	byTask := map[task][]Row{}
-	for _, row := range rows {
-		if row.Host != "" && row.GPUs() > 0 {
-			key := task{row.Number, row.Tasks}
-			byTask[key] = append(byTask[key], row)
-		}
-	}
-	used := map[string]int{}
-	for _, parts := range byTask {
-		slots, master := map[string]int{}, ""
-		for _, row := range parts {
-			slots[row.Host]++
-			if row.Master {
-				master = row.Host
-			}
-		}
-		// Unless the job is its own first task, the master has a row beside those of the slots.
-		// Only a scoped request is charged for that row too.
-		if master != "" && len(parts) > parts[0].Slots && !parts[0].scoped {
-			slots[master]--
-		}
-		for host, count := range slots {
-			used[host] += parts[0].Request.Charge(per, site.Place{Slots: count, Master: host == master})
-		}
-	}
-	return used
 }

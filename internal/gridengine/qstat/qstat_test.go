@@ -10,7 +10,7 @@ import (
 	"gpusensor/internal/gridengine/spool"
 )
 
-var gpuSite = site.Counting("gpu")
+var gpuSite = site.New("gpu")
 
 func part(host string, task, slots int, master bool) Part {
 	return Part{spool.JobID{Task: task}, host, site.Place{Slots: slots, Master: master}}
@@ -22,7 +22,7 @@ func chargeIn(t *testing.T, document string, part Part) Charge {
 	if err != nil {
 		t.Fatal(err)
 	}
-	charge, err := d.charge(part, gpuSite)
+	charge, err := d.charge(part)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +32,20 @@ func chargeIn(t *testing.T, document string, part Part) Charge {
 func charged(t *testing.T, document string, part Part) string {
 	t.Helper()
 	charge := chargeIn(t, document, part)
-	return fmt.Sprint(charge.Count, charge.IDs)
+	return fmt.Sprint(unitsOf(charge), charge.IDs["gpu"])
+}
+
+func unitsOf(charge Charge) (units int) {
+	for _, need := range charge.Needs {
+		units += need.Units
+	}
+	return units
+}
+
+// inUse reads a listing of jobs whose count is charged like that.
+func inUse(rows []Row, per site.Per) map[string]int {
+	s := gpuSite.WithCount(site.Count{Name: "gpu", Per: per})
+	return InUse(Bookings(rows, s), s)
 }
 
 // The functions below write documents in the shape that each flavour gives them.
@@ -86,11 +99,20 @@ func TestChargesOfOpenClusterScheduler(t *testing.T) {
 	}
 }
 
+func TestScopedRequestIsChargedForAMasterWithoutASlot(t *testing.T) {
+	requests := ocsRequests(site.MasterTask, requestXML("gpu", "1", "1")) + ocsRequests(site.SlaveTasks, requestXML("gpu", "1", "1"))
+	for granted, want := range map[int]string{3: "3 []", 2: "2 []", 1: "2 []"} {
+		if got := charged(t, ocsJob(requests, ocsTask(1, ocsGrant("a", granted))), part("a", 1, 2, true)); got != want {
+			t.Errorf("a grant of %d: got %s, want %s", granted, got, want)
+		}
+	}
+}
+
 func TestRSMAPWaitsForItsIDs(t *testing.T) {
 	request := ocsRequests(site.AllTasks, requestXML("gpu", "1", "2</CE_consumable><CE_valtype>10</CE_valtype><CE_consumable>2"))
 	for _, tasks := range []string{"", ocsTask(1, ocsGrant("b", 1, "0"))} {
 		d, _ := parseDetails([]byte(ocsJob(request, tasks)), spool.JobID{Task: 1}, gpuSite)
-		if _, err := d.charge(part("a", 1, 1, true), gpuSite); !errors.Is(err, errOutOfDate) {
+		if _, err := d.charge(part("a", 1, 1, true)); !errors.Is(err, errOutOfDate) {
 			t.Errorf("%s: %v", tasks, err)
 		}
 	}
@@ -120,7 +142,7 @@ func TestRequestFollowsItsScope(t *testing.T) {
 	document := ocsJob(ocsRequests(site.AllTasks, requestXML("cuda.cc", "8", "0"))+ocsRequests(site.MasterTask, requestXML("cuda.model", "*h100*", "0"))+
 		ocsRequests(site.SlaveTasks, requestXML("cuda.mem", "1k", "0")), "")
 	master, other, both := chargeIn(t, document, part("a", 1, 1, true)), chargeIn(t, document, part("b", 1, 1, false)), chargeIn(t, document, part("a", 1, 2, true))
-	if got := fmt.Sprint(master.Request, other.Request, both.Request, master.Immediate); got != "{0 [*h100*] 0 8} {0 [] 1000 8} {0 [*h100*] 1000 8} true" {
+	if got := fmt.Sprint(master.Request, other.Request, both.Request, master.Immediate); got != "{map[] [*h100*] 0 8} {map[] [] 1000 8} {map[] [*h100*] 1000 8} true" {
 		t.Error(got)
 	}
 }
@@ -152,7 +174,7 @@ func TestUseByHost(t *testing.T) {
 		{listing(scoped, "a", "a", "b", "b"), site.PerSlot, "map[a:3 b:4]"},
 		{listing(scoped, "a", "a", "a", "b", "b"), site.PerSlot, "map[a:5 b:4]"},
 	} {
-		rows, err := parseJobs(c.document, gpuSite)
+		rows, err := parseJobs(c.document)
 		if got := fmt.Sprint(inUse(rows, c.per)); got != c.want || err != nil {
 			t.Errorf("%s for each %s: got %s, want %s; %v", c.document, c.per, got, c.want, err)
 		}

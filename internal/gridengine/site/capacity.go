@@ -1,17 +1,19 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/syntax"
 )
 
-// Capacity is a host's value of a consumable in complex_values.
+// Capacity is a count's value in the complex_values of a host or a queue instance.
 type Capacity struct {
-	// Set is false where the host has none.
+	// Name is the count's, and Queue is empty for a host's own capacity.
+	Name, Queue string
+	// Set is false where there is none.
 	Set bool
 	// Text is the value as qconf prints it.
 	Text  string
@@ -27,7 +29,7 @@ const maxIDs = 4096
 // ParseCapacity reads "4", "4(0 0 1 1)" or "3(1-3)"; "" is no capacity.
 func ParseCapacity(value string) Capacity {
 	number, list, _ := strings.Cut(value, "(")
-	count, _ := syntax.Number(number)
+	count, _ := Amount(cmp.Or(number, "0"))
 	c := Capacity{Set: value != "", Text: value, Count: int(min(count, 1<<31))}
 	for _, item := range cluster.SplitList(strings.TrimSuffix(list, ")")) {
 		for _, id := range spellOut(item) {
@@ -61,4 +63,88 @@ func (c Capacity) Cards() int {
 		return len(c.IDs)
 	}
 	return c.Count
+}
+
+func (s Site) capacitiesOf(host cluster.Host) (capacities []Capacity) {
+	add := func(name, queue, value string) {
+		if c := ParseCapacity(value); c.Set {
+			c.Name, c.Queue = name, queue
+			capacities = append(capacities, c)
+		}
+	}
+	for _, count := range s.Counts {
+		add(count.Name, "", host.Values.Get(count.Name))
+	}
+	for _, instance := range host.Instances {
+		values := instance.Values()
+		for _, count := range s.Counts {
+			add(count.Name, instance.Queue, values.Get(count.Name))
+		}
+		if s.CountsSlotsOf(instance.Queue) {
+			add(Slots.Name, instance.Queue, instance.Get("slots"))
+		}
+	}
+	return capacities
+}
+
+// OnHost returns the host's own capacity of a count.
+func (o Offer) OnHost(count string) Capacity {
+	for _, c := range o.Capacities {
+		if c.Name == count && c.Queue == "" {
+			return c
+		}
+	}
+	return Capacity{Name: count}
+}
+
+// Total returns how much of a count the host has: its own capacity, or else that of its queues together.
+func (o Offer) Total(count string) Capacity {
+	total := o.OnHost(count)
+	if total.Set {
+		return total
+	}
+	for _, c := range o.Capacities {
+		switch {
+		case c.Name != count || c.Count == 0:
+		case !total.Set:
+			total = c
+		default:
+			total.Queue += "," + c.Queue
+			total.Count += c.Count
+			total.Text, total.IDs = strconv.Itoa(total.Count), nil
+		}
+	}
+	return total
+}
+
+// CardsFor returns how many of the host's cards a count is for. known is false if the host
+// does not report their models.
+func (s Site) CardsFor(count Count, o Offer) (cards int, known bool) {
+	if count.IsGeneral() {
+		return o.Cards, o.Trusted()
+	}
+	for _, kind := range o.Kinds {
+		if kind.Model == "" {
+			return 0, false
+		}
+		if s.Covers(count, kind) {
+			cards++
+		}
+	}
+	return cards, o.Trusted()
+}
+
+// Differs reports whether the host's Total of a count does not fit its cards. An RSMAP's ids
+// may leave cards out or repeat them, a plain count may leave out those with MIG on, and a
+// BOOL has no number.
+func (s Site) Differs(count Count, o Offer) bool {
+	total := o.Total(count.Name)
+	cards, known := s.CardsFor(count, o)
+	switch {
+	case !total.Set || !known:
+		return false
+	case total.IDs != nil, count.Boolean:
+		return total.Cards() > cards
+	}
+	return total.Count > cards || total.Count < cards-o.MIG
 }

@@ -2,6 +2,7 @@ package site
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,10 +15,10 @@ import (
 // Reason is one way in which an offer does not meet a request.
 type Reason struct {
 	Lack Lack
-	// The Request and the Offer's kind and capacity are kept to put the reason into words.
+	// The rest is kept to put the reason into words.
 	request  Request
 	kind     Kind
-	capacity int
+	capacity Capacity
 }
 
 // Lack is what an offer has too little of, or the wrong kind of.
@@ -32,15 +33,20 @@ const (
 )
 
 // Match returns why the offer could never meet the request; nil if it can. It goes by the
-// capacity, and not by what is free.
+// capacities, and not by what is free. The request's Amounts are totals for the host.
 func Match(request Request, offer Offer) (reasons []Reason) {
 	kind := offer.Kind()
 	check := func(lack Lack, lacking bool) {
 		if lacking {
-			reasons = append(reasons, Reason{lack, request, kind, offer.Capacity.Count})
+			reasons = append(reasons, Reason{Lack: lack, request: request, kind: kind})
 		}
 	}
-	check(TooFewCards, request.GPUs > float64(offer.Capacity.Count))
+	for _, name := range slices.Sorted(maps.Keys(request.Amounts)) {
+		const roundingError = 1e-9
+		if total := offer.Total(name); request.Amounts[name] > float64(total.Count)+roundingError {
+			reasons = append(reasons, Reason{TooFewCards, request, kind, total})
+		}
+	}
 	check(WrongModel, slices.ContainsFunc(request.Models, func(expression string) bool { return !syntax.MatchFold(expression, kind.Model) }))
 	check(TooLittleMemory, request.Memory > kind.Memory)
 	check(TooLowCapability, request.Capability > kind.Capability)
@@ -52,7 +58,7 @@ func MatchCard(request Request, card *gpu.Device) []Reason {
 	asksForMixed := func(expression string) bool {
 		return strings.Contains(strings.ToLower(expression), attribute.Mixed) && syntax.MatchFold(expression, attribute.Mixed)
 	}
-	request.GPUs = 0
+	request.Amounts = nil
 	request.Models = slices.DeleteFunc(slices.Clone(request.Models), asksForMixed)
 	return Match(request, Offer{Reported: KindOf(card)})
 }
@@ -61,7 +67,7 @@ func MatchCard(request Request, card *gpu.Device) []Reason {
 func (r Reason) String() string {
 	switch r.Lack {
 	case TooFewCards:
-		return fmt.Sprintf("it has %s, and the job asks for %v", text.Count(r.capacity, "GPU"), r.request.GPUs)
+		return fmt.Sprintf("it has %s=%d, and the job asks for %.6g", r.capacity.Name, r.capacity.Count, r.request.Amounts[r.capacity.Name])
 	case WrongModel:
 		return fmt.Sprintf("its model is %s, and the job asks for %s", r.kind.Model, text.Cut(strings.Join(r.request.Models, " and "), 60))
 	case TooLittleMemory:

@@ -24,7 +24,7 @@ func TestNeedsOfAnL40S(t *testing.T) {
 		var needs Request
 		for item := range strings.SplitSeq(request, ",") {
 			name, value, _ := strings.Cut(item, "=")
-			if err := needs.Add(Counting("gpu"), name, value); err != nil {
+			if err := needs.Add(New("gpu"), name, value); err != nil {
 				t.Fatal(err)
 			}
 		}

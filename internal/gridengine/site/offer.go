@@ -2,8 +2,7 @@ package site
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"gpusensor/gpu"
@@ -20,24 +19,35 @@ type Offer struct {
 	Up, Reporting bool
 	// Error is the sensor's; its Text has underscores for blanks.
 	Error gpu.Fault
-	// Cards counts them all, and Unusable and MIG some of them.
+	// Cards is the total. Unusable and MIG count those out of service and those with MIG on.
 	Cards, Unusable, MIG int
+	// Faulty counts the unhealthy ones, and Drained the healthy ones that an administrator has drained.
+	Faulty, Drained int
 	// Unconfined counts the running jobs that are outside their cgroups.
 	Unconfined int
 	// Launcher says that gpusensor-hook is installed, and SlowStart that the driver starts slowly.
 	Launcher, SlowStart bool
-	// Reported is what the sensor says of the cards. Stored is in complex_values, and hides it.
+	// Digest is that of the site file that the host has.
+	Digest string
+	// Observed sums up what hooks in observe mode have seen.
+	Observed attribute.Observed
+	// Reported is what the sensor says of the cards. Stored comes from complex_values and overrides it.
 	Reported, Stored Kind
-	Capacity         Capacity
-	// Free is known from qhost, and from qconf only while the sensor reports it.
-	Free gpu.Reading[int]
+	// Kinds has the kind of each card, as far as the host reports that.
+	Kinds []Kind
+	// Capacities are those of the host, of its queue instances, and the slots that count as cards.
+	Capacities []Capacity
+	// Queues are those that have an instance on the host.
+	Queues []string
+	// Load has the amount of each count: from qhost what is free, and from qconf the load value.
+	Load map[string]float64
 }
 
-// Offer decodes a host's values.
+// Offer decodes the values of a host and of its queue instances.
 func (s Site) Offer(host cluster.Host) Offer {
 	reported := func(name string) bool { return host.Load.Get(name) != "" }
 	number := func(name string) int { return int(min(numberIn(host.Load, name), 1<<31)) }
-	return Offer{
+	offer := Offer{
 		Host: host.Name,
 		Up:   host.Up(),
 		// The C sensor has some of the same attributes, but not this one.
@@ -45,20 +55,40 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Error:      gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
 		Cards:      number(attribute.Cards.Name),
 		Unusable:   number(attribute.Unusable.Name),
+		Faulty:     max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
+		Drained:    number(attribute.Drained.Name),
 		MIG:        number(attribute.MIG.Name),
 		Unconfined: number(attribute.Unconfined.Name),
 		Launcher:   number(attribute.Launcher.Name) == 1,
 		SlowStart:  reported(attribute.SlowStart.Name),
+		Digest:     host.Load.Get(attribute.SiteFile.Name),
+		Observed: attribute.Observed{
+			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name), Unasked: number(attribute.Unasked.Name),
+			LatestUnasked: host.Load.Get(attribute.UnaskedJobs.Name),
+		},
 		Reported:   KindIn(host.Load),
 		Stored:     KindIn(host.Values),
-		Capacity:   ParseCapacity(host.Values.Get(s.Count.Name)),
-		Free:       gpu.Reading[int]{Value: number(s.Count.Name), Known: reported(s.Count.Name)},
+		Capacities: s.capacitiesOf(host),
+		Load:       map[string]float64{},
 	}
+	for _, instance := range host.Instances {
+		offer.Queues = append(offer.Queues, instance.Queue)
+	}
+	if !offer.Reporting {
+		offer.Faulty = 0
+	}
+	offer.Kinds = kindsOfCards(host.Load, offer.Reported, offer.Cards)
+	for _, count := range s.Counts {
+		if reported(count.Name) {
+			offer.Load[count.Name] = numberIn(host.Load, count.Name)
+		}
+	}
+	return offer
 }
 
 // Names returns the load values that Offer reads, for qhost -F.
 func (s Site) Names() []string {
-	names := []string{s.Count.Name}
+	names := s.CountNames()
 	for _, row := range attribute.OfHost {
 		names = append(names, row.Name)
 	}
@@ -74,26 +104,16 @@ func numberIn(values cluster.Object, name string) float64 {
 func (o Offer) Trusted() bool { return o.Reporting && o.Error.Code == 0 }
 
 // HasGPUs reports whether the host reports cards, has lost them, or has a capacity.
-func (o Offer) HasGPUs() bool { return o.Cards+o.Unusable > 0 || o.Capacity.Count > 0 }
+func (o Offer) HasGPUs() bool {
+	return o.Cards+o.Unusable > 0 || slices.ContainsFunc(o.Capacities, func(c Capacity) bool { return c.Count > 0 && c.Queue == "" })
+}
 
 // HandsOutCards reports whether the hooks grant the host's cards. They leave a host with MIG
 // on to the site, unless it has a capacity.
-func (o Offer) HandsOutCards() bool { return o.HasGPUs() && (o.MIG == 0 || o.Capacity.Set) }
+func (o Offer) HandsOutCards() bool { return o.HasGPUs() && (o.MIG == 0 || o.Capacities != nil) }
 
 // ErrorText returns the sensor's error in words.
 func (o Offer) ErrorText() string { return strings.ReplaceAll(o.Error.Text, "_", " ") }
-
-// CapacityDiffers reports whether the capacity does not fit the cards. An RSMAP's ids may
-// leave cards out or repeat them, and a plain count may leave out those with MIG on.
-func (o Offer) CapacityDiffers() bool {
-	switch {
-	case !o.Capacity.Set || !o.Trusted():
-		return false
-	case o.Capacity.IDs != nil:
-		return len(o.Capacity.IDs) > o.Cards
-	}
-	return o.Capacity.Count > o.Cards || o.Capacity.Count < o.Cards-o.MIG
-}
 
 // Kind returns the kind of cards that the scheduler takes the host to have.
 func (o Offer) Kind() Kind {
@@ -136,58 +156,4 @@ func (all Offers) MostCards() (most int) {
 		most = max(most, offer.Cards)
 	}
 	return most
-}
-
-// Kind is the model, memory and compute capability of a card, or of all cards of a host.
-// What is unknown is zero.
-type Kind struct {
-	Model              string
-	Memory, Capability float64
-}
-
-// KindIn reads the kind from load values or complex_values.
-func KindIn(values cluster.Object) Kind {
-	return Kind{values.Get(attribute.Model.Name), numberIn(values, attribute.Memory.Name), numberIn(values, attribute.Capability.Name)}
-}
-
-// KindOf returns a card's kind, as the sensor would report it for a host with only that card.
-func KindOf(card *gpu.Device) Kind {
-	return Kind{attribute.ModelOf(card), float64(attribute.MemoryOf(card).Value), float64(attribute.CapabilityOf(card).Value) / 10}
-}
-
-// Values returns what is known of the kind, as entries for complex_values.
-func (k Kind) Values() (values cluster.Object) {
-	if k.Model != "" {
-		values = values.With(attribute.Model.Name, k.Model)
-	}
-	if k.Memory > 0 {
-		size := syntax.Size(k.Memory)
-		if exact, _ := syntax.Number(size); exact != k.Memory {
-			size = strconv.FormatFloat(k.Memory, 'f', -1, 64)
-		}
-		values = values.With(attribute.Memory.Name, size)
-	}
-	if k.Capability > 0 {
-		values = values.With(attribute.Capability.Name, fmt.Sprintf("%.1f", k.Capability))
-	}
-	return values
-}
-
-// Without returns the parts of the kind in which the other differs or is unknown.
-func (k Kind) Without(other Kind) Kind {
-	if strings.EqualFold(k.Model, other.Model) {
-		k.Model = ""
-	}
-	if k.Memory == other.Memory {
-		k.Memory = 0
-	}
-	if k.Capability == other.Capability {
-		k.Capability = 0
-	}
-	return k
-}
-
-// Contradicting returns the parts of the kind that the other knows to be different.
-func (k Kind) Contradicting(other Kind) Kind {
-	return k.Without(Kind{cmp.Or(other.Model, k.Model), cmp.Or(other.Memory, k.Memory), cmp.Or(other.Capability, k.Capability)})
 }

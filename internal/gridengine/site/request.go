@@ -1,9 +1,8 @@
 package site
 
 import (
-	"math"
+	"maps"
 	"slices"
-	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/syntax"
@@ -11,8 +10,8 @@ import (
 
 // Request is what a job asks for in the way of GPUs. The zero Request fits any offer.
 type Request struct {
-	// GPUs is the amount of the count, before it is multiplied by any slots.
-	GPUs float64
+	// Amounts are by the name of the count, before they are multiplied by any slots.
+	Amounts map[string]float64
 	// Models are expressions that each card's model must match. Memory and Capability are
 	// the least that each card must have.
 	Models             []string
@@ -22,15 +21,15 @@ type Request struct {
 // Add takes in one item of -l, and ignores one that is not about GPUs. It fails for a
 // memory size that cannot be read.
 func (r *Request) Add(s Site, name, value string) error {
-	switch name {
-	case s.Count.Name:
+	switch {
+	case s.HasCount(name):
 		amount, _ := Amount(value)
-		r.GPUs = min(amount, math.MaxInt32)
-	case attribute.Model.Name:
+		r.Set(name, amount)
+	case name == attribute.Model.Name:
 		r.Models = append(slices.Clip(r.Models), value)
-	case attribute.Capability.Name:
+	case name == attribute.Capability.Name:
 		r.Capability, _ = syntax.Number(value)
-	case attribute.Memory.Name:
+	case name == attribute.Memory.Name:
 		memory, err := syntax.Number(value)
 		r.Memory = memory
 		return err
@@ -38,14 +37,22 @@ func (r *Request) Add(s Site, name, value string) error {
 	return nil
 }
 
-// Amount reads the value of a request for the count. A bare "-l gpu" arrives as TRUE, and an
-// RSMAP's amount may have ids after it.
-func Amount(value string) (float64, error) {
-	if value == "" || strings.EqualFold(value, "true") {
-		return 1, nil
+// Set sets the amount of a count.
+func (r *Request) Set(name string, amount float64) {
+	if r.Amounts == nil {
+		r.Amounts = map[string]float64{}
 	}
-	number, _, _ := strings.Cut(value, "(")
-	return syntax.Number(number)
+	r.Amounts[name] = amount
+}
+
+// AsksForGPUs reports whether any amount is more than 0.
+func (r Request) AsksForGPUs() bool {
+	for _, amount := range r.Amounts {
+		if amount > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // NamesKind reports whether the request asks for some model or memory.
@@ -74,7 +81,11 @@ func (s Scope) Covers(place Place) bool {
 }
 
 // ScopedRequest is a job's request for its master task and for each of its other tasks.
-type ScopedRequest struct{ Master, Slave Request }
+type ScopedRequest struct {
+	Master, Slave Request
+	// Scoped says that some count is requested for only the one or the others.
+	Scoped bool
+}
 
 // Add takes in one item of -l.
 func (r *ScopedRequest) Add(s Site, scope Scope, name, value string) {
@@ -84,35 +95,70 @@ func (r *ScopedRequest) Add(s Site, scope Scope, name, value string) {
 	if scope != MasterTask {
 		_ = r.Slave.Add(s, name, value)
 	}
+	r.Scoped = r.Scoped || scope != AllTasks && s.HasCount(name)
 }
 
-// Largest returns the request of the task that asks for more GPUs, which some host must meet.
-func (r ScopedRequest) Largest() Request {
-	if r.Slave.GPUs > r.Master.GPUs {
-		return r.Slave
+// Names reports whether the job requests the count, even if only 0 of it.
+func (r ScopedRequest) Names(count string) bool {
+	_, forMaster := r.Master.Amounts[count]
+	_, forSlaves := r.Slave.Amounts[count]
+	return forMaster || forSlaves
+}
+
+// AsksForGPUs reports whether any task does.
+func (r ScopedRequest) AsksForGPUs() bool { return r.Master.AsksForGPUs() || r.Slave.AsksForGPUs() }
+
+// WithDefaults returns the request with the default of each count that it does not name.
+func (r ScopedRequest) WithDefaults(s Site) ScopedRequest {
+	r.Master.Amounts, r.Slave.Amounts = maps.Clone(r.Master.Amounts), maps.Clone(r.Slave.Amounts)
+	for _, count := range s.Counts {
+		if count.Default > 0 && !r.Names(count.Name) {
+			r.Master.Set(count.Name, count.Default)
+			r.Slave.Set(count.Name, count.Default)
+		}
 	}
-	return r.Master
+	return r
 }
 
-// At adds up the requests of the tasks at a place: the cards there must suit them all.
-func (r ScopedRequest) At(place Place) Request {
+// At adds up the requests of the tasks at a place: the cards there must suit them all, and
+// the Amounts are what the job is charged there, with Slots if those count.
+func (r ScopedRequest) At(s Site, place Place) (sum Request) {
+	for scope, request := range [...]Request{MasterTask: r.Master, SlaveTasks: r.Slave} {
+		if Scope(scope).Covers(place) {
+			sum.Models = append(sum.Models, request.Models...)
+			sum.Memory, sum.Capability = max(sum.Memory, request.Memory), max(sum.Capability, request.Capability)
+		}
+	}
+	sum.Models = slices.Compact(slices.Sorted(slices.Values(sum.Models)))
+	for _, count := range s.Counts {
+		if amount := r.charge(count, place); amount != 0 {
+			sum.Set(count.Name, amount)
+		}
+	}
+	for queue, slots := range place.Queues {
+		if s.CountsSlotsOf(queue) {
+			sum.Set(Slots.Name, sum.Amounts[Slots.Name]+float64(slots))
+		}
+	}
+	return sum
+}
+
+func (r ScopedRequest) charge(count Count, place Place) (amount float64) {
+	master, slave := r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name]
 	switch {
-	case !MasterTask.Covers(place):
-		return r.Slave
-	case !SlaveTasks.Covers(place):
-		return r.Master
+	case count.Per == PerSlot && place.Master:
+		amount = master + slave*float64(max(place.Slots-1, 0))
+	case count.Per == PerSlot:
+		amount = slave * float64(place.Slots)
+	case count.Per == PerJob && place.Master, count.Per == PerHost && place.Master && place.Slots > 1:
+		amount = max(master, slave)
+	case count.Per == PerHost && place.Master:
+		amount = master
+	case count.Per == PerHost:
+		amount = slave
 	}
-	models := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Master.Models, r.Slave.Models))))
-	return Request{r.Largest().GPUs, models, max(r.Master.Memory, r.Slave.Memory), max(r.Master.Capability, r.Slave.Capability)}
-}
-
-// Charge returns how much of the count the job is charged at a place.
-func (r ScopedRequest) Charge(per Per, place Place) int {
-	switch {
-	case per == PerSlot && place.Master:
-		return int(r.Master.GPUs) + int(r.Slave.GPUs)*max(place.Slots-1, 0)
-	case per == PerJob && place.Master:
-		return int(r.Largest().GPUs)
+	if count.Boolean {
+		return min(amount, 1)
 	}
-	return int(r.At(place).GPUs) * per.Times(place)
+	return amount
 }

@@ -3,102 +3,86 @@
 package site
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 
-	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/qconf"
 )
 
-// Site is how a cluster counts GPUs.
+// DefaultCount is the count that setup adds to a cluster that has none.
+const DefaultCount = "gpu"
+
+// Site is how a cluster counts GPUs. Setup works it out and stores it in the site file, from
+// which every other part reads it.
 type Site struct {
-	// Count is the consumable that counts them.
-	Count Count
+	// Counts are the consumables that count them.
+	Counts []Count `json:"counts"`
+	// SlotQueues are the queues in which each slot is a card.
+	SlotQueues []string `json:"slot_queues,omitempty"`
+	// Ignored are complexes that look like counts, and that setup was told are none.
+	Ignored []string `json:"ignored,omitempty"`
+	// Digest tells one site file from another. It is empty where there is no file.
+	Digest string `json:"-"`
 }
 
-// Counting returns the site whose count has this name. How the count is defined is unknown
-// until Defined is called.
-func Counting(name string) Site { return Site{Count{Name: name}} }
+// New returns the site that has one count with this name.
+func New(name string) Site { return Site{Counts: []Count{{Name: name}}} }
 
-// Defined returns the site with its count's definition from the cluster's complexes.
-func (s Site) Defined(complexes qconf.ComplexList) Site {
-	s.Count.Definition, _ = complexes.Find(s.Count.Name)
+// WithComplexes returns the site with its counts as the cluster defines them now.
+func (s Site) WithComplexes(complexes qconf.ComplexList) Site {
+	s.Counts = slices.Clone(s.Counts)
+	for i, count := range s.Counts {
+		definition, _ := complexes.Find(count.Name)
+		s.Counts[i] = count.As(definition)
+	}
 	return s
 }
 
-// Count is a complex that counts GPUs.
-type Count struct {
-	Name string
-	// Definition is zero if the cluster has no such complex.
-	Definition qconf.Complex
-}
-
-// Exists reports whether the cluster has the complex.
-func (c Count) Exists() bool { return c.Definition.Name != "" }
-
-// Per returns what the count is charged for; "" if it is not a consumable.
-func (c Count) Per() Per { return PerOf(c.Definition) }
-
-// IsRSMAP reports whether its capacities have ids.
-func (c Count) IsRSMAP() bool { return c.Definition.Type == "RSMAP" }
-
-// LacksIDs reports whether the count is an RSMAP and the capacity a bare number.
-func (c Count) LacksIDs(capacity Capacity) bool {
-	return c.IsRSMAP() && capacity.Count > 0 && capacity.IDs == nil
-}
-
-// Default returns what a job is charged that does not request the count.
-func (c Count) Default() float64 {
-	amount, _ := syntax.Number(c.Definition.Default)
-	return amount
-}
-
-// Per says what a request for a consumable is charged for.
-type Per string
-
-// The ways to charge a consumable.
-const (
-	PerSlot Per = "slot"
-	PerJob  Per = "job"
-	PerHost Per = "host"
-)
-
-// PerOf returns how a complex is charged; "" if it is not a consumable.
-func PerOf(definition qconf.Complex) Per {
-	switch definition.Consumable {
-	case "YES":
-		return PerSlot
-	case "JOB":
-		return PerJob
-	case "HOST":
-		return PerHost
+// WithCount returns the site with count in place of its namesake, or else added.
+func (s Site) WithCount(count Count) Site {
+	s.Counts = slices.Clone(s.Counts)
+	if i := slices.IndexFunc(s.Counts, func(c Count) bool { return c.Name == count.Name }); i >= 0 {
+		s.Counts[i] = count
+	} else {
+		s.Counts = append(s.Counts, count)
 	}
-	return ""
+	return s
 }
 
-// UnmarshalText reads job or slot, the two that a submit policy can reckon with.
-func (p *Per) UnmarshalText(text []byte) error {
-	*p = Per(strings.ToLower(string(text)))
-	if *p != PerJob && *p != PerSlot {
-		return fmt.Errorf("expected one of [job slot], not %.40q", text)
+// Count returns the count with this name.
+func (s Site) Count(name string) (Count, bool) {
+	for i := range s.Counts {
+		if s.Counts[i].Name == name {
+			return s.Counts[i], true
+		}
 	}
-	return nil
+	return Count{}, false
 }
 
-// Place is a job's part on one host.
-type Place struct {
-	Slots int
-	// Master says that the job's master task runs there.
-	Master bool
+// HasCount reports whether the complex is one of the site's counts.
+func (s Site) HasCount(name string) bool {
+	_, found := s.Count(name)
+	return found
 }
 
-// Times returns how often a request is charged at the place.
-func (p Per) Times(place Place) int {
-	switch {
-	case p == PerSlot:
-		return place.Slots
-	case p == PerHost, p == PerJob && place.Master:
-		return 1
+// CountNames returns the names of the counts.
+func (s Site) CountNames() (names []string) {
+	for _, count := range s.Counts {
+		names = append(names, count.Name)
 	}
-	return 0
+	return names
 }
+
+// Main returns the count to name in advice: the first that is for any model, or else the
+// first. It is zero where only slots count.
+func (s Site) Main() Count {
+	if i := slices.IndexFunc(s.Counts, Count.IsGeneral); i >= 0 {
+		return s.Counts[i]
+	}
+	if len(s.Counts) > 0 {
+		return s.Counts[0]
+	}
+	return Count{}
+}
+
+// CountsSlotsOf reports whether each slot of the queue is a card.
+func (s Site) CountsSlotsOf(queue string) bool { return slices.Contains(s.SlotQueues, queue) }

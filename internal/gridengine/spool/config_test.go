@@ -28,8 +28,8 @@ func TestSlotsOfATask(t *testing.T) {
 		"pe_slots=2\nhost_slots=0\n":                2, // Open Cluster Scheduler
 		"pe_slots=2\nhost_slots=0\nhost_slots=64\n": 2,
 	} {
-		if slots, master, err := parallelTask(t, config).Place(); slots != want || master || err != nil {
-			t.Errorf("%q: %d slots, master %t, %v", config, slots, master, err)
+		if place, err := parallelTask(t, config).Place(); place.Slots != want || place.Master || err != nil {
+			t.Errorf("%q: %+v, %v", config, place, err)
 		}
 	}
 }

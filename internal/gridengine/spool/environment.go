@@ -33,6 +33,17 @@ func (t Task) Export(variables []string) error {
 	})
 }
 
+// Environment returns the lines of the task's environment, as NAME=value.
+func (t Task) Environment() ([]string, error) {
+	content, err := os.ReadFile(t.environmentFile())
+	return strings.Split(strings.TrimSuffix(string(content), "\n"), "\n"), err
+}
+
+// SetEnvironment replaces the lines of the task's environment.
+func (t Task) SetEnvironment(lines []string) error {
+	return t.Spool.AsOwner(func() error { return os.WriteFile(t.environmentFile(), []byte(strings.Join(lines, "\n")+"\n"), 0o644) })
+}
+
 // CheckEnvironmentFits fails if the task's environment is too large for Linux to start any
 // program with it, the prolog included. It may take a quarter of the stack limit, and 6 MiB
 // at most. inherited is what execd adds to it.
@@ -67,6 +78,6 @@ func (t Task) stackLimit() float64 {
 			perSlot = min(perSlot, max(limit, floor))
 		}
 	}
-	slots, _, _ := t.Place()
-	return perSlot * float64(max(slots, 1))
+	place, _ := t.Place()
+	return perSlot * float64(max(place.Slots, 1))
 }

@@ -14,7 +14,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 )
 
@@ -79,14 +80,18 @@ func (d Dir) record(id JobID) string {
 	return filepath.Join(string(d), "jobs", digits[:2], digits[2:6], fmt.Sprintf("%s.%d", digits[6:], id.Task))
 }
 
-// Requests reports whether execd's record of the job asks for more than 0 of the complex. It
-// works without qmaster, but text in a job's arguments can cause a false yes.
-func (d Dir) Requests(id JobID, name string) (bool, error) {
+// Requests reports whether execd's record of the job asks for more than 0 of any of the
+// complexes. It works without qmaster, but text in a job's arguments can cause a false yes.
+func (d Dir) Requests(id JobID, names ...string) (bool, error) {
 	record, err := os.ReadFile(d.record(id))
+	if len(names) == 0 {
+		return false, err
+	}
 	// A request is the name, an empty shortcut, a type of four bytes and the value.
-	request := regexp.MustCompile(`(?s)[^\w.-]` + regexp.QuoteMeta(name) + `\x00{5}[\x01-\x1f]([ -~]*)\x00`)
+	anyName := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(names, " ")), " ", "|")
+	request := regexp.MustCompile(`(?s)[^\w.-](?:` + anyName + `)\x00{5}[\x01-\x1f]([ -~]*)\x00`)
 	for _, found := range request.FindAllSubmatch(record, -1) {
-		if amount, err := syntax.Number(string(found[1])); amount != 0 || err != nil {
+		if amount, err := site.Amount(string(found[1])); amount != 0 || err != nil {
 			return true, nil
 		}
 	}
@@ -128,3 +133,9 @@ func pidIn(path string) int {
 
 // Execd returns the process id in execd's pid file, or 0.
 func (d Dir) Execd() int { return pidIn(d.Path("execd.pid")) }
+
+// Owner returns the ids of Grid Engine's admin user.
+func (d Dir) Owner() (uid, gid int, err error) { return file.Owner(d.Path(activeJobs)) }
+
+// AsOwner runs write with the file permissions of the spool's owner.
+func (d Dir) AsOwner(write func() error) error { return file.AsOwnerOf(d.Path(activeJobs), write) }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/proc"
 )
 
@@ -95,21 +97,38 @@ func (t Task) Wrapped() bool {
 // Parallel reports whether this is a task of a parallel job and not the job itself.
 func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
 
-// Place returns the job's slots on this host, and whether this is its master host.
-func (t Task) Place() (slots int, master bool, err error) {
+// Place returns the job's part on this host.
+func (t Task) Place() (site.Place, error) {
 	hostfile, err := os.ReadFile(t.hostfile())
 	if err == nil {
-		return slotsOnMaster(string(hostfile)), true, nil
+		return placeOnMaster(string(hostfile)), nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
-		return 0, false, err
+		return site.Place{}, err
 	}
-	if !t.Parallel() {
-		return 1, true, nil
+	place := site.Place{Slots: 1, Master: true}
+	if t.Parallel() {
+		place = site.Place{Slots: t.hostSlots()}
 	}
-	if slots = t.hostSlots(); slots == 0 {
-		return 0, false, fmt.Errorf("%s/config has neither host_slots nor pe_slots", t.Dir)
+	if place.Slots == 0 {
+		return site.Place{}, fmt.Errorf("%s/config has neither host_slots nor pe_slots", t.Dir)
 	}
-	return slots, false, nil
+	queue, err := t.onlySetting("queue")
+	place.Queues = map[string]int{queue: place.Slots}
+	return place, err
+}
+
+// Owner returns the name of the job's owner.
+func (t Task) Owner() (string, error) { return t.onlySetting("job_owner") }
+
+// onlySetting fails for a setting that the job's own text gives a second value.
+func (t Task) onlySetting(key string) (string, error) {
+	switch values := slices.Compact(t.Setting(key)); len(values) {
+	case 0:
+		return "", nil
+	case 1:
+		return values[0], nil
+	}
+	return "", hint.With(ErrForged, "put text of several lines in a file or a job script, and submit the job again")
 }
 
 // OtherHosts returns the spool directories of a parallel job's other hosts, assuming that
@@ -129,16 +148,22 @@ func (t Task) OtherHosts() (dirs []Dir) {
 // hostfile returns the path of the list of a parallel job's hosts. Only the master host has it.
 func (t Task) hostfile() string { return filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile") }
 
-// slotsOnMaster sums the lines of the first host, which has one for each of its queues.
-func slotsOnMaster(hostfile string) (slots int) {
-	master := ""
+// placeOnMaster sums the lines of the first host, which has one for each of its queues:
+// the host, the slots and the queue instance.
+func placeOnMaster(hostfile string) site.Place {
+	place, master := site.Place{Master: true, Queues: map[string]int{}}, ""
 	for line := range strings.Lines(hostfile) {
-		if fields := strings.Fields(line); len(fields) > 1 && (master == "" || master == fields[0]) {
-			n, _ := strconv.Atoi(fields[1])
-			master, slots = fields[0], slots+n
+		fields := append(strings.Fields(line), "")
+		if len(fields) > 2 && (master == "" || master == fields[0]) {
+			master = fields[0]
+			slots, _ := strconv.Atoi(fields[1])
+			queue, _, _ := strings.Cut(fields[2], "@")
+			place.Slots += slots
+			place.Queues[queue] += slots
 		}
 	}
-	return max(slots, 1)
+	place.Slots = max(place.Slots, 1)
+	return place
 }
 
 // Fail leaves the reason where execd looks for it when a shepherd exits with StatusFailed.

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,12 +44,12 @@ func TestTaskAt(t *testing.T) {
 
 func TestPlaceOnTheMasterHost(t *testing.T) {
 	job := batchJob(t, "host_slots=64\n")
-	if slots, master, err := job.Place(); slots != 1 || !master || err != nil || job.OtherHosts() != nil {
-		t.Errorf("a serial job has %d slots, master %t, other hosts %q, %v", slots, master, job.OtherHosts(), err)
+	if place, err := job.Place(); place.Slots != 1 || !place.Master || err != nil || job.OtherHosts() != nil {
+		t.Errorf("a serial job has %+v, other hosts %q, %v", place, job.OtherHosts(), err)
 	}
 	write(t, job.hostfile(), "NODE01.example.org 2 a.q\nnode02.example.org 8 a.q\nNODE01.example.org 3 b.q\nnode02.example.org 1 b.q\n")
-	if slots, master, err := job.Place(); slots != 5 || !master || err != nil {
-		t.Errorf("a job in two queues has %d slots, master %t, %v", slots, master, err)
+	if place, err := job.Place(); fmt.Sprint(place) != "{5 true map[a.q:2 b.q:3]}" || err != nil {
+		t.Errorf("a job in two queues has %+v, %v", place, err)
 	}
 	if got, want := job.OtherHosts(), Dir(filepath.Join(string(job.Spool), "../node02")); !slices.Equal(got, []Dir{want}) {
 		t.Errorf("the other hosts are %q", got)
@@ -56,8 +57,8 @@ func TestPlaceOnTheMasterHost(t *testing.T) {
 }
 
 func TestTaskWithoutSlotsIsAnError(t *testing.T) {
-	if slots, _, err := parallelTask(t, "host_slots=0\npe_slots=many\n").Place(); err == nil {
-		t.Errorf("it has %d slots", slots)
+	if place, err := parallelTask(t, "host_slots=0\npe_slots=many\n").Place(); err == nil {
+		t.Errorf("it has %+v", place)
 	}
 }
 

@@ -114,6 +114,22 @@ func (g Grant) Variables(confined bool) []string {
 	}
 }
 
+// WithoutVariables takes what Variables added out of the lines of a job's environment. restored
+// are the earlier lines that it had overridden.
+func WithoutVariables(lines []string) (rest, restored []string) {
+	ours := Grant{}.Variables(false)
+	sameName := func(a, b string) bool { return strings.HasPrefix(a, b[:strings.IndexByte(b, '=')+1]) }
+	for end := len(lines); end >= len(ours); end-- {
+		if start := end - len(ours); lines[start] == ours[0] && slices.EqualFunc(lines[start:end], ours, sameName) {
+			rest = slices.Concat(lines[:start], lines[end:])
+			return rest, slices.DeleteFunc(slices.Clone(rest), func(line string) bool {
+				return !slices.ContainsFunc(ours, func(variable string) bool { return sameName(line, variable) })
+			})
+		}
+	}
+	return lines, nil
+}
+
 // DeviceNodes returns the device nodes that the job may open.
 func (g Grant) DeviceNodes() (nodes []confine.DeviceNode) {
 	for _, unit := range g.Units {

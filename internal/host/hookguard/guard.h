@@ -69,6 +69,11 @@ static const char *command_of(char **argv) {
   return *argv ? *argv : "";
 }
 
+static int has_argument(char **argv, const char *argument) {
+  while (*argv && !equal(*argv, argument)) argv++;
+  return *argv != 0;
+}
+
 static int is_hook(char **argv) { return equal(command_of(argv), "prolog") || equal(command_of(argv), "epilog"); }
 
 /* Only root may raise a hard limit; anyone else gets as near as is allowed. Returns whether
@@ -113,9 +118,9 @@ static void set_handler(int signal, void (*handler)(int)) {
 }
 
 /* Grid Engine sends these to warn a job of its limits; they must not end its hook. */
-static void ignore_job_signals(void) {
+static void handle_job_signals(void (*handler)(int)) {
   const int warnings[] = {SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGPIPE};
-  for (unsigned i = 0; i < COUNT(warnings); i++) set_handler(warnings[i], SIG_IGN);
+  for (unsigned i = 0; i < COUNT(warnings); i++) set_handler(warnings[i], handler);
   set_handler(SIGCHLD, SIG_DFL);
 }
 
@@ -172,7 +177,11 @@ static void explain_crash(const char *program, int exit_code, const char *too_lo
  * the job. What a failed epilog leaves is cleaned up later, so an epilog never fails the job. */
 __attribute__((noreturn)) static void guard(const char *program, char **argv, char **environment) {
   int is_prolog = equal(command_of(argv), "prolog"), ends[2] = {-1, -1}, status = 0;
-  ignore_job_signals();
+  if (has_argument(argv, "--observe") && in_a_job(environment)) {
+    is_prolog = 0; /* so that it never fails the job */
+    CALL(dup3, CALL(openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO, 0);
+  }
+  handle_job_signals(SIG_IGN);
   const char *too_low = lift_limits();
   CALL(umask, 022);
 
@@ -191,7 +200,7 @@ __attribute__((noreturn)) static void guard(const char *program, char **argv, ch
   int is_usage_error = code == 2 && starts_with(child_stderr.text, "gpusensor: "); /* the Go runtime exits with 2 as well */
   if (code == 0 || code == REQUEUE || code == JOB_ERROR || code == NOT_IN_A_JOB || is_usage_error) {
     CALL(write, STDERR_FILENO, child_stderr.text, child_stderr.length);
-    if ((code != NOT_IN_A_JOB && !is_usage_error) || !in_a_job(environment)) exit_with(code);
+    if (!in_a_job(environment) || (is_prolog && code != NOT_IN_A_JOB && !is_usage_error)) exit_with(code);
   } else if (is_prolog) {
     explain_crash(program, code, too_low);
   }

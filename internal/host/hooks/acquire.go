@@ -10,10 +10,13 @@ import (
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/pick"
+	"gpusensor/internal/text"
 )
 
 // These timeouts add up to end within the 120 s that Grid Engine allows a prolog.
@@ -48,10 +51,34 @@ func (h *hook) acquire() error {
 	if err != nil {
 		return err
 	}
-	if charge.Count == 0 {
+	h.warnOfHostsWithoutGPUs(charge)
+	if charge.Needs == nil {
+		if h.siteError != nil {
+			return h.siteError // the job may have asked by a count that is not known here
+		}
 		return h.grantNothing(charge.Owner)
 	}
 	return h.acquireGPUs(charge)
+}
+
+// warnOfHostsWithoutGPUs tells a job on several hosts if only this one gives it cards.
+func (h *hook) warnOfHostsWithoutGPUs(charge qstat.Charge) {
+	var others []string
+	for _, dir := range h.OtherHosts() {
+		others = append(others, dir.Host())
+	}
+	var cause string
+	switch {
+	case others == nil || charge.Needs == nil || h.Parallel():
+		return
+	case charge.MasterOnly != "":
+		cause = charge.MasterOnly + " is charged once for the whole job"
+	case !h.Wrapped():
+		cause = "gpusensor's task wrapper is not installed"
+	default:
+		return
+	}
+	h.warn(fmt.Sprintf("job %s is given GPUs only on %s, and none on %s, since %s", h.Job, h.Spool.Host(), text.Some(others), cause))
 }
 
 // hostIsManaged reports whether the host hands out GPUs. It asks the driver only if the
@@ -72,7 +99,10 @@ func (h *hook) hostIsManaged() bool {
 // host that has lost both its driver and its inventory. qmaster is asked only if the job or
 // the hardware suggests that, and only a job that asks for GPUs is refused if there is no answer.
 func (h *hook) acquireOnUnmanagedHost() error {
-	requests, unreadable := h.Spool.Requests(h.Job, h.site.Count.Name)
+	requests, unreadable := h.Spool.Requests(h.Job, h.site.CountNames()...)
+	if place, _ := h.Place(); (site.ScopedRequest{}).At(h.site, place).AsksForGPUs() {
+		requests = true // it has slots that are cards
+	}
 	if !requests && unreadable == nil && !h.hasCardsButNoInventory() {
 		return nil
 	}
@@ -89,7 +119,7 @@ func (h *hook) acquireOnUnmanagedHost() error {
 	switch {
 	case err != nil && mustKnow:
 		return err
-	case err == nil && charge.Count > 0:
+	case err == nil && charge.Needs != nil:
 		return h.acquireGPUs(charge)
 	case requests:
 		return h.checkTasksWillBeConfined()
@@ -103,7 +133,7 @@ func (h *hook) hasCardsButNoInventory() bool { return !h.host.HasHadGPUs() && dr
 // acquireGPUs grants the job what it was charged for. If too few cards are free it tries again
 // for a while, since an ending job may be about to release some.
 func (h *hook) acquireGPUs(charge qstat.Charge) error {
-	if err := errors.Join(h.configError, h.host.CheckRoom()); err != nil {
+	if err := errors.Join(h.configError, h.siteError, h.host.CheckRoom()); err != nil {
 		return err
 	}
 	options := h.driverOptions(driverTimeout)
@@ -111,10 +141,10 @@ func (h *hook) acquireGPUs(charge qstat.Charge) error {
 	gpus := source.New(h.config.Replay, options)
 	defer gpus.Close()
 
-	wanted := demand{Charge: charge, mostCards: h.host.Inventory().Most}
+	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most}
 	var capacityError error
 	var meanwhile sync.WaitGroup
-	meanwhile.Go(func() { wanted.capacity, capacityError = h.capacity(charge) })
+	meanwhile.Go(func() { wanted.Offer, capacityError = h.offer(charge) })
 	meanwhile.Go(h.readKernelLog)
 	snapshot := gpus.Read()
 	meanwhile.Wait()
@@ -126,8 +156,8 @@ func (h *hook) acquireGPUs(charge qstat.Charge) error {
 		if snapshot.Fault.Code != 0 {
 			return fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 		}
-		err := h.grantGPUs(wanted, snapshot)
-		if !errors.Is(err, errTooFew) || time.Now().After(deadline) {
+		err := h.grantGPUs(charge.Owner, wanted, snapshot)
+		if !errors.Is(err, pick.ErrTooFew) || time.Now().After(deadline) {
 			return err
 		}
 		time.Sleep(200 * time.Millisecond)

@@ -23,12 +23,12 @@ func (h *hook) bindCPUs(g grant.Grant) error {
 	if err != nil {
 		return err
 	}
-	slots, _, err := h.Place()
+	place, err := h.Place()
 	if err != nil {
 		return err
 	}
 	near := topology.Near(g.NUMANodes()).Intersection(allowed)
-	if near.Size() < slots {
+	if near.Size() < place.Slots {
 		return nil
 	}
 	return cpus.Bind(h.shepherd, near)

@@ -8,6 +8,7 @@ import (
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/pick"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
@@ -36,7 +37,7 @@ func (h *hook) grantNothing(owner string) error {
 }
 
 // grantGPUs gives the job cards from the snapshot.
-func (h *hook) grantGPUs(wanted demand, snapshot gpu.Snapshot) error {
+func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot) error {
 	return h.locked(func() error {
 		others, sweepError := h.host.Sweep()
 		if joined, err := h.joinIfGranted(); joined || err != nil {
@@ -50,12 +51,12 @@ func (h *hook) grantGPUs(wanted demand, snapshot gpu.Snapshot) error {
 			return err
 		}
 		devices := snapshot.Devices
-		units, err := wanted.pick(devices, state.Bookings{Drains: drains, Grants: others})
+		units, err := wanted.Units(devices, state.Bookings{Drains: drains, Grants: others})
 		if err != nil {
 			return err
 		}
 		g := grant.Grant{
-			JobID: h.Job, Owner: wanted.Owner, Units: units,
+			JobID: h.Job, Owner: owner, Units: units,
 			ByUUID: h.jobs.VisibleDevices.ByUUID,
 			Gaps:   slices.ContainsFunc(devices, shiftsCUDAIndices),
 		}

@@ -60,6 +60,8 @@ type hook struct {
 	site   site.Site
 	// configError refuses only jobs with GPUs; the others do not need the configuration.
 	configError error
+	// siteError refuses all jobs, since without the site it is unknown which ask for GPUs.
+	siteError error
 }
 
 // findHook returns the hook for the job whose shepherd started this process.
@@ -124,24 +126,25 @@ func newHook(task spool.Task, shepherd int, host state.Host, options Options) *h
 	return h
 }
 
-// configure reads the configuration. If that is broken, the count's name and whether
-// confinement is required come from the last good one, which the inventory keeps.
+// configure reads the configuration and the site file. For what is broken or gone it falls back
+// on the last good values, which the inventory keeps.
 func (h *hook) configure(options Options) {
 	var loadError, jobsError error
 	h.config, loadError = config.Load(options.Config, h.host.Env.CommonDir())
 	h.config.Replay = cmp.Or(options.Replay, h.config.Replay)
 	h.jobs, jobsError = h.config.Jobs()
 	h.configError = cmp.Or(loadError, jobsError)
-	h.site = site.Counting(h.config.Consumable)
-	if h.configError == nil {
-		return
-	}
 	lastGood := h.host.Inventory()
-	if loadError != nil {
-		h.site = site.Counting(cmp.Or(lastGood.Consumable, h.config.Consumable))
-	}
-	if lastGood.ConfineRequired {
+	if h.configError != nil && lastGood.ConfineRequired {
 		h.jobs.Confine = config.ConfineOrRefuse
+	}
+	consumable := h.config.Consumable
+	if loadError != nil {
+		consumable = cmp.Or(lastGood.Consumable, consumable)
+	}
+	h.site, h.siteError = site.Load(h.host.Env.CommonDir(), consumable)
+	if h.site.Digest == "" && lastGood.Site != nil {
+		h.site, h.siteError = lastGood.Site.WithConsumable(consumable), nil
 	}
 }
 

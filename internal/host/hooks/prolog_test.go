@@ -19,7 +19,7 @@ func TestJobsGetCloseCardsOfTheirOwn(t *testing.T) {
 	host.submit(2, "gpu=2").wantCards("2,3")
 	host.submit(3, "gpu=4").wantCards("4,5,6,7")
 	host.submit(4, "gpu=1").wantCards("1")
-	host.submit(5, "gpu=1").wantRefusal(StatusRequeue, "it needs 1 and 0 can be had", "GPU 3: held by job 2.1")
+	host.submit(5, "gpu=1").wantRefusal(StatusRequeue, "the job needs 1, and 0 can be given", "GPU 3: held by job 2.1")
 }
 
 func TestVariables(t *testing.T) {
@@ -62,7 +62,7 @@ func TestMixedHost(t *testing.T) {
 	cards := recorded(t, eightH100)
 	cards.Devices[5].Name = "Tesla T4"
 	host := newTestHost(t, cards)
-	host.submit(1, "gpu=2", "cuda.model=*t4*").wantRefusal(StatusRequeue, "it needs 2 and 1 can be had", "and the job asks for *t4*")
+	host.submit(1, "gpu=2", "cuda.model=*t4*").wantRefusal(StatusRequeue, "the job needs 2, and 1 can be given", "and the job asks for *t4*")
 
 	all := host.submit(2, "gpu=8")
 	_, output := all.prolog()
@@ -135,8 +135,8 @@ func TestBrokenConfigurationKeepsTheCountsNameButGrantsNothing(t *testing.T) {
 	h := host.submit(1, "ngpus=1").hook()
 	h.jobs.Confine = config.ConfineNever
 	charge, err := h.chargeOnce()
-	if err != nil || charge.Count != 1 {
-		t.Fatalf("charged %d, %v", charge.Count, err)
+	if err != nil || len(charge.Needs) != 1 {
+		t.Fatalf("charged %v, %v", charge.Needs, err)
 	}
 	if err := h.acquireGPUs(charge); err == nil {
 		t.Error("a job got GPUs under a broken configuration")

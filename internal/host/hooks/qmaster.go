@@ -3,12 +3,14 @@ package hooks
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/spool"
 	"gpusensor/qconf"
 )
 
@@ -20,7 +22,7 @@ func (h *hook) chargeWithRetries() (qstat.Charge, error) {
 	deadline := time.Now().Add(qmasterTimeout - time.Second)
 	for {
 		charge, err := h.askCharge(ctx)
-		permanent := errors.Is(err, qstat.ErrBadRequest) || errors.Is(err, cell.ErrDenied)
+		permanent := errors.Is(err, site.ErrBadRequest) || errors.Is(err, spool.ErrForged) || errors.Is(err, cell.ErrDenied)
 		if err == nil || permanent || time.Now().After(deadline) {
 			return charge, err
 		}
@@ -35,11 +37,11 @@ func (h *hook) chargeOnce() (qstat.Charge, error) {
 }
 
 func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
-	slots, master, err := h.Place()
+	place, err := h.Place()
 	if err != nil {
 		return qstat.Charge{}, err
 	}
-	part := qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: site.Place{Slots: slots, Master: master}}
+	part := qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: place}
 	charge, err := h.qstat().Charge(ctx, part, h.site)
 	h.immediate = charge.Immediate
 	return charge, err
@@ -47,18 +49,18 @@ func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 
 func (h *hook) qstat() qstat.Client { return qstat.Client{Env: h.host.Env, Timeout: qmasterTimeout} }
 
-// capacity returns the host's capacity with its RSMAP ids. It is zero if the count is not an
-// RSMAP, or if this host may not use qconf.
-func (h *hook) capacity(charge qstat.Charge) (site.Capacity, error) {
-	if charge.IDs == nil {
-		return site.Capacity{}, nil
+// offer returns the host's capacities with their RSMAP ids. It is zero if the job was granted
+// no ids, or if this host may not use qconf.
+func (h *hook) offer(charge qstat.Charge) (site.Offer, error) {
+	if !slices.ContainsFunc(charge.Needs, func(need site.Need) bool { return charge.IDs[need.Count.Name] != nil }) {
+		return site.Offer{}, nil
 	}
 	client := cluster.Client{Client: qconf.Client{Env: h.host.Env, Timeout: qmasterTimeout}}
 	hosts, err := client.Hosts(context.Background(), []string{charge.Host})
 	if errors.Is(err, cell.ErrDenied) {
-		return site.Capacity{}, nil
+		return site.Offer{}, nil
 	} else if err != nil {
-		return site.Capacity{}, err
+		return site.Offer{}, err
 	}
-	return h.site.Offer(hosts[0]).Capacity, nil
+	return h.site.Offer(hosts[0]), nil
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
@@ -37,7 +37,7 @@ type verdict struct {
 func (h *hook) judge(cause error) verdict {
 	const inError = "goes into error"
 	switch {
-	case errors.Is(cause, qstat.ErrBadRequest), errors.Is(cause, state.ErrNotPrivileged), errors.Is(cause, spool.ErrForged):
+	case errors.Is(cause, site.ErrBadRequest), errors.Is(cause, state.ErrNotPrivileged), errors.Is(cause, spool.ErrForged):
 		return verdict{StatusJobError, inError, cause}
 	case errors.Is(cause, syscall.EFBIG):
 		cause = errors.New("its h_fsize is too low for its prolog, and cannot be lifted on this host; submit it again with -l h_fsize=16M or more")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/pick"
 	"gpusensor/internal/host/state"
 )
 
@@ -21,7 +22,7 @@ func TestFractionOfAGPUPutsTheJobInError(t *testing.T) {
 func TestOnlyTemporaryCausesRequeue(t *testing.T) {
 	job := newTestHost(t, recorded(t, oneT4)).submit(1)
 	for cause, want := range map[error]int{
-		errTooFew:              StatusRequeue,
+		pick.ErrTooFew:         StatusRequeue,
 		syscall.ENOSPC:         StatusRequeue,
 		syscall.EFBIG:          StatusJobError,
 		spool.ErrForged:        StatusJobError,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,8 +106,8 @@ func wantCounts(t *testing.T, s *Sensor, want string) {
 	t.Helper()
 	report := s.Report()
 	got := fmt.Sprintf("unusable=%d", report.Unusable)
-	if report.Consumable != "" {
-		got = fmt.Sprintf("%s=%d %s", report.Consumable, report.Free, got)
+	for _, other := range slices.Backward(report.Others) {
+		got = fmt.Sprintf("%s=%d %s", other.Name, other.Value, got)
 	}
 	if got != want {
 		t.Errorf("got %s, want %s; fault %q", got, want, report.Snapshot.Fault.Text)

@@ -1,11 +1,9 @@
 package loadsensor
 
 import (
-	"cmp"
 	"time"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/host/state"
@@ -24,6 +22,8 @@ type keeper struct {
 	underExecd bool
 	// announced is the stamp of the run directory when that was last found complete.
 	announced file.Stamp
+	// observing says that hooks in observe mode have run on this host.
+	observing bool
 
 	inventory state.Inventory
 	// inventorySaved says that the file with inventoryStamp holds inventory.
@@ -38,7 +38,7 @@ type keeper struct {
 	triedKernelLog bool
 
 	hasProlog        cachedQuery[bool]
-	capacity         cachedQuery[site.Capacity]
+	capacity         cachedQuery[capacities]
 	jobs             jobWatch
 	usageLogging     background
 	loggedUsageError string
@@ -79,9 +79,11 @@ func (k *keeper) announce() error {
 	if err := k.host.Announce(); err != nil {
 		return err
 	}
+	k.observing = k.host.HasObserved() || file.StampOf(k.host.ObservedFile()) != (file.Stamp{})
 	restored := k.host.RestoreFaults(k.drains, lockTimeout) == nil
-	// Announcing changes the stamp, so it is taken afterwards, and before the last check.
-	if stamp := k.host.Stamp(); restored && k.host.RunDirComplete() {
+	// The stamp is taken after Announce, which changes it, and before the checks, so that a
+	// change in between is noticed.
+	if stamp := k.host.Stamp(); restored && k.host.RunDirComplete() && (k.observing || !k.host.HasObserved()) {
 		k.announced = stamp
 	}
 	return nil
@@ -121,18 +123,23 @@ func (k *keeper) sampleUsage(devices []gpu.Device) {
 }
 
 // updateInventory saves the inventory if it has changed, or if someone else has changed its file.
-func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings) error {
+func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings, counting site.Site) error {
 	updated := k.inventory.Updated(snapshot)
 	if len(updated.UUIDs) == 0 {
 		return nil
 	}
 	updated.Consumable, updated.ConfineRequired = settings.consumable, settings.confineRequired
+	updated.Site = nil
+	if counting.Digest != "" {
+		updated.Site = &counting
+	}
 	if updated.MIG != k.inventory.MIG {
 		k.capacity.forget()
 	}
 	if updated.MIG && k.hasState {
-		count := cmp.Or(updated.Consumable, config.DefaultConsumable)
-		updated.HasCapacity = k.askCapacity(count, site.Capacity{Set: updated.HasCapacity}).Set
+		if answer := k.askCapacities(counting); answer.known {
+			updated.HasCapacity = answer.Capacities != nil
+		}
 	}
 	if !updated.Equal(k.inventory) {
 		k.inventorySaved = false

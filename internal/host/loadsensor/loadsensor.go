@@ -13,12 +13,13 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
-	"gpusensor/sensor"
 )
 
 // Sensor makes the reports of one sensor process. It must be closed.
@@ -30,6 +31,7 @@ type Sensor struct {
 	settings    config.Sensor
 	jobs        jobSettings
 	configError error
+	siteFile    siteFile
 	// launcher is where gpusensor-hook would be.
 	launcher string
 
@@ -67,6 +69,7 @@ func New(options Options) *Sensor {
 		watcher:  config.Watch(options.Config, options.Env.CommonDir()),
 		launcher: filepath.Join(filepath.Dir(program), cluster.HookName),
 		keeper:   newKeeper(options),
+		siteFile: siteFile{commonDir: options.Env.CommonDir()},
 	}
 	s.settings, _ = config.Default().Sensor()
 	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired}
@@ -80,44 +83,47 @@ func (s *Sensor) Close() {
 }
 
 // Report returns the next load report. Whatever goes wrong becomes the fault in that report.
-func (s *Sensor) Report() sensor.Report {
+func (s *Sensor) Report() attribute.Report {
 	s.reloadConfig()
+	s.siteFile.reload()
+	counting := s.siteFile.site(cmp.Or(s.config.Consumable, s.keeper.inventory.Consumable, config.DefaultConsumable))
 	announceError := s.keeper.announce()
 	s.keeper.sweep()
 	report := s.readGPUs()
-	s.updateInventory(report.Snapshot)
+	s.updateInventory(report.Snapshot, counting)
 	var xidError error
 	if s.source.Replay == "" {
 		xidError = s.keeper.noteXIDs(s.source.TakeRaised(), s.settings.HardwareXIDs)
 	}
 	s.keeper.sampleUsage(report.Snapshot.Devices)
 
-	count := cmp.Or(s.config.Consumable, s.keeper.inventory.Consumable, config.DefaultConsumable)
-	release, stateError := s.keeper.addBookings(&report, count, cmp.Or(announceError, xidError))
+	release, stateError := s.keeper.addBookings(&report, counting, cmp.Or(announceError, xidError))
+	report.Observed = s.keeper.observe(report.Snapshot, counting)
+	if s.siteFile.err == nil {
+		report.SiteDigest = counting.Digest
+	}
 	if release {
 		s.source.Release()
 	}
-	if err := cmp.Or(s.configError, stateError); err != nil {
+	if err := cmp.Or(s.configError, s.siteFile.err, stateError); err != nil {
 		report.Snapshot.Fault = withError(report.Snapshot.Fault, err)
 	}
 	s.logIfChanged(report.Snapshot.Fault)
 	return report
 }
 
-func (s *Sensor) readGPUs() sensor.Report {
-	report := sensor.Report{
-		Snapshot: s.source.Read(),
-		Options:  sensor.Options(s.settings.Groups()),
-		Launcher: unix.Access(s.launcher, unix.X_OK) == nil,
-	}
+func (s *Sensor) readGPUs() attribute.Report {
+	report := attribute.Report{Groups: attribute.Groups(s.settings.Groups())}
+	report.Snapshot = s.source.Read()
+	report.Launcher = unix.Access(s.launcher, unix.X_OK) == nil
 	if s.source.StartTook >= driver.SlowStart {
 		report.SlowStart = s.source.StartTook
 	}
 	return report
 }
 
-func (s *Sensor) updateInventory(snapshot gpu.Snapshot) {
-	err := s.keeper.updateInventory(snapshot, s.jobs)
+func (s *Sensor) updateInventory(snapshot gpu.Snapshot, counting site.Site) {
+	err := s.keeper.updateInventory(snapshot, s.jobs, counting)
 	if err != nil && err.Error() != s.loggedInventoryError {
 		s.loggedInventoryError = err.Error()
 		s.keeper.host.Logf("cannot save the inventory: %v", err)

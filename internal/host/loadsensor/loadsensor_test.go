@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/host/state"
-	"gpusensor/sensor"
 )
 
 // The recorded hosts. Of the faulty one's cards, 1 has a process and 3 has ECC errors.
@@ -24,7 +24,7 @@ var noDriver = gpu.Snapshot{Fault: gpu.Fault{Code: driver.CodeNotLoaded, Text: "
 func TestOneReportForEachLineUntilQuit(t *testing.T) {
 	s := newTestHost(t, faultyL40S).start()
 	var out strings.Builder
-	if err := sensor.Serve(strings.NewReader("\n\nquit\n\n"), &out, "node01", s.Report); err != nil {
+	if err := attribute.Serve(strings.NewReader("\n\nquit\n\n"), &out, "node01", s.Report); err != nil {
 		t.Fatal(err)
 	}
 	reports := strings.SplitAfter(out.String(), "\nend\n")

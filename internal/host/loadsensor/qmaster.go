@@ -3,6 +3,7 @@ package loadsensor
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"gpusensor/internal/gridengine/cell"
@@ -17,8 +18,8 @@ func (k *keeper) cluster() cluster.Client {
 }
 
 // hooksInUse finds out whether jobs on this host go through the hooks. A hook that has run
-// proves it, however it was installed. Before the first job that needs qconf, which may answer
-// only on an admin host.
+// proves it, however it was installed. Until then it asks qconf, which may answer only on an
+// admin host.
 func (k *keeper) hooksInUse() bool {
 	if k.host.HookRanLately() {
 		return true
@@ -28,20 +29,26 @@ func (k *keeper) hooksInUse() bool {
 	})
 }
 
-// askCapacity returns the host's capacity of the count. On a host that may not use qconf,
-// only its field Set is known.
-func (k *keeper) askCapacity(count string, fallback site.Capacity) site.Capacity {
-	return k.capacity.get(fallback, func() (site.Capacity, error) {
-		ctx := context.Background()
-		name := k.host.Spool.Host()
-		counting := site.Counting(count)
+// capacities is what qmaster has said of the host. On one that may not use qconf, only the
+// names of the host's own Capacities are known.
+type capacities struct {
+	site.Offer
+	known bool
+}
+
+func (k *keeper) askCapacities(s site.Site) capacities {
+	return k.capacity.get(capacities{}, func() (capacities, error) {
+		ctx, name := context.Background(), k.host.Spool.Host()
 		hosts, err := k.cluster().Hosts(ctx, []string{name})
 		if errors.Is(err, cell.ErrDenied) {
-			set, err := qstat.Client{Env: k.host.Env, Timeout: 30 * time.Second}.HasCapacity(ctx, name, counting)
-			return site.Capacity{Set: set}, err
+			found, err := qstat.Client{Env: k.host.Env, Timeout: 30 * time.Second}.Capacities(ctx, name, s)
+			return capacities{site.Offer{Capacities: found}, true}, err
 		} else if err != nil {
-			return site.Capacity{}, err
+			return capacities{}, err
 		}
-		return counting.Offer(hosts[0]).Capacity, nil
+		if s.SlotQueues != nil || slices.ContainsFunc(s.Counts, func(count site.Count) bool { return count.Queues != nil }) {
+			hosts[0].Instances, err = k.cluster().Instances(ctx, "*@"+name)
+		}
+		return capacities{s.Offer(hosts[0]), true}, err
 	})
 }

@@ -2,18 +2,18 @@ package loadsensor
 
 import (
 	"cmp"
+	"slices"
 
-	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/sensor"
 )
 
 // addBookings adds the drains, the grants and the free count to the report, and reports whether
 // a drain asks the sensor to close the devices. If the host's state could not be read or
 // written, now or in earlierError, no card counts as free.
-func (k *keeper) addBookings(report *sensor.Report, count string, earlierError error) (release bool, err error) {
+func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError error) (release bool, err error) {
 	devices := report.Snapshot.Devices
 	hasCards := len(k.inventory.UUIDs) > 0 || (k.hasState && k.host.HasHadGPUs())
 	bookings, err := k.host.Bookings(k.inventory)
@@ -30,7 +30,7 @@ func (k *keeper) addBookings(report *sensor.Report, count string, earlierError e
 	report.Snapshot = bookings.WithFaults(report.Snapshot)
 	cards := bookings.Cards(devices)
 	sum := sumUp(cards)
-	report.Unusable = sum.outOfService
+	report.Unusable, report.Drained = sum.outOfService, sum.drained
 	if len(devices) == 0 {
 		report.Unusable = len(k.inventory.UUIDs)
 	}
@@ -42,9 +42,11 @@ func (k *keeper) addBookings(report *sensor.Report, count string, earlierError e
 	countIsTooHigh := sum.outOfService+sum.occupied > 0 || cardsAreMissing || err != nil
 	if k.hasState && countIsTooHigh && !bookings.MIGLeftAlone && (sum.held || k.hooksInUse()) {
 		report.Unusable += sum.occupied
-		report.Consumable = count
-		if err == nil {
-			report.Free = countFree(cards, devices, k.askCapacity(count, site.Capacity{}), k.inventory.Most)
+		report.Others = k.freeCounts(s, cards)
+		if err != nil {
+			for i := range report.Others {
+				report.Others[i].Value = 0
+			}
 		}
 	}
 	return sum.release, err
@@ -53,8 +55,8 @@ func (k *keeper) addBookings(report *sensor.Report, count string, earlierError e
 // cardSum sums up the state of a host's cards.
 type cardSum struct {
 	// occupied counts the cards that have a process but no grant.
-	outOfService, occupied int
-	// held says that some job holds a card, and release that some drain asks for the devices.
+	outOfService, drained, occupied int
+	// held says that some job holds a card, and release that a drain asks the sensor to close the devices.
 	held, release bool
 }
 
@@ -66,17 +68,43 @@ func sumUp(cards []state.Card) (sum cardSum) {
 		} else if card.Occupied() {
 			sum.occupied++
 		}
+		if card.Drain != nil && card.Unhealthy() == "" {
+			sum.drained++
+		}
 		sum.held = sum.held || card.Holders != nil
 		sum.release = sum.release || (card.Drain != nil && card.Drain.Release)
 	}
 	return sum
 }
 
-// countFree counts the cards that a job can have, leaving out those whose ids an RSMAP lacks.
-func countFree(cards []state.Card, devices []gpu.Device, capacity site.Capacity, mostCards int) (free int) {
-	offered, _ := grant.Offered(grant.WholeCards(devices, ""), capacity.IDs, mostCards)
+// freeCounts returns a load value for each count that the host has a capacity of. On any other
+// host, or beside a capacity in a queue, a load value would let in jobs that nothing counts.
+func (k *keeper) freeCounts(s site.Site, cards []state.Card) (values []attribute.Number) {
+	answer := k.askCapacities(s)
+	for _, count := range s.Counts {
+		capacity := answer.OnHost(count.Name)
+		isOnlyCount := len(s.Counts) == 1 && count.Queues == nil
+		if count.Boolean || !capacity.Set && !isOnlyCount {
+			continue
+		}
+		values = append(values, attribute.Number{Name: count.Name, Value: countFree(s, count, capacity, cards, k.inventory.Most)})
+	}
+	return values
+}
+
+// countFree counts the cards of a count that a job can have, leaving out those whose ids an RSMAP lacks.
+func countFree(s site.Site, count site.Count, capacity site.Capacity, cards []state.Card, mostCards int) (free int) {
+	all := make([]grant.Unit, len(cards))
+	for i := range cards {
+		all[i] = grant.Unit{ID: cards[i].UUID, Card: i}
+	}
+	otherModel := func(u grant.Unit) bool { return !s.Covers(count, site.KindOf(&cards[u.Card].Device)) }
+	offered, _ := grant.Offered(all, capacity.IDs, mostCards)
+	if slices.ContainsFunc(offered, otherModel) {
+		offered = all // the ids count only that model's cards
+	}
 	for _, unit := range offered {
-		if cards[unit.Card].WhyNotFree() == "" {
+		if !otherModel(unit) && cards[unit.Card].WhyNotFree() == "" {
 			free++
 		}
 	}

@@ -30,7 +30,7 @@ func TestFreeCountWithRSMAPIDs(t *testing.T) {
 		"2(GPU-a GPU-d)": 1,
 		"2(left right)":  2, // labels, which name no card
 	} {
-		if got := countFree(cards, devices, site.ParseCapacity(capacity), len(devices)); got != want {
+		if got := countFree(site.Site{}, site.Count{}, site.ParseCapacity(capacity), cards, len(devices)); got != want {
 			t.Errorf("gpu=%s: %d are free, want %d", capacity, got, want)
 		}
 	}

@@ -121,7 +121,8 @@ func TestTaskWithoutGrant(t *testing.T) {
 		host       gpu.Snapshot
 		told, want string
 	}{
-		"master's variables": {Task{InSight: true}, fourCards(), "1", "!"},
+		"beside another job": {Task{InSight: true, CardsAreHeld: true}, fourCards(), "1", "!"},
+		"alone on the host":  {Task{InSight: true}, fourCards(), "1", "1@1 !"},
 		"host without cards": {Task{InSight: true}, gpu.Snapshot{}, "1", ""},
 		"job without hooks":  {Task{InSight: true}, fourCards(), unset, "1@1"},
 		"in a container":     {Task{}, fourCards(), "1", "1@1 !"},

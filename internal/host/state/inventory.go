@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/sys/file"
 )
 
@@ -22,6 +23,8 @@ type Inventory struct {
 	// Consumable and ConfineRequired are those of the last good configuration.
 	Consumable      string `json:"consumable"`
 	ConfineRequired bool   `json:"confine_required,omitempty"`
+	// Site is that of the last good site file, if there has been one since the sensor started.
+	Site *site.Site `json:"site,omitempty"`
 }
 
 // MIGLeftAlone reports whether the host is one that the site manages itself: it has MIG on
@@ -32,7 +35,14 @@ func (i Inventory) MIGLeftAlone() bool { return i.MIG && !i.HasCapacity }
 func (i Inventory) Equal(other Inventory) bool {
 	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) &&
 		i.MIG == other.MIG && i.HasCapacity == other.HasCapacity && i.Most == other.Most &&
-		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired
+		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired && i.siteDigest() == other.siteDigest()
+}
+
+func (i Inventory) siteDigest() string {
+	if i.Site == nil {
+		return ""
+	}
+	return i.Site.Digest
 }
 
 func (h Host) inventoryFile() string { return h.Spool.Path("gpusensor.inventory") }

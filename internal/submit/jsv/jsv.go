@@ -37,11 +37,11 @@ type session struct {
 }
 
 // Serve verifies jobs by the policy in the watched configuration, until QUIT or the end of in.
-// env is the environment for qconf, which is asked for the complexes' defaults.
+// env is the environment for qconf, which is asked for defaults and parallel environments.
 func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error {
-	defaults := &policy.DefaultCache{Env: env}
+	cache := &policy.ClusterCache{Env: env}
 	groups := &policy.GroupCache{}
-	return serve(in, out, &verifier{configuration: configuration, defaultOf: defaults.Of, groupsOf: groups.Of, log: syslog.Print})
+	return serve(in, out, &verifier{configuration: configuration, commonDir: env.CommonDir(), defaultOf: cache.DefaultOf, rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print})
 }
 
 func serve(in, out *os.File, v *verifier) error {

@@ -60,6 +60,8 @@ func (s *submission) field(name []byte) *string {
 		return &s.job.MailWhen
 	case "M":
 		return &s.job.MailTo
+	case "pe_name":
+		return &s.job.Environment
 	case "pe_min":
 		return &s.minSlots
 	case "pe_max":

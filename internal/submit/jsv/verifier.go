@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
 )
 
@@ -22,18 +24,23 @@ const (
 type verifier struct {
 	configuration *config.Watcher
 	defaultOf     func(complexName string) float64
+	rules         func() policy.AllocationRules
+	commonDir     string
 	groupsOf      func(user string) []string
 	log           func(message string)
 
 	policy *policy.Policy
 	// loadError is why the configuration could not be used the last time it was read.
 	loadError error
+	siteStamp file.Stamp
 	// reloadedAt is the pipes' count of reads at the last reload.
 	reloadedAt int
 }
 
 func (v *verifier) reload() {
-	changed := v.configuration.Changed()
+	stamp := file.StampOf(site.Path(v.commonDir))
+	changed := v.configuration.Changed() || stamp != v.siteStamp
+	v.siteStamp = stamp
 	if !changed && v.loadError == nil {
 		return
 	}
@@ -56,7 +63,11 @@ func (v *verifier) load() (*policy.Policy, error) {
 	if err == nil && !policy.Present(loaded) {
 		return nil, fmt.Errorf("%s has no policy; write \"policy: {}\" to have no rules", cmp.Or(loaded.File.Path, "the configuration"))
 	}
-	return fresh, err
+	if err != nil {
+		return nil, err
+	}
+	counting, err := site.Load(v.commonDir, loaded.Consumable)
+	return fresh.For(counting), err
 }
 
 // decide returns the verdict and, for an accepted job, the parameters to send back.
@@ -67,7 +78,8 @@ func (v *verifier) decide(s *submission, job policy.Job) (verdict policy.Verdict
 	if s.uncheckable != "" {
 		return policy.Refuse("protocol", "This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script"), nil
 	}
-	job.User.OtherGroups, job.DefaultOf = v.groupsOf, v.defaultOf
+	job.User.OtherGroups, job.DefaultOf, job.Rules = v.groupsOf, v.defaultOf, v.rules
+	job.AtClient = s.context == "client"
 	if verdict = v.policy.Decide(job); verdict.Refusal != "" {
 		return verdict, nil
 	}

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"math"
 	"slices"
 	"sort"
 
@@ -54,10 +53,6 @@ func (l *Limits) allowance(gpus int) Allowance {
 		}
 	}
 	return Allowance{}
-}
-
-func (p *Policy) gpusAt(d *demand, slots int) int {
-	return int(min(d.gpus.total(p.GPUsPer, slots), math.MaxInt32))
 }
 
 // check returns the first rule that the demand breaks with that many slots. Those that
@@ -140,7 +135,7 @@ func (p *Policy) fit(r *ruleset, d *demand) (slotRange, violation) {
 	}
 	// Within the rows of by_gpus, more slots with their GPUs may fit where fewer did not.
 	mostThatFit := least
-	for p.GPUsPer == site.PerSlot && mostThatFit < min(most, maxByGPUsRow+1) {
+	for d.gpusGrowWithSlots() && mostThatFit < min(most, maxByGPUsRow+1) {
 		if p.check(r, d, mostThatFit+1).broken() {
 			return slotRange{least, mostThatFit}, violation{}
 		}

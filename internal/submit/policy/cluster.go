@@ -9,11 +9,11 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
-	"gpusensor/qconf"
 )
 
 // Mismatches returns an error with a hint for each place where the policy does not fit the cluster.
-func (p *Policy) Mismatches(complexes qconf.ComplexList, queues []cluster.Object, projects []string) (found []error) {
+func (p *Policy) Mismatches(state cluster.State) (found []error) {
+	complexes, queues, projects := state.Complexes, state.Queues, state.Projects
 	problem := func(fix, format string, args ...any) { found = append(found, hint.Errorf(fix, format, args...)) }
 	for _, wanted := range p.queues {
 		i := slices.IndexFunc(queues, func(queue cluster.Object) bool { return queue.Get("qname") == wanted.name })
@@ -33,10 +33,19 @@ func (p *Policy) Mismatches(complexes qconf.ComplexList, queues []cluster.Object
 			problem("qconf -aprj", "the policy names the project %s, which does not exist", tier.Project)
 		}
 	}
-	for _, counted := range []struct {
+	type counting struct {
 		name, key string
 		per       site.Per
-	}{{p.fullName(p.MemoryComplex), "memory_per", p.MemoryPer}, {p.site.Count.Name, "gpus_per", p.GPUsPer}} {
+	}
+	all := []counting{{p.fullName(p.MemoryComplex), "memory_per", p.MemoryPer}}
+	for _, count := range p.site.Counts {
+		if definition, _ := complexes.Find(count.Name); p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob && !count.Boolean {
+			problem("gpusensor setup --policy --force", "the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job", count.Name)
+		} else if !count.Boolean {
+			all = append(all, counting{count.Name, "gpus_per", p.chargedPer(&count)})
+		}
+	}
+	for _, counted := range all {
 		definition, exists := complexes.Find(counted.name)
 		if actual := site.PerOf(definition); !exists {
 			problem("qconf -mc", "the policy names the complex %s, which does not exist", counted.name)

@@ -62,10 +62,15 @@ func (p *Policy) Decide(job Job) Verdict {
 	if verdict, refused := p.refuseUser(job.User); refused {
 		return verdict
 	}
+	v := p.spreadOverSlots(job)
+	if v.Refusal != "" {
+		return v
+	}
+	job = v.Job
 	asked, err := p.demandOf(&job)
 	s, applies := p.applicableTo(&job, &asked)
 	if !applies {
-		return Verdict{Job: job}
+		return v
 	}
 	if err != nil {
 		return Refuse("request", err.Error())
@@ -76,7 +81,7 @@ func (p *Policy) Decide(job Job) Verdict {
 		return Refuse(nearest.ruleset.key+"."+string(nearest.rule), p.explain(nearest, asked, s))
 	}
 
-	v := Verdict{Job: job, Changes: make([]string, 0, 8), Rules: make([]string, 0, 8)}
+	v.Changes, v.Rules = slices.Grow(v.Changes, 8), slices.Grow(v.Rules, 8)
 	p.writeDefaults(&v, &asked, &placed.demand)
 	if placed.slots != asked.slots {
 		v.Job.MinSlots, v.Job.MaxSlots = placed.slots.least, placed.slots.most

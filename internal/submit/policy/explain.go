@@ -128,11 +128,11 @@ func (p *Policy) describe(v violation, d *demand) (problem, fix string) {
 func (p *Policy) describeGPUUse(v violation) (problem, fix string) {
 	switch {
 	case v.gpus != 0:
-		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out -l " + p.site.Count.Name
+		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out " + p.optionForGPUs()
 	case v.ruleset.GPUs == Forbidden:
 		return v.versus("allows", "no GPUs", "a kind of GPU"), "Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
 	}
-	return v.ruleset.title + " is only for jobs that use a GPU; this job asks for none", "Add -l " + p.site.Count.Name + "=1 if it needs one"
+	return v.ruleset.title + " is only for jobs that use a GPU; this job asks for none", "Add " + p.optionForOneGPU() + " if it needs one"
 }
 
 func (p *Policy) describeMemory(v violation) (problem, fix string) {

@@ -32,13 +32,20 @@ type Job struct {
 	Project, Reservation string
 	Rerun                string
 	MailWhen, MailTo     string
-	MinSlots, MaxSlots   int
+	// Environment is the job's -pe.
+	Environment        string
+	MinSlots, MaxSlots int
 	// Master and Slave hold what applies to only those tasks of a parallel job.
 	Global, Master, Slave Scope
 	// Scoped says that the job names queues by scope. Grid Engine then refuses a plain -q beside them.
 	Scoped bool
 	// DefaultOf, unless nil, returns a complex's own default. It is called only when a rule needs that.
 	DefaultOf func(name string) float64
+	// Rules, unless nil, returns the allocation rule of each parallel environment, or nil if they
+	// cannot be read. It is called only for a parallel job with GPUs.
+	Rules func() AllocationRules
+	// AtClient says that the server JSV is still to see the job.
+	AtClient bool
 }
 
 // Scope has the lists of a job's hard -l and -q.
@@ -51,7 +58,7 @@ const notRequested = -1
 type amount struct{ master, slave float64 }
 
 func (a amount) total(per site.Per, slots int) float64 {
-	if per == site.PerJob || slots == 1 {
+	if per != site.PerSlot || slots == 1 {
 		return a.master
 	}
 	return a.master + a.slave*float64(slots-1)
@@ -59,8 +66,13 @@ func (a amount) total(per site.Per, slots int) float64 {
 
 // demand is what a job asks for, in numbers.
 type demand struct {
-	user                 User
-	memory, gpus         amount
+	user   User
+	memory amount
+	gpus   []gpuDemand
+	// slotsAreCards says that the job is for a queue in which they are.
+	slotsAreCards bool
+	// slotsOnHost is how many it has on each host, or 0 if that is not known.
+	slotsOnHost          int
 	runtime, softRuntime float64
 	// cards is the kind of cards that it asks for, in any scope.
 	cards site.Request
@@ -94,13 +106,19 @@ func builtinShortcut(name string) string {
 }
 
 func (p *Policy) fullName(name string) string {
+	for i := range p.site.Counts {
+		if count := &p.site.Counts[i]; count.Shortcut == name && name != "" {
+			return count.Name
+		}
+	}
 	return cmp.Or(p.Shortcuts[name], builtinShortcut(name))
 }
 
 func (p *Policy) demandOf(job *Job) (demand, error) {
-	d := demand{user: job.User, memory: amount{notRequested, notRequested}, gpus: amount{notRequested, notRequested}, runtime: notRequested}
+	d := demand{user: job.User, memory: amount{notRequested, notRequested}, runtime: notRequested}
 	d.slots.least = max(job.MinSlots, 1)
 	d.slots.most = max(job.MaxSlots, d.slots.least)
+	p.initGPUs(&d, job)
 	var firstError error
 	lists := [...]string{site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources}
 	for scope, list := range lists {
@@ -112,6 +130,7 @@ func (p *Policy) demandOf(job *Job) (demand, error) {
 		}
 	}
 	p.addComplexDefaults(&d, job)
+	d.findSlotsOnHost(job)
 	return d, firstError
 }
 
@@ -123,9 +142,11 @@ func (p *Policy) addComplexDefaults(d *demand, job *Job) {
 		}
 		return job.DefaultOf(name)
 	}
-	for _, gpus := range []*float64{&d.gpus.master, &d.gpus.slave} {
-		if *gpus == notRequested {
-			*gpus = defaultOf(p.site.Count.Name)
+	for i := range d.gpus {
+		for _, gpus := range []*float64{&d.gpus[i].master, &d.gpus[i].slave} {
+			if *gpus == notRequested {
+				*gpus = defaultOf(d.gpus[i].count.Name)
+			}
 		}
 	}
 	if p.Defaults.Memory == 0 && (d.memory.master == notRequested || d.memory.slave == notRequested) {
@@ -139,21 +160,19 @@ func (p *Policy) addRequest(d *demand, scope site.Scope, name, value string) (er
 	set := func(a *amount, per site.Per) {
 		if scope != site.SlaveTasks {
 			a.master = n
-		} else if per == site.PerJob {
+		} else if per != site.PerSlot {
 			a.master = max(a.master, n)
 		}
 		if scope != site.MasterTask {
 			a.slave = n
 		}
 	}
+	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.count.Name == name }); i >= 0 {
+		n, err = d.gpus[i].read(value, d.slots)
+		set(&d.gpus[i].amount, d.gpus[i].per)
+		return err
+	}
 	switch name {
-	case p.site.Count.Name:
-		n, err = site.Amount(value)
-		if err != nil || n != math.Trunc(n) || n > math.MaxInt32 {
-			suggested := min(max(math.Ceil(n), 1), 8)
-			return fmt.Errorf("a GPU count is a whole number, and this job asks for %.40q. Try -l %s=%.0f", value, name, suggested)
-		}
-		set(&d.gpus, p.GPUsPer)
 	case p.fullName(p.MemoryComplex):
 		n, err = unlimitedIfZero(syntax.Number(value))
 		set(&d.memory, p.MemoryPer)

@@ -15,7 +15,8 @@ type Policy struct {
 	Mode          Mode     `yaml:"mode"`
 	MemoryComplex string   `yaml:"memory_complex"`
 	MemoryPer     site.Per `yaml:"memory_per"`
-	GPUsPer       site.Per `yaml:"gpus_per"`
+	// GPUsPer is empty where it is to be as each count is defined.
+	GPUsPer site.Per `yaml:"gpus_per"`
 	// Shortcuts maps the site's own shortcuts to their complexes: a client JSV gets them unexpanded.
 	Shortcuts map[string]string `yaml:"shortcuts"`
 	Defaults  Defaults          `yaml:"defaults"`
@@ -102,7 +103,7 @@ type ruleset struct {
 
 // Read returns the policy of a configuration; without such a section, one with no rules.
 func Read(c config.Config) (*Policy, error) {
-	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, GPUsPer: site.PerJob, site: site.Counting(c.Consumable)}
+	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, site: site.New(c.Consumable)}
 	if err := yamlfile.Decode(c.File, p, "policy"); err != nil {
 		return nil, err
 	}
@@ -113,10 +114,20 @@ func Read(c config.Config) (*Policy, error) {
 	for _, tier := range p.Tiers {
 		p.tiers = append(p.tiers, &ruleset{tier.Limits, tier.Project, "project " + tier.Project, "tiers." + tier.Project})
 	}
+	if p.MemoryPer == site.PerHost {
+		return nil, c.File.Errorf([]string{"policy", "memory_per"}, "policy.memory_per: expected one of [job slot], not \"host\"")
+	}
 	if err := p.validate(c.File); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+// For returns the policy for a site, in place of the one that has only the configuration's consumable.
+func (p *Policy) For(s site.Site) *Policy {
+	bound := *p
+	bound.site = s
+	return &bound
 }
 
 // Present reports whether the configuration has a policy.

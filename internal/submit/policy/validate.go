@@ -21,7 +21,7 @@ func (p *Policy) validate(file *yamlfile.File) error {
 	at := func(problem string, path ...string) error {
 		return file.Errorf(append([]string{"policy"}, path...), "policy.%s: %s", strings.Join(path, "."), problem)
 	}
-	if !plainName.MatchString(p.MemoryComplex) || p.MemoryComplex == p.site.Count.Name {
+	if !plainName.MatchString(p.MemoryComplex) || p.site.HasCount(p.MemoryComplex) {
 		return at("expected the name of a memory complex, such as h_vmem", "memory_complex")
 	} else if domain := p.Defaults.MailDomain; domain != "" && !plainName.MatchString(domain) {
 		return at("expected a domain without @, such as example.org", "defaults", "mail_domain")

@@ -18,15 +18,18 @@ type View struct {
 	User    string `json:"user"`
 	Mode    Mode   `json:"mode"`
 	// Refusal is why the user can submit nothing at present.
-	Refusal       string            `json:"refusal,omitempty"`
-	MemoryComplex string            `json:"memory_complex"`
-	MemoryPer     site.Per          `json:"memory_per"`
-	GPUComplex    string            `json:"gpu_complex"`
-	GPUsPer       site.Per          `json:"gpus_per"`
-	Defaults      Defaults          `json:"defaults"`
-	Queues        map[string]Limits `json:"queues"`
-	Tiers         []Tier            `json:"tiers"`
-	Reservations  map[string]Limits `json:"reservations"`
+	Refusal       string   `json:"refusal,omitempty"`
+	MemoryComplex string   `json:"memory_complex"`
+	MemoryPer     site.Per `json:"memory_per"`
+	GPUComplex    string   `json:"gpu_complex"`
+	// GPUComplexes are all that count GPUs, and SlotQueues the queues in which each slot is one.
+	GPUComplexes []string          `json:"gpu_complexes"`
+	SlotQueues   []string          `json:"slot_queues,omitempty"`
+	GPUsPer      site.Per          `json:"gpus_per"`
+	Defaults     Defaults          `json:"defaults"`
+	Queues       map[string]Limits `json:"queues"`
+	Tiers        []Tier            `json:"tiers"`
+	Reservations map[string]Limits `json:"reservations"`
 }
 
 // ViewFor leaves out what is not open to the user.
@@ -40,8 +43,10 @@ func (p *Policy) ViewFor(user User) View {
 		}
 		return kept
 	}
+	main := p.site.Main()
 	view := View{
-		Version: 1, User: user.Name, Mode: p.Mode, MemoryComplex: p.MemoryComplex, MemoryPer: p.MemoryPer, GPUComplex: p.site.Count.Name, GPUsPer: p.GPUsPer,
+		Version: 1, User: user.Name, Mode: p.Mode, MemoryComplex: p.MemoryComplex, MemoryPer: p.MemoryPer, GPUComplex: main.Name, GPUsPer: cmp.Or(p.GPUsPer, main.Per, site.PerJob),
+		GPUComplexes: append([]string{}, p.site.CountNames()...), SlotQueues: p.site.SlotQueues,
 		Defaults: p.Defaults, Queues: open(p.Queues), Reservations: open(p.Reservations),
 		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.isAllowedBy(&tier.Limits) }),
 	}
@@ -63,7 +68,14 @@ func (v View) Write(out io.Writer) error {
 	page.WriteString(limitsTable("QUEUE", byName(v.Queues)))
 	page.WriteString(limitsTable("PROJECT", v.Tiers))
 	page.WriteString(limitsTable("RESERVATION", byName(v.Reservations)))
-	fmt.Fprintf(&page, "Memory is -l %s, for each %s. GPUs are -l %s, for each %s.\n", v.MemoryComplex, v.MemoryPer, v.GPUComplex, v.GPUsPer)
+	fmt.Fprintf(&page, "Memory is -l %s, for each %s.", v.MemoryComplex, v.MemoryPer)
+	if v.GPUComplex != "" {
+		fmt.Fprintf(&page, " GPUs are -l %s, for each %s.", text.Line(strings.Join(v.GPUComplexes, " or ")), v.GPUsPer)
+	}
+	if v.SlotQueues != nil {
+		fmt.Fprintf(&page, " Each slot in %s is a GPU.", text.Line(strings.Join(v.SlotQueues, " or ")))
+	}
+	page.WriteString("\n")
 	var defaults []string
 	if v.Defaults.Runtime != 0 {
 		defaults = append(defaults, "-l h_rt="+v.Defaults.Runtime.String())

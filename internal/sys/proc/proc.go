@@ -102,14 +102,19 @@ func (p Process) Variable(name string) string {
 
 // LookupVariable is Variable that also reports whether the variable is set.
 func (p Process) LookupVariable(name string) (value string, set bool) {
-	// procfs reads only the first MiB of an environment, and a job's can be larger.
-	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
-	for entry := range strings.SplitSeq(string(environment), "\x00") {
+	for _, entry := range p.Environment() {
 		if value, found := strings.CutPrefix(entry, name+"="); found {
 			return value, true
 		}
 	}
 	return "", false
+}
+
+// Environment returns the variables that the process started with, as NAME=value.
+func (p Process) Environment() []string {
+	// procfs reads only the first MiB of an environment, and a job's can be larger.
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
+	return strings.Split(string(environment), "\x00")
 }
 
 // Self returns the calling process.

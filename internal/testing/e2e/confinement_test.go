@@ -165,7 +165,7 @@ func TestMIGOnOneCardOfAHostThatIsSetUp(t *testing.T) {
 	awaitLoad(c, "3")
 	wantEqual(t, runJob(alice, "probe"), noGPUs)
 	wantText(t, node.Run("gpusensor status"), "GPU 0: MIG is on")
-	wantText(t, awaitFinding(t, node, "node01 has gpu=4 but 3 GPUs in service"), "node01")
+	wantText(t, awaitFinding(t, node, "node01 has a capacity of 4 but 3 GPUs in service"), "node01")
 	wantText(t, node.Run("qconf -mattr exechost complex_values gpu=3 node01; gpusensor doctor"), "note   this host's GPUs: GPU 0 is out of service: MIG is on")
 
 	// Without a capacity the host is the site's to manage.

@@ -57,7 +57,6 @@ func TestDoctorsCommandsFixTheCluster(t *testing.T) {
 		{"chmod o+w $CELL/bin/gpusensor", "others can write to " + c.Dir + "/bin/gpusensor"},
 		{"chown alice $CELL/bin", "/bin belongs to uid"},
 		{"touch /etc/gpusensor/config.yaml; chmod 666 /etc/gpusensor/config.yaml", "others can write to /etc/gpusensor/config.yaml"},
-		{"gpusensor drain 1 --reason fan; until qconf -se node01 | grep -q unusable=1; do sleep 0.2; done; gpusensor doctor | grep -q '1 GPU in service'", "GPU 1 is out of service: drained: fan"},
 		{"for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do qsub -l $request -b y true; done; qsub -h -l 'gpu=2,cuda.model=*h100*' -b y true",
 			"that no host has: 2, 3, 4, 5"},
 	} {
@@ -65,6 +64,9 @@ func TestDoctorsCommandsFixTheCluster(t *testing.T) {
 		fixed(damage.problem)
 		node.Await("gpusensor doctor")
 	}
+	node.Run("gpusensor drain 1 --reason fan; until qconf -se node01 | grep -q unusable=1; do sleep 0.2; done")
+	wantText(t, node.Run("gpusensor doctor"), "GPU 1 is drained until gpusensor resume 1: fan", "1 GPU drained on node01")
+
 	c.Nodes[1].GPUs.Fill(9, testdriver.H100)
 	fixed("a host has 9 GPUs, more than there are complexes for")
 	fixed("node02 has gpu=2 but 9 GPUs")

@@ -117,7 +117,7 @@ func TestJobThatArrivesAnyway(t *testing.T) {
 
 	node.Configure("version: 1\njobs: {wait: 1s, give_up_after: 1s}\n")
 	bouncing := submit(alice, "-l gpu=2 probe")
-	wantText(t, finish(alice, bouncing), "is requeued: too few GPUs are free: it needs 2 and 1 can be had; GPU 1: row remapping failed",
+	wantText(t, finish(alice, bouncing), "is requeued: too few GPUs are free: the job needs 2, and 1 can be given; GPU 1: row remapping failed",
 		"goes into error after 1s of refusals", "qmod -cj "+bouncing)
 	wantText(t, node.Syslog(), "job "+bouncing+".1 on node01 is requeued")
 	wantNothingLeft(t, c)

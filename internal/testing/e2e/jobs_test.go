@@ -92,8 +92,7 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 	wantEqual(t, runJob(alice, "probe"), "visible=0 host=0 open=3ctl")
 	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "qconf -ah node01")
 
-	wantText(t, c.Master.Run("gpusensor uninstall --all"), "ngpus is the site's own definition")
-	wantText(t, c.Master.Run("qconf -se node01"), "ngpus=4")
+	wantText(t, c.Master.Run("gpusensor uninstall --all; qconf -sc"), "\nngpus ")
 	wantNothingLeft(t, c)
 }
 
@@ -109,7 +108,8 @@ func TestParallelTasksOnEveryHost(t *testing.T) {
 	lines := func(first, second string) string {
 		return strings.Repeat("node01 "+first+"\n", 2) + "node02 " + second + "\nnode02 " + second
 	}
-	wantEqual(t, sortedLines(runJob(alice, job)), lines("visible=0 host=0 open=3ctl", noGPUs))
+	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0"))
+	wantText(t, sortedLines(runJob(alice, job)), lines("visible=0 host=0 open=3ctl", noGPUs), "is given GPUs only on node01, and none on node02")
 
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
 	other, _ := hold(alice, "-l gpu=1,h=node02")
@@ -190,7 +190,7 @@ func TestVariablesWithoutConfinement(t *testing.T) {
 	wantNothingLeft(t, c)
 }
 
-func TestHooksBesideTheSitesOwn(t *testing.T) {
+func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 2, 2)
 	alice, binary := c.Master.As("alice"), filepath.Join(c.Dir, "bin/gpusensor")
@@ -200,17 +200,15 @@ func TestHooksBesideTheSitesOwn(t *testing.T) {
 	before := c.Master.Run(wholeConfiguration)
 
 	wantFailure(t, c.Master, "gpusensor setup --queue no.q", 1, `no queue "no.q"`)
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "epilog for all.q@node02 would replace", binary+"-hook prolog || exit $?")
-	c.Write("site-epilog", "#!/bin/sh\n"+binary+" epilog | cat\necho after\n")
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "prolog for all.q@node01 would hide")
 	wantFailure(t, c.Master, "gpusensor setup --parallel", 1, "would replace the site's own shepherd_cmd", "exec "+binary+"-shepherd")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
+	c.Write("site-epilog", "#!/bin/sh\n"+binary+" epilog | cat\necho after\n")
 	c.Write("site-prolog", "#!/bin/sh\n"+binary+"-hook prolog || exit $?\necho before\n")
-	wantFailure(t, c.Master, "qconf -mattr queue prolog "+prolog+" all.q; gpusensor setup --queue all.q", 1, "run as root@")
+	wantFailure(t, c.Master, "qconf -mattr queue prolog "+prolog+" all.q; gpusensor setup --queue all.q", 1, "works neither as the job's owner")
 	c.Master.Run("qconf -mattr queue prolog NONE all.q; ln -s gpusensor " + binary + "-shepherd")
 	c.Write("site-shepherd", "#!/bin/sh\nexec "+binary+"-shepherd\n")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q --parallel"), "epilog for all.q@node01")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q --parallel"), "set epilog to root@")
 	letExecdCatchUp(c)
 	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "before\nvisible=0 host=0 open=1ctl\nafter")
 	wantNothingLeft(t, c)

@@ -112,6 +112,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	wantText(t, node.Run("gpusensor usage --csv; gpusensor resume "+testdriver.UUID(3)), "\nalice,3,", "no longer drained")
 	c.Master.Await("gpusensor doctor")
 	wantNothingLeft(t, c)
-	c.Master.Run("gpusensor uninstall --all")
+	wantText(t, c.Master.Run("gpusensor uninstall --all"), "no record of whether setup added gpu")
+	c.Master.Run("gpusensor uninstall --all --force")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }

@@ -87,7 +87,9 @@ const wholeConfiguration = `export SGE_SINGLE_LINE=1
 	for host in global $(qconf -sconfl 2>/dev/null); do qconf -sconf $host; done
 	for host in $(qconf -sel); do qconf -se $host | grep -v -e ^load_values -e ^processors; done
 	for queue in $(qconf -sql); do qconf -sq $queue; done
-	for environment in $(qconf -spl); do qconf -sp $environment; done`
+	for environment in $(qconf -spl); do qconf -sp $environment; done
+	qconf -srqs 2>&1 || true
+	ls $SGE_ROOT/default/common | grep -e site -e record || true`
 
 // editGlobal returns a script that sets one entry of the global configuration.
 func editGlobal(name, value string) string {

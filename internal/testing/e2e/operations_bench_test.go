@@ -16,8 +16,11 @@ import (
 
 func BenchmarkThousandHosts(b *testing.B) {
 	c := testcell.Start(b, program, 1)
+	// The sensor on the one real host reports already, so that no load interval is in the figure.
 	c.Master.Run(editGlobal("load_report_time", "00:00:10"))
 	addPhantoms(c, 1, 1000)
+	c.Master.Run(editGlobal("load_sensor", "$CELL/work/phantom-sensor,$CELL/bin/gpusensor"))
+	c.Master.Await("qconf -se node01 | grep -q cuda.healthy && qconf -se phantom1000 | grep -q cuda.cc")
 	start := time.Now()
 	wantText(b, c.Master.Run("gpusensor setup"), "4000 GPUs on 1000 hosts")
 	b.ReportMetric(time.Since(start).Seconds(), "s/setup")

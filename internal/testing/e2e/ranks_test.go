@@ -155,12 +155,16 @@ func TestRanksWhereOneHostHasNoCards(t *testing.T) {
 func TestRanksWithoutTheTaskWrapperAreTold(t *testing.T) {
 	t.Parallel()
 	c := launcherCell(t, "")
-	for launcher := range launchers {
-		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "LAUNCH ./gpus rank",
-			"gpusensor: the job was granted no GPUs on this host, so its ranks get none; "+
-				"an administrator can install the task wrapper with gpusensor setup --parallel",
+	const request, remedy = "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "an administrator can install the task wrapper with gpusensor setup --parallel"
+	const told = "gpusensor: job %d.1 is given GPUs only on node01, and none on node02, since gpusensor's task wrapper is not installed"
+	wantRanks(t, c, "MPICH", request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 1),
+		`gpusensor: the job was granted no GPUs on this host, so its ranks go by the master host's CUDA_VISIBLE_DEVICES="0"; `+remedy, "rank node01 0: 0 of 0", "rank node02 0: 0 of 0")
+	other, _ := hold(c.Master.As("bob"), "-l gpu=1,h=node02")
+	for i, launcher := range []string{"MPICH", "Open MPI"} {
+		wantRanks(t, c, launcher, request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 3+i), "gpusensor: the job was granted no GPUs on this host, so its ranks get none; "+remedy,
 			"rank node01 0: 0 of 0", "rank node02 0: of")
 	}
+	finish(c.Master, other)
 	// Under an empty /run, a rank is as in a container.
 	c.Write("contained", "#!/bin/sh\nexec unshare -rm sh -c 'mount -t tmpfs run /run; exec \"$@\"' - \"$@\"\n")
 	c.Write("mpi", "PATH=$SGE_BINARY_PATH:$PATH mpiexec.hydra ./contained "+c.Dir+"/bin/gpusensor exec ./gpus rank\n")

@@ -117,7 +117,7 @@ func TestPrologChecksTheRealCards(t *testing.T) {
 	wantEqual(t, runJob(alice, "-l gpu=2 probe"), "visible=0,1 host=1,3 open=02ctl")
 	wantText(t, runJob(alice, "-l gpu=3 probe"), "gets GPUs of different models on node01", "visible=0,1,2")
 	job := submit(alice, "-l gpu=3,cuda.model='*h100*' probe")
-	alice.Await("grep -q 'it needs 3 and 2 can be had; GPU 0: its model is NVIDIA_L40S, and the job asks for .h100.' out." + job)
+	alice.Await("grep -q 'the job needs 3, and 2 can be given; GPU 0: its model is NVIDIA_L40S, and the job asks for .h100.' out." + job)
 }
 
 func TestRefusedQrsh(t *testing.T) {

@@ -61,7 +61,7 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 	global, local := c.Write("global-sensor", siteSensor), c.Write("local-sensor", siteSensor)
 	c.Master.Run(editGlobal("load_sensor", global) + addComplexes("site site INT <= YES NO 0 0") + `
 		printf 'load_sensor ` + local + `\nxterm /bin/true\n' >node02; qconf -Aconf node02
-		echo 'load_sensor ` + c.None() + `' >node04; qconf -Aconf node04
+		echo 'load_sensor None' >node04; qconf -Aconf node04
 		qconf -mattr exechost complex_values slots=8 node01
 		printf 'group_name @some\nhostlist node01 node02 master\n' >group; qconf -Ahgrp group`)
 	before := c.Master.Run(wholeConfiguration)
@@ -71,7 +71,8 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup --hosts @some"), "2 GPUs on 2 hosts")
 	wantNoText(t, c.Master.Run("qconf -sconf; qconf -se node03"), "gpusensor", "cuda.")
 	wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -sconf node01,node02"), "gpusensor,"+global, local+","+c.Dir)
-	wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -se node01"), "slots=8", "cuda.mem=16G", "site=1")
+	c.Master.Await("qconf -se node01 | grep -q site=1")
+	wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -se node01"), "slots=8", "cuda.mem=16G")
 	wantText(t, c.Master.Run("gpusensor setup"), "4 GPUs on 4 hosts")
 
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)

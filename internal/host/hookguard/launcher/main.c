@@ -1,5 +1,5 @@
 /* gpusensor-hook, the prolog and epilog: it runs the gpusensor beside it under the guard. */
-#include "../guard.h"
+#include "../chain.h"
 
 __attribute__((noreturn)) static void launch(char **argv, char **environment) {
   static const char name[] = "gpusensor";
@@ -13,7 +13,7 @@ __attribute__((noreturn)) static void launch(char **argv, char **environment) {
   if (end < 0) end = 0; /* the child then looks in /, and fails */
   while (end > 0 && program[end - 1] != '/') end--;
   for (unsigned i = 0; i < sizeof name; i++) program[end + i] = name[i];
-  guard(program, argv, environment);
+  run_hook(program, argv, environment);
 }
 
 #ifdef NEEDS_C_LIBRARY

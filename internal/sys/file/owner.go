@@ -1,4 +1,4 @@
-package spool
+package file
 
 import (
 	"errors"
@@ -11,22 +11,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Owner returns the ids of Grid Engine's admin user.
-func (d Dir) Owner() (uid, gid int, err error) {
+// Owner returns the ids of a file's owner and group.
+func Owner(path string) (uid, gid int, err error) {
 	var info syscall.Stat_t
-	if err := syscall.Stat(d.Path(activeJobs), &info); err != nil {
-		return 0, 0, &fs.PathError{Op: "stat", Path: d.Path(activeJobs), Err: err}
+	if err := syscall.Stat(path, &info); err != nil {
+		return 0, 0, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
 	return int(info.Uid), int(info.Gid), nil
 }
 
-// AsOwner runs write with the file permissions of the spool's owner, since the spool may be
-// on NFS that does not trust root.
-func (d Dir) AsOwner(write func() error) error {
+// AsOwnerOf lets root run write with the file permissions of the directory's owner, since the
+// directory may be on NFS that does not trust root. Anyone else runs it as they are.
+func AsOwnerOf(dir string, write func() error) error {
 	if os.Geteuid() != 0 {
 		return write()
 	}
-	uid, gid, err := d.Owner()
+	uid, gid, err := Owner(dir)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package hooks
+package pick
 
 import (
 	"fmt"
@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
@@ -18,7 +17,7 @@ func TestPick(t *testing.T) {
 		name string
 		// models has a letter for each card; held and drained have their indices.
 		models, held, drained string
-		capacity, ids         string
+		capacity, ids, model  string
 		count, most           int
 		want                  string
 	}{
@@ -36,6 +35,10 @@ func TestPick(t *testing.T) {
 		{name: "a card that is kept back", models: "aaa", drained: "1", capacity: "2(1 2)", ids: "1", count: 1, want: "[2]"},
 		{name: "a card has vanished", models: "aaa", held: "12", most: 4, capacity: "3(1-3)", ids: "3", count: 1, want: "GPU 0: its id is not in"},
 		{name: "a shared card has vanished", models: "aaa", most: 4, capacity: "4(2 2 3 3)", ids: "2", count: 1, want: "[2]"},
+		{name: "a count for one model", models: "abab", model: "b", count: 1, want: "[1]"},
+		{name: "too few of that model", models: "ab", model: "b", count: 2, want: "GPU 0: its model is a, and gpu is for b"},
+		{name: "its ids are the host's", models: "aabb", model: "b", capacity: "2(2 3)", ids: "3", count: 1, want: "[3]"},
+		{name: "its ids count its own cards", models: "aabb", model: "b", capacity: "2(0 1)", ids: "1", count: 1, want: "[3]"},
 		{name: "ids that count from 1", models: "aa", held: "1", capacity: "2(gpu1 gpu2)", ids: "gpu2", count: 1, want: "[0]"},
 	} {
 		var devices []gpu.Device
@@ -50,11 +53,16 @@ func TestPick(t *testing.T) {
 				bookings.Drains = append(bookings.Drains, state.Drain{UUID: uuid, Reason: "fan"})
 			}
 		}
-		wanted := demand{qstat.Charge{Count: c.count}, site.ParseCapacity(c.capacity), c.most}
-		if c.ids != "" {
-			wanted.IDs = strings.Fields(c.ids)
+		capacity := site.ParseCapacity(c.capacity)
+		capacity.Name = "gpu"
+		wanted := Demand{
+			Needs: []site.Need{{Count: site.Count{Name: "gpu", Model: c.model}, Units: c.count}},
+			Offer: site.Offer{Capacities: []site.Capacity{capacity}}, MostCards: c.most,
 		}
-		units, err := wanted.pick(devices, bookings)
+		if c.ids != "" {
+			wanted.IDs = map[string][]string{"gpu": strings.Fields(c.ids)}
+		}
+		units, err := wanted.Units(devices, bookings)
 		var cards []int
 		for _, unit := range units {
 			cards = append(cards, unit.Card)

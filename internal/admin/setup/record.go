@@ -1,0 +1,109 @@
+package setup
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/sys/file"
+)
+
+// kind is a kind of object in the cluster's configuration.
+type kind string
+
+const (
+	// complexKind has no entries: its value is the whole definition.
+	complexKind kind = "complex"
+	// hostKind has an entry for each item of complex_values.
+	hostKind          kind = "host"
+	queueKind         kind = "queue"
+	configurationKind kind = "configuration"
+)
+
+// place is where a value is.
+type place struct {
+	Kind   kind   `json:"kind"`
+	Object string `json:"object"`
+	// Entry is empty for the object as a whole.
+	Entry string `json:"entry,omitempty"`
+}
+
+// change is one value as qconf printed it before setup, and as setup left it. "" means absent.
+type change struct {
+	place
+	Before string `json:"before,omitempty"`
+	After  string `json:"after,omitempty"`
+}
+
+// record is what setup has changed, so that uninstall can change just that back. It is
+// written before the changes are made, and so may list some that never were.
+type record struct {
+	// Partial says that the cluster had been set up before a record was kept.
+	Partial bool     `json:"partial,omitempty"`
+	Changes []change `json:"changes"`
+
+	// found is false where there is no record yet.
+	found bool
+	index map[place]int
+}
+
+func recordPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.record") }
+
+// loadRecord takes whether the cluster shows signs of an earlier setup.
+func loadRecord(commonDir string, wasSetUp bool) (*record, error) {
+	r, found, err := file.ReadState[record](recordPath(commonDir))
+	r.found, r.Partial, r.index = found, r.Partial || !found && wasSetUp, map[place]int{}
+	for i, c := range r.Changes {
+		r.index[c.place] = i
+	}
+	return &r, err
+}
+
+// at returns the change that is recorded for a place.
+func (r *record) at(where place) (change, bool) {
+	i, found := r.index[where]
+	if !found {
+		return change{}, false
+	}
+	return r.Changes[i], r.Changes[i].Before != r.Changes[i].After
+}
+
+// original returns what was at a place before setup, if what is there now is as setup left it.
+func (r *record) original(where place, now string) (string, bool) {
+	c, found := r.at(where)
+	return c.Before, found && c.After == now
+}
+
+// added reports whether setup has put something where there was nothing.
+func (r *record) added(where place) bool {
+	c, found := r.at(where)
+	return found && c.Before == ""
+}
+
+// add takes in a change that is about to be made. Where someone has edited a value since setup
+// and gpusensor is still in it, the original is no longer known, and the place is forgotten.
+func (r *record) add(c change) {
+	i, found := r.index[c.place]
+	if found && (r.Changes[i].After == c.Before || r.Changes[i].Before == "" && (c.Kind == hostKind || c.Kind == complexKind)) {
+		r.Changes[i].After = c.After
+		return
+	}
+	if strings.Contains(c.Before, cluster.ProgramName) {
+		c.Before, c.After = "", ""
+	}
+	if found {
+		r.Changes[i] = c
+	} else {
+		r.index[c.place] = len(r.Changes)
+		r.Changes = append(r.Changes, c)
+	}
+}
+
+// save leaves out what is as it was before.
+func (r *record) save(commonDir string) error {
+	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c change) bool { return c.Before == c.After })
+	return file.AsOwnerOf(commonDir, func() error {
+		return file.WriteState(recordPath(commonDir), record{Partial: r.Partial, Changes: changes})
+	})
+}

@@ -1,0 +1,49 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/qconf"
+)
+
+// state is what a plan is made from.
+type state struct {
+	cluster.State
+	jobs      []qstat.Row
+	commonDir string
+	// stored is the site of the site file, or else that of the configuration.
+	stored site.Site
+	record *record
+}
+
+// read takes the configuration's consumable.
+func (r Runner) read(ctx context.Context, consumable string) (s state, err error) {
+	r.progress("reading the cluster")
+	s.commonDir = r.commonDir()
+	if s.State, err = r.Cluster.State(ctx); err != nil {
+		return s, err
+	}
+	if s.jobs, err = r.qstat().Jobs(ctx); err != nil {
+		return s, err
+	}
+	var siteError error
+	s.stored, siteError = site.Load(s.commonDir, consumable)
+	s.record, err = loadRecord(s.commonDir, wasSetUp(s.Complexes) || hasSensor(s.Configurations))
+	return s, errors.Join(siteError, err)
+}
+
+// wasSetUp goes by a complex that the C sensor does not have.
+func wasSetUp(complexes qconf.ComplexList) bool {
+	_, found := complexes.Find(attribute.Healthy.Name)
+	return found
+}
+
+func hasSensor(configurations cluster.Configurations) bool {
+	return slices.ContainsFunc(cluster.SplitList(configurations.Global.Get(loadSensor)), IsSensor)
+}

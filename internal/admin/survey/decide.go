@@ -1,0 +1,283 @@
+package survey
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/qconf"
+)
+
+// Told is what the administrator has said about the counts.
+type Told struct {
+	// Counts are the items of --count: NAME, NAME=MODEL or "slots".
+	Counts []string
+	Ignore []string
+	// Queues are those of --queue.
+	Queues []string
+}
+
+// Choice is one way to go on from an unclear survey.
+type Choice struct{ Flags, Meaning string }
+
+// UnclearError says that the cluster can be read in more than one way.
+type UnclearError struct {
+	Why     string
+	Choices []Choice
+}
+
+func (e *UnclearError) Error() string { return e.Why + "; nothing was changed" }
+
+// Decide returns the site: the earlier one, as far as it was stored or configured, with what
+// the administrator has said and what is clear from the survey. A count that does not exist is
+// one for setup to add.
+func (v Survey) Decide(earlier site.Site, told Told) (s site.Site, err error) {
+	s = earlier
+	s.Counts = nil
+	for _, name := range told.Ignore {
+		row, found := v.find(name)
+		if !found {
+			return s, hint.Errorf("qconf -sc lists the complexes", "there is no complex %.60q to ignore", name)
+		}
+		s.Ignored = withName(s.Ignored, row.Name)
+	}
+	if s, err = v.withToldCounts(s, told); err != nil || s.Counts != nil {
+		return s, err
+	}
+	var missing []site.Count
+	for _, count := range earlier.Counts {
+		row, found := v.find(count.Name)
+		wasChosen := earlier.Digest != "" || count.Name != site.DefaultCount
+		switch {
+		case !wasChosen || slices.Contains(s.Ignored, row.Name):
+		case !found:
+			missing = append(missing, count)
+		case site.PerOf(row) != "":
+			now := v.UseOf(row).Count()
+			if earlier.Digest != "" {
+				now.Model = count.Model
+			}
+			s = s.WithCount(now)
+		}
+	}
+	if s, err = v.withClearCandidates(s); err != nil {
+		return s, err
+	}
+	if told.Counts == nil {
+		if err := v.checkSlotQueues(s, told.Queues); err != nil {
+			return s, err
+		}
+	}
+	if missing != nil && s.Counts == nil {
+		return s.WithCount(missing[0]), nil
+	}
+	if s.Counts != nil || s.SlotQueues != nil {
+		return s, nil
+	}
+	return s.WithCount(site.Count{Name: site.DefaultCount}), v.checkNothingCounts(s)
+}
+
+func withName(names []string, name string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(names), name))))
+}
+
+// find looks a complex up by its name or its shortcut.
+func (v Survey) find(name string) (qconf.Complex, bool) {
+	if row, found := v.state.Complexes.Find(name); found {
+		return row, true
+	}
+	if i := slices.IndexFunc(v.state.Complexes.Rows, func(row qconf.Complex) bool { return row.Shortcut == name }); i >= 0 {
+		return v.state.Complexes.Rows[i], true
+	}
+	return qconf.Complex{}, false
+}
+
+var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,99}$`)
+
+// withToldCounts leaves the site without Counts unless --count names a complex.
+func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
+	if told.Counts != nil {
+		s.SlotQueues = slices.DeleteFunc(slices.Clone(s.SlotQueues), func(queue string) bool { return slices.Contains(told.Queues, queue) })
+	}
+	var added []string
+	for _, item := range told.Counts {
+		name, model, hasModel := strings.Cut(item, "=")
+		row, found := v.find(name)
+		count := site.Count{Name: name, Model: site.ModelInName(name)}
+		switch {
+		case row.Name == site.Slots.Name && told.Queues == nil:
+			return s, hint.Errorf("name them, as in --count slots --queue gpu.q", "--count slots needs the queues whose slots are cards")
+		case row.Name == site.Slots.Name:
+			for _, queue := range told.Queues {
+				s.SlotQueues = withName(s.SlotQueues, queue)
+			}
+			continue
+		case found && (site.PerOf(row) == "" || row.Type == "MEMORY" || row.Type == "TIME"):
+			return s, hint.Errorf("name a consumable of type INT, DOUBLE, BOOL or RSMAP, or a new name for setup to add", "%s (%s, consumable %s) cannot count cards", row.Name, row.Type, row.Consumable)
+		case found:
+			count = v.UseOf(row).Count()
+		case !complexName.MatchString(name):
+			return s, hint.Errorf("use letters, digits, _ and ., as in gpu", "%.60q is not a name for a complex", name)
+		default:
+			added = append(added, name)
+		}
+		if hasModel {
+			count.Model = strings.ToLower(model)
+		}
+		if count.Model == "*" {
+			count.Model = ""
+		}
+		s = s.WithCount(count)
+	}
+	if len(s.SlotQueues) == 0 {
+		s.SlotQueues = nil
+	}
+	if s.Counts == nil {
+		return s, nil
+	}
+	s.Ignored = slices.DeleteFunc(slices.Clone(s.Ignored), s.HasCount)
+	others := names(v.unplaced(s))
+	if added != nil && others != nil {
+		list := strings.Join(others, ",")
+		return s, &UnclearError{fmt.Sprintf("%s would be a second count beside %s", added[0], list), []Choice{
+			{"--count " + list, "go on counting as the site does"},
+			{"--count " + strings.Join(told.Counts, ",") + " --ignore " + list, "jobs that request " + list + " then get no card"},
+		}}
+	}
+	for _, name := range others {
+		s.Ignored = withName(s.Ignored, name)
+	}
+	return s, nil
+}
+
+// unplaced returns the candidates that are in use, and are neither counts nor ignored.
+func (v Survey) unplaced(s site.Site) []Use {
+	return slices.DeleteFunc(slices.Clone(v.Candidates), func(u Use) bool { return !u.InUse() || s.HasCount(u.Name) || slices.Contains(s.Ignored, u.Name) })
+}
+
+func names(uses []Use) (list []string) {
+	for _, use := range uses {
+		list = append(list, use.Name)
+	}
+	return list
+}
+
+// withClearCandidates adopts them all, unless one counts parts of cards, or two for any model
+// could be counting the same cards. Those that nothing uses matter only where there is no other.
+func (v Survey) withClearCandidates(s site.Site) (site.Site, error) {
+	adopted := v.unplaced(s)
+	if len(adopted) == 0 {
+		if s.Counts != nil || s.SlotQueues != nil {
+			return s, nil
+		}
+		adopted = slices.DeleteFunc(slices.Clone(v.Candidates), func(u Use) bool { return slices.Contains(s.Ignored, u.Name) })
+		if i := slices.IndexFunc(adopted, func(u Use) bool { return u.Name == site.DefaultCount }); i >= 0 {
+			adopted = adopted[i : i+1]
+		}
+	}
+	for _, use := range adopted {
+		if partsOfCards.MatchString(strings.ToLower(use.Name)) {
+			return s, &UnclearError{use.Name + " seems to count parts of cards", []Choice{
+				{"--ignore " + strings.Join(withName(s.Ignored, use.Name), ","), "its hosts are left as they are, unless they have another count"},
+				{"--count " + strings.Join(append(s.CountNames(), names(adopted)...), ","), "each of it is a whole card"},
+			}}
+		}
+	}
+	for _, use := range adopted {
+		s = s.WithCount(use.Count())
+	}
+	for _, use := range adopted {
+		for _, other := range s.Counts {
+			if other.Name != use.Name && other.IsGeneral() && use.Count().IsGeneral() && overlap(use, v.UseOf(other.Definition)) {
+				return s, rivals(s, use.Name, other.Name)
+			}
+		}
+	}
+	return s, nil
+}
+
+// overlap reports whether two counts could be for the same cards.
+func overlap(a, b Use) bool {
+	for host := range a.Capacities {
+		if b.Capacities[host] > 0 {
+			return true
+		}
+	}
+	return len(a.Capacities) == 0 || len(b.Capacities) == 0
+}
+
+func rivals(s site.Site, a, b string) error {
+	without := func(name string) string {
+		return strings.Join(slices.DeleteFunc(s.CountNames(), func(other string) bool { return other == name }), ",")
+	}
+	return &UnclearError{fmt.Sprintf("both %s and %s could be counting the same cards", a, b), []Choice{
+		{"--count " + without(b), "jobs that request only " + b + " then get no card"},
+		{"--count " + without(a), "jobs that request only " + a + " then get no card"},
+		{"--count " + without(""), "a job gets as many cards as the larger of its two requests"},
+	}}
+}
+
+// checkSlotQueues fails for a queue whose slots may be its cards, unless a count covers its hosts.
+// Beside a count, only the queues that are about to get the hooks matter.
+func (v Survey) checkSlotQueues(s site.Site, toBeHooked []string) error {
+	covered := map[string]bool{}
+	for _, count := range s.Counts {
+		for host := range v.UseOf(count.Definition).Capacities {
+			covered[host] = true
+		}
+	}
+	var unclear []string
+	for _, queue := range v.SlotQueues {
+		matters := slices.Contains(toBeHooked, queue.Name) || len(covered) == 0 && s.SlotQueues == nil
+		isCovered := slices.ContainsFunc(slices.Collect(maps.Keys(queue.Slots)), func(host string) bool { return covered[host] })
+		if matters && !isCovered && !s.CountsSlotsOf(queue.Name) {
+			unclear = append(unclear, queue.Name)
+		}
+	}
+	if unclear == nil {
+		return nil
+	}
+	list, counts := strings.Join(unclear, ","), cmp.Or(strings.Join(s.CountNames(), ","), v.freeName())
+	return &UnclearError{"the slots of " + list + " may be how the site counts cards", []Choice{
+		{"--count slots --queue " + list, "each slot there is a card"},
+		{"--count " + counts, "jobs get cards only with -l " + cmp.Or(s.Main().Name, counts)},
+	}}
+}
+
+// freeName returns a name for a new count.
+func (v Survey) freeName() string {
+	for _, name := range []string{site.DefaultCount, "gpus", "ngpus"} {
+		if _, taken := v.find(name); !taken {
+			return name
+		}
+	}
+	return "gpu_cards"
+}
+
+// checkNothingCounts fails unless the default count can be added without doubt.
+func (v Survey) checkNothingCounts(s site.Site) error {
+	addNew := Choice{"--count " + v.freeName(), "add that count; jobs get cards only if they request it"}
+	suspects := slices.DeleteFunc(names(v.Suspects), func(name string) bool { return slices.Contains(s.Ignored, name) })
+	if len(suspects) > 0 {
+		unclear := &UnclearError{Why: strings.Join(suspects, " or ") + " may be counting the cards"}
+		for _, name := range suspects {
+			unclear.Choices = append(unclear.Choices, Choice{"--count " + name, "it does"})
+		}
+		addNew.Flags += " --ignore " + strings.Join(suspects, ",")
+		unclear.Choices = append(unclear.Choices, addNew)
+		return unclear
+	}
+	slots := Choice{"--count slots --queue QUEUE", "each slot of that queue is a card"}
+	if row, taken := v.find(site.DefaultCount); taken {
+		return &UnclearError{row.Name + " has the name " + site.DefaultCount + " and is not a count", []Choice{addNew, slots}}
+	}
+	if i := slices.IndexFunc(v.Markers, Use.InUse); i >= 0 {
+		return &UnclearError{"jobs ask for GPUs with " + v.Markers[i].Name + ", which counts nothing", []Choice{addNew, slots}}
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package site
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"gpusensor/internal/hint"
+)
+
+// Need is a number of units that a job is to get on one host.
+type Need struct {
+	Count Count
+	Units int
+}
+
+// ErrBadRequest marks a request that no retry can serve.
+var ErrBadRequest = errors.New("cannot be served")
+
+// Whole returns the number of cards that a total stands for. Users of a per-slot count divide
+// by their slots and round, so its total may be 2% off.
+func Whole(total float64, per Per) (cards int, ok bool) {
+	const tolerance, roundingError = 0.02, 1e-9
+	nearest, allowed := math.Round(total), 0.0
+	if per == PerSlot {
+		allowed = tolerance*nearest + roundingError
+	}
+	if total < 0 || nearest > math.MaxInt32 || !(math.Abs(total-nearest) <= allowed) {
+		return 0, false
+	}
+	return int(nearest), true
+}
+
+// Needs turns what a job is charged on a host into cards. Counts for any model all count the
+// same cards, and those include the ones of a model's own count: gpu=2,v100=2 is two V100s.
+func (s Site) Needs(charged Request) (needs []Need, err error) {
+	var general Need
+	ofModels := 0
+	for _, count := range append(slices.Clip(s.Counts), Slots) {
+		total := charged.Amounts[count.Name]
+		units, whole := Whole(total, count.Per)
+		switch {
+		case !whole && count.Per == PerSlot:
+			return nil, hint.Errorf("submit the job again with an amount that, times its slots on each host, is a whole number of GPUs",
+				"the request %s=%.6g %w: that is its total on this host", count.Name, total, ErrBadRequest)
+		case !whole:
+			return nil, hint.Errorf("submit the job again with a whole number of GPUs", "the request %s=%v %w", count.Name, total, ErrBadRequest)
+		case units == 0:
+		case !count.IsGeneral():
+			needs = append(needs, Need{count, units})
+			ofModels += units
+		case units > general.Units:
+			general = Need{count, units}
+		}
+	}
+	if general.Units > ofModels {
+		needs = append(needs, Need{general.Count, general.Units - ofModels})
+	}
+	return needs, nil
+}
+
+// Cards returns how many cards a job gets for what it is charged on a host; 0 if it is refused.
+func (s Site) Cards(charged Request) (cards int) {
+	needs, _ := s.Needs(charged)
+	for _, need := range needs {
+		cards += need.Units
+	}
+	return cards
+}

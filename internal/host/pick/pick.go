@@ -1,0 +1,139 @@
+// Package pick decides which of a host's units a job gets.
+package pick
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/text"
+)
+
+// ErrTooFew says that the job could be served once other units are free.
+var ErrTooFew = errors.New("too few GPUs are free")
+
+// Demand is what a job is to get on this host.
+type Demand struct {
+	Site  site.Site
+	Needs []site.Need
+	// Request is what it asks of each card.
+	Request site.Request
+	// IDs are those that the scheduler granted of each RSMAP, and Offer has that RSMAP's capacity.
+	IDs   map[string][]string
+	Offer site.Offer
+	// MostCards is the most cards that the host has had.
+	MostCards int
+}
+
+// Units returns the job's units, or ErrTooFew with the reason against each other card.
+func (d Demand) Units(devices []gpu.Device, bookings state.Bookings) (units []grant.Unit, err error) {
+	cards := bookings.Cards(devices)
+	for _, need := range d.Needs {
+		more, err := d.cardsFor(need, devices, cards, units)
+		if err != nil {
+			return nil, err
+		}
+		units = append(units, more...)
+	}
+	slices.SortStableFunc(units, func(a, b grant.Unit) int { return a.Card - b.Card })
+	return units, nil
+}
+
+// cardsFor chooses whole cards for one need, apart from those that the job has for earlier ones.
+func (d Demand) cardsFor(need site.Need, devices []gpu.Device, cards []state.Card, earlier []grant.Unit) ([]grant.Unit, error) {
+	all := grant.WholeCards(devices, need.Count.Name)
+	capacity, ids := d.Offer.Total(need.Count.Name), d.IDs[need.Count.Name]
+	covered := slices.DeleteFunc(slices.Clone(all), func(u grant.Unit) bool { return !d.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) })
+	offered, granted := d.named(all, covered, capacity, ids)
+	count := need.Units
+	if capacity.Shared() && ids != nil {
+		count = min(count, len(ids)) // an id that is granted twice is two shares of one card
+	}
+	var usable []grant.Unit
+	var reasons []string
+	for _, unit := range all {
+		card := &cards[unit.Card]
+		reason := card.WhyNotFree()
+		if card.Holders != nil && capacity.Shared() && slices.Contains(granted, unit) {
+			reason = card.OutOfService()
+		}
+		mismatches := site.MatchCard(d.Request, &card.Device)
+		switch {
+		case slices.ContainsFunc(earlier, func(u grant.Unit) bool { return u.ID == unit.ID }):
+			continue
+		case !slices.Contains(offered, unit):
+			reason = "its id is not in the host's capacity"
+		case reason != "":
+		case !slices.Contains(covered, unit):
+			reason = fmt.Sprintf("its model is %s, and %s is for %s", site.KindOf(&card.Device).Model, need.Count.Name, need.Count.Model)
+		case mismatches != nil:
+			reason = mismatches[0].String()
+		}
+		if reason == "" {
+			usable = append(usable, unit)
+		} else {
+			reasons = append(reasons, fmt.Sprintf("; GPU %d: %s", card.Index, text.Line(reason)))
+		}
+	}
+	if len(usable) < count {
+		return nil, fmt.Errorf("%w: the job needs %d, and %d can be given%s", ErrTooFew, count, len(usable), strings.Join(reasons, ""))
+	}
+	granted = granted[:min(len(granted), count)]
+	return grant.Choose(devices, ofOneModel(devices, usable, count, granted), count, granted), nil
+}
+
+// named returns the units that an RSMAP's capacity offers, and those that the job was granted by id.
+func (d Demand) named(all, covered []grant.Unit, capacity site.Capacity, ids []string) (offered, granted []grant.Unit) {
+	// The ids of an RSMAP for one model may count that model's cards, and not the host's.
+	offered, idsNameCards := grant.Offered(all, capacity.IDs, d.MostCards)
+	otherModel := func(u grant.Unit) bool { return !slices.Contains(covered, u) }
+	if len(covered) < len(all) && idsNameCards && slices.ContainsFunc(offered, otherModel) {
+		return all, countedOff(covered, capacity, ids)
+	}
+	if idsNameCards {
+		return offered, grant.Identify(all, ids)
+	}
+	if capacity.Shared() {
+		return all, countedOff(covered, capacity, ids)
+	}
+	return all, grant.Identify(covered, ids)
+}
+
+// countedOff lets the capacity's nth id stand for the nth unit, so that jobs with the same id
+// meet on the same card.
+func countedOff(units []grant.Unit, capacity site.Capacity, ids []string) (named []grant.Unit) {
+	for _, id := range ids {
+		if at := slices.Index(capacity.IDs, id); at >= 0 && at < len(units) {
+			named = append(named, units[at])
+		}
+	}
+	return named
+}
+
+// ofOneModel narrows the usable units to a model that has enough of them and has all those
+// that were granted. It takes the model with the fewest, which leaves room for larger jobs.
+func ofOneModel(devices []gpu.Device, usable []grant.Unit, count int, granted []grant.Unit) []grant.Unit {
+	if count == 1 {
+		return usable
+	}
+	byModel := map[string][]grant.Unit{}
+	for _, unit := range usable {
+		model := devices[unit.Card].Name
+		byModel[model] = append(byModel[model], unit)
+	}
+	best := usable
+	for _, model := range slices.Sorted(maps.Keys(byModel)) {
+		units := byModel[model]
+		ofOtherModel := func(u grant.Unit) bool { return slices.Contains(usable, u) && !slices.Contains(units, u) }
+		if len(units) >= count && len(units) < len(best) && !slices.ContainsFunc(granted, ofOtherModel) {
+			best = units
+		}
+	}
+	return best
+}

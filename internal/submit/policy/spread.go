@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/text"
+)
+
+// AllocationRule is a parallel environment's: a number of slots on each host, or a word such as $pe_slots.
+type AllocationRule string
+
+const allOnOneHost AllocationRule = "$pe_slots"
+
+// fixedSlots returns the slots on each host, or 0 if the rule is not a number.
+func (r AllocationRule) fixedSlots() int {
+	slots, _ := strconv.Atoi(string(r))
+	return slots
+}
+
+// AllocationRules are by the name of the parallel environment.
+type AllocationRules map[string]AllocationRule
+
+// of returns the rule of the environments that a -pe matches, and whether they have the same.
+// It is empty if none matches.
+func (all AllocationRules) of(expression string) (rule AllocationRule, agreed bool) {
+	for name, own := range all {
+		if syntax.Match(expression, name) {
+			if rule != "" && own != rule {
+				return rule, false
+			}
+			rule = own
+		}
+	}
+	return rule, true
+}
+
+// spreads reports whether users write whole cards for each host, while Grid Engine charges the count for each slot.
+func (p *Policy) spreads(count *site.Count) bool {
+	return p.GPUsPer == site.PerHost && count.Per == site.PerSlot && !count.Boolean
+}
+
+// spreadOverSlots divides a parallel job's cards for each host by its slots there. The result
+// has a decimal point, and any amount with one is taken to be for each slot already. So a job
+// can pass a JSV twice, and a user can still ask for each slot.
+func (p *Policy) spreadOverSlots(job Job) (v Verdict) {
+	v.Job = job
+	if p.GPUsPer != site.PerHost || job.MaxSlots <= 1 || job.Rules == nil {
+		return v
+	}
+	items := strings.Split(job.Global.Resources, ",")
+	for i, item := range items {
+		name, value, _ := strings.Cut(item, "=")
+		count, _ := p.site.Count(p.fullName(name))
+		cards, err := site.Amount(value)
+		if !p.spreads(&count) || cards == 0 || err != nil || strings.Contains(value, ".") {
+			continue
+		}
+		slots, refusal := slotsOnEachHost(&job, count.Name)
+		if slots == 0 {
+			refusal.Job = job
+			return refusal
+		}
+		// Rounding down lets the jobs that fill a host add up to no more than its capacity.
+		const digits = 1e6
+		share := strconv.FormatFloat(math.Floor(cards/float64(slots)*digits)/digits, 'f', -1, 64)
+		if !strings.Contains(share, ".") {
+			share += ".0"
+		}
+		items[i] = name + "=" + share
+		v.addChange("gpus_per", "-l "+items[i])
+	}
+	v.Job.Global.Resources = strings.Join(items, ",")
+	return v
+}
+
+// slotsOnEachHost returns 0 and the verdict if that cannot be known now.
+func slotsOnEachHost(job *Job, count string) (int, Verdict) {
+	rules := job.Rules()
+	rule, agreed := rules.of(job.Environment)
+	switch {
+	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
+		return 0, Verdict{}
+	case rules == nil || rule == "":
+		refusal := Refuse("gpus_per", fmt.Sprintf("The parallel environment %.40q is not known. Check its name, and try again", job.Environment))
+		refusal.Temporary = rules == nil
+		return 0, refusal
+	case agreed && rule.fixedSlots() > 0:
+		return rule.fixedSlots(), Verdict{}
+	case agreed && rule == allOnOneHost && job.MinSlots == job.MaxSlots:
+		return job.MaxSlots, Verdict{}
+	case agreed && rule == allOnOneHost:
+		return 0, Refuse("gpus_per", "A job with GPUs needs a fixed number of slots, and this one asks for a range. Give -pe one number")
+	}
+	fixed := slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), func(name string) bool { return rules[name].fixedSlots() == 0 })
+	remedy := fmt.Sprintf("Ask for each slot, with a decimal point: -l %s=1.0", count)
+	if len(fixed) > 0 {
+		remedy += ". Or use -pe " + text.Some(fixed)
+	}
+	return 0, Refuse("gpus_per", fmt.Sprintf("%.40s does not fix the slots on each host, so the GPUs for each host cannot be worked out. %s", job.Environment, remedy))
+}
