@@ -39,7 +39,7 @@ func TestFreeCountWithRSMAPIDs(t *testing.T) {
 func TestOnlyADrainWithReleaseClosesTheDevices(t *testing.T) {
 	for _, release := range []bool{false, true} {
 		cards := state.Bookings{Drains: []state.Drain{{UUID: "GPU-b", Release: release}}}.Cards(fourCards())
-		if got, want := sumUp(cards), (cardSum{outOfService: 1, release: release}); got != want {
+		if got, want := sumUp(cards), (cardSum{outOfService: 1, drained: 1, release: release}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

@@ -20,7 +20,7 @@ func KeepSmall() {
 // library's initialisation touches some, and they would stay resident for good.
 type Trimmer struct{ steps int }
 
-// Step is called for each unit of work. The second trims.
+// Step is to be called once for each report. The second call frees those pages.
 func (t *Trimmer) Step() {
 	if t.steps++; t.steps != 2 {
 		return
@@ -32,7 +32,7 @@ func (t *Trimmer) Step() {
 	}
 	mappings, _ := self.ProcMaps()
 	for _, m := range mappings {
-		// Only code is sure to be as the file has it: the loader writes to some read-only data.
+		// Only executable pages can be read from the file again: the loader writes to some of the others.
 		if m.Pathname == program && m.Perms.Execute && !m.Perms.Write {
 			// The first two keep the kernel from mapping the neighbours of each page that is used again.
 			for _, advice := range []uintptr{unix.MADV_NOHUGEPAGE, unix.MADV_RANDOM, unix.MADV_DONTNEED} {

@@ -100,7 +100,7 @@ func TestSetupAdoptsEachHabit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c, before := siteCell(t, 1, habit.mixed, habit.site)
-			counts := "qconf -sc | awk '$6 != \"NO\" && $1 != \"#name\"'"
+			counts := `qconf -sc | awk '$6 != "NO" && !/^#/ { print $1, $3, $6 }'`
 			sitesCounts := c.Master.Run(counts)
 			wantText(t, c.Master.Run("gpusensor setup "+habit.flags), habit.found)
 			wantEqual(t, c.Master.Run(counts), sitesCounts)
@@ -124,7 +124,7 @@ func TestMixtureOfHabits(t *testing.T) {
 	t.Parallel()
 	c, before := siteCell(t, 3, true, addComplexes("ngpus ngpus DOUBLE <= YES YES 0 0", "gpu_t4 gpu_t4 INT <= YES JOB 0 0", "gpu_old gpu_old INT <= YES JOB 0 0")+
 		setValues("node01", "ngpus=4,gpu_t4=2")+setValues("node02", "ngpus=4,gpu_old=4")+addQueue("gpu.q", "slots 4", "hostlist node03")+`
-		qconf -mattr queue hostlist 'node01 node02' all.q
+		qconf -rattr queue hostlist 'node01 node02' all.q
 		printf '{\nname share\nenabled TRUE\nlimit users {*} to ngpus=6\n}\n' >quota; qconf -Arqs quota`)
 	alice := c.Master.As("alice")
 	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "is in the quotas share", "could be counting the same cards; nothing was changed",
@@ -182,7 +182,7 @@ func TestUninstallChecksFirstAndKeepsWhatItIsNotSureOf(t *testing.T) {
 	setUp := c.Master.Run(wholeConfiguration)
 	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "nothing was changed", "the quota fair names gpu", "the queue all.q names cuda.unusable", "qconf -mrqs fair")
 	wantEqual(t, c.Master.Run(wholeConfiguration), setUp)
-	c.Master.Run("qconf -drqs fair; qconf -dattr queue load_thresholds cuda.unusable all.q; gpusensor uninstall --all")
+	c.Master.Run("qconf -drqs fair; qconf -dattr queue load_thresholds cuda.unusable=1 all.q; gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
 	// As the first release leaves a cluster.
