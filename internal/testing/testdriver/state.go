@@ -19,9 +19,11 @@ type Card struct {
 	Major, Minor, Cores, ClockMHz, Display, ECC, Total, Reserved, Used int64
 	MIG, ComputeMode, Utilization, Celsius, Milliwatts, Millijoules    int64
 	RemapFailed, UncorrectedECC, RecoveryAction                        int64
-	Processes                                                          [8]int64
+	ProcessList
 	// Failing is the return code of temperature, utilisation and ECC. MoreNUMANodes is a mask.
 	Failing, FabricState, FabricStatus, MoreNUMANodes int64
+	Instances                                         [MaxInstances]Instance
+	partitionings                                     int64
 }
 
 // Host mirrors struct host in standin/nvml.c. The library counts Calls and Inits.
@@ -32,6 +34,10 @@ type Host struct {
 	eventsRaised                                                     int64
 	events                                                           [16]struct{ card, xid int64 }
 	Cards                                                            [64]Card
+	// LimitError is the return code of the call that limits memory.
+	LimitError int64
+	limitsSet  int64
+	limits     [256]limit
 }
 
 // SetText stores text in one of the C strings.
@@ -60,6 +66,7 @@ type Model struct {
 
 // Models for Fill.
 var (
+	A100 = Model{"NVIDIA A100-SXM4-80GB", 8, 0, 6912, 1410, 81920, 869}
 	H100 = Model{"NVIDIA H100 80GB HBM3", 9, 0, 16896, 1980, 81559, 469}
 	L40S = Model{"NVIDIA L40S", 8, 9, 18176, 2520, 46068, 695}
 	T4   = Model{"Tesla T4", 7, 5, 2560, 1590, 15360, 250}

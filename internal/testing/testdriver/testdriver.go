@@ -24,6 +24,10 @@ const LibraryName = "libnvidia-ml.so.1"
 // Driver470 is a flag for Build that leaves out what driver 470 lacks.
 const Driver470 = "-DDRIVER_470"
 
+// ShortProcessRecords is a flag for Build that leaves only the first version of the call for
+// processes, with records of 16 bytes.
+const ShortProcessRecords = "-DSHORT_PROCESS_RECORDS"
+
 // HeaderDir returns the directory of go-nvml's nvml.h.
 func HeaderDir(t testing.TB) string {
 	t.Helper()

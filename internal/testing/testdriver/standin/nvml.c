@@ -10,22 +10,34 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_GPUS = 64, MAX_PROCESSES = 8, MAX_EVENTS = 16, UNSUPPORTED = -1 };
+enum { MAX_GPUS = 64, MAX_PROCESSES = 8, MAX_EVENTS = 16, MAX_INSTANCES = 7, MAX_LIMITS = 256, UNSUPPORTED = -1 };
 
-/* These two mirror Card and Host in ../state.go. */
+/* These mirror the Go types of the same names in the directory above. */
+struct process_list { int64_t pids[MAX_PROCESSES], bytes[MAX_PROCESSES]; };
+struct instance {
+  char profile[32], uuid[48];
+  int64_t present, error, gpu_instance, compute_instance, total;
+  struct process_list processes;
+};
+struct limit { int64_t card, soft, hard; char cgroup[512]; };
 struct card {
   char name[96], uuid[48];
   int64_t lost, device_minor, numa_node, pcie_switch, nvlink_peer, nvswitch_links;
   int64_t major, minor, cores, clock_mhz, display, ecc, total, reserved, used;
   int64_t mig, compute_mode, utilization, celsius, milliwatts, millijoules;
-  int64_t remap_failed, uncorrected_ecc, recovery_action, processes[MAX_PROCESSES];
+  int64_t remap_failed, uncorrected_ecc, recovery_action;
+  struct process_list processes;
   int64_t failing, fabric_state, fabric_status, more_numa_nodes;
+  struct instance instances[MAX_INSTANCES];
+  int64_t partitionings;
 };
 struct host {
   char driver[80], error_text[2000];
   int64_t cuda_version, count, init_error, init_ms, hang, crash, calls, inits, events_raised;
   struct { int64_t card, xid; } events[MAX_EVENTS];
   struct card cards[MAX_GPUS];
+  int64_t limit_error, limits_set;
+  struct limit limits[MAX_LIMITS];
 };
 
 static struct host *host;
@@ -39,13 +51,33 @@ static void enter(void) {
   if (host->hang == 2) for (;;) pause();
 }
 
-static struct card *card_of(nvmlDevice_t device) {
-  struct card *card;
-  memcpy(&card, &device, sizeof card);
-  return card;
+/* A handle points to a card, or to an instance inside one. */
+static void *target_of(nvmlDevice_t device) {
+  void *target;
+  memcpy(&target, &device, sizeof target);
+  return target;
+}
+static struct card *card_of(nvmlDevice_t device) { return &host->cards[((char *)target_of(device) - (char *)host->cards) / sizeof(struct card)]; }
+static struct instance *instance_of(nvmlDevice_t device) { return target_of(device) == card_of(device) ? NULL : target_of(device); }
+
+static int64_t bytes_of(const struct process_list *list) {
+  int64_t sum = 0;
+  for (int i = 0; i < MAX_PROCESSES; i++) sum += list->pids[i] ? list->bytes[i] : 0;
+  return sum;
 }
 
-#define CARD struct card *card = card_of(device); enter(); if (card->lost) return card->lost
+static int64_t used_on(const struct card *card) {
+  int64_t sum = card->used + bytes_of(&card->processes);
+  for (int i = 0; card->mig == 1 && i < MAX_INSTANCES; i++) sum += card->instances[i].present ? bytes_of(&card->instances[i].processes) : 0;
+  return sum;
+}
+
+#define CARD struct card *card = card_of(device); enter(); if (card->lost) return card->lost; if (instance_of(device)) return NVML_ERROR_INVALID_ARGUMENT
+#define CARD_OR_INSTANCE struct card *card = card_of(device); struct instance *instance = instance_of(device); enter(); \
+  if (card->lost) return card->lost; \
+  if (instance && (card->mig != 1 || !instance->present)) return NVML_ERROR_INVALID_ARGUMENT; \
+  if (instance && instance->error) return instance->error
+#define INSTANCE CARD_OR_INSTANCE; if (!instance) return NVML_ERROR_NOT_SUPPORTED
 #define SENSOR CARD; if (card->failing) return card->failing
 #define GIVE(out, value) if ((value) == UNSUPPORTED) return NVML_ERROR_NOT_SUPPORTED; *(out) = (value); return NVML_SUCCESS
 #define TEXT(value) snprintf(out, size, "%.*s", (int)sizeof(value), value); return NVML_SUCCESS
@@ -92,8 +124,32 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out) {
   return card->lost;
 }
 
-nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *out, unsigned size) { CARD; TEXT(card->name); }
-nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsigned size) { CARD; TEXT(card->uuid); }
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *out) {
+  CARD;
+  if (card->mig != 1) return NVML_ERROR_NOT_SUPPORTED;
+  if (index >= MAX_INSTANCES) return NVML_ERROR_INVALID_ARGUMENT;
+  struct instance *instance = &card->instances[index];
+  if (!instance->present) return NVML_ERROR_NOT_FOUND;
+  memcpy(out, &instance, sizeof instance);
+  return NVML_SUCCESS;
+}
+GETTER(nvmlDeviceGetMaxMigDeviceCount, unsigned, card->mig == 1 ? MAX_INSTANCES : 0)
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *out) { INSTANCE; GIVE(out, instance->gpu_instance); }
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned *out) { INSTANCE; GIVE(out, instance->compute_instance); }
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *out, unsigned size) {
+  CARD_OR_INSTANCE;
+  if (!instance) { TEXT(card->name); }
+  snprintf(out, size, "%s MIG %s", card->name, instance->profile);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsigned size) {
+  CARD_OR_INSTANCE;
+  if (instance) { TEXT(instance->uuid); }
+  TEXT(card->uuid);
+}
+
 GETTER(nvmlDeviceGetMinorNumber, unsigned, card->device_minor)
 GETTER(nvmlDeviceGetDisplayActive, nvmlEnableState_t, card->display)
 GETTER(nvmlDeviceGetComputeMode, nvmlComputeMode_t, card->compute_mode)
@@ -117,10 +173,11 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out) {
-  CARD;
-  out->used = card->used + card->reserved;
-  out->free = card->total - out->used;
-  GIVE(&out->total, card->total);
+  CARD_OR_INSTANCE;
+  int64_t total = instance ? instance->total : card->total;
+  out->used = instance ? bytes_of(&instance->processes) : used_on(card) + card->reserved;
+  out->free = total - out->used;
+  GIVE(&out->total, total);
 }
 
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields) {
@@ -141,15 +198,44 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
   return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *out) {
-  CARD;
-  unsigned room = *count, minor = 0;
-  sscanf(host->driver, "535.%u", &minor);
-  size_t size = minor >= 43 && minor <= 86 ? 32 : sizeof *out;
-  for (*count = 0; *count < MAX_PROCESSES && card->processes[*count]; ++*count)
-    if (*count < room) *(unsigned *)memset((char *)out + *count * size, 0xff, size) = card->processes[*count];
+/* Records of every size begin alike. */
+static void add_records(const struct process_list *list, char *out, size_t size, unsigned room, unsigned *count) {
+  for (int i = 0; i < MAX_PROCESSES; i++) {
+    int64_t pid = list->pids[i];
+    if (!pid || ++*count > room) continue;
+    nvmlProcessInfo_v1_t *record = memset(out + (*count - 1) * size, 0xff, size);
+    record->pid = pid;
+    if (list->bytes[i]) record->usedGpuMemory = list->bytes[i];
+  }
+}
+
+/* A card also lists the processes of its instances, as the real driver does for root. */
+static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned *count, void *out, size_t size) {
+  CARD_OR_INSTANCE;
+  unsigned room = *count;
+  *count = 0;
+  add_records(instance ? &instance->processes : &card->processes, out, size, room, count);
+  for (int i = 0; !instance && card->mig == 1 && i < MAX_INSTANCES; i++)
+    if (card->instances[i].present) add_records(&card->instances[i].processes, out, size, room, count);
   return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
+
+#ifdef SHORT_PROCESS_RECORDS
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v1_t *out) {
+  return list_processes(device, count, out, sizeof *out);
+}
+#else
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *out) {
+  unsigned minor = 0;
+  sscanf(host->driver, "535.%u", &minor);
+  return list_processes(device, count, out, minor >= 43 && minor <= 86 ? 32 : sizeof *out);
+}
+#ifndef DRIVER_470
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *out) {
+  return nvmlDeviceGetComputeRunningProcesses_v2(device, count, out);
+}
+#endif
+#endif
 
 #ifndef DRIVER_470
 GETTER(nvmlDeviceGetNumGpuCores, unsigned, UNLESS_MIG(card->cores))
@@ -161,15 +247,25 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *out) {
-  CARD;
-  out->reserved = card->reserved;
-  out->used = card->used;
-  out->free = card->total - card->reserved - card->used;
-  GIVE(&out->total, card->total);
+  CARD_OR_INSTANCE;
+  int64_t total = instance ? instance->total : card->total;
+  out->reserved = instance ? 0 : card->reserved;
+  out->used = instance ? bytes_of(&instance->processes) : used_on(card);
+  out->free = total - out->reserved - out->used;
+  GIVE(&out->total, total);
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *out) {
-  return nvmlDeviceGetComputeRunningProcesses_v2(device, count, out);
+/* One library serves hosts of all versions, so before 615 this can only say that it is missing. */
+nvmlReturn_t nvmlDeviceSetMemoryLimits_v1(nvmlDevice_t device, nvmlSetMemoryLimits_v1_t *in) {
+  CARD;
+  if (atoi(host->driver) < 615) return NVML_ERROR_FUNCTION_NOT_FOUND;
+  if (host->limit_error) return host->limit_error;
+  if (in->softLimit > in->hardLimit || in->hardLimit > card->total) return NVML_ERROR_INVALID_ARGUMENT;
+  if (access(in->nameSpace, R_OK)) return NVML_ERROR_OPERATING_SYSTEM;
+  struct limit *limit = &host->limits[__sync_fetch_and_add(&host->limits_set, 1) % MAX_LIMITS];
+  *limit = (struct limit){card - host->cards, in->softLimit, in->hardLimit};
+  snprintf(limit->cgroup, sizeof limit->cgroup, "%s", in->nameSpace);
+  return NVML_SUCCESS;
 }
 #endif
 
