@@ -8,6 +8,9 @@ type Snapshot struct {
 	Driver string `yaml:"driver,omitempty"`
 	// CUDAVersion is the newest CUDA that the driver runs: 12040 for 12.4.
 	CUDAVersion Reading[int] `yaml:"cuda_version,omitempty"`
+	// CapsMajor is the major number of the device nodes in /dev/nvidia-caps. It is read only
+	// once a GPU has MIG on.
+	CapsMajor Reading[int] `yaml:"caps_major,omitempty"`
 	// Fault is set when the driver as a whole could not be read.
 	Fault Fault `yaml:"fault,omitempty"`
 	// Devices are in NVML's order, which is PCI order. A lost GPU keeps its place.
@@ -63,10 +66,14 @@ type State struct {
 	Milliwatts  Reading[int]    `yaml:"milliwatts,omitempty"`
 	// Millijoules is the energy used since the driver was loaded.
 	Millijoules Reading[uint64] `yaml:"millijoules,omitempty"`
-	// Processes are the ids of the compute processes on the GPU.
-	Processes      Reading[[]int] `yaml:"processes,omitempty,flow"`
-	RemapFailed    bool           `yaml:"row_remap_failed,omitempty"`
-	UncorrectedECC uint64         `yaml:"uncorrected_ecc,omitempty"`
+	// Processes are the ids of the compute processes on the GPU. For root they include those
+	// on its MIG instances.
+	Processes Reading[[]int] `yaml:"processes,omitempty,flow"`
+	// ProcessBytes[i] is the memory that Processes.Value[i] uses on the GPU, or 0 if the driver
+	// does not tell. It is nil if the driver tells it for none.
+	ProcessBytes   []uint64 `yaml:"process_bytes,omitempty,flow"`
+	RemapFailed    bool     `yaml:"row_remap_failed,omitempty"`
+	UncorrectedECC uint64   `yaml:"uncorrected_ecc,omitempty"`
 	// RecoveryAction is NVML's nvmlDeviceGpuRecoveryAction_t; 0 is none.
 	RecoveryAction int `yaml:"recovery_action,omitempty"`
 	// HardwareXID is the XID of a hardware fault that has not been cleared.
@@ -78,6 +85,29 @@ type State struct {
 	Failing Fault `yaml:"failing,omitempty"`
 	// FabricDown says why the GPU has not joined its NVSwitch fabric; CUDA fails until it has.
 	FabricDown string `yaml:"fabric_down,omitempty"`
+	// Instances are the MIG instances that the reader may see, in NVML's order. If one cannot
+	// be read, it is left out and Failing is set.
+	Instances []Instance `yaml:"mig_instances,omitempty"`
+}
+
+// Instance is a part of a GPU that has MIG on. CUDA treats it as a device of its own.
+type Instance struct {
+	// UUID begins with "MIG-".
+	UUID string `yaml:"uuid"`
+	// Profile is named as by nvidia-smi: "1g.10gb", "1g.10gb+me" or "1c.3g.40gb".
+	Profile string `yaml:"profile"`
+	// GPUInstance and ComputeInstance are NVML's ids. Instances of a GPU that have the same
+	// GPUInstance share their memory.
+	GPUInstance     int `yaml:"gpu_instance"`
+	ComputeInstance int `yaml:"compute_instance"`
+	// CapMinors are the N of the two /dev/nvidia-caps/nvidia-capN that give access to it: that
+	// of its GPU instance, then that of its compute instance. It is nil if they are unknown.
+	CapMinors  []int           `yaml:"cap_minors,omitempty,flow"`
+	TotalBytes Reading[uint64] `yaml:"total_bytes,omitempty"`
+	UsedBytes  Reading[uint64] `yaml:"used_bytes,omitempty"`
+	// Processes and ProcessBytes are as in [State].
+	Processes    Reading[[]int] `yaml:"processes,omitempty,flow"`
+	ProcessBytes []uint64       `yaml:"process_bytes,omitempty,flow"`
 }
 
 // HasMIG reports whether any GPU has MIG switched on.

@@ -142,11 +142,11 @@ func (s *session) readState(handle nvml.Device) gpu.State {
 		Utilization:    knownInt(utilization.Gpu, utilizationCode),
 		Celsius:        knownInt(celsius, celsiusCode),
 		Milliwatts:     knownInt(milliwatts, powerCode),
-		Processes:      s.processes(handle),
 		RemapFailed:    remapCode == nvml.SUCCESS && remapFailed,
 		UncorrectedECC: known(uncorrected, eccCode).Value,
 		Failing:        failing(utilizationCode, celsiusCode, eccCode, powerCode),
 	}
+	state.Processes, state.ProcessBytes = s.processes(handle)
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION}}
 	if handle.GetFieldValues(fields) == nvml.SUCCESS {
 		state.RecoveryAction = int(fieldNumber(fields[0]).Value)

@@ -129,11 +129,16 @@ func (c *Client) ask() error {
 	return nil
 }
 
-// exchange sends a request and waits for the reply. If none comes, the driver counts as stuck.
+// exchange asks for a read and waits for the reply.
 func (c *Client) exchange() reply {
 	if err := c.ask(); err != nil {
 		return reply{Fault: gpu.Fault{Code: CodeUnknown, Text: "cannot start the driver helper: " + err.Error()}}
 	}
+	return c.awaitReply()
+}
+
+// awaitReply waits for the reply to a request. If none comes, the driver counts as stuck.
+func (c *Client) awaitReply() reply {
 	timeout := c.timeout()
 	starting := !c.helper.answered
 	askedAt := time.Now()

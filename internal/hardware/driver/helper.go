@@ -5,6 +5,7 @@
 package driver
 
 import (
+	"bufio"
 	"encoding/gob"
 	"errors"
 	"io"
@@ -17,10 +18,11 @@ import (
 // HelperCommand is the argument on which the program must call RunHelper.
 const HelperCommand = "driver-helper"
 
-// A request is one byte.
+// A request is one byte. A memoryLimit follows limitMemory, as a gob of its own.
 const (
-	readStates byte = 's'
-	readLinks  byte = 'l'
+	readStates  byte = 's'
+	readLinks   byte = 'l'
+	limitMemory byte = 'm'
 )
 
 type reply struct {
@@ -46,18 +48,28 @@ type XID struct {
 // descriptors 3 and 4, so that nothing the library prints can mix with them.
 func RunHelper() error {
 	memory.KeepSmall()
-	requests := os.NewFile(3, "requests")
+	requests := bufio.NewReader(os.NewFile(3, "requests"))
 	replies := gob.NewEncoder(os.NewFile(4, "replies"))
 	var library session
 	var trimmer memory.Trimmer
-	request := make([]byte, 1)
 	for {
-		if _, err := requests.Read(request); errors.Is(err, io.EOF) {
+		request, err := requests.ReadByte()
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := replies.Encode(library.read(request[0] == readLinks)); err != nil {
+		var answer reply
+		if request == limitMemory {
+			var limit memoryLimit
+			if err := gob.NewDecoder(requests).Decode(&limit); err != nil {
+				return err
+			}
+			answer.Fault = library.limitMemory(limit)
+		} else {
+			answer = library.read(request == readLinks)
+		}
+		if err := replies.Encode(answer); err != nil {
 			return err
 		}
 		trimmer.Step()

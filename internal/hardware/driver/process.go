@@ -24,6 +24,8 @@ type process struct {
 	decoder  *gob.Decoder
 	exited   chan struct{}
 	answered bool
+	// hasCards says that the helper has started NVML and read the cards.
+	hasCards bool
 	killed   bool
 }
 
@@ -56,8 +58,8 @@ func startProcess(env []string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) ask(request byte) {
-	_, _ = p.requests.Write([]byte{request}) // await reports a dead helper
+func (p *process) ask(request ...byte) {
+	_, _ = p.requests.Write(request) // await reports a dead helper
 }
 
 // await returns os.ErrDeadlineExceeded if no reply begins in time, and may then be called
@@ -73,6 +75,7 @@ func (p *process) await(timeout time.Duration) (reply, error) {
 		return reply{}, errors.New("the reply is incomplete")
 	}
 	p.answered = true
+	p.hasCards = p.hasCards || answer.Inventory != nil
 	return answer, nil
 }
 

@@ -14,6 +14,7 @@ import "C"
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"unsafe"
 
@@ -30,23 +31,40 @@ func hasLongProcessRecords(driver string) bool {
 	return major == 535 && minor >= 43 && minor <= 86
 }
 
-// processes returns the ids of the card's compute processes.
-func (s *session) processes(handle nvml.Device) gpu.Reading[[]int] {
-	if s.longProcessRecords {
-		return known(longProcessRecords(handle))
+// processes returns the ids of the compute processes on a card or a MIG instance, and the
+// memory of each as gpu.State.ProcessBytes has it.
+func (s *session) processes(handle nvml.Device) (gpu.Reading[[]int], []uint64) {
+	const notTold = math.MaxUint64
+	records, code := s.processRecords(handle)
+	if code != nvml.SUCCESS || len(records) == 0 {
+		return known([]int(nil), code), nil
 	}
-	records, code := handle.GetComputeRunningProcesses()
-	var pids []int
-	for _, record := range records {
-		pids = append(pids, int(record.Pid))
+	pids := make([]int, len(records))
+	var bytes []uint64
+	for i, record := range records {
+		pids[i] = int(record.Pid)
+		if record.UsedGpuMemory == notTold {
+			continue
+		}
+		if bytes == nil {
+			bytes = make([]uint64, len(records))
+		}
+		bytes[i] = record.UsedGpuMemory
 	}
-	return known(pids, code)
+	return gpu.Known(pids), bytes
 }
 
-func longProcessRecords(handle nvml.Device) (pids []int, code nvml.Return) {
+func (s *session) processRecords(handle nvml.Device) ([]nvml.ProcessInfo, nvml.Return) {
+	if s.longProcessRecords {
+		return longProcessRecords(handle)
+	}
+	return handle.GetComputeRunningProcesses()
+}
+
+func longProcessRecords(handle nvml.Device) (found []nvml.ProcessInfo, code nvml.Return) {
 	type record struct {
-		pid uint32
-		_   [28]byte
+		nvml.ProcessInfo
+		_ uint64
 	}
 	device := reflect.ValueOf(handle).FieldByName("Handle").UnsafePointer()
 	for room := 16; room <= 1<<16; room *= 8 {
@@ -56,9 +74,9 @@ func longProcessRecords(handle nvml.Device) (pids []int, code nvml.Return) {
 			continue
 		}
 		for _, r := range records[:min(int(count), room)] {
-			pids = append(pids, int(r.pid))
+			found = append(found, r.ProcessInfo)
 		}
 		break
 	}
-	return pids, code
+	return found, code
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/hardware/driver/caps"
 	"gpusensor/internal/sys/file"
 )
 
@@ -24,6 +25,8 @@ type session struct {
 	cudaVersion        gpu.Reading[int]
 	events             nvml.EventSet
 	cards              []card
+	capsMajor          gpu.Reading[int]
+	capMinors          caps.Minors
 }
 
 func fault(code nvml.Return) gpu.Fault {
@@ -61,15 +64,18 @@ func (s *session) read(withLinks bool) reply {
 
 	answer := reply{Raised: s.raisedXIDs()}
 	states := codec{data: make([]byte, 0, 64*count)}
-	inventoryChanged := firstRead
+	inventoryChanged, capsMajor := firstRead, s.capsMajor
 	for i := range s.cards {
 		state, described := s.readCard(i)
+		if state.MIG {
+			s.readInstances(&s.cards[i], &state)
+		}
 		states.state(&state)
 		inventoryChanged = inventoryChanged || described
 	}
 	answer.States = states.data
-	if inventoryChanged || withLinks {
-		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, Devices: make([]gpu.Device, count)}
+	if inventoryChanged || withLinks || capsMajor != s.capsMajor {
+		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, CapsMajor: s.capsMajor, Devices: make([]gpu.Device, count)}
 		for i, c := range s.cards {
 			answer.Inventory.Devices[i].Properties = c.Properties
 		}

@@ -26,6 +26,22 @@ func number[N int | uint64](c *codec, n *N) {
 	c.data = c.data[max(length, 0):]
 }
 
+// length encodes the length of a list or, when decoding, makes a list of that length.
+func length[T int | uint64 | gpu.Instance](c *codec, list *[]T) {
+	n := len(*list)
+	number(c, &n)
+	if c.decoding && n > 0 {
+		*list = make([]T, n)
+	}
+}
+
+func numbers[N int | uint64](c *codec, list *[]N) {
+	length(c, list)
+	for i := range *list {
+		number(c, &(*list)[i])
+	}
+}
+
 func (c *codec) boolean(b *bool) {
 	n := 0
 	if *b {
@@ -62,15 +78,9 @@ func (c *codec) state(s *gpu.State) {
 	c.fault(&s.Failing)
 	c.text(&s.FabricDown)
 	c.boolean(&s.Unavailable)
-	processes := len(s.Processes.Value)
 	c.boolean(&s.Processes.Known)
-	number(c, &processes)
-	if c.decoding && processes > 0 {
-		s.Processes.Value = make([]int, processes)
-	}
-	for i := range s.Processes.Value {
-		number(c, &s.Processes.Value[i])
-	}
+	numbers(c, &s.Processes.Value)
+	numbers(c, &s.ProcessBytes)
 	c.boolean(&s.MIG)
 	c.boolean(&s.RemapFailed)
 	reading(c, &s.ComputeMode)
@@ -83,4 +93,21 @@ func (c *codec) state(s *gpu.State) {
 	number(c, &s.UncorrectedECC)
 	number(c, &s.RecoveryAction)
 	number(c, &s.HardwareXID)
+	length(c, &s.Instances)
+	for i := range s.Instances {
+		c.instance(&s.Instances[i])
+	}
+}
+
+func (c *codec) instance(i *gpu.Instance) {
+	c.text(&i.UUID)
+	c.text(&i.Profile)
+	number(c, &i.GPUInstance)
+	number(c, &i.ComputeInstance)
+	numbers(c, &i.CapMinors)
+	reading(c, &i.TotalBytes)
+	reading(c, &i.UsedBytes)
+	c.boolean(&i.Processes.Known)
+	numbers(c, &i.Processes.Value)
+	numbers(c, &i.ProcessBytes)
 }

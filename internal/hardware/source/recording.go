@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"io"
 	"strconv"
 
@@ -67,8 +68,21 @@ func ReadRecording(path string) (Recording, error) {
 				return Recording{}, file.Errorf(at, "nvlinks and pcie need one entry for each of the %d GPUs", len(host.Devices))
 			}
 		}
+		if err := checkProcessBytes(d.Processes, d.ProcessBytes); err != nil {
+			return Recording{}, file.Errorf(at, "%v", err)
+		}
+	}
+	if err := checkInstances(file, host.Snapshot); err != nil {
+		return Recording{}, err
 	}
 	return host, nil
+}
+
+func checkProcessBytes(processes gpu.Reading[[]int], bytes []uint64) error {
+	if len(bytes) != 0 && len(bytes) != len(processes.Value) {
+		return fmt.Errorf("process_bytes needs one entry for each of the %d processes", len(processes.Value))
+	}
+	return nil
 }
 
 // Topology returns the CPUs of the recorded host at path or, if that is empty or has none,

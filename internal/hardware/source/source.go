@@ -2,6 +2,8 @@
 package source
 
 import (
+	"fmt"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hint"
@@ -29,6 +31,15 @@ func (s *Source) Read() gpu.Snapshot {
 		return gpu.Snapshot{Fault: gpu.Fault{Code: driver.CodeBadInput, Text: hint.Line(err)}}
 	}
 	return host.Snapshot
+}
+
+// LimitMemory is [driver.Client.LimitMemory]. For a recorded host its error matches
+// [driver.ErrCannotLimit].
+func (s *Source) LimitMemory(cardUUID, cgroupDir string, bytes uint64) error {
+	if s.Replay != "" {
+		return fmt.Errorf("%w: the host is replayed", driver.ErrCannotLimit)
+	}
+	return s.Client.LimitMemory(cardUUID, cgroupDir, bytes)
 }
 
 // Once reads the GPUs once, and leaves no helper running.

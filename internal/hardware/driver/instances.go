@@ -1,0 +1,81 @@
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/hardware/driver/caps"
+)
+
+// readInstances adds its instances to the state of a card that has MIG on. Nothing of them is
+// kept between reads, since the driver reuses their handles when a card is repartitioned.
+// Driver 470 has all the functions that are called here.
+func (s *session) readInstances(c *card, state *gpu.State) {
+	s.readCaps()
+	places, code := c.handle.GetMaxMigDeviceCount()
+	if code != nvml.SUCCESS {
+		state.Failing = cmp.Or(state.Failing, instanceFault(code))
+		return
+	}
+	for index := range places {
+		instance, code := s.readInstance(c, index)
+		if code != nvml.SUCCESS {
+			state.Failing = cmp.Or(state.Failing, instanceFault(code))
+		} else if instance.Profile == "" {
+			state.Failing = cmp.Or(state.Failing, gpu.Fault{Code: CodeUnknown, Text: fmt.Sprintf("no profile in the name of %s", instance.UUID)})
+		} else {
+			state.Instances = append(state.Instances, instance)
+		}
+	}
+}
+
+// instanceFault returns no fault for an empty place, for an instance that has been destroyed
+// during the read, and for one that is hidden from this process.
+func instanceFault(code nvml.Return) gpu.Fault {
+	if code == nvml.ERROR_NOT_FOUND || code == nvml.ERROR_INVALID_ARGUMENT || code == nvml.ERROR_NO_PERMISSION {
+		return gpu.Fault{}
+	}
+	return gpu.Fault{Code: int(code), Text: fault(code).Text + " for its MIG instances"}
+}
+
+func (s *session) readInstance(c *card, index int) (gpu.Instance, nvml.Return) {
+	handle, code := c.handle.GetMigDeviceHandleByIndex(index)
+	if code != nvml.SUCCESS {
+		return gpu.Instance{}, code
+	}
+	uuid, uuidCode := handle.GetUUID()
+	name, nameCode := handle.GetName()
+	gpuInstance, gpuCode := handle.GetGpuInstanceId()
+	computeInstance, computeCode := handle.GetComputeInstanceId()
+	if code := cmp.Or(uuidCode, nameCode, gpuCode, computeCode); code != nvml.SUCCESS {
+		return gpu.Instance{}, code
+	}
+	_, profile, _ := strings.Cut(name, "MIG ") // as in "NVIDIA A100-SXM4-80GB MIG 1g.10gb"
+	memory, memoryCode := handle.GetMemoryInfo()
+	instance := gpu.Instance{
+		UUID: uuid, Profile: profile, GPUInstance: gpuInstance, ComputeInstance: computeInstance,
+		TotalBytes: known(memory.Total, memoryCode), UsedBytes: known(memory.Used, memoryCode),
+	}
+	instance.Processes, instance.ProcessBytes = s.processes(handle)
+	if c.DeviceMinor.Known {
+		instance.CapMinors = s.capMinors.Of(caps.Access{Card: c.DeviceMinor.Value, GPUInstance: gpuInstance, ComputeInstance: computeInstance})
+	}
+	return instance, nvml.SUCCESS
+}
+
+// readCaps reads the numbers of the instances' device nodes until it has them. Until then
+// the snapshot shows them as unknown.
+func (s *session) readCaps() {
+	if !s.capsMajor.Known {
+		if major, err := caps.ThisHost.Major(); err == nil && major != 0 {
+			s.capsMajor = gpu.Known(major)
+		}
+	}
+	if len(s.capMinors) == 0 {
+		s.capMinors, _ = caps.ThisHost.Minors()
+	}
+}
