@@ -10,9 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
+
+	"gpusensor/internal/hardware/driver/caps"
 )
 
 // NVIDIA's device numbers. The minors from firstSharedMinor on are nvidia-modeset and nvidiactl,
@@ -71,19 +72,26 @@ func (g Group) parent() Group { return Group(filepath.Dir(string(g))) }
 
 func (g Group) file(name string) string { return filepath.Join(string(g), name) }
 
-// Restrict makes the cgroup, in which only these of the GPUs' device nodes can be opened.
+// Restrict makes the cgroup, in which only these of the device nodes of the cards and of
+// /dev/nvidia-caps can be opened. Any major but the cards' counts as that of /dev/nvidia-caps.
 // It may be repeated with the same nodes.
-func (g Group) Restrict(allowed []DeviceNode) error {
-	if slices.Contains(allowed, CardNode(-1)) {
-		return errors.New("the driver does not tell a GPU's device number")
+//
+// On v1 one kind of node can stay open: one that is made later, for an instance of a card
+// on which the cgroup has no instance. It gives no use of a card that is denied.
+func (g Group) Restrict(allowed []DeviceNode) error { return g.restrict(allowed, caps.ThisHost) }
+
+func (g Group) restrict(allowed []DeviceNode, host caps.Host) error {
+	r, err := newRules(allowed, host)
+	if err != nil {
+		return err
 	}
 	if err := os.Mkdir(string(g), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	if g.IsV1() {
-		return g.restrictV1(allowed)
+		return g.restrictV1(r)
 	}
-	return g.restrictV2(allowed)
+	return g.restrictV2(r)
 }
 
 // Add moves a process into the cgroup.

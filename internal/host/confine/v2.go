@@ -8,10 +8,12 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
+
+	"gpusensor/internal/hardware/driver/caps"
 )
 
 // restrictV2 attaches a filter beside those that are in force already; all must allow an access.
-func (g Group) restrictV2(allowed []DeviceNode) error {
+func (g Group) restrictV2(r rules) error {
 	dir, err := os.Open(string(g))
 	if err != nil {
 		return err
@@ -25,7 +27,7 @@ func (g Group) restrictV2(allowed []DeviceNode) error {
 	if err != nil {
 		return err
 	}
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.CGroupDevice, Instructions: deviceFilter(allowed), License: "Apache-2.0"})
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.CGroupDevice, Instructions: deviceFilter(r), License: "Apache-2.0"})
 	if err != nil {
 		return fmt.Errorf("cannot load the device filter: %w", err)
 	}
@@ -51,23 +53,30 @@ func countFilters(cgroup int, flags uint32) (int, error) {
 }
 
 // deviceFilter gets a struct bpf_cgroup_dev_ctx in R1, and returns 1 to allow the access.
-func deviceFilter(allowed []DeviceNode) asm.Instructions {
+func deviceFilter(r rules) asm.Instructions {
 	const typeOffset, majorOffset, minorOffset = 0, 4, 8
-	const typeMask, allow = 0xffff, "allow"
+	const typeMask, allow, deny = 0xffff, "allow", "deny"
 	filter := asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, typeOffset, asm.Word),
 		asm.And.Imm(asm.R2, typeMask),
 		asm.JNE.Imm(asm.R2, unix.BPF_DEVCG_DEV_CHAR, allow),
 		asm.LoadMem(asm.R2, asm.R1, majorOffset, asm.Word),
-		asm.JNE.Imm(asm.R2, nvidiaMajor, allow),
-		asm.LoadMem(asm.R2, asm.R1, minorOffset, asm.Word),
-		asm.JGE.Imm(asm.R2, firstSharedMinor, allow),
+		asm.LoadMem(asm.R3, asm.R1, minorOffset, asm.Word),
+		// A node is compared as one number, so that a minor counts only with its own major.
+		asm.Mov.Reg(asm.R4, asm.R2),
+		asm.LSh.Imm(asm.R4, caps.MinorBits),
+		asm.Or.Reg(asm.R4, asm.R3),
 	}
-	for _, node := range allowed {
-		filter = append(filter, asm.JEq.Imm(asm.R2, int32(node.Minor), allow))
+	for _, node := range r.allowed {
+		filter = append(filter, asm.LoadImm(asm.R5, int64(node.Major)<<caps.MinorBits|int64(node.Minor), asm.DWord), asm.JEq.Reg(asm.R4, asm.R5, allow))
+	}
+	for _, major := range r.capsMajors {
+		filter = append(filter, asm.JEq.Imm(asm.R2, int32(major), deny))
 	}
 	return append(filter,
-		asm.Mov.Imm(asm.R0, 0),
+		asm.JNE.Imm(asm.R2, nvidiaMajor, allow),
+		asm.JGE.Imm(asm.R3, firstSharedMinor, allow),
+		asm.Mov.Imm(asm.R0, 0).WithSymbol(deny),
 		asm.Return(),
 		asm.Mov.Imm(asm.R0, 1).WithSymbol(allow),
 		asm.Return(),
