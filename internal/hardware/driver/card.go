@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/hardware/cpus"
+	"gpusensor/internal/hardware/driver/caps"
 )
 
 // card is one GPU of a session. Its handle is nil while it is lost.
@@ -19,7 +20,8 @@ type card struct {
 	eventHandle nvml.Device
 	mig         bool
 	// onFabric is cleared once the card has said that it has no NVSwitch fabric.
-	onFabric bool
+	onFabric  bool
+	capMinors caps.Minors
 	gpu.Properties
 }
 

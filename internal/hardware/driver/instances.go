@@ -2,7 +2,6 @@ package driver
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -15,19 +14,19 @@ import (
 // kept between reads, since the driver reuses their handles when a card is repartitioned.
 // Driver 470 has all the functions that are called here.
 func (s *session) readInstances(c *card, state *gpu.State) {
-	s.readCaps()
+	s.readCaps(c)
 	places, code := c.handle.GetMaxMigDeviceCount()
 	if code != nvml.SUCCESS {
 		state.Failing = cmp.Or(state.Failing, instanceFault(code))
 		return
 	}
 	for index := range places {
-		instance, code := s.readInstance(c, index)
-		if code != nvml.SUCCESS {
+		switch instance, code := s.readInstance(c, index); {
+		case code != nvml.SUCCESS:
 			state.Failing = cmp.Or(state.Failing, instanceFault(code))
-		} else if instance.Profile == "" {
-			state.Failing = cmp.Or(state.Failing, gpu.Fault{Code: CodeUnknown, Text: fmt.Sprintf("no profile in the name of %s", instance.UUID)})
-		} else {
+		case instance.Profile == "":
+			state.Failing = cmp.Or(state.Failing, gpu.Fault{Code: CodeUnknown, Text: "no profile in the name of " + instance.UUID})
+		default:
 			state.Instances = append(state.Instances, instance)
 		}
 	}
@@ -61,21 +60,23 @@ func (s *session) readInstance(c *card, index int) (gpu.Instance, nvml.Return) {
 		TotalBytes: known(memory.Total, memoryCode), UsedBytes: known(memory.Used, memoryCode),
 	}
 	instance.Processes, instance.ProcessBytes = s.processes(handle)
-	if c.DeviceMinor.Known {
-		instance.CapMinors = s.capMinors.Of(caps.Access{Card: c.DeviceMinor.Value, GPUInstance: gpuInstance, ComputeInstance: computeInstance})
-	}
+	instance.CapMinors = c.capMinors.Of(caps.Access{GPUInstance: gpuInstance, ComputeInstance: computeInstance})
 	return instance, nvml.SUCCESS
 }
 
 // readCaps reads the numbers of the instances' device nodes until it has them. Until then
 // the snapshot shows them as unknown.
-func (s *session) readCaps() {
+func (s *session) readCaps(c *card) {
 	if !s.capsMajor.Known {
 		if major, err := caps.ThisHost.Major(); err == nil && major != 0 {
 			s.capsMajor = gpu.Known(major)
 		}
 	}
-	if len(s.capMinors) == 0 {
-		s.capMinors, _ = caps.ThisHost.Minors()
+	if !c.DeviceMinor.Known || len(c.capMinors) > 0 {
+		return
 	}
+	if s.capTable == "" {
+		s.capTable, _ = caps.ThisHost.Table()
+	}
+	c.capMinors, _ = s.capTable.OfCard(c.DeviceMinor.Value)
 }

@@ -26,7 +26,7 @@ type session struct {
 	events             nvml.EventSet
 	cards              []card
 	capsMajor          gpu.Reading[int]
-	capMinors          caps.Minors
+	capTable           caps.Table
 }
 
 func fault(code nvml.Return) gpu.Fault {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -107,16 +108,23 @@ func (r rules) capMinorsOf(major int) ([]int, error) {
 	if err != nil || !hasInstance {
 		return minors, err
 	}
-	table, err := r.host.Minors()
+	table, err := r.host.Table()
 	if errors.Is(err, fs.ErrNotExist) {
 		return append(minors, everyCapMinor()...), nil
+	} else if err != nil {
+		return nil, err
 	}
-	for access, minor := range table {
-		if slices.Contains(r.allowed, CardNode(access.Card)) {
-			minors = append(minors, minor)
+	for _, node := range r.allowed {
+		if node.Major != nvidiaMajor {
+			continue
 		}
+		ofCard, err := table.OfCard(node.Minor)
+		if err != nil {
+			return nil, err
+		}
+		minors = slices.AppendSeq(minors, maps.Values(ofCard))
 	}
-	return minors, err
+	return minors, nil
 }
 
 func everyCapMinor() []int {

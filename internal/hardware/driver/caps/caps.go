@@ -62,60 +62,54 @@ func (h Host) Nodes() ([]int, error) {
 	return minors, err
 }
 
-// Access is what a node gives access to. Card is the N of /dev/nvidiaN.
-type Access struct{ Card, GPUInstance, ComputeInstance int }
+// Table is the driver's list of the minor for each instance that any card could ever have. It
+// does not change while the driver is loaded. It has more than 4,000 lines and a prolog waits
+// for it, so only those of a card that matters are parsed.
+type Table string
+
+// Table reads the driver's table.
+func (h Host) Table() (Table, error) {
+	content, err := os.ReadFile(h.path("proc/driver/nvidia-caps/mig-minors"))
+	return Table(content), err
+}
+
+// Access is the part of a card that a node gives access to.
+type Access struct{ GPUInstance, ComputeInstance int }
 
 // wholeGPUInstance is the ComputeInstance of the node of a GPU instance.
 const wholeGPUInstance = -1
 
-// Minors has the minor for each instance that a card could ever have. It does not change while
-// the driver is loaded.
+// Minors are those of one card.
 type Minors map[Access]int
 
-// Minors reads the driver's table.
-func (h Host) Minors() (Minors, error) {
-	path := h.path("proc/driver/nvidia-caps/mig-minors")
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	table := string(content)
-	minors := make(Minors, strings.Count(table, "\n"))
-	for line := range strings.Lines(table) {
-		if !strings.HasPrefix(line, "gpu") {
+// OfCard returns the minors for the card /dev/nvidiaN, from lines such as "gpu0/gi1/access 12"
+// and "gpu0/gi1/ci0/access 13".
+func (t Table) OfCard(n int) (Minors, error) {
+	minors, prefix := Minors{}, "gpu"+strconv.Itoa(n)+"/gi"
+	for line := range strings.Lines(string(t)) {
+		rest, found := strings.CutPrefix(line, prefix)
+		if !found {
 			continue
 		}
-		access, minor, ok := parseLine(strings.TrimSpace(line))
-		if !ok {
-			return nil, fmt.Errorf("%s: cannot understand the line %.60q", path, line)
+		ids, minorText, _ := strings.Cut(strings.TrimSpace(rest), "/access ")
+		outer, inner, isCompute := strings.Cut(ids, "/ci")
+		if !isCompute {
+			inner = strconv.Itoa(wholeGPUInstance)
 		}
-		minors[access] = minor
+		gpuInstance, outerErr := strconv.Atoi(outer)
+		computeInstance, innerErr := strconv.Atoi(inner)
+		minor, minorErr := strconv.Atoi(minorText)
+		if errors.Join(outerErr, innerErr, minorErr) != nil {
+			return nil, fmt.Errorf("cannot understand the line %.60q of the driver's mig-minors", line)
+		}
+		minors[Access{gpuInstance, computeInstance}] = minor
 	}
 	return minors, nil
 }
 
-// parseLine reads "gpu0/gi1/access 12" or "gpu0/gi1/ci0/access 13". A prolog waits for more
-// than 4,000 of these, so it does without fmt.Sscanf.
-func parseLine(line string) (access Access, minor int, ok bool) {
-	path, minorText, _ := strings.Cut(strings.TrimPrefix(line, "gpu"), "/access ")
-	card, ids, _ := strings.Cut(path, "/gi")
-	gpuInstance, computeInstance, isCompute := strings.Cut(ids, "/ci")
-	ok = true
-	number := func(text string) int {
-		n, err := strconv.ParseUint(text, 10, MinorBits)
-		ok = ok && err == nil
-		return int(n)
-	}
-	access, minor = Access{number(card), number(gpuInstance), wholeGPUInstance}, number(minorText)
-	if isCompute {
-		access.ComputeInstance = number(computeInstance)
-	}
-	return access, minor, ok
-}
-
 // Of returns the minors of the GPU instance and of the compute instance, or nil if either is unknown.
 func (m Minors) Of(instance Access) []int {
-	outer, hasOuter := m[Access{instance.Card, instance.GPUInstance, wholeGPUInstance}]
+	outer, hasOuter := m[Access{instance.GPUInstance, wholeGPUInstance}]
 	inner, hasInner := m[instance]
 	if !hasOuter || !hasInner {
 		return nil

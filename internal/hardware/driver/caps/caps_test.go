@@ -1,7 +1,6 @@
 package caps
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,16 +14,21 @@ func TestNumbersAreThoseOfTheDriver(t *testing.T) {
 	if major, err := host.Major(); major != testdriver.CapsMajor {
 		t.Errorf("the major is %d, %v", major, err)
 	}
-	minors, err := host.Minors()
-	for access, want := range map[Access][]int{{0, 0, 0}: {3, 4}, {0, 1, 2}: {12, 15}, {31, 14, 7}: {4314, 4322}, {0, 0, 8}: nil, {32, 0, 0}: nil} {
-		if got := minors.Of(access); !slices.Equal(got, want) {
-			t.Errorf("%v has %v, %v; want %v", access, got, err, want)
-		}
-	}
-	if err := os.WriteFile(host.path("proc/driver/nvidia-caps/mig-minors"), []byte("gpu0/gi1/access twelve\n"), 0o644); err != nil {
+	table, err := host.Table()
+	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := host.Minors(); err == nil || !strings.Contains(err.Error(), "twelve") {
+	for _, c := range []struct {
+		card     int
+		instance Access
+		want     []int
+	}{{0, Access{0, 0}, []int{3, 4}}, {1, Access{1, 2}, []int{147, 150}}, {31, Access{14, 7}, []int{4314, 4322}}, {0, Access{0, 8}, nil}, {32, Access{}, nil}} {
+		minors, err := table.OfCard(c.card)
+		if got := minors.Of(c.instance); err != nil || !slices.Equal(got, c.want) {
+			t.Errorf("%v: got %v, %v", c, got, err)
+		}
+	}
+	if _, err := Table("gpu0/gi1/access twelve\n").OfCard(0); err == nil || !strings.Contains(err.Error(), "twelve") {
 		t.Errorf("a broken table gives %v", err)
 	}
 }
