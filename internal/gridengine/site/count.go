@@ -13,6 +13,10 @@ type Count struct {
 	Name string `json:"name"`
 	// Model, unless empty, limits the count to some cards; see Site.Covers.
 	Model string `json:"model,omitempty"`
+	// Profile, unless empty, makes it a count of MIG instances with that profile, such as 1g.10gb.
+	Profile string `json:"profile,omitempty"`
+	// Share makes it a count of bytes on a shared card.
+	Share bool `json:"share,omitempty"`
 	// Queues are those that hold the capacities, where the site keeps them in queues.
 	Queues []string `json:"queues,omitempty"`
 
@@ -46,7 +50,10 @@ func (c Count) As(definition qconf.Complex) Count {
 func (c Count) Exists() bool { return c.Definition.Name != "" }
 
 // IsGeneral reports whether it counts whole cards of any model.
-func (c Count) IsGeneral() bool { return c.Model == "" }
+func (c Count) IsGeneral() bool { return c.Model == "" && c.IsWhole() }
+
+// IsWhole reports whether it counts whole cards.
+func (c Count) IsWhole() bool { return c.Profile == "" && !c.Share }
 
 // IsRSMAP reports whether its capacities have ids.
 func (c Count) IsRSMAP() bool { return c.Definition.Type == "RSMAP" }

@@ -14,8 +14,9 @@ import (
 // Kind is the model, memory and compute capability of a card, or of all cards of a host.
 // What is unknown is zero.
 type Kind struct {
-	Model              string
-	Memory, Capability float64
+	Model      string  `json:"model"`
+	Memory     float64 `json:"memory"`
+	Capability float64 `json:"capability"`
 }
 
 // KindIn reads the kind from load values or complex_values.

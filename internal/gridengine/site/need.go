@@ -12,6 +12,8 @@ import (
 type Need struct {
 	Count Count
 	Units int
+	// Bytes is the size of a share, which is always one unit.
+	Bytes uint64 `json:",omitempty"`
 }
 
 // ErrBadRequest marks a request that no retry can serve.
@@ -31,13 +33,19 @@ func Whole(total float64, per Per) (cards int, ok bool) {
 	return int(nearest), true
 }
 
-// Needs turns what a job is charged on a host into cards. Counts for any model all count the
+// Needs turns what a job is charged on a host into units. Counts for any model all count the
 // same cards, and those include the ones of a model's own count: gpu=2,v100=2 is two V100s.
 func (s Site) Needs(charged Request) (needs []Need, err error) {
 	var general Need
 	ofModels := 0
 	for _, count := range append(slices.Clip(s.Counts), Slots) {
 		total := charged.Amounts[count.Name]
+		if count.Share {
+			if total >= 1 {
+				needs = append(needs, Need{count, 1, uint64(min(total, 1<<62))})
+			}
+			continue
+		}
 		units, whole := Whole(total, count.Per)
 		switch {
 		case !whole && count.Per == PerSlot:
@@ -46,24 +54,28 @@ func (s Site) Needs(charged Request) (needs []Need, err error) {
 		case !whole:
 			return nil, hint.Errorf("submit the job again with a whole number of GPUs", "the request %s=%v %w", count.Name, total, ErrBadRequest)
 		case units == 0:
+		case !count.IsWhole():
+			needs = append(needs, Need{Count: count, Units: units})
 		case !count.IsGeneral():
-			needs = append(needs, Need{count, units})
+			needs = append(needs, Need{Count: count, Units: units})
 			ofModels += units
 		case units > general.Units:
-			general = Need{count, units}
+			general = Need{Count: count, Units: units}
 		}
 	}
 	if general.Units > ofModels {
-		needs = append(needs, Need{general.Count, general.Units - ofModels})
+		needs = append(needs, Need{Count: general.Count, Units: general.Units - ofModels})
 	}
 	return needs, nil
 }
 
-// Cards returns how many cards a job gets for what it is charged on a host; 0 if it is refused.
+// Cards returns how many whole cards a job gets for what it is charged on a host; 0 if it is refused.
 func (s Site) Cards(charged Request) (cards int) {
 	needs, _ := s.Needs(charged)
 	for _, need := range needs {
-		cards += need.Units
+		if need.Count.IsWhole() {
+			cards += need.Units
+		}
 	}
 	return cards
 }

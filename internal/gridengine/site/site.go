@@ -20,6 +20,14 @@ type Site struct {
 	SlotQueues []string `json:"slot_queues,omitempty"`
 	// Ignored are complexes that look like counts, and that setup was told are none.
 	Ignored []string `json:"ignored,omitempty"`
+	// Quota says that a resource quota keeps jobs from cards that are out of service, and
+	// NoQuota that the site has turned that down.
+	Quota   bool `json:"quota,omitempty"`
+	NoQuota bool `json:"no_quota,omitempty"`
+	// Layouts are those of the hosts that have more than whole cards of one kind.
+	Layouts map[string]Layout `json:"layouts,omitempty"`
+	// Parents has, for each queue that setup added, the queue that it is a copy of.
+	Parents map[string]string `json:"parents,omitempty"`
 	// Digest tells one site file from another. It is empty where there is no file.
 	Digest string `json:"-"`
 }
@@ -72,14 +80,14 @@ func (s Site) CountNames() (names []string) {
 	return names
 }
 
-// Main returns the count to name in advice: the first that is for any model, or else the
-// first. It is zero where only slots count.
+// Main returns the count to name in advice: the first of whole cards of any model, or else of
+// any whole cards. It is zero where only slots count those.
 func (s Site) Main() Count {
 	if i := slices.IndexFunc(s.Counts, Count.IsGeneral); i >= 0 {
 		return s.Counts[i]
 	}
-	if len(s.Counts) > 0 {
-		return s.Counts[0]
+	if i := slices.IndexFunc(s.Counts, Count.IsWhole); i >= 0 {
+		return s.Counts[i]
 	}
 	return Count{}
 }

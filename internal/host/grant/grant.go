@@ -36,7 +36,7 @@ type Grant struct {
 
 // Holds reports whether the GPU is one of the grant's.
 func (g Grant) Holds(uuid string) bool {
-	return slices.ContainsFunc(g.Units, func(held Unit) bool { return held.ID == uuid })
+	return slices.ContainsFunc(g.Units, func(held Unit) bool { return held.CardID() == uuid })
 }
 
 func path(dir spool.Dir, id spool.JobID) string {

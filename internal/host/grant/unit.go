@@ -1,27 +1,55 @@
 package grant
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/host/confine"
 )
 
-// Unit is what a job can be given: a whole card.
+// Unit is what a job can be given: a whole card, a MIG instance, or a share of a card's memory.
 type Unit struct {
-	// ID is the UUID under which CUDA finds the unit.
+	// ID is the UUID under which CUDA finds the unit. That of a share is its card's.
 	ID string `json:"uuid"`
 	// Card is the index of the card that the unit is, or is a part of.
 	Card int `json:"index"`
-	// Minor is the N of the card's /dev/nvidiaN. It and NUMANode are -1 when unknown.
+	// Minor is that of the card's device node, and NUMANode the card's. Both are -1 when unknown.
 	Minor    int `json:"minor"`
 	NUMANode int `json:"numa_node"`
 	// Resource is the complex that counts the unit.
-	Resource    string `json:"resource,omitempty"`
+	Resource string `json:"resource,omitempty"`
+	// MemoryBytes is what the job may use: all of a card's or an instance's, or the share's size.
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
+	// Share marks a share.
+	Share bool `json:"share,omitempty"`
+	// Profile, Parent (the card's UUID) and Caps (its two further device nodes) are those of a MIG instance.
+	Profile string               `json:"profile,omitempty"`
+	Parent  string               `json:"parent,omitempty"`
+	Caps    []confine.DeviceNode `json:"caps,omitempty"`
+}
+
+// CardID returns the UUID of the card that the unit is, or is a part of.
+func (u Unit) CardID() string { return cmp.Or(u.Parent, u.ID) }
+
+// IsWhole reports whether the unit is a whole card.
+func (u Unit) IsWhole() bool { return !u.Share && u.Profile == "" }
+
+// Instance returns the unit for a MIG instance of the card that whole is.
+func Instance(whole Unit, instance gpu.Instance, capsMajor int) Unit {
+	unit := whole
+	unit.ID, unit.Parent, unit.Profile, unit.MemoryBytes = instance.UUID, whole.ID, instance.Profile, instance.TotalBytes.Value
+	for _, minor := range instance.CapMinors {
+		unit.Caps = append(unit.Caps, confine.DeviceNode{Major: capsMajor, Minor: minor})
+	}
+	return unit
+}
+
+// Among reports whether the list has a unit with the same ID on the same card.
+func (u Unit) Among(list []Unit) bool {
+	return slices.ContainsFunc(list, func(other Unit) bool { return other.ID == u.ID && other.Card == u.Card })
 }
 
 // WholeCards returns a unit for each device, in their order, counted by resource.
@@ -37,7 +65,7 @@ func WholeCards(devices []gpu.Device, resource string) []Unit {
 		d := &devices[i]
 		units[i] = Unit{
 			ID: d.UUID, Card: i, Minor: orUnknown(d.DeviceMinor), NUMANode: orUnknown(d.NUMANode),
-			Resource: resource, MemoryBytes: attribute.MemoryOf(d).Value,
+			Resource: resource, MemoryBytes: d.TotalBytes.Value,
 		}
 	}
 	return units
@@ -45,7 +73,7 @@ func WholeCards(devices []gpu.Device, resource string) []Unit {
 
 // DeviceNodes returns the device nodes that a job must be able to open to use the unit.
 func (u Unit) DeviceNodes() []confine.DeviceNode {
-	return []confine.DeviceNode{confine.CardNode(u.Minor)}
+	return append([]confine.DeviceNode{confine.CardNode(u.Minor)}, u.Caps...)
 }
 
 // Identify returns the units that ids stand for. An id is a UUID or the start of one, or
@@ -78,7 +106,7 @@ func Offered(units []Unit, ids []string, mostCards int) (offered []Unit, idsName
 		return units, false
 	}
 	named := Identify(units, ids)
-	return slices.DeleteFunc(slices.Clone(units), func(u Unit) bool { return !slices.Contains(named, u) }), true
+	return slices.DeleteFunc(slices.Clone(units), func(u Unit) bool { return !u.Among(named) }), true
 }
 
 func (u Unit) isNamed(id string) bool {

@@ -60,17 +60,17 @@ func (d Demand) cardsFor(need site.Need, devices []gpu.Device, cards []state.Car
 	for _, unit := range all {
 		card := &cards[unit.Card]
 		reason := card.WhyNotFree()
-		if card.Holders != nil && capacity.Shared() && slices.Contains(granted, unit) {
+		if card.Holders != nil && capacity.Shared() && unit.Among(granted) {
 			reason = card.OutOfService()
 		}
 		mismatches := site.MatchCard(d.Request, &card.Device)
 		switch {
 		case slices.ContainsFunc(earlier, func(u grant.Unit) bool { return u.ID == unit.ID }):
 			continue
-		case !slices.Contains(offered, unit):
+		case !unit.Among(offered):
 			reason = "its id is not in the host's capacity"
 		case reason != "":
-		case !slices.Contains(covered, unit):
+		case !unit.Among(covered):
 			reason = fmt.Sprintf("its model is %s, and %s is for %s", site.KindOf(&card.Device).Model, need.Count.Name, need.Count.Model)
 		case mismatches != nil:
 			reason = mismatches[0].String()
@@ -92,7 +92,7 @@ func (d Demand) cardsFor(need site.Need, devices []gpu.Device, cards []state.Car
 func (d Demand) named(all, covered []grant.Unit, capacity site.Capacity, ids []string) (offered, granted []grant.Unit) {
 	// The ids of an RSMAP for one model may count that model's cards, and not the host's.
 	offered, idsNameCards := grant.Offered(all, capacity.IDs, d.MostCards)
-	otherModel := func(u grant.Unit) bool { return !slices.Contains(covered, u) }
+	otherModel := func(u grant.Unit) bool { return !u.Among(covered) }
 	if len(covered) < len(all) && idsNameCards && slices.ContainsFunc(offered, otherModel) {
 		return all, countedOff(covered, capacity, ids)
 	}
@@ -130,7 +130,7 @@ func ofOneModel(devices []gpu.Device, usable []grant.Unit, count int, granted []
 	best := usable
 	for _, model := range slices.Sorted(maps.Keys(byModel)) {
 		units := byModel[model]
-		ofOtherModel := func(u grant.Unit) bool { return slices.Contains(usable, u) && !slices.Contains(units, u) }
+		ofOtherModel := func(u grant.Unit) bool { return u.Among(usable) && !u.Among(units) }
 		if len(units) >= count && len(units) < len(best) && !slices.ContainsFunc(granted, ofOtherModel) {
 			best = units
 		}

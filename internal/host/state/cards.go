@@ -75,7 +75,7 @@ func (b Bookings) Cards(devices []gpu.Device) []Card {
 			}
 		}
 		for _, g := range b.Grants {
-			if slices.ContainsFunc(g.Units, func(held grant.Unit) bool { return isCard(devices, i, held.ID, held.Card) }) {
+			if slices.ContainsFunc(g.Units, func(held grant.Unit) bool { return isCard(devices, i, held.CardID(), held.Card) }) {
 				card.Holders = append(card.Holders, g)
 			}
 		}

@@ -70,7 +70,7 @@ func CardFailures(g grant.Grant, devices []gpu.Device) (sentences []string) {
 	for _, held := range g.Units {
 		reason := "lost: the driver no longer lists it"
 		for i := range devices {
-			if isCard(devices, i, held.ID, held.Card) {
+			if isCard(devices, i, held.CardID(), held.Card) {
 				state := devices[i].State
 				state.HardwareXID, state.Unavailable = 0, false
 				reason = state.Unhealthy()

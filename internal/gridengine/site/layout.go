@@ -1,0 +1,89 @@
+package site
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
+)
+
+// ShareCount is the count of memory on shared cards.
+var ShareCount = Count{Name: "gpu_mem", Share: true}
+
+// ProfileCount returns the count of a MIG profile. Grid Engine would take a + or - in its name
+// for arithmetic.
+func ProfileCount(profile string) Count {
+	return Count{Name: "mig." + strings.NewReplacer("+", "_", "-", "_", "/", "_").Replace(profile), Profile: profile}
+}
+
+// Layout is how a host's cards are handed out, beyond whole ones from a single pool.
+type Layout struct {
+	// HasMIG says that the host's MIG instances are handed out, and Instances how many of each profile setup found.
+	HasMIG    bool           `json:"has_mig,omitempty"`
+	Instances map[string]int `json:"instances,omitempty"`
+	// Models has a queue for each model of a host that has several.
+	Models []ModelQueue `json:"models,omitempty"`
+	// Shares are the cards that are set aside for sharing.
+	Shares []SharedCard `json:"shares,omitempty"`
+}
+
+// ModelQueue is the queue whose instance on a host has the whole cards of one model.
+type ModelQueue struct {
+	Queue string `json:"queue"`
+	// Label is a short form of the model for names, such as h100.
+	Label string `json:"label"`
+	Kind  Kind   `json:"kind"`
+	Cards int    `json:"cards"`
+}
+
+// SharedCard is a card whose memory is handed out in shares, through a queue of its own.
+type SharedCard struct {
+	Queue string `json:"queue"`
+	Card  int    `json:"card"`
+	// Bytes is what the shares may add up to.
+	Bytes uint64 `json:"bytes"`
+}
+
+// Label names the card in the names of its queue and its load value.
+func (c SharedCard) Label() string { return fmt.Sprint("share", c.Card) }
+
+// IsZero reports whether the host has only whole cards in one pool.
+func (l Layout) IsZero() bool { return !l.HasMIG && l.Models == nil && l.Shares == nil }
+
+// IsShared reports whether the card at this index is set aside for sharing.
+func (l Layout) IsShared(card int) bool {
+	return slices.ContainsFunc(l.Shares, func(c SharedCard) bool { return c.Card == card })
+}
+
+// LayoutOf returns a host's layout, by its name with or without the domain.
+func (s Site) LayoutOf(host string) Layout {
+	if layout, found := s.Layouts[host]; found {
+		return layout
+	}
+	for name, layout := range s.Layouts {
+		if cluster.SameHost(name, host) {
+			return layout
+		}
+	}
+	return Layout{}
+}
+
+// OnlyFor returns the site without the layouts of other hosts.
+func (s Site) OnlyFor(host string) Site {
+	if s.Layouts != nil {
+		s.Layouts = map[string]Layout{host: s.LayoutOf(host)}
+	}
+	return s
+}
+
+// CopiesOf returns the queues that setup has added beside this one, for its models and shared cards.
+func (s Site) CopiesOf(queue string) (copies []string) {
+	for _, name := range slices.Sorted(maps.Keys(s.Parents)) {
+		if s.Parents[name] == queue {
+			copies = append(copies, name)
+		}
+	}
+	return copies
+}
