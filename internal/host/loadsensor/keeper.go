@@ -37,11 +37,10 @@ type keeper struct {
 	kernelLog      *kernellog.Reader
 	triedKernelLog bool
 
-	hasProlog        cachedQuery[bool]
-	capacity         cachedQuery[capacities]
-	jobs             jobWatch
-	usageLogging     background
-	loggedUsageError string
+	hasProlog cachedQuery[bool]
+	capacity  cachedQuery[capacities]
+	jobs      jobWatch
+	usage     usageWork
 }
 
 func newKeeper(options Options) *keeper {
@@ -98,28 +97,6 @@ func (k *keeper) sweep() {
 			return err
 		})
 	}
-}
-
-// sampleUsage adds a reading to each running job's usage, and logs the records of ended jobs.
-func (k *keeper) sampleUsage(devices []gpu.Device) {
-	if !k.underExecd || !k.host.HasUsage() {
-		return
-	}
-	_ = k.host.Locked(lockTimeout, func() error {
-		k.host.SettleUsage(devices)
-		k.host.SampleUsage(devices)
-		return nil
-	})
-	k.usageLogging.start(0, func() { // the log's file system may hang
-		failure := ""
-		if err := k.host.LogUsage(); err != nil {
-			failure = err.Error()
-		}
-		if failure != "" && failure != k.loggedUsageError {
-			k.host.Logf("usage records wait in /run, since their log cannot be written: %s", failure)
-		}
-		k.loggedUsageError = failure
-	})
 }
 
 // updateInventory saves the inventory if it has changed, or if someone else has changed its file.
