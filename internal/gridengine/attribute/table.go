@@ -30,6 +30,8 @@ type Host struct {
 	// SiteDigest is that of the site file, if the host has one.
 	SiteDigest string
 	Observed   Observed
+	// UsageLag is for how many seconds the usage records have been held up.
+	UsageLag int
 }
 
 // Observed sums up what hooks in observe mode have seen on a host.
@@ -97,11 +99,13 @@ var (
 		func(h *Host) value { return number(h.Observed.Unasked).when(h.Observed.Jobs > 0) }}
 	UnaskedJobs = Row[Host]{prefix + "unaskedJobs", "RESTRING", exactly, "The latest of these with their users, as in `17:alice/23:bob`",
 		func(h *Host) value { return textValue(h.Observed.LatestUnasked) }}
+	UsageLag = Row[Host]{prefix + "usageLag", "INT", atMost, "Seconds for which usage records have not reached the shared folder; absent while they do",
+		func(h *Host) value { return number(h.UsageLag).when(h.UsageLag > 0) }}
 )
 
 // OfHost lists them in the order of the report.
 var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
-	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs}
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}

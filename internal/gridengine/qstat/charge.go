@@ -20,9 +20,13 @@ type Part struct {
 	site.Place
 }
 
+// Titles are a job's name and project.
+type Titles struct{ Name, Project string }
+
 // Charge is what the scheduler charged a job for a Part.
 type Charge struct {
-	Owner string
+	Owner  string
+	Titles Titles
 	// Needs are the cards that this comes to; none for a job without GPUs here.
 	Needs []site.Need
 	// IDs are the granted ids of each RSMAP, each once, and Host is qmaster's name for their host.
@@ -58,7 +62,7 @@ var errOutOfDate = errors.New("qstat does not yet show the ids that the job was 
 // Cluster Scheduler answers from a copy of its data, which may have no grants yet, or those
 // from before the job was requeued.
 func (d details) charge(part Part) (charge Charge, err error) {
-	charge = Charge{Owner: d.owner, Request: d.request.At(d.site, part.Place), Immediate: d.immediate, IDs: map[string][]string{}}
+	charge = Charge{Owner: d.owner, Titles: d.titles, Request: d.request.At(d.site, part.Place), Immediate: d.immediate, IDs: map[string][]string{}}
 	// A scoped request is charged for the master task too where that has no slot of its own.
 	withMaster := part.Place
 	if d.request.Scoped && part.Master {

@@ -47,6 +47,7 @@ const (
 // details is what "qstat -j -xml" says about a job's GPUs.
 type details struct {
 	owner     string
+	titles    Titles
 	immediate bool
 	request   site.ScopedRequest
 	// site has how each requested count is charged, as qmaster says now.
@@ -92,6 +93,8 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 	err = errors.Join(
 		requestsError,
 		decode(element(document, "JB_owner"), &d.owner),
+		decode(element(document, "JB_job_name"), &d.titles.Name),
+		decode(element(document, "JB_project"), &d.titles.Project),
 		decode(element(document, "JB_type"), &typeBits),
 		d.readGrants(document, id.Task),
 	)

@@ -29,6 +29,8 @@ type Offer struct {
 	Launcher, SlowStart bool
 	// Digest is that of the site file that the host has.
 	Digest string
+	// UsageLag is for how many seconds its usage records have been held up.
+	UsageLag int
 	// Observed sums up what hooks in observe mode have seen.
 	Observed attribute.Observed
 	// Reported is what the sensor says of the cards. Stored comes from complex_values and overrides it.
@@ -61,6 +63,7 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Unconfined: number(attribute.Unconfined.Name),
 		Launcher:   number(attribute.Launcher.Name) == 1,
 		SlowStart:  reported(attribute.SlowStart.Name),
+		UsageLag:   number(attribute.UsageLag.Name),
 		Digest:     host.Load.Get(attribute.SiteFile.Name),
 		Observed: attribute.Observed{
 			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name), Unasked: number(attribute.Unasked.Name),

@@ -28,6 +28,10 @@ type Site struct {
 	Layouts map[string]Layout `json:"layouts,omitempty"`
 	// Parents has, for each queue that setup added, the queue that it is a copy of.
 	Parents map[string]string `json:"parents,omitempty"`
+	// UsageDir is the folder to which the hosts copy their usage records. NoUsageDir says that
+	// the site wants none.
+	UsageDir   string `json:"usage_dir,omitempty"`
+	NoUsageDir bool   `json:"no_usage_dir,omitempty"`
 	// Digest tells one site file from another. It is empty where there is no file.
 	Digest string `json:"-"`
 }

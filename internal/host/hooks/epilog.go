@@ -44,10 +44,10 @@ func (h *hook) epilog(out, warnings io.Writer) error {
 		h.noteFailedCards(g, snapshot)
 	}
 	printLines(warnings, h.incidentLines())
-	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
 	if summary := h.endUsage(snapshot.Devices); summary != "" {
 		_, _ = fmt.Fprintln(out, summary)
 	}
+	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
 	return err
 }
 

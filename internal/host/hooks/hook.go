@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/kernellog"
@@ -50,6 +51,8 @@ type hook struct {
 	started time.Time
 	// immediate says that qmaster has shown the job to have "-now y".
 	immediate bool
+	// titles are for the usage record.
+	titles qstat.Titles
 	// loggedXIDs are those in the kernel's log that the load sensor has not handled yet.
 	loggedXIDs []kernellog.XID
 	// warnings are for the job's output.

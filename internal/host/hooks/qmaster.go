@@ -43,7 +43,7 @@ func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 	}
 	part := qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: place}
 	charge, err := h.qstat().Charge(ctx, part, h.site)
-	h.immediate = charge.Immediate
+	h.immediate, h.titles = charge.Immediate, charge.Titles
 	return charge, err
 }
 

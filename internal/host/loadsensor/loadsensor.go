@@ -71,7 +71,8 @@ func New(options Options) *Sensor {
 		keeper:   newKeeper(options),
 		siteFile: siteFile{commonDir: options.Env.CommonDir()},
 	}
-	s.settings, _ = config.Default().Sensor()
+	s.config.File = config.Default().File // and no consumable, so that the inventory's counts
+	s.settings, _ = s.config.Sensor()
 	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired}
 	return s
 }
@@ -95,7 +96,7 @@ func (s *Sensor) Report() attribute.Report {
 	if s.source.Replay == "" {
 		xidError = s.keeper.noteXIDs(s.source.TakeRaised(), s.settings.HardwareXIDs)
 	}
-	s.keeper.sampleUsage(report.Snapshot.Devices)
+	report.UsageLag = s.keeper.keepUsage(report.Snapshot.Devices, s.config, counting)
 
 	release, stateError := s.keeper.addBookings(&report, counting, cmp.Or(announceError, xidError))
 	report.Observed = s.keeper.observe(report.Snapshot, counting)

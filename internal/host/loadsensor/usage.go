@@ -1,31 +1,150 @@
 package loadsensor
 
-import "gpusensor/gpu"
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
 
-// usageWork is what the sensor remembers of its work on usage records.
+	"gpusensor/gpu"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/file"
+)
+
+// usageWork is what the sensor remembers of its work on usage records. The log and the shared
+// folder each have a chore, since either may hang without the other.
 type usageWork struct {
-	logging     background
+	logging, sharing chore
+	// situation is that of the last report, and changed when it became so.
+	situation usageSituation
+	changed   time.Time
+	// recovered belongs to the logging chore. logs belongs to the sharing one, and has every log
+	// that this sensor has seen in use.
+	recovered bool
+	logs      []string
+}
+
+// usageSituation differs after a job has started or ended, and when the folder has moved.
+type usageSituation struct {
+	stamp   file.Stamp
+	running int
+	folder  usage.Folder
+}
+
+// chore is background work that is repeated until it has succeeded for the latest change.
+type chore struct {
+	background
+	started time.Time
+	// owedSince is when the first run began since the last that succeeded, in Unix seconds; else 0.
+	owedSince   atomic.Int64
 	loggedError string
 }
 
-// sampleUsage adds a reading to each running job's usage, and logs the records of ended jobs.
-func (k *keeper) sampleUsage(devices []gpu.Device) {
-	if !k.underExecd || !k.host.HasUsage() {
-		return
+// isDue is true after each change. While jobs run or the work fails, it is true at growing
+// intervals of up to a minute.
+func (c *chore) isDue(changed time.Time, busy bool) bool {
+	if c.running.Load() {
+		return false
 	}
-	_ = k.host.Locked(lockTimeout, func() error {
-		k.host.SettleUsage(devices)
-		k.host.SampleUsage(devices)
-		return nil
-	})
-	k.usage.logging.start(0, func() { // the log's file system may hang
-		failure := ""
-		if err := k.host.LogUsage(); err != nil {
-			failure = err.Error()
+	again := busy || c.owedSince.Load() != 0
+	return c.started.Before(changed) || again && time.Since(c.started) >= min(time.Since(changed)/4, time.Minute)
+}
+
+// run starts the work, and logs each new kind of failure with the format.
+func (c *chore) run(k *keeper, format string, work func() error) {
+	c.started = time.Now()
+	c.owedSince.CompareAndSwap(0, c.started.Unix())
+	c.start(0, func() {
+		err := work()
+		if err == nil {
+			c.owedSince.Store(0)
+			c.loggedError = ""
+		} else if cause := rootCause(err); cause != c.loggedError {
+			c.loggedError = cause
+			k.host.Logf(format, err)
 		}
-		if failure != "" && failure != k.usage.loggedError {
-			k.host.Logf("usage records wait in /run, since their log cannot be written: %s", failure)
-		}
-		k.usage.loggedError = failure
 	})
+}
+
+// rootCause leaves out the names of temporary files, which differ each time.
+func rootCause(err error) string {
+	if errno, is := errors.AsType[syscall.Errno](err); is {
+		return errno.Error()
+	}
+	return err.Error()
+}
+
+// lag returns for how many seconds the work has hung or failed; 0 unless that is worth telling.
+func (c *chore) lag() int {
+	const grace = 5
+	if since := c.owedSince.Load(); since != 0 && time.Now().Unix()-since >= grace {
+		return int(time.Now().Unix() - since)
+	}
+	return 0
+}
+
+// keepUsage adds a reading to each running job's usage, and has the records logged and copied
+// to the shared folder. It returns for how many seconds they have been held up.
+func (k *keeper) keepUsage(devices []gpu.Device, configuration config.Config, counting site.Site) (lag int) {
+	if !k.underExecd {
+		return 0
+	}
+	u := &k.usage
+	now := usageSituation{folder: usage.Folder(counting.UsageDir)}
+	busy := k.host.HasUsage()
+	if busy {
+		_ = k.host.Locked(lockTimeout, func() error {
+			k.host.SettleUsage(devices)
+			now.running = k.host.SampleUsage(devices)
+			return nil
+		})
+	} else if len(k.inventory.UUIDs) == 0 {
+		return 0 // the host has never had a GPU
+	}
+	if now.stamp = k.host.UsageStamp(); now != u.situation {
+		u.situation, u.changed = now, time.Now()
+	}
+	if now.folder != "" {
+		lag = max(u.logging.lag(), u.sharing.lag())
+	}
+	if u.logging.isDue(u.changed, busy) {
+		settings, _ := configuration.Usage() // the hooks tell of a broken section
+		u.logging.run(k, "usage records wait in /run, since their log cannot be written: %v", func() error { return k.logUsage(settings.Log) })
+	}
+	if now.folder != "" && u.sharing.isDue(u.changed, busy) {
+		settings, _ := configuration.Usage()
+		u.sharing.run(k, "usage records wait in this host's log, since they cannot be copied to the shared folder: %v",
+			func() error { return k.shareUsage(now.folder, settings.Log) })
+	}
+	return lag
+}
+
+func (k *keeper) logUsage(log string) error {
+	if log == "" {
+		return k.host.LogUsage() // of jobs that started before the log was turned off
+	}
+	if !k.usage.recovered {
+		if err := k.host.RecoverUsage(log); err != nil {
+			return errors.Join(err, k.host.LogUsage())
+		}
+		k.usage.recovered = true
+	}
+	return errors.Join(k.host.LogUsage(), k.host.SaveUsage(log))
+}
+
+func (k *keeper) shareUsage(folder usage.Folder, log string) error {
+	turn := usage.Copy{
+		Folder: folder, Host: k.host.Spool.Host(), NoLog: log == "",
+		Damaged: func(err error) { k.host.Logf("not copied to the shared folder: %v", err) },
+	}
+	logs := append(k.usage.logs, log)
+	for _, tally := range k.host.PendingUsage() {
+		turn.Pending, logs = append(turn.Pending, tally.Record), append(logs, tally.Log)
+	}
+	k.usage.logs = slices.Compact(slices.Sorted(slices.Values(logs)))
+	turn.Logs = k.usage.logs
+	return turn.Run()
 }

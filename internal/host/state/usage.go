@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/proc"
 )
 
 // A tally is the usage of a running job so far. Whoever changes one holds the lock.
@@ -34,6 +36,7 @@ func (h Host) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool
 	tally, found, err := file.ReadState[usage.Tally](path)
 	if found {
 		tally.End(devices)
+		h.addIncidents(id, &tally)
 	}
 	switch {
 	case !found || tally.Log == "":
@@ -83,15 +86,107 @@ func (h Host) SettleUsage(devices []gpu.Device) {
 	}
 }
 
-// SampleUsage adds a reading to the tallies of the running jobs.
-func (h Host) SampleUsage(devices []gpu.Device) {
+// SampleUsage adds a reading to the tallies of the running jobs, and returns how many there are.
+func (h Host) SampleUsage(devices []gpu.Device) int {
 	ids, _ := spool.JobsIn(h.path(talliesDir))
+	jobOf := map[int]spool.JobID{} // the jobs on a shared card all ask about the same processes
 	for _, id := range ids {
 		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found {
-			tally.Sample(devices)
+			tally.Sample(devices, func(pid int) bool {
+				if _, known := jobOf[pid]; !known {
+					jobOf[pid] = h.jobOfProcess(pid)
+				}
+				return jobOf[pid] == id
+			})
+			h.addIncidents(id, &tally)
 			_ = h.BeginUsage(id, tally) // a lost sample does no harm
 		}
 	}
+	return len(ids)
+}
+
+func (h Host) jobOfProcess(pid int) (id spool.JobID) {
+	if process, alive := proc.Read(pid); alive {
+		task, _ := h.Spool.TaskOf(process)
+		id = task.Job
+	}
+	return id
+}
+
+// addIncidents keeps those that the tally has if the job's directory is gone.
+func (h Host) addIncidents(id spool.JobID, tally *usage.Tally) {
+	if sentences := h.Incidents(id).Cards; sentences != nil {
+		tally.Record.Incidents = sentences
+	}
+}
+
+// UsageStamp changes when a record is completed, and again when it is logged.
+func (h Host) UsageStamp() file.Stamp { return file.StampOf(h.path(unloggedDir)) }
+
+// PendingUsage returns the records that are not yet in their log: those of running jobs so far,
+// and those that wait. It looks in the order in which a record moves, so it needs no lock.
+func (h Host) PendingUsage() (pending []usage.Tally) {
+	ids, _ := spool.JobsIn(h.path(talliesDir))
+	for _, id := range ids {
+		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found && tally.Log != "" {
+			pending = append(pending, usage.Tally{Record: tally.SoFar(), Log: tally.Log})
+		}
+	}
+	for _, path := range h.unlogged() {
+		if tally, found, _ := file.ReadState[usage.Tally](path); found {
+			pending = append(pending, tally)
+		}
+	}
+	return pending
+}
+
+// checkpoint returns the file beside the log that keeps the pending records over a reboot.
+func (h Host) checkpoint(log string) string {
+	return filepath.Join(filepath.Dir(log), "pending."+h.Spool.Host()+".json")
+}
+
+// SaveUsage keeps the pending records beside the log, which may hang.
+func (h Host) SaveUsage(log string) error {
+	pending := h.PendingUsage()
+	if pending == nil {
+		return file.Remove(h.checkpoint(log))
+	}
+	if err := os.MkdirAll(filepath.Dir(log), 0o755); err != nil {
+		return err
+	}
+	return file.WriteState(h.checkpoint(log), pending)
+}
+
+// RecoverUsage leaves for LogUsage what SaveUsage kept and /run has lost since, as in a reboot.
+// Such a job counts until it was last sampled.
+func (h Host) RecoverUsage(log string) error {
+	saved, _, err := file.ReadState[[]usage.Tally](h.checkpoint(log))
+	if err != nil {
+		h.Logf("the usage of jobs that ran before a reboot is lost: %v", err)
+	}
+	if saved == nil {
+		return nil
+	}
+	lost := map[uint64]usage.Tally{}
+	for _, tally := range saved {
+		lost[tally.Record.Identity()] = tally
+	}
+	for _, tally := range h.PendingUsage() {
+		delete(lost, tally.Record.Identity())
+	}
+	logs, err := usage.Logs(log)
+	for _, path := range slices.Backward(logs) {
+		if len(lost) > 0 { // what cannot be read at worst makes a copy, which counts once
+			_ = usage.ReadFile(path, func(r usage.Record) error { delete(lost, r.Identity()); return nil }, func(error) {})
+		}
+	}
+	for _, tally := range lost {
+		r := &tally.Record
+		r.CutShort, r.Running = r.CutShort || r.Running, false
+		name := fmt.Sprint(r.Start.UnixNano(), ".", spool.JobID{Number: r.Job, Task: r.Task})
+		err = errors.Join(err, file.WriteState(filepath.Join(h.path(unloggedDir), name), tally))
+	}
+	return err
 }
 
 // LogUsage moves completed records to their log. It has a lock of its own, so that a log

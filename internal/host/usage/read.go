@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"compress/bzip2"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,39 +12,60 @@ import (
 	"path/filepath"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/segmentio/encoding/json" // several times as fast as the standard one
 	"github.com/ulikunitz/xz"
 )
 
 const maxLine = 64 << 10
 
 // ReadFile calls each for every record of a log, and damaged for every line that is not one.
-// It stops at an error from each. "-" is standard input. A file whose name ends in .gz, .zst,
-// .xz or .bz2 is decompressed.
+// It stops at an error from each, which must Clone whatever it keeps of a record. "-" is
+// standard input. A file whose name ends in .gz, .zst, .xz or .bz2 is decompressed.
 func ReadFile(path string, each func(Record) error, damaged func(error)) error {
+	return Scan{Each: each, Damaged: damaged}.File(path)
+}
+
+// Scan reads logs as ReadFile does.
+type Scan struct {
+	Each    func(Record) error
+	Damaged func(error)
+	// Job, unless 0, is the only job that Each is called for. Lines without its number are not decoded.
+	Job int
+}
+
+// File reads one log.
+func (s Scan) File(path string) error {
 	if path == "-" {
-		return read(os.Stdin, path, each, damaged)
+		return s.read(os.Stdin, path)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	content, err := decompress(bufio.NewReader(file), filepath.Ext(path))
-	if err != nil {
+	content, err := contentOf(file)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		s.Damaged(fmt.Errorf("%s: the file is cut short", path))
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return read(content, path, each, damaged)
+	return s.read(content, path)
 }
 
-func decompress(file io.Reader, suffix string) (io.Reader, error) {
-	switch suffix {
+// contentOf returns the file itself unless that is compressed. An empty file is an empty log, whatever its name.
+func contentOf(file *os.File) (io.Reader, error) {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return file, nil
+	}
+	switch filepath.Ext(file.Name()) {
 	case ".gz":
 		return gzip.NewReader(file)
 	case ".zst":
 		// At this concurrency it starts no goroutine, and so need not be closed.
 		return zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
 	case ".xz":
-		return xz.NewReader(file)
+		return xz.NewReader(bufio.NewReader(file))
 	case ".bz2":
 		return bzip2.NewReader(file), nil
 	default:
@@ -53,24 +73,31 @@ func decompress(file io.Reader, suffix string) (io.Reader, error) {
 	}
 }
 
-func read(source io.Reader, name string, each func(Record) error, damaged func(error)) error {
+func (s Scan) read(source io.Reader, name string) error {
 	lines := bufio.NewReaderSize(source, maxLine)
+	var digits []byte
+	if s.Job != 0 {
+		digits = fmt.Append(nil, s.Job)
+	}
+	var record Record
 	for number := 1; ; number++ {
 		line, tooLong, readError := nextLine(lines)
 		if tooLong {
-			damaged(fmt.Errorf("%s:%d: longer than the limit of 64 KiB", name, number))
-		} else if len(line) > 0 {
-			if record, err := parse(line); err != nil {
-				damaged(fmt.Errorf("%s:%d: %w", name, number, err))
-			} else if err := each(record); err != nil {
-				return err
+			s.Damaged(fmt.Errorf("%s:%d: longer than the limit of 64 KiB", name, number))
+		} else if len(line) > 0 && bytes.Contains(line, digits) {
+			if err := record.parse(line); err != nil {
+				s.Damaged(fmt.Errorf("%s:%d: %w", name, number, err))
+			} else if s.Job == 0 || record.Job == s.Job {
+				if err := s.Each(record); err != nil {
+					return err
+				}
 			}
 		}
 		switch {
 		case errors.Is(readError, io.EOF):
 			return nil
 		case errors.Is(readError, io.ErrUnexpectedEOF):
-			damaged(fmt.Errorf("%s:%d: the file is cut short", name, number))
+			s.Damaged(fmt.Errorf("%s:%d: the file is cut short", name, number))
 			return nil
 		case readError != nil:
 			return fmt.Errorf("%s: %w", name, readError)
@@ -90,17 +117,31 @@ func nextLine(lines *bufio.Reader) (line []byte, tooLong bool, err error) {
 	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), tooLong, err
 }
 
-func parse(line []byte) (r Record, err error) {
-	inRange := func(figure *float64, limit float64) bool { return figure == nil || *figure >= 0 && *figure <= limit }
-	switch err := json.Unmarshal(line, &r); {
-	case err != nil:
-		return r, fmt.Errorf("not a usage record, which is a line of JSON in UTF-8: %w", err)
-	case r.Version != formatVersion:
-		return r, fmt.Errorf("format version %d, and this gpusensor reads version %d", r.Version, formatVersion)
+// parse replaces the record. It reuses its list of GPUs, and its strings point into the line.
+func (r *Record) parse(line []byte) error {
+	clear(r.GPUs[:cap(r.GPUs)])
+	*r = Record{GPUs: r.GPUs[:0]}
+	switch rest, err := json.Parse(line, r, json.ZeroCopy); {
+	case err != nil || len(rest) > 0:
+		return errors.New("not a usage record, which is a line of JSON in UTF-8")
+	case r.Version < 1 || r.Version > formatVersion:
+		return fmt.Errorf("format version %d, and this gpusensor reads versions 1 to %d", r.Version, formatVersion)
 	case r.Job <= 0 || r.User == "" || len(r.GPUs) == 0:
-		return r, errors.New("job, user or gpus is missing")
-	case !inRange(&r.Seconds, 1e10) || !inRange(r.MeanUtilization, 100) || !inRange(r.Energy, 1e18):
-		return r, errors.New("a figure is out of range")
+		return errors.New("job, user or gpus is missing")
+	case !r.inRange():
+		return errors.New("a figure is out of range")
 	}
-	return r, nil
+	return nil
+}
+
+func (r *Record) inRange() bool {
+	const maxSeconds, maxJob = 1e9, 1<<32 - 1
+	within := func(figure *float64, limit float64) bool { return figure == nil || *figure >= 0 && *figure <= limit }
+	sound := func(f *Figures) bool { return within(f.MeanUtilization, 100) && within(f.Energy, 1e18) }
+	for i := range r.GPUs {
+		if g := &r.GPUs[i]; !sound(&g.Figures) || !within(&g.Fraction, 1) {
+			return false
+		}
+	}
+	return r.Job <= maxJob && within(&r.Seconds, maxSeconds) && sound(&r.Figures)
 }

@@ -85,12 +85,12 @@ func FuzzDamageCostsNoOtherLine(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, damage string) {
 		found := 0
-		err := read(strings.NewReader(good+damage+"\n"+good), "log", func(r Record) error {
+		err := Scan{Damaged: func(error) {}, Each: func(r Record) error {
 			if r.Job == 4242 {
 				found++
 			}
 			return nil
-		}, func(error) {})
+		}}.read(strings.NewReader(good+damage+"\n"+good), "log")
 		if err != nil || found < 2 {
 			t.Errorf("%d records, %v", found, err)
 		}
@@ -104,8 +104,8 @@ func FuzzRecord(f *testing.F) {
 	f.Add(`{"version":1,"job":2,"user":" =a,\"\n\u001b[2J","gpus":[{},null],"seconds":1e10,"energy_joules":1e18}`)
 	f.Add(`{"version":1,"job":3,"user":"ü","gpus":[{}],"seconds":5e-324,"mean_utilization_percent":0.1,"energy_joules":-0}`)
 	f.Fuzz(func(t *testing.T, line string) {
-		record, err := parse([]byte(line))
-		if err != nil {
+		var record Record
+		if record.parse([]byte(line)) != nil {
 			return
 		}
 		sums := Sums{ByJob: true}

@@ -1,49 +1,158 @@
-// Package usage records what jobs did with their GPUs, and sums the records up.
+// Package usage records what jobs did with their GPUs: in a Tally while they run, then in the
+// host's log, and from there in a Folder that all hosts share.
 package usage
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"hash/maphash"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/text"
 )
 
-const formatVersion = 1
+// formatVersion 2 added Labels, each card's figures, and parts of cards.
+const formatVersion = 2
 
-// Record is one line of the log: one job or array task on one host. A figure that was not
-// sampled is nil.
+// Record is one line of the log: one run of a job or array task on one host. A figure that was
+// not sampled is nil.
 type Record struct {
-	Version int       `json:"version"`
-	Host    string    `json:"host"`
-	Job     int       `json:"job"`
-	Task    int       `json:"task"`
-	User    string    `json:"user"`
+	Version int    `json:"version"`
+	Host    string `json:"host"`
+	Job     int    `json:"job"`
+	Task    int    `json:"task"`
+	User    string `json:"user"`
+	Labels
 	GPUs    []GPU     `json:"gpus"`
 	Start   time.Time `json:"start"`
 	Seconds float64   `json:"seconds"`
-	// MeanUtilization is over all samples of all GPUs, and PeakMemory the most on any one.
+	// Figures has the mean and the energy of all whole cards, and the most memory on any one GPU.
+	Figures
+	// Incidents has a sentence for each thing that happened to one of the cards.
+	Incidents []string `json:"incidents,omitempty"`
+	// Running marks the figures so far of a job that has not ended. CutShort marks those of a
+	// job whose end was not seen, as when its host crashed.
+	Running  bool `json:"running,omitempty"`
+	CutShort bool `json:"cut_short,omitempty"`
+}
+
+// Labels are what Grid Engine says about a job.
+type Labels struct {
+	Project string `json:"project,omitempty"`
+	Queue   string `json:"queue,omitempty"`
+	Name    string `json:"name,omitempty"`
+	// Array marks a task of an array, and Parallel a job that may have other hosts.
+	Array    bool `json:"array,omitempty"`
+	Parallel bool `json:"parallel,omitempty"`
+}
+
+// Figures are what was measured. A part of a card has only PeakMemory.
+type Figures struct {
 	MeanUtilization *float64 `json:"mean_utilization_percent,omitempty"`
 	PeakMemory      *uint64  `json:"peak_memory_bytes,omitempty"`
 	Energy          *float64 `json:"energy_joules,omitempty"`
 }
 
-// GPU is a card that a job was granted.
+// GPU is a card, a MIG instance or a share that a job was granted.
 type GPU struct {
 	Index int    `json:"index"`
 	UUID  string `json:"uuid"`
 	Model string `json:"model,omitempty"`
+	// Profile is that of a MIG instance, and Share marks a share. Fraction is how much of its card either is.
+	Profile  string  `json:"profile,omitempty"`
+	Share    bool    `json:"share,omitempty"`
+	Fraction float64 `json:"fraction,omitempty"`
+	// Memory is how much the job could use.
+	Memory uint64 `json:"memory_bytes,omitempty"`
+	Figures
+	// Samples counts the readings, and BusySamples those that showed work: utilisation on a whole
+	// card, or a process of the job on a part.
+	Samples     int     `json:"samples,omitempty"`
+	BusySamples int     `json:"busy_samples,omitempty"`
+	History     History `json:"history,omitempty"`
+}
+
+// IsWhole reports whether it is a whole card.
+func (g *GPU) IsWhole() bool { return !g.Share && g.Profile == "" }
+
+// Cards returns how many cards it counts as.
+func (g *GPU) Cards() float64 {
+	if g.IsWhole() {
+		return 1
+	}
+	return g.Fraction
+}
+
+// Kind returns the model and, for a part of a card, what part it is.
+func (g *GPU) Kind() string {
+	switch {
+	case g.Share:
+		return g.Model + " share"
+	case g.Profile != "":
+		return g.Model + " " + g.Profile
+	}
+	return g.Model
+}
+
+// Noun returns what it is called in a sentence.
+func (g *GPU) Noun() string {
+	switch {
+	case g.Share:
+		return "share"
+	case g.Profile != "":
+		return "MIG instance"
+	}
+	return "GPU"
+}
+
+// End returns when the job ended or, if it runs, when it was last sampled.
+func (r Record) End() time.Time { return r.Start.Add(time.Duration(r.Seconds * float64(time.Second))) }
+
+var identitySeed = maphash.MakeSeed()
+
+// Identity is the same, within this process, for all copies of a record and for its figures so far.
+func (r Record) Identity() uint64 {
+	type run struct {
+		host, user string
+		job, task  int
+		start      int64
+	}
+	return maphash.Comparable(identitySeed, run{r.Host, r.User, r.Job, r.Task, r.Start.Unix()})
+}
+
+// Clone returns a copy that shares no memory with the record.
+func (r Record) Clone() (clone Record) {
+	_ = json.Unmarshal(r.line(), &clone)
+	return clone
+}
+
+func (r Record) line() []byte {
+	line, _ := json.Marshal(r) // its figures are finite
+	return append(line, '\n')
+}
+
+// Held returns what the job held, such as "2 GPUs and 1 share".
+func (r Record) Held() string {
+	var nouns, counted []string
+	counts := map[string]int{}
+	for i := range r.GPUs {
+		noun := r.GPUs[i].Noun()
+		if counts[noun]++; !slices.Contains(nouns, noun) {
+			nouns = append(nouns, noun)
+		}
+	}
+	for _, noun := range nouns {
+		counted = append(counted, text.Count(counts[noun], noun))
+	}
+	return strings.Join(counted, " and ")
 }
 
 // Summary returns the record as a line for the job's owner.
 func (r Record) Summary() string {
-	parts := []string{fmt.Sprintf("%s for %v", text.Count(len(r.GPUs), "GPU"), time.Duration(r.Seconds)*time.Second)}
+	parts := []string{fmt.Sprintf("%s for %v", r.Held(), time.Duration(r.Seconds)*time.Second)}
 	if r.MeanUtilization != nil {
 		parts = append(parts, fmt.Sprintf("mean utilisation %.0f%%", *r.MeanUtilization))
 	}
@@ -54,29 +163,4 @@ func (r Record) Summary() string {
 		parts = append(parts, fmt.Sprintf("energy %.1f Wh", *r.Energy/3600))
 	}
 	return "gpusensor: " + strings.Join(parts, ", ")
-}
-
-// Append adds the record to the log in one write. The log is opened anew each time, so it
-// can be rotated by renaming it.
-func (r Record) Append(path string) error {
-	line, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	log, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o644)
-	if err != nil {
-		return err
-	}
-	// A full disk may have cut the last line short, which must not spoil this one.
-	if info, err := log.Stat(); err == nil && info.Size() > 0 {
-		last := []byte{0}
-		if _, err := log.ReadAt(last, info.Size()-1); err == nil && last[0] != '\n' {
-			line = append([]byte{'\n'}, line...)
-		}
-	}
-	_, err = log.Write(append(line, '\n'))
-	return errors.Join(err, log.Close())
 }

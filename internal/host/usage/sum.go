@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"gpusensor/gpu"
 )
@@ -57,6 +58,7 @@ func (s *Sums) Add(r Record) {
 		s.totals = map[Key]*Total{}
 	}
 	if s.totals[key] == nil {
+		key.User = strings.Clone(key.User)
 		s.totals[key] = &Total{Key: key}
 	}
 	s.totals[key].add(r)

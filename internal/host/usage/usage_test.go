@@ -19,11 +19,11 @@ func TestWhatWasNotSampledIsAbsent(t *testing.T) {
 		return []gpu.Device{device("a", gpu.State{Millijoules: gpu.Known(a)}), device("b", gpu.State{Millijoules: gpu.Known(b)})}
 	}
 	begin := func() Tally {
-		return Begin("h", grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, counted(5000, 5000), "")
+		return Begin("h", grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5000, 5000), "")
 	}
 	for name, last := range map[string][]gpu.Device{"no reading": nil, "a GPU is gone": counted(20000, 0)[:1], "driver reloaded": counted(1, 1)} {
 		tally := begin()
-		tally.Sample(counted(1, 1))
+		tally.Sample(counted(1, 1), nil)
 		if tally.End(last); tally.Record.Summary() != "gpusensor: 2 GPUs for 0s" {
 			t.Errorf("%s: %s", name, tally.Record.Summary())
 		}
@@ -33,7 +33,7 @@ func TestWhatWasNotSampledIsAbsent(t *testing.T) {
 		device("b", gpu.State{Utilization: gpu.Known(100), UsedBytes: gpu.Known[uint64](2 << 30)}),
 		device("other", gpu.State{Utilization: gpu.Known(7), UsedBytes: gpu.Known[uint64](9 << 30)}),
 		device("a", gpu.State{Utilization: gpu.Known(50), UsedBytes: gpu.Known[uint64](1 << 30)}),
-	})
+	}, nil)
 	if tally.End(counted(3605000, 3605000)); !strings.HasSuffix(tally.Record.Summary(), "mean utilisation 75%, peak memory 2G, energy 2.0 Wh") {
 		t.Error(tally.Record.Summary())
 	}
@@ -55,10 +55,10 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 
 func TestSumsByJobAndByUser(t *testing.T) {
 	records := []Record{
-		{Job: 10, User: "bob", Seconds: 30, GPUs: []GPU{{}, {}}, MeanUtilization: new(100.0), PeakMemory: new(uint64(7))},
-		{Job: 9, User: "bob", Seconds: 5, GPUs: []GPU{{}}, Energy: new(1.5)},
+		{Job: 10, User: "bob", Seconds: 30, GPUs: []GPU{{}, {}}, Figures: Figures{MeanUtilization: new(100.0), PeakMemory: new(uint64(7))}},
+		{Job: 9, User: "bob", Seconds: 5, GPUs: []GPU{{}}, Figures: Figures{Energy: new(1.5)}},
 		{Job: 10, User: "alice", Seconds: 1, GPUs: []GPU{{}}},
-		{Job: 10, User: "bob", Seconds: 20, GPUs: []GPU{{}}, MeanUtilization: new(0.0), PeakMemory: new(uint64(3)), Energy: new(2.0)},
+		{Job: 10, User: "bob", Seconds: 20, GPUs: []GPU{{}}, Figures: Figures{MeanUtilization: new(0.0), PeakMemory: new(uint64(3)), Energy: new(2.0)}},
 	}
 	for byJob, want := range map[bool]string{
 		true:  "9,bob,1,5,,,1.5\n10,alice,1,1,,,\n10,bob,2,80,25,7,2\n",

@@ -1,0 +1,120 @@
+package usage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"gpusensor/internal/sys/file"
+)
+
+// Folder is the directory in which all hosts' records meet. Each host writes only in a directory
+// of its own name, since appending from two hosts is not safe on NFS.
+type Folder string
+
+// DefaultFolder returns the Folder that setup chooses.
+func DefaultFolder(commonDir string) Folder {
+	return Folder(filepath.Join(commonDir, "gpusensor.usage"))
+}
+
+// jobsPerFile is how many job numbers share a file. All copies of a record are in the same one,
+// and one job is found without reading the others.
+const jobsPerFile = 100_000
+
+const recordsPattern = "jobs-*.jsonl*"
+
+func recordsName(job int) string { return fmt.Sprintf("jobs-%d.jsonl", job-job%jobsPerFile) }
+
+// Summary is what a host says beside its records.
+type Summary struct {
+	// Written is when it last copied records.
+	Written time.Time `json:"written"`
+	// NoLog says that its configuration turns the records off.
+	NoLog bool `json:"no_log,omitempty"`
+	// Pending are the records that were not in its log: those of running jobs, and any that wait.
+	Pending []Record `json:"pending,omitempty"`
+	// Copied says how far each of its logs has been copied.
+	Copied []progress `json:"copied,omitempty"`
+}
+
+func (f Folder) hostFile(host, name string) string { return filepath.Join(string(f), host, name) }
+
+const summaryName = "summary.json"
+
+// Summary returns a host's summary, and whether it has written one.
+func (f Folder) Summary(host string) (Summary, bool, error) {
+	return file.ReadState[Summary](f.hostFile(host, summaryName))
+}
+
+// Hosts lists the hosts that have a directory.
+func (f Folder) Hosts() (hosts []string, err error) {
+	entries, err := os.ReadDir(string(f))
+	for _, entry := range entries {
+		if entry.IsDir() && entry.Name() != "lost+found" && entry.Name()[0] != '.' {
+			hosts = append(hosts, entry.Name())
+		}
+	}
+	return hosts, err
+}
+
+// Read passes each of a host's records to the scan once, and returns the host's summary. It may
+// leave out records that ended before since. With an error, it has read what it could.
+func (f Folder) Read(host string, scan Scan, since time.Time) (Summary, error) {
+	// The summary is read first, as it is written last: a job that ends meanwhile is in one or both.
+	summary, _, failure := f.Summary(host)
+	pending := map[uint64]bool{}
+	for _, r := range summary.Pending {
+		pending[r.Identity()] = true
+	}
+	entries, err := os.ReadDir(f.hostFile(host, ""))
+	failure = errors.Join(failure, err)
+	var seen Seen
+	once := scan
+	once.Each = func(r Record) error {
+		if !seen.First(r) {
+			return nil
+		}
+		if len(pending) > 0 {
+			delete(pending, r.Identity())
+		}
+		return scan.Each(r)
+	}
+	previous := ""
+	for _, entry := range entries {
+		jobs, holdsRecords := jobsOf(entry.Name())
+		if !holdsRecords || scan.Job != 0 && jobs != recordsName(scan.Job) || writtenBefore(entry, since) {
+			continue
+		}
+		if jobs != previous { // a file and its compressed copy are neighbours
+			seen, previous = Seen{}, jobs
+		}
+		failure = errors.Join(failure, once.File(f.hostFile(host, entry.Name())))
+	}
+	for _, r := range summary.Pending {
+		if pending[r.Identity()] && (scan.Job == 0 || r.Job == scan.Job) && r.inRange() {
+			delete(pending, r.Identity())
+			failure = errors.Join(failure, scan.Each(r))
+		}
+	}
+	return summary, failure
+}
+
+// jobsOf returns the name of a file of records without what compressing it has added.
+func jobsOf(name string) (plain string, holdsRecords bool) {
+	if holdsRecords, _ = filepath.Match(recordsPattern, name); filepath.Ext(name) != ".jsonl" {
+		name = name[:len(name)-len(filepath.Ext(name))]
+	}
+	return name, holdsRecords
+}
+
+// writtenBefore allows a day for the file server's clock.
+func writtenBefore(entry fs.DirEntry, since time.Time) bool {
+	if since.IsZero() {
+		return false
+	}
+	info, err := entry.Info()
+	return err == nil && info.ModTime().Before(since.Add(-24*time.Hour))
+}
