@@ -32,6 +32,11 @@ func Attributes(devices int, options Options) []Attribute {
 				all = append(all, Attribute{attribute.CardPrefix(index) + row.Name, row.Type, row.Relation, row.Meaning})
 			}
 		}
+		for _, row := range attribute.OfUse {
+			if !options.NoLive {
+				all = append(all, Attribute{attribute.CardPrefix(index) + row.Name, row.Type, row.Relation, row.Meaning})
+			}
+		}
 	}
 	return all
 }

@@ -24,7 +24,12 @@ type row struct {
 
 // Table is a header and rows. Whatever the cells hold, they are printed as plain text,
 // one line to a row.
-type Table struct{ rows []row }
+type Table struct {
+	rows []row
+	// Pattern is the header of a column whose cells are pasted into requests. One that is cut
+	// ends in "*", so that it still matches.
+	Pattern string
+}
 
 // NewTable returns a table with that header.
 func NewTable(header ...string) *Table {
@@ -73,6 +78,9 @@ func (t *Table) String() string {
 		line := ""
 		for i, cell := range r.cells {
 			cell = Cut(cell, widths[i])
+			if t.Pattern != "" && t.rows[0].cells[i] == t.Pattern {
+				cell = strings.Replace(cell, "…", "*", 1)
+			}
 			line += cell + strings.Repeat(" ", widths[i]+gap-utf8.RuneCountInString(cell))
 		}
 		out.WriteString(r.color.Paint(strings.TrimRight(line, " ")) + "\n")

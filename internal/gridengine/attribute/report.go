@@ -28,6 +28,8 @@ func (g Groups) Rows() (groups [][]Row[gpu.Device]) {
 type Report struct {
 	Host
 	Groups Groups
+	// Uses are by card. There are none while no card has anything to say.
+	Uses []Use
 	// Others are load values that are not in the table, such as that of a count.
 	Others []Number
 }
@@ -78,6 +80,9 @@ func (r *Report) appendTo(block []byte, hostField string) []byte {
 		prefix := hostField + CardPrefix(n)
 		for _, rows := range groups {
 			block = appendLines(block, prefix, rows, device)
+		}
+		if n < len(r.Uses) && !r.Groups.NoLive {
+			block = appendLines(block, prefix, OfUse, &r.Uses[n])
 		}
 	}
 	for _, other := range r.Others {

@@ -117,6 +117,13 @@ var (
 		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }}
 	CardMinor = Row[gpu.Device]{"minor", "INT", atLeast, "Compute capability, after the point",
 		func(d *gpu.Device) value { return reading(d.CapabilityMinor) }}
+	CardFree = Row[gpu.Device]{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }}
+	CardUsed = Row[gpu.Device]{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
+		func(d *gpu.Device) value { return reading(d.UsedBytes) }}
+	CardUtilization = Row[gpu.Device]{"util", "INT", atMost, "Utilisation in percent", func(d *gpu.Device) value { return reading(d.Utilization) }}
+	CardProcesses   = Row[gpu.Device]{"procs", "INT", atMost, "Compute processes",
+		func(d *gpu.Device) value { return number(len(d.Processes.Value)).when(d.Processes.Known) }}
+	CardHealthy = Row[gpu.Device]{"healthy", "INT", exactly, "1 if healthy, else 0", func(d *gpu.Device) value { return boolean(d.Unhealthy() == "") }}
 )
 
 // Classic are the attributes of a card that cuda_sensor.c reports.
@@ -146,14 +153,12 @@ var Classic = []Row[gpu.Device]{
 // Live are the other attributes of a card.
 var Live = []Row[gpu.Device]{
 	{"uuid", "RESTRING", exactly, "The GPU's UUID", func(d *gpu.Device) value { return textValue(d.UUID) }},
-	{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }},
-	{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
-		func(d *gpu.Device) value { return reading(d.UsedBytes) }},
-	{"util", "INT", atMost, "Utilisation in percent", func(d *gpu.Device) value { return reading(d.Utilization) }},
+	CardFree,
+	CardUsed,
+	CardUtilization,
 	{"temperature", "INT", atMost, "Temperature in °C", func(d *gpu.Device) value { return reading(d.Celsius) }},
 	{"power", "DOUBLE", atMost, "Power draw in W",
 		func(d *gpu.Device) value { return tenths((d.Milliwatts.Value + 50) / 100).when(d.Milliwatts.Known) }},
-	{"procs", "INT", atMost, "Compute processes",
-		func(d *gpu.Device) value { return number(len(d.Processes.Value)).when(d.Processes.Known) }},
-	{"healthy", "INT", exactly, "1 if healthy, else 0", func(d *gpu.Device) value { return boolean(d.Unhealthy() == "") }},
+	CardProcesses,
+	CardHealthy,
 }

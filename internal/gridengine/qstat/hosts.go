@@ -35,21 +35,47 @@ func (c Client) Instances(ctx context.Context) (instances []cluster.Instance, er
 	return instances, err
 }
 
+// Stocks is Offers with what is left of each host's slots and memory, and with the values of its
+// first cards, up to that many.
+func (c Client) Stocks(ctx context.Context, s site.Site, cards int) (stocks []site.Stock, err error) {
+	document, err := c.run(ctx, "qhost", "-xml", "-q", "-F", strings.Join(s.StockNames(cards), ","))
+	if err != nil {
+		return nil, err
+	}
+	hosts, left, err := parseHostsAndConsumables(document)
+	for i, host := range hosts {
+		stocks = append(stocks, s.Stock(host, left[i], cards))
+	}
+	return stocks, err
+}
+
 // parseHosts reads the output of "qhost -xml -q -F".
 func parseHosts(document []byte) ([]cluster.Host, error) {
+	hosts, _, err := parseHostsAndConsumables(document)
+	return hosts, err
+}
+
+type resourceValue struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:",chardata"`
+	// Dominance says where the value comes from: "hc" is the host's consumable, "hl" its load value.
+	Dominance string `xml:"dominance,attr"`
+}
+
+// parseHostsAndConsumables also returns, for each host, what is left of its own consumables.
+func parseHostsAndConsumables(document []byte) (hosts []cluster.Host, left []cluster.Object, err error) {
 	var listing struct {
 		Hosts []struct {
-			Name      string       `xml:"name,attr"`
-			Standard  []namedValue `xml:"hostvalue"`
-			Resources []namedValue `xml:"resourcevalue"`
+			Name      string          `xml:"name,attr"`
+			Standard  []namedValue    `xml:"hostvalue"`
+			Resources []resourceValue `xml:"resourcevalue"`
 			Queues    []struct {
 				Name   string       `xml:"name,attr"`
 				Values []namedValue `xml:"queuevalue"`
 			} `xml:"queue"`
 		} `xml:"host"`
 	}
-	err := decode(document, &listing)
-	var hosts []cluster.Host
+	err = decode(document, &listing)
 	for _, listed := range listing.Hosts {
 		host := cluster.Host{Name: listed.Name}
 		for _, v := range listed.Standard {
@@ -58,8 +84,13 @@ func parseHosts(document []byte) ([]cluster.Host, error) {
 				host.Load = host.Load.With("load_avg", v.Value)
 			}
 		}
+		var consumables cluster.Object
 		for _, v := range listed.Resources {
-			host.Load = append(host.Load, cluster.Entry(v))
+			entry := cluster.Entry{Name: v.Name, Value: v.Value}
+			host.Load = append(host.Load, entry)
+			if v.Dominance == "hc" {
+				consumables = append(consumables, entry)
+			}
 		}
 		for _, queue := range listed.Queues {
 			instance := cluster.Instance{Queue: queue.Name, Host: host.Name}
@@ -69,10 +100,10 @@ func parseHosts(document []byte) ([]cluster.Host, error) {
 			host.Instances = append(host.Instances, instance)
 		}
 		if host.Name != "global" {
-			hosts = append(hosts, host)
+			hosts, left = append(hosts, host), append(left, consumables)
 		}
 	}
-	return hosts, err
+	return hosts, left, err
 }
 
 // Capacities returns the counts that are in the host's complex_values, without their amounts.
@@ -83,11 +114,7 @@ func (c Client) Capacities(ctx context.Context, host string, s site.Site) (capac
 	}
 	document, err := c.run(ctx, "qhost", "-xml", "-h", host, "-F", strings.Join(s.CountNames(), ","))
 	var listing struct {
-		Values []struct {
-			Name string `xml:"name,attr"`
-			// Dominance says where the value comes from: "hc" is the host's consumable, "hl" its load value.
-			Dominance string `xml:"dominance,attr"`
-		} `xml:"host>resourcevalue"`
+		Values []resourceValue `xml:"host>resourcevalue"`
 	}
 	if err = cmp.Or(err, decode(document, &listing)); err != nil {
 		return nil, err

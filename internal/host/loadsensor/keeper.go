@@ -40,6 +40,7 @@ type keeper struct {
 	hasProlog cachedQuery[bool]
 	capacity  cachedQuery[capacities]
 	jobs      jobWatch
+	idle      idleWatch
 	usage     usageWork
 }
 

@@ -29,6 +29,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError
 	bookings.Drains = append(k.unsavedDrains(), bookings.Drains...)
 	report.Snapshot = bookings.WithFaults(report.Snapshot)
 	cards := bookings.Cards(devices)
+	report.Uses = k.uses(cards, err == nil)
 	sum := sumUp(cards)
 	report.Unusable, report.Drained = sum.outOfService, sum.drained
 	if len(devices) == 0 {
