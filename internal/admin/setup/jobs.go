@@ -56,7 +56,7 @@ func (u *run) planHooks() (p plan, err error) {
 	if u.Parallel {
 		u.hooked = u.targets.Where(func(o site.Offer) bool { return hosts[o.Host] }).Hosts()
 		wrappers := newEdit(u.Configurations)
-		if err := p.addShepherd(wrappers, u.Path, u.hooked, u.Setup.Hosts == nil && len(hosts) == len(u.targets)); err != nil {
+		if err := p.addShepherd(wrappers, u.Path, u.hooked, u.coversAll() && len(hosts) == len(u.targets)); err != nil {
 			return p, err
 		}
 		before := len(p.steps)
@@ -79,11 +79,11 @@ func (u *run) planHooks() (p plan, err error) {
 
 func (u *run) planQueueHooks(p *plan, name string, hosts map[string]bool) error {
 	all := u.InstancesOf(name)
-	if u.Setup.Hosts != nil && !slices.ContainsFunc(all, func(i cluster.Instance) bool { return u.covers(i.Host) }) {
+	if !u.coversAll() && !slices.ContainsFunc(all, func(i cluster.Instance) bool { return u.covers(i.Host) }) {
 		return hint.Errorf("see its hostlist: qconf -sq "+name, "%s has none of the hosts given", name)
 	}
 	instances := slices.DeleteFunc(slices.Clone(all), func(i cluster.Instance) bool { return !hosts[i.Host] })
-	whole := u.Setup.Hosts == nil && len(instances) == len(all)
+	whole := u.coversAll() && len(instances) == len(all)
 	if len(instances) == 0 && !whole {
 		return nil
 	}

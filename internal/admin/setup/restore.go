@@ -26,7 +26,7 @@ func (u removal) complexesToRemove(p *plan) (names []string) {
 	}
 	ours := qconf.ComplexList{Rows: complexgen.Definitions(source.MaxGPUs, sensor.Options{})}
 	var unsure []string
-	for _, row := range u.State.Complexes.Rows {
+	for _, row := range u.Complexes.Rows {
 		c, recorded := u.record.at(place{Kind: complexKind, Object: row.Name})
 		asSetupWould, isSensors := ours.Find(row.Name)
 		switch {
@@ -58,7 +58,7 @@ func (u removal) mayBeOurCount(row qconf.Complex) bool {
 
 // valuesToRestore returns the changes to the hosts' complex_values, given the complexes that are to go.
 func (u removal) valuesToRestore(p *plan, removed []string) (changes []change) {
-	counts := u.stored.WithComplexes(u.State.Complexes)
+	counts := u.stored.WithComplexes(u.Complexes)
 	var doubled, edited []string
 	for _, host := range u.Hosts {
 		for _, value := range host.Values {
@@ -151,7 +151,7 @@ func (u removal) planComplexes(p *plan, r Runner, removed []string) {
 		return
 	}
 	var replaced []string
-	for _, row := range u.State.Complexes.Rows {
+	for _, row := range u.Complexes.Rows {
 		if _, restored := u.formerDefinition(row); restored {
 			replaced = append(replaced, row.Name)
 		}

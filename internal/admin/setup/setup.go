@@ -108,8 +108,10 @@ func summary(offers site.Offers) string {
 	return text.Count(cards, "GPU") + " on " + text.Count(len(withCards), "host")
 }
 
+func (want Setup) coversAll() bool { return want.Hosts == nil }
+
 func (want Setup) covers(host string) bool {
-	return want.Hosts == nil || slices.Contains(want.Hosts, host)
+	return want.coversAll() || slices.Contains(want.Hosts, host)
 }
 
 func (want Setup) hasHooks() bool { return want.Queues != nil || want.Parallel }
@@ -130,7 +132,7 @@ func (u *run) plan() (p plan, err error) {
 		return p, err
 	}
 	p.add(afterReports, u.planValues())
-	if u.Setup.Hosts == nil && len(u.silent) == 0 {
+	if u.coversAll() && len(u.silent) == 0 {
 		p.add(afterSiteFile, u.planLauncher())
 	}
 	if !u.hasHooks() {
@@ -179,7 +181,7 @@ func (u *run) planFirstSteps(p *plan) error {
 		return o.Reporting && withSensor(list, u.Path) != list
 	})
 	configurations := newEdit(u.Configurations)
-	p.addSensor(configurations, u.Path, u.targets.Hosts(), u.Setup.Hosts == nil)
+	p.addSensor(configurations, u.Path, u.targets.Hosts(), u.coversAll())
 	u.Configurations = p.write(configurations)
 	if u.Policy == nil {
 		return nil

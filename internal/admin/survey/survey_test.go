@@ -24,7 +24,8 @@ func clusterWith(t *testing.T, complexes, onA, onB string, queues ...cluster.Ins
 	}
 	values := func(list string) cluster.Object { return queue("", "", "16", list).Values() }
 	state.Hosts = []cluster.Host{{Name: "a", Values: values(onA)}, {Name: "b", Values: values(onB)}}
-	state.Instances = append(queues, queue("all.q", "a", "16", ""), queue("all.q", "b", "16", ""))
+	queues = append(queues, queue("all.q", "a", "16", ""), queue("all.q", "b", "16", ""))
+	state.Instances = queues
 	for _, instance := range state.Instances {
 		if state.Queue(instance.Queue) == nil {
 			state.Queues = append(state.Queues, cluster.Object{}.With("qname", instance.Queue))
