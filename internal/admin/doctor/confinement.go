@@ -86,7 +86,7 @@ func (d *doctor) checkSystemd(here state.Host, f facts, parent confine.Group, ex
 	if !confine.UnderSystemd() {
 		return
 	}
-	if err := parent.CheckLasting(execd); err != nil {
+	if err := parent.CheckSafeFromSystemd(execd); err != nil {
 		d.failed(err, "")
 	} else if unit := confine.UnitOf(execd); unit.Name != "" && !unit.Delegated {
 		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)

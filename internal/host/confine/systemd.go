@@ -56,10 +56,10 @@ func unitName(cgroups []procfs.Cgroup) string {
 	return ""
 }
 
-// CheckLasting fails if systemd may later move processes out of a cgroup that is made inside g,
+// CheckSafeFromSystemd fails if systemd may later move processes out of a cgroup that is made inside g,
 // a cgroup of the process pid. In v1 systemd leaves alone only what is inside the cgroup of a
 // unit with Delegate=yes, and newer releases make no such cgroup for the devices controller.
-func (g Group) CheckLasting(pid int) error {
+func (g Group) CheckSafeFromSystemd(pid int) error {
 	if !g.IsV1() {
 		return nil
 	}

@@ -76,8 +76,8 @@ type Confinement struct {
 	PID int
 	// Scope is the systemd scope that Grid Engine will move the process's children to, if any.
 	Scope confine.Scope
-	// Lasting refuses a cgroup that systemd is known to move processes out of.
-	Lasting bool
+	// Required, as in "confine: required", refuses a cgroup that systemd is known to move processes out of.
+	Required bool
 }
 
 // Confine keeps the process, and what it starts from now on, to the GPUs of the grant.
@@ -109,8 +109,8 @@ func (h Host) confineIn(parent confine.Group, g grant.Grant, how Confinement) er
 	if err != nil {
 		return err
 	}
-	if how.Lasting {
-		if err := parent.CheckLasting(how.PID); err != nil {
+	if how.Required {
+		if err := parent.CheckSafeFromSystemd(how.PID); err != nil {
 			return err
 		}
 	}
