@@ -1,7 +1,6 @@
 package state
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,15 +28,22 @@ func (h Host) Locked(timeout time.Duration, change func() error) error {
 }
 
 func locked(path string, timeout time.Duration, change func() error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
 	// Each try opens the file anew, so a waiter follows a lock that is removed and made again.
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
-	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); errors.Is(err, fs.ErrPermission) {
-		return hint.With(ErrNotPrivileged, "run it as root or as Grid Engine's admin user")
-	} else if err != nil {
-		return fmt.Errorf("cannot lock %s: %w", path, err)
-	}
 	defer func() { _ = lock.Close() }()
-	return change()
+	deadline := time.Now().Add(timeout)
+	// The pause grows, or the tries of many waiters take the CPU from the holder.
+	for pause := time.Millisecond; ; pause = min(pause*3/2, 40*time.Millisecond) {
+		switch taken, err := lock.TryLock(); {
+		case taken:
+			return change()
+		case errors.Is(err, fs.ErrPermission):
+			return hint.With(ErrNotPrivileged, "run it as root or as Grid Engine's admin user")
+		case err != nil:
+			return fmt.Errorf("cannot lock %s: %w", path, err)
+		case time.Now().After(deadline):
+			return hint.Errorf("lslocks names the process that has it", "cannot lock %s: it is still taken after %s", path, timeout)
+		}
+		time.Sleep(pause)
+	}
 }
