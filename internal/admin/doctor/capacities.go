@@ -80,7 +80,7 @@ func (d *doctor) checkCardsInService(o site.Offer) {
 	if o.Drained > 0 {
 		d.note("%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
 	}
-	const fix = "run gpusensor doctor on that host, which names the cards and their remedies"
+	fix := "run gpusensor doctor on " + o.Host + ", which names the cards and their remedies"
 	most := 0
 	for _, capacity := range o.Capacities {
 		most = max(most, min(capacity.Cards(), o.Cards))

@@ -218,8 +218,10 @@ func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 	wantNothingLeft(t, c)
 	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, epilog+", "+shepherd+" still calls gpusensor")
 	wantText(t, c.Master.Run("gpusensor uninstall"), "take those lines out")
-	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor")
-	wantText(t, c.Master.Run(wholeConfiguration), "[node02=root@"+epilog+"]", shepherd)
+	left, kept := strings.CutSuffix(c.Master.Run(wholeConfiguration), "gpusensor.record\ngpusensor.site")
+	wantEqual(t, kept, true) // for uninstall --all
+	wantNoText(t, left, "gpusensor")
+	wantText(t, left, "[node02=root@"+epilog+"]", shepherd)
 }
 
 func TestSetupOfHooksWarnsAndUndoes(t *testing.T) {
@@ -258,7 +260,9 @@ func TestRSMAPIdsAreTakenOrReplaced(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q", 4)
 	c.Nodes[0].Run(`mount --bind ` + c.Write("qstat", `#!/bin/sh
-		echo '<djob_info><JB_owner>alice</JB_owner><JAT_task_number>1</JAT_task_number><JAT_granted_resources_list><element>
+		echo '<djob_info><JB_owner>alice</JB_owner><JB_request_set_list><ulong_sublist><JRS_hard_resource_list><qstat_l_requests>
+			<CE_name>gpu</CE_name><CE_valtype>10</CE_valtype><CE_stringval>2</CE_stringval><CE_consumable>1</CE_consumable>
+			</qstat_l_requests></JRS_hard_resource_list></ulong_sublist></JB_request_set_list><JAT_task_number>1</JAT_task_number><JAT_granted_resources_list><element>
 			<GRU_name>gpu</GRU_name><GRU_amount>2</GRU_amount><GRU_host>node01</GRU_host><GRU_resource_map_list>
 			<element><RESL_value>0</RESL_value></element><element><RESL_value>`+testdriver.UUID(3)+`</RESL_value></element>
 			</GRU_resource_map_list></element></JAT_granted_resources_list></djob_info>'`) + " $SGE_ROOT/bin/$SGE_ARCH/qstat")
