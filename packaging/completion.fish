@@ -22,6 +22,8 @@ complete -c gpusensor -n '__fish_seen_subcommand_from doctor' -l config -d 'read
 complete -c gpusensor -n '__fish_seen_subcommand_from doctor' -l replay -d 'use the recorded host in FILE instead of the driver'
 complete -c gpusensor -f -n __fish_use_subcommand -a status -d 'show this host\'s GPUs and who holds them, or the whole cluster\'s'
 complete -c gpusensor -n '__fish_seen_subcommand_from status' -l cluster -d 'show every host; works on any submit host'
+complete -c gpusensor -n '__fish_seen_subcommand_from status' -l cards -d 'with --cluster, show each card with its holder'
+complete -c gpusensor -n '__fish_seen_subcommand_from status' -l idle -d 'with --cluster, show only the cards that have been held idle for TIME, such as 30m, 1h or 2d'
 complete -c gpusensor -n '__fish_seen_subcommand_from status' -l json -d 'print JSON'
 complete -c gpusensor -n '__fish_seen_subcommand_from status' -l watch -d 'show it again and again, until interrupted'
 complete -c gpusensor -n '__fish_seen_subcommand_from status' -l interval -d 'with --watch, pause for TIME'

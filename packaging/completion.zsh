@@ -14,7 +14,7 @@ _gpusensor_words() {
     case $1 in
     setup) echo --dry-run --timeout --yes --devices --hosts --path --wait --queue --count --ignore --observe --parallel --policy --force --config --replay ;;
     doctor) echo --timeout --config --replay ;;
-    status) echo --cluster --json --watch --interval --timeout --config --replay ;;
+    status) echo --cluster --cards --idle --json --watch --interval --timeout --config --replay ;;
     drain) echo --reason --release --wait --config --replay ;;
     resume) echo --config --replay ;;
     usage) echo --by --json --csv --config --replay ;;

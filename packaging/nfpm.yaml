@@ -13,6 +13,7 @@ contents:
   - {src: gpusensor, dst: /usr/bin/gpusensor-shepherd, type: symlink}
   - {src: gpusensor, dst: /usr/bin/gpusensor-jsv, type: symlink}
   - {src: usr/share/doc/gpusensor, dst: /usr/share/doc/gpusensor, type: tree}
+  - {src: usr/share/gpusensor, dst: /usr/share/gpusensor, type: tree}
   - {src: usr/share/man/man1/gpusensor.1, dst: /usr/share/man/man1/gpusensor.1}
   - {src: usr/share/bash-completion/completions/gpusensor, dst: /usr/share/bash-completion/completions/gpusensor}
   - {src: usr/share/zsh/site-functions/_gpusensor, dst: /usr/share/zsh/site-functions/_gpusensor, packager: rpm}

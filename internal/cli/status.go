@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -24,12 +26,21 @@ func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name: "status", Usage: "show this host's GPUs and who holds them, or the whole cluster's",
 		Flags: []cli.Flag{
-			switchFlag("cluster", "show every host; works on any submit host"), jsonFlag(),
+			switchFlag("cluster", "show every host; works on any submit host"),
+			switchFlag("cards", "with --cluster, show each card with its holder"),
+			&cli.StringFlag{Name: "idle", Usage: "with --cluster, show only the cards that have been held idle for `TIME`, such as 30m, 1h or 2d"},
+			jsonFlag(),
 			switchFlag("watch", "show it again and again, until interrupted"),
 			&cli.DurationFlag{Name: "interval", Value: 2 * time.Second, Action: positiveDuration, Usage: "with --watch, pause for `TIME`"},
 			timeoutFlag(),
 		},
 		Action: func(c *cli.Context) error {
+			if (c.Bool("cards") || c.IsSet("idle")) && !c.Bool("cluster") {
+				return usageError(c, "--cards and --idle need --cluster")
+			}
+			if _, valid := idleTime(c.String("idle")); c.IsSet("idle") && !valid {
+				return usageError(c, "--idle takes a time such as 30m, 1h or 2d, and %.40q is none", c.String("idle"))
+			}
 			for c.Bool("watch") {
 				page, err := statusPage(c)
 				if err != nil {
@@ -48,6 +59,18 @@ func statusCommand() *cli.Command {
 	}
 }
 
+// idleTime reads a duration that may begin with days, as status prints it: 2d03h.
+func idleTime(word string) (time.Duration, bool) {
+	days, rest, hasDays := strings.Cut(word, "d")
+	if !hasDays {
+		days, rest = "0", word
+	}
+	count, daysError := strconv.ParseUint(days, 10, 16)
+	duration, err := time.ParseDuration(cmp.Or(rest, "0"))
+	total := time.Duration(count)*24*time.Hour + duration
+	return total, word != "" && daysError == nil && err == nil && duration >= 0 && total >= 0
+}
+
 func colored() bool {
 	return term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
@@ -62,33 +85,51 @@ func page[View interface{ Table(colored bool) string }](c *cli.Context, view Vie
 // statusPage may return both a page and an error.
 func statusPage(c *cli.Context) (string, error) {
 	if c.Bool("cluster") {
-		loaded, err := loadConfig(c)
-		if err != nil {
-			return "", err
-		}
-		counting, err := site.Load(commonDir(), loaded.Consumable)
-		if err != nil {
-			return "", err
-		}
-		view, err := status.OfCluster(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, counting)
-		if err != nil {
-			return "", err
-		}
-		return page(c, view), nil
+		return clusterPage(c)
 	}
 	host, absent, err := hostStatus(c)
 	if err != nil {
 		return "", err
 	}
-	if absent {
+	switch {
+	case absent && host.InsideJob != nil:
+		err = hint.Errorf("gpusensor status --cluster --cards shows those of the other jobs", "job %s has no GPUs, and cannot see the host's", host.InsideJob)
+	case absent:
 		err = hint.Errorf("gpusensor status --cluster shows those of the other hosts", "no GPUs on this host: %s", cmp.Or(host.Error, "the driver finds none"))
-	} else if host.Error != "" {
+	case host.Error != "":
 		err = hint.Errorf("run gpusensor doctor", "cannot read the GPUs: %s", host.Error)
 	}
 	if err != nil && !c.Bool("json") {
 		return "", err
 	}
 	return page(c, host), err
+}
+
+func clusterPage(c *cli.Context) (string, error) {
+	loaded, err := loadConfig(c)
+	if err != nil {
+		return "", err
+	}
+	counting, err := site.Load(commonDir(), loaded.Consumable)
+	if err != nil {
+		return "", err
+	}
+	client := qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}
+	if !c.Bool("cards") && !c.IsSet("idle") {
+		view, err := status.OfCluster(c.Context, client, counting)
+		if err != nil {
+			return "", err
+		}
+		return page(c, view), nil
+	}
+	view, err := status.OfCards(c.Context, client, counting)
+	if err != nil {
+		return "", err
+	}
+	if least, given := idleTime(c.String("idle")); given {
+		view = view.OnlyIdle(least)
+	}
+	return page(c, view), nil
 }
 
 // hostStatus also reports whether the host has no driver or no GPUs.

@@ -93,6 +93,7 @@ func Examine(ctx context.Context, options Options) Report {
 	d.checkHooks(facts)
 	d.checkPrograms(facts)
 	d.checkQueuesAndJobs(facts)
+	d.checkStranded(ctx, facts)
 	d.checkObserved(facts)
 	d.checkPolicy(facts)
 	return d.report

@@ -3,84 +3,153 @@ package status
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
-	"math"
 	"slices"
-	"strconv"
+	"sync"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/syntax"
-	"gpusensor/internal/text"
+	"gpusensor/internal/hardware/source"
 )
 
 // Cluster is the JSON of "gpusensor status --cluster".
 type Cluster struct {
-	Version     int           `json:"version"`
-	Hosts       []ClusterHost `json:"hosts"`
-	Models      []Model       `json:"models"`
-	WaitingJobs int           `json:"waiting_jobs"`
+	Version int           `json:"version"`
+	Hosts   []ClusterHost `json:"hosts"`
+	Totals
 }
 
-// Counts are GPUs by what can be done with them. One that goes bad under a job is in two.
+// Totals sum up the hosts: their whole cards by model, their instances by profile, and their shared memory.
+type Totals struct {
+	Models      []Total `json:"models"`
+	Instances   []Total `json:"instances,omitempty"`
+	Shares      []Total `json:"shares,omitempty"`
+	WaitingJobs int     `json:"waiting_jobs"`
+}
+
+// Counts are cards, instances or bytes, by what can be done with them. What goes bad under a job
+// is both InUse and Unusable. Stranded is the part of Free beside which no job has room.
 type Counts struct {
 	Free     int `json:"free"`
 	InUse    int `json:"in_use"`
 	Unusable int `json:"unusable"`
+	Stranded int `json:"stranded"`
 }
 
-// ClusterHost is a host that has GPUs, or is meant to.
-type ClusterHost struct {
-	Host        string `json:"host"`
-	Model       string `json:"model,omitempty"`
+func (c Counts) plus(other Counts) Counts {
+	return Counts{c.Free + other.Free, c.InUse + other.InUse, c.Unusable + other.Unusable, c.Stranded + other.Stranded}
+}
+
+// Pool is what a host has of one kind: whole cards of a Model, or what jobs ask for by the complex Request.
+type Pool struct {
+	Model   string `json:"model,omitempty"`
+	Request string `json:"request,omitempty"`
+	// Card is the index of a shared card.
+	Card        *int   `json:"index,omitempty"`
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
 	Counts
-	// Note says why a host's GPUs are not on offer.
-	Note string `json:"note,omitempty"`
 }
 
-// Model is the total of the hosts that have one model.
-type Model struct {
-	Model string `json:"model"`
-	Hosts int    `json:"hosts"`
+// ClusterHost is a host that has GPUs, or is meant to. Its own Pool has all its whole cards.
+type ClusterHost struct {
+	Host string `json:"host"`
+	Pool
+	// Note says why a host's GPUs are not on offer.
+	Note string `json:"note,omitempty"`
+	// Lacks is the complex that stranded cards have too little of beside them: slots, or one for memory.
+	Lacks string `json:"lacks,omitempty"`
+	// Models divide the whole cards of a host that has several models.
+	Models    []Pool `json:"models,omitempty"`
+	Instances []Pool `json:"instances,omitempty"`
+	Shares    []Pool `json:"shares,omitempty"`
+}
+
+// Total is the sum of the pools that have one Model or one Request.
+type Total struct {
+	Model   string `json:"model,omitempty"`
+	Request string `json:"request,omitempty"`
+	Hosts   int    `json:"hosts"`
 	Counts
 }
 
-// OfCluster takes a few calls, all of which any user may make on a submit host.
-func OfCluster(ctx context.Context, client qstat.Client, s site.Site) (Cluster, error) {
-	offers, err := client.Offers(ctx, s)
-	if err != nil {
-		return Cluster{}, err
-	}
-	rows, err := client.Jobs(ctx)
-	if err != nil {
-		return Cluster{}, err
-	}
-	s = client.WithCharging(ctx, rows, s)
-	return summarize(s, offers, rows, qstat.InUse(qstat.Bookings(rows, s), s)), nil
+// survey is what qhost and qstat say.
+type survey struct {
+	site   site.Site
+	stocks []site.Stock
+	rows   []qstat.Row
 }
 
-// summarize totals the GPUs by host and by model. inUse has the cards that jobs hold on each host.
-func summarize(s site.Site, offers site.Offers, rows []qstat.Row, inUse map[string]int) Cluster {
-	c := Cluster{Version: 1, Hosts: []ClusterHost{}, Models: []Model{}}
-	models := map[string]Model{}
-	for _, offer := range offers {
-		host := clusterHost(s, offer, inUse[offer.Host])
-		if offer.Cards+host.Free+host.InUse+host.Unusable == 0 {
+// usualCards is the most cards that nearly any host has. qhost must be told each value's name, or
+// it prints five times as much.
+const usualCards = 8
+
+// readStocks reads the values of single cards if everyCard is set, and else only if some host's
+// cannot be told from its sums.
+func readStocks(ctx context.Context, client qstat.Client, s site.Site, everyCard bool) ([]site.Stock, error) {
+	asked, needed := 0, 0
+	if everyCard || len(s.Layouts) > 0 {
+		asked = usualCards
+	}
+	stocks, err := client.Stocks(ctx, s, asked)
+	for _, stock := range stocks {
+		if everyCard || stock.Reported.Model == attribute.Mixed || !s.LayoutOf(stock.Host).IsZero() {
+			needed = max(needed, min(stock.Cards, source.MaxGPUs))
+		}
+	}
+	if err == nil && needed > asked {
+		return client.Stocks(ctx, s, needed)
+	}
+	return stocks, err
+}
+
+// readCluster takes a few calls, all of which any user may make on a submit host.
+func readCluster(ctx context.Context, client qstat.Client, s site.Site, everyCard bool) (found survey, err error) {
+	var jobsError error
+	var listing sync.WaitGroup
+	listing.Go(func() {
+		if found.rows, jobsError = client.Jobs(ctx); jobsError == nil {
+			found.site = client.WithCharging(ctx, found.rows, s)
+		}
+	})
+	found.stocks, err = readStocks(ctx, client, s, everyCard)
+	listing.Wait()
+	return found, cmp.Or(err, jobsError)
+}
+
+// OfCluster returns the sums for each host, and their totals.
+func OfCluster(ctx context.Context, client qstat.Client, s site.Site) (Cluster, error) {
+	found, err := readCluster(ctx, client, s, false)
+	if err != nil {
+		return Cluster{}, err
+	}
+	return found.summarize(), nil
+}
+
+// OfClusterWith is OfCluster for one who has listed the jobs, and knows how the counts are charged.
+func OfClusterWith(ctx context.Context, client qstat.Client, s site.Site, jobs []qstat.Row) (Cluster, error) {
+	stocks, err := readStocks(ctx, client, s, false)
+	return survey{s, stocks, jobs}.summarize(), err
+}
+
+func (found survey) summarize() Cluster {
+	c := Cluster{Version: 1, Hosts: []ClusterHost{}, Totals: Totals{Models: []Total{}}}
+	bookings := map[string][]qstat.Booking{}
+	for _, booking := range qstat.Bookings(found.rows, found.site) {
+		bookings[booking.Host] = append(bookings[booking.Host], booking)
+	}
+	for _, stock := range found.stocks {
+		host := counter{found.site, found.site.LayoutOf(stock.Host), stock, bookings[stock.Host]}.host()
+		if stock.Cards+host.Free+host.InUse+host.Unusable+len(host.Models)+len(host.Instances)+len(host.Shares) == 0 {
 			continue
 		}
 		c.Hosts = append(c.Hosts, host)
-		name := cmp.Or(host.Model, "unknown")
-		m := models[name]
-		models[name] = Model{name, m.Hosts + 1, Counts{m.Free + host.Free, m.InUse + host.InUse, m.Unusable + host.Unusable}}
-	}
-	for _, name := range slices.Sorted(maps.Keys(models)) {
-		c.Models = append(c.Models, models[name])
+		c.Models = addUp(c.Models, host.wholeCards())
+		c.Instances = addUp(c.Instances, host.Instances)
+		c.Shares = addUp(c.Shares, host.Shares)
 	}
 	waiting := map[int]bool{}
-	for _, row := range rows {
-		if row.Host == "" && row.AsksForGPUs(s) {
+	for _, row := range found.rows {
+		if row.Host == "" && row.AsksForGPUs(found.site) {
 			waiting[row.Number] = true
 		}
 	}
@@ -88,89 +157,30 @@ func summarize(s site.Site, offers site.Offers, rows []qstat.Row, inUse map[stri
 	return c
 }
 
-// freeCards returns how many cards the scheduler has left on a host, and whether it counts any there.
-func freeCards(s site.Site, offer site.Offer, inUse int) (free int, counted bool) {
-	var general, ofModels []int
-	for _, count := range s.Counts {
-		amount, known := offer.Load[count.Name]
-		const unbookedRest = 0.1 // what jobs that ask for a fraction for each slot may leave over, or take too much
-		cards := int(min(max(amount+unbookedRest, 0), math.MaxInt32))
-		inQueue := slices.ContainsFunc(count.Queues, func(queue string) bool { return slices.Contains(offer.Queues, queue) })
-		switch {
-		case !known && inQueue: // qhost does not show a queue's capacity
-			general = append(general, offer.Cards-inUse)
-		case known && count.IsGeneral():
-			general = append(general, cards)
-		case known:
-			ofModels = append(ofModels, cards)
-		}
+// wholeCards returns a pool for each model, and none for a host that hands out only parts.
+func (h ClusterHost) wholeCards() []Pool {
+	if h.Models != nil || h.Counts == (Counts{}) && len(h.Instances)+len(h.Shares) > 0 {
+		return h.Models
 	}
-	if slots := offer.Total(site.Slots.Name); slots.Set {
-		general = append(general, slots.Count-inUse)
-	}
-	if ofModels != nil {
-		general = append(general, 0)
-		for _, cards := range ofModels {
-			general[len(general)-1] += cards
-		}
-	}
-	if general == nil {
-		return 0, false
-	}
-	return max(slices.Min(general), 0), true
+	return []Pool{h.Pool}
 }
 
-func clusterHost(s site.Site, offer site.Offer, inUse int) ClusterHost {
-	kind := offer.Kind()
-	free, counted := freeCards(s, offer, inUse)
-	host := ClusterHost{
-		Host: offer.Host, Model: kind.Model, MemoryBytes: uint64(min(kind.Memory, 1<<53)),
-		Counts: Counts{Free: free, InUse: inUse, Unusable: offer.Unusable},
-	}
-	switch {
-	case !offer.Up:
-		host.Note = "down"
-		host.Free, host.Unusable = 0, free
-	case !offer.Reporting:
-		host.Note = "no sensor"
-	case offer.MIG > 0 && !counted:
-		host.Note = "MIG: not managed"
-	case !counted:
-		host.Note = "no capacity"
-	default:
-		// Where the hooks are not in use, the scheduler counts unusable GPUs as free.
-		if offer.Unusable > 0 || offer.Cards == 0 {
-			host.Free = min(host.Free, max(offer.Cards-offer.Unusable, 0))
+// addUp adds the pools of one host to totals, which it keeps sorted.
+func addUp(totals []Total, pools []Pool) []Total {
+	counted := map[Total]bool{}
+	for _, pool := range pools {
+		key := Total{Request: pool.Request}
+		if pool.Request == "" {
+			key.Model = cmp.Or(pool.Model, "unknown")
 		}
-		if offer.Error.Code != 0 {
-			host.Note = offer.ErrorText()
-		} else if offer.Unconfined > 0 {
-			host.Note = text.Count(offer.Unconfined, "job") + " not confined"
+		at, found := slices.BinarySearchFunc(totals, key, func(a, b Total) int { return cmp.Compare(a.Model+a.Request, b.Model+b.Request) })
+		if !found {
+			totals = slices.Insert(totals, at, key)
 		}
-	}
-	return host
-}
-
-// Table returns a row for each host, then one for each model.
-func (c Cluster) Table(colored bool) string {
-	cells := func(n Counts) []string {
-		return []string{bar(float64(n.InUse) / float64(max(n.Free+n.InUse+n.Unusable, 1))), strconv.Itoa(n.Free), strconv.Itoa(n.InUse), strconv.Itoa(n.Unusable)}
-	}
-	hosts := text.NewTable("HOST", "MODEL", "MEMORY", "LOAD", "FREE", "IN USE", "UNUSABLE", "NOTE")
-	for _, h := range c.Hosts {
-		memory := "-"
-		if h.MemoryBytes > 0 {
-			memory = syntax.Size(float64(h.MemoryBytes))
+		if !counted[key] {
+			totals[at].Hosts++
 		}
-		hosts.AddIn(colorIf(colored && h.Unusable > 0, text.Red), slices.Concat([]string{h.Host, cmp.Or(h.Model, "-"), memory}, cells(h.Counts), []string{h.Note})...)
+		counted[key], totals[at].Counts = true, totals[at].plus(pool.Counts)
 	}
-	models := text.NewTable("MODEL", "HOSTS", "LOAD", "FREE", "IN USE", "UNUSABLE")
-	for _, m := range c.Models {
-		models.Add(append([]string{m.Model, strconv.Itoa(m.Hosts)}, cells(m.Counts)...)...)
-	}
-	waiting := text.Count(c.WaitingJobs, "GPU job") + " waiting\n"
-	if len(c.Hosts) == 0 {
-		return "No host has GPUs; gpusensor doctor may tell why.\n" + waiting
-	}
-	return fmt.Sprintf("%v\n%v\n%s", hosts, models, waiting)
+	return totals
 }

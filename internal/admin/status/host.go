@@ -3,9 +3,14 @@ package status
 
 import (
 	"slices"
+	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
 )
@@ -20,6 +25,12 @@ type Host struct {
 	GPUs  []GPU  `json:"gpus"`
 	// Unconfined are the running jobs that can open other jobs' GPUs.
 	Unconfined []Unconfined `json:"unconfined,omitempty"`
+	// Missing counts the cards that the host has had, and that the driver no longer lists.
+	Missing int `json:"missing_gpus,omitempty"`
+	// InsideJob is the job from inside which only some of the cards can be seen.
+	InsideJob *spool.JobID `json:"inside_job,omitempty"`
+	// LastReport is when the load sensor made its latest report.
+	LastReport time.Time `json:"last_report,omitzero"`
 }
 
 // Unconfined is a job that the hooks should have confined, and that is not.
@@ -28,57 +39,17 @@ type Unconfined struct {
 	Cause string `json:"cause"`
 }
 
-// GPU is one card of a Host.
-type GPU struct {
-	Index       int      `json:"index"`
-	UUID        string   `json:"uuid,omitempty"`
-	Model       string   `json:"model,omitempty"`
-	UsedBytes   *uint64  `json:"memory_used_bytes,omitempty"`
-	TotalBytes  *uint64  `json:"memory_total_bytes,omitempty"`
-	Utilization *int     `json:"utilization_percent,omitempty"`
-	Celsius     *int     `json:"temperature_celsius,omitempty"`
-	Watts       *float64 `json:"power_watts,omitempty"`
-	Joules      *float64 `json:"energy_joules,omitempty"`
-	MIG         bool     `json:"mig"`
-	Healthy     bool     `json:"healthy"`
-	Drained     bool     `json:"drained"`
-	// Reason says why the card is out of service.
-	Reason string  `json:"reason,omitempty"`
-	Holder *Holder `json:"holder,omitempty"`
-	// SharedWith are the further holders of a card whose id an RSMAP repeats.
-	SharedWith []Holder `json:"shared_with,omitempty"`
-	// Idle marks a card that is held and does nothing.
-	Idle bool `json:"idle"`
-	// Processes is nil if the driver does not tell.
-	Processes []Process `json:"processes,omitzero"`
-}
-
-// Holder is the job that has a grant on a card.
-type Holder struct {
-	spool.JobID
-	User string `json:"user"`
-}
-
-// Process is a compute process on a card.
-type Process struct {
-	PID int `json:"pid"`
-	// Job is nil for a process that belongs to no job.
-	Job *spool.JobID `json:"job,omitempty"`
-}
-
-func (g GPU) heldBy(job spool.JobID) bool {
-	return g.Holder != nil && g.Holder.JobID == job || slices.ContainsFunc(g.SharedWith, func(h Holder) bool { return h.JobID == job })
-}
-
-func pointer[T any](r gpu.Reading[T]) *T {
-	if !r.Known {
-		return nil
-	}
-	return &r.Value
-}
-
 func thousandths[N int | uint64](r gpu.Reading[N]) *float64 {
 	return pointer(gpu.Reading[float64]{Value: float64(r.Value) / 1000, Known: r.Known})
+}
+
+// hostReader has what the cards of one host are joined with.
+type hostReader struct {
+	here     state.Host
+	recorded bool
+	grants   []grant.Grant
+	idlers   state.Idlers
+	mounts   confine.Mounts
 }
 
 // OfHost joins a snapshot with the host's drains and grants. The zero state.Host has none. The process ids of
@@ -91,32 +62,75 @@ func OfHost(name string, snapshot gpu.Snapshot, here state.Host, recorded bool) 
 			host.Unconfined = append(host.Unconfined, Unconfined{Holder{g.JobID, g.Owner}, cause})
 		}
 	}
+	r := hostReader{here, recorded, bookings.Grants, here.Idlers(), confine.ReadMounts()}
+	var inventory state.Inventory
+	var layout site.Layout
+	if here.Spool != "" {
+		inventory = here.Inventory()
+		host.LastReport, _ = here.LastReport()
+	}
+	if inventory.Site != nil {
+		layout = inventory.Site.LayoutOf(here.Spool.Host())
+	}
+	if !recorded && len(snapshot.Devices) < inventory.Most {
+		if job, inJob := here.JobOfProcess(proc.Self(), r.grants, r.mounts); inJob {
+			host.InsideJob = &job
+		} else if host.Error == "" {
+			host.Missing = inventory.Most - len(snapshot.Devices)
+		}
+	}
 	for _, card := range bookings.Cards(snapshot.Devices) {
-		g := GPU{
-			Index: card.Index, UUID: card.UUID, Model: card.Name, UsedBytes: pointer(card.UsedBytes), TotalBytes: pointer(card.TotalBytes),
-			Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius), Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
-			MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil, Reason: card.OutOfService(),
+		// In a job's cgroup the driver numbers the job's cards from 0.
+		if index := slices.Index(inventory.UUIDs, card.UUID); host.InsideJob != nil && card.UUID != "" && index >= 0 {
+			card.Index = index
 		}
-		for _, holder := range card.Holders {
-			g.SharedWith = append(g.SharedWith, Holder{holder.JobID, holder.Owner})
-		}
-		if card.Holders != nil {
-			g.Holder, g.SharedWith = &g.SharedWith[0], g.SharedWith[1:]
-			g.Idle = card.Utilization == gpu.Known(0)
-		}
-		if card.Processes.Known {
-			g.Processes = []Process{}
-		}
-		for _, pid := range card.Processes.Value {
-			process := Process{PID: pid}
-			if running, visible := proc.Read(pid); (recorded || !visible) && g.Holder != nil {
-				process.Job = &g.Holder.JobID // it cannot be looked up, so assume that it is the holder's
-			} else if task, inJob := here.Spool.TaskOf(running); inJob && !recorded {
-				process.Job = &task.Job
-			}
-			g.Processes = append(g.Processes, process)
-		}
+		g := r.gpuOf(&card)
+		g.setAside(layout)
 		host.GPUs = append(host.GPUs, g)
 	}
 	return host, err
+}
+
+func (r hostReader) gpuOf(card *state.Card) GPU {
+	g := GPU{
+		Index: card.Index, UUID: card.UUID, Model: card.Name, RequestModel: attribute.ModelOf(&card.Device),
+		UsedBytes: pointer(card.UsedBytes), TotalBytes: pointer(card.TotalBytes),
+		Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius), Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
+		MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil, Reason: card.OutOfService(),
+	}
+	for _, i := range card.Instances {
+		g.Instances = append(g.Instances, newInstance(i.Profile, i.GPUInstance, Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)}))
+		g.Instances[len(g.Instances)-1].UUID = i.UUID
+	}
+	for _, held := range r.here.Holdings(card) {
+		now := time.Now()
+		g.add(held.Holder(r.idlers.Since(held, now), now))
+	}
+	if card.Processes.Known {
+		g.Processes = []Process{}
+	}
+	for _, pid := range card.Processes.Value {
+		g.Processes = append(g.Processes, Process{pid, r.jobOf(pid, card, g)})
+	}
+	return g
+}
+
+// jobOf takes a process that cannot be looked up for that of its instance's or its card's holder.
+func (r hostReader) jobOf(pid int, card *state.Card, g GPU) *spool.JobID {
+	if running, visible := proc.Read(pid); visible && !r.recorded {
+		job, found := r.here.JobOfProcess(running, r.grants, r.mounts)
+		return pointer(gpu.Reading[spool.JobID]{Value: job, Known: found})
+	}
+	for i, instance := range card.Instances {
+		if slices.Contains(instance.Processes.Value, pid) {
+			if holder := g.Instances[i].Holder; holder != nil {
+				return &holder.JobID
+			}
+			return nil
+		}
+	}
+	if card.Holders == nil {
+		return nil
+	}
+	return &card.Holders[0].JobID
 }

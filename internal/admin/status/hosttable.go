@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gpusensor/internal/text"
@@ -24,33 +23,43 @@ func colorIf(colored bool, color text.Color) text.Color {
 	return color
 }
 
-// Table returns a row for each GPU, then a line for each thing that needs explaining.
+// Table returns a row for each GPU and for each of its parts, then a line for each thing that needs explaining.
 func (h Host) Table(colored bool) string {
-	t := text.NewTable("GPU", "MODEL", "MEMORY", "LOAD", "TEMP", "HEALTH", "JOB", "USER", "NOTE")
+	t := text.NewTable("GPU", "MODEL", "MEMORY", "UTIL", "TEMP", "HEALTH", "JOB", "USER", "NOTE")
+	t.Pattern = "MODEL"
 	var explanations strings.Builder
 	for _, g := range h.GPUs {
-		memory, load, temperature, job, user := "-", "-", "-", "-", "-"
-		if g.UsedBytes != nil && g.TotalBytes != nil && *g.TotalBytes > 0 {
-			used, total := float64(*g.UsedBytes)/(1<<30), float64(*g.TotalBytes)/(1<<30)
-			memory = fmt.Sprintf("%s %4.1f/%.0fG", bar(used/total), used, total)
-		}
+		utilization, temperature := "-", "-"
 		if g.Utilization != nil {
-			load = fmt.Sprintf("%s %3d%%", bar(float64(*g.Utilization)/100), *g.Utilization)
+			utilization = fmt.Sprintf("%s %3d%%", bar(float64(*g.Utilization)/100), *g.Utilization)
 		}
 		if g.Celsius != nil {
 			temperature = fmt.Sprintf("%d°C", *g.Celsius)
 		}
-		if g.Holder != nil {
-			job, user = g.Holder.String(), g.Holder.User
-		}
 		health, note, color, lines := g.describe()
-		if slices.ContainsFunc(h.Unconfined, func(u Unconfined) bool { return g.heldBy(u.JobID) }) {
-			note, color = "unconfined", text.Red
+		for i, r := range g.rows() {
+			if i > 0 {
+				utilization, temperature, note, color = "", "", "", colorIf(g.Reason != "", text.Red)
+				if r.Idle {
+					note, color = "idle", cmp.Or(color, text.Yellow)
+				}
+			}
+			isHolder := func(u Unconfined) bool { return r.Holder != nil && r.Holder.JobID == u.JobID }
+			if slices.ContainsFunc(h.Unconfined, func(u Unconfined) bool { return isHolder(u) || i == 0 && g.heldBy(u.JobID) }) {
+				note, color = "unconfined", text.Red
+			}
+			job, user := r.jobAndUser()
+			t.AddIn(colorIf(colored, color), r.place, r.name, r.memory(true), utilization, temperature, health, job, user, note)
 		}
-		t.AddIn(colorIf(colored, color), strconv.Itoa(g.Index), cmp.Or(strings.TrimPrefix(g.Model, "NVIDIA "), "-"), memory, load, temperature, health, job, user, note)
 		for _, line := range lines {
 			explanations.WriteString(text.Cut(fmt.Sprintf("GPU %d: %s", g.Index, line), text.TableWidth) + "\n")
 		}
+	}
+	if h.Missing > 0 {
+		fmt.Fprintf(&explanations, "The driver no longer lists %s that this host has had.\n", text.Count(h.Missing, "GPU"))
+	}
+	if h.InsideJob != nil {
+		fmt.Fprintf(&explanations, "Job %s sees only its own GPUs, here under the host's numbers.\n", h.InsideJob)
 	}
 	for _, job := range h.Unconfined {
 		explanations.WriteString(text.Line(fmt.Sprintf("Job %s of %s is not confined: %s", job.JobID, job.User, job.Cause)) + "\n")
@@ -62,6 +71,8 @@ func (h Host) Table(colored bool) string {
 func (g GPU) describe() (health, note string, color text.Color, explanations []string) {
 	if g.MIG {
 		note = "MIG"
+	} else if g.ShareableBytes > 0 {
+		note = "shared"
 	}
 	for _, other := range g.SharedWith {
 		note = "shared"
@@ -69,7 +80,12 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 	}
 	if g.Idle {
 		note, color = "idle", text.Yellow
-		explanations = append(explanations, "held but idle")
+		explanations = append(explanations, "held but idle"+g.idleFor())
+	}
+	for _, r := range g.rows()[1:] {
+		if r.Idle {
+			explanations = append(explanations, fmt.Sprintf("job %s holds a part but is idle%s", r.Holder.JobID, r.idleFor()))
+		}
 	}
 	for _, p := range g.Processes {
 		if p.Job == nil {
@@ -80,15 +96,8 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 			explanations = append(explanations, fmt.Sprintf("process %d belongs to job %s, which has no grant on it", p.PID, p.Job))
 		}
 	}
-	switch {
-	case g.Reason == "":
-		return "ok", note, color, explanations
-	case !g.Healthy:
-		health = "faulty"
-	case g.Drained:
-		health = "drained"
-	default:
-		health = "closed"
+	if g.Reason != "" {
+		color, explanations = text.Red, append([]string{g.Reason}, explanations...)
 	}
-	return health, note, text.Red, append([]string{g.Reason}, explanations...)
+	return g.health(), note, color, explanations
 }

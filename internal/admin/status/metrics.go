@@ -1,7 +1,9 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,10 +24,14 @@ func truth(holds bool) *float64 {
 	return new(0.0)
 }
 
-var gpuMetrics = []struct {
+// metric is a family of series, one for each Subject that has the figure.
+type metric[Subject any] struct {
 	name, kind, help string
-	read             func(GPU) *float64
-}{
+	read             func(Subject) *float64
+}
+
+// cardMetrics exist twice: as gpusensor_card_*, and with the holder in their labels as gpusensor_gpu_*.
+var cardMetrics = []metric[GPU]{
 	{"memory_used_bytes", "gauge", "Memory in use.", func(g GPU) *float64 { return scaled(g.UsedBytes, 1) }},
 	{"memory_total_bytes", "gauge", "Memory installed.", func(g GPU) *float64 { return scaled(g.TotalBytes, 1) }},
 	{"utilization_ratio", "gauge", "Share of the time in which a kernel ran.", func(g GPU) *float64 { return scaled(g.Utilization, 100) }},
@@ -40,29 +46,131 @@ var gpuMetrics = []struct {
 	}},
 	{"healthy", "gauge", "1 if the GPU is healthy.", func(g GPU) *float64 { return truth(g.Healthy) }},
 	{"drained", "gauge", "1 if an administrator has drained the GPU.", func(g GPU) *float64 { return truth(g.Drained) }},
-	{"held", "gauge", "1 if a job holds the GPU.", func(g GPU) *float64 { return truth(g.Holder != nil) }},
+	{"held", "gauge", "1 if a job holds the GPU or a part of it.", func(g GPU) *float64 { return truth(len(g.held()) > 0) }},
 }
 
-// Metrics returns the host in Prometheus' text format. The job's label is sge_job, because
-// Prometheus has its own use for "job".
-func (h Host) Metrics() string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "# HELP gpusensor_up 1 if the driver could be read.\n# TYPE gpusensor_up gauge\ngpusensor_up %v\n", *truth(h.Error == ""))
-	quote := func(value string) string { return strconv.Quote(text.Line(value)) } // which leaves only \" and \\ to escape
-	for _, metric := range gpuMetrics {
-		header := fmt.Sprintf("# HELP gpusensor_gpu_%[1]s %[2]s\n# TYPE gpusensor_gpu_%[1]s %[3]s\n", metric.name, metric.help, metric.kind)
-		for _, g := range h.GPUs {
-			value := metric.read(g)
-			if value == nil {
-				continue
+var moreCardMetrics = []metric[GPU]{
+	{"idle_seconds", "gauge", "How long all holders of the GPU have been idle; 0 if it has none.", func(g GPU) *float64 {
+		var times []float64
+		for _, r := range g.held() {
+			times = append(times, *idleSeconds(r))
+		}
+		if times == nil {
+			return new(0.0)
+		}
+		return new(slices.Min(times))
+	}},
+	{"shareable_bytes", "gauge", "What the shares of a shared GPU may add up to.", func(g GPU) *float64 {
+		if g.ShareableBytes == 0 {
+			return nil
+		}
+		return new(float64(g.ShareableBytes))
+	}},
+	{"shared_bytes", "gauge", "What the shares of a shared GPU add up to.", func(g GPU) *float64 {
+		if g.ShareableBytes == 0 {
+			return nil
+		}
+		sum := 0.0
+		for _, share := range g.Shares {
+			sum += float64(*share.TotalBytes)
+		}
+		return &sum
+	}},
+}
+
+func usedBytes(r row) *float64   { return scaled(r.UsedBytes, 1) }
+func totalBytes(r row) *float64  { return scaled(r.TotalBytes, 1) }
+func idleSeconds(r row) *float64 { return cmp.Or(scaled(r.IdleSeconds, 1), new(0.0)) }
+
+var instanceMetrics = []metric[row]{
+	{"memory_used_bytes", "gauge", "Memory in use on the MIG instance.", usedBytes},
+	{"memory_total_bytes", "gauge", "Memory of the MIG instance.", totalBytes},
+	{"held", "gauge", "1 if a job holds the MIG instance.", func(r row) *float64 { return truth(r.Holder != nil) }},
+}
+
+var holderMetrics = []metric[row]{
+	{"info", "gauge", "1 for each job that holds a GPU, a MIG instance or a share.", func(row) *float64 { return new(1.0) }},
+	{"idle_seconds", "gauge", "How long the job has been idle on what it holds.", idleSeconds},
+	{"memory_used_bytes", "gauge", "Memory in use on what the job holds.", usedBytes},
+	{"memory_total_bytes", "gauge", "Memory of what the job holds.", totalBytes},
+}
+
+var hostMetrics = []metric[Host]{
+	{"up", "gauge", "1 if the driver could be read.", func(h Host) *float64 { return truth(h.Error == "") }},
+	{"missing_cards", "gauge", "GPUs that the host has had, and that the driver no longer lists.", func(h Host) *float64 { return new(float64(h.Missing)) }},
+	{"unconfined_jobs", "gauge", "Running jobs that can open other jobs' GPUs.", func(h Host) *float64 { return new(float64(len(h.Unconfined))) }},
+	{"last_report_timestamp_seconds", "gauge", "When the load sensor last reported to Grid Engine.", func(h Host) *float64 {
+		if h.LastReport.IsZero() {
+			return nil
+		}
+		return new(float64(h.LastReport.Unix()))
+	}},
+}
+
+// series is a Subject with its labels, braces included.
+type series[Subject any] struct {
+	labels  string
+	subject Subject
+}
+
+func labelled[Subject any](subject Subject, labels ...string) series[Subject] {
+	return series[Subject]{"{" + strings.Join(labels, ",") + "}", subject}
+}
+
+// label has only \" and \\ to escape in a Line.
+func label(name, value string) string { return name + "=" + strconv.Quote(text.Line(value)) }
+
+// labels calls the job sge_job, because Prometheus has its own use for "job".
+func (h Holder) labels() string { return label("sge_job", h.String()) + "," + label("user", h.User) }
+
+func (i Instance) labels() string {
+	return label("mig_uuid", i.UUID) + "," + label("profile", i.Profile)
+}
+
+func write[Subject any](out *strings.Builder, prefix string, metrics []metric[Subject], all []series[Subject]) {
+	for _, m := range metrics {
+		header := fmt.Sprintf("# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n", prefix+m.name, m.help, m.kind)
+		for _, s := range all {
+			if value := m.read(s.subject); value != nil {
+				fmt.Fprintf(out, "%s%s%s %s\n", header, prefix+m.name, s.labels, strconv.FormatFloat(*value, 'f', -1, 64))
+				header = ""
 			}
-			labels := fmt.Sprintf(`gpu="%d",uuid=%s,model=%s`, g.Index, quote(g.UUID), quote(g.Model))
-			if g.Holder != nil {
-				labels += fmt.Sprintf(`,sge_job="%s",user=%s`, g.Holder.JobID, quote(g.Holder.User))
-			}
-			fmt.Fprintf(&out, "%sgpusensor_gpu_%s{%s} %s\n", header, metric.name, labels, strconv.FormatFloat(*value, 'f', -1, 64))
-			header = ""
 		}
 	}
+}
+
+// Metrics returns the host in Prometheus' text format.
+func (h Host) Metrics() string {
+	var cards, cardsWithHolders []series[GPU]
+	var instances, holders []series[row]
+	for _, g := range h.GPUs {
+		card := label("gpu", strconv.Itoa(g.Index)) + "," + label("uuid", g.UUID) + "," + label("model", g.Model)
+		cards = append(cards, labelled(g, card))
+		if g.Holder != nil {
+			cardsWithHolders = append(cardsWithHolders, labelled(g, card, g.Holder.labels()))
+		} else {
+			cardsWithHolders = append(cardsWithHolders, labelled(g, card))
+		}
+		for _, r := range g.rows() {
+			if r.instance != nil {
+				instances = append(instances, labelled(r, card, r.instance.labels()))
+			}
+		}
+		for _, r := range g.held() {
+			unit := label("holds", "card")
+			if r.instance != nil {
+				unit = label("holds", "instance") + "," + r.instance.labels()
+			} else if r.isShare {
+				unit = label("holds", "share")
+			}
+			holders = append(holders, labelled(r, card, r.Holder.labels(), unit))
+		}
+	}
+	var out strings.Builder
+	write(&out, "gpusensor_", hostMetrics, []series[Host]{{subject: h}})
+	write(&out, "gpusensor_card_", slices.Concat(cardMetrics, moreCardMetrics), cards)
+	write(&out, "gpusensor_instance_", instanceMetrics, instances)
+	write(&out, "gpusensor_holder_", holderMetrics, holders)
+	write(&out, "gpusensor_gpu_", cardMetrics, cardsWithHolders)
 	return out.String()
 }

@@ -134,7 +134,7 @@ func figureIn(fields []string, letter string, unit uint64) gpu.Reading[uint64] {
 // ParseUse reads the values of CardJobs, CardInstances and CardReason. It skips what it does not know.
 func ParseUse(jobs, instances, reason string) Use {
 	holders, unlisted := itemsOf(jobs)
-	use := Use{Unlisted: max(unlisted, 0), Reason: strings.ReplaceAll(reason, "_", " ")}
+	use := Use{Unlisted: max(unlisted, 0), Reason: strings.Join(strings.Fields(strings.ReplaceAll(reason, "_", " ")), " ")}
 	for _, fields := range holders {
 		if len(fields) < 2 {
 			continue

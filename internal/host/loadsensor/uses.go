@@ -29,19 +29,11 @@ func (k *keeper) uses(cards []state.Card, grantsKnown bool) (uses []attribute.Us
 		card := &cards[i]
 		use := attribute.Use{Reason: card.OutOfService(), Instances: instancesOf(card)}
 		for _, held := range k.host.Holdings(card) {
-			holder := attribute.Holder{Job: held.Job.String(), User: held.Owner, Instance: held.Instance, UsedBytes: held.UsedBytes}
-			if held.Unit.Share {
-				holder.ShareBytes = gpu.Known(held.Unit.MemoryBytes)
-			}
+			since := k.idle.idlers.Since(held, now)
 			if held.Idle {
-				since, seen := k.idle.idlers.Since(held)
-				if !seen || since.After(now) {
-					since = now
-				}
-				holder.Idle = gpu.Known(now.Sub(since))
 				idlers = append(idlers, state.Idler{JobID: held.Job, Unit: held.Unit.ID, Since: since})
 			}
-			use.Holders = append(use.Holders, holder)
+			use.Holders = append(use.Holders, held.Holder(since, now))
 		}
 		if use.Holders == nil && use.Instances == nil && use.Reason == "" {
 			continue

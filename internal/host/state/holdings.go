@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
@@ -56,6 +57,18 @@ func (h Host) Holdings(card *Card) (holdings []Holding) {
 		}
 	}
 	return holdings
+}
+
+// Holder returns the holding as it is reported, with since when it has been idle if it is.
+func (held Holding) Holder(since, now time.Time) attribute.Holder {
+	holder := attribute.Holder{Job: held.Job.String(), User: held.Owner, Instance: held.Instance, UsedBytes: held.UsedBytes}
+	if held.Unit.Share {
+		holder.ShareBytes = gpu.Known(held.Unit.MemoryBytes)
+	}
+	if held.Idle {
+		holder.Idle = gpu.Known(now.Sub(since))
+	}
+	return holder
 }
 
 func (c *Card) has(unit grant.Unit) bool {
@@ -117,14 +130,14 @@ type Idler struct {
 // Idlers are those of a host.
 type Idlers []Idler
 
-// Since returns since when the holding has been idle, if the sensor has seen it so.
-func (all Idlers) Since(held Holding) (time.Time, bool) {
+// Since returns since when the holding has been idle; now if the sensor has not seen it so, or the clock was set back.
+func (all Idlers) Since(held Holding, now time.Time) time.Time {
 	for _, idler := range all {
-		if held.Idle && idler.JobID == held.Job && idler.Unit == held.Unit.ID {
-			return idler.Since, true
+		if held.Idle && idler.JobID == held.Job && idler.Unit == held.Unit.ID && idler.Since.Before(now) {
+			return idler.Since
 		}
 	}
-	return time.Time{}, false
+	return now
 }
 
 // Idlers returns what the sensor saved last; nothing if that is missing or damaged.

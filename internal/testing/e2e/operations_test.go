@@ -73,7 +73,7 @@ func TestStatusOfTheCluster(t *testing.T) {
 	c.Nodes[1].Run("gpusensor drain 0")
 	c.Master.Await("qconf -se node02 | grep -q cuda.unusable=1")
 	table := squeezed(t, c.Nodes[2].As("bob").Run("gpusensor status --cluster"))
-	wantText(t, table, "node01 NVIDIA_H100_80GB_HBM3 80G 2 2 0\n", "node02 NVIDIA_H100_80GB_HBM3 80G 3 0 1\n", "NVIDIA_H100_80GB_HBM3 2 5 2 1\n", "2 GPU jobs waiting")
+	wantText(t, table, "node01 NVIDIA_H100_80GB_HBM3 80G 2 2 0\n", "node02 NVIDIA_H100_80GB_HBM3 80G 3 0 1\n", "NVIDIA_H100_80GB_HBM3 2 5 2 1 0\n", "2 GPU jobs waiting")
 	wantNoText(t, table, "node03")
 
 	c.Master.Run("qdel -u alice; while qstat -u alice | grep -q .; do sleep 0.2; done; " + addComplexes("gpu gpu INT <= YES YES 0 0"))

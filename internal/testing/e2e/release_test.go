@@ -51,7 +51,7 @@ func TestReleaseRunsOnGlibc217(t *testing.T) {
 }
 
 func TestReleaseRPM(t *testing.T) {
-	wantText(t, readFile(t, released(t, "*.x86_64.rpm")), "gpusensor-hook", "gpusensor-shepherd", "gpusensor-jsv", "gpusensor.1", "/etc/logrotate.d/", "/etc/profile.d/")
+	wantText(t, readFile(t, released(t, "*.x86_64.rpm")), "gpusensor-hook", "gpusensor-shepherd", "gpusensor-jsv", "gpusensor.1", "alerts.yml", "/etc/logrotate.d/", "/etc/profile.d/")
 }
 
 // mainJob goes from an installed program to a job on a GPU, as the README does.
@@ -77,7 +77,7 @@ func TestReleaseDeb(t *testing.T) {
 	_, after := hold(c.Master, "-l gpu=1")
 	wantEqual(t, before+", "+after, "visible 0, visible 1")
 	wantEqual(t, c.Master.Run(`. /usr/share/bash-completion/completions/gpusensor
-		COMP_WORDS=(gpusensor setup --dr) COMP_CWORD=2; _gpusensor; echo $COMPREPLY; ls /usr/share/man/man1/gpusensor.1 /etc/logrotate.d/gpusensor >/dev/null`), "--dry-run")
+		COMP_WORDS=(gpusensor setup --dr) COMP_CWORD=2; _gpusensor; echo $COMPREPLY; ls /usr/share/man/man1/gpusensor.1 /usr/share/gpusensor/alerts.yml /etc/logrotate.d/gpusensor >/dev/null`), "--dry-run")
 }
 
 func TestReleaseFromAClone(t *testing.T) {

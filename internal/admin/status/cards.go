@@ -1,0 +1,189 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+// Cards is the JSON of "gpusensor status --cluster --cards".
+type Cards struct {
+	Cluster
+	Cards []ClusterCard `json:"cards"`
+	// Missing says what some hosts do not report.
+	Missing []Missing `json:"missing,omitempty"`
+	// leastIdle is set once OnlyIdle has been applied.
+	leastIdle *time.Duration
+}
+
+// ClusterCard is a card as its host's load values show it.
+type ClusterCard struct {
+	Host string `json:"host"`
+	GPU
+	ProcessCount *int `json:"process_count,omitempty"`
+	// Unlisted counts the holders of shares for which the load value had no room.
+	Unlisted int `json:"unlisted_holders,omitempty"`
+}
+
+// Missing is something that is not known of some hosts' cards.
+type Missing struct {
+	Note  string   `json:"note"`
+	Hosts []string `json:"hosts"`
+}
+
+// OfCards returns every card of the cluster.
+func OfCards(ctx context.Context, client qstat.Client, s site.Site) (Cards, error) {
+	found, err := readCluster(ctx, client, s, true)
+	if err != nil {
+		return Cards{}, err
+	}
+	return found.cards(), nil
+}
+
+func (found survey) cards() Cards {
+	view := Cards{Cluster: found.summarize(), Cards: []ClusterCard{}}
+	hosts := map[string]ClusterHost{}
+	for _, host := range view.Hosts {
+		hosts[host.Host] = host
+	}
+	for _, stock := range found.stocks {
+		host, hasGPUs := hosts[stock.Host]
+		if !hasGPUs {
+			continue
+		}
+		if note := missingOn(stock, host); note != "" {
+			at := slices.IndexFunc(view.Missing, func(m Missing) bool { return m.Note == note })
+			if at < 0 {
+				at, view.Missing = len(view.Missing), append(view.Missing, Missing{Note: note})
+			}
+			view.Missing[at].Hosts = append(view.Missing[at].Hosts, stock.Host)
+		}
+		layout := found.site.LayoutOf(stock.Host)
+		for index, report := range stock.EachCard {
+			if report.Live {
+				card := clusterCard(stock.Host, index, report)
+				card.setAside(layout)
+				view.Cards = append(view.Cards, card)
+			}
+		}
+	}
+	return view
+}
+
+func missingOn(stock site.Stock, host ClusterHost) string {
+	some := func(holds func(site.CardReport) bool) bool { return slices.ContainsFunc(stock.EachCard, holds) }
+	inUse := slices.ContainsFunc(slices.Concat([]Pool{host.Pool}, host.Instances, host.Shares), func(p Pool) bool { return p.InUse > 0 })
+	switch {
+	case len(stock.EachCard) == 0:
+		return "no cards (" + cmp.Or(host.Note, "none is reported") + ")"
+	case !some(func(c site.CardReport) bool { return c.Live }):
+		return `no cards, since the sensor has "live: false"`
+	case some(func(c site.CardReport) bool { return !c.Live }):
+		return "not all cards; gpusensor install-complexes adds the complexes for the rest"
+	case inUse && !some(func(c site.CardReport) bool { return c.Holders != nil }):
+		return "no holders yet; if that lasts, run gpusensor setup --queue, for the hooks and the complexes"
+	case some(func(c site.CardReport) bool { return !c.Healthy && c.Reason == "" }),
+		stock.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
+		return "no reasons for drains and faults; upgrade the host, and run gpusensor setup"
+	case some(func(c site.CardReport) bool { return c.Model == "" && c.Healthy }):
+		return `no models, since the sensor has "classic: false"`
+	}
+	return ""
+}
+
+func clusterCard(host string, index int, report site.CardReport) ClusterCard {
+	g := GPU{
+		Index: index, Model: report.Model, RequestModel: report.Model, UsedBytes: pointer(report.UsedBytes), Utilization: pointer(report.Utilization),
+		MIG: report.Instances != nil, Healthy: report.Healthy, Drained: strings.HasPrefix(report.Reason, "drained:"), Reason: report.Reason,
+	}
+	if !g.Healthy {
+		g.Reason = cmp.Or(g.Reason, "faulty")
+	}
+	if report.UsedBytes.Known && report.FreeBytes.Known {
+		g.TotalBytes = new(report.UsedBytes.Value + report.FreeBytes.Value)
+	}
+	for _, i := range report.Instances {
+		g.Instances = append(g.Instances, newInstance(i.Profile, int(i.GPUInstance.Value), Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)}))
+	}
+	for _, holder := range report.Holders {
+		g.add(holder)
+	}
+	return ClusterCard{host, g, pointer(report.Processes), report.Unlisted}
+}
+
+// OnlyIdle keeps the cards, instances and shares that have been held idle for at least that long.
+// The totals stay those of the whole cluster.
+func (c Cards) OnlyIdle(least time.Duration) Cards {
+	kept := []ClusterCard{}
+	for _, card := range c.Cards {
+		card.Instances = slices.DeleteFunc(slices.Clone(card.Instances), func(i Instance) bool { return !i.idleAtLeast(least) })
+		card.Shares = slices.DeleteFunc(slices.Clone(card.Shares), func(p Part) bool { return !p.idleAtLeast(least) })
+		if card.idleAtLeast(least) || len(card.Instances)+len(card.Shares) > 0 {
+			kept = append(kept, card)
+		}
+	}
+	c.Cards, c.leastIdle = kept, &least
+	return c
+}
+
+func (c ClusterCard) note() string {
+	switch {
+	case c.Reason != "":
+		return c.Reason
+	case c.Unlisted > 0:
+		return fmt.Sprintf("%d more holders", c.Unlisted)
+	case c.SharedWith != nil:
+		return "shared with " + text.Count(len(c.SharedWith), "job")
+	case c.ProcessCount != nil && *c.ProcessCount > 0 && len(c.held()) == 0:
+		return "used without a grant"
+	case c.MIG:
+		return "MIG"
+	case c.ShareableBytes > 0:
+		return "shared"
+	}
+	return ""
+}
+
+// Table returns a row for each card and each of its parts, the reasons that did not fit there, what
+// is missing, and the totals.
+func (c Cards) Table(colored bool) string {
+	if len(c.Hosts) == 0 {
+		return c.Cluster.Table(colored)
+	}
+	const noteWidth = 24 // so that a long reason does not squeeze the other columns
+	t := text.NewTable("HOST", "GPU", "MODEL", "MEMORY", "UTIL", "JOB", "USER", "IDLE", "NOTE")
+	t.Pattern = "MODEL"
+	for _, card := range c.Cards {
+		utilization, note := "-", text.Cut(card.note(), noteWidth)
+		if card.Utilization != nil {
+			utilization = fmt.Sprintf("%3d%%", *card.Utilization)
+		}
+		for _, r := range card.rows() {
+			job, user := r.jobAndUser()
+			color := cmp.Or(colorIf(card.Reason != "", text.Red), colorIf(r.Idle, text.Yellow))
+			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name, r.memory(false), utilization, job, user, r.idleTime(), note)
+			utilization, note = "", ""
+		}
+	}
+	table := t.String()
+	if len(c.Cards) == 0 && c.leastIdle != nil {
+		table = fmt.Sprintf("No card is known to have been held idle for %s.\n", shortTime(int(*c.leastIdle/time.Second)))
+	}
+	var below strings.Builder
+	for _, card := range c.Cards {
+		if len(card.Reason) > noteWidth || card.Reason != "" && !strings.Contains(table, card.Reason) {
+			below.WriteString(text.Line(fmt.Sprintf("%s GPU %d: %s", card.Host, card.Index, card.Reason)) + "\n")
+		}
+	}
+	for _, missing := range c.Missing {
+		below.WriteString(text.Line(text.Some(missing.Hosts)+": "+missing.Note) + "\n")
+	}
+	return strings.TrimRight(table+"\n"+below.String(), "\n") + "\n\n" + c.table()
+}

@@ -1,0 +1,141 @@
+package status
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+)
+
+// stockOf takes load values as "name=value", and queues as "@name". A later value replaces an earlier one.
+func stockOf(s site.Site, name string, words ...string) site.Stock {
+	host := cluster.Host{Name: name}
+	for word := range strings.FieldsSeq("load_avg=0 cuda.count=4 cuda.healthy=4 " + strings.Join(words, " ")) {
+		if queue, isQueue := strings.CutPrefix(word, "@"); isQueue {
+			host.Instances = append(host.Instances, cluster.Instance{Queue: queue, Host: name})
+		} else {
+			key, value, _ := strings.Cut(word, "=")
+			host.Load = host.Load.With(key, value)
+		}
+	}
+	return s.Stock(host, nil, usualCards)
+}
+
+// cardOf returns the load values of a healthy card.
+func cardOf(index, model string, more ...string) string {
+	return strings.Join(append([]string{"", "name=" + model, "healthy=1", "procs=0", "usedMem=0", "freeMem=80G"}, more...), " cuda."+index+".")
+}
+
+func running(number int, instance, name, amount string) qstat.Row {
+	queue, host, _ := strings.Cut(instance, "@")
+	return qstat.Row{Number: number, Queue: queue, Host: host, Master: true, Slots: 1, Items: []qstat.Item{{Name: name, Value: amount}}}
+}
+
+func wantLines(t *testing.T, table string, lines ...string) {
+	t.Helper()
+	table = "\n" + regexp.MustCompile(`[ █░]+`).ReplaceAllString(table, " ")
+	for _, line := range lines {
+		if !strings.Contains(table, "\n"+line+"\n") {
+			t.Errorf("missing %q in:%s", line, table)
+		}
+	}
+}
+
+func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	waiting := qstat.Row{Number: 9, Items: []qstat.Item{{Name: "gpu", Value: "1"}}}
+	got := survey{s, []site.Stock{
+		stockOf(s, "sound", "cuda.model=T4 gpu=3"),
+		stockOf(s, "down", "cuda.model=T4 gpu=3 load_avg="),
+		stockOf(s, "faulty", "cuda.model=T4 gpu=3 cuda.unusable=2"),
+		stockOf(s, "new", "cuda.model=T4"),
+		stockOf(s, "cpu", "cuda.count=0"),
+	}, []qstat.Row{waiting, waiting, {Number: 10}, running(1, "all.q@sound", "gpu", "1")}}.summarize()
+	want := Cluster{
+		Version: 1,
+		Hosts: []ClusterHost{
+			{Host: "sound", Pool: Pool{Model: "T4", Counts: Counts{Free: 3, InUse: 1}}},
+			{Host: "down", Pool: Pool{Model: "T4", Counts: Counts{Unusable: 3}}, Note: "down"},
+			{Host: "faulty", Pool: Pool{Model: "T4", Counts: Counts{Free: 2, Unusable: 2}}},
+			{Host: "new", Pool: Pool{Model: "T4"}, Note: "no capacity"},
+		},
+		Totals: Totals{WaitingJobs: 1, Models: []Total{{Model: "T4", Hosts: 4, Counts: Counts{Free: 5, InUse: 1, Unusable: 5}}}},
+	}
+	if difference := cmp.Diff(want, got); difference != "" {
+		t.Error(difference)
+	}
+}
+
+// partsOfCards has a host with MIG on, one with a queue for each model, one with shared cards, and one that is only mixed.
+func partsOfCards() survey {
+	s := site.Site{
+		Counts: []site.Count{{Name: "gpu"}, site.ProfileCount("1g.10gb"), site.ShareCount},
+		Layouts: map[string]site.Layout{
+			"mig": {HasMIG: true, Instances: map[string]int{"1g.10gb": 4}},
+			"models": {Models: []site.ModelQueue{
+				{Queue: "h100.q", Kind: site.Kind{Model: "H100", Memory: 80 << 30}, Cards: 2}, {Queue: "t4.q", Kind: site.Kind{Model: "T4", Memory: 16 << 30}, Cards: 2},
+			}},
+			"shared": {Shares: []site.SharedCard{{Queue: "share1.q", Card: 1, Bytes: 79 << 30}, {Queue: "share2.q", Card: 2, Bytes: 79 << 30}}},
+		},
+	}
+	for i := range s.Counts {
+		s.Counts[i].Per = site.PerJob
+	}
+	return survey{s, []site.Stock{
+		stockOf(s, "mig", "cuda.model=A100 cuda.count=3 cuda.mig=2 cuda.unusable=1 gpu=1 mig.1g.10gb=3", cardOf("2", "A100"),
+			cardOf("0", "A100", "instances=v1/1g.10gb:g7:s9728:u0/1g.10gb:g8:s9728:u1024", "jobs=v1/1.1:alice:i7200:m0"),
+			cardOf("1", "A100", "instances=v1/1g.10gb:g7:s9728:u0", "reason=drained:_fan")),
+		stockOf(s, "models", "@h100.q @t4.q gpu=3", cardOf("0", "H100", "jobs=v1/2.1:bob"), cardOf("1", "H100"), cardOf("2", "T4"), cardOf("3", "T4", "reason=drained:_fan")),
+		stockOf(s, "shared", "cuda.model=H100 cuda.mem=80G cuda.count=3 cuda.unusable=1 gpu=1", cardOf("0", "H100"), cardOf("2", "H100", "reason=drained:_fan"),
+			cardOf("1", "H100", "jobs=v1/3.1:carol:i3600:s10240:u0/4.1:dan:s20480:u2048/+2")),
+		stockOf(s, "mixed", "cuda.model=mixed cuda.count=2 gpu=1", cardOf("0", "H100", "jobs=v1/5.1:eve:i59"), cardOf("1", "T4")),
+	}, []qstat.Row{
+		running(1, "all.q@mig", "mig.1g.10gb", "1"), running(2, "h100.q@models", "gpu", "1"),
+		running(3, "share1.q@shared", "gpu_mem", "10G"), running(4, "share1.q@shared", "gpu_mem", "20G"), running(5, "all.q@mixed", "gpu", "1"),
+	}}
+}
+
+func TestClusterCountsEachKindOfUnit(t *testing.T) {
+	wantLines(t, partsOfCards().summarize().Table(false),
+		"mig A100 - 1 0 0", "mig mig.1g.10gb 9.5G 1 1 2", // one is on the drained card, and one is gone
+		"models H100 80G 1 1 0", "models T4 16G 1 0 1",
+		"shared H100 80G 1 0 0", "shared gpu_mem 79G 49G 30G 0 GPU 1", "shared gpu_mem 79G 0 0 79G GPU 2",
+		"mixed H100 - 0 1 0 mixed: not by model", "mixed T4 - 1 0 0 mixed: not by model",
+		"H100 3 2 2 0 0", "T4 2 2 0 1 0", "mig.1g.10gb 1 1 1 2 0", "gpu_mem 1 49G 30G 79G 0")
+}
+
+func TestCardsHaveARowForEachPart(t *testing.T) {
+	cards := partsOfCards().cards()
+	wantLines(t, cards.Table(false),
+		"mig 0 A100 0.0/80G - - - - MIG", "mig 0/7 mig.1g.10gb 0.0/10G 1.1 alice 2h00m", "mig 0/8 mig.1g.10gb 1.0/10G - - -",
+		"shared 1 H100 0.0/80G - - - - 2 more holders", "shared 1 gpu_mem=10G 0.0/10G 3.1 carol 1h00m", "shared 1 gpu_mem=20G 2.0/20G 4.1 dan -",
+		"models 3 T4 0.0/80G - - - - drained: fan", "mixed 0 H100 0.0/80G - 5.1 eve 59s")
+
+	var idle []string
+	for _, card := range cards.OnlyIdle(time.Hour).Cards {
+		for _, r := range card.held() {
+			idle = append(idle, r.Holder.User)
+		}
+	}
+	if difference := cmp.Diff([]string{"alice", "carol"}, idle); difference != "" {
+		t.Error(difference)
+	}
+}
+
+func TestCardsSayWhatAHostDoesNotReport(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	const common = "cuda.model=T4 cuda.count=1 gpu=0"
+	wantLines(t, survey{s, []site.Stock{
+		stockOf(s, "upgraded", common, cardOf("0", "T4")),
+		stockOf(s, "later", common, cardOf("0", "T4", "jobs=v2/what:ever")),
+		stockOf(s, "large", common, "cuda.count=2", cardOf("0", "T4")),
+	}, []qstat.Row{running(1, "all.q@upgraded", "gpu", "1"), running(2, "all.q@later", "gpu", "1")}}.cards().Table(false),
+		"upgraded, later: no holders yet; if that lasts, run gpusensor setup --queue, for the hooks and the complexes",
+		"large: not all cards; gpusensor install-complexes adds the complexes for the rest")
+}
