@@ -8,6 +8,10 @@ policy:
   defaults:
     runtime: 1h
     memory: 4G
+    # A job with whole cards gets these for each, unless it asks for its own.
+    memory_per_gpu: 32G
+    slots_per_gpu: 4
+    parallel_environment: smp
     rerun: false
     mail_domain: example.edu
 

@@ -22,7 +22,7 @@ _gpusensor_words() {
     install-complexes) echo --dry-run --timeout --devices --force --config --replay ;;
     check-config) echo --config --replay ;;
     record) echo --config --replay ;;
-    limits) echo --json --user --config --replay ;;
+    limits) echo --json --user --timeout --config --replay ;;
     env) echo --csh --config --replay ;;
     exec) echo --keep-gpus --split-gpus --config --replay ;;
     mask) echo --reverse --random --seed --format --show --config --replay ;;

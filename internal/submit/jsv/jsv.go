@@ -41,7 +41,10 @@ type session struct {
 func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error {
 	cache := &policy.ClusterCache{Env: env}
 	groups := &policy.GroupCache{}
-	return serve(in, out, &verifier{configuration: configuration, commonDir: env.CommonDir(), defaultOf: cache.DefaultOf, rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print})
+	return serve(in, out, &verifier{
+		configuration: configuration, commonDir: env.CommonDir(),
+		defaultOf: cache.DefaultOf, definition: cache.Definition, rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print,
+	})
 }
 
 func serve(in, out *os.File, v *verifier) error {

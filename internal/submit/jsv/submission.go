@@ -161,6 +161,7 @@ func (s *submission) corrections(before, after *policy.Job) []string {
 	compare("P", before.Project, after.Project)
 	compare("r", before.Rerun, after.Rerun)
 	compare("M", before.MailTo, after.MailTo)
+	compare("pe_name", before.Environment, after.Environment)
 	compare("pe_min", strconv.Itoa(before.MinSlots), strconv.Itoa(after.MinSlots))
 	compare("pe_max", strconv.Itoa(before.MaxSlots), strconv.Itoa(after.MaxSlots))
 	return changed

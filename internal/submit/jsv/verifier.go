@@ -12,6 +12,7 @@ import (
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
+	"gpusensor/qconf"
 )
 
 // Grid Engine reads a verifier's lines into a buffer of 10,000 bytes.
@@ -24,6 +25,7 @@ const (
 type verifier struct {
 	configuration *config.Watcher
 	defaultOf     func(complexName string) float64
+	definition    func(complexName string) qconf.Complex
 	rules         func() policy.AllocationRules
 	commonDir     string
 	groupsOf      func(user string) []string
@@ -78,7 +80,7 @@ func (v *verifier) decide(s *submission, job policy.Job) (verdict policy.Verdict
 	if s.uncheckable != "" {
 		return policy.Refuse("protocol", "This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script"), nil
 	}
-	job.User.OtherGroups, job.DefaultOf, job.Rules = v.groupsOf, v.defaultOf, v.rules
+	job.User.OtherGroups, job.DefaultOf, job.Definition, job.Rules = v.groupsOf, v.defaultOf, v.definition, v.rules
 	job.AtClient = s.context == "client"
 	if verdict = v.policy.Decide(job); verdict.Refusal != "" {
 		return verdict, nil

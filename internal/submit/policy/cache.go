@@ -16,25 +16,49 @@ import (
 
 // ClusterCache knows what the policy needs of the cluster's configuration.
 type ClusterCache struct {
-	Env      cell.Env
-	defaults cached[map[string]float64]
-	rules    cached[AllocationRules]
+	Env       cell.Env
+	complexes cached[map[string]*definition]
+	rules     cached[AllocationRules]
+}
+
+// definition is a complex, with what a job is charged that does not request it.
+type definition struct {
+	qconf.Complex
+	charged float64
+}
+
+// definitions are by name and by shortcut.
+func (c *ClusterCache) definitions() map[string]*definition {
+	return c.complexes.get("the definitions of the complexes", func() (map[string]*definition, error) {
+		complexes, err := qconf.Client{Env: c.Env}.Complexes(context.Background())
+		all := map[string]*definition{}
+		for _, row := range complexes.Rows {
+			d := &definition{Complex: row}
+			// A job that does not request a FORCED complex does not run at all.
+			if site.PerOf(row) != "" && row.Requestable != "FORCED" {
+				d.charged, _ = syntax.Number(row.Default)
+			}
+			all[row.Name], all[row.Shortcut] = d, d
+		}
+		return all, err
+	})
 }
 
 // DefaultOf returns what Grid Engine charges a job for a consumable that it does not request.
 // That is 0 if it has no default, or this host may not read it.
 func (c *ClusterCache) DefaultOf(name string) float64 {
-	return c.defaults.get("the complexes' own defaults", func() (map[string]float64, error) {
-		complexes, err := qconf.Client{Env: c.Env}.Complexes(context.Background())
-		defaults := map[string]float64{}
-		for _, row := range complexes.Rows {
-			// A job that does not request a FORCED complex does not run at all.
-			if amount, _ := syntax.Number(row.Default); site.PerOf(row) != "" && row.Requestable != "FORCED" {
-				defaults[row.Name] = amount
-			}
-		}
-		return defaults, err
-	})[name]
+	if d := c.definitions()[name]; d != nil {
+		return d.charged
+	}
+	return 0
+}
+
+// Definition is zero if there is no such complex, or this host may not read it.
+func (c *ClusterCache) Definition(name string) qconf.Complex {
+	if d := c.definitions()[name]; d != nil {
+		return d.Complex
+	}
+	return qconf.Complex{}
 }
 
 // Rules returns those of the parallel environments, or nil if this host may not read them.

@@ -73,6 +73,9 @@ func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
 	breaks(ruleModels, !r.hasModels(d.cards.Models), 0, 0)
 	breaks(ruleGPUs, r.GPUs == Required && v.gpus == 0 || r.GPUs == Forbidden && (v.gpus > 0 || d.cards.NamesKind()), 0, 0)
 	atMost(ruleGPUMemory, float64(r.GPUMemory), d.cards.Memory)
+	if r.GPUMemory != 0 {
+		atMost(ruleGPUMemory, float64(r.GPUMemory), d.share())
+	}
 	atLeast(ruleMinRuntime, float64(r.MinRuntime), d.runtime)
 	if v.gpus == 0 {
 		atMost(ruleMaxRuntimeWithoutGPU, float64(r.MaxRuntimeWithoutGPU), d.runtime)

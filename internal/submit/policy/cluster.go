@@ -18,7 +18,9 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 	for _, wanted := range p.queues {
 		i := slices.IndexFunc(queues, func(queue cluster.Object) bool { return queue.Get("qname") == wanted.name })
 		if i < 0 {
-			problem("qconf -aq "+wanted.name, "the policy names the queue %s, which does not exist", wanted.name)
+			if p.site.Parents[wanted.name] == "" { // setup adds the copies
+				problem("qconf -aq "+wanted.name, "the policy names the queue %s, which does not exist", wanted.name)
+			}
 			continue
 		}
 		// Grid Engine neither shows a JSV "-r n" nor lets it set that: its n means "as the queue says".
@@ -39,9 +41,12 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 	}
 	all := []counting{{p.fullName(p.MemoryComplex), "memory_per", p.MemoryPer}}
 	for _, count := range p.site.Counts {
-		if definition, _ := complexes.Find(count.Name); p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob && !count.Boolean {
+		if count.Boolean || !count.IsWhole() {
+			continue
+		}
+		if definition, _ := complexes.Find(count.Name); p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob {
 			problem("gpusensor setup --policy --force", "the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job", count.Name)
-		} else if !count.Boolean {
+		} else {
 			all = append(all, counting{count.Name, "gpus_per", p.chargedPer(&count)})
 		}
 	}
@@ -63,6 +68,45 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		if definition, _ := complexes.Find(p.Shortcuts[shortcut]); definition.Shortcut != shortcut {
 			problem("qconf -mc", "the policy names a complex %s with the shortcut %s, which does not exist", p.Shortcuts[shortcut], shortcut)
 		}
+	}
+	return append(found, p.environmentMismatches(state)...)
+}
+
+// environmentMismatches returns what would keep a job with default slots from starting, or from getting them.
+func (p *Policy) environmentMismatches(state cluster.State) (found []error) {
+	name := p.Defaults.Environment
+	if name == "" {
+		return nil
+	}
+	problem := func(fix, format string, args ...any) { found = append(found, hint.Errorf(fix, format, args...)) }
+	i := slices.IndexFunc(state.Environments, func(environment cluster.Object) bool { return environment.Get("pe_name") == name })
+	if i < 0 {
+		problem("qconf -ap "+name, "the policy names the parallel environment %s, which does not exist", name)
+		return found
+	}
+	if rule := state.Environments[i].Get("allocation_rule"); AllocationRule(rule) != allOnOneHost {
+		problem("name one with the allocation_rule "+string(allOnOneHost), "the policy's default slots must be on one host, but %s has the allocation_rule %s", name, rule)
+	}
+	for _, count := range p.site.WithComplexes(state.Complexes).Counts {
+		if count.IsRSMAP() && count.Per == site.PerSlot {
+			problem("make it HOST with qconf -mc, or leave slots_per_gpu out", "%s is an RSMAP that is charged for each slot, so its jobs cannot be given default slots", count.Name)
+		}
+	}
+	var lacking []string
+	offered := false
+	for _, instance := range state.Instances {
+		takesGPUJobs := slices.ContainsFunc(p.queues, func(r *ruleset) bool { return r.GPUs != Forbidden && r.isIn(instance.Queue) })
+		if slices.Contains(cluster.SplitList(instance.Get("pe_list")), name) {
+			offered = true
+		} else if takesGPUJobs && !slices.Contains(lacking, instance.Queue) {
+			lacking = append(lacking, instance.Queue)
+		}
+	}
+	for _, queue := range lacking {
+		problem("qconf -aattr queue pe_list "+name+" "+queue, "the policy's default slots are in %s, which %s lacks", name, queue)
+	}
+	if !offered && lacking == nil {
+		problem("qconf -aattr queue pe_list "+name+" QUEUE", "the policy's default slots are in %s, which no queue has", name)
 	}
 	return found
 }

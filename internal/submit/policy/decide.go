@@ -62,6 +62,18 @@ func (p *Policy) Decide(job Job) Verdict {
 	if verdict, refused := p.refuseUser(job.User); refused {
 		return verdict
 	}
+	v, withSlots := p.judgeWithDefaultSlots(&job)
+	if !withSlots {
+		v = p.judge(job)
+	}
+	if v.Refusal == "" && p.copies != nil {
+		p.widen(&v)
+	}
+	return v
+}
+
+// judge holds a job to the limits, with the slots that it has.
+func (p *Policy) judge(job Job) Verdict {
 	v := p.spreadOverSlots(job)
 	if v.Refusal != "" {
 		return v
@@ -74,6 +86,9 @@ func (p *Policy) Decide(job Job) Verdict {
 	}
 	if err != nil {
 		return Refuse("request", err.Error())
+	}
+	if why := p.whyNoHostHasParts(&asked); why != "" {
+		return Refuse("request", why)
 	}
 	placed, violations := p.place(asked, &s)
 	if violations != nil {
@@ -88,7 +103,7 @@ func (p *Policy) Decide(job Job) Verdict {
 		v.addChange("slots", fmt.Sprintf("slots %d-%d", placed.slots.least, placed.slots.most))
 	}
 	if placed.queues != nil && job.Reservation == "" { // a reservation has its own queues
-		v.route(strings.Join(placed.queues, ","))
+		v.route(p.withTheirCopies(placed.queues))
 	}
 	if placed.tier != nil {
 		v.Job.Project = placed.tier.name
@@ -120,8 +135,8 @@ func (p *Policy) applicableTo(job *Job, d *demand) (s applicable, applies bool) 
 	forAllTasks := cmp.Or(job.Global.Queues, d.queueName)
 	forSomeTasks := job.Master.Queues + "," + job.Slave.Queues
 	for _, queue := range p.queues {
-		allowedByQname := d.queueName == "" || hasQueue(d.queueName, queue.name)
-		if hasQueue(forAllTasks, queue.name) && allowedByQname || hasQueue(forSomeTasks, queue.name) {
+		allowedByQname := d.queueName == "" || queue.isIn(d.queueName)
+		if queue.isIn(forAllTasks) && allowedByQname || queue.isIn(forSomeTasks) {
 			s.named = append(s.named, queue)
 		}
 	}

@@ -64,6 +64,9 @@ func (p *Policy) defaultMemory(d *demand, rules []*ruleset) float64 {
 	if p.MemoryPer == site.PerJob {
 		timesCharged, sharedBy = 1, float64(d.slots.least)
 	}
+	if perGPU := p.memoryForCards(d); perGPU > 0 {
+		memory = math.Floor(perGPU / timesCharged)
+	}
 	for _, r := range rules {
 		mostPerJob := min(orUnlimited(r.MaxMemory), orUnlimited(r.allowance(gpus).MaxMemory))
 		least := max(float64(r.MinMemory)/timesCharged, float64(r.MinMemoryPerSlot)*sharedBy)
@@ -71,6 +74,15 @@ func (p *Policy) defaultMemory(d *demand, rules []*ruleset) float64 {
 		memory = min(max(memory, math.Ceil(least)), math.Floor(most))
 	}
 	return memory
+}
+
+// memoryForCards returns the default for all of a job's whole cards, or 0.
+func (p *Policy) memoryForCards(d *demand) float64 {
+	if p.Defaults.MemoryPerGPU == 0 {
+		return 0
+	}
+	cards, _ := d.unitsAt(d.slots.least)
+	return min(cards*float64(p.Defaults.MemoryPerGPU), 1<<62)
 }
 
 // writeDefaults adds to the job what withDefaults added to its demand.
@@ -93,7 +105,11 @@ func (p *Policy) writeDefaults(v *Verdict, asked, given *demand) {
 		scope = nil
 	}
 	if scope != nil && !math.IsInf(memory, 1) && memory != asked.complexMemory {
-		request(scope, p.MemoryComplex, Size(memory).request(), "defaults.memory")
+		rule := "defaults.memory"
+		if p.memoryForCards(asked) > 0 {
+			rule = "defaults.memory_per_gpu"
+		}
+		request(scope, p.MemoryComplex, Size(memory).request(), rule)
 	}
 	if p.Defaults.Rerun != nil && v.Job.Rerun == "" {
 		v.Job.Rerun = "n"

@@ -97,14 +97,18 @@ func (p *Policy) describe(v violation, d *demand) (problem, fix string) {
 	case ruleUsers:
 		return fmt.Sprintf("%s is not open to %s", v.ruleset.title, d.user.Name), "gpusensor limits shows what is"
 	case ruleGPUs:
-		return p.describeGPUUse(v)
+		return p.describeGPUUse(v, d)
 	case ruleModels:
 		asked := text.Cut(strings.Join(d.cards.Models, " and "), 80)
 		problem = v.versus("has only", strings.Join(v.ruleset.Models, ", "), asked)
 		return problem, "Try -l " + attribute.Model.Name + "=" + v.ruleset.Models[0]
 	case ruleGPUMemory:
 		problem = v.versus("has GPUs of at most", Size(v.limit).String(), Size(v.asked).String())
-		return problem, "Ask for -l " + attribute.Memory.Name + "=" + Size(v.limit).request() + " or less"
+		name := attribute.Memory.Name
+		if v.asked != d.cards.Memory {
+			name = site.ShareCount.Name
+		}
+		return problem, "Ask for -l " + name + "=" + Size(v.limit).request() + " or less"
 	case ruleMaxGPUs:
 		limit := text.Count(int(v.limit), "GPU")
 		return v.versus(verb, limit+" a job", fmt.Sprint(v.gpus)), "Ask for " + limit + " or fewer in all"
@@ -125,10 +129,10 @@ func (p *Policy) describe(v violation, d *demand) (problem, fix string) {
 	return p.describeMemory(v)
 }
 
-func (p *Policy) describeGPUUse(v violation) (problem, fix string) {
+func (p *Policy) describeGPUUse(v violation, d *demand) (problem, fix string) {
 	switch {
 	case v.gpus != 0:
-		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out " + p.optionForGPUs()
+		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out " + p.optionAskingForGPUs(d)
 	case v.ruleset.GPUs == Forbidden:
 		return v.versus("allows", "no GPUs", "a kind of GPU"), "Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
 	}

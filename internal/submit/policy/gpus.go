@@ -21,6 +21,8 @@ type gpuDemand struct {
 func (p *Policy) chargedPer(count *site.Count) site.Per {
 	if p.spreads(count) {
 		return site.PerSlot
+	} else if !count.IsWhole() {
+		return cmp.Or(count.Per, site.PerJob)
 	}
 	return cmp.Or(p.GPUsPer, count.Per, site.PerJob)
 }
@@ -37,6 +39,12 @@ func (p *Policy) initGPUs(d *demand, job *Job) {
 // read returns the amount of a request. It may be a fraction if the job's slots make it whole.
 func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 	n, err := site.Amount(value)
+	if g.count.Share {
+		if err != nil || n < 0 {
+			return 0, fmt.Errorf("a share of a GPU is a size, and this job asks for %.40q. Try -l %s=10G", value, g.count.Name)
+		}
+		return n, nil
+	}
 	_, whole := site.Whole(n, site.PerJob)
 	if !whole && g.per == site.PerSlot && slots.least == slots.most {
 		_, whole = site.Whole(n*float64(slots.least), site.PerSlot)
@@ -58,8 +66,15 @@ func (d *demand) findSlotsOnHost(job *Job) {
 	}
 }
 
-// gpusAt returns how many cards the job gets with that many slots, by the rule of site.Needs.
+// gpusAt returns what the limits count as the job's GPUs: its cards, MIG instances and share.
 func (p *Policy) gpusAt(d *demand, slots int) int {
+	cards, parts := d.unitsAt(slots)
+	return int(min(cards+parts, math.MaxInt32))
+}
+
+// unitsAt returns how many whole cards and parts of cards the job gets with that many slots, by
+// the rule of site.Needs.
+func (d *demand) unitsAt(slots int) (cards, parts float64) {
 	var general, ofModels float64
 	if d.slotsAreCards {
 		general = float64(slots)
@@ -67,18 +82,41 @@ func (p *Policy) gpusAt(d *demand, slots int) int {
 	for _, g := range d.gpus {
 		total := math.Round(g.total(g.per, slots))
 		switch {
+		case g.count.Share:
+			total = min(math.Floor(g.master), 1)
 		case g.count.Boolean:
 			total = min(total, 1)
 		case g.per == site.PerHost && d.slotsOnHost > 0:
 			total *= math.Ceil(float64(slots) / float64(d.slotsOnHost))
 		}
-		if g.count.IsGeneral() {
+		switch {
+		case !g.count.IsWhole():
+			parts += total
+		case g.count.Model == "":
 			general = max(general, total)
-		} else {
+		default:
 			ofModels += total
 		}
 	}
-	return int(min(max(general, ofModels), math.MaxInt32))
+	return max(general, ofModels), parts
+}
+
+// share returns the size of the job's share of a card, or 0.
+func (d *demand) share() float64 {
+	for _, g := range d.gpus {
+		if g.count.Share {
+			return g.master
+		}
+	}
+	return 0
+}
+
+// optionAskingForGPUs returns the option of qsub with which this job asks for them.
+func (p *Policy) optionAskingForGPUs(d *demand) string {
+	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.master > 0 }); i >= 0 {
+		return "-l " + d.gpus[i].count.Name
+	}
+	return p.optionForGPUs()
 }
 
 func (d *demand) gpusGrowWithSlots() bool {

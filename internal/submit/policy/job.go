@@ -9,6 +9,7 @@ import (
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/qconf"
 )
 
 // User is who submits.
@@ -41,6 +42,8 @@ type Job struct {
 	Scoped bool
 	// DefaultOf, unless nil, returns a complex's own default. It is called only when a rule needs that.
 	DefaultOf func(name string) float64
+	// Definition, unless nil, looks a complex up by its name or shortcut. It is zero if that fails.
+	Definition func(name string) qconf.Complex
 	// Rules, unless nil, returns the allocation rule of each parallel environment, or nil if they
 	// cannot be read. It is called only for a parallel job with GPUs.
 	Rules func() AllocationRules

@@ -27,9 +27,12 @@ type Policy struct {
 	BlockedUsers []string          `yaml:"blocked_users"`
 	Maintenance  Maintenance       `yaml:"maintenance"`
 
-	site   site.Site
-	queues []*ruleset
-	tiers  []*ruleset
+	present bool
+	site    site.Site
+	queues  []*ruleset
+	tiers   []*ruleset
+	// copies has the site's CopiesOf each queue that has any.
+	copies map[string][]string
 }
 
 const otherReservations = "other"
@@ -38,6 +41,11 @@ const otherReservations = "other"
 type Defaults struct {
 	Runtime Time `yaml:"runtime" json:"runtime,omitempty"`
 	Memory  Size `yaml:"memory" json:"memory,omitempty"`
+	// MemoryPerGPU takes the place of Memory for a job with whole cards.
+	MemoryPerGPU Size `yaml:"memory_per_gpu" json:"memory_per_gpu,omitempty"`
+	// SlotsPerGPU are for a job with whole cards and no -pe, which gets them in Environment.
+	SlotsPerGPU Count  `yaml:"slots_per_gpu" json:"slots_per_gpu,omitempty"`
+	Environment string `yaml:"parallel_environment" json:"parallel_environment,omitempty"`
 	// Rerun is nil or false.
 	Rerun      *bool  `yaml:"rerun" json:"rerun,omitempty"`
 	MailDomain string `yaml:"mail_domain" json:"mail_domain,omitempty"`
@@ -99,20 +107,22 @@ func (m Maintenance) blocks(user string) bool {
 type ruleset struct {
 	Limits
 	name, title, key string
+	// copies are those of a queue that have no limits of their own, and so have these.
+	copies []string
 }
 
 // Read returns the policy of a configuration; without such a section, one with no rules.
 func Read(c config.Config) (*Policy, error) {
-	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, site: site.New(c.Consumable)}
+	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable)}
 	if err := yamlfile.Decode(c.File, p, "policy"); err != nil {
 		return nil, err
 	}
 	p.splitNames()
 	for _, name := range slices.Sorted(maps.Keys(p.Queues)) {
-		p.queues = append(p.queues, &ruleset{p.Queues[name], name, name, "queues." + name})
+		p.queues = append(p.queues, &ruleset{Limits: p.Queues[name], name: name, title: name, key: "queues." + name})
 	}
 	for _, tier := range p.Tiers {
-		p.tiers = append(p.tiers, &ruleset{tier.Limits, tier.Project, "project " + tier.Project, "tiers." + tier.Project})
+		p.tiers = append(p.tiers, &ruleset{Limits: tier.Limits, name: tier.Project, title: "project " + tier.Project, key: "tiers." + tier.Project})
 	}
 	if p.MemoryPer == site.PerHost {
 		return nil, c.File.Errorf([]string{"policy", "memory_per"}, "policy.memory_per: expected one of [job slot], not \"host\"")
@@ -127,6 +137,7 @@ func Read(c config.Config) (*Policy, error) {
 func (p *Policy) For(s site.Site) *Policy {
 	bound := *p
 	bound.site = s
+	bound.findCopies()
 	return &bound
 }
 
@@ -137,7 +148,7 @@ func Present(c config.Config) bool { return c.File.Has("policy") }
 func (p *Policy) reservation(id string) *ruleset {
 	for _, key := range []string{id, otherReservations} {
 		if limits, ok := p.Reservations[key]; ok && id != "" {
-			return &ruleset{limits, id, "reservation " + id, "reservations." + key}
+			return &ruleset{Limits: limits, name: id, title: "reservation " + id, key: "reservations." + key}
 		}
 	}
 	return nil

@@ -40,7 +40,6 @@ func submit(options string) Job {
 }
 
 func TestVerdicts(t *testing.T) {
-	// An expectation is all the changes or, after "!", a part of the refusal.
 	for section, jobs := range map[string]map[string]string{
 		"defaults: {runtime: 90m, memory: 2G, rerun: no, mail_domain: x.org, submit_hosts: ['login*']}": {
 			"": "-l h_rt=1:30:00 -l h_vmem=2G -r n",
@@ -111,17 +110,7 @@ func TestVerdicts(t *testing.T) {
 			"-u bob": "!bob may not submit", "-q any.q": "!Back soon", "-u root": "",
 		},
 	} {
-		p, err := parse(section)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for options, want := range jobs {
-			v := p.Decide(submit(options))
-			part, refused := strings.CutPrefix(want, "!")
-			if refused && !strings.Contains(v.Refusal, part) || !refused && (v.Refusal != "" || strings.Join(v.Changes, " ") != want) {
-				t.Errorf("%s\n  qsub %s: got %q %q, want %q", section, options, v.Refusal, v.Changes, want)
-			}
-		}
+		wantVerdicts(t, section, site.New("gpu"), jobs)
 	}
 }
 
@@ -133,16 +122,19 @@ func TestContradictionsAreErrors(t *testing.T) {
 		"queues: {a.q: {max_gpus: 2, by_gpus: {4: {max_slots: 1}}}}":             "4 is more than max_gpus",
 		"queues: {a.q: {min_slots: 4, min_memory_per_slot: 2G, max_memory: 4G}}": "max_memory over min_slots",
 		"queues: {a.q: {max_runtime: 1h}}, defaults: {runtime: 2h}":              "longer than any queue allows",
-		"queues: {'*.q': {}}":                            "without wildcards",
-		"queues: {a.q: {max_memory: 10GB}}":              `"10GB" is not a size`,
-		"queues: {a.q: {max_memory: 10}}":                `"10" is not a size`,
-		"queues: {a.q: {max_gpus: 0}}":                   "at least 1",
-		"tiers: [{project: a}, {project: a}]":            "a is a tier already",
-		"tiers: [{max_runtime: 1h}]":                     "needs the name of a project",
-		"reservations: {soon: {}}":                       "reservation's number",
-		"blocked_users: bob, maintenance: {exempt: bob}": "both exempt and blocked",
-		"defaults: {rerun: true}":                        "would overrule it",
-		"mode: strict":                                   "expected one of [enforce warn]",
+		"queues: {'*.q': {}}":                                             "without wildcards",
+		"queues: {a.q: {max_memory: 10GB}}":                               `"10GB" is not a size`,
+		"queues: {a.q: {max_memory: 10}}":                                 `"10" is not a size`,
+		"queues: {a.q: {max_gpus: 0}}":                                    "at least 1",
+		"tiers: [{project: a}, {project: a}]":                             "a is a tier already",
+		"tiers: [{max_runtime: 1h}]":                                      "needs the name of a project",
+		"reservations: {soon: {}}":                                        "reservation's number",
+		"blocked_users: bob, maintenance: {exempt: bob}":                  "both exempt and blocked",
+		"defaults: {rerun: true}":                                         "would overrule it",
+		"defaults: {slots_per_gpu: 4}":                                    "slots need a parallel environment",
+		"defaults: {parallel_environment: smp}":                           "only for slots_per_gpu",
+		"defaults: {memory_per_gpu: 2G}, queues: {a.q: {max_memory: 1G}}": "more than any queue allows",
+		"mode: strict":                                                    "expected one of [enforce warn]",
 	} {
 		if _, err := parse(section); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", section, err, want)

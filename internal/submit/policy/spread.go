@@ -43,7 +43,7 @@ func (all AllocationRules) of(expression string) (rule AllocationRule, agreed bo
 
 // spreads reports whether users write whole cards for each host, while Grid Engine charges the count for each slot.
 func (p *Policy) spreads(count *site.Count) bool {
-	return p.GPUsPer == site.PerHost && count.Per == site.PerSlot && !count.Boolean
+	return p.GPUsPer == site.PerHost && count.Per == site.PerSlot && !count.Boolean && count.IsWhole()
 }
 
 // spreadOverSlots divides a parallel job's cards for each host by its slots there. The result
@@ -67,17 +67,22 @@ func (p *Policy) spreadOverSlots(job Job) (v Verdict) {
 			refusal.Job = job
 			return refusal
 		}
-		// Rounding down lets the jobs that fill a host add up to no more than its capacity.
-		const digits = 1e6
-		share := strconv.FormatFloat(math.Floor(cards/float64(slots)*digits)/digits, 'f', -1, 64)
-		if !strings.Contains(share, ".") {
-			share += ".0"
-		}
-		items[i] = name + "=" + share
+		items[i] = name + "=" + forEachSlot(cards, slots)
 		v.addChange("gpus_per", "-l "+items[i])
 	}
 	v.Job.Global.Resources = strings.Join(items, ",")
 	return v
+}
+
+// forEachSlot spells a number of cards divided by slots, with a decimal point. Rounding down lets
+// the jobs that fill a host add up to no more than its capacity.
+func forEachSlot(cards float64, slots int) string {
+	const digits = 1e6
+	fraction := strconv.FormatFloat(math.Floor(cards/float64(slots)*digits)/digits, 'f', -1, 64)
+	if !strings.Contains(fraction, ".") {
+		fraction += ".0"
+	}
+	return fraction
 }
 
 // slotsOnEachHost returns 0 and the verdict if that cannot be known now.

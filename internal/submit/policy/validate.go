@@ -69,7 +69,20 @@ func (p *Policy) unusableDefault() (key, problem string) {
 		return len(rules) > 0 && !slices.ContainsFunc(rules, allows)
 	}
 	allowsRuntime := func(r *ruleset) bool { return r.MaxRuntime == 0 || p.Defaults.Runtime <= r.MaxRuntime }
+	allowsMemoryOfGPU := func(r *ruleset) bool { return r.MaxMemory == 0 || p.Defaults.MemoryPerGPU <= r.MaxMemory }
 	switch {
+	case p.Defaults.SlotsPerGPU != 0 && p.Defaults.Environment == "":
+		return "slots_per_gpu", "slots need a parallel environment; name one beside it, as in parallel_environment: smp"
+	case p.Defaults.SlotsPerGPU == 0 && p.Defaults.Environment != "":
+		return "parallel_environment", "it is only for slots_per_gpu; add that, or leave this out"
+	case p.Defaults.Environment != "" && !plainName.MatchString(p.Defaults.Environment):
+		return "parallel_environment", "expected the name of one, without wildcards or slots, such as smp"
+	case p.Defaults.SlotsPerGPU > mostDefaultSlots:
+		return "slots_per_gpu", fmt.Sprintf("expected at most %d", mostDefaultSlots)
+	case noneAllows(p.queues, func(r *ruleset) bool { return r.MaxSlots == 0 || p.Defaults.SlotsPerGPU <= r.MaxSlots }):
+		return "slots_per_gpu", "it is more than any queue allows"
+	case noneAllows(p.queues, allowsMemoryOfGPU):
+		return "memory_per_gpu", "it is more than any queue allows"
 	case noneAllows(p.queues, allowsRuntime):
 		return "runtime", "it is longer than any queue allows"
 	case noneAllows(p.tiers, allowsRuntime):

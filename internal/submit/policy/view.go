@@ -17,19 +17,27 @@ type View struct {
 	Version int    `json:"version"`
 	User    string `json:"user"`
 	Mode    Mode   `json:"mode"`
+	// HasPolicy is false where the configuration has none.
+	HasPolicy bool `json:"has_policy"`
 	// Refusal is why the user can submit nothing at present.
 	Refusal       string   `json:"refusal,omitempty"`
 	MemoryComplex string   `json:"memory_complex"`
 	MemoryPer     site.Per `json:"memory_per"`
 	GPUComplex    string   `json:"gpu_complex"`
-	// GPUComplexes are all that count GPUs, and SlotQueues the queues in which each slot is one.
-	GPUComplexes []string          `json:"gpu_complexes"`
-	SlotQueues   []string          `json:"slot_queues,omitempty"`
-	GPUsPer      site.Per          `json:"gpus_per"`
-	Defaults     Defaults          `json:"defaults"`
-	Queues       map[string]Limits `json:"queues"`
-	Tiers        []Tier            `json:"tiers"`
-	Reservations map[string]Limits `json:"reservations"`
+	// GPUComplexes are all that count whole cards, and SlotQueues the queues in which each slot is one.
+	GPUComplexes []string `json:"gpu_complexes"`
+	SlotQueues   []string `json:"slot_queues,omitempty"`
+	// InstanceComplexes count MIG instances. ShareComplex asks for a share of a card, of at most LargestShare.
+	InstanceComplexes []string `json:"instance_complexes,omitempty"`
+	ShareComplex      string   `json:"share_complex,omitempty"`
+	LargestShare      Size     `json:"largest_share,omitempty"`
+	// QueueCopies has, for each of the Queues, the copies that have its limits.
+	QueueCopies  map[string][]string `json:"queue_copies,omitempty"`
+	GPUsPer      site.Per            `json:"gpus_per"`
+	Defaults     Defaults            `json:"defaults"`
+	Queues       map[string]Limits   `json:"queues"`
+	Tiers        []Tier              `json:"tiers"`
+	Reservations map[string]Limits   `json:"reservations"`
 }
 
 // ViewFor leaves out what is not open to the user.
@@ -46,14 +54,34 @@ func (p *Policy) ViewFor(user User) View {
 	main := p.site.Main()
 	view := View{
 		Version: 1, User: user.Name, Mode: p.Mode, MemoryComplex: p.MemoryComplex, MemoryPer: p.MemoryPer, GPUComplex: main.Name, GPUsPer: cmp.Or(p.GPUsPer, main.Per, site.PerJob),
-		GPUComplexes: append([]string{}, p.site.CountNames()...), SlotQueues: p.site.SlotQueues,
+		GPUComplexes: []string{}, HasPolicy: p.present, QueueCopies: map[string][]string{}, SlotQueues: p.site.SlotQueues,
 		Defaults: p.Defaults, Queues: open(p.Queues), Reservations: open(p.Reservations),
 		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.isAllowedBy(&tier.Limits) }),
+	}
+	view.addCounts(p.site)
+	for _, queue := range p.queues {
+		if _, isOpen := view.Queues[queue.name]; isOpen && queue.copies != nil {
+			view.QueueCopies[queue.name] = queue.copies
+		}
 	}
 	if verdict, refused := p.refuseUser(user); refused {
 		view.Refusal = verdict.Refusal
 	}
 	return view
+}
+
+func (v *View) addCounts(s site.Site) {
+	for _, count := range s.Counts {
+		switch {
+		case count.Share:
+			v.ShareComplex = count.Name
+		case count.IsWhole():
+			v.GPUComplexes = append(v.GPUComplexes, count.Name)
+		default:
+			v.InstanceComplexes = append(v.InstanceComplexes, count.Name)
+		}
+	}
+	_, v.LargestShare = largestShare(s)
 }
 
 // Write prints the view as tables.
@@ -68,32 +96,64 @@ func (v View) Write(out io.Writer) error {
 	page.WriteString(limitsTable("QUEUE", byName(v.Queues)))
 	page.WriteString(limitsTable("PROJECT", v.Tiers))
 	page.WriteString(limitsTable("RESERVATION", byName(v.Reservations)))
-	fmt.Fprintf(&page, "Memory is -l %s, for each %s.", v.MemoryComplex, v.MemoryPer)
-	if v.GPUComplex != "" {
-		fmt.Fprintf(&page, " GPUs are -l %s, for each %s.", text.Line(strings.Join(v.GPUComplexes, " or ")), v.GPUsPer)
+	for _, queue := range slices.Sorted(maps.Keys(v.QueueCopies)) {
+		page.WriteString(text.Line("The limits of "+queue+" are also those of "+strings.Join(v.QueueCopies[queue], ", ")) + ".\n")
 	}
-	if v.SlotQueues != nil {
-		fmt.Fprintf(&page, " Each slot in %s is a GPU.", text.Line(strings.Join(v.SlotQueues, " or ")))
-	}
-	page.WriteString("\n")
-	var defaults []string
-	if v.Defaults.Runtime != 0 {
-		defaults = append(defaults, "-l h_rt="+v.Defaults.Runtime.String())
-	}
-	if v.Defaults.Memory != 0 {
-		defaults = append(defaults, "-l "+v.MemoryComplex+"="+v.Defaults.Memory.request())
-	}
-	if v.Defaults.Rerun != nil {
-		defaults = append(defaults, "-r n")
-	}
-	if v.Defaults.MailDomain != "" {
-		defaults = append(defaults, "-M "+text.Line(v.User)+"@"+v.Defaults.MailDomain)
-	}
-	if defaults != nil {
-		page.WriteString("Defaults: " + strings.Join(defaults, " ") + "\n")
+	for _, line := range slices.Concat(v.howToAsk(), v.describeDefaults()) {
+		page.WriteString(text.Line(line) + "\n")
 	}
 	_, err := io.WriteString(out, page.String())
 	return err
+}
+
+func (v View) howToAsk() []string {
+	var first []string
+	if v.HasPolicy {
+		first = append(first, fmt.Sprintf("Memory is -l %s, for each %s.", v.MemoryComplex, v.MemoryPer))
+	}
+	if v.GPUComplex != "" {
+		first = append(first, fmt.Sprintf("GPUs are -l %s, for each %s.", strings.Join(v.GPUComplexes, " or "), v.GPUsPer))
+	}
+	if v.SlotQueues != nil {
+		first = append(first, "Each slot in "+strings.Join(v.SlotQueues, " or ")+" is a GPU.")
+	}
+	lines := []string{strings.Join(first, " ")}
+	if v.InstanceComplexes != nil {
+		lines = append(lines, "A MIG instance is -l "+strings.Join(v.InstanceComplexes, "=1 or ")+"=1.")
+	}
+	if v.LargestShare != 0 {
+		lines = append(lines, "A share of a card is -l "+v.ShareComplex+"=SIZE, up to "+v.LargestShare.request()+".")
+	}
+	return lines
+}
+
+func (v View) describeDefaults() (lines []string) {
+	var options, perGPU []string
+	if v.Defaults.Runtime != 0 {
+		options = append(options, "-l h_rt="+v.Defaults.Runtime.String())
+	}
+	if v.Defaults.Memory != 0 {
+		options = append(options, "-l "+v.MemoryComplex+"="+v.Defaults.Memory.request())
+	}
+	if v.Defaults.Rerun != nil {
+		options = append(options, "-r n")
+	}
+	if v.Defaults.MailDomain != "" {
+		options = append(options, "-M "+v.User+"@"+v.Defaults.MailDomain)
+	}
+	if options != nil {
+		lines = append(lines, "Defaults: "+strings.Join(options, " "))
+	}
+	if v.Defaults.SlotsPerGPU != 0 {
+		perGPU = append(perGPU, text.Count(int(v.Defaults.SlotsPerGPU), "slot")+" of -pe "+v.Defaults.Environment)
+	}
+	if v.Defaults.MemoryPerGPU != 0 {
+		perGPU = append(perGPU, v.Defaults.MemoryPerGPU.String()+" of memory")
+	}
+	if perGPU != nil {
+		lines = append(lines, "Defaults for each whole GPU: "+strings.Join(perGPU, " and "))
+	}
+	return lines
 }
 
 func byName(all map[string]Limits) []Tier {

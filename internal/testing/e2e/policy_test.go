@@ -114,7 +114,7 @@ func TestCampusPolicy(t *testing.T) {
 	wantText(t, accepted(alice, "-m e"), "h_rt=3600,mem_free=4G", "hard_queue_list: l40s.q,small.q,t4.q", "project: interactive", "alice@example.edu")
 	wantText(t, accepted(alice, "-l h_rt=30:0:0 -pe smp 2-"), "hard_queue_list: small.q\n", "project: twoday", "range: 2-48")
 	wantText(t, accepted(alice, "-l mf=500G,h_rt=100::"), "hard_queue_list: bigmem.q\n", "project: sevenday")
-	wantText(t, accepted(alice, "-l gpu=2,cuda.model='*l40s*|*t4',cuda.mem=40G"), "hard_queue_list: l40s.q\n", "project: twoday")
+	wantText(t, accepted(alice, "-l gpu=2,cuda.model='*l40s*|*t4',cuda.mem=40G"), "hard_queue_list: l40s.q\n", "project: twoday", "smp range: 8", "mem_free=64G")
 	for options, refusal := range map[string]string{
 		"-q t4.q -l h_rt=5:0:0":              "4:00:00 of run time without a GPU; this job asks for 5:00:00. small.q would take it",
 		"-q 'h*@node01' -l gpu=1 -pe smp 21": "at most 20 slots with 1 GPU",
@@ -126,7 +126,7 @@ func TestCampusPolicy(t *testing.T) {
 	} {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}
-	wantEqual(t, alice.Run("qrsh -now n -l gpu=1,cuda.model='*h100*' 'echo $QUEUE $SGE_GPU'"), "h100.q 0")
+	wantEqual(t, alice.Run("qrsh -now n -l gpu=1,mf=100M,cuda.model='*h100*' 'echo $QUEUE $SGE_GPU $NSLOTS'"), "h100.q 0 4")
 
 	c.Master.Run("qrsub -u alice -d 600 -q all.q")
 	wantNoText(t, accepted(alice, "-ar 1 -w n"), "h_rt", "hard_queue_list")

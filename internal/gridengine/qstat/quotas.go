@@ -1,0 +1,69 @@
+package qstat
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+)
+
+// QuotaUse is what qquota shows of one resource under one rule.
+type QuotaUse struct {
+	// Rule is SET/NAME, or SET/NUMBER for a rule without a name.
+	Rule string `xml:"name,attr"`
+	// The filters have an item with a leading ! for each that they exclude.
+	Users        []string `xml:"users"`
+	Projects     []string `xml:"projects"`
+	Environments []string `xml:"pes"`
+	Queues       []string `xml:"queues"`
+	Hosts        []string `xml:"hosts"`
+	Limit        struct {
+		Resource string `xml:"resource,attr"`
+		Most     string `xml:"limit,attr"`
+		// Used is empty unless the resource is a consumable.
+		Used string `xml:"value,attr"`
+	} `xml:"limit"`
+}
+
+// Quotas returns a user's quotas of the resources. Those of a consumable show only while a
+// running job counts against them.
+func (c Client) Quotas(ctx context.Context, user string, resources []string) ([]QuotaUse, error) {
+	// Each filter is given, to replace any in ~/.sge_qquota.
+	document, err := c.run(ctx, "qquota", "-xml", "-u", user, "-l", strings.Join(resources, ","), "-h", "*", "-q", "*", "-pe", "*", "-P", "*")
+	if err != nil {
+		return nil, err
+	}
+	return parseQuotas(document)
+}
+
+func parseQuotas(document []byte) ([]QuotaUse, error) {
+	if !bytes.Contains(document, []byte("<qquota_result")) {
+		return nil, fmt.Errorf("qquota printed no result, but %.80q", document)
+	}
+	var result struct {
+		Rules []struct {
+			QuotaUse
+			NotUsers        []string `xml:"xusers"`
+			NotProjects     []string `xml:"xprojects"`
+			NotEnvironments []string `xml:"xpes"`
+			NotQueues       []string `xml:"xqueues"`
+			NotHosts        []string `xml:"xhosts"`
+		} `xml:"qquota_rule"`
+	}
+	err := decode(document, &result)
+	exclude := func(filter *[]string, names []string) {
+		for _, name := range names {
+			*filter = append(*filter, "!"+name)
+		}
+	}
+	var uses []QuotaUse
+	for _, rule := range result.Rules {
+		exclude(&rule.Users, rule.NotUsers)
+		exclude(&rule.Projects, rule.NotProjects)
+		exclude(&rule.Environments, rule.NotEnvironments)
+		exclude(&rule.Queues, rule.NotQueues)
+		exclude(&rule.Hosts, rule.NotHosts)
+		uses = append(uses, rule.QuotaUse)
+	}
+	return uses, err
+}

@@ -1,0 +1,131 @@
+// Package quota shows a user the resource quotas that limit their GPUs.
+package quota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/text"
+)
+
+// User is whose quotas are wanted.
+type User struct {
+	Name   string
+	Groups []string
+}
+
+// Quota is one rule's limit on one count.
+type Quota struct {
+	Rule     string  `json:"rule"`
+	Resource string  `json:"resource"`
+	Used     float64 `json:"used"`
+	// Limit is nil where it is a Formula, which has a value for each host.
+	Limit   *float64 `json:"limit,omitempty"`
+	Formula string   `json:"formula,omitempty"`
+	// Filter says which jobs count, in the words of a rule; it is empty for all.
+	Filter string `json:"filter"`
+
+	isSize bool
+}
+
+// List is a user's quotas.
+type List struct {
+	Quotas []Quota `json:"quotas"`
+	// Complete is false on a host that may see only the quotas that are in use.
+	Complete bool `json:"quotas_complete"`
+}
+
+// Of returns the user's quotas: from qquota those in use, and from qconf, where that answers,
+// the rest. It leaves out setup's own sets.
+func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s site.Site, user User) (List, error) {
+	list := List{Quotas: []Quota{}}
+	uses, err := use.Quotas(ctx, user.Name, append(s.CountNames(), site.Slots.Name))
+	if err != nil {
+		return list, err
+	}
+	for _, u := range uses {
+		list.add(s, u)
+	}
+	rules, err := rulesFor(ctx, configuration, user)
+	if errors.Is(err, cell.ErrDenied) {
+		return list, nil
+	} else if err != nil {
+		return list, err
+	}
+	for _, r := range rules {
+		if !slices.ContainsFunc(uses, func(u qstat.QuotaUse) bool { return u.Rule == r.Rule && u.Limit.Resource == r.Limit.Resource }) {
+			list.add(s, r)
+		}
+	}
+	list.Complete = true
+	return list, nil
+}
+
+// add takes in a quota if it is one of GPUs.
+func (l *List) add(s site.Site, u qstat.QuotaUse) {
+	count, isCount := s.Count(u.Limit.Resource)
+	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, func(queue string) bool {
+		return admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
+	})
+	if !isCount && !slotsAreCards || isOwn(u.Rule) {
+		return
+	}
+	q := Quota{Rule: u.Rule, Resource: u.Limit.Resource, isSize: count.Share}
+	q.Used, _ = syntax.Number(cmp.Or(u.Limit.Used, "0"))
+	if limit, err := site.Amount(u.Limit.Most); err == nil {
+		q.Limit = &limit
+	} else {
+		q.Formula = u.Limit.Most
+	}
+	for i, items := range filtersOf(&u) {
+		if *items != nil {
+			q.Filter = strings.TrimSpace(q.Filter + " " + filterNames[i] + " " + strings.Join(*items, ","))
+		}
+	}
+	l.Quotas = append(l.Quotas, q)
+	slices.SortStableFunc(l.Quotas, func(a, b Quota) int { return cmp.Compare(a.Rule, b.Rule) })
+}
+
+// isOwn reports whether a rule is in one of the sets with which setup keeps jobs from bad cards.
+func isOwn(rule string) bool {
+	set, _, _ := strings.Cut(rule, "/")
+	return set == cluster.ProgramName || set == cluster.ProgramName+"_queues"
+}
+
+func (q Quota) spell(amount float64) string {
+	if q.isSize && amount > 0 {
+		return syntax.Size(amount)
+	}
+	return strconv.FormatFloat(amount, 'g', 5, 64) // fractions for each slot add up to 0.999999
+}
+
+// String returns the list for a terminal.
+func (l List) String() (page string) {
+	if len(l.Quotas) > 0 {
+		table := text.NewTable("QUOTA", "OF", "USED", "LIMIT", "COUNTS THE JOBS OF")
+		for _, q := range l.Quotas {
+			limit := q.Formula
+			if q.Limit != nil {
+				limit = q.spell(*q.Limit)
+			}
+			table.Add(q.Rule, q.Resource, q.spell(q.Used), limit, cmp.Or(q.Filter, "everyone"))
+		}
+		page = table.String()
+	}
+	switch {
+	case !l.Complete && page == "":
+		return "No GPU quota is in use. Grid Engine shows this host a quota only while a job counts against it.\n"
+	case !l.Complete:
+		return page + "There may be more: Grid Engine shows this host a quota only while a job counts against it.\n"
+	}
+	return cmp.Or(page, "No GPU quota applies.\n")
+}

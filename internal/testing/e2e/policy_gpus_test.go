@@ -1,0 +1,139 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+)
+
+func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
+	t.Parallel()
+	for _, consumable := range []string{"JOB", "YES"} {
+		t.Run(consumable, func(t *testing.T) {
+			t.Parallel()
+			c := policyCell(t, "policy-memory-cap.yaml", "", "")
+			alice := c.Master.As("alice")
+			const policy = "version: 1\npolicy: {queues: {all.q: {max_slots: 6}}, defaults: {memory_per_gpu: 6G, slots_per_gpu: 3, parallel_environment: %s}}"
+			c.Master.Run(addComplexes("gpu gpu INT <= YES "+consumable+" 0 0", "licence lic INT <= YES YES 0 0") +
+				"qconf -aattr exechost complex_values gpu=4 node01")
+			writePolicy(t, c, fmt.Sprintf(policy, "mpi"))
+			wantFailure(t, c.Master, "gpusensor setup --policy --queue all.q", 1, "must be on one host")
+			writePolicy(t, c, fmt.Sprintf(policy, "smp"))
+			wantFailure(t, c.Master, "qconf -dattr queue pe_list smp all.q; gpusensor setup --policy --queue all.q", 1, "qconf -aattr queue pe_list smp all.q")
+			c.Master.Run("qconf -aattr queue pe_list smp all.q; gpusensor setup --policy --queue all.q")
+
+			for options, want := range map[string]string{
+				"-l gpu=1":           "3 slots, 1 GPUs, 6G",
+				"-l gpu=1,h_vmem=3G": "3 slots, 1 GPUs, 3G",
+				"-l gpu=4":           "6 slots, 4 GPUs, 24G",
+				"-jsv $CELL/bin/gpusensor-jsv -l gpu=2,h_vmem=6G": "6 slots, 2 GPUs, 6G",
+			} {
+				wantEqual(t, alice.Run("timeout -s KILL 120 qrsh -now n "+options+
+					` 'echo $NSLOTS slots, $(echo $SGE_GPU | tr , " " | wc -w) GPUs, $(($(ulimit -v) >> 20))G'`), want)
+			}
+			wantNoText(t, accepted(alice, "-l gpu=1,lic=1"), "smp")
+			wantNoText(t, accepted(alice, ""), "smp")
+			wantText(t, alice.Run("gpusensor limits"), "Defaults for each whole GPU: 3 slots of -pe smp and 6G of memory")
+		})
+	}
+}
+
+// siteWithParts is the site file of a host with MIG instances, a queue for a model and a shared card.
+const siteWithParts = `{"version": 1, "state": {"parents": {"gpu.h100.q": "gpu.q", "gpu.share2.q": "gpu.q"},
+	"counts": [{"name": "gpu", "per": "job"}, {"name": "mig.1g.10gb", "profile": "1g.10gb", "per": "job"}, {"name": "gpu_mem", "share": true, "per": "job"}],
+	"layouts": {"node01": {"has_mig": true, "instances": {"1g.10gb": 7}, "shares": [{"queue": "gpu.share2.q", "card": 2, "bytes": 42949672960}]}}}}`
+
+func TestPolicyRoutesPartsOfCardsAndCopiesOfQueues(t *testing.T) {
+	t.Parallel()
+	c := policyCell(t, "policy-memory-cap.yaml", "cpu.q", "")
+	writePolicy(t, c, "version: 1\npolicy: {queues: {cpu.q: {gpus: forbidden}, gpu.q: {gpus: required, max_slots: 2}}}")
+	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0", "mig.1g.10gb mig.1g.10gb INT <= YES JOB 0 0", "gpu_mem gpu_mem MEMORY <= FORCED JOB 0 0") +
+		addQueue("gpu.q", "complex_values gpu=0,mig.1g.10gb=7") + addQueue("gpu.h100.q", "complex_values gpu=2") + addQueue("gpu.share2.q", "complex_values gpu=0,gpu_mem=40G") +
+		`printf 'group_name @gpus\nhostlist node01\n' >group; qconf -Ahgrp group
+		cp ` + c.Write("site", siteWithParts) + ` $SGE_ROOT/default/common/gpusensor.site; ln -s gpusensor $CELL/bin/gpusensor-jsv; ` +
+		editGlobal("jsv_url", c.Dir+"/bin/gpusensor-jsv"))
+	alice := c.Master.As("alice")
+	for options, queue := range map[string]string{
+		"":                           "cpu.q",
+		"-l mig.1g.10gb=1":           "gpu.q",
+		"-l gpu_mem=10G":             "gpu.share2.q",
+		"-l gpu=1":                   "gpu.h100.q",
+		"-q gpu.q -l gpu_mem=10G":    "gpu.share2.q",
+		"-q gpu.q@node01 -l gpu=1":   "gpu.h100.q",
+		"-q gpu.q@@gpus -l gpu=1":    "gpu.h100.q",
+		"-l qname=gpu.q,gpu_mem=10G": "gpu.share2.q",
+	} {
+		wantEqual(t, alice.Run("timeout -s KILL 60 qrsh -now n "+options+" 'echo $QUEUE'"), queue)
+	}
+	for options, refusal := range map[string]string{
+		"-q cpu.q -l mig.1g.10gb=1":        "cpu.q allows no GPUs",
+		"-q gpu.h100.q -pe smp 3 -l gpu=1": "gpu.q allows at most 2 slots",
+		"-q gpu.share2.q -l gpu_mem=0":     "only for jobs that use a GPU",
+		"-l gpu_mem=41G":                   "No shared card has more than 40G",
+		"-l mig.1g.10gb=8":                 "No host has more than 7 MIG instances",
+	} {
+		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
+	}
+	wantText(t, alice.Run("gpusensor limits"), "The limits of gpu.q are also those of gpu.h100.q, gpu.share2.q", "-l mig.1g.10gb=1", "-l gpu_mem=SIZE, up to 40G")
+}
+
+const gpuQuotas = `{
+name gpus
+enabled true
+limit name staff users bob to gpu=4
+limit name each users {*} to gpu=2,slots=9
+limit name hidden users * to gpu=1
+}
+{
+name lab
+enabled true
+limit users @lab queues all.q to gpu=3
+}
+{
+name off
+enabled false
+limit to gpu=0
+}
+{
+name gpusensor_queues
+enabled true
+limit queues all.q hosts {*} to gpu=4
+}
+`
+
+func TestLimitsShowsQuotas(t *testing.T) {
+	t.Parallel()
+	c := policyCell(t, "policy-memory-cap.yaml", "", "")
+	writePolicy(t, c, "version: 1\n")
+	alice, submitHost := c.Master.As("alice"), c.Nodes[0].As("alice")
+	c.Master.Run("gpusensor setup --queue all.q")
+	wantText(t, alice.Run("gpusensor limits"), "no submit policy", "No GPU quota applies")
+
+	c.Master.Run("qconf -au alice lab; qconf -Arqs " + c.Write("quotas", gpuQuotas) + "; qconf -as node01 || true; qconf -dh node01 || true")
+	quotas := func(output string) string {
+		var limits struct {
+			Quotas []struct {
+				Rule, Filter string
+				Used, Limit  float64
+			}
+		}
+		must(t, json.Unmarshal([]byte(output), &limits))
+		return fmt.Sprint(limits.Quotas)
+	}
+	wantEqual(t, quotas(alice.Run("gpusensor limits --json")), "[{gpus/each users alice 0 2} {lab/1 users @lab queues all.q 0 3}]")
+	wantEqual(t, quotas(alice.Run("gpusensor limits --json --user bob")), "[{gpus/staff users bob 0 4}]")
+	if !c.OCS { // which lets a submit host read the rules
+		wantText(t, submitHost.Run("gpusensor limits"), "only while a job counts against it")
+	}
+
+	alice.Run("qsub -l gpu=1 -o /dev/null -j y -b y sleep 600")
+	alice.Await("qstat -s r | grep -q sleep")
+	const inUse = "[{gpus/each users alice 1 2} {lab/1 users @lab queues all.q 1 3}]"
+	wantEqual(t, quotas(alice.Run("gpusensor limits --json")), inUse)
+	wantEqual(t, quotas(submitHost.Run("gpusensor limits --json")), inUse)
+	wantText(t, submitHost.Run("gpusensor limits | tr -s ' '"), "gpus/each gpu 1 2 users alice")
+	if !c.OCS { // whose qquota fails on any such file
+		wantEqual(t, quotas(alice.Run("echo '-q other.q' >~/.sge_qquota; gpusensor limits --json")), inUse)
+	}
+	wantFailure(t, alice, "SGE_QMASTER_PORT=6446 gpusensor limits", 1, "the quotas cannot be read")
+}
