@@ -25,6 +25,11 @@ const (
 	untouched = "visible=unset host=unset open=01234567ctl"
 )
 
+// chargedOnce is what a job on node01 and node02 is told where the count is for each job.
+func chargedOnce(job int) string {
+	return fmt.Sprintf("gpusensor: job %d.1 is given GPUs only on node01, and none on node02, since gpu is charged once for the whole job", job)
+}
+
 // gpuCell starts a cell whose nodes have that many H100s each, and runs setup with the flags.
 func gpuCell(t testing.TB, flags string, cards ...int) *testcell.Cell {
 	t.Helper()

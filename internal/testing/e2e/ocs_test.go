@@ -10,16 +10,20 @@ import (
 	"gpusensor/internal/testing/testcell"
 )
 
+// hasTree says that the cells may be Open Cluster Scheduler's, which only a running one can tell.
+var hasTree = os.Getenv("GRID_ENGINE_TREE") != ""
+
+func needOCS(t *testing.T, has bool) {
+	if !has {
+		t.Skip("needs Open Cluster Scheduler in GRID_ENGINE_TREE")
+	}
+}
+
 // ocsCell is gpuCell with a consumable that only Open Cluster Scheduler can define.
 func ocsCell(t *testing.T, consumable string, cards ...int) *testcell.Cell {
-	const needs = "needs Open Cluster Scheduler in GRID_ENGINE_TREE"
-	if os.Getenv("GRID_ENGINE_TREE") == "" {
-		t.Skip(needs)
-	}
+	needOCS(t, hasTree)
 	c := testcell.Start(t, program, len(cards))
-	if !c.OCS {
-		t.Skip(needs)
-	}
+	needOCS(t, c.OCS)
 	c.Master.Run(addComplexes(consumable))
 	equip(c, "--queue all.q --parallel", cards)
 	return c
@@ -60,6 +64,42 @@ func TestRSMAP(t *testing.T) {
 		wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -se node01"), "gpu=4(0-3)")
 	}
 	wantNothingLeft(t, c)
+}
+
+// node01 has H100s as cards 0 and 1, and T4s as 2 and 3.
+func TestRSMAPForEachModel(t *testing.T) {
+	t.Parallel()
+	needOCS(t, hasTree)
+	for name, habit := range map[string]struct{ big, small, values, flags string }{
+		"the host's indices":    {"gpu_h100", "gpu_t4", "gpu_h100=2(0 1),gpu_t4=2(2 3)", ""},
+		"each model's own":      {"gpu_h100", "gpu_t4", "gpu_h100=2(0 1),gpu_t4=2(0 1)", "--count gpu_h100,gpu_t4"},
+		"names that say little": {"big", "small", "big=2(a b),small=2(c d)", "--count big=h100,small=t4"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			define := func(name string) string { return name + " " + name + " RSMAP <= YES HOST NONE 0" }
+			c, _ := siteCell(t, 1, true, "")
+			needOCS(t, c.OCS)
+			c.Master.Run(addComplexes(define(habit.big), define(habit.small)) + setValues("node01", habit.values))
+			before := c.Master.Run(wholeConfiguration)
+			alice := c.Master.As("alice")
+			c.Master.Run("gpusensor setup --queue all.q " + habit.flags + "; gpusensor doctor")
+
+			first, given := hold(alice, "-l "+habit.small+"=1")
+			wantText(t, given, "visible=0 host=2 ")
+			wantEqual(t, cardsOf(alice, "-l "+habit.small+"=1"), "3")
+			wantEqual(t, cardsOf(alice, "-pe smp 4 -l "+habit.big+"=2"), "0,1")
+			wantEqual(t, cardsOf(alice, "-l "+habit.big+"=1,"+habit.small+"=1"), "0,3")
+			finish(alice, first)
+
+			// A drained card is replaced only by one of its model.
+			c.Nodes[0].Run("gpusensor drain 2")
+			wantEqual(t, cardsOf(alice, "-l "+habit.small+"=1"), "3")
+			wantNothingLeft(t, c)
+			c.Master.Run("gpusensor uninstall --all")
+			wantEqual(t, c.Master.Run(wholeConfiguration), before)
+		})
+	}
 }
 
 func TestScopedRequests(t *testing.T) {

@@ -65,7 +65,7 @@ func TestStatusOfTheCluster(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q", 4, 4, 0)
 	alice := c.Master.As("alice")
-	c.Master.Run("qconf -dh node03")
+	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "qconf -dh node03")
 	hold(alice, "-pe mpi 4 -masterq all.q@node01 -l gpu=2")
 	submit(alice, `-l gpu=5 probe $'\xe9\x01'`)
 	submit(alice, "-h -t 1-9 -l gpu=1 probe")

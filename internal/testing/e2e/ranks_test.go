@@ -138,16 +138,19 @@ func TestRanksGetTheCardsOfTheirOwnHost(t *testing.T) {
 func TestRanksWhereOneHostHasNoCards(t *testing.T) {
 	t.Parallel()
 	c := launcherCell(t, "--parallel")
+	job := 0
 	if c.OCS { // only scopes can leave the master without cards
 		c.Master.Run("qconf -mattr pe job_is_first_task TRUE mpi")
 		for launcher := range launchers {
+			job++
 			wantRanks(t, c, launcher, "-pe mpi 2 -scope master -q all.q@node01 -scope slave -q all.q@node02 -l gpu=1", "LAUNCH ./gpus rank",
 				"rank node01 0: of", "rank node02 0: 0 of 0")
 		}
 	}
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0"))
 	for launcher := range launchers {
-		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole",
+		job++
+		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole", chargedOnce(job),
 			"split node01 0: 0 of 0", "split node02 0: of", "whole node01 0: 0 of 0", "whole node02 0: of")
 	}
 }
@@ -158,7 +161,7 @@ func TestRanksWithoutTheTaskWrapperAreTold(t *testing.T) {
 	const request, remedy = "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "an administrator can install the task wrapper with gpusensor setup --parallel"
 	const told = "gpusensor: job %d.1 is given GPUs only on node01, and none on node02, since gpusensor's task wrapper is not installed"
 	wantRanks(t, c, "MPICH", request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 1),
-		`gpusensor: the job was granted no GPUs on this host, so its ranks go by the master host's CUDA_VISIBLE_DEVICES="0"; `+remedy, "rank node01 0: 0 of 0", "rank node02 0: 0 of 0")
+		"gpusensor: the job was granted no GPUs on this host, so its ranks go by the master host's CUDA_VISIBLE_DEVICES=0; "+remedy, "rank node01 0: 0 of 0", "rank node02 0: 0 of 0")
 	other, _ := hold(c.Master.As("bob"), "-l gpu=1,h=node02")
 	for i, launcher := range []string{"MPICH", "Open MPI"} {
 		wantRanks(t, c, launcher, request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 3+i), "gpusensor: the job was granted no GPUs on this host, so its ranks get none; "+remedy,

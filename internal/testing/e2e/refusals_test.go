@@ -98,9 +98,9 @@ func TestDamagedOrRemovedState(t *testing.T) {
 func TestTaskOnAHostWithoutCardsThatMayNotAskQmaster(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q --parallel", 2, 0)
-	c.Master.Run("qconf -dh node02 -ds node02")
+	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "qconf -dh node02 -ds node02")
 	c.Write("tasks", "./probe; qrsh -inherit -cwd node02 $PWD/probe")
-	wantEqual(t, runJob(c.Master.As("alice"), "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks"), "visible=0 host=0 open=1ctl\n"+untouched)
+	wantEqual(t, runJob(c.Master.As("alice"), "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks"), chargedOnce(1)+"\nvisible=0 host=0 open=1ctl\n"+untouched)
 }
 
 func TestPrologChecksTheRealCards(t *testing.T) {
