@@ -10,12 +10,13 @@ complete -o default -F _gpusensor gpusensor
 # The rest is generated: make docs
 _gpusensor_words() {
     case $1 in
-    setup) echo --dry-run --timeout --yes --devices --hosts --path --wait --queue --count --ignore --observe --parallel --policy --force --config --replay ;;
+    setup) echo --dry-run --timeout --yes --devices --hosts --path --usage-dir --wait --queue --count --ignore --observe --parallel --policy --force --config --replay ;;
     doctor) echo --timeout --config --replay ;;
     status) echo --cluster --cards --idle --json --watch --interval --timeout --config --replay ;;
     drain) echo --reason --release --wait --config --replay ;;
     resume) echo --config --replay ;;
-    usage) echo --by --json --csv --config --replay ;;
+    usage) echo --cluster --by --since --until --month --user --project --job --json --csv --timeout --config --replay ;;
+    job) echo --all --json --timeout --config --replay ;;
     metrics) echo --output --config --replay ;;
     uninstall) echo --dry-run --timeout --yes --all --force --config --replay ;;
     complexes) echo --devices --config --replay ;;
@@ -29,6 +30,6 @@ _gpusensor_words() {
     prolog) echo --observe --with --with-global --config --replay ;;
     epilog) echo --observe --with --with-global --config --replay ;;
     jsv) echo --config --replay ;;
-    '') echo setup doctor status drain resume usage metrics uninstall complexes install-complexes check-config record limits env exec mask prolog epilog jsv --config --replay --help --version ;;
+    '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record limits env exec mask prolog epilog jsv --config --replay --help --version ;;
     esac
 }

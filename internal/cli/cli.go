@@ -88,7 +88,7 @@ func newApp(version string) *cli.App {
 		Flags:  commonFlags(),
 		Action: runSensor,
 		Commands: []*cli.Command{
-			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(), usageCommand(), metricsCommand(),
+			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(), usageCommand(), jobCommand(), metricsCommand(),
 			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
 			limitsCommand(), envCommand(), execCommand(), maskCommand(), prologCommand(), epilogCommand(), jsvCommand(),
 		},

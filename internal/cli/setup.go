@@ -26,6 +26,8 @@ func setupCommand() *cli.Command {
 		Flags: append(changeFlags(), yesFlag(), devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
 			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "where this one is", TakesFile: true},
+			&cli.StringFlag{Name: "usage-dir", Usage: "collect the hosts' usage records in the shared `DIR`, or none", DefaultText: "in the cell's common directory",
+				TakesFile: true, Action: checkUsageDir},
 			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
 				DefaultText: "3 load intervals and 20s"},
 			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "give the jobs of the queues in `LIST` their own GPUs"},
@@ -62,6 +64,9 @@ func wantedSetup(c *cli.Context) (want setup.Setup, err error) {
 	}
 	if want.Path, err = programPath(c); err != nil {
 		return want, err
+	}
+	if c.IsSet("usage-dir") {
+		want.UsageDir = filepath.Clean(c.String("usage-dir"))
 	}
 	loaded, settings, err := loadSensorConfig(c)
 	if err != nil {

@@ -2,96 +2,136 @@ package cli
 
 import (
 	"os"
-	"path/filepath"
+	"runtime/debug"
+	"time"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
 
+	"gpusensor/internal/admin/accounting"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/host/usage"
 	"gpusensor/internal/text"
 )
 
 func usageCommand() *cli.Command {
 	return &cli.Command{
-		Name: "usage", Usage: "sum the usage records in FILEs, or in this host's log and its rotations", ArgsUsage: "[FILE...]",
+		Name: "usage", Usage: "sum the usage records of the cluster, in FILEs, or in this host's log and its rotations", ArgsUsage: "[FILE...]",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "by", Value: "user", Usage: "sum by `user` or job"},
-			jsonFlag(), switchFlag("csv", "print CSV"),
+			switchFlag("cluster", "read every host's records; works on any submit host"),
+			&cli.StringSliceFlag{Name: "by", DefaultText: "user", Usage: "sum by those in `LIST`: user, job, project, queue, model, host, month"},
+			&cli.StringFlag{Name: "since", Usage: "count from `TIME`, such as 2026-11-03, 2026-11-03T09:30 or 30d"},
+			&cli.StringFlag{Name: "until", Usage: "count up to the start of `TIME`"},
+			&cli.StringFlag{Name: "month", Usage: "count only `MONTH`, such as 2026-11, this or last"},
+			&cli.StringSliceFlag{Name: "user", Usage: "count only the users in `LIST`"},
+			&cli.StringSliceFlag{Name: "project", Usage: "count only the projects in `LIST`"},
+			&cli.StringSliceFlag{Name: "job", Usage: "count only the jobs in `LIST`, each JOB or JOB.TASK"},
+			jsonFlag(), switchFlag("csv", "print CSV"), timeoutFlag(),
 		},
 		Action: sumUsage,
 	}
 }
 
 func sumUsage(c *cli.Context) error {
-	if by := c.String("by"); by != "user" && by != "job" {
-		return usageError(c, "--by is user or job, not %q", by)
-	} else if c.Bool("json") && c.Bool("csv") {
-		return usageError(c, "--json and --csv exclude each other")
-	}
-	paths, err := usageLogs(c)
+	sums, err := wantedSums(c)
 	if err != nil {
 		return err
 	}
-	sums := usage.Sums{ByJob: c.String("by") == "job"}
-	if err := addUsageLogs(&sums, paths); err != nil {
+	debug.SetGCPercent(50) // the sums hold few pointers, so collecting often costs little
+	source := newRecordSource(c, sums.Add)
+	if source.Since = sums.Filter.Since; len(sums.Filter.Jobs) == 1 {
+		source.Job = sums.Filter.Jobs[0].Number
+	}
+	err = readUsage(c, source, sums.Filter.Until)
+	if source.warnOfCaveats(); err != nil {
 		return err
 	}
+	if sums.WithoutProject > 0 {
+		warn("left out %s from before projects were recorded", text.Count(sums.WithoutProject, "record"))
+	}
 	if c.Bool("json") {
-		return sums.WriteJSON(os.Stdout)
+		return sums.WriteJSON(os.Stdout, source.caveats)
 	} else if c.Bool("csv") {
 		return sums.WriteCSV(os.Stdout)
+	} else if sums.IsEmpty() {
+		defer warn("no record counts towards this")
 	}
-	return sums.WriteTable(os.Stdout)
+	return sums.WriteTable(os.Stdout, accounting.Layout{Total: c.Bool("cluster"), Bars: term.IsTerminal(int(os.Stdout.Fd()))})
 }
 
-// addUsageLogs warns of damaged lines, and fails if there are no others.
-func addUsageLogs(sums *usage.Sums, paths []string) error {
-	const maxWarnings = 20
-	records, damaged := 0, 0
-	add := func(r usage.Record) error {
-		records++
-		sums.Add(r)
-		return nil
-	}
-	skip := func(err error) {
-		damaged++
-		if damaged <= maxWarnings {
-			warn("skipped %v", err)
-		}
-	}
-	for _, path := range paths {
-		if err := usage.ReadFile(path, add, skip); err != nil {
-			return hint.With(err, "name readable usage logs")
-		}
-	}
-	if damaged > 0 && records == 0 {
-		return hint.Errorf("name a log that gpusensor wrote", "no usage record in %s", text.Count(damaged, "line"))
-	}
-	if damaged > maxWarnings {
-		warn("skipped %d damaged lines in all", damaged)
-	}
-	return nil
-}
-
-// usageLogs returns the files named on the command line, or else this host's log and its rotations.
-func usageLogs(c *cli.Context) ([]string, error) {
+func readUsage(c *cli.Context, source *recordSource, until time.Time) error {
 	if c.Args().Present() {
-		return c.Args().Slice(), nil
+		return source.readNamed(c.Args().Slice())
+	}
+	if c.Bool("cluster") {
+		folder, err := source.sharedFolder(c)
+		if err != nil {
+			return err
+		} else if folder == "" {
+			return noSharedFolder()
+		}
+		return source.readCluster(c, folder, c.Duration("timeout"), until)
 	}
 	loaded, err := loadConfig(c)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	settings, err := loaded.Usage()
+	paths, err := hostLogs(loaded)
 	if err != nil {
-		return nil, err
+		return err
+	} else if paths == nil {
+		return hint.Errorf("gpusensor usage --cluster reads those of all hosts", "this host has no usage log")
 	}
-	paths, _ := filepath.Glob(settings.Log + `[.\-][0-9]*`)
-	if _, err := os.Stat(settings.Log); err == nil {
-		paths = append(paths, settings.Log)
+	return source.Files(paths, false, nil)
+}
+
+func wantedSums(c *cli.Context) (sums *accounting.Sums, err error) {
+	if c.Bool("json") && c.Bool("csv") {
+		return nil, usageError(c, "--json and --csv exclude each other")
+	} else if c.Bool("cluster") && c.Args().Present() {
+		return nil, usageError(c, "--cluster takes no FILE, but got %q", c.Args().First())
 	}
-	if paths == nil || settings.Log == "" {
-		return nil, hint.Errorf("run this on an execution host where a GPU job has ended, or name the log files", "this host has no usage log")
+	sums = &accounting.Sums{}
+	var by, jobs []string
+	for name, list := range map[string]*[]string{"by": &by, "job": &jobs, "user": &sums.Filter.Users, "project": &sums.Filter.Projects} {
+		if *list, err = listFlag(c, name); err != nil {
+			return nil, err
+		}
 	}
-	return paths, nil
+	if by == nil {
+		by = []string{accounting.User.String()}
+	}
+	if sums.By, err = accounting.ParseDimensions(by); err != nil {
+		return nil, usageError(c, "--by: %v", err)
+	}
+	for _, job := range jobs {
+		id, err := accounting.ParseJob(job)
+		if err != nil {
+			return nil, usageError(c, "--job %.40q: %v", job, err)
+		}
+		sums.Filter.Jobs = append(sums.Filter.Jobs, id)
+	}
+	sums.Filter.Period, err = wantedPeriod(c)
+	return sums, err
+}
+
+func wantedPeriod(c *cli.Context) (period accounting.Period, err error) {
+	now := time.Now()
+	if c.IsSet("month") {
+		if c.IsSet("since") || c.IsSet("until") {
+			return period, usageError(c, "--month does not go with --since or --until")
+		} else if period, err = accounting.ParseMonth(c.String("month"), now); err != nil {
+			return period, usageError(c, "--month %.40q: %v", c.String("month"), err)
+		}
+	}
+	for name, edge := range map[string]*time.Time{"since": &period.Since, "until": &period.Until} {
+		if !c.IsSet(name) {
+			continue
+		} else if *edge, err = accounting.ParseTime(c.String(name), now); err != nil {
+			return period, usageError(c, "--%s %.40q: %v", name, c.String(name), err)
+		}
+	}
+	if !period.Until.IsZero() && !period.Since.Before(period.Until) {
+		return period, usageError(c, "--until must be later than --since; a day or a month stands for its first moment")
+	}
+	return period, nil
 }

@@ -95,6 +95,7 @@ func Examine(ctx context.Context, options Options) Report {
 	d.checkQueuesAndJobs(facts)
 	d.checkStranded(ctx, facts)
 	d.checkObserved(facts)
+	d.checkUsageFolder(facts)
 	d.checkPolicy(facts)
 	return d.report
 }

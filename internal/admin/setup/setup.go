@@ -23,6 +23,8 @@ type Setup struct {
 	survey.Told
 	// Path is where the program is on the hosts.
 	Path string
+	// UsageDir, unless empty, is the shared folder for usage records, or NoUsageDir.
+	UsageDir string
 	// Hosts are hosts and @groups; nil for all.
 	Hosts []string
 	// Observe makes the hooks only record what they would do.
@@ -172,6 +174,9 @@ func (u *run) decide(p *plan) (err error) {
 
 // planFirstSteps adds those that need nothing from the hosts.
 func (u *run) planFirstSteps(p *plan) error {
+	if err := u.planUsageDir(p); err != nil {
+		return err
+	}
 	if err := u.planComplexes(p); err != nil {
 		return err
 	}

@@ -46,6 +46,7 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 			return p, err
 		}
 		p.changeHosts(u.valuesToRestore(&p, complexes))
+		u.planUsageDir(&p)
 		u.planComplexes(&p, r, complexes)
 		if want.All {
 			u.planFiles(&p)

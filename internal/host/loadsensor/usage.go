@@ -27,11 +27,13 @@ type usageWork struct {
 	logs      []string
 }
 
-// usageSituation differs after a job has started or ended, and when the folder has moved.
+// usageSituation differs after a job has started or ended, and when the folder or the
+// configuration has changed.
 type usageSituation struct {
 	stamp   file.Stamp
 	running int
 	folder  usage.Folder
+	config  config.Config
 }
 
 // chore is background work that is repeated until it has succeeded for the latest change.
@@ -44,13 +46,16 @@ type chore struct {
 }
 
 // isDue is true after each change. While jobs run or the work fails, it is true at growing
-// intervals of up to a minute.
+// intervals of up to a minute, and else every ten, in case the folder has been emptied.
 func (c *chore) isDue(changed time.Time, busy bool) bool {
 	if c.running.Load() {
 		return false
 	}
-	again := busy || c.owedSince.Load() != 0
-	return c.started.Before(changed) || again && time.Since(c.started) >= min(time.Since(changed)/4, time.Minute)
+	pause := 10 * time.Minute
+	if busy || c.owedSince.Load() != 0 {
+		pause = min(time.Since(changed)/4, time.Minute)
+	}
+	return c.started.Before(changed) || time.Since(c.started) >= pause
 }
 
 // run starts the work, and logs each new kind of failure with the format.
@@ -93,7 +98,7 @@ func (k *keeper) keepUsage(devices []gpu.Device, configuration config.Config, co
 		return 0
 	}
 	u := &k.usage
-	now := usageSituation{folder: usage.Folder(counting.UsageDir)}
+	now := usageSituation{folder: usage.Folder(counting.UsageDir), config: configuration}
 	busy := k.host.HasUsage()
 	if busy {
 		_ = k.host.Locked(lockTimeout, func() error {

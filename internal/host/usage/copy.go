@@ -2,6 +2,7 @@ package usage
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -20,10 +21,13 @@ import (
 type progress struct {
 	// File has the log's path, size and time: one that has not changed is not opened.
 	File string `json:"file"`
-	// FirstLine is a hash, by which a log is known after it was renamed or compressed.
+	// FirstLine and LastLine are hashes, by which a log is known after it was renamed or compressed.
 	FirstLine uint64 `json:"first_line"`
-	// Bytes counts from the start of the decompressed log to the end of a line.
-	Bytes int64 `json:"bytes"`
+	LastLine  uint64 `json:"last_line"`
+	// Bytes counts from the start of the decompressed log to the end of the last line that was
+	// copied, and LastLength is that line's part of them.
+	Bytes      int64 `json:"bytes"`
+	LastLength int   `json:"last_length"`
 }
 
 // Copy is one host's turn at bringing a Folder up to date.
@@ -41,13 +45,15 @@ type Copy struct {
 	// batch has the lines that are yet to be appended to the file called batchName.
 	batch     []byte
 	batchName string
+	// earlier is the Summary of the last turn, and tried says that this turn has written it again.
+	earlier Summary
+	tried   bool
 }
 
 // Run copies what the Folder lacks, as the Folder's owner. It may hang. After a failure it can
 // be run again: a record may then be in the Folder twice, but none is lost. It does not create
 // the Folder, which is missing on a host that does not share it.
 func (c Copy) Run() error {
-	var earlier Summary
 	err := c.asOwner(func() error {
 		dir := c.Folder.hostFile(c.Host, "")
 		if err := os.Mkdir(dir, 0o755); err == nil {
@@ -55,7 +61,7 @@ func (c Copy) Run() error {
 		} else if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		earlier, _, _ = c.Folder.Summary(c.Host) // without it, all is copied again
+		c.earlier, _, _ = c.Folder.Summary(c.Host) // without it, all is copied again
 		return nil
 	})
 	if err != nil {
@@ -67,7 +73,7 @@ func (c Copy) Run() error {
 		paths, err := Logs(log)
 		failure = errors.Join(failure, err)
 		for _, path := range paths {
-			done, err := c.copyLog(path, slices.Concat(earlier.Copied, summary.Copied))
+			done, err := c.copyLog(path, slices.Concat(c.earlier.Copied, summary.Copied))
 			if failure = errors.Join(failure, err); done.File != "" || done.Bytes > 0 {
 				summary.Copied = append(summary.Copied, done)
 			}
@@ -75,9 +81,9 @@ func (c Copy) Run() error {
 	}
 	if failure != nil {
 		// What was copied is noted, so that each try does not add it again.
-		summary.Written, summary.Pending = earlier.Written, earlier.Pending
-		for _, p := range earlier.Copied {
-			if !slices.ContainsFunc(summary.Copied, func(now progress) bool { return now.FirstLine == p.FirstLine }) {
+		summary.Written, summary.Pending = c.earlier.Written, c.earlier.Pending
+		for _, p := range c.earlier.Copied {
+			if !slices.ContainsFunc(summary.Copied, func(now progress) bool { return now.FirstLine == p.FirstLine && now.Bytes >= p.Bytes }) {
 				summary.Copied = append(summary.Copied, p)
 			}
 		}
@@ -117,32 +123,48 @@ func (c *Copy) copyLog(path string, known []progress) (done progress, err error)
 	return done, nil
 }
 
-// resume returns the lines of a log from where its copying stopped, under whatever name.
-func resume(log *os.File, known []progress) (lines *bufio.Reader, done progress, err error) {
+func hashOf(line []byte) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write(line)
+	return hash.Sum64()
+}
+
+// linesFrom returns the lines of a log from an offset in its decompressed content.
+func linesFrom(log *os.File, offset int64) (*bufio.Reader, error) {
+	if _, err := log.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
 	content, err := contentOf(log)
 	if err != nil {
+		return nil, err
+	} else if content == io.Reader(log) {
+		_, err = log.Seek(offset, io.SeekStart)
+	} else {
+		_, err = io.CopyN(io.Discard, content, offset)
+	}
+	return bufio.NewReaderSize(content, maxLine), err
+}
+
+// resume returns the lines of a log from where its copying stopped, under whatever name.
+func resume(log *os.File, known []progress) (lines *bufio.Reader, done progress, err error) {
+	if lines, err = linesFrom(log, 0); err != nil {
 		return nil, done, err
 	}
-	lines = bufio.NewReaderSize(content, maxLine)
-	start, err := lines.Peek(maxLine)
-	first, _, whole := strings.Cut(string(start), "\n")
-	if !whole && err != nil {
-		return nil, done, err
-	}
-	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, first)
-	done.FirstLine = hash.Sum64()
+	first, _ := lines.ReadSlice('\n') // an error shows again below
+	done.FirstLine = hashOf(first)
+	slices.SortFunc(known, func(a, b progress) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	for _, p := range known {
-		if p.FirstLine == done.FirstLine {
-			done.Bytes = max(done.Bytes, p.Bytes)
+		if p.FirstLine != done.FirstLine {
+			continue
+		}
+		if lines, err = linesFrom(log, p.Bytes-int64(p.LastLength)); err == nil {
+			if last, _ := lines.ReadSlice('\n'); hashOf(last) == p.LastLine {
+				p.File = ""
+				return lines, p, nil
+			}
 		}
 	}
-	if content != io.Reader(log) {
-		_, err = lines.Discard(int(done.Bytes))
-		return lines, done, err
-	}
-	_, err = log.Seek(done.Bytes, io.SeekStart)
-	lines.Reset(log)
+	lines, err = linesFrom(log, 0)
 	return lines, done, err
 }
 
@@ -151,10 +173,11 @@ func resume(log *os.File, known []progress) (lines *bufio.Reader, done progress,
 func (c *Copy) copyLines(lines *bufio.Reader, path string, done *progress) (readError, writeError error) {
 	const maxBatch = 128 << 10
 	var record Record
-	read, damaged := done.Bytes, 0
+	var json decoder
+	read, damaged := *done, 0
 	flush := func() (err error) {
 		if err = c.flush(); err == nil {
-			done.Bytes = read
+			*done = read
 		}
 		return err
 	}
@@ -166,7 +189,7 @@ func (c *Copy) copyLines(lines *bufio.Reader, path string, done *progress) (read
 			}
 			return err, flush()
 		}
-		if err != nil || record.parse(line) != nil {
+		if err != nil || json.parse(line, &record) != nil {
 			damaged++
 		} else if strings.EqualFold(record.Host, c.Host) {
 			if name := recordsName(record.Job); name != c.batchName || len(c.batch) > maxBatch {
@@ -177,7 +200,7 @@ func (c *Copy) copyLines(lines *bufio.Reader, path string, done *progress) (read
 			}
 			c.batch = append(c.batch, line...)
 		}
-		read += int64(len(line))
+		read.Bytes, read.LastLength, read.LastLine = read.Bytes+int64(len(line)), len(line), hashOf(line)
 	}
 }
 
@@ -188,6 +211,13 @@ func (c *Copy) flush() error {
 		return nil
 	}
 	return c.asOwner(func() error {
+		// Where progress cannot be noted, each turn would add the same lines again.
+		if !c.tried {
+			if err := file.WriteState(c.Folder.hostFile(c.Host, summaryName), c.earlier); err != nil {
+				return err
+			}
+			c.tried = true
+		}
 		records, size, err := openForLines(c.Folder.hostFile(c.Host, c.batchName))
 		if err != nil {
 			return err

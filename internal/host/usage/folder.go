@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"gpusensor/internal/sys/file"
@@ -23,8 +25,6 @@ func DefaultFolder(commonDir string) Folder {
 // jobsPerFile is how many job numbers share a file. All copies of a record are in the same one,
 // and one job is found without reading the others.
 const jobsPerFile = 100_000
-
-const recordsPattern = "jobs-*.jsonl*"
 
 func recordsName(job int) string { return fmt.Sprintf("jobs-%d.jsonl", job-job%jobsPerFile) }
 
@@ -74,7 +74,7 @@ func (f Folder) Read(host string, scan Scan, since time.Time) (Summary, error) {
 	var seen Seen
 	once := scan
 	once.Each = func(r Record) error {
-		if !seen.First(r) {
+		if !seen.First(&r) {
 			return nil
 		}
 		if len(pending) > 0 {
@@ -89,12 +89,13 @@ func (f Folder) Read(host string, scan Scan, since time.Time) (Summary, error) {
 			continue
 		}
 		if jobs != previous { // a file and its compressed copy are neighbours
-			seen, previous = Seen{}, jobs
+			seen.Clear()
+			previous = jobs
 		}
 		failure = errors.Join(failure, once.File(f.hostFile(host, entry.Name())))
 	}
 	for _, r := range summary.Pending {
-		if pending[r.Identity()] && (scan.Job == 0 || r.Job == scan.Job) && r.inRange() {
+		if pending[r.Identity()] && (scan.Job == 0 || r.Job == scan.Job) && r.check() == nil {
 			delete(pending, r.Identity())
 			failure = errors.Join(failure, scan.Each(r))
 		}
@@ -104,10 +105,32 @@ func (f Folder) Read(host string, scan Scan, since time.Time) (Summary, error) {
 
 // jobsOf returns the name of a file of records without what compressing it has added.
 func jobsOf(name string) (plain string, holdsRecords bool) {
-	if holdsRecords, _ = filepath.Match(recordsPattern, name); filepath.Ext(name) != ".jsonl" {
-		name = name[:len(name)-len(filepath.Ext(name))]
+	stem, _, found := strings.Cut(name, ".jsonl")
+	return stem + ".jsonl", found && strings.HasPrefix(stem, "jobs-")
+}
+
+// HasRecords reports whether any host has copied a record, or it cannot be told.
+func (f Folder) HasRecords() bool {
+	hosts, err := f.Hosts()
+	return err != nil || slices.ContainsFunc(hosts, func(host string) bool {
+		entries, err := os.ReadDir(f.hostFile(host, ""))
+		return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !strings.Contains(entry.Name(), summaryName) })
+	})
+}
+
+// Check fails if the Folder cannot be listed, or not within the timeout, as on a file server that hangs.
+func (f Folder) Check(timeout time.Duration) error {
+	listed := make(chan error, 1)
+	go func() {
+		_, err := f.Hosts()
+		listed <- err
+	}()
+	select {
+	case err := <-listed:
+		return err
+	case <-time.After(timeout):
+		return fmt.Errorf("%s does not answer within %v", f, timeout)
 	}
-	return name, holdsRecords
 }
 
 // writtenBefore allows a day for the file server's clock.

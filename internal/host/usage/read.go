@@ -10,17 +10,18 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/segmentio/encoding/json" // several times as fast as the standard one
 	"github.com/ulikunitz/xz"
 )
 
 const maxLine = 64 << 10
 
 // ReadFile calls each for every record of a log, and damaged for every line that is not one.
-// It stops at an error from each, which must Clone whatever it keeps of a record. "-" is
-// standard input. A file whose name ends in .gz, .zst, .xz or .bz2 is decompressed.
+// It stops at an error from each. What a record refers to is overwritten by the next, so
+// each must copy what it keeps. "-" is standard input. A file whose name ends in .gz, .zst, .xz
+// or .bz2 is decompressed.
 func ReadFile(path string, each func(Record) error, damaged func(error)) error {
 	return Scan{Each: each, Damaged: damaged}.File(path)
 }
@@ -29,7 +30,7 @@ func ReadFile(path string, each func(Record) error, damaged func(error)) error {
 type Scan struct {
 	Each    func(Record) error
 	Damaged func(error)
-	// Job, unless 0, is the only job that Each is called for. Lines without its number are not decoded.
+	// Job, unless 0, is the only job that Each is called for. Its records may be kept.
 	Job int
 }
 
@@ -75,17 +76,17 @@ func contentOf(file *os.File) (io.Reader, error) {
 
 func (s Scan) read(source io.Reader, name string) error {
 	lines := bufio.NewReaderSize(source, maxLine)
-	var digits []byte
-	if s.Job != 0 {
-		digits = fmt.Append(nil, s.Job)
-	}
 	var record Record
+	var json decoder
 	for number := 1; ; number++ {
 		line, tooLong, readError := nextLine(lines)
 		if tooLong {
 			s.Damaged(fmt.Errorf("%s:%d: longer than the limit of 64 KiB", name, number))
-		} else if len(line) > 0 && bytes.Contains(line, digits) {
-			if err := record.parse(line); err != nil {
+		} else if len(line) > 0 && (s.Job == 0 || !isOfAnotherJob(line, s.Job)) {
+			if s.Job != 0 {
+				line, record, json = bytes.Clone(line), Record{}, decoder{}
+			}
+			if err := json.parse(line, &record); err != nil {
 				s.Damaged(fmt.Errorf("%s:%d: %w", name, number, err))
 			} else if s.Job == 0 || record.Job == s.Job {
 				if err := s.Each(record); err != nil {
@@ -105,6 +106,14 @@ func (s Scan) read(source io.Reader, name string) error {
 	}
 }
 
+// isOfAnotherJob tells without decoding the line. It is false where that is not plain to see.
+func isOfAnotherJob(line []byte, job int) bool {
+	_, rest, _ := bytes.Cut(line, []byte(`"job":`))
+	digits, _, _ := bytes.Cut(rest, []byte(","))
+	number, err := strconv.Atoi(string(bytes.TrimSpace(digits)))
+	return err == nil && number != job
+}
+
 // nextLine returns a line without the blanks around it and without a byte order mark, or skips
 // one that is too long. An error comes with what was read before it: bufio's ReadLine would drop
 // the error, and not every decompressor repeats it.
@@ -117,13 +126,16 @@ func nextLine(lines *bufio.Reader) (line []byte, tooLong bool, err error) {
 	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), tooLong, err
 }
 
-// parse replaces the record. It reuses its list of GPUs, and its strings point into the line.
-func (r *Record) parse(line []byte) error {
-	clear(r.GPUs[:cap(r.GPUs)])
-	*r = Record{GPUs: r.GPUs[:0]}
-	switch rest, err := json.Parse(line, r, json.ZeroCopy); {
-	case err != nil || len(rest) > 0:
+// parse replaces the record with the line's, if that is sound.
+func (d *decoder) parse(line []byte, r *Record) error {
+	if d.record(line, r) != nil {
 		return errors.New("not a usage record, which is a line of JSON in UTF-8")
+	}
+	return r.check()
+}
+
+func (r *Record) check() error {
+	switch {
 	case r.Version < 1 || r.Version > formatVersion:
 		return fmt.Errorf("format version %d, and this gpusensor reads versions 1 to %d", r.Version, formatVersion)
 	case r.Job <= 0 || r.User == "" || len(r.GPUs) == 0:
@@ -139,7 +151,7 @@ func (r *Record) inRange() bool {
 	within := func(figure *float64, limit float64) bool { return figure == nil || *figure >= 0 && *figure <= limit }
 	sound := func(f *Figures) bool { return within(f.MeanUtilization, 100) && within(f.Energy, 1e18) }
 	for i := range r.GPUs {
-		if g := &r.GPUs[i]; !sound(&g.Figures) || !within(&g.Fraction, 1) {
+		if g := &r.GPUs[i]; !sound(&g.Figures) || !within(&g.Fraction, 1) || g.BusySamples < 0 || g.BusySamples > g.Samples {
 			return false
 		}
 	}

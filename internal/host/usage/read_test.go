@@ -1,14 +1,16 @@
 package usage
 
 import (
-	"encoding/csv"
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
-	"unicode"
+	"testing/iotest"
+	"time"
 )
 
 // testdata has one log of the jobs 1, 2 and 3, as gzip, zstd, xz and bzip2 compress it.
@@ -97,43 +99,96 @@ func FuzzDamageCostsNoOtherLine(f *testing.F) {
 	})
 }
 
-// FuzzRecord checks that whatever is accepted as a record gives one sound row in every format.
-func FuzzRecord(f *testing.F) {
-	f.Add(`{"version":1,"host":"a","job":1,"task":1,"user":"alice","gpus":[{"index":0,"uuid":"x","model":"m"}],"start":"2026-01-01T00:00:00Z",` +
-		`"seconds":3600,"mean_utilization_percent":75,"peak_memory_bytes":2147483648,"energy_joules":3600000}`)
-	f.Add(`{"version":1,"job":2,"user":" =a,\"\n\u001b[2J","gpus":[{},null],"seconds":1e10,"energy_joules":1e18}`)
-	f.Add(`{"version":1,"job":3,"user":"ü","gpus":[{}],"seconds":5e-324,"mean_utilization_percent":0.1,"energy_joules":-0}`)
+func TestEmptyFileIsAnEmptyLog(t *testing.T) {
+	for _, name := range compressedLogs {
+		if jobs, problems := readAs(t, name, nil); jobs != nil || problems != nil {
+			t.Errorf("%s: jobs %v, problems %v", name, jobs, problems)
+		}
+	}
+}
+
+func TestRotationsAreFound(t *testing.T) {
+	dir := t.TempDir()
+	rotations := []string{"usage.jsonl.2.xz", "usage.jsonl.gz", "usage.jsonl.1", "usage.jsonl-20261101.zst", "usage.jsonl"}
+	for _, name := range append([]string{"usage.jsonl.lock", "usage.jsonl2", "pending.node01.json"}, rotations...) {
+		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o644))
+	}
+	paths, err := Logs(filepath.Join(dir, "usage.jsonl"))
+	must(t, err)
+	for i := range paths {
+		paths[i] = filepath.Base(paths[i])
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(paths)), slices.Sorted(slices.Values(rotations))) || paths[len(paths)-1] != "usage.jsonl" {
+		t.Errorf("got %v", paths)
+	}
+}
+
+func TestOneJobIsFoundHoweverItsLineIsSpaced(t *testing.T) {
+	const log = `{"version":1,"job":7,"user":"a","gpus":[{}]}
+		{"version": 1, "job": 7, "user": "b", "gpus": [{}]}
+		{"version":1,"name":"\"job\":8,","user":"c","gpus":[{}],"job" : 7}
+		{"version":1,"job":77,"user":"d","gpus":[{}]}
+		{"version":1,"user":"e","gpus":[{}],"job":8}`
+	var kept []Record
+	must(t, Scan{Job: 7, Damaged: func(err error) { t.Error(err) }, Each: func(r Record) error {
+		kept = append(kept, r)
+		return nil
+	}}.read(iotest.OneByteReader(strings.NewReader(log)), "log"))
+	if len(kept) != 3 || kept[0].User+kept[1].User+kept[2].User != "abc" {
+		t.Errorf("got %+v", kept)
+	}
+}
+
+// filled leaves no field of the value zero.
+func filled(v reflect.Value) {
+	switch {
+	case v.Type() == reflect.TypeFor[time.Time]():
+		v.Set(reflect.ValueOf(time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)))
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			filled(v.Field(i))
+		}
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		filled(v.Elem())
+	case v.Kind() == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+		filled(v.Index(0))
+		filled(v.Index(1))
+	case v.Kind() == reflect.String:
+		v.SetString("\"ü<")
+	case v.Kind() == reflect.Bool:
+		v.SetBool(true)
+	default:
+		v.Set(reflect.ValueOf(1).Convert(v.Type()))
+	}
+}
+
+// FuzzDecoderAgreesWithTheStandardOne has a seed with every field, so that none can be forgotten.
+func FuzzDecoderAgreesWithTheStandardOne(f *testing.F) {
+	var full Record
+	filled(reflect.ValueOf(&full).Elem())
+	f.Add(string(full.line()))
+	f.Add(`{"version": 1, "job": 2, "user": "\u00fc", "gpus": [{}, null], "more": [{"job": 3}], "seconds": 1e2, "energy_joules": null}`)
 	f.Fuzz(func(t *testing.T, line string) {
-		var record Record
-		if record.parse([]byte(line)) != nil {
+		var want, got Record
+		var d decoder
+		if json.Unmarshal([]byte(line), &want) != nil || want.check() != nil {
+			_ = d.parse([]byte(line), &got) // must not panic
 			return
 		}
-		sums := Sums{ByJob: true}
-		sums.Add(record)
-		sums.Add(record)
-
-		var document struct{ Rows []row }
-		if err := json.Unmarshal([]byte(output(t, sums.WriteJSON)), &document); err != nil || len(document.Rows) != 1 {
-			t.Fatalf("JSON: %+v, %v", document, err)
-		}
-		r := document.Rows[0]
-		if r.Job != record.Job || r.Records != 2 || r.GPUSeconds < 0 || r.Idle != nil && (*r.Idle < 0 || *r.Idle > 100) {
-			t.Errorf("JSON: %s", output(t, sums.WriteJSON))
-		}
-
-		rows, err := csv.NewReader(strings.NewReader(output(t, sums.WriteCSV))).ReadAll()
-		if err != nil || len(rows) != 2 {
-			t.Fatalf("CSV: %q, %v", rows, err)
-		}
-		for _, field := range rows[1] {
-			if strings.IndexAny(strings.TrimSpace(field), "=+-@") == 0 {
-				t.Errorf("CSV: %q is a formula", field)
-			}
-		}
-
-		_, tableRow, _ := strings.Cut(strings.TrimSuffix(output(t, sums.WriteTable), "\n"), "\n")
-		if tableRow == "" || strings.ContainsFunc(tableRow, unicode.IsControl) {
-			t.Errorf("table: %q", tableRow)
+		must(t, d.parse(full.line(), &got)) // which must leave nothing behind
+		if err := d.parse(want.line(), &got); err != nil || !bytes.Equal(got.line(), want.line()) {
+			t.Errorf("got %s, %v; want %s", got.line(), err, want.line())
 		}
 	})
+}
+
+func TestOnlyOneWholeObjectIsARecord(t *testing.T) {
+	const good = `{"version": 1, "job": 2, "user": "u", "gpus": [null], "more": [{"job": 3}], "energy_joules": null}`
+	for line, want := range map[string]bool{good: true, good + good: false, good + "{": false, good + "x": false, good[:len(good)-1]: false, "[" + good + "]": false} {
+		if jobs, _ := readAs(t, "log", []byte(line)); slices.Equal(jobs, []int{2}) != want {
+			t.Errorf("%s: jobs %v", line, jobs)
+		}
+	}
 }

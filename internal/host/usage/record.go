@@ -109,24 +109,18 @@ func (g *GPU) Noun() string {
 }
 
 // End returns when the job ended or, if it runs, when it was last sampled.
-func (r Record) End() time.Time { return r.Start.Add(time.Duration(r.Seconds * float64(time.Second))) }
+func (r *Record) End() time.Time { return r.Start.Add(time.Duration(r.Seconds * float64(time.Second))) }
 
 var identitySeed = maphash.MakeSeed()
 
 // Identity is the same, within this process, for all copies of a record and for its figures so far.
-func (r Record) Identity() uint64 {
+func (r *Record) Identity() uint64 {
 	type run struct {
 		host, user string
 		job, task  int
 		start      int64
 	}
 	return maphash.Comparable(identitySeed, run{r.Host, r.User, r.Job, r.Task, r.Start.Unix()})
-}
-
-// Clone returns a copy that shares no memory with the record.
-func (r Record) Clone() (clone Record) {
-	_ = json.Unmarshal(r.line(), &clone)
-	return clone
 }
 
 func (r Record) line() []byte {

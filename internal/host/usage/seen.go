@@ -1,43 +1,48 @@
 package usage
 
-// Seen tells the first copy of a record from the others. It takes 10 to 20 bytes for each,
-// which is less than half of what a map does. The zero Seen is empty.
+// Seen tells the first copy of a record from the others. It is a hash table of their identities,
+// which takes less than half the time and memory of a map. The zero Seen is empty.
 type Seen struct {
-	// An identity is in the table of its top byte, so that no growth needs much memory at once.
-	tables [256]identities
-}
-
-// identities is a hash table with linear probing, in which 0 is a free place.
-type identities struct {
+	// places is probed linearly, and has 0 where it is free.
 	places []uint64
 	used   int
 }
 
-// First reports whether no copy of the record was seen before.
-func (s *Seen) First(r Record) bool {
-	identity := r.Identity() | 1
-	table := &s.tables[identity>>56]
-	if 5*table.used >= 4*len(table.places) {
-		larger := identities{places: make([]uint64, max(2*len(table.places), 8))}
-		for _, known := range table.places {
-			if known != 0 {
-				larger.add(known)
-			}
+// place returns where the identity is, or else belongs.
+func (s *Seen) place(identity uint64) *uint64 {
+	for at := identity >> 1; ; at++ {
+		if place := &s.places[at&uint64(len(s.places)-1)]; *place == identity || *place == 0 {
+			return place
 		}
-		*table = larger
 	}
-	return table.add(identity)
 }
 
-func (t *identities) add(identity uint64) (isNew bool) {
-	for at := identity >> 1; ; at++ {
-		switch place := &t.places[at&uint64(len(t.places)-1)]; *place {
-		case identity:
-			return false
-		case 0:
-			*place = identity
-			t.used++
-			return true
+// Has reports whether a copy of the record was seen.
+func (s *Seen) Has(r *Record) bool { return s.used > 0 && *s.place(r.Identity() | 1) != 0 }
+
+// First adds the record, and reports whether no copy of it was seen before.
+func (s *Seen) First(r *Record) bool {
+	if 4*s.used >= 3*len(s.places) {
+		known := s.places
+		s.places = make([]uint64, max(2*len(known), 8))
+		for _, identity := range known {
+			if identity != 0 {
+				*s.place(identity) = identity
+			}
 		}
 	}
+	identity := r.Identity() | 1
+	place := s.place(identity)
+	if *place != 0 {
+		return false
+	}
+	*place = identity
+	s.used++
+	return true
+}
+
+// Clear forgets all records.
+func (s *Seen) Clear() {
+	clear(s.places)
+	s.used = 0
 }

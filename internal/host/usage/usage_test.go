@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,34 +50,4 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 	if err := ReadFile(log, func(r Record) error { job = r.Job; return nil }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
 		t.Errorf("job %d, %d damaged lines, %v", job, damaged, err)
 	}
-}
-
-func TestSumsByJobAndByUser(t *testing.T) {
-	records := []Record{
-		{Job: 10, User: "bob", Seconds: 30, GPUs: []GPU{{}, {}}, Figures: Figures{MeanUtilization: new(100.0), PeakMemory: new(uint64(7))}},
-		{Job: 9, User: "bob", Seconds: 5, GPUs: []GPU{{}}, Figures: Figures{Energy: new(1.5)}},
-		{Job: 10, User: "alice", Seconds: 1, GPUs: []GPU{{}}},
-		{Job: 10, User: "bob", Seconds: 20, GPUs: []GPU{{}}, Figures: Figures{MeanUtilization: new(0.0), PeakMemory: new(uint64(3)), Energy: new(2.0)}},
-	}
-	for byJob, want := range map[bool]string{
-		true:  "9,bob,1,5,,,1.5\n10,alice,1,1,,,\n10,bob,2,80,25,7,2\n",
-		false: "alice,1,1,,,\nbob,3,85,25,7,3.5\n",
-	} {
-		sums := Sums{ByJob: byJob}
-		for _, r := range records {
-			sums.Add(r)
-		}
-		if _, got, _ := strings.Cut(output(t, sums.WriteCSV), "\n"); got != want {
-			t.Errorf("by job %v: got\n%swant\n%s", byJob, got, want)
-		}
-	}
-}
-
-func output(t *testing.T, write func(io.Writer) error) string {
-	t.Helper()
-	var out strings.Builder
-	if err := write(&out); err != nil {
-		t.Fatal(err)
-	}
-	return out.String()
 }

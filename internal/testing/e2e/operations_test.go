@@ -97,7 +97,7 @@ func TestUsageRecords(t *testing.T) {
 	wantEqual(t, runJob(alice, "probe"), noGPUs)
 	var record usage.Record
 	must(t, json.Unmarshal([]byte(node.Run("cat "+log)), &record))
-	wantEqual(t, fmt.Sprintln(record.Version, record.Host, record.Job, record.Task, record.User, len(record.GPUs), *record.Energy, record.Seconds > 0), "1 node01 1 1 alice 2 7200 true\n")
+	wantEqual(t, fmt.Sprintln(record.Version, record.Host, record.Job, record.Task, record.User, len(record.GPUs), *record.Energy, record.Seconds > 0), "2 node01 1 1 alice 2 7200 true\n")
 
 	rotate := testcell.Unpacked(t, "logrotate")
 	rotation := fmt.Sprintf("LD_LIBRARY_PATH=$(echo %[1]s/usr/lib/*-linux-gnu) %[1]s/usr/sbin/logrotate -f -s /run/rotated /run/rule", rotate)

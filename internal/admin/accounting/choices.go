@@ -1,0 +1,82 @@
+package accounting
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+// choice is a kind of card or MIG instance, in words that include how to request it.
+type choice struct {
+	bytes float64
+	words string
+}
+
+// Choices are what a cluster has to offer to a job that needs less. The zero Choices has nothing.
+type Choices struct {
+	cards, instances []choice
+	// largestShare is 0 where no card is shared.
+	largestShare float64
+}
+
+var profileSize = regexp.MustCompile(`\.(\d+)gb`)
+
+// ChoicesOf returns those of the hosts that are up.
+func ChoicesOf(s site.Site, offers site.Offers) (c Choices) {
+	card := func(kind site.Kind, request string) {
+		if kind.Memory > 0 {
+			c.cards = append(c.cards, choice{kind.Memory, fmt.Sprintf("a card of %s (%s)", size(kind.Memory), request)})
+		}
+	}
+	for _, o := range offers.Where(site.Offer.Trusted) {
+		layout := s.LayoutOf(o.Host)
+		if kind := o.Kind(); kind.Model != attribute.Mixed && o.Cards > o.MIG+len(layout.Shares) {
+			card(kind, "-l "+attribute.Model.Name+"="+text.Quote(kind.Model))
+		}
+		for _, model := range layout.Models {
+			card(model.Kind, "-q "+model.Queue)
+		}
+		for profile := range layout.Instances {
+			if match := profileSize.FindStringSubmatch(profile); match != nil {
+				gib, _ := strconv.ParseFloat(match[1], 64)
+				c.instances = append(c.instances, choice{gib * (1 << 30), fmt.Sprintf("a MIG instance (-l %s=1)", site.ProfileCount(profile).Name)})
+			}
+		}
+		for _, shared := range layout.Shares {
+			c.largestShare = max(c.largestShare, float64(shared.Bytes))
+		}
+	}
+	return c
+}
+
+// headroom allows for a peak between two samples, and for the memory that the driver keeps.
+const headroom = 1.25
+
+// fitting returns the smallest choice of each sort that has room for the peak, and is clearly smaller than what was held.
+func (c Choices) fitting(peak, held float64, parts, cards bool) (fits []string) {
+	needed := peak * headroom
+	suits := func(bytes float64) bool { return bytes >= needed && bytes <= 0.75*held }
+	smallest := func(list []choice) {
+		if list = slices.DeleteFunc(slices.Clone(list), func(c choice) bool { return !suits(c.bytes) }); len(list) > 0 {
+			fits = append(fits, slices.MinFunc(list, func(a, b choice) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), cmp.Compare(a.words, b.words)) }).words)
+		}
+	}
+	if cards {
+		smallest(c.cards)
+	}
+	if !parts {
+		return fits
+	}
+	smallest(c.instances)
+	if share := math.Ceil(needed/(1<<30)) * (1 << 30); suits(share) && share <= c.largestShare {
+		fits = append(fits, fmt.Sprintf("a share (-l %s=%s)", site.ShareCount.Name, size(share)))
+	}
+	return fits
+}

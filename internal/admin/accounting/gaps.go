@@ -1,0 +1,107 @@
+package accounting
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+// Cause is why a host's records are lacking.
+type Cause string
+
+// The causes.
+const (
+	Unreadable Cause = "unreadable"
+	HeldUp     Cause = "held_up"
+	NeverCame  Cause = "never_came"
+	TurnedOff  Cause = "turned_off"
+	Silent     Cause = "silent"
+	OtherSite  Cause = "other_site_file"
+)
+
+// Gap is a host whose records a report lacks, or may lack.
+type Gap struct {
+	Host   string `json:"host"`
+	Cause  Cause  `json:"cause"`
+	Reason string `json:"reason"`
+	// After, unless zero, is up to when its records did arrive.
+	After time.Time `json:"after,omitzero"`
+}
+
+func shortName(host string) string {
+	name, _, _ := strings.Cut(strings.ToLower(host), ".")
+	return name
+}
+
+// Gaps compares the folder with the cluster's hosts. digest is that of the site file. Hosts that
+// fell behind only after until, unless that is zero, are left out.
+func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time) (gaps []Gap) {
+	byName := map[string]Arrival{}
+	for _, a := range arrivals {
+		byName[shortName(a.Host)] = a
+		if a.Err != nil {
+			gaps = append(gaps, Gap{Host: a.Host, Cause: Unreadable, Reason: strings.ReplaceAll(a.Err.Error(), "\n", "; ")})
+		}
+	}
+	for _, o := range offers {
+		a, known := byName[shortName(o.Host)]
+		gap := Gap{Host: o.Host, After: a.Written}
+		switch {
+		case a.Err != nil, !known && !hasCards(o):
+			continue
+		case o.UsageLag > 0:
+			gap.Cause, gap.Reason = HeldUp, "they cannot be written to the folder, and wait on the host"
+		case !o.Up || !o.Reporting:
+			gap.Cause, gap.Reason = Silent, "no sensor is heard from there"
+		case o.Digest != digest:
+			gap.Cause, gap.Reason = OtherSite, "the site file, which names the folder, is missing or different there"
+		case a.Written.IsZero():
+			gap.Cause, gap.Reason = NeverCame, "none have arrived in the folder"
+		case a.NoLog:
+			gap.Cause, gap.Reason, gap.After = TurnedOff, "usage.log is none there", time.Time{}
+		default:
+			continue
+		}
+		if until.IsZero() || gap.After.Before(until) {
+			gaps = append(gaps, gap)
+		}
+	}
+	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })
+	return gaps
+}
+
+// hasCards also holds for a host that is down, of which qhost shows only what setup stored.
+func hasCards(o site.Offer) bool {
+	for _, free := range o.Load {
+		if free > 0 {
+			return true
+		}
+	}
+	return o.HasGPUs() || o.Kind().Model != ""
+}
+
+// Sentences names every host, with one sentence for each reason.
+func Sentences(gaps []Gap) (sentences []string) {
+	var reasons []string
+	hosts := map[string][]string{}
+	for _, gap := range gaps {
+		if hosts[gap.Reason] == nil {
+			reasons = append(reasons, gap.Reason)
+		}
+		if !gap.After.IsZero() {
+			gap.Host += " (after " + minute(gap.After) + ")"
+		}
+		hosts[gap.Reason] = append(hosts[gap.Reason], gap.Host)
+	}
+	for _, reason := range reasons {
+		sentences = append(sentences, text.Line(fmt.Sprintf("records may be lacking from %s: %s", strings.Join(hosts[reason], ", "), reason)))
+	}
+	return sentences
+}
+
+func minute(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }

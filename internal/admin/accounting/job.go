@@ -1,0 +1,252 @@
+package accounting
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/host/usage"
+	"gpusensor/internal/text"
+)
+
+// JobReport is what one job, or one task of an array, did with its GPUs.
+type JobReport struct {
+	Version int    `json:"version"`
+	Job     int    `json:"job"`
+	Task    int    `json:"task,omitempty"`
+	User    string `json:"user"`
+	usage.Labels
+	Running bool    `json:"running"`
+	Total   Amounts `json:"total"`
+	// Runs has a record for each task, host and restart.
+	Runs []usage.Record `json:"runs"`
+	// Older counts the records of earlier jobs that had the same number.
+	Older  int      `json:"older_records,omitempty"`
+	Advice []Advice `json:"advice"`
+	Caveats
+}
+
+// reuseGap is the longest pause between two runs that are taken for the same job's.
+const reuseGap = 90 * 24 * time.Hour
+
+// NewJobReport takes the records with the job's number, and reports whether any is of the task.
+// Grid Engine's numbers start again at some point, so the job is the latest that had this one.
+func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (report JobReport, found bool) {
+	slices.SortFunc(records, func(a, b usage.Record) int { return b.Start.Compare(a.Start) })
+	report = JobReport{Version: 1, Job: id.Number, Task: id.Task}
+	var sum total
+	for i := range records {
+		r := &records[i]
+		if i > 0 && (r.User != records[0].User || records[i-1].Start.Sub(r.End()) > reuseGap) {
+			report.Older = len(records) - i
+			break
+		} else if !isOf(r, id) {
+			continue
+		}
+		if report.Name == "" {
+			report.User, report.Labels = r.User, r.Labels
+		}
+		report.Runs, report.Running = append(report.Runs, *r), report.Running || r.Running
+		sum.records++
+		for g := range r.GPUs {
+			sum.add(r, &r.GPUs[g], 1)
+		}
+	}
+	if report.Runs == nil {
+		return report, false
+	}
+	slices.SortFunc(report.Runs, inOrder)
+	report.Array = report.Array || report.Runs[len(report.Runs)-1].Task > 1 // version 1 does not say
+	report.Total = sum.amounts()
+	report.Advice = report.advise(choices)
+	return report, true
+}
+
+func inOrder(a, b usage.Record) int {
+	return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.Host, b.Host), a.Start.Compare(b.Start))
+}
+
+// MaxRuns is the most runs that Text shows unless it is to show all.
+const MaxRuns = 8
+
+// Text returns the report for a terminal. Of many runs it shows those that fared worst.
+func (j JobReport) Text(all, colored bool) string {
+	var out strings.Builder
+	out.WriteString(j.heading() + "\n")
+	runs := j.Runs
+	if !all && len(runs) > MaxRuns {
+		runs = slices.Clone(runs)
+		slices.SortStableFunc(runs, func(a, b usage.Record) int { return cmp.Compare(health(&a), health(&b)) })
+		runs = slices.SortedFunc(slices.Values(runs[:MaxRuns]), inOrder)
+	}
+	for i := range runs {
+		out.WriteString("\n" + j.runHeading(&runs[i]) + "\n" + cardTables(&runs[i]))
+	}
+	if len(runs) < len(j.Runs) {
+		fmt.Fprintf(&out, "\nThese are the %d of %d runs that failed or used their GPUs least; --all shows every one.\n", len(runs), len(j.Runs))
+	}
+	if j.Older > 0 {
+		fmt.Fprintf(&out, "\nLeft out: %s of an earlier job with this number.\n", text.Count(j.Older, "record"))
+	}
+	if len(j.Advice) > 0 {
+		out.WriteString("\n")
+	}
+	for _, advice := range j.Advice {
+		line := text.Line(advice.Text)
+		if colored && advice.Kind == failed {
+			line = text.Red.Paint(line)
+		}
+		out.WriteString(line + "\n")
+	}
+	return out.String()
+}
+
+// health is lowest for a run that went wrong, and else its utilisation. It is highest where that is unknown.
+func health(r *usage.Record) float64 {
+	if r.Incidents != nil || r.CutShort {
+		return -1
+	}
+	var sum total
+	for i := range r.GPUs {
+		sum.add(r, &r.GPUs[i], 1)
+	}
+	if sum.sampledSeconds == 0 {
+		return 101
+	}
+	return 100 - 100*sum.idleSeconds/sum.sampledSeconds
+}
+
+func (j JobReport) heading() string {
+	line := fmt.Sprint("Job ", j.Job)
+	if j.Task != 0 {
+		line += fmt.Sprint(".", j.Task)
+	}
+	if j.Name != "" {
+		line += " (" + text.Cut(j.Name, 40) + ")"
+	}
+	line += " of " + j.User
+	if j.Project != "" {
+		line += ", project " + j.Project
+	}
+	if j.Queue != "" {
+		line += ", queue " + j.Queue
+	}
+	figures := []string{fmt.Sprintf("%.2f GPU hours", j.Total.GPUSeconds/3600)}
+	if j.Running {
+		figures[0] += " so far"
+	}
+	if j.Total.Idle != nil {
+		figures = append(figures, percent(*j.Total.Idle)+" idle")
+	}
+	if j.Total.Energy != nil {
+		figures = append(figures, energy(*j.Total.Energy))
+	}
+	return text.Line(line + ": " + strings.Join(figures, ", "))
+}
+
+// place names a run, such as "task 3 on node07".
+func (j JobReport) place(r *usage.Record) string {
+	if j.Array {
+		return fmt.Sprintf("task %d on %s", r.Task, r.Host)
+	}
+	return r.Host
+}
+
+func (j JobReport) runHeading(r *usage.Record) string {
+	var kinds []string
+	for i := range r.GPUs {
+		if kind := cmp.Or(r.GPUs[i].Kind(), "GPU"); !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	when := fmt.Sprintf("from %s for %s", minute(r.Start), span(r.Seconds))
+	if r.Running {
+		when = fmt.Sprintf("running since %s, for %s as of %s", minute(r.Start), span(r.Seconds), r.End().Local().Format("15:04"))
+	}
+	return text.Line(fmt.Sprintf("%s: %s, %s", j.place(r), strings.Join(kinds, " and "), when))
+}
+
+// cardTables has one table for whole cards and one for parts, whose utilisation the driver does not tell.
+func cardTables(r *usage.Record) (tables string) {
+	whole := text.NewTable("GPU", "UTILISATION", "MEAN", "PEAK MEMORY", "ENERGY")
+	parts := text.NewTable("GPU", "MEMORY IN USE", "WITH A PROCESS", "PEAK MEMORY")
+	var indices []string
+	for i := range r.GPUs {
+		g, index := &r.GPUs[i], strconv.Itoa(r.GPUs[i].Index)
+		switch {
+		case r.Version == 1:
+			indices = append(indices, index)
+		case g.IsWhole():
+			whole.Add(index, plot(g.History), optional(g.MeanUtilization, "-", percent), peakOf(g), optional(g.Energy, "-", energy))
+		case g.Samples == 0:
+			parts.Add(index, plot(g.History), "-", peakOf(g))
+		default:
+			parts.Add(index, plot(g.History), percent(100*float64(g.BusySamples)/float64(g.Samples)), peakOf(g))
+		}
+	}
+	if indices != nil {
+		whole.Add(strings.Join(indices, ","), "not recorded", optional(r.MeanUtilization, "-", percent),
+			optional(r.PeakMemory, "-", syntax.Size), optional(r.Energy, "-", energy))
+	}
+	if wholeCards(r) > 0 {
+		tables = whole.String()
+	}
+	if wholeCards(r) < len(r.GPUs) {
+		tables += parts.String()
+	}
+	return tables
+}
+
+func peakOf(g *usage.GPU) string {
+	peak := optional(g.PeakMemory, "-", size)
+	if g.Memory > 0 {
+		peak += " of " + size(float64(g.Memory))
+	}
+	return peak
+}
+
+// plot draws "_" for 0, a bar for more, and "·" where there was no reading.
+func plot(history usage.History) string {
+	bars := []rune("_▁▂▃▄▅▆▇█")
+	var line []rune
+	for _, point := range history.Points() {
+		if point == nil {
+			line = append(line, '·')
+		} else {
+			line = append(line, bars[(*point*8+99)/100])
+		}
+	}
+	return cmp.Or(string(line), "not sampled")
+}
+
+// size is to a tenth of a GiB, so that it reads well beside a card's.
+func size(bytes float64) string {
+	if bytes > 0 && bytes < 1<<30 {
+		return fmt.Sprintf("%.0fM", max(bytes/(1<<20), 1))
+	}
+	return strconv.FormatFloat(roundToTenths(bytes/(1<<30)), 'f', -1, 64) + "G"
+}
+
+func energy(joules float64) string {
+	if joules < 3.6e6 {
+		return fmt.Sprintf("%.1f Wh", joules/3600)
+	}
+	return fmt.Sprintf("%.2f kWh", joules/3.6e6)
+}
+
+// span writes seconds as 45s, 12m or 26h05m.
+func span(seconds float64) string {
+	switch whole := int(seconds); {
+	case whole < 120:
+		return fmt.Sprintf("%ds", whole)
+	case whole < 3600:
+		return fmt.Sprintf("%dm", whole/60)
+	default:
+		return fmt.Sprintf("%dh%02dm", whole/3600, whole/60%60)
+	}
+}

@@ -1,0 +1,250 @@
+package accounting
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/internal/host/usage"
+)
+
+// Dimension is something that records are summed by.
+type Dimension int
+
+// The dimensions.
+const (
+	User Dimension = iota
+	Project
+	Queue
+	Model
+	Host
+	Month
+	Job
+)
+
+var dimensionNames = []string{"user", "project", "queue", "model", "host", "month", "job"}
+
+func (d Dimension) String() string { return dimensionNames[d] }
+
+// ParseDimensions reads their names. A job comes with its user, since its number may have been used twice.
+func ParseDimensions(names []string) (by []Dimension, err error) {
+	for _, name := range names {
+		d := Dimension(slices.Index(dimensionNames, name))
+		if d < 0 {
+			return nil, fmt.Errorf("expected some of %s, not %.40q", strings.Join(dimensionNames, ", "), name)
+		} else if !slices.Contains(by, d) {
+			by = append(by, d)
+		}
+	}
+	if job := slices.Index(by, Job); job >= 0 && !slices.Contains(by, User) {
+		by = slices.Insert(by, job+1, User)
+	}
+	return by, nil
+}
+
+// labels has a row's value in each dimension but Job.
+type labels [Job]string
+
+// key is small, since sums by job have one for each job. labels is an index of Sums.labels.
+type key struct{ job, labels uint32 }
+
+// total is a sum of records, or of their parts.
+type total struct {
+	key
+	records            uint32
+	hasPeak, hasJoules bool
+	gpuSeconds         float64
+	// sampledSeconds are the GPU seconds whose use is known, and idleSeconds the unused part of those.
+	sampledSeconds, idleSeconds float64
+	peak                        uint64
+	joules                      float64
+}
+
+// figuresOf returns those of one GPU. Version 1 has only those of the whole job, which each card gets its part of.
+func figuresOf(r *usage.Record, g *usage.GPU) usage.Figures {
+	figures := g.Figures
+	if !g.IsWhole() {
+		return figures
+	}
+	if figures.MeanUtilization == nil && !slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return g.MeanUtilization != nil }) {
+		figures.MeanUtilization = r.MeanUtilization
+		figures.PeakMemory = cmp.Or(figures.PeakMemory, r.PeakMemory)
+	}
+	return figures
+}
+
+// add adds a part, from 0 to 1, of one GPU's time.
+func (t *total) add(r *usage.Record, g *usage.GPU, part float64) {
+	figures, seconds := figuresOf(r, g), r.Seconds*g.Cards()*part
+	t.gpuSeconds += seconds
+	if figures.MeanUtilization != nil {
+		t.sampledSeconds += seconds
+		t.idleSeconds += seconds * (100 - *figures.MeanUtilization) / 100
+	} else if !g.IsWhole() && g.Samples > 0 {
+		t.sampledSeconds += seconds
+		t.idleSeconds += seconds * float64(g.Samples-g.BusySamples) / float64(g.Samples)
+	}
+	if figures.PeakMemory != nil {
+		t.peak, t.hasPeak = max(t.peak, *figures.PeakMemory), true
+	}
+	if figures.Energy != nil {
+		t.joules, t.hasJoules = t.joules+*figures.Energy*part, true
+	} else if r.Energy != nil && g.IsWhole() {
+		t.joules, t.hasJoules = t.joules+*r.Energy*part/float64(wholeCards(r)), true
+	}
+}
+
+func wholeCards(r *usage.Record) (count int) {
+	for i := range r.GPUs {
+		if r.GPUs[i].IsWhole() {
+			count++
+		}
+	}
+	return count
+}
+
+// blockSize is how many totals are allocated at once. One slice would need twice the memory while it grows.
+const blockSize = 1024
+
+// Sums adds up records. Its memory grows with the rows of the answer, and not with the records.
+type Sums struct {
+	By     []Dimension
+	Filter Filter
+	// WithoutProject counts the records that Filter.Projects left out because they do not tell theirs.
+	WithoutProject int
+
+	labels     []labels
+	labelIndex map[labels]uint32
+	blocks     []*[blockSize]total
+	index      map[key]uint32
+	all        total
+	// month is that of the last record, and monthName its label.
+	month     Period
+	monthName string
+}
+
+// Add adds the part of a record that the Filter admits. Its figures are taken to be even over its time.
+func (s *Sums) Add(r *usage.Record) {
+	end := r.End()
+	from, to, within := s.Filter.clip(r.Start, end)
+	if !within || !s.Filter.admitsJob(r) {
+		return
+	}
+	if project := projectOf(r); s.Filter.Projects != nil && !slices.Contains(s.Filter.Projects, project) {
+		if project == "" {
+			s.WithoutProject++
+		}
+		return
+	}
+	s.all.records++
+	for byMonth := slices.Contains(s.By, Month); ; {
+		stop := to
+		if byMonth {
+			if s.enterMonth(from); s.month.Until.Before(to) && s.month.Until.After(from) {
+				stop = s.month.Until
+			}
+		}
+		part := 1.0
+		if whole := end.Sub(r.Start); whole > 0 {
+			part = float64(stop.Sub(from)) / float64(whole)
+		}
+		s.addPart(r, part)
+		if from = stop; !from.Before(to) {
+			return
+		}
+	}
+}
+
+func (s *Sums) enterMonth(t time.Time) {
+	if t.Before(s.month.Since) || !t.Before(s.month.Until) {
+		s.month, s.monthName = monthOf(t.Local()), t.Local().Format("2006-01")
+	}
+}
+
+func (s *Sums) addPart(r *usage.Record, part float64) {
+	byModel := slices.Contains(s.By, Model)
+	var t *total
+	for i := range r.GPUs {
+		g := &r.GPUs[i]
+		if i == 0 || byModel {
+			t = s.totalOf(r, g)
+			if !slices.ContainsFunc(r.GPUs[:i], func(earlier usage.GPU) bool { return earlier.Kind() == g.Kind() }) {
+				t.records++
+			}
+		}
+		t.add(r, g, part)
+		s.all.add(r, g, part)
+	}
+}
+
+// totalOf returns the row that a GPU's time belongs to.
+func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
+	var k key
+	var values labels
+	for _, d := range s.By {
+		switch d {
+		case Job:
+			k.job = uint32(r.Job)
+		case User:
+			values[d] = r.User
+		case Project:
+			values[d] = projectOf(r)
+		case Queue:
+			values[d] = r.Queue
+		case Model:
+			values[d] = g.Kind()
+		case Host:
+			values[d] = r.Host
+		case Month:
+			values[d] = s.monthName
+		}
+	}
+	if s.index == nil {
+		s.index, s.labelIndex = map[key]uint32{}, map[labels]uint32{}
+	}
+	var known bool
+	if k.labels, known = s.labelIndex[values]; !known {
+		for d := range values {
+			values[d] = strings.Clone(values[d])
+		}
+		k.labels = uint32(len(s.labels))
+		s.labels, s.labelIndex[values] = append(s.labels, values), k.labels
+	}
+	at, known := s.index[k]
+	if !known {
+		if at = uint32(len(s.index)); at%blockSize == 0 {
+			s.blocks = append(s.blocks, new([blockSize]total))
+		}
+		s.index[k], s.at(at).key = at, k
+	}
+	return s.at(at)
+}
+
+func (s *Sums) at(i uint32) *total { return &s.blocks[i/blockSize][i%blockSize] }
+
+// IsEmpty reports whether no record was admitted.
+func (s *Sums) IsEmpty() bool { return s.all.records == 0 }
+
+// sorted returns the totals in the order of the dimensions.
+func (s *Sums) sorted() []*total {
+	totals := make([]*total, len(s.index))
+	for i := range totals {
+		totals[i] = s.at(uint32(i))
+	}
+	slices.SortFunc(totals, func(a, b *total) (order int) {
+		for _, d := range s.By {
+			if d == Job {
+				order = cmp.Compare(a.job, b.job)
+			} else {
+				order = cmp.Compare(s.labels[a.labels][d], s.labels[b.labels][d])
+			}
+			if order != 0 {
+				break
+			}
+		}
+		return order
+	})
+	return totals
+}

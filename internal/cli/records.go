@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/admin/accounting"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/host/usage"
+	"gpusensor/internal/text"
+)
+
+// recordSource is where the usage and job commands read records, and what they learn on the way.
+type recordSource struct {
+	accounting.Reader
+	caveats accounting.Caveats
+	config  config.Config
+	site    site.Site
+	offers  site.Offers
+}
+
+const maxSkipWarnings = 20
+
+func newRecordSource(c *cli.Context, each func(*usage.Record)) *recordSource {
+	s := &recordSource{}
+	s.Reader = accounting.Reader{Each: each, Timeout: c.Duration("timeout"), Skipped: func(err error) {
+		if s.caveats.Skipped++; s.caveats.Skipped <= maxSkipWarnings {
+			warn("skipped %v", err)
+		}
+	}}
+	return s
+}
+
+// sharedFolder returns "" for a cluster that has none.
+func (s *recordSource) sharedFolder(c *cli.Context) (folder usage.Folder, err error) {
+	if s.config, err = loadConfig(c); err == nil {
+		s.site, err = site.Load(commonDir(), s.config.Consumable)
+	}
+	return usage.Folder(s.site.UsageDir), err
+}
+
+// readCluster reads the shared folder, and meanwhile asks which hosts should be in it.
+func (s *recordSource) readCluster(c *cli.Context, folder usage.Folder, patience time.Duration, until time.Time) error {
+	var offers site.Offers
+	asked := make(chan error, 1)
+	go func() {
+		var err error
+		offers, err = qstat.Client{Env: os.Environ(), Timeout: patience}.Offers(c.Context, s.site)
+		asked <- err
+	}()
+	arrivals, err := s.Folder(folder)
+	if err != nil {
+		return err
+	}
+	if err := <-asked; err != nil {
+		s.caveats.HostsUnchecked = err.Error()
+	}
+	s.offers, s.caveats.Lacking = offers, accounting.Gaps(arrivals, offers, s.site.Digest, until)
+	return nil
+}
+
+// readNamed reads logs, or one folder like the shared one.
+func (s *recordSource) readNamed(paths []string) error {
+	if info, err := os.Stat(paths[0]); err != nil || !info.IsDir() || len(paths) > 1 {
+		return s.Files(paths, true, nil)
+	}
+	arrivals, err := s.Folder(usage.Folder(paths[0]))
+	if err == nil && !usage.Folder(paths[0]).HasRecords() {
+		return hint.Errorf("name the logs themselves, or a copy of the shared folder", "%s has no host's directory with records", paths[0])
+	}
+	s.caveats.Lacking = accounting.Gaps(arrivals, nil, "", time.Time{})
+	return err
+}
+
+// hostLogs returns this host's log and its rotations.
+func hostLogs(loaded config.Config) ([]string, error) {
+	settings, err := loaded.Usage()
+	paths, listError := usage.Logs(settings.Log)
+	return paths, cmp.Or(err, listError)
+}
+
+func (s *recordSource) warnOfCaveats() {
+	if s.caveats.Skipped > maxSkipWarnings {
+		warn("skipped %d damaged lines in all", s.caveats.Skipped)
+	}
+	if s.caveats.HostsUnchecked != "" {
+		warn("cannot tell whether any host's records are lacking: %s", s.caveats.HostsUnchecked)
+	}
+	for _, sentence := range accounting.Sentences(s.caveats.Lacking) {
+		warn("%s", sentence)
+	}
+}
+
+func noSharedFolder() error {
+	return hint.Errorf("an administrator adds one with gpusensor setup --usage-dir DIR; this host then needs that and "+site.Path(commonDir()),
+		"this host knows of no shared folder for usage records")
+}
+
+func checkUsageDir(c *cli.Context, dir string) error {
+	if dir != setup.NoUsageDir && (!filepath.IsAbs(dir) || filepath.Clean(dir) == "/" || text.Line(dir) != dir) {
+		return usageError(c, "--usage-dir is the absolute path of a folder of its own, or none, not %.80q", dir)
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package usage
+
+import (
+	"bytes"
+	"io"
+	"unsafe"
+
+	"github.com/go-faster/jx"
+)
+
+// decoder reads a Record from JSON as encoding/json would, several times as fast. Its records
+// share memory with the line and with each other.
+type decoder struct {
+	json jx.Decoder
+	// hasNull spares a look at each value of a line that has none.
+	hasNull bool
+	// numbers and sizes are what the records' Figures point to.
+	numbers []float64
+	sizes   []uint64
+}
+
+// record replaces r, and reuses its list of GPUs.
+func (d *decoder) record(line []byte, r *Record) error {
+	d.json.ResetBytes(line)
+	d.hasNull = bytes.Contains(line, []byte("null"))
+	d.numbers, d.sizes = d.numbers[:0], d.sizes[:0]
+	*r = Record{GPUs: r.GPUs[:0]}
+	err := d.object(func(key []byte) (err error) {
+		switch string(key) {
+		case "version":
+			r.Version, err = d.json.Int()
+		case "host":
+			r.Host, err = d.text()
+		case "job":
+			r.Job, err = d.json.Int()
+		case "task":
+			r.Task, err = d.json.Int()
+		case "user":
+			r.User, err = d.text()
+		case "project":
+			r.Project, err = d.text()
+		case "queue":
+			r.Queue, err = d.text()
+		case "name":
+			r.Name, err = d.text()
+		case "array":
+			r.Array, err = d.json.Bool()
+		case "parallel":
+			r.Parallel, err = d.json.Bool()
+		case "gpus":
+			err = d.json.Arr(func(*jx.Decoder) error {
+				r.GPUs = append(r.GPUs, GPU{})
+				return d.gpu(&r.GPUs[len(r.GPUs)-1])
+			})
+		case "start":
+			var start []byte
+			if start, err = d.json.StrBytes(); err == nil {
+				err = r.Start.UnmarshalText(start)
+			}
+		case "seconds":
+			r.Seconds, err = d.json.Float64()
+		case "incidents":
+			err = d.json.Arr(func(*jx.Decoder) error {
+				sentence, err := d.text()
+				r.Incidents = append(r.Incidents, sentence)
+				return err
+			})
+		case "running":
+			r.Running, err = d.json.Bool()
+		case "cut_short":
+			r.CutShort, err = d.json.Bool()
+		default:
+			err = d.figure(key, &r.Figures)
+		}
+		return err
+	})
+	if err == nil && d.json.Skip() != io.EOF { //nolint:errorlint // a wrapped one is of a value that is cut short
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (d *decoder) gpu(g *GPU) error {
+	return d.object(func(key []byte) (err error) {
+		switch string(key) {
+		case "index":
+			g.Index, err = d.json.Int()
+		case "uuid":
+			g.UUID, err = d.text()
+		case "model":
+			g.Model, err = d.text()
+		case "profile":
+			g.Profile, err = d.text()
+		case "share":
+			g.Share, err = d.json.Bool()
+		case "fraction":
+			g.Fraction, err = d.json.Float64()
+		case "memory_bytes":
+			g.Memory, err = d.json.UInt64()
+		case "samples":
+			g.Samples, err = d.json.Int()
+		case "busy_samples":
+			g.BusySamples, err = d.json.Int()
+		case "history":
+			var history string
+			history, err = d.text()
+			g.History = History(history)
+		default:
+			err = d.figure(key, &g.Figures)
+		}
+		return err
+	})
+}
+
+// figure skips a key that it does not know.
+func (d *decoder) figure(key []byte, f *Figures) (err error) {
+	switch string(key) {
+	case "mean_utilization_percent":
+		f.MeanUtilization = next(&d.numbers)
+		*f.MeanUtilization, err = d.json.Float64()
+	case "peak_memory_bytes":
+		f.PeakMemory = next(&d.sizes)
+		*f.PeakMemory, err = d.json.UInt64()
+	case "energy_joules":
+		f.Energy = next(&d.numbers)
+		*f.Energy, err = d.json.Float64()
+	default:
+		err = d.json.Skip()
+	}
+	return err
+}
+
+func next[N float64 | uint64](list *[]N) *N {
+	*list = append(*list, 0)
+	return &(*list)[len(*list)-1]
+}
+
+// object takes null for an object without keys, and a key whose value is null for absent.
+func (d *decoder) object(field func(key []byte) error) error {
+	if d.hasNull && d.json.Next() == jx.Null {
+		return d.json.Null()
+	}
+	return d.json.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		if d.hasNull && d.json.Next() == jx.Null {
+			return d.json.Null()
+		}
+		return field(key)
+	})
+}
+
+func (d *decoder) text() (string, error) {
+	content, err := d.json.StrBytes()
+	return unsafe.String(unsafe.SliceData(content), len(content)), err
+}

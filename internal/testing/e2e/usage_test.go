@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"gpusensor/internal/admin/accounting"
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// addProject lets every user submit to it.
+func addProject(c *testcell.Cell, name string) {
+	c.Master.Run(`printf '%s %s\n' name ` + name + ` oticket 0 fshare 0 acl NONE xacl NONE >project; qconf -Aprj project`)
+}
+
+// awaitSamples waits until the job's figures have enough samples for advice on that many cards.
+func awaitSamples(host *testcell.Host, job string, cards int) {
+	host.Await(fmt.Sprintf(`[ $(gpusensor job %s --json | grep -cE '"samples": ([5-9]|[0-9]{2,})') = %d ]`, job, cards))
+}
+
+func awaitEnd(host *testcell.Host, job string) (report accounting.JobReport, err error) {
+	host.Await("gpusensor job " + job + ` --json | grep -q '"running": false'`)
+	err = json.Unmarshal([]byte(host.Run("gpusensor job "+job+" --json")), &report)
+	return report, err
+}
+
+func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 2)
+	c.Nodes[1].GPUs.Fill(2, testdriver.T4)
+	equip(c, "--queue all.q --parallel", []int{4})
+	addProject(c, "vision")
+	alice, bob, cards := c.Master.As("alice"), c.Master.As("bob"), &c.Nodes[0].GPUs.Cards
+	wantFailure(t, alice, "gpusensor job 99", 1, "no record of job 99")
+
+	job, _ := hold(alice, "-l gpu=4 -P vision -N train")
+	cards[0].Utilization, cards[0].Used, cards[1].Utilization, cards[1].Used = 100, 3<<30, 90, 2<<30
+	awaitSamples(bob, job, 4)
+	wantText(t, bob.Run("gpusensor job "+job), "(train) of alice, project vision, queue all.q", "node01: NVIDIA H100", "running since",
+		"███", "3G of ", "2 of its 4 GPUs have not been used so far. Request 2,", "(-l cuda.model=Tesla_T4)")
+	wantText(t, bob.Run("gpusensor usage --cluster --by project --csv"), "\nvision,1,")
+	waiting, plain := submit(alice, "-l gpu=4 probe"), submit(alice, "-h probe")
+	wantFailure(t, alice, "gpusensor job "+waiting, 1, "has not started")
+	wantFailure(t, alice, "gpusensor job "+plain, 1, "requests no GPU")
+	alice.Run("qdel " + waiting + " " + plain)
+	cards[0].Millijoules += 7_200_000
+	finish(alice, job)
+	report, err := awaitEnd(alice, job)
+	must(t, err)
+	wantEqual(t, fmt.Sprint(len(report.Runs), *report.Total.Energy, report.Array, report.Parallel, report.Lacking), "1 7200 false false []")
+
+	array := submit(bob, "-t 1-3 -l gpu=1 probe")
+	finish(bob, array)
+	c.Write("spread", "qrsh -inherit $(awk 'NR == 2 { print $1 }' $PE_HOSTFILE) true\n")
+	c.Master.Run(`qconf -sc | sed '/^gpu /s/ \(JOB\|HOST\) / YES /' >complexes; qconf -Mc complexes`)
+	parallel := submit(alice, "-pe mpi 2 -l gpu=1 -P vision spread")
+	finish(alice, parallel)
+	alice.Await("[ $(gpusensor job " + parallel + " | grep -c '^node0[12]: .* from ') = 2 ] && [ $(gpusensor job " + array + " | grep -c '^task . on .* from ') = 3 ]")
+	wantNoText(t, alice.Run("gpusensor job "+array+".2"), "task 1", "task 3")
+	wantEqual(t, alice.Run("gpusensor usage --cluster --since 1d --by project,queue,user --csv | cut -d, -f1-4"),
+		"project,queue,user,records\nNONE,all.q,bob,3\nvision,all.q,alice,3")
+
+	failing, _ := hold(alice, "-l gpu=4")
+	cards[2].UncorrectedECC = 2
+	finish(alice, failing)
+	alice.Await("gpusensor job " + failing + " | grep -q 'node01: GPU 2 failed'")
+	wantText(t, c.Master.Run("gpusensor doctor || true"), "ok     usage records")
+}
+
+func TestFileServerThatIsFullOrHangs(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q --usage-dir $CELL/shared", 1, 1)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	const onNode, count = "-l gpu=1,h=node01 probe", "gpusensor usage --cluster --by host --csv | cut -d, -f1,2"
+	awaitRecords := func(records int) {
+		alice.Await(fmt.Sprintf(`[ "$(%s 2>&1)" = $'host,records\nnode01,%d' ] && ! grep -q running $CELL/shared/node01/summary.json`, "{ "+count+"; }", records))
+	}
+	wantHeldUp := func() {
+		alice.Await("qhost -h node01 -F cuda.usageLag | grep -q usageLag")
+		wantEqual(t, runJob(alice, onNode), "visible=0 host=0 open=0ctl")
+		wantText(t, alice.Run("gpusensor usage --cluster --timeout 5s"), "records may be lacking from node01")
+		wantFailure(t, c.Master, "gpusensor doctor", 1, "WRONG  usage records: ", "node01")
+	}
+	runJob(alice, onNode)
+	awaitRecords(1)
+
+	// Only this host sees a full file system there.
+	node.Run("cd $CELL/shared; mount -t tmpfs -o size=4k,uid=$(id -u sgeadmin),mode=755 full node01; cat /dev/zero >node01/filler 2>/dev/null || true")
+	runJob(alice, onNode)
+	wantHeldUp()
+	wantText(t, node.Syslog(), "cannot be copied to the shared folder", "no space left")
+	node.Run("umount -l $CELL/shared/node01")
+	awaitRecords(3)
+
+	// Opening a FIFO blocks, as a file on a server that hangs does.
+	node.Run("cd $CELL/shared/node01; mkfifo -m 666 hang; ln hang next; mv next summary.json")
+	runJob(alice, onNode)
+	wantHeldUp()
+	node.Run("cd $CELL/shared/node01; rm summary.json; : <>hang; rm hang")
+	awaitRecords(5)
+	wantText(t, c.Master.Run("gpusensor doctor || true"), "ok     usage records")
+	wantNothingLeft(t, c)
+}
+
+func TestJobThatARebootEndsStillCounts(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q", 1)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	job, _ := hold(alice, "-l gpu=1")
+	node.Await("grep -q samples.:[1-9] /var/log/gpusensor/pending.node01.json")
+	node.Run("sensor=$(pgrep -fx $CELL/bin/gpusensor); kill -STOP $sensor; rm -r /run/gpusensor/tallies/*; kill -9 $sensor")
+	report, err := awaitEnd(alice, job)
+	must(t, err)
+	wantEqual(t, fmt.Sprint(report.Total.Records, " ", report.Advice[0].Kind), "1 cut_short")
+	finish(alice, job)
+}
+
+func TestUsageFolderThroughSetupAndUninstall(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	c.Nodes[0].GPUs.Fill(1, testdriver.H100)
+	master, alice := c.Master, c.Master.As("alice")
+	const chosen = "$SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage"
+	wantFailure(t, alice, "gpusensor usage --cluster", 1, "no shared folder", "setup --usage-dir")
+	wantFailure(t, master, "gpusensor setup --usage-dir here", 2, "absolute path")
+	wantFailure(t, master, "gpusensor setup --usage-dir /not/mounted", 1, "cannot collect usage records in /not/mounted")
+	wantFailure(t, master, "gpusensor setup --usage-dir /tmp", 1, "every user can write to /tmp")
+	wantText(t, master.Run("gpusensor setup --dry-run; [ ! -e "+chosen+" ]"), "collect the hosts' usage records in /")
+	master.Run("gpusensor setup")
+	master.Await("[ -s " + chosen + "/node01/summary.json ]")
+	master.Run("gpusensor uninstall --all; [ ! -e " + chosen + " ]")
+
+	// Records from before there was a folder arrive too.
+	c.Nodes[0].Run(`mkdir -p /var/log/gpusensor; echo '{"version":1,"host":"node01","job":5,"user":"carol","gpus":[{}],"seconds":60}' | gzip >/var/log/gpusensor/usage.jsonl.1.gz`)
+	equip(c, "--queue all.q", nil)
+	const hasCarol = "gpusensor usage --cluster --csv | grep -q ^carol,1,60,"
+	alice.Await(hasCarol)
+	wantText(t, master.Run("gpusensor setup --usage-dir $CELL/moved/"), "caution: the hosts copy only what their logs still have")
+	alice.Await(hasCarol)
+	wantText(t, master.Run("gpusensor setup"), "Nothing to change")
+	wantEqual(t, master.Run("stat -c '%U %a' $CELL/moved $CELL/moved/node01/jobs-0.jsonl"), "sgeadmin 755\nsgeadmin 644")
+
+	wantText(t, master.Run("gpusensor setup --usage-dir none"), "stop collecting usage records")
+	wantText(t, master.Run("gpusensor setup"), "Nothing to change")
+	job := submit(alice, "-l gpu=1 probe")
+	finish(alice, job)
+	wantText(t, c.Nodes[0].As("alice").Run("gpusensor job "+job), "node01: NVIDIA H100")
+	wantText(t, master.Run("gpusensor setup --usage-dir $CELL/moved; gpusensor uninstall --all"), "moved are kept")
+	wantText(t, alice.Run("gpusensor usage $CELL/moved --csv"), "\ncarol,1,60,")
+}
