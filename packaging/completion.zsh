@@ -25,6 +25,7 @@ _gpusensor_words() {
     install-complexes) echo --dry-run --timeout --devices --force --config --replay ;;
     check-config) echo --config --replay ;;
     record) echo --config --replay ;;
+    why) echo --json --timeout --config --replay ;;
     limits) echo --json --user --timeout --config --replay ;;
     env) echo --csh --config --replay ;;
     exec) echo --keep-gpus --split-gpus --config --replay ;;
@@ -32,7 +33,7 @@ _gpusensor_words() {
     prolog) echo --observe --with --with-global --config --replay ;;
     epilog) echo --observe --with --with-global --config --replay ;;
     jsv) echo --config --replay ;;
-    '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record limits env exec mask prolog epilog jsv --config --replay --help --version ;;
+    '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv --config --replay --help --version ;;
     esac
 }
 _gpusensor_complete

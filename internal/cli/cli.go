@@ -90,7 +90,7 @@ func newApp(version string) *cli.App {
 		Commands: []*cli.Command{
 			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(), usageCommand(), jobCommand(), metricsCommand(),
 			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
-			limitsCommand(), envCommand(), execCommand(), maskCommand(), prologCommand(), epilogCommand(), jsvCommand(),
+			whyCommand(), limitsCommand(), envCommand(), execCommand(), maskCommand(), prologCommand(), epilogCommand(), jsvCommand(),
 		},
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {},

@@ -19,6 +19,10 @@ import (
 // no option undoes -f, -pe or -U. It finds the home directory by the user's name, not by $HOME.
 func (c Client) defaultsChangeListings() bool {
 	harmless := []string{"-u", "-s", "-g", "-r", "-xml", "-ext", "-pri", "-urg"}
+	return slices.ContainsFunc(c.defaultOptions(), func(word string) bool { return word[0] == '-' && !slices.Contains(harmless, word) })
+}
+
+func (c Client) defaultOptions() (words []string) {
 	paths := []string{filepath.Join(c.Env.CommonDir(), "sge_qstat")}
 	if me, err := user.Current(); err == nil {
 		paths = append(paths, filepath.Join(me.HomeDir, ".sge_qstat"))
@@ -27,12 +31,40 @@ func (c Client) defaultsChangeListings() bool {
 		content, _ := os.ReadFile(path)
 		for line := range strings.Lines(string(content)) {
 			line, _, _ = strings.Cut(line, "#")
-			if slices.ContainsFunc(strings.Fields(line), func(word string) bool { return word[0] == '-' && !slices.Contains(harmless, word) }) {
-				return true
-			}
+			words = append(words, strings.Fields(line)...)
 		}
 	}
-	return false
+	return words
+}
+
+// withStanding adds the holds and priorities of waiting jobs, which only a listing has. Those
+// that the default options keep out of it are marked MayBeHeld.
+func (c Client) withStanding(ctx context.Context, rows []Row) []Row {
+	var widest []string
+	for _, filter := range [][]string{{"-q", "*"}, {"-l", "hostname=*"}} {
+		if slices.Contains(c.defaultOptions(), filter[0]) {
+			widest = append(widest, filter...)
+		}
+	}
+	listed, _ := c.list(ctx, "p", "*", widest...) // it fails where the options leave no queue
+	byNumber := map[int][]Row{}
+	for _, row := range listed {
+		byNumber[row.Number] = append(byNumber[row.Number], row)
+	}
+	var joined []Row
+	for _, row := range rows {
+		found := false
+		for _, shown := range byNumber[row.Number] {
+			if row.Waits() && shown.Waits() && shown.InError() == row.InError() {
+				joined, found = append(joined, shown), true
+			}
+		}
+		if !found {
+			row.MayBeHeld = row.Waits()
+			joined = append(joined, row)
+		}
+	}
+	return joined
 }
 
 // jobsFromDetails makes the rows of a listing from "qstat -j" and "qhost -j", to which no
@@ -59,11 +91,16 @@ func joinJobs(details, placements []byte) (rows []Row, err error) {
 		for _, part := range running[row.Number] {
 			placed := row
 			placed.Tasks, placed.Queue, placed.Host, placed.Master, placed.State = part.Tasks, part.Queue, part.Host, part.Master, part.State
+			placed.Started = part.Started
 			placed.Slots = grantedSlots(running[row.Number], part.Tasks, row.Slots)
 			rows = append(rows, placed)
 			started[part.Tasks] = true
 		}
 		if len(started) == 0 || tasksWait {
+			rows = append(rows, row)
+		}
+		if row.InError() && lastTaskWaits(job) {
+			row.State = "qw"
 			rows = append(rows, row)
 		}
 	}
@@ -101,27 +138,30 @@ func parseJob(job []byte) (row Row, tasksWait bool, err error) {
 			}
 		}
 	}
-	var tasks struct {
-		First int `xml:"task_id_range>RN_min"`
-		Last  int `xml:"task_id_range>RN_max"`
-		Step  int `xml:"task_id_range>RN_step"`
-	}
 	err = errors.Join(err,
 		decode(element(job, "JB_job_number"), &row.Number),
 		decode(element(job, "JB_owner"), &row.Owner),
 		decode(element(job, "JB_pe"), &row.Environment),
 		decode(element(element(job, "JB_pe_range"), "RN_min"), &row.Slots),
-		decode(element(job, "JB_ja_structure"), &tasks),
 	)
 	row.Slots = max(row.Slots, 1)
 	failed := element(job, "QIM_message") != nil
 	if failed {
 		row.State = "Eqw"
 	}
-	// Tasks start in order, so some wait until the last one is listed.
+	return row, lastTaskWaits(job) || failed && bytes.Count(job, []byte("<JAT_task_number>")) > 1, err
+}
+
+// lastTaskWaits reports whether the job is an array whose last task has never started. Tasks start in order.
+func lastTaskWaits(job []byte) bool {
+	var tasks struct {
+		First int `xml:"task_id_range>RN_min"`
+		Last  int `xml:"task_id_range>RN_max"`
+		Step  int `xml:"task_id_range>RN_step"`
+	}
+	_ = decode(element(job, "JB_ja_structure"), &tasks) // without it, the job is no array
 	last := tasks.Last - (tasks.Last-tasks.First)%max(tasks.Step, 1)
-	lastStarted := bytes.Contains(job, []byte("<JAT_task_number>"+strconv.Itoa(last)+"<"))
-	return row, tasks.Last > tasks.First && (!lastStarted || failed), err
+	return tasks.Last > tasks.First && !bytes.Contains(job, []byte("<JAT_task_number>"+strconv.Itoa(last)+"<"))
 }
 
 // parsePlacements reads the output of "qhost -xml -j" into the rows of each job.
@@ -142,6 +182,8 @@ func parsePlacements(document []byte) (map[int][]Row, error) {
 				row.Queue, row.Host, _ = strings.Cut(v.Value, "@")
 			case "job_state":
 				row.State = v.Value
+			case "start_time":
+				row.Started = parseTime(v.Value)
 			case "taskid":
 				row.Tasks = v.Value
 			case "pe_master":

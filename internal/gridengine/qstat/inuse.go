@@ -36,7 +36,16 @@ type Booking struct {
 }
 
 // Bookings returns those of the rows' running jobs that ask for GPUs.
-func Bookings(rows []Row, s site.Site) (bookings []Booking) {
+func Bookings(rows []Row, s site.Site) []Booking {
+	return bookingsWhere(rows, s, func(row Row) bool { return row.AsksForGPUs(s) })
+}
+
+// AllBookings is Bookings with the jobs that ask for no GPUs.
+func AllBookings(rows []Row, s site.Site) []Booking {
+	return bookingsWhere(rows, s, func(Row) bool { return true })
+}
+
+func bookingsWhere(rows []Row, s site.Site, wanted func(Row) bool) (bookings []Booking) {
 	type task struct {
 		number int
 		tasks  string
@@ -53,7 +62,7 @@ func Bookings(rows []Row, s site.Site) (bookings []Booking) {
 	}
 	for _, key := range tasks {
 		parts := byTask[key]
-		if !slices.ContainsFunc(parts, func(row Row) bool { return row.AsksForGPUs(s) }) {
+		if !slices.ContainsFunc(parts, wanted) {
 			continue
 		}
 		request := parts[0].Request(s)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
@@ -32,6 +33,11 @@ type Row struct {
 	// Queues are the job's hard -q, and Environment its -pe.
 	Queues      []string
 	Environment string
+	// Priority is 0 until the scheduler has ranked the job. Started is zero for a job that waits.
+	Priority float64
+	Started  time.Time
+	// MayBeHeld says that the user's default options hide whether a waiting job is held, and its priority.
+	MayBeHeld bool
 	// lacksDefaults says that Items has only what the job itself requests.
 	lacksDefaults bool
 }
@@ -83,33 +89,25 @@ func (r Row) MayRunIn(queue string) bool {
 	})
 }
 
+// Waits reports whether the row is of a job, or of tasks, that have not been placed.
+func (r Row) Waits() bool { return r.Host == "" }
+
+// InError reports whether the job must be cleared with qmod -cj before it can run.
+func (r Row) InError() bool { return strings.Contains(r.State, "E") }
+
+// Held reports whether the job is on hold or depends on another.
+func (r Row) Held() bool { return strings.Contains(r.State, "h") }
+
 type namedValue struct {
 	Name  string `xml:"name,attr"`
 	Value string `xml:",chardata"`
 }
 
-type listedJob struct {
-	Number      int          `xml:"JB_job_number"`
-	Tasks       string       `xml:"tasks"`
-	Owner       string       `xml:"JB_owner"`
-	Queue       string       `xml:"queue_name"`
-	Role        string       `xml:"master"`
-	Slots       int          `xml:"granted_pe"`
-	Environment namedValue   `xml:"requested_pe"`
-	State       string       `xml:"state"`
-	Queues      []string     `xml:"hard_req_queue"`
-	Requests    []namedValue `xml:"hard_request"`
-	Soft        []namedValue `xml:"soft_request"`
-	Defaults    []namedValue `xml:"def_hard_request"`
-	// Open Cluster Scheduler has separate lists for the master task and for the other tasks.
-	MasterRequests []namedValue `xml:"master_hard_request"`
-	SlaveRequests  []namedValue `xml:"slave_hard_request"`
-}
-
 // Jobs lists everybody's jobs, running and waiting.
 func (c Client) Jobs(ctx context.Context) ([]Row, error) {
 	if c.defaultsChangeListings() {
-		return c.jobsFromDetails(ctx)
+		rows, err := c.jobsFromDetails(ctx)
+		return c.withStanding(ctx, rows), err
 	}
 	return c.list(ctx, "prs", "*")
 }
@@ -122,8 +120,8 @@ func (c Client) runningJobsOf(ctx context.Context, owner string) ([]Row, error) 
 }
 
 // list gives each option that defaultsChangeListings takes for harmless, and so overrides it.
-func (c Client) list(ctx context.Context, states, users string) ([]Row, error) {
-	document, err := c.run(ctx, "qstat", "-xml", "-r", "-g", "t", "-s", states, "-u", users)
+func (c Client) list(ctx context.Context, states, users string, more ...string) ([]Row, error) {
+	document, err := c.run(ctx, "qstat", append([]string{"-xml", "-r", "-g", "t", "-s", states, "-u", users}, more...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -131,33 +129,63 @@ func (c Client) list(ctx context.Context, states, users string) ([]Row, error) {
 }
 
 // parseJobs reads the output of "qstat -xml -r -g t".
-func parseJobs(document []byte) ([]Row, error) {
-	var listing struct {
-		Running []listedJob `xml:"queue_info>job_list"`
-		Waiting []listedJob `xml:"job_info>job_list"`
+func parseJobs(document []byte) (rows []Row, err error) {
+	var row Row
+	var granted, fewest int
+	request := func(scope site.Scope, t tag) {
+		row.Items = append(row.Items, Item{scope, t.attribute("name"), t.text()})
 	}
-	err := decode(document, &listing)
-	var rows []Row
-	for _, job := range append(listing.Running, listing.Waiting...) {
-		// A range of slots is written as 4-8 or 4,8.
-		fewest, _ := strconv.Atoi(job.Environment.Value[:strings.IndexAny(job.Environment.Value+"-", "-,")])
-		row := Row{
-			Number: job.Number, Tasks: job.Tasks, Owner: job.Owner, Master: job.Role != "SLAVE", Slots: max(cmp.Or(job.Slots, fewest), 1),
-			State: job.State, Queues: job.Queues, Environment: job.Environment.Name,
+	for t := range tags(document) {
+		switch string(t.name) {
+		case "job_list":
+			row, granted, fewest = Row{Master: true}, 0, 0
+		case "JB_job_number":
+			row.Number, _ = strconv.Atoi(t.text())
+		case "tasks":
+			row.Tasks = t.text()
+		case "JB_owner":
+			row.Owner = t.text()
+		case "queue_name":
+			row.Queue, row.Host, _ = strings.Cut(t.text(), "@")
+		case "master":
+			row.Master = t.text() != "SLAVE"
+		case "granted_pe":
+			granted, _ = strconv.Atoi(t.text())
+		case "requested_pe":
+			slots := t.text() + "-" // a range is written as 4-8 or 4,8
+			fewest, _ = strconv.Atoi(slots[:strings.IndexAny(slots, "-,")])
+			row.Environment = t.attribute("name")
+		case "state":
+			row.State = t.text()
+		case "JAT_prio":
+			row.Priority, _ = strconv.ParseFloat(t.text(), 64)
+		case "JAT_start_time":
+			row.Started = parseTime(t.text())
+		case "hard_req_queue":
+			row.Queues = append(row.Queues, t.text())
+		case "soft_request":
+			row.Soft = append(row.Soft, t.attribute("name"))
+		case "hard_request":
+			request(site.AllTasks, t)
+		case "def_hard_request": // first, so that a request overrides it
+			row.Items = slices.Insert(row.Items, 0, Item{site.AllTasks, t.attribute("name"), t.text()})
+		// Open Cluster Scheduler has separate lists for the master task and for the other tasks.
+		case "master_hard_request":
+			request(site.MasterTask, t)
+		case "slave_hard_request":
+			request(site.SlaveTasks, t)
+		case "/job_list":
+			row.Slots = max(cmp.Or(granted, fewest), 1)
+			slices.SortStableFunc(row.Items, func(a, b Item) int { return cmp.Compare(a.Scope, b.Scope) })
+			rows = append(rows, row)
 		}
-		row.Queue, row.Host, _ = strings.Cut(job.Queue, "@")
-		lists := [...][]namedValue{site.AllTasks: append(job.Defaults, job.Requests...), site.MasterTask: job.MasterRequests, site.SlaveTasks: job.SlaveRequests}
-		for scope, list := range lists {
-			for _, item := range list {
-				row.Items = append(row.Items, Item{site.Scope(scope), item.Name, item.Value})
-			}
-		}
-		for _, item := range job.Soft {
-			row.Soft = append(row.Soft, item.Name)
-		}
-		rows = append(rows, row)
 	}
-	return rows, err
+	return rows, checkWhole(document, "job_info")
+}
+
+// UserHolds returns the owner's jobs that have a hold which the owner can release.
+func (c Client) UserHolds(ctx context.Context, owner string) ([]Row, error) {
+	return c.list(ctx, "hu", owner)
 }
 
 // Delete runs qdel. For another user's job that takes a manager on a submit host.

@@ -10,6 +10,8 @@ import (
 	"context"
 	"encoding/xml"
 	"fmt"
+	"html"
+	"strconv"
 	"time"
 	"unicode"
 
@@ -63,4 +65,45 @@ func decode[T any](document []byte, target *T) error {
 		return fmt.Errorf("cannot read Grid Engine's XML: %w", err)
 	}
 	return nil
+}
+
+// parseTime reads a time in any of Grid Engine's forms: local, or seconds or microseconds since
+// 1970. It returns the zero time for 0 and for anything else.
+func parseTime(text string) time.Time {
+	const firstInMicroseconds = 1e12
+	switch number, _ := strconv.ParseInt(text, 10, 64); {
+	case number >= firstInMicroseconds:
+		return time.Unix(number/1e6, 0)
+	case number > 0:
+		return time.Unix(number, 0)
+	}
+	local, _ := time.ParseInLocation("2006-01-02T15:04:05", text, time.Local)
+	return local.Truncate(time.Second)
+}
+
+// textOf returns the text of the first element called tag, or "".
+func textOf(document []byte, tag string) string {
+	whole := element(document, tag)
+	if whole == nil {
+		return ""
+	}
+	return html.UnescapeString(string(whole[len(tag)+len("<>") : len(whole)-len(tag)-len("</>")]))
+}
+
+// textsIn returns the text of each element called tag.
+func textsIn(document []byte, tag string) (texts []string) {
+	for _, rest := range bytes.Split(document, []byte("<"+tag+">"))[1:] {
+		inner, _, _ := bytes.Cut(rest, []byte("<"))
+		texts = append(texts, html.UnescapeString(string(inner)))
+	}
+	return texts
+}
+
+func numbersIn(document []byte, tag string) (numbers []int) {
+	for _, text := range textsIn(document, tag) {
+		if number, err := strconv.Atoi(text); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
 }

@@ -67,3 +67,17 @@ func parseQuotas(document []byte) ([]QuotaUse, error) {
 	}
 	return uses, err
 }
+
+// Admits reports whether a rule's filter lets something through. An exclusion wins over an inclusion.
+func Admits(filter []string, matches func(item string) bool) bool {
+	included, onlyExcludes := false, true
+	for _, item := range filter {
+		name, excludes := strings.CutPrefix(strings.Trim(item, "{}"), "!")
+		if excludes && matches(name) {
+			return false
+		} else if !excludes {
+			included, onlyExcludes = included || matches(name), false
+		}
+	}
+	return included || onlyExcludes
+}

@@ -74,7 +74,7 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 func (l *List) add(s site.Site, u qstat.QuotaUse) {
 	count, isCount := s.Count(u.Limit.Resource)
 	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, func(queue string) bool {
-		return admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
+		return qstat.Admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
 	})
 	if !isCount && !slotsAreCards || isOwn(u.Rule) {
 		return

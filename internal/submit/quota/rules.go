@@ -49,7 +49,7 @@ func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) 
 	for _, set := range sets {
 		for i := 0; set.Enabled && i < len(set.Rules); i++ {
 			rule, amounts := parseRule(set.Name, i, set.Rules[i])
-			if !admits(rule.Users, isUser) {
+			if !qstat.Admits(rule.Users, isUser) {
 				continue
 			}
 			if rule.Users != nil && strings.HasPrefix(rule.Users[0], "{") { // each user has the limit
@@ -90,18 +90,4 @@ func parseRule(set string, index int, line string) (rule qstat.QuotaUse, amounts
 
 func isAll(filter []string) bool {
 	return filter == nil || len(filter) == 1 && strings.Trim(filter[0], "{}") == "*"
-}
-
-// admits reports whether a filter lets something through. An exclusion wins over an inclusion.
-func admits(filter []string, matches func(item string) bool) bool {
-	included, onlyExcludes := false, true
-	for _, item := range filter {
-		name, excludes := strings.CutPrefix(strings.Trim(item, "{}"), "!")
-		if excludes && matches(name) {
-			return false
-		} else if !excludes {
-			included, onlyExcludes = included || matches(name), false
-		}
-	}
-	return included || onlyExcludes
 }

@@ -1,0 +1,147 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+)
+
+// demand is one thing that a job needs: an item of its -l, a consumable's default, or a slot.
+type demand struct {
+	qstat.Demand
+	amount float64
+	// implicit says that the job has not asked for it, so that a host without it will do.
+	implicit bool
+	// count is zero unless it is for GPUs.
+	count site.Count
+	// holdings are nil until they are first needed.
+	holdings map[place][]holding
+}
+
+// demandsOf leaves out the items for a scope, and so may find room where the scheduler does not.
+func demandsOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (demands []*demand) {
+	add := func(d qstat.Demand, implicit bool) {
+		isKnown := slices.ContainsFunc(demands, func(other *demand) bool { return other.Name == d.Name })
+		count, _ := s.Count(d.Name)
+		amount, _ := qstat.Amount(d.Value)
+		if implicit {
+			d.Per = cmp.Or(count.Per, site.PerSlot)
+		} else if d.Type == qstat.Boolean && d.Per == site.PerSlot {
+			d.Per = site.PerHost
+		}
+		if d.Scope == site.AllTasks && !isKnown && (d.Per == "" || amount > 0) {
+			demands = append(demands, &demand{Demand: d, amount: amount, implicit: implicit, count: count})
+		}
+	}
+	for _, d := range submission.Demands {
+		add(d, false)
+	}
+	for _, item := range withDefaults {
+		if !slices.ContainsFunc(submission.Demands, func(d qstat.Demand) bool { return d.Name == item.Name }) {
+			add(qstat.Demand{Item: item, Type: typeOfDefault(item.Value)}, true)
+		}
+	}
+	add(qstat.Demand{Item: qstat.Item{Name: site.Slots.Name, Value: "1"}, Type: qstat.Integer}, true)
+	return demands
+}
+
+func typeOfDefault(value string) qstat.Type {
+	if strings.ContainsAny(value, "kmgtKMGT") {
+		return qstat.Memory
+	}
+	return qstat.Double
+}
+
+func (d *demand) isConsumable() bool { return d.Per != "" }
+func (d *demand) isGPUs() bool       { return d.count.Name != "" && d.isConsumable() }
+func (d *demand) isSlots() bool      { return d.Name == site.Slots.Name }
+
+// totals has, for a load value that is free memory, the value that it cannot exceed.
+var totals = map[string]string{"mem_free": "mem_total", "virtual_free": "virtual_total", "swap_free": "swap_total"}
+
+// relation returns how a request is compared with a value; "" if only qconf could tell.
+func (d *demand) relation() string {
+	for _, row := range attribute.OfHost {
+		if row.Name == d.Name {
+			return row.Relation
+		}
+	}
+	for _, row := range slices.Concat(attribute.Classic, attribute.Live) {
+		if attribute.IsOurs(d.Name) && strings.HasSuffix(d.Name, "."+row.Name) {
+			return row.Relation
+		}
+	}
+	switch {
+	case strings.HasSuffix(d.Name, "_used"), strings.Contains(d.Name, "load_"):
+		return ">="
+	case d.Type == qstat.Time, d.Type == qstat.Memory:
+		return "<="
+	case d.Type.IsAmount(), d.Name == "hostname":
+		return ""
+	}
+	return "=="
+}
+
+// meets reports whether a value satisfies the demand under a relation.
+func (d *demand) meets(relation string, value qstat.Value) bool {
+	amount := value.Amount
+	switch {
+	case !d.Type.IsAmount() && d.Type != qstat.Boolean:
+		return syntax.MatchFold(d.Value, value.Text)
+	case relation == "<=":
+		return d.amount <= amount*(1+printedTo(d.Type))
+	case relation == ">=":
+		return d.amount >= amount
+	}
+	return d.amount == amount
+}
+
+// printedTo is the share by which a value may be off because qhost has rounded it.
+func printedTo(t qstat.Type) float64 {
+	if t == qstat.Memory {
+		return 1e-5
+	}
+	return 1e-9
+}
+
+// varies reports whether the load value of this name can change by itself.
+func (d *demand) varies() bool {
+	if attribute.IsOurs(d.Name) {
+		return slices.ContainsFunc(attribute.Live, func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(d.Name, "."+row.Name) }) ||
+			slices.Contains([]string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}, d.Name)
+	}
+	return (d.Type.IsAmount() || d.Type == qstat.Boolean) && !strings.HasSuffix(d.Name, "_total") && d.Name != "num_proc"
+}
+
+// spell writes an amount as it can be requested. It rounds down.
+func (d *demand) spell(amount float64) string {
+	switch {
+	case math.IsInf(amount, 1):
+		return "infinity"
+	case amount <= 0:
+		return "0"
+	case d.Type == qstat.Time:
+		return fmt.Sprintf("%d:%02d:%02d", int(amount)/3600, int(amount)/60%60, int(amount)%60)
+	case d.Type == qstat.Memory:
+		unit := math.Pow(1024, math.Floor(math.Log2(amount)/10)) / 100
+		return syntax.Size(math.Floor(amount/unit+1e-6) * unit)
+	}
+	return strconv.FormatFloat(math.Round(amount*1e4)/1e4, 'f', -1, 64)
+}
+
+// asWritten returns the item as a user would write it.
+func (d *demand) asWritten() string {
+	if d.Type == qstat.Time {
+		return d.Name + "=" + d.spell(d.amount)
+	}
+	return spellOptions([]string{d.Name + "=" + d.Value})
+}

@@ -1,0 +1,211 @@
+package why
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpusensor/internal/text"
+)
+
+// Report is the JSON of "gpusensor why".
+type Report struct {
+	Version int      `json:"version"`
+	Answers []Answer `json:"answers"`
+	// Unexamined are the jobs beyond the most different requests that one call looks into.
+	Unexamined []int `json:"unexamined,omitempty"`
+	// Warnings name what could not be read.
+	Warnings []string `json:"warnings,omitempty"`
+
+	user string
+}
+
+// Answer says why a job waits.
+type Answer struct {
+	Job int `json:"job"`
+	// Alike are the jobs behind it that ask for the same and wait for the same.
+	Alike   []int   `json:"alike,omitempty"`
+	Owner   string  `json:"owner"`
+	Verdict Verdict `json:"verdict"`
+	Cause   Cause   `json:"cause,omitempty"`
+	// Reason is one sentence, and Notes are those that follow it.
+	Reason  string   `json:"reason"`
+	Figures *Figures `json:"figures,omitempty"`
+	// By is when the cause will be gone at the latest, and ByJob the job whose end does that.
+	By          time.Time    `json:"by,omitzero"`
+	ByJob       int          `json:"by_job,omitempty"`
+	Notes       []string     `json:"notes,omitempty"`
+	Suggestions []Suggestion `json:"suggestions,omitempty"`
+	// Prolog and Scheduler have those programs' own words.
+	Prolog    []string `json:"prolog,omitempty"`
+	Scheduler []string `json:"scheduler,omitempty"`
+	Advice    string   `json:"advice,omitempty"`
+}
+
+// Figures compare what a job wants of a resource with the most that it can have.
+type Figures struct {
+	Resource  string  `json:"resource"`
+	Wanted    float64 `json:"wanted"`
+	Available float64 `json:"available"`
+	Host      string  `json:"host,omitempty"`
+	// Rule is that of a quota.
+	Rule string `json:"rule,omitempty"`
+}
+
+// Suggestion has the options of qsub for a request that the scheduler would start now.
+type Suggestion struct {
+	Options []string `json:"options"`
+
+	// onlyDropsQueues says that it is the job's own request without its -q.
+	onlyDropsQueues bool
+}
+
+// Verdict says whether a job will start.
+type Verdict string
+
+// The verdicts. A job that can Never start would not on an idle cluster with everything in service.
+const (
+	Never   Verdict = "never"
+	NotNow  Verdict = "not_now"
+	Ready   Verdict = "ready"
+	Running Verdict = "running"
+	Unknown Verdict = "unknown"
+)
+
+// Cause is the kind of thing that keeps a job waiting.
+type Cause string
+
+const (
+	inError      Cause = "error"
+	onHold       Cause = "hold"
+	dependency   Cause = "dependency"
+	startTime    Cause = "start_time"
+	arrayLimit   Cause = "array_limit"
+	userLimit    Cause = "user_limit"
+	reservation  Cause = "reservation"
+	jobsAhead    Cause = "jobs_ahead"
+	noMatch      Cause = "no_match"
+	tooLarge     Cause = "too_large"
+	wrongQueue   Cause = "queue"
+	environment  Cause = "parallel_environment"
+	noAccess     Cause = "access"
+	runTime      Cause = "run_time"
+	quota        Cause = "quota"
+	queueClosed  Cause = "queue_closed"
+	outOfService Cause = "out_of_service"
+	cardsTaken   Cause = "cards_taken"
+	othersTaken  Cause = "resources_taken"
+	underLoad    Cause = "load"
+)
+
+func (a *Answer) notef(format string, args ...any) {
+	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
+}
+
+// say sets the reason, from what follows "Job 7" in it.
+func (a *Answer) say(verdict Verdict, cause Cause, format string, args ...any) {
+	opening := fmt.Sprintf("Job %d ", a.Job)
+	if verdict == Never {
+		opening += "can never start: it "
+	}
+	a.Verdict, a.Cause, a.Reason = verdict, cause, opening+fmt.Sprintf(format, args...)+"."
+}
+
+// String returns a paragraph for each answer.
+func (r Report) String() string {
+	var paragraphs []string
+	for _, answer := range r.Answers {
+		paragraphs = append(paragraphs, answer.paragraph())
+	}
+	if paragraphs == nil {
+		paragraphs = append(paragraphs, text.Line(r.user)+" has no waiting jobs.\n")
+	}
+	if r.Unexamined != nil {
+		paragraphs = append(paragraphs, fmt.Sprintf("Only the first %d different requests were looked into. For %s, run gpusensor why JOB.\n",
+			mostRequests, jobList(r.Unexamined)))
+	}
+	return strings.Join(paragraphs, "\n")
+}
+
+func (a Answer) paragraph() (paragraph string) {
+	add := func(indent string, lines ...string) {
+		for _, line := range lines {
+			paragraph += indent + text.Line(line) + "\n"
+		}
+	}
+	quote := func(who string, lines []string) {
+		const shown = 8
+		if len(lines) > 0 {
+			add("", who+" says:")
+			add("    ", lines[:min(len(lines), shown)]...)
+		}
+		if len(lines) > shown {
+			add("    ", "and "+text.Count(len(lines)-shown, "more line")+", which --json has")
+		}
+	}
+	add("", a.Reason)
+	add("", a.Notes...)
+	quote("The prolog", a.Prolog)
+	quote("Grid Engine", a.Scheduler)
+	if a.Advice != "" {
+		add("", a.Advice)
+	}
+	opening := "It could start now "
+	for _, suggestion := range a.Suggestions {
+		if suggestion.onlyDropsQueues {
+			add(opening, "without its -q.")
+		} else {
+			add(opening, "with: "+spellOptions(suggestion.Options))
+		}
+		opening = "Or "
+	}
+	if a.Alike != nil {
+		add("", "The same goes for "+jobList(a.Alike)+".")
+	}
+	return paragraph
+}
+
+// spellOptions quotes each value of a list by itself, as people write them.
+func spellOptions(options []string) string {
+	words := make([]string, len(options))
+	for i, option := range options {
+		items := strings.Split(option, ",")
+		for j, item := range items {
+			if name, value, isRequest := strings.Cut(item, "="); isRequest {
+				items[j] = text.Quote(name) + "=" + text.Quote(value)
+			} else {
+				items[j] = text.Quote(item)
+			}
+		}
+		words[i] = strings.Join(items, ",")
+	}
+	return strings.Join(words, " ")
+}
+
+func jobList(numbers []int) string {
+	names := make([]string, len(numbers))
+	for i, number := range numbers {
+		names[i] = strconv.Itoa(number)
+	}
+	return plural(len(numbers), "job ", "jobs ") + text.Some(names)
+}
+
+func plural(n int, one, several string) string {
+	if n == 1 {
+		return one
+	}
+	return several
+}
+
+// clock spells a time, rounded up to the minute, with its date unless that is today's.
+func clock(t, now time.Time) string {
+	t = t.Add(time.Minute - 1).Truncate(time.Minute)
+	switch {
+	case t.Year() != now.Year():
+		return t.Format("15:04 on 2 Jan 2006")
+	case t.YearDay() != now.YearDay():
+		return t.Format("15:04 on Mon 2 Jan")
+	}
+	return t.Format("15:04")
+}

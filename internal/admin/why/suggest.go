@@ -1,0 +1,201 @@
+package why
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+)
+
+// suggest offers requests that are near the job's own and that the scheduler would start now:
+// one for any queue, one for other cards, and one that asks for less.
+func (f *fit) suggest(ctx context.Context, j job, o outcome, a *Answer) {
+	less := f.askingLess(o) // while the outcome's limits are in force
+	if anyQueue := f.Submission; f.Queues != nil {
+		anyQueue.Queues = nil
+		f.offerFirst(ctx, j, []qstat.Submission{anyQueue}, a)
+	}
+	f.offerFirst(ctx, j, f.otherCards(), a)
+	f.offerFirst(ctx, j, less, a)
+}
+
+// offerFirst adds the first of the requests that would start. The figures sort out those that
+// are not worth a trial.
+func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission, a *Answer) {
+	const mostChecks = 8
+	trialsLeft := 2
+	if j.Owner != f.user || j.Special || f.isAtJobLimit(j.Owner) {
+		return
+	}
+	defaults := slices.DeleteFunc(slices.Clone(j.row.Items), func(item qstat.Item) bool {
+		return slices.ContainsFunc(j.Demands, func(d qstat.Demand) bool { return d.Name == item.Name })
+	})
+	for _, request := range requests[:min(len(requests), mostChecks)] {
+		other := f.newFit(ctx, request, defaults)
+		// The trial knows the capacities, so they need no call of their own.
+		o := other.narrow(other.rules()[0], slices.DeleteFunc(other.stages(nil), func(s stage) bool { return s.cause == tooLarge && s.admits != nil }))
+		// A trial does not know what waiting jobs reserve, and a new job would be behind them all.
+		if o.failed != nil || other.reservingAt(ctx, o.seats, func(job) bool { return true }) != nil {
+			continue
+		}
+		for _, d := range other.demands {
+			if d.Type == qstat.Time { // qmaster keeps it in seconds
+				request = with(request, d.Name, qstat.Demand{Item: qstat.Item{Name: d.Name, Value: d.spell(d.amount)}})
+			}
+		}
+		if f.tryLike(ctx, qstat.AsItIs, request).Fits {
+			a.Suggestions = append(a.Suggestions, Suggestion{append([]string{}, request.Options()...), len(request.Queues) < len(j.Queues)})
+			return
+		}
+		if trialsLeft--; trialsLeft == 0 {
+			return
+		}
+	}
+}
+
+func (p *picture) isAtJobLimit(user string) bool {
+	most := p.scheduler.JobsPerUser
+	return most > 0 && len(p.runningTasks(func(r qstat.Row) bool { return r.Owner == user })) >= most
+}
+
+// with returns the request with a demand in place of the one called name, or else added.
+func with(s qstat.Submission, name string, d qstat.Demand) qstat.Submission {
+	s.Demands = slices.Clone(s.Demands)
+	if i := slices.IndexFunc(s.Demands, func(d qstat.Demand) bool { return d.Name == name }); i >= 0 {
+		s.Demands[i] = d
+	} else {
+		s.Demands = append(s.Demands, d)
+	}
+	return s
+}
+
+func (f *fit) withValue(d *demand, value string) qstat.Submission {
+	changed := d.Demand
+	changed.Value = value
+	return with(f.Submission, d.Name, changed)
+}
+
+// otherCards returns requests for as many GPUs of another model, MIG instances of another
+// profile that is no smaller, or a whole card in place of a part.
+func (f *fit) otherCards() (requests []qstat.Submission) {
+	for _, d := range f.demands {
+		switch {
+		case d.Name == attribute.Model.Name:
+			for _, model := range namesOf(f.seats, (*seat).model) {
+				if word := site.ModelInName(model); word != "" && strings.Contains(strings.ToLower(model), word) {
+					model = "*" + word + "*"
+				}
+				if model != "" && model != attribute.Mixed && model != d.Value {
+					requests = append(requests, f.withValue(d, model))
+				}
+			}
+		case d.isGPUs() && !d.implicit:
+			for _, count := range f.substitutes(d.count) {
+				other := qstat.Demand{Item: qstat.Item{Name: count.Name, Value: d.Value}, Per: d.Per, Type: qstat.Integer}
+				if d.count.Share {
+					other.Value = "1"
+				}
+				requests = append(requests, with(f.Submission, d.Name, other))
+			}
+		}
+	}
+	return requests
+}
+
+// substitutes returns the counts that could stand in for one, from the smallest units on.
+func (f *fit) substitutes(count site.Count) []site.Count {
+	size := func(c site.Count) float64 {
+		if c.Profile == "" {
+			return unlimited
+		}
+		memory, _, _ := strings.Cut(c.Profile[strings.LastIndex(c.Profile, "g.")+len("g."):], "gb")
+		gigabytes, _ := qstat.Amount(memory)
+		return gigabytes
+	}
+	if count.IsGeneral() {
+		return nil
+	}
+	counts := slices.DeleteFunc(slices.Clone(f.site.Counts), func(c site.Count) bool {
+		return c.Name == count.Name || c.Share || c.Boolean || size(c) < size(count) ||
+			slices.ContainsFunc(f.demands, func(d *demand) bool { return d.Name == c.Name })
+	})
+	slices.SortStableFunc(counts, func(a, b site.Count) int { return cmp.Compare(size(a), size(b)) })
+	return counts
+}
+
+// askingLess returns requests that give way on what stopped the job, the least changed first.
+func (f *fit) askingLess(o outcome) (requests []qstat.Submission) {
+	if o.failed == nil { // a quota whose limit is hidden
+		for _, d := range f.demands {
+			if d.isGPUs() && !d.count.Share && d.amount > 1 {
+				requests = append(requests, f.withValue(d, d.spell(math.Ceil(d.amount/2))), f.withValue(d, "1"))
+			}
+		}
+		return requests
+	}
+	d := o.failed.demand
+	if d == nil || !d.Type.IsAmount() || !d.isConsumable() && d.relation() != "<=" || d.varies() && f.isLoadValue(d) { // which would be gone by then
+		return requests
+	}
+	for _, amount := range slices.Backward(distinct(f.amountsOnOffer(o))) {
+		if d.Per == site.PerSlot && f.FewestSlots > 1 && (d.isSlots() || d.isGPUs()) {
+			fewer := f.Submission
+			fewer.FewestSlots = int(min(amount/d.amount, float64(f.FewestSlots)))
+			if fewer.MostSlots = fewer.FewestSlots; fewer.FewestSlots > 0 && fewer.FewestSlots < f.FewestSlots {
+				requests = append(requests, fewer)
+			}
+			continue
+		}
+		if d.Per == site.PerSlot {
+			amount /= float64(f.FewestSlots)
+		}
+		if d.isGPUs() && !d.count.Share {
+			amount = math.Floor(amount)
+		}
+		if amount > 0 && amount < d.amount && !d.isSlots() {
+			requests = append(requests, f.withValue(d, d.spell(amount)))
+		}
+	}
+	return requests
+}
+
+// amountsOnOffer returns how much of the failed demand the seats that were left have free.
+func (f *fit) amountsOnOffer(o outcome) (amounts []float64) {
+	d := o.failed.demand
+	if !d.isConsumable() {
+		for _, s := range o.seats {
+			value, _ := s.value(d.Name)
+			amounts = append(amounts, value.Amount)
+		}
+		return amounts
+	}
+	for _, l := range f.limits {
+		l.left = l.free
+	}
+	for _, ofQuotas := range []bool{false, true} {
+		o.failed = &stage{demand: d, ofQuotas: ofQuotas}
+		for _, offer := range f.offers(o) {
+			amounts = append(amounts, offer.amount)
+		}
+	}
+	if o.rule == anyNumber && d.Per == site.PerSlot {
+		_, slots := f.place(o.rule, o.seats)
+		amounts = append(amounts, float64(slots)*d.amount)
+	}
+	return amounts
+}
+
+// suggestEndingBy offers a run time limit that ends before a reservation begins.
+func (f *fit) suggestEndingBy(ctx context.Context, j job, start time.Time, a *Answer) {
+	const margin = 5 * time.Minute // for the scheduler's duration_offset, and for the user to act
+	d := &demand{Demand: qstat.Demand{Item: qstat.Item{Name: qstat.RunTime}, Type: qstat.Time}}
+	if limit := (start.Sub(f.now) - margin).Truncate(time.Minute); limit > 0 {
+		f.offerFirst(ctx, j, []qstat.Submission{f.withValue(d, d.spell(limit.Seconds()))}, a)
+	}
+}

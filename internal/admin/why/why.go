@@ -1,0 +1,158 @@
+// Package why tells why jobs wait, from what any user can read on a submit host.
+//
+// A job's request is narrowed down over the queue instances, one condition at a time, and the
+// condition that leaves no room is the reason. That gives the figures, but knows less than the
+// scheduler. So the scheduler is asked too, and wins where the two differ.
+package why
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
+)
+
+// Question is who asks, and about which jobs: without any, all of that user's that wait.
+type Question struct {
+	User string
+	Jobs []int
+}
+
+// Each different request takes qmaster a few trial runs of the scheduler.
+const mostRequests, requestsAtOnce = 20, 4
+
+// Ask answers a question. It changes no job, but a suggestion uses up a job number.
+func Ask(ctx context.Context, client qstat.Client, s site.Site, q Question) (Report, error) {
+	report := Report{Version: 1, Answers: []Answer{}, user: q.User}
+	rows, err := client.Jobs(ctx)
+	if err != nil {
+		return report, err
+	}
+	p := newPicture(client, s, q.User, rows)
+	numbers := q.Jobs
+	if numbers == nil {
+		numbers = p.waitingOf(q.User)
+	}
+	var waiting []int
+	for _, number := range numbers {
+		switch rows := p.byNumber[number]; {
+		case rows == nil:
+			return report, hint.Errorf("if it has ended, gpusensor job tells how it went", "there is no job %d", number)
+		case slices.ContainsFunc(rows, qstat.Row.Waits):
+			waiting = append(waiting, number)
+		default:
+			report.Answers = append(report.Answers, p.started(rows))
+		}
+	}
+	if waiting == nil {
+		return report, nil
+	}
+	jobs, err := p.read(ctx, waiting)
+	if err != nil {
+		return report, err
+	}
+	groups := groupAlike(jobs)
+	for _, group := range groups[min(len(groups), mostRequests):] {
+		report.Unexamined = append(report.Unexamined, numbersOf(group)...)
+	}
+	answers := p.answerAll(ctx, groups[:min(len(groups), mostRequests)])
+	report.Answers, report.Warnings = append(report.Answers, answers...), p.warnings
+	return report, p.failure
+}
+
+func (p *picture) answerAll(ctx context.Context, groups [][]job) []Answer {
+	answers := make([]Answer, len(groups))
+	turns := make(chan struct{}, requestsAtOnce)
+	var answering sync.WaitGroup
+	for i, group := range groups {
+		turns <- struct{}{}
+		answering.Go(func() {
+			answers[i] = p.answer(ctx, group[0])
+			answers[i].Alike = numbersOf(group[1:])
+			<-turns
+		})
+	}
+	answering.Wait()
+	return answers
+}
+
+func numbersOf(jobs []job) (numbers []int) {
+	for _, j := range jobs {
+		numbers = append(numbers, j.Number)
+	}
+	return numbers
+}
+
+// job is one that waits, or an array of which some tasks do.
+type job struct {
+	qstat.Submission
+	// row is that of the tasks which are nearest to starting, and rows are all of the job's.
+	row  qstat.Row
+	rows []qstat.Row
+}
+
+func newJob(submission qstat.Submission, rows []qstat.Row) job {
+	distance := func(r qstat.Row) int {
+		return slices.Index([]bool{!r.Waits(), r.Held() && !r.InError(), r.InError(), true}, true)
+	}
+	return job{submission, slices.MaxFunc(rows, func(a, b qstat.Row) int { return cmp.Compare(distance(a), distance(b)) }), rows}
+}
+
+// groupAlike keeps the order of the jobs. An array, or a job that has failed before, is like no other.
+func groupAlike(jobs []job) (groups [][]job) {
+	index := map[string]int{}
+	for _, j := range jobs {
+		key := fmt.Sprint(j.Owner, j.row.State, j.Options(), j.After.Unix(), j.Predecessors, j.Reservation)
+		if j.Special || j.Output.Array || j.row.InError() || j.wasRequeued() {
+			key = fmt.Sprint(j.Number)
+		}
+		if _, seen := index[key]; !seen {
+			index[key], groups = len(groups), append(groups, nil)
+		}
+		groups[index[key]] = append(groups[index[key]], j)
+	}
+	return groups
+}
+
+// started answers for a job that does not wait.
+func (p *picture) started(rows []qstat.Row) Answer {
+	a := Answer{Job: rows[0].Number, Owner: rows[0].Owner}
+	var hosts []string
+	for _, row := range rows {
+		hosts = append(hosts, row.Host)
+	}
+	a.say(Running, "", "is not waiting: it has started on %s, and is in state %s", text.Some(distinct(hosts)), rows[0].State)
+	return a
+}
+
+func distinct[T cmp.Ordered](values []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+func (p *picture) answer(ctx context.Context, j job) Answer {
+	a := Answer{Job: j.Number, Owner: j.Owner}
+	if p.standing(ctx, j, &a) {
+		// A job that nothing could start should not be left to find that out once its turn comes.
+		if f := p.newFit(ctx, j.Submission, j.row.Items); f.narrow(f.rules()[0], f.stages(nil)).isForGood() {
+			later := Answer{Job: j.Number, Owner: j.Owner}
+			if p.judge(ctx, j, &later); later.Verdict == Never && a.Cause != inError {
+				later.notef("Besides: %s", a.Reason)
+				return later
+			}
+		}
+		return a
+	}
+	p.judge(ctx, j, &a)
+	p.addFailures(j, &a)
+	return a
+}
+
+// overdue is how long after its run time limit a job is still expected to end by it.
+const overdue = 2 * time.Minute

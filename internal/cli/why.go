@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"gpusensor/internal/admin/why"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+)
+
+func whyCommand() *cli.Command {
+	return &cli.Command{
+		Name: "why", Usage: "tell why a job is waiting, or each of yours; works on any submit host", ArgsUsage: "[JOB...]",
+		Flags: []cli.Flag{jsonFlag(), timeoutFlag()},
+		Action: func(c *cli.Context) error {
+			var question why.Question
+			for _, argument := range c.Args().Slice() {
+				job, task, isTask := strings.Cut(argument, ".") // an array's tasks all wait for the same
+				number, err := strconv.ParseUint(job, 10, 32)
+				if _, taskError := strconv.ParseUint(task, 10, 32); err != nil || number == 0 || isTask && taskError != nil {
+					return usageError(c, "%.40q is not a job's number", argument)
+				}
+				if !slices.Contains(question.Jobs, int(number)) {
+					question.Jobs = append(question.Jobs, int(number))
+				}
+			}
+			account, err := user.Current()
+			if err != nil {
+				return hint.With(err, "run this as a user whom this host knows by name")
+			}
+			question.User = account.Username
+			loaded, err := loadConfig(c)
+			if err != nil {
+				return err
+			}
+			counting, err := site.Load(commonDir(), loaded.Consumable)
+			if err != nil {
+				return err
+			}
+			report, err := why.Ask(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, counting, question)
+			if err != nil {
+				return err
+			}
+			for _, warning := range report.Warnings {
+				warn("%s", warning)
+			}
+			page := report.String()
+			if c.Bool("json") {
+				page = asJSON(report)
+			}
+			_, err = fmt.Print(page)
+			return err
+		},
+	}
+}

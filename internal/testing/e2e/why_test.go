@@ -1,0 +1,154 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"gpusensor/internal/admin/why"
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// twoModels has 4 H100s on node01, and 4 L40S on node02.
+func twoModels(t *testing.T) whyCell {
+	c := testcell.Start(t, program, 2)
+	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
+	c.Nodes[1].GPUs.Fill(4, testdriver.L40S)
+	c.Master.Run("gpusensor setup --queue all.q")
+	return newWhyCell(t, c)
+}
+
+const fourH100s = "-l gpu=4,cuda.model='*h100*'"
+
+func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
+	t.Parallel()
+	c := twoModels(t)
+	wantEqual(t, c.alice.Run("gpusensor why"), "alice has no waiting jobs.")
+	wantFailure(t, c.alice, "gpusensor why 999", 1, "there is no job 999", "hint:")
+	wantFailure(t, c.alice, "gpusensor why 7x", 2, `"7x" is not a job's number`)
+
+	holder := c.occupy(c.bob, "-l gpu=2,h=node01,h_rt=2:0:0")[0]
+	c.wantWhyOf(holder, "is not waiting: it has started on node01")
+	first, _ := c.wantWhy(fourH100s, "asks for 4 H100s on one host; the most that are free is 2 (node01).",
+		"when job "+holder+" reaches its run time limit.", "It could start now with: -l gpu=4,cuda.model='*l40s*'\nOr with: -l gpu=2,cuda.model='*h100*'")
+	answer := c.answers(c.alice, first)[0]
+	wantEqual(t, *answer.Figures, why.Figures{Resource: "gpu", Wanted: 4, Available: 2, Host: "node01"})
+	if left := time.Until(answer.By); left < 110*time.Minute || left > 2*time.Hour {
+		t.Errorf("the holder's limit is said to come in %v", left)
+	}
+	second := submit(c.alice, fourH100s+" sleeper")
+	c.wantWhyOf(second, "1 job ahead of it wants such GPUs too")
+	c.wantWhyOf("", "Job "+first+" asks", "The same goes for job "+second+".")
+	othersView := c.bob.Run("gpusensor why " + first)
+	wantText(t, othersView, "the most that are free is 2 (node01)", "only for its owner")
+	wantNoText(t, othersView, "could start")
+
+	// qstat's default options change nothing.
+	for _, options := range []string{"-f -u *", "-q all.q@node02", "-pe smp"} {
+		c.alice.Run("echo '" + options + "' >~/.sge_qstat")
+		c.wantWhyOf(first, "the most that are free is 2 (node01)")
+	}
+	c.alice.Run("rm ~/.sge_qstat; qdel " + first + " " + second)
+
+	c.wantWhy("-l gpu=5", "can never start: it asks for 5 GPUs on one host, and the most that a host has is 4")
+	c.wantWhy("-l gpu=1,cuda.model='*b200*'", "can never start", "the hosts have NVIDIA_H100_80GB_HBM3, NVIDIA_L40S.")
+	c.wantWhy("-l gpu=1,cuda.mem=100G", "can never start: it asks for cuda.mem=100G, and the most that the hosts have is 80G (node01).")
+	c.wantWhy("-l gpu=1,mem_free=90T", "can never start: it asks for mem_free=90T")
+	c.wantWhy("-pe smp 17", "can never start: it asks for 17 slots on one host", "It could start now with: -pe smp 16")
+	c.wantWhy("-pe mpi 33", "can never start: it asks for 33 slots in mpi; the hosts for it have enough for 32.")
+
+	c.occupy(c.bob, "-pe smp 16 -l h=node02")
+	c.wantWhy("-l gpu=3,cuda.model='*l40s*'", "finds its GPUs free on node02, but needs 1 slot there, and the host has none left.", "No time can be given")
+	c.clear()
+
+	c.Nodes[0].Run("gpusensor drain 0 --reason fan")
+	c.Nodes[0].GPUs.Cards[1].RemapFailed = 1
+	c.Master.Await("qhost -F cuda.unusable | grep -q =2")
+	_, output := c.wantWhy(fourH100s, "the most in service is 2 (node01, where 1 card is drained and 1 card is faulty)")
+	wantNoText(t, output, "quota", "never")
+	c.occupy(c.bob, "-l gpu=1,h=node01")
+	_, output = c.wantWhy("-l gpu=2,h=node01", "the most that are free is 1 (node01)", "On node01, 1 card is drained and 1 card is faulty.")
+	wantNoText(t, output, "quota")
+}
+
+func TestWhyTellsOfAJobsOwnState(t *testing.T) {
+	t.Parallel()
+	c := twoModels(t)
+	held, _ := c.wantWhy("-h -l gpu=1", "is on hold.", "qrls ")
+	c.wantWhy("-hold_jid "+held, "waits for the end of job "+held+" (held).", "gpusensor why "+held)
+	c.wantWhy("-h -l gpu=9", "can never start", "Besides: ", "is on hold")
+	c.wantWhy("-a 203001021530", "is not to start before 15:30 on 2 Jan 2030")
+	c.Master.Run("qhold -h o " + held + "; qrls -h u " + held)
+	c.wantWhyOf(held, "by an operator or a manager")
+	c.Master.Run("qrls -h o " + held)
+	c.Master.Await("qstat -u alice -s r | grep -q sleeper") // having been asked about has not changed it
+	c.clear()
+
+	running := c.occupy(c.alice, "-l h_rt=1:0:0")[0]
+	c.wantWhy("-hold_jid "+running, "(running)", "when job "+running+" reaches its run time limit")
+	array := submit(c.alice, "-t 1-5 -tc 2 -l gpu=1 sleeper")
+	c.Master.Await("[ $(qstat -u alice -s r | grep -c sleeper) = 3 ]")
+	c.wantWhyOf(array+".4", "has 2 tasks running, and its -tc allows 2.")
+	c.Master.Run(setSchedulerEntry("maxujobs", "3"))
+	c.wantWhy("-l gpu=1", "alice has 3 jobs running, and the cluster allows a user 3 (maxujobs)", "when job "+running+" reaches")
+	c.clear()
+
+	inError := func(request string) string {
+		id := submit(c.alice, request+" sleeper")
+		c.Master.Await(`qstat -u alice | awk '$1 == ` + id + ` && $5 ~ /E/' | grep -q .`)
+		return id
+	}
+	if !c.OCS { // which refuses the fraction at once
+		id := inError("-l gpu=0.5")
+		c.wantWhyOf(id, "is in error.", "The prolog says:", "the request gpu=0.5 cannot be served", "hint: submit the job again", "qmod -cj "+id)
+	}
+	c.wantWhyOf(inError("-o /nowhere/out"), "is in error.", "Grid Engine says:", "/nowhere/out")
+	c.Master.Run(copyOfAllQueue("own.q", "prolog", c.Write("refuse", "#!/bin/sh\nprintf 'no licence\\033[2J\\n' >&2; exit 100\n")))
+	c.wantWhyOf(inError("-q own.q -t 3-3"), "1 task is in error; the first is task 3.", "The prolog says:\n    no licence?[2J")
+}
+
+func TestWhyTellsOfTheSitesRules(t *testing.T) {
+	t.Parallel()
+	c := twoModels(t)
+	c.Master.Run("qconf -au bob staff; " + copyOfAllQueue("staff.q", "user_lists", "staff") + addComplexes("big big BOOL == FORCED NO 0 0") +
+		copyOfAllQueue("short.q", "h_rt", "1:0:0", "pe_list", "NONE") + copyOfAllQueue("big.q", "complex_values", "big=true"))
+	c.wantWhy("-q staff.q -l gpu=1", "can never start: it has no access to the queues that would suit it (staff.q).", "It could start now without its -q.")
+	c.wantWhy("-q short.q -l h_rt=2:0:0", "can never start: it asks for h_rt=2:00:00, and the most that the queues for it allow is 1:00:00 (short.q).")
+	c.wantWhy("-q short.q -pe smp 2", "can never start", "(short.q) do not offer that")
+	c.wantWhy("-q big.q", "can never start", "forced")
+	c.Master.Run("qmod -d short.q")
+	c.wantWhy("-q short.q", "take no jobs: short.q@node01 is disabled, short.q@node02 is disabled.")
+	c.clear()
+
+	c.Master.Run("qconf -dq staff.q -dq short.q -dq big.q; " + quotaOfOneRule("fair", "name each users {*} to gpu=3"))
+	id, _ := c.wantWhy("-l gpu=4", "can never start", "the quota fair/each allows")
+	c.occupy(c.bob, "-l gpu=1")
+	c.wantWhyOf(id, "the quota fair/each allows gpu=3")
+	mine := c.occupy(c.alice, "-l gpu=2,h_rt=1:0:0")[0]
+	c.wantWhy("-l gpu=2", "asks for 2 GPUs, and the quota fair/each allows 3 for alice, with 2 in use.", "when job "+mine+" reaches", "It could start now with: -l gpu=1")
+	c.clear()
+
+	// A job ahead reserves node01, and is then the only reason.
+	c.Master.Run("qconf -drqs fair; " + setSchedulerEntry("max_reservation", "8"))
+	c.occupy(c.bob, "-l gpu=2,h=node01,h_rt=1:0:0")
+	ahead := submit(c.bob, "-R y -l gpu=4,h=node01,h_rt=1:0:0 sleeper")
+	id = submit(c.alice, "-p -100 -l gpu=1,h=node01,h_rt=5:0:0 sleeper")
+	c.Master.Await(`qstat -u alice | awk '$1 == ` + id + ` && $2 > 0' | grep -q .`)
+	c.wantWhyOf(id, "would fit now, but job "+ahead+" is ahead of it and reserves the same hosts")
+	_, output := c.wantWhy("-p -100 -l gpu=3,h=node01,h_rt=5:0:0", "the most that are free is 2")
+	wantNoText(t, output, "could start")
+	c.clear()
+
+	reserve := func(start time.Time, host string) string {
+		return strings.Fields(c.Master.Run(fmt.Sprintf("qrsub -a %s -d 5:0:0 -u alice -l gpu=4,h=%s", start.Format("200601021504.05"), host)))[3]
+	}
+	later := reserve(time.Now().Add(time.Hour), "node01")
+	c.wantWhy("-l gpu=1,h=node01,h_rt=3:0:0", "might still run when reservation "+later+" of root begins", "It could start now with: -l gpu=1,hostname=node01,h_rt=0:5")
+	c.wantWhy("-ar "+later+" -l h_rt=600", "waits for reservation "+later+", which begins at")
+	now := reserve(time.Now().Add(5*time.Second), "node02")
+	c.Master.Await(`qrstat -u '*' | awk '$1 == ` + now + ` && $4 == "r"' | grep -q .`)
+	_, output = c.wantWhy("-l gpu=1,h=node02,h_rt=600", "reservation "+now+" of root")
+	wantNoText(t, output, "never")
+}
