@@ -15,7 +15,11 @@ type idleWatch struct {
 	idlers state.Idlers
 	// loaded says that those of an earlier sensor have been read, and unsaved that the file lags.
 	loaded, unsaved bool
+	noted           time.Time
 }
+
+// noteInterval is how exactly the time of the last report is kept.
+const noteInterval = 10 * time.Second
 
 // uses returns who holds each card, and why any is out of service. If the cards or, as
 // grantsKnown says, the grants could not be read, the idle times go on from the report before.
@@ -61,9 +65,12 @@ func instancesOf(card *state.Card) (instances []attribute.Instance) {
 
 // keepIdlers writes the file only when it would change or is gone.
 func (k *keeper) keepIdlers(idlers state.Idlers, now time.Time) {
-	changed := !slices.Equal(idlers, k.idle.idlers)
+	current := !k.idle.unsaved && slices.Equal(idlers, k.idle.idlers)
 	k.idle.idlers = idlers
-	if !k.underExecd || !changed && !k.idle.unsaved && k.host.NoteReport(now) == nil {
+	if !k.underExecd || current && now.Sub(k.idle.noted) < noteInterval {
+		return
+	}
+	if k.idle.noted = now; current && k.host.NoteReport(now) == nil {
 		return
 	}
 	err := k.host.SaveIdlers(idlers)

@@ -117,7 +117,7 @@ func (h Host) JobOfProcess(process proc.Process, grants []grant.Grant, mounts co
 	return task.Job, found
 }
 
-// idleFile has the Idlers. The sensor touches it at each report.
+// idleFile has the Idlers. The sensor touches it as it reports.
 const idleFile = "idle"
 
 // Idler is a holding that every load report since some time has found idle.
