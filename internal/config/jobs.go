@@ -15,7 +15,8 @@ type Jobs struct {
 	// Wait is how long a job waits for a GPU that is just being released.
 	Wait Duration `yaml:"wait"`
 	// GiveUpAfter is how long a job may be requeued by one host before it goes into error.
-	GiveUpAfter Duration `yaml:"give_up_after"`
+	GiveUpAfter Duration  `yaml:"give_up_after"`
+	OverShare   OverShare `yaml:"over_share"`
 }
 
 // Jobs returns the section, or the defaults and an error.
@@ -56,6 +57,18 @@ func (v *VisibleDevices) UnmarshalText(text []byte) error {
 	v.ByUUID = strings.EqualFold(string(text), "uuid")
 	if !v.ByUUID && !strings.EqualFold(string(text), "index") {
 		return fmt.Errorf("expected index or uuid, not %.60q", text)
+	}
+	return nil
+}
+
+// OverShare says what happens to a job that uses more of a card's memory than its share.
+type OverShare struct{ End bool }
+
+// UnmarshalText takes "warn" and "end".
+func (o *OverShare) UnmarshalText(text []byte) error {
+	o.End = strings.EqualFold(string(text), "end")
+	if !o.End && !strings.EqualFold(string(text), "warn") {
+		return fmt.Errorf("expected warn or end, not %.60q", text)
 	}
 	return nil
 }

@@ -25,8 +25,12 @@ type Row[Subject any] struct {
 type Host struct {
 	Snapshot                      gpu.Snapshot
 	Unusable, Drained, Unconfined int
-	Launcher                      bool
-	SlowStart                     time.Duration
+	// Usable is unknown on a host that has never had a card.
+	Usable gpu.Reading[int]
+	// ByModel says that the host's queues carry its models, which a value of the host's would hide.
+	ByModel   bool
+	Launcher  bool
+	SlowStart time.Duration
 	// SiteDigest is that of the site file, if the host has one.
 	SiteDigest string
 	Observed   Observed
@@ -65,10 +69,12 @@ var (
 		func(h *Host) value { return number(firstFault(&h.Snapshot).Code) }}
 	ErrorText = Row[Host]{prefix + "strerror", "RESTRING", exactly, "The error in words; `No_Error` when all is well",
 		func(h *Host) value { return textValue(firstFault(&h.Snapshot).Text) }}
-	Model  = Row[Host]{prefix + "model", "CSTRING", exactly, "The model of every GPU, or `mixed`; matched without regard to case", commonModel}
+	Model = Row[Host]{prefix + "model", "CSTRING", exactly, "The model of every GPU, or `mixed`; matched without regard to case. This and the next two are absent on a host that is split by model",
+		func(h *Host) value { return commonModel(h).when(!h.ByModel) }}
 	Memory = Row[Host]{prefix + "mem", "MEMORY", atLeast, "The smallest GPU's memory as printed on the box (derived)",
-		func(h *Host) value { return smallest(h, nominalMemory) }}
-	Capability  = Row[Host]{prefix + "cc", "DOUBLE", atLeast, "The lowest compute capability", lowestCapability}
+		func(h *Host) value { return smallest(h, nominalMemory).when(!h.ByModel) }}
+	Capability = Row[Host]{prefix + "cc", "DOUBLE", atLeast, "The lowest compute capability",
+		func(h *Host) value { return lowestCapability(h).when(!h.ByModel) }}
 	CUDAVersion = Row[Host]{prefix + "version", "INT", atLeast, "The newest CUDA that the driver runs: 12040 is 12.4",
 		func(h *Host) value { return reading(h.Snapshot.CUDAVersion) }}
 	Driver = Row[Host]{prefix + "driver", "RESTRING", exactly, "The driver's version",
@@ -79,9 +85,13 @@ var (
 		func(h *Host) value {
 			return count(h, func(d *gpu.Device) bool { return d.MIG }).when(len(h.Snapshot.Devices) > 0)
 		}}
-	Unusable = Row[Host]{prefix + "unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, in MIG mode on a host that has a capacity or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
+	Unusable = Row[Host]{prefix + "unusable", "INT", atMost, "GPUs that no job can be given: unhealthy, drained, closed to compute, in MIG mode on a host that hands out only whole GPUs or, where the hooks are in use, running a process without a grant; all while the driver cannot be read",
 		func(h *Host) value { return number(h.Unusable) }}
-	Drained = Row[Host]{prefix + "drained", "INT", atMost, "Healthy GPUs that an administrator has drained",
+	Usable = Row[Host]{prefix + "usable", "INT", atLeast, "Whole GPUs that are free or held by a job; the quota limits the host to these. Where it covers them, `cuda.usable.NAME` is the same for a model's count, a MIG profile or a queue",
+		func(h *Host) value { return reading(h.Usable) }}
+	Hardware = Row[Host]{prefix + "cards", "RESTRING", exactly, "Each run of like GPUs with its length, MiB on the box and to be had, capability, and `m1` if MIG is on, as in `v1/Tesla_T4:n2:s16384:a15110:c75`", hardwareValue}
+	Profiles = Row[Host]{prefix + "profiles", "RESTRING", exactly, "The number of MIG instances of each profile, as in `v1/1g.10gb:n7`; absent if none", profilesValue}
+	Drained  = Row[Host]{prefix + "drained", "INT", atMost, "Healthy GPUs that an administrator has drained",
 		func(h *Host) value { return number(h.Drained) }}
 	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
 		func(h *Host) value { return number(h.Unconfined) }}
@@ -105,7 +115,7 @@ var (
 
 // OfHost lists them in the order of the report.
 var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
-	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag}
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag, Usable, Hardware, Profiles}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}

@@ -30,7 +30,7 @@ const maxIDs = 4096
 func ParseCapacity(value string) Capacity {
 	number, list, _ := strings.Cut(value, "(")
 	count, _ := Amount(cmp.Or(number, "0"))
-	c := Capacity{Set: value != "", Text: value, Count: int(min(count, 1<<31))}
+	c := Capacity{Set: value != "", Text: value, Count: int(min(count, 1<<53))}
 	for _, item := range cluster.SplitList(strings.TrimSuffix(list, ")")) {
 		for _, id := range spellOut(item) {
 			if len(c.IDs) < maxIDs && !slices.Contains(c.IDs, id) {
@@ -97,7 +97,8 @@ func (o Offer) OnHost(count string) Capacity {
 	return Capacity{Name: count}
 }
 
-// Total returns how much of a count the host has: its own capacity, or else that of its queues together.
+// Total returns how much of a count one job could have on the host: its own capacity, or else
+// that of its queues together. A share is on one card, so for that it is the largest.
 func (o Offer) Total(count string) Capacity {
 	total := o.OnHost(count)
 	if total.Set {
@@ -108,6 +109,10 @@ func (o Offer) Total(count string) Capacity {
 		case c.Name != count || c.Count == 0:
 		case !total.Set:
 			total = c
+		case count == ShareCount.Name && o.Layout.Shares != nil:
+			if c.Count > total.Count {
+				total = c
+			}
 		default:
 			total.Queue += "," + c.Queue
 			total.Count += c.Count
@@ -117,26 +122,42 @@ func (o Offer) Total(count string) Capacity {
 	return total
 }
 
-// CardsFor returns how many of the host's cards a count is for. known is false if the host
-// does not report their models.
+// CardsFor returns how many of the host's cards, or MIG instances, a count is for. known is
+// false if the host does not report their models.
 func (s Site) CardsFor(count Count, o Offer) (cards int, known bool) {
-	if count.IsGeneral() {
+	switch {
+	case count.Share:
+		return 0, false
+	case !count.IsWhole():
+		return o.Instances[count.Profile], o.Trusted()
+	case count.IsGeneral() && o.Layout.IsZero():
 		return o.Cards, o.Trusted()
 	}
-	for _, kind := range o.Kinds {
-		if kind.Model == "" {
+	for _, index := range o.WholeCards() {
+		if o.Kinds[index].Model == "" && !count.IsGeneral() {
 			return 0, false
 		}
-		if s.Covers(count, kind) {
+		if s.Covers(count, o.Kinds[index]) {
 			cards++
 		}
 	}
 	return cards, o.Trusted()
 }
 
+// WholeCards returns the indices of the cards that the layout leaves to be handed out whole.
+func (o Offer) WholeCards() (indices []int) {
+	for index := range o.Kinds {
+		isSplit := o.Layout.HasMIG && index < len(o.Hardware) && o.Hardware[index].MIG
+		if !isSplit && !o.Layout.IsShared(index) {
+			indices = append(indices, index)
+		}
+	}
+	return indices
+}
+
 // Differs reports whether the host's Total of a count does not fit its cards. An RSMAP's ids
-// may leave cards out or repeat them, a plain count may leave out those with MIG on, and a
-// BOOL has no number.
+// may leave cards out or repeat them, a plain count may leave out those with MIG on where
+// their instances are not handed out, and a BOOL has no number.
 func (s Site) Differs(count Count, o Offer) bool {
 	total := o.Total(count.Name)
 	cards, known := s.CardsFor(count, o)
@@ -145,6 +166,8 @@ func (s Site) Differs(count Count, o Offer) bool {
 		return false
 	case total.IDs != nil, count.Boolean:
 		return total.Cards() > cards
+	case o.Layout.HasMIG:
+		return total.Count != cards
 	}
 	return total.Count > cards || total.Count < cards-o.MIG
 }

@@ -118,4 +118,6 @@ type Place struct {
 	Master bool
 	// Queues has the job's slots there by queue.
 	Queues map[string]int
+	// FirstQueue is the one of them that is charged for a count that is not per slot.
+	FirstQueue string
 }

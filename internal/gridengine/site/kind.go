@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -47,6 +48,9 @@ func (k Kind) Values() (values cluster.Object) {
 	return values
 }
 
+// IsLike reports whether two cards are of one model. Their memory may differ a little with their ECC mode.
+func (k Kind) IsLike(other Kind) bool { return k.Model == other.Model }
+
 // Without returns the parts of the kind in which the other differs or is unknown.
 func (k Kind) Without(other Kind) Kind {
 	if strings.EqualFold(k.Model, other.Model) {
@@ -61,16 +65,21 @@ func (k Kind) Without(other Kind) Kind {
 	return k
 }
 
-// kindsOfCards reads each card's own attributes only where the cards differ.
-func kindsOfCards(load cluster.Object, common Kind, cards int) (kinds []Kind) {
-	for index := range min(cards, maxIDs) {
-		if common.Model != attribute.Mixed {
-			kinds = append(kinds, common)
-			continue
-		}
+// kindsOfCards reads each card's own attributes only where the cards may differ. A sensor that
+// does not report its Hardware leaves their memory unknown there.
+func kindsOfCards(load cluster.Object, o Offer) (kinds []Kind) {
+	for index := range min(o.Cards, maxIDs) {
 		of := func(row attribute.Row[gpu.Device]) string { return attribute.CardPrefix(index) + row.Name }
-		capability := (10*numberIn(load, of(attribute.CardMajor)) + numberIn(load, of(attribute.CardMinor))) / 10
-		kinds = append(kinds, Kind{Model: load.Get(of(attribute.CardName)), Capability: capability})
+		switch {
+		case o.Reported.Model != attribute.Mixed && o.Reported.Model != "":
+			kinds = append(kinds, o.Reported)
+		case o.Hardware != nil:
+			card := o.Hardware[index]
+			kinds = append(kinds, Kind{cmp.Or(load.Get(of(attribute.CardName)), card.Model), float64(card.Memory), float64(card.Capability) / 10})
+		default:
+			capability := (10*numberIn(load, of(attribute.CardMajor)) + numberIn(load, of(attribute.CardMinor))) / 10
+			kinds = append(kinds, Kind{Model: load.Get(of(attribute.CardName)), Capability: cmp.Or(capability, o.Reported.Capability)})
+		}
 	}
 	return kinds
 }

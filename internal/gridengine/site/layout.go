@@ -3,8 +3,10 @@ package site
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"gpusensor/internal/gridengine/cluster"
 )
@@ -41,13 +43,30 @@ type ModelQueue struct {
 // SharedCard is a card whose memory is handed out in shares, through a queue of its own.
 type SharedCard struct {
 	Queue string `json:"queue"`
-	Card  int    `json:"card"`
+	// Card is its index. The UUID, where it is known, outlasts the loss of a card before it.
+	Card int    `json:"card"`
+	UUID string `json:"uuid,omitempty"`
 	// Bytes is what the shares may add up to.
 	Bytes uint64 `json:"bytes"`
 }
 
 // Label names the card in the names of its queue and its load value.
 func (c SharedCard) Label() string { return fmt.Sprint("share", c.Card) }
+
+// IsProfileName reports whether a complex is named as ProfileCount would.
+func IsProfileName(name string) bool {
+	return strings.HasPrefix(name, "mig.") && profileName().MatchString(name)
+}
+
+var profileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^mig\.(\d+c\.)?\d+g\.\d+gb[\w.]*$`) })
+
+// ModelIn returns the model whose cards a queue has on the host.
+func (l Layout) ModelIn(queue string) (ModelQueue, bool) {
+	if i := slices.IndexFunc(l.Models, func(m ModelQueue) bool { return m.Queue == queue }); i >= 0 {
+		return l.Models[i], true
+	}
+	return ModelQueue{}, false
+}
 
 // IsZero reports whether the host has only whole cards in one pool.
 func (l Layout) IsZero() bool { return !l.HasMIG && l.Models == nil && l.Shares == nil }
@@ -70,11 +89,12 @@ func (s Site) LayoutOf(host string) Layout {
 	return Layout{}
 }
 
-// OnlyFor returns the site without the layouts of other hosts.
+// OnlyFor returns the site without what concerns only other hosts.
 func (s Site) OnlyFor(host string) Site {
 	if s.Layouts != nil {
 		s.Layouts = map[string]Layout{host: s.LayoutOf(host)}
 	}
+	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), func(name string) bool { return !cluster.SameHost(name, host) })
 	return s
 }
 

@@ -35,6 +35,44 @@ const (
 // Match returns why the offer could never meet the request; nil if it can. It goes by the
 // capacities, and not by what is free. The request's Amounts are totals for the host.
 func Match(request Request, offer Offer) (reasons []Reason) {
+	for i, part := range offer.byModel() {
+		if against := matchOneKind(request, part); i == 0 || len(against) < len(reasons) {
+			reasons = against
+		}
+	}
+	return reasons
+}
+
+// byModel returns an offer for each queue of a host that is split by model, and else the offer itself.
+func (o Offer) byModel() Offers {
+	if o.Layout.Models == nil {
+		return Offers{o}
+	}
+	var parts Offers
+	add := func(queue string, kind Kind) {
+		part := Offer{Stored: kind}
+		for _, c := range o.Capacities {
+			if c.Queue == queue {
+				c.Queue = "" // and so comes before the host's own, which is never less
+				part.Capacities = slices.Insert(part.Capacities, 0, c)
+			} else if c.Queue == "" {
+				part.Capacities = append(part.Capacities, c)
+			}
+		}
+		parts = append(parts, part)
+	}
+	for _, model := range o.Layout.Models {
+		add(model.Queue, model.Kind)
+	}
+	for _, card := range o.Layout.Shares {
+		if card.Card < len(o.Kinds) {
+			add(card.Queue, o.Kinds[card.Card])
+		}
+	}
+	return parts
+}
+
+func matchOneKind(request Request, offer Offer) (reasons []Reason) {
 	kind := offer.Kind()
 	check := func(lack Lack, lacking bool) {
 		if lacking {
@@ -67,6 +105,9 @@ func MatchCard(request Request, card *gpu.Device) []Reason {
 func (r Reason) String() string {
 	switch r.Lack {
 	case TooFewCards:
+		if name := r.capacity.Name; name == ShareCount.Name {
+			return fmt.Sprintf("it has %s=%s, and the job asks for %s", name, syntax.Size(float64(r.capacity.Count)), syntax.Size(r.request.Amounts[name]))
+		}
 		return fmt.Sprintf("it has %s=%d, and the job asks for %.6g", r.capacity.Name, r.capacity.Count, r.request.Amounts[r.capacity.Name])
 	case WrongModel:
 		return fmt.Sprintf("its model is %s, and the job asks for %s", r.kind.Model, text.Cut(strings.Join(r.request.Models, " and "), 60))

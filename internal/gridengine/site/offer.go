@@ -37,6 +37,11 @@ type Offer struct {
 	Reported, Stored Kind
 	// Kinds has the kind of each card, as far as the host reports that.
 	Kinds []Kind
+	// Hardware has more on each card, and is nil if the host does not report that for all.
+	Hardware []attribute.CardFacts
+	// Instances counts the MIG instances that the host has now, by profile.
+	Instances map[string]int
+	Layout    Layout
 	// Capacities are those of the host, of its queue instances, and the slots that count as cards.
 	Capacities []Capacity
 	// Queues are those that have an instance on the host.
@@ -80,7 +85,9 @@ func (s Site) Offer(host cluster.Host) Offer {
 	if !offer.Reporting {
 		offer.Faulty = 0
 	}
-	offer.Kinds = kindsOfCards(host.Load, offer.Reported, offer.Cards)
+	offer.Hardware = attribute.ParseHardware(host.Load.Get(attribute.Hardware.Name), min(offer.Cards, maxIDs))
+	offer.Instances, offer.Layout = attribute.ParseProfiles(host.Load.Get(attribute.Profiles.Name)), s.LayoutOf(host.Name)
+	offer.Kinds = kindsOfCards(host.Load, offer)
 	for _, count := range s.Counts {
 		if reported(count.Name) {
 			offer.Load[count.Name] = numberIn(host.Load, count.Name)

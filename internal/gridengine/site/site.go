@@ -20,10 +20,10 @@ type Site struct {
 	SlotQueues []string `json:"slot_queues,omitempty"`
 	// Ignored are complexes that look like counts, and that setup was told are none.
 	Ignored []string `json:"ignored,omitempty"`
-	// Quota says that a resource quota keeps jobs from cards that are out of service, and
-	// NoQuota that the site has turned that down.
-	Quota   bool `json:"quota,omitempty"`
-	NoQuota bool `json:"no_quota,omitempty"`
+	// QuotaHosts are those on which a resource quota keeps jobs from cards that are out of
+	// service. NoQuota says that the site has turned that down.
+	QuotaHosts []string `json:"quota_hosts,omitempty"`
+	NoQuota    bool     `json:"no_quota,omitempty"`
 	// Layouts are those of the hosts that have more than whole cards of one kind.
 	Layouts map[string]Layout `json:"layouts,omitempty"`
 	// Parents has, for each queue that setup added, the queue that it is a copy of.

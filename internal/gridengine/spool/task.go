@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -113,7 +114,7 @@ func (t Task) Place() (site.Place, error) {
 		return site.Place{}, fmt.Errorf("%s/config has neither host_slots nor pe_slots", t.Dir)
 	}
 	queue, err := t.onlySetting("queue")
-	place.Queues = map[string]int{queue: place.Slots}
+	place.Queues, place.FirstQueue = map[string]int{queue: place.Slots}, queue
 	return place, err
 }
 
@@ -160,6 +161,7 @@ func placeOnMaster(hostfile string) site.Place {
 			queue, _, _ := strings.Cut(fields[2], "@")
 			place.Slots += slots
 			place.Queues[queue] += slots
+			place.FirstQueue = cmp.Or(place.FirstQueue, queue)
 		}
 	}
 	place.Slots = max(place.Slots, 1)

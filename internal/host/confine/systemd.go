@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -135,4 +136,13 @@ func (g Group) removeUnusedScope() {
 	if os.Remove(string(g)) == nil && !strings.HasSuffix(string(g.parent()), "-jobs.slice") {
 		_ = os.Remove(string(g.parent()))
 	}
+}
+
+// Home returns the one of a job's cgroups that its processes end up in: its scope if it has
+// one. It returns "" for none.
+func Home(groups []Group) Group {
+	if i := slices.IndexFunc(groups, Group.isMarker); i >= 0 {
+		return groups[i].parent()
+	}
+	return cmp.Or(groups...)
 }

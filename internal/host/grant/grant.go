@@ -85,12 +85,13 @@ func List(dir spool.Dir) (live []Grant, stale []spool.JobID, err error) {
 }
 
 // Visible returns the names under which CUDA finds the GPUs. In a device cgroup it sees
-// only them, and numbers them from 0.
+// only them, and numbers them from 0. A MIG instance has no number.
 func (g Grant) Visible(confined bool) []string {
 	names := make([]string, len(g.Units))
+	hasInstance := slices.ContainsFunc(g.Units, func(u Unit) bool { return u.Profile != "" })
 	for i, unit := range g.Units {
 		switch {
-		case g.ByUUID || g.Gaps && !confined:
+		case g.ByUUID || hasInstance || g.Gaps && !confined:
 			names[i] = text.Line(unit.ID)
 		case confined:
 			names[i] = strconv.Itoa(i)
@@ -107,11 +108,26 @@ func (g Grant) Variables(confined bool) []string {
 	for i, unit := range g.Units {
 		indices[i] = strconv.Itoa(unit.Card)
 	}
-	return []string{
+	variables := []string{
 		"CUDA_DEVICE_ORDER=PCI_BUS_ID",
 		"CUDA_VISIBLE_DEVICES=" + strings.Join(g.Visible(confined), ","),
-		"SGE_GPU=" + strings.Join(indices, ","),
+		"SGE_GPU=" + strings.Join(slices.Compact(indices), ","),
 	}
+	if share, found := g.Share(); found {
+		variables = append(variables, ShareVariable+"="+strconv.FormatUint(share.MemoryBytes, 10))
+	}
+	return variables
+}
+
+// ShareVariable has the size of a job's share in bytes. Other jobs lack it.
+const ShareVariable = "SGE_GPU_MEM"
+
+// Share returns the grant's share of a card, if it has one.
+func (g Grant) Share() (Unit, bool) {
+	if i := slices.IndexFunc(g.Units, func(u Unit) bool { return u.Share }); i >= 0 {
+		return g.Units[i], true
+	}
+	return Unit{}, false
 }
 
 // WithoutVariables takes what Variables added out of the lines of a job's environment. restored

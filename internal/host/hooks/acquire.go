@@ -84,6 +84,9 @@ func (h *hook) warnOfHostsWithoutGPUs(charge qstat.Charge) {
 // hostIsManaged reports whether the host hands out GPUs. It asks the driver only if the
 // sensor has left no inventory that can be read, and then briefly.
 func (h *hook) hostIsManaged() bool {
+	if !h.layout().IsZero() {
+		return true
+	}
 	inventory := h.host.Inventory()
 	if len(inventory.UUIDs) == 0 {
 		snapshot := source.Once(h.config.Replay, h.driverOptions(probeTimeout))
@@ -141,7 +144,8 @@ func (h *hook) acquireGPUs(charge qstat.Charge) error {
 	gpus := source.New(h.config.Replay, options)
 	defer gpus.Close()
 
-	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most}
+	place, _ := h.Place() // the charge was worked out from it
+	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most, Place: place}
 	var capacityError error
 	var meanwhile sync.WaitGroup
 	meanwhile.Go(func() { wanted.Offer, capacityError = h.offer(charge) })
@@ -157,6 +161,9 @@ func (h *hook) acquireGPUs(charge qstat.Charge) error {
 			return fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 		}
 		err := h.grantGPUs(charge.Owner, wanted, snapshot)
+		if err == nil {
+			h.limitShare(gpus)
+		}
 		if !errors.Is(err, pick.ErrTooFew) || time.Now().After(deadline) {
 			return err
 		}

@@ -48,6 +48,9 @@ func (h *hook) epilog(out, warnings io.Writer) error {
 		_, _ = fmt.Fprintln(out, summary)
 	}
 	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
+	if hadGPUs {
+		h.awaitLowerQuota(g, snapshot)
+	}
 	return err
 }
 

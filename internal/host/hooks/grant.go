@@ -51,7 +51,7 @@ func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot
 			return err
 		}
 		devices := snapshot.Devices
-		units, err := wanted.Units(devices, state.Bookings{Drains: drains, Grants: others})
+		units, err := wanted.Units(snapshot, state.Bookings{Drains: drains, Grants: others, Layout: h.layout()})
 		if err != nil {
 			return err
 		}
@@ -64,6 +64,7 @@ func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot
 			return err
 		}
 		h.warnOfMixedModels(g, devices)
+		h.warnOfSeveralInstances(g)
 		h.beginUsage(g, devices)
 		return nil
 	})
@@ -106,7 +107,11 @@ func (h *hook) apply(g grant.Grant) error {
 	if err := h.bindCPUs(g); err != nil {
 		h.warn(fmt.Sprintf("job %s runs on any CPU: %v", h.Job, err))
 	}
-	return h.Export(g.Variables(confined))
+	variables := g.Variables(confined)
+	if _, hasShare := g.Share(); !hasShare && h.HasVariable(grant.ShareVariable) { // as from qsub -V inside a job
+		variables = append(variables, grant.ShareVariable+"=")
+	}
+	return h.Export(variables)
 }
 
 // clearEarlierRun removes what this job may have left before it was requeued: its incidents,

@@ -75,6 +75,9 @@ func (h *hook) incidentLines() (lines []string) {
 		for _, sentence := range incidents.Cards {
 			tell(sentence)
 		}
+		if incidents.OverShare != "" && !incidents.ToldOverShare {
+			tell(incidents.OverShare)
+		}
 		if incidents.Ended {
 			tell("it was ended, since confinement is required and " + incidents.Unconfined)
 		} else if incidents.Unconfined != "" && !incidents.Told {

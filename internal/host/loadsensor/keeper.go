@@ -40,6 +40,7 @@ type keeper struct {
 	hasProlog cachedQuery[bool]
 	capacity  cachedQuery[capacities]
 	jobs      jobWatch
+	shares    shareWatch
 	idle      idleWatch
 	usage     usageWork
 }
@@ -114,7 +115,9 @@ func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings, co
 	if updated.MIG != k.inventory.MIG {
 		k.capacity.forget()
 	}
-	if updated.MIG && k.hasState {
+	if updated.MIG && counting.LayoutOf(k.host.Spool.Host()).HasMIG {
+		updated.HasCapacity = true
+	} else if updated.MIG && k.hasState {
 		if answer := k.askCapacities(counting); answer.known {
 			updated.HasCapacity = answer.Capacities != nil
 		}

@@ -71,6 +71,9 @@ func New(options Options) *Sensor {
 		keeper:   newKeeper(options),
 		siteFile: siteFile{commonDir: options.Env.CommonDir()},
 	}
+	if s.keeper.hasState {
+		s.siteFile.host = s.keeper.host.Spool.Host()
+	}
 	s.config.File = config.Default().File // and no consumable, so that the inventory's counts
 	s.settings, _ = s.config.Sensor()
 	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired}
@@ -165,6 +168,7 @@ func (s *Sensor) loadConfig() error {
 	s.config = loaded
 	if jobs, err := loaded.Jobs(); err == nil {
 		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse}
+		s.keeper.shares.end = jobs.OverShare.End
 	}
 	settings, err := loaded.Sensor()
 	if err == nil {

@@ -62,13 +62,17 @@ func (k *keeper) judge(seen state.Observation, snapshot gpu.Snapshot, s site.Sit
 	}
 	devices := slices.Clone(snapshot.Devices)
 	for i := range devices {
-		devices[i].Processes = gpu.Reading[[]int]{}
+		devices[i].Processes, devices[i].Instances = gpu.Reading[[]int]{}, slices.Clone(devices[i].Instances)
+		for n := range devices[i].Instances {
+			devices[i].Instances[n].Processes = gpu.Reading[[]int]{}
+		}
 	}
-	bookings := state.Bookings{Drains: k.drains}
+	snapshot.Devices = devices
+	bookings := state.Bookings{Drains: k.drains, Layout: s.LayoutOf(k.host.Spool.Host())}
 	for _, other := range others {
 		bookings.Grants = append(bookings.Grants, grant.Grant{JobID: other.JobID, Units: other.Units})
 	}
-	units, err := pick.Demand{Site: s, Needs: seen.Needs, Request: seen.Request}.Units(devices, bookings)
+	units, err := pick.Demand{Site: s, Needs: seen.Needs, Request: seen.Request}.Units(snapshot, bookings)
 	if snapshot.Fault.Code != 0 {
 		err = fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 	}

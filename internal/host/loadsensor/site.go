@@ -11,7 +11,9 @@ import (
 // siteFile follows the site file. If that is damaged or removed, the last good one stays in force.
 type siteFile struct {
 	commonDir string
-	stamp     file.Stamp
+	// host, unless empty, is the only one whose part of the site is kept.
+	host  string
+	stamp file.Stamp
 	// lastGood is nil until a file has been read.
 	lastGood *site.Site
 	err      error
@@ -26,6 +28,9 @@ func (f *siteFile) reload() {
 	loaded, err := site.Load(f.commonDir, site.DefaultCount)
 	switch f.err = err; {
 	case loaded.Digest != "":
+		if f.host != "" {
+			loaded = loaded.OnlyFor(f.host)
+		}
 		f.lastGood = &loaded
 	case err == nil && f.lastGood != nil:
 		f.err = hint.With(fmt.Errorf("%s is gone", site.Path(f.commonDir)), "run gpusensor setup")

@@ -29,13 +29,24 @@ type Demand struct {
 	Offer site.Offer
 	// MostCards is the most cards that the host has had.
 	MostCards int
+	// Place has the job's queues, which stand for models and shared cards where the host has a layout.
+	Place site.Place
 }
 
 // Units returns the job's units, or ErrTooFew with the reason against each other card.
-func (d Demand) Units(devices []gpu.Device, bookings state.Bookings) (units []grant.Unit, err error) {
+func (d Demand) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []grant.Unit, err error) {
+	devices := snapshot.Devices
 	cards := bookings.Cards(devices)
-	for _, need := range d.Needs {
-		more, err := d.cardsFor(need, devices, cards, units)
+	for _, need := range d.byModel(bookings.Layout) {
+		var more []grant.Unit
+		switch {
+		case need.Count.Share:
+			more, err = d.shareFor(need.Need, devices, cards)
+		case need.Count.IsWhole():
+			more, err = d.cardsFor(need, devices, cards, units)
+		default:
+			more, err = d.instancesFor(need.Need, snapshot, cards)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +57,7 @@ func (d Demand) Units(devices []gpu.Device, bookings state.Bookings) (units []gr
 }
 
 // cardsFor chooses whole cards for one need, apart from those that the job has for earlier ones.
-func (d Demand) cardsFor(need site.Need, devices []gpu.Device, cards []state.Card, earlier []grant.Unit) ([]grant.Unit, error) {
+func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Card, earlier []grant.Unit) ([]grant.Unit, error) {
 	all := grant.WholeCards(devices, need.Count.Name)
 	capacity, ids := d.Offer.Total(need.Count.Name), d.IDs[need.Count.Name]
 	covered := slices.DeleteFunc(slices.Clone(all), func(u grant.Unit) bool { return !d.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) })
@@ -72,6 +83,8 @@ func (d Demand) cardsFor(need site.Need, devices []gpu.Device, cards []state.Car
 		case reason != "":
 		case !unit.Among(covered):
 			reason = fmt.Sprintf("its model is %s, and %s is for %s", site.KindOf(&card.Device).Model, need.Count.Name, need.Count.Model)
+		case !need.accepts(&card.Device):
+			reason = fmt.Sprintf("its model is %s, which is not that of the job's queue", site.KindOf(&card.Device).Model)
 		case mismatches != nil:
 			reason = mismatches[0].String()
 		}
@@ -82,10 +95,27 @@ func (d Demand) cardsFor(need site.Need, devices []gpu.Device, cards []state.Car
 		}
 	}
 	if len(usable) < count {
-		return nil, fmt.Errorf("%w: the job needs %d, and %d can be given%s", ErrTooFew, count, len(usable), strings.Join(reasons, ""))
+		return nil, tooFew(count, len(usable), reasons)
 	}
 	granted = granted[:min(len(granted), count)]
-	return grant.Choose(devices, ofOneModel(devices, usable, count, granted), count, granted), nil
+	usable = ofOneModel(devices, usable, count, granted)
+	return grant.Choose(devices, usable, count, withSubstitutes(granted, usable)), nil
+}
+
+func tooFew(needed, usable int, reasons []string) error {
+	return fmt.Errorf("%w: the job needs %d, and %d can be given%s", ErrTooFew, needed, usable, strings.Join(reasons, ""))
+}
+
+// withSubstitutes replaces each granted unit that cannot be given by the last one that can. The
+// scheduler grants ids from the first on, so under the quota no other job has the last ones.
+func withSubstitutes(granted, usable []grant.Unit) []grant.Unit {
+	wanted := slices.DeleteFunc(slices.Clone(granted), func(u grant.Unit) bool { return !u.Among(usable) })
+	for _, unit := range slices.Backward(usable) {
+		if len(wanted) < len(granted) && !unit.Among(wanted) {
+			wanted = append(wanted, unit)
+		}
+	}
+	return wanted
 }
 
 // named returns the units that an RSMAP's capacity offers, and those that the job was granted by id.

@@ -62,7 +62,7 @@ func TestPick(t *testing.T) {
 		if c.ids != "" {
 			wanted.IDs = map[string][]string{"gpu": strings.Fields(c.ids)}
 		}
-		units, err := wanted.Units(devices, bookings)
+		units, err := wanted.Units(gpu.Snapshot{Devices: devices}, bookings)
 		var cards []int
 		for _, unit := range units {
 			cards = append(cards, unit.Card)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/grant"
 )
 
@@ -16,10 +17,14 @@ type Card struct {
 	Index int
 	// Drain is the administrator's drain, if any. A drain for a fault shows in the Device's state.
 	Drain *Drain
-	// Holders has more than one only where an RSMAP repeats the card's id.
+	// Holders has more than one where jobs have parts of the card, or an RSMAP repeats its id.
 	Holders []grant.Grant
-	// Partitioned says that MIG is on, on a host whose whole cards are handed out.
+	// Partitioned says that MIG is on, on a host of which only whole cards are handed out.
 	Partitioned bool
+	// Split says that its MIG instances are handed out.
+	Split bool
+	// Shared is set for a card that is set aside for sharing.
+	Shared *site.SharedCard
 }
 
 // Bookings is what the host knows of its cards beyond what the driver says: which are drained
@@ -29,6 +34,7 @@ type Bookings struct {
 	Grants []grant.Grant
 	// MIGLeftAlone says that the host has MIG on and does not hand out cards.
 	MIGLeftAlone bool
+	Layout       site.Layout
 }
 
 // Bookings reads the drains and the live grants. The zero Host has none.
@@ -38,12 +44,16 @@ func (h Host) Bookings(inventory Inventory) (Bookings, error) {
 	}
 	drains, drainsError := h.Drains()
 	grants, _, grantsError := grant.List(h.Spool)
-	return Bookings{drains, grants, inventory.MIGLeftAlone()}, cmp.Or(drainsError, grantsError)
+	var layout site.Layout
+	if inventory.Site != nil {
+		layout = inventory.Site.LayoutOf(h.Spool.Host())
+	}
+	return Bookings{drains, grants, inventory.MIGLeftAlone(), layout}, cmp.Or(drainsError, grantsError)
 }
 
 // BookingsFor is Bookings with the saved inventory, updated from the snapshot.
 func (h Host) BookingsFor(snapshot gpu.Snapshot) (Bookings, error) {
-	if h.Spool == "" || !snapshot.HasMIG() {
+	if h.Spool == "" {
 		return h.Bookings(Inventory{})
 	}
 	return h.Bookings(h.Inventory().Updated(snapshot))
@@ -62,7 +72,13 @@ func isCard(devices []gpu.Device, i int, uuid string, index int) bool {
 func (b Bookings) Cards(devices []gpu.Device) []Card {
 	cards := make([]Card, len(devices))
 	for i := range devices {
-		card := Card{Device: devices[i], Index: i, Partitioned: devices[i].MIG && !b.MIGLeftAlone}
+		card := Card{Device: devices[i], Index: i, Split: devices[i].MIG && b.Layout.HasMIG}
+		for s, shared := range b.Layout.Shares {
+			if isCard(devices, i, shared.UUID, shared.Card) {
+				card.Shared, card.Split = &b.Layout.Shares[s], false
+			}
+		}
+		card.Partitioned = card.MIG && !card.Split && !b.MIGLeftAlone
 		for d, drain := range b.Drains {
 			if !isCard(devices, i, drain.UUID, drain.Index) {
 				continue
@@ -99,7 +115,7 @@ func (b Bookings) WithFaults(snapshot gpu.Snapshot) gpu.Snapshot {
 
 // OutOfService returns why no job should get the card, whoever is using it, or "".
 func (c *Card) OutOfService() string {
-	const prohibited = 2 // NVML_COMPUTEMODE_PROHIBITED
+	const prohibited, exclusive = 2, 3 // NVML's compute modes
 	switch unhealthy := c.Unhealthy(); {
 	case unhealthy != "":
 		return unhealthy
@@ -109,20 +125,27 @@ func (c *Card) OutOfService() string {
 		return "MIG is on"
 	case c.ComputeMode.Value == prohibited:
 		return "closed to compute"
+	case c.ComputeMode.Value == exclusive && c.Shared != nil:
+		return "shared, but its compute mode allows only one process"
 	case c.UUID == "":
 		return "the driver gives it no UUID"
 	}
 	return ""
 }
 
-// Occupied reports whether a compute process is on the card although no job holds it.
-func (c *Card) Occupied() bool { return c.Holders == nil && len(c.Processes.Value) > 0 }
+// Occupied reports whether a compute process is on the card although no job holds it. On one
+// that is Split, a process occupies only its instance.
+func (c *Card) Occupied() bool { return c.Holders == nil && !c.Split && len(c.Processes.Value) > 0 }
 
-// WhyNotFree returns why a job cannot have the card now, or "".
+// WhyNotFree returns why a job cannot have the whole card now, or "".
 func (c *Card) WhyNotFree() string {
 	switch reason := c.OutOfService(); {
 	case reason != "":
 		return reason
+	case c.Split:
+		return "MIG is on"
+	case c.Shared != nil:
+		return "set aside for sharing"
 	case c.Holders != nil:
 		return "held by job " + c.Holders[0].String()
 	case c.Occupied():

@@ -22,6 +22,9 @@ type Incidents struct {
 	Told bool `json:"told,omitempty"`
 	// Cards has a sentence for each thing that has happened to one of its GPUs.
 	Cards []string `json:"cards,omitempty"`
+	// OverShare says how it went over its share of a card, and ToldOverShare that its output has that already.
+	OverShare     string `json:"over_share,omitempty"`
+	ToldOverShare bool   `json:"told_over_share,omitempty"`
 }
 
 // maxCardIncidents bounds the file of a job whose card raises one XID after another.
@@ -74,6 +77,10 @@ func CardFailures(g grant.Grant, devices []gpu.Device) (sentences []string) {
 				state := devices[i].State
 				state.HardwareXID, state.Unavailable = 0, false
 				reason = state.Unhealthy()
+				isHeld := func(instance gpu.Instance) bool { return instance.UUID == held.ID }
+				if reason == "" && held.Profile != "" && !slices.ContainsFunc(state.Instances, isHeld) {
+					reason = "the job's MIG instance is gone"
+				}
 			}
 		}
 		if reason != "" {

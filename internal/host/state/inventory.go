@@ -16,7 +16,7 @@ type Inventory struct {
 	// BusIDs are by index too, and tell which GPU a message in the kernel's log is about.
 	BusIDs []string `json:"bus_ids,omitempty"`
 	MIG    bool     `json:"mig"`
-	// HasCapacity says that Grid Engine counts the host's GPUs. It is up to date only while MIG is on.
+	// HasCapacity says that Grid Engine counts the host's GPUs or their instances. It is up to date only while MIG is on.
 	HasCapacity bool `json:"has_capacity,omitempty"`
 	// Most is the most GPUs that the host has had.
 	Most int `json:"most"`

@@ -1,0 +1,54 @@
+package hooks
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/pick"
+)
+
+// reportTimeout allows for two load intervals of the default length, and leaves the epilog
+// within the 120 s that Grid Engine gives it.
+const reportTimeout = 85 * time.Second
+
+// awaitLowerQuota keeps a job whose unit has gone out of service from ending until qmaster has
+// heard of that. The unit counted as usable while the job held it, so the next job would be sent
+// to it. The grant is released already.
+func (h *hook) awaitLowerQuota(released grant.Grant, snapshot gpu.Snapshot) {
+	if !h.site.HasQuota(h.Spool.Host()) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout-time.Since(h.started))
+	defer cancel()
+	gpus := source.New(h.config.Replay, h.driverOptions(3*time.Second))
+	defer gpus.Close()
+	for ; h.quotaIsTooHigh(ctx, released, snapshot); snapshot = gpus.Read() {
+		select {
+		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
+			h.host.Logf("job %s ends before qmaster has heard that its GPU is out of service, so the next job may be requeued", h.Job)
+			return
+		}
+	}
+}
+
+// quotaIsTooHigh is false where that cannot be told, since the prolog still has the last word.
+func (h *hook) quotaIsTooHigh(ctx context.Context, released grant.Grant, snapshot gpu.Snapshot) bool {
+	bookings, err := h.host.BookingsFor(snapshot)
+	if err != nil || snapshot.Fault.Code == driver.CodeTimeout {
+		return false
+	}
+	supply := pick.Supply{Site: h.site, Bookings: bookings, Cards: bookings.Cards(snapshot.Devices)}
+	if !slices.ContainsFunc(released.Units, supply.HasLost) {
+		return false
+	}
+	pools := h.site.Pools(bookings.Layout)
+	reported, err := h.qstat().Usable(ctx, h.Spool.Host(), pools)
+	return err == nil && slices.ContainsFunc(pools, func(pool site.Pool) bool { return reported[pool.LoadValue] > supply.Usable(pool) })
+}

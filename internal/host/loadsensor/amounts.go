@@ -1,0 +1,61 @@
+package loadsensor
+
+import (
+	"slices"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/pick"
+)
+
+// addAmounts adds the load values that keep the scheduler from sending jobs to units which they
+// cannot have. handsOutLess says that the hooks would refuse some card that Grid Engine counts.
+// Unless stateIsKnown, nothing can be had.
+func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsOutLess, stateIsKnown bool) {
+	ifKnown := func(amount int) int {
+		if !stateIsKnown {
+			return 0
+		}
+		return amount
+	}
+	s := supply.Site
+	main := site.Pool{Count: site.Count{Name: s.Main().Name}, LoadValue: attribute.Usable.Name}
+	usable := supply.Usable(main)
+	if !handsOutLess { // a process without a grant is then a job's
+		for i := range supply.Cards {
+			if card := &supply.Cards[i]; card.Occupied() && card.OutOfService() == "" && card.Shared == nil && !card.MIG {
+				usable++
+			}
+		}
+	}
+	report.Usable = gpu.Known(ifKnown(usable))
+	if k.hasState && s.HasQuota(k.host.Spool.Host()) {
+		for _, pool := range s.Pools(supply.Bookings.Layout) {
+			if pool.LoadValue != main.LoadValue {
+				report.Others = append(report.Others, attribute.Number{Name: pool.LoadValue, Value: ifKnown(supply.Usable(pool))})
+			}
+		}
+		return
+	}
+	for _, pool := range s.Pools(supply.Bookings.Layout) {
+		if countIsTooHigh(supply, pool, handsOutLess) {
+			report.Others = append(report.Others, attribute.Number{Name: pool.Count.Name, Value: ifKnown(supply.Free(pool))})
+		}
+	}
+}
+
+// countIsTooHigh reports whether a count needs a load value, on a host without the quota. The
+// scheduler's own count is exact and a load value lags, so it is reported only then. On a host
+// without a capacity, or beside one in a queue, it would let in jobs that nothing counts.
+func countIsTooHigh(supply pick.Supply, pool site.Pool, handsOutLess bool) bool {
+	count := pool.Count
+	switch {
+	case pool.Queues != nil:
+		return false
+	case !count.IsWhole():
+		return supply.Usable(pool) < supply.Bookings.Layout.Instances[count.Profile]
+	}
+	wholeCounts := slices.DeleteFunc(slices.Clone(supply.Site.Counts), func(c site.Count) bool { return !c.IsWhole() })
+	return handsOutLess && (supply.Offer.OnHost(count.Name).Set || len(wholeCounts) == 1 && count.Queues == nil)
+}

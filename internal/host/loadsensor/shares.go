@@ -1,0 +1,109 @@
+package loadsensor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/proc"
+)
+
+// shareWatch checks that jobs keep to their shares of a card.
+type shareWatch struct {
+	background
+	// end says that a job which does not is ended.
+	end bool
+}
+
+func (k *keeper) watchShares(cards []state.Card) {
+	isSharedNow := func(card state.Card) bool { return card.SharedBytes() > 0 && len(card.Processes.Value) > 0 }
+	if !k.underExecd || !slices.ContainsFunc(cards, isSharedNow) {
+		return
+	}
+	end := k.shares.end
+	k.shares.start(200*time.Millisecond, func() { // a job's output may be on a file server that hangs
+		for i := range cards {
+			if isSharedNow(cards[i]) {
+				k.checkShares(&cards[i], end)
+			}
+		}
+	})
+}
+
+func (k *keeper) checkShares(card *state.Card, end bool) {
+	for _, held := range k.host.Holdings(card) {
+		switch {
+		case !held.Unit.Share:
+		case held.UsedBytes.Value > held.Unit.MemoryBytes:
+			k.handleOverShare(card, held, end)
+		case card.ProcessBytes == nil && !held.Idle:
+			_ = k.host.Locked(lockTimeout, func() error {
+				k.host.NoteCardIncidents(held.Job, fmt.Sprintf("its share of GPU %d was not watched: the driver does not tell how much each process uses", card.Index))
+				return nil
+			})
+		}
+	}
+}
+
+// handleOverShare tells the job, once, and ends it if the site says so.
+func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool) {
+	const ended, warned = "it is ended, since it", "it"
+	subject := warned
+	if end {
+		subject = ended
+	}
+	sentence := fmt.Sprintf("%s uses %s of GPU %d, and its share is %s; request more with -l %s", subject,
+		syntax.Size(float64(held.UsedBytes.Value)), card.Index, syntax.Size(float64(held.Unit.MemoryBytes)), held.Unit.Resource)
+	if known := k.host.Incidents(held.Job).OverShare; known == "" || end && !strings.HasPrefix(known, ended) {
+		k.host.Logf("job %s: %s", held.Job, sentence)
+		save := func(told bool) error {
+			return k.host.Locked(time.Second, func() error {
+				incidents := k.host.Incidents(held.Job)
+				incidents.OverShare, incidents.ToldOverShare = sentence, told
+				k.host.SaveIncidents(held.Job, incidents)
+				return nil
+			})
+		}
+		if save(false) != nil {
+			return // the next report tries again, so that no job is ended without a word
+		}
+		line := fmt.Sprintf("gpusensor: job %s on %s: %s\n", held.Job, k.host.Spool.Host(), sentence)
+		if first := k.firstProcesses(held.Job); !end && first != nil && first[0].AppendToStderr(line) == nil {
+			_ = save(true)
+		}
+	}
+	if end {
+		k.endJob(held.Job, card)
+	}
+}
+
+// firstProcesses returns those that the job's shepherds on this host have started.
+func (k *keeper) firstProcesses(job spool.JobID) (first []proc.Process) {
+	for _, task := range k.host.Spool.Tasks(job) {
+		if process, alive := proc.Read(task.FirstProcess()); alive && process.Parent == task.Shepherd() {
+			first = append(first, process)
+		}
+	}
+	return first
+}
+
+// endJob kills the job's first processes and those that it has on the card. Its epilog ends the rest.
+func (k *keeper) endJob(job spool.JobID, card *state.Card) {
+	doomed, mounts := k.firstProcesses(job), confine.ReadMounts()
+	for _, pid := range card.Processes.Value {
+		process, alive := proc.Read(pid)
+		if owner, found := k.host.JobOfProcess(process, card.Holders, mounts); alive && found && owner == job {
+			doomed = append(doomed, process)
+		}
+	}
+	for _, process := range doomed {
+		_ = unix.Kill(process.PID, unix.SIGKILL)
+	}
+}

@@ -1,0 +1,72 @@
+package pick
+
+import (
+	"fmt"
+	"slices"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/text"
+)
+
+// instancesFor chooses MIG instances: those that were granted by id, and then the first that are free.
+func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []state.Card) ([]grant.Unit, error) {
+	var granted, others []grant.Unit
+	var reasons []string
+	for i, whole := range grant.WholeCards(snapshot.Devices, need.Count.Name) {
+		card := &cards[i]
+		mismatches := site.MatchCard(d.Request, &card.Device)
+		for _, instance := range card.Instances {
+			if instance.Profile != need.Count.Profile {
+				continue
+			}
+			reason := card.WhyInstanceNotFree(instance)
+			if reason == "" && mismatches != nil {
+				reason = mismatches[0].String()
+			} else if reason == "" && !snapshot.CapsMajor.Known {
+				reason = "/proc/devices lacks nvidia-caps"
+			}
+			switch unit := grant.Instance(whole, instance, snapshot.CapsMajor.Value); {
+			case reason != "":
+				reasons = append(reasons, fmt.Sprintf("; GPU %d: %s", i, text.Line(reason)))
+			case slices.Contains(d.IDs[need.Count.Name], unit.ID):
+				granted = append(granted, unit)
+			default:
+				others = append(others, unit)
+			}
+		}
+	}
+	usable := append(granted, others...)
+	if len(usable) >= need.Units {
+		return usable[:need.Units], nil
+	}
+	if reasons == nil {
+		reasons = []string{fmt.Sprintf("; the host has no more instances of %s, so an administrator should run gpusensor setup", need.Count.Profile)}
+	}
+	return nil, tooFew(need.Units, len(usable), slices.Compact(reasons))
+}
+
+// shareFor gives a share of the card that the job's queue stands for.
+func (d Demand) shareFor(need site.Need, devices []gpu.Device, cards []state.Card) ([]grant.Unit, error) {
+	i := slices.IndexFunc(cards, func(c state.Card) bool { return c.Shared != nil && c.Shared.Queue == d.Place.FirstQueue })
+	if i < 0 {
+		return nil, fmt.Errorf("%w: no card that is shared through %s is there", ErrTooFew, text.Line(d.Place.FirstQueue))
+	}
+	card := &cards[i]
+	reason := card.WhyNoShares()
+	left := card.ShareableBytes() - min(card.SharedBytes(), card.ShareableBytes())
+	if mismatches := site.MatchCard(d.Request, &card.Device); reason == "" && mismatches != nil {
+		reason = mismatches[0].String()
+	} else if reason == "" && need.Bytes > left {
+		reason = "only " + syntax.Size(float64(left)) + " is left"
+	}
+	if reason != "" {
+		return nil, fmt.Errorf("%w: the job needs %s of GPU %d: %s", ErrTooFew, syntax.Size(float64(need.Bytes)), i, text.Line(reason))
+	}
+	unit := grant.WholeCards(devices, need.Count.Name)[i]
+	unit.Share, unit.MemoryBytes = true, need.Bytes
+	return []grant.Unit{unit}, nil
+}
