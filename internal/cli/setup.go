@@ -34,6 +34,9 @@ func setupCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "count", Usage: "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
 				DefaultText: "what the survey finds"},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "the complexes in `LIST` do not count cards"},
+			switchFlag("by-model", "give each model of a host that has several its own copy of the first --queue; --by-model=false takes that back"),
+			&cli.StringSliceFlag{Name: "share", Usage: "set the cards in `LIST` aside for jobs that ask for gpu_mem, as in node01:2,3 or node01:none"},
+			&cli.BoolFlag{Name: "quota", Usage: "keep jobs from bad cards with a resource quota; --quota=false leaves that to a load value", DefaultText: "true, or as last set"},
 			switchFlag("observe", "let the hooks change nothing for jobs, and record what they would have done"),
 			switchFlag("parallel", "give the tasks of parallel jobs their GPUs too, on every host"),
 			switchFlag("policy", "enforce the configuration's policy, as the server JSV"),
@@ -61,6 +64,9 @@ func wantedSetup(c *cli.Context) (want setup.Setup, err error) {
 	}
 	if want.Observe && (want.Queues == nil || want.Parallel) {
 		return want, usageError(c, "--observe needs --queue, and does not go with --parallel")
+	}
+	if want.Parts, err = wantedParts(c, want); err != nil {
+		return want, err
 	}
 	if want.Path, err = programPath(c); err != nil {
 		return want, err
@@ -103,6 +109,9 @@ func choices(c *cli.Context, unclear *survey.UnclearError) string {
 			command += " --" + name
 			switch flag.(type) {
 			case *cli.BoolFlag:
+				if !c.Bool(name) {
+					command += "=false"
+				}
 			case *cli.StringSliceFlag:
 				command += " " + text.Quote(strings.Join(c.StringSlice(name), ","))
 			default:

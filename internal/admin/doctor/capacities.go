@@ -30,12 +30,13 @@ func (d *doctor) checkCapacities(f facts) {
 			"qconf -dattr exechost complex_values "+count.Name+" NAMES", count.Name+" is FORCED and has a capacity on the host as well as in a queue, which shuts all other jobs out of %s")
 	}
 	for _, offer := range f.offers {
-		for _, count := range append(slices.Clip(f.site.Counts), site.Slots) {
+		for _, count := range append(f.site.OfWholeCards().Counts, site.Slots) {
 			d.checkCapacity(f, offer, count)
 		}
 		d.checkCardsInService(offer)
 	}
 	d.checkStoredKinds(f)
+	d.checkParts(f)
 }
 
 func inSomeQueuesOnly(o site.Offer, count site.Count) bool {
@@ -55,7 +56,7 @@ func (d *doctor) checkCapacity(f facts, o site.Offer, count site.Count) {
 		has, fix = has+" in "+total.Queue, "qconf -mq "+total.Queue
 	case o.Cards == 0:
 		fix = "qconf -dattr exechost complex_values " + count.Name + " " + o.Host
-	case cards == 0:
+	case cards == 0 && !count.IsGeneral():
 		fix = "if it is for the cards that are there: gpusensor setup --count " + count.Name + "=MODEL; else take it out with qconf -me " + o.Host
 	case total.IDs != nil:
 		fix = "qconf -me " + o.Host
@@ -65,6 +66,8 @@ func (d *doctor) checkCapacity(f facts, o site.Offer, count site.Count) {
 		d.problem(fix, "%s, but no GPU", has)
 	case total.Queue != "" && total.Count < cards: // a site may keep cards back
 		d.note("%s, and %s", has, text.Count(cards, "GPU"))
+	case count.IsGeneral() && !o.Layout.IsZero():
+		d.problem(fix, "%s but %s to hand out whole", has, text.Count(cards, "GPU"))
 	case !count.IsGeneral():
 		d.problem(fix, "%s but %s of the model %s", has, text.Count(cards, "GPU"), count.Model)
 	default:

@@ -50,7 +50,7 @@ func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
 func (f facts) under(stored site.Site) facts {
 	f.stored, f.site = stored, stored.WithComplexes(f.Complexes)
 	f.offers = f.site.Offers(f.Hosts)
-	f.survey = survey.Take(f.State, f.jobs, nil)
+	f.survey = survey.Take(survey.SitesOwn(f.State, stored, nil), f.jobs, nil)
 	return f
 }
 

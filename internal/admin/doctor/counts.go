@@ -30,7 +30,7 @@ func (d *doctor) checkCounts(f facts) {
 			d.problem("gpusensor setup", "%s is not a consumable", count.Name)
 		case stored.Per != "" && (stored.Per != count.Per || stored.Default != count.Default):
 			d.note("%s has been redefined since setup; run gpusensor setup, so that the policy knows", count.Name)
-		case !slices.Equal(stored.Queues, f.survey.UseOf(count.Definition).Queues):
+		case count.IsWhole() && !slices.Equal(stored.Queues, f.survey.UseOf(count.Definition).Queues):
 			d.problem("gpusensor setup", "the queues that hold a capacity of %s are not those that setup last saw", count.Name)
 		}
 	}

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,17 +29,24 @@ func (u *run) capacities(p *plan, o site.Offer) (values cluster.Object) {
 	if !o.Trusted() || o.Cards == 0 {
 		return nil
 	}
-	if o.Capacities == nil {
-		return u.firstCapacities(p, o)
+	values = u.instanceCapacities(p, o)
+	if !u.countsWholeCards(o) {
+		return append(values, u.firstCapacities(p, o)...)
 	}
-	for _, count := range u.site.Counts {
+	for _, count := range u.site.OfWholeCards().Counts {
 		total := o.Total(count.Name)
 		cards, _ := u.site.CardsFor(count, o)
+		if u.followsLayout(count, o) {
+			if wanted := u.capacityFor(count, o); !sameValue(wanted, total.Text) {
+				values = values.With(count.Name, wanted)
+			}
+			continue
+		}
 		mismatch := fmt.Sprintf("%s has %s=%s but reports %s", o.Host, count.Name, total.Text, text.Count(cards, "GPU"))
 		differs := u.site.Differs(count, o)
 		switch {
-		case !differs && !count.LacksIDs(total), o.MIG > 0 && total.Count == 0:
-		case cards == 0:
+		case !differs && !count.LacksIDs(total), o.MIG > 0 && total.Count == 0 && !o.Layout.HasMIG:
+		case cards == 0 && !count.IsGeneral():
 			p.note("%s of the model %s; if it is for other cards, say so with --count %s=MODEL", mismatch, count.Model, count.Name)
 		case total.Queue != "":
 			p.note("%s; a queue's capacity is left to you: qconf -mq %s", mismatch, total.Queue)
@@ -53,24 +61,63 @@ func (u *run) capacities(p *plan, o site.Offer) (values cluster.Object) {
 	return values
 }
 
+// countsWholeCards reports whether the host has a capacity of them. A shared card's queue has one of 0.
+func (u *run) countsWholeCards(o site.Offer) bool {
+	return slices.ContainsFunc(o.Capacities, func(c site.Capacity) bool {
+		count, _ := u.site.Count(c.Name)
+		return count.IsWhole() && u.before.Parents[c.Queue] == ""
+	})
+}
+
+// followsLayout reports whether the host's capacity is to change with its layout, as one does
+// that setup has set, or would have. So ids of the site's own choosing are never rewritten.
+func (u *run) followsLayout(count site.Count, o site.Offer) bool {
+	own := o.OnHost(count.Name)
+	if !u.concernsLayout(o.Host) || !own.Set || own.Shared() || count.Boolean {
+		return false
+	}
+	withoutLayout := o
+	withoutLayout.Layout = site.Layout{}
+	recorded, _ := u.record.at(place{hostKind, o.Host, count.Name})
+	return sameValue(own.Text, recorded.After) || sameValue(own.Text, u.capacityFor(count, withoutLayout))
+}
+
+// instanceCapacities returns those of the MIG profiles that differ from what the host has. An
+// RSMAP, which setup does not define, is left to the site.
+func (u *run) instanceCapacities(p *plan, o site.Offer) (values cluster.Object) {
+	for _, count := range u.site.Counts {
+		total, wanted := o.Total(count.Name), o.Layout.Instances[count.Profile]
+		switch {
+		case count.Profile == "" || total.Count == wanted || !u.concernsLayout(o.Host):
+		case count.IsRSMAP() || total.Queue != "":
+			p.note("%s has %s=%s but %s; that capacity is left to you", o.Host, count.Name, cmp.Or(total.Text, "0"), text.Count(wanted, "such instance"))
+		case wanted == 0:
+			values = values.With(count.Name, "")
+		default:
+			values = values.With(count.Name, strconv.Itoa(wanted))
+		}
+	}
+	return values
+}
+
 // firstCapacities returns those for a host whose cards nothing counts yet.
 func (u *run) firstCapacities(p *plan, o site.Offer) (values cluster.Object) {
 	if u.survey.OtherCountOn(o, u.site, u.Ignore) != "" {
 		return nil
 	}
-	if o.MIG > 0 {
+	if o.MIG > 0 && !o.Layout.HasMIG {
 		p.noteOfHosts("MIG is on, so GPUs are not counted or handed out on %s", o.Host)
 		return nil
 	}
 	general := slices.DeleteFunc(slices.Clone(u.site.Counts), func(count site.Count) bool { return !count.IsGeneral() })
-	for _, count := range u.site.Counts {
+	for _, count := range u.site.OfWholeCards().Counts {
 		// A host's own capacity of a FORCED count would shut out every job that does not request it.
 		isLeftToSite := count.IsForced() || count.Queues != nil || count.Boolean || count.IsGeneral() && len(general) > 1
 		if cards, _ := u.site.CardsFor(count, o); cards > 0 && !isLeftToSite {
 			values = values.With(count.Name, u.capacityFor(count, o))
 		}
 	}
-	if values == nil {
+	if values == nil && o.WholeCards() != nil {
 		p.noteOfHosts("no job can ask for the cards of %s: give them a capacity, or a queue, as on the site's other hosts", o.Host)
 	}
 	return values
@@ -78,13 +125,15 @@ func (u *run) firstCapacities(p *plan, o site.Offer) (values cluster.Object) {
 
 func (u *run) capacityFor(count site.Count, o site.Offer) string {
 	var ids []string
-	for index, kind := range o.Kinds {
-		if u.site.Covers(count, kind) {
+	for _, index := range o.WholeCards() {
+		if u.site.Covers(count, o.Kinds[index]) {
 			ids = append(ids, strconv.Itoa(index))
 		}
 	}
 	if !count.IsRSMAP() {
 		return strconv.Itoa(len(ids))
+	} else if ids == nil {
+		return "" // an RSMAP cannot be empty
 	}
 	return fmt.Sprintf("%d(%s)", len(ids), strings.Join(ids, " "))
 }

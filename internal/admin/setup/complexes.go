@@ -53,15 +53,28 @@ func (u *run) planComplexes(p *plan) (err error) {
 	var wanted []qconf.Complex
 	for _, count := range u.site.WithComplexes(u.State.Complexes).Counts {
 		if !count.Exists() {
-			wanted = append(wanted, countDefinition(count.Name, u.newCountPer()))
+			wanted = append(wanted, u.definitionOf(count))
 		}
 	}
+	wanted = append(wanted, poolDefinitions(u.site)...)
 	if u.State.Complexes, err = p.addComplexes(u.State.Complexes, append(wanted, u.Definitions(u.offers)...), u.Force); err != nil {
 		return err
 	}
 	u.planChargingPerSlot(p)
 	u.site = u.site.WithComplexes(u.State.Complexes)
 	return nil
+}
+
+// definitionOf returns the complex for a count that setup adds.
+func (u *run) definitionOf(count site.Count) qconf.Complex {
+	row := countDefinition(count.Name, site.PerJob)
+	switch {
+	case count.Share: // FORCED keeps other jobs out of a shared card's queue
+		row.Type, row.Requestable = "MEMORY", "FORCED"
+	case count.IsWhole() || u.newCountPer() == site.PerHost:
+		row = countDefinition(count.Name, u.newCountPer())
+	}
+	return row
 }
 
 // newCountPer returns how a count that setup adds is charged. Once on each host serves every
@@ -79,7 +92,7 @@ func (u *run) newCountPer() site.Per {
 // planChargingPerSlot changes a count that is charged for each job into one that a policy with
 // "gpus_per: host" can work with, if setup added it or is forced to.
 func (u *run) planChargingPerSlot(p *plan) {
-	for _, count := range u.site.WithComplexes(u.State.Complexes).Counts {
+	for _, count := range u.site.WithComplexes(u.State.Complexes).OfWholeCards().Counts {
 		mayChange := u.Force || u.record.added(place{Kind: complexKind, Object: count.Name})
 		if u.Policy == nil || u.Policy.GPUsPer != site.PerHost || count.Per != site.PerJob || count.Boolean || !mayChange {
 			continue

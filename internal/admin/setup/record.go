@@ -16,7 +16,9 @@ const (
 	// complexKind has no entries: its value is the whole definition.
 	complexKind kind = "complex"
 	// hostKind has an entry for each item of complex_values.
-	hostKind          kind = "host"
+	hostKind kind = "host"
+	// instanceKind is to a queue on one host what hostKind is to a host.
+	instanceKind      kind = "queue instance"
 	queueKind         kind = "queue"
 	configurationKind kind = "configuration"
 )
@@ -97,6 +99,13 @@ func (r *record) add(c change) {
 	} else {
 		r.index[c.place] = len(r.Changes)
 		r.Changes = append(r.Changes, c)
+	}
+}
+
+// forget drops the change at a place.
+func (r *record) forget(where place) {
+	if i, found := r.index[where]; found {
+		r.Changes[i] = change{place: where}
 	}
 }
 

@@ -80,11 +80,26 @@ func (u removal) valuesToRestore(p *plan, removed []string) (changes []change) {
 			}
 		}
 	}
+	changes = append(changes, u.valuesToPutBack(removed)...)
 	if edited != nil {
 		p.note("these capacities have been edited since setup, and stay: %s", text.Some(edited))
 	}
 	if doubled != nil && !u.Force {
 		p.note("there is no record of whether setup added these capacities beside those of the queues, so they stay; --force removes them: %s", text.Some(doubled))
+	}
+	return changes
+}
+
+// valuesToPutBack returns the site's own values that setup took off its hosts.
+func (u removal) valuesToPutBack(removed []string) (changes []change) {
+	for _, c := range u.record.Changes {
+		wasSetups := isPinned(c.Entry) && u.record.Partial
+		if c.Kind != hostKind || c.After != "" || c.Before == "" || wasSetups || slices.Contains(removed, c.Entry) || !u.All && !isPinned(c.Entry) {
+			continue
+		}
+		if slices.ContainsFunc(u.Hosts, func(h cluster.Host) bool { return h.Name == c.Object && h.Values.Get(c.Entry) == "" }) {
+			changes = append(changes, change{c.place, "", c.Before})
+		}
 	}
 	return changes
 }

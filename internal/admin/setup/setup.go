@@ -3,6 +3,7 @@ package setup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,7 @@ type Setup struct {
 	Parallel bool
 	// Policy, unless nil, is what the server JSV is installed for.
 	Policy *policy.Policy
+	Parts
 	// Wait bounds each wait for reports; 0 derives it from load_report_time.
 	Wait time.Duration
 }
@@ -46,6 +48,8 @@ type run struct {
 	// site is as it is to be. The counts are chosen once, before anything is changed.
 	site    site.Site
 	decided bool
+	// before is the site as it was stored when the run began.
+	before site.Site
 	// offers are those of all hosts, and targets those of the hosts to set up.
 	offers, targets site.Offers
 	// silent are the hosts that did not report in time, and lackFile those that did not show the site file.
@@ -63,6 +67,9 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 		if want.Hosts, err = r.Cluster.Resolve(ctx, want.Hosts); err != nil {
 			return err
 		}
+	}
+	if want.Shares, err = r.resolveShares(ctx, want); err != nil {
+		return err
 	}
 	u := &run{Setup: want}
 	makePlan := func(ctx context.Context) (plan, error) {
@@ -124,30 +131,83 @@ func (u *run) plan() (p plan, err error) {
 	if err := u.decide(&p); err != nil {
 		return p, err
 	}
+	u.readOffers()
+	var notes plan
+	if err := u.decideLayouts(&notes); err != nil {
+		return p, err
+	}
+	u.readOffers()
+	u.decideQuota()
+	p.add(atOnce, notes)
+	if err := u.planFirstSteps(&p); err != nil {
+		return p, err
+	}
+	p.add(afterReports, u.planValues(false))
+	if u.coversAll() && len(u.silent) == 0 {
+		p.add(afterSiteFile, u.planLauncher())
+	}
+	var hooks plan
+	if u.hasHooks() {
+		hooks, err = u.planHooks()
+	}
+	// A hook whose program is missing puts queues in error. A report shows that it is there.
+	if slices.ContainsFunc(u.silent, func(host string) bool { return slices.Contains(u.hooked, host) }) {
+		p.note("the hooks are left out until the sensor reports on all of their hosts")
+		return p, err
+	}
+	p.add(afterSiteFile, hooks)
+	if err != nil {
+		return p, err
+	}
+	return p, u.planLastSteps(&p, hooks.steps != nil)
+}
+
+func (u *run) readOffers() {
 	u.offers = u.site.Offers(u.state.Hosts)
 	for i, offer := range u.offers {
 		// A first report that comes after the wait is left to the next run.
 		u.offers[i].Reporting = offer.Reporting && !slices.Contains(u.silent, offer.Host)
 	}
 	u.targets = u.offers.Where(func(o site.Offer) bool { return u.covers(o.Host) })
-	if err := u.planFirstSteps(&p); err != nil {
-		return p, err
+}
+
+// planLastSteps adds those for the layouts and the quota. Hooks without the site file would
+// start a job that asks for a part of a card without one.
+func (u *run) planLastSteps(p *plan, newHooks bool) error {
+	if slices.ContainsFunc(u.lackFile, u.concernsLayout) {
+		p.note("MIG instances, models and shares are left as they are until their hosts have the site file")
+		p.unfinished = u.copySiteFile(u.lackFile)
+		return nil
 	}
-	p.add(afterReports, u.planValues())
-	if u.coversAll() && len(u.silent) == 0 {
-		p.add(afterSiteFile, u.planLauncher())
+	p.add(afterSiteFile, u.planValues(true))
+	last, err := u.planParts(newHooks)
+	if err == nil {
+		err = u.planQuotas(&last, QuotaSets(u.site))
 	}
-	if !u.hasHooks() {
-		return p, nil
+	if slices.ContainsFunc(u.targets, awaitsFirstReport) && u.Told.Queues != nil && !u.Observe {
+		last.steps = append(last.steps, step{say: u.describeLastSteps()})
 	}
-	hooks, err := u.planHooks()
-	// A hook whose program is missing puts queues in error. A report shows that it is there.
-	if slices.ContainsFunc(u.silent, func(host string) bool { return slices.Contains(u.hooked, host) }) {
-		p.note("the hooks are left out until the sensor reports on all of their hosts")
-	} else {
-		p.add(afterSiteFile, hooks)
+	p.add(afterSiteFile, last)
+	return err
+}
+
+// concernsLayout reports whether the host has a layout, or had one when the run began.
+func (u *run) concernsLayout(host string) bool {
+	return !u.site.Layouts[host].IsZero() || !u.before.Layouts[host].IsZero()
+}
+
+// describeLastSteps stands in for them while some hosts have not reported.
+func (u *run) describeLastSteps() string {
+	parts := []string{"add a count for each MIG profile that they have"}
+	parent := u.Told.Queues[0]
+	if u.ByModel != nil && *u.ByModel || len(u.Shares) > 0 {
+		parts = append(parts, fmt.Sprintf("add a copy of %s for each further model of a host and each shared card, which -q %[1]s does not reach: "+
+			"users who name a queue need -q '%s', or no -q", parent, site.FamilyPattern(parent)))
 	}
-	return p, err
+	if !u.site.NoQuota {
+		parts = append(parts, "add the resource quota "+site.HostQuotaSet+", which keeps jobs from cards that are out of service")
+	}
+	return "from those reports, " + strings.Join(parts, "; ")
 }
 
 // decide surveys the cluster, and chooses the counts if that has not been done.
@@ -157,18 +217,23 @@ func (u *run) decide(p *plan) (err error) {
 			return hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one", "there is no queue %q", queue)
 		}
 	}
-	u.survey = survey.Take(u.State, u.jobs, u.Told.Queues)
+	u.survey = survey.Take(survey.SitesOwn(u.State, u.stored, u.Ignore), u.jobs, u.Told.Queues)
 	p.survey = []string{"Found:"}
 	for _, line := range u.survey.Lines() {
 		p.survey = append(p.survey, "  "+line)
 	}
 	if !u.decided {
-		if u.site, err = u.survey.Decide(u.stored, u.Told); err != nil {
+		if u.site, err = u.survey.Decide(u.stored.OfWholeCards(), u.Told); err != nil {
 			return err
 		}
-		u.decided = true
+		for _, count := range u.stored.Counts {
+			if !count.IsWhole() {
+				u.site = u.site.WithCount(count)
+			}
+		}
+		u.before, u.decided = u.stored, true
 	}
-	p.survey = append(p.survey, survey.Describe(u.site))
+	p.survey = append(p.survey, survey.Describe(u.site.OfWholeCards()))
 	return nil
 }
 

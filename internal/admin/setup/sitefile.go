@@ -17,7 +17,7 @@ import (
 
 // needsSiteFile reports whether hooks on a host without the site file would go wrong.
 func (u *run) needsSiteFile() bool {
-	return u.stored.Digest != "" && u.stored.HooksNeedFile(u.Consumable) || u.site.HooksNeedFile(u.Consumable)
+	return u.before.Digest != "" && u.before.HooksNeedFile(u.Consumable) || u.site.HooksNeedFile(u.Consumable)
 }
 
 func mayWrite(dir string) bool {

@@ -39,7 +39,16 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		if err := u.checkCallingScripts(&p); err != nil {
 			return p, err
 		}
+		// Without the hooks, a job in a shared card's queue would get every card.
+		if err := errors.Join(u.planRemovalOfCopies(&p, func(string) bool { return true }), u.planQuotas(&p, nil)); err != nil {
+			return p, err
+		}
 		u.planHooks(&p)
+		nothingWanted := map[string]map[string]cluster.Object{}
+		for _, host := range u.Hosts {
+			nothingWanted[host.Name] = nil
+		}
+		u.planInstances(&p, nothingWanted)
 		u.planConfigurations(&p)
 		complexes := u.complexesToRemove(&p)
 		if err := u.checkNothingElseUses(ctx, r.Cluster, complexes); err != nil {

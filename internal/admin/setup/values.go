@@ -3,6 +3,7 @@ package setup
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
@@ -15,7 +16,7 @@ import (
 // ValuesToPin returns the model, memory and capability that are missing or wrong in a host's
 // complex_values. Only a report without errors counts, and only a complex of the right type.
 func ValuesToPin(offer site.Offer, complexes qconf.ComplexList) (values cluster.Object) {
-	if !offer.Trusted() {
+	if !offer.Trusted() || offer.Layout.Models != nil {
 		return nil
 	}
 	differing := offer.Reported.Without(offer.Stored).Values()
@@ -32,22 +33,49 @@ func isPinned(name string) bool {
 	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool { return row.Name == name })
 }
 
-func (u *run) planValues() (p plan) {
-	if slices.ContainsFunc(u.targets, awaitsFirstReport) {
+// planValues plans for the hosts that a layout concerns, or for the others.
+func (u *run) planValues(ofLayouts bool) (p plan) {
+	if !ofLayouts && slices.ContainsFunc(u.targets, awaitsFirstReport) {
 		p.steps = []step{{say: "wait for the first reports, and store each GPU host's model, memory, capability and capacity"}}
 	}
 	p.noteTroubledHosts(u.targets)
 	var changes []change
 	for i, offer := range u.offers {
-		if !u.covers(offer.Host) {
+		if !u.covers(offer.Host) || u.concernsLayout(offer.Host) != ofLayouts {
 			continue
 		}
-		for _, value := range append(ValuesToPin(offer, u.State.Complexes), u.capacities(&p, offer)...) {
+		for _, value := range slices.Concat(ValuesToPin(offer, u.State.Complexes), u.capacities(&p, offer), u.valuesForCopies(offer, u.state.Hosts[i])) {
 			changes = append(changes, change{place{hostKind, offer.Host, value.Name}, u.state.Hosts[i].Values.Get(value.Name), value.Value})
 		}
 	}
 	p.changeHosts(changes)
 	return p
+}
+
+// valuesForCopies returns the changes that a host needs for its copies of a queue. A model of its
+// own would hide those of the queues, and each copy would add to its slots.
+func (u *run) valuesForCopies(o site.Offer, host cluster.Host) (values cluster.Object) {
+	for _, value := range host.Values {
+		if o.Layout.Models != nil && isPinned(value.Name) {
+			values = values.With(value.Name, "")
+		}
+	}
+	slots := 0
+	for _, instance := range host.Instances {
+		if own, _ := strconv.Atoi(instance.Get(site.Slots.Name)); !u.isCopy(instance.Queue) {
+			slots += own
+		}
+	}
+	hasCopies := slices.ContainsFunc(o.Layout.Queues(), func(queue string) bool { return u.site.Parents[queue] != "" })
+	now := host.Values.Get(site.Slots.Name)
+	_, isOurs := u.record.original(place{hostKind, o.Host, site.Slots.Name}, now)
+	switch {
+	case hasCopies && (now == "" || isOurs && now != strconv.Itoa(slots)):
+		values = values.With(site.Slots.Name, strconv.Itoa(slots))
+	case !hasCopies && isOurs:
+		values = values.With(site.Slots.Name, "")
+	}
+	return values
 }
 
 // changeHosts adds the steps that change hosts' complex_values. Hosts that need the same share one call.

@@ -123,6 +123,7 @@ var Pinned = []Row[Host]{Model, Memory, Capability}
 // The attributes of a card that are read back from qmaster.
 var (
 	CardName  = Row[gpu.Device]{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return textValue(d.Name) }}
+	CardUUID  = Row[gpu.Device]{"uuid", "RESTRING", exactly, "The GPU's UUID", func(d *gpu.Device) value { return textValue(d.UUID) }}
 	CardMajor = Row[gpu.Device]{"major", "INT", atLeast, "Compute capability, before the point",
 		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }}
 	CardMinor = Row[gpu.Device]{"minor", "INT", atLeast, "Compute capability, after the point",
@@ -162,7 +163,7 @@ var Classic = []Row[gpu.Device]{
 
 // Live are the other attributes of a card.
 var Live = []Row[gpu.Device]{
-	{"uuid", "RESTRING", exactly, "The GPU's UUID", func(d *gpu.Device) value { return textValue(d.UUID) }},
+	CardUUID,
 	CardFree,
 	CardUsed,
 	CardUtilization,

@@ -35,7 +35,7 @@ func (c Client) globalHost(ctx context.Context) (Host, error) {
 
 func hostFrom(name string, o Object) Host {
 	return Host{
-		Name: name, Values: parseAssignments(o.Get("complex_values")), Load: parseAssignments(o.Get("load_values")),
+		Name: name, Values: ParseAssignments(o.Get("complex_values")), Load: ParseAssignments(o.Get("load_values")),
 		ReportVariables: o.Get("report_variables"),
 	}
 }

@@ -125,8 +125,17 @@ func WithOverrides(standard string, overrides Object) string {
 	return value
 }
 
-// parseAssignments reads a list such as "slots=16,gpu=2(0,1)".
-func parseAssignments(list string) Object {
+// Assignments is the inverse of ParseAssignments; "" for no entries.
+func (o Object) Assignments() string {
+	items := make([]string, len(o))
+	for i, e := range o {
+		items[i] = e.Name + "=" + e.Value
+	}
+	return strings.Join(items, ",")
+}
+
+// ParseAssignments reads a list such as "slots=16,gpu=2(0,1)".
+func ParseAssignments(list string) Object {
 	var entries Object
 	for _, item := range splitOutsideBrackets(list) {
 		if name, value, ok := strings.Cut(item, "="); ok {

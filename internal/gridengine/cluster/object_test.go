@@ -15,11 +15,11 @@ processors            48
 
 func TestHostOfOpenClusterScheduler(t *testing.T) {
 	host := parseObjects(rsmapHost, "hostname")[0]
-	values := parseAssignments(host.Get("complex_values"))
+	values := ParseAssignments(host.Get("complex_values"))
 	if want := (Object{{"slots", "48"}, {"gpu", "3(0 2-3)"}}); !slices.Equal(values, want) {
 		t.Errorf("complex_values: %q", values)
 	}
-	load := parseAssignments(host.Get("load_values"))
+	load := ParseAssignments(host.Get("load_values"))
 	if len(load) != 3 || load.Get("cuda.0.name") != "NVIDIA A100 80GB PCIe" {
 		t.Errorf("load_values: %q", load)
 	}

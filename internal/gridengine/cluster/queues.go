@@ -17,7 +17,7 @@ type Instance struct {
 func (i Instance) Name() string { return i.Queue + "@" + i.Host }
 
 // Values returns the instance's complex_values.
-func (i Instance) Values() Object { return parseAssignments(i.Get("complex_values")) }
+func (i Instance) Values() Object { return ParseAssignments(i.Get("complex_values")) }
 
 // Hook returns the prolog or epilog that runs for the instance. A queue's replaces that of
 // the configuration.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpusensor/internal/gridengine/cell"
@@ -51,4 +52,18 @@ func (q QuotaSet) Names(complexName string) bool {
 func Mentions(value, name string) bool {
 	return strings.Contains(value, name) &&
 		slices.Contains(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t\n,=$*+/[]()'\"", r) }), name)
+}
+
+// Equal reports whether two sets have the same name and the same effect.
+func (q QuotaSet) Equal(other QuotaSet) bool {
+	return q.Name == other.Name && q.Enabled == other.Enabled && slices.Equal(q.Rules, other.Rules)
+}
+
+// String returns the set as qconf reads it from a file.
+func (q QuotaSet) String() string {
+	entries := Object{{"name", q.Name}, {"description", q.Description}, {"enabled", strings.ToUpper(strconv.FormatBool(q.Enabled))}}
+	for _, rule := range q.Rules {
+		entries = append(entries, Entry{"limit", rule})
+	}
+	return "{\n" + entries.String() + "}\n"
 }

@@ -155,6 +155,11 @@ func (o Offer) WholeCards() (indices []int) {
 	return indices
 }
 
+// HasSeveralModels reports whether the host has whole cards, and cards of more than one model.
+func (o Offer) HasSeveralModels() bool {
+	return slices.ContainsFunc(o.Kinds, func(kind Kind) bool { return !kind.IsLike(o.Kinds[0]) }) && o.WholeCards() != nil
+}
+
 // Differs reports whether the host's Total of a count does not fit its cards. An RSMAP's ids
 // may leave cards out or repeat them, a plain count may leave out those with MIG on where
 // their instances are not handed out, and a BOOL has no number.

@@ -60,6 +60,17 @@ func IsProfileName(name string) bool {
 
 var profileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^mig\.(\d+c\.)?\d+g\.\d+gb[\w.]*$`) })
 
+// Queues returns those of the models and of the shared cards.
+func (l Layout) Queues() (queues []string) {
+	for _, model := range l.Models {
+		queues = append(queues, model.Queue)
+	}
+	for _, card := range l.Shares {
+		queues = append(queues, card.Queue)
+	}
+	return queues
+}
+
 // ModelIn returns the model whose cards a queue has on the host.
 func (l Layout) ModelIn(queue string) (ModelQueue, bool) {
 	if i := slices.IndexFunc(l.Models, func(m ModelQueue) bool { return m.Queue == queue }); i >= 0 {
@@ -97,6 +108,17 @@ func (s Site) OnlyFor(host string) Site {
 	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), func(name string) bool { return !cluster.SameHost(name, host) })
 	return s
 }
+
+// CopyName returns the name for a copy of a queue: gpu.h100.q for gpu.q and the label h100.
+func CopyName(queue, label string) string {
+	if stem, hasSuffix := strings.CutSuffix(queue, ".q"); hasSuffix {
+		return stem + "." + label + ".q"
+	}
+	return queue + "." + label
+}
+
+// FamilyPattern returns what -q needs to reach a queue and its copies.
+func FamilyPattern(queue string) string { return queue + "," + CopyName(queue, "*") }
 
 // CopiesOf returns the queues that setup has added beside this one, for its models and shared cards.
 func (s Site) CopiesOf(queue string) (copies []string) {

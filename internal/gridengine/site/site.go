@@ -76,6 +76,12 @@ func (s Site) HasCount(name string) bool {
 	return found
 }
 
+// OfWholeCards returns the site with only the counts of whole cards.
+func (s Site) OfWholeCards() Site {
+	s.Counts = slices.DeleteFunc(slices.Clone(s.Counts), func(c Count) bool { return !c.IsWhole() })
+	return s
+}
+
 // CountNames returns the names of the counts.
 func (s Site) CountNames() (names []string) {
 	for _, count := range s.Counts {

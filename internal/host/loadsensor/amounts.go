@@ -1,8 +1,6 @@
 package loadsensor
 
 import (
-	"slices"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
@@ -56,6 +54,5 @@ func countIsTooHigh(supply pick.Supply, pool site.Pool, handsOutLess bool) bool 
 	case !count.IsWhole():
 		return supply.Usable(pool) < supply.Bookings.Layout.Instances[count.Profile]
 	}
-	wholeCounts := slices.DeleteFunc(slices.Clone(supply.Site.Counts), func(c site.Count) bool { return !c.IsWhole() })
-	return handsOutLess && (supply.Offer.OnHost(count.Name).Set || len(wholeCounts) == 1 && count.Queues == nil)
+	return handsOutLess && (supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
 }

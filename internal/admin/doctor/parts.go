@@ -1,0 +1,107 @@
+package doctor
+
+import (
+	"maps"
+	"slices"
+
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+// checkParts compares what hands out MIG instances, models and shares with what the hosts have now.
+func (d *doctor) checkParts(f facts) {
+	const again = "gpusensor setup --hosts NAMES"
+	d.problemOn(f.hostsWhere(f.isRepartitioned), again, "the MIG instances of %s are not those that setup counted")
+	d.problemOn(f.hostsWhere(hasOtherModels), again, "the models of %s are not those that setup made queues for")
+	if !slices.ContainsFunc(f.site.Counts, func(count site.Count) bool { return count.Model != "" }) {
+		d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels() }),
+			setup.MixedHosts)
+	}
+	var replaced, differing []string
+	for i, o := range f.offers {
+		host := f.Hosts[i]
+		if o.Trusted() && slices.ContainsFunc(o.Layout.Shares, func(card site.SharedCard) bool { return isReplaced(card, o, host) }) {
+			replaced = append(replaced, o.Host)
+		}
+		for queue, wanted := range setup.InstanceValues(f.site, o, host) {
+			at := slices.IndexFunc(host.Instances, func(instance cluster.Instance) bool { return instance.Queue == queue })
+			lacks := func(value cluster.Entry) bool { return host.Instances[at].Values().Get(value.Name) != value.Value }
+			if o.Trusted() && (at < 0 || slices.ContainsFunc(wanted, lacks)) {
+				differing = append(differing, queue+"@"+o.Host)
+			}
+		}
+	}
+	d.problemOn(replaced, again, "a shared card of %s is not the one that setup saw, and no job gets a share of it")
+	d.problemOn(slices.Sorted(slices.Values(differing)), "gpusensor setup", "missing, or without the complex_values for their models and shared cards: %s")
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Models != nil && o.Stored != site.Kind{} }), again,
+		"a model, memory or capability in the complex_values of %s hides those of its queues")
+	d.checkCopies(f)
+	d.checkQuota(f)
+}
+
+// isRepartitioned reports whether setup would count other instances than it has.
+func (f facts) isRepartitioned(o site.Offer) bool {
+	if !o.Trusted() || o.Hardware == nil {
+		return false
+	}
+	if !o.Layout.HasMIG {
+		return o.MIG > 0 && f.survey.OtherCountOn(o, f.site, nil) == ""
+	}
+	return o.MIG == 0 || !maps.Equal(o.Instances, o.Layout.Instances) ||
+		slices.ContainsFunc(f.site.Counts, func(count site.Count) bool {
+			return count.Profile != "" && o.Total(count.Name).Count != o.Instances[count.Profile]
+		})
+}
+
+func hasOtherModels(o site.Offer) bool {
+	if !o.Trusted() || o.Layout.Models == nil {
+		return false
+	}
+	whole := o.WholeCards()
+	for _, model := range o.Layout.Models {
+		others := slices.DeleteFunc(slices.Clone(whole), func(index int) bool { return o.Kinds[index].IsLike(model.Kind) })
+		if len(whole)-len(others) != model.Cards {
+			return true
+		}
+		whole = others
+	}
+	return len(whole) > 0
+}
+
+func isReplaced(card site.SharedCard, o site.Offer, host cluster.Host) bool {
+	uuid := host.Load.Get(attribute.CardPrefix(card.Card) + attribute.CardUUID.Name)
+	return card.Card >= o.Cards || uuid != "" && card.UUID != "" && uuid != card.UUID
+}
+
+// checkCopies finds where a rule for a queue does not hold for its copies.
+func (d *doctor) checkCopies(f facts) {
+	for _, name := range slices.Sorted(maps.Keys(f.site.Parents)) {
+		var entries []string
+		for _, entry := range f.Queue(name) {
+			isItsOwn := slices.Contains([]string{"qname", "hostlist", "complex_values"}, entry.Name)
+			if value, found := f.Queue(f.site.Parents[name]).Lookup(entry.Name); found && !isItsOwn && value != entry.Value {
+				entries = append(entries, entry.Name)
+			}
+		}
+		if entries != nil {
+			d.note("%s differs from %s, of which it is a copy, in %s; qconf -mq %[1]s changes that", name, f.site.Parents[name], text.Some(entries))
+		}
+	}
+	for _, rule := range setup.RulesWithoutCopies(f.State, f.site) {
+		d.note("%s", rule)
+	}
+}
+
+func (d *doctor) checkQuota(f facts) {
+	for _, set := range setup.QuotaSets(f.site) {
+		if !slices.ContainsFunc(f.Quotas, set.Equal) {
+			d.problem("gpusensor setup; or, to do without it: gpusensor setup --quota=false",
+				"the resource quota %s is missing, changed or disabled, so jobs can be sent to cards that are out of service", set.Name)
+		}
+	}
+	d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Queues() != nil && !f.site.HasQuota(o.Host) }),
+		"without the quota, jobs are sent to a model's or a shared card on %s that is out of service, and requeued")
+}

@@ -1,0 +1,153 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+const complexValues = "complex_values"
+
+// InstanceValues returns what a host's layout needs in the complex_values of each of its queues.
+func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]cluster.Object {
+	if o.Layout.Queues() == nil {
+		return nil
+	}
+	wanted, main := map[string]cluster.Object{}, s.Main()
+	// Where only some queues have a FORCED count, a value in another would shut its jobs out.
+	closed := func(own cluster.Object) cluster.Object {
+		isOpen := main.Queues == nil || o.OnHost(main.Name).Set || own.Get(main.Name) != ""
+		if main.Name == "" || !isOpen || main.IsRSMAP() || main.Boolean || main.IsForced() && own == nil {
+			return nil
+		}
+		return cluster.Object{{Name: main.Name, Value: "0"}}
+	}
+	for _, instance := range host.Instances {
+		if o.Layout.Models != nil && s.Parents[instance.Queue] == "" {
+			wanted[instance.Queue] = closed(instance.Values())
+		}
+	}
+	for _, model := range o.Layout.Models {
+		wanted[model.Queue] = append(cluster.Object{{Name: main.Name, Value: strconv.Itoa(model.Cards)}}, model.Kind.Values()...)
+	}
+	for _, card := range o.Layout.Shares {
+		values := closed(nil).With(site.ShareCount.Name, strconv.FormatUint(card.Bytes>>20, 10)+"M")
+		if o.Layout.Models != nil && card.Card < len(o.Kinds) {
+			values = append(values, o.Kinds[card.Card].Values()...)
+		}
+		wanted[card.Queue] = values
+	}
+	return wanted
+}
+
+// planInstances gives the instances of the site's own queues the wanted values, which are by
+// host and queue, and takes back those that setup gave them and that are no longer wanted.
+// It leaves alone the hosts that wanted lacks.
+func (s *state) planInstances(p *plan, wanted map[string]map[string]cluster.Object) {
+	for n, queue := range s.Queues {
+		name := queue.Get("qname")
+		if s.isCopy(name) {
+			continue
+		}
+		standard, overrides := cluster.Overrides(queue.Get(complexValues))
+		var changes []change
+		var says []string
+		for _, instance := range s.instancesWithValues(name, overrides) {
+			ofHost, concerned := wanted[instance.Host]
+			if !concerned {
+				continue
+			}
+			values, changed := s.valuesFor(instance, ofHost[name])
+			if slices.Equal(values, instance.Values()) {
+				continue
+			}
+			says = append(says, cmp.Or(values.Assignments(), "NONE")+" on "+instance.Host)
+			// An override takes the place of all of the queue's values. The record has those that it hid.
+			target, whole := overrideFor(overrides, instance.Host), place{Kind: instanceKind, Object: instance.Name()}
+			if _, has := overrides.Lookup(target); !has {
+				changed = append(changed, change{whole, "", "[" + instance.Values().Assignments() + "]"})
+			}
+			overrides, changes = overrides.With(target, values.Assignments()), append(changes, changed...)
+			if _, wasAdded := s.record.original(whole, "["+values.Assignments()+"]"); wasAdded {
+				overrides = overrides.Without(target)
+			}
+		}
+		if says != nil {
+			edit := cluster.Object{{Name: complexValues, Value: cluster.WithOverrides(standard, overrides)}}
+			p.editQueue("set the complex_values of "+name+" to "+text.Some(says), name, name, edit)
+			p.changes(changes...)
+			s.Queues[n] = queue.With(complexValues, edit[0].Value)
+		}
+	}
+}
+
+// instancesWithValues returns a queue's instances, and one for each host that has left the
+// queue and still has an override of setup's.
+func (s *state) instancesWithValues(queue string, overrides cluster.Object) []cluster.Instance {
+	instances := s.InstancesOf(queue)
+	for _, override := range overrides {
+		left := cluster.Instance{Queue: queue, Host: override.Name, Object: cluster.Object{{Name: complexValues, Value: override.Value}}}
+		isThere := func(i cluster.Instance) bool { return i.Host == left.Host }
+		if s.record.added(place{Kind: instanceKind, Object: left.Name()}) && !slices.ContainsFunc(instances, isThere) {
+			instances = append(instances, left)
+		}
+	}
+	return instances
+}
+
+// valuesFor returns an instance's complex_values as they are to be. Only what is set is among the
+// changes: the record must go on telling of a value until that has really been taken back.
+func (s *state) valuesFor(instance cluster.Instance, wanted cluster.Object) (values cluster.Object, changes []change) {
+	values = instance.Values()
+	for _, value := range instance.Values() {
+		original, known := s.record.original(place{instanceKind, instance.Name(), value.Name}, value.Value)
+		switch {
+		case !known || wanted.Get(value.Name) != "":
+		case original == "":
+			values = values.Without(value.Name)
+		default:
+			values = values.With(value.Name, original)
+		}
+	}
+	for _, value := range wanted {
+		if now := values.Get(value.Name); now != value.Value {
+			values = values.With(value.Name, value.Value)
+			changes = append(changes, change{place{instanceKind, instance.Name(), value.Name}, now, value.Value})
+		}
+	}
+	return values, changes
+}
+
+// editQueue adds a step that writes the queue called name as the one called from is when the step
+// is taken, with some entries changed. Earlier steps may change that queue too.
+func (p *plan) editQueue(say, from, name string, entries cluster.Object) {
+	p.steps = append(p.steps, step{say: say, do: func(ctx context.Context, c cluster.Client) error {
+		queue, err := readQueue(ctx, c, from)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries.With("qname", name) {
+			queue = queue.With(entry.Name, entry.Value)
+		}
+		option := "-Mq"
+		if name != from {
+			option = "-Aq"
+		}
+		return c.Load(ctx, option, "queue", queue.String())
+	}})
+}
+
+func readQueue(ctx context.Context, c cluster.Client, name string) (cluster.Object, error) {
+	queues, err := c.Objects(ctx, "-sq", "qname", []string{name})
+	if err != nil || len(queues) != 1 {
+		return nil, errors.Join(err, fmt.Errorf("cannot read the output of qconf -sq %s", name))
+	}
+	return queues[0], nil
+}

@@ -1,0 +1,118 @@
+package setup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
+	"gpusensor/qconf"
+)
+
+// quotaDescription marks the sets as setup's.
+const quotaDescription = `"gpusensor setup: keeps jobs from GPUs that are out of service"`
+
+func isOurQuota(set cluster.QuotaSet) bool {
+	return (set.Name == site.HostQuotaSet || set.Name == site.QueueQuotaSet) && strings.Contains(set.Description, "gpusensor setup")
+}
+
+// decideQuota lets the quota cover the GPU hosts whose hooks hand out cards. On any other host
+// it would only cost the scheduler time. Where an RSMAP repeats ids, the count is not one of
+// cards, so such a host keeps the load value.
+func (u *run) decideQuota() {
+	if u.Quota != nil {
+		u.site.NoQuota = !*u.Quota
+	}
+	if !mayWrite(u.commonDir) && u.Quota == nil {
+		return // the sensors could not be told
+	}
+	var hosts []string
+	for i, o := range u.offers {
+		host := u.state.Hosts[i]
+		covered := slices.Contains(u.stored.QuotaHosts, o.Host)
+		if u.covers(o.Host) || u.Quota != nil {
+			isCounted := o.Capacities != nil || u.covers(o.Host) && o.Trusted() && o.Cards > 0 && u.survey.OtherCountOn(o, u.site, u.Ignore) == ""
+			covered = isCounted && o.HasGPUs() && !slices.ContainsFunc(o.Capacities, site.Capacity.Shared) &&
+				slices.ContainsFunc(o.Queues, func(queue string) bool { return u.isEnforced(host, queue) })
+		}
+		if covered && !u.site.NoQuota {
+			hosts = append(hosts, o.Host)
+		}
+	}
+	u.site.QuotaHosts = hosts
+}
+
+// QuotaSets returns the resource quota sets that the site needs.
+func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
+	type rule struct {
+		queues        string
+		hosts, limits []string
+	}
+	var rules []*rule
+	for _, host := range s.QuotaHosts {
+		for _, pool := range s.Pools(s.Layouts[host]) {
+			queues, limit := strings.Join(pool.Queues, ","), pool.Count.Name+"=$"+pool.LoadValue
+			at := slices.IndexFunc(rules, func(r *rule) bool { return r.queues == queues })
+			if at < 0 {
+				at, rules = len(rules), append(rules, &rule{queues: queues})
+			}
+			rules[at].hosts = append(rules[at].hosts, host)
+			if !slices.Contains(rules[at].limits, limit) {
+				rules[at].limits = append(rules[at].limits, limit)
+			}
+		}
+	}
+	ofHosts := cluster.QuotaSet{Name: site.HostQuotaSet, Description: quotaDescription, Enabled: true}
+	ofQueues := cluster.QuotaSet{Name: site.QueueQuotaSet, Description: quotaDescription, Enabled: true}
+	for _, r := range rules {
+		rest := fmt.Sprintf("hosts {%s} to %s", strings.Join(slices.Compact(r.hosts), ","), strings.Join(r.limits, ","))
+		if first, _, _ := strings.Cut(r.queues, ","); first != "" {
+			ofQueues.Rules = append(ofQueues.Rules, fmt.Sprintf("name %s queues %s %s", first, r.queues, rest))
+		} else {
+			ofHosts.Rules = append(ofHosts.Rules, "name usable "+rest)
+		}
+	}
+	return slices.DeleteFunc([]cluster.QuotaSet{ofHosts, ofQueues}, func(set cluster.QuotaSet) bool { return set.Rules == nil })
+}
+
+// poolDefinitions returns the complexes for the load values that the quota goes by.
+func poolDefinitions(s site.Site) (rows []qconf.Complex) {
+	defined := map[string]bool{attribute.Usable.Name: true}
+	for _, host := range s.QuotaHosts {
+		for _, pool := range s.Pools(s.Layouts[host]) {
+			row := qconf.Complex{Name: pool.LoadValue, Shortcut: pool.LoadValue, Type: "INT", Relation: "<=", Requestable: "YES", Consumable: "NO", Default: "0", Urgency: "0"}
+			if pool.Count.Share {
+				row.Type = "MEMORY"
+			}
+			if !defined[row.Name] {
+				defined[row.Name], rows = true, append(rows, row)
+			}
+		}
+	}
+	return rows
+}
+
+// planQuotas makes setup's resource quota sets the wanted ones. It replaces a set by removing and
+// adding it: "qconf -Mrqs" with a file can replace all of the cluster's.
+func (s *state) planQuotas(p *plan, wanted []cluster.QuotaSet) error {
+	for _, set := range s.Quotas {
+		if isOurQuota(set) && !slices.ContainsFunc(wanted, set.Equal) {
+			p.run("remove the resource quota "+set.Name, "-drqs", set.Name)
+		}
+	}
+	for _, set := range wanted {
+		if slices.ContainsFunc(s.Quotas, func(other cluster.QuotaSet) bool { return other.Name == set.Name && !isOurQuota(other) }) {
+			return hint.Errorf("rename it with qconf -mrqs, or run setup with --quota=false", "setup needs the name %s for a resource quota, and the site has such a set", set.Name)
+		}
+		if !slices.ContainsFunc(s.Quotas, set.Equal) {
+			p.load(fmt.Sprintf("add the resource quota %s, which keeps jobs from cards that are out of service: %s", set.Name, text.Cut(strings.Join(set.Rules, "; "), 300)),
+				"-Arqs", "quota", set.String())
+		}
+	}
+	s.Quotas = slices.DeleteFunc(slices.Clone(s.Quotas), isOurQuota)
+	return nil
+}

@@ -1,0 +1,250 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// fit gives a node one card of each model, in that order.
+func fit(node *testcell.Host, models ...testdriver.Model) {
+	var cards []testdriver.Card
+	for i, model := range models {
+		node.GPUs.Fill(len(models), model)
+		cards = append(cards, node.GPUs.Cards[i])
+	}
+	copy(node.GPUs.Cards[:], cards)
+}
+
+// awaitValue waits until qmaster has the load value of a host.
+func awaitValue(c *testcell.Cell, host, value string) {
+	c.Master.Await("SGE_SINGLE_LINE=1 qconf -se " + host + " | grep ^load_values | tr ', ' '\\n' | grep -qx '" + value + `\(\.0*\)\?'`)
+}
+
+// wantWaiting checks that a job is still waiting after a later one has run.
+func wantWaiting(t *testing.T, c *testcell.Cell, id string) {
+	t.Helper()
+	runJob(c.Master.As("bob"), "-b y true")
+	wantEqual(t, jobState(c, id), "qw")
+}
+
+func wantNoRequeue(t testing.TB, c *testcell.Cell) {
+	t.Helper()
+	for _, node := range c.Nodes {
+		wantNoText(t, node.Syslog(), "is requeued")
+	}
+}
+
+// wantSettled checks that doctor and a further setup find nothing to do.
+func wantSettled(t *testing.T, c *testcell.Cell) {
+	t.Helper()
+	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change.")
+	report, _ := c.Master.Try("gpusensor doctor")
+	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  hooks", "WRONG  queues", "WRONG  complexes")
+}
+
+func TestABadCardCostsOnlyItself(t *testing.T) {
+	t.Parallel()
+	c, before := siteCell(t, 1, false, "true")
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q --dry-run"), "add the resource quota gpusensor")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q; qconf -srqs"), "name usable hosts {node01} to gpu=$cuda.usable")
+	wantSettled(t, c)
+
+	// A card that is drained under a job counts until that ends, so the other three stay in use.
+	first, probed := hold(alice, "-l gpu=1")
+	wantText(t, probed, "host=0")
+	node.Run("gpusensor drain 0 --reason fan")
+	awaitValue(c, "node01", "cuda.drained=1")
+	awaitValue(c, "node01", "cuda.usable=4")
+	awaitLoad(c, "")
+	others, probed := hold(alice, "-l gpu=3")
+	wantText(t, probed, "host=1,2,3")
+	next := submit(alice, "-l gpu=1 probe")
+	finish(alice, first)
+	awaitValue(c, "node01", "cuda.usable=3")
+	wantWaiting(t, c, next)
+	finish(alice, others)
+	wantText(t, finish(alice, next), "visible=0")
+	wantNoRequeue(t, c)
+
+	c.Master.Run("qconf -drqs gpusensor")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "the resource quota gpusensor is missing")
+	c.Master.Run("gpusensor setup --quota=false; gpusensor setup --queue all.q")
+	awaitLoad(c, "3")
+	wantNoText(t, c.Master.Run("qconf -srqs 2>&1 || true"), "gpusensor")
+	c.Master.Run("gpusensor setup --quota")
+	awaitLoad(c, "")
+	c.Master.Run("gpusensor uninstall --all")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestJobsGetMIGInstances(t *testing.T) {
+	t.Parallel()
+	c, before := siteCell(t, 1, false, "true")
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	node.GPUs.Partition(1, "1g.10gb", "1g.10gb", "3g.40gb", "1g.10gb+me")
+	node.EnableMIG()
+	c.Write("holder", "echo $(./probe) $("+testcell.OpenCaps+")\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "mig.1g.10gb=2", "mig.1g.10gb_me=1", "mig.3g.40gb=1", "gpu=3")
+	wantSettled(t, c)
+	given := func(card, n int) string {
+		caps := node.GPUs.CapMinors(card, n)
+		return fmt.Sprintf("visible=%s host=%d open=%dctl caps=%d,%d", node.GPUs.InstanceUUID(card, n), card, 3-card, caps[0], caps[1])
+	}
+
+	a, probed := hold(alice, "-l mig.1g.10gb=1")
+	wantEqual(t, probed, given(1, 0))
+	b, probed := hold(alice, "-l mig.1g.10gb=1")
+	wantEqual(t, probed, given(1, 1))
+	whole, probed := hold(alice, "-l gpu=3")
+	wantEqual(t, probed, "visible=0,1,2 host=0,2,3 open=013ctl caps=")
+	third := submit(alice, "-l mig.1g.10gb=1 holder")
+	wantWaiting(t, c, third)
+	finish(alice, whole)
+
+	// A drain covers the card's instances.
+	node.Run("gpusensor drain 1 --reason test")
+	awaitValue(c, "node01", "cuda.usable.mig.3g.40gb=0")
+	finish(alice, a)
+	wantWaiting(t, c, third)
+	node.Run("gpusensor resume 1")
+	wantEqual(t, finish(alice, third), given(1, 0))
+
+	node.GPUs.Partition(1, "7g.80gb")
+	wantText(t, finish(alice, b), "the job's MIG instance is gone")
+	awaitValue(c, "node01", "cuda.usable.mig.1g.10gb=0")
+	gone := submit(alice, "-l mig.1g.10gb=1 holder")
+	wantWaiting(t, c, gone)
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not those that setup counted", "gpusensor setup --hosts node01")
+	c.Master.Run("qdel " + gone + "; gpusensor setup --hosts node01")
+	wantEqual(t, runJob(alice, "-l mig.7g.80gb=1 holder"), given(1, 0))
+	wantSettled(t, c)
+	wantNoRequeue(t, c)
+
+	node.GPUs.Partition(1)
+	node.GPUs.Cards[1].MIG = 0
+	awaitValue(c, "node01", "cuda.mig=0")
+	c.Master.Run("gpusensor setup")
+	wantEqual(t, cardsOf(alice, "-l gpu=4"), "0,1,2,3")
+	c.Master.Run("gpusensor uninstall --all")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestHostWithSeveralModels(t *testing.T) {
+	t.Parallel()
+	c, before := siteCell(t, 1, true, addQueue("gpu.q", "complex_values h_vmem=100G")+"true")
+	alice := c.Master.As("alice")
+	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q"), "the cards of node01 differ", "--by-model")
+	wantText(t, c.Master.Run("gpusensor doctor || true"), "the cards of node01 differ")
+	plain := c.Master.Run(wholeConfiguration)
+	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q --by-model --dry-run"),
+		"add the queue gpu.t4.q", "users who name a queue need -q 'gpu.q,gpu.*.q'")
+	wantEqual(t, c.Master.Run(wholeConfiguration), plain)
+	c.Master.Run("gpusensor setup --queue gpu.q --by-model")
+	wantSettled(t, c)
+
+	h100s, probed := hold(alice, "-l gpu=2,cuda.model='*h100*'")
+	wantText(t, probed, "host=0,1")
+	var waiting []string
+	for _, request := range []string{"cuda.mem=80G", "cuda.cc=9.0", "cuda.model='*h100*'"} {
+		waiting = append(waiting, submit(alice, "-w e -l gpu=1,"+request+" probe"))
+	}
+	wantEqual(t, cardsOf(alice, "-l gpu=2"), "2,3")
+	wantEqual(t, cardsOf(alice, "-q 'gpu.q,gpu.*.q' -l gpu=1,cuda.model=Tesla_T4"), "2")
+	wantEqual(t, cardsOf(alice, "-q all.q"), "")
+	for _, id := range waiting {
+		wantEqual(t, jobState(c, id), "qw")
+	}
+	wantSettled(t, c)
+	finish(alice, h100s)
+	for _, id := range waiting {
+		wantEqual(t, regexp.MustCompile(`^visible=0 host=[01] `).MatchString(finish(alice, id)), true)
+	}
+
+	// A bad H100 costs no T4, and no job is sent to it.
+	c.Nodes[0].Run("gpusensor drain 0 --reason test")
+	awaitValue(c, "node01", "cuda.usable.gpu.q=1")
+	good, _ := hold(alice, "-l gpu=1,cuda.cc=9.0")
+	second := submit(alice, "-l gpu=1,cuda.cc=9.0 probe")
+	t4s, probed := hold(alice, "-l gpu=2")
+	wantText(t, probed, "host=2,3")
+	wantEqual(t, jobState(c, second), "qw")
+	finish(alice, good)
+	finish(alice, second)
+	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "the queue gpu.t4.q cannot be removed while job "+t4s+" runs in it")
+	finish(alice, t4s)
+	wantNoRequeue(t, c)
+
+	c.Master.Run("gpusensor setup --by-model=false")
+	wantEqual(t, c.Master.Run("qconf -sql | xargs; qconf -sq gpu.q | awk '/^complex_values/ { print $2 }'"), "all.q gpu.q\nh_vmem=100G")
+	c.Master.Run("gpusensor setup --queue gpu.q --by-model; gpusensor uninstall --all")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+// sharerScript says its process id, which the test then puts on a card.
+const sharerScript = "echo $(./probe) share=${SGE_GPU_MEM-unset}\necho $$ >pid.$JOB_ID\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n"
+
+func useMemory(t *testing.T, c *testcell.Cell, id string, card int, bytes int64) {
+	t.Helper()
+	c.Master.Await("[ -s pid." + id + " ]")
+	pid, err := strconv.Atoi(c.Master.Run("cat pid." + id))
+	must(t, err)
+	c.Nodes[0].GPUs.Cards[card].SetProcess(pid, bytes)
+	t.Cleanup(func() { c.Nodes[0].GPUs.Cards[card].RemoveProcess(pid) })
+}
+
+func TestSharingCardsByMemory(t *testing.T) {
+	t.Parallel()
+	c, before := siteCell(t, 1, false, "true")
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	useCgroupV2(node)
+	node.GPUs.AllowMemoryLimits()
+	c.Write("holder", sharerScript)
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:2,3"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
+	wantSettled(t, c)
+	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:4", 1, "node01 has no GPU 4 to share")
+
+	wantEqual(t, runJob(alice, "-v SGE_GPU_MEM=7 -l gpu=2 holder"), "visible=0,1 host=0,1 open=23ctl share=")
+	wantEqual(t, runJob(alice, "-l gpu_mem=0 holder"), noGPUs+" share=unset")
+	three := submit(alice, "-l gpu=3 probe")
+	a, probed := hold(alice, "-q all.share2.q -l gpu_mem=50G")
+	wantEqual(t, probed, "visible=0 host=2 open=1ctl share=53687091200")
+	limit := node.GPUs.MemoryLimits()[0]
+	wantEqual(t, fmt.Sprint(limit.Card, limit.Hard, " ", filepath.Base(limit.Cgroup)), fmt.Sprintf("2 53687091200 gpusensor.node01.%s.1", a))
+	b, probed := hold(alice, "-l gpu_mem=50G")
+	wantText(t, probed, "host=3")
+	third := submit(alice, "-l gpu_mem=30G holder")
+	small, probed := hold(alice, "-q all.share2.q -l gpu_mem=10G")
+	wantText(t, probed, "host=2")
+	wantEqual(t, jobState(c, third)+jobState(c, three), "qwqw")
+	c.Master.Run("qdel " + three + " " + third)
+
+	useMemory(t, c, a, 2, 49<<30)
+	useMemory(t, c, small, 2, 11<<30)
+	c.Master.Await("grep -q 'its share is' out." + small)
+	wantEqual(t, jobState(c, small), "r")
+	node.Configure("version: 1\njobs: {over_share: end}\n")
+	c.Master.Await("! qstat -j " + small + " >/dev/null 2>&1")
+	wantText(t, c.Master.Run("cat out."+small), "it uses 11G of GPU 2, and its share is 10G", "it is ended, since it uses 11G")
+	wantEqual(t, jobState(c, a), "r")
+	wantNoText(t, finish(alice, a), "its share is")
+	finish(alice, b)
+	node.GPUs.Cards[2].ProcessList = testdriver.ProcessList{}
+	wantNoRequeue(t, c)
+
+	c.Master.Run("gpusensor setup --queue all.q --share node01:3")
+	wantEqual(t, cardsOf(alice, "-l gpu=3"), "0,1,2")
+	// After a plain uninstall, setup brings the shares back.
+	wantEqual(t, c.Master.Run("gpusensor uninstall >/dev/null; qconf -sql"), "all.q")
+	c.Master.Await("! qconf -se node01 | grep -q cuda.healthy")
+	c.Master.Run("gpusensor setup --queue all.q")
+	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "3")
+	c.Master.Run("gpusensor uninstall --all")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}

@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// partScript claims each of its units, and says what is wrong with them. A claim is a lock, which
+// ends with its job however that is killed. A share's claim is a locked file that has its size.
+const partScript = `#!/bin/bash
+kind=$1 count=$2
+cd /run/jobs
+case $kind in
+mig) units=(${CUDA_VISIBLE_DEVICES//,/ }); [[ ${units[0]} = MIG-* ]] || echo "WRONG UNIT: $CUDA_VISIBLE_DEVICES" ;;
+*) units=(${SGE_GPU//,/ }) ;;
+esac
+[ ${#units[@]} = "$count" ] || echo "WRONG COUNT: $count but $SGE_GPU"
+for card in ${SGE_GPU//,/ }; do
+	roles=($(cat $CELL_WORK/roles.$(hostname)))
+	[[ ${roles[card]} = $kind ]] || echo "WRONG UNIT: card $card is for ${roles[card]}, not $kind"
+done
+if [ "$kind" = share ]; then
+	exec {own}>share.$SGE_GPU.$JOB_ID.$SGE_TASK_ID; flock $own; echo $SGE_GPU_MEM >&$own
+	sum=0
+	exec {all}<$CELL_WORK/roles.$(hostname); flock $all
+	for claim in share.$SGE_GPU.*; do
+		if [ -s $claim ] && flock -n $claim true; then rm $claim; else sum=$((sum + $(cat $claim) + 0)); fi
+	done
+	exec {all}>&-
+	((sum <= 81090 << 20)) || echo "OVERBOOKED: $sum on $SGE_GPU"
+else
+	for unit in "${units[@]}"; do
+		exec {lock}>>claim.$unit; flock -n $lock || echo "DOUBLE GRANT: $unit"
+	done
+fi
+sleep 0.3
+echo ran
+`
+
+// TestEveryPartOfEveryCardUnderKillsAndFailingCards has whole cards, two models, MIG instances and
+// shares in one cell, and on node01 all four.
+func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
+	t.Parallel()
+	const jobs = 2000
+	c := testcell.Start(t, program, 2)
+	h100, t4 := testdriver.H100, testdriver.T4
+	fit(c.Nodes[0], h100, h100, h100, t4, t4, h100, h100, h100)
+	fit(c.Nodes[1], h100, h100, h100, h100, h100, h100, h100, h100)
+	c.Write("roles.node01", "h100 h100 h100 t4 t4 mig share share")
+	c.Write("roles.node02", "h100 h100 h100 h100 h100 mig mig share")
+	for _, partitioned := range [][2]int{{0, 5}, {1, 5}, {1, 6}} {
+		c.Nodes[partitioned[0]].GPUs.Partition(partitioned[1], "1g.10gb", "1g.10gb", "1g.10gb", "1g.10gb", "3g.40gb")
+	}
+	for _, node := range c.Nodes {
+		node.EnableMIG()
+		node.Configure("version: 1\njobs: {wait: 1ms}\n")
+	}
+	useCgroupV2(c.Nodes[1])
+	c.Write("part", partScript)
+	c.Master.Run("gpusensor setup --queue all.q --by-model --share node01:6,7,node02:7; mkdir -m 777 out")
+	c.Master.As("alice").Run(fmt.Sprintf(`
+		array() { qsub -cwd -j y -o out -r y -v CELL_WORK=$PWD -t 1-%d -l "$1" part $2 $3; }
+		for round in 1 2 3 4; do
+			array 'gpu=1,cuda.model=*h100*' h100 1; array gpu=2,cuda.mem=80G h100 2; array 'gpu=1,cuda.model=*t4*' t4 1
+			array mig.1g.10gb=1 mig 1; array mig.1g.10gb=1 mig 1; array mig.1g.10gb=2 mig 2; array mig.3g.40gb=1 mig 1
+			array gpu_mem=10G share 1; array gpu_mem=25G share 1; array gpu_mem=7000M share 1
+		done`, jobs/40))
+
+	random, kills := rand.New(rand.NewPCG(3, 4)), 0
+	for c.Master.Run("sleep 1.5; qstat -u '*' | awk 'NR > 2 && $5 !~ /E/' | head -n 1") != "" {
+		for _, node := range c.Nodes {
+			for i := range 8 {
+				node.GPUs.Cards[i].Lost, node.GPUs.Cards[i].UncorrectedECC = 0, 0
+			}
+			if random.IntN(2) == 0 {
+				node.GPUs.Cards[random.IntN(8)].Lost, node.GPUs.Cards[random.IntN(8)].UncorrectedECC = 15, 1
+			}
+		}
+		// The cell has process ids of its own, so these are only its hooks and jobs.
+		victim := []string{"^$CELL/bin/gpusensor prolog", "^$CELL/bin/gpusensor epilog", "job_scripts/"}[random.IntN(3)]
+		if _, status := c.Master.Try(`pid=$(pgrep -f "` + victim + `" | grep -vx $$ | head -n 1); kill -9 $pid`); status == 0 {
+			kills++
+		}
+	}
+	wantEqual(t, c.Master.Run(`grep -rh -e ^DOUBLE -e ^WRONG -e ^OVERBOOKED -e 'goes into error' out | cut -c 1-200 | head; qstat -u '*'`), "")
+	ran, _ := strconv.Atoi(c.Master.Run("grep -rlx ran out | wc -l"))
+	if ran < jobs-kills {
+		t.Errorf("%d of %d jobs ran to their end, and only %d processes were killed", ran, jobs, kills)
+	}
+	t.Logf("%d kills, %s requeues", kills, c.Master.Run("grep -rh 'is requeued' out | wc -l"))
+	wantNothingLeft(t, c)
+}
