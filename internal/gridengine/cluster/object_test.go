@@ -49,3 +49,11 @@ func TestNoneIsSpelledAsTheFlavourDoes(t *testing.T) {
 		}
 	}
 }
+
+func TestValuesOfAnInstance(t *testing.T) {
+	for _, printed := range []string{"h_vmem=1G gpu=2(0 1) x=y", "h_vmem=1G,gpu=2(0 1), x=y"} {
+		if got := (Instance{Object: Object{{"complex_values", printed}}}).Values().Assignments(); got != "h_vmem=1G,gpu=2(0 1),x=y" {
+			t.Errorf("%q was read as %q", printed, got)
+		}
+	}
+}

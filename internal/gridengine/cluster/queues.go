@@ -3,8 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Instance is a queue on one host, with the values that are in force there.
@@ -16,8 +18,12 @@ type Instance struct {
 // Name returns queue@host.
 func (i Instance) Name() string { return i.Queue + "@" + i.Host }
 
-// Values returns the instance's complex_values.
-func (i Instance) Values() Object { return ParseAssignments(i.Get("complex_values")) }
+// Values returns the instance's complex_values. For an instance, qconf prints blanks between them.
+func (i Instance) Values() Object {
+	return ParseAssignments(blankBeforeName().ReplaceAllString(i.Get("complex_values"), ",$1"))
+}
+
+var blankBeforeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[ ,]+([^ ,=()]+=)`) })
 
 // Hook returns the prolog or epilog that runs for the instance. A queue's replaces that of
 // the configuration.
