@@ -158,7 +158,7 @@ func TestDoctorFindsWhatWouldMoveJobs(t *testing.T) {
 
 func TestMIGOnOneCardOfAHostThatIsSetUp(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "--queue all.q --quota=false", 4)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.GPUs.Cards[0].MIG = 1
 	wantEqual(t, runJob(alice, "-l gpu=3 probe"), "visible=0,1,2 host=1,2,3 open=012ctl")
@@ -166,7 +166,8 @@ func TestMIGOnOneCardOfAHostThatIsSetUp(t *testing.T) {
 	wantEqual(t, runJob(alice, "probe"), noGPUs)
 	wantText(t, node.Run("gpusensor status"), "GPU 0: MIG is on")
 	wantText(t, awaitFinding(t, node, "node01 has a capacity of 4 but 3 GPUs in service"), "node01")
-	wantText(t, node.Run("qconf -mattr exechost complex_values gpu=3 node01; gpusensor doctor"), "note   this host's GPUs: GPU 0 is out of service: MIG is on")
+	wantFailure(t, node, "qconf -mattr exechost complex_values gpu=3 node01; gpusensor doctor", 1,
+		"note   this host's GPUs: GPU 0 is out of service: MIG is on", "the MIG instances of node01 are not those that setup counted")
 
 	// Without a capacity the host is the site's to manage.
 	c.Master.Run("qconf -dattr exechost complex_values gpu node01")

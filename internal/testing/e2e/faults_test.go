@@ -17,7 +17,7 @@ func TestLoadValueOnlyWhileACardIsUnusable(t *testing.T) {
 	c.Master.Await("qconf -se node01 | grep -q cuda.unusable=1")
 	awaitLoad(c, "")
 
-	c.Master.Run("gpusensor setup --queue all.q")
+	c.Master.Run("gpusensor setup --queue all.q --quota=false")
 	awaitLoad(c, "4")
 	cards[2].ComputeMode, cards[4].Lost = 2, 15
 	awaitLoad(c, "2")
@@ -51,24 +51,24 @@ func TestDrainAndResume(t *testing.T) {
 	wantText(t, node.Run("gpusensor drain 0 --reason 'loud fan'"), "gpusensor resume 0")
 	node.GPUs.RaiseXID(1, 74)
 	node.GPUs.RaiseXID(2, 31)
-	awaitLoad(c, "1")
+	awaitUsable(c, 1)
 	wantText(t, node.Syslog(), "loud fan", "raised hardware XID 74")
 	node.Run("kill -9 $(pgrep -f 'bin/gpusensor$')")
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=2 open=0ctl")
 	node.Run("gpusensor resume 1")
-	awaitLoad(c, "2")
+	awaitUsable(c, 2)
 
 	node.GPUs.RaiseXID(1, 48)
-	awaitLoad(c, "1")
+	awaitUsable(c, 1)
 	reboot(node)
-	awaitLoad(c, "2")
+	awaitUsable(c, 2)
 
 	node.Run("gpusensor drain 0 --release")
 	inits := node.GPUs.Inits
 	testcell.Eventually(t, "a new helper for each report", func() bool { return node.GPUs.Inits > inits+2 })
 	node.Await("! pgrep -f '[d]river-helper'")
 	wantText(t, node.Run("gpusensor resume "+testdriver.UUID(0)), "no longer drained")
-	awaitLoad(c, "")
+	awaitUsable(c, 3)
 }
 
 // reboot kills execd and all that it started, and gives the node an empty /run and a new boot id.

@@ -153,7 +153,8 @@ func TestHostsThatAreLeftAlone(t *testing.T) {
 	c.Nodes[0].GPUs.InitError = 9
 	c.Nodes[1].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Cards[0].MIG, c.Nodes[1].GPUs.Cards[1].UncorrectedECC = 1, 1
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "MIG is on, so GPUs are not counted or handed out on node02")
+	c.Master.Run(addComplexes("migs migs INT <= YES JOB 0 0") + setValues("node02", "migs=7"))
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q --ignore migs"), "migs seems to count the cards")
 	c.Master.Run("qconf -dh node01,node02 -ds node01,node02") // so that asking qmaster would fail
 	for _, host := range []string{"node01", "node02"} {
 		wantEqual(t, runJob(c.Master.As("alice"), "-l h="+host+" probe"), untouched)

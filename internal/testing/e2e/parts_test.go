@@ -26,6 +26,10 @@ func awaitValue(c *testcell.Cell, host, value string) {
 	c.Master.Await("SGE_SINGLE_LINE=1 qconf -se " + host + " | grep ^load_values | tr ', ' '\\n' | grep -qx '" + value + `\(\.0*\)\?'`)
 }
 
+func awaitUsable(c *testcell.Cell, cards int) {
+	awaitValue(c, "node01", fmt.Sprint("cuda.usable=", cards))
+}
+
 // wantWaiting checks that a job is still waiting after a later one has run.
 func wantWaiting(t *testing.T, c *testcell.Cell, id string) {
 	t.Helper()
@@ -61,13 +65,13 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 	wantText(t, probed, "host=0")
 	node.Run("gpusensor drain 0 --reason fan")
 	awaitValue(c, "node01", "cuda.drained=1")
-	awaitValue(c, "node01", "cuda.usable=4")
+	awaitUsable(c, 4)
 	awaitLoad(c, "")
 	others, probed := hold(alice, "-l gpu=3")
 	wantText(t, probed, "host=1,2,3")
 	next := submit(alice, "-l gpu=1 probe")
 	finish(alice, first)
-	awaitValue(c, "node01", "cuda.usable=3")
+	awaitUsable(c, 3)
 	wantWaiting(t, c, next)
 	finish(alice, others)
 	wantText(t, finish(alice, next), "visible=0")
@@ -82,6 +86,33 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 	awaitLoad(c, "")
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestJobWithABadIdGetsTheLastCard(t *testing.T) {
+	t.Parallel()
+	c := ocsCell(t, "gpu gpu RSMAP <= YES HOST NONE 0", 4)
+	alice := c.Master.As("alice")
+	c.Nodes[0].Run("gpusensor drain 0")
+	awaitUsable(c, 3)
+	var jobs []string
+	for _, want := range []string{"host=3", "host=1", "host=2"} {
+		job, probed := hold(alice, "-l gpu=1")
+		wantText(t, probed, want)
+		jobs = append(jobs, job)
+	}
+	fourth := submit(alice, "-l gpu=1 probe")
+	wantWaiting(t, c, fourth)
+	finish(alice, jobs[0])
+	wantText(t, finish(alice, fourth), "host=3")
+	finish(alice, jobs[1])
+	finish(alice, jobs[2])
+	wantNoRequeue(t, c)
+
+	c.Nodes[0].Run("gpusensor resume 0")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:0"), "set gpu=3(1 2 3) on node01")
+	wantEqual(t, cardsOf(alice, "-l gpu=3"), "1,2,3")
+	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "0")
+	wantSettled(t, c)
 }
 
 func TestJobsGetMIGInstances(t *testing.T) {

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
 )
 
 // timedProlog is a site's script that logs how many microseconds the hook takes.
@@ -44,4 +46,19 @@ func BenchmarkPrologOfLargeArray(b *testing.B) {
 		qsub -o /dev/null -j y -b y -shell no -t 1-1021 -l gpu=1 /bin/sleep 1000
 		until [ $(pgrep -cx sleep) -ge 1000 ]; do sleep 1; done`)
 	b.ReportMetric(medianProlog(c, "qconf -mattr exechost complex_values gpu=$i node01 2>&1"), "ms")
+}
+
+func BenchmarkPrologWithInstances(b *testing.B) {
+	c := testcell.Start(b, program, 1)
+	c.Nodes[0].GPUs.Fill(8, testdriver.A100)
+	for card := range 8 {
+		c.Nodes[0].GPUs.Partition(card, slices.Repeat([]string{"1g.10gb"}, 7)...)
+	}
+	c.Nodes[0].EnableMIG()
+	c.Master.Run("gpusensor setup --queue all.q; qconf -mattr queue slots 64 all.q")
+	const qsub = "qsub -o /dev/null -j y -b y -shell no -l mig.1g.10gb=1 "
+	c.Master.Run("qconf -mattr queue prolog root@" + c.Write("timed", strings.ReplaceAll(timedProlog, "CELL", c.Dir)) + " all.q")
+	b.ReportMetric(medianProlog(c, qsub+"/bin/true"), "ms")
+	c.Master.Run(": >times; " + qsub + "-t 1-55 /bin/sleep 1000; until [ $(wc -l <times) = 55 ]; do sleep 1; done")
+	b.ReportMetric(medianProlog(c, qsub+"/bin/true"), "ms/55-held")
 }
