@@ -53,7 +53,7 @@ func TestRSMAP(t *testing.T) {
 	setIDs("3(1-3)")
 	wantText(t, c.Master.Run("gpusensor doctor; gpusensor setup --force"), "Nothing to change")
 	node.Run("gpusensor drain 1")
-	awaitLoad(c, "2")
+	awaitUsable(c, 2)
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=2 open=1ctl")
 	node.Run("gpusensor resume 1")
 

@@ -40,7 +40,7 @@ func TestFullRun(t *testing.T) {
 	running, _ := hold(alice, "-l gpu=1")
 	node.Run("mount -o remount,size=1M /run; cat /dev/zero >/run/filler 2>/dev/null || true")
 	node.GPUs.RaiseXID(1, 48)
-	awaitLoad(c, "0")
+	awaitUsable(c, 0)
 	awaitFinding(t, node, "this host's GPUs: /run is full")
 	awaitFinding(t, c.Master, "error on node01: /run is full")
 	wantText(t, node.Syslog(), "/run is full", "GPU 1 raised hardware XID 48")
@@ -70,7 +70,7 @@ func TestDamagedOrRemovedState(t *testing.T) {
 		return job
 	}
 	node.GPUs.RaiseXID(1, 48)
-	awaitLoad(c, "1")
+	awaitUsable(c, 1)
 	node.Run("rm -r /run/gpusensor")
 	node.Await("gpusensor status | grep -q 'GPU 1: hardware XID 48'")
 
