@@ -48,12 +48,13 @@ func sumUsage(c *cli.Context) error {
 	if sums.WithoutProject > 0 {
 		warn("left out %s from before projects were recorded", text.Count(sums.WithoutProject, "record"))
 	}
-	if c.Bool("json") {
+	switch {
+	case c.Bool("json"):
 		return sums.WriteJSON(os.Stdout, source.caveats)
-	} else if c.Bool("csv") {
+	case c.Bool("csv"):
 		return sums.WriteCSV(os.Stdout)
-	} else if sums.IsEmpty() {
-		defer warn("no record counts towards this")
+	case sums.IsEmpty():
+		defer warn("no record matches")
 	}
 	return sums.WriteTable(os.Stdout, accounting.Layout{Total: c.Bool("cluster"), Bars: term.IsTerminal(int(os.Stdout.Fd()))})
 }

@@ -82,7 +82,7 @@ func (s *Sums) WriteTable(to io.Writer, layout Layout) error {
 		writeLine(label, bar, strconv.Itoa(a.Records), fmt.Sprintf("%.2f", a.GPUSeconds/3600), optional(a.Idle, "-", percent),
 			optional(a.PeakMemory, "-", syntax.Size), optional(a.Energy, "-", func(joules float64) string { return fmt.Sprintf("%.2f", joules/3.6e6) }))
 	}
-	if period := s.Filter.Period.String(); period != "" {
+	if period := s.Filter.String(); period != "" {
 		_, _ = fmt.Fprintln(out, period)
 	}
 	bar := ""

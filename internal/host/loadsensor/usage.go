@@ -113,7 +113,7 @@ func (k *keeper) keepUsage(devices []gpu.Device, configuration config.Config, co
 		u.situation, u.changed = now, time.Now()
 	}
 	if now.folder != "" {
-		lag = max(u.logging.lag(), u.sharing.lag())
+		lag = u.sharing.lag() // records that wait for the log are in the folder too
 	}
 	if u.logging.isDue(u.changed, busy) {
 		settings, _ := configuration.Usage() // the hooks tell of a broken section
@@ -145,7 +145,7 @@ func (k *keeper) shareUsage(folder usage.Folder, log string) error {
 		Folder: folder, Host: k.host.Spool.Host(), NoLog: log == "",
 		Damaged: func(err error) { k.host.Logf("not copied to the shared folder: %v", err) },
 	}
-	logs := append(k.usage.logs, log)
+	logs := append([]string{log}, k.usage.logs...)
 	for _, tally := range k.host.PendingUsage() {
 		turn.Pending, logs = append(turn.Pending, tally.Record), append(logs, tally.Log)
 	}

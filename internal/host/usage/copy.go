@@ -137,7 +137,8 @@ func linesFrom(log *os.File, offset int64) (*bufio.Reader, error) {
 	content, err := contentOf(log)
 	if err != nil {
 		return nil, err
-	} else if content == io.Reader(log) {
+	}
+	if content == io.Reader(log) {
 		_, err = log.Seek(offset, io.SeekStart)
 	} else {
 		_, err = io.CopyN(io.Discard, content, offset)

@@ -14,6 +14,8 @@ type decoder struct {
 	json jx.Decoder
 	// hasNull spares a look at each value of a line that has none.
 	hasNull bool
+	// badKey is the innermost key whose value could not be read.
+	badKey []byte
 	// numbers and sizes are what the records' Figures point to.
 	numbers []float64
 	sizes   []uint64
@@ -23,7 +25,7 @@ type decoder struct {
 func (d *decoder) record(line []byte, r *Record) error {
 	d.json.ResetBytes(line)
 	d.hasNull = bytes.Contains(line, []byte("null"))
-	d.numbers, d.sizes = d.numbers[:0], d.sizes[:0]
+	d.numbers, d.sizes, d.badKey = d.numbers[:0], d.sizes[:0], nil
 	*r = Record{GPUs: r.GPUs[:0]}
 	err := d.object(func(key []byte) (err error) {
 		switch string(key) {
@@ -144,7 +146,11 @@ func (d *decoder) object(field func(key []byte) error) error {
 		if d.hasNull && d.json.Next() == jx.Null {
 			return d.json.Null()
 		}
-		return field(key)
+		err := field(key)
+		if err != nil && d.badKey == nil {
+			d.badKey = key
+		}
+		return err
 	})
 }
 

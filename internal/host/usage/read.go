@@ -128,10 +128,13 @@ func nextLine(lines *bufio.Reader) (line []byte, tooLong bool, err error) {
 
 // parse replaces the record with the line's, if that is sound.
 func (d *decoder) parse(line []byte, r *Record) error {
-	if d.record(line, r) != nil {
-		return errors.New("not a usage record, which is a line of JSON in UTF-8")
+	switch err := d.record(line, r); {
+	case err == nil:
+		return r.check()
+	case d.badKey != nil:
+		return fmt.Errorf("not a usage record: %.40q is cut short, or not written as gpusensor writes it", d.badKey)
 	}
-	return r.check()
+	return errors.New("not a usage record, which is one object of JSON on a line, in UTF-8")
 }
 
 func (r *Record) check() error {
