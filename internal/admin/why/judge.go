@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"gpusensor/internal/gridengine/qstat"
 )
@@ -188,16 +189,24 @@ func (f *fit) explainByScheduler(ctx context.Context, j job, o outcome, t trials
 		a.say(Never, noMatch, "would get no room from the scheduler even on an idle cluster")
 		a.Scheduler = schedulerLines(j, trial)
 	case reserved >= 0 && t.now.Fails:
-		r, _ := f.reservationOn(o.seats[reserved].host.Host, false)
-		a.say(NotNow, reservation, "would fit on %s now, but might still run when %s begins there at %s",
-			o.seats[reserved].host.Host, nameOf(r), clock(r.Start, f.now))
-		f.suggestEndingBy(ctx, j, r.Start, a)
+		f.explainReservation(ctx, j, o.seats[reserved].host.Host, a)
 	case ours:
 		a.say(NotNow, cardsTaken, "asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
 	default:
 		a.say(Unknown, "", "waits for a reason that cannot be seen from here: there seems to be room for %s", f.asks())
 		a.Scheduler = schedulerLines(j, trial)
 	}
+}
+
+// explainReservation is for one that qhost does not show: it has not begun, or the flavour books it apart.
+func (f *fit) explainReservation(ctx context.Context, j job, host string, a *Answer) {
+	if r, inForce := f.reservationOn(host, true); inForce {
+		a.say(NotNow, reservation, "would fit on %s, but that is kept for %s until %s", host, nameOf(r), clock(r.End, f.now))
+		return
+	}
+	r, _ := f.reservationOn(host, false)
+	a.say(NotNow, reservation, "would fit on %s now, but might still run when %s begins there at %s", host, nameOf(r), clock(r.Start.Truncate(time.Minute), f.now))
+	f.suggestEndingBy(ctx, j, r.Start, a)
 }
 
 // explainHiddenQuota is for a rule that qquota does not show for the user, since none of their jobs counts against it.

@@ -29,7 +29,7 @@ func (f *fit) suggest(ctx context.Context, j job, o outcome, a *Answer) {
 // are not worth a trial.
 func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission, a *Answer) {
 	const mostChecks = 8
-	trialsLeft := 2
+	trialsLeft := 3
 	if j.Owner != f.user || j.Special || f.isAtJobLimit(j.Owner) {
 		return
 	}
@@ -44,11 +44,7 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 		if o.failed != nil || other.reservingAt(ctx, o.seats, func(job) bool { return true }) != nil {
 			continue
 		}
-		for _, d := range other.demands {
-			if d.Type == qstat.Time { // qmaster keeps it in seconds
-				request = with(request, d.Name, qstat.Demand{Item: qstat.Item{Name: d.Name, Value: d.spell(d.amount)}})
-			}
-		}
+		request = f.tidy(request)
 		if f.tryLike(ctx, qstat.AsItIs, request).Fits {
 			a.Suggestions = append(a.Suggestions, Suggestion{append([]string{}, request.Options()...), len(request.Queues) < len(j.Queues)})
 			return
@@ -57,6 +53,24 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 			return
 		}
 	}
+}
+
+// tidy writes a request as people do: with the GPUs first, and times in hours and minutes.
+func (p *picture) tidy(request qstat.Submission) qstat.Submission {
+	var counts, others []qstat.Demand
+	for _, d := range request.Demands {
+		if seconds, isAmount := qstat.Amount(d.Value); d.Type == qstat.Time && isAmount {
+			d.Value = (&demand{Demand: d}).spell(seconds)
+		}
+		if p.site.HasCount(d.Name) {
+			counts = append(counts, d)
+		} else {
+			others = append(others, d)
+		}
+	}
+	slices.SortFunc(others, func(a, b qstat.Demand) int { return cmp.Compare(a.Name, b.Name) })
+	request.Demands = append(counts, others...)
+	return request
 }
 
 func (p *picture) isAtJobLimit(user string) bool {
@@ -134,7 +148,9 @@ func (f *fit) askingLess(o outcome) (requests []qstat.Submission) {
 	if o.failed == nil { // a quota whose limit is hidden
 		for _, d := range f.demands {
 			if d.isGPUs() && !d.count.Share && d.amount > 1 {
-				requests = append(requests, f.withValue(d, d.spell(math.Ceil(d.amount/2))), f.withValue(d, "1"))
+				for _, amount := range slices.Compact([]float64{d.amount - 1, math.Ceil(d.amount / 2), 1}) {
+					requests = append(requests, f.withValue(d, d.spell(amount)))
+				}
 			}
 		}
 		return requests

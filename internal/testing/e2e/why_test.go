@@ -55,7 +55,7 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 	c.wantWhy("-l gpu=5", "can never start: it asks for 5 GPUs on one host, and the most that a host has is 4")
 	c.wantWhy("-l gpu=1,cuda.model='*b200*'", "can never start", "the hosts have NVIDIA_H100_80GB_HBM3, NVIDIA_L40S.")
 	c.wantWhy("-l gpu=1,cuda.mem=100G", "can never start: it asks for cuda.mem=100G, and the most that the hosts have is 80G (node01).")
-	c.wantWhy("-l gpu=1,mem_free=90T", "can never start: it asks for mem_free=90T")
+	c.wantWhy("-l gpu=1,mem_free=9000G", "can never start: it asks for mem_free=9000G")
 	c.wantWhy("-pe smp 17", "can never start: it asks for 17 slots on one host", "It could start now with: -pe smp 16")
 	c.wantWhy("-pe mpi 33", "can never start: it asks for 33 slots in mpi; the hosts for it have enough for 32.")
 
@@ -69,6 +69,7 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 	_, output := c.wantWhy(fourH100s, "the most in service is 2 (node01, where 1 card is drained and 1 card is faulty)")
 	wantNoText(t, output, "quota", "never")
 	c.occupy(c.bob, "-l gpu=1,h=node01")
+	letExecdCatchUp(c.Cell)
 	_, output = c.wantWhy("-l gpu=2,h=node01", "the most that are free is 1 (node01)", "On node01, 1 card is drained and 1 card is faulty.")
 	wantNoText(t, output, "quota")
 }
@@ -100,10 +101,8 @@ func TestWhyTellsOfAJobsOwnState(t *testing.T) {
 		c.Master.Await(`qstat -u alice | awk '$1 == ` + id + ` && $5 ~ /E/' | grep -q .`)
 		return id
 	}
-	if !c.OCS { // which refuses the fraction at once
-		id := inError("-l gpu=0.5")
-		c.wantWhyOf(id, "is in error.", "The prolog says:", "the request gpu=0.5 cannot be served", "hint: submit the job again", "qmod -cj "+id)
-	}
+	id := inError("-l gpu=0.5")
+	c.wantWhyOf(id, "is in error.", "The prolog says:", "the request gpu=0.5 cannot be served", "hint: submit the job again", "qmod -cj "+id)
 	c.wantWhyOf(inError("-o /nowhere/out"), "is in error.", "Grid Engine says:", "/nowhere/out")
 	c.Master.Run(copyOfAllQueue("own.q", "prolog", c.Write("refuse", "#!/bin/sh\nprintf 'no licence\\033[2J\\n' >&2; exit 100\n")))
 	c.wantWhyOf(inError("-q own.q -t 3-3"), "1 task is in error; the first is task 3.", "The prolog says:\n    no licence?[2J")
@@ -142,13 +141,13 @@ func TestWhyTellsOfTheSitesRules(t *testing.T) {
 	c.clear()
 
 	reserve := func(start time.Time, host string) string {
-		return strings.Fields(c.Master.Run(fmt.Sprintf("qrsub -a %s -d 5:0:0 -u alice -l gpu=4,h=%s", start.Format("200601021504.05"), host)))[3]
+		return strings.Fields(c.Master.Run(fmt.Sprintf("qrsub -N course -a %s -d 5:0:0 -u alice -l gpu=4,h=%s", start.Format("200601021504.05"), host)))[3]
 	}
 	later := reserve(time.Now().Add(time.Hour), "node01")
-	c.wantWhy("-l gpu=1,h=node01,h_rt=3:0:0", "might still run when reservation "+later+" of root begins", "It could start now with: -l gpu=1,hostname=node01,h_rt=0:5")
+	c.wantWhy("-l gpu=1,h=node01,h_rt=3:0:0", "might still run when reservation "+later+" of root begins", "It could start now with: -l gpu=1,h_rt=0:5")
 	c.wantWhy("-ar "+later+" -l h_rt=600", "waits for reservation "+later+", which begins at")
 	now := reserve(time.Now().Add(5*time.Second), "node02")
 	c.Master.Await(`qrstat -u '*' | awk '$1 == ` + now + ` && $4 == "r"' | grep -q .`)
-	_, output = c.wantWhy("-l gpu=1,h=node02,h_rt=600", "reservation "+now+" of root")
+	_, output = c.wantWhy("-l gpu=1,h=node02,h_rt=600", "kept for reservation "+now+" of root until")
 	wantNoText(t, output, "never")
 }
