@@ -17,6 +17,7 @@ jobs:
   bind_cpus: false
   wait: 5s
   give_up_after: 10m
+  over_share: warn
 
 usage:
   log: /var/log/gpusensor/usage.jsonl
