@@ -58,7 +58,7 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		u.planUsageDir(&p)
 		u.planComplexes(&p, r, complexes)
 		if want.All {
-			u.planFiles(&p)
+			u.planFiles(&p, r)
 		}
 		return p, nil
 	})
@@ -150,7 +150,11 @@ func removeCommands(e *edit) {
 }
 
 // planFiles removes the site file and the record, last of all.
-func (u removal) planFiles(p *plan) {
+func (u removal) planFiles(p *plan, r Runner) {
+	if u.leavesDoubt() {
+		u.planPartialRecord(p, r)
+		return
+	}
 	if !u.record.found && u.stored.Digest == "" {
 		return
 	}

@@ -189,9 +189,13 @@ func TestUninstallChecksFirstAndKeepsWhatItIsNotSureOf(t *testing.T) {
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "gpusensor setup --queue all.q; rm $SGE_ROOT/default/common/gpusensor.{record,site}")
 	wantText(t, c.Master.Run("gpusensor uninstall --all"), "no record of whether setup added cuda.0.totalGlobalMem, gpu, so that stays")
 	wantText(t, c.Master.Run("qconf -se node01"), "gpu=4")
-	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor", "cuda.model")
+	wantNoText(t, strings.TrimSuffix(c.Master.Run(wholeConfiguration), "gpusensor.record"), "gpusensor", "cuda.model")
+	wantText(t, c.Master.Run("gpusensor uninstall --all"), "so that stays", "Nothing to change")
 	c.Master.Run("gpusensor uninstall --all --force")
-	wantNoText(t, c.Master.Run(wholeConfiguration), "gpu=4", "\ngpu ")
+	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor", "gpu=4", "\ngpu ")
+
+	// Where nothing shows that setup ever ran, the count is the site's.
+	wantText(t, c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0")+"gpusensor uninstall --all --force"), "Nothing to change")
 }
 
 func TestOneSetUpForOneHostAndTwo(t *testing.T) {
