@@ -89,7 +89,7 @@ func TestRSMAPForEachModel(t *testing.T) {
 			wantText(t, given, "visible=0 host=2 ")
 			wantEqual(t, cardsOf(alice, "-l "+habit.small+"=1"), "3")
 			wantEqual(t, cardsOf(alice, "-pe smp 4 -l "+habit.big+"=2"), "0,1")
-			wantEqual(t, cardsOf(alice, "-l "+habit.big+"=1,"+habit.small+"=1"), "0,3")
+			wantText(t, runJob(alice, "-l "+habit.big+"=1,"+habit.small+"=1 probe"), "gets GPUs of different models", "visible=0,1 host=0,3 ")
 			finish(alice, first)
 
 			// A drained card is replaced only by one of its model.
