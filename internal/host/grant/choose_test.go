@@ -115,7 +115,7 @@ func TestIdentify(t *testing.T) {
 }
 
 func TestLostGPUMakesIndicesUnsafeWithoutConfinement(t *testing.T) {
-	g := Grant{Units: []Unit{{ID: "GPU-b", Card: 2}}, Gaps: true}
+	g := Grant{Units: []Unit{{ID: "GPU-b", Card: 2}}, UncertainIndices: true}
 	if got := append(g.Visible(false), g.Visible(true)...); !slices.Equal(got, []string{"GPU-b", "0"}) {
 		t.Error(got)
 	}

@@ -27,8 +27,8 @@ type Grant struct {
 	Units []Unit `json:"gpus"`
 	// ByUUID names the GPUs by UUID in CUDA_VISIBLE_DEVICES.
 	ByUUID bool `json:"by_uuid,omitempty"`
-	// Gaps says that a GPU of the host is lost or has MIG on, so that CUDA may count differently from NVML.
-	Gaps bool `json:"gaps,omitempty"`
+	// UncertainIndices says that a GPU of the host is lost or has MIG on, so that CUDA may count differently from NVML.
+	UncertainIndices bool `json:"gaps,omitempty"`
 	// ConfineRequired says that the job started under "confine: required", and so is ended
 	// if it leaves its cgroup. A job that started before the setting changed is not.
 	ConfineRequired bool `json:"confine_required,omitempty"`
@@ -91,7 +91,7 @@ func (g Grant) Visible(confined bool) []string {
 	hasInstance := slices.ContainsFunc(g.Units, func(u Unit) bool { return u.Profile != "" })
 	for i, unit := range g.Units {
 		switch {
-		case g.ByUUID || hasInstance || g.Gaps && !confined:
+		case g.ByUUID || hasInstance || g.UncertainIndices && !confined:
 			names[i] = text.Line(unit.ID)
 		case confined:
 			names[i] = strconv.Itoa(i)

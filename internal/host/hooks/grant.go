@@ -57,8 +57,8 @@ func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot
 		}
 		g := grant.Grant{
 			JobID: h.Job, Owner: owner, Units: units,
-			ByUUID: h.jobs.VisibleDevices.ByUUID,
-			Gaps:   slices.ContainsFunc(devices, shiftsCUDAIndices),
+			ByUUID:           h.jobs.VisibleDevices.ByUUID,
+			UncertainIndices: slices.ContainsFunc(devices, shiftsCUDAIndices),
 		}
 		if err := h.saveAndApply(g); err != nil {
 			return err

@@ -86,7 +86,7 @@ func (j Job) atSamePlaces(visible List, granted []GPU) (gpus []GPU, found bool) 
 // cards returns the granted cards, with CUDA's numbers if the list needs them.
 func (j Job) cards(visible List) []card {
 	var ofHost []card
-	if j.Gaps && !j.Confined && slices.ContainsFunc(visible.entries(), isNumber) {
+	if j.UncertainIndices && !j.Confined && slices.ContainsFunc(visible.entries(), isNumber) {
 		ofHost = cardsOfHost(j.ReadDriver())
 	}
 	cards := make([]card, len(j.Units))
@@ -94,7 +94,7 @@ func (j Job) cards(visible List) []card {
 		cards[i] = card{number: unit.Card, uuid: unit.ID, numaNode: unit.NUMANode}
 		if j.Confined {
 			cards[i].number = i
-		} else if j.Gaps {
+		} else if j.UncertainIndices {
 			cards[i].number = slices.IndexFunc(ofHost, func(c card) bool { return c.uuid == unit.ID })
 		}
 	}

@@ -71,7 +71,7 @@ func TestGPUsOfAJob(t *testing.T) {
 	confined := hooks.Own{Grant: grant.Grant{Units: units}, Confined: true}
 	byUUID := hooks.Own{Grant: grant.Grant{Units: units, ByUUID: true}, Confined: true}
 	unconfined := hooks.Own{Grant: grant.Grant{Units: units}}
-	afterLostCard := hooks.Own{Grant: grant.Grant{Units: units, Gaps: true}}
+	afterLostCard := hooks.Own{Grant: grant.Grant{Units: units, UncertainIndices: true}}
 	type cases map[string]struct {
 		own                 hooks.Own
 		visible, told, want string
