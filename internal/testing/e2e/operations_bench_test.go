@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
-	"time"
 
 	"gpusensor/internal/testing/testcell"
 )
@@ -14,9 +14,16 @@ func BenchmarkThousandHosts(b *testing.B) {
 	addPhantoms(c, 1, 1000)
 	c.Master.Run(editGlobal("load_sensor", "$CELL/work/phantom-sensor,$CELL/bin/gpusensor"))
 	c.Master.Await("qconf -se node01 | grep -q cuda.healthy && qconf -se phantom1000 | grep -q cuda.cc")
-	start := time.Now()
-	wantText(b, c.Master.Run("gpusensor setup"), "4000 GPUs on 1000 hosts")
-	b.ReportMetric(time.Since(start).Seconds(), "s/setup")
+	// Setup's CPU time includes that of its qconf calls.
+	output := c.Master.Run(`ticks() { awk '{ print $14 + $15 }' /proc/$(pgrep -x sge_qmaster)/stat; }
+		before=$(ticks); TIMEFORMAT='%R %U %S'; time gpusensor setup >said 2>&1; echo $(($(ticks) - before)) $(getconf CLK_TCK)`)
+	var wall, user, system, ticks, ticksPerSecond float64
+	_, err := fmt.Sscan(output, &wall, &user, &system, &ticks, &ticksPerSecond)
+	must(b, err)
+	wantText(b, c.Master.Run("cat said"), "4000 GPUs on 1000 hosts")
+	b.ReportMetric(wall, "s/setup")
+	b.ReportMetric(user+system, "cpu-s/setup")
+	b.ReportMetric(ticks/ticksPerSecond, "qmaster-cpu-s/setup")
 	b.ReportMetric(medianOfMicroseconds(c.Master.As("alice").Run(`for i in {1..11}; do
 		start=${EPOCHREALTIME/./}; gpusensor status --cluster >table; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/status")
 	wantEqual(b, c.Master.Run("grep -c ^phantom table"), "1000")
