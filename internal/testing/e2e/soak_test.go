@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -71,7 +72,8 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 			array gpu_mem=10G share 1; array gpu_mem=25G share 1; array gpu_mem=7000M share 1
 		done`, jobs/40))
 
-	random, kills := rand.New(rand.NewPCG(3, 4)), 0
+	victims := []string{"^[^ ]*gpusensor prolog", "^[^ ]*gpusensor epilog", "[j]ob_scripts/"}
+	random, kills := rand.New(rand.NewPCG(3, 4)), make([]int, len(victims))
 	for c.Master.Run("sleep 1.5; qstat -u '*' | awk 'NR > 2 && $5 !~ /E/' | head -n 1") != "" {
 		for _, node := range c.Nodes {
 			for i := range 8 {
@@ -82,16 +84,16 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 			}
 		}
 		// The cell has process ids of its own, so these are only its hooks and jobs.
-		victim := []string{"^$CELL/bin/gpusensor prolog", "^$CELL/bin/gpusensor epilog", "job_scripts/"}[random.IntN(3)]
-		if _, status := c.Master.Try(`pid=$(pgrep -f "` + victim + `" | grep -vx $$ | head -n 1); kill -9 $pid`); status == 0 {
-			kills++
+		victim := random.IntN(len(victims))
+		if _, status := c.Master.Try(`for try in {1..20}; do kill -9 $(pgrep -of '` + victims[victim] + `') && exit; sleep 0.02; done; false`); status == 0 {
+			kills[victim]++
 		}
 	}
 	wantEqual(t, c.Master.Run(`grep -rh -e ^DOUBLE -e ^WRONG -e ^OVERBOOKED -e 'goes into error' out | cut -c 1-200 | head; qstat -u '*'`), "")
 	ran, _ := strconv.Atoi(c.Master.Run("grep -rlx ran out | wc -l"))
-	if ran < jobs-kills {
-		t.Errorf("%d of %d jobs ran to their end, and only %d processes were killed", ran, jobs, kills)
+	if ran < jobs-kills[2] || slices.Contains(kills, 0) {
+		t.Errorf("%d of %d jobs ran to their end, and %v prologs, epilogs and jobs were killed", ran, jobs, kills)
 	}
-	t.Logf("%d kills, %s requeues", kills, c.Master.Run("grep -rh 'is requeued' out | wc -l"))
+	t.Logf("%v prologs, epilogs and jobs killed, %s requeues", kills, c.Master.Run("grep -rh 'is requeued' out | wc -l"))
 	wantNothingLeft(t, c)
 }
