@@ -112,14 +112,6 @@ func (g *GPU) add(h attribute.Holder) {
 	}
 }
 
-func (g *GPU) setAside(layout site.Layout) {
-	for _, shared := range layout.Shares {
-		if shared.Card == g.Index {
-			g.ShareableBytes = shared.Bytes
-		}
-	}
-}
-
 // row is the card, or one of its parts, as a line of a table.
 type row struct {
 	// place is the card's index, with the id of an instance. name is what a request for it has.

@@ -65,11 +65,14 @@ func (found survey) cards() Cards {
 			}
 			view.Missing[at].Hosts = append(view.Missing[at].Hosts, stock.Host)
 		}
-		layout := found.site.LayoutOf(stock.Host)
 		for index, report := range stock.EachCard {
 			if report.Live {
 				card := clusterCard(stock.Host, index, report)
-				card.setAside(layout)
+				for _, shared := range stock.Layout.Shares {
+					if shared.Card == index {
+						card.ShareableBytes = shared.Bytes
+					}
+				}
 				view.Cards = append(view.Cards, card)
 			}
 		}
@@ -92,8 +95,6 @@ func missingOn(stock site.Stock, host ClusterHost) string {
 	case some(func(c site.CardReport) bool { return !c.Healthy && c.Reason == "" }),
 		stock.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
 		return "no reasons for drains and faults; upgrade the host, and run gpusensor setup"
-	case some(func(c site.CardReport) bool { return c.Model == "" && c.Healthy }):
-		return `no models, since the sensor has "classic: false"`
 	}
 	return ""
 }

@@ -92,14 +92,33 @@ func readStocks(ctx context.Context, client qstat.Client, s site.Site, everyCard
 	}
 	stocks, err := client.Stocks(ctx, s, asked)
 	for _, stock := range stocks {
-		if everyCard || stock.Reported.Model == attribute.Mixed || !s.LayoutOf(stock.Host).IsZero() {
+		if everyCard || stock.Reported.Model == attribute.Mixed || !stock.Layout.IsZero() {
 			needed = max(needed, min(stock.Cards, source.MaxGPUs))
 		}
 	}
 	if err == nil && needed > asked {
-		return client.Stocks(ctx, s, needed)
+		stocks, err = client.Stocks(ctx, s, needed)
 	}
-	return stocks, err
+	if err != nil {
+		return nil, err
+	}
+	return stocks, addShutQueues(ctx, client, s, stocks)
+}
+
+// addShutQueues asks only if it matters: where a host has both full queues and others.
+func addShutQueues(ctx context.Context, client qstat.Client, s site.Site, stocks []site.Stock) error {
+	partlyFull := func(stock site.Stock) bool {
+		return stock.Cards > 0 && stock.FullQueues != nil && len(stock.FullQueues) < len(stock.Queues)
+	}
+	count := s.Main()
+	if !count.IsGeneral() || count.Name == "" || s.SlotQueues != nil || !slices.ContainsFunc(stocks, partlyFull) {
+		return nil
+	}
+	open, err := client.Select(ctx, "-l", count.Name+"=1")
+	for i, stock := range stocks {
+		stocks[i].ShutQueues = slices.DeleteFunc(slices.Clone(stock.Queues), func(queue string) bool { return open[queue+"@"+stock.Host] })
+	}
+	return err
 }
 
 // readCluster takes a few calls, all of which any user may make on a submit host.
@@ -138,7 +157,7 @@ func (found survey) summarize() Cluster {
 		bookings[booking.Host] = append(bookings[booking.Host], booking)
 	}
 	for _, stock := range found.stocks {
-		host := counter{found.site, found.site.LayoutOf(stock.Host), stock, bookings[stock.Host]}.host()
+		host := counter{found.site, stock, bookings[stock.Host]}.host()
 		if stock.Cards+host.Free+host.InUse+host.Unusable+len(host.Models)+len(host.Instances)+len(host.Shares) == 0 {
 			continue
 		}

@@ -48,15 +48,16 @@ func wantLines(t *testing.T, table string, lines ...string) {
 }
 
 func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
-	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}, QuotaHosts: []string{"quota"}}
 	waiting := qstat.Row{Number: 9, Items: []qstat.Item{{Name: "gpu", Value: "1"}}}
 	got := survey{s, []site.Stock{
 		stockOf(s, "sound", "cuda.model=T4 gpu=3"),
 		stockOf(s, "down", "cuda.model=T4 gpu=3 load_avg="),
 		stockOf(s, "faulty", "cuda.model=T4 gpu=3 cuda.unusable=2"),
 		stockOf(s, "new", "cuda.model=T4"),
+		stockOf(s, "quota", "cuda.model=T4 gpu=3 cuda.unusable=1 cuda.usable=3"),
 		stockOf(s, "cpu", "cuda.count=0"),
-	}, []qstat.Row{waiting, waiting, {Number: 10}, running(1, "all.q@sound", "gpu", "1")}}.summarize()
+	}, []qstat.Row{waiting, waiting, {Number: 10}, running(1, "all.q@sound", "gpu", "1"), running(2, "all.q@quota", "gpu", "1")}}.summarize()
 	want := Cluster{
 		Version: 1,
 		Hosts: []ClusterHost{
@@ -64,8 +65,9 @@ func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
 			{Host: "down", Pool: Pool{Model: "T4", Counts: Counts{Unusable: 3}}, Note: "down"},
 			{Host: "faulty", Pool: Pool{Model: "T4", Counts: Counts{Free: 2, Unusable: 2}}},
 			{Host: "new", Pool: Pool{Model: "T4"}, Note: "no capacity"},
+			{Host: "quota", Pool: Pool{Model: "T4", Counts: Counts{Free: 2, InUse: 1, Unusable: 1}}},
 		},
-		Totals: Totals{WaitingJobs: 1, Models: []Total{{Model: "T4", Hosts: 4, Counts: Counts{Free: 5, InUse: 1, Unusable: 5}}}},
+		Totals: Totals{WaitingJobs: 1, Models: []Total{{Model: "T4", Hosts: 5, Counts: Counts{Free: 7, InUse: 2, Unusable: 6}}}},
 	}
 	if difference := cmp.Diff(want, got); difference != "" {
 		t.Error(difference)

@@ -7,7 +7,6 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
@@ -64,13 +63,9 @@ func OfHost(name string, snapshot gpu.Snapshot, here state.Host, recorded bool) 
 	}
 	r := hostReader{here, recorded, bookings.Grants, here.Idlers(), confine.ReadMounts()}
 	var inventory state.Inventory
-	var layout site.Layout
 	if here.Spool != "" {
 		inventory = here.Inventory()
 		host.LastReport, _ = here.LastReport()
-	}
-	if inventory.Site != nil {
-		layout = inventory.Site.LayoutOf(here.Spool.Host())
 	}
 	if !recorded && len(snapshot.Devices) < inventory.Most {
 		if job, inJob := here.JobOfProcess(proc.Self(), r.grants, r.mounts); inJob {
@@ -84,9 +79,7 @@ func OfHost(name string, snapshot gpu.Snapshot, here state.Host, recorded bool) 
 		if index := slices.Index(inventory.UUIDs, card.UUID); host.InsideJob != nil && card.UUID != "" && index >= 0 {
 			card.Index = index
 		}
-		g := r.gpuOf(&card)
-		g.setAside(layout)
-		host.GPUs = append(host.GPUs, g)
+		host.GPUs = append(host.GPUs, r.gpuOf(&card))
 	}
 	return host, err
 }
@@ -97,6 +90,9 @@ func (r hostReader) gpuOf(card *state.Card) GPU {
 		UsedBytes: pointer(card.UsedBytes), TotalBytes: pointer(card.TotalBytes),
 		Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius), Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
 		MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil, Reason: card.OutOfService(),
+	}
+	if card.Shared != nil {
+		g.ShareableBytes = card.ShareableBytes()
 	}
 	for _, i := range card.Instances {
 		g.Instances = append(g.Instances, newInstance(i.Profile, i.GPUInstance, Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)}))

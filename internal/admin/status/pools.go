@@ -15,7 +15,6 @@ import (
 // counter counts what one host has free, in use and unusable.
 type counter struct {
 	site     site.Site
-	layout   site.Layout
 	stock    site.Stock
 	bookings []qstat.Booking
 }
@@ -24,7 +23,7 @@ func (c counter) host() ClusterHost {
 	kind := c.stock.Kind()
 	host := ClusterHost{Host: c.stock.Host, Pool: Pool{Model: kind.Model, MemoryBytes: uint64(min(kind.Memory, 1<<53))}}
 	counted := true
-	if c.layout.Models != nil {
+	if c.stock.Layout.Models != nil {
 		host.Model, host.Models = attribute.Mixed, c.modelQueues()
 		for _, pool := range host.Models {
 			host.Counts = host.plus(pool.Counts)
@@ -37,7 +36,7 @@ func (c counter) host() ClusterHost {
 	if slices.ContainsFunc(slices.Concat([]Pool{host.Pool}, host.Instances, host.Shares), func(p Pool) bool { return p.Stranded > 0 }) {
 		host.Lacks = cmp.Or(c.stock.UsedUp, site.Slots.Name)
 	}
-	host.Note = c.note(counted || !c.layout.IsZero(), host.Lacks)
+	host.Note = c.note(counted || !c.stock.Layout.IsZero(), host.Lacks)
 	return host
 }
 
@@ -57,10 +56,18 @@ func (c counter) note(counted bool, lacks string) string {
 		return text.Count(offer.Unconfined, "job") + " not confined"
 	case lacks != "":
 		return "stranded: no " + lacks + " left"
-	case offer.Reported.Model == attribute.Mixed && c.layout.Models == nil:
+	case offer.Reported.Model == attribute.Mixed && c.stock.Layout.Models == nil:
 		return "mixed: not by model"
 	}
 	return ""
+}
+
+// withinQuota holds what is free to what the quota leaves, which goes by the load value.
+func (c counter) withinQuota(n Counts, loadValue string) Counts {
+	if usable, limited := c.stock.Usable[loadValue]; limited {
+		n.Free = min(n.Free, usable-n.InUse)
+	}
+	return n
 }
 
 // onThisHost applies what holds for the whole host. Jobs come through the queues or, if there are
@@ -71,7 +78,9 @@ func (c counter) onThisHost(n Counts, queues []string) Counts {
 		n.Free, n.Unusable = 0, n.Free
 	}
 	if queues == nil { // those that setup has added are for other cards
-		queues = slices.DeleteFunc(slices.Clone(c.stock.Queues), func(queue string) bool { return c.site.Parents[queue] != "" })
+		queues = slices.DeleteFunc(slices.Clone(c.stock.Queues), func(queue string) bool {
+			return c.site.Parents[queue] != "" || slices.Contains(c.stock.ShutQueues, queue)
+		})
 	}
 	hasRoom := func(queue string) bool { return !slices.Contains(c.stock.FullQueues, queue) }
 	if c.stock.UsedUp != "" || len(queues) > 0 && !slices.ContainsFunc(queues, hasRoom) {
@@ -82,7 +91,7 @@ func (c counter) onThisHost(n Counts, queues []string) Counts {
 
 // isPart reports whether the card is handed out in instances or shares.
 func (c counter) isPart(index int) bool {
-	return c.layout.IsShared(index) || c.layout.HasMIG && c.stock.EachCard[index].Instances != nil
+	return c.stock.Layout.IsShared(index) || c.stock.Layout.HasMIG && c.stock.EachCard[index].Instances != nil
 }
 
 func (c counter) wholeCards() (n Counts, counted bool) {
@@ -98,7 +107,7 @@ func (c counter) wholeCards() (n Counts, counted bool) {
 			n.Unusable = max(n.Unusable-1, 0)
 		}
 	}
-	return c.onThisHost(n, c.queuesWithCapacity()), counted
+	return c.onThisHost(c.withinQuota(n, attribute.Usable.Name), c.queuesWithCapacity()), counted
 }
 
 // queuesWithCapacity returns the host's queues in which the site keeps its counts of whole cards;
@@ -183,14 +192,14 @@ func (c counter) models(whole Counts) (pools []Pool) {
 		n.Free = min(n.Free, whole.Free)
 		n.Stranded = min(n.Free, whole.Stranded)
 		whole.Free -= n.Free
-		pools = append(pools, Pool{Model: card.Model, Counts: n})
+		pools = append(pools, Pool{Model: card.Model, MemoryBytes: uint64(card.Memory), Counts: n})
 	}
 	return pools
 }
 
 // modelQueues counts a host that has a queue for each model.
 func (c counter) modelQueues() (pools []Pool) {
-	for _, model := range c.layout.Models {
+	for _, model := range c.stock.Layout.Models {
 		var n Counts
 		for _, booking := range c.bookings {
 			if booking.Place.Queues[model.Queue] > 0 {
@@ -205,7 +214,8 @@ func (c counter) modelQueues() (pools []Pool) {
 			}
 		}
 		n.Free = model.Cards - n.InUse
-		n = c.onThisHost(c.without(n, all, model.Cards), []string{model.Queue})
+		n = c.withinQuota(c.without(n, all, model.Cards), attribute.UsableOf(model.Queue))
+		n = c.onThisHost(n, []string{model.Queue})
 		pools = append(pools, Pool{Model: model.Kind.Model, MemoryBytes: uint64(model.Kind.Memory), Counts: n})
 	}
 	return pools
@@ -255,7 +265,8 @@ func (c counter) instances() (pools []Pool) {
 				}
 			}
 		}
-		if pool.Counts = c.onThisHost(c.without(pool.Counts, all, c.layout.Instances[count.Profile]), nil); pool.Counts != (Counts{}) {
+		n := c.withinQuota(c.without(pool.Counts, all, c.stock.Layout.Instances[count.Profile]), attribute.UsableOf(count.Name))
+		if pool.Counts = c.onThisHost(n, nil); pool.Counts != (Counts{}) {
 			pools = append(pools, pool)
 		}
 	}
@@ -263,7 +274,7 @@ func (c counter) instances() (pools []Pool) {
 }
 
 func (c counter) shares() (pools []Pool) {
-	for _, shared := range c.layout.Shares {
+	for _, shared := range c.stock.Layout.Shares {
 		pool := Pool{Request: site.ShareCount.Name, Card: &shared.Card, MemoryBytes: shared.Bytes}
 		for _, booking := range c.bookings {
 			if booking.Place.Queues[shared.Queue] > 0 {
@@ -275,6 +286,9 @@ func (c counter) shares() (pools []Pool) {
 		if shared.Card < len(c.stock.EachCard) {
 			card := c.stock.EachCard[shared.Card]
 			pool.Model, outOfService = card.Model, card.Reason != ""
+		}
+		if usable, limited := c.stock.Usable[attribute.UsableOf(shared.Queue)]; limited {
+			outOfService = usable == 0
 		}
 		if outOfService {
 			pool.Free, pool.Unusable = 0, int(shared.Bytes)

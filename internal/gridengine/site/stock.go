@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 
 	"gpusensor/gpu"
@@ -19,12 +20,17 @@ type Stock struct {
 	UsedUp string
 	// FullQueues are those of Queues that have no slot left.
 	FullQueues []string
+	// ShutQueues are those of Queues that let in no job with a whole card, if that has been asked.
+	ShutQueues []string
+	// Usable has the limit of each Pool by its LoadValue, on a host that the quota covers.
+	Usable map[string]int
 }
 
 // CardReport is what a host's load values say of one card.
 type CardReport struct {
-	// Model is empty on a host that has several and leaves out the classic attributes.
-	Model string
+	// Model is empty for a card that is lost. Memory is as on the box, or 0.
+	Model  string
+	Memory float64
 	// Live says that the host reports the rest.
 	Live, Healthy          bool
 	Utilization, Processes gpu.Reading[int]
@@ -41,6 +47,13 @@ const leastMemory = 1 << 30
 // StockNames returns the values that Stock reads for that many cards, for qhost -F.
 func (s Site) StockNames(cards int) []string {
 	names := slices.Concat(s.Names(), []string{Slots.Name}, memoryConsumables)
+	for _, layout := range s.Layouts {
+		for _, pool := range s.Pools(layout) {
+			if !slices.Contains(names, pool.LoadValue) {
+				names = append(names, pool.LoadValue)
+			}
+		}
+	}
 	for index := range cards {
 		for _, name := range []string{
 			attribute.CardName.Name, attribute.CardHealthy.Name, attribute.CardUtilization.Name, attribute.CardProcesses.Name, attribute.CardUsed.Name,
@@ -66,10 +79,18 @@ func (s Site) Stock(host cluster.Host, left cluster.Object, cards int) Stock {
 			stock.FullQueues = append(stock.FullQueues, instance.Queue)
 		}
 	}
+	if s.HasQuota(host.Name) {
+		stock.Usable = map[string]int{}
+		for _, pool := range append(s.Pools(stock.Layout), Pool{LoadValue: attribute.Usable.Name}) {
+			if usable := readingOf[int](host.Load.Get(pool.LoadValue)); usable.Known {
+				stock.Usable[pool.LoadValue] = usable.Value
+			}
+		}
+	}
 	for index := range min(cards, stock.Cards) {
 		card := cardReport(host.Load, attribute.CardPrefix(index))
-		if card.Model == "" && stock.Reported.Model != attribute.Mixed {
-			card.Model = stock.Reported.Model
+		if index < len(stock.Kinds) {
+			card.Model, card.Memory = cmp.Or(card.Model, stock.Kinds[index].Model), stock.Kinds[index].Memory
 		}
 		stock.EachCard = append(stock.EachCard, card)
 	}

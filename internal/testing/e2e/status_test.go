@@ -179,3 +179,67 @@ func TestStrandedCardsInASingleQueue(t *testing.T) {
 	awaitTable(t, alice, "gpusensor status --cluster", `^NVIDIA\S+ 2 3 1 0 3$`)
 	c.Master.Run(suggestedQuota(t, c, "so node01 first need a queue", "hosts {node01} to slots=8", "on node02 the GPU jobs themselves"))
 }
+
+func TestRoomInAQueueWithoutCardsIsNoRoom(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	c.Master.Run(addQueue("gpu.q", "slots 2"))
+	equip(c, "--count gpu --queue all.q,gpu.q", []int{2})
+	alice := c.Master.As("alice")
+	hold(alice, "-q gpu.q -pe smp 2")
+	awaitTable(t, alice, "gpusensor status --cluster", `^NVIDIA\S+ 1 2 0 0 0$`)
+	c.Master.Run("qconf -mattr queue complex_values gpu=0 all.q")
+	awaitTable(t, alice, "gpusensor status --cluster", `^NVIDIA\S+ 1 2 0 0 2$`)
+	report, _ := c.Master.Try("gpusensor doctor")
+	wantText(t, report, "jobs without cards run in the GPU queues of node01")
+}
+
+func TestStatusShowsInstancesSharesAndModels(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 4)
+	mig, mixed, shared := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	mig.GPUs.Fill(2, testdriver.A100)
+	mig.GPUs.Partition(1, "1g.10gb", "1g.10gb", "3g.40gb")
+	mig.EnableMIG()
+	fit(mixed, testdriver.H100, testdriver.H100, testdriver.T4, testdriver.T4)
+	shared.GPUs.Fill(2, testdriver.L40S)
+	equip(c, "--queue all.q --by-model --share node03:1", nil)
+	c.Write("sharer", sharerScript)
+	alice, bob := c.Master.As("alice"), plainUser(c, c.Nodes[3])
+
+	onInstance, _ := hold(alice, "-l mig.1g.10gb=1")
+	onT4, _ := hold(alice, "-l gpu=1,cuda.model=Tesla_T4")
+	idle, _ := hold(bob, "-l gpu_mem=4G")
+	busy := submit(alice, "-l gpu_mem=10G sharer")
+	shared.GPUs.Cards[1].Utilization = 50
+	shared.Await("[ -s pid." + busy + " ]")
+	pid, _ := strconv.Atoi(shared.Run("cat pid." + busy))
+	shared.GPUs.Cards[1].SetProcess(pid, 3<<30)
+	mixed.Run("gpusensor drain 0 --reason fan")
+
+	awaitTable(t, bob, "gpusensor status --cluster",
+		`^node01 NVIDIA_A100\S+ 80G 1 0 0$`, `^node01 mig.1g.10gb 9.75G 1 1 0$`, `^node01 mig.3g.40gb 39.75G 1 0 0$`,
+		`^node02 NVIDIA_H100\S+ 80G 1 0 1$`, `^node02 Tesla_T4 16G 1 1 0$`,
+		`^node03 NVIDIA_L40S 48G 1 0 0$`, `^node03 gpu_mem 44.31G 30.31G 14G 0 GPU 1$`, `^gpu_mem 1 30.31G 14G 0 0$`)
+	awaitTable(t, bob, "gpusensor status --cluster --cards",
+		`^node01 1/1 mig.1g.10gb 0.0/10G `+onInstance+`.1 alice \d+s$`, `^node02 \d Tesla_T4 .* `+onT4+`.1 alice \d+s$`, `^node02 0 .* drained: fan$`,
+		`^node03 1 gpu_mem=4G 0.0/4G `+idle+`.1 bob \d+s$`, `^node03 1 gpu_mem=10G 3.0/10G `+busy+`.1 alice -$`)
+	wantNoText(t, awaitTable(t, bob, "gpusensor status --cluster --idle 1s", "gpu_mem=4G", "1/1 mig"), "gpu_mem=10G", "1/2 mig")
+
+	awaitTable(t, mig.As("bob"), "gpusensor status", `^1/1 mig.1g.10gb 0.0/10G ok `+onInstance+`.1 alice idle$`)
+	table := awaitTable(t, shared.As("bob"), "gpusensor status", `^1 NVIDIA_L40S .* shared$`, `^1 gpu_mem=10G 3.0/10G ok `+busy+`.1 alice$`)
+	wantNoText(t, table, "stray")
+	for node, samples := range map[*testcell.Host][]string{
+		mig:    {`profile="1g.10gb"} 1`, `user="alice",holds="instance",mig_uuid="` + mig.GPUs.InstanceUUID(1, 0)},
+		shared: {`user="alice",holds="share"} 3221225472`, `model="NVIDIA L40S"} 15032385536`},
+	} {
+		metrics := node.As("bob").Run("gpusensor metrics")
+		wantText(t, metrics, samples...)
+		shell(t, []string{"METRICS=" + metrics}, `echo "$METRICS" | `+testcell.Unpacked(t, "prometheus")+"/usr/bin/promtool check metrics")
+	}
+
+	mig.Run("gpusensor drain 1 --reason fan")
+	shared.Run("gpusensor drain 1 --reason fan")
+	awaitTable(t, bob, "gpusensor status --cluster", `^node01 NVIDIA_A100\S+ 80G 1 0 0$`, `^node01 mig.1g.10gb 9.75G 0 1 2$`,
+		`^node03 NVIDIA_L40S 48G 1 0 0$`, `^node03 gpu_mem 44.31G 0 14G 44.31G GPU 1$`)
+}
