@@ -95,8 +95,21 @@ func missingOn(stock site.Stock, host ClusterHost) string {
 	case some(func(c site.CardReport) bool { return !c.Healthy && c.Reason == "" }),
 		stock.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
 		return "no reasons for drains and faults; upgrade the host, and run gpusensor setup"
+	case host.InUse > holdersOfWholeCards(stock):
+		return "a booked card has no holder; its job has just started, or has no task there yet"
 	}
 	return ""
+}
+
+func holdersOfWholeCards(stock site.Stock) (holders int) {
+	for _, card := range stock.EachCard {
+		for _, holder := range card.Holders {
+			if !holder.Instance.Known && !holder.ShareBytes.Known {
+				holders++
+			}
+		}
+	}
+	return holders
 }
 
 func clusterCard(host string, index int, report site.CardReport) ClusterCard {

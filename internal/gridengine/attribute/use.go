@@ -2,6 +2,7 @@ package attribute
 
 import (
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -44,8 +45,8 @@ var (
 		"The jobs that hold it, as in `v1/17.1:alice:i600` for one that has been idle for 600 s; absent if none", holdersValue}
 	CardInstances = Row[Use]{"instances", "RESTRING", exactly,
 		"Its MIG instances with their ids and their total and used MiB, as in `v1/1g.10gb:g7:s9728:u0`; absent if none", instancesValue}
-	CardReason = Row[Use]{"reason", "RESTRING", exactly, "Why it is out of service; absent if it is not",
-		func(u *Use) value { return textValue(u.Reason) }}
+	CardReason = Row[Use]{"reason", "RESTRING", exactly, "Why it is out of service, with `_` for a blank and `+2C` for the byte of a comma, and so on; absent if it is not",
+		func(u *Use) value { return textValue(escape(u.Reason)) }}
 )
 
 // OfUse are reported with those of Live.
@@ -55,6 +56,29 @@ const (
 	listVersion = "v1"
 	mib         = 1 << 20
 )
+
+// A reason is escaped as in a URL's query, but with other signs.
+var (
+	fromQuery = strings.NewReplacer("+", "_", "%3A", ":", "%", "+", "_", "+5F", "~", "+7E")
+	toQuery   = strings.NewReplacer("_", "+", "+", "%")
+)
+
+// escape writes any text in the signs that a load value can have.
+func escape(words string) string {
+	return fromQuery.Replace(url.QueryEscape(words))
+}
+
+// unescape drops what is left of a sign in which the value was cut.
+func unescape(value string) string {
+	if last := strings.LastIndexByte(value, '+'); last >= 0 && last > len(value)-len("+2C") {
+		value = value[:last]
+	}
+	words, err := url.QueryUnescape(toQuery.Replace(value))
+	if err != nil {
+		return value
+	}
+	return strings.ToValidUTF8(words, "")
+}
 
 func appendWord(item []byte, word string) []byte {
 	const longest = 64
@@ -134,7 +158,7 @@ func figureIn(fields []string, letter string, unit uint64) gpu.Reading[uint64] {
 // ParseUse reads the values of CardJobs, CardInstances and CardReason. It skips what it does not know.
 func ParseUse(jobs, instances, reason string) Use {
 	holders, unlisted := itemsOf(jobs)
-	use := Use{Unlisted: max(unlisted, 0), Reason: strings.Join(strings.Fields(strings.ReplaceAll(reason, "_", " ")), " ")}
+	use := Use{Unlisted: max(unlisted, 0), Reason: unescape(reason)}
 	for _, fields := range holders {
 		if len(fields) < 2 {
 			continue

@@ -24,7 +24,7 @@ func TestUseIsReadBack(t *testing.T) {
 			{Job: "18.2", User: "u1", ShareBytes: gpu.Known[uint64](10 << 30), UsedBytes: gpu.Known[uint64](0)},
 		},
 		Instances: []Instance{{Profile: "1g.10gb+me", GPUInstance: gpu.Known[uint64](7), TotalBytes: gpu.Known[uint64](9728 << 20)}},
-		Reason:    "drained: a fan",
+		Reason:    "drained: Lüfter, 100% + gpu_2 ~ <#4711>",
 	}
 	if difference := cmp.Diff(use, reportedAndRead(use)); difference != "" {
 		t.Error(difference)
@@ -39,6 +39,15 @@ func TestHoldersThatDoNotFitAreCounted(t *testing.T) {
 	read := reportedAndRead(use)
 	if len(read.Holders) < 10 || len(read.Holders)+read.Unlisted != 100 || read.Holders[1].User != "a_b_c" {
 		t.Errorf("%+v", read)
+	}
+}
+
+func TestLongReasonIsCutBetweenCharacters(t *testing.T) {
+	for lead := range 6 {
+		reason := strings.Repeat("x", lead) + strings.Repeat("ü", 200)
+		if read := reportedAndRead(Use{Reason: reason}).Reason; len(read) < 150 || !strings.HasPrefix(reason, read) || !strings.HasSuffix(read, "ü") {
+			t.Errorf("got %q", read)
+		}
 	}
 }
 

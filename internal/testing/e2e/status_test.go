@@ -50,7 +50,7 @@ func TestStatusSaysWhoIsWastingCards(t *testing.T) {
 	node.Run(`gpusensor drain 2 --reason $'fan, see <ticket> & "mail" \e[31m of the 12th to the vendor'`)
 	table := awaitTable(t, bob, all,
 		`^node01 0 `+h100[:12]+`\S* 40.0/79G 93% `+job+`.1 alice -$`, `^node01 1 .* 0% `+job+`.1 alice ([4-9]|\d\d)s$`,
-		`^node01 GPU 2: drained: fan see ticket mail 31m of the 12th to the vendor$`, `node01.* 3 uncorrected ECC errors$`,
+		`^node01 GPU 2: drained: fan, see <ticket> & "mail" \?\[31m of the 12th to the vendor$`, `node01.* 3 uncorrected ECC errors$`,
 		`^node02 9 .* - - -$`, `^`+h100+` 2 10 2 2 0$`)
 	wantNoText(t, table, "node03", "\x1b")
 
