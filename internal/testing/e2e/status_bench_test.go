@@ -27,7 +27,8 @@ func generatedHosts(hosts int) string {
 		}
 		value("hc", "", "gpu=2.000000", "slots=58.000000", "h_vmem=400.000G")
 		value("hl", "cuda.", "count=8.000000", "error=0.000000", "strerror=No_Error", "model=NVIDIA_H100_80GB_HBM3", "mem=80.000G", "cc=9.000000",
-			"version=12040.000000", "driver=550.54.15", "healthy=8.000000", "mig=0.000000", "unusable=0.000000", "drained=0.000000", "unconfined=0.000000", "hook=1.000000")
+			"version=12040.000000", "driver=550.54.15", "healthy=8.000000", "mig=0.000000", "unusable=0.000000", "drained=0.000000", "unconfined=0.000000", "hook=1.000000",
+			"usable=8.000000", "cards=v1/NVIDIA_H100_80GB_HBM3:n8:s81920:a81090:c90")
 		for card := range 8 {
 			prefix := fmt.Sprintf("cuda.%d.", card)
 			value("hl", prefix, "name=NVIDIA_H100_80GB_HBM3", "healthy=1.000000", "util=0.000000", "procs=0.000000", "usedMem=20.000G", "freeMem=59.189G")
