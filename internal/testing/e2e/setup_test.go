@@ -150,7 +150,8 @@ func addPhantoms(c *testcell.Cell, first, last int) {
 				echo phantom$i:$value
 			done >>phantoms
 		done`, first, last))
-	sensor := c.Write("phantom-sensor", "#!/bin/sh\nwhile read -r line && [ \"$line\" != quit ]; do echo begin; cat "+c.Dir+"/work/phantoms; echo end; done\n")
+	// execd drops a line that it finds cut short, so each is written by itself.
+	sensor := c.Write("phantom-sensor", "#!/bin/sh\nwhile read -r line && [ \"$line\" != quit ]; do echo begin; grep --line-buffered '' "+c.Dir+"/work/phantoms; echo end; done\n")
 	if first == 1 {
 		c.Master.Run(editGlobal("load_sensor", sensor))
 	}
