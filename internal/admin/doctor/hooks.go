@@ -112,6 +112,11 @@ func (d *doctor) checkSitesScripts(f facts) {
 	}
 	d.problemOn(distinct(stale), "gpusensor setup --queue NAMES", "the configuration's prolog or epilog has changed since setup, and the hooks of %s hide it")
 	d.noteOn(distinct(choosing), "%s sets CUDA_VISIBLE_DEVICES, which gpusensor then replaces; that part of it can go")
+	var late []string
+	for _, script := range f.survey.LateScripts {
+		late = append(late, script.Program())
+	}
+	d.noteOn(distinct(late), "%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

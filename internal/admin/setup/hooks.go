@@ -45,7 +45,11 @@ func (f hookForm) wrap(own, configured cluster.Command) (cluster.Command, error)
 	if f.observe {
 		hook += " " + cluster.ObserveFlag
 	}
-	chained := sites != "" && hook.User() == "root@" && !sites.Calls(f.hook)
+	chained := sites != "" && (flag == cluster.WithFlag || hook.User() == "root@" && !sites.Calls(f.hook))
+	if chained && strings.ContainsAny(string(sites), "[]") {
+		return "", hint.Errorf("move those arguments into the script with qconf -mconf, and run setup again",
+			"the site's %s cannot be copied into a queue, where brackets mean something else: %s", f.hook, sites)
+	}
 	if (chained || f.observe) && hook.LacksLauncher() {
 		return "", hint.Errorf("install the whole package on the queue's hosts, wait for their next report, and run setup again",
 			"%s is missing on some hosts, and is needed for --observe and to run the site's own %s", cluster.HookName, f.hook)

@@ -32,7 +32,7 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 		switch {
 		case slices.Contains(u.lackFile, o.Host):
 		case other != "" && !u.isHooked(o.Host):
-			p.noteOfHosts("no capacity or hook is added on %s, where "+other+" seems to count the cards; name it in --count or in --ignore", o.Host)
+			p.noteOfHosts("no capacity or hook is added on %s, where "+u.survey.Explain(other, o, u.site), o.Host)
 		default:
 			hosts[o.Host] = true
 		}

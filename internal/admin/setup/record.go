@@ -44,6 +44,9 @@ type record struct {
 	// Partial says that the cluster had been set up before a record was kept.
 	Partial bool     `json:"partial,omitempty"`
 	Changes []change `json:"changes"`
+	// Superseded has what setup had left at a place before its last change there. That is still
+	// the value if the change failed.
+	Superseded []change `json:"superseded,omitempty"`
 
 	// found is false where there is no record yet.
 	found bool
@@ -74,7 +77,11 @@ func (r *record) at(where place) (change, bool) {
 // original returns what was at a place before setup, if what is there now is as setup left it.
 func (r *record) original(where place, now string) (string, bool) {
 	c, found := r.at(where)
-	return c.Before, found && c.After == now
+	return c.Before, found && (c.After == now || r.wasLeft(where, now))
+}
+
+func (r *record) wasLeft(where place, value string) bool {
+	return slices.Contains(r.Superseded, change{place: where, After: value})
 }
 
 // added reports whether setup has put something where there was nothing.
@@ -87,7 +94,12 @@ func (r *record) added(where place) bool {
 // and gpusensor is still in it, the original is no longer known, and the place is forgotten.
 func (r *record) add(c change) {
 	i, found := r.index[c.place]
-	if found && (r.Changes[i].After == c.Before || r.Changes[i].Before == "" && (c.Kind == hostKind || c.Kind == complexKind)) {
+	follows := found && (r.Changes[i].After == c.Before || r.wasLeft(c.place, c.Before))
+	r.Superseded = slices.DeleteFunc(r.Superseded, func(old change) bool { return old.place == c.place })
+	if follows {
+		r.Superseded = append(r.Superseded, change{place: c.place, After: c.Before})
+	}
+	if follows || found && r.Changes[i].Before == "" && (c.Kind == hostKind || c.Kind == complexKind) {
 		r.Changes[i].After = c.After
 		return
 	}
@@ -113,6 +125,6 @@ func (r *record) forget(where place) {
 func (r *record) save(commonDir string) error {
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c change) bool { return c.Before == c.After })
 	return file.AsOwnerOf(commonDir, func() error {
-		return file.WriteState(recordPath(commonDir), record{Partial: r.Partial, Changes: changes})
+		return file.WriteState(recordPath(commonDir), record{Partial: r.Partial, Changes: changes, Superseded: r.Superseded})
 	})
 }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"errors"
 	"testing"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -33,6 +34,7 @@ func TestHookTakesInTheSitesOwn(t *testing.T) {
 		{ours + " --observe --with /site", "", ours + " --with /site"},
 		{"sgeadmin@/opt/gpusensor prolog --config /c", "/global", "sgeadmin@/usr/bin/gpusensor-hook prolog --config /c"},
 		{"", ours, ""},
+		{"sgeadmin@/usr/bin/gpusensor-hook prolog --with /site", "", "sgeadmin@/usr/bin/gpusensor-hook prolog --with /site"},
 	} {
 		if got, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor-hook"}).wrap(c.own, c.configured); got != c.want || err != nil {
 			t.Errorf("%q and %q: got %q, %v", c.own, c.configured, got, err)
@@ -40,6 +42,9 @@ func TestHookTakesInTheSitesOwn(t *testing.T) {
 	}
 	if _, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor"}).wrap("/site", ""); err == nil {
 		t.Error("a site's script is chained without the launcher")
+	}
+	if got, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor-hook"}).wrap("", "/global [x]"); err == nil {
+		t.Errorf("qconf would refuse %q", got)
 	}
 }
 
@@ -54,6 +59,24 @@ func TestRecordKeepsTheFirstOriginal(t *testing.T) {
 	r.add(change{where, "gpusensor, edited by hand", "gpusensor again"})
 	if original, known := r.original(where, "gpusensor again"); known {
 		t.Errorf("an edit would be undone, to %q", original)
+	}
+}
+
+func TestRecordOutlastsChangesThatFail(t *testing.T) {
+	dir, where := t.TempDir(), place{queueKind, "gpu.q", "prolog"}
+	for _, c := range []change{
+		{where, "/site", "gpusensor on one host"},
+		{where, "gpusensor on one host", "gpusensor on two"},
+		{where, "gpusensor on one host", "gpusensor on all"},
+	} {
+		r, err := loadRecord(dir, false)
+		r.add(c)
+		err = errors.Join(err, r.save(dir))
+		for _, now := range []string{"gpusensor on one host", c.After} {
+			if original, known := r.original(where, now); original != "/site" || !known || err != nil {
+				t.Errorf("after %v, with %q: got %q, %t, %v", c, now, original, known, err)
+			}
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
 
@@ -21,6 +22,8 @@ type Told struct {
 	// Queues are those of --queue.
 	Queues []string
 }
+
+func (t Told) ignoresSlots() bool { return slices.Contains(t.Ignore, site.Slots.Name) }
 
 // Choice is one way to go on from an unclear survey.
 type Choice struct{ Flags, Meaning string }
@@ -68,7 +71,7 @@ func (v Survey) Decide(earlier site.Site, told Told) (s site.Site, err error) {
 	if s, err = v.withClearCandidates(s); err != nil {
 		return s, err
 	}
-	if told.Counts == nil {
+	if told.Counts == nil && !told.ignoresSlots() {
 		if err := v.checkSlotQueues(s, told.Queues); err != nil {
 			return s, err
 		}
@@ -101,7 +104,7 @@ var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,99}$`)
 
 // withToldCounts leaves the site without Counts unless --count names a complex.
 func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
-	if told.Counts != nil {
+	if told.ignoresSlots() {
 		s.SlotQueues = slices.DeleteFunc(slices.Clone(s.SlotQueues), func(queue string) bool { return slices.Contains(told.Queues, queue) })
 	}
 	var added []string
@@ -146,8 +149,11 @@ func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
 		list := strings.Join(others, ",")
 		return s, &UnclearError{fmt.Sprintf("%s would be a second count beside %s", added[0], list), []Choice{
 			{"--count " + list, "go on counting as the site does"},
-			{"--count " + strings.Join(told.Counts, ",") + " --ignore " + list, "jobs that request " + list + " then get no card"},
+			{"--count " + text.Quote(strings.Join(told.Counts, ",")) + " " + ignoreFlag(s, others...), "jobs that request " + list + " then get no card"},
 		}}
+	}
+	if added != nil && v.SlotQueues != nil && s.SlotQueues == nil { // the new count takes their place
+		others = append(others, site.Slots.Name)
 	}
 	for _, name := range others {
 		s.Ignored = withName(s.Ignored, name)
@@ -181,10 +187,10 @@ func (v Survey) withClearCandidates(s site.Site) (site.Site, error) {
 		}
 	}
 	for _, use := range adopted {
-		if partsOfCards.MatchString(strings.ToLower(use.Name)) {
+		if countsParts(use.Name) {
 			return s, &UnclearError{use.Name + " seems to count parts of cards", []Choice{
-				{"--ignore " + strings.Join(withName(s.Ignored, use.Name), ","), "its hosts are left as they are, unless they have another count"},
-				{"--count " + strings.Join(append(s.CountNames(), names(adopted)...), ","), "each of it is a whole card"},
+				{ignoreFlag(s, use.Name), "its hosts are left as they are, unless they have another count"},
+				{countFlag(s.Counts, "", names(adopted)...), "each of it is a whole card"},
 			}}
 		}
 	}
@@ -211,14 +217,31 @@ func overlap(a, b Use) bool {
 	return len(a.Capacities) == 0 || len(b.Capacities) == 0
 }
 
-func rivals(s site.Site, a, b string) error {
-	without := func(name string) string {
-		return strings.Join(slices.DeleteFunc(s.CountNames(), func(other string) bool { return other == name }), ",")
+// countFlag returns the flag that keeps the counts, with their models, but for one, and adds more.
+func countFlag(counts []site.Count, without string, more ...string) string {
+	var items []string
+	for _, count := range counts {
+		switch {
+		case count.Name == without || !count.IsWhole():
+		case count.Model == site.ModelInName(count.Name):
+			items = append(items, count.Name)
+		default:
+			items = append(items, count.Name+"="+cmp.Or(count.Model, "*"))
+		}
 	}
+	return "--count " + text.Quote(strings.Join(append(items, more...), ","))
+}
+
+// ignoreFlag repeats what is ignored already, since a choice's flag replaces the one that was given.
+func ignoreFlag(s site.Site, more ...string) string {
+	return "--ignore " + strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Ignored, more)))), ",")
+}
+
+func rivals(s site.Site, a, b string) error {
 	return &UnclearError{fmt.Sprintf("both %s and %s could be counting the same cards", a, b), []Choice{
-		{"--count " + without(b), "jobs that request only " + b + " then get no card"},
-		{"--count " + without(a), "jobs that request only " + a + " then get no card"},
-		{"--count " + without(""), "a job gets as many cards as the larger of its two requests"},
+		{countFlag(s.Counts, b), "jobs that request only " + b + " then get no card"},
+		{countFlag(s.Counts, a), "jobs that request only " + a + " then get no card"},
+		{countFlag(s.Counts, ""), "a job gets as many cards as the larger of its two requests"},
 	}}
 }
 
@@ -242,10 +265,13 @@ func (v Survey) checkSlotQueues(s site.Site, toBeHooked []string) error {
 	if unclear == nil {
 		return nil
 	}
-	list, counts := strings.Join(unclear, ","), cmp.Or(strings.Join(s.CountNames(), ","), v.freeName())
+	list, otherwise := strings.Join(unclear, ","), "--count "+v.freeName()
+	if s.Counts != nil {
+		otherwise = ignoreFlag(s, site.Slots.Name)
+	}
 	return &UnclearError{"the slots of " + list + " may be how the site counts cards", []Choice{
 		{"--count slots --queue " + list, "each slot there is a card"},
-		{"--count " + counts, "jobs get cards only with -l " + cmp.Or(s.Main().Name, counts)},
+		{otherwise, "jobs get cards only with -l " + cmp.Or(s.Main().Name, v.freeName())},
 	}}
 }
 
@@ -268,7 +294,7 @@ func (v Survey) checkNothingCounts(s site.Site) error {
 		for _, name := range suspects {
 			unclear.Choices = append(unclear.Choices, Choice{"--count " + name, "it does"})
 		}
-		addNew.Flags += " --ignore " + strings.Join(suspects, ",")
+		addNew.Flags += " " + ignoreFlag(s, suspects...)
 		unclear.Choices = append(unclear.Choices, addNew)
 		return unclear
 	}
@@ -276,7 +302,7 @@ func (v Survey) checkNothingCounts(s site.Site) error {
 	if row, taken := v.find(site.DefaultCount); taken {
 		return &UnclearError{row.Name + " has the name " + site.DefaultCount + " and is not a count", []Choice{addNew, slots}}
 	}
-	if i := slices.IndexFunc(v.Markers, Use.InUse); i >= 0 {
+	if i := slices.IndexFunc(v.Markers, func(u Use) bool { return u.InUse() && !slices.Contains(s.Ignored, u.Name) }); i >= 0 {
 		return &UnclearError{"jobs ask for GPUs with " + v.Markers[i].Name + ", which counts nothing", []Choice{addNew, slots}}
 	}
 	return nil

@@ -16,13 +16,13 @@ func (v Survey) Lines() (lines []string) {
 		lines = append(lines, use.describe())
 	}
 	if lines == nil {
-		lines = append(lines, "no consumable is named for GPUs")
+		lines = append(lines, "no consumable is clearly for GPUs")
 		for _, use := range v.Suspects {
 			lines = append(lines, use.describe())
 		}
 	}
 	for _, use := range v.Markers {
-		lines = append(lines, use.Name+" is a BOOL that marks hosts, and counts nothing")
+		lines = append(lines, use.Name+" ("+use.Type+") marks hosts, and counts nothing")
 	}
 	for _, queue := range v.SlotQueues {
 		lines = append(lines, queue.describe())
@@ -33,6 +33,9 @@ func (v Survey) Lines() (lines []string) {
 			line += ", which sets CUDA_VISIBLE_DEVICES"
 		}
 		lines = append(lines, line)
+	}
+	for _, script := range v.LateScripts {
+		lines = append(lines, script.Program()+" sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 	}
 	return lines
 }

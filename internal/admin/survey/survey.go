@@ -2,6 +2,8 @@
 package survey
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -26,11 +28,14 @@ type Survey struct {
 	SlotQueues []SlotQueue
 	// Scripts are the site's own prologs and epilogs.
 	Scripts []cluster.Command
+	// LateScripts set CUDA_VISIBLE_DEVICES after the prolog, as a starter_method or start_proc_args.
+	LateScripts []cluster.Command
 
 	state cluster.State
 	jobs  []qstat.Row
 	// cards is the number on each host whose sensor has said.
 	cards map[string]int
+	cores map[string]int
 }
 
 // Use is where a complex is used.
@@ -64,8 +69,9 @@ type SlotQueue struct {
 }
 
 var (
-	// notCards is in the names of complexes that count something else, even beside "gpu".
-	notCards = regexp.MustCompile(`mem|(^|[^a-z])v?ram|lic|util|temp|power|scratch|tmp|disk|core|cpu|thread|token|fpga|(^|[^a-z])(mic|io|phi)($|[^a-z])`)
+	// otherThings is in the names of complexes that count something else, even beside "gpu".
+	// But it is in gpu_public too, so such a name can still be a suspect.
+	otherThings = regexp.MustCompile(`mem|(^|[^a-z])v?ram|lic|util|temp|power|scratch|tmp|disk|core|cpu|thread|token|fpga|(^|[^a-z])(mic|io|phi)($|[^a-z])`)
 	// partsOfCards is in the names of those that count less than a card.
 	partsOfCards = regexp.MustCompile(`(^|[^a-z])mig|mps|shar[de]|slice|frac|\dg[._]?\d+g`)
 )
@@ -75,22 +81,16 @@ const mostCards = 16
 
 // Take surveys a cluster. queues are those that are about to get the hooks.
 func Take(state cluster.State, jobs []qstat.Row, queues []string) Survey {
-	v := Survey{state: state, jobs: jobs, cards: map[string]int{}}
+	v := Survey{state: state, jobs: jobs, cards: map[string]int{}, cores: map[string]int{}}
+	for _, host := range state.Hosts {
+		v.cores[host.Name], _ = strconv.Atoi(cmp.Or(host.Load.Get("m_core"), host.Load.Get("num_proc")))
+	}
 	for _, offer := range (site.Site{}).Offers(state.Hosts).Where(site.Offer.Trusted) {
 		v.cards[offer.Host] = offer.Cards
 	}
 	v.findScripts()
 	for _, row := range state.Complexes.Rows {
-		isConsumable := site.PerOf(row) != ""
-		named := site.SoundsLikeGPUs(row.Name) || site.SoundsLikeGPUs(row.Shortcut)
-		switch {
-		case !slices.Contains([]string{"INT", "DOUBLE", "BOOL", "RSMAP"}, row.Type), row.Name == site.Slots.Name:
-		case attribute.IsOurs(row.Name), notCards.MatchString(strings.ToLower(row.Name)):
-		case isConsumable:
-			v.addConsumable(v.UseOf(row), named)
-		case named && row.Type == "BOOL":
-			v.Markers = append(v.Markers, v.UseOf(row))
-		}
+		v.addComplex(row)
 	}
 	for _, queue := range state.Queues {
 		v.addIfSlotQueue(queue.Get("qname"), queues)
@@ -98,12 +98,44 @@ func Take(state cluster.State, jobs []qstat.Row, queues []string) Survey {
 	return v
 }
 
+func (v *Survey) addComplex(row qconf.Complex) {
+	if row.Name == site.Slots.Name || attribute.IsOurs(row.Name) {
+		return
+	}
+	named := site.SoundsLikeGPUs(row.Name) || site.SoundsLikeGPUs(row.Shortcut)
+	counts := site.PerOf(row) != "" && slices.Contains([]string{"INT", "DOUBLE", "BOOL", "RSMAP"}, row.Type)
+	switch isOther := otherThings.MatchString(strings.ToLower(row.Name)); {
+	case counts && !isOther:
+		v.addConsumable(v.UseOf(row), named)
+	case counts && named:
+		if use := v.UseOf(row); len(use.Capacities) > 0 && v.couldBeCards(use.Capacities) {
+			v.Suspects = append(v.Suspects, use)
+		}
+	case named && !isOther && site.PerOf(row) == "":
+		if use := v.UseOf(row); row.Type == "BOOL" || use.InUse() {
+			v.Markers = append(v.Markers, use)
+		}
+	}
+}
+
 func (v *Survey) findScripts() {
+	late := map[cluster.Command]bool{}
+	for _, environment := range v.state.Environments {
+		late[cluster.Command(environment.Get("start_proc_args"))] = true
+	}
 	for _, instance := range v.state.Instances {
 		for _, hook := range []string{"prolog", "epilog"} {
 			if script := instance.Hook(hook, v.state.Configurations).SitesOwn(); script != "" && !slices.Contains(v.Scripts, script) {
 				v.Scripts = append(v.Scripts, script)
 			}
+		}
+		late[cluster.Command(instance.Get("starter_method"))] = true
+	}
+	for _, script := range slices.Sorted(maps.Keys(late)) {
+		// Such a script may well pass the variable on, as APPTAINERENV_CUDA_VISIBLE_DEVICES.
+		assigns := func(before string) bool { return script.ScriptMentions(before + "CUDA_VISIBLE_DEVICES=") }
+		if slices.ContainsFunc([]string{" ", "\t", `"`, "'"}, assigns) {
+			v.LateScripts = append(v.LateScripts, script)
 		}
 	}
 }
@@ -118,6 +150,9 @@ func (v Survey) UseOf(row qconf.Complex) Use {
 	use := Use{Complex: row, Capacities: map[string]int{}, Global: v.state.GlobalHost.Values.Get(row.Name) != ""}
 	note := func(host, value string) bool {
 		amount := site.ParseCapacity(value).Cards()
+		if strings.HasSuffix(row.Type, "STRING") && value != "" {
+			amount = 1
+		}
 		if amount > 0 {
 			use.Capacities[host] = max(use.Capacities[host], amount)
 		}
@@ -125,6 +160,9 @@ func (v Survey) UseOf(row qconf.Complex) Use {
 	}
 	for _, host := range v.state.Hosts {
 		note(host.Name, host.Values.Get(row.Name))
+		if site.PerOf(row) == "" { // a sensor of the site's may report it
+			note(host.Name, host.Load.Get(row.Name))
+		}
 	}
 	for _, i := range v.state.Instances {
 		if strings.Contains(i.Get("complex_values"), row.Name) && note(i.Host, i.Values().Get(row.Name)) && !slices.Contains(use.Queues, i.Queue) {
@@ -176,11 +214,12 @@ func (v Survey) couldBeCards(amounts map[string]int) bool {
 }
 
 func (v *Survey) addIfSlotQueue(name string, toBeHooked []string) {
-	queue, allKnown, most := SlotQueue{Name: name, Slots: map[string]int{}}, true, 0
+	queue, allKnown, areCores, most := SlotQueue{Name: name, Slots: map[string]int{}}, true, true, 0
 	for _, instance := range v.state.InstancesOf(name) {
 		if slots, _ := strconv.Atoi(instance.Get("slots")); slots > 0 {
 			_, known := v.cards[instance.Host]
 			queue.Slots[instance.Host], allKnown, most = slots, allKnown && known, max(most, slots)
+			areCores = areCores && slots == v.cores[instance.Host]
 		}
 		for _, environment := range cluster.SplitList(instance.Get("pe_list")) {
 			if site.SoundsLikeGPUs(environment) {
@@ -191,17 +230,18 @@ func (v *Survey) addIfSlotQueue(name string, toBeHooked []string) {
 	// Until the cards are known, a larger number is more likely that of the cores.
 	const likelyCards = 8
 	named := site.SoundsLikeGPUs(name) || site.ModelInName(name) != "" || queue.Environment != ""
-	likely := named && (allKnown || most <= likelyCards) || allKnown && slices.Contains(toBeHooked, name)
+	likely := named && (allKnown || most <= likelyCards) || allKnown && most <= likelyCards && !areCores && slices.Contains(toBeHooked, name)
 	if most > 0 && likely && v.couldBeCards(queue.Slots) {
 		v.SlotQueues = append(v.SlotQueues, queue)
 	}
 }
 
 // OtherCountOn returns a consumable that seems to count the host's cards and is not one of the
-// site's counts; "" if there is none. A suspect does so if it has the number of cards.
+// site's counts; "" if there is none. A suspect does so if it has the number of cards, and so
+// do the slots of a queue. Parts of cards cannot be ignored, since their jobs go on using them.
 func (v Survey) OtherCountOn(offer site.Offer, s site.Site, ignored []string) string {
 	for _, use := range v.Candidates {
-		if use.Capacities[offer.Host] > 0 && !s.HasCount(use.Name) && !slices.Contains(ignored, use.Name) {
+		if use.Capacities[offer.Host] > 0 && !s.HasCount(use.Name) && (!slices.Contains(ignored, use.Name) || countsParts(use.Name)) {
 			return use.Name
 		}
 	}
@@ -210,7 +250,33 @@ func (v Survey) OtherCountOn(offer site.Offer, s site.Site, ignored []string) st
 			return use.Name
 		}
 	}
+	if v.uncountedSlotQueueOn(offer, s) != "" && !slices.Contains(s.Ignored, site.Slots.Name) {
+		return site.Slots.Name
+	}
 	return ""
+}
+
+func countsParts(name string) bool { return partsOfCards.MatchString(strings.ToLower(name)) }
+
+func (v Survey) uncountedSlotQueueOn(offer site.Offer, s site.Site) string {
+	for _, queue := range v.SlotQueues {
+		if offer.Cards > 0 && queue.Slots[offer.Host] == offer.Cards && !s.CountsSlotsOf(queue.Name) {
+			return queue.Name
+		}
+	}
+	return ""
+}
+
+// Explain takes what OtherCountOn returned, and says what counts the cards and what to do about it.
+func (v Survey) Explain(other string, offer site.Offer, s site.Site) string {
+	switch {
+	case other == site.Slots.Name:
+		queue := v.uncountedSlotQueueOn(offer, s)
+		return "the slots of " + queue + " seem to count the cards; run setup with --count slots --queue " + queue + ", or with --ignore slots"
+	case countsParts(other):
+		return other + " hands out parts of the cards; remove its capacity there to change that"
+	}
+	return other + " seems to count the cards; name it in --count or in --ignore"
 }
 
 // WouldGetNoCard returns how a job seems to ask for GPUs, if the site gives it none for that; else "".

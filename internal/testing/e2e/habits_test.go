@@ -73,7 +73,7 @@ func TestSetupAdoptsEachHabit(t *testing.T) {
 		},
 		"a marker beside the count": {
 			site: addComplexes("gpu gpu BOOL == YES NO 0 0", "cuda cuda INT <= YES JOB 0 0") + setValues("node01", "gpu=true,cuda=4"), flags: "--queue all.q",
-			found: "gpu is a BOOL that marks hosts",
+			found: "gpu (BOOL) marks hosts",
 			cards: map[string]string{"-l gpu,cuda=2": "0,1", "-l gpu": ""},
 		},
 		"a BOOL consumable": {
