@@ -102,7 +102,8 @@ func (u *run) instanceCapacities(p *plan, o site.Offer) (values cluster.Object) 
 
 // firstCapacities returns those for a host whose cards nothing counts yet.
 func (u *run) firstCapacities(p *plan, o site.Offer) (values cluster.Object) {
-	if u.survey.OtherCountOn(o, u.site, u.Ignore) != "" {
+	if other := u.survey.OtherCountOn(o, u.site, u.Ignore); other != "" {
+		u.noteOtherCount(p, other, o)
 		return nil
 	}
 	if o.MIG > 0 && !o.Layout.HasMIG {

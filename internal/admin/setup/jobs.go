@@ -32,7 +32,7 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 		switch {
 		case slices.Contains(u.lackFile, o.Host):
 		case other != "" && !u.isHooked(o.Host):
-			p.noteOfHosts("no capacity or hook is added on %s, where "+u.survey.Explain(other, o, u.site), o.Host)
+			u.noteOtherCount(p, other, o)
 		default:
 			hosts[o.Host] = true
 		}
@@ -41,6 +41,10 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 		p.unfinished = u.copySiteFile(u.lackFile)
 	}
 	return hosts
+}
+
+func (u *run) noteOtherCount(p *plan, other string, o site.Offer) {
+	p.noteOfHosts("no capacity or hook is added on %s, where "+u.survey.Explain(other, o, u.site), o.Host)
 }
 
 // planHooks returns the steps that install the hooks, and notes the hosts that they will run on.

@@ -274,7 +274,7 @@ func (v Survey) Explain(other string, offer site.Offer, s site.Site) string {
 		queue := v.uncountedSlotQueueOn(offer, s)
 		return "the slots of " + queue + " seem to count the cards; run setup with --count slots --queue " + queue + ", or with --ignore slots"
 	case countsParts(other):
-		return other + " hands out parts of the cards; remove its capacity there to change that"
+		return other + " seems to count the cards, in parts; name it in --count if each is a whole card, or remove its capacity there"
 	}
 	return other + " seems to count the cards; name it in --count or in --ignore"
 }

@@ -248,7 +248,7 @@ func (f *fit) addQuotas(d *demand) {
 	for i := range f.quotas[f.Owner] {
 		rule := &f.quotas[f.Owner][i]
 		most, isAmount := qstat.Amount(rule.Limit.Most)
-		if rule.Limit.Resource != d.Name || !isAmount || isOurRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
+		if rule.Limit.Resource != d.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
 			!admits(rule.Environments, f.Environment) {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 )
 
 // trials are the scheduler's answers for the cluster as it is, and for an idle one.
@@ -146,7 +147,7 @@ var ruleInLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompil
 // rulesIn returns the site's quotas that the lines blame, and whether they blame setup's too.
 func rulesIn(lines []string) (rules []string, ours bool) {
 	for _, line := range lines {
-		if match := ruleInLine().FindStringSubmatch(line); match != nil && isOurRule(match[1]) {
+		if match := ruleInLine().FindStringSubmatch(line); match != nil && site.IsSetupsRule(match[1]) {
 			ours = true
 		} else if match != nil {
 			rules = append(rules, match[1])

@@ -8,13 +8,6 @@ import (
 	"gpusensor/internal/text"
 )
 
-// isOurRule reports whether a quota's rule is one of setup's, which only keep jobs from cards
-// that are out of service.
-func isOurRule(rule string) bool {
-	set, _, _ := strings.Cut(rule, "/")
-	return set == "gpusensor" || set == "gpusensor_queues"
-}
-
 // outOfServiceOn says what is wrong with a host's cards; "" if nothing is known to be.
 func outOfServiceOn(host *qstat.Supply) string {
 	if host.Error.Code != 0 && host.Cards == 0 {

@@ -2,6 +2,7 @@ package site
 
 import (
 	"slices"
+	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -13,6 +14,12 @@ const (
 	HostQuotaSet  = "gpusensor"
 	QueueQuotaSet = "gpusensor_queues"
 )
+
+// IsSetupsRule reports whether a rule, as qquota names it, is in one of those sets.
+func IsSetupsRule(rule string) bool {
+	set, _, _ := strings.Cut(rule, "/")
+	return set == HostQuotaSet || set == QueueQuotaSet
+}
 
 // Pool is some of a host's units, which the quota limits to the number that is in service.
 type Pool struct {

@@ -76,7 +76,7 @@ func (l *List) add(s site.Site, u qstat.QuotaUse) {
 	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, func(queue string) bool {
 		return qstat.Admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
 	})
-	if !isCount && !slotsAreCards || isOwn(u.Rule) {
+	if !isCount && !slotsAreCards || site.IsSetupsRule(u.Rule) {
 		return
 	}
 	q := Quota{Rule: u.Rule, Resource: u.Limit.Resource, isSize: count.Share}
@@ -93,12 +93,6 @@ func (l *List) add(s site.Site, u qstat.QuotaUse) {
 	}
 	l.Quotas = append(l.Quotas, q)
 	slices.SortStableFunc(l.Quotas, func(a, b Quota) int { return cmp.Compare(a.Rule, b.Rule) })
-}
-
-// isOwn reports whether a rule is in one of the sets with which setup keeps jobs from bad cards.
-func isOwn(rule string) bool {
-	set, _, _ := strings.Cut(rule, "/")
-	return set == cluster.ProgramName || set == cluster.ProgramName+"_queues"
 }
 
 func (q Quota) spell(amount float64) string {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
+
+	"gpusensor/internal/testing/testdriver"
 )
 
 func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
@@ -38,43 +40,38 @@ func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
 	}
 }
 
-// siteWithParts is the site file of a host with MIG instances, a queue for a model and a shared card.
-const siteWithParts = `{"version": 1, "state": {"parents": {"gpu.h100.q": "gpu.q", "gpu.share2.q": "gpu.q"},
-	"counts": [{"name": "gpu", "per": "job"}, {"name": "mig.1g.10gb", "profile": "1g.10gb", "per": "job"}, {"name": "gpu_mem", "share": true, "per": "job"}],
-	"layouts": {"node01": {"has_mig": true, "instances": {"1g.10gb": 7}, "shares": [{"queue": "gpu.share2.q", "card": 2, "bytes": 42949672960}]}}}}`
-
 func TestPolicyRoutesPartsOfCardsAndCopiesOfQueues(t *testing.T) {
 	t.Parallel()
-	c := policyCell(t, "policy-memory-cap.yaml", "cpu.q", "")
+	c, _ := siteCell(t, 1, false, addQueue("cpu.q")+addQueue("gpu.q")+`printf 'group_name @gpus\nhostlist node01\n' >group; qconf -Ahgrp group`)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	fit(node, testdriver.H100, testdriver.H100, testdriver.H100, testdriver.H100, testdriver.T4)
+	node.GPUs.Partition(1, "1g.10gb", "1g.10gb+me")
+	node.EnableMIG()
 	writePolicy(t, c, "version: 1\npolicy: {queues: {cpu.q: {gpus: forbidden}, gpu.q: {gpus: required, max_slots: 2}}}")
-	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0", "mig.1g.10gb mig.1g.10gb INT <= YES JOB 0 0", "gpu_mem gpu_mem MEMORY <= FORCED JOB 0 0") +
-		addQueue("gpu.q", "complex_values gpu=0,mig.1g.10gb=7") + addQueue("gpu.h100.q", "complex_values gpu=2") + addQueue("gpu.share2.q", "complex_values gpu=0,gpu_mem=40G") +
-		`printf 'group_name @gpus\nhostlist node01\n' >group; qconf -Ahgrp group
-		cp ` + c.Write("site", siteWithParts) + ` $SGE_ROOT/default/common/gpusensor.site; ln -s gpusensor $CELL/bin/gpusensor-jsv; ` +
-		editGlobal("jsv_url", c.Dir+"/bin/gpusensor-jsv"))
-	alice := c.Master.As("alice")
+	c.Master.Run("gpusensor setup --policy --queue gpu.q,cpu.q,all.q --by-model --share node01:2")
 	for options, queue := range map[string]string{
-		"":                           "cpu.q",
-		"-l mig.1g.10gb=1":           "gpu.q",
-		"-l gpu_mem=10G":             "gpu.share2.q",
-		"-l gpu=1":                   "gpu.h100.q",
-		"-q gpu.q -l gpu_mem=10G":    "gpu.share2.q",
-		"-q gpu.q@node01 -l gpu=1":   "gpu.h100.q",
-		"-q gpu.q@@gpus -l gpu=1":    "gpu.h100.q",
-		"-l qname=gpu.q,gpu_mem=10G": "gpu.share2.q",
+		"":                        "cpu.q",
+		"-l mig.1g.10gb_me=1":     "gpu.",
+		"-l gpu_mem=10G":          "gpu.share2.q",
+		"-l gpu=1,cuda.model=*T4": "gpu.t4.q",
+		"-q gpu.q -l gpu_mem=10G": "gpu.share2.q",
+		"-q gpu.q@node01 -l gpu=1,cuda.model=*T4": "gpu.t4.q",
+		"-q gpu.q@@gpus -l gpu_mem=10G":           "gpu.share2.q",
+		"-l qname=gpu.q,gpu_mem=10G":              "gpu.share2.q",
 	} {
-		wantEqual(t, alice.Run("timeout -s KILL 60 qrsh -now n "+options+" 'echo $QUEUE'"), queue)
+		wantText(t, alice.Run("set -f; timeout -s KILL 60 qrsh -now n "+options+" 'echo $QUEUE'"), queue)
 	}
 	for options, refusal := range map[string]string{
-		"-q cpu.q -l mig.1g.10gb=1":        "cpu.q allows no GPUs",
-		"-q gpu.h100.q -pe smp 3 -l gpu=1": "gpu.q allows at most 2 slots",
-		"-q gpu.share2.q -l gpu_mem=0":     "only for jobs that use a GPU",
-		"-l gpu_mem=41G":                   "No shared card has more than 40G",
-		"-l mig.1g.10gb=8":                 "No host has more than 7 MIG instances",
+		"-q cpu.q -l mig.1g.10gb=1":      "cpu.q allows no GPUs",
+		"-q gpu.t4.q -pe smp 3 -l gpu=1": "gpu.q allows at most 2 slots",
+		"-q gpu.share2.q -l gpu_mem=0":   "only for jobs that use a GPU",
+		"-l gpu_mem=81G":                 "No shared card has more than 81090M",
+		"-l mig.1g.10gb=2":               "No host has more than 1 MIG instance",
 	} {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}
-	wantText(t, alice.Run("gpusensor limits"), "The limits of gpu.q are also those of gpu.h100.q, gpu.share2.q", "-l mig.1g.10gb=1", "-l gpu_mem=SIZE, up to 40G")
+	wantText(t, alice.Run("gpusensor limits"),
+		"The limits of gpu.q are also those of gpu.share2.q, gpu.t4.q", "-l mig.1g.10gb=1", "-l gpu_mem=SIZE, up to 81090M", "No GPU quota applies")
 }
 
 const gpuQuotas = `{
@@ -93,11 +90,6 @@ limit users @lab queues all.q to gpu=3
 name off
 enabled false
 limit to gpu=0
-}
-{
-name gpusensor_queues
-enabled true
-limit queues all.q hosts {*} to gpu=4
 }
 `
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"gpusensor/internal/testing/testdriver"
@@ -9,7 +10,9 @@ import (
 func TestCardsThatAQueuesSlotsCountGetNoSecondCount(t *testing.T) {
 	t.Parallel()
 	c, before := siteCell(t, 2, false, addComplexes("gpus gpus INT <= YES JOB 0 0")+setValues("node01", "gpus=4")+addQueue("gpu.q", "slots 4", "hostlist node02"))
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "no capacity or hook is added on node02, where the slots of gpu.q seem to count the cards")
+	for _, flags := range []string{"", "--queue all.q"} {
+		wantEqual(t, strings.Count(c.Master.Run("gpusensor setup "+flags), "no capacity or hook is added on node02, where the slots of gpu.q seem to count the cards"), 1)
+	}
 	wantNoText(t, c.Master.Run("qconf -se node02"), "gpus=")
 	c.Master.Run("gpusensor setup --queue all.q,gpu.q --ignore slots")
 	wantEqual(t, cardsOf(c.Master.As("alice"), "-q gpu.q -l gpus=2"), "0,1")
