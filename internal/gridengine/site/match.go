@@ -52,10 +52,11 @@ func (o Offer) byModel() Offers {
 	add := func(queue string, kind Kind) {
 		part := Offer{Stored: kind}
 		for _, c := range o.Capacities {
-			if c.Queue == queue {
+			switch c.Queue {
+			case queue:
 				c.Queue = "" // and so comes before the host's own, which is never less
 				part.Capacities = slices.Insert(part.Capacities, 0, c)
-			} else if c.Queue == "" {
+			case "":
 				part.Capacities = append(part.Capacities, c)
 			}
 		}

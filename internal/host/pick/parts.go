@@ -39,7 +39,7 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 			}
 		}
 	}
-	usable := append(granted, others...)
+	usable := slices.Concat(granted, others)
 	if len(usable) >= need.Units {
 		return usable[:need.Units], nil
 	}
