@@ -30,18 +30,19 @@ var profileSize = regexp.MustCompile(`\.(\d+)gb`)
 
 // ChoicesOf returns those of the hosts that are up.
 func ChoicesOf(s site.Site, offers site.Offers) (c Choices) {
-	card := func(kind site.Kind, request string) {
+	card := func(kind site.Kind) {
 		if kind.Memory > 0 {
+			request := "-l " + attribute.Model.Name + "=" + text.Quote(kind.Model)
 			c.cards = append(c.cards, choice{kind.Memory, fmt.Sprintf("a card of %s (%s)", size(kind.Memory), request)})
 		}
 	}
 	for _, o := range offers.Where(site.Offer.Trusted) {
 		layout := s.LayoutOf(o.Host)
 		if kind := o.Kind(); kind.Model != attribute.Mixed && o.Cards > o.MIG+len(layout.Shares) {
-			card(kind, "-l "+attribute.Model.Name+"="+text.Quote(kind.Model))
+			card(kind)
 		}
 		for _, model := range layout.Models {
-			card(model.Kind, "-q "+model.Queue)
+			card(model.Kind)
 		}
 		for profile := range layout.Instances {
 			if match := profileSize.FindStringSubmatch(profile); match != nil {

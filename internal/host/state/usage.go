@@ -6,10 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
@@ -89,15 +93,10 @@ func (h Host) SettleUsage(devices []gpu.Device) {
 // SampleUsage adds a reading to the tallies of the running jobs, and returns how many there are.
 func (h Host) SampleUsage(devices []gpu.Device) int {
 	ids, _ := spool.JobsIn(h.path(talliesDir))
-	jobOf := map[int]spool.JobID{} // the jobs on a shared card all ask about the same processes
+	jobOf := h.jobFinder()
 	for _, id := range ids {
 		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found {
-			tally.Sample(devices, func(pid int) bool {
-				if _, known := jobOf[pid]; !known {
-					jobOf[pid] = h.jobOfProcess(pid)
-				}
-				return jobOf[pid] == id
-			})
+			tally.Sample(devices, func(pid int) bool { return jobOf(pid) == id })
 			h.addIncidents(id, &tally)
 			_ = h.BeginUsage(id, tally) // a lost sample does no harm
 		}
@@ -105,17 +104,31 @@ func (h Host) SampleUsage(devices []gpu.Device) int {
 	return len(ids)
 }
 
-func (h Host) jobOfProcess(pid int) (id spool.JobID) {
-	if process, alive := proc.Read(pid); alive {
-		task, _ := h.Spool.TaskOf(process)
-		id = task.Job
+// jobFinder returns a function that finds a process's job. It reads nothing until it is called, and
+// remembers its answers, since the jobs on a shared card all ask about the same processes.
+func (h Host) jobFinder() func(pid int) spool.JobID {
+	jobs, mounts := map[int]spool.JobID{}, sync.OnceValue(confine.ReadMounts)
+	grants := sync.OnceValue(func() []grant.Grant {
+		live, _, _ := grant.List(h.Spool)
+		return live
+	})
+	return func(pid int) spool.JobID {
+		job, known := jobs[pid]
+		if !known {
+			if process, alive := proc.Read(pid); alive {
+				job, _ = h.JobOfProcess(process, grants(), mounts())
+			}
+			jobs[pid] = job
+		}
+		return job
 	}
-	return id
 }
 
-// addIncidents keeps those that the tally has if the job's directory is gone.
+// addIncidents takes those that tell of a fault, which a share that was not watched is not. The
+// tally keeps those that it has if the job's directory is gone.
 func (h Host) addIncidents(id spool.JobID, tally *usage.Tally) {
-	if sentences := h.Incidents(id).Cards; sentences != nil {
+	isOfShare := func(sentence string) bool { return strings.HasPrefix(sentence, "its share ") }
+	if sentences := slices.DeleteFunc(h.Incidents(id).Cards, isOfShare); len(sentences) > 0 {
 		tally.Record.Incidents = sentences
 	}
 }

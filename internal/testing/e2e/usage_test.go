@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"testing"
 
 	"gpusensor/internal/admin/accounting"
@@ -67,6 +68,50 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	finish(alice, failing)
 	alice.Await("gpusensor job " + failing + " | grep -q 'node01: GPU 2 failed'")
 	wantText(t, c.Master.Run("gpusensor doctor || true"), "ok     usage records")
+}
+
+func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	node.GPUs.Fill(3, testdriver.H100)
+	node.GPUs.Partition(1, "1g.10gb", "3g.40gb")
+	node.EnableMIG()
+	c.Write("holder", sharerScript)
+	c.Write("probe", probeScript)
+	c.Master.Run("gpusensor setup --queue all.q --share node01:2")
+	cards := &node.GPUs.Cards
+	cards[0].Utilization, cards[0].Used, cards[2].Utilization = 40, 2<<30, 90
+	jobs := map[string]string{}
+	for _, request := range []string{"gpu=1", "mig.3g.40gb=1", "gpu_mem=40G", "gpu_mem=8G"} {
+		jobs[request] = submit(alice, "-l "+request+" holder")
+	}
+	useMemory(t, c, jobs["gpu_mem=40G"], 2, 36<<30)
+	alice.Await("[ -s pid." + jobs["mig.3g.40gb=1"] + " ]")
+	cards[1].Instances[1].SetProcess(77, 3<<30)
+	for request, want := range map[string][]string{
+		"gpu=1":         {"a MIG instance (-l mig.1g.10gb=1), or a share (-l gpu_mem=3G)"},
+		"mig.3g.40gb=1": {"HBM3 3g.40gb, ", "MEMORY IN USE", "3G of 39.8G", "a MIG instance (-l mig.1g.10gb=1)"},
+		"gpu_mem=40G":   {"HBM3 share, ", "36G of 40G"},
+		"gpu_mem=8G":    {"0G of 8G", "Its share has not been used so far."},
+	} {
+		awaitSamples(alice, jobs[request], 1)
+		alice.Await("gpusensor job " + jobs[request] + " | grep -qF '" + want[len(want)-1] + "'")
+		wantText(t, alice.Run("gpusensor job "+jobs[request]), want...)
+	}
+
+	// That the driver cannot tell a process's memory is no fault of the card's.
+	useMemory(t, c, jobs["gpu_mem=40G"], 2, 0)
+	node.Await("grep -qs 'not watched' $CELL/spool/node01/active_jobs/" + jobs["gpu_mem=40G"] + ".1/gpusensor.incidents")
+	for request, fraction := range map[string]float64{"gpu=1": 1, "mig.3g.40gb=1": 0.5, "gpu_mem=40G": 0.5, "gpu_mem=8G": 0.1} {
+		finish(alice, jobs[request])
+		report, err := awaitEnd(alice, jobs[request])
+		must(t, err)
+		if run := report.Runs[0]; math.Abs(report.Total.GPUSeconds/run.Seconds-fraction) > 0.02 || run.Incidents != nil {
+			t.Errorf("%s: %v GPU seconds for %+v", request, report.Total.GPUSeconds, run)
+		}
+	}
+	wantEqual(t, alice.Run("gpusensor usage --cluster --by model --csv | cut -d, -f1,2 | sed 's/.*HBM3/H100/'"), "model,records\nH100,1\nH100 3g.40gb,1\nH100 share,2")
 }
 
 func TestFileServerThatIsFullOrHangs(t *testing.T) {
