@@ -121,8 +121,12 @@ func BenchmarkWhy(b *testing.B) {
 	for _, ofAlice := range []int{1, 100, 5000} {
 		b.Run(fmt.Sprint(ofAlice, " of one's own"), func(b *testing.B) {
 			client := generatedCell(b, 1000, 5000, ofAlice)
+			s := site.New("gpu")
+			for n := range 1000 {
+				s.QuotaHosts = append(s.QuotaHosts, fmt.Sprintf("node%04d", n))
+			}
 			for b.Loop() {
-				report, err := Ask(b.Context(), client, site.New("gpu"), Question{User: "alice"})
+				report, err := Ask(b.Context(), client, s, Question{User: "alice"})
 				if err != nil || len(report.Answers) != min(ofAlice, mostRequests) || report.Answers[0].By.IsZero() || report.Answers[0].Suggestions == nil {
 					b.Fatal(report, err)
 				}

@@ -17,6 +17,7 @@ type fit struct {
 	qstat.Submission
 	selected    func(option, value string) qstat.Selection
 	environment qstat.Environment
+	spreads     bool
 	demands     []*demand
 	seats       []*seat
 	limits      []*limit
@@ -43,6 +44,8 @@ type limit struct {
 	demand *demand
 	// size is all there is, sound what is in service, and free what no job has.
 	size, sound, free float64
+	// doubtful is how much of what jobs have may be out of service once they end.
+	doubtful float64
 	// each says that a request is only compared with it, and takes nothing from it.
 	each bool
 	// global says that it is not one host's, and quota that it is a rule of the site's.
@@ -77,6 +80,9 @@ func (p *picture) newFit(ctx context.Context, submission qstat.Submission, withD
 			}
 		}
 	}
+	if f.FewestSlots > 1 && f.environment.Rule == "" {
+		f.spreads = p.spreading.get(f.Environment, func() bool { return f.trySpreading(ctx) })
+	}
 	for _, d := range f.demands {
 		if d.isConsumable() {
 			f.addLimits(d)
@@ -88,8 +94,11 @@ func (p *picture) newFit(ctx context.Context, submission qstat.Submission, withD
 
 // isKeptFrom reports whether the queue is a shared card's, and the job asks for no share.
 func (f *fit) isKeptFrom(host, queue string) bool {
-	return slices.ContainsFunc(f.site.Layouts[host].Shares, func(card site.SharedCard) bool { return card.Queue == queue }) &&
-		!slices.ContainsFunc(f.demands, func(d *demand) bool { return d.count.Share })
+	return slices.ContainsFunc(f.site.Layouts[host].Shares, func(card site.SharedCard) bool { return card.Queue == queue }) && !f.asksForShare()
+}
+
+func (f *fit) asksForShare() bool {
+	return slices.ContainsFunc(f.demands, func(d *demand) bool { return d.count.Share })
 }
 
 func (f *fit) add(l *limit, seats ...*seat) {
@@ -143,6 +152,7 @@ func (f *fit) addLimits(d *demand) {
 				f.add(&limit{demand: d}, s)
 			}
 		}
+		f.addServiceLimits(d, seats)
 	}
 }
 
@@ -220,6 +230,9 @@ func (f *fit) hostLimit(d *demand, host *qstat.Supply, queue string, value qstat
 	}
 	if isReserved {
 		l.sound = l.size
+	}
+	if d.isGPUs() {
+		f.allowForBadCards(l, host)
 	}
 	return l
 }

@@ -55,6 +55,27 @@ func (f *fit) tryIdle(ctx context.Context, j job, t *trials) {
 	} else {
 		t.idle = f.try(ctx, qstat.Empty, j)
 	}
+	// For this trial, Son of Grid Engine takes setup's quota on a shared card to be 0.
+	if t.idle.Fails && f.site.QuotaHosts != nil && f.asksForShare() {
+		t.idle = qstat.Trial{Lines: t.idle.Lines}
+	}
+}
+
+// trySpreading reports whether the parallel environment is shown to take any number of slots
+// from several hosts: by a job that no one host could hold, nor all with one slot each.
+func (f *fit) trySpreading(ctx context.Context) bool {
+	offered, hosts, largest := f.selected("-pe", f.Environment), 0, 0
+	for seats := range byHost(f.seats) {
+		slots := 0
+		for _, s := range seats {
+			if offered[s.Name] {
+				slots += s.Slots
+			}
+		}
+		hosts, largest = hosts+min(slots, 1), max(largest, slots)
+	}
+	slots := (max(hosts, largest) + 1) | 1 // odd, so that a rule of 2, 4 or 8 for each host fails
+	return f.tryLike(ctx, qstat.Empty, qstat.Submission{Owner: f.user, Environment: f.Environment, FewestSlots: slots}).Fits
 }
 
 // judge answers for a job that only the state of the cluster keeps waiting.
@@ -232,7 +253,7 @@ func (f *fit) explainFullEnvironment(verdict Verdict, a *Answer) bool {
 	for _, h := range f.runningTasks(func(r qstat.Row) bool { return r.Environment == f.Environment }) {
 		used += h.Row.Slots
 	}
-	if f.environment.Rule == "" || f.FewestSlots <= all-used || verdict == Never && f.FewestSlots <= all {
+	if all == 0 || f.FewestSlots <= all-used || verdict == Never && f.FewestSlots <= all {
 		return false
 	}
 	a.say(verdict, environment, "asks for %s, which has %d in all, %d of them in use", f.slotsPhrase(), all, used)

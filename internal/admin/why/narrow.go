@@ -61,6 +61,7 @@ func (f *fit) stages(refusals map[string]string) (stages []stage) {
 	all, notGPUs := func(*demand) bool { return true }, func(d *demand) bool { return !d.isGPUs() }
 	isTime := func(d *demand) bool { return d.Type == qstat.Time }
 
+	shut(tooLarge, forGood, nil, func(*seat) bool { return true }) // fails for want of hosts
 	match(noMatch, forGood, func(d *demand) bool { return !isTime(d) })
 	limit(tooLarge, forGood, (*demand).isGPUs)
 	if f.Queues != nil {
@@ -124,7 +125,7 @@ func (f *fit) matcher(d *demand, t term) func(*seat) bool {
 // A rule is how many of a job's slots each of its hosts gets.
 const anyNumber = 0
 
-// rules returns the job's allocation rule. Where that cannot be read, it returns the loosest and the strictest.
+// rules returns the job's allocation rule. Where that is not known, it returns the loosest and the strictest.
 func (f *fit) rules() []int {
 	fixed, err := strconv.Atoi(f.environment.Rule)
 	switch {
@@ -132,7 +133,7 @@ func (f *fit) rules() []int {
 		return []int{f.FewestSlots}
 	case err == nil && fixed > 0:
 		return []int{fixed}
-	case f.environment.Rule != "":
+	case f.environment.Rule != "", f.spreads:
 		return []int{anyNumber}
 	}
 	return []int{anyNumber, f.FewestSlots}

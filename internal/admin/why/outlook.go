@@ -76,13 +76,13 @@ func (f *fit) addTime(stages []stage, a *Answer) {
 
 // freeOnceEnded returns what is free after the last job and all whose limits come before its own.
 func (l *limit) freeOnceEnded(last *holder) float64 {
-	free := l.free
+	released := 0.0
 	for _, h := range l.holdings {
 		if !h.end.IsZero() && (h.end.Before(last.end) || h.end.Equal(last.end) && h.Row.Number <= last.Row.Number) {
-			free += h.amount
+			released += h.amount
 		}
 	}
-	return min(free, l.sound)
+	return min(l.free+max(released-l.doubtful, 0), l.sound)
 }
 
 func (l *limit) isHeldWithoutEnd() bool {

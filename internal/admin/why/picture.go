@@ -31,6 +31,7 @@ type picture struct {
 	names        []string
 	hosts        []qstat.Supply
 	holders      map[string][]holder
+	pools        map[string][]site.Pool
 	scheduler    qstat.Scheduler
 	reservations []qstat.Reservation
 	quotas       map[string][]qstat.QuotaUse
@@ -38,6 +39,7 @@ type picture struct {
 	holdings     memo[[2]string, map[place][]holding]
 	selections   memo[[2]string, qstat.Selection]
 	environments memo[string, qstat.Environment]
+	spreading    memo[string, bool]
 	userHolds    memo[string, []qstat.Row]
 	reserving    func() []job
 	// wantedHosts has the seats that each of the reserving jobs could use.
@@ -112,6 +114,7 @@ func (p *picture) fail(err error) {
 func (p *picture) read(ctx context.Context, numbers []int) (jobs []job, _ error) {
 	names, owners := p.namesAndOwners(numbers)
 	p.names = names
+	usable := p.findPools()
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		var err error
@@ -120,7 +123,7 @@ func (p *picture) read(ctx context.Context, numbers []int) (jobs []job, _ error)
 	})
 	reading.Go(func() {
 		var err error
-		p.hosts, err = p.client.Supplies(ctx, p.site, names, nil)
+		p.hosts, err = p.client.Supplies(ctx, p.site, names, usable)
 		p.fail(err)
 	})
 	reading.Go(func() {

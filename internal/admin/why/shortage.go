@@ -47,6 +47,9 @@ func (f *fit) offers(o outcome) (offers []best) {
 			offers = append(offers, host)
 		}
 	}
+	if offers == nil { // each seat has enough, but not so many as the rule wants
+		offers = []best{{0, o.seats[0], &limit{demand: o.failed.demand}}}
+	}
 	slices.SortStableFunc(offers, func(a, b best) int { return cmp.Compare(b.amount, a.amount) })
 	return offers
 }
@@ -82,7 +85,7 @@ func (f *fit) explainLimit(o outcome, verdict Verdict, a *Answer) {
 		say(", and the cluster has %s", has)
 		return
 	case b.limit.global:
-		say(", and the cluster has %s free", has)
+		say(", and the cluster has %s free", noneForZero(has))
 		return
 	case o.rule != f.FewestSlots && b.limit.demand.Per == site.PerSlot && !b.limit.each && (o.rule == anyNumber || b.amount >= wanted):
 		_, slots := f.place(o.rule, o.seats)
@@ -126,6 +129,8 @@ func (f *fit) explainOneHost(s *stage, b best, has string, say func(format strin
 		say(", and the most that a queue for it allows is %s (%s)", has, b.seat.Queue)
 	case s.term == forGood:
 		say(", and the most that %s has is %s (%s)", forIt, has, host)
+	case s.term == untilRepaired && b.amount == 0:
+		say("; none is in service (%s, where %s)", host, cmp.Or(outOfServiceOn(b.seat.host), "the sensor finds none"))
 	case s.term == untilRepaired:
 		say("; the most in service is %s (%s, where %s)", has, host, cmp.Or(outOfServiceOn(b.seat.host), "the rest is out of service"))
 	case b.amount == 0:

@@ -97,6 +97,8 @@ func (f *fit) explain(o outcome, refusals map[string]string, a *Answer) {
 	switch {
 	case len(o.seats) == 0:
 		say("needs a queue, and the cluster has none")
+	case s.cause == tooLarge && s.demand == nil:
+		say("asks for %s, which takes %d on each host, and there are too few hosts", f.slotsPhrase(), o.rule)
 	case s.admits == nil:
 		f.explainLimit(o, verdict, a)
 	case s.cause == tooLarge:

@@ -14,7 +14,6 @@ import (
 
 	"gpusensor/internal/admin/why"
 	"gpusensor/internal/testing/testcell"
-	"gpusensor/internal/testing/testdriver"
 	"gpusensor/internal/text"
 )
 
@@ -30,24 +29,21 @@ func drawOne(random *rand.Rand, choices ...string) string { return choices[rando
 
 func TestWhyAgreesWithTheScheduler(t *testing.T) {
 	t.Parallel()
-	const states, requestsEach = 6, 35
+	const states, requestsEach = 4, 52
 	seed, _ := strconv.ParseUint(os.Getenv("WHY_SEED"), 10, 64)
 	if os.Getenv("CI") == "" {
 		seed = cmp.Or(seed, uint64(time.Now().Unix()))
 	}
 	t.Log("WHY_SEED", seed)
-	c := testcell.Start(t, program, 3)
-	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
-	c.Nodes[1].GPUs.Fill(4, testdriver.A100)
-	c.Nodes[2].GPUs.Fill(4, testdriver.L40S)
-	c.Master.Run("qconf -mattr queue slots 8 all.q; gpusensor setup --queue all.q; qconf -au root staff; " +
+	c := everyKindOfUnit(t)
+	c.Master.Run("qconf -au root staff; " +
 		addComplexes("scratch scratch MEMORY <= YES YES 0 0", "licence licence INT <= YES JOB 0 0") +
 		copyOfAllQueue("short.q", "hostlist", "node01", "h_rt", "1:0:0", "slots", "4", "pe_list", "smp", "seq_no", "1") +
-		copyOfAllQueue("staff.q", "hostlist", "node02", "user_lists", "staff") + `
-		qconf -mattr queue h_rt 24:0:0 all.q; qconf -mattr exechost complex_values licence=2 global
+		copyOfAllQueue("staff.q", "hostlist", "node01", "user_lists", "staff") + `
+		qconf -mattr queue h_rt 24:0:0 $(qconf -sql | grep ^all); qconf -mattr exechost complex_values licence=2 global
 		qconf -mattr exechost complex_values scratch=64G node01 node02; qconf -mattr exechost complex_values scratch=32G node03`)
 	c.Write("mark", ": >ran.$JOB_ID\n")
-	a := agreement{newWhyCell(t, c), rand.New(rand.NewPCG(seed, 0)), map[string]int{}}
+	a := agreement{c, rand.New(rand.NewPCG(seed, 0)), map[string]int{}}
 	for state := range states {
 		began := time.Now()
 		a.check(state, requestsEach)
@@ -71,32 +67,37 @@ func (a agreement) request() string {
 		}
 		return " " + pick(choices...)
 	}
-	return "-l " + pick("gpu=1", "gpu=1", "gpu=2", "gpu=2", "gpu=2", "gpu=3", "gpu=3", "gpu=4", "gpu=5") +
-		sometimes(2, "-l cuda.model='*h100*'", "-l cuda.model='*a100*'", "-l cuda.model='*l40s*'", "-l cuda.model='*a100*|*h100*'", "-l cuda.model='*b200*'",
+	return "-l " + pick("gpu=1", "gpu=1", "gpu=2", "gpu=2", "gpu=2", "gpu=3", "gpu=3", "gpu=4", "gpu=5",
+		"mig.1g.10gb=1", "mig.1g.10gb=2", "mig.3g.40gb=1", "mig.3g.40gb=2", "gpu_mem=10G", "gpu_mem=50G", "gpu_mem=90G") +
+		sometimes(3, "-l cuda.model='*h100*'", "-l cuda.model='*a100*'", "-l cuda.model='*l40s*'", "-l cuda.model='*a100*|*h100*'", "-l cuda.model='*t4*'",
 			"-l cuda.mem=80G", "-l cuda.mem=100G", "-l cuda.cc=8.9", "-l cuda.version=12000", "-l cuda.version=13000") +
-		sometimes(4, "-l h_rt=0:30:0", "-l h_rt=2:0:0", "-l h_rt=48:0:0") +
+		sometimes(5, "-l h_rt=0:30:0", "-l h_rt=2:0:0", "-l h_rt=48:0:0") +
 		sometimes(4, "-l scratch=8G", "-l scratch=24G", "-l scratch=48G", "-l licence=1", "-l licence=3") +
-		sometimes(5, "-pe smp 2", "-pe smp 6", "-pe smp 14", "-pe mpi 4", "-pe mpi 14", "-pe mpi 30") +
-		sometimes(6, "-q short.q", "-q all.q", "-q staff.q", "-q all.q@node03", "-l hostname=node02")
+		sometimes(6, "-pe smp 2", "-pe smp 6", "-pe smp 14", "-pe mpi 4", "-pe mpi 14", "-pe mpi 30") +
+		sometimes(7, "-q short.q", "-q all.q", "-q staff.q", "-q all.q@node03", "-l hostname=node02")
 }
 
 // arrange makes a state, and returns its jobs in the order of their run time limits.
 func (a agreement) arrange(state int) (holders []string) {
 	a.Master.Run("qconf -drqs users >/dev/null 2>&1 || true")
-	for i, node := range a.Nodes {
-		user, request := a.bob, fmt.Sprintf("-q all.q@%s -l h_rt=%d:0:0,gpu=%d", node.Name, 1+i, 2+a.random.IntN(3))
-		if i == 1 {
-			user = a.alice
-		}
-		request += drawOne(a.random, "", "", " -l scratch=30G", " -pe smp 7", " -pe smp 8")
-		holders = append(holders, submit(user, request+[]string{" -l licence=2", "", ""}[(i+state)%3]+" sleeper"))
+	hold := func(user *testcell.Host, request string) {
+		holders = append(holders, submit(user, fmt.Sprintf("-l h_rt=%d:0:0 %s sleeper", 1+len(holders), request)))
 	}
-	a.Master.Await(`[ "$(qstat -u '*' | awk '$5 == "r"' | wc -l)" = 3 ] && [ "$(find "$CELL/spool" -name gpusensor.grant | wc -l)" = 3 ]`)
+	for _, request := range []string{"mig.1g.10gb=2", drawOne(a.random, "gpu_mem=40G", "gpu_mem=75G")} {
+		hold(a.bob, "-l "+request)
+	}
+	for i, user := range []*testcell.Host{a.bob, a.alice, a.bob} {
+		hold(user, fmt.Sprintf("-q all.q@%s -l gpu=%d", a.Nodes[i].Name, 2+a.random.IntN(3))+
+			drawOne(a.random, "", " -l scratch=30G", " -pe smp 5", " -pe smp 6")+[]string{" -l licence=2", "", ""}[(i+state)%3])
+	}
+	a.Master.Await(fmt.Sprintf(`[ "$(find "$CELL/spool" -name gpusensor.grant | wc -l)" = %d ]`, len(holders)))
 	node := a.Nodes[a.random.IntN(len(a.Nodes))]
 	switch state % 3 {
 	case 0:
-		node.Run("gpusensor drain 3 --reason test")
-		a.Master.Await("qhost -h " + node.Name + " -F cuda.drained | grep -q =1")
+		for i, node := range a.Nodes {
+			node.Run(fmt.Sprint("gpusensor drain ", a.random.IntN([]int{4, 6, 6}[i])))
+			a.Master.Await("qhost -h " + node.Name + " -F cuda.drained | grep -q =1")
+		}
 	case 1:
 		a.Master.Run("qmod -d all.q@" + node.Name)
 	case 2:
@@ -167,7 +168,7 @@ func (a agreement) check(state, count int) {
 		a.seen["times"] += len(byEnd[holder])
 	}
 	for _, node := range a.Nodes {
-		node.Run("gpusensor resume 3 || true")
+		node.Run("for card in 0 1 2 3 4 5; do gpusensor resume $card || true; done")
 	}
 	a.Master.Run("qmod -e all.q")
 	a.wantRun(byVerdict[why.NotNow], said)

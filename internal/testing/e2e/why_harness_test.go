@@ -8,6 +8,7 @@ import (
 
 	"gpusensor/internal/admin/why"
 	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
 )
 
 // whyCell is a cell whose last node is a plain submit host.
@@ -22,6 +23,20 @@ func newWhyCell(t testing.TB, c *testcell.Cell) whyCell {
 	c.Master.Run("qconf -dh " + login.Name)
 	c.Write("sleeper", "exec sleep 9999\n")
 	return whyCell{c, t, login.As("alice"), login.As("bob")}
+}
+
+// everyKindOfUnit has 4 H100s on node01, 4 L40S and 2 T4s on node02, and on node03 4 whole A100s,
+// one that is partitioned and one that is shared.
+func everyKindOfUnit(t testing.TB) whyCell {
+	c := testcell.Start(t, program, 3)
+	l40s, t4 := testdriver.L40S, testdriver.T4
+	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
+	fit(c.Nodes[1], l40s, l40s, l40s, l40s, t4, t4)
+	c.Nodes[2].GPUs.Fill(6, testdriver.A100)
+	c.Nodes[2].GPUs.Partition(4, "1g.10gb", "1g.10gb", "1g.10gb", "3g.40gb")
+	c.Nodes[2].EnableMIG()
+	c.Master.Run("qconf -mattr queue slots 8 all.q; gpusensor setup --queue all.q --by-model --share node03:5")
+	return newWhyCell(t, c)
 }
 
 // copyOfAllQueue returns a script that adds a copy of all.q with these entries and values.

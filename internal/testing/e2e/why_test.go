@@ -57,6 +57,7 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 	c.wantWhy("-l gpu=1,cuda.mem=100G", "can never start: it asks for cuda.mem=100G, and the most that the hosts have is 80G (node01).")
 	c.wantWhy("-l gpu=1,mem_free=9000G", "can never start: it asks for mem_free=9000G")
 	c.wantWhy("-pe smp 17", "can never start: it asks for 17 slots on one host", "It could start now with: -pe smp 16")
+	c.wantWhy("-pe mpi 32", "asks for 32 slots in mpi; what is free is enough for 31.", "when job "+holder)
 	c.wantWhy("-pe mpi 33", "can never start: it asks for 33 slots in mpi; the hosts for it have enough for 32.")
 
 	c.occupy(c.bob, "-pe smp 16 -l h=node02")
@@ -69,9 +70,34 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 	_, output := c.wantWhy(fourH100s, "the most in service is 2 (node01, where 1 card is drained and 1 card is faulty)")
 	wantNoText(t, output, "quota", "never")
 	c.occupy(c.bob, "-l gpu=1,h=node01")
-	letExecdCatchUp(c.Cell)
 	_, output = c.wantWhy("-l gpu=2,h=node01", "the most that are free is 1 (node01)", "On node01, 1 card is drained and 1 card is faulty.")
 	wantNoText(t, output, "quota")
+}
+
+func TestWhyTellsOfInstancesSharesAndModels(t *testing.T) {
+	t.Parallel()
+	c := everyKindOfUnit(t)
+	holders := c.occupy(c.bob, "-l mig.1g.10gb=3,h_rt=1:0:0", "-l gpu_mem=60G,h_rt=2:0:0", "-l gpu=1,cuda.model='*t4*',h_rt=3:0:0")
+	c.wantWhy("-l mig.1g.10gb=1", "asks for 1 MIG instance of 1g.10gb; none is free.", "when job "+holders[0], "It could start now with: -l mig.3g.40gb=1")
+	c.wantWhy("-l mig.3g.40gb=2", "can never start: it asks for 2 MIG instances of 3g.40gb on one host, and the most that a host has is 1 (node03).")
+	c.wantWhy("-l gpu_mem=30G", "asks for a share of 30G on a GPU; the most that is free is 19.", "when job "+holders[1], "with: -l gpu=1\nOr with: -l gpu_mem=19.")
+	c.wantWhy("-l gpu_mem=80G", "can never start", "the largest shared card has 79.")
+	c.wantWhy("-l gpu=2,cuda.model='*t4*'", "asks for 2 T4s on one host; the most that are free is 1 (node02).", "when job "+holders[2])
+	c.wantWhy("-l gpu=3,cuda.model='*t4*'", "can never start", "the most that a host has is 2 (node02)")
+	c.wantWhy("-l gpu=1,cuda.model='*t4*' -q all.q", "can never start: it asks for -q all.q, but what it needs (1 T4) is in all.t4.q.")
+	c.clear()
+
+	c.Nodes[1].Run("gpusensor drain 5")
+	c.Nodes[2].Run("gpusensor drain 4; gpusensor drain 5")
+	c.Master.Await("[ $(qhost -F cuda.drained | grep -c '=[12]') = 2 ] && qhost -F cuda.drained | grep -q =2")
+	for request, want := range map[string]string{
+		"gpu=2,cuda.model='*t4*'": "the most in service is 1 (node02, where 1 card is drained)",
+		"mig.1g.10gb=1":           "none is in service (node03, where 2 cards are drained)",
+		"gpu_mem=1G":              "none is in service (node03, where 2 cards are drained)",
+	} {
+		_, output := c.wantWhy("-l "+request, want)
+		wantNoText(t, output, "quota", "never")
+	}
 }
 
 func TestWhyTellsOfAJobsOwnState(t *testing.T) {
