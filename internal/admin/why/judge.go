@@ -95,6 +95,11 @@ func (p *picture) judge(ctx context.Context, j job, a *Answer) {
 	refusals := f.refusalsIn(slices.Concat(t.now.Lines, t.idle.Lines, j.Messages))
 	stages := f.stages(refusals)
 	o, isHopeless := f.decide(stages, t)
+	if o.failed != nil && o.failed.cause == cardsTaken {
+		// "The most that are free" is to hold for hosts that are too small, too.
+		d := o.failed.demand
+		o = f.narrow(o.rule, slices.DeleteFunc(slices.Clone(stages), func(s stage) bool { return s.demand == d && s.term != untilFree && !s.ofQuotas }))
+	}
 	if o.failed == nil {
 		f.explainByScheduler(ctx, j, o, t, isHopeless, a)
 	} else {

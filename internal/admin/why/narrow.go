@@ -75,7 +75,8 @@ func (f *fit) stages(refusals map[string]string) (stages []stage) {
 	limit(tooLarge, forGood, notGPUs)
 	for _, d := range f.demands {
 		// A host's value hides a queue's capacity unless that has less free, and so does a reservation.
-		if d.isGPUs() && !d.implicit || d.isConsumable() && !d.implicit && f.reservations != nil && !f.isLoadValue(d) {
+		onEachHost := d.isConsumable() && !d.implicit && (d.Per != site.PerJob || f.FewestSlots == 1)
+		if onEachHost && (d.isGPUs() || f.reservations != nil && !f.isLoadValue(d)) {
 			within(tooLarge, d, "-l", d.Name+"="+d.Value)
 		}
 	}

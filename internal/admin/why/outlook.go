@@ -23,7 +23,7 @@ func (f *fit) addOutlook(j job, o outcome, stages []stage, a *Answer) {
 	if ahead := f.countAhead(j, o); ahead > 0 && o.failed.cause == cardsTaken {
 		a.notef("%s ahead of it %s such GPUs too, and may get them first.", text.Count(ahead, "job"), plural(ahead, "wants", "want"))
 	}
-	if fullest != nil && o.failed.cause == cardsTaken && outOfServiceOn(fullest.host) != "" {
+	if fullest != nil && o.failed.cause == cardsTaken && o.failed.demand.count.IsWhole() && outOfServiceOn(fullest.host) != "" {
 		a.notef("On %s, %s.", fullest.host.Host, outOfServiceOn(fullest.host))
 	}
 	ifOpen := f.narrow(o.rule, slices.DeleteFunc(slices.Clone(stages), func(s stage) bool {

@@ -93,10 +93,14 @@ func (f *fit) explainLimit(o outcome, verdict Verdict, a *Answer) {
 		if asks = f.slotsPhrase(); !d.isSlots() {
 			asks += " with " + f.phrase(d, d.amount) + " each"
 		}
+		if slots == 0 && s.cause == othersTaken && slices.ContainsFunc(f.demands, (*demand).isGPUs) {
+			say("; the hosts where its GPUs are free have no room for one")
+			break
+		}
 		say("; %s enough for %d", [...]string{forGood: "the hosts for it have", untilRepaired: "what is in service is", untilFree: "what is free is"}[s.term], slots)
 	default:
 		a.Figures.Host = host
-		if wanted > 1 && (d.isSlots() || d.isGPUs() && !d.count.Share) || f.FewestSlots > 1 && !b.limit.each {
+		if wanted > 1 && (d.isSlots() || d.isGPUs() && !d.count.Share) || f.FewestSlots > 1 && b.limit.isPerSlot() {
 			asks += " on one host"
 		}
 		f.explainOneHost(s, b, has, say)

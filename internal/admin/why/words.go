@@ -183,6 +183,9 @@ func (f *fit) explainValue(o outcome, verdict Verdict, a *Answer) {
 	case best == nil:
 		say("none of %s has %s", hosts, name)
 		return
+	case d.Name == "hostname":
+		say("%s are %s", hosts, text.Some(distinct(values)))
+		return
 	case d.relation() != "<=" || !d.Type.IsAmount():
 		say("%s have %s", hosts, text.Some(distinct(values)))
 		return

@@ -45,9 +45,7 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 	c.Write("mark", ": >ran.$JOB_ID\n")
 	a := agreement{c, rand.New(rand.NewPCG(seed, 0)), map[string]int{}}
 	for state := range states {
-		began := time.Now()
 		a.check(state, requestsEach)
-		t.Log("state", state, "took", time.Since(began))
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.seen)) {
 		t.Log(name, a.seen[name])
