@@ -165,7 +165,9 @@ func TestTroubleStaysWithOneJob(t *testing.T) {
 		c.Master.Run("qconf -mattr queue prolog root@" + c.Write("prolog", "#!/bin/bash\n"+script+"\n") + " all.q")
 	}
 	hook := c.Dir + "/bin/gpusensor prolog"
-	before(`exec unshare -m sh -c 'mount --bind /dev/full $SGE_JOB_SPOOL_DIR/environment; exec ` + hook + "'")
+	// Not /dev/full: the hook reads the file too, and would never reach the end.
+	before(`exec unshare -m sh -c 'mount -t tmpfs -o size=4k full /run/jobs; yes "" >/run/jobs/full 2>/dev/null; chmod 666 /run/jobs/full
+		mount --bind /run/jobs/full $SGE_JOB_SPOOL_DIR/environment; exec ` + hook + "'")
 	requeuedUntil("no space left", func() { before("exec " + hook) })
 	before("touch arrived; until [ -e go ]; do sleep 0.1; done; exec " + hook)
 	patient := submit(alice, "-l gpu=1 probe")
