@@ -86,7 +86,9 @@ func (d *doctor) checkCardsInService(o site.Offer) {
 	fix := "run gpusensor doctor on " + o.Host + ", which names the cards and their remedies"
 	most := 0
 	for _, capacity := range o.Capacities {
-		most = max(most, min(capacity.Cards(), o.Cards))
+		if capacity.Name != site.ShareCount.Name && !site.IsProfileName(capacity.Name) {
+			most = max(most, min(capacity.Cards(), o.Cards))
+		}
 	}
 	switch inService := o.Cards - o.Unusable + o.Drained; {
 	case o.Faulty > 0:

@@ -3,9 +3,9 @@ package doctor
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/setup"
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -14,17 +14,23 @@ import (
 // checkParts compares what hands out MIG instances, models and shares with what the hosts have now.
 func (d *doctor) checkParts(f facts) {
 	const again = "gpusensor setup --hosts NAMES"
-	d.problemOn(f.hostsWhere(f.isRepartitioned), again, "the MIG instances of %s are not those that setup counted")
+	d.checkMIG(f)
 	d.problemOn(f.hostsWhere(hasOtherModels), again, "the models of %s are not those that setup made queues for")
 	if !slices.ContainsFunc(f.site.Counts, func(count site.Count) bool { return count.Model != "" }) {
 		d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels() }),
-			setup.MixedHosts)
+			setup.MixedHosts(f.site))
 	}
-	var replaced, differing []string
+	var replaced, orphans, differing []string
 	for i, o := range f.offers {
 		host := f.Hosts[i]
-		if o.Trusted() && slices.ContainsFunc(o.Layout.Shares, func(card site.SharedCard) bool { return isReplaced(card, o, host) }) {
+		isGone := func(card site.SharedCard) bool { _, isThere := setup.IndexOf(card, host, o.Cards); return !isThere }
+		if o.Trusted() && slices.ContainsFunc(o.Layout.Shares, isGone) {
 			replaced = append(replaced, o.Host)
+		}
+		if slices.ContainsFunc(o.Queues, func(queue string) bool {
+			return f.site.Parents[queue] != "" && !slices.Contains(o.Queues, f.site.Parents[queue])
+		}) {
+			orphans = append(orphans, o.Host)
 		}
 		for queue, wanted := range setup.InstanceValues(f.site, o, host) {
 			at := slices.IndexFunc(host.Instances, func(instance cluster.Instance) bool { return instance.Queue == queue })
@@ -34,12 +40,41 @@ func (d *doctor) checkParts(f facts) {
 			}
 		}
 	}
-	d.problemOn(replaced, again, "a shared card of %s is not the one that setup saw, and no job gets a share of it")
-	d.problemOn(slices.Sorted(slices.Values(differing)), "gpusensor setup", "missing, or without the complex_values for their models and shared cards: %s")
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Cards < o.Layout.Cards }),
+		"run gpusensor doctor there; if the cards are gone for good: gpusensor setup --force --hosts NAMES", "fewer cards are on %s than setup saw")
+	d.problemOn(replaced, again, "a shared card of %s is gone or has been replaced, and no job gets a share of it")
+	d.problemOn(orphans, again, "%s is no longer in a queue, but still takes jobs in its copies")
+	d.problemOn(slices.Sorted(slices.Values(differing)), "gpusensor setup", "missing, or without the complex_values for their MIG instances, models and shared cards: %s")
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Models != nil && o.Stored != site.Kind{} }), again,
 		"a model, memory or capability in the complex_values of %s hides those of its queues")
 	d.checkCopies(f)
 	d.checkQuota(f)
+}
+
+func (d *doctor) checkMIG(f facts) {
+	var repartitioned, withoutQueue, wronglyOpen []string
+	for i, o := range f.offers {
+		if o.MIG == 0 && !o.Layout.HasMIG {
+			continue
+		}
+		closed, anyOpen := setup.QueuesClosedToMIG(f.site, f.Hosts[i], func(queue string) bool {
+			return slices.ContainsFunc(f.Hosts[i].Instances, func(instance cluster.Instance) bool {
+				prolog := instance.Hook("prolog", f.Configurations)
+				return instance.Queue == queue && prolog.Calls("prolog") && !prolog.Observes()
+			})
+		})
+		switch differs := f.isRepartitioned(o); {
+		case differs && !anyOpen && !o.Layout.HasMIG:
+			withoutQueue = append(withoutQueue, o.Host)
+		case differs:
+			repartitioned = append(repartitioned, o.Host)
+		case o.Layout.HasMIG && o.Trusted() && !slices.Equal(closed, o.Layout.ClosedToMIG):
+			wronglyOpen = append(wronglyOpen, o.Host)
+		}
+	}
+	d.problemOn(repartitioned, "gpusensor setup --hosts NAMES", "the MIG instances of %s are not those that setup counted")
+	d.problemOn(withoutQueue, "gpusensor setup --queue QUEUE", setup.NoQueueForMIG)
+	d.problemOn(wronglyOpen, "gpusensor setup --hosts NAMES", "the queues of %s that can give a job a MIG instance are not those that setup saw")
 }
 
 // isRepartitioned reports whether setup would count other instances than it has.
@@ -71,11 +106,6 @@ func hasOtherModels(o site.Offer) bool {
 	return len(whole) > 0
 }
 
-func isReplaced(card site.SharedCard, o site.Offer, host cluster.Host) bool {
-	uuid := host.Load.Get(attribute.CardPrefix(card.Card) + attribute.CardUUID.Name)
-	return card.Card >= o.Cards || uuid != "" && card.UUID != "" && uuid != card.UUID
-}
-
 // checkCopies finds where a rule for a queue does not hold for its copies.
 func (d *doctor) checkCopies(f facts) {
 	for _, name := range slices.Sorted(maps.Keys(f.site.Parents)) {
@@ -90,6 +120,17 @@ func (d *doctor) checkCopies(f facts) {
 			d.note("%s differs from %s, of which it is a copy, in %s; qconf -mq %[1]s changes that", name, f.site.Parents[name], text.Some(entries))
 		}
 	}
+	disabled := map[string]bool{}
+	for _, instance := range f.queueStates {
+		disabled[instance.Name()] = strings.Contains(instance.Get("state"), "d")
+	}
+	var stillOpen []string
+	for _, instance := range f.queueStates {
+		if disabled[f.site.Parents[instance.Queue]+"@"+instance.Host] && !disabled[instance.Name()] {
+			stillOpen = append(stillOpen, instance.Name())
+		}
+	}
+	d.noteOn(stillOpen, "these copies take jobs although the queue that they are copies of is disabled there; qmod -d closes them too: %s")
 	for _, rule := range setup.RulesWithoutCopies(f.State, f.site) {
 		d.note("%s", rule)
 	}

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -73,31 +72,17 @@ func (u *run) countsWholeCards(o site.Offer) bool {
 // that setup has set, or would have. So ids of the site's own choosing are never rewritten.
 func (u *run) followsLayout(count site.Count, o site.Offer) bool {
 	own := o.OnHost(count.Name)
-	if !u.concernsLayout(o.Host) || !own.Set || own.Shared() || count.Boolean {
+	if !own.Set || own.Shared() || count.Boolean || u.lacksCards(o) {
 		return false
+	}
+	isOurs := u.record.hasLeft(place{hostKind, o.Host, count.Name}, own.Text)
+	if !u.concernsLayout(o.Host) { // but it may have had one, until a run that was interrupted
+		cards, _ := u.site.CardsFor(count, o)
+		return isOurs && own.Cards() < cards && o.MIG == 0
 	}
 	withoutLayout := o
 	withoutLayout.Layout = site.Layout{}
-	recorded, _ := u.record.at(place{hostKind, o.Host, count.Name})
-	return sameValue(own.Text, recorded.After) || sameValue(own.Text, u.capacityFor(count, withoutLayout))
-}
-
-// instanceCapacities returns those of the MIG profiles that differ from what the host has. An
-// RSMAP, which setup does not define, is left to the site.
-func (u *run) instanceCapacities(p *plan, o site.Offer) (values cluster.Object) {
-	for _, count := range u.site.Counts {
-		total, wanted := o.Total(count.Name), o.Layout.Instances[count.Profile]
-		switch {
-		case count.Profile == "" || total.Count == wanted || !u.concernsLayout(o.Host):
-		case count.IsRSMAP() || total.Queue != "":
-			p.note("%s has %s=%s but %s; that capacity is left to you", o.Host, count.Name, cmp.Or(total.Text, "0"), text.Count(wanted, "such instance"))
-		case wanted == 0:
-			values = values.With(count.Name, "")
-		default:
-			values = values.With(count.Name, strconv.Itoa(wanted))
-		}
-	}
-	return values
+	return isOurs || sameValue(own.Text, u.capacityFor(count, withoutLayout))
 }
 
 // firstCapacities returns those for a host whose cards nothing counts yet.
@@ -107,7 +92,7 @@ func (u *run) firstCapacities(p *plan, o site.Offer) (values cluster.Object) {
 		return nil
 	}
 	if o.MIG > 0 && !o.Layout.HasMIG {
-		p.noteOfHosts("MIG is on, so GPUs are not counted or handed out on %s", o.Host)
+		p.noteOfHosts("MIG is on and its instances are not counted, so no GPU is counted or handed out on %s", o.Host)
 		return nil
 	}
 	general := slices.DeleteFunc(slices.Clone(u.site.Counts), func(count site.Count) bool { return !count.IsGeneral() })

@@ -89,18 +89,43 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	}
 	edit := cluster.Object{{Name: "hostlist", Value: strings.Join(hosts, " ")}, {Name: complexValues, Value: cluster.WithOverrides(standard, values)}}
 	if present == nil {
-		p.editQueue(fmt.Sprintf("add the queue %s, a copy of %s, with %s", name, parent, text.Some(says)), parent, name, edit)
+		u.addInstances(p, fmt.Sprintf("add the queue %s, a copy of %s, with %s", name, parent, text.Some(says)), name, hosts, edit)
 		p.changes(change{place{Kind: queueKind, Object: name}, "", "a copy of " + parent})
 		return nil
 	}
 	sameHosts := slices.Equal(slices.Sorted(slices.Values(cluster.SplitList(present.Get("hostlist")))), slices.Sorted(slices.Values(hosts)))
 	if !sameHosts || slices.ContainsFunc(values, func(e cluster.Entry) bool { return overrides.Get(e.Name) != e.Value }) {
-		p.editQueue(fmt.Sprintf("let %s have %s", name, text.Some(says)), name, name, edit)
+		u.addInstances(p, fmt.Sprintf("let %s have %s", name, text.Some(says)), name, hosts, edit)
 	}
 	if differs := func(hook string) bool { return present.Get(hook) != u.Queue(parent).Get(hook) }; newHooks || slices.ContainsFunc(queueHooks, differs) {
 		p.copyHooks(parent, name)
 	}
 	return nil
+}
+
+// addInstances writes a copy with its hosts. A new instance starts disabled where that of the
+// parent is, since somebody has closed that host.
+func (u *run) addInstances(p *plan, say, name string, hosts []string, edit cluster.Object) {
+	parent, from := u.site.Parents[name], name
+	if u.Queue(name) == nil {
+		from = parent
+	}
+	const initialState = "initial_state"
+	standard, overrides := cluster.Overrides(u.Queue(from).Get(initialState))
+	var disabled []string
+	for _, instance := range u.queueStates {
+		isNew := !slices.Contains(cluster.SplitList(u.Queue(name).Get("hostlist")), instance.Host)
+		if instance.Queue == parent && isNew && slices.Contains(hosts, instance.Host) && strings.Contains(instance.Get("state"), "d") {
+			disabled, overrides = append(disabled, instance.Host), overrides.With(overrideFor(overrides, instance.Host), "disabled")
+		}
+	}
+	if disabled == nil {
+		p.editQueue(say, from, name, edit)
+		return
+	}
+	p.editQueue(say, from, name, edit.With(initialState, cluster.WithOverrides(standard, overrides)))
+	p.editQueue(fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent), name, name,
+		cluster.Object{{Name: initialState, Value: u.Queue(from).Get(initialState)}})
 }
 
 // inheritedValues returns the complex_values of a queue on a host, but for those that are about its cards.
@@ -152,7 +177,8 @@ func (u *run) cautionOfQueues(p *plan) {
 	}
 }
 
-// RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its copies.
+// RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its
+// copies, and of each capacity of a queue's that its copies multiply.
 func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
 	check := func(what, value string) {
 		names := cluster.SplitList(strings.NewReplacer("{", " ", "}", " ", "=", " ", "!", " ").Replace(value))
@@ -173,7 +199,25 @@ func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
 	for _, queue := range c.Queues {
 		check("the subordinate_list of "+queue.Get("qname"), queue.Get("subordinate_list"))
 	}
-	return slices.Compact(rules)
+	return slices.Compact(append(rules, multipliedCapacities(c, s)...))
+}
+
+func multipliedCapacities(c cluster.State, s site.Site) (warnings []string) {
+	hosts := map[string][]string{}
+	for _, host := range c.Hosts {
+		for _, queue := range s.Layouts[host.Name].Queues() {
+			for _, value := range inheritedValues(s, host, s.Parents[queue]) {
+				if row, _ := c.Complexes.Find(value.Name); site.PerOf(row) != "" && host.Values.Get(value.Name) == "" {
+					warning := fmt.Sprintf("%s has %s=%s, and each of its copies as much again", s.Parents[queue], value.Name, value.Value)
+					hosts[warning] = slices.Compact(append(hosts[warning], host.Name))
+				}
+			}
+		}
+	}
+	for _, warning := range slices.Sorted(maps.Keys(hosts)) {
+		warnings = append(warnings, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me", warning, text.Some(hosts[warning])))
+	}
+	return warnings
 }
 
 // planRemovalOfCopies fails at once for a copy that qmaster would refuse to remove.

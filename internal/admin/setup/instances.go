@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -17,7 +18,7 @@ const complexValues = "complex_values"
 
 // InstanceValues returns what a host's layout needs in the complex_values of each of its queues.
 func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]cluster.Object {
-	if o.Layout.Queues() == nil {
+	if o.Layout.Queues() == nil && o.Layout.ClosedToMIG == nil {
 		return nil
 	}
 	wanted, main := map[string]cluster.Object{}, s.Main()
@@ -43,6 +44,13 @@ func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]clu
 			values = append(values, o.Kinds[card.Card].Values()...)
 		}
 		wanted[card.Queue] = values
+	}
+	for _, queue := range o.Layout.ClosedToMIG {
+		for _, profile := range slices.Sorted(maps.Keys(o.Layout.Instances)) {
+			if count, _ := s.Count(site.ProfileCount(profile).Name); !count.IsRSMAP() && !count.IsForced() {
+				wanted[queue] = wanted[queue].With(count.Name, "0")
+			}
+		}
 	}
 	return wanted
 }

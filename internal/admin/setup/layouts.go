@@ -2,7 +2,6 @@ package setup
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
+	"gpusensor/qconf"
 )
 
 // Parts says how to hand out more than whole cards of one pool. What it leaves open stays as it is.
@@ -25,40 +25,30 @@ type Parts struct {
 	Quota *bool
 }
 
-// resolveShares replaces the hosts and @groups of the Shares by execution hosts.
-func (r Runner) resolveShares(ctx context.Context, want Setup) (map[string][]int, error) {
-	resolved := map[string][]int{}
-	for name, cards := range want.Shares {
-		hosts, err := r.Cluster.Resolve(ctx, []string{name})
-		if err != nil {
-			return nil, err
-		}
-		for _, host := range hosts {
-			if !want.covers(host) {
-				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up", host)
-			}
-			resolved[host] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved[host], cards))))
-		}
-	}
-	return resolved, nil
-}
-
 // decideLayouts brings the site up to date with what the hosts report. A host whose report
 // cannot be used keeps its layout.
 func (u *run) decideLayouts(p *plan) error {
 	if !mayWrite(u.commonDir) && u.ByModel == nil && len(u.Shares) == 0 {
 		return nil // planSiteFile says so
 	}
+	if err := u.checkFlagsOfParts(); err != nil {
+		return err
+	}
 	layouts, parents := map[string]site.Layout{}, map[string]string{}
 	for i, o := range u.offers {
 		layout := o.Layout
-		if u.covers(o.Host) && o.Trusted() && (o.Hardware != nil || o.Cards == 0) {
+		if u.covers(o.Host) && o.Trusted() && u.lacksCards(o) {
+			p.note("%s reports %s and had %d, so its MIG instances, models and shares stay as they are; --force goes by those that are left",
+				o.Host, text.Count(o.Cards, "GPU"), layout.Cards)
+		}
+		if u.covers(o.Host) && o.Trusted() && !u.lacksCards(o) && (o.Hardware != nil || o.Cards == 0) {
 			var err error
 			if layout, err = u.layoutOf(p, o, u.state.Hosts[i], parents); err != nil {
 				return err
 			}
+			layout.Cards = o.Cards
 		} else if _, named := u.Shares[o.Host]; named && !awaitsFirstReport(o) {
-			return hint.Errorf("run gpusensor doctor there; it needs this version of gpusensor, and all of its cards in order",
+			return hint.Errorf("run gpusensor doctor there; it needs this version of gpusensor, and all of its cards in order or --force",
 				"--share names %s, which does not report its cards", o.Host)
 		}
 		for _, queue := range layout.Queues() {
@@ -74,6 +64,34 @@ func (u *run) decideLayouts(p *plan) error {
 	return u.addCountsOfParts()
 }
 
+// lacksCards reports whether the host has lost cards since its layout was made. They may come back.
+func (u *run) lacksCards(o site.Offer) bool { return o.Cards < o.Layout.Cards && !u.Force }
+
+// checkFlagsOfParts finds what can be told before any host has reported, and so before any change.
+func (u *run) checkFlagsOfParts() error {
+	for _, host := range slices.Sorted(maps.Keys(u.Shares)) {
+		parent := u.Told.Queues[0]
+		if u.Shares[host] == nil {
+			continue
+		}
+		if !slices.ContainsFunc(u.InstancesOf(parent), func(i cluster.Instance) bool { return i.Host == host }) {
+			return hint.Errorf("see its hostlist: qconf -sq "+parent, "--share names %s, which is not in %s", host, parent)
+		}
+		if err := u.addCountOfParts(site.ShareCount, host); err != nil {
+			return err
+		}
+	}
+	if u.ByModel != nil && *u.ByModel || len(u.Shares) > 0 {
+		if parent := u.site.Parents[u.Told.Queues[0]]; parent != "" {
+			return hint.Errorf("name "+parent+" first in --queue", "%s is itself a copy of %s", u.Told.Queues[0], parent)
+		}
+	}
+	if u.ByModel != nil && *u.ByModel {
+		return checkCountSuitsModels(u.site.WithComplexes(u.State.Complexes))
+	}
+	return nil
+}
+
 func nilIfEmpty[Value any](m map[string]Value) map[string]Value {
 	if len(m) == 0 {
 		return nil
@@ -83,11 +101,9 @@ func nilIfEmpty[Value any](m map[string]Value) map[string]Value {
 
 // layoutOf adds the queues that it needs to parents.
 func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[string]string) (layout site.Layout, err error) {
-	if o.MIG > 0 && u.mayCountInstances(p, o) {
-		layout.HasMIG, layout.Instances = true, o.Instances
-	}
+	u.planMIG(p, o, host, &layout)
 	earlier := o.Layout
-	if layout.Shares, err = u.sharesOf(o, host, parents); err != nil {
+	if layout.Shares, err = u.sharesOf(p, o, host, parents); err != nil {
 		return layout, err
 	}
 	o.Layout = layout
@@ -95,41 +111,31 @@ func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 		return layout, nil
 	}
 	parent := ""
-	if u.ByModel == nil && earlier.Models != nil {
-		parent = earlier.Models[0].Queue
-	} else if u.ByModel != nil && *u.ByModel {
+	switch {
+	case u.ByModel != nil && !*u.ByModel:
+	case u.ByModel != nil && slices.Contains(o.Queues, u.Told.Queues[0]):
 		parent = u.Told.Queues[0]
+	case earlier.Models != nil:
+		parent = earlier.Models[0].Queue
 	}
 	if !u.isEnforced(host, parent) {
 		if !slices.ContainsFunc(u.site.Counts, func(count site.Count) bool { return count.Model != "" }) {
-			p.noteOfHosts(MixedHosts, o.Host)
+			p.noteOfHosts(MixedHosts(u.site.WithComplexes(u.State.Complexes)), o.Host)
 		}
 		return layout, nil
 	}
 	layout.Models = modelQueues(o, parent, parents)
-	return layout, u.checkCountSuitsModels()
+	return layout, checkCountSuitsModels(u.site.WithComplexes(u.State.Complexes))
 }
 
 // MixedHosts says what cannot be asked of hosts with several models, and takes their names.
-var MixedHosts = "the cards of %s differ, so no job that asks for a " + attribute.Model.Name + " runs there, and " + attribute.Memory.Name + " and " +
-	attribute.Capability.Name + " are those of the least card; gpusensor setup --queue QUEUE --by-model changes that"
-
-// mayCountInstances is false for a host on which the site counts them in a way of its own.
-func (u *run) mayCountInstances(p *plan, o site.Offer) bool {
-	if o.Layout.HasMIG {
-		return true
+func MixedHosts(s site.Site) string {
+	remedy := "gpusensor setup --queue QUEUE --by-model changes that"
+	if checkCountSuitsModels(s) != nil {
+		remedy = "a count for each model changes that, as in gpusensor setup --count h100,t4"
 	}
-	if u.survey.OtherCountOn(o, u.site, u.Ignore) != "" {
-		return false
-	}
-	for _, count := range u.site.OfWholeCards().Counts {
-		if total := o.Total(count.Name); total.Cards() > o.Cards && !u.Force {
-			p.note("%s has %s=%s, which seems to count MIG instances, and which the hooks cannot hand out; --force gives each profile a count of its own",
-				o.Host, count.Name, total.Text)
-			return false
-		}
-	}
-	return true
+	return "the cards of %s differ, so no job that asks for a " + attribute.Model.Name + " runs there, and " + attribute.Memory.Name + " and " +
+		attribute.Capability.Name + " are those of the least card; " + remedy
 }
 
 // isEnforced reports whether the host's instance of the queue has hooks that hand out cards, or is about to.
@@ -145,50 +151,22 @@ func (u *run) isEnforced(host cluster.Host, queue string) bool {
 	return prolog.Calls("prolog") && !prolog.Observes()
 }
 
-func (u *run) sharesOf(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
-	cards, named := u.Shares[o.Host]
-	var parent string
-	if named {
-		parent = u.Told.Queues[0]
-	}
-	for _, card := range o.Layout.Shares {
-		if !named {
-			cards, parent = append(cards, card.Card), u.site.Parents[card.Queue]
-		}
-	}
-	if cards == nil || !u.isEnforced(host, parent) {
-		if named && cards != nil {
-			return nil, hint.Errorf("see its hostlist: qconf -sq "+parent, "--share names %s, which is not in %s", o.Host, parent)
-		}
-		return nil, nil
-	}
-	remedy := "name the cards to share there, as in --queue " + parent + " --share " + o.Host + ":0,1, or none with " + o.Host + ":none"
-	for _, index := range cards {
-		switch {
-		case index >= o.Cards:
-			return nil, hint.Errorf(remedy, "%s has no GPU %d to share: it has %s, numbered from 0", o.Host, index, text.Count(o.Cards, "GPU"))
-		case o.Hardware[index].MIG:
-			return nil, hint.Errorf(remedy, "GPU %d of %s cannot be shared, since it has MIG on", index, o.Host)
-		case o.Hardware[index].Allocatable == 0:
-			return nil, hint.Errorf(remedy, "GPU %d of %s cannot be shared, since it does not report its memory", index, o.Host)
-		}
-		card := site.SharedCard{Card: index, UUID: host.Load.Get(attribute.CardPrefix(index) + attribute.CardUUID.Name), Bytes: o.Hardware[index].Allocatable}
-		card.Queue = site.CopyName(parent, card.Label())
-		shares, parents[card.Queue] = append(shares, card), parent
-	}
-	return shares, nil
-}
-
 // modelQueues leaves the model with the most cards in the parent, so that least changes for
-// those who name that queue.
+// those who name that queue. A model whose cards all have MIG on gets a queue too, for the jobs
+// that ask for an instance of that model.
 func modelQueues(o site.Offer, parent string, parents map[string]string) (models []site.ModelQueue) {
-	for _, index := range o.WholeCards() {
-		kind := o.Kinds[index]
+	whole := o.WholeCards()
+	for index, kind := range o.Kinds {
+		if o.Layout.IsShared(index) {
+			continue
+		}
 		at := slices.IndexFunc(models, func(m site.ModelQueue) bool { return m.Kind.IsLike(kind) })
 		if at < 0 {
 			at, models = len(models), append(models, site.ModelQueue{Label: labelOf(kind, index, models), Kind: kind})
 		}
-		models[at].Cards++
+		if slices.Contains(whole, index) {
+			models[at].Cards++
+		}
 		models[at].Kind.Memory = min(models[at].Kind.Memory, kind.Memory)
 	}
 	slices.SortStableFunc(models, func(a, b site.ModelQueue) int { return b.Cards - a.Cards })
@@ -211,8 +189,8 @@ func labelOf(kind site.Kind, firstCard int, others []site.ModelQueue) string {
 	return fmt.Sprint(word, "_card", firstCard)
 }
 
-func (u *run) checkCountSuitsModels() error {
-	whole := u.site.WithComplexes(u.State.Complexes).OfWholeCards()
+func checkCountSuitsModels(s site.Site) error {
+	whole := s.OfWholeCards()
 	if main := whole.Main(); len(whole.Counts) == 1 && main.IsGeneral() && !main.Boolean && !main.IsRSMAP() && whole.SlotQueues == nil {
 		return nil
 	}
@@ -247,6 +225,9 @@ func (u *run) addCountOfParts(count site.Count, host string) error {
 	}
 	row, taken := u.State.Complexes.Find(count.Name)
 	isOurs := u.record.added(place{Kind: complexKind, Object: count.Name})
+	if i := slices.IndexFunc(u.State.Complexes.Rows, func(row qconf.Complex) bool { return row.Shortcut == count.Name }); !taken && i >= 0 {
+		return hint.Errorf("change that with qconf -mc", "%s needs the complex %s, which is the shortcut of %s", host, count.Name, u.State.Complexes.Rows[i].Name)
+	}
 	switch {
 	case count.Profile != "" && !site.IsProfileName(count.Name):
 		return hint.Errorf("leave that host out with --hosts", "%s reports the MIG profile %.60q, which cannot name a complex", host, count.Profile)

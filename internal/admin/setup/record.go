@@ -80,6 +80,13 @@ func (r *record) original(where place, now string) (string, bool) {
 	return c.Before, found && (c.After == now || r.wasLeft(where, now))
 }
 
+// hasLeft reports whether a capacity is one that setup has set.
+func (r *record) hasLeft(where place, capacity string) bool {
+	last, found := r.at(where)
+	return found && sameValue(capacity, last.After) ||
+		slices.ContainsFunc(r.Superseded, func(c change) bool { return c.place == where && sameValue(capacity, c.After) })
+}
+
 func (r *record) wasLeft(where place, value string) bool {
 	return slices.Contains(r.Superseded, change{place: where, After: value})
 }

@@ -26,6 +26,18 @@ type Runner struct {
 	Confirm func() bool
 	// Progress, unless nil, shows what is going on until its next call. "" shows nothing.
 	Progress func(string)
+
+	// cautioned has the cautions that were shown. A plan that is made after a wait may have more.
+	cautioned map[string]bool
+}
+
+func (r Runner) sayCautions(s step) {
+	for _, caution := range s.cautions {
+		if !r.cautioned[caution] {
+			r.say("    caution: %s", caution)
+		}
+		r.cautioned[caution] = true
+	}
 }
 
 func (r Runner) commonDir() string { return cell.Env(r.Cluster.Env).CommonDir() }
@@ -68,9 +80,7 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, p
 	r.say("Plan:")
 	for _, s := range p.steps {
 		r.say("  %s", s.say)
-		for _, caution := range s.cautions {
-			r.say("    caution: %s", caution)
-		}
+		r.sayCautions(s)
 	}
 	if r.DryRun {
 		r.sayNotes(p)
@@ -112,6 +122,7 @@ func (r Runner) apply(ctx context.Context, p *plan, upTo stage) error {
 			return err
 		}
 		r.say("done: %s", s.say)
+		r.sayCautions(s)
 	}
 	return nil
 }
@@ -157,6 +168,7 @@ func (r Runner) finish(ctx context.Context, p plan, makePlan planner) error {
 
 func (r Runner) carryOut(ctx context.Context, makePlan planner) error {
 	defer r.progress("")
+	r.cautioned = map[string]bool{}
 	p, proceed, err := r.showAndConfirm(ctx, makePlan)
 	if !proceed {
 		return err

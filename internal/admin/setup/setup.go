@@ -63,6 +63,7 @@ type run struct {
 // Setup installs the sensor, waits for its reports and then makes the changes that need them.
 func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	defer r.progress("")
+	r.cautioned = map[string]bool{}
 	if want.Hosts != nil {
 		if want.Hosts, err = r.Cluster.Resolve(ctx, want.Hosts); err != nil {
 			return err
@@ -75,6 +76,11 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	makePlan := func(ctx context.Context) (plan, error) {
 		if u.state, err = r.read(ctx, want.Consumable); err != nil {
 			return plan{}, err
+		}
+		if want.ByModel != nil || len(want.Shares) > 0 || u.stored.Parents != nil {
+			if u.queueStates, err = r.qstat().Instances(ctx); err != nil {
+				return plan{}, err
+			}
 		}
 		return u.plan()
 	}

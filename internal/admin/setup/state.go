@@ -15,8 +15,10 @@ import (
 // state is what a plan is made from.
 type state struct {
 	cluster.State
-	jobs      []qstat.Row
-	commonDir string
+	jobs []qstat.Row
+	// queueStates has each queue instance's "state".
+	queueStates []cluster.Instance
+	commonDir   string
 	// stored is the site of the site file, or else that of the configuration.
 	stored site.Site
 	record *record

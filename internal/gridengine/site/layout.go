@@ -22,9 +22,13 @@ func ProfileCount(profile string) Count {
 
 // Layout is how a host's cards are handed out, beyond whole ones from a single pool.
 type Layout struct {
+	// Cards is the number that the host had when this was made.
+	Cards int `json:"cards,omitempty"`
 	// HasMIG says that the host's MIG instances are handed out, and Instances how many of each profile setup found.
 	HasMIG    bool           `json:"has_mig,omitempty"`
 	Instances map[string]int `json:"instances,omitempty"`
+	// ClosedToMIG are the host's queues whose jobs could not be given just an instance.
+	ClosedToMIG []string `json:"closed_to_mig,omitempty"`
 	// Models has a queue for each model of a host that has several.
 	Models []ModelQueue `json:"models,omitempty"`
 	// Shares are the cards that are set aside for sharing.

@@ -80,7 +80,7 @@ func TestJobIsToldOfItsCardsFaults(t *testing.T) {
 	second, _ := hold(alice, "-l gpu=1")
 	logXID(node, 0, 119)
 	node.GPUs.Cards[1].Lost = 15
-	awaitValue(c, "node01", "cuda.unusable=2")
+	awaitValue(c, "cuda.unusable=2")
 	node.GPUs.Cards[1].Lost = 0
 	wantEqual(t, finish(alice, first), "visible=0 host=0 open=3ctl\ngpusensor: job "+first+".1 on node01: GPU 0 raised hardware XID 119")
 	wantText(t, finish(alice, second), "GPU 1 failed: lost: GPU is lost")

@@ -21,13 +21,13 @@ func fit(node *testcell.Host, models ...testdriver.Model) {
 	copy(node.GPUs.Cards[:], cards)
 }
 
-// awaitValue waits until qmaster has the load value of a host.
-func awaitValue(c *testcell.Cell, host, value string) {
-	c.Master.Await("SGE_SINGLE_LINE=1 qconf -se " + host + " | grep ^load_values | tr ', ' '\\n' | grep -qx '" + value + `\(\.0*\)\?'`)
+// awaitValue waits until qmaster has the load value of node01.
+func awaitValue(c *testcell.Cell, value string) {
+	c.Master.Await("SGE_SINGLE_LINE=1 qconf -se node01 | grep ^load_values | tr ', ' '\\n' | grep -qx '" + value + `\(\.0*\)\?'`)
 }
 
 func awaitUsable(c *testcell.Cell, cards int) {
-	awaitValue(c, "node01", fmt.Sprint("cuda.usable=", cards))
+	awaitValue(c, fmt.Sprint("cuda.usable=", cards))
 }
 
 // wantWaiting checks that a job is still waiting after a later one has run.
@@ -64,7 +64,7 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 	first, probed := hold(alice, "-l gpu=1")
 	wantText(t, probed, "host=0")
 	node.Run("gpusensor drain 0 --reason fan")
-	awaitValue(c, "node01", "cuda.drained=1")
+	awaitValue(c, "cuda.drained=1")
 	awaitUsable(c, 4)
 	awaitLoad(c, "")
 	others, probed := hold(alice, "-l gpu=3")
@@ -141,7 +141,7 @@ func TestJobsGetMIGInstances(t *testing.T) {
 
 	// A drain covers the card's instances.
 	node.Run("gpusensor drain 1 --reason test")
-	awaitValue(c, "node01", "cuda.usable.mig.3g.40gb=0")
+	awaitValue(c, "cuda.usable.mig.3g.40gb=0")
 	finish(alice, a)
 	wantWaiting(t, c, third)
 	node.Run("gpusensor resume 1")
@@ -149,7 +149,7 @@ func TestJobsGetMIGInstances(t *testing.T) {
 
 	node.GPUs.Partition(1, "7g.80gb")
 	wantText(t, finish(alice, b), "the job's MIG instance is gone")
-	awaitValue(c, "node01", "cuda.usable.mig.1g.10gb=0")
+	awaitValue(c, "cuda.usable.mig.1g.10gb=0")
 	gone := submit(alice, "-l mig.1g.10gb=1 holder")
 	wantWaiting(t, c, gone)
 	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not those that setup counted", "gpusensor setup --hosts node01")
@@ -160,11 +160,48 @@ func TestJobsGetMIGInstances(t *testing.T) {
 
 	node.GPUs.Partition(1)
 	node.GPUs.Cards[1].MIG = 0
-	awaitValue(c, "node01", "cuda.mig=0")
+	awaitValue(c, "cuda.mig=0")
 	c.Master.Run("gpusensor setup")
 	wantEqual(t, cardsOf(alice, "-l gpu=4"), "0,1,2,3")
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
+	t.Parallel()
+	c, before := siteCell(t, 1, false, addComplexes("gpu gpu INT <= FORCED JOB 0 0")+addQueue("gpu.q", "complex_values gpu=3")+addQueue("cpu.q")+"true")
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	node.GPUs.Partition(3, "1g.10gb")
+	node.EnableMIG()
+	wantFailure(t, c.Master, "gpusensor setup --queue gpu.q --by-model --count slots", 1, "--by-model needs the cards to be counted by one plain number")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q"), "the MIG instances of node01 are not handed out")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not handed out")
+	c.Master.Run("gpusensor setup --queue all.q")
+	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change.")
+	unhooked := submit(alice, "-q cpu.q -l mig.1g.10gb=1 probe")
+	wantText(t, runJob(alice, "-l mig.1g.10gb=1 probe"), "visible="+node.GPUs.InstanceUUID(3, 0))
+	wantWaiting(t, c, unhooked)
+	wantEqual(t, cardsOf(alice, "-l gpu=3"), "0,1,2")
+	c.Master.Run("qdel " + unhooked + "; gpusensor uninstall --all")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestCopiesRespectTheirQueue(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 2, false, addComplexes("h_vmem h_vmem MEMORY <= YES YES 0 0")+"qconf -mattr queue complex_values h_vmem=10G all.q; qmod -d all.q@node02")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3"),
+		"leave all.share3.q disabled on node02", "all.q has h_vmem=10G, and each of its copies as much again")
+	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndefault")
+	wantSettled(t, c)
+	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "qmod -d closes them too: all.share3.q@node01")
+
+	// A run that stops after it has written the site file is completed by the next.
+	failingQconf := `mkdir failing; printf '#!/bin/sh\ncase $1 in -[md]attr | -dq) exit 1; esac\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
+		chmod +x failing/qconf; PATH=$PWD/failing:$PATH `
+	wantFailure(t, c.Master, failingQconf+"gpusensor setup --queue all.q --share node01:none,node02:none", 1, "done: write how cards are counted")
+	wantText(t, c.Master.Run("gpusensor setup"), "gpu=4", "remove the queue all.share3.q")
+	wantSettled(t, c)
 }
 
 func TestHostWithSeveralModels(t *testing.T) {
@@ -200,7 +237,7 @@ func TestHostWithSeveralModels(t *testing.T) {
 
 	// A bad H100 costs no T4, and no job is sent to it.
 	c.Nodes[0].Run("gpusensor drain 0 --reason test")
-	awaitValue(c, "node01", "cuda.usable.gpu.q=1")
+	awaitValue(c, "cuda.usable.gpu.q=1")
 	good, _ := hold(alice, "-l gpu=1,cuda.cc=9.0")
 	second := submit(alice, "-l gpu=1,cuda.cc=9.0 probe")
 	t4s, probed := hold(alice, "-l gpu=2")
@@ -216,6 +253,36 @@ func TestHostWithSeveralModels(t *testing.T) {
 	wantEqual(t, c.Master.Run("qconf -sql | xargs; qconf -sq gpu.q | awk '/^complex_values/ { print $2 }'"), "all.q gpu.q\nh_vmem=100G")
 	c.Master.Run("gpusensor setup --queue gpu.q --by-model; gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+}
+
+func TestLayoutsWhileTheHostChanges(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 1, false, addQueue("other.q", "hostlist NONE")+addComplexes("gpu_memory gpu_mem MEMORY <= YES NO 0 0"))
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	fit(node, testdriver.T4, testdriver.T4, testdriver.T4, testdriver.H100)
+	node.GPUs.Partition(3, "1g.10gb")
+	node.EnableMIG()
+	const setup = "gpusensor setup --queue all.q --by-model --share node01:1"
+	wantFailure(t, c.Master, setup, 1, "gpu_mem, which is the shortcut of gpu_memory")
+	c.Master.Run(addComplexes("gpu_memory gmem MEMORY <= YES NO 0 0") + setup)
+	wantText(t, runJob(alice, "-l mig.1g.10gb=1,cuda.model='*h100*' probe"), "visible=MIG-")
+	wantFailure(t, c.Master, "gpusensor setup --queue all.share1.q --by-model", 1, "is itself a copy of all.q")
+	wantNoText(t, c.Master.Run("gpusensor setup --queue other.q --by-model"), "remove the queue")
+	wantSettled(t, c)
+
+	// Card 0 leaves the bus, and the shared card takes its index.
+	copy(node.GPUs.Cards[:], node.GPUs.Cards[1:4])
+	node.GPUs.Count = 3
+	reboot(node)
+	awaitValue(c, "cuda.count=3")
+	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "0")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "fewer cards are on node01 than setup saw")
+	wantText(t, c.Master.Run("gpusensor setup"), "reports 3 GPUs and had 4", "Nothing to change.")
+	wantText(t, c.Master.Run("gpusensor setup --force"), "set gpu=1 on node01")
+	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G")+cardsOf(alice, "-l gpu=1"), "01")
+
+	wantFailure(t, c.Master, "qconf -rattr queue hostlist NONE all.q; gpusensor doctor", 1, "node01 is no longer in a queue, but still takes jobs in its copies")
+	wantEqual(t, c.Master.Run("gpusensor setup >/dev/null; qconf -sql | xargs"), "all.q other.q")
 }
 
 // sharerScript says its process id, which the test then puts on a card.

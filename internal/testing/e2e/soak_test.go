@@ -72,7 +72,7 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 			array gpu_mem=10G share 1; array gpu_mem=25G share 1; array gpu_mem=7000M share 1
 		done`, jobs/40))
 
-	victims := []string{"^[^ ]*gpusensor prolog", "^[^ ]*gpusensor epilog", "[j]ob_scripts/"}
+	victims := []string{"^gpusensor-hook prolog", "^gpusensor-hook epilog", "[j]ob_scripts/"}
 	random, kills := rand.New(rand.NewPCG(3, 4)), make([]int, len(victims))
 	for c.Master.Run("sleep 1.5; qstat -u '*' | awk 'NR > 2 && $5 !~ /E/' | head -n 1") != "" {
 		for _, node := range c.Nodes {

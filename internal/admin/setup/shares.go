@@ -1,0 +1,99 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
+)
+
+// sharesOf returns the host's shared cards, and adds their queues to parents.
+func (u *run) sharesOf(p *plan, o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
+	indices, named := u.Shares[o.Host]
+	if !named {
+		return u.earlierShares(p, o, host, parents), nil
+	}
+	parent := u.Told.Queues[0]
+	for _, index := range indices {
+		card, err := sharedCard(o, host, index)
+		if err != nil {
+			return nil, hint.With(err, "name the cards to share there, as in --share "+o.Host+":0,1, or none with "+o.Host+":none")
+		}
+		card.Queue = site.CopyName(parent, card.Label())
+		shares, parents[card.Queue] = append(shares, card), parent
+	}
+	return shares, nil
+}
+
+// earlierShares follows each shared card by its UUID. Its place goes to a card that has replaced it.
+func (u *run) earlierShares(p *plan, o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard) {
+	for _, earlier := range o.Layout.Shares {
+		parent := u.site.Parents[earlier.Queue]
+		index, isThere := IndexOf(earlier, host, o.Cards)
+		card, err := sharedCard(o, host, index)
+		switch {
+		case !u.isEnforced(host, parent):
+			p.noteOfHosts("no card of %s is shared any more, since "+parent+" or its hooks are not there", o.Host)
+		case err != nil:
+			p.note("%v; so %s is taken off that host", err, earlier.Queue)
+		case !isThere && o.Cards < o.Layout.Cards:
+			p.note("the card that %s shared through %s is gone", o.Host, earlier.Queue)
+		default:
+			if card.Queue = earlier.Queue; !isThere {
+				p.note("GPU %d of %s is a new card, and is shared in place of the one before", index, o.Host)
+			}
+			shares, parents[card.Queue] = append(shares, card), parent
+		}
+	}
+	return shares
+}
+
+func uuidOf(host cluster.Host, index int) string {
+	return host.Load.Get(attribute.CardPrefix(index) + attribute.CardUUID.Name)
+}
+
+// IndexOf returns the index that a shared card has now, among so many. If it is gone, it returns
+// the one that it had, and false.
+func IndexOf(card site.SharedCard, host cluster.Host, cards int) (index int, isThere bool) {
+	for index := range cards {
+		if uuid := uuidOf(host, index); uuid == card.UUID && uuid != "" || index == card.Card && (uuid == "" || card.UUID == "") {
+			return index, true
+		}
+	}
+	return card.Card, false
+}
+
+func sharedCard(o site.Offer, host cluster.Host, index int) (card site.SharedCard, err error) {
+	switch {
+	case index >= o.Cards:
+		return card, fmt.Errorf("%s has no GPU %d to share: it has %s, numbered from 0", o.Host, index, text.Count(o.Cards, "GPU"))
+	case o.Hardware[index].MIG:
+		return card, fmt.Errorf("GPU %d of %s cannot be shared, since it has MIG on", index, o.Host)
+	case o.Hardware[index].Allocatable == 0:
+		return card, fmt.Errorf("GPU %d of %s cannot be shared, since it does not report its memory", index, o.Host)
+	}
+	return site.SharedCard{Card: index, UUID: uuidOf(host, index), Bytes: o.Hardware[index].Allocatable}, nil
+}
+
+// resolveShares replaces the hosts and @groups of the Shares by execution hosts.
+func (r Runner) resolveShares(ctx context.Context, want Setup) (map[string][]int, error) {
+	resolved := map[string][]int{}
+	for name, cards := range want.Shares {
+		hosts, err := r.Cluster.Resolve(ctx, []string{name})
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range hosts {
+			if !want.covers(host) {
+				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up", host)
+			}
+			resolved[host] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved[host], cards))))
+		}
+	}
+	return resolved, nil
+}
