@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/site"
 )
@@ -15,6 +16,9 @@ func (d *doctor) checkSiteFile() {
 		d.problem("remove it, and run gpusensor setup with the --count that it had", "%v", err)
 	} else if d.site.Digest != "" {
 		d.checkWriters(site.Path(commonDir))
+	}
+	if err := setup.CheckRecord(commonDir); err != nil {
+		d.problem("restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of", "%v", err)
 	}
 }
 

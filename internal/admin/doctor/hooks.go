@@ -39,7 +39,11 @@ func (d *doctor) checkHooks(f facts) {
 		if hookedByDefault("prolog") && hookedByDefault("epilog") {
 			d.problemOn(lacking[name], "gpusensor setup --queue "+name+" --hosts NAMES", "those of "+name+" are overridden for %s")
 		} else {
-			d.problemOn(lacking[name], "gpusensor setup --queue "+name, "missing from "+name+", whose jobs can open any GPU on %s")
+			fix := "gpusensor setup --queue " + name
+			if slices.ContainsFunc(f.InstancesOf(name), func(i cluster.Instance) bool { return i.Hook("prolog", f.Configurations).Observes() }) {
+				fix += " " + cluster.ObserveFlag // or the hosts that only observe would be switched on
+			}
+			d.problemOn(lacking[name], fix, "missing from "+name+", whose jobs can open any GPU on %s")
 		}
 	}
 	if unprivileged != nil {

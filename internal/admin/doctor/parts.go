@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -20,9 +21,12 @@ func (d *doctor) checkParts(f facts) {
 		d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels() }),
 			setup.MixedHosts(f.site))
 	}
-	var replaced, orphans, differing []string
+	var replaced, onlyWatched, orphans, differing []string
 	for i, o := range f.offers {
 		host := f.Hosts[i]
+		if major, _, _ := strings.Cut(host.Load.Get(attribute.Driver.Name), "."); o.Layout.Shares != nil && len(major) == 3 && major < "615" {
+			onlyWatched = append(onlyWatched, o.Host)
+		}
 		isGone := func(card site.SharedCard) bool { _, isThere := setup.IndexOf(card, host, o.Cards); return !isThere }
 		if o.Trusted() && slices.ContainsFunc(o.Layout.Shares, isGone) {
 			replaced = append(replaced, o.Host)
@@ -43,6 +47,7 @@ func (d *doctor) checkParts(f facts) {
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Cards < o.Layout.Cards }),
 		"run gpusensor doctor there; if the cards are gone for good: gpusensor setup --force --hosts NAMES", "fewer cards are on %s than setup saw")
 	d.problemOn(replaced, again, "a shared card of %s is gone or has been replaced, and no job gets a share of it")
+	d.noteOn(onlyWatched, "the driver on %s cannot hold jobs to their shares, as 615 and later can, so they are only checked at each load report")
 	d.problemOn(orphans, again, "%s is no longer in a queue, but still takes jobs in its copies")
 	d.problemOn(slices.Sorted(slices.Values(differing)), "gpusensor setup", "missing, or without the complex_values for their MIG instances, models and shared cards: %s")
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Models != nil && o.Stored != site.Kind{} }), again,

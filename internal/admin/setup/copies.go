@@ -28,7 +28,7 @@ func (s *state) isCopy(queue string) bool {
 func (u *run) planParts(newHooks bool) (p plan, err error) {
 	wanted := map[string]map[string]cluster.Object{}
 	for i, o := range u.offers {
-		if u.covers(o.Host) && (o.Trusted() || o.Layout.IsZero()) || lacksQueue(o) {
+		if (u.covers(o.Host) && (o.Trusted() || o.Layout.IsZero()) || lacksQueue(o)) && !slices.Contains(u.lackFile, o.Host) {
 			wanted[o.Host] = InstanceValues(u.site, o, u.state.Hosts[i])
 		}
 	}
@@ -68,7 +68,11 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	var hosts, says []string
 	var values cluster.Object
 	for i, o := range u.offers {
-		if !slices.Contains(o.Layout.Queues(), name) {
+		isIn := slices.Contains(o.Layout.Queues(), name)
+		if slices.Contains(u.lackFile, o.Host) {
+			isIn = isIn && slices.Contains(o.Queues, name)
+		}
+		if !isIn {
 			continue
 		}
 		own := cluster.ParseAssignments(overrides.Get(o.Host))
@@ -86,6 +90,9 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 			}
 		}
 		hosts, says, values = append(hosts, o.Host), append(says, own.Assignments()+" on "+o.Host), values.With(o.Host, own.Assignments())
+	}
+	if hosts == nil {
+		return nil
 	}
 	edit := cluster.Object{{Name: "hostlist", Value: strings.Join(hosts, " ")}, {Name: complexValues, Value: cluster.WithOverrides(standard, values)}}
 	if present == nil {

@@ -37,7 +37,7 @@ func (u *run) decideQuota() {
 		if u.covers(o.Host) || u.Quota != nil {
 			isCounted := o.Capacities != nil || u.covers(o.Host) && o.Trusted() && o.Cards > 0 && u.survey.OtherCountOn(o, u.site, u.Ignore) == ""
 			covered = isCounted && o.HasGPUs() && !slices.ContainsFunc(o.Capacities, site.Capacity.Shared) &&
-				slices.ContainsFunc(o.Queues, func(queue string) bool { return u.isEnforced(host, queue) })
+				slices.ContainsFunc(o.Queues, func(queue string) bool { return !u.isCopy(queue) && u.isEnforced(host, queue) })
 		}
 		if covered && !u.site.NoQuota {
 			hosts = append(hosts, o.Host)
@@ -49,16 +49,22 @@ func (u *run) decideQuota() {
 // QuotaSets returns the resource quota sets that the site needs.
 func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 	type rule struct {
-		queues        string
+		name, queues  string
 		hosts, limits []string
 	}
 	var rules []*rule
 	for _, host := range s.QuotaHosts {
 		for _, pool := range s.Pools(s.Layouts[host]) {
 			queues, limit := strings.Join(pool.Queues, ","), pool.Count.Name+"=$"+pool.LoadValue
-			at := slices.IndexFunc(rules, func(r *rule) bool { return r.queues == queues })
+			name := "usable"
+			if pool.Queues != nil && pool.LoadValue == attribute.UsableOf(queues) {
+				name = queues
+			} else if pool.Queues != nil {
+				name += "." + strings.Join(pool.Queues, ".")
+			}
+			at := slices.IndexFunc(rules, func(r *rule) bool { return r.name == name })
 			if at < 0 {
-				at, rules = len(rules), append(rules, &rule{queues: queues})
+				at, rules = len(rules), append(rules, &rule{name: name, queues: queues})
 			}
 			rules[at].hosts = append(rules[at].hosts, host)
 			if !slices.Contains(rules[at].limits, limit) {
@@ -70,10 +76,10 @@ func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 	ofQueues := cluster.QuotaSet{Name: site.QueueQuotaSet, Description: quotaDescription, Enabled: true}
 	for _, r := range rules {
 		rest := fmt.Sprintf("hosts {%s} to %s", strings.Join(slices.Compact(r.hosts), ","), strings.Join(r.limits, ","))
-		if first, _, _ := strings.Cut(r.queues, ","); first != "" {
-			ofQueues.Rules = append(ofQueues.Rules, fmt.Sprintf("name %s queues %s %s", first, r.queues, rest))
+		if r.queues != "" {
+			ofQueues.Rules = append(ofQueues.Rules, fmt.Sprintf("name %s queues %s %s", r.name, r.queues, rest))
 		} else {
-			ofHosts.Rules = append(ofHosts.Rules, "name usable "+rest)
+			ofHosts.Rules = append(ofHosts.Rules, "name "+r.name+" "+rest)
 		}
 	}
 	return slices.DeleteFunc([]cluster.QuotaSet{ofHosts, ofQueues}, func(set cluster.QuotaSet) bool { return set.Rules == nil })

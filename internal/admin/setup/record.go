@@ -65,6 +65,12 @@ func loadRecord(commonDir string, wasSetUp bool) (*record, error) {
 	return &r, err
 }
 
+// CheckRecord fails if setup's record cannot be read, which stops setup and uninstall.
+func CheckRecord(commonDir string) error {
+	_, err := loadRecord(commonDir, false)
+	return err
+}
+
 // at returns the change that is recorded for a place.
 func (r *record) at(where place) (change, bool) {
 	i, found := r.index[where]

@@ -120,7 +120,11 @@ func summary(offers site.Offers) string {
 	for _, offer := range withCards {
 		cards += offer.Cards
 	}
-	return text.Count(cards, "GPU") + " on " + text.Count(len(withCards), "host")
+	line := text.Count(cards, "GPU") + " on " + text.Count(len(withCards), "host")
+	if uncounted := withCards.Where(func(o site.Offer) bool { return o.Capacities == nil }).Hosts(); uncounted != nil {
+		line += "; those of " + text.Some(uncounted) + " are only reported, and not counted or handed out"
+	}
+	return line
 }
 
 func (want Setup) coversAll() bool { return want.Hosts == nil }
@@ -181,9 +185,8 @@ func (u *run) readOffers() {
 // start a job that asks for a part of a card without one.
 func (u *run) planLastSteps(p *plan, newHooks bool) error {
 	if slices.ContainsFunc(u.lackFile, u.concernsLayout) {
-		p.note("MIG instances, models and shares are left as they are until their hosts have the site file")
+		p.note("a host's MIG instances, models and shares are left as they are until it has the site file")
 		p.unfinished = u.copySiteFile(u.lackFile)
-		return nil
 	}
 	p.add(afterSiteFile, u.planValues(true))
 	last, err := u.planParts(newHooks)

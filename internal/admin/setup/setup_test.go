@@ -13,7 +13,7 @@ func TestRSMAPIdsAreNeverRewritten(t *testing.T) {
 	host := func(name string, values cluster.Object) cluster.Host {
 		return cluster.Host{Name: name, Values: values, Load: cluster.Object{}.With("cuda.count", "4").With("cuda.error", "0").With("cuda.healthy", "4")}
 	}
-	u := run{Setup: Setup{Complexes: Complexes{Force: true}}, site: site.Site{Counts: []site.Count{{Name: "gpu", Definition: qconf.Complex{Type: "RSMAP"}}}}}
+	u := run{state: state{record: &record{}}, Setup: Setup{Complexes: Complexes{Force: true}}, site: site.Site{Counts: []site.Count{{Name: "gpu", Definition: qconf.Complex{Type: "RSMAP"}}}}}
 	for capacity, want := range map[string]string{"": "4(0 1 2 3)", "4": "4(0 1 2 3)", "4(0-3)": "", "3(1-3)": "", "4(0 0 1 1)": "", "5(0-4)": ""} {
 		var p plan
 		got := u.capacities(&p, u.site.Offer(host("node01", cluster.Object{}.With("gpu", capacity)))).Get("gpu")

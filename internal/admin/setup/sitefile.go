@@ -73,5 +73,5 @@ func (r Runner) awaitSiteFile(ctx context.Context, u *run) (waited bool, err err
 // copySiteFile is the failure for hosts that do not share the cell's common directory.
 func (u *run) copySiteFile(hosts []string) error {
 	return hint.Errorf("copy "+site.Path(u.commonDir)+" to the same place on "+strings.Join(hosts, ", ")+", then run setup again",
-		"the site file has not reached %s, so no hook was installed there: the cell's common directory is not shared, or the gpusensor there is older", text.Some(hosts))
+		"the site file has not reached %s, so no hook was installed there: the cell's common directory is not shared, the gpusensor there is older, or its execd has just stopped", text.Some(hosts))
 }

@@ -41,7 +41,7 @@ func (u *run) planValues(ofLayouts bool) (p plan) {
 	p.noteTroubledHosts(u.targets)
 	var changes []change
 	for i, offer := range u.offers {
-		if !u.covers(offer.Host) || u.concernsLayout(offer.Host) != ofLayouts {
+		if !u.covers(offer.Host) || u.concernsLayout(offer.Host) != ofLayouts || ofLayouts && slices.Contains(u.lackFile, offer.Host) {
 			continue
 		}
 		for _, value := range slices.Concat(ValuesToPin(offer, u.State.Complexes), u.capacities(&p, offer), u.valuesForCopies(offer, u.state.Hosts[i])) {

@@ -19,6 +19,9 @@ func Load(commonDir, consumable string) (Site, error) {
 	if !found {
 		return New(consumable), err
 	}
+	if len(s.Counts)+len(s.SlotQueues) == 0 {
+		return New(consumable), fmt.Errorf("%s is damaged: it has no count", Path(commonDir))
+	}
 	s.Digest = s.Sum()
 	return s.WithConsumable(consumable), nil
 }

@@ -38,12 +38,17 @@ func (s Site) HasQuota(host string) bool {
 // Pools returns those of a host with this layout.
 func (s Site) Pools(layout Layout) (pools []Pool) {
 	for _, count := range s.Counts {
+		// A quota charges a count's default to the jobs of every queue, even of one without a capacity.
+		var queues []string
+		if count.Default > 0 {
+			queues = count.Queues
+		}
 		switch {
-		case count.Boolean, count.Share:
+		case count.Boolean, count.Share, queues != nil && layout.Models != nil:
 		case count.IsGeneral():
-			pools = append(pools, Pool{count, nil, attribute.Usable.Name})
+			pools = append(pools, Pool{count, queues, attribute.Usable.Name})
 		case count.IsWhole(), layout.Instances[count.Profile] > 0:
-			pools = append(pools, Pool{count, nil, attribute.UsableOf(count.Name)})
+			pools = append(pools, Pool{count, queues, attribute.UsableOf(count.Name)})
 		}
 	}
 	for _, model := range layout.Models {

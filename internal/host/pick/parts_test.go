@@ -81,6 +81,17 @@ func TestPartsOfAHost(t *testing.T) {
 	}
 }
 
+func TestRepeatedIdOfASharedCardIsReplaced(t *testing.T) {
+	host, s, bookings := partsHost()
+	bookings.Layout.Models, bookings.Grants = nil, holding(grant.Unit{ID: "GPU-3", Share: true, MemoryBytes: gib})
+	capacity := site.ParseCapacity("4(0 0 3 3)")
+	capacity.Name = "gpu"
+	demand := Demand{Site: s, Needs: []site.Need{{Count: s.Main(), Units: 1}}, IDs: map[string][]string{"gpu": {"3"}}, Offer: site.Offer{Capacities: []site.Capacity{capacity}}}
+	if units, err := demand.Units(host, bookings); err != nil || units[0].Card != 0 {
+		t.Errorf("got %+v, %v", units, err)
+	}
+}
+
 func TestUsableCountsABadUnitOnlyWhileItIsHeld(t *testing.T) {
 	everyCard := []state.Drain{{UUID: "GPU-0"}, {UUID: "GPU-1"}, {UUID: "GPU-2"}, {UUID: "GPU-3"}}
 	held := holding(grant.Unit{ID: "GPU-1", Resource: "gpu"}, grant.Unit{ID: "MIG-a", Parent: "GPU-2", Profile: "1g.10gb", Resource: "mig.1g.10gb"},

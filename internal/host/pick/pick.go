@@ -71,7 +71,7 @@ func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Car
 	for _, unit := range all {
 		card := &cards[unit.Card]
 		reason := card.WhyNotFree()
-		if card.Holders != nil && capacity.Shared() && unit.Among(granted) {
+		if card.IsHeldWhole() && capacity.Shared() && unit.Among(granted) {
 			reason = card.OutOfService()
 		}
 		mismatches := site.MatchCard(d.Request, &card.Device)

@@ -20,6 +20,12 @@ func (c *Card) heldAs(isOfSort func(grant.Unit) bool) (holder spool.JobID, found
 	return spool.JobID{}, false
 }
 
+// IsHeldWhole reports whether the card is handed out whole, and some job has it so.
+func (c *Card) IsHeldWhole() bool {
+	_, partIsHeld := c.heldAs(func(u grant.Unit) bool { return !u.IsWhole() })
+	return c.Holders != nil && !partIsHeld && c.Shared == nil && !c.Split
+}
+
 // WhyInstanceNotFree returns why a job cannot have one of the card's MIG instances now, or "".
 func (c *Card) WhyInstanceNotFree(instance gpu.Instance) string {
 	holder, held := c.heldAs(func(u grant.Unit) bool { return u.ID == instance.UUID || u.Profile == "" })

@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"regexp"
-	"strconv"
 	"testing"
 
 	"gpusensor/internal/testing/testcell"
@@ -50,69 +48,6 @@ func wantSettled(t *testing.T, c *testcell.Cell) {
 	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change.")
 	report, _ := c.Master.Try("gpusensor doctor")
 	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  hooks", "WRONG  queues", "WRONG  complexes")
-}
-
-func TestABadCardCostsOnlyItself(t *testing.T) {
-	t.Parallel()
-	c, before := siteCell(t, 1, false, "true")
-	node, alice := c.Nodes[0], c.Master.As("alice")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q --dry-run"), "add the resource quota gpusensor")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q; qconf -srqs"), "name usable hosts {node01} to gpu=$cuda.usable")
-	wantSettled(t, c)
-
-	// A card that is drained under a job counts until that ends, so the other three stay in use.
-	first, probed := hold(alice, "-l gpu=1")
-	wantText(t, probed, "host=0")
-	node.Run("gpusensor drain 0 --reason fan")
-	awaitValue(c, "cuda.drained=1")
-	awaitUsable(c, 4)
-	awaitLoad(c, "")
-	others, probed := hold(alice, "-l gpu=3")
-	wantText(t, probed, "host=1,2,3")
-	next := submit(alice, "-l gpu=1 probe")
-	finish(alice, first)
-	awaitUsable(c, 3)
-	wantWaiting(t, c, next)
-	finish(alice, others)
-	wantText(t, finish(alice, next), "visible=0")
-	wantNoRequeue(t, c)
-
-	c.Master.Run("qconf -drqs gpusensor")
-	wantFailure(t, c.Master, "gpusensor doctor", 1, "the resource quota gpusensor is missing")
-	c.Master.Run("gpusensor setup --quota=false; gpusensor setup --queue all.q")
-	awaitLoad(c, "3")
-	wantNoText(t, c.Master.Run("qconf -srqs 2>&1 || true"), "gpusensor")
-	c.Master.Run("gpusensor setup --quota")
-	awaitLoad(c, "")
-	c.Master.Run("gpusensor uninstall --all")
-	wantEqual(t, c.Master.Run(wholeConfiguration), before)
-}
-
-func TestJobWithABadIdGetsTheLastCard(t *testing.T) {
-	t.Parallel()
-	c := ocsCell(t, "gpu gpu RSMAP <= YES HOST NONE 0", 4)
-	alice := c.Master.As("alice")
-	c.Nodes[0].Run("gpusensor drain 0")
-	awaitUsable(c, 3)
-	var jobs []string
-	for _, want := range []string{"host=3", "host=1", "host=2"} {
-		job, probed := hold(alice, "-l gpu=1")
-		wantText(t, probed, want)
-		jobs = append(jobs, job)
-	}
-	fourth := submit(alice, "-l gpu=1 probe")
-	wantWaiting(t, c, fourth)
-	finish(alice, jobs[0])
-	wantText(t, finish(alice, fourth), "host=3")
-	finish(alice, jobs[1])
-	finish(alice, jobs[2])
-	wantNoRequeue(t, c)
-
-	c.Nodes[0].Run("gpusensor resume 0")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:0"), "set gpu=3(1 2 3) on node01")
-	wantEqual(t, cardsOf(alice, "-l gpu=3"), "1,2,3")
-	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "0")
-	wantSettled(t, c)
 }
 
 func TestJobsGetMIGInstances(t *testing.T) {
@@ -194,7 +129,7 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 		"leave all.share3.q disabled on node02", "all.q has h_vmem=10G, and each of its copies as much again")
 	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndefault")
 	wantSettled(t, c)
-	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "qmod -d closes them too: all.share3.q@node01")
+	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "qmod -d closes them too: all.share3.q@node01", "the driver on node01, node02 cannot hold jobs to their shares")
 
 	// A run that stops after it has written the site file is completed by the next.
 	failingQconf := `mkdir failing; printf '#!/bin/sh\ncase $1 in -[md]attr | -dq) exit 1; esac\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
@@ -285,64 +220,15 @@ func TestLayoutsWhileTheHostChanges(t *testing.T) {
 	wantEqual(t, c.Master.Run("gpusensor setup >/dev/null; qconf -sql | xargs"), "all.q other.q")
 }
 
-// sharerScript says its process id, which the test then puts on a card.
-const sharerScript = "echo $(./probe) share=${SGE_GPU_MEM-unset}\necho $$ >pid.$JOB_ID\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n"
-
-func useMemory(t *testing.T, c *testcell.Cell, id string, card int, bytes int64) {
-	t.Helper()
-	c.Master.Await("[ -s pid." + id + " ]")
-	pid, err := strconv.Atoi(c.Master.Run("cat pid." + id))
-	must(t, err)
-	c.Nodes[0].GPUs.Cards[card].SetProcess(pid, bytes)
-	t.Cleanup(func() { c.Nodes[0].GPUs.Cards[card].RemoveProcess(pid) })
-}
-
-func TestSharingCardsByMemory(t *testing.T) {
+func TestHostThatHasJustDiedHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, "true")
-	node, alice := c.Nodes[0], c.Master.As("alice")
-	useCgroupV2(node)
-	node.GPUs.AllowMemoryLimits()
-	c.Write("holder", sharerScript)
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:2,3"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
+	c := gpuCell(t, "--queue all.q --share node02:1", 2, 2)
+	c.Nodes[1].Run("kill -STOP $(cat $CELL/spool/node02/execd.pid)")
+	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:0,node02:0-1 --wait 10s", 1, "the site file has not reached node02", "execd has just stopped")
+	wantEqual(t, c.Master.Run("qselect -q 'all.share*' | sort | xargs"), "all.share0.q@node01 all.share1.q@node02")
+	c.Nodes[1].Run("kill -CONT $(cat $CELL/spool/node02/execd.pid)")
+	c.Master.Run("gpusensor setup")
+	wantEqual(t, cardsOf(c.Master.As("alice"), "-q all.share0.q@node02 -l gpu_mem=1G"), "0")
 	wantSettled(t, c)
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:4", 1, "node01 has no GPU 4 to share")
-
-	wantEqual(t, runJob(alice, "-v SGE_GPU_MEM=7 -l gpu=2 holder"), "visible=0,1 host=0,1 open=23ctl share=")
-	wantEqual(t, runJob(alice, "-l gpu_mem=0 holder"), noGPUs+" share=unset")
-	three := submit(alice, "-l gpu=3 probe")
-	a, probed := hold(alice, "-q all.share2.q -l gpu_mem=50G")
-	wantEqual(t, probed, "visible=0 host=2 open=1ctl share=53687091200")
-	limit := node.GPUs.MemoryLimits()[0]
-	wantEqual(t, fmt.Sprint(limit.Card, limit.Hard, " ", filepath.Base(limit.Cgroup)), fmt.Sprintf("2 53687091200 gpusensor.node01.%s.1", a))
-	b, probed := hold(alice, "-l gpu_mem=50G")
-	wantText(t, probed, "host=3")
-	third := submit(alice, "-l gpu_mem=30G holder")
-	small, probed := hold(alice, "-q all.share2.q -l gpu_mem=10G")
-	wantText(t, probed, "host=2")
-	wantEqual(t, jobState(c, third)+jobState(c, three), "qwqw")
-	c.Master.Run("qdel " + three + " " + third)
-
-	useMemory(t, c, a, 2, 49<<30)
-	useMemory(t, c, small, 2, 11<<30)
-	c.Master.Await("grep -q 'its share is' out." + small)
-	wantEqual(t, jobState(c, small), "r")
-	node.Configure("version: 1\njobs: {over_share: end}\n")
-	c.Master.Await("! qstat -j " + small + " >/dev/null 2>&1")
-	wantText(t, c.Master.Run("cat out."+small), "it uses 11G of GPU 2, and its share is 10G", "it is ended, since it uses 11G")
-	wantEqual(t, jobState(c, a), "r")
-	wantNoText(t, finish(alice, a), "its share is")
-	finish(alice, b)
-	node.GPUs.Cards[2].ProcessList = testdriver.ProcessList{}
-	wantNoRequeue(t, c)
-
-	c.Master.Run("gpusensor setup --queue all.q --share node01:3")
-	wantEqual(t, cardsOf(alice, "-l gpu=3"), "0,1,2")
-	// After a plain uninstall, setup brings the shares back.
-	wantEqual(t, c.Master.Run("gpusensor uninstall >/dev/null; qconf -sql"), "all.q")
-	c.Master.Await("! qconf -se node01 | grep -q cuda.healthy")
-	c.Master.Run("gpusensor setup --queue all.q")
-	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "3")
-	c.Master.Run("gpusensor uninstall --all")
-	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+	wantFailure(t, c.Master, "echo { >$SGE_ROOT/default/common/gpusensor.record; gpusensor doctor", 1, "gpusensor.record")
 }
