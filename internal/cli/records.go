@@ -63,7 +63,7 @@ func (s *recordSource) readCluster(c *cli.Context, folder usage.Folder, patience
 	if err := <-asked; err != nil {
 		s.caveats.HostsUnchecked = err.Error()
 	}
-	s.offers, s.caveats.Lacking = offers, accounting.UncertainIndices(arrivals, offers, s.site.Digest, until)
+	s.offers, s.caveats.Lacking = offers, accounting.Gaps(arrivals, offers, s.site.Digest, until)
 	return nil
 }
 
@@ -76,7 +76,7 @@ func (s *recordSource) readNamed(paths []string) error {
 	if err == nil && !usage.Folder(paths[0]).HasRecords() {
 		return hint.Errorf("name the logs themselves, or a copy of the shared folder", "%s has no host's directory with records", paths[0])
 	}
-	s.caveats.Lacking = accounting.UncertainIndices(arrivals, nil, "", time.Time{})
+	s.caveats.Lacking = accounting.Gaps(arrivals, nil, "", time.Time{})
 	return err
 }
 

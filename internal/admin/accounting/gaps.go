@@ -38,9 +38,9 @@ func shortName(host string) string {
 	return name
 }
 
-// UncertainIndices compares the folder with the cluster's hosts. digest is that of the site file. Hosts that
+// Gaps compares the folder with the cluster's hosts. digest is that of the site file. Hosts that
 // fell behind only after until, unless that is zero, are left out.
-func UncertainIndices(arrivals []Arrival, offers site.Offers, digest string, until time.Time) (gaps []Gap) {
+func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time) (gaps []Gap) {
 	byName := map[string]Arrival{}
 	for _, a := range arrivals {
 		byName[shortName(a.Host)] = a

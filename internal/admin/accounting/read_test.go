@@ -62,7 +62,7 @@ func TestHostThatHangsIsNamedAndCostsNoOther(t *testing.T) {
 	reader := Reader{Timeout: time.Second, Each: func(*usage.Record) { records++ }}
 	arrivals, err := reader.Folder(usage.Folder(dir))
 	must(t, err)
-	got := fmt.Sprint(records, Sentences(UncertainIndices(arrivals, nil, "", time.Time{})))
+	got := fmt.Sprint(records, Sentences(Gaps(arrivals, nil, "", time.Time{})))
 	if got != "3 [records may be lacking from b: the file server does not answer]" {
 		t.Error(got)
 	}
@@ -86,7 +86,7 @@ func TestGaps(t *testing.T) {
 		noon: "dead:silent new:never_came off:turned_off",
 	} {
 		var got []string
-		for _, gap := range UncertainIndices(arrivals, offers, "s", until) {
+		for _, gap := range Gaps(arrivals, offers, "s", until) {
 			got = append(got, gap.Host+":"+string(gap.Cause))
 		}
 		if strings.Join(got, " ") != want {

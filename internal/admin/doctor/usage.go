@@ -28,7 +28,7 @@ func (d *doctor) checkUsageFolder(f facts) {
 		return
 	}
 	hosts := map[accounting.Cause][]string{}
-	for _, gap := range accounting.UncertainIndices(arrivals, f.offers, f.stored.Digest, time.Time{}) {
+	for _, gap := range accounting.Gaps(arrivals, f.offers, f.stored.Digest, time.Time{}) {
 		if hosts[gap.Cause] = append(hosts[gap.Cause], gap.Host); gap.Cause == accounting.Unreadable && len(hosts[gap.Cause]) == 1 {
 			d.problem("check "+dir+" and its file server", "those of %s cannot be read: %s", gap.Host, gap.Reason)
 		}
