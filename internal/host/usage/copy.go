@@ -61,6 +61,11 @@ func (c Copy) Run() error {
 		} else if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
+		if info, err := os.Lstat(dir); err != nil {
+			return err
+		} else if !info.IsDir() { // nor would a report look behind a link
+			return fmt.Errorf("%s is a link or a file, and must be a directory", dir)
+		}
 		c.earlier, _, _ = c.Folder.Summary(c.Host) // without it, all is copied again
 		return nil
 	})
@@ -91,7 +96,7 @@ func (c Copy) Run() error {
 	return errors.Join(failure, c.asOwner(func() error { return file.WriteState(c.Folder.hostFile(c.Host, summaryName), summary) }))
 }
 
-func (c *Copy) asOwner(write func() error) error { return file.AsOwnerOf(string(c.Folder), write) }
+func (c *Copy) asOwner(write func() error) error { return file.AsMakerOf(string(c.Folder), write) }
 
 // copyLog copies the rest of one file. With an error, it returns how far it got.
 func (c *Copy) copyLog(path string, known []progress) (done progress, err error) {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"gpusensor/internal/testing/testcell"
 )
 
 func must(t interface{ Fatal(...any) }, err error) {
@@ -129,4 +131,27 @@ func TestRunningJobCountsUntilItsRecordArrives(t *testing.T) {
 	if got := h.jobs(); !slices.Equal(got, []int{1, 2}) {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestLinkInPlaceOfTheHostsDirectoryIsRefused(t *testing.T) {
+	h, elsewhere := newCopyingHost(t, t.TempDir()), t.TempDir()
+	must(t, os.Symlink(elsewhere, h.Folder.hostFile(h.Host, "")))
+	err := h.Run()
+	if written, _ := os.ReadDir(elsewhere); err == nil || len(written) > 0 {
+		t.Errorf("wrote %v, %v", written, err)
+	}
+}
+
+func TestUsersLinkInPlaceOfTheFolderGetsNoMoreThanTheUsersRights(t *testing.T) {
+	testcell.Require(t, os.Geteuid() == 0, "needs root, to own a link as another user")
+	dir := t.TempDir()
+	must(t, errors.Join(os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755)))
+	h, link := newCopyingHost(t, dir), filepath.Join(dir, "link")
+	must(t, errors.Join(os.Symlink(string(h.Folder), link), os.Lchown(link, 1234, 1234)))
+	h.Folder = Folder(link)
+	if err := h.Run(); !errors.Is(err, os.ErrPermission) {
+		t.Errorf("through a user's link: %v", err)
+	}
+	must(t, os.Lchown(link, 0, 0))
+	must(t, h.Run())
 }

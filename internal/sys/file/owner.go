@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"syscall"
 	"unsafe"
@@ -30,6 +31,22 @@ func AsOwnerOf(dir string, write func() error) error {
 	if err != nil {
 		return err
 	}
+	return as(uid, gid, write)
+}
+
+// AsMakerOf is AsOwnerOf for a directory that anybody may have made. A link stands for its target
+// only if root made it, so that nobody borrows the rights of the target's owner.
+func AsMakerOf(dir string, write func() error) error {
+	var info syscall.Stat_t
+	if err := syscall.Lstat(filepath.Clean(dir), &info); err != nil {
+		return &fs.PathError{Op: "lstat", Path: dir, Err: err}
+	} else if info.Uid == 0 || os.Geteuid() != 0 {
+		return AsOwnerOf(dir, write)
+	}
+	return as(int(info.Uid), int(info.Gid), write)
+}
+
+func as(uid, gid int, write func() error) error {
 	runtime.LockOSThread() // these ids belong to the thread
 	defer runtime.UnlockOSThread()
 	// Changing them clears the parent-death signal, which ends a hook when its guard dies.
