@@ -41,8 +41,8 @@ func showJob(c *cli.Context) error {
 		return err
 	}
 	report, found := accounting.NewJobReport(id, records, accounting.ChoicesOf(source.site, source.offers))
-	if found && !report.Array && !report.Parallel && !report.Running {
-		source.caveats.Lacking, source.caveats.HostsUnchecked = nil, "" // it has ended on its one host
+	if found && report.IsComplete() {
+		source.caveats.Lacking, source.caveats.HostsUnchecked = nil, ""
 	}
 	if source.warnOfCaveats(); !found {
 		return whyNoRecord(c, id, source)

@@ -53,6 +53,8 @@ func sumUsage(c *cli.Context) error {
 		return sums.WriteJSON(os.Stdout, source.caveats)
 	case c.Bool("csv"):
 		return sums.WriteCSV(os.Stdout)
+	case sums.IsEmpty() && c.Bool("cluster"):
+		defer warn("no record matches; only jobs in queues that have the hooks (gpusensor setup --queue) leave records")
 	case sums.IsEmpty():
 		defer warn("no record matches")
 	}

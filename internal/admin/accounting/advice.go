@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/text"
@@ -20,6 +21,7 @@ type Advice struct {
 const (
 	failed     = "failed"
 	cutShort   = "cut_short"
+	stale      = "stale"
 	fewSamples = "few_samples"
 	unused     = "unused"
 	idleAtEnd  = "idle_at_end"
@@ -62,9 +64,12 @@ type use struct {
 func (j JobReport) use() (u use) {
 	for i := range j.Runs {
 		r, used := &j.Runs[i], 0
+		if u.held += len(r.GPUs); !slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return g.Samples >= minSamples }) {
+			continue // as a task that has just started: it shows neither use nor the lack of it
+		}
 		for n := range r.GPUs {
 			g := &r.GPUs[n]
-			if u.held++; g.Samples >= minSamples {
+			if g.Samples >= minSamples {
 				u.judged++
 			}
 			if wasUnused(g) {
@@ -105,7 +110,7 @@ func (j JobReport) advise(choices Choices) []Advice {
 		return list // a card that has failed looks unused
 	}
 	j.adviseOnUnused(&list, u)
-	if u.unused == u.held {
+	if u.unused == u.judged {
 		return list
 	}
 	if idle := u.working.amounts().Idle; !j.adviseOnIdleEnd(&list) && !u.hasParts && idle != nil && 100-*idle < lowUtilization {
@@ -117,12 +122,15 @@ func (j JobReport) advise(choices Choices) []Advice {
 
 func (j JobReport) adviseOnFaults(list *adviceList) {
 	const maxTold = 5
-	var lost []string
+	var lost, silent []string
 	told := 0
 	for i := range j.Runs {
 		r := &j.Runs[i]
 		if r.CutShort {
 			lost = append(lost, j.place(r))
+		}
+		if isStale(r) {
+			silent = append(silent, j.place(r))
 		}
 		if r.Incidents != nil {
 			if told++; told <= maxTold {
@@ -136,7 +144,13 @@ func (j JobReport) adviseOnFaults(list *adviceList) {
 	if lost != nil {
 		list.add(cutShort, "The end of the job was not seen (%s), as when a host crashes. Its figures stop at the last sample that was saved.", text.Some(lost))
 	}
+	if silent != nil {
+		list.add(stale, "No figures have come for over an hour (%s), so the job may have ended there. qstat -j %d says whether it runs.", text.Some(silent), j.Job)
+	}
 }
+
+// isStale holds for a run whose host has not been heard from, as when it crashed and is still down.
+func isStale(r *usage.Record) bool { return r.Running && time.Since(r.End()) > overdue }
 
 func (j JobReport) adviseOnUnused(list *adviceList, u use) {
 	if u.unused == 0 {
@@ -151,6 +165,8 @@ func (j JobReport) adviseOnUnused(list *adviceList, u use) {
 	case u.unused == u.held:
 		subject := "Its " + strings.TrimPrefix(text.Count(u.held, noun), "1 ")
 		list.add(unused, "%s %s. Check that the program finds CUDA, or submit it without a GPU.", subject, verb)
+	case u.mostUsed == 0:
+		list.add(unused, "%d of its %s %s, and the others have too few samples. Check that the program finds CUDA.", u.unused, text.Count(u.held, noun), verb)
 	case u.mostUsed < u.mostHeld:
 		request := strconv.Itoa(u.mostUsed)
 		if j.Parallel && len(j.Runs) > 1 {
@@ -185,7 +201,7 @@ func (j JobReport) adviseOnIdleEnd(list *adviceList) (told bool) {
 	shortest := j.Runs[0].Seconds
 	for i := range j.Runs {
 		seconds := idleEnd(&j.Runs[i])
-		if seconds < max(minIdleEnd, j.Runs[i].Seconds/4) {
+		if seconds < max(minIdleEnd, j.Runs[i].Seconds/4) || isStale(&j.Runs[i]) {
 			return false
 		}
 		shortest = min(shortest, seconds)

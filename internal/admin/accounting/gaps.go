@@ -33,6 +33,10 @@ type Gap struct {
 	After time.Time `json:"after,omitzero"`
 }
 
+// overdue is the age from which what a host has written is too old. A host with cards writes
+// every ten minutes, by its own clock.
+const overdue = time.Hour
+
 func shortName(host string) string {
 	name, _, _ := strings.Cut(strings.ToLower(host), ".")
 	return name
@@ -62,6 +66,8 @@ func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time
 			gap.Cause, gap.Reason = OtherSite, "the site file, which names the folder, is missing or different there"
 		case a.Written.IsZero():
 			gap.Cause, gap.Reason = NeverCame, "none have arrived in the folder"
+		case hasCards(o) && time.Since(a.Written) > overdue:
+			gap.Cause, gap.Reason = NeverCame, "they have stopped arriving in the folder"
 		case a.NoLog:
 			gap.Cause, gap.Reason, gap.After = TurnedOff, "usage.log is none there", time.Time{}
 		default:

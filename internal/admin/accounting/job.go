@@ -67,6 +67,13 @@ func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (repo
 	return report, true
 }
 
+// IsComplete reports whether no other host can have a record of the job. One whose last run went
+// wrong may have been started again elsewhere.
+func (j JobReport) IsComplete() bool {
+	last := slices.MaxFunc(j.Runs, func(a, b usage.Record) int { return a.Start.Compare(b.Start) })
+	return !j.Array && !j.Parallel && !j.Running && !last.CutShort && last.Incidents == nil
+}
+
 func inOrder(a, b usage.Record) int {
 	return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.Host, b.Host), a.Start.Compare(b.Start))
 }
@@ -108,7 +115,7 @@ func (j JobReport) Text(all, colored bool) string {
 
 // health is lowest for a run that went wrong, and else its utilisation. It is highest where that is unknown.
 func health(r *usage.Record) float64 {
-	if r.Incidents != nil || r.CutShort {
+	if r.Incidents != nil || r.CutShort || isStale(r) {
 		return -1
 	}
 	var sum total
@@ -165,7 +172,9 @@ func (j JobReport) runHeading(r *usage.Record) string {
 		}
 	}
 	when := fmt.Sprintf("from %s for %s", minute(r.Start), span(r.Seconds))
-	if r.Running {
+	if isStale(r) {
+		when = fmt.Sprintf("from %s, last seen running at %s", minute(r.Start), minute(r.End()))
+	} else if r.Running {
 		when = fmt.Sprintf("running since %s, for %s as of %s", minute(r.Start), span(r.Seconds), r.End().Local().Format("15:04"))
 	}
 	return text.Line(fmt.Sprintf("%s: %s, %s", j.place(r), strings.Join(kinds, " and "), when))

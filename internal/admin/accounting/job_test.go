@@ -3,6 +3,7 @@ package accounting
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
@@ -36,6 +37,7 @@ func someChoices() Choices {
 
 func TestAdvice(t *testing.T) {
 	busy, idle := card(95, 70), card(0, 0)
+	fresh := with(idle, func(g *usage.GPU) { g.Samples = 2 })
 	share := func(peakGiB uint64) usage.GPU {
 		return usage.GPU{Share: true, Memory: 16 * gib, Figures: usage.Figures{PeakMemory: new(peakGiB * gib)}, Samples: 9, BusySamples: 9}
 	}
@@ -47,14 +49,18 @@ func TestAdvice(t *testing.T) {
 		runs        []usage.Record
 		kinds, says string
 	}{
-		"well used":             {one(busy, busy), "", ""},
-		"two of four":           {one(busy, idle, busy, idle), "unused", "2 of its 4 GPUs were never used. Request 2,"},
-		"one only holds data":   {one(busy, card(0, 60)), "", ""},
-		"none":                  {one(idle), "unused", "Its GPU was never used."},
-		"none so far":           {changed(run("a", 1, idle, idle), func(r *usage.Record) { r.Running = true }), "unused", "Its 2 GPUs have not been used so far."},
+		"well used":                         {one(busy, busy), "", ""},
+		"two of four":                       {one(busy, idle, busy, idle), "unused", "2 of its 4 GPUs were never used. Request 2,"},
+		"one only holds data":               {one(busy, card(0, 60)), "", ""},
+		"none":                              {one(idle), "unused", "Its GPU was never used."},
+		"none so far":                       {changed(run("a", 1, idle, idle), func(r *usage.Record) { r.Running, r.Start = true, time.Now().Add(-2*time.Hour) }), "unused", "Its 2 GPUs have not been used so far."},
+		"a new task beside one that wastes": {[]usage.Record{run("a", 1, busy, idle), run("a", 2, fresh, fresh)}, "unused", "Request 1,"},
+		"a new task beside an unused one":   {[]usage.Record{run("a", 1, idle), run("a", 2, fresh)}, "unused", "never used, and the others have too few samples."},
+		"a host that is gone": {changed(run("a", 1, with(busy, func(g *usage.GPU) { g.History = "80 0 0 0" })), func(r *usage.Record) { r.Running, r.Start = true, at("2020-01-01") }),
+			"stale", "last seen running at 2020-01-01"},
 		"one host of two":       {[]usage.Record{run("a", 1, busy), run("b", 1, idle)}, "unused", "1 of its 2 GPUs was never used (b)."},
 		"each task of an array": {[]usage.Record{run("a", 1, busy, idle), run("a", 2, busy, idle)}, "unused", "Request 1,"},
-		"too short":             {one(with(idle, func(g *usage.GPU) { g.Samples = 2 })), "few_samples", ""},
+		"too short":             {one(fresh), "few_samples", ""},
 		"small and busy":        {one(card(95, 5)), "smaller", "It would have fitted a card of 24G (-l cuda.model=L4)."},
 		"small and slow":        {one(card(10, 5)), "mostly_idle smaller", "L4), or a MIG instance (-l mig.1g.10gb=1), or a share (-l gpu_mem=7G)."},
 		"no room to spare":      {one(card(95, 22)), "", ""},
@@ -96,5 +102,15 @@ func TestLargeArrayShowsItsWorstTasks(t *testing.T) {
 	}
 	if task, found := NewJobReport(spool.JobID{Number: 7, Task: 9}, runs, Choices{}); !found || len(task.Runs) != 1 {
 		t.Errorf("%+v", task)
+	}
+}
+
+func TestJobThatWentWrongMayHaveRunElsewhere(t *testing.T) {
+	crashed := with(run("b", 1, card(0, 0)), func(r *usage.Record) { r.CutShort = true })
+	again := with(run("a", 1, card(0, 0)), func(r *usage.Record) { r.Start = r.Start.Add(3 * time.Hour) })
+	for want, runs := range map[bool][]usage.Record{false: {crashed}, true: {crashed, again}} {
+		if report, _ := NewJobReport(spool.JobID{Number: 7}, runs, Choices{}); report.IsComplete() != want {
+			t.Errorf("%d runs: complete is not %v", len(runs), want)
+		}
 	}
 }

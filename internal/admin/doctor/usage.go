@@ -38,6 +38,6 @@ func (d *doctor) checkUsageFolder(f facts) {
 	}
 	d.problemOn(hosts[accounting.HeldUp], "syslog there says why: "+dir+" must be mounted, have room, and be writable by its owner"+elsewhere,
 		"they do not reach the shared folder from %s, and wait there")
-	d.problemOn(hosts[accounting.NeverCame], "mount the same "+dir+" there as here"+elsewhere, "none have arrived from %s")
+	d.problemOn(hosts[accounting.NeverCame], "mount the same "+dir+" there as here"+elsewhere, "none have arrived from %s, or not for an hour")
 	d.noteOn(hosts[accounting.TurnedOff], "usage.log is none on %s, so reports lack their jobs")
 }

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -177,7 +178,8 @@ func (t *Tally) Sample(devices []gpu.Device, isTheJobs func(pid int) bool) {
 	t.Record.MeanUtilization = mean(t.UtilizationSum, t.Samples)
 }
 
-// advance brings the time and the energy up to now.
+// advance brings the time and the energy up to now. A card that cannot be read keeps the energy
+// of its last reading.
 func (t *Tally) advance(devices []gpu.Device) {
 	r := &t.Record
 	if len(t.Meters) != len(r.GPUs) {
@@ -185,10 +187,33 @@ func (t *Tally) advance(devices []gpu.Device) {
 	}
 	r.Version = formatVersion
 	r.Seconds = max(0, math.Round(time.Since(r.Start).Seconds()*10)/10)
-	r.Energy = joulesBetween(t.Millijoules, energyCounter(devices, r.GPUs...))
 	for i := range r.GPUs {
-		r.GPUs[i].Energy = joulesBetween(t.Meters[i].Millijoules, energyCounter(devices, r.GPUs[i]))
+		g := &r.GPUs[i]
+		g.Energy = higher(g.Energy, joulesBetween(t.Meters[i].Millijoules, energyCounter(devices, *g)))
 	}
+	r.Energy = cmp.Or(energyOf(r.GPUs), higher(r.Energy, joulesBetween(t.Millijoules, energyCounter(devices, r.GPUs...))))
+}
+
+// higher returns the one that is known, or the higher of the two.
+func higher(a, b *float64) *float64 {
+	if a == nil || b != nil && *b > *a {
+		return b
+	}
+	return a
+}
+
+// energyOf returns the sum over the whole cards; nil if there is none, or that of one is unknown.
+func energyOf(held []GPU) (sum *float64) {
+	var joules float64
+	for i := range held {
+		if g := &held[i]; g.Energy != nil {
+			joules, sum = joules+*g.Energy, &joules
+		} else if g.IsWhole() {
+			return nil
+		}
+	}
+	joules = math.Round(joules*1000) / 1000
+	return sum
 }
 
 // SoFar returns the record of the running job, as of its last sample.
@@ -198,7 +223,7 @@ func (t *Tally) SoFar() Record {
 	return r
 }
 
-// End completes the record. Its energy is known only if devices has all of the job's whole cards.
+// End completes the record.
 func (t *Tally) End(devices []gpu.Device) {
 	t.advance(devices)
 	t.Record.Start = t.Record.Start.Truncate(time.Second)

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -49,5 +50,23 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 	job, damaged := 0, 0
 	if err := ReadFile(log, func(r Record) error { job = r.Job; return nil }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
 		t.Errorf("job %d, %d damaged lines, %v", job, damaged, err)
+	}
+}
+
+func TestEnergyOutlastsAMissingReading(t *testing.T) {
+	counted := func(joules ...uint64) (devices []gpu.Device) {
+		for i, j := range joules {
+			devices = append(devices, gpu.Device{Properties: gpu.Properties{UUID: "ab"[i : i+1]}, State: gpu.State{Millijoules: gpu.Known(1000 * j)}})
+		}
+		return devices
+	}
+	for want, last := range map[string][]gpu.Device{"100 200 300": nil, "150 200 350": counted(155), "100 210 310": counted(6, 215)} {
+		tally := Begin("h", grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5, 5), "")
+		tally.Sample(counted(105, 205), nil)
+		tally.End(last)
+		r := tally.Record
+		if got := fmt.Sprint(*r.GPUs[0].Energy, *r.GPUs[1].Energy, *r.Energy); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }

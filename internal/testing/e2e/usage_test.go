@@ -175,6 +175,7 @@ func TestUsageFolderThroughSetupAndUninstall(t *testing.T) {
 	wantText(t, master.Run("gpusensor setup --dry-run; [ ! -e "+chosen+" ]"), "collect the hosts' usage records in /")
 	master.Run("gpusensor setup")
 	master.Await("[ -s " + chosen + "/node01/summary.json ]")
+	wantText(t, alice.Run("gpusensor usage --cluster 2>&1"), "only jobs in queues that have the hooks")
 	master.Run("gpusensor uninstall --all; [ ! -e " + chosen + " ]")
 
 	// Records from before there was a folder arrive too.
