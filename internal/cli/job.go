@@ -48,11 +48,11 @@ func showJob(c *cli.Context) error {
 		return whyNoRecord(c, id, source)
 	}
 	if report.Caveats = source.caveats; c.Bool("json") {
-		fmt.Print(asJSON(report))
+		_, err = fmt.Print(asJSON(report))
 	} else {
-		fmt.Print(report.Text(c.Bool("all"), colored()))
+		_, err = fmt.Print(report.Text(c.Bool("all"), colored()))
 	}
-	return nil
+	return err
 }
 
 // jobPatience is short, since qmaster only adds to the answer.

@@ -50,10 +50,11 @@ func (s *recordSource) sharedFolder(c *cli.Context) (folder usage.Folder, err er
 // readCluster reads the shared folder, and meanwhile asks which hosts should be in it.
 func (s *recordSource) readCluster(c *cli.Context, folder usage.Folder, patience time.Duration, until time.Time) error {
 	var offers site.Offers
+	client := qstat.Client{Env: os.Environ(), Timeout: patience}
 	asked := make(chan error, 1)
 	go func() {
 		var err error
-		offers, err = qstat.Client{Env: os.Environ(), Timeout: patience}.Offers(c.Context, s.site)
+		offers, err = client.Offers(c.Context, s.site)
 		asked <- err
 	}()
 	arrivals, err := s.Folder(folder)
@@ -64,6 +65,14 @@ func (s *recordSource) readCluster(c *cli.Context, folder usage.Folder, patience
 		s.caveats.HostsUnchecked = err.Error()
 	}
 	s.offers, s.caveats.Lacking = offers, accounting.Gaps(arrivals, offers, s.site.Digest, until)
+	if s.Job != 0 || s.caveats.HostsUnchecked != "" {
+		return nil
+	}
+	rows, err := client.Jobs(c.Context)
+	if err != nil {
+		s.caveats.HostsUnchecked = err.Error()
+	}
+	s.caveats.Lacking = accounting.WithUnrecorded(s.caveats.Lacking, arrivals, qstat.Bookings(rows, s.site))
 	return nil
 }
 

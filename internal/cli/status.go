@@ -53,8 +53,11 @@ func statusCommand() *cli.Command {
 				time.Sleep(c.Duration("interval"))
 			}
 			page, err := statusPage(c)
-			fmt.Print(page)
-			return err
+			if page == "" {
+				return err
+			}
+			_, printError := fmt.Print(page)
+			return cmp.Or(err, printError)
 		},
 	}
 }

@@ -19,15 +19,16 @@ type Advice struct {
 
 // The kinds of Advice.
 const (
-	failed     = "failed"
-	cutShort   = "cut_short"
-	stale      = "stale"
-	fewSamples = "few_samples"
-	unused     = "unused"
-	idleAtEnd  = "idle_at_end"
-	mostlyIdle = "mostly_idle"
-	overShare  = "over_share"
-	smaller    = "smaller"
+	failed      = "failed"
+	cutShort    = "cut_short"
+	stale       = "stale"
+	unseenHosts = "unseen_hosts"
+	fewSamples  = "few_samples"
+	unused      = "unused"
+	idleAtEnd   = "idle_at_end"
+	mostlyIdle  = "mostly_idle"
+	overShare   = "over_share"
+	smaller     = "smaller"
 )
 
 const (
@@ -100,6 +101,7 @@ func (l *adviceList) add(kind, format string, args ...any) {
 func (j JobReport) advise(choices Choices) []Advice {
 	list, u := adviceList{}, j.use()
 	j.adviseOnFaults(&list)
+	j.adviseOnHosts(&list)
 	if u.judged == 0 {
 		if slices.ContainsFunc(j.Runs, func(r usage.Record) bool { return r.Version > 1 }) {
 			list.add(fewSamples, "There are too few samples to judge its use: one is taken at each load report, and it takes %d.", minSamples)
@@ -151,6 +153,23 @@ func (j JobReport) adviseOnFaults(list *adviceList) {
 
 // isStale holds for a run whose host has not been heard from, as when it crashed and is still down.
 func isStale(r *usage.Record) bool { return r.Running && time.Since(r.End()) > overdue }
+
+// adviseOnHosts tells of hosts that no hook ran on, and which therefore have no record.
+func (j JobReport) adviseOnHosts(list *adviceList) {
+	recorded := map[int]int{} // hosts by task
+	for i, r := range j.Runs {
+		if i == 0 || r.Task != j.Runs[i-1].Task || r.Host != j.Runs[i-1].Host {
+			recorded[r.Task]++
+		}
+	}
+	for _, r := range j.Runs {
+		if r.Hosts > recorded[r.Task] {
+			list.add(unseenHosts, "There are figures from only %d of its %d hosts. If it was given GPUs on the others, check that it starts tasks there through Grid Engine.",
+				recorded[r.Task], r.Hosts)
+			return
+		}
+	}
+}
 
 func (j JobReport) adviseOnUnused(list *adviceList, u use) {
 	if u.unused == 0 {

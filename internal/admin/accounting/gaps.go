@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
@@ -22,6 +23,7 @@ const (
 	TurnedOff  Cause = "turned_off"
 	Silent     Cause = "silent"
 	OtherSite  Cause = "other_site_file"
+	Unrecorded Cause = "unrecorded"
 )
 
 // Gap is a host whose records a report lacks, or may lack.
@@ -75,6 +77,29 @@ func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time
 		}
 		if until.IsZero() || gap.After.Before(until) {
 			gaps = append(gaps, gap)
+		}
+	}
+	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })
+	return gaps
+}
+
+// WithUnrecorded adds to the gaps each host that runs a GPU job of which it has written nothing.
+// The bookings must be newer than the arrivals, or a job that has just ended would be taken for one.
+func WithUnrecorded(gaps []Gap, arrivals []Arrival, bookings []qstat.Booking) []Gap {
+	const margin = 5 * time.Minute // for the prolog, and for the host's clock
+	sound := map[string]Arrival{}
+	for _, a := range arrivals {
+		sound[shortName(a.Host)] = a
+	}
+	for _, gap := range gaps {
+		delete(sound, shortName(gap.Host))
+	}
+	for _, b := range bookings {
+		a, started := sound[shortName(b.Host)], b.Row.Started
+		// A parallel job's other hosts have records only once it starts a task there.
+		if b.Place.Master && b.Charged.AsksForGPUs() && !started.IsZero() && a.Written.Sub(started) > margin && !slices.Contains(a.Pending, b.Row.Number) {
+			gaps = append(gaps, Gap{Host: b.Host, Cause: Unrecorded, Reason: "a GPU job runs there without a record, as in a queue that lacks the hooks"})
+			delete(sound, shortName(b.Host))
 		}
 	}
 	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })

@@ -51,6 +51,7 @@ func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (repo
 		if report.Name == "" {
 			report.User, report.Labels = r.User, r.Labels
 		}
+		report.Hosts = max(report.Hosts, r.Hosts)
 		report.Runs, report.Running = append(report.Runs, *r), report.Running || r.Running
 		sum.records++
 		for g := range r.GPUs {

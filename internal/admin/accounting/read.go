@@ -71,6 +71,8 @@ type Arrival struct {
 	// Written and NoLog are those of its usage.Summary.
 	Written time.Time
 	NoLog   bool
+	// Pending are the numbers of the jobs whose records were not yet in its log.
+	Pending []int
 	// Err says why not all of its records were read.
 	Err error
 }
@@ -108,7 +110,11 @@ func (r *Reader) Folder(folder usage.Folder) ([]Arrival, error) {
 			} else {
 				summary, err = folder.Read(hosts[i], scan, r.Since)
 			}
-			_ = watch.step(func() { arrivals[i] = Arrival{hosts[i], summary.Written, summary.NoLog, err} })
+			arrival := Arrival{Host: hosts[i], Written: summary.Written, NoLog: summary.NoLog, Err: err}
+			for _, record := range summary.Pending {
+				arrival.Pending = append(arrival.Pending, record.Job)
+			}
+			_ = watch.step(func() { arrivals[i] = arrival })
 		}
 	})
 	return arrivals, err

@@ -31,7 +31,10 @@ func (h *hook) usageLabels() usage.Labels {
 	labels := usage.Labels{
 		Project: text.Cut(h.titles.Project, 100), Name: text.Cut(h.titles.Name, 100),
 		Array:    slices.ContainsFunc(h.Setting("ja_task_id"), func(task string) bool { return task != "0" }),
-		Parallel: h.Parallel() || h.OtherHosts() != nil,
+		Parallel: h.Parallel(),
+	}
+	if others := h.OtherHosts(); others != nil {
+		labels.Parallel, labels.Hosts = true, 1+len(others)
 	}
 	if place, _ := h.Place(); len(place.Queues) > 0 {
 		labels.Queue = slices.MaxFunc(slices.Sorted(maps.Keys(place.Queues)), func(a, b string) int { return place.Queues[a] - place.Queues[b] })

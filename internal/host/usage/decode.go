@@ -49,6 +49,8 @@ func (d *decoder) record(line []byte, r *Record) error {
 			r.Array, err = d.json.Bool()
 		case "parallel":
 			r.Parallel, err = d.json.Bool()
+		case "hosts":
+			r.Hosts, err = d.json.Int()
 		case "gpus":
 			err = d.json.Arr(func(*jx.Decoder) error {
 				r.GPUs = append(r.GPUs, GPU{})

@@ -47,6 +47,8 @@ type Labels struct {
 	// Array marks a task of an array, and Parallel a job that may have other hosts.
 	Array    bool `json:"array,omitempty"`
 	Parallel bool `json:"parallel,omitempty"`
+	// Hosts is how many the job has, if several. Only its master host knows.
+	Hosts int `json:"hosts,omitempty"`
 }
 
 // Figures are what was measured. A part of a card has only PeakMemory.

@@ -52,6 +52,10 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	must(t, err)
 	wantEqual(t, fmt.Sprint(len(report.Runs), *report.Total.Energy, report.Array, report.Parallel, report.Lacking), "1 7200 false false []")
 
+	for _, command := range []string{"job " + job, "status --cluster"} {
+		wantFailure(t, alice, "gpusensor "+command+" >/dev/full", 1, "no space left")
+	}
+
 	array := submit(bob, "-t 1-3 -l gpu=1 probe")
 	finish(bob, array)
 	c.Write("spread", "qrsh -inherit $(awk 'NR == 2 { print $1 }' $PE_HOSTFILE) true\n")
@@ -62,6 +66,11 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	wantNoText(t, alice.Run("gpusensor job "+array+".2"), "task 1", "task 3")
 	wantEqual(t, alice.Run("gpusensor usage --cluster --since 1d --by project,queue,user --csv | cut -d, -f1-4"),
 		"project,queue,user,records\nNONE,all.q,bob,3\nvision,all.q,alice,3")
+
+	wantNoText(t, alice.Run("gpusensor job "+parallel), "of its 2 hosts")
+	lazy := submit(alice, "-pe mpi 2 -l gpu=1 probe")
+	finish(alice, lazy)
+	alice.Await("gpusensor job " + lazy + " | grep -q 'from only 1 of its 2 hosts'")
 
 	failing, _ := hold(alice, "-l gpu=4")
 	cards[2].UncorrectedECC = 2
@@ -160,6 +169,23 @@ func TestJobThatARebootEndsStillCounts(t *testing.T) {
 	must(t, err)
 	wantEqual(t, fmt.Sprint(report.Total.Records, " ", report.Advice[0].Kind), "1 cut_short")
 	finish(alice, job)
+}
+
+func TestHostWithoutHooksIsNamed(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q", 1, 1)
+	alice := c.Master.As("alice")
+	c.Master.Run("for hook in prolog epilog; do qconf -mattr queue $hook NONE all.q@node02; done")
+	recorded, _ := hold(alice, "-l gpu=1,h=node01")
+	unrecorded := submit(alice, "-l gpu=1,h=node02 -b y sleep 600")
+	alice.Await("gpusensor job " + recorded + " && qstat -s r | grep -q node02 && [ -s $SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage/node02/summary.json ]")
+	wantNoText(t, alice.Run("gpusensor usage --cluster 2>&1"), "lacking")
+
+	// Both hosts seem to have written long after their jobs started.
+	c.Master.Await(`sed -i 's/"written":"2/"written":"3/' $SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage/*/summary.json
+		gpusensor usage --cluster 2>&1 | grep 'lacking from node02: a GPU job runs there without a record'`)
+	alice.Run("qdel " + unrecorded)
+	finish(alice, recorded)
 }
 
 func TestUsageFolderThroughSetupAndUninstall(t *testing.T) {
