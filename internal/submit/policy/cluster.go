@@ -69,7 +69,10 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 			problem("qconf -mc", "the policy names a complex %s with the shortcut %s, which does not exist", p.Shortcuts[shortcut], shortcut)
 		}
 	}
-	return append(found, p.environmentMismatches(state)...)
+	if ofEnvironment := p.environmentMismatches(state); ofEnvironment != nil {
+		return append(found, ofEnvironment...)
+	}
+	return append(found, p.roomMismatches(state)...)
 }
 
 // environmentMismatches returns what would keep a job with default slots from starting, or from getting them.

@@ -36,6 +36,7 @@ func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
 			wantNoText(t, accepted(alice, "-l gpu=1,lic=1"), "smp")
 			wantNoText(t, accepted(alice, ""), "smp")
 			wantText(t, alice.Run("gpusensor limits"), "Defaults for each whole GPU: 3 slots of -pe smp and 6G of memory")
+			wantFailure(t, c.Master, "qconf -mattr queue slots 5 all.q; gpusensor doctor", 1, "-l gpu=2 finds no room: node01 has 5 of the 6 slots")
 		})
 	}
 }

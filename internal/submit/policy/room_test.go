@@ -1,0 +1,40 @@
+package policy
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+)
+
+func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
+	host := func(name, values, queue string) cluster.Host {
+		return cluster.Host{Name: name, Values: cluster.ParseAssignments(values),
+			Instances: []cluster.Instance{{Queue: "gpu.q", Host: name, Object: cluster.ParseAssignments(queue)}}}
+	}
+	const slots, queue = "defaults: {slots_per_gpu: 4, parallel_environment: smp}", "slots=16,pe_list=smp"
+	for _, c := range []struct {
+		section, want string
+		hosts         []cluster.Host
+	}{
+		{slots, "", []cluster.Host{host("a", "gpu=4", queue), host("b", "gpu=4,slots=4", queue), host("cpu", "", "slots=1")}},
+		{slots, "-l gpu=5 finds no room: a has 16 of the 20 slots", []cluster.Host{host("a", "gpu=8", queue)}},
+		{slots, "-l gpu=3 finds no room: a has 8 of the 12 slots", []cluster.Host{host("a", "gpu=4,slots=8", queue)}},
+		{slots, "b has no queue with smp", []cluster.Host{host("a", "gpu=4", queue), host("b", "gpu=4", "slots=16")}},
+		{slots + ", queues: {gpu.q: {max_slots: 16}}", "", []cluster.Host{host("a", "gpu=8", queue)}},
+		{"defaults: {memory_per_gpu: 32G}", "a has 100G of the 128G of h_vmem", []cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
+		{"defaults: {memory: 200G}", "", []cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
+	} {
+		p, err := parse(c.section)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+		err = errors.Join(p.For(s).roomMismatches(cluster.State{Hosts: c.hosts})...)
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", c.section, err, c.want)
+		}
+	}
+}
