@@ -68,6 +68,12 @@ func parseQuotas(document []byte) ([]QuotaUse, error) {
 	return uses, err
 }
 
+// SurelyCovers reports whether the rule is known to apply to the user. qquota also lists a rule
+// that other users' jobs count against, where an earlier one of its set covers this user.
+func (u QuotaUse) SurelyCovers(user string) bool {
+	return strings.HasSuffix(u.Rule, "/1") || len(u.Users) == 1 && u.Users[0] == user
+}
+
 // Admits reports whether a rule's filter lets something through. An exclusion wins over an inclusion.
 func Admits(filter []string, matches func(item string) bool) bool {
 	included, onlyExcludes := false, true

@@ -33,6 +33,8 @@ type Quota struct {
 	Formula string   `json:"formula,omitempty"`
 	// Filter says which jobs count, in the words of a rule; it is empty for all.
 	Filter string `json:"filter"`
+	// Uncertain says that an earlier rule of the set, which this host may not read, may apply in its place.
+	Uncertain bool `json:"uncertain,omitempty"`
 
 	isSize bool
 }
@@ -52,10 +54,14 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 	if err != nil {
 		return list, err
 	}
-	for _, u := range uses {
-		list.add(s, u)
-	}
 	rules, err := rulesFor(ctx, configuration, user)
+	list.Complete = err == nil
+	for _, u := range uses {
+		applies := u.SurelyCovers(user.Name) || slices.ContainsFunc(rules, func(r qstat.QuotaUse) bool { return r.Rule == u.Rule })
+		if applies || !list.Complete {
+			list.add(s, u, !applies)
+		}
+	}
 	if errors.Is(err, cell.ErrDenied) {
 		return list, nil
 	} else if err != nil {
@@ -63,15 +69,14 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 	}
 	for _, r := range rules {
 		if !slices.ContainsFunc(uses, func(u qstat.QuotaUse) bool { return u.Rule == r.Rule && u.Limit.Resource == r.Limit.Resource }) {
-			list.add(s, r)
+			list.add(s, r, false)
 		}
 	}
-	list.Complete = true
 	return list, nil
 }
 
 // add takes in a quota if it is one of GPUs.
-func (l *List) add(s site.Site, u qstat.QuotaUse) {
+func (l *List) add(s site.Site, u qstat.QuotaUse, uncertain bool) {
 	count, isCount := s.Count(u.Limit.Resource)
 	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, func(queue string) bool {
 		return qstat.Admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
@@ -79,7 +84,7 @@ func (l *List) add(s site.Site, u qstat.QuotaUse) {
 	if !isCount && !slotsAreCards || site.IsSetupsRule(u.Rule) {
 		return
 	}
-	q := Quota{Rule: u.Rule, Resource: u.Limit.Resource, isSize: count.Share}
+	q := Quota{Rule: u.Rule, Resource: u.Limit.Resource, Uncertain: uncertain, isSize: count.Share}
 	q.Used, _ = syntax.Number(cmp.Or(u.Limit.Used, "0"))
 	if limit, err := site.Amount(u.Limit.Most); err == nil {
 		q.Limit = &limit
@@ -114,6 +119,15 @@ func (l List) String() (page string) {
 			table.Add(q.Rule, q.Resource, q.spell(q.Used), limit, cmp.Or(q.Filter, "everyone"))
 		}
 		page = table.String()
+	}
+	var uncertain []string
+	for _, q := range l.Quotas {
+		if q.Uncertain {
+			uncertain = append(uncertain, q.Rule)
+		}
+	}
+	if uncertain != nil {
+		page += text.Line("An earlier rule of the same set may apply in place of "+text.Some(slices.Compact(uncertain))) + ".\n"
 	}
 	switch {
 	case !l.Complete && page == "":

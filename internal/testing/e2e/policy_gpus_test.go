@@ -128,5 +128,12 @@ func TestLimitsShowsQuotas(t *testing.T) {
 	if !c.OCS { // whose qquota fails on any such file
 		wantEqual(t, quotas(alice.Run("echo '-q other.q' >~/.sge_qquota; gpusensor limits --json")), inUse)
 	}
+
+	// qquota lists the last rule for bob too, once another user's job counts against it.
+	c.Master.Run(`printf '{\nname rest\nenabled true\nlimit users bob to gpu=8\nlimit users * to gpu=2\n}\n' >quota; qconf -Arqs quota`)
+	wantEqual(t, quotas(c.Master.As("bob").Run("gpusensor limits --json")), "[{gpus/staff users bob 0 4} {rest/1 users bob 0 8}]")
+	if !c.OCS {
+		wantText(t, c.Nodes[0].As("bob").Run("gpusensor limits"), "An earlier rule of the same set may apply in place of rest/2.")
+	}
 	wantFailure(t, alice, "SGE_QMASTER_PORT=6446 gpusensor limits", 1, "the quotas cannot be read")
 }
