@@ -72,6 +72,9 @@ func showLimits(c *cli.Context) error {
 		_, err = fmt.Print(asJSON(all))
 		return err
 	}
+	if shared := config.Candidates("", commonDir())[1]; loaded.File.Path != "" && loaded.File.Path != shared {
+		noPolicy += "; if the cluster has one, it is probably in " + shared
+	}
 	return all.print(noPolicy)
 }
 
