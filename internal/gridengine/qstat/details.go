@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/site"
@@ -98,6 +99,8 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 		decode(element(document, "JB_type"), &typeBits),
 		d.readGrants(document, id.Task),
 	)
+	unescape := strings.NewReplacer("%lt;", "<").Replace // which is how qstat -j writes it
+	d.titles = Titles{unescape(d.titles.Name), unescape(d.titles.Project)}
 	d.immediate = typeBits&immediateBit != 0
 	return d, err
 }

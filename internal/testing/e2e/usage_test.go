@@ -36,10 +36,10 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	alice, bob, cards := c.Master.As("alice"), c.Master.As("bob"), &c.Nodes[0].GPUs.Cards
 	wantFailure(t, alice, "gpusensor job 99", 1, "no record of job 99")
 
-	job, _ := hold(alice, "-l gpu=4 -P vision -N train")
+	job, _ := hold(alice, "-l gpu=4 -P vision -N 'lr<1&b>2'")
 	cards[0].Utilization, cards[0].Used, cards[1].Utilization, cards[1].Used = 100, 3<<30, 90, 2<<30
 	awaitSamples(bob, job, 4)
-	wantText(t, bob.Run("gpusensor job "+job), "(train) of alice, project vision, queue all.q", "node01: NVIDIA H100", "running since",
+	wantText(t, bob.Run("gpusensor job "+job), "(lr<1&b>2) of alice, project vision, queue all.q", "node01: NVIDIA H100", "running since",
 		"███", "3G of ", "2 of its 4 GPUs have not been used so far. Request 2,", "(-l cuda.model=Tesla_T4)")
 	wantText(t, bob.Run("gpusensor usage --cluster --by project --csv"), "\nvision,1,")
 	waiting, plain := submit(alice, "-l gpu=4 probe"), submit(alice, "-h probe")
@@ -179,7 +179,7 @@ func TestHostWithoutHooksIsNamed(t *testing.T) {
 	recorded, _ := hold(alice, "-l gpu=1,h=node01")
 	unrecorded := submit(alice, "-l gpu=1,h=node02 -b y sleep 600")
 	alice.Await("gpusensor job " + recorded + " && qstat -s r | grep -q node02 && [ -s $SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage/node02/summary.json ]")
-	wantNoText(t, alice.Run("gpusensor usage --cluster 2>&1"), "lacking")
+	alice.Await(`[ -z "$(gpusensor usage --cluster 2>&1 >/dev/null)" ]`)
 
 	// Both hosts seem to have written long after their jobs started.
 	c.Master.Await(`sed -i 's/"written":"2/"written":"3/' $SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage/*/summary.json
