@@ -13,13 +13,14 @@ import (
 // sharerScript says its process id, which the test then puts on a card.
 const sharerScript = "echo $(./probe) share=${SGE_GPU_MEM-unset}\necho $$ >pid.$JOB_ID\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n"
 
-func useMemory(t *testing.T, c *testcell.Cell, id string, card int, bytes int64) {
+// useMemory makes the job use that much of card 2 of node01.
+func useMemory(t *testing.T, c *testcell.Cell, id string, bytes int64) {
 	t.Helper()
 	c.Master.Await("[ -s pid." + id + " ]")
 	pid, err := strconv.Atoi(c.Master.Run("cat pid." + id))
 	must(t, err)
-	c.Nodes[0].GPUs.Cards[card].SetProcess(pid, bytes)
-	t.Cleanup(func() { c.Nodes[0].GPUs.Cards[card].RemoveProcess(pid) })
+	c.Nodes[0].GPUs.Cards[2].SetProcess(pid, bytes)
+	t.Cleanup(func() { c.Nodes[0].GPUs.Cards[2].RemoveProcess(pid) })
 }
 
 func TestSharingCardsByMemory(t *testing.T) {
@@ -49,8 +50,8 @@ func TestSharingCardsByMemory(t *testing.T) {
 	wantEqual(t, jobState(c, third)+jobState(c, three), "qwqw")
 	c.Master.Run("qdel " + three + " " + third)
 
-	useMemory(t, c, a, 2, 49<<30)
-	useMemory(t, c, small, 2, 11<<30)
+	useMemory(t, c, a, 49<<30)
+	useMemory(t, c, small, 11<<30)
 	c.Master.Await("grep -q 'its share is' out." + small)
 	wantEqual(t, jobState(c, small), "r")
 	node.Configure("version: 1\njobs: {over_share: end}\n")

@@ -95,7 +95,7 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 	for _, request := range []string{"gpu=1", "mig.3g.40gb=1", "gpu_mem=40G", "gpu_mem=8G"} {
 		jobs[request] = submit(alice, "-l "+request+" holder")
 	}
-	useMemory(t, c, jobs["gpu_mem=40G"], 2, 36<<30)
+	useMemory(t, c, jobs["gpu_mem=40G"], 36<<30)
 	alice.Await("[ -s pid." + jobs["mig.3g.40gb=1"] + " ]")
 	cards[1].Instances[1].SetProcess(77, 3<<30)
 	for request, want := range map[string][]string{
@@ -110,7 +110,7 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 	}
 
 	// That the driver cannot tell a process's memory is no fault of the card's.
-	useMemory(t, c, jobs["gpu_mem=40G"], 2, 0)
+	useMemory(t, c, jobs["gpu_mem=40G"], 0)
 	node.Await("grep -qs 'not watched' $CELL/spool/node01/active_jobs/" + jobs["gpu_mem=40G"] + ".1/gpusensor.incidents")
 	for request, fraction := range map[string]float64{"gpu=1": 1, "mig.3g.40gb=1": 0.5, "gpu_mem=40G": 0.5, "gpu_mem=8G": 0.1} {
 		finish(alice, jobs[request])
