@@ -65,8 +65,15 @@ func (d *demand) isConsumable() bool { return d.Per != "" }
 func (d *demand) isGPUs() bool       { return d.count.Name != "" && d.isConsumable() }
 func (d *demand) isSlots() bool      { return d.Name == site.Slots.Name }
 
-// totals has, for a load value that is free memory, the value that it cannot exceed.
-var totals = map[string]string{"mem_free": "mem_total", "virtual_free": "virtual_total", "swap_free": "swap_total"}
+// totalOf returns, for a load value that is free memory, the value that it cannot exceed; else "".
+func totalOf(name string) string {
+	if card, found := strings.CutSuffix(name, attribute.CardFree.Name); found && attribute.IsOurs(name) {
+		return card + attribute.CardTotal.Name
+	} else if slices.Contains([]string{"mem_free", "virtual_free", "swap_free"}, name) {
+		return strings.TrimSuffix(name, "free") + "total"
+	}
+	return ""
+}
 
 // relation returns how a request is compared with a value; "" if only qconf could tell.
 func (d *demand) relation() string {

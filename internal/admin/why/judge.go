@@ -223,6 +223,9 @@ func (f *fit) explainByScheduler(ctx context.Context, j job, o outcome, t trials
 		a.say(Unknown, "", "waits for a reason that cannot be seen from here: there seems to be room for %s", f.asks())
 		a.Scheduler = schedulerLines(j, trial)
 	}
+	if a.Scheduler != nil && f.Environment != "" && f.environment.Rule == "" {
+		a.notef("It may be the slots or the allocation rule of %s, which this host may not read.", f.Environment)
+	}
 }
 
 // explainReservation is for one that qhost does not show: it has not begun, or the flavour books it apart.
@@ -267,8 +270,12 @@ func (f *fit) explainFullEnvironment(verdict Verdict, a *Answer) bool {
 
 // explainFitting answers for a job that the scheduler would place if no other were waiting.
 func (f *fit) explainFitting(ctx context.Context, j job, a *Answer) {
-	rivals := f.reservingAt(ctx, f.narrow(f.rules()[0], f.stages(nil)).seats, func(other job) bool { return inTurn(other.row, j.row) < 0 })
+	o := f.narrow(f.rules()[0], f.stages(nil))
+	rivals := f.reservingAt(ctx, o.seats, func(other job) bool { return inTurn(other.row, j.row) < 0 })
 	switch {
+	case o.failed != nil && o.failed.cause == underLoad && o.failed.demand == nil: // a trial ignores load thresholds
+		f.explain(o, nil, a)
+		f.suggest(ctx, j, o, a)
 	case j.row.MayBeHeld:
 		a.say(Unknown, "", "would fit now, but the default options in sge_qstat or ~/.sge_qstat hide whether it is held")
 		a.Scheduler = schedulerLines(j, qstat.Trial{})
@@ -276,8 +283,6 @@ func (f *fit) explainFitting(ctx context.Context, j job, a *Answer) {
 		a.say(NotNow, jobsAhead, "would fit now, but %s %s ahead of it and %s the same hosts (-R y)",
 			jobList(rivals), plural(len(rivals), "is", "are"), plural(len(rivals), "reserves", "reserve"))
 		a.Advice = "A job may go first if its h_rt ends before the reservation begins."
-	case slices.ContainsFunc(j.Messages, func(m string) bool { return strings.Contains(m, "user limitations") }):
-		a.say(NotNow, userLimit, "would fit now, but %s has as many jobs running as a user may", j.Owner)
 	default:
 		a.say(Ready, "", "fits now, and should start at the scheduler's next run unless a job ahead of it takes the room")
 	}

@@ -109,7 +109,7 @@ func (f *fit) matcher(d *demand, t term) func(*seat) bool {
 		case !found:
 			return s.Values == nil || isLoad && !s.host.Up
 		case value.Source == qstat.Load && varies && t == forGood:
-			total, isKnown := s.value(totals[d.Name])
+			total, isKnown := s.value(totalOf(d.Name))
 			return !isKnown || d.meets(relation, total)
 		case relation != "":
 			meets, isKnown := byText[value.Text]
@@ -204,7 +204,8 @@ func (f *fit) place(rule int, seats []*seat) (usable []*seat, slots int) {
 	for onHost := range byHost(usable) {
 		if slots >= f.FewestSlots {
 			break
-		} else if rule == anyNumber {
+		}
+		if rule == anyNumber {
 			slots += fill(onHost, f.FewestSlots-slots)
 		} else if fill(onHost, rule) == rule {
 			slots += rule

@@ -158,7 +158,7 @@ func (p *picture) namesAndOwners(numbers []int) (names, owners []string) {
 			if !slices.Contains(names, item.Name) {
 				names = append(names, item.Name)
 			}
-			if total, found := totals[item.Name]; found && !slices.Contains(names, total) {
+			if total := totalOf(item.Name); total != "" && !slices.Contains(names, total) {
 				names = append(names, total)
 			}
 		}

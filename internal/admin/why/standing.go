@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/text"
@@ -90,6 +91,11 @@ func (p *picture) explainJobLimits(j job, a *Answer) bool {
 	tasks, jobs := text.Count(len(ofArray), "task"), text.Count(len(ofUser), "job")
 	if reached(ofArray, j.TasksAtOnce, arrayLimit, "has %s running, and its -tc allows %d", tasks) {
 		a.Advice = fmt.Sprintf("To allow more: qalter -tc N %d", j.Number)
+		return true
+	}
+	isDropped := slices.ContainsFunc(j.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
+	if isDropped && p.scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
+		a.say(NotNow, userLimit, "waits because %s has as many jobs running as a user may (%d)", j.Owner, len(ofUser))
 		return true
 	}
 	return reached(ofArray, p.scheduler.TasksPerArray, arrayLimit, "has %s running, and the cluster allows an array %d (max_aj_instances)", tasks) ||

@@ -69,7 +69,7 @@ func (p *picture) tidy(request qstat.Submission) qstat.Submission {
 		}
 	}
 	slices.SortFunc(others, func(a, b qstat.Demand) int { return cmp.Compare(a.Name, b.Name) })
-	request.Demands = append(counts, others...)
+	request.Demands = slices.Concat(counts, others)
 	return request
 }
 

@@ -155,7 +155,7 @@ func closedSeats(seats []*seat) string {
 func (f *fit) explainValue(o outcome, verdict Verdict, a *Answer) {
 	d, name := o.failed.demand, o.failed.demand.Name
 	if verdict == Never && f.isLoadValue(d) {
-		name = cmp.Or(totals[name], name)
+		name = cmp.Or(totalOf(name), name)
 	}
 	var values []string
 	var best *seat

@@ -128,8 +128,9 @@ var (
 		func(d *gpu.Device) value { return reading(d.CapabilityMajor) }}
 	CardMinor = Row[gpu.Device]{"minor", "INT", atLeast, "Compute capability, after the point",
 		func(d *gpu.Device) value { return reading(d.CapabilityMinor) }}
-	CardFree = Row[gpu.Device]{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }}
-	CardUsed = Row[gpu.Device]{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
+	CardTotal = Row[gpu.Device]{"totalGlobalMem", "MEMORY", atLeast, "Memory less the driver's reserve (approximate on driver 470, which does not tell the reserve)", globalMemory}
+	CardFree  = Row[gpu.Device]{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }}
+	CardUsed  = Row[gpu.Device]{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
 		func(d *gpu.Device) value { return reading(d.UsedBytes) }}
 	CardUtilization = Row[gpu.Device]{"util", "INT", atMost, "Utilisation in percent", func(d *gpu.Device) value { return reading(d.Utilization) }}
 	CardProcesses   = Row[gpu.Device]{"procs", "INT", atMost, "Compute processes",
@@ -140,7 +141,7 @@ var (
 // Classic are the attributes of a card that cuda_sensor.c reports.
 var Classic = []Row[gpu.Device]{
 	CardName, CardMajor, CardMinor,
-	{"totalGlobalMem", "MEMORY", atLeast, "Memory less the driver's reserve (approximate on driver 470, which does not tell the reserve)", globalMemory},
+	CardTotal,
 	{"sharedMemPerBlock", "MEMORY", atLeast, "Shared memory for a block (derived)", fixedFigure(49152)},
 	{"regsPerBlock", "INT", atLeast, "Registers for a block (derived)", registersPerBlock},
 	{"warpSize", "INT", exactly, "Threads in a warp (derived)", fixedFigure(32)},

@@ -35,6 +35,37 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 		seed = cmp.Or(seed, uint64(time.Now().Unix()))
 	}
 	t.Log("WHY_SEED", seed)
+	each := make([]map[string]int, states)
+	t.Run("state", func(t *testing.T) {
+		for state := range states {
+			each[state] = map[string]int{}
+			t.Run(strconv.Itoa(state), func(t *testing.T) {
+				t.Parallel()
+				agreement{withSitesRules(t), rand.New(rand.NewPCG(seed, uint64(state))), each[state]}.check(state, requestsEach)
+			})
+		}
+	})
+	seen := map[string]int{}
+	for _, counts := range each {
+		for name, count := range counts {
+			seen[name] += count
+		}
+	}
+	if len(seen) == 0 {
+		t.Skip("no state was checked")
+	}
+	for _, name := range slices.Sorted(maps.Keys(seen)) {
+		t.Log(name, seen[name])
+	}
+	for _, kind := range []string{string(why.Never), string(why.NotNow), string(why.Ready), "suggestions", "times"} {
+		if seen[kind] < 10 {
+			t.Errorf("only %d of %s were checked", seen[kind], kind)
+		}
+	}
+}
+
+// withSitesRules adds a short queue, a closed one, a run time limit and two consumables.
+func withSitesRules(t *testing.T) whyCell {
 	c := everyKindOfUnit(t)
 	c.Master.Run("qconf -au root staff; " +
 		addComplexes("scratch scratch MEMORY <= YES YES 0 0", "licence licence INT <= YES JOB 0 0") +
@@ -43,18 +74,7 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 		qconf -mattr queue h_rt 24:0:0 $(qconf -sql | grep ^all); qconf -mattr exechost complex_values licence=2 global
 		qconf -mattr exechost complex_values scratch=64G node01 node02; qconf -mattr exechost complex_values scratch=32G node03`)
 	c.Write("mark", ": >ran.$JOB_ID\n")
-	a := agreement{c, rand.New(rand.NewPCG(seed, 0)), map[string]int{}}
-	for state := range states {
-		a.check(state, requestsEach)
-	}
-	for _, name := range slices.Sorted(maps.Keys(a.seen)) {
-		t.Log(name, a.seen[name])
-	}
-	for _, kind := range []string{string(why.Never), string(why.NotNow), string(why.Ready), "suggestions", "times"} {
-		if a.seen[kind] < 10 {
-			t.Errorf("only %d of %s were checked", a.seen[kind], kind)
-		}
-	}
+	return c
 }
 
 func (a agreement) request() string {
@@ -77,7 +97,6 @@ func (a agreement) request() string {
 
 // arrange makes a state, and returns its jobs in the order of their run time limits.
 func (a agreement) arrange(state int) (holders []string) {
-	a.Master.Run("qconf -drqs users >/dev/null 2>&1 || true")
 	hold := func(user *testcell.Host, request string) {
 		holders = append(holders, submit(user, fmt.Sprintf("-l h_rt=%d:0:0 %s sleeper", 1+len(holders), request)))
 	}
@@ -172,7 +191,6 @@ func (a agreement) check(state, count int) {
 	a.wantRun(byVerdict[why.NotNow], said)
 	a.Master.Await("! qhost -F cuda.drained | grep -q =1")
 	a.wantNotRun(byVerdict[why.Never], said)
-	a.clear()
 }
 
 func (a agreement) hasRun(id string) bool {

@@ -56,6 +56,7 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 	c.wantWhy("-l gpu=1,cuda.model='*b200*'", "can never start", "the hosts have NVIDIA_H100_80GB_HBM3, NVIDIA_L40S.")
 	c.wantWhy("-l gpu=1,cuda.mem=100G", "can never start: it asks for cuda.mem=100G, and the most that the hosts have is 80G (node01).")
 	c.wantWhy("-l gpu=1,mem_free=9000G", "can never start: it asks for mem_free=9000G")
+	c.wantWhy("-l gpu=1,cuda.0.freeMem=100G", "can never start: it asks for cuda.0.freeMem=100G")
 	c.wantWhy("-pe smp 17", "can never start: it asks for 17 slots on one host", "It could start now with: -pe smp 16")
 	c.wantWhy("-pe mpi 32", "asks for 32 slots in mpi; what is free is enough for 31.", "when job "+holder)
 	c.wantWhy("-pe mpi 33", "can never start: it asks for 33 slots in mpi; the hosts for it have enough for 32.")
@@ -100,6 +101,17 @@ func TestWhyTellsOfInstancesSharesAndModels(t *testing.T) {
 	}
 }
 
+func TestWhySuggestsNothingThatThePolicyRefuses(t *testing.T) {
+	t.Parallel()
+	c := twoModels(t)
+	c.occupy(c.bob, "-l gpu=2,h=node01")
+	id, _ := c.wantWhy(fourH100s, "gpu=4,cuda.model='*l40s*'")
+	writePolicy(t, c.Cell, "version: 1\npolicy:\n  queues:\n    all.q: {max_gpus: 3}\n")
+	c.Master.Run("gpusensor setup --policy")
+	output := c.wantWhyOf(id, "the most that are free is 2 (node01)", "It could start now with: -l gpu=2,cuda.model='*h100*'")
+	wantNoText(t, output, "l40s", "not confirmed")
+}
+
 func TestWhyTellsOfAJobsOwnState(t *testing.T) {
 	t.Parallel()
 	c := twoModels(t)
@@ -119,7 +131,12 @@ func TestWhyTellsOfAJobsOwnState(t *testing.T) {
 	c.Master.Await("[ $(qstat -u alice -s r | grep -c sleeper) = 3 ]")
 	c.wantWhyOf(array+".4", "has 2 tasks running, and its -tc allows 2.")
 	c.Master.Run(setSchedulerEntry("maxujobs", "3"))
-	c.wantWhy("-l gpu=1", "alice has 3 jobs running, and the cluster allows a user 3 (maxujobs)", "when job "+running+" reaches")
+	limited, _ := c.wantWhy("-l gpu=1", "alice has 3 jobs running, and the cluster allows a user 3 (maxujobs)", "when job "+running+" reaches")
+	if !c.OCS { // whose qconf answers anybody
+		c.Master.Run("chmod 600 $SGE_ROOT/default/common/sched_configuration")
+		c.alice.Await("qstat -j " + limited + " | grep -q 'user limitations'")
+		c.wantWhyOf(limited, "alice has as many jobs running as a user may")
+	}
 	c.clear()
 
 	inError := func(request string) string {
@@ -143,11 +160,13 @@ func TestWhyTellsOfTheSitesRules(t *testing.T) {
 	c.wantWhy("-q short.q -l h_rt=2:0:0", "can never start: it asks for h_rt=2:00:00, and the most that the queues for it allow is 1:00:00 (short.q).")
 	c.wantWhy("-q short.q -pe smp 2", "can never start", "(short.q) do not offer that")
 	c.wantWhy("-q big.q", "can never start", "forced")
+	c.Master.Run(copyOfAllQueue("hot.q", "load_thresholds", "mem_free=9000G"))
+	c.wantWhy("-q hot.q", "(node01, node02) are over their queue's load threshold", "It could start now without its -q.")
 	c.Master.Run("qmod -d short.q")
 	c.wantWhy("-q short.q", "take no jobs: short.q@node01 is disabled, short.q@node02 is disabled.")
 	c.clear()
 
-	c.Master.Run("qconf -dq staff.q -dq short.q -dq big.q; " + quotaOfOneRule("fair", "name each users {*} to gpu=3"))
+	c.Master.Run("qconf -dq staff.q -dq short.q -dq big.q -dq hot.q; " + quotaOfOneRule("fair", "name each users {*} to gpu=3"))
 	id, _ := c.wantWhy("-l gpu=4", "can never start", "the quota fair/each allows")
 	c.occupy(c.bob, "-l gpu=1")
 	c.wantWhyOf(id, "the quota fair/each allows gpu=3")
