@@ -3,7 +3,9 @@ package cli
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"os/user"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,9 +13,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/admin/why"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/submit/policy"
 )
 
 func whyCommand() *cli.Command {
@@ -40,6 +44,9 @@ func whyCommand() *cli.Command {
 			loaded, err := loadConfig(c)
 			if err != nil {
 				return err
+			}
+			if program, err := os.Executable(); err == nil && policy.Present(loaded) {
+				question.PolicyJSV, _ = exec.LookPath(filepath.Join(filepath.Dir(program), cluster.JSVName))
 			}
 			counting, err := site.Load(commonDir(), loaded.Consumable)
 			if err != nil {

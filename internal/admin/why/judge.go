@@ -33,11 +33,11 @@ func (p *picture) try(ctx context.Context, premise qstat.Premise, j job) (trial 
 }
 
 // tryLike gives no answer unless a job of the asking user's can have the same request.
-func (p *picture) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Submission) qstat.Trial {
+func (p *picture) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
 	if s.Owner != p.user || s.Special || s.Reservation != 0 {
 		return qstat.Trial{}
 	}
-	trial, err := p.client.TryOptions(ctx, premise, s.Options())
+	trial, err := p.client.TryOptions(ctx, premise, append(s.Options(), more...))
 	p.warn("ask the scheduler", err)
 	if !trial.Fits && !trial.Fails {
 		return qstat.Trial{}

@@ -17,10 +17,10 @@ import (
 
 // picture is the cluster at one moment. What only some answers need is read when it is first needed.
 type picture struct {
-	client qstat.Client
-	site   site.Site
-	user   string
-	now    time.Time
+	client          qstat.Client
+	site            site.Site
+	user, policyJSV string
+	now             time.Time
 
 	rows     []qstat.Row
 	byNumber map[int][]qstat.Row

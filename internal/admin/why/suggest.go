@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -45,7 +47,10 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 			continue
 		}
 		request = f.tidy(request)
-		if f.tryLike(ctx, qstat.AsItIs, request).Fits {
+		if options, isComplete := f.submitChecks(); f.tryLike(ctx, qstat.AsItIs, request, options...).Fits {
+			if !isComplete && a.Suggestions == nil {
+				a.notef("The site's checks at submission cannot be tried from here, and may refuse another request.")
+			}
 			a.Suggestions = append(a.Suggestions, Suggestion{append([]string{}, request.Options()...), len(request.Queues) < len(j.Queues)})
 			return
 		}
@@ -53,6 +58,18 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 			return
 		}
 	}
+}
+
+// submitChecks returns the options that put a trial through the submit policy, which qmaster
+// skips for one. isComplete is false if qmaster is known to have a JSV that they leave out.
+func (p *picture) submitChecks() (options []string, isComplete bool) {
+	url := p.scheduler.JSV
+	if strings.EqualFold(url, "none") {
+		return nil, true
+	} else if p.policyJSV != "" && (url == "" || filepath.Base(url) == cluster.JSVName) {
+		return []string{"-jsv", p.policyJSV}, true
+	}
+	return nil, url == ""
 }
 
 // tidy writes a request as people do: with the GPUs first, and times in hours and minutes.

@@ -23,6 +23,8 @@ import (
 type Question struct {
 	User string
 	Jobs []int
+	// PolicyJSV is the path of gpusensor-jsv, if this host has that and the submit policy.
+	PolicyJSV string
 }
 
 // Each different request takes qmaster a few trial runs of the scheduler.
@@ -36,6 +38,7 @@ func Ask(ctx context.Context, client qstat.Client, s site.Site, q Question) (Rep
 		return report, err
 	}
 	p := newPicture(client, s, q.User, rows)
+	p.policyJSV = q.PolicyJSV
 	numbers := q.Jobs
 	if numbers == nil {
 		numbers = p.waitingOf(q.User)

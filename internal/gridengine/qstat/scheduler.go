@@ -15,6 +15,8 @@ type Scheduler struct {
 	JobsPerUser, TasksPerArray int
 	// NeverReserves says that -R y is known to have no effect.
 	NeverReserves bool
+	// JSV is the global jsv_url; "" if that is not known.
+	JSV string
 }
 
 // Scheduler reads what it can. Where qconf is refused, classic spooling has the same in a file.
@@ -28,8 +30,9 @@ func (c Client) Scheduler(ctx context.Context) Scheduler {
 	}
 	scheduler := read("-ssconf", "sched_configuration")
 	jobs, _ := strconv.Atoi(entryIn(scheduler, "maxujobs"))
-	tasks, _ := strconv.Atoi(entryIn(read("-sconf", "configuration"), "max_aj_instances"))
-	return Scheduler{jobs, tasks, entryIn(scheduler, "max_reservation") == "0"}
+	global := read("-sconf", "configuration")
+	tasks, _ := strconv.Atoi(entryIn(global, "max_aj_instances"))
+	return Scheduler{jobs, tasks, entryIn(scheduler, "max_reservation") == "0", entryIn(global, "jsv_url")}
 }
 
 // Environment is a parallel environment.

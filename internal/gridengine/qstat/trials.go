@@ -38,7 +38,7 @@ func (c Client) TryJob(ctx context.Context, premise Premise, number int) (Trial,
 }
 
 // TryOptions tries a job with these options of qsub, as the user's. That submits nothing, but
-// uses up a job number, and passes through the JSV.
+// uses up a job number. qmaster does not show it to its JSV.
 func (c Client) TryOptions(ctx context.Context, premise Premise, options []string) (Trial, error) {
 	output, err := c.run(ctx, "qsub", slices.Concat([]string{"-clear", "-w", string(premise)}, options, []string{"-b", "y", "true"})...)
 	return trialFrom(string(output), err)

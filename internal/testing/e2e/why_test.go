@@ -109,7 +109,9 @@ func TestWhySuggestsNothingThatThePolicyRefuses(t *testing.T) {
 	writePolicy(t, c.Cell, "version: 1\npolicy:\n  queues:\n    all.q: {max_gpus: 3}\n")
 	c.Master.Run("gpusensor setup --policy")
 	output := c.wantWhyOf(id, "the most that are free is 2 (node01)", "It could start now with: -l gpu=2,cuda.model='*h100*'")
-	wantNoText(t, output, "l40s", "not confirmed")
+	wantNoText(t, output, "l40s", "not confirmed", "may refuse")
+	c.Master.Run("mv $SGE_ROOT/default/common/gpusensor.yaml .")
+	c.wantWhyOf(id, "The site's checks at submission cannot be tried from here")
 }
 
 func TestWhyTellsOfAJobsOwnState(t *testing.T) {
