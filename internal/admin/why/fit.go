@@ -66,6 +66,23 @@ type holding struct {
 var unlimited = math.Inf(1)
 
 func (p *picture) newFit(ctx context.Context, submission qstat.Submission, withDefaults []qstat.Item) *fit {
+	return p.seatsFor(ctx, submission, withDefaults).withLimits()
+}
+
+// newQuickFit is for a request of which only the room matters, and not the reason. It leaves out
+// the seats that do not match before it works out any limits.
+func (p *picture) newQuickFit(ctx context.Context, submission qstat.Submission, withDefaults []qstat.Item) *fit {
+	f := p.seatsFor(ctx, submission, withDefaults)
+	for _, d := range f.demands {
+		if !d.isConsumable() {
+			matches := f.matcher(d, forGood)
+			f.seats = slices.DeleteFunc(f.seats, func(s *seat) bool { return !matches(s) })
+		}
+	}
+	return f.withLimits()
+}
+
+func (p *picture) seatsFor(ctx context.Context, submission qstat.Submission, withDefaults []qstat.Item) *fit {
 	f := &fit{picture: p, Submission: submission, demands: demandsOf(p.site, submission, withDefaults)}
 	f.selected = func(option, value string) qstat.Selection { return p.selection(ctx, option, value) }
 	if name := submission.Environment; name != "" {
@@ -83,6 +100,10 @@ func (p *picture) newFit(ctx context.Context, submission qstat.Submission, withD
 	if f.FewestSlots > 1 && f.environment.Rule == "" {
 		f.spreads = p.spreading.get(f.Environment, func() bool { return f.trySpreading(ctx) })
 	}
+	return f
+}
+
+func (f *fit) withLimits() *fit {
 	for _, d := range f.demands {
 		if d.isConsumable() {
 			f.addLimits(d)

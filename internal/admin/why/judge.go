@@ -55,7 +55,7 @@ func (f *fit) tryIdle(ctx context.Context, j job, t *trials) {
 	} else {
 		t.idle = f.try(ctx, qstat.Empty, j)
 	}
-	// For this trial, Son of Grid Engine takes setup's quota on a shared card to be 0.
+	// For this trial, Grid Engine takes setup's quota on a shared card to be 0.
 	if t.idle.Fails && f.site.QuotaHosts != nil && f.asksForShare() {
 		t.idle = qstat.Trial{Lines: t.idle.Lines}
 	}
@@ -302,7 +302,7 @@ func (f *fit) reservingAt(ctx context.Context, seats []*seat, passes func(job) b
 		wanted := f.wantedHosts.get(other.Number, func() []*seat {
 			// Only the values of the jobs in question have been read, so other demands are left out.
 			other.Demands = slices.DeleteFunc(slices.Clone(other.Demands), func(d qstat.Demand) bool { return !slices.Contains(f.names, d.Name) })
-			rival := f.newFit(ctx, other.Submission, nil)
+			rival := f.newQuickFit(ctx, other.Submission, nil)
 			if o := rival.narrow(rival.rules()[0], lastingOnly(rival.stages(nil))); o.failed == nil {
 				return o.seats
 			}

@@ -39,7 +39,7 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 		return slices.ContainsFunc(j.Demands, func(d qstat.Demand) bool { return d.Name == item.Name })
 	})
 	for _, request := range requests[:min(len(requests), mostChecks)] {
-		other := f.newFit(ctx, request, defaults)
+		other := f.newQuickFit(ctx, request, defaults)
 		// The trial knows the capacities, so they need no call of their own.
 		o := other.narrow(other.rules()[0], slices.DeleteFunc(other.stages(nil), func(s stage) bool { return s.cause == tooLarge && s.admits != nil && s.demand != nil }))
 		// A trial does not know what waiting jobs reserve, and a new job would be behind them all.
