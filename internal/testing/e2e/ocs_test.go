@@ -49,12 +49,12 @@ func TestRSMAP(t *testing.T) {
 	}
 	wantEqual(t, runJob(alice, "-l gpu=2 probe"), "visible=0 host=0 open=3ctl")
 
-	// A drained id is replaced, but not by the card that the site keeps back.
+	// A drained id is replaced by the last one, and not by the card that the site keeps back.
 	setIDs("3(1-3)")
 	wantText(t, c.Master.Run("gpusensor doctor; gpusensor setup --force"), "Nothing to change")
 	node.Run("gpusensor drain 1")
 	awaitUsable(c, 2)
-	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=2 open=1ctl")
+	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=3 open=0ctl")
 	node.Run("gpusensor resume 1")
 
 	for damage, problem := range map[string]string{"4": "has no ids on node01", "4(0-3),cuda.cc=12": "does not match the hardware on node01"} {
