@@ -52,6 +52,8 @@ type limit struct {
 	global   bool
 	quota    *qstat.QuotaUse
 	holdings []holding
+	// ifItApplies has the figures of a quota that may not cover the user. Until that is settled, this limit bounds nothing.
+	ifItApplies *limit
 
 	// left is the amount that is in force, and taken what a placement has used of that.
 	left, taken float64
@@ -298,6 +300,9 @@ func (f *fit) addQuotas(d *demand) {
 				decided[ruled{set, s}], seats = rule.Rule, append(seats, s)
 				l.holdings = append(l.holdings, f.countedBy(rule, d, s)...)
 			}
+		}
+		if !rule.SurelyCovers(f.Owner) {
+			l = &limit{demand: d, size: unlimited, sound: unlimited, free: unlimited, quota: rule, global: true, holdings: l.holdings, ifItApplies: l}
 		}
 		f.add(l, seats...)
 	}

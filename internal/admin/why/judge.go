@@ -92,6 +92,7 @@ func (p *picture) judge(ctx context.Context, j job, a *Answer) {
 		return
 	}
 	f.tryIdle(ctx, j, &t)
+	f.settleQuotas(t, a)
 	refusals := f.refusalsIn(slices.Concat(t.now.Lines, t.idle.Lines, j.Messages))
 	stages := f.stages(refusals)
 	o, isHopeless := f.decide(stages, t)

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/text"
 )
@@ -38,7 +39,7 @@ func (f *fit) addOutlook(j job, o outcome, stages []stage, a *Answer) {
 // addTime finds the first run time limit by which the job fits, if no other job starts. Where the
 // allocation rule is not known, that has to hold on one host.
 func (f *fit) addTime(stages []stage, a *Answer) {
-	if f.Special || len(f.MasterQueues) > 0 {
+	if f.Special || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
 		return
 	}
 	rules := f.rules()
@@ -76,6 +77,9 @@ func (f *fit) addTime(stages []stage, a *Answer) {
 
 // freeOnceEnded returns what is free after the last job and all whose limits come before its own.
 func (l *limit) freeOnceEnded(last *holder) float64 {
+	if l.ifItApplies != nil {
+		return l.ifItApplies.freeOnceEnded(last)
+	}
 	released := 0.0
 	for _, h := range l.holdings {
 		if !h.end.IsZero() && (h.end.Before(last.end) || h.end.Equal(last.end) && h.Row.Number <= last.Row.Number) {

@@ -1,0 +1,30 @@
+package why
+
+import "slices"
+
+// settleQuotas decides by the trials on each quota that may not cover the user. One that stays
+// in doubt is never given as the reason, and no time counts on its absence.
+func (f *fit) settleQuotas(t trials, a *Answer) {
+	blamed, _ := rulesIn(slices.Concat(t.now.Lines, t.idle.Lines))
+	for _, l := range f.limits {
+		rule := l.ifItApplies
+		if rule == nil {
+			continue
+		}
+		wanted := rule.demand.amount
+		if rule.isPerSlot() {
+			wanted *= float64(f.FewestSlots)
+		}
+		switch {
+		case slices.Contains(blamed, rule.quota.Rule):
+			*l = *rule
+		case t.idle.Fits && wanted > rule.size:
+			l.ifItApplies = nil
+		case t.now.Fails && f.FewestSlots > 1: // the scheduler need not name a rule for a parallel job
+			*l = *rule
+		case wanted > rule.free:
+			a.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
+				rule.quota.Rule, rule.demand.Name, rule.demand.spell(rule.size), rule.demand.spell(rule.size-rule.free), f.Owner)
+		}
+	}
+}
