@@ -176,11 +176,10 @@ func (p *picture) findHolders() {
 	p.holders = map[string][]holder{}
 	for _, booking := range qstat.AllBookings(p.rows, p.site) {
 		h, row := holder{Booking: booking}, booking.Row
-		seconds := math.Inf(1)
-		for _, limit := range []string{limits[row.Queue+"@"+row.Host], requested(row, qstat.RunTime)} {
-			if amount, isAmount := qstat.Amount(limit); isAmount {
-				seconds = min(seconds, amount)
-			}
+		// A job keeps the limit that it asked for, even if its queue's has been lowered since.
+		seconds, isLimited := qstat.Amount(cmp.Or(requested(row, qstat.RunTime), limits[row.Queue+"@"+row.Host]))
+		if !isLimited {
+			seconds = math.Inf(1)
 		}
 		const years = 10 * 365 * 24 * 60 * 60
 		if end := row.Started.Add(time.Duration(min(seconds, years)) * time.Second); seconds < years && p.now.Sub(end) < overdue {

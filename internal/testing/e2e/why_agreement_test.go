@@ -137,8 +137,10 @@ func (a agreement) submitAll(requests []string) []string {
 func (a agreement) check(state, count int) {
 	holders := a.arrange(state)
 	var requests []string
-	for range count {
-		requests = append(requests, a.request())
+	for len(requests) < count {
+		if request := a.request(); !slices.Contains(requests, request) {
+			requests = append(requests, request)
+		}
 	}
 	a.Master.Run("qconf -kt scheduler")
 	ids := a.submitAll(requests)

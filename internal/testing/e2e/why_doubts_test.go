@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"gpusensor/internal/admin/why"
 )
@@ -30,4 +31,17 @@ func TestWhyTellsOfAJobWithAWildcardEnvironment(t *testing.T) {
 	wantEqual(t, c.answers(c.bob, id)[0].Verdict, why.NotNow)
 	c.Master.Run("qconf -dattr queue pe_list smp all.q")
 	c.wantWhyOf(id, "can never start")
+}
+
+func TestWhyGoesByTheLimitThatAJobStartedWith(t *testing.T) {
+	t.Parallel()
+	c := twoModels(t)
+	holder := c.occupy(c.bob, "-l gpu=2,h=node01,h_rt=1:0:0")[0]
+	c.Master.Run("qconf -mattr queue h_rt 0:0:1 all.q")
+	letExecdCatchUp(c.Cell)
+	answer := c.answers(c.alice, submit(c.alice, fourH100s+" sleeper"))[0]
+	wantEqual(t, jobState(c.Cell, holder), "r")
+	if left := time.Until(answer.By); left < 50*time.Minute {
+		t.Errorf("the holder's limit is said to come in %v", left)
+	}
 }
