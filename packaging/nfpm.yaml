@@ -22,6 +22,8 @@ contents:
   - {src: etc/profile.d/gpusensor.sh, dst: /etc/profile.d/gpusensor.sh, type: config|noreplace}
   - {src: etc/profile.d/gpusensor.csh, dst: /etc/profile.d/gpusensor.csh, type: config|noreplace}
   - {src: etc/logrotate.d/gpusensor, dst: /etc/logrotate.d/gpusensor, type: config|noreplace}
+scripts:
+  preremove: before-removal
 overrides:
   deb: {depends: [libc6 (>= 2.17)]}
   rpm: {depends: [glibc >= 2.17]}

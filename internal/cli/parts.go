@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,11 +25,12 @@ func wantedParts(c *cli.Context, want setup.Setup) (parts setup.Parts, err error
 	if err != nil {
 		return parts, err
 	}
-	if (c.Bool("by-model") || items != nil) && (want.Queues == nil || want.Observe) {
-		return parts, usageError(c, "--by-model and --share need --queue, and do not go with --observe")
-	}
 	if parts.Shares, err = parseShares(items); err != nil {
 		return parts, usageError(c, "--share: %v; write it as in node01:2,3,node02:0-1, or node01:none", err)
+	}
+	sharesSome := slices.Concat(slices.Collect(maps.Values(parts.Shares))...) != nil
+	if (c.Bool("by-model") || sharesSome) && (want.Queues == nil || want.Observe) {
+		return parts, usageError(c, "--by-model and --share need --queue, and do not go with --observe")
 	}
 	return parts, nil
 }

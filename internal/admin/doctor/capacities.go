@@ -117,6 +117,9 @@ func (d *doctor) checkStoredKinds(f facts) {
 	var global cluster.Object
 	inQueues := map[string][]string{}
 	for i, o := range f.offers {
+		if o.Layout.Models != nil { // checkParts sees to those
+			continue
+		}
 		d.checkStoredKind(o, f.Hosts[i], f)
 		for _, value := range wrongKind(f.GlobalHost.Values, o.Reported) {
 			global = global.With(value.Name, value.Value)

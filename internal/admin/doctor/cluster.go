@@ -112,6 +112,8 @@ func (d *doctor) checkSensors(f facts) {
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return configured(o) && o.Up && !o.Reporting }),
 		"run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path", "not reporting on %s")
 
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.BadJobSettings }),
+		"run gpusensor check-config there", "the jobs section of the configuration is broken on %s, so the hooks refuse GPU jobs")
 	if slow := f.hostsWhere(func(o site.Offer) bool { return o.SlowStart }); len(slow) > 0 {
 		d.note("the driver was slow to start on %s; if it is for each job too, a qrsh without -now n can end without a word; run gpusensor doctor there", text.Some(slow))
 	}

@@ -70,10 +70,10 @@ func (u *run) lacksCards(o site.Offer) bool { return o.Cards < o.Layout.Cards &&
 // checkFlagsOfParts finds what can be told before any host has reported, and so before any change.
 func (u *run) checkFlagsOfParts() error {
 	for _, host := range slices.Sorted(maps.Keys(u.Shares)) {
-		parent := u.Told.Queues[0]
-		if u.Shares[host] == nil {
+		if len(u.Shares[host]) == 0 {
 			continue
 		}
+		parent := u.Told.Queues[0]
 		if !slices.ContainsFunc(u.InstancesOf(parent), func(i cluster.Instance) bool { return i.Host == host }) {
 			return hint.Errorf("see its hostlist: qconf -sq "+parent, "--share names %s, which is not in %s", host, parent)
 		}
@@ -81,7 +81,7 @@ func (u *run) checkFlagsOfParts() error {
 			return err
 		}
 	}
-	if u.ByModel != nil && *u.ByModel || len(u.Shares) > 0 {
+	if u.Told.Queues != nil && (u.ByModel != nil && *u.ByModel || len(u.Shares) > 0) {
 		if parent := u.site.Parents[u.Told.Queues[0]]; parent != "" {
 			return hint.Errorf("name "+parent+" first in --queue", "%s is itself a copy of %s", u.Told.Queues[0], parent)
 		}

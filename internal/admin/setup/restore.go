@@ -221,7 +221,7 @@ func (u removal) restoreComplexes(ctx context.Context, r Runner, removed []strin
 			return err
 		}
 		if len(left) > 0 {
-			return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down; then run this again",
+			return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down, or restart an execd that was once killed with qconf -ke; then run this again",
 				"they are still reported by %s", strings.Join(left, ", "))
 		}
 	}

@@ -18,8 +18,8 @@ func (u *run) sharesOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 	if !named {
 		return u.earlierShares(p, o, host, parents), nil
 	}
-	parent := u.Told.Queues[0]
 	for _, index := range indices {
+		parent := u.Told.Queues[0]
 		card, err := sharedCard(o, host, index)
 		if err != nil {
 			return nil, hint.With(err, "name the cards to share there, as in --share "+o.Host+":0,1, or none with "+o.Host+":none")

@@ -32,6 +32,26 @@ type Report struct {
 	Uses []Use
 	// Others are load values that are not in the table, such as that of a count.
 	Others []Number
+	// First marks the first report of a sensor. qmaster drops a value only when execd sees it go,
+	// and so keeps those of an execd that was killed. This report has a placeholder for each value
+	// that comes and goes, and the next drops it.
+	First bool
+}
+
+// placeholder is read as no value.
+const placeholder = "NONE"
+
+func appendPlaceholders[Subject any](block []byte, start string, rows []Row[Subject], subject *Subject) []byte {
+	for _, row := range rows {
+		switch {
+		case row.read(subject).form != absent:
+		case row.Type == "RESTRING":
+			block = appendLine(block, start, row.Name, textValue(placeholder))
+		default:
+			block = appendLine(block, start, row.Name, number(0))
+		}
+	}
+	return block
 }
 
 // Number is a load value.
@@ -70,6 +90,9 @@ func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 func (r *Report) appendTo(block []byte, hostField string) []byte {
 	block = append(block, "begin\n"...)
 	block = appendLines(block, hostField, OfHost, &r.Host)
+	if r.First {
+		block = appendPlaceholders(block, hostField, []Row[Host]{Profiles, UsageLag, BadJobSettings}, &r.Host)
+	}
 	groups := r.Groups.Rows()
 	for n := range r.Snapshot.Devices {
 		device := &r.Snapshot.Devices[n]
@@ -83,6 +106,13 @@ func (r *Report) appendTo(block []byte, hostField string) []byte {
 		}
 		if n < len(r.Uses) && !r.Groups.NoLive {
 			block = appendLines(block, prefix, OfUse, &r.Uses[n])
+		}
+		if r.First && !r.Groups.NoLive {
+			var use Use
+			if n < len(r.Uses) {
+				use = r.Uses[n]
+			}
+			block = appendPlaceholders(block, prefix, OfUse, &use)
 		}
 	}
 	for _, other := range r.Others {

@@ -28,9 +28,10 @@ type Host struct {
 	// Usable is unknown on a host that has never had a card.
 	Usable gpu.Reading[int]
 	// ByModel says that the host's queues carry its models, which a value of the host's would hide.
-	ByModel   bool
-	Launcher  bool
-	SlowStart time.Duration
+	ByModel        bool
+	BadJobSettings bool
+	Launcher       bool
+	SlowStart      time.Duration
 	// SiteDigest is that of the site file, if the host has one.
 	SiteDigest string
 	Observed   Observed
@@ -89,6 +90,8 @@ var (
 		func(h *Host) value { return number(h.Unusable) }}
 	Usable = Row[Host]{prefix + "usable", "INT", atLeast, "Whole GPUs that are free or held by a job; the quota limits the host to these. Where it covers them, `cuda.usable.NAME` is the same for a model's count, a MIG profile or a queue",
 		func(h *Host) value { return reading(h.Usable) }}
+	BadJobSettings = Row[Host]{prefix + "badJobSettings", "INT", exactly, "1 while the `jobs` section of the host's configuration is broken, and the hooks refuse GPU jobs; absent otherwise",
+		func(h *Host) value { return number(1).when(h.BadJobSettings) }}
 	Hardware = Row[Host]{prefix + "cards", "RESTRING", exactly, "Each run of like GPUs with its length, MiB on the box and to be had, capability, and `m1` if MIG is on, as in `v1/Tesla_T4:n2:s16384:a15110:c75`", hardwareValue}
 	Profiles = Row[Host]{prefix + "profiles", "RESTRING", exactly, "The number of MIG instances of each profile, as in `v1/1g.10gb:n7`; absent if none", profilesValue}
 	Drained  = Row[Host]{prefix + "drained", "INT", atMost, "Healthy GPUs that an administrator has drained",
@@ -115,7 +118,7 @@ var (
 
 // OfHost lists them in the order of the report.
 var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
-	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag, Usable, Hardware, Profiles}
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}

@@ -41,7 +41,9 @@ func (s Site) Needs(charged Request) (needs []Need, err error) {
 	for _, count := range append(slices.Clip(s.Counts), Slots) {
 		total := charged.Amounts[count.Name]
 		if count.Share {
-			if total >= 1 {
+			if 0 < total && total < 1<<20 {
+				return nil, hint.Errorf("submit the job again with a unit, as in -l "+count.Name+"=10G", "the request %s=%.6g %w: that is in bytes", count.Name, total, ErrBadRequest)
+			} else if total > 0 {
 				needs = append(needs, Need{count, 1, uint64(min(total, 1<<62))})
 			}
 			continue

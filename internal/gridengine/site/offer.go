@@ -27,6 +27,8 @@ type Offer struct {
 	Unconfined int
 	// Launcher says that gpusensor-hook is installed, and SlowStart that the driver starts slowly.
 	Launcher, SlowStart bool
+	// BadJobSettings says that the hooks refuse GPU jobs for a broken configuration.
+	BadJobSettings bool
 	// Digest is that of the site file that the host has.
 	Digest string
 	// UsageLag is for how many seconds its usage records have been held up.
@@ -58,18 +60,19 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Host: host.Name,
 		Up:   host.Up(),
 		// The C sensor has some of the same attributes, but not this one.
-		Reporting:  reported(attribute.Healthy.Name),
-		Error:      gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
-		Cards:      number(attribute.Cards.Name),
-		Unusable:   number(attribute.Unusable.Name),
-		Faulty:     max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
-		Drained:    number(attribute.Drained.Name),
-		MIG:        number(attribute.MIG.Name),
-		Unconfined: number(attribute.Unconfined.Name),
-		Launcher:   number(attribute.Launcher.Name) == 1,
-		SlowStart:  reported(attribute.SlowStart.Name),
-		UsageLag:   number(attribute.UsageLag.Name),
-		Digest:     host.Load.Get(attribute.SiteFile.Name),
+		Reporting:      reported(attribute.Healthy.Name),
+		Error:          gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
+		Cards:          number(attribute.Cards.Name),
+		Unusable:       number(attribute.Unusable.Name),
+		Faulty:         max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
+		Drained:        number(attribute.Drained.Name),
+		MIG:            number(attribute.MIG.Name),
+		Unconfined:     number(attribute.Unconfined.Name),
+		Launcher:       number(attribute.Launcher.Name) == 1,
+		SlowStart:      reported(attribute.SlowStart.Name),
+		UsageLag:       number(attribute.UsageLag.Name),
+		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,
+		Digest:         host.Load.Get(attribute.SiteFile.Name),
 		Observed: attribute.Observed{
 			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name), Unasked: number(attribute.Unasked.Name),
 			LatestUnasked: host.Load.Get(attribute.UnaskedJobs.Name),

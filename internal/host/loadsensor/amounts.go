@@ -37,7 +37,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 		return
 	}
 	for _, pool := range s.Pools(supply.Bookings.Layout) {
-		if countIsTooHigh(supply, pool, handsOutLess) {
+		if countIsTooHigh(supply, pool, handsOutLess) || report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set {
 			report.Others = append(report.Others, attribute.Number{Name: pool.Count.Name, Value: ifKnown(supply.Free(pool))})
 		}
 	}

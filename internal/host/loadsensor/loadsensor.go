@@ -35,6 +35,8 @@ type Sensor struct {
 	// launcher is where gpusensor-hook would be.
 	launcher string
 
+	badJobSettings, hasReported bool
+
 	source source.Source
 	keeper *keeper
 	// The errors that were logged last, so that each is logged once.
@@ -94,6 +96,8 @@ func (s *Sensor) Report() attribute.Report {
 	announceError := s.keeper.announce()
 	s.keeper.sweep()
 	report := s.readGPUs()
+	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && !s.hasReported
+	s.hasReported = true
 	s.updateInventory(report.Snapshot, counting)
 	var xidError error
 	if s.source.Replay == "" {
@@ -159,14 +163,15 @@ func (s *Sensor) reloadConfig() {
 	s.source.Options = driver.Options{Timeouts: driver.Timeouts(s.settings.Timeouts())}
 }
 
-// loadConfig takes over each section that is valid. A broken jobs section is for the hooks to report.
+// loadConfig takes over each section that is valid. A broken jobs section is no error of the sensor's.
 func (s *Sensor) loadConfig() error {
 	loaded, err := s.watcher.Load()
 	if err != nil {
 		return err
 	}
 	s.config = loaded
-	if jobs, err := loaded.Jobs(); err == nil {
+	jobs, jobsError := loaded.Jobs()
+	if s.badJobSettings = jobsError != nil; jobsError == nil {
 		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse}
 		s.keeper.shares.end = jobs.OverShare.End
 	}

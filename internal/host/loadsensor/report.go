@@ -35,7 +35,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError
 		report.Unusable = len(k.inventory.UUIDs)
 	}
 
-	report.ByModel = bookings.Layout.Models != nil
+	report.ByModel = bookings.Layout.Models != nil && !report.First
 	k.watchShares(cards)
 
 	// Without hooks jobs have no grants, and every job's process would look like a stray one.
@@ -45,6 +45,8 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError
 	supply := pick.Supply{Site: s, Bookings: bookings, Cards: cards, MostCards: k.inventory.Most}
 	if handsOutLess {
 		report.Unusable += sum.occupied
+	}
+	if handsOutLess || report.First && hasCards && !s.HasQuota(k.host.Spool.Host()) && k.hooksInUse() {
 		supply.Offer = k.askCapacities(s).Offer
 	}
 	if hasCards {

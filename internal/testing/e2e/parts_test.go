@@ -134,7 +134,7 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 	// A run that stops after it has written the site file is completed by the next.
 	failingQconf := `mkdir failing; printf '#!/bin/sh\ncase $1 in -[md]attr | -dq) exit 1; esac\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
 		chmod +x failing/qconf; PATH=$PWD/failing:$PATH `
-	wantFailure(t, c.Master, failingQconf+"gpusensor setup --queue all.q --share node01:none,node02:none", 1, "done: write how cards are counted")
+	wantFailure(t, c.Master, failingQconf+"gpusensor setup --share node01:none,node02:none", 1, "done: write how cards are counted")
 	wantText(t, c.Master.Run("gpusensor setup"), "gpu=4", "remove the queue all.share3.q")
 	wantSettled(t, c)
 }
@@ -218,6 +218,23 @@ func TestLayoutsWhileTheHostChanges(t *testing.T) {
 
 	wantFailure(t, c.Master, "qconf -rattr queue hostlist NONE all.q; gpusensor doctor", 1, "node01 is no longer in a queue, but still takes jobs in its copies")
 	wantEqual(t, c.Master.Run("gpusensor setup >/dev/null; qconf -sql | xargs"), "all.q other.q")
+}
+
+func TestValuesOfAKilledExecdAreDropped(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q --quota=false", 2)
+	node := c.Nodes[0]
+	node.Configure("version: 1\njobs: {confine: requried}\n")
+	node.GPUs.Cards[1].UncorrectedECC = 1
+	awaitLoad(c, "1")
+	awaitValue(c, "cuda.badJobSettings=1")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "the jobs section of the configuration is broken on node01")
+	node.Run("kill -9 $(cat $CELL/spool/node01/execd.pid)")
+	node.Configure("version: 1\n")
+	node.GPUs.Cards[1].UncorrectedECC = 0
+	reboot(node)
+	awaitLoad(c, "")
+	c.Master.Await("! qconf -se node01 | grep -q -e cuda.1.reason -e cuda.badJobSettings")
 }
 
 func TestHostThatHasJustDiedHoldsUpNoOther(t *testing.T) {

@@ -37,6 +37,9 @@ func TestSharingCardsByMemory(t *testing.T) {
 
 	wantEqual(t, runJob(alice, "-v SGE_GPU_MEM=7 -l gpu=2 holder"), "visible=0,1 host=0,1 open=23ctl share=")
 	wantEqual(t, runJob(alice, "-l gpu_mem=0 holder"), noGPUs+" share=unset")
+	withoutUnit := submit(alice, "-l gpu_mem=10 probe")
+	wantText(t, finish(alice, withoutUnit), "goes into error", "as in -l gpu_mem=10G")
+	alice.Run("qdel " + withoutUnit)
 	three := submit(alice, "-l gpu=3 probe")
 	a, probed := hold(alice, "-q all.share2.q -l gpu_mem=50G")
 	wantEqual(t, probed, "visible=0 host=2 open=1ctl share=53687091200")
