@@ -56,6 +56,11 @@ func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 	for _, host := range s.QuotaHosts {
 		for _, pool := range s.Pools(s.Layouts[host]) {
 			queues, limit := strings.Join(pool.Queues, ","), pool.Count.Name+"=$"+pool.LoadValue
+			if pool.Count.Share {
+				// "qsub -w e" ignores load values and takes the limit to be 9999, which as bytes would refuse every
+				// share. A shared card's value is all of its bytes or 0, so a slot for each MB does the same.
+				limit = site.Slots.Name + "=$" + pool.LoadValue + "*0.000001"
+			}
 			name := "usable"
 			if pool.Queues != nil && pool.LoadValue == attribute.UsableOf(queues) {
 				name = queues

@@ -32,9 +32,9 @@ type Report struct {
 	Uses []Use
 	// Others are load values that are not in the table, such as that of a count.
 	Others []Number
-	// First marks the first report of a sensor. qmaster drops a value only when execd sees it go,
-	// and so keeps those of an execd that was killed. This report has a placeholder for each value
-	// that comes and goes, and the next drops it.
+	// First marks the first reports of a sensor. qmaster drops a value only when execd sees it go,
+	// and so keeps those of an execd that was killed. These have a placeholder for each value
+	// that comes and goes, and the next one drops it.
 	First bool
 }
 

@@ -35,7 +35,8 @@ type Sensor struct {
 	// launcher is where gpusensor-hook would be.
 	launcher string
 
-	badJobSettings, hasReported bool
+	badJobSettings bool
+	reports        int
 
 	source source.Source
 	keeper *keeper
@@ -43,6 +44,9 @@ type Sensor struct {
 	loggedFault          gpu.Fault
 	loggedInventoryError string
 }
+
+// firstReports is two, since execd does not pass on the one that it asks for as it starts.
+const firstReports = 2
 
 // jobSettings are the settings that the inventory keeps for hooks that find the configuration broken.
 type jobSettings struct {
@@ -96,8 +100,8 @@ func (s *Sensor) Report() attribute.Report {
 	announceError := s.keeper.announce()
 	s.keeper.sweep()
 	report := s.readGPUs()
-	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && !s.hasReported
-	s.hasReported = true
+	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.reports < firstReports
+	s.reports++
 	s.updateInventory(report.Snapshot, counting)
 	var xidError error
 	if s.source.Replay == "" {

@@ -78,6 +78,7 @@ func TestReleaseDeb(t *testing.T) {
 	wantEqual(t, before+", "+after, "visible 0, visible 1")
 	wantEqual(t, c.Master.Run(`. /usr/share/bash-completion/completions/gpusensor
 		COMP_WORDS=(gpusensor setup --dr) COMP_CWORD=2; _gpusensor; echo $COMPREPLY; ls /usr/share/man/man1/gpusensor.1 /usr/share/gpusensor/alerts.yml /etc/logrotate.d/gpusensor >/dev/null`), "--dry-run")
+	wantText(t, c.Master.Run("mkdir -p /run/gpusensor; touch /run/gpusensor/hooked; dpkg -r --no-triggers gpusensor"), "run gpusensor uninstall")
 }
 
 func TestReleaseFromAClone(t *testing.T) {

@@ -41,9 +41,15 @@ func TestSharingCardsByMemory(t *testing.T) {
 	wantText(t, finish(alice, withoutUnit), "goes into error", "as in -l gpu_mem=10G")
 	alice.Run("qdel " + withoutUnit)
 	three := submit(alice, "-l gpu=3 probe")
+	node.Run("gpusensor drain 3")
+	c.Master.Await("qhost -F cuda.usable.all.share3.q | grep -q '=0.0*$'")
+	onDrained := submit(alice, "-w e -q all.share3.q -pe smp 2 -l gpu_mem=1G probe")
+	wantWaiting(t, c, onDrained)
+	node.Run("gpusensor resume 3")
+	wantText(t, finish(alice, onDrained), "host=3")
 	a, probed := hold(alice, "-q all.share2.q -l gpu_mem=50G")
 	wantEqual(t, probed, "visible=0 host=2 open=1ctl share=53687091200")
-	limit := node.GPUs.MemoryLimits()[0]
+	limit := node.GPUs.MemoryLimits()[1]
 	wantEqual(t, fmt.Sprint(limit.Card, limit.Hard, " ", filepath.Base(limit.Cgroup)), fmt.Sprintf("2 53687091200 gpusensor.node01.%s.1", a))
 	b, probed := hold(alice, "-l gpu_mem=50G")
 	wantText(t, probed, "host=3")
