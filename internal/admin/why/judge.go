@@ -55,10 +55,6 @@ func (f *fit) tryIdle(ctx context.Context, j job, t *trials) {
 	} else {
 		t.idle = f.try(ctx, qstat.Empty, j)
 	}
-	// For this trial, Grid Engine takes setup's quota on a shared card to be 0.
-	if t.idle.Fails && f.site.QuotaHosts != nil && f.asksForShare() {
-		t.idle = qstat.Trial{Lines: t.idle.Lines}
-	}
 }
 
 // trySpreading reports whether the parallel environment is shown to take any number of slots
@@ -105,6 +101,10 @@ func (p *picture) judge(ctx context.Context, j job, a *Answer) {
 		f.explainByScheduler(ctx, j, o, t, isHopeless, a)
 	} else {
 		f.explain(o, refusals, a)
+	}
+	if a.Verdict == Never && f.asksForShare() && slices.ContainsFunc(f.demands, func(d *demand) bool { return d.isGPUs() && d.count.IsWhole() }) {
+		a.Figures = nil
+		a.say(Never, noMatch, "asks for both whole cards and a share, and a job gets either the one or the other")
 	}
 	if a.Verdict == NotNow && o.failed != nil {
 		f.addOutlook(j, o, stages, a)

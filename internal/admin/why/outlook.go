@@ -7,6 +7,7 @@ import (
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/text"
 )
@@ -94,16 +95,23 @@ func (l *limit) isHeldWithoutEnd() bool {
 }
 
 // countAhead counts the jobs whose turn comes first, and that ask for the same count in the same
-// queues and of the same models.
+// queues and of the same models, and for no more cards than those hosts have.
 func (f *fit) countAhead(j job, o outcome) (ahead int) {
 	if o.failed.demand == nil {
 		return 0
 	}
 	queues := namesOf(o.seats, func(s *seat) string { return s.Queue })
 	models := namesOf(o.seats, (*seat).model)
+	mostCards := 0
+	for _, s := range o.seats {
+		mostCards = max(mostCards, s.host.Cards)
+	}
 	for _, row := range f.waiting {
 		if inTurn(row, j.row) >= 0 {
 			break
+		}
+		if amount, _ := site.Amount(requested(row, o.failed.demand.Name)); o.failed.demand.count.IsWhole() && amount > float64(mostCards) {
+			continue
 		}
 		wanted := cmp.Or(requested(row, attribute.Model.Name), "*")
 		if row.Requests(o.failed.demand.Name) && slices.ContainsFunc(queues, row.MayRunIn) &&

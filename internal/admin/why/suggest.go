@@ -118,13 +118,8 @@ func (f *fit) otherCards() (requests []qstat.Submission) {
 	for _, d := range f.demands {
 		switch {
 		case d.Name == attribute.Model.Name:
-			for _, model := range namesOf(f.seats, (*seat).model) {
-				if word := site.ModelInName(model); word != "" && strings.Contains(strings.ToLower(model), word) {
-					model = "*" + word + "*"
-				}
-				if model != "" && model != attribute.Mixed && model != d.Value {
-					requests = append(requests, f.withValue(d, model))
-				}
+			for _, model := range f.otherModels(d.Value) {
+				requests = append(requests, f.withValue(d, model))
 			}
 		case d.isGPUs() && !d.implicit:
 			for _, count := range f.substitutes(d.count) {
@@ -137,6 +132,24 @@ func (f *fit) otherCards() (requests []qstat.Submission) {
 		}
 	}
 	return requests
+}
+
+// otherModels returns a request for each model. One that has the wanted text in its name comes
+// first, since h100 is more likely meant as *h100* than as any other card.
+func (f *fit) otherModels(wanted string) (models []string) {
+	for _, name := range namesOf(f.seats, (*seat).model) {
+		model, at := name, len(models)
+		if word := site.ModelInName(name); word != "" && strings.Contains(strings.ToLower(name), word) {
+			model = "*" + word + "*"
+		}
+		if strings.Contains(strings.ToLower(name), strings.ToLower(wanted)) {
+			at = 0
+		}
+		if model != "" && model != attribute.Mixed && model != wanted {
+			models = slices.Insert(models, at, model)
+		}
+	}
+	return models
 }
 
 // substitutes returns the counts that could stand in for one, from the smallest units on.

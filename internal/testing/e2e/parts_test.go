@@ -224,7 +224,7 @@ func TestValuesOfAKilledExecdAreDropped(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q --quota=false", 2)
 	node := c.Nodes[0]
-	node.Configure("version: 1\njobs: {confine: requried}\n")
+	node.Configure("version: 1\njobs: {confine: always}\n")
 	node.GPUs.Cards[1].UncorrectedECC = 1
 	awaitLoad(c, "1")
 	awaitValue(c, "cuda.badJobSettings=1")

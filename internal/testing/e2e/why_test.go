@@ -38,8 +38,12 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 	if left := time.Until(answer.By); left < 110*time.Minute || left > 2*time.Hour {
 		t.Errorf("the holder's limit is said to come in %v", left)
 	}
+	hopeless := submit(c.bob, "-l gpu=9 sleeper")
 	second := submit(c.alice, fourH100s+" sleeper")
 	c.wantWhyOf(second, "1 job ahead of it wants such GPUs too")
+	c.bob.Run("qdel " + hopeless)
+	slip, _ := c.wantWhy("-l gpu=1,cuda.model=l40s", "It could start now with: -l gpu=1,cuda.model='*l40s*'")
+	c.alice.Run("qdel " + slip)
 	c.wantWhyOf("", "Job "+first+" asks", "The same goes for job "+second+".")
 	othersView := c.bob.Run("gpusensor why " + first)
 	wantText(t, othersView, "the most that are free is 2 (node01)", "only for its owner")
@@ -82,6 +86,7 @@ func TestWhyTellsOfInstancesSharesAndModels(t *testing.T) {
 	c.wantWhy("-l mig.1g.10gb=1", "asks for 1 MIG instance of 1g.10gb; none is free.", "when job "+holders[0], "It could start now with: -l mig.3g.40gb=1")
 	c.wantWhy("-l mig.3g.40gb=2", "can never start: it asks for 2 MIG instances of 3g.40gb on one host, and the most that a host has is 1 (node03).")
 	c.wantWhy("-l gpu_mem=30G", "asks for a share of 30G on a GPU; the most that is free is 19.", "when job "+holders[1], "with: -l gpu=1\nOr with: -l gpu_mem=19.")
+	c.wantWhy("-l gpu=1,gpu_mem=1G", "can never start: it asks for both whole cards and a share")
 	c.wantWhy("-l gpu_mem=80G", "can never start", "the largest shared card has 79.")
 	c.wantWhy("-l gpu=2,cuda.model='*t4*'", "asks for 2 T4s on one host; the most that are free is 1 (node02).", "when job "+holders[2])
 	c.wantWhy("-l gpu=3,cuda.model='*t4*'", "can never start", "the most that a host has is 2 (node02)")
