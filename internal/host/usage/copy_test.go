@@ -66,14 +66,17 @@ func TestEachRecordArrivesOnceWhateverHappens(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		h := newCopyingHost(rt, t.TempDir())
 		var want []int
-		rotations := 0
+		rotations, others := 0, 0
 		away := string(h.Folder) + ".away"
 		rt.Repeat(map[string]func(*rapid.T){
 			"a job ends": func(*rapid.T) {
 				want = append(want, 1+len(want)*jobsPerFile/3)
 				must(rt, recordOf("node01", want[len(want)-1]).Append(h.log))
 			},
-			"another host shares the log": func(*rapid.T) { must(rt, recordOf("node02", 5).Append(h.log)) },
+			"another host shares the log": func(*rapid.T) {
+				others++ // no two records are the same, which is how a log is known again
+				must(rt, recordOf("node02", others).Append(h.log))
+			},
 			"the log is rotated": func(*rapid.T) {
 				rotations++
 				rotated := h.log + "." + strconv.Itoa(rotations)
