@@ -41,8 +41,8 @@ lint: $(LINT)
 	scripts/with-go $(LINT) run --build-tags dist ./...
 
 bench: dependencies
-	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 40m ./internal/testing/e2e
-	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/host/grant
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 90m ./internal/testing/e2e
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/host/grant ./internal/admin/why
 
 docs:
 	UPDATE_DOCS=1 $(GO) test -count=1 -run Reference ./sensor ./internal/cli

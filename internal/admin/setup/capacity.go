@@ -78,7 +78,7 @@ func (u *run) followsLayout(count site.Count, o site.Offer) bool {
 	isOurs := u.record.hasLeft(place{hostKind, o.Host, count.Name}, own.Text)
 	if !u.concernsLayout(o.Host) { // but it may have had one, until a run that was interrupted
 		cards, _ := u.site.CardsFor(count, o)
-		return isOurs && own.Cards() < cards && o.MIG == 0
+		return isOurs && own.Cards() < cards && o.MIG == 0 && u.record.added(place{Kind: layoutKind, Object: o.Host})
 	}
 	withoutLayout := o
 	withoutLayout.Layout = site.Layout{}

@@ -17,6 +17,8 @@ const (
 	complexKind kind = "complex"
 	// hostKind has an entry for each item of complex_values.
 	hostKind kind = "host"
+	// layoutKind only marks a host whose capacities were set for a layout.
+	layoutKind kind = "layout"
 	// instanceKind is to a queue on one host what hostKind is to a host.
 	instanceKind      kind = "queue instance"
 	queueKind         kind = "queue"

@@ -49,6 +49,11 @@ func (u *run) planValues(ofLayouts bool) (p plan) {
 		}
 	}
 	p.changeHosts(changes)
+	for _, c := range changes {
+		if ofLayouts {
+			p.steps[0].changes = append(p.steps[0].changes, change{place{Kind: layoutKind, Object: c.Object}, "", "set"})
+		}
+	}
 	return p
 }
 

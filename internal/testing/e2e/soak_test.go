@@ -74,7 +74,8 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 
 	victims := []string{"^gpusensor-hook prolog", "^gpusensor-hook epilog", "[j]ob_scripts/"}
 	random, kills := rand.New(rand.NewPCG(3, 4)), make([]int, len(victims))
-	for c.Master.Run("sleep 1.5; qstat -u '*' | awk 'NR > 2 && $5 !~ /E/' | head -n 1") != "" {
+	// A job whose prolog is killed goes into error, which an administrator would clear.
+	for c.Master.Run("sleep 1.5; qmod -cj '*' >/dev/null 2>&1 || true; qstat -u '*' | head -n 1") != "" {
 		for _, node := range c.Nodes {
 			for i := range 8 {
 				node.GPUs.Cards[i].Lost, node.GPUs.Cards[i].UncorrectedECC = 0, 0
