@@ -57,10 +57,16 @@ const spoolAttribute = "trusted.gpusensor.spool"
 // a cgroup tree and a host name, and must not end each other's jobs.
 func (g Group) Claim(spool string) { _ = unix.Setxattr(string(g), spoolAttribute, []byte(spool), 0) }
 
-func (g Group) claimedByOther(spool string) bool {
+// belongsTo reports whether the cgroup is one of the execd that has this spool directory and runs
+// in home. One without a claim is an earlier release's, or is being made or removed just now,
+// perhaps by another execd, and so counts only inside home.
+func (g Group) belongsTo(spool string, home Group) bool {
 	value := make([]byte, unix.PathMax)
 	size, err := unix.Getxattr(string(g), spoolAttribute, value)
-	return err == nil && string(value[:size]) != spool
+	if err != nil {
+		return strings.HasPrefix(string(g), string(home)+"/")
+	}
+	return string(value[:size]) == spool
 }
 
 // Search returns the cgroups that have been made for the jobs in a host's spool directory, by
@@ -68,11 +74,15 @@ func (g Group) claimedByOther(spool string) bool {
 func Search(host, spool string) map[string][]Group {
 	found := map[string][]Group{}
 	for _, own := range ReadMounts().Of(os.Getpid()) {
+		home := own
+		for home.InJobCgroup() {
+			home = home.parent()
+		}
 		_ = filepath.WalkDir(string(own.Root()), func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.IsDir() {
 				return nil
 			}
-			if job, ours := strings.CutPrefix(entry.Name(), Name(host, "")); ours && !Group(path).claimedByOther(spool) {
+			if job, ours := strings.CutPrefix(entry.Name(), Name(host, "")); ours && Group(path).belongsTo(spool, home) {
 				job = strings.TrimSuffix(job, markerSuffix)
 				found[job] = append(found[job], Group(path))
 			}

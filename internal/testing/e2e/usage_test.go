@@ -23,7 +23,7 @@ func awaitSamples(host *testcell.Host, job string, cards int) {
 
 func awaitEnd(host *testcell.Host, job string) (report accounting.JobReport, err error) {
 	host.Await("gpusensor job " + job + ` --json | grep -q '"running": false'`)
-	err = json.Unmarshal([]byte(host.Run("gpusensor job "+job+" --json")), &report)
+	err = json.Unmarshal([]byte(host.Run("gpusensor job "+job+" --json 2>/dev/null")), &report)
 	return report, err
 }
 
