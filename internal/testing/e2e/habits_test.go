@@ -232,6 +232,7 @@ func TestQstatsDefaultOptionsChangeNoAnswer(t *testing.T) {
 	submit(alice, "-h -l gpu=9 probe")
 	submit(alice, "-h probe")
 	const answers = "gpusensor status --cluster --json; gpusensor doctor || true"
+	alice.Await("! gpusensor doctor | grep -q 'site file'") // which setup has just written
 	want := alice.Run(answers)
 	wantText(t, want, `"in_use": 6`, `"waiting_jobs": 2`, "that no host has: 3")
 	for _, options := range []string{"-u alice -s r", "-f", "-q nothing.q", "-pe smp -l h=node02", "-g c", "-U bob -ne -F", "-j 1", "-t -ext"} {
