@@ -59,7 +59,7 @@ func Load(explicit string, commonDir string) (Config, error) {
 	return Default(), nil
 }
 
-var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,99}$`)
+var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
 
 func fromFile(file *yamlfile.File) (Config, error) {
 	top := struct {
@@ -74,7 +74,7 @@ func fromFile(file *yamlfile.File) (Config, error) {
 	if err := yamlfile.Decode(file, &top); err != nil {
 		return Default(), err
 	}
-	if !complexName.MatchString(top.Consumable) {
+	if !complexName.MatchString(top.Consumable) || len(top.Consumable) > 100 {
 		return Default(), file.Errorf([]string{"consumable"}, "consumable: %.60q is not a name for a complex, such as gpu", top.Consumable)
 	}
 	if top.Replay != "" && !filepath.IsAbs(top.Replay) {

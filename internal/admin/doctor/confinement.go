@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"gpusensor/internal/config"
@@ -98,7 +99,9 @@ func (d *doctor) checkSystemd(here state.Host, f facts, parent confine.Group, ex
 	}
 }
 
-var movesProcesses = regexp.MustCompile(`(?m)^[^#\n]*(cgroup\.procs|/cgroup/\S*/tasks|\bcgclassify\b|\bcgexec\b|\bsystemd-run\b).*`)
+var movesProcesses = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^[^#\n]*(cgroup\.procs|/cgroup/\S*/tasks|\bcgclassify\b|\bcgexec\b|\bsystemd-run\b).*`)
+})
 
 // checkScripts reads the site's own scripts that run after the hook or around it. In v1 only
 // a move within the devices controller matters.
@@ -117,7 +120,7 @@ func (d *doctor) checkScripts(f facts, host string, parent confine.Group) {
 	moving := map[string]string{}
 	for _, command := range commands {
 		script := command.ScriptAfterHook()
-		if line := movesProcesses.FindString(script); line != "" && (!parent.IsV1() || strings.Contains(script, "devices")) {
+		if line := movesProcesses().FindString(script); line != "" && (!parent.IsV1() || strings.Contains(script, "devices")) {
 			// The cgroups of other controllers of v1 are apart from that of v2 too.
 			if !otherControllerOfV1().MatchString(line) {
 				moving[command.Program()] = strings.TrimSpace(line)

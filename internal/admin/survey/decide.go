@@ -100,7 +100,7 @@ func (v Survey) find(name string) (qconf.Complex, bool) {
 	return qconf.Complex{}, false
 }
 
-var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,99}$`)
+var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
 
 // withToldCounts leaves the site without Counts unless --count names a complex.
 func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
@@ -124,7 +124,7 @@ func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
 			return s, hint.Errorf("name a consumable of type INT, DOUBLE, BOOL or RSMAP, or a new name for setup to add", "%s (%s, consumable %s) cannot count cards", row.Name, row.Type, row.Consumable)
 		case found:
 			count = v.UseOf(row).Count()
-		case !complexName.MatchString(name):
+		case !complexName.MatchString(name) || len(name) > 100:
 			return s, hint.Errorf("use letters, digits, _ and ., as in gpu", "%.60q is not a name for a complex", name)
 		default:
 			added = append(added, name)

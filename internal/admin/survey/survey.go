@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -71,9 +72,13 @@ type SlotQueue struct {
 var (
 	// otherThings is in the names of complexes that count something else, even beside "gpu".
 	// But it is in gpu_public too, so such a name can still be a suspect.
-	otherThings = regexp.MustCompile(`mem|(^|[^a-z])v?ram|lic|util|temp|power|scratch|tmp|disk|core|cpu|thread|token|fpga|(^|[^a-z])(mic|io|phi)($|[^a-z])`)
+	otherThings = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`mem|(^|[^a-z])v?ram|lic|util|temp|power|scratch|tmp|disk|core|cpu|thread|token|fpga|(^|[^a-z])(mic|io|phi)($|[^a-z])`)
+	})
 	// partsOfCards is in the names of those that count less than a card.
-	partsOfCards = regexp.MustCompile(`(^|[^a-z])mig|mps|shar[de]|slice|frac|\dg[._]?\d+g`)
+	partsOfCards = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(^|[^a-z])mig|mps|shar[de]|slice|frac|\dg[._]?\d+g`)
+	})
 )
 
 // mostCards is the most that a capacity or a number of slots may be to look like one of cards.
@@ -104,7 +109,7 @@ func (v *Survey) addComplex(row qconf.Complex) {
 	}
 	named := site.SoundsLikeGPUs(row.Name) || site.SoundsLikeGPUs(row.Shortcut)
 	counts := site.PerOf(row) != "" && slices.Contains([]string{"INT", "DOUBLE", "BOOL", "RSMAP"}, row.Type)
-	switch isOther := otherThings.MatchString(strings.ToLower(row.Name)); {
+	switch isOther := otherThings().MatchString(strings.ToLower(row.Name)); {
 	case counts && !isOther:
 		v.addConsumable(v.UseOf(row), named)
 	case counts && named:
@@ -196,7 +201,7 @@ func (v *Survey) addConsumable(use Use, named bool) {
 	})
 	couldBeCards := onHosts && use.Type != "BOOL" && v.couldBeCards(use.Capacities)
 	switch {
-	case named, namedForModel, onHosts && partsOfCards.MatchString(use.Name) && strings.Contains(use.Name, "mig"), couldBeCards && (inGPUQueues || readByScript):
+	case named, namedForModel, onHosts && partsOfCards().MatchString(use.Name) && strings.Contains(use.Name, "mig"), couldBeCards && (inGPUQueues || readByScript):
 		v.Candidates = append(v.Candidates, use)
 	case couldBeCards:
 		v.Suspects = append(v.Suspects, use)
@@ -256,7 +261,7 @@ func (v Survey) OtherCountOn(offer site.Offer, s site.Site, ignored []string) st
 	return ""
 }
 
-func countsParts(name string) bool { return partsOfCards.MatchString(strings.ToLower(name)) }
+func countsParts(name string) bool { return partsOfCards().MatchString(strings.ToLower(name)) }
 
 func (v Survey) uncountedSlotQueueOn(offer site.Offer, s site.Site) string {
 	for _, queue := range v.SlotQueues {

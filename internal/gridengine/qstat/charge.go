@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
@@ -18,6 +19,8 @@ type Part struct {
 	Job  spool.JobID
 	Host string
 	site.Place
+	// SeemsToRequest is a guess that the job names a count itself. It affects only speed.
+	SeemsToRequest bool
 }
 
 // Titles are a job's name and project.
@@ -34,6 +37,8 @@ type Charge struct {
 	Host string
 	// Request is what the job asks of its cards.
 	Request site.Request
+	// Place is that of the Part.
+	Place site.Place
 	// Immediate says that the job has "-now y", as a qrsh has by default.
 	Immediate bool
 	// MasterOnly, unless empty, is a count that the job requests and only its master host is charged.
@@ -43,12 +48,20 @@ type Charge struct {
 // Charge asks the scheduler what it charged. With an error, the Charge holds what was
 // learned before it.
 func (c Client) Charge(ctx context.Context, part Part, s site.Site) (Charge, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	listComplexes := sync.OnceValues(func() ([]byte, error) { return c.run(ctx, "qconf", "-sc") })
+	var meanwhile sync.WaitGroup
+	defer meanwhile.Wait()
+	defer cancel()
+	if !part.SeemsToRequest && len(s.Counts) > 0 {
+		meanwhile.Go(func() { _, _ = listComplexes() })
+	}
 	d, err := c.details(ctx, part.Job, s)
 	if err != nil {
 		return Charge{}, err
 	}
 	if !d.request.AsksForGPUs() {
-		if err := c.addDefaults(ctx, &d, part); err != nil {
+		if err := c.addDefaults(ctx, &d, part, listComplexes); err != nil {
 			return Charge{Owner: d.owner, Immediate: d.immediate}, err
 		}
 	}
@@ -62,7 +75,7 @@ var errOutOfDate = errors.New("qstat does not yet show the ids that the job was 
 // Cluster Scheduler answers from a copy of its data, which may have no grants yet, or those
 // from before the job was requeued.
 func (d details) charge(part Part) (charge Charge, err error) {
-	charge = Charge{Owner: d.owner, Titles: d.titles, Request: d.request.At(d.site, part.Place), Immediate: d.immediate, IDs: map[string][]string{}}
+	charge = Charge{Owner: d.owner, Titles: d.titles, Request: d.request.At(d.site, part.Place), Place: part.Place, Immediate: d.immediate, IDs: map[string][]string{}}
 	// A scoped request is charged for the master task too where that has no slot of its own.
 	withMaster := part.Place
 	if d.request.Scoped && part.Master {
@@ -99,11 +112,11 @@ func (d details) grantOn(host, count string) (sum grant) {
 }
 
 // addDefaults adds what the job is charged for the counts that it does not request.
-func (c Client) addDefaults(ctx context.Context, d *details, part Part) error {
+func (c Client) addDefaults(ctx context.Context, d *details, part Part, listComplexes func() ([]byte, error)) error {
 	if !slices.ContainsFunc(d.site.Counts, func(count site.Count) bool { return !d.request.Names(count.Name) }) {
 		return nil
 	}
-	listing, err := c.run(ctx, "qconf", "-sc")
+	listing, err := listComplexes()
 	if errors.Is(err, cell.ErrDenied) {
 		return c.addDefaultsOnSubmitHost(ctx, d, part)
 	}

@@ -13,7 +13,7 @@ import (
 var gpuSite = site.New("gpu")
 
 func part(host string, task, slots int, master bool) Part {
-	return Part{spool.JobID{Task: task}, host, site.Place{Slots: slots, Master: master}}
+	return Part{Job: spool.JobID{Task: task}, Host: host, Place: site.Place{Slots: slots, Master: master}}
 }
 
 func chargeIn(t *testing.T, document string, part Part) Charge {

@@ -3,14 +3,18 @@
 package spool
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"unicode"
 
 	"github.com/prometheus/procfs"
 
@@ -84,18 +88,25 @@ func (d Dir) record(id JobID) string {
 // complexes. It works without qmaster, but text in a job's arguments can cause a false yes.
 func (d Dir) Requests(id JobID, names ...string) (bool, error) {
 	record, err := os.ReadFile(d.record(id))
-	if len(names) == 0 {
-		return false, err
-	}
-	// A request is the name, an empty shortcut, a type of four bytes and the value.
-	anyName := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(names, " ")), " ", "|")
-	request := regexp.MustCompile(`(?s)[^\w.-](?:` + anyName + `)\x00{5}[\x01-\x1f]([ -~]*)\x00`)
-	for _, found := range request.FindAllSubmatch(record, -1) {
-		if amount, err := site.Amount(string(found[1])); amount != 0 || err != nil {
+	for _, at := range requestAfterName().FindAllSubmatchIndex(record, -1) {
+		before, value := record[:at[0]], record[at[2]:at[3]]
+		name := before[len(bytes.TrimRightFunc(before, isInName)):]
+		if !slices.Contains(names, string(name)) || !bytes.HasPrefix(record[at[1]:], []byte{0}) {
+			continue
+		}
+		if amount, err := site.Amount(string(value)); amount != 0 || err != nil {
 			return true, nil
 		}
 	}
 	return false, err
+}
+
+// A request in a job's record is the name, an empty shortcut, a type of four bytes and the value.
+// The pattern starts with fixed bytes, which makes it quick on a large environment.
+var requestAfterName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x00\x00\x00\x00\x00[\x01-\x1f]([ -~]*)`) })
+
+func isInName(r rune) bool {
+	return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_.-", r))
 }
 
 // Runs reports whether execd knows the job, or its shepherd is alive. When that cannot be

@@ -26,6 +26,9 @@ const SlowStart = 2 * time.Second
 // stuckPollTimeout is how long a read waits for a driver that is known to be stuck.
 const stuckPollTimeout = 100 * time.Millisecond
 
+// maxPrefetchAge is how long after Prefetch its reply still counts as the cards' present state.
+const maxPrefetchAge = 200 * time.Millisecond
+
 // Timeouts limit a read of the driver. Start is for a helper's first read, which also starts NVML.
 type Timeouts struct{ Read, Start time.Duration }
 
@@ -74,6 +77,14 @@ func (c *Client) Read() gpu.Snapshot {
 		states.state(&snapshot.Devices[i].State)
 	}
 	return snapshot
+}
+
+// Prefetch starts the driver and the first read in the background, so that the next Read may
+// find the reply waiting.
+func (c *Client) Prefetch() {
+	if c.helper == nil && c.ask() == nil { // Read reports a failure
+		c.helper.prefetchedAt = time.Now()
+	}
 }
 
 // TakeRaised returns the XIDs that the driver has reported since the last call.
@@ -131,6 +142,13 @@ func (c *Client) ask() error {
 
 // exchange asks for a read and waits for the reply.
 func (c *Client) exchange() reply {
+	if c.helper != nil && !c.helper.prefetchedAt.IsZero() {
+		isFresh := time.Since(c.helper.prefetchedAt) < maxPrefetchAge
+		c.helper.prefetchedAt = time.Time{}
+		if answer := c.awaitReply(); isFresh || c.stuck.Code != 0 {
+			return answer
+		}
+	}
 	if err := c.ask(); err != nil {
 		return reply{Fault: gpu.Fault{Code: CodeUnknown, Text: "cannot start the driver helper: " + err.Error()}}
 	}

@@ -24,6 +24,8 @@ type process struct {
 	decoder  *gob.Decoder
 	exited   chan struct{}
 	answered bool
+	// prefetchedAt, unless zero, is when a read was asked for whose reply nobody has awaited yet.
+	prefetchedAt time.Time
 	// hasCards says that the helper has started NVML and read the cards.
 	hasCards bool
 	killed   bool

@@ -33,6 +33,13 @@ func (s *Source) Read() gpu.Snapshot {
 	return host.Snapshot
 }
 
+// Prefetch is [driver.Client.Prefetch], and does nothing for a recorded host.
+func (s *Source) Prefetch() {
+	if s.Replay == "" {
+		s.Client.Prefetch()
+	}
+}
+
 // LimitMemory is [driver.Client.LimitMemory]. For a recorded host its error matches
 // [driver.ErrCannotLimit].
 func (s *Source) LimitMemory(cardUUID, cgroupDir string, bytes uint64) error {

@@ -110,12 +110,3 @@ func (g Group) write(name string, commands ...string) error {
 	}
 	return errors.Join(err, file.Close())
 }
-
-// Prime makes a later Add quick. The first move between cgroups after a pause waits 10 to 20 ms
-// in the kernel. Prime takes that wait, by moving this process to the cgroup that it is in,
-// and so should run beside other work.
-func Prime() {
-	if own := ReadMounts().Of(os.Getpid()); own != nil {
-		_ = own[0].Add(os.Getpid())
-	}
-}

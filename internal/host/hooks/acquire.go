@@ -34,9 +34,9 @@ func (h *hook) acquire() error {
 	}
 	h.host.NoteHook()
 	if os.Geteuid() == 0 && h.jobs.Confine != config.ConfineNever {
-		h.priming.Go(confine.Prime)
+		h.stopPriming = confine.Prime()
 	}
-	defer h.priming.Wait()
+	defer h.stopPriming()
 	if err := h.checkTasksWillBeConfined(); err != nil {
 		return err
 	}
@@ -46,6 +46,12 @@ func (h *hook) acquire() error {
 	}
 	if granted {
 		return h.joinGrant()
+	}
+	gpus := h.openGPUs()
+	defer gpus.Close()
+	// A job may ask for GPUs and be charged none for its tasks on this host.
+	if requests, _ := h.seemsToAskForGPUs(); requests && !h.Parallel() {
+		gpus.Prefetch()
 	}
 	charge, err := h.chargeWithRetries()
 	if err != nil {
@@ -58,7 +64,7 @@ func (h *hook) acquire() error {
 		}
 		return h.grantNothing(charge.Owner)
 	}
-	return h.acquireGPUs(charge)
+	return h.acquireGPUs(charge, gpus)
 }
 
 // warnOfHostsWithoutGPUs tells a job on several hosts if only this one gives it cards.
@@ -102,10 +108,7 @@ func (h *hook) hostIsManaged() bool {
 // host that has lost both its driver and its inventory. qmaster is asked only if the job or
 // the hardware suggests that, and only a job that asks for GPUs is refused if there is no answer.
 func (h *hook) acquireOnUnmanagedHost() error {
-	requests, unreadable := h.Spool.Requests(h.Job, h.site.CountNames()...)
-	if place, _ := h.Place(); (site.ScopedRequest{}).At(h.site, place).AsksForGPUs() {
-		requests = true // it has slots that are cards
-	}
+	requests, unreadable := h.seemsToAskForGPUs()
 	if !requests && unreadable == nil && !h.hasCardsButNoInventory() {
 		return nil
 	}
@@ -123,11 +126,21 @@ func (h *hook) acquireOnUnmanagedHost() error {
 	case err != nil && mustKnow:
 		return err
 	case err == nil && charge.Needs != nil:
-		return h.acquireGPUs(charge)
+		gpus := h.openGPUs()
+		defer gpus.Close()
+		return h.acquireGPUs(charge, gpus)
 	case requests:
 		return h.checkTasksWillBeConfined()
 	}
 	return nil
+}
+
+// seemsToAskForGPUs goes by execd's record of the job and by its slots, which may be cards.
+// Only qmaster can tell for certain.
+func (h *hook) seemsToAskForGPUs() (bool, error) {
+	requests, err := h.requestsCount()
+	place, _ := h.Place()
+	return requests || (site.ScopedRequest{}).At(h.site, place).AsksForGPUs(), err
 }
 
 // hasCardsButNoInventory reports whether the PCI bus has cards that the load sensor never saw.
@@ -135,17 +148,11 @@ func (h *hook) hasCardsButNoInventory() bool { return !h.host.HasHadGPUs() && dr
 
 // acquireGPUs grants the job what it was charged for. If too few cards are free it tries again
 // for a while, since an ending job may be about to release some.
-func (h *hook) acquireGPUs(charge qstat.Charge) error {
+func (h *hook) acquireGPUs(charge qstat.Charge, gpus *source.Source) error {
 	if err := errors.Join(h.configError, h.siteError, h.host.CheckRoom()); err != nil {
 		return err
 	}
-	options := h.driverOptions(driverTimeout)
-	options.Links = true
-	gpus := source.New(h.config.Replay, options)
-	defer gpus.Close()
-
-	place, _ := h.Place() // the charge was worked out from it
-	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most, Place: place}
+	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most, Place: charge.Place}
 	var capacityError error
 	var meanwhile sync.WaitGroup
 	meanwhile.Go(func() { wanted.Offer, capacityError = h.offer(charge) })
@@ -179,6 +186,13 @@ func (h *hook) cardTimeout() time.Duration {
 		return min(h.jobs.Wait.Duration, time.Second)
 	}
 	return min(h.jobs.Wait.Duration, qmasterTimeout)
+}
+
+// openGPUs returns the source for a grant. It does not start the driver yet, and must be closed.
+func (h *hook) openGPUs() *source.Source {
+	options := h.driverOptions(driverTimeout)
+	options.Links = true
+	return source.New(h.config.Replay, options)
 }
 
 // driverOptions returns the configured timeouts, cut to limit.

@@ -26,6 +26,9 @@ func (h *hook) confine(g grant.Grant) (confined bool, err error) {
 	if err != nil {
 		return false, hint.With(err, "put text of several lines in a file or a job script, and submit the job again")
 	}
+	if h.shepherd == os.Getpid() { // as in the task wrapper
+		h.stopPriming()
+	}
 	err = h.host.Confine(g, state.Confinement{PID: h.shepherd, Scope: scope, Required: required})
 	switch {
 	case err == nil:

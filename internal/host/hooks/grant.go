@@ -15,7 +15,7 @@ import (
 
 // joinGrant gives the task the grant that its job has already.
 func (h *hook) joinGrant() error {
-	return h.locked(func() error {
+	return h.host.Locked(state.LockTimeout, func() error {
 		_, _ = h.host.Sweep() // other jobs' grants do not matter here
 		if joined, err := h.joinIfGranted(); joined || err != nil {
 			return err
@@ -26,7 +26,7 @@ func (h *hook) joinGrant() error {
 
 // grantNothing keeps a job that asked for no GPU away from all of them.
 func (h *hook) grantNothing(owner string) error {
-	return h.locked(func() error {
+	return h.host.Locked(state.LockTimeout, func() error {
 		_, _ = h.host.Sweep() // other jobs' grants do not matter here
 		if joined, err := h.joinIfGranted(); joined || err != nil {
 			return err
@@ -38,7 +38,7 @@ func (h *hook) grantNothing(owner string) error {
 
 // grantGPUs gives the job cards from the snapshot.
 func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot) error {
-	return h.locked(func() error {
+	return h.host.Locked(state.LockTimeout, func() error {
 		others, sweepError := h.host.Sweep()
 		if joined, err := h.joinIfGranted(); joined || err != nil {
 			return err
@@ -65,19 +65,13 @@ func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot
 		}
 		h.warnOfMixedModels(g, devices)
 		h.warnOfSeveralInstances(g)
-		h.beginUsage(g, devices)
+		h.beginUsage(g, wanted.Place, devices)
 		return nil
 	})
 }
 
 // shiftsCUDAIndices reports whether the card can make CUDA number the cards differently from NVML.
 func shiftsCUDAIndices(d gpu.Device) bool { return d.Lost.Code != 0 || d.MIG }
-
-// locked runs change under the host's lock.
-func (h *hook) locked(change func() error) error {
-	h.priming.Wait() // or priming could move the task wrapper back out of the job's cgroup
-	return h.host.Locked(state.LockTimeout, change)
-}
 
 // joinIfGranted applies the job's grant if it has one, which another of its tasks may have
 // made while this one waited for the lock. The caller holds the lock.

@@ -46,9 +46,11 @@ type hook struct {
 	host state.Host
 	// shepherd is the pid of the process that will start the job.
 	shepherd int
-	// priming waits for confine.Prime, which runs in the background.
-	priming sync.WaitGroup
-	started time.Time
+	// stopPriming ends confine.Prime, if that was started.
+	stopPriming func()
+	started     time.Time
+	// requestsCount is [spool.Dir.Requests] for the job and the site's counts.
+	requestsCount func() (bool, error)
 	// immediate says that qmaster has shown the job to have "-now y".
 	immediate bool
 	// titles are for the usage record.
@@ -124,8 +126,9 @@ func newRootHook(task spool.Task, shepherd int, execdEnvironment []string, optio
 }
 
 func newHook(task spool.Task, shepherd int, host state.Host, options Options) *hook {
-	h := &hook{Task: task, shepherd: shepherd, host: host, started: time.Now()}
+	h := &hook{Task: task, shepherd: shepherd, host: host, started: time.Now(), stopPriming: func() {}}
 	h.configure(options)
+	h.requestsCount = sync.OnceValues(func() (bool, error) { return h.Spool.Requests(h.Job, h.site.CountNames()...) })
 	return h
 }
 

@@ -30,13 +30,13 @@ func Observe(options Options) error {
 }
 
 func (h *hook) observe() error {
-	if requests, _ := h.Spool.Requests(h.Job, h.site.CountNames()...); !requests && !h.host.HasHadGPUs() {
+	if requests, _ := h.requestsCount(); !requests && !h.host.HasHadGPUs() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), qrshTimeout-time.Second)
 	defer cancel()
 	charge, err := h.askCharge(ctx)
-	seen := state.Observation{JobID: h.Job, Owner: charge.Owner, Needs: charge.Needs, Request: charge.Request}
+	seen := state.Observation{JobID: h.Job, Owner: charge.Owner, Needs: charge.Needs, Request: charge.Request, Place: charge.Place}
 	switch {
 	case errors.Is(err, site.ErrBadRequest), errors.Is(err, cell.ErrDenied), errors.Is(err, spool.ErrForged):
 		seen.Refusal = err.Error()

@@ -41,7 +41,8 @@ func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 	if err != nil {
 		return qstat.Charge{}, err
 	}
-	part := qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: place}
+	requests, _ := h.requestsCount()
+	part := qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: place, SeemsToRequest: requests}
 	charge, err := h.qstat().Charge(ctx, part, h.site)
 	h.immediate, h.titles = charge.Immediate, charge.Titles
 	return charge, err

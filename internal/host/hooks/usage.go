@@ -7,27 +7,28 @@ import (
 	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/text"
 )
 
 // beginUsage starts the job's usage record. A failure does not stop the job.
-func (h *hook) beginUsage(g grant.Grant, devices []gpu.Device) {
+func (h *hook) beginUsage(g grant.Grant, place site.Place, devices []gpu.Device) {
 	settings, err := h.config.Usage()
 	if err != nil {
 		h.host.Logf("usage is recorded with the default settings: %v", err)
 	}
 	h.host.SettleUsage(devices) // so that ended jobs are not charged this job's energy
 	h.host.EndUsage(h.Job, nil) // of an earlier run of this job
-	if err := h.host.BeginUsage(h.Job, usage.Begin(h.Spool.Host(), g, h.usageLabels(), devices, settings.Log)); err != nil {
+	if err := h.host.BeginUsage(h.Job, usage.Begin(h.Spool.Host(), g, h.usageLabels(place), devices, settings.Log)); err != nil {
 		h.warn(fmt.Sprintf("job %s will have no usage record: %v", h.Job, err))
 	}
 }
 
 // usageLabels has the project and the name from qmaster, since a job's arguments can imitate
 // those in its spool directory.
-func (h *hook) usageLabels() usage.Labels {
+func (h *hook) usageLabels(place site.Place) usage.Labels {
 	labels := usage.Labels{
 		Project: text.Cut(h.titles.Project, 100), Name: text.Cut(h.titles.Name, 100),
 		Array:    slices.ContainsFunc(h.Setting("ja_task_id"), func(task string) bool { return task != "0" }),
@@ -36,7 +37,7 @@ func (h *hook) usageLabels() usage.Labels {
 	if others := h.OtherHosts(); others != nil {
 		labels.Parallel, labels.Hosts = true, 1+len(others)
 	}
-	if place, _ := h.Place(); len(place.Queues) > 0 {
+	if len(place.Queues) > 0 {
 		labels.Queue = slices.MaxFunc(slices.Sorted(maps.Keys(place.Queues)), func(a, b string) int { return place.Queues[a] - place.Queues[b] })
 	}
 	return labels

@@ -72,7 +72,7 @@ func (k *keeper) judge(seen state.Observation, snapshot gpu.Snapshot, s site.Sit
 	for _, other := range others {
 		bookings.Grants = append(bookings.Grants, grant.Grant{JobID: other.JobID, Units: other.Units})
 	}
-	units, err := pick.Demand{Site: s, Needs: seen.Needs, Request: seen.Request}.Units(snapshot, bookings)
+	units, err := pick.Demand{Site: s, Needs: seen.Needs, Request: seen.Request, Place: seen.Place}.Units(snapshot, bookings)
 	if snapshot.Fault.Code != 0 {
 		err = fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 	}

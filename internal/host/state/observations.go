@@ -20,6 +20,7 @@ type Observation struct {
 	Owner   string       `json:"owner"`
 	Needs   []site.Need  `json:"needs,omitempty"`
 	Request site.Request `json:"request"`
+	Place   site.Place   `json:"place,omitzero"`
 	// Judged says that Units are those that the job would have got, unless Refusal says why it would not have started.
 	Judged  bool         `json:"judged,omitempty"`
 	Units   []grant.Unit `json:"units,omitempty"`
