@@ -40,6 +40,11 @@ func startProcess(env []string) (*process, error) {
 	if err != nil {
 		return nil, errors.Join(err, helperRequests.Close(), requests.Close())
 	}
+	if env == nil {
+		env = os.Environ()
+	}
+	// The helper does one thing at a time, and starts a sixth faster if Go knows that beforehand.
+	env = slices.Concat(env, []string{"GOMAXPROCS=1"})
 	// /proc/self/exe is the running program, even after an upgrade has replaced its file.
 	command := &exec.Cmd{
 		Path: "/proc/self/exe", Args: helperArgs, Env: env,

@@ -49,11 +49,13 @@ func (h *hook) acquire() error {
 	}
 	gpus := h.openGPUs()
 	defer gpus.Close()
+	var meanwhile sync.WaitGroup
 	// A job may ask for GPUs and be charged none for its tasks on this host.
 	if requests, _ := h.seemsToAskForGPUs(); requests && !h.Parallel() {
-		gpus.Prefetch()
+		meanwhile.Go(gpus.Prefetch)
 	}
 	charge, err := h.chargeWithRetries()
+	meanwhile.Wait()
 	if err != nil {
 		return err
 	}
