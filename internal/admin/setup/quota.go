@@ -46,6 +46,9 @@ func (u *run) decideQuota() {
 	u.site.QuotaHosts = hosts
 }
 
+// manyQuotaHosts is the size from which the quota adds half to a scheduling run; see docs/performance.md.
+const manyQuotaHosts = 50
+
 // QuotaSets returns the resource quota sets that the site needs.
 func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 	type rule struct {
@@ -107,9 +110,10 @@ func poolDefinitions(s site.Site) (rows []qconf.Complex) {
 	return rows
 }
 
-// planQuotas makes setup's resource quota sets the wanted ones. It replaces a set by removing and
-// adding it: "qconf -Mrqs" with a file can replace all of the cluster's.
-func (s *state) planQuotas(p *plan, wanted []cluster.QuotaSet) error {
+// planQuotas makes setup's resource quota sets those that the site needs. It replaces a set by
+// removing and adding it: "qconf -Mrqs" with a file can replace all of the cluster's.
+func (s *state) planQuotas(p *plan, needs site.Site) error {
+	wanted := QuotaSets(needs)
 	for _, set := range s.Quotas {
 		if isOurQuota(set) && !slices.ContainsFunc(wanted, set.Equal) {
 			p.run("remove the resource quota "+set.Name, "-drqs", set.Name)
@@ -122,6 +126,10 @@ func (s *state) planQuotas(p *plan, wanted []cluster.QuotaSet) error {
 		if !slices.ContainsFunc(s.Quotas, set.Equal) {
 			p.load(fmt.Sprintf("add the resource quota %s, which keeps jobs from cards that are out of service: %s", set.Name, text.Cut(strings.Join(set.Rules, "; "), 300)),
 				"-Arqs", "quota", set.String())
+			if hosts := len(needs.QuotaHosts); hosts >= manyQuotaHosts {
+				p.caution("a quota on %d hosts slows the scheduler (in a benchmark, 1.5 times with 50 hosts and 5 times with 200); "+
+					"where its runs are already long against schedule_interval, use --quota=false", hosts)
+			}
 		}
 	}
 	s.Quotas = slices.DeleteFunc(slices.Clone(s.Quotas), isOurQuota)

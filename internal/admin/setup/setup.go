@@ -191,7 +191,7 @@ func (u *run) planLastSteps(p *plan, newHooks bool) error {
 	p.add(afterSiteFile, u.planValues(true))
 	last, err := u.planParts(newHooks)
 	if err == nil {
-		err = u.planQuotas(&last, QuotaSets(u.site))
+		err = u.planQuotas(&last, u.site)
 	}
 	if slices.ContainsFunc(u.targets, awaitsFirstReport) && u.Told.Queues != nil && !u.Observe {
 		last.steps = append(last.steps, step{say: u.describeLastSteps()})

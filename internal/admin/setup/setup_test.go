@@ -2,6 +2,7 @@ package setup
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -94,6 +95,19 @@ func TestWithoutOurs(t *testing.T) {
 	} {
 		if got := withoutOurs(value); got != want {
 			t.Errorf("%s: got %s, want %s", value, got, want)
+		}
+	}
+}
+
+func TestCostOfTheQuotaIsToldForManyHosts(t *testing.T) {
+	for hosts, cautions := range map[int]int{49: 0, 50: 1} {
+		s := site.New("gpu")
+		for i := range hosts {
+			s.QuotaHosts = append(s.QuotaHosts, fmt.Sprint("node", i))
+		}
+		var p plan
+		if err := new(state).planQuotas(&p, s); err != nil || len(p.steps) != 1 || len(p.steps[0].cautions) != cautions {
+			t.Errorf("%d hosts: %+v, %v", hosts, p.steps, err)
 		}
 	}
 }

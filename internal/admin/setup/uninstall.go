@@ -40,7 +40,7 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 			return p, err
 		}
 		// Without the hooks, a job in a shared card's queue would get every card.
-		if err := errors.Join(u.planRemovalOfCopies(&p, func(string) bool { return true }), u.planQuotas(&p, nil)); err != nil {
+		if err := errors.Join(u.planRemovalOfCopies(&p, func(string) bool { return true }), u.planQuotas(&p, site.Site{})); err != nil {
 			return p, err
 		}
 		u.planHooks(&p)
