@@ -239,6 +239,10 @@ func (s *state) planRemovalOfCopies(p *plan, unwanted func(queue string) bool) e
 			return hint.Errorf("close it with qmod -d "+name+", and run this again when its jobs have ended",
 				"the queue %s cannot be removed while job %d runs in it", name, s.jobs[i].Number)
 		}
+		if i := slices.IndexFunc(s.reservations, func(r qstat.Reservation) bool { return slices.Contains(r.Queues, name) }); i >= 0 {
+			return hint.Errorf(fmt.Sprintf("run this again when it has ended, or after qrdel %d", s.reservations[i].ID),
+				"the queue %s cannot be removed while advance reservation %d holds slots in it", name, s.reservations[i].ID)
+		}
 		if i := slices.IndexFunc(s.Queues, func(other cluster.Object) bool { return cluster.Mentions(other.Get("subordinate_list"), name) }); i >= 0 {
 			return hint.Errorf("take it out with qconf -mq "+s.Queues[i].Get("qname"), "the queue %s cannot be removed while it is in a subordinate_list", name)
 		}

@@ -14,7 +14,8 @@ type Reservation struct {
 	ID         int
 	Owner      string
 	Start, End time.Time
-	Hosts      []string
+	// Queues and Hosts have one entry for each queue instance that it holds.
+	Queues, Hosts []string
 }
 
 // Reservations lists everybody's advance reservations.
@@ -33,12 +34,12 @@ func (c Client) Reservations(ctx context.Context) ([]Reservation, error) {
 
 func parseReservations(document []byte) (reservations []Reservation) {
 	// The instance is an attribute in Son of Grid Engine, and an element in Open Cluster Scheduler.
-	instance := regexp.MustCompile(`(?:<granted_slots +queue_instance="|<queue_instance>)[^@"<]*@([^"<]*)`)
+	instance := regexp.MustCompile(`(?:<granted_slots +queue_instance="|<queue_instance>)([^@"<]*)@([^"<]*)`)
 	for _, one := range bytes.Split(document, []byte("<ar_summary>"))[1:] {
 		r := Reservation{Owner: textOf(one, "owner"), Start: parseTime(textOf(one, "start_time")), End: parseTime(textOf(one, "end_time"))}
 		r.ID, _ = strconv.Atoi(textOf(one, "id"))
 		for _, match := range instance.FindAllSubmatch(one, -1) {
-			r.Hosts = append(r.Hosts, string(match[1]))
+			r.Queues, r.Hosts = append(r.Queues, string(match[1])), append(r.Hosts, string(match[2]))
 		}
 		reservations = append(reservations, r)
 	}

@@ -183,6 +183,10 @@ func TestHostWithSeveralModels(t *testing.T) {
 	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "the queue gpu.t4.q cannot be removed while job "+t4s+" runs in it")
 	finish(alice, t4s)
 	wantNoRequeue(t, c)
+	c.Master.Run("qrsub -d 600 -q gpu.t4.q")
+	wantFailure(t, c.Master, "gpusensor uninstall", 1, "the queue gpu.t4.q cannot be removed while advance reservation 1 holds slots in it", "qrdel 1")
+	c.Master.Run("qrdel 1")
+	c.Master.Await("! qrstat -ar 1")
 
 	c.Master.Run("gpusensor setup --by-model=false")
 	wantEqual(t, c.Master.Run("qconf -sql | xargs; qconf -sq gpu.q | awk '/^complex_values/ { print $2 }'"), "all.q gpu.q\nh_vmem=100G")
