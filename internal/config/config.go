@@ -59,6 +59,7 @@ func Load(explicit string, commonDir string) (Config, error) {
 	return Default(), nil
 }
 
+// The length is checked apart: a count in the pattern would slow the start of every hook.
 var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
 
 func fromFile(file *yamlfile.File) (Config, error) {

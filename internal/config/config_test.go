@@ -38,20 +38,21 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for content, want := range map[string]string{
-		"sensor: {}":                                   `c.yaml:1: the line "version: 1" is missing`,
-		"version: 2":                                   `c.yaml:1: version "2" is unknown`,
-		"version:1":                                    "c.yaml:1: expected lines",
-		"version: 1\nsensors: {}":                      `c.yaml:2: unknown key "sensors"; the top level takes`,
-		"version: 1\nsensor:\n  timeout: 20":           `c.yaml:3: sensor.timeout: "20" is not a time`,
-		"version: 1\nsensor:\n  timeout: {a: b}":       "c.yaml:3: sensor.timeout: expected a single value",
-		"version: 1\nsensor:\n  live: maybe":           "c.yaml:3: sensor.live: expected true or false",
-		"version: 1\nsensor:\n  hardware_xids: [7.9]":  "c.yaml:3: sensor.hardware_xids: expected a whole number",
-		"version: 1\nsensor:\n  live: no\n  live: yes": `c.yaml:4: "live" is given twice`,
-		"version: 1\nsensor:\n\tlive: no":              "c.yaml:3: not valid YAML",
-		"version: 1\nsensor: &a {<<: *a}":              "nested too deeply",
-		"version: 1\nconsumable: a b":                  "c.yaml:2: consumable",
-		"version: 1\n---\nversion: 1":                  "c.yaml:3: a second YAML document",
-		strings.Repeat("#\n", 1<<19+1):                 "1 MiB",
+		"sensor: {}":                                          `c.yaml:1: the line "version: 1" is missing`,
+		"version: 2":                                          `c.yaml:1: version "2" is unknown`,
+		"version:1":                                           "c.yaml:1: expected lines",
+		"version: 1\nsensors: {}":                             `c.yaml:2: unknown key "sensors"; the top level takes`,
+		"version: 1\nsensor:\n  timeout: 20":                  `c.yaml:3: sensor.timeout: "20" is not a time`,
+		"version: 1\nsensor:\n  timeout: {a: b}":              "c.yaml:3: sensor.timeout: expected a single value",
+		"version: 1\nsensor:\n  live: maybe":                  "c.yaml:3: sensor.live: expected true or false",
+		"version: 1\nsensor:\n  hardware_xids: [7.9]":         "c.yaml:3: sensor.hardware_xids: expected a whole number",
+		"version: 1\nsensor:\n  live: no\n  live: yes":        `c.yaml:4: "live" is given twice`,
+		"version: 1\nsensor:\n\tlive: no":                     "c.yaml:3: not valid YAML",
+		"version: 1\nsensor: &a {<<: *a}":                     "nested too deeply",
+		"version: 1\nconsumable: a b":                         "c.yaml:2: consumable",
+		"version: 1\nconsumable: " + strings.Repeat("a", 101): "c.yaml:2: consumable",
+		"version: 1\n---\nversion: 1":                         "c.yaml:3: a second YAML document",
+		strings.Repeat("#\n", 1<<19+1):                        "1 MiB",
 	} {
 		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.50q: got %v, want %q", content, err, want)

@@ -100,6 +100,7 @@ func (v Survey) find(name string) (qconf.Complex, bool) {
 	return qconf.Complex{}, false
 }
 
+// The length is checked apart: a count in the pattern would slow the start of every hook.
 var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
 
 // withToldCounts leaves the site without Counts unless --count names a complex.

@@ -115,3 +115,12 @@ func TestPartsOfCardsKeepAHostEvenIfIgnored(t *testing.T) {
 		}
 	}
 }
+
+func TestLengthOfANewCountsName(t *testing.T) {
+	v := Take(clusterWith(t, "", "", ""), nil, nil)
+	for length, isRefused := range map[int]bool{100: false, 101: true} {
+		if _, err := v.Decide(site.New(site.DefaultCount), Told{Counts: []string{strings.Repeat("a", length)}}); (err != nil) != isRefused {
+			t.Errorf("%d letters: %v", length, err)
+		}
+	}
+}

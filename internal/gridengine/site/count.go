@@ -113,11 +113,11 @@ func (p *Per) UnmarshalText(text []byte) error {
 
 // Place is a job's part on one host.
 type Place struct {
-	Slots int
+	Slots int `json:"slots"`
 	// Master says that the job's master task runs there.
-	Master bool
+	Master bool `json:"master,omitempty"`
 	// Queues has the job's slots there by queue.
-	Queues map[string]int
+	Queues map[string]int `json:"queues,omitempty"`
 	// FirstQueue is the one of them that is charged for a count that is not per slot.
-	FirstQueue string
+	FirstQueue string `json:"first_queue,omitempty"`
 }

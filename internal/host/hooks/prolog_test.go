@@ -3,6 +3,7 @@ package hooks
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"gpusensor/gpu"
@@ -174,5 +175,44 @@ func TestGridEnginesOwnBindingIsRecognised(t *testing.T) {
 		if got := job.hook().boundByGridEngine(); got != want {
 			t.Errorf("%q: got %t", config, got)
 		}
+	}
+}
+
+func TestComplexesAreReadOnceAndOnlyForADefault(t *testing.T) {
+	h := newTestHost(t, recorded(t, eightH100))
+	h.program("qconf", `echo "$@" >>"$SGE_ROOT/calls"; echo 'gpu gpu INT <= YES JOB 1 0'`)
+	wantListings := func(want int) {
+		t.Helper()
+		if calls, _ := os.ReadFile(h.path("calls")); strings.Count(string(calls), "-sc\n") != want {
+			t.Errorf("want %d listings of the complexes, got the calls %q", want, calls)
+		}
+	}
+	h.submit(1, "gpu=2").wantCards("0,1")
+	wantListings(0)
+	h.submit(2).wantCards("2")
+	wantListings(1)
+
+	// A job's arguments can make execd's record look like a request.
+	job := h.submit(3)
+	h.write(job.recordFile(), "\x00gpu\x00\x00\x00\x00\x00\x014\x00")
+	job.wantCards("3")
+	wantListings(2)
+}
+
+func TestRequestThatOnlyQmasterShowsDoesNotNeedTheComplexes(t *testing.T) {
+	h := newTestHost(t, recorded(t, eightH100))
+	h.program("qconf", "exit 1")
+	job := h.submit(1, "gpu=2")
+	h.write(job.recordFile(), "")
+	job.wantCards("0,1")
+}
+
+func TestObservationHasTheJobsQueue(t *testing.T) {
+	h := newTestHost(t, recorded(t, oneT4))
+	job := h.submit(1, "gpu=1")
+	h.write(filepath.Join(job.Dir, "config"), "script_file=/spool/job_scripts/1\nqueue=gpu.t4.q\n")
+	h.check(job.hook().observe())
+	if seen := h.Observations(); len(seen) != 1 || seen[0].Place.FirstQueue != "gpu.t4.q" {
+		t.Errorf("observed %+v", seen)
 	}
 }

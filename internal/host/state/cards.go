@@ -149,7 +149,11 @@ func (c *Card) WhyNotFree() string {
 	case c.Holders != nil:
 		return "held by job " + c.Holders[0].String()
 	case c.Occupied():
-		return fmt.Sprintf("used by process %d, which has no grant", c.Processes.Value[0])
+		return usedWithoutGrant(c.Processes.Value)
 	}
 	return ""
+}
+
+func usedWithoutGrant(processes []int) string {
+	return fmt.Sprintf("used by process %d, which has no grant", processes[0])
 }

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"fmt"
 	"slices"
 
 	"gpusensor/gpu"
@@ -37,7 +36,7 @@ func (c *Card) WhyInstanceNotFree(instance gpu.Instance) string {
 	case held:
 		return "held by job " + holder.String()
 	case len(instance.Processes.Value) > 0:
-		return fmt.Sprintf("used by process %d, which has no grant", instance.Processes.Value[0])
+		return usedWithoutGrant(instance.Processes.Value)
 	case instance.CapMinors == nil:
 		return "the driver does not tell its device nodes"
 	}
@@ -60,7 +59,7 @@ func (c *Card) WhyNoShares() string {
 	case held:
 		return "held whole by job " + holder.String()
 	case c.Occupied():
-		return fmt.Sprintf("used by process %d, which has no grant", c.Processes.Value[0])
+		return usedWithoutGrant(c.Processes.Value)
 	}
 	return ""
 }
