@@ -75,6 +75,9 @@ func (h *hook) incidentLines() (lines []string) {
 		for _, sentence := range incidents.Cards {
 			tell(sentence)
 		}
+		if incidents.UnwatchedShare != "" {
+			tell(incidents.UnwatchedShare)
+		}
 		if incidents.OverShare != "" && !incidents.ToldOverShare {
 			tell(incidents.OverShare)
 		}

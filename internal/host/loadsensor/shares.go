@@ -3,7 +3,6 @@ package loadsensor
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,29 +43,39 @@ func (k *keeper) checkShares(card *state.Card, end bool) {
 		case held.UsedBytes.Value > held.Unit.MemoryBytes:
 			k.handleOverShare(card, held, end)
 		case card.ProcessBytes == nil && !held.Idle:
-			_ = k.host.Locked(lockTimeout, func() error {
-				k.host.NoteCardIncidents(held.Job, fmt.Sprintf("its share of GPU %d was not watched: the driver does not tell how much each process uses", card.Index))
-				return nil
-			})
+			k.noteUnwatchedShare(card, held.Job)
 		}
 	}
 }
 
+// noteUnwatchedShare logs it once, and leaves it for the epilog to print.
+func (k *keeper) noteUnwatchedShare(card *state.Card, job spool.JobID) {
+	if k.host.Incidents(job).UnwatchedShare != "" {
+		return
+	}
+	_ = k.host.Locked(lockTimeout, func() error { // the next report tries again
+		incidents := k.host.Incidents(job)
+		incidents.UnwatchedShare = fmt.Sprintf("its share of GPU %d was not watched: the driver does not tell how much each process uses", card.Index)
+		k.host.Logf("job %s: %s", job, incidents.UnwatchedShare)
+		k.host.SaveIncidents(job, incidents)
+		return nil
+	})
+}
+
 // handleOverShare tells the job, once, and ends it if the site says so.
 func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool) {
-	const ended, warned = "it is ended, since it", "it"
-	subject := warned
+	subject := "it"
 	if end {
-		subject = ended
+		subject = "it is ended, since it"
 	}
 	sentence := fmt.Sprintf("%s uses %s of GPU %d, and its share is %s; request more with -l %s", subject,
 		syntax.Size(float64(held.UsedBytes.Value)), card.Index, syntax.Size(float64(held.Unit.MemoryBytes)), held.Unit.Resource)
-	if known := k.host.Incidents(held.Job).OverShare; known == "" || end && !strings.HasPrefix(known, ended) {
+	if known := k.host.Incidents(held.Job); known.OverShare == "" || end && !known.EndedOverShare {
 		k.host.Logf("job %s: %s", held.Job, sentence)
 		save := func(told bool) error {
 			return k.host.Locked(time.Second, func() error {
 				incidents := k.host.Incidents(held.Job)
-				incidents.OverShare, incidents.ToldOverShare = sentence, told
+				incidents.OverShare, incidents.ToldOverShare, incidents.EndedOverShare = sentence, told, end
 				k.host.SaveIncidents(held.Job, incidents)
 				return nil
 			})

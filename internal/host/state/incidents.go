@@ -25,6 +25,10 @@ type Incidents struct {
 	// OverShare says how it went over its share of a card, and ToldOverShare that its output has that already.
 	OverShare     string `json:"over_share,omitempty"`
 	ToldOverShare bool   `json:"told_over_share,omitempty"`
+	// EndedOverShare says that the sensor has ended the job for that.
+	EndedOverShare bool `json:"ended_over_share,omitempty"`
+	// UnwatchedShare says why the job's use of its share cannot be checked.
+	UnwatchedShare string `json:"unwatched_share,omitempty"`
 }
 
 // maxCardIncidents bounds the file of a job whose card raises one XID after another.

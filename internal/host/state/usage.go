@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -124,11 +123,9 @@ func (h Host) jobFinder() func(pid int) spool.JobID {
 	}
 }
 
-// addIncidents takes those that tell of a fault, which a share that was not watched is not. The
-// tally keeps those that it has if the job's directory is gone.
+// addIncidents copies what happened to the job's cards. The tally keeps what it has if the job's directory is gone.
 func (h Host) addIncidents(id spool.JobID, tally *usage.Tally) {
-	isOfShare := func(sentence string) bool { return strings.HasPrefix(sentence, "its share ") }
-	if sentences := slices.DeleteFunc(h.Incidents(id).Cards, isOfShare); len(sentences) > 0 {
+	if sentences := h.Incidents(id).Cards; len(sentences) > 0 {
 		tally.Record.Incidents = sentences
 	}
 }

@@ -113,7 +113,9 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 	useMemory(t, c, jobs["gpu_mem=40G"], 0)
 	node.Await("grep -qs 'not watched' $CELL/spool/node01/active_jobs/" + jobs["gpu_mem=40G"] + ".1/gpusensor.incidents")
 	for request, fraction := range map[string]float64{"gpu=1": 1, "mig.3g.40gb=1": 0.5, "gpu_mem=40G": 0.5, "gpu_mem=8G": 0.1} {
-		finish(alice, jobs[request])
+		if output := finish(alice, jobs[request]); request == "gpu_mem=40G" {
+			wantText(t, output, "was not watched: the driver does not tell")
+		}
 		report, err := awaitEnd(alice, jobs[request])
 		must(t, err)
 		if run := report.Runs[0]; math.Abs(report.Total.GPUSeconds/run.Seconds-fraction) > 0.02 || run.Incidents != nil {
