@@ -61,10 +61,11 @@ func TestRequestsInExecdsRecord(t *testing.T) {
 		request("my.gpu", "1"): false, request("gpus", "1"): false, request("h_rt", "60") + request("gpu", "1"): true,
 		request("gpu", "0") + request("mig.1g.10gb", "1"): true, request("migx1gx10gb", "1"): false, request("gpu", "1\x01"): false,
 		"\x00\xc3\xa9gpu\x00\x00\x00\x00\x00\x011\x00": true, "\x00gpu\x00\x00\x00\x00\x00\x011": false,
+		request("gpu+a", "1"): true, request("a", "1"): false,
 	} {
 		dir, id := Dir(t.TempDir()), JobID{7, 1}
 		write(t, dir.Path("jobs/00/0000/0007.1"), record)
-		if got, err := dir.Requests(id, "gpu", "mig.1g.10gb"); got != want || err != nil {
+		if got, err := dir.Requests(id, "gpu", "mig.1g.10gb", "gpu+a"); got != want || err != nil {
 			t.Errorf("%q: got %t, %v", record, got, err)
 		}
 	}

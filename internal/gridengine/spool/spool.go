@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/prometheus/procfs"
 
@@ -90,8 +91,8 @@ func (d Dir) Requests(id JobID, names ...string) (bool, error) {
 	record, err := os.ReadFile(d.record(id))
 	for _, at := range requestAfterName().FindAllSubmatchIndex(record, -1) {
 		before, value := record[:at[0]], record[at[2]:at[3]]
-		name := before[len(bytes.TrimRightFunc(before, isInName)):]
-		if !slices.Contains(names, string(name)) || !bytes.HasPrefix(record[at[1]:], []byte{0}) {
+		isRequested := func(name string) bool { return endsWithName(before, name) }
+		if !slices.ContainsFunc(names, isRequested) || !bytes.HasPrefix(record[at[1]:], []byte{0}) {
 			continue
 		}
 		if amount, err := site.Amount(string(value)); amount != 0 || err != nil {
@@ -104,6 +105,13 @@ func (d Dir) Requests(id JobID, names ...string) (bool, error) {
 // A request in a job's record is the name, an empty shortcut, a type of four bytes and the value.
 // The pattern starts with fixed bytes, which makes it quick on a large environment.
 var requestAfterName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x00\x00\x00\x00\x00[\x01-\x1f]([ -~]*)`) })
+
+// endsWithName tells "gpu" from the end of "ngpu" or "my.gpu". The name itself may have any characters.
+func endsWithName(text []byte, name string) bool {
+	rest, found := bytes.CutSuffix(text, []byte(name))
+	last, _ := utf8.DecodeLastRune(rest)
+	return found && !isInName(last)
+}
 
 func isInName(r rune) bool {
 	return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_.-", r))

@@ -145,7 +145,8 @@ func (c *Client) exchange() reply {
 	if c.helper != nil && !c.helper.prefetchedAt.IsZero() {
 		isFresh := time.Since(c.helper.prefetchedAt) < maxPrefetchAge
 		c.helper.prefetchedAt = time.Time{}
-		if answer := c.awaitReply(); isFresh || c.stuck.Code != 0 {
+		// An old failure stands: a second start of the driver could outlast the caller's time.
+		if answer := c.awaitReply(); isFresh || answer.Fault.Code != 0 {
 			return answer
 		}
 	}

@@ -41,3 +41,12 @@ func TestPrefetchFromADriverThatHangs(t *testing.T) {
 		testcell.Eventually(t, "a read after the hang", func() bool { return len(s.Read().Devices) == 2 })
 	}
 }
+
+func TestFailedPrefetchIsNotRepeated(t *testing.T) {
+	s, host := standIn(t)
+	host.InitError = driver.CodeNotLoaded
+	s.Prefetch()
+	time.Sleep(300 * time.Millisecond) // as while qmaster is slow
+	want(t, s.Read().Fault.Code, driver.CodeNotLoaded)
+	want(t, host.Inits, 1)
+}

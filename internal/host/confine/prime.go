@@ -19,7 +19,8 @@ func Prime() (stop func()) {
 	go func() {
 		defer close(stopped)
 		own := ReadMounts().Of(os.Getpid())
-		if own == nil || own[0].InJobCgroup() { // which Remove may be moving this process out of
+		// A job's cgroup may be being emptied, and a move back into it would keep it from being removed.
+		if own == nil || own[0].InJobCgroup() {
 			return
 		}
 		for ctx.Err() == nil && own[0].Add(os.Getpid()) == nil {

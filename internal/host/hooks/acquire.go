@@ -50,7 +50,7 @@ func (h *hook) acquire() error {
 	gpus := h.openGPUs()
 	defer gpus.Close()
 	var meanwhile sync.WaitGroup
-	// A job may ask for GPUs and be charged none for its tasks on this host.
+	// The driver starts while qstat runs. Not so for a parallel task, whose job may be charged no GPU on this host.
 	if requests, _ := h.seemsToAskForGPUs(); requests && !h.Parallel() {
 		meanwhile.Go(gpus.Prefetch)
 	}
