@@ -88,11 +88,11 @@ func (r *record) original(where place, now string) (string, bool) {
 	return c.Before, found && (c.After == now || r.wasLeft(where, now))
 }
 
-// hasLeft reports whether a capacity is one that setup has set.
-func (r *record) hasLeft(where place, capacity string) bool {
+// hasLeft reports whether a value is one that setup has set, however qconf prints it.
+func (r *record) hasLeft(where place, value string) bool {
 	last, found := r.at(where)
-	return found && sameValue(capacity, last.After) ||
-		slices.ContainsFunc(r.Superseded, func(c change) bool { return c.place == where && sameValue(capacity, c.After) })
+	return found && sameValue(value, last.After) ||
+		slices.ContainsFunc(r.Superseded, func(c change) bool { return c.place == where && sameValue(value, c.After) })
 }
 
 func (r *record) wasLeft(where place, value string) bool {
@@ -110,7 +110,7 @@ func (r *record) added(where place) bool {
 func (r *record) add(c change) {
 	i, found := r.index[c.place]
 	follows := found && (r.Changes[i].After == c.Before || r.wasLeft(c.place, c.Before))
-	r.Superseded = slices.DeleteFunc(r.Superseded, func(old change) bool { return old.place == c.place })
+	r.forgetSuperseded(c.place)
 	if follows {
 		r.Superseded = append(r.Superseded, change{place: c.place, After: c.Before})
 	}
@@ -129,11 +129,23 @@ func (r *record) add(c change) {
 	}
 }
 
+// undoes reports whether a change puts back what was there before setup. Such a change is not
+// added beforehand: if it then failed, what setup had left would pass for the site's own.
+func (r *record) undoes(c change) bool {
+	original, found := r.at(c.place)
+	return found && r.hasLeft(c.place, c.Before) && sameValue(c.After, original.Before)
+}
+
 // forget drops the change at a place.
 func (r *record) forget(where place) {
 	if i, found := r.index[where]; found {
 		r.Changes[i] = change{place: where}
 	}
+	r.forgetSuperseded(where)
+}
+
+func (r *record) forgetSuperseded(where place) {
+	r.Superseded = slices.DeleteFunc(r.Superseded, func(old change) bool { return old.place == where })
 }
 
 // save leaves out what is as it was before.

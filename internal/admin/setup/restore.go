@@ -69,7 +69,7 @@ func (u removal) valuesToRestore(p *plan, removed []string) (changes []change) {
 			case slices.Contains(removed, value.Name), isPinned(value.Name) && !recorded && u.record.Partial:
 				restore("")
 			case !u.All && !isPinned(value.Name), recorded && value.Value == c.Before:
-			case recorded && (sameValue(value.Value, c.After) || isPinned(value.Name)):
+			case recorded && (u.record.hasLeft(where, value.Value) || isPinned(value.Name)):
 				restore(c.Before)
 			case recorded:
 				edited = append(edited, value.Name+" on "+host.Name)

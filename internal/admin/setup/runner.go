@@ -123,8 +123,24 @@ func (r Runner) apply(ctx context.Context, p *plan, upTo stage) error {
 		}
 		r.say("done: %s", s.say)
 		r.sayCautions(s)
+		if err := r.forgetUndone(p, s); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// forgetUndone takes out of the record what a step has just changed back.
+func (r Runner) forgetUndone(p *plan, s step) error {
+	if p.record == nil || !p.record.found || !slices.ContainsFunc(s.changes, p.record.undoes) {
+		return nil
+	}
+	for _, c := range s.changes {
+		if p.record.undoes(c) {
+			p.record.forget(c.place)
+		}
+	}
+	return p.record.save(r.commonDir())
 }
 
 // keepRecord lets a manager who cannot write the record go on only where there is none. One
@@ -135,7 +151,9 @@ func (r Runner) keepRecord(p *plan, steps []step) error {
 	}
 	for _, s := range steps {
 		for _, c := range s.changes {
-			p.record.add(c)
+			if !p.record.undoes(c) {
+				p.record.add(c)
+			}
 		}
 	}
 	err := p.record.save(r.commonDir())

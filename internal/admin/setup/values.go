@@ -50,8 +50,11 @@ func (u *run) planValues(ofLayouts bool) (p plan) {
 	}
 	p.changeHosts(changes)
 	for _, c := range changes {
-		if ofLayouts {
-			p.steps[0].changes = append(p.steps[0].changes, change{place{Kind: layoutKind, Object: c.Object}, "", "set"})
+		switch mark := (place{Kind: layoutKind, Object: c.Object}); {
+		case !u.site.Layouts[c.Object].IsZero():
+			p.steps[0].changes = append(p.steps[0].changes, change{mark, "", "set"})
+		case u.record.added(mark):
+			p.changes(change{mark, "set", ""})
 		}
 	}
 	return p
