@@ -47,6 +47,7 @@ func (u *run) capacities(p *plan, o site.Offer) (values cluster.Object) {
 		case !differs && !count.LacksIDs(total), o.MIG > 0 && total.Count == 0 && !o.Layout.HasMIG:
 		case cards == 0 && !count.IsGeneral():
 			p.note("%s of the model %s; if it is for other cards, say so with --count %s=MODEL", mismatch, count.Model, count.Name)
+		case total.Queue != "" && o.Layout.Models != nil: // planInstances sets those
 		case total.Queue != "":
 			p.note("%s; a queue's capacity is left to you: qconf -mq %s", mismatch, total.Queue)
 		case total.IDs != nil:

@@ -11,9 +11,7 @@ import (
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
@@ -100,9 +98,17 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 		p.changes(change{place{Kind: queueKind, Object: name}, "", "a copy of " + parent})
 		return nil
 	}
-	sameHosts := slices.Equal(slices.Sorted(slices.Values(cluster.SplitList(present.Get("hostlist")))), slices.Sorted(slices.Values(hosts)))
+	hadHosts := cluster.SplitList(present.Get("hostlist"))
+	say := fmt.Sprintf("let %s have %s", name, text.Some(says))
+	if leaving := slices.DeleteFunc(slices.Clone(hadHosts), func(host string) bool { return slices.Contains(hosts, host) }); len(leaving) > 0 {
+		if err := u.checkNotInUse(name, hosts); err != nil {
+			return err
+		}
+		say = fmt.Sprintf("take %s off %s, and let it have %s", name, text.Some(leaving), text.Some(says))
+	}
+	sameHosts := slices.Equal(slices.Sorted(slices.Values(hadHosts)), slices.Sorted(slices.Values(hosts)))
 	if !sameHosts || slices.ContainsFunc(values, func(e cluster.Entry) bool { return overrides.Get(e.Name) != e.Value }) {
-		u.addInstances(p, fmt.Sprintf("let %s have %s", name, text.Some(says)), name, hosts, edit)
+		u.addInstances(p, say, name, hosts, edit)
 	}
 	if differs := func(hook string) bool { return present.Get(hook) != u.Queue(parent).Get(hook) }; newHooks || slices.ContainsFunc(queueHooks, differs) {
 		p.copyHooks(parent, name)
@@ -110,29 +116,37 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	return nil
 }
 
-// addInstances writes a copy with its hosts. A new instance starts disabled where that of the
-// parent is, since somebody has closed that host.
+// addInstances writes a copy with its hosts. A new instance starts as that of the parent is now,
+// whatever their initial_state: somebody has closed or opened that host.
 func (u *run) addInstances(p *plan, say, name string, hosts []string, edit cluster.Object) {
 	parent, from := u.site.Parents[name], name
 	if u.Queue(name) == nil {
 		from = parent
 	}
 	const initialState = "initial_state"
-	standard, overrides := cluster.Overrides(u.Queue(from).Get(initialState))
-	var disabled []string
+	setting := u.Queue(from).Get(initialState)
+	standard, overrides := cluster.Overrides(setting)
+	var enabled, disabled []string
 	for _, instance := range u.queueStates {
 		isNew := !slices.Contains(cluster.SplitList(u.Queue(name).Get("hostlist")), instance.Host)
-		if instance.Queue == parent && isNew && slices.Contains(hosts, instance.Host) && strings.Contains(instance.Get("state"), "d") {
+		switch {
+		case instance.Queue != parent || !isNew || !slices.Contains(hosts, instance.Host):
+		case strings.Contains(instance.Get("state"), "d"):
 			disabled, overrides = append(disabled, instance.Host), overrides.With(overrideFor(overrides, instance.Host), "disabled")
+		case strings.Contains(setting, "disabled"):
+			enabled, overrides = append(enabled, instance.Host), overrides.With(overrideFor(overrides, instance.Host), "enabled")
 		}
 	}
-	if disabled == nil {
+	if enabled == nil && disabled == nil {
 		p.editQueue(say, from, name, edit)
 		return
 	}
 	p.editQueue(say, from, name, edit.With(initialState, cluster.WithOverrides(standard, overrides)))
-	p.editQueue(fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent), name, name,
-		cluster.Object{{Name: initialState, Value: u.Queue(from).Get(initialState)}})
+	say = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(enabled), parent)
+	if disabled != nil {
+		say = fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent)
+	}
+	p.editQueue(say, name, name, cluster.Object{{Name: initialState, Value: setting}})
 }
 
 // inheritedValues returns the complex_values of a queue on a host, but for those that are about its cards.
@@ -159,74 +173,6 @@ func (p *plan) copyHooks(parent, name string) {
 	}})
 }
 
-// cautionOfQueues says what the layouts change for users who name a queue, and for the site's rules that do.
-func (u *run) cautionOfQueues(p *plan) {
-	byCaution := map[string][]string{}
-	add := func(host, format string, args ...any) {
-		caution := fmt.Sprintf(format, args...)
-		byCaution[caution] = append(byCaution[caution], host)
-	}
-	for _, o := range u.targets {
-		if models := o.Layout.Models; models != nil {
-			add(o.Host, "-q %s gets only the %s cards, other queues get none, and no job gets more than %s; users who name a queue need -q '%s', or no -q",
-				models[0].Queue, models[0].Kind.Model, text.Count(models[0].Cards, "card"), site.FamilyPattern(models[0].Queue))
-		}
-		if shares := o.Layout.Shares; shares != nil {
-			parent := u.site.Parents[shares[0].Queue]
-			add(o.Host, "a job with -q %s gets no share; it needs -q '%s', or no -q", parent, site.FamilyPattern(parent))
-		}
-	}
-	for _, caution := range slices.Sorted(maps.Keys(byCaution)) {
-		p.caution("on %s, %s", text.Some(byCaution[caution]), caution)
-	}
-	for _, rule := range RulesWithoutCopies(u.State, u.site) {
-		p.caution("%s", rule)
-	}
-}
-
-// RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its
-// copies, and of each capacity of a queue's that its copies multiply.
-func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
-	check := func(what, value string) {
-		names := cluster.SplitList(strings.NewReplacer("{", " ", "}", " ", "=", " ", "!", " ").Replace(value))
-		for _, name := range slices.Sorted(maps.Keys(s.Parents)) {
-			covers := func(pattern string) bool { return syntax.Match(pattern, name) }
-			if slices.Contains(names, s.Parents[name]) && !slices.ContainsFunc(names, covers) {
-				rules = append(rules, fmt.Sprintf("%s names %s, and so does not hold for its copy %s", what, s.Parents[name], name))
-			}
-		}
-	}
-	for _, set := range c.Quotas {
-		for _, rule := range set.Rules {
-			if _, filters, found := strings.Cut(" "+rule, " queues "); found && set.Enabled && !isOurQuota(set) {
-				check("the quota "+set.Name, strings.Fields(filters + " .")[0])
-			}
-		}
-	}
-	for _, queue := range c.Queues {
-		check("the subordinate_list of "+queue.Get("qname"), queue.Get("subordinate_list"))
-	}
-	return slices.Compact(append(rules, multipliedCapacities(c, s)...))
-}
-
-func multipliedCapacities(c cluster.State, s site.Site) (warnings []string) {
-	hosts := map[string][]string{}
-	for _, host := range c.Hosts {
-		for _, queue := range s.Layouts[host.Name].Queues() {
-			for _, value := range inheritedValues(s, host, s.Parents[queue]) {
-				if row, _ := c.Complexes.Find(value.Name); site.PerOf(row) != "" && host.Values.Get(value.Name) == "" {
-					warning := fmt.Sprintf("%s has %s=%s, and each of its copies as much again", s.Parents[queue], value.Name, value.Value)
-					hosts[warning] = slices.Compact(append(hosts[warning], host.Name))
-				}
-			}
-		}
-	}
-	for _, warning := range slices.Sorted(maps.Keys(hosts)) {
-		warnings = append(warnings, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me", warning, text.Some(hosts[warning])))
-	}
-	return warnings
-}
-
 // planRemovalOfCopies fails at once for a copy that qmaster would refuse to remove.
 func (s *state) planRemovalOfCopies(p *plan, unwanted func(queue string) bool) error {
 	isToGo := func(queue cluster.Object) bool { return s.isCopy(queue.Get("qname")) && unwanted(queue.Get("qname")) }
@@ -235,13 +181,8 @@ func (s *state) planRemovalOfCopies(p *plan, unwanted func(queue string) bool) e
 		if !isToGo(queue) {
 			continue
 		}
-		if i := slices.IndexFunc(s.jobs, func(job qstat.Row) bool { return job.Queue == name }); i >= 0 {
-			return hint.Errorf("close it with qmod -d "+name+", and run this again when its jobs have ended",
-				"the queue %s cannot be removed while job %d runs in it", name, s.jobs[i].Number)
-		}
-		if i := slices.IndexFunc(s.reservations, func(r qstat.Reservation) bool { return slices.Contains(r.Queues, name) }); i >= 0 {
-			return hint.Errorf(fmt.Sprintf("run this again when it has ended, or after qrdel %d", s.reservations[i].ID),
-				"the queue %s cannot be removed while advance reservation %d holds slots in it", name, s.reservations[i].ID)
+		if err := s.checkNotInUse(name, nil); err != nil {
+			return err
 		}
 		if i := slices.IndexFunc(s.Queues, func(other cluster.Object) bool { return cluster.Mentions(other.Get("subordinate_list"), name) }); i >= 0 {
 			return hint.Errorf("take it out with qconf -mq "+s.Queues[i].Get("qname"), "the queue %s cannot be removed while it is in a subordinate_list", name)
@@ -258,4 +199,25 @@ func (s *state) planRemovalOfCopies(p *plan, unwanted func(queue string) bool) e
 	}
 	s.Queues = slices.DeleteFunc(slices.Clone(s.Queues), isToGo)
 	return nil
+}
+
+// checkNotInUse fails if a job or an advance reservation holds the queue on any host but those that
+// stay. The job's card would be counted as free, and the reservation's jobs could run nowhere else.
+func (s *state) checkNotInUse(queue string, staying []string) error {
+	for _, job := range s.jobs {
+		if job.Queue == queue && !slices.Contains(staying, job.Host) {
+			return hint.Errorf("close it with qmod -d "+queue+"@"+job.Host+", and run this again when its jobs have ended",
+				"the queue %s cannot be removed from %s while job %d runs in it", queue, job.Host, job.Number)
+		}
+	}
+	reservations, err := s.reservations()
+	for _, r := range reservations {
+		for i, host := range r.Hosts {
+			if r.Queues[i] == queue && !slices.Contains(staying, host) {
+				return hint.Errorf(fmt.Sprintf("run this again when it has ended, or after qrdel %d", r.ID),
+					"the queue %s cannot be removed from %s while advance reservation %d holds slots in it", queue, host, r.ID)
+			}
+		}
+	}
+	return err
 }

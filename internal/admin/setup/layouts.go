@@ -103,7 +103,7 @@ func nilIfEmpty[Value any](m map[string]Value) map[string]Value {
 func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[string]string) (layout site.Layout, err error) {
 	u.planMIG(p, o, host, &layout)
 	earlier := o.Layout
-	if layout.Shares, err = u.sharesOf(p, o, host, parents); err != nil {
+	if layout.Shares, err = u.sharesOf(o, host, parents); err != nil {
 		return layout, err
 	}
 	o.Layout = layout

@@ -23,7 +23,7 @@ func isOurQuota(set cluster.QuotaSet) bool {
 // decideQuota lets the quota cover the GPU hosts whose hooks hand out cards. On any other host
 // it would only cost the scheduler time. Where an RSMAP repeats ids, the count is not one of
 // cards, so such a host keeps the load value.
-func (u *run) decideQuota() {
+func (u *run) decideQuota(p *plan) {
 	if u.Quota != nil {
 		u.site.NoQuota = !*u.Quota
 	}
@@ -39,15 +39,36 @@ func (u *run) decideQuota() {
 			covered = isCounted && o.HasGPUs() && !slices.ContainsFunc(o.Capacities, site.Capacity.Shared) &&
 				slices.ContainsFunc(o.Queues, func(queue string) bool { return !u.isCopy(queue) && u.isEnforced(host, queue) })
 		}
-		if covered && !u.site.NoQuota {
+		switch {
+		case !covered || u.site.NoQuota:
+		case u.escapesQuota(o):
+			p.noteOfHosts("the quota leaves out %s, where a count with a default is the host's and not a queue's; "+
+				"a card that is out of service there can cause requeues", o.Host)
+		default:
 			hosts = append(hosts, o.Host)
 		}
 	}
 	u.site.QuotaHosts = hosts
 }
 
+// escapesQuota reports whether the host's jobs can take cards in a queue that the rule does not name.
+func (u *run) escapesQuota(o site.Offer) bool {
+	return slices.ContainsFunc(u.site.Pools(o.Layout), func(pool site.Pool) bool {
+		isUnnamed := func(queue string) bool { return !u.isCopy(queue) && !slices.Contains(pool.Queues, queue) }
+		return pool.Narrowed && o.OnHost(pool.Count.Name).Set && slices.ContainsFunc(o.Queues, isUnnamed)
+	})
+}
+
 // manyQuotaHosts is the size from which the quota adds half to a scheduling run; see docs/performance.md.
 const manyQuotaHosts = 50
+
+// cautionOfQuota is for the step that adds a quota on at most so many hosts.
+func (p *plan) cautionOfQuota(hosts int) {
+	if hosts >= manyQuotaHosts {
+		p.caution("on many GPU hosts the quota slows the scheduler (in a benchmark, 1.5 times with 50 and 5 times with 200); " +
+			"where its runs are already long against schedule_interval, use --quota=false")
+	}
+}
 
 // QuotaSets returns the resource quota sets that the site needs.
 func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
@@ -126,10 +147,7 @@ func (s *state) planQuotas(p *plan, needs site.Site) error {
 		if !slices.ContainsFunc(s.Quotas, set.Equal) {
 			p.load(fmt.Sprintf("add the resource quota %s, which keeps jobs from cards that are out of service: %s", set.Name, text.Cut(strings.Join(set.Rules, "; "), 300)),
 				"-Arqs", "quota", set.String())
-			if hosts := len(needs.QuotaHosts); hosts >= manyQuotaHosts {
-				p.caution("a quota on %d hosts slows the scheduler (in a benchmark, 1.5 times with 50 hosts and 5 times with 200); "+
-					"where its runs are already long against schedule_interval, use --quota=false", hosts)
-			}
+			p.cautionOfQuota(len(needs.QuotaHosts))
 		}
 	}
 	s.Quotas = slices.DeleteFunc(slices.Clone(s.Quotas), isOurQuota)

@@ -58,6 +58,8 @@ type run struct {
 	movesSensor bool
 	// hooked are the hosts that the plan's hooks run on.
 	hooked []string
+	// shareNotes outlast a plan: the next starts from the shares as this one has left them.
+	shareNotes plan
 }
 
 // Setup installs the sensor, waits for its reports and then makes the changes that need them.
@@ -147,8 +149,9 @@ func (u *run) plan() (p plan, err error) {
 		return p, err
 	}
 	u.readOffers()
-	u.decideQuota()
+	u.decideQuota(&notes)
 	p.add(atOnce, notes)
+	p.add(atOnce, u.shareNotes)
 	if err := u.planFirstSteps(&p); err != nil {
 		return p, err
 	}
@@ -185,7 +188,7 @@ func (u *run) readOffers() {
 // start a job that asks for a part of a card without one.
 func (u *run) planLastSteps(p *plan, newHooks bool) error {
 	if slices.ContainsFunc(u.lackFile, u.concernsLayout) {
-		p.note("a host's MIG instances, models and shares are left as they are until it has the site file")
+		p.note("a host gets its new MIG instances, models and shares only when it has the site file")
 		p.unfinished = u.copySiteFile(u.lackFile)
 	}
 	p.add(afterSiteFile, u.planValues(true))
@@ -193,8 +196,11 @@ func (u *run) planLastSteps(p *plan, newHooks bool) error {
 	if err == nil {
 		err = u.planQuotas(&last, u.site)
 	}
-	if slices.ContainsFunc(u.targets, awaitsFirstReport) && u.Told.Queues != nil && !u.Observe {
+	if awaited := u.targets.Where(awaitsFirstReport); len(awaited) > 0 && u.Told.Queues != nil && !u.Observe {
 		last.steps = append(last.steps, step{say: u.describeLastSteps()})
+		if !u.site.NoQuota {
+			last.cautionOfQuota(len(u.site.QuotaHosts) + len(awaited))
+		}
 	}
 	p.add(afterSiteFile, last)
 	return err

@@ -13,10 +13,10 @@ import (
 )
 
 // sharesOf returns the host's shared cards, and adds their queues to parents.
-func (u *run) sharesOf(p *plan, o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
+func (u *run) sharesOf(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
 	indices, named := u.Shares[o.Host]
 	if !named {
-		return u.earlierShares(p, o, host, parents), nil
+		return u.earlierShares(o, host, parents), nil
 	}
 	for _, index := range indices {
 		parent := u.Told.Queues[0]
@@ -30,8 +30,16 @@ func (u *run) sharesOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 	return shares, nil
 }
 
-// earlierShares follows each shared card by its UUID. Its place goes to a card that has replaced it.
-func (u *run) earlierShares(p *plan, o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard) {
+// earlierShares follows each shared card by its UUID. If it was replaced, the card that now has its
+// index is shared, unless that one is already.
+func (u *run) earlierShares(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard) {
+	p := &u.shareNotes
+	var taken []int
+	for _, earlier := range o.Layout.Shares {
+		if index, isThere := IndexOf(earlier, host, o.Cards); isThere {
+			taken = append(taken, index)
+		}
+	}
 	for _, earlier := range o.Layout.Shares {
 		parent := u.site.Parents[earlier.Queue]
 		index, isThere := IndexOf(earlier, host, o.Cards)
@@ -41,11 +49,11 @@ func (u *run) earlierShares(p *plan, o site.Offer, host cluster.Host, parents ma
 			p.noteOfHosts("no card of %s is shared any more, since "+parent+" or its hooks are not there", o.Host)
 		case err != nil:
 			p.note("%v; so %s is taken off that host", err, earlier.Queue)
-		case !isThere && o.Cards < o.Layout.Cards:
+		case !isThere && (o.Cards < o.Layout.Cards || slices.Contains(taken, index)):
 			p.note("the card that %s shared through %s is gone", o.Host, earlier.Queue)
 		default:
 			if card.Queue = earlier.Queue; !isThere {
-				p.note("GPU %d of %s is a new card, and is shared in place of the one before", index, o.Host)
+				p.note("GPU %d of %s is shared in place of a card that is gone", index, o.Host)
 			}
 			shares, parents[card.Queue] = append(shares, card), parent
 		}

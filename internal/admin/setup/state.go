@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -16,8 +17,8 @@ import (
 type state struct {
 	cluster.State
 	jobs []qstat.Row
-	// reservations are read only if setup has copied a queue.
-	reservations []qstat.Reservation
+	// reservations asks qrstat, once. Few plans need it.
+	reservations func() ([]qstat.Reservation, error)
 	// queueStates has each queue instance's "state".
 	queueStates []cluster.Instance
 	commonDir   string
@@ -39,13 +40,8 @@ func (r Runner) read(ctx context.Context, consumable string) (s state, err error
 	var siteError error
 	s.stored, siteError = site.Load(s.commonDir, consumable)
 	s.record, err = loadRecord(s.commonDir, wasSetUp(s.Complexes) || hasSensor(s.Configurations))
-	if err = errors.Join(siteError, err); err != nil {
-		return s, err
-	}
-	if slices.ContainsFunc(s.Queues, func(queue cluster.Object) bool { return s.isCopy(queue.Get("qname")) }) {
-		s.reservations, err = r.qstat().Reservations(ctx)
-	}
-	return s, err
+	s.reservations = sync.OnceValues(func() ([]qstat.Reservation, error) { return r.qstat().Reservations(ctx) })
+	return s, errors.Join(siteError, err)
 }
 
 // wasSetUp goes by a complex that the C sensor does not have.

@@ -28,6 +28,8 @@ type Pool struct {
 	Queues []string
 	// LoadValue is the name under which the sensor reports that number.
 	LoadValue string
+	// Narrowed says that the Queues are named only for the quota's sake.
+	Narrowed bool
 }
 
 // HasQuota reports whether the quota covers the host.
@@ -46,19 +48,19 @@ func (s Site) Pools(layout Layout) (pools []Pool) {
 		switch {
 		case count.Boolean, count.Share, queues != nil && layout.Models != nil:
 		case count.IsGeneral():
-			pools = append(pools, Pool{count, queues, attribute.Usable.Name})
+			pools = append(pools, Pool{Count: count, Queues: queues, LoadValue: attribute.Usable.Name, Narrowed: queues != nil})
 		case count.IsWhole(), layout.Instances[count.Profile] > 0:
-			pools = append(pools, Pool{count, queues, attribute.UsableOf(count.Name)})
+			pools = append(pools, Pool{Count: count, Queues: queues, LoadValue: attribute.UsableOf(count.Name), Narrowed: queues != nil})
 		}
 	}
 	for _, model := range layout.Models {
-		pools = append(pools, Pool{s.Main(), []string{model.Queue}, attribute.UsableOf(model.Queue)})
+		pools = append(pools, Pool{Count: s.Main(), Queues: []string{model.Queue}, LoadValue: attribute.UsableOf(model.Queue)})
 	}
 	for _, card := range layout.Shares {
-		pools = append(pools, Pool{ShareCount, []string{card.Queue}, attribute.UsableOf(card.Queue)})
+		pools = append(pools, Pool{Count: ShareCount, Queues: []string{card.Queue}, LoadValue: attribute.UsableOf(card.Queue)})
 	}
 	if s.SlotQueues != nil {
-		pools = append(pools, Pool{Slots, s.SlotQueues, attribute.Usable.Name})
+		pools = append(pools, Pool{Count: Slots, Queues: s.SlotQueues, LoadValue: attribute.Usable.Name})
 	}
 	return pools
 }

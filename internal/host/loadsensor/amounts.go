@@ -37,6 +37,9 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 		return
 	}
 	for _, pool := range s.Pools(supply.Bookings.Layout) {
+		if pool.Narrowed {
+			pool.Queues = nil
+		}
 		if countIsTooHigh(supply, pool, handsOutLess) || report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set {
 			report.Others = append(report.Others, attribute.Number{Name: pool.Count.Name, Value: ifKnown(supply.Free(pool))})
 		}

@@ -122,23 +122,6 @@ func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }
 
-func TestCopiesRespectTheirQueue(t *testing.T) {
-	t.Parallel()
-	c, _ := siteCell(t, 2, false, addComplexes("h_vmem h_vmem MEMORY <= YES YES 0 0")+"qconf -mattr queue complex_values h_vmem=10G all.q; qmod -d all.q@node02")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3"),
-		"leave all.share3.q disabled on node02", "all.q has h_vmem=10G, and each of its copies as much again")
-	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndefault")
-	wantSettled(t, c)
-	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "qmod -d closes them too: all.share3.q@node01", "the driver on node01, node02 cannot hold jobs to their shares")
-
-	// A run that stops after it has written the site file is completed by the next.
-	failingQconf := `mkdir failing; printf '#!/bin/sh\ncase $1 in -[md]attr | -dq) exit 1; esac\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
-		chmod +x failing/qconf; PATH=$PWD/failing:$PATH `
-	wantFailure(t, c.Master, failingQconf+"gpusensor setup --share node01:none,node02:none", 1, "done: write how cards are counted")
-	wantText(t, c.Master.Run("gpusensor setup"), "gpu=4", "remove the queue all.share3.q")
-	wantSettled(t, c)
-}
-
 func TestHostWithSeveralModels(t *testing.T) {
 	t.Parallel()
 	c, before := siteCell(t, 1, true, addQueue("gpu.q", "complex_values h_vmem=100G")+"true")
@@ -180,11 +163,11 @@ func TestHostWithSeveralModels(t *testing.T) {
 	wantEqual(t, jobState(c, second), "qw")
 	finish(alice, good)
 	finish(alice, second)
-	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "the queue gpu.t4.q cannot be removed while job "+t4s+" runs in it")
+	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "the queue gpu.t4.q cannot be removed from node01 while job "+t4s+" runs in it")
 	finish(alice, t4s)
 	wantNoRequeue(t, c)
 	c.Master.Run("qrsub -d 600 -q gpu.t4.q")
-	wantFailure(t, c.Master, "gpusensor uninstall", 1, "the queue gpu.t4.q cannot be removed while advance reservation 1 holds slots in it", "qrdel 1")
+	wantFailure(t, c.Master, "gpusensor uninstall", 1, "the queue gpu.t4.q cannot be removed from node01 while advance reservation 1 holds slots in it", "qrdel 1")
 	c.Master.Run("qrdel 1")
 	c.Master.Await("! qrstat -ar 1")
 

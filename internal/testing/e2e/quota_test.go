@@ -51,6 +51,17 @@ func TestQuotaLeavesJobsOutsideTheCountsQueueAlone(t *testing.T) {
 	wantEqual(t, cardsOf(alice, "-q gpu.q -l gpu=4"), "0,1,2,3")
 }
 
+func TestHostThatTheQuotaWouldMissKeepsTheLoadValue(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES JOB 1 0")+
+		addQueue("gpu.q", "hostlist node02", "complex_values gpu=4")+setValues("node01", "gpu=4")+"true")
+	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q"), "the quota leaves out node01")
+	wantText(t, c.Master.Run("qconf -srqs"), "queues gpu.q hosts {node02}")
+	wantSettled(t, c)
+	c.Nodes[0].Run("gpusensor drain 0")
+	awaitLoad(c, "3")
+}
+
 func TestJobWithABadIdGetsTheLastCard(t *testing.T) {
 	t.Parallel()
 	c := ocsCell(t, "gpu gpu RSMAP <= YES HOST NONE 0", 4)

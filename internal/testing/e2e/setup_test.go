@@ -141,21 +141,36 @@ func TestInterruptedSetupIsCompleted(t *testing.T) {
 // addPhantoms adds execution hosts for which one sensor on node01 reports what a recorded
 // host would.
 func addPhantoms(c *testcell.Cell, first, last int) {
+	addReporting(c, first, last, "cuda.count:4 cuda.error:0 cuda.healthy:4 cuda.mig:0 cuda.unusable:0 cuda.model:Tesla_T4 cuda.mem:17179869184 cuda.cc:7.5 load_avg:0")
+}
+
+// addReporting adds phantoms with the given load values, which end with load_avg.
+func addReporting(c *testcell.Cell, first, last int, values string) {
 	c.Master.Run(fmt.Sprintf(`for i in $(seq %d %d); do
 			echo "10.88.$((1 + i / 250)).$((1 + i %% 250)) phantom$i" >>/etc/hosts
 			printf '%%s %%s\n' hostname phantom$i load_scaling NONE complex_values NONE user_lists NONE xuser_lists NONE \
 				projects NONE xprojects NONE usage_scaling NONE report_variables NONE >host
 			qconf -Ae host 2>/dev/null
-			for value in load_avg:0 cuda.count:4 cuda.error:0 cuda.healthy:4 cuda.mig:0 cuda.unusable:0 cuda.model:Tesla_T4 cuda.mem:17179869184 cuda.cc:7.5; do
+			for value in %s; do
 				echo phantom$i:$value
 			done >>phantoms
-		done`, first, last))
+		done`, first, last, values))
 	// execd drops a line that it finds cut short, so each is written by itself.
 	sensor := c.Write("phantom-sensor", "#!/bin/sh\nwhile read -r line && [ \"$line\" != quit ]; do echo begin; grep --line-buffered '' "+c.Dir+"/work/phantoms; echo end; done\n")
 	if first == 1 {
 		c.Master.Run(editGlobal("load_sensor", sensor))
 	}
-	c.Master.Await(fmt.Sprintf("qconf -se phantom%d | grep -q cuda.cc", last))
+	c.Master.Await(fmt.Sprintf("qconf -se phantom%d | grep -q load_avg=", last))
+}
+
+func TestFirstPlanForManyHostsTellsTheQuotasCost(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	addReporting(c, 1, 50, "load_avg:0") // they are up, and have not told of their GPUs yet
+	const plan, caution = "gpusensor setup --queue all.q --dry-run", "the quota slows the scheduler"
+	wantText(t, c.Master.Run(plan), "from those reports", caution)
+	wantNoText(t, c.Master.Run(plan+" --quota=false"), caution)
+	wantNoText(t, c.Master.Run(plan+" --hosts node01"), caution)
 }
 
 func TestQconfCallsDoNotGrowWithHosts(t *testing.T) {

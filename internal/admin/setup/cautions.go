@@ -1,0 +1,81 @@
+package setup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/text"
+)
+
+// cautionOfQueues says what the layouts change for users who name a queue, and for the site's rules that do.
+func (u *run) cautionOfQueues(p *plan) {
+	byCaution := map[string][]string{}
+	add := func(host, format string, args ...any) {
+		caution := fmt.Sprintf(format, args...)
+		byCaution[caution] = append(byCaution[caution], host)
+	}
+	for _, o := range u.targets {
+		if models := o.Layout.Models; models != nil {
+			add(o.Host, "-q %s gets only the %s cards, other queues get none, and no job gets more than %s; users who name a queue need -q '%s', or no -q",
+				models[0].Queue, models[0].Kind.Model, text.Count(models[0].Cards, "card"), site.FamilyPattern(models[0].Queue))
+		}
+		if shares := o.Layout.Shares; shares != nil {
+			parent := u.site.Parents[shares[0].Queue]
+			add(o.Host, "a job with -q %s gets no share; it needs -q '%s', or no -q", parent, site.FamilyPattern(parent))
+		}
+	}
+	for _, caution := range slices.Sorted(maps.Keys(byCaution)) {
+		p.caution("on %s, %s", text.Some(byCaution[caution]), caution)
+	}
+	for _, rule := range RulesWithoutCopies(u.State, u.site) {
+		p.caution("%s", rule)
+	}
+}
+
+// RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its
+// copies, and of each capacity of a queue's that its copies multiply.
+func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
+	check := func(what, value string) {
+		names := cluster.SplitList(strings.NewReplacer("{", " ", "}", " ", "=", " ", "!", " ").Replace(value))
+		for _, name := range slices.Sorted(maps.Keys(s.Parents)) {
+			covers := func(pattern string) bool { return syntax.Match(pattern, name) }
+			if slices.Contains(names, s.Parents[name]) && !slices.ContainsFunc(names, covers) {
+				rules = append(rules, fmt.Sprintf("%s names %s, and so does not hold for its copy %s", what, s.Parents[name], name))
+			}
+		}
+	}
+	for _, set := range c.Quotas {
+		for _, rule := range set.Rules {
+			if _, filters, found := strings.Cut(" "+rule, " queues "); found && set.Enabled && !isOurQuota(set) {
+				check("the quota "+set.Name, strings.Fields(filters + " .")[0])
+			}
+		}
+	}
+	for _, queue := range c.Queues {
+		check("the subordinate_list of "+queue.Get("qname"), queue.Get("subordinate_list"))
+	}
+	return slices.Compact(append(rules, multipliedCapacities(c, s)...))
+}
+
+func multipliedCapacities(c cluster.State, s site.Site) (warnings []string) {
+	hosts := map[string][]string{}
+	for _, host := range c.Hosts {
+		for _, queue := range s.Layouts[host.Name].Queues() {
+			for _, value := range inheritedValues(s, host, s.Parents[queue]) {
+				if row, _ := c.Complexes.Find(value.Name); site.PerOf(row) != "" && host.Values.Get(value.Name) == "" {
+					warning := fmt.Sprintf("%s has %s=%s, and each of its copies as much again", s.Parents[queue], value.Name, value.Value)
+					hosts[warning] = slices.Compact(append(hosts[warning], host.Name))
+				}
+			}
+		}
+	}
+	for _, warning := range slices.Sorted(maps.Keys(hosts)) {
+		warnings = append(warnings, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me", warning, text.Some(hosts[warning])))
+	}
+	return warnings
+}
