@@ -98,6 +98,7 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 		p.changes(change{place{Kind: queueKind, Object: name}, "", "a copy of " + parent})
 		return nil
 	}
+	u.restoreInitialState(p, name)
 	hadHosts := cluster.SplitList(present.Get("hostlist"))
 	say := fmt.Sprintf("let %s have %s", name, text.Some(says))
 	if leaving := slices.DeleteFunc(slices.Clone(hadHosts), func(host string) bool { return slices.Contains(hosts, host) }); len(leaving) > 0 {
@@ -116,6 +117,18 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	return nil
 }
 
+const initialState = "initial_state"
+
+// restoreInitialState completes addInstances for a run that was interrupted.
+func (s *state) restoreInitialState(p *plan, name string) {
+	where, now := place{queueKind, name, initialState}, s.Queue(name).Get(initialState)
+	if original, isLeftOver := s.record.original(where, now); isLeftOver {
+		p.editQueue("give "+name+" back the initial_state "+original, name, name, cluster.Object{{Name: initialState, Value: original}})
+		p.changes(change{where, now, original})
+		s.Queues[slices.IndexFunc(s.Queues, func(queue cluster.Object) bool { return queue.Get("qname") == name })] = s.Queue(name).With(initialState, original)
+	}
+}
+
 // addInstances writes a copy with its hosts. A new instance starts as that of the parent is now,
 // whatever their initial_state: somebody has closed or opened that host.
 func (u *run) addInstances(p *plan, say, name string, hosts []string, edit cluster.Object) {
@@ -123,7 +136,6 @@ func (u *run) addInstances(p *plan, say, name string, hosts []string, edit clust
 	if u.Queue(name) == nil {
 		from = parent
 	}
-	const initialState = "initial_state"
 	setting := u.Queue(from).Get(initialState)
 	standard, overrides := cluster.Overrides(setting)
 	var enabled, disabled []string
@@ -141,12 +153,15 @@ func (u *run) addInstances(p *plan, say, name string, hosts []string, edit clust
 		p.editQueue(say, from, name, edit)
 		return
 	}
-	p.editQueue(say, from, name, edit.With(initialState, cluster.WithOverrides(standard, overrides)))
+	where, temporary := place{queueKind, name, initialState}, cluster.WithOverrides(standard, overrides)
+	p.editQueue(say, from, name, edit.With(initialState, temporary))
+	p.changes(change{where, setting, temporary})
 	say = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(enabled), parent)
 	if disabled != nil {
 		say = fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent)
 	}
 	p.editQueue(say, name, name, cluster.Object{{Name: initialState, Value: setting}})
+	p.changes(change{where, temporary, setting})
 }
 
 // inheritedValues returns the complex_values of a queue on a host, but for those that are about its cards.

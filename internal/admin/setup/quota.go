@@ -39,11 +39,11 @@ func (u *run) decideQuota(p *plan) {
 			covered = isCounted && o.HasGPUs() && !slices.ContainsFunc(o.Capacities, site.Capacity.Shared) &&
 				slices.ContainsFunc(o.Queues, func(queue string) bool { return !u.isCopy(queue) && u.isEnforced(host, queue) })
 		}
-		switch {
+		switch count := u.countOutsideQuota(o); {
 		case !covered || u.site.NoQuota:
-		case u.escapesQuota(o):
-			p.noteOfHosts("the quota leaves out %s, where a count with a default is the host's and not a queue's; "+
-				"a card that is out of service there can cause requeues", o.Host)
+		case count != "":
+			p.noteOfHosts("the quota leaves out %s, so a card that is out of service there causes requeues: it covers "+count+
+				" only in the queues that have a capacity of it; move the host's capacity to a queue, or give "+count+" the default 0", o.Host)
 		default:
 			hosts = append(hosts, o.Host)
 		}
@@ -51,12 +51,15 @@ func (u *run) decideQuota(p *plan) {
 	u.site.QuotaHosts = hosts
 }
 
-// escapesQuota reports whether the host's jobs can take cards in a queue that the rule does not name.
-func (u *run) escapesQuota(o site.Offer) bool {
-	return slices.ContainsFunc(u.site.Pools(o.Layout), func(pool site.Pool) bool {
+// countOutsideQuota returns a count that the host's jobs can take in a queue which its rule does not name, or "".
+func (u *run) countOutsideQuota(o site.Offer) string {
+	for _, pool := range u.site.Pools(o.Layout) {
 		isUnnamed := func(queue string) bool { return !u.isCopy(queue) && !slices.Contains(pool.Queues, queue) }
-		return pool.Narrowed && o.OnHost(pool.Count.Name).Set && slices.ContainsFunc(o.Queues, isUnnamed)
-	})
+		if pool.Narrowed && o.OnHost(pool.Count.Name).Set && slices.ContainsFunc(o.Queues, isUnnamed) {
+			return pool.Count.Name
+		}
+	}
+	return ""
 }
 
 // manyQuotaHosts is the size from which the quota adds half to a scheduling run; see docs/performance.md.

@@ -85,18 +85,16 @@ func (r *record) at(where place) (change, bool) {
 // original returns what was at a place before setup, if what is there now is as setup left it.
 func (r *record) original(where place, now string) (string, bool) {
 	c, found := r.at(where)
-	return c.Before, found && (c.After == now || r.wasLeft(where, now))
+	return c.Before, found && r.hasLeft(where, now)
 }
 
-// hasLeft reports whether a value is one that setup has set, however qconf prints it.
+// hasLeft reports whether a value is one that setup has set, however qconf prints a host's capacity.
 func (r *record) hasLeft(where place, value string) bool {
+	isIt := func(c change) bool {
+		return c.place == where && (value == c.After || where.Kind == hostKind && sameValue(value, c.After))
+	}
 	last, found := r.at(where)
-	return found && sameValue(value, last.After) ||
-		slices.ContainsFunc(r.Superseded, func(c change) bool { return c.place == where && sameValue(value, c.After) })
-}
-
-func (r *record) wasLeft(where place, value string) bool {
-	return slices.Contains(r.Superseded, change{place: where, After: value})
+	return found && isIt(last) || slices.ContainsFunc(r.Superseded, isIt)
 }
 
 // added reports whether setup has put something where there was nothing.
@@ -109,7 +107,7 @@ func (r *record) added(where place) bool {
 // and gpusensor is still in it, the original is no longer known, and the place is forgotten.
 func (r *record) add(c change) {
 	i, found := r.index[c.place]
-	follows := found && (r.Changes[i].After == c.Before || r.wasLeft(c.place, c.Before))
+	follows := found && (r.Changes[i].After == c.Before || r.hasLeft(c.place, c.Before))
 	r.forgetSuperseded(c.place)
 	if follows {
 		r.Superseded = append(r.Superseded, change{place: c.place, After: c.Before})

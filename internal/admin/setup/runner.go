@@ -156,10 +156,12 @@ func (r Runner) keepRecord(p *plan, steps []step) error {
 			}
 		}
 	}
-	err := p.record.save(r.commonDir())
-	if err != nil && p.record.found {
+	switch err := p.record.save(r.commonDir()); {
+	case err == nil:
+		p.record.found = true
+	case p.record.found:
 		return hint.Errorf("run this as root or as Grid Engine's admin user", "cannot add to the record of setup's changes: %w", err)
-	} else if err != nil {
+	default:
 		r.say("note: these changes cannot be recorded, so uninstall will keep what it cannot be sure of: %v", err)
 	}
 	return nil

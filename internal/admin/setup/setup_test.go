@@ -63,6 +63,16 @@ func TestRecordKeepsTheFirstOriginal(t *testing.T) {
 	}
 }
 
+func TestRecordKnowsItsIdsAsQconfPrintsThem(t *testing.T) {
+	r, err := loadRecord(t.TempDir(), false)
+	where := place{hostKind, "node01", "gpu"}
+	r.add(change{where, "4(0-3)", "3(0 1 2)"})
+	r.add(change{where, "3(0-2)", "2(0 1)"})
+	if original, known := r.original(where, "2(0-1)"); original != "4(0-3)" || !known || err != nil {
+		t.Errorf("got %q, %t, %v", original, known, err)
+	}
+}
+
 func TestRecordOutlastsChangesThatFail(t *testing.T) {
 	dir, where := t.TempDir(), place{queueKind, "gpu.q", "prolog"}
 	for _, c := range []change{

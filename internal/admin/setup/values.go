@@ -49,15 +49,22 @@ func (u *run) planValues(ofLayouts bool) (p plan) {
 		}
 	}
 	p.changeHosts(changes)
-	for _, c := range changes {
-		switch mark := (place{Kind: layoutKind, Object: c.Object}); {
-		case !u.site.Layouts[c.Object].IsZero():
+	u.markLayouts(&p, changes)
+	return p
+}
+
+// markLayouts marks a host in the record from the first change for its layout until the last one
+// that takes that back. A run that follows an interrupted one knows by it whose capacity to restore.
+func (u *run) markLayouts(p *plan, changes []change) {
+	for _, o := range u.targets {
+		switch mark := (place{Kind: layoutKind, Object: o.Host}); {
+		case !slices.ContainsFunc(changes, func(c change) bool { return c.Object == o.Host }):
+		case !o.Layout.IsZero():
 			p.steps[0].changes = append(p.steps[0].changes, change{mark, "", "set"})
-		case u.record.added(mark):
+		case u.record.added(mark) && o.Trusted() && o.Cards > 0 && o.MIG == 0:
 			p.changes(change{mark, "set", ""})
 		}
 	}
-	return p
 }
 
 // valuesForCopies returns the changes that a host needs for its copies of a queue. A model of its

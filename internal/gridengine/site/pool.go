@@ -28,7 +28,8 @@ type Pool struct {
 	Queues []string
 	// LoadValue is the name under which the sensor reports that number.
 	LoadValue string
-	// Narrowed says that the Queues are named only for the quota's sake.
+	// Narrowed says that the Queues only keep the quota from charging the count's default elsewhere.
+	// On a host with its own capacity, the jobs of other queues draw on the pool too.
 	Narrowed bool
 }
 

@@ -37,7 +37,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 		return
 	}
 	for _, pool := range s.Pools(supply.Bookings.Layout) {
-		if pool.Narrowed {
+		if pool.Narrowed { // a load value holds for all of the host's queues
 			pool.Queues = nil
 		}
 		if countIsTooHigh(supply, pool, handsOutLess) || report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set {

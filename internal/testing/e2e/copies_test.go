@@ -3,8 +3,17 @@ package e2e
 import (
 	"testing"
 
+	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/testing/testdriver"
 )
+
+// failingQconf starts a command line, on which a qconf fails whenever a shell condition holds.
+func failingQconf(condition string) string {
+	return `mkdir failing; printf '#!/bin/sh\n` + condition + ` && exit 1\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
+		chmod +x failing/qconf; PATH=$PWD/failing:$PATH `
+}
+
+var failingAfterSiteFile = failingQconf("case $1 in -[md]attr | -dq) true;; *) false; esac")
 
 func TestCopiesRespectTheirQueue(t *testing.T) {
 	t.Parallel()
@@ -19,26 +28,50 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 func TestCopyOfAQueueThatWasEnabledByHand(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 2, false, "qconf -mattr queue initial_state disabled all.q; qmod -e all.q@node01; qmod -d all.q@node02")
-	c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3")
+	const setup = "gpusensor setup --queue all.q --share node01:3,node02:3"
+	wantFailure(t, c.Master, failingQconf("[ $1 = -Mq ] && grep -q share3 $2")+setup, 1, "done: add the queue all.share3.q")
+	wantText(t, c.Master.Run(setup), "give all.share3.q back the initial_state disabled")
 	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndisabled")
 }
 
 func TestInterruptedEndOfSharing(t *testing.T) {
 	t.Parallel()
-	// A run with this qconf stops after it has written the site file.
-	const failingQconf = `mkdir failing; printf '#!/bin/sh\ncase $1 in -[md]attr | -dq) exit 1; esac\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
-		chmod +x failing/qconf; PATH=$PWD/failing:$PATH `
 	for next, says := range map[string]string{"setup": "set gpu=4 on node01, node02", "uninstall": "take gpusensor out"} {
 		t.Run("then "+next, func(t *testing.T) {
 			t.Parallel()
 			c, before := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES JOB 0 0")+setValues("node01", "gpu=4")+"true")
 			c.Master.Run("gpusensor setup --queue all.q --share node01:2,3,node02:3")
-			wantFailure(t, c.Master, failingQconf+"gpusensor setup --share node01:none,node02:none", 1, "done: write how cards are counted")
+			wantFailure(t, c.Master, failingAfterSiteFile+"gpusensor setup --share node01:none,node02:none", 1, "done: write how cards are counted")
 			wantText(t, c.Master.Run("gpusensor "+next), says, "remove the queue all.share3.q")
 			c.Master.Run("gpusensor uninstall --all")
 			wantEqual(t, c.Master.Run(wholeConfiguration), before)
 		})
 	}
+}
+
+func TestEndOfSharingIsCompletedAfterTheDriverWasDown(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q --share node01:2,3", 4)
+	node := c.Nodes[0]
+	wantFailure(t, c.Master, failingAfterSiteFile+"gpusensor setup --share node01:none", 1, "done: write how cards are counted")
+	node.GPUs.InitError = driver.CodeNotLoaded
+	crash(node)
+	node.Await("! pgrep -x sge_execd")
+	node.StartExecd()
+	c.Master.Await("qconf -se node01 | grep -q 'cuda.error=[1-9]'")
+	wantText(t, c.Master.Run("gpusensor setup"), "remove slots")
+	node.GPUs.InitError = 0
+	reboot(node)
+	wantText(t, c.Master.Run("gpusensor setup"), "set gpu=4 on node01")
+}
+
+func TestRSMAPIsRestoredAfterTwoChanges(t *testing.T) {
+	t.Parallel()
+	c := ocsCell(t, "gpu gpu RSMAP <= YES HOST NONE 0", 4)
+	c.Master.Run("gpusensor uninstall --all; qconf -mattr exechost complex_values 'gpu=4(0-3)' node01")
+	before := c.Master.Run(wholeConfiguration)
+	c.Master.Run("gpusensor setup --queue all.q --share node01:3; gpusensor setup --queue all.q --share node01:2,3; gpusensor uninstall --all")
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }
 
 func TestCapacityStopsFollowingTheCardsAfterSharing(t *testing.T) {

@@ -73,13 +73,18 @@ func TestDrainAndResume(t *testing.T) {
 
 // reboot kills execd and all that it started, and gives the node an empty /run and a new boot id.
 func reboot(node *testcell.Host) {
+	crash(node)
+	restartExecd(node)
+}
+
+// crash leaves the host as after a boot, before execd has started.
+func crash(node *testcell.Host) {
 	node.Run(`for pid in $(pgrep --ns $$ --nslist uts); do
 			[ $pid = $$ ] || [ "$(tr -d '\0' </proc/$pid/cmdline)" = sleepinfinity ] || kill -9 $pid || true
 		done 2>/dev/null
 		rm -rf /run/gpusensor
 		cat /proc/sys/kernel/random/uuid >/run/boot_id
 		mount --bind /run/boot_id /proc/sys/kernel/random/boot_id`)
-	restartExecd(node)
 }
 
 // restartExecd waits for a fresh report, since a job that is sent sooner is lost for a minute.
