@@ -30,8 +30,9 @@ install: build
 dependencies:
 	scripts/test-dependencies $(CACHE)
 
+# Linking the tests takes as long as running them, so the binaries are kept. Many wait for a timeout.
 quick:
-	$(GO) test -short ./...
+	$(GO) test -short -p 4 -parallel 4 -o bin/tests/ ./...
 
 test: dependencies
 	$(GO) test -count=1 -timeout 40m -parallel 4 ./...
