@@ -59,7 +59,11 @@ func TestEndOfSharingIsCompletedAfterTheDriverWasDown(t *testing.T) {
 	node.Await("! pgrep -x sge_execd")
 	node.StartExecd()
 	c.Master.Await("qconf -se node01 | grep -q 'cuda.error=[1-9]'")
-	wantText(t, c.Master.Run("gpusensor setup"), "remove slots")
+	whileDown := c.Master.Run("gpusensor setup")
+	wantText(t, whileDown, "remove the queue all.share3.q")
+	if !c.OCS { // whose hosts always have slots, so that setup has added none
+		wantText(t, whileDown, "remove slots")
+	}
 	node.GPUs.InitError = 0
 	reboot(node)
 	wantText(t, c.Master.Run("gpusensor setup"), "set gpu=4 on node01")
