@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
+	"strings"
 	"testing"
 
 	"gpusensor/internal/testing/testcell"
@@ -43,11 +43,54 @@ sleep 0.3
 echo ran
 `
 
+// killOldest is a script that kills the oldest process that matches, and prints its job and task.
+func killOldest(pattern string) string {
+	return `variable() { sed -zn "s/^$1=//p" /proc/$pid/environ | tr -d '\0'; }
+		for try in {1..20}; do
+			if pid=$(pgrep -of '` + pattern + `'); then
+				task=$(variable JOB_ID).$(variable SGE_TASK_ID)
+				kill -9 $pid && echo $task && exit
+			fi
+			sleep 0.02
+		done 2>/dev/null
+		false`
+}
+
+// wantAllRan fails for each task that neither was killed nor ran to its end. It allows for the few
+// that an overloaded qmaster drops after a requeue by any prolog; see docs/compatibility.md.
+func wantAllRan(t *testing.T, c *testcell.Cell, arrays, tasks int, killed map[string]bool) {
+	t.Helper()
+	ran := strings.Fields(c.Master.Run("grep -rlx ran out"))
+	mayDrop := arrays * tasks / 200
+	for i := range arrays * tasks {
+		job, task := 1+i/tasks, 1+i%tasks
+		id := fmt.Sprint(job, ".", task)
+		if killed[id] || slices.Contains(ran, "out/part.o"+id) {
+			continue
+		}
+		found := traces(c, job, task)
+		if mayDrop > 0 && strings.Contains(found, "rescheduling job "+id) && strings.Contains(found, "execd doesn't know this job") {
+			mayDrop--
+			t.Logf("qmaster has dropped job %s", id)
+		} else {
+			t.Errorf("job %s was not killed, and did not run to its end:\n%s", id, found)
+		}
+	}
+}
+
+// traces returns a task's output, and what Grid Engine has logged and accounted of it.
+func traces(c *testcell.Cell, job, task int) string {
+	found, _ := c.Master.Try(fmt.Sprintf(`set +e; cut -c 1-200 out/part.o%[1]d.%[2]d
+		grep -h '\b%[1]d\.%[2]d\b' "$CELL"/spool/*/messages | cut -c 1-300
+		qacct -j %[1]d -t %[2]d | grep -E '^(hostname|failed|exit_status)'`, job, task))
+	return found
+}
+
 // TestEveryPartOfEveryCardUnderKillsAndFailingCards has whole cards, two models, MIG instances and
 // shares in one cell, and on node01 all four.
 func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 	t.Parallel()
-	const jobs = 2000
+	const jobs, arrays = 2000, 40
 	c := testcell.Start(t, program, 2)
 	h100, t4 := testdriver.H100, testdriver.T4
 	fit(c.Nodes[0], h100, h100, h100, t4, t4, h100, h100, h100)
@@ -70,9 +113,11 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 			array 'gpu=1,cuda.model=*h100*' h100 1; array gpu=2,cuda.mem=80G h100 2; array 'gpu=1,cuda.model=*t4*' t4 1
 			array mig.1g.10gb=1 mig 1; array mig.1g.10gb=1 mig 1; array mig.1g.10gb=2 mig 2; array mig.3g.40gb=1 mig 1
 			array gpu_mem=10G share 1; array gpu_mem=25G share 1; array gpu_mem=7000M share 1
-		done`, jobs/40))
+		done`, jobs/arrays))
 
-	victims := []string{"^gpusensor-hook prolog", "^gpusensor-hook epilog", "[j]ob_scripts/"}
+	const jobProcess = "[j]ob_scripts/"
+	victims := []string{"^gpusensor-hook prolog", "^gpusensor-hook epilog", jobProcess}
+	killedTasks := map[string]bool{}
 	random, kills := rand.New(rand.NewPCG(3, 4)), make([]int, len(victims))
 	// A job whose prolog is killed goes into error, which an administrator would clear.
 	for c.Master.Run("sleep 1.5; qmod -cj '*' >/dev/null 2>&1 || true; qstat -u '*' | head -n 1") != "" {
@@ -86,14 +131,17 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 		}
 		// The cell has process ids of its own, so these are only its hooks and jobs.
 		victim := random.IntN(len(victims))
-		if _, status := c.Master.Try(`for try in {1..20}; do kill -9 $(pgrep -of '` + victims[victim] + `') && exit; sleep 0.02; done; false`); status == 0 {
+		if task, status := c.Master.Try(killOldest(victims[victim])); status == 0 {
 			kills[victim]++
+			if victims[victim] == jobProcess {
+				killedTasks[task] = true
+			}
 		}
 	}
 	wantEqual(t, c.Master.Run(`grep -rh -e ^DOUBLE -e ^WRONG -e ^OVERBOOKED -e 'goes into error' out | cut -c 1-200 | head; qstat -u '*'`), "")
-	ran, _ := strconv.Atoi(c.Master.Run("grep -rlx ran out | wc -l"))
-	if ran < jobs-kills[2] || slices.Contains(kills, 0) {
-		t.Errorf("%d of %d jobs ran to their end, and %v prologs, epilogs and jobs were killed", ran, jobs, kills)
+	wantAllRan(t, c, arrays, jobs/arrays, killedTasks)
+	if slices.Contains(kills, 0) {
+		t.Errorf("%v prologs, epilogs and jobs were killed; want some of each", kills)
 	}
 	t.Logf("%v prologs, epilogs and jobs killed, %s requeues", kills, c.Master.Run("grep -rh 'is requeued' out | wc -l"))
 	wantNothingLeft(t, c)
