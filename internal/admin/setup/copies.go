@@ -98,7 +98,6 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 		p.changes(change{place{Kind: queueKind, Object: name}, "", "a copy of " + parent})
 		return nil
 	}
-	u.restoreInitialState(p, name)
 	hadHosts := cluster.SplitList(present.Get("hostlist"))
 	say := fmt.Sprintf("let %s have %s", name, text.Some(says))
 	if leaving := slices.DeleteFunc(slices.Clone(hadHosts), func(host string) bool { return slices.Contains(hosts, host) }); len(leaving) > 0 {
@@ -110,6 +109,8 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	sameHosts := slices.Equal(slices.Sorted(slices.Values(hadHosts)), slices.Sorted(slices.Values(hosts)))
 	if !sameHosts || slices.ContainsFunc(values, func(e cluster.Entry) bool { return overrides.Get(e.Name) != e.Value }) {
 		u.addInstances(p, say, name, hosts, edit)
+	} else {
+		u.restoreInitialState(p, name)
 	}
 	if differs := func(hook string) bool { return present.Get(hook) != u.Queue(parent).Get(hook) }; newHooks || slices.ContainsFunc(queueHooks, differs) {
 		p.copyHooks(parent, name)
@@ -119,13 +120,21 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 
 const initialState = "initial_state"
 
+// initialStateOf returns a queue's setting as it is, and as the site has it. The two differ
+// where addInstances was interrupted.
+func (s *state) initialStateOf(queue string) (now, original string) {
+	now = s.Queue(queue).Get(initialState)
+	if original, isLeftOver := s.record.original(place{queueKind, queue, initialState}, now); isLeftOver {
+		return now, original
+	}
+	return now, now
+}
+
 // restoreInitialState completes addInstances for a run that was interrupted.
 func (s *state) restoreInitialState(p *plan, name string) {
-	where, now := place{queueKind, name, initialState}, s.Queue(name).Get(initialState)
-	if original, isLeftOver := s.record.original(where, now); isLeftOver {
+	if now, original := s.initialStateOf(name); now != original {
 		p.editQueue("give "+name+" back the initial_state "+original, name, name, cluster.Object{{Name: initialState, Value: original}})
-		p.changes(change{where, now, original})
-		s.Queues[slices.IndexFunc(s.Queues, func(queue cluster.Object) bool { return queue.Get("qname") == name })] = s.Queue(name).With(initialState, original)
+		p.changes(change{place{queueKind, name, initialState}, now, original})
 	}
 }
 
@@ -136,7 +145,7 @@ func (u *run) addInstances(p *plan, say, name string, hosts []string, edit clust
 	if u.Queue(name) == nil {
 		from = parent
 	}
-	setting := u.Queue(from).Get(initialState)
+	now, setting := u.initialStateOf(from)
 	standard, overrides := cluster.Overrides(setting)
 	var enabled, disabled []string
 	for _, instance := range u.queueStates {
@@ -150,12 +159,13 @@ func (u *run) addInstances(p *plan, say, name string, hosts []string, edit clust
 		}
 	}
 	if enabled == nil && disabled == nil {
+		u.restoreInitialState(p, from)
 		p.editQueue(say, from, name, edit)
 		return
 	}
 	where, temporary := place{queueKind, name, initialState}, cluster.WithOverrides(standard, overrides)
 	p.editQueue(say, from, name, edit.With(initialState, temporary))
-	p.changes(change{where, setting, temporary})
+	p.changes(change{where, now, temporary})
 	say = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(enabled), parent)
 	if disabled != nil {
 		say = fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent)

@@ -9,7 +9,7 @@ import (
 
 // failingQconf starts a command line, on which a qconf fails whenever a shell condition holds.
 func failingQconf(condition string) string {
-	return `mkdir failing; printf '#!/bin/sh\n` + condition + ` && exit 1\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
+	return `mkdir -p failing; printf '#!/bin/sh\n` + condition + ` && exit 1\nexec %s "$@"\n' $(command -v qconf) >failing/qconf
 		chmod +x failing/qconf; PATH=$PWD/failing:$PATH `
 }
 
@@ -32,6 +32,16 @@ func TestCopyOfAQueueThatWasEnabledByHand(t *testing.T) {
 	wantFailure(t, c.Master, failingQconf("[ $1 = -Mq ] && grep -q share3 $2")+setup, 1, "done: add the queue all.share3.q")
 	wantText(t, c.Master.Run(setup), "give all.share3.q back the initial_state disabled")
 	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndisabled")
+}
+
+func TestCopyGetsItsInitialStateBackAfterTwoInterruptions(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 2, false, "qmod -d all.q")
+	failing := failingQconf("[ $1 = -Mq ] && grep -q share3 $2") + "gpusensor setup --queue all.q --share "
+	wantFailure(t, c.Master, failing+"node01:3", 1, "done: add the queue all.share3.q")
+	wantFailure(t, c.Master, failing+"node01:3,node02:3", 1, "leave all.share3.q disabled on node02")
+	c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3")
+	wantEqual(t, c.Master.Run("qselect -qs d -q all.share3.q | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.share3.q@node01 all.share3.q@node02\ndefault")
 }
 
 func TestInterruptedEndOfSharing(t *testing.T) {
