@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"gpusensor/internal/testing/testcell"
@@ -54,36 +53,6 @@ func killOldest(pattern string) string {
 			sleep 0.02
 		done 2>/dev/null
 		false`
-}
-
-// wantAllRan fails for each task that neither was killed nor ran to its end. It allows for the few
-// that an overloaded qmaster drops after a requeue by any prolog; see docs/compatibility.md.
-func wantAllRan(t *testing.T, c *testcell.Cell, arrays, tasks int, killed map[string]bool) {
-	t.Helper()
-	ran := strings.Fields(c.Master.Run("grep -rlx ran out"))
-	mayDrop := arrays * tasks / 200
-	for i := range arrays * tasks {
-		job, task := 1+i/tasks, 1+i%tasks
-		id := fmt.Sprint(job, ".", task)
-		if killed[id] || slices.Contains(ran, "out/part.o"+id) {
-			continue
-		}
-		found := traces(c, job, task)
-		if mayDrop > 0 && strings.Contains(found, "rescheduling job "+id) && strings.Contains(found, "execd doesn't know this job") {
-			mayDrop--
-			t.Logf("qmaster has dropped job %s", id)
-		} else {
-			t.Errorf("job %s was not killed, and did not run to its end:\n%s", id, found)
-		}
-	}
-}
-
-// traces returns a task's output, and what Grid Engine has logged and accounted of it.
-func traces(c *testcell.Cell, job, task int) string {
-	found, _ := c.Master.Try(fmt.Sprintf(`set +e; cut -c 1-200 out/part.o%[1]d.%[2]d
-		grep -h '\b%[1]d\.%[2]d\b' "$CELL"/spool/*/messages | cut -c 1-300
-		qacct -j %[1]d -t %[2]d | grep -E '^(hostname|failed|exit_status)'`, job, task))
-	return found
 }
 
 // TestEveryPartOfEveryCardUnderKillsAndFailingCards has whole cards, two models, MIG instances and
@@ -139,7 +108,13 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 		}
 	}
 	wantEqual(t, c.Master.Run(`grep -rh -e ^DOUBLE -e ^WRONG -e ^OVERBOOKED -e 'goes into error' out | cut -c 1-200 | head; qstat -u '*'`), "")
-	wantAllRan(t, c, arrays, jobs/arrays, killedTasks)
+	spared := map[string]string{}
+	for i := range jobs {
+		if task := fmt.Sprint(1+i%arrays, ".", 1+i/arrays); !killedTasks[task] {
+			spared[task] = "out/part.o" + task
+		}
+	}
+	wantAllRan(t, c, spared)
 	if slices.Contains(kills, 0) {
 		t.Errorf("%v prologs, epilogs and jobs were killed; want some of each", kills)
 	}

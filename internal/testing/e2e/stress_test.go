@@ -3,7 +3,7 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,6 +20,27 @@ for card in "${cards[@]}"; do rmdir /run/jobs/claim.$card; done
 echo ran
 `
 
+// wantAllRan takes the output file of each JOB.TASK, and fails for one that has not printed "ran".
+// It allows for the few that an overloaded qmaster drops after a requeue; see docs/compatibility.md.
+func wantAllRan(t *testing.T, c *testcell.Cell, outputs map[string]string) {
+	t.Helper()
+	ran := strings.Fields(c.Master.Run("grep -rlx ran out*"))
+	mayDrop := 4
+	for task, file := range outputs {
+		if slices.Contains(ran, file) {
+			continue
+		}
+		traces, _ := c.Master.Try(`cut -c 1-200 ` + file + ` || true; grep -hwF ` + task + ` "$CELL"/spool/*/messages | cut -c 1-300`)
+		_, afterRequeue, _ := strings.Cut(traces, "rescheduling job "+task)
+		if mayDrop > 0 && strings.Contains(afterRequeue, "execd doesn't know this job") {
+			mayDrop--
+			t.Logf("qmaster has dropped job %s", task)
+		} else {
+			t.Errorf("job %s did not run to its end:\n%s", task, traces)
+		}
+	}
+}
+
 func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q", 16, 16)
@@ -29,7 +50,7 @@ func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
 		node.Configure("version: 1\njobs: {wait: 1ms}\n")
 	}
 	c.Master.As("alice").Run(`sizes=(1 1 2 0 1 4 1 2 1 3)
-		for i in {1..500}; do size=${sizes[i % 10]}; qsub -cwd -j y -o out.$i -l gpu=$size claim $size 0.7; done`)
+		for i in {1..500}; do size=${sizes[i % 10]}; qsub -cwd -j y -o out.\$JOB_ID -l gpu=$size claim $size 0.7; done`)
 	random := rand.New(rand.NewPCG(1, 2))
 	for c.Master.Run("sleep 0.7; qstat -u '*' | awk 'NR > 2 && $5 !~ /E/' | head -n 1") != "" {
 		for _, node := range c.Nodes {
@@ -43,7 +64,12 @@ func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
 	}
 	output := c.Master.Run("cat out.*")
 	wantEqual(t, c.Master.Run(`for file in $(grep -l -e 'DOUBLE GRANT' -e 'WRONG COUNT' -e 'goes into error' out.*); do cut -c 1-200 $file; done`), "")
-	wantEqual(t, len(regexp.MustCompile(`(?m)^ran$`).FindAllString(output, -1)), 500)
+	outputs := map[string]string{}
+	for job := 1; job <= 500; job++ {
+		outputs[fmt.Sprint(job, ".1")] = fmt.Sprint("out.", job)
+	}
+	wantAllRan(t, c, outputs)
+	wantEqual(t, c.Master.Run(`grep -cx ran out.* | awk -F: '$2 > 1 { print $1, "ran twice" }'`), "")
 	t.Logf("%d requeues", strings.Count(output, "is requeued"))
 	wantNothingLeft(t, c)
 }
