@@ -30,7 +30,8 @@ install: build
 dependencies:
 	scripts/test-dependencies $(CACHE)
 
-# Linking the tests takes as long as running them, so the binaries are kept. Many wait for a timeout.
+# Linking the tests takes as long as running them, so the binaries are kept.
+# Four run at once, even on two cores, since many tests only wait for a timeout.
 quick:
 	$(GO) test -short -p 4 -parallel 4 -o bin/tests/ ./...
 

@@ -42,7 +42,7 @@ func (u *run) decideQuota(p *plan) {
 		switch count := u.countOutsideQuota(o); {
 		case !covered || u.site.NoQuota:
 		case count != "":
-			p.noteOfHosts("the quota leaves out %s, so a card that is out of service there causes requeues: it covers "+count+
+			p.noteOfHosts("the quota leaves out %s, so a card that is out of service there can cause requeues: the quota covers "+count+
 				" only in the queues that have a capacity of it; move the host's capacity to a queue, or give "+count+" the default 0", o.Host)
 		default:
 			hosts = append(hosts, o.Host)
