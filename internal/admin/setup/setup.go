@@ -108,6 +108,9 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	if err := r.finish(ctx, p, makePlan); err != nil {
 		return err
 	}
+	if err := r.awaitModels(ctx, u); err != nil {
+		return err
+	}
 	if len(u.silent) > 0 {
 		return hint.Errorf("check there that `echo | "+want.Path+"` prints a report, then run setup again",
 			"no report from %s", strings.Join(u.silent, ", "))

@@ -60,6 +60,20 @@ func (r Runner) awaitReports(ctx context.Context, u *run) (waited bool, err erro
 	return true, err
 }
 
+// awaitModels waits until the scheduler can see the models of the hosts that are split by model.
+func (r Runner) awaitModels(ctx context.Context, u *run) error {
+	awaited := func(o site.Offer) bool { return o.Up && o.HidesModels() && !u.lacksSiteFile(o) }
+	pending := u.targets.Where(awaited).Hosts()
+	if pending == nil {
+		return nil
+	}
+	pending, err := r.await(ctx, "the models of", u.waitLimit(), pending, u.hostsWhere(awaited))
+	if len(pending) > 0 {
+		r.say("note: a load value still hides the models of %s, so no job that names one starts there; restart execd there", text.Some(pending))
+	}
+	return err
+}
+
 // await reads the hosts again until none is awaited or the time is up, and returns those that still are.
 func (r Runner) await(ctx context.Context, what string, limit time.Duration, pending []string, awaited func(cluster.Host) bool) ([]string, error) {
 	deadline := time.Now().Add(limit)

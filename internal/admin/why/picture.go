@@ -139,6 +139,7 @@ func (p *picture) read(ctx context.Context, numbers []int) (jobs []job, _ error)
 	charged := p.client.WithCharging(ctx, p.rows, p.site)
 	reading.Wait()
 	p.site, p.reserving = charged, sync.OnceValue(func() []job { return p.readReserving(ctx) })
+	p.uncoverModels()
 	p.findHolders()
 	for _, number := range numbers {
 		if submission, exists := p.submissions[number]; exists {
@@ -164,6 +165,22 @@ func (p *picture) namesAndOwners(numbers []int) (names, owners []string) {
 		}
 	}
 	return names, distinct(owners)
+}
+
+// uncoverModels gives each model's queue its own values where a sensor's first reports hide them.
+// Those soon go, and are no reason for a job never to start.
+func (p *picture) uncoverModels() {
+	for _, host := range p.hosts {
+		for _, instance := range host.Instances {
+			model, _ := host.Layout.ModelIn(instance.Queue)
+			for _, own := range model.Kind.Values() {
+				if instance.Values[own.Name].Source == qstat.Load {
+					amount, _ := qstat.Amount(own.Value)
+					instance.Values[own.Name] = qstat.Value{Text: own.Value, Amount: amount, Level: qstat.OfQueue, Source: qstat.Fixed}
+				}
+			}
+		}
+	}
 }
 
 func (p *picture) findHolders() {

@@ -65,6 +65,10 @@ func (k Kind) Without(other Kind) Kind {
 	return k
 }
 
+// HidesModels reports whether a host that is split by model has a load value for its model, which
+// hides those of its queues. A sensor's first reports have one; see [attribute.Report.First].
+func (o Offer) HidesModels() bool { return o.Layout.Models != nil && o.Reported.Model != "" }
+
 // kindsOfCards reads each card's own attributes only where the cards may differ. A sensor that
 // does not report its Hardware leaves their memory unknown there.
 func kindsOfCards(load cluster.Object, o Offer) (kinds []Kind) {

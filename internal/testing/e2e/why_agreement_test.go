@@ -14,6 +14,7 @@ import (
 
 	"gpusensor/internal/admin/why"
 	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
 	"gpusensor/internal/text"
 )
 
@@ -220,7 +221,26 @@ func (a agreement) wantNotRun(ids []string, said map[string]string) {
 	waiting := strings.Fields(a.Master.Run(`qstat -u alice -s p | awk '$5 == "qw" { print $1 }'`))
 	for _, id := range ids {
 		if !slices.Contains(waiting, id) {
-			a.t.Errorf("job %s has started: %s", id, said[id])
+			traces, _ := a.Master.Try(`set +e; ls ran.` + id + `; qstat -u '*' | awk '$1 == ` + id + `'; qacct -j ` + id + ` | head -n 20
+				grep -hw ` + id + `.1 "$CELL"/spool/*/messages`)
+			a.t.Errorf("job %s no longer waits: %s\n%s", id, said[id], traces)
 		}
 	}
+}
+
+func TestFirstReportsHideTheModelsOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	fit(c.Nodes[0], testdriver.H100, testdriver.H100, testdriver.T4)
+	c.Master.Run("gpusensor setup --queue all.q --by-model; qmod -d all.t4.q; " + editGlobal("load_report_time", "0:0:6"))
+	id := submit(c.Master, "-b y -l 'gpu=1,cuda.model=*t4*' true")
+	reboot(c.Nodes[0])
+	said, _ := c.Master.Try("gpusensor why " + id)
+	wantText(t, said, "disabled")
+	const hostsModel = "qconf -se node01 | grep -o 'cuda.model=[a-z]*' || true"
+	if found, _ := c.Master.Try("gpusensor doctor"); c.Master.Run(hostsModel) != "" { // a slow machine may have missed it
+		wantText(t, found, "a load value hides the models of node01")
+	}
+	c.Master.Run("qconf -mattr exechost complex_values cuda.cc=7.5 node01; gpusensor setup")
+	wantEqual(t, c.Master.Run(hostsModel), "")
 }
