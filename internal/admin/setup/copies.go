@@ -158,12 +158,12 @@ func (u *run) addInstances(p *plan, say, name string, hosts []string, edit clust
 			enabled, overrides = append(enabled, instance.Host), overrides.With(overrideFor(overrides, instance.Host), "enabled")
 		}
 	}
-	if enabled == nil && disabled == nil {
+	where, temporary := place{queueKind, name, initialState}, cluster.WithOverrides(standard, overrides)
+	if enabled == nil && disabled == nil || now != setting && temporary == setting {
 		u.restoreInitialState(p, from)
 		p.editQueue(say, from, name, edit)
 		return
 	}
-	where, temporary := place{queueKind, name, initialState}, cluster.WithOverrides(standard, overrides)
 	p.editQueue(say, from, name, edit.With(initialState, temporary))
 	p.changes(change{where, now, temporary})
 	say = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(enabled), parent)

@@ -44,6 +44,16 @@ func TestCopyGetsItsInitialStateBackAfterTwoInterruptions(t *testing.T) {
 	wantEqual(t, c.Master.Run("qselect -qs d -q all.share3.q | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.share3.q@node01 all.share3.q@node02\ndefault")
 }
 
+func TestInterruptedCopyOfAQueueWithAnInitialStateForOneHost(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 2, false, "qconf -mattr queue initial_state disabled all.q@node02; qmod -d all.q")
+	failing := failingQconf("[ $1 = -Mq ] && grep -q share3 $2") + "gpusensor setup --queue all.q --share "
+	wantFailure(t, c.Master, failing+"node01:3", 1, "done: add the queue all.share3.q")
+	wantFailure(t, c.Master, failing+"node01:3,node02:3", 1, "give all.share3.q back the initial_state")
+	c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3")
+	wantEqual(t, c.Master.Run("qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "default,[node02=disabled]")
+}
+
 func TestInterruptedEndOfSharing(t *testing.T) {
 	t.Parallel()
 	for next, says := range map[string]string{"setup": "set gpu=4 on node01, node02", "uninstall": "take gpusensor out"} {
