@@ -52,7 +52,7 @@ func (d *doctor) checkParts(f facts) {
 	d.problemOn(slices.Sorted(slices.Values(differing)), "gpusensor setup", "missing, or without the complex_values for their MIG instances, models and shared cards: %s")
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Models != nil && o.Stored != site.Kind{} }), again,
 		"a model, memory or capability in the complex_values of %s hides those of its queues")
-	d.noteOn(f.hostsWhere(site.Offer.HidesModels),
+	d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.stored.Digest }),
 		"a load value hides the models of %s, so no job that names one starts there; if that lasts over two load intervals, restart execd there")
 	d.checkCopies(f)
 	d.checkQuota(f)

@@ -168,9 +168,12 @@ func (p *picture) namesAndOwners(numbers []int) (names, owners []string) {
 }
 
 // uncoverModels gives each model's queue its own values where a sensor's first reports hide them.
-// Those soon go, and are no reason for a job never to start.
+// Those soon go, and are no reason for a job never to start. On a host that lacks the site file they stay.
 func (p *picture) uncoverModels() {
 	for _, host := range p.hosts {
+		if host.Digest != p.site.Digest {
+			continue
+		}
 		for _, instance := range host.Instances {
 			model, _ := host.Layout.ModelIn(instance.Queue)
 			for _, own := range model.Kind.Values() {
