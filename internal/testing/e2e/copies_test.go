@@ -36,22 +36,22 @@ func TestCopyOfAQueueThatWasEnabledByHand(t *testing.T) {
 
 func TestCopyGetsItsInitialStateBackAfterTwoInterruptions(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, "qmod -d all.q")
-	failing := failingQconf("[ $1 = -Mq ] && grep -q share3 $2") + "gpusensor setup --queue all.q --share "
-	wantFailure(t, c.Master, failing+"node01:3", 1, "done: add the queue all.share3.q")
-	wantFailure(t, c.Master, failing+"node01:3,node02:3", 1, "leave all.share3.q disabled on node02")
-	c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3")
-	wantEqual(t, c.Master.Run("qselect -qs d -q all.share3.q | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.share3.q@node01 all.share3.q@node02\ndefault")
-}
-
-func TestInterruptedCopyOfAQueueWithAnInitialStateForOneHost(t *testing.T) {
-	t.Parallel()
-	c, _ := siteCell(t, 2, false, "qconf -mattr queue initial_state disabled all.q@node02; qmod -d all.q")
-	failing := failingQconf("[ $1 = -Mq ] && grep -q share3 $2") + "gpusensor setup --queue all.q --share "
-	wantFailure(t, c.Master, failing+"node01:3", 1, "done: add the queue all.share3.q")
-	wantFailure(t, c.Master, failing+"node01:3,node02:3", 1, "give all.share3.q back the initial_state")
-	c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3")
-	wantEqual(t, c.Master.Run("qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "default,[node02=disabled]")
+	for original, second := range map[string]string{
+		"default":                   "leave all.share3.q disabled on node02",
+		"default,[node02=disabled]": "give all.share3.q back the initial_state",
+	} {
+		t.Run(original, func(t *testing.T) {
+			t.Parallel()
+			c, _ := siteCell(t, 2, false, "qconf -sq all.q | sed 's/^initial_state .*/initial_state "+original+"/' >queue; qconf -Mq queue; qmod -d all.q")
+			const setup = "gpusensor setup --queue all.q --share "
+			failing := failingQconf("[ $1 = -Mq ] && grep -q share3 $2") + setup
+			wantFailure(t, c.Master, failing+"node01:3", 1, "done: add the queue all.share3.q")
+			wantFailure(t, c.Master, failing+"node01:3,node02:3", 1, second)
+			c.Master.Run(setup + "node01:3,node02:3")
+			wantEqual(t, c.Master.Run("qselect -qs d -q all.share3.q | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"),
+				"all.share3.q@node01 all.share3.q@node02\n"+original)
+		})
+	}
 }
 
 func TestInterruptedEndOfSharing(t *testing.T) {
