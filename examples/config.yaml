@@ -9,7 +9,8 @@ sensor:
   start_timeout: 100s
   classic: true
   live: true
-  hardware_xids: [48, 64, 74, 79, 95, 119, 120, 140]
+  hardware_xids: [46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158]
+  residents: []
 
 jobs:
   confine: true

@@ -49,7 +49,8 @@ type Properties struct {
 	TotalBytes      Reading[uint64] `yaml:"total_bytes,omitempty"`
 	ReservedBytes   uint64          `yaml:"reserved_bytes,omitempty"`
 	ECC             bool            `yaml:"ecc,omitempty"`
-	// UsesHostMemory is set for a GPU that has no memory of its own to report.
+	// UsesHostMemory is set for a GPU that has no memory of its own. TotalBytes and FreeBytes
+	// are then the host's, and UsedBytes is what the GPU's processes have of it.
 	UsesHostMemory bool `yaml:"uses_host_memory,omitempty"`
 }
 
@@ -61,19 +62,26 @@ type State struct {
 	ComputeMode Reading[int]    `yaml:"compute_mode,omitempty"`
 	FreeBytes   Reading[uint64] `yaml:"free_bytes,omitempty"`
 	UsedBytes   Reading[uint64] `yaml:"used_bytes,omitempty"`
-	Utilization Reading[int]    `yaml:"utilization_percent,omitempty"`
-	Celsius     Reading[int]    `yaml:"celsius,omitempty"`
-	Milliwatts  Reading[int]    `yaml:"milliwatts,omitempty"`
+	// Utilization is that of the busiest of the GPU's cores, encoder, decoder and memory. The
+	// memory does not count while a display is active, which reads it all the time.
+	Utilization Reading[int] `yaml:"utilization_percent,omitempty"`
+	Celsius     Reading[int] `yaml:"celsius,omitempty"`
+	Milliwatts  Reading[int] `yaml:"milliwatts,omitempty"`
 	// Millijoules is the energy used since the driver was loaded.
 	Millijoules Reading[uint64] `yaml:"millijoules,omitempty"`
-	// Processes are the ids of the compute processes on the GPU. For root they include those
-	// on its MIG instances.
+	// Processes are the ids of the compute and graphics processes and the MPS clients on the GPU,
+	// apart from the Residents. For root they include those on its MIG instances.
 	Processes Reading[[]int] `yaml:"processes,omitempty,flow"`
 	// ProcessBytes[i] is the memory that Processes.Value[i] uses on the GPU, or 0 if the driver
 	// does not tell. It is nil if the driver tells it for none.
-	ProcessBytes   []uint64 `yaml:"process_bytes,omitempty,flow"`
-	RemapFailed    bool     `yaml:"row_remap_failed,omitempty"`
-	UncorrectedECC uint64   `yaml:"uncorrected_ecc,omitempty"`
+	ProcessBytes []uint64 `yaml:"process_bytes,omitempty,flow"`
+	// Residents are the processes that belong to the host, and leave the GPU free for a job.
+	Residents []Resident `yaml:"residents,omitempty"`
+	// Slow is the cause of a hardware slowdown that lasts: "power brake", "heat" or "hardware
+	// slowdown". A slow GPU is still healthy.
+	Slow           string `yaml:"slow,omitempty"`
+	RemapFailed    bool   `yaml:"row_remap_failed,omitempty"`
+	UncorrectedECC uint64 `yaml:"uncorrected_ecc,omitempty"`
 	// RecoveryAction is NVML's nvmlDeviceGpuRecoveryAction_t; 0 is none.
 	RecoveryAction int `yaml:"recovery_action,omitempty"`
 	// HardwareXID is the XID of a hardware fault that has not been cleared.
@@ -90,6 +98,16 @@ type State struct {
 	Instances []Instance `yaml:"mig_instances,omitempty"`
 }
 
+// Resident is a process of a desktop, an MPS server, a monitoring agent or a program that the site names.
+type Resident struct {
+	PID  int    `yaml:"pid"`
+	Name string `yaml:"name"`
+	// Bytes is its memory on the GPU, or 0 if the driver does not tell.
+	Bytes uint64 `yaml:"bytes,omitempty"`
+	// Desktop says that it draws with the GPU, which shows as utilisation.
+	Desktop bool `yaml:"desktop,omitempty"`
+}
+
 // Instance is a part of a GPU that has MIG on. CUDA treats it as a device of its own.
 type Instance struct {
 	// UUID begins with "MIG-".
@@ -102,7 +120,8 @@ type Instance struct {
 	ComputeInstance int `yaml:"compute_instance"`
 	// CapMinors are the N of the two /dev/nvidia-caps/nvidia-capN that give access to it: that
 	// of its GPU instance, then that of its compute instance. It is nil if they are unknown.
-	CapMinors  []int           `yaml:"cap_minors,omitempty,flow"`
+	CapMinors []int `yaml:"cap_minors,omitempty,flow"`
+	// TotalBytes and UsedBytes are those of its GPU instance. See [Instance.Memory] for its own part.
 	TotalBytes Reading[uint64] `yaml:"total_bytes,omitempty"`
 	UsedBytes  Reading[uint64] `yaml:"used_bytes,omitempty"`
 	// Processes and ProcessBytes are as in [State].

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has failed; gpusensor status there says why."
 
+      - alert: GPUSlow
+        expr: gpusensor_card_slow_info == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is slow: {{ $labels.cause }}."
+
       - alert: GPUMissing
         expr: gpusensor_missing_cards > 0
         for: 5m

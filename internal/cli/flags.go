@@ -34,7 +34,7 @@ func commonFlag(c *cli.Context, name string) string {
 func commonDir() string { return cell.Env(os.Environ()).CommonDir() }
 
 func driverOptions(settings config.Sensor) driver.Options {
-	return driver.Options{Timeouts: driver.Timeouts(settings.Timeouts())}
+	return driver.Options{Timeouts: driver.Timeouts(settings.Timeouts()), Residents: settings.Residents}
 }
 
 func loadConfig(c *cli.Context) (config.Config, error) {

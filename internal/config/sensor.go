@@ -14,14 +14,15 @@ type Sensor struct {
 	Classic      bool     `yaml:"classic"`
 	Live         bool     `yaml:"live"`
 	HardwareXIDs []int    `yaml:"hardware_xids"`
+	Residents    []string `yaml:"residents"`
 }
 
 // Sensor returns the section, or the defaults and an error.
 func (c Config) Sensor() (Sensor, error) {
 	return section(c, "sensor", Sensor{
 		Timeout: Duration{20 * time.Second}, Classic: true, Live: true,
-		// The XIDs for which NVIDIA's DCGM marks a GPU as failed.
-		HardwareXIDs: []int{48, 64, 74, 79, 95, 119, 120, 140},
+		// The XIDs for which NVIDIA's DCGM marks a GPU as failed, or NVIDIA's catalogue demands a reset.
+		HardwareXIDs: []int{46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158},
 	})
 }
 

@@ -20,6 +20,7 @@ type Advice struct {
 // The kinds of Advice.
 const (
 	failed      = "failed"
+	slow        = "slow"
 	cutShort    = "cut_short"
 	stale       = "stale"
 	unseenHosts = "unseen_hosts"
@@ -60,6 +61,8 @@ type use struct {
 	leastMemory uint64
 	// hasParts says that a MIG instance or a share is among those.
 	hasParts bool
+	// lacksMean says that one of those has no utilisation of its own.
+	lacksMean bool
 }
 
 func (j JobReport) use() (u use) {
@@ -79,7 +82,7 @@ func (j JobReport) use() (u use) {
 			}
 			used++
 			u.working.add(r, g, 1)
-			u.hasParts = u.hasParts || !g.IsWhole()
+			u.hasParts, u.lacksMean = u.hasParts || !g.IsWhole(), u.lacksMean || !g.HasUtilization()
 			if u.leastMemory == 0 || g.Memory < u.leastMemory {
 				u.leastMemory = g.Memory
 			}
@@ -101,6 +104,7 @@ func (l *adviceList) add(kind, format string, args ...any) {
 func (j JobReport) advise(choices Choices) []Advice {
 	list, u := adviceList{}, j.use()
 	j.adviseOnFaults(&list)
+	j.adviseOnSlowCards(&list)
 	j.adviseOnHosts(&list)
 	if u.judged == 0 {
 		if slices.ContainsFunc(j.Runs, func(r usage.Record) bool { return r.Version > 1 }) {
@@ -115,7 +119,7 @@ func (j JobReport) advise(choices Choices) []Advice {
 	if u.unused == u.judged {
 		return list
 	}
-	if idle := u.working.amounts().Idle; !j.adviseOnIdleEnd(&list) && !u.hasParts && idle != nil && 100-*idle < lowUtilization {
+	if idle := u.working.amounts().Idle; !j.adviseOnIdleEnd(&list) && !u.lacksMean && idle != nil && 100-*idle < lowUtilization {
 		list.add(mostlyIdle, "The GPUs that it used were busy for only %s of the time. Often a job waits for its data or its CPUs.", percent(100-*idle))
 	}
 	j.adviseOnMemory(&list, u, choices)
@@ -148,6 +152,18 @@ func (j JobReport) adviseOnFaults(list *adviceList) {
 	}
 	if silent != nil {
 		list.add(stale, "No figures have come for over an hour (%s), so the job may have ended there. qstat -j %d says whether it runs.", text.Some(silent), j.Job)
+	}
+}
+
+func (j JobReport) adviseOnSlowCards(list *adviceList) {
+	var places []string
+	for i := range j.Runs {
+		for _, sentence := range j.Runs[i].Slowdowns() {
+			places = append(places, j.place(&j.Runs[i])+": "+sentence)
+		}
+	}
+	if places != nil {
+		list.add(slow, "%s. That is the host's fault: it costs time, and leaves the results as they are.", text.Some(places))
 	}
 }
 
@@ -208,7 +224,7 @@ func idleEnd(r *usage.Record) float64 {
 			}
 			idle++
 		}
-		if !r.GPUs[i].IsWhole() || idle == 0 {
+		if !r.GPUs[i].HasUtilization() || idle == 0 {
 			return 0
 		}
 		least = min(least, float64(idle-1)/float64(len(points))) // the last point may stand for next to no time

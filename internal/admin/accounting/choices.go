@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -47,7 +48,8 @@ func ChoicesOf(s site.Site, offers site.Offers) (c Choices) {
 		for profile := range layout.Instances {
 			if match := profileSize.FindStringSubmatch(profile); match != nil {
 				gib, _ := strconv.ParseFloat(match[1], 64)
-				c.instances = append(c.instances, choice{gib * (1 << 30), fmt.Sprintf("a MIG instance (-l %s=1)", site.ProfileCount(profile).Name)})
+				_, own := gpu.Instance{Profile: profile, TotalBytes: gpu.Known(uint64(gib * (1 << 30)))}.Memory()
+				c.instances = append(c.instances, choice{float64(own.Value), fmt.Sprintf("a MIG instance (-l %s=1)", site.ProfileCount(profile).Name)})
 			}
 		}
 		for _, shared := range layout.Shares {

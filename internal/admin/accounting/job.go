@@ -181,17 +181,17 @@ func (j JobReport) runHeading(r *usage.Record) string {
 	return text.Line(fmt.Sprintf("%s: %s, %s", j.place(r), strings.Join(kinds, " and "), when))
 }
 
-// cardTables has one table for whole cards and one for parts, whose utilisation the driver does not tell.
+// cardTables has a second table for the parts of cards whose own utilisation the driver does not tell.
 func cardTables(r *usage.Record) (tables string) {
 	whole := text.NewTable("GPU", "UTILISATION", "MEAN", "PEAK MEMORY", "ENERGY")
-	parts := text.NewTable("GPU", "MEMORY IN USE", "WITH A PROCESS", "PEAK MEMORY")
+	parts := text.NewTable("GPU", "MEMORY IN USE", "NOT IDLE", "PEAK MEMORY")
 	var indices []string
 	for i := range r.GPUs {
 		g, index := &r.GPUs[i], strconv.Itoa(r.GPUs[i].Index)
 		switch {
 		case r.Version == 1:
 			indices = append(indices, index)
-		case g.IsWhole():
+		case g.HasUtilization():
 			whole.Add(index, plot(g.History), optional(g.MeanUtilization, "-", percent), peakOf(g), optional(g.Energy, "-", energy))
 		case g.Samples == 0:
 			parts.Add(index, plot(g.History), "-", peakOf(g))
@@ -203,10 +203,10 @@ func cardTables(r *usage.Record) (tables string) {
 		whole.Add(strings.Join(indices, ","), "not recorded", optional(r.MeanUtilization, "-", percent),
 			optional(r.PeakMemory, "-", syntax.Size), optional(r.Energy, "-", energy))
 	}
-	if wholeCards(r) > 0 {
+	if slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return g.HasUtilization() }) {
 		tables = whole.String()
 	}
-	if wholeCards(r) < len(r.GPUs) {
+	if slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return !g.HasUtilization() }) {
 		tables += parts.String()
 	}
 	return tables

@@ -114,9 +114,7 @@ func (d *doctor) checkSensors(f facts) {
 
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.BadJobSettings }),
 		"run gpusensor check-config there", "the jobs section of the configuration is broken on %s, so the hooks refuse GPU jobs")
-	if slow := f.hostsWhere(func(o site.Offer) bool { return o.SlowStart }); len(slow) > 0 {
-		d.note("the driver was slow to start on %s; if it is for each job too, a qrsh without -now n can end without a word; run gpusensor doctor there", text.Some(slow))
-	}
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Slow > 0 }), "gpusensor status --cluster --cards shows the causes; check the power supplies and cooling there", "slow GPUs on %s")
 
 	// A missing driver is no fault on a host without GPUs, unless no host has any.
 	anyGPUs := len(f.hostsWhere(func(o site.Offer) bool { return o.HasGPUs() })) > 0

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
@@ -62,37 +64,38 @@ func (d *doctor) checkHost(f facts) {
 	expectsGPUs := notAnnounced == nil && here.HasHadGPUs() ||
 		slices.ContainsFunc(f.offers, func(o site.Offer) bool { return cluster.SameHost(o.Host, name) && o.HasGPUs() })
 	settings, _ := d.config.Sensor()
-	start := time.Now()
-	snapshot := source.Once(d.config.Replay, driver.Options{Timeouts: driver.Timeouts(settings.Timeouts())})
-	took := time.Since(start)
+	snapshot := source.Once(d.config.Replay, driver.Options{Timeouts: driver.Timeouts(settings.Timeouts()), Residents: settings.Residents})
+	view, viewError := here.View(snapshot, d.config.Replay != "")
 
 	d.section("this host's GPUs")
 	switch {
+	case view.HasNone:
+		d.note("not checked, since job %s has none and cannot see the host's; run gpusensor doctor outside a job", view.InsideJob)
+		return
 	case driver.Absent(snapshot) && !expectsGPUs:
 		d.note("none (%s)", cmp.Or(snapshot.Fault.Text, "the driver finds none"))
 		return
 	case len(snapshot.Devices) == 0:
 		d.problem(driverRemedy(snapshot.Fault.Code), "the driver cannot be used: %s", cmp.Or(snapshot.Fault.Text, "it finds no GPU"))
-	case took >= driver.SlowStart:
-		d.problem("keep the driver loaded with nvidia-persistenced, or: nvidia-smi -pm 1",
-			"the driver takes %.1f s to start, so a qrsh without -now n can end without a word", took.Seconds())
+	case view.InsideJob != nil:
+		d.note("only those of job %s are checked, under the host's numbers; run any fix outside the job", view.InsideJob)
 	}
 	if err := here.CheckRoom(); err != nil {
 		d.failed(err, "")
 	}
-	bookings, err := here.BookingsFor(snapshot)
-	if err = errors.Join(err, ignoreNotAnnounced(notAnnounced)); err != nil {
+	if err := errors.Join(viewError, ignoreNotAnnounced(notAnnounced)); err != nil {
 		d.failed(err, "check the file's permissions")
 	}
-	if bookings.MIGLeftAlone && snapshot.HasMIG() {
+	if view.MIGLeftAlone && snapshot.HasMIG() {
 		d.note("MIG is on and the host has no capacity, so they are not handed out")
 	}
-	for _, card := range bookings.Cards(snapshot.Devices) {
-		d.checkCard(card, notAnnounced == nil && here.HookRanLately() && !bookings.MIGLeftAlone)
+	for _, card := range view.Cards {
+		d.checkCard(card, notAnnounced == nil && here.HookRanLately() && !view.MIGLeftAlone)
 	}
+	d.checkSlowCards(view.Cards)
 	if notAnnounced == nil {
 		d.checkRecords(here)
-		if !bookings.MIGLeftAlone {
+		if !view.MIGLeftAlone {
 			d.checkConfinement(here, f)
 		}
 		d.checkObservedHere(here)
@@ -127,6 +130,21 @@ func (d *doctor) checkCard(card state.Card, hooksInUse bool) {
 	d.problem(fix, "GPU %d is out of service: %s", card.Index, card.WhyNotFree())
 }
 
+// checkSlowCards has one finding for each cause, since that is usually the whole host's.
+func (d *doctor) checkSlowCards(cards []state.Card) {
+	byCause := map[string][]string{}
+	for _, card := range cards {
+		if card.Slow != "" {
+			byCause[card.Slow] = append(byCause[card.Slow], strconv.Itoa(card.Index))
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
+		indices := strings.Join(byCause[cause], ",")
+		d.problem("check the host's power supplies and cooling; for details: nvidia-smi -q -d PERFORMANCE,POWER,TEMPERATURE -i "+indices,
+			"slow (%s), and handed out last: GPU %s", cause, indices)
+	}
+}
+
 // healthRemedy follows NVML's recovery actions. Its reset stops at the first step that
 // fails, and so leaves the card drained.
 func healthRemedy(index int, state gpu.State) string {
@@ -136,6 +154,8 @@ func healthRemedy(index int, state gpu.State) string {
 	switch action := state.RecoveryAction; {
 	case state.Lost.Code != 0, action == nodeReboot, action == busReset, action == systemReboot:
 		return "let the host's jobs end, and reboot it"
+	case state.RemapFailed:
+		return "have the card replaced; nvidia-bug-report.sh collects what its vendor asks for"
 	case action == recoverIMEX:
 		return "systemctl restart nvidia-imex"
 	case onlyFabric.Unhealthy() == "":

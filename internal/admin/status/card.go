@@ -32,6 +32,8 @@ type GPU struct {
 	Drained      bool     `json:"drained"`
 	// Reason says why the card is out of service.
 	Reason string `json:"reason,omitempty"`
+	// Slow is the cause of a hardware slowdown that lasts.
+	Slow string `json:"slow,omitempty"`
 	// Holding is that of the whole card.
 	Holding
 	// SharedWith are the further holders of a card whose id an RSMAP repeats.
@@ -42,6 +44,14 @@ type GPU struct {
 	Shares         []Part `json:"shares,omitempty"`
 	// Processes is nil if the driver does not tell.
 	Processes []Process `json:"processes,omitzero"`
+	// Residents are the host's own processes, which leave the card free.
+	Residents []Resident `json:"residents,omitempty"`
+}
+
+// Resident is as in package gpu.
+type Resident struct {
+	PID  int    `json:"pid"`
+	Name string `json:"name"`
 }
 
 // Holder is a job that has a grant.
@@ -72,10 +82,13 @@ type Instance struct {
 	// Request is the complex by which jobs ask for the profile.
 	Request     string `json:"request"`
 	GPUInstance int    `json:"gpu_instance"`
+	// ComputeInstance is set for one that has only a part of its GPU instance.
+	ComputeInstance *uint64 `json:"compute_instance,omitempty"`
+	Utilization     *uint64 `json:"utilization_percent,omitempty"`
 	Part
 }
 
-// Process is a compute process on a card.
+// Process is a process on a card.
 type Process struct {
 	PID int `json:"pid"`
 	// Job is nil for a process that belongs to no job.
@@ -89,8 +102,18 @@ func pointer[T any](r gpu.Reading[T]) *T {
 	return &r.Value
 }
 
-func newInstance(profile string, id int, part Part) Instance {
-	return Instance{Profile: profile, Request: site.ProfileCount(profile).Name, GPUInstance: id, Part: part}
+// show adds what is known of the card beyond its readings.
+func (g *GPU) show(use attribute.Use) {
+	g.Reason, g.Slow = use.Reason, use.Slow
+	for _, i := range use.Instances {
+		g.Instances = append(g.Instances, Instance{
+			Profile: i.Profile, Request: site.ProfileCount(i.Profile).Name, GPUInstance: int(i.GPUInstance.Value), ComputeInstance: pointer(i.ComputeInstance),
+			Utilization: pointer(i.Utilization), Part: Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)},
+		})
+	}
+	for _, holder := range use.Holders {
+		g.add(holder)
+	}
 }
 
 // add puts a holder on the card or on its part of it. One whose instance is gone shows on the card.
@@ -114,20 +137,26 @@ func (g *GPU) add(h attribute.Holder) {
 
 // row is the card, or one of its parts, as a line of a table.
 type row struct {
-	// place is the card's index, with the id of an instance. name is what a request for it has.
+	// place is the card's index, with the ids of an instance. name is what a request for it has.
 	place, name string
 	// instance is set for a MIG instance.
 	instance *Instance
 	isShare  bool
+	// utilization is the row's own.
+	utilization *float64
 	Part
 }
 
 // rows returns the card's row, and then those of its parts.
 func (g GPU) rows() []row {
 	index := strconv.Itoa(g.Index)
-	rows := []row{{place: index, name: cmp.Or(g.RequestModel, "-"), Part: Part{g.UsedBytes, g.TotalBytes, g.Holding}}}
+	rows := []row{{place: index, name: cmp.Or(g.RequestModel, "-"), utilization: scaled(g.Utilization, 100), Part: Part{g.UsedBytes, g.TotalBytes, g.Holding}}}
 	for i, instance := range g.Instances {
-		rows = append(rows, row{place: fmt.Sprint(index, "/", instance.GPUInstance), name: "  " + instance.Request, instance: &g.Instances[i], Part: instance.Part})
+		place := fmt.Sprint(index, "/", instance.GPUInstance)
+		if instance.ComputeInstance != nil {
+			place += fmt.Sprint(".", *instance.ComputeInstance)
+		}
+		rows = append(rows, row{place: place, name: "  " + instance.Request, instance: &g.Instances[i], utilization: scaled(instance.Utilization, 100), Part: instance.Part})
 	}
 	for _, share := range g.Shares {
 		rows = append(rows, row{place: index, name: "  " + site.ShareCount.Name + "=" + syntax.Size(float64(*share.TotalBytes)), isShare: true, Part: share})
@@ -151,6 +180,8 @@ func (g GPU) heldBy(job spool.JobID) bool {
 
 func (g GPU) health() string {
 	switch {
+	case g.Reason == "" && g.Slow != "":
+		return "slow"
 	case g.Reason == "":
 		return "ok"
 	case !g.Healthy:
@@ -159,6 +190,19 @@ func (g GPU) health() string {
 		return "drained"
 	}
 	return "closed"
+}
+
+// busy leaves the cell of a part empty, and has "-" for a card, if there is no utilisation.
+func (r row) busy(withBar bool) string {
+	switch {
+	case r.utilization == nil && (r.isShare || r.instance != nil):
+		return ""
+	case r.utilization == nil:
+		return "-"
+	case withBar:
+		return bar(*r.utilization) + " " + r.busy(false)
+	}
+	return fmt.Sprintf("%3.0f%%", 100**r.utilization)
 }
 
 func (p Part) memory(withBar bool) string {

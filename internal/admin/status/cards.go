@@ -115,19 +115,14 @@ func holdersOfWholeCards(stock site.Stock) (holders int) {
 func clusterCard(host string, index int, report site.CardReport) ClusterCard {
 	g := GPU{
 		Index: index, Model: report.Model, RequestModel: report.Model, UsedBytes: pointer(report.UsedBytes), Utilization: pointer(report.Utilization),
-		MIG: report.Instances != nil, Healthy: report.Healthy, Drained: strings.HasPrefix(report.Reason, "drained:"), Reason: report.Reason,
+		MIG: report.Instances != nil, Healthy: report.Healthy, Drained: strings.HasPrefix(report.Reason, "drained:"),
 	}
+	g.show(report.Use)
 	if !g.Healthy {
 		g.Reason = cmp.Or(g.Reason, "faulty")
 	}
 	if report.UsedBytes.Known && report.FreeBytes.Known {
 		g.TotalBytes = new(report.UsedBytes.Value + report.FreeBytes.Value)
-	}
-	for _, i := range report.Instances {
-		g.Instances = append(g.Instances, newInstance(i.Profile, int(i.GPUInstance.Value), Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)}))
-	}
-	for _, holder := range report.Holders {
-		g.add(holder)
 	}
 	return ClusterCard{host, g, pointer(report.Processes), report.Unlisted}
 }
@@ -151,6 +146,8 @@ func (c ClusterCard) note() string {
 	switch {
 	case c.Reason != "":
 		return c.Reason
+	case c.Slow != "":
+		return "slow: " + c.Slow
 	case c.Unlisted > 0:
 		return fmt.Sprintf("%d more holders", c.Unlisted)
 	case c.SharedWith != nil:
@@ -175,15 +172,12 @@ func (c Cards) Table(colored bool) string {
 	t := text.NewTable("HOST", "GPU", "MODEL", "MEMORY", "UTIL", "JOB", "USER", "IDLE", "NOTE")
 	t.Pattern = "MODEL"
 	for _, card := range c.Cards {
-		utilization, note := "-", text.Cut(card.note(), noteWidth)
-		if card.Utilization != nil {
-			utilization = fmt.Sprintf("%3d%%", *card.Utilization)
-		}
+		note := text.Cut(card.note(), noteWidth)
 		for _, r := range card.rows() {
 			job, user := r.jobAndUser()
-			color := cmp.Or(colorIf(card.Reason != "", text.Red), colorIf(r.Idle, text.Yellow))
-			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name, r.memory(false), utilization, job, user, r.idleTime(), note)
-			utilization, note = "", ""
+			color := cmp.Or(colorIf(card.Reason != "", text.Red), colorIf(r.Idle || card.Slow != "", text.Yellow))
+			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name, r.memory(false), r.busy(false), job, user, r.idleTime(), note)
+			note = ""
 		}
 	}
 	table := t.String()

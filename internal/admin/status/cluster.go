@@ -56,6 +56,8 @@ type ClusterHost struct {
 	Pool
 	// Note says why a host's GPUs are not on offer.
 	Note string `json:"note,omitempty"`
+	// Slow counts its cards that are slow.
+	Slow int `json:"slow,omitempty"`
 	// Lacks is the complex that stranded cards have too little of beside them: slots, or one for memory.
 	Lacks string `json:"lacks,omitempty"`
 	// Models divide the whole cards of a host that has several models.
@@ -161,6 +163,7 @@ func (found survey) summarize() Cluster {
 		if stock.Cards+host.Free+host.InUse+host.Unusable+len(host.Models)+len(host.Instances)+len(host.Shares) == 0 {
 			continue
 		}
+		host.Slow = stock.Slow
 		c.Hosts = append(c.Hosts, host)
 		c.Models = addUp(c.Models, host.wholeCards())
 		c.Instances = addUp(c.Instances, host.Instances)

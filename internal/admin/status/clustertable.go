@@ -37,10 +37,13 @@ func (c Cluster) Table(colored bool) string {
 			if pool.MemoryBytes > 0 {
 				memory = syntax.Size(float64(pool.MemoryBytes))
 			}
+			if h.Slow > 0 {
+				note = cmp.Or(note, fmt.Sprint(h.Slow, " slow"))
+			}
 			if pool.Card != nil {
 				note = cmp.Or(note, fmt.Sprint("GPU ", *pool.Card))
 			}
-			color := cmp.Or(colorIf(pool.Unusable > 0, text.Red), colorIf(pool.Stranded > 0, text.Yellow))
+			color := cmp.Or(colorIf(pool.Unusable > 0, text.Red), colorIf(pool.Stranded+h.Slow > 0, text.Yellow))
 			t.AddIn(colorIf(colored, color), slices.Concat([]string{h.Host, cmp.Or(pool.Request, pool.Model, "-"), memory}, pool.cells(pool.Request)[:4], []string{note})...)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/confine"
-	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
 )
@@ -46,40 +45,26 @@ func thousandths[N int | uint64](r gpu.Reading[N]) *float64 {
 type hostReader struct {
 	here     state.Host
 	recorded bool
-	grants   []grant.Grant
-	idlers   state.Idlers
+	view     state.View
 	mounts   confine.Mounts
 }
 
 // OfHost joins a snapshot with the host's drains and grants. The zero state.Host has none. The process ids of
 // a recorded host are not those of this one.
 func OfHost(name string, snapshot gpu.Snapshot, here state.Host, recorded bool) (Host, error) {
-	host := Host{Version: 1, Host: name, Driver: snapshot.Driver, Error: snapshot.Fault.Text, GPUs: []GPU{}}
-	bookings, err := here.BookingsFor(snapshot)
-	for _, g := range bookings.Grants {
+	view, err := here.View(snapshot, recorded)
+	host := Host{
+		Version: 1, Host: name, Driver: snapshot.Driver, Error: snapshot.Fault.Text, GPUs: []GPU{},
+		Missing: view.Missing, InsideJob: view.InsideJob, LastReport: view.LastReport,
+	}
+	for _, g := range view.Grants {
 		if cause := here.Incidents(g.JobID).Unconfined; cause != "" {
 			host.Unconfined = append(host.Unconfined, Unconfined{Holder{g.JobID, g.Owner}, cause})
 		}
 	}
-	r := hostReader{here, recorded, bookings.Grants, here.Idlers(), confine.ReadMounts()}
-	var inventory state.Inventory
-	if here.Spool != "" {
-		inventory = here.Inventory()
-		host.LastReport, _ = here.LastReport()
-	}
-	if !recorded && len(snapshot.Devices) < inventory.Most {
-		if job, inJob := here.JobOfProcess(proc.Self(), r.grants, r.mounts); inJob {
-			host.InsideJob = &job
-		} else if host.Error == "" {
-			host.Missing = inventory.Most - len(snapshot.Devices)
-		}
-	}
-	for _, card := range bookings.Cards(snapshot.Devices) {
-		// In a job's cgroup the driver numbers the job's cards from 0.
-		if index := slices.Index(inventory.UUIDs, card.UUID); host.InsideJob != nil && card.UUID != "" && index >= 0 {
-			card.Index = index
-		}
-		host.GPUs = append(host.GPUs, r.gpuOf(&card))
+	r := hostReader{here, recorded, view, confine.ReadMounts()}
+	for i := range view.Cards {
+		host.GPUs = append(host.GPUs, r.gpuOf(&view.Cards[i]))
 	}
 	return host, err
 }
@@ -89,18 +74,17 @@ func (r hostReader) gpuOf(card *state.Card) GPU {
 		Index: card.Index, UUID: card.UUID, Model: card.Name, RequestModel: attribute.ModelOf(&card.Device),
 		UsedBytes: pointer(card.UsedBytes), TotalBytes: pointer(card.TotalBytes),
 		Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius), Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
-		MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil, Reason: card.OutOfService(),
+		MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil,
 	}
 	if card.Shared != nil {
 		g.ShareableBytes = card.ShareableBytes()
 	}
-	for _, i := range card.Instances {
-		g.Instances = append(g.Instances, newInstance(i.Profile, i.GPUInstance, Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)}))
-		g.Instances[len(g.Instances)-1].UUID = i.UUID
+	g.show(r.here.Use(card, r.view.Activity))
+	for i, instance := range card.Instances {
+		g.Instances[i].UUID = instance.UUID
 	}
-	for _, held := range r.here.Holdings(card) {
-		now := time.Now()
-		g.add(held.Holder(r.idlers.Since(held, now), now))
+	for _, resident := range card.Residents {
+		g.Residents = append(g.Residents, Resident{resident.PID, resident.Name})
 	}
 	if card.Processes.Known {
 		g.Processes = []Process{}
@@ -114,7 +98,7 @@ func (r hostReader) gpuOf(card *state.Card) GPU {
 // jobOf takes a process that cannot be looked up for that of its instance's or its card's holder.
 func (r hostReader) jobOf(pid int, card *state.Card, g GPU) *spool.JobID {
 	if running, visible := proc.Read(pid); visible && !r.recorded {
-		job, found := r.here.JobOfProcess(running, r.grants, r.mounts)
+		job, found := r.here.JobOfProcess(running, r.view.Grants, r.mounts)
 		return pointer(gpu.Reading[spool.JobID]{Value: job, Known: found})
 	}
 	for i, instance := range card.Instances {

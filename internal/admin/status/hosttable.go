@@ -29,17 +29,14 @@ func (h Host) Table(colored bool) string {
 	t.Pattern = "MODEL"
 	var explanations strings.Builder
 	for _, g := range h.GPUs {
-		utilization, temperature := "-", "-"
-		if g.Utilization != nil {
-			utilization = fmt.Sprintf("%s %3d%%", bar(float64(*g.Utilization)/100), *g.Utilization)
-		}
+		temperature := "-"
 		if g.Celsius != nil {
 			temperature = fmt.Sprintf("%d°C", *g.Celsius)
 		}
 		health, note, color, lines := g.describe()
 		for i, r := range g.rows() {
 			if i > 0 {
-				utilization, temperature, note, color = "", "", "", colorIf(g.Reason != "", text.Red)
+				temperature, note, color = "", "", colorIf(g.Reason != "", text.Red)
 				if r.Idle {
 					note, color = "idle", cmp.Or(color, text.Yellow)
 				}
@@ -49,7 +46,7 @@ func (h Host) Table(colored bool) string {
 				note, color = "unconfined", text.Red
 			}
 			job, user := r.jobAndUser()
-			t.AddIn(colorIf(colored, color), r.place, r.name, r.memory(true), utilization, temperature, health, job, user, note)
+			t.AddIn(colorIf(colored, color), r.place, r.name, r.memory(true), r.busy(true), temperature, health, job, user, note)
 		}
 		for _, line := range lines {
 			explanations.WriteString(text.Cut(fmt.Sprintf("GPU %d: %s", g.Index, line), text.TableWidth) + "\n")
@@ -95,6 +92,16 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 			note, color = "stray", text.Yellow
 			explanations = append(explanations, fmt.Sprintf("process %d belongs to job %s, which has no grant on it", p.PID, p.Job))
 		}
+	}
+	var residents []string
+	for _, resident := range g.Residents {
+		residents = append(residents, resident.Name)
+	}
+	if residents != nil {
+		explanations = append(explanations, "the host runs "+text.Some(slices.Compact(residents))+" on it")
+	}
+	if g.Slow != "" {
+		color, explanations = text.Yellow, append([]string{"slow: " + g.Slow}, explanations...)
 	}
 	if g.Reason != "" {
 		color, explanations = text.Red, append([]string{g.Reason}, explanations...)

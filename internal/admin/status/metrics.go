@@ -34,11 +34,11 @@ type metric[Subject any] struct {
 var cardMetrics = []metric[GPU]{
 	{"memory_used_bytes", "gauge", "Memory in use.", func(g GPU) *float64 { return scaled(g.UsedBytes, 1) }},
 	{"memory_total_bytes", "gauge", "Memory installed.", func(g GPU) *float64 { return scaled(g.TotalBytes, 1) }},
-	{"utilization_ratio", "gauge", "Share of the time in which a kernel ran.", func(g GPU) *float64 { return scaled(g.Utilization, 100) }},
+	{"utilization_ratio", "gauge", "Share of the time in which its busiest engine worked; while it is held, over the last load interval.", func(g GPU) *float64 { return scaled(g.Utilization, 100) }},
 	{"temperature_celsius", "gauge", "Temperature.", func(g GPU) *float64 { return scaled(g.Celsius, 1) }},
 	{"power_watts", "gauge", "Power draw.", func(g GPU) *float64 { return g.Watts }},
 	{"energy_joules_total", "counter", "Energy since the driver was loaded.", func(g GPU) *float64 { return g.Joules }},
-	{"processes", "gauge", "Compute processes.", func(g GPU) *float64 {
+	{"processes", "gauge", "Processes, apart from residents.", func(g GPU) *float64 {
 		if g.Processes == nil {
 			return nil
 		}
@@ -50,6 +50,7 @@ var cardMetrics = []metric[GPU]{
 }
 
 var moreCardMetrics = []metric[GPU]{
+	{"slow", "gauge", "1 if the GPU has a hardware slowdown that lasts.", func(g GPU) *float64 { return truth(g.Slow != "") }},
 	{"idle_seconds", "gauge", "How long all holders of the GPU have been idle; 0 if it has none.", func(g GPU) *float64 {
 		var times []float64
 		for _, r := range g.held() {
@@ -78,6 +79,8 @@ var moreCardMetrics = []metric[GPU]{
 	}},
 }
 
+var slowMetrics = []metric[GPU]{{"slow_info", "gauge", "1 for each slow GPU, with the cause.", func(GPU) *float64 { return new(1.0) }}}
+
 func usedBytes(r row) *float64   { return scaled(r.UsedBytes, 1) }
 func totalBytes(r row) *float64  { return scaled(r.TotalBytes, 1) }
 func idleSeconds(r row) *float64 { return cmp.Or(scaled(r.IdleSeconds, 1), new(0.0)) }
@@ -85,6 +88,7 @@ func idleSeconds(r row) *float64 { return cmp.Or(scaled(r.IdleSeconds, 1), new(0
 var instanceMetrics = []metric[row]{
 	{"memory_used_bytes", "gauge", "Memory in use on the MIG instance.", usedBytes},
 	{"memory_total_bytes", "gauge", "Memory of the MIG instance.", totalBytes},
+	{"utilization_ratio", "gauge", "Utilisation of a held MIG instance over the last load interval.", func(r row) *float64 { return r.utilization }},
 	{"held", "gauge", "1 if a job holds the MIG instance.", func(r row) *float64 { return truth(r.Holder != nil) }},
 }
 
@@ -141,11 +145,14 @@ func write[Subject any](out *strings.Builder, prefix string, metrics []metric[Su
 
 // Metrics returns the host in Prometheus' text format.
 func (h Host) Metrics() string {
-	var cards, cardsWithHolders []series[GPU]
+	var cards, slow, cardsWithHolders []series[GPU]
 	var instances, holders []series[row]
 	for _, g := range h.GPUs {
 		card := label("gpu", strconv.Itoa(g.Index)) + "," + label("uuid", g.UUID) + "," + label("model", g.Model)
 		cards = append(cards, labelled(g, card))
+		if g.Slow != "" {
+			slow = append(slow, labelled(g, card, label("cause", g.Slow)))
+		}
 		if g.Holder != nil {
 			cardsWithHolders = append(cardsWithHolders, labelled(g, card, g.Holder.labels()))
 		} else {
@@ -169,6 +176,7 @@ func (h Host) Metrics() string {
 	var out strings.Builder
 	write(&out, "gpusensor_", hostMetrics, []series[Host]{{subject: h}})
 	write(&out, "gpusensor_card_", slices.Concat(cardMetrics, moreCardMetrics), cards)
+	write(&out, "gpusensor_card_", slowMetrics, slow)
 	write(&out, "gpusensor_instance_", instanceMetrics, instances)
 	write(&out, "gpusensor_holder_", holderMetrics, holders)
 	write(&out, "gpusensor_gpu_", cardMetrics, cardsWithHolders)

@@ -1,6 +1,7 @@
 package attribute
 
 import (
+	"math/bits"
 	"strings"
 
 	"gpusensor/gpu"
@@ -28,9 +29,14 @@ func MemoryOf(d *gpu.Device) gpu.Reading[uint64] {
 	const gib, blackwellUltra = 1 << 30, 103
 	roundUp := func(bytes uint64) uint64 { return (bytes + gib - 1) / gib * gib }
 	size := roundUp(d.TotalBytes.Value)
-	if CapabilityOf(d).Value == blackwellUltra && size > 256*gib {
+	switch {
+	case d.UsesHostMemory: // the firmware and the kernel keep up to an eighth of it
+		if fitted := uint64(1) << bits.Len64(size-1); size >= fitted/8*7 && fitted > 0 {
+			size = fitted
+		}
+	case CapabilityOf(d).Value == blackwellUltra && size > 256*gib:
 		size = max(size, 288*gib) // the B300 shows 269 GiB of it
-	} else if d.ECC && !hasHBM(d) && size%(8*gib) != 0 {
+	case d.ECC && !hasHBM(d) && size%(8*gib) != 0:
 		size = roundUp(d.TotalBytes.Value + d.TotalBytes.Value/15)
 	}
 	return gpu.Reading[uint64]{Value: size, Known: d.TotalBytes.Known}

@@ -82,6 +82,8 @@ var (
 		func(h *Host) value { return textValue(h.Snapshot.Driver) }}
 	Healthy = Row[Host]{prefix + "healthy", "INT", atLeast, "Healthy GPUs in the host",
 		func(h *Host) value { return count(h, func(d *gpu.Device) bool { return d.Unhealthy() == "" }) }}
+	Slow = Row[Host]{prefix + "slow", "INT", atMost, "GPUs with a hardware slowdown that lasts; `-l cuda.slow=0` avoids their hosts",
+		func(h *Host) value { return count(h, func(d *gpu.Device) bool { return d.Slow != "" }) }}
 	MIG = Row[Host]{prefix + "mig", "INT", exactly, "GPUs with MIG on",
 		func(h *Host) value {
 			return count(h, func(d *gpu.Device) bool { return d.MIG }).when(len(h.Snapshot.Devices) > 0)
@@ -117,7 +119,7 @@ var (
 )
 
 // OfHost lists them in the order of the report.
-var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
+var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
 	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
@@ -135,8 +137,9 @@ var (
 	CardFree  = Row[gpu.Device]{"freeMem", "MEMORY", atLeast, "Free memory", func(d *gpu.Device) value { return reading(d.FreeBytes) }}
 	CardUsed  = Row[gpu.Device]{"usedMem", "MEMORY", atMost, "Memory in use (on driver 470 with the driver's reserve)",
 		func(d *gpu.Device) value { return reading(d.UsedBytes) }}
-	CardUtilization = Row[gpu.Device]{"util", "INT", atMost, "Utilisation in percent", func(d *gpu.Device) value { return reading(d.Utilization) }}
-	CardProcesses   = Row[gpu.Device]{"procs", "INT", atMost, "Compute processes",
+	CardUtilization = Row[gpu.Device]{"util", "INT", atMost, "Utilisation of its busiest engine in percent; while a job holds it, the mean since the last report",
+		func(d *gpu.Device) value { return reading(d.Utilization) }}
+	CardProcesses = Row[gpu.Device]{"procs", "INT", atMost, "Compute and graphics processes and MPS clients, apart from residents",
 		func(d *gpu.Device) value { return number(len(d.Processes.Value)).when(d.Processes.Known) }}
 	CardHealthy = Row[gpu.Device]{"healthy", "INT", exactly, "1 if healthy, else 0", func(d *gpu.Device) value { return boolean(d.Unhealthy() == "") }}
 )

@@ -17,8 +17,8 @@ type Use struct {
 	// Unlisted counts the holders for which the value had no room.
 	Unlisted  int
 	Instances []Instance
-	// Reason says why the card is out of service.
-	Reason string
+	// Reason says why the card is out of service, and Slow why it is slow.
+	Reason, Slow string
 }
 
 // Holder is a job that has the card, or a part of it.
@@ -36,6 +36,8 @@ type Holder struct {
 type Instance struct {
 	Profile                            string
 	GPUInstance, TotalBytes, UsedBytes gpu.Reading[uint64]
+	// ComputeInstance is known for one that has only a part of its GPU instance, and Utilization for one that is held.
+	ComputeInstance, Utilization gpu.Reading[uint64]
 }
 
 // The attributes of a card's Use. A list has a version and then its items, with "/" between
@@ -44,13 +46,15 @@ var (
 	CardJobs = Row[Use]{"jobs", "RESTRING", exactly,
 		"The jobs that hold it, as in `v1/17.1:alice:i600` for one that has been idle for 600 s; absent if none", holdersValue}
 	CardInstances = Row[Use]{"instances", "RESTRING", exactly,
-		"Its MIG instances with their ids and their total and used MiB, as in `v1/1g.10gb:g7:s9728:u0`; absent if none", instancesValue}
+		"Its MIG instances with their ids and their total and used MiB, as in `v1/1g.10gb:g7:s9728:u0`, then any compute instance's id after `c` and utilisation after `p`; absent if none", instancesValue}
 	CardReason = Row[Use]{"reason", "RESTRING", exactly, "Why it is out of service, with `_` for a blank and `+2C` for the byte of a comma, and so on; absent if it is not",
 		func(u *Use) value { return textValue(escape(u.Reason)) }}
+	CardSlow = Row[Use]{"slow", "RESTRING", exactly, "Why it is slow: `power_brake`, `heat` or `hardware_slowdown`; absent if it is not",
+		func(u *Use) value { return textValue(escape(u.Slow)) }}
 )
 
 // OfUse are reported with those of Live.
-var OfUse = []Row[Use]{CardJobs, CardInstances, CardReason}
+var OfUse = []Row[Use]{CardJobs, CardInstances, CardReason, CardSlow}
 
 const (
 	listVersion = "v1"
@@ -125,7 +129,8 @@ func holdersValue(u *Use) value {
 func instancesValue(u *Use) value {
 	return listValue(u.Instances, func(item []byte, i Instance) []byte {
 		item = appendFigure(appendWord(item, i.Profile), 'g', i.GPUInstance, 1)
-		return appendFigure(appendFigure(item, 's', i.TotalBytes, mib), 'u', i.UsedBytes, mib)
+		item = appendFigure(appendFigure(item, 's', i.TotalBytes, mib), 'u', i.UsedBytes, mib)
+		return appendFigure(appendFigure(item, 'c', i.ComputeInstance, 1), 'p', i.Utilization, 1)
 	})
 }
 
@@ -155,10 +160,10 @@ func figureIn(fields []string, letter string, unit uint64) gpu.Reading[uint64] {
 	return gpu.Reading[uint64]{}
 }
 
-// ParseUse reads the values of CardJobs, CardInstances and CardReason. It skips what it does not know.
-func ParseUse(jobs, instances, reason string) Use {
+// ParseUse reads the values of OfUse. It skips what it does not know.
+func ParseUse(jobs, instances, reason, slow string) Use {
 	holders, unlisted := itemsOf(jobs)
-	use := Use{Unlisted: max(unlisted, 0), Reason: unescape(reason)}
+	use := Use{Unlisted: max(unlisted, 0), Reason: unescape(reason), Slow: unescape(slow)}
 	for _, fields := range holders {
 		if len(fields) < 2 {
 			continue
@@ -173,7 +178,10 @@ func ParseUse(jobs, instances, reason string) Use {
 	parts, _ := itemsOf(instances)
 	for _, fields := range parts {
 		figures := fields[1:]
-		use.Instances = append(use.Instances, Instance{fields[0], figureIn(figures, "g", 1), figureIn(figures, "s", mib), figureIn(figures, "u", mib)})
+		use.Instances = append(use.Instances, Instance{
+			Profile: fields[0], GPUInstance: figureIn(figures, "g", 1), ComputeInstance: figureIn(figures, "c", 1),
+			TotalBytes: figureIn(figures, "s", mib), UsedBytes: figureIn(figures, "u", mib), Utilization: figureIn(figures, "p", 1),
+		})
 	}
 	return use
 }

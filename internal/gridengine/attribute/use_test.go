@@ -14,7 +14,7 @@ import (
 
 func reportedAndRead(use Use) Use {
 	of := func(row Row[Use]) string { return string(row.read(&use).appendTo(nil)) }
-	return ParseUse(of(CardJobs), of(CardInstances), of(CardReason))
+	return ParseUse(of(CardJobs), of(CardInstances), of(CardReason), of(CardSlow))
 }
 
 func TestUseIsReadBack(t *testing.T) {

@@ -23,10 +23,12 @@ type Offer struct {
 	Cards, Unusable, MIG int
 	// Faulty counts the unhealthy ones, and Drained the healthy ones that an administrator has drained.
 	Faulty, Drained int
+	// Slow counts those with a hardware slowdown that lasts.
+	Slow int
 	// Unconfined counts the running jobs that are outside their cgroups.
 	Unconfined int
-	// Launcher says that gpusensor-hook is installed, and SlowStart that the driver starts slowly.
-	Launcher, SlowStart bool
+	// Launcher says that gpusensor-hook is installed.
+	Launcher bool
 	// BadJobSettings says that the hooks refuse GPU jobs for a broken configuration.
 	BadJobSettings bool
 	// Digest is that of the site file that the host has.
@@ -69,7 +71,7 @@ func (s Site) Offer(host cluster.Host) Offer {
 		MIG:            number(attribute.MIG.Name),
 		Unconfined:     number(attribute.Unconfined.Name),
 		Launcher:       number(attribute.Launcher.Name) == 1,
-		SlowStart:      reported(attribute.SlowStart.Name),
+		Slow:           number(attribute.Slow.Name),
 		UsageLag:       number(attribute.UsageLag.Name),
 		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,
 		Digest:         host.Load.Get(attribute.SiteFile.Name),

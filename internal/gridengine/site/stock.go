@@ -57,7 +57,7 @@ func (s Site) StockNames(cards int) []string {
 	for index := range cards {
 		for _, name := range []string{
 			attribute.CardName.Name, attribute.CardHealthy.Name, attribute.CardUtilization.Name, attribute.CardProcesses.Name, attribute.CardUsed.Name,
-			attribute.CardFree.Name, attribute.CardJobs.Name, attribute.CardInstances.Name, attribute.CardReason.Name,
+			attribute.CardFree.Name, attribute.CardJobs.Name, attribute.CardInstances.Name, attribute.CardReason.Name, attribute.CardSlow.Name,
 		} {
 			names = append(names, attribute.CardPrefix(index)+name)
 		}
@@ -104,7 +104,7 @@ func cardReport(load cluster.Object, prefix string) CardReport {
 		Model: get(attribute.CardName.Name), Live: healthy.Known, Healthy: healthy.Value == 1,
 		Utilization: readingOf[int](get(attribute.CardUtilization.Name)), Processes: readingOf[int](get(attribute.CardProcesses.Name)),
 		UsedBytes: readingOf[uint64](get(attribute.CardUsed.Name)), FreeBytes: readingOf[uint64](get(attribute.CardFree.Name)),
-		Use: attribute.ParseUse(get(attribute.CardJobs.Name), get(attribute.CardInstances.Name), get(attribute.CardReason.Name)),
+		Use: attribute.ParseUse(get(attribute.CardJobs.Name), get(attribute.CardInstances.Name), get(attribute.CardReason.Name), get(attribute.CardSlow.Name)),
 	}
 }
 

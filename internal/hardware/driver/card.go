@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/prometheus/procfs"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/hardware/cpus"
@@ -22,11 +23,17 @@ type card struct {
 	// onFabric is cleared once the card has said that it has no NVSwitch fabric.
 	onFabric  bool
 	capMinors caps.Minors
+	slowdown  slowdown
+	// last is the latest listing of its processes, and lastBytes the memory that was in use then.
+	last      listing
+	lastBytes gpu.Reading[uint64]
+	instances []instance
 	gpu.Properties
 }
 
-// readCard returns a GPU's state, and whether its properties had to be read as well.
-func (s *session) readCard(index int) (state gpu.State, described bool) {
+// readCard returns a GPU's state, and whether its properties had to be read as well. Unless it
+// is to be thorough, it leaves out calls whose answers follow from the others'.
+func (s *session) readCard(index int, thorough bool) (state gpu.State, described bool) {
 	c := &s.cards[index]
 	handle := c.handle
 	if handle == nil {
@@ -35,31 +42,77 @@ func (s *session) readCard(index int) (state gpu.State, described bool) {
 			return gpu.State{Lost: fault(code)}, false
 		}
 	}
-	// Every GPU answers this call, if only with NOT_SUPPORTED. One that fell off the bus
-	// says GPU_IS_LOST or, as often, UNKNOWN.
 	memory, code := s.memory(handle)
-	if code != nvml.SUCCESS && code != nvml.ERROR_NOT_SUPPORTED && code != nvml.ERROR_NO_PERMISSION {
+	if isLost(code) {
 		c.handle = nil
 		return gpu.State{Lost: fault(code)}, false
 	}
-	state = s.readState(handle)
-	if c.handle == nil {
-		c.onFabric = s.hasFabricInfo
+	state, rates := readState(handle)
+	// A card has no utilisation while MIG is on.
+	if thorough || c.handle == nil || c.mig || !rates.Known {
+		mig, _, code := handle.GetMigMode()
+		state.MIG = code == nvml.SUCCESS && mig == nvml.DEVICE_MIG_ENABLE
 	}
-	if c.onFabric {
-		state.FabricDown, c.onFabric = fabricDown(handle)
+	if described = c.handle == nil || c.mig != state.MIG || c.UUID == ""; described {
+		*c = card{handle: handle, eventHandle: handle, mig: state.MIG, onFabric: s.hasFabricInfo, slowdown: c.slowdown, Properties: s.describe(handle)}
+		c.TotalBytes, c.ReservedBytes = known(memory.Total, code), known(memory.Reserved, code).Value
+		if c.UsesHostMemory = code == nvml.ERROR_NOT_SUPPORTED; c.UsesHostMemory {
+			c.TotalBytes, _ = hostMemory()
+		}
+		s.registerEvents(handle)
 	}
-	state.FreeBytes = known(memory.Free, code)
-	state.UsedBytes = known(memory.Used, code)
-	if c.handle != nil && c.mig == state.MIG && c.UUID != "" {
-		return state, false
+	state.FabricDown = s.fabricDown(c)
+	c.slowdown.note(s.slowdownCause(handle), s.readAt)
+	state.Slow = c.slowdown.lasting
+	s.readUse(c, &state, known(memory.Used, code), rates.Value.Gpu > 0, thorough)
+	state.Utilization = c.utilization(rates)
+	if state.FreeBytes = known(memory.Free, code); c.UsesHostMemory {
+		_, state.FreeBytes = hostMemory()
 	}
-	*c = card{handle: handle, eventHandle: handle, mig: state.MIG, onFabric: c.onFabric, Properties: s.describe(handle)}
-	c.TotalBytes = known(memory.Total, code)
-	c.ReservedBytes = memory.Reserved
-	c.UsesHostMemory = code == nvml.ERROR_NOT_SUPPORTED
-	s.registerEvents(handle)
-	return state, true
+	return state, described
+}
+
+// isLost judges the answer to the call for a card's memory. Every card gives one, if only
+// NOT_SUPPORTED. One that fell off the bus says GPU_IS_LOST or, as often, UNKNOWN.
+func isLost(code nvml.Return) bool {
+	return code != nvml.SUCCESS && code != nvml.ERROR_NOT_SUPPORTED && code != nvml.ERROR_NO_PERMISSION
+}
+
+// readUse fills in the card's processes and the memory in use. No process comes without taking
+// some, so while that stays the same, lists that were empty are not read again.
+func (s *session) readUse(c *card, state *gpu.State, used gpu.Reading[uint64], works, thorough bool) {
+	onlyCompute := !thorough && c.last.onlyCompute && used.Known && used == c.lastBytes
+	found := s.list(c.handle, onlyCompute)
+	if onlyCompute {
+		found.hidesMPSClients = c.last.hidesMPSClients
+	}
+	c.last, c.lastBytes = found, used
+	s.fillUse(c, state, works)
+}
+
+// fillUse is readUse from the card's latest listing.
+func (s *session) fillUse(c *card, state *gpu.State, works bool) {
+	rest, residents := c.last.withoutResidents(s.identities.of, c.DisplayActive.Value, works)
+	state.Processes, state.ProcessBytes = rest.ids()
+	state.Residents, state.UsedBytes = residents, c.lastBytes
+	if c.UsesHostMemory {
+		state.UsedBytes.Known = c.last.complete && !slices.ContainsFunc(c.last.processes, func(p listed) bool { return p.bytes == 0 })
+		for _, process := range c.last.processes {
+			state.UsedBytes.Value += process.bytes
+		}
+	}
+}
+
+func hostMemory() (total, available gpu.Reading[uint64]) {
+	files, err := procfs.NewDefaultFS()
+	if err != nil {
+		return total, available
+	}
+	info, err := files.Meminfo()
+	if err != nil || info.MemTotalBytes == nil || info.MemAvailableBytes == nil {
+		return total, available
+	}
+	return gpu.Known(*info.MemTotalBytes), gpu.Known(*info.MemAvailableBytes)
 }
 
 // registerEvents subscribes to the events that the card supports: drivers before 565 refuse
@@ -131,30 +184,27 @@ func numaNode(handle nvml.Device) gpu.Reading[int] {
 	return known(nodes[0], code)
 }
 
-func (s *session) readState(handle nvml.Device) gpu.State {
-	utilization, utilizationCode := handle.GetUtilizationRates()
+// readState also returns the rates that the card's utilisation is worked out from.
+func readState(handle nvml.Device) (gpu.State, gpu.Reading[nvml.Utilization]) {
+	rates, ratesCode := handle.GetUtilizationRates()
 	celsius, celsiusCode := handle.GetTemperature(nvml.TEMPERATURE_GPU) // drivers 470 and 535 lack GetTemperatureV
 	milliwatts, powerCode := handle.GetPowerUsage()
 	uncorrected, eccCode := handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
-	mig, _, migCode := handle.GetMigMode()
 	_, _, _, remapFailed, remapCode := handle.GetRemappedRows()
 	state := gpu.State{
-		MIG:            migCode == nvml.SUCCESS && mig == nvml.DEVICE_MIG_ENABLE,
 		ComputeMode:    knownInt(handle.GetComputeMode()),
-		Utilization:    knownInt(utilization.Gpu, utilizationCode),
 		Celsius:        knownInt(celsius, celsiusCode),
 		Milliwatts:     knownInt(milliwatts, powerCode),
 		RemapFailed:    remapCode == nvml.SUCCESS && remapFailed,
 		UncorrectedECC: known(uncorrected, eccCode).Value,
-		Failing:        failing(utilizationCode, celsiusCode, eccCode, powerCode),
+		Failing:        failing(ratesCode, celsiusCode, eccCode, powerCode),
 	}
-	state.Processes, state.ProcessBytes = s.processes(handle)
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION}}
 	if handle.GetFieldValues(fields) == nvml.SUCCESS {
 		state.RecoveryAction = int(fieldNumber(fields[0]).Value)
 		state.Millijoules = fieldNumber(fields[1])
 	}
-	return state
+	return state, known(rates, ratesCode)
 }
 
 // failing returns the fault that the return codes of a card's readings show, if any. A single
@@ -172,32 +222,21 @@ func failing(codes ...nvml.Return) gpu.Fault {
 	return gpu.Fault{}
 }
 
-// fabricDown returns why the card has not joined its fabric, or "", and whether it may have one.
-func fabricDown(handle nvml.Device) (reason string, onFabric bool) {
-	info, code := handle.GetGpuFabricInfo() // driver 535 lacks GetGpuFabricInfoV
-	switch {
-	case code != nvml.SUCCESS:
-		return "", code != nvml.ERROR_NOT_SUPPORTED
-	case info.State == nvml.GPU_FABRIC_STATE_NOT_SUPPORTED:
-		return "", false
-	case info.State == nvml.GPU_FABRIC_STATE_NOT_STARTED:
-		return "has not been started", true
-	case info.State == nvml.GPU_FABRIC_STATE_IN_PROGRESS:
-		return "is still starting", true
-	case nvml.Return(info.Status) != nvml.SUCCESS:
-		return "failed to start: " + fault(nvml.Return(info.Status)).Text, true
-	}
-	return "", true
-}
-
 // fieldNumber reads a field, each of which has a return code of its own.
 func fieldNumber(field nvml.FieldValue) gpu.Reading[uint64] {
-	code := nvml.Return(field.NvmlReturn)
-	switch nvml.ValueType(field.ValueType) {
+	if nvml.Return(field.NvmlReturn) != nvml.SUCCESS {
+		return gpu.Reading[uint64]{}
+	}
+	return wholeNumber(nvml.ValueType(field.ValueType), field.Value)
+}
+
+// wholeNumber reads one of NVML's unions.
+func wholeNumber(kind nvml.ValueType, value [8]byte) gpu.Reading[uint64] {
+	switch kind {
 	case nvml.VALUE_TYPE_UNSIGNED_INT, nvml.VALUE_TYPE_SIGNED_INT:
-		return known(uint64(binary.NativeEndian.Uint32(field.Value[:])), code)
+		return gpu.Known(uint64(binary.NativeEndian.Uint32(value[:])))
 	case nvml.VALUE_TYPE_UNSIGNED_LONG, nvml.VALUE_TYPE_UNSIGNED_LONG_LONG, nvml.VALUE_TYPE_SIGNED_LONG_LONG:
-		return known(binary.NativeEndian.Uint64(field.Value[:]), code)
+		return gpu.Known(binary.NativeEndian.Uint64(value[:]))
 	default:
 		return gpu.Reading[uint64]{}
 	}

@@ -19,8 +19,7 @@ const (
 	CodeUnknown   = 999
 )
 
-// SlowStart is the driver start-up time from which qrsh is at risk: without "-now n" it may
-// give up after 3 s, and the prolog needs the rest of that time.
+// SlowStart is the driver's start-up time from which the sensor reports it.
 const SlowStart = 2 * time.Second
 
 // stuckPollTimeout is how long a read waits for a driver that is known to be stuck.
@@ -29,14 +28,16 @@ const stuckPollTimeout = 100 * time.Millisecond
 // maxPrefetchAge is how long after Prefetch its reply still counts as the cards' present state.
 const maxPrefetchAge = 200 * time.Millisecond
 
-// Timeouts limit a read of the driver. Start is for a helper's first read, which also starts NVML.
+// Timeouts limit a read of the driver. Start is for one that has to start NVML first.
 type Timeouts struct{ Read, Start time.Duration }
 
 // Options may be changed between reads.
 type Options struct {
 	Timeouts Timeouts
-	// Links asks for the connections between the GPUs too.
+	// Links asks for the connections between the GPUs too, and for nothing to be taken from an earlier read.
 	Links bool
+	// Residents are the site's own programs that leave a card free, each a name or a full path.
+	Residents []string
 	// Env is the helper's environment; by default the process's.
 	Env []string
 }
@@ -47,7 +48,7 @@ type Client struct {
 	helper    *process
 	inventory gpu.Snapshot
 	raised    []XID
-	// StartTook is how long the last helper took for its first answer.
+	// StartTook is how long the last helper took to start NVML and read the cards.
 	StartTook time.Duration
 	// stuck is what Read returns while the driver does not answer.
 	stuck gpu.Fault
@@ -118,7 +119,7 @@ func (c *Client) endHelper(timeout time.Duration) bool {
 }
 
 func (c *Client) timeout() time.Duration {
-	if c.helper.answered {
+	if c.helper.hasCards {
 		return c.Timeouts.Read
 	}
 	return c.Timeouts.Start
@@ -132,11 +133,7 @@ func (c *Client) ask() error {
 			return err
 		}
 	}
-	if c.Links {
-		c.helper.ask(readLinks)
-	} else {
-		c.helper.ask(readStates)
-	}
+	c.helper.ask(request{Links: c.Links, Residents: c.Residents})
 	return nil
 }
 
@@ -159,7 +156,7 @@ func (c *Client) exchange() reply {
 // awaitReply waits for the reply to a request. If none comes, the driver counts as stuck.
 func (c *Client) awaitReply() reply {
 	timeout := c.timeout()
-	starting := !c.helper.answered
+	starting := !c.helper.hasCards
 	askedAt := time.Now()
 	answer, arrived := c.receive(timeout)
 	if starting && arrived {

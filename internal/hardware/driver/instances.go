@@ -10,10 +10,16 @@ import (
 	"gpusensor/internal/hardware/driver/caps"
 )
 
-// readInstances adds its instances to the state of a card that has MIG on. Nothing of them is
-// kept between reads, since the driver reuses their handles when a card is repartitioned.
-// Driver 470 has all the functions that are called here.
+// instance is a MIG instance as it was last read. The driver reuses its handle when the card is repartitioned.
+type instance struct {
+	handle nvml.Device
+	gpu.Instance
+}
+
+// readInstances adds its instances to the state of a card that has MIG on. Driver 470 has all
+// the functions that are called here.
 func (s *session) readInstances(c *card, state *gpu.State) {
+	c.instances = c.instances[:0]
 	s.readCaps(c)
 	places, code := c.handle.GetMaxMigDeviceCount()
 	if code != nvml.SUCCESS {
@@ -27,7 +33,7 @@ func (s *session) readInstances(c *card, state *gpu.State) {
 		case instance.Profile == "":
 			state.Failing = cmp.Or(state.Failing, gpu.Fault{Code: CodeUnknown, Text: "no profile in the name of " + instance.UUID})
 		default:
-			state.Instances = append(state.Instances, instance)
+			c.instances, state.Instances = append(c.instances, instance), append(state.Instances, instance.Instance)
 		}
 	}
 }
@@ -41,27 +47,33 @@ func instanceFault(code nvml.Return) gpu.Fault {
 	return gpu.Fault{Code: int(code), Text: fault(code).Text + " for its MIG instances"}
 }
 
-func (s *session) readInstance(c *card, index int) (gpu.Instance, nvml.Return) {
+func (s *session) readInstance(c *card, index int) (instance, nvml.Return) {
 	handle, code := c.handle.GetMigDeviceHandleByIndex(index)
 	if code != nvml.SUCCESS {
-		return gpu.Instance{}, code
+		return instance{}, code
 	}
 	uuid, uuidCode := handle.GetUUID()
 	name, nameCode := handle.GetName()
 	gpuInstance, gpuCode := handle.GetGpuInstanceId()
 	computeInstance, computeCode := handle.GetComputeInstanceId()
 	if code := cmp.Or(uuidCode, nameCode, gpuCode, computeCode); code != nvml.SUCCESS {
-		return gpu.Instance{}, code
+		return instance{}, code
 	}
 	_, profile, _ := strings.Cut(name, "MIG ") // as in "NVIDIA A100-SXM4-80GB MIG 1g.10gb"
 	memory, memoryCode := handle.GetMemoryInfo()
-	instance := gpu.Instance{
+	found := gpu.Instance{
 		UUID: uuid, Profile: profile, GPUInstance: gpuInstance, ComputeInstance: computeInstance,
 		TotalBytes: known(memory.Total, memoryCode), UsedBytes: known(memory.Used, memoryCode),
 	}
-	instance.Processes, instance.ProcessBytes = s.processes(handle)
-	instance.CapMinors = c.capMinors.Of(caps.Access{GPUInstance: gpuInstance, ComputeInstance: computeInstance})
-	return instance, nvml.SUCCESS
+	// The card's lists have the processes of all its instances.
+	found.Processes, found.ProcessBytes = s.processesOfInstance(handle, c.last.onlyCompute)
+	found.CapMinors = c.capMinors.Of(caps.Access{GPUInstance: gpuInstance, ComputeInstance: computeInstance})
+	return instance{handle, found}, nvml.SUCCESS
+}
+
+func (s *session) processesOfInstance(handle nvml.Device, onlyCompute bool) (gpu.Reading[[]int], []uint64) {
+	rest, _ := s.list(handle, onlyCompute).withoutResidents(s.identities.of, false, false)
+	return rest.ids()
 }
 
 // readCaps reads the numbers of the instances' device nodes until it has them. Until then

@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"bytes"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -18,27 +16,25 @@ import (
 // error of LimitMemory is a failure of a host that may have one.
 var ErrCannotLimit = errors.New("the driver cannot limit a job's GPU memory")
 
-type memoryLimit struct {
+// MemoryLimit is so many bytes of a card for the processes in a cgroup of v2.
+type MemoryLimit struct {
 	CardUUID, CgroupDir string
 	Bytes               uint64
 }
 
-// LimitMemory has the driver set that much of the card's memory aside for the processes in a
-// cgroup of v2, and refuse them more. It needs root. The limit ends when the cgroup is removed.
-func (c *Client) LimitMemory(cardUUID, cgroupDir string, size uint64) error {
+// LimitMemory has the driver set that memory aside for the cgroup, and refuse it more. It needs
+// root. The limit ends when the cgroup is removed.
+func (c *Client) LimitMemory(limit MemoryLimit) error {
+	cardUUID, cgroupDir, size := limit.CardUUID, limit.CgroupDir, limit.Bytes
 	if !filepath.IsAbs(cgroupDir) || len(cgroupDir) >= unix.PathMax {
 		return fmt.Errorf("cannot limit memory on %s: %.200q is not the full path of a cgroup", cardUUID, cgroupDir)
 	}
 	if isCgroupV1(cgroupDir) {
 		return fmt.Errorf("%w: it needs cgroup v2", ErrCannotLimit)
 	}
-	request := bytes.NewBuffer([]byte{limitMemory})
-	if err := gob.NewEncoder(request).Encode(memoryLimit{cardUUID, cgroupDir, size}); err != nil {
-		return err
-	}
 	failure := c.ensureSession()
 	if failure.Code == 0 {
-		c.helper.ask(request.Bytes()...)
+		c.helper.ask(request{Limit: &limit})
 		failure = c.awaitReply().Fault
 	}
 	switch nvml.Return(failure.Code) {
@@ -66,8 +62,8 @@ func (c *Client) ensureSession() gpu.Fault {
 	return c.Read().Fault
 }
 
-func (s *session) limitMemory(limit memoryLimit) gpu.Fault {
-	if nvml.Extensions().LookupSymbol("nvmlDeviceSetMemoryLimits_v1") != nil {
+func (s *session) limitMemory(limit MemoryLimit) gpu.Fault {
+	if !has("nvmlDeviceSetMemoryLimits_v1") {
 		return fault(nvml.ERROR_FUNCTION_NOT_FOUND)
 	}
 	index := slices.IndexFunc(s.cards, func(c card) bool { return c.handle != nil && c.UUID == limit.CardUUID })

@@ -21,8 +21,10 @@ type process struct {
 	requests *os.File
 	replies  *os.File
 	buffered *bufio.Reader
+	encoder  *gob.Encoder
 	decoder  *gob.Decoder
 	exited   chan struct{}
+	// answered says that the helper has replied, if only that there is no driver.
 	answered bool
 	// prefetchedAt, unless zero, is when a read was asked for whose reply nobody has awaited yet.
 	prefetchedAt time.Time
@@ -57,7 +59,7 @@ func startProcess(env []string) (*process, error) {
 		return nil, errors.Join(err, requests.Close(), replies.Close())
 	}
 	p := &process{command: command, requests: requests, replies: replies, buffered: bufio.NewReader(replies), exited: make(chan struct{})}
-	p.decoder = gob.NewDecoder(p.buffered)
+	p.encoder, p.decoder = gob.NewEncoder(requests), gob.NewDecoder(p.buffered)
 	go func() {
 		_ = command.Wait()
 		close(p.exited)
@@ -65,8 +67,8 @@ func startProcess(env []string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) ask(request ...byte) {
-	_, _ = p.requests.Write(request) // await reports a dead helper
+func (p *process) ask(asked request) {
+	_ = p.encoder.Encode(asked) // await reports a dead helper
 }
 
 // await returns os.ErrDeadlineExceeded if no reply begins in time, and may then be called

@@ -1,7 +1,9 @@
 package driver
 
 import (
+	"math"
 	"strings"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/prometheus/procfs"
@@ -20,6 +22,9 @@ type session struct {
 	hasMemoryV2        bool
 	hasCoreCount       bool
 	hasFabricInfo      bool
+	hasEventReasons    bool
+	hasCounters        bool
+	hasSwitches        bool
 	longProcessRecords bool
 	driver             string
 	cudaVersion        gpu.Reading[int]
@@ -27,6 +32,11 @@ type session struct {
 	cards              []card
 	capsMajor          gpu.Reading[int]
 	capTable           caps.Table
+	identities         identities
+	fabricManager      fabricManager
+	counters           map[place]*counters
+	// readAt is when the request that is being answered began.
+	readAt time.Time
 }
 
 func fault(code nvml.Return) gpu.Fault {
@@ -39,7 +49,7 @@ func fault(code nvml.Return) gpu.Fault {
 	return gpu.Fault{Code: int(code), Text: "Unknown Error"}
 }
 
-func (s *session) read(withLinks bool) reply {
+func (s *session) read(asked request) reply {
 	firstRead := !s.started
 	if s.libraryPath != "" && file.StampOf(s.libraryPath) != s.libraryStamp {
 		return restartReply("the driver's library has been replaced")
@@ -62,11 +72,13 @@ func (s *session) read(withLinks bool) reply {
 		return restartReply("the driver or the number of GPUs has changed")
 	}
 
+	s.readAt, s.fabricManager.looked = time.Now(), false
+	s.identities.age(asked.Residents)
 	answer := reply{Raised: s.raisedXIDs()}
 	states := codec{data: make([]byte, 0, 64*count)}
 	inventoryChanged, capsMajor := firstRead, s.capsMajor
 	for i := range s.cards {
-		state, described := s.readCard(i)
+		state, described := s.readCard(i, asked.Links)
 		if state.MIG {
 			s.readInstances(&s.cards[i], &state)
 		}
@@ -74,13 +86,13 @@ func (s *session) read(withLinks bool) reply {
 		inventoryChanged = inventoryChanged || described
 	}
 	answer.States = states.data
-	if inventoryChanged || withLinks || capsMajor != s.capsMajor {
+	if inventoryChanged || asked.Links || capsMajor != s.capsMajor {
 		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, CapsMajor: s.capsMajor, Devices: make([]gpu.Device, count)}
 		for i, c := range s.cards {
 			answer.Inventory.Devices[i].Properties = c.Properties
 		}
 	}
-	if withLinks {
+	if asked.Links {
 		s.readLinks(answer.Inventory.Devices)
 	}
 	return answer
@@ -100,15 +112,20 @@ func (s *session) start() nvml.Return {
 		return code
 	}
 	s.started = true
-	s.hasMemoryV2 = nvml.Extensions().LookupSymbol("nvmlDeviceGetMemoryInfo_v2") == nil
-	s.hasCoreCount = nvml.Extensions().LookupSymbol("nvmlDeviceGetNumGpuCores") == nil
-	s.hasFabricInfo = nvml.Extensions().LookupSymbol("nvmlDeviceGetGpuFabricInfo") == nil
+	s.hasMemoryV2 = has("nvmlDeviceGetMemoryInfo_v2")
+	s.hasCoreCount = has("nvmlDeviceGetNumGpuCores")
+	s.hasFabricInfo = has("nvmlDeviceGetGpuFabricInfo")
+	s.hasEventReasons = has("nvmlDeviceGetCurrentClocksEventReasons")
+	s.hasCounters, s.counters = has("nvmlGpmMigSampleGet"), map[place]*counters{}
+	s.hasSwitches = hasSwitches()
 	s.cudaVersion = known(nvml.SystemGetCudaDriverVersion())
 	if events, code := nvml.EventSetCreate(); code == nvml.SUCCESS {
 		s.events = events
 	}
 	return nvml.SUCCESS
 }
+
+func has(function string) bool { return nvml.Extensions().LookupSymbol(function) == nil }
 
 // mappedLibrary returns the file that go-nvml opened, or "".
 func mappedLibrary() string {
@@ -144,11 +161,20 @@ func (s *session) raisedXIDs() []XID {
 			case event.EventType == nvml.EventTypeGpuUnavailableError:
 				raised = append(raised, XID{UUID: c.UUID, Index: index})
 			case event.EventType == nvml.EventTypeXidCriticalError && event.EventData != 0:
-				raised = append(raised, XID{UUID: c.UUID, Index: index, Code: int(event.EventData)})
+				part := caps.Part{GPUInstance: instanceID(event.GpuInstanceId), ComputeInstance: instanceID(event.ComputeInstanceId)}
+				raised = append(raised, XID{UUID: c.UUID, Index: index, Code: int(event.EventData), Part: part})
 			}
 		}
 	}
 	return raised
+}
+
+// instanceID is unknown for an event that is about the whole card.
+func instanceID(id uint32) gpu.Reading[int] {
+	if id == math.MaxUint32 {
+		return gpu.Reading[int]{}
+	}
+	return gpu.Known(int(id))
 }
 
 // known turns the result of an NVML call into a reading, which is unknown if the call failed.

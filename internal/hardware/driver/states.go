@@ -27,7 +27,7 @@ func number[N int | uint64](c *codec, n *N) {
 }
 
 // length encodes the length of a list or, when decoding, makes a list of that length.
-func length[T int | uint64 | gpu.Instance](c *codec, list *[]T) {
+func length[T int | uint64 | gpu.Instance | gpu.Resident](c *codec, list *[]T) {
 	n := len(*list)
 	number(c, &n)
 	if c.decoding && n > 0 {
@@ -93,10 +93,22 @@ func (c *codec) state(s *gpu.State) {
 	number(c, &s.UncorrectedECC)
 	number(c, &s.RecoveryAction)
 	number(c, &s.HardwareXID)
+	c.text(&s.Slow)
+	length(c, &s.Residents)
+	for i := range s.Residents {
+		c.resident(&s.Residents[i])
+	}
 	length(c, &s.Instances)
 	for i := range s.Instances {
 		c.instance(&s.Instances[i])
 	}
+}
+
+func (c *codec) resident(r *gpu.Resident) {
+	number(c, &r.PID)
+	c.text(&r.Name)
+	number(c, &r.Bytes)
+	c.boolean(&r.Desktop)
 }
 
 func (c *codec) instance(i *gpu.Instance) {

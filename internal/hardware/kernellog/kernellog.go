@@ -10,6 +10,9 @@ import (
 	"strings"
 	"sync"
 
+	"gpusensor/gpu"
+	"gpusensor/internal/hardware/driver/caps"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -20,6 +23,8 @@ type XID struct {
 	// BusID is the card's, as in 0000:3b:00.0.
 	BusID string
 	Code  int
+	// Part is the MIG instance that the message names, if any.
+	Part caps.Part
 }
 
 // Reader reads /dev/kmsg without ever waiting.
@@ -78,7 +83,8 @@ func parseRecord(line []byte) (sequence uint64, message []byte, ok bool) {
 const xidPrefix = "NVRM: Xid "
 
 var xidMessage = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^` + xidPrefix + `\((?:PCI:)?([[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2})[^)]*\): ([1-9]\d{0,3})\b`)
+	return regexp.MustCompile(`^` + xidPrefix + `\((?:PCI:)?([[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2})` +
+		`(?: GPU-I:(\d{1,3})(?: GPU-CI:(\d{1,3}))?)?[^)]*\): ([1-9]\d{0,3})\b`)
 })
 
 func appendXID(found []XID, sequence uint64, message []byte) []XID {
@@ -89,6 +95,12 @@ func appendXID(found []XID, sequence uint64, message []byte) []XID {
 	if parts == nil {
 		return found
 	}
-	code, _ := strconv.Atoi(string(parts[2]))
-	return append(found, XID{Sequence: sequence, BusID: strings.ToLower(string(parts[1])) + ".0", Code: code})
+	number := func(digits []byte) gpu.Reading[int] {
+		n, err := strconv.Atoi(string(digits))
+		return gpu.Reading[int]{Value: n, Known: err == nil}
+	}
+	return append(found, XID{
+		Sequence: sequence, BusID: strings.ToLower(string(parts[1])) + ".0", Code: number(parts[4]).Value,
+		Part: caps.Part{GPUInstance: number(parts[2]), ComputeInstance: number(parts[3])},
+	})
 }

@@ -3,6 +3,8 @@ package source
 
 import (
 	"fmt"
+	"math"
+	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/hardware/driver"
@@ -40,13 +42,29 @@ func (s *Source) Prefetch() {
 	}
 }
 
+// Sample is [driver.Client.Sample]. A recorded host has been as it is now since any time.
+func (s *Source) Sample(probes []driver.Probe) []driver.Sample {
+	if s.Replay == "" {
+		return s.Client.Sample(probes)
+	}
+	devices, now := s.Read().Devices, time.Now()
+	samples := make([]driver.Sample, len(probes))
+	for i, probe := range probes {
+		sample, percent := driver.SampleOf(devices, probe.UUID)
+		if samples[i] = sample; !probe.Since.IsZero() {
+			samples[i].Work = driver.Poll(percent, probe.Since, now, math.MaxInt64)
+		}
+	}
+	return samples
+}
+
 // LimitMemory is [driver.Client.LimitMemory]. For a recorded host its error matches
 // [driver.ErrCannotLimit].
-func (s *Source) LimitMemory(cardUUID, cgroupDir string, bytes uint64) error {
+func (s *Source) LimitMemory(limit driver.MemoryLimit) error {
 	if s.Replay != "" {
 		return fmt.Errorf("%w: the host is replayed", driver.ErrCannotLimit)
 	}
-	return s.Client.LimitMemory(cardUUID, cgroupDir, bytes)
+	return s.Client.LimitMemory(limit)
 }
 
 // Once reads the GPUs once, and leaves no helper running.

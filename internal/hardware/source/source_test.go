@@ -141,30 +141,34 @@ func TestMemoryOfEachProcess(t *testing.T) {
 	}
 }
 
+func limit(s *Source, card, cgroup string, bytes uint64) error {
+	return s.LimitMemory(driver.MemoryLimit{CardUUID: card, CgroupDir: cgroup, Bytes: bytes})
+}
+
 func TestLimitMemory(t *testing.T) {
 	const notSupported, notLoaded = 3, 9
 	s, host := standIn(t)
 	cgroup, card := t.TempDir(), testdriver.UUID(1)
 	host.InitError = notLoaded
 	for range 2 {
-		wantError(t, s.LimitMemory(card, cgroup, 1), false, "Driver Not Loaded")
+		wantError(t, limit(s, card, cgroup, 1), false, "Driver Not Loaded")
 	}
 	host.InitError = 0
-	wantError(t, s.LimitMemory(card, cgroup, 1), true, "550.54.15")
+	wantError(t, limit(s, card, cgroup, 1), true, "550.54.15")
 
 	s.Release()
 	host.AllowMemoryLimits()
-	want(t, s.LimitMemory(card, cgroup, 10<<30), nil)
+	want(t, limit(s, card, cgroup, 10<<30), nil)
 	want(t, readCard(t, s, 1).UUID, card)
-	want(t, s.LimitMemory(testdriver.UUID(0), cgroup, 1<<30), nil)
-	wantError(t, s.LimitMemory("GPU-other", cgroup, 1), false, "no such card")
-	wantError(t, s.LimitMemory(card, cgroup+"/gone", 1), false, cgroup+"/gone")
-	wantError(t, s.LimitMemory(card, "job", 1), false, "full path")
-	wantError(t, s.LimitMemory(card, cgroup, 1<<40), false, "1099511627776 bytes")
+	want(t, limit(s, testdriver.UUID(0), cgroup, 1<<30), nil)
+	wantError(t, limit(s, "GPU-other", cgroup, 1), false, "no such card")
+	wantError(t, limit(s, card, cgroup+"/gone", 1), false, cgroup+"/gone")
+	wantError(t, limit(s, card, "job", 1), false, "full path")
+	wantError(t, limit(s, card, cgroup, 1<<40), false, "1099511627776 bytes")
 	host.LimitError = notSupported
-	wantError(t, s.LimitMemory(card, cgroup, 1), true, "does not support")
+	wantError(t, limit(s, card, cgroup, 1), true, "does not support")
 	s.Replay = "host.yaml"
-	wantError(t, s.LimitMemory(card, cgroup, 1), true, "replayed")
+	wantError(t, limit(s, card, cgroup, 1), true, "replayed")
 	want(t, host.MemoryLimits(), []testdriver.MemoryLimit{
 		{Card: 1, Cgroup: cgroup, Soft: 10 << 30, Hard: 10 << 30}, {Card: 0, Cgroup: cgroup, Soft: 1 << 30, Hard: 1 << 30},
 	})
@@ -172,7 +176,7 @@ func TestLimitMemory(t *testing.T) {
 
 func TestLimitMemoryDoesNotCallAFunctionThatIsMissing(t *testing.T) {
 	s, host := standIn(t, testdriver.Driver470)
-	wantError(t, s.LimitMemory(testdriver.UUID(0), t.TempDir(), 1), true, "driver 615")
+	wantError(t, limit(s, testdriver.UUID(0), t.TempDir(), 1), true, "driver 615")
 	want(t, readCard(t, s, 0).UUID, testdriver.UUID(0))
 	want(t, host.Inits, 1)
 }
@@ -183,7 +187,7 @@ func TestLimitMemoryOfACgroupOfV1(t *testing.T) {
 	testcell.Require(t, err == nil, "needs the devices controller of cgroup v1")
 	s, host := standIn(t)
 	host.AllowMemoryLimits()
-	wantError(t, s.LimitMemory(testdriver.UUID(0), v1, 1), true, "cgroup v2")
+	wantError(t, limit(s, testdriver.UUID(0), v1, 1), true, "cgroup v2")
 }
 
 func TestLimitMemoryOutlivesTheDriver(t *testing.T) {
@@ -192,15 +196,15 @@ func TestLimitMemoryOutlivesTheDriver(t *testing.T) {
 	cgroup, card := t.TempDir(), testdriver.UUID(0)
 	readCard(t, s, 0)
 	host.Crash = 1
-	wantError(t, s.LimitMemory(card, cgroup, 1), false, "crashed")
+	wantError(t, limit(s, card, cgroup, 1), false, "crashed")
 	host.Crash = 0
-	want(t, s.LimitMemory(card, cgroup, 1), nil)
+	want(t, limit(s, card, cgroup, 1), nil)
 
 	host.Hang, s.Timeouts.Read = testdriver.HangUntilCleared, 50*time.Millisecond
 	for range 2 {
-		wantError(t, s.LimitMemory(card, cgroup, 1), false, "Timeout")
+		wantError(t, limit(s, card, cgroup, 1), false, "Timeout")
 	}
 	host.Hang, s.Timeouts.Read = 0, time.Minute
-	testcell.Eventually(t, "a limit after the hang", func() bool { return s.LimitMemory(card, cgroup, 1) == nil })
+	testcell.Eventually(t, "a limit after the hang", func() bool { return limit(s, card, cgroup, 1) == nil })
 	want(t, readCard(t, s, 0).UUID, card)
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/hardware/driver/caps"
+	"gpusensor/internal/sys/proc"
 )
 
 // NVIDIA's device numbers. The minors from firstSharedMinor on are nvidia-modeset and nvidiactl,
@@ -29,10 +30,8 @@ type DeviceNode struct{ Major, Minor int }
 // CardNode returns /dev/nvidiaN for the minor N.
 func CardNode(minor int) DeviceNode { return DeviceNode{nvidiaMajor, minor} }
 
-const namePrefix = "gpusensor."
-
 // Name returns the name of a job's cgroup.
-func Name(host, job string) string { return namePrefix + host + "." + job }
+func Name(host, job string) string { return proc.JobCgroupPrefix + host + "." + job }
 
 // Group is the directory of a cgroup.
 type Group string
@@ -52,7 +51,7 @@ func (g Group) Obeys(name string) bool {
 }
 
 // InJobCgroup reports whether g is, or is inside, a cgroup that was made for some job.
-func (g Group) InJobCgroup() bool { return strings.Contains(string(g), "/"+namePrefix) }
+func (g Group) InJobCgroup() bool { return strings.Contains(string(g), "/"+proc.JobCgroupPrefix) }
 
 // Exists reports whether the cgroup is there.
 func (g Group) Exists() bool { return g.has("cgroup.procs") }

@@ -20,7 +20,7 @@ import (
 // with any script around it, are moved out. With kill, other processes in it are killed, and
 // Remove waits up to timeout for them; without, it fails if there are any.
 func (g Group) Remove(kill bool, timeout time.Duration) error {
-	if !strings.HasPrefix(filepath.Base(string(g)), namePrefix) {
+	if !strings.HasPrefix(filepath.Base(string(g)), proc.JobCgroupPrefix) {
 		return fmt.Errorf("%s is not a job's cgroup", g)
 	}
 	if g.isMarker() {

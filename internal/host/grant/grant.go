@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/hardware/driver/caps"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
@@ -35,8 +36,11 @@ type Grant struct {
 }
 
 // Holds reports whether the GPU is one of the grant's.
-func (g Grant) Holds(uuid string) bool {
-	return slices.ContainsFunc(g.Units, func(held Unit) bool { return held.CardID() == uuid })
+func (g Grant) Holds(uuid string) bool { return g.HoldsPart(uuid, caps.Part{}) }
+
+// HoldsPart reports whether the grant has any of that part of the GPU.
+func (g Grant) HoldsPart(uuid string, part caps.Part) bool {
+	return slices.ContainsFunc(g.Units, func(held Unit) bool { return held.CardID() == uuid && (held.Place == nil || part.Has(*held.Place)) })
 }
 
 func path(dir spool.Dir, id spool.JobID) string {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/hardware/driver/caps"
 	"gpusensor/internal/host/confine"
 )
 
@@ -21,13 +22,14 @@ type Unit struct {
 	NUMANode int `json:"numa_node"`
 	// Resource is the complex that counts the unit.
 	Resource string `json:"resource,omitempty"`
-	// MemoryBytes is what the job may use: all of a card's or an instance's, or the share's size.
+	// MemoryBytes is what the job may use: all of a card's, an instance's own part, or the share's size.
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
 	// Share marks a share.
 	Share bool `json:"share,omitempty"`
-	// Profile, Parent (the card's UUID) and Caps (its two further device nodes) are those of a MIG instance.
+	// Profile, Parent (the card's UUID), Place and Caps (its two further device nodes) are those of a MIG instance.
 	Profile string               `json:"profile,omitempty"`
 	Parent  string               `json:"parent,omitempty"`
+	Place   *caps.Access         `json:"place,omitempty"`
 	Caps    []confine.DeviceNode `json:"caps,omitempty"`
 }
 
@@ -40,7 +42,9 @@ func (u Unit) IsWhole() bool { return !u.Share && u.Profile == "" }
 // Instance returns the unit for a MIG instance of the card that whole is.
 func Instance(whole Unit, instance gpu.Instance, capsMajor int) Unit {
 	unit := whole
-	unit.ID, unit.Parent, unit.Profile, unit.MemoryBytes = instance.UUID, whole.ID, instance.Profile, instance.TotalBytes.Value
+	_, memory := instance.Memory()
+	unit.ID, unit.Parent, unit.Profile, unit.MemoryBytes = instance.UUID, whole.ID, instance.Profile, memory.Value
+	unit.Place = &caps.Access{GPUInstance: instance.GPUInstance, ComputeInstance: instance.ComputeInstance}
 	for _, minor := range instance.CapMinors {
 		unit.Caps = append(unit.Caps, confine.DeviceNode{Major: capsMajor, Minor: minor})
 	}

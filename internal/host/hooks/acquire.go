@@ -16,6 +16,7 @@ import (
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/pick"
+	"gpusensor/internal/host/relay"
 	"gpusensor/internal/text"
 )
 
@@ -47,10 +48,10 @@ func (h *hook) acquire() error {
 	if granted {
 		return h.joinGrant()
 	}
-	gpus := h.openGPUs()
+	gpus := h.openGPUs(driverTimeout)
 	defer gpus.Close()
 	var meanwhile sync.WaitGroup
-	// The driver starts while qstat runs. Not so for a parallel task, whose job may be charged no GPU on this host.
+	// Without a sensor to ask, the driver starts while qstat runs. Not so for a parallel task, whose job may be charged no GPU on this host.
 	if requests, _ := h.seemsToAskForGPUs(); requests && !h.Parallel() {
 		meanwhile.Go(gpus.Prefetch)
 	}
@@ -128,7 +129,7 @@ func (h *hook) acquireOnUnmanagedHost() error {
 	case err != nil && mustKnow:
 		return err
 	case err == nil && charge.Needs != nil:
-		gpus := h.openGPUs()
+		gpus := h.openGPUs(driverTimeout)
 		defer gpus.Close()
 		return h.acquireGPUs(charge, gpus)
 	case requests:
@@ -150,11 +151,14 @@ func (h *hook) hasCardsButNoInventory() bool { return !h.host.HasHadGPUs() && dr
 
 // acquireGPUs grants the job what it was charged for. If too few cards are free it tries again
 // for a while, since an ending job may be about to release some.
-func (h *hook) acquireGPUs(charge qstat.Charge, gpus *source.Source) error {
+func (h *hook) acquireGPUs(charge qstat.Charge, gpus *relay.GPUs) error {
 	if err := errors.Join(h.configError, h.siteError, h.host.CheckRoom()); err != nil {
 		return err
 	}
 	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most, Place: charge.Place}
+	if h.clientWillNotWait() { // it is still there to show the refusal then
+		gpus.SetDeadline(h.started.Add(qrshTimeout - time.Second/2))
+	}
 	var capacityError error
 	var meanwhile sync.WaitGroup
 	meanwhile.Go(func() { wanted.Offer, capacityError = h.offer(charge) })
@@ -190,11 +194,11 @@ func (h *hook) cardTimeout() time.Duration {
 	return min(h.jobs.Wait.Duration, qmasterTimeout)
 }
 
-// openGPUs returns the source for a grant. It does not start the driver yet, and must be closed.
-func (h *hook) openGPUs() *source.Source {
-	options := h.driverOptions(driverTimeout)
+// openGPUs does not start the driver yet. What it returns must be closed.
+func (h *hook) openGPUs(limit time.Duration) *relay.GPUs {
+	options := h.driverOptions(limit)
 	options.Links = true
-	return source.New(h.config.Replay, options)
+	return relay.Open(h.host.SocketPath(), source.New(h.config.Replay, options))
 }
 
 // driverOptions returns the configured timeouts, cut to limit.
@@ -202,7 +206,8 @@ func (h *hook) driverOptions(limit time.Duration) driver.Options {
 	settings, _ := h.config.Sensor() // the load sensor reports a broken section
 	configured := settings.Timeouts()
 	return driver.Options{
-		Timeouts: driver.Timeouts{Read: min(configured.Read, limit), Start: min(configured.Start, limit)},
-		Env:      slices.Concat(h.host.Env, []string{"MALLOC_ARENA_MAX=1"}), // as in package hookguard
+		Timeouts:  driver.Timeouts{Read: min(configured.Read, limit), Start: min(configured.Start, limit)},
+		Residents: settings.Residents,
+		Env:       slices.Concat(h.host.Env, []string{"MALLOC_ARENA_MAX=1"}), // as in package hookguard
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/relay"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/syslog"
 )
@@ -38,9 +38,13 @@ func (h *hook) epilog(out, warnings io.Writer) error {
 	}
 	err := h.release()
 	var snapshot gpu.Snapshot
+	var gpus *relay.GPUs
 	if hadGPUs {
-		// The cards are read after the release: inside the job's cgroup they have other indices.
-		snapshot = source.Once(h.config.Replay, h.driverOptions(3*time.Second))
+		// The cards are read after the release: inside the job's cgroup they have other indices,
+		// and the sensor completes the tally of a job that no longer has a grant.
+		gpus = h.openGPUs(3 * time.Second)
+		defer gpus.Close()
+		snapshot = gpus.Read()
 		h.noteFailedCards(g, snapshot)
 	}
 	printLines(warnings, h.incidentLines())
@@ -49,7 +53,7 @@ func (h *hook) epilog(out, warnings io.Writer) error {
 	}
 	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
 	if hadGPUs {
-		h.awaitLowerQuota(g, snapshot)
+		h.awaitLowerQuota(g, snapshot, gpus)
 	}
 	return err
 }

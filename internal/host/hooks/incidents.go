@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"gpusensor/gpu"
@@ -72,7 +73,7 @@ func (h *hook) incidentLines() (lines []string) {
 		tell := func(sentence string) {
 			lines = append(lines, fmt.Sprintf("job %s on %s: %s", h.Job, dir.Host(), sentence))
 		}
-		for _, sentence := range incidents.Cards {
+		for _, sentence := range slices.Concat(incidents.Cards, incidents.Slow) {
 			tell(sentence)
 		}
 		if incidents.UnwatchedShare != "" {

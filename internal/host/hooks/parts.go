@@ -7,9 +7,9 @@ import (
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
-	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/relay"
 )
 
 func (h *hook) layout() site.Layout { return h.site.LayoutOf(h.Spool.Host()) }
@@ -23,7 +23,7 @@ func (h *hook) warnOfSeveralInstances(g grant.Grant) {
 
 // limitShare has the driver hold the job to its share, if it has one and the driver can. The
 // load sensor watches the share either way.
-func (h *hook) limitShare(gpus *source.Source) {
+func (h *hook) limitShare(gpus *relay.GPUs) {
 	g, _, _ := grant.Of(h.Spool, h.Job)
 	share, hasShare := g.Share()
 	if !hasShare {
@@ -33,7 +33,8 @@ func (h *hook) limitShare(gpus *source.Source) {
 	if home == "" {
 		return
 	}
-	if err := gpus.LimitMemory(share.ID, string(home), share.MemoryBytes); err != nil && !errors.Is(err, driver.ErrCannotLimit) {
+	limit := driver.MemoryLimit{CardUUID: share.ID, CgroupDir: string(home), Bytes: share.MemoryBytes}
+	if err := gpus.LimitMemory(limit); err != nil && !errors.Is(err, driver.ErrCannotLimit) {
 		h.warn(fmt.Sprintf("job %s is not held to its share by the driver, and is only watched: %v", h.Job, err))
 	}
 }

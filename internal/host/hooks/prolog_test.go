@@ -139,7 +139,7 @@ func TestBrokenConfigurationKeepsTheCountsNameButGrantsNothing(t *testing.T) {
 	if err != nil || len(charge.Needs) != 1 {
 		t.Fatalf("charged %v, %v", charge.Needs, err)
 	}
-	if err := h.acquireGPUs(charge, h.openGPUs()); err == nil {
+	if err := h.acquireGPUs(charge, h.openGPUs(driverTimeout)); err == nil {
 		t.Error("a job got GPUs under a broken configuration")
 	} else {
 		wantText(t, err.Error(), "config.yaml")

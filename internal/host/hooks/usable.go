@@ -8,9 +8,9 @@ import (
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
-	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/pick"
+	"gpusensor/internal/host/relay"
 )
 
 // reportTimeout allows for two load intervals of the default length, and leaves the epilog
@@ -20,14 +20,12 @@ const reportTimeout = 85 * time.Second
 // awaitLowerQuota keeps a job whose unit has gone out of service from ending until qmaster has
 // heard of that. The unit counted as usable while the job held it, so the next job would be sent
 // to it. The grant is released already.
-func (h *hook) awaitLowerQuota(released grant.Grant, snapshot gpu.Snapshot) {
+func (h *hook) awaitLowerQuota(released grant.Grant, snapshot gpu.Snapshot, gpus *relay.GPUs) {
 	if !h.site.HasQuota(h.Spool.Host()) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout-time.Since(h.started))
 	defer cancel()
-	gpus := source.New(h.config.Replay, h.driverOptions(3*time.Second))
-	defer gpus.Close()
 	for ; h.quotaIsTooHigh(ctx, released, snapshot); snapshot = gpus.Read() {
 		select {
 		case <-time.After(500 * time.Millisecond):

@@ -41,7 +41,6 @@ type keeper struct {
 	capacity  cachedQuery[capacities]
 	jobs      jobWatch
 	shares    shareWatch
-	idle      idleWatch
 	usage     usageWork
 }
 

@@ -1,6 +1,7 @@
 // Package loadsensor makes the load reports that sge_execd asks for. For each it reloads the
 // configuration if that has changed, reads the GPUs, and counts those that are free. It also
 // does the host's periodic work: cleaning up after jobs, sampling usage and draining faulty cards.
+// Between reports it meters the held cards, and reads the GPUs for the hooks.
 package loadsensor
 
 import (
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -20,10 +22,15 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/host/meter"
 )
 
 // Sensor makes the reports of one sensor process. It must be closed.
 type Sensor struct {
+	// busy is held for a report, for a sample and for a hook's request.
+	busy   sync.Mutex
+	closed bool
+
 	replay  string
 	watcher *config.Watcher
 	// After a broken edit, config, settings and jobs stay those of the last good one.
@@ -38,8 +45,10 @@ type Sensor struct {
 	badJobSettings bool
 	reports        int
 
-	source source.Source
-	keeper *keeper
+	source   source.Source
+	keeper   *keeper
+	metering metering
+	serving  serving
 	// The errors that were logged last, so that each is logged once.
 	loggedFault          gpu.Fault
 	loggedInventoryError string
@@ -80,6 +89,7 @@ func New(options Options) *Sensor {
 	if s.keeper.hasState {
 		s.siteFile.host = s.keeper.host.Spool.Host()
 	}
+	s.metering.meter = meter.Resume(s.keeper.host.Activity())
 	s.config.File = config.Default().File // and no consumable, so that the inventory's counts
 	s.settings, _ = s.config.Sensor()
 	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired}
@@ -88,16 +98,23 @@ func New(options Options) *Sensor {
 
 // Close ends the driver's helper.
 func (s *Sensor) Close() {
+	s.busy.Lock()
+	defer s.busy.Unlock()
+	s.closed = true
+	s.serving.close()
 	s.keeper.close()
 	s.source.Close()
 }
 
 // Report returns the next load report. Whatever goes wrong becomes the fault in that report.
 func (s *Sensor) Report() attribute.Report {
+	s.busy.Lock()
+	defer s.busy.Unlock()
 	s.reloadConfig()
 	s.siteFile.reload()
 	counting := s.siteFile.site(cmp.Or(s.config.Consumable, s.keeper.inventory.Consumable, config.DefaultConsumable))
 	announceError := s.keeper.announce()
+	s.listen()
 	s.keeper.sweep()
 	report := s.readGPUs()
 	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.reports < firstReports
@@ -107,14 +124,17 @@ func (s *Sensor) Report() attribute.Report {
 	if s.source.Replay == "" {
 		xidError = s.keeper.noteXIDs(s.source.TakeRaised(), s.settings.HardwareXIDs)
 	}
-	report.UsageLag = s.keeper.keepUsage(report.Snapshot.Devices, s.config, counting)
+	bookings, bookingsError := s.keeper.readBookings(report.Snapshot.Devices)
+	activity := s.measure(bookings.Grants, bookingsError == nil, report.Snapshot.Devices)
+	report.UsageLag = s.keeper.keepUsage(&s.metering.meter, report.Snapshot.Devices, s.config, counting)
 
-	release, stateError := s.keeper.addBookings(&report, counting, cmp.Or(announceError, xidError))
+	stateError := s.keeper.stateError(bookingsError, cmp.Or(announceError, xidError))
+	release := s.keeper.addBookings(&report, counting, bookings, activity, stateError == nil)
 	report.Observed = s.keeper.observe(report.Snapshot, counting)
 	if s.siteFile.err == nil {
 		report.SiteDigest = counting.Digest
 	}
-	if release {
+	if s.serving.releasing = release; release {
 		s.source.Release()
 	}
 	if err := cmp.Or(s.configError, s.siteFile.err, stateError); err != nil {
@@ -164,7 +184,7 @@ func (s *Sensor) reloadConfig() {
 	}
 	s.configError = s.loadConfig()
 	s.source.Replay = cmp.Or(s.replay, s.config.Replay)
-	s.source.Options = driver.Options{Timeouts: driver.Timeouts(s.settings.Timeouts())}
+	s.source.Options = driver.Options{Timeouts: driver.Timeouts(s.settings.Timeouts()), Residents: s.settings.Residents}
 }
 
 // loadConfig takes over each section that is valid. A broken jobs section is no error of the sensor's.

@@ -2,33 +2,51 @@ package loadsensor
 
 import (
 	"cmp"
+	"slices"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/pick"
 	"gpusensor/internal/host/state"
 )
 
-// addBookings adds the drains, the grants and the usable amounts to the report, and reports whether
-// a drain asks the sensor to close the devices. If the host's state could not be read or
-// written, now or in earlierError, no card counts as free.
-func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError error) (release bool, err error) {
-	devices := report.Snapshot.Devices
-	hasCards := len(k.inventory.UUIDs) > 0 || (k.hasState && k.host.HasHadGPUs())
+// readBookings also keeps the drains for failed row remaps up to date.
+func (k *keeper) readBookings(devices []gpu.Device) (state.Bookings, error) {
 	bookings, err := k.host.Bookings(k.inventory)
-	if err == nil {
-		k.drains = bookings.Drains
+	if err != nil {
+		return bookings, err
 	}
-	if k.underExecd && hasCards {
-		err = cmp.Or(k.host.CheckRoom(), err, earlierError)
+	if k.drains = bookings.Drains; k.underExecd {
+		_ = k.host.NoteRemaps(devices, k.drains, lockTimeout) // the card's own flag keeps it out until the next try
 	}
+	return bookings, nil
+}
+
+func (k *keeper) hasCards() bool {
+	return len(k.inventory.UUIDs) > 0 || (k.hasState && k.host.HasHadGPUs())
+}
+
+// stateError returns why the host's state cannot be relied on. Writing it matters only where cards are handed out.
+func (k *keeper) stateError(readError, writeError error) error {
+	if k.underExecd && k.hasCards() {
+		return cmp.Or(k.host.CheckRoom(), readError, writeError)
+	}
+	return readError
+}
+
+// addBookings adds the drains, the grants and the usable amounts to the report, and reports whether
+// a drain asks the sensor to close the devices. Unless stateIsKnown, no card counts as free.
+func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings state.Bookings, activity state.Activity, stateIsKnown bool) (release bool) {
+	report.Snapshot = activity.WithMeans(report.Snapshot)
+	devices, hasCards := report.Snapshot.Devices, k.hasCards()
 	k.noteFailedCards(bookings.Grants, devices)
 	report.Unconfined = k.watchJobs(bookings.Grants)
 
 	bookings.Drains = append(k.unsavedDrains(), bookings.Drains...)
 	report.Snapshot = bookings.WithFaults(report.Snapshot)
 	cards := bookings.Cards(devices)
-	report.Uses = k.uses(cards, err == nil)
+	report.Uses = k.uses(cards, activity)
 	sum := sumUp(cards)
 	report.Unusable, report.Drained = sum.outOfService, sum.drained
 	if len(devices) == 0 {
@@ -40,7 +58,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError
 
 	// Without hooks jobs have no grants, and every job's process would look like a stray one.
 	cardsAreMissing := len(devices) < k.inventory.Most || (len(devices) == 0 && hasCards)
-	hasTrouble := sum.outOfService+sum.occupied > 0 || cardsAreMissing || err != nil
+	hasTrouble := sum.outOfService+sum.occupied > 0 || cardsAreMissing || !stateIsKnown
 	handsOutLess := k.hasState && hasTrouble && !bookings.MIGLeftAlone && (sum.held || k.hooksInUse())
 	supply := pick.Supply{Site: s, Bookings: bookings, Cards: cards, MostCards: k.inventory.Most}
 	if handsOutLess {
@@ -50,9 +68,26 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, earlierError
 		supply.Offer = k.askCapacities(s).Offer
 	}
 	if hasCards {
-		k.addAmounts(report, supply, handsOutLess, err == nil)
+		k.addAmounts(report, supply, handsOutLess, stateIsKnown)
 	}
-	return sum.release, err
+	return sum.release
+}
+
+// uses returns who holds each card, and why any is out of service or slow.
+func (k *keeper) uses(cards []state.Card, activity state.Activity) (uses []attribute.Use) {
+	for i := range cards {
+		use := k.host.Use(&cards[i], activity)
+		if use.Holders == nil && use.Instances == nil && use.Reason == "" && use.Slow == "" {
+			continue
+		}
+		// Where a value has no room for all of them, the idlest are worth most.
+		slices.SortStableFunc(use.Holders, func(a, b attribute.Holder) int { return cmp.Compare(b.Idle.Value, a.Idle.Value) })
+		if uses == nil {
+			uses = make([]attribute.Use, len(cards))
+		}
+		uses[i] = use
+	}
+	return uses
 }
 
 // cardSum sums up the state of a host's cards.

@@ -42,7 +42,7 @@ func (k *keeper) checkShares(card *state.Card, end bool) {
 		case !held.Unit.Share:
 		case held.UsedBytes.Value > held.Unit.MemoryBytes:
 			k.handleOverShare(card, held, end)
-		case card.ProcessBytes == nil && !held.Idle:
+		case card.ProcessBytes == nil && !held.UsedBytes.Known:
 			k.noteUnwatchedShare(card, held.Job)
 		}
 	}

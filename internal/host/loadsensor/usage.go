@@ -10,6 +10,7 @@ import (
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/meter"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
 )
@@ -91,9 +92,14 @@ func (c *chore) lag() int {
 	return 0
 }
 
-// keepUsage adds a reading to each running job's usage, and has the records logged and copied
+// keepUsage adds what was metered to each running job's usage, and has the records logged and copied
 // to the shared folder. It returns for how many seconds they have been held up.
-func (k *keeper) keepUsage(devices []gpu.Device, configuration config.Config, counting site.Site) (lag int) {
+func (k *keeper) keepUsage(metered *meter.Meter, devices []gpu.Device, configuration config.Config, counting site.Site) (lag int) {
+	defer func() { // some have no tally
+		for _, job := range metered.Ended() {
+			metered.Take(job)
+		}
+	}()
 	if !k.underExecd {
 		return 0
 	}
@@ -102,8 +108,11 @@ func (k *keeper) keepUsage(devices []gpu.Device, configuration config.Config, co
 	busy := k.host.HasUsage()
 	if busy {
 		_ = k.host.Locked(lockTimeout, func() error {
+			for _, job := range k.host.Tallied() {
+				k.host.SampleUsage(job, devices, metered.Take(job))
+			}
 			k.host.SettleUsage(devices)
-			now.running = k.host.SampleUsage(devices)
+			now.running = len(k.host.Tallied())
 			return nil
 		})
 	} else if len(k.inventory.UUIDs) == 0 {

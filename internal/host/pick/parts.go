@@ -12,9 +12,10 @@ import (
 	"gpusensor/internal/text"
 )
 
-// instancesFor chooses MIG instances: those that were granted by id, and then the first that are free.
+// instancesFor chooses MIG instances: those that were granted by id, then the first that are free,
+// and last those of slow cards.
 func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []state.Card) ([]grant.Unit, error) {
-	var granted, others []grant.Unit
+	var granted, others, slow []grant.Unit
 	var reasons []string
 	for i, whole := range grant.WholeCards(snapshot.Devices, need.Count.Name) {
 		card := &cards[i]
@@ -32,6 +33,8 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 			switch unit := grant.Instance(whole, instance, snapshot.CapsMajor.Value); {
 			case reason != "":
 				reasons = append(reasons, fmt.Sprintf("; GPU %d: %s", i, text.Line(reason)))
+			case card.Slow != "":
+				slow = append(slow, unit)
 			case slices.Contains(d.IDs[need.Count.Name], unit.ID):
 				granted = append(granted, unit)
 			default:
@@ -39,7 +42,7 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 			}
 		}
 	}
-	usable := slices.Concat(granted, others)
+	usable := slices.Concat(granted, others, slow)
 	if len(usable) >= need.Units {
 		return usable[:need.Units], nil
 	}

@@ -98,8 +98,28 @@ func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Car
 		return nil, tooFew(count, len(usable), reasons)
 	}
 	granted = granted[:min(len(granted), count)]
-	usable = ofOneModel(devices, usable, count, granted)
-	return grant.Choose(devices, usable, count, withSubstitutes(granted, usable)), nil
+	// Jobs that were granted one id must meet on one card, slow or not.
+	isSlow := func(u grant.Unit) bool { return devices[u.Card].Slow != "" && !capacity.Shared() }
+	return choose(devices, usable, count, granted, isSlow), nil
+}
+
+// choose takes a slow card only if too few are sound, or the sound ones would mix models.
+func choose(devices []gpu.Device, usable []grant.Unit, count int, granted []grant.Unit, isSlow func(grant.Unit) bool) []grant.Unit {
+	soundOf := func(units []grant.Unit) []grant.Unit { return slices.DeleteFunc(slices.Clone(units), isSlow) }
+	areMixed := func(units []grant.Unit) bool {
+		return count > 1 && slices.ContainsFunc(units, func(u grant.Unit) bool { return devices[u.Card].Name != devices[units[0].Card].Name })
+	}
+	all, sound := ofOneModel(devices, usable, count, granted), ofOneModel(devices, soundOf(usable), count, granted)
+	if len(sound) >= count && (!areMixed(sound) || areMixed(all)) {
+		return grant.Choose(devices, sound, count, withSubstitutes(granted, sound))
+	}
+	wanted := soundOf(all)
+	for _, unit := range withSubstitutes(granted, all) {
+		if !unit.Among(wanted) {
+			wanted = append(wanted, unit)
+		}
+	}
+	return grant.Choose(devices, all, count, wanted[:min(len(wanted), count)])
 }
 
 func tooFew(needed, usable int, reasons []string) error {

@@ -15,16 +15,23 @@ import (
 func TestPick(t *testing.T) {
 	for _, c := range []struct {
 		name string
-		// models has a letter for each card; held and drained have their indices.
-		models, held, drained string
-		capacity, ids, model  string
-		count, most           int
-		want                  string
+		// models has a letter for each card; held, drained and slow have their indices.
+		models, held, drained, slow string
+		capacity, ids, model        string
+		count, most                 int
+		want                        string
 	}{
 		{name: "one model", models: "abab", held: "0", count: 2, want: "[1 3]"},
 		{name: "the model with the fewest", models: "aaabb", count: 2, want: "[3 4]"},
 		{name: "mixed for want of one", models: "ab", count: 2, want: "[0 1]"},
 		{name: "granted ids outrank the model", models: "abab", capacity: "4(0-3)", ids: "0 1", count: 2, want: "[0 1]"},
+		{name: "sound cards first", models: "aaaa", slow: "02", count: 2, want: "[1 3]"},
+		{name: "a slow card for want of sound ones", models: "aaaa", slow: "012", count: 2, want: " 3]"},
+		{name: "all are slow", models: "aa", slow: "01", count: 2, want: "[0 1]"},
+		{name: "one model outranks a sound card", models: "aab", slow: "0", count: 2, want: "[0 1]"},
+		{name: "a sound model outranks the rarer", models: "aaabb", slow: "3", count: 2, want: "[0 1]"},
+		{name: "a sound card for a slow one's id", models: "aa", slow: "0", capacity: "2(0 1)", ids: "0", count: 1, want: "[1]"},
+		{name: "a slow card that is shared", models: "aa", slow: "0", capacity: "4(0 0 1 1)", ids: "0", count: 1, want: "[0]"},
 		{name: "a shared card", models: "aaaa", held: "0", capacity: "4(0 0 1 1)", ids: "0", count: 1, want: "[0]"},
 		{name: "both shares of a card", models: "aa", capacity: "4(0 0 1 1)", ids: "1", count: 2, want: "[1]"},
 		{name: "shares with other names", models: "aa", held: "1", capacity: "4(x x y y)", ids: "y", count: 1, want: "[1]"},
@@ -46,6 +53,9 @@ func TestPick(t *testing.T) {
 		for index, model := range c.models {
 			uuid := fmt.Sprint("GPU-", index)
 			devices = append(devices, gpu.Device{Properties: gpu.Properties{Name: string(model), UUID: uuid}})
+			if strings.Contains(c.slow, fmt.Sprint(index)) {
+				devices[index].Slow = "heat"
+			}
 			if strings.Contains(c.held, fmt.Sprint(index)) {
 				bookings.Grants = append(bookings.Grants, grant.Grant{JobID: spool.JobID{Number: 1, Task: 1}, Units: []grant.Unit{{ID: uuid}}})
 			}

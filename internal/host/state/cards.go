@@ -83,10 +83,13 @@ func (b Bookings) Cards(devices []gpu.Device) []Card {
 			if !isCard(devices, i, drain.UUID, drain.Index) {
 				continue
 			}
-			if drain.ForFault() {
+			switch {
+			case drain.RemapFailed:
+				card.RemapFailed = card.RemapFailed || card.MIG
+			case drain.ForFault():
 				card.HardwareXID = cmp.Or(card.HardwareXID, drain.XID)
 				card.Unavailable = true
-			} else {
+			default:
 				card.Drain = &b.Drains[d]
 			}
 		}
@@ -133,7 +136,7 @@ func (c *Card) OutOfService() string {
 	return ""
 }
 
-// Occupied reports whether a compute process is on the card although no job holds it. On one
+// Occupied reports whether a process is on the card although no job holds it. On one
 // that is Split, a process occupies only its instance.
 func (c *Card) Occupied() bool { return c.Holders == nil && !c.Split && len(c.Processes.Value) > 0 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/sys/file"
 )
 
@@ -19,10 +20,13 @@ type Drain struct {
 	Reason      string `json:"reason,omitempty"`
 	// Release makes the sensor close the devices between reports.
 	Release bool `json:"release,omitempty"`
+	// RemapFailed stands in for the card's own flag while MIG hides that. It is kept with the
+	// administrators' drains, since a reboot mends nothing.
+	RemapFailed bool `json:"row_remap_failed,omitempty"`
 }
 
 // ForFault reports whether a hardware fault caused the drain, and not an administrator.
-func (d Drain) ForFault() bool { return d.XID != 0 || d.Unavailable }
+func (d Drain) ForFault() bool { return d.XID != 0 || d.Unavailable || d.RemapFailed }
 
 func (h Host) manualDrainsFile() string { return h.Spool.Path("gpusensor.drains") }
 
@@ -40,9 +44,36 @@ func (h Host) Drain(drain Drain) error {
 
 func (h Host) addDrain(path string, drain Drain) error {
 	drain.Since = time.Now().UTC().Truncate(time.Second)
-	sameCard := func(d Drain) bool { return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) }
+	sameCard := func(d Drain) bool {
+		return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) && d.RemapFailed == drain.RemapFailed
+	}
 	_, err := h.editDrains(path, sameCard, drain)
 	return err
+}
+
+func remapDrain(uuid string, index int) Drain {
+	return Drain{UUID: uuid, Index: index, Reason: gpu.State{RemapFailed: true}.Unhealthy(), RemapFailed: true}
+}
+
+// NoteRemaps remembers the cards whose row remapping has failed, and forgets those that are seen
+// without that fault. drains are the host's.
+func (h Host) NoteRemaps(devices []gpu.Device, drains []Drain, timeout time.Duration) (failure error) {
+	for i := range devices {
+		card := &devices[i]
+		isIts := func(d Drain) bool { return d.RemapFailed && d.UUID == card.UUID }
+		remembered, readable := slices.ContainsFunc(drains, isIts), !card.MIG && card.Lost.Code == 0 && card.Failing.Code == 0
+		if card.UUID == "" || card.RemapFailed == remembered || remembered && !readable {
+			continue
+		}
+		failure = errors.Join(failure, h.Locked(timeout, func() error {
+			if card.RemapFailed {
+				return h.addDrain(h.manualDrainsFile(), remapDrain(card.UUID, i))
+			}
+			_, err := h.editDrains(h.manualDrainsFile(), isIts)
+			return err
+		}))
+	}
+	return failure
 }
 
 // RestoreFaults creates the file of fault drains if it is missing, and puts the fault drains
@@ -53,7 +84,7 @@ func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 		if exists(h.path(xidsFile)) {
 			return nil
 		}
-		faults := slices.DeleteFunc(append([]Drain{}, drains...), func(d Drain) bool { return !d.ForFault() })
+		faults := slices.DeleteFunc(append([]Drain{}, drains...), func(d Drain) bool { return !d.ForFault() || d.RemapFailed })
 		return h.Spool.AsOwner(func() error { return file.WriteState(h.path(xidsFile), faults) })
 	})
 }

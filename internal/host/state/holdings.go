@@ -1,74 +1,69 @@
 package state
 
 import (
-	"os"
 	"slices"
-	"time"
+	"sync"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
-	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 )
 
-// Holding is one job's unit on a card, and what the job does with it now.
+// Holding is one job's unit on a card.
 type Holding struct {
 	Job   spool.JobID
 	Owner string
 	Unit  grant.Unit
-	// Idle says that no kernel runs on the card, or that the job has no process on its part.
-	Idle bool
-	// Instance is the place of a MIG instance among the card's; unknown if it is gone.
-	Instance gpu.Reading[uint64]
 	// UsedBytes is what the job's processes use of a share.
 	UsedBytes gpu.Reading[uint64]
 }
 
 // Holdings returns what each of the card's holders has of it.
 func (h Host) Holdings(card *Card) (holdings []Holding) {
-	var byJob map[spool.JobID]gpu.Reading[uint64]
+	jobOf := h.JobFinder(card.Holders)
 	for _, g := range card.Holders {
 		for _, unit := range g.Units {
 			if !card.has(unit) {
 				continue
 			}
-			held := Holding{Job: g.JobID, Owner: g.Owner, Unit: unit, Idle: card.Utilization == gpu.Known(0)}
-			switch {
-			case unit.Profile != "": // the driver has no utilisation for an instance
-				if at := slices.IndexFunc(card.Instances, func(i gpu.Instance) bool { return i.UUID == unit.ID }); at >= 0 {
-					held.Instance, held.Idle = gpu.Known(uint64(at)), isEmpty(card.Instances[at].Processes)
-				}
-			case unit.Share:
-				if byJob == nil {
-					byJob = h.bytesOfJobs(card)
-				}
-				used, hasProcess := byJob[g.JobID]
-				if held.UsedBytes = used; byJob != nil && !hasProcess {
-					held.UsedBytes, held.Idle = gpu.Known[uint64](0), true
-				}
-			case !card.Utilization.Known:
-				held.Idle = isEmpty(card.Processes)
+			held := Holding{Job: g.JobID, Owner: g.Owner, Unit: unit}
+			if unit.Share {
+				_, held.UsedBytes = jobOf.Share(g.JobID, card.Processes, card.ProcessBytes)
 			}
-			held.Idle = held.Idle && card.Lost.Code == 0
 			holdings = append(holdings, held)
 		}
 	}
 	return holdings
 }
 
-// Holder returns the holding as it is reported, with since when it has been idle if it is.
-func (held Holding) Holder(since, now time.Time) attribute.Holder {
-	holder := attribute.Holder{Job: held.Job.String(), User: held.Owner, Instance: held.Instance, UsedBytes: held.UsedBytes}
-	if held.Unit.Share {
-		holder.ShareBytes = gpu.Known(held.Unit.MemoryBytes)
+// Use returns who holds the card and what they have done with it, as that is reported.
+func (h Host) Use(card *Card, activity Activity) attribute.Use {
+	use := attribute.Use{Reason: card.OutOfService(), Slow: card.Slow}
+	for _, i := range card.Instances {
+		instance := attribute.Instance{Profile: i.Profile, GPUInstance: gpu.Known(uint64(i.GPUInstance))}
+		if instance.UsedBytes, instance.TotalBytes = i.Memory(); i.SharesMemory() {
+			instance.ComputeInstance = gpu.Known(uint64(i.ComputeInstance))
+		}
+		utilization := activity.Utilization(i.UUID)
+		instance.Utilization = gpu.Reading[uint64]{Value: uint64(utilization.Value), Known: utilization.Known}
+		use.Instances = append(use.Instances, instance)
 	}
-	if held.Idle {
-		holder.Idle = gpu.Known(now.Sub(since))
+	for _, held := range h.Holdings(card) {
+		holder := attribute.Holder{Job: held.Job.String(), User: held.Owner, UsedBytes: held.UsedBytes}
+		if at := slices.IndexFunc(card.Instances, func(i gpu.Instance) bool { return i.UUID == held.Unit.ID }); at >= 0 {
+			holder.Instance = gpu.Known(uint64(at))
+		} else if held.Unit.Share {
+			holder.ShareBytes = gpu.Known(held.Unit.MemoryBytes)
+		}
+		if doing := activity.Of(held.Job, held.Unit.ID); doing.Idle && card.Lost.Code == 0 {
+			holder.Idle = gpu.Known(max(activity.At.Sub(doing.QuietSince), 0))
+		}
+		use.Holders = append(use.Holders, holder)
 	}
-	return holder
+	return use
 }
 
 func (c *Card) has(unit grant.Unit) bool {
@@ -78,29 +73,43 @@ func (c *Card) has(unit grant.Unit) bool {
 	return unit.CardID() == c.UUID
 }
 
-func isEmpty(processes gpu.Reading[[]int]) bool { return processes.Known && len(processes.Value) == 0 }
+// JobFinder returns a process's job, or the zero JobID, and whether the process can be seen.
+type JobFinder func(pid int) (job spool.JobID, visible bool)
 
-// bytesOfJobs sums the memory of each job that has a process on the card. It returns nil unless
-// all of the card's processes can be seen.
-func (h Host) bytesOfJobs(card *Card) map[spool.JobID]gpu.Reading[uint64] {
-	if !card.Processes.Known {
-		return nil
-	}
-	sums, mounts := map[spool.JobID]gpu.Reading[uint64]{}, confine.ReadMounts()
-	for i, pid := range card.Processes.Value {
+// JobFinder returns one that reads nothing until it is called. It remembers its answers, since the
+// jobs on a shared card all ask about the same processes.
+func (h Host) JobFinder(grants []grant.Grant) JobFinder {
+	jobs, mounts := map[int]spool.JobID{}, sync.OnceValue(confine.ReadMounts)
+	return func(pid int) (spool.JobID, bool) {
+		if job, known := jobs[pid]; known {
+			return job, true
+		}
 		process, visible := proc.Read(pid)
-		if !visible {
-			return nil
+		if visible {
+			jobs[pid], _ = h.JobOfProcess(process, grants, mounts())
 		}
-		if job, found := h.JobOfProcess(process, card.Holders, mounts); found {
-			sum := sums[job]
-			if i < len(card.ProcessBytes) {
-				sum = gpu.Known(sum.Value + card.ProcessBytes[i])
-			}
-			sums[job] = sum
+		return jobs[pid], visible
+	}
+}
+
+// Share returns whether a job may have any of a card's processes, and how much memory they use.
+// A process that cannot be seen may be any job's.
+func (jobOf JobFinder) Share(job spool.JobID, pids gpu.Reading[[]int], bytes []uint64) (mayRun bool, used gpu.Reading[uint64]) {
+	mayRun, used.Known = !pids.Known, pids.Known
+	for i, pid := range pids.Value {
+		switch owner, visible := jobOf(pid); {
+		case !visible:
+			mayRun, used.Known = true, false
+		case owner == job && i < len(bytes):
+			mayRun, used.Value = true, used.Value+bytes[i]
+		case owner == job:
+			mayRun, used.Known = true, false
 		}
 	}
-	return sums
+	if !used.Known {
+		used.Value = 0
+	}
+	return mayRun, used
 }
 
 // JobOfProcess finds a process's job: by its cgroup if that is the cgroup of one of the grants, and
@@ -115,51 +124,4 @@ func (h Host) JobOfProcess(process proc.Process, grants []grant.Grant, mounts co
 	}
 	task, found := h.Spool.TaskOf(process)
 	return task.Job, found
-}
-
-// idleFile has the Idlers. The sensor touches it as it reports.
-const idleFile = "idle"
-
-// Idler is a holding that every load report since some time has found idle.
-type Idler struct {
-	spool.JobID
-	Unit  string    `json:"uuid"`
-	Since time.Time `json:"since"`
-}
-
-// Idlers are those of a host.
-type Idlers []Idler
-
-// Since returns since when the holding has been idle; now if the sensor has not seen it so, or the clock was set back.
-func (all Idlers) Since(held Holding, now time.Time) time.Time {
-	for _, idler := range all {
-		if held.Idle && idler.JobID == held.Job && idler.Unit == held.Unit.ID && idler.Since.Before(now) {
-			return idler.Since
-		}
-	}
-	return now
-}
-
-// Idlers returns what the sensor saved last; nothing if that is missing or damaged.
-func (h Host) Idlers() Idlers {
-	if h.Spool == "" {
-		return nil
-	}
-	idlers, _, _ := file.ReadState[Idlers](h.path(idleFile))
-	return idlers
-}
-
-// SaveIdlers replaces them, and does what NoteReport does.
-func (h Host) SaveIdlers(idlers Idlers) error { return file.WriteState(h.path(idleFile), idlers) }
-
-// NoteReport records that the sensor has just made a report. It fails until SaveIdlers has been called.
-func (h Host) NoteReport(now time.Time) error { return os.Chtimes(h.path(idleFile), now, now) }
-
-// LastReport returns when the sensor last made a report, if it has since the host booted.
-func (h Host) LastReport() (time.Time, bool) {
-	info, err := os.Lstat(h.path(idleFile))
-	if h.Spool == "" || err != nil {
-		return time.Time{}, false
-	}
-	return info.ModTime(), true
 }

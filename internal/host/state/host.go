@@ -35,6 +35,7 @@ const (
 	hookedFile    = "hooked"     // touched by every hook that hands out GPUs
 	xidsFile      = "xids"       // the drains that hardware faults caused
 	kernelLogFile = "kernel-log" // how far the kernel's log has been handled
+	socketFile    = "sensor"     // see SocketPath
 	cgroupsDir    = "cgroups"    // each job's cgroups
 	refusalsDir   = "refusals"   // since when each job has been refused
 	talliesDir    = "tallies"    // each running job's usage so far
@@ -171,6 +172,9 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
+
+// SocketPath is where the sensor answers the hooks.
+func (h Host) SocketPath() string { return h.path(socketFile) }
 
 // NoteHook records that a hook has just run.
 func (h Host) NoteHook() {

@@ -22,6 +22,8 @@ type Incidents struct {
 	Told bool `json:"told,omitempty"`
 	// Cards has a sentence for each thing that has happened to one of its GPUs.
 	Cards []string `json:"cards,omitempty"`
+	// Slow has a sentence for each of its cards that has been slow.
+	Slow []string `json:"slow,omitempty"`
 	// OverShare says how it went over its share of a card, and ToldOverShare that its output has that already.
 	OverShare     string `json:"over_share,omitempty"`
 	ToldOverShare bool   `json:"told_over_share,omitempty"`

@@ -15,6 +15,8 @@ type Inventory struct {
 	UUIDs []string `json:"uuids"`
 	// BusIDs are by index too, and tell which GPU a message in the kernel's log is about.
 	BusIDs []string `json:"bus_ids,omitempty"`
+	// Models are by index too, for a card that is lost.
+	Models []string `json:"models,omitempty"`
 	MIG    bool     `json:"mig"`
 	// HasCapacity says that Grid Engine counts the host's GPUs or their instances. It is up to date only while MIG is on.
 	HasCapacity bool `json:"has_capacity,omitempty"`
@@ -33,7 +35,7 @@ func (i Inventory) MIGLeftAlone() bool { return i.MIG && !i.HasCapacity }
 
 // Equal compares inventories.
 func (i Inventory) Equal(other Inventory) bool {
-	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) &&
+	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) && slices.Equal(i.Models, other.Models) &&
 		i.MIG == other.MIG && i.HasCapacity == other.HasCapacity && i.Most == other.Most &&
 		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired && i.siteDigest() == other.siteDigest()
 }
@@ -65,8 +67,8 @@ func (h Host) SaveInventory(inventory Inventory) error {
 	return h.Spool.AsOwner(func() error { return file.WriteState(h.inventoryFile(), inventory) })
 }
 
-// Updated returns the inventory after a snapshot. A card that no longer answers keeps its UUID
-// and bus id, and a snapshot without cards changes nothing.
+// Updated returns the inventory after a snapshot. A card that no longer answers keeps its UUID,
+// bus id and model, and a snapshot without cards changes nothing.
 func (i Inventory) Updated(snapshot gpu.Snapshot) Inventory {
 	count := len(snapshot.Devices)
 	if count == 0 {
@@ -74,16 +76,18 @@ func (i Inventory) Updated(snapshot gpu.Snapshot) Inventory {
 	}
 	now := i
 	now.Most = max(i.Most, count)
-	now.UUIDs, now.BusIDs = make([]string, count), make([]string, count)
-	for index := range snapshot.Devices {
-		now.UUIDs[index], now.BusIDs[index] = snapshot.Devices[index].UUID, snapshot.Devices[index].BusID
-		if now.UUIDs[index] == "" && len(i.UUIDs) == count {
-			now.UUIDs[index] = i.UUIDs[index]
+	updated := func(known []string, read func(*gpu.Device) string) []string {
+		list := make([]string, count)
+		for index := range list {
+			if list[index] = read(&snapshot.Devices[index]); list[index] == "" && len(known) == count {
+				list[index] = known[index]
+			}
 		}
-		if now.BusIDs[index] == "" && len(i.BusIDs) == count {
-			now.BusIDs[index] = i.BusIDs[index]
-		}
+		return list
 	}
+	now.UUIDs = updated(i.UUIDs, func(d *gpu.Device) string { return d.UUID })
+	now.BusIDs = updated(i.BusIDs, func(d *gpu.Device) string { return d.BusID })
+	now.Models = updated(i.Models, func(d *gpu.Device) string { return d.Name })
 	// A host that had only whole cards goes on handing them out until qmaster says otherwise.
 	now.MIG = snapshot.HasMIG()
 	if now.MIG != i.MIG {

@@ -6,16 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/spool"
-	"gpusensor/internal/host/confine"
-	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
-	"gpusensor/internal/sys/proc"
 )
 
 // A tally is the usage of a running job so far. Whoever changes one holds the lock.
@@ -89,37 +85,25 @@ func (h Host) SettleUsage(devices []gpu.Device) {
 	}
 }
 
-// SampleUsage adds a reading to the tallies of the running jobs, and returns how many there are.
-func (h Host) SampleUsage(devices []gpu.Device) int {
+// Tallied returns the jobs whose use is being counted.
+func (h Host) Tallied() []spool.JobID {
 	ids, _ := spool.JobsIn(h.path(talliesDir))
-	jobOf := h.jobFinder()
-	for _, id := range ids {
-		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found {
-			tally.Sample(devices, func(pid int) bool { return jobOf(pid) == id })
-			h.addIncidents(id, &tally)
-			_ = h.BeginUsage(id, tally) // a lost sample does no harm
-		}
-	}
-	return len(ids)
+	return ids
 }
 
-// jobFinder returns a function that finds a process's job. It reads nothing until it is called, and
-// remembers its answers, since the jobs on a shared card all ask about the same processes.
-func (h Host) jobFinder() func(pid int) spool.JobID {
-	jobs, mounts := map[int]spool.JobID{}, sync.OnceValue(confine.ReadMounts)
-	grants := sync.OnceValue(func() []grant.Grant {
-		live, _, _ := grant.List(h.Spool)
-		return live
-	})
-	return func(pid int) spool.JobID {
-		job, known := jobs[pid]
-		if !known {
-			if process, alive := proc.Read(pid); alive {
-				job, _ = h.JobOfProcess(process, grants(), mounts())
-			}
-			jobs[pid] = job
-		}
-		return job
+// SampleUsage is [usage.Tally.Sample] for a job that has a tally.
+func (h Host) SampleUsage(id spool.JobID, devices []gpu.Device, periods map[string]usage.Period) {
+	tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id))
+	if !found {
+		return
+	}
+	tally.Sample(devices, periods)
+	h.addIncidents(id, &tally)
+	_ = h.BeginUsage(id, tally) // a lost sample does no harm
+	if slow := tally.Record.Slowdowns(); slow != nil && h.Spool.Runs(id) {
+		incidents := h.Incidents(id)
+		incidents.Slow = slow
+		h.SaveIncidents(id, incidents)
 	}
 }
 

@@ -37,14 +37,34 @@ func (x XID) String() string {
 	case x.Hardware:
 		return fmt.Sprintf("GPU %d raised hardware XID %d", x.Index, x.Code)
 	}
-	return fmt.Sprintf("GPU %d raised XID %d, which usually comes from the program and not from the card", x.Index, x.Code)
+	return fmt.Sprintf("GPU %d raised XID %d%s", x.Index, x.Code, meaningOf(x.Code))
+}
+
+// From NVIDIA's catalogue of XIDs.
+const (
+	remapFailedXID = 64
+	// companionXID only comes along with another.
+	companionXID = 154
+)
+
+// meaningOf ends a sentence about an XID. Of most, the catalogue does not say whose fault they are.
+func meaningOf(code int) string {
+	switch code {
+	case 13, 31, 43:
+		return ", which usually comes from the program and not from the card"
+	case 63, 92, 94, 171, 172:
+		return ", an error in the card's memory"
+	case 144, 145, 146, 147, 148, 149, 150:
+		return ", an error of the card's NVLink"
+	}
+	return ""
 }
 
 // FromKernelLog classifies logged XIDs and finds their cards. It drops those of unknown cards.
 func (i Inventory) FromKernelLog(logged []kernellog.XID, hardware []int) (xids []XID) {
 	for _, message := range logged {
 		if index := slices.Index(i.BusIDs, message.BusID); index >= 0 && index < len(i.UUIDs) {
-			x := Classify(driver.XID{UUID: i.UUIDs[index], Index: index, Code: message.Code}, hardware)
+			x := Classify(driver.XID{UUID: i.UUIDs[index], Index: index, Code: message.Code, Part: message.Part}, hardware)
 			x.Sequence = message.Sequence
 			xids = append(xids, x)
 		}
@@ -67,7 +87,7 @@ func (h Host) UnhandledXIDs(old []kernellog.XID, end uint64) []kernellog.XID {
 }
 
 // NoteXIDs drains the cards that have a hardware fault, and notes each XID for the jobs that
-// hold its card. The caller holds the lock, and may repeat the call after an error.
+// hold its card, or the MIG instance that it names. The caller holds the lock, and may repeat the call after an error.
 func (h Host) NoteXIDs(xids []XID) error {
 	if len(xids) == 0 {
 		return nil
@@ -85,8 +105,13 @@ func (h Host) NoteXIDs(xids []XID) error {
 				return err
 			}
 		}
+		if x.Hardware && x.Code == remapFailedXID {
+			if err := h.addDrain(h.manualDrainsFile(), remapDrain(x.UUID, x.Index)); err != nil {
+				return err
+			}
+		}
 		for _, g := range live {
-			if g.Holds(x.UUID) {
+			if g.HoldsPart(x.UUID, x.Part) && (x.Code != companionXID || x.Hardware) {
 				h.NoteCardIncidents(g.JobID, x.String())
 			}
 		}

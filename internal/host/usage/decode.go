@@ -109,6 +109,10 @@ func (d *decoder) gpu(g *GPU) error {
 			var history string
 			history, err = d.text()
 			g.History = History(history)
+		case "slow":
+			g.Slow, err = d.text()
+		case "slow_seconds":
+			g.SlowSeconds, err = d.json.Float64()
 		default:
 			err = d.figure(key, &g.Figures)
 		}

@@ -1,14 +1,13 @@
 package usage
 
 import (
-	"math"
 	"strconv"
 	"strings"
 )
 
-// History is a whole card's utilisation, or how full a part's memory was, over equal spans of the
-// job's time. It has at most MaxPoints percentages with blanks between them, and "-" for a span
-// without a reading.
+// History is a GPU's utilisation over equal spans of the job's time; for a part without one of its
+// own, how full its memory was. It has at most MaxPoints percentages with blanks between them, and
+// "-" for a span without a reading.
 type History string
 
 // MaxPoints is the most points in a History, however long its job runs.
@@ -42,7 +41,7 @@ type series struct {
 const maxReach = 600
 
 // add takes a reading for the time since the last one.
-func (s *series) add(age float64, percent int) {
+func (s *series) add(age, percent float64) {
 	from := max(s.Last, age-maxReach)
 	if age <= from { // the clock was set back
 		return
@@ -61,6 +60,9 @@ func (s *series) add(age float64, percent int) {
 	}
 }
 
+// skip leaves the time since the last reading unknown.
+func (s *series) skip(age float64) { s.Last = max(s.Last, age) }
+
 func mergePairs(values []float32) []float32 {
 	merged := make([]float32, (len(values)+1)/2)
 	for i, value := range values {
@@ -74,7 +76,7 @@ func (s *series) history() History {
 	for i, seconds := range s.Known {
 		points[i] = "-"
 		if seconds > 0 {
-			points[i] = strconv.Itoa(min(int(math.Round(float64(s.Sums[i]/seconds))), 100))
+			points[i] = strconv.Itoa(WholePercent(float64(s.Sums[i] / seconds)))
 		}
 	}
 	return History(strings.Join(points, " "))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -51,7 +52,8 @@ type Labels struct {
 	Hosts int `json:"hosts,omitempty"`
 }
 
-// Figures are what was measured. A part of a card has only PeakMemory.
+// Figures are what was measured. A part of a card has no Energy, and a MeanUtilization only if it
+// is a MIG instance whose own the driver tells.
 type Figures struct {
 	MeanUtilization *float64 `json:"mean_utilization_percent,omitempty"`
 	PeakMemory      *uint64  `json:"peak_memory_bytes,omitempty"`
@@ -70,15 +72,20 @@ type GPU struct {
 	// Memory is how much the job could use.
 	Memory uint64 `json:"memory_bytes,omitempty"`
 	Figures
-	// Samples counts the readings, and BusySamples those that showed work: utilisation on a whole
-	// card, or a process of the job on a part.
+	// Samples counts the periods between load reports, and BusySamples those that were not all idle.
 	Samples     int     `json:"samples,omitempty"`
 	BusySamples int     `json:"busy_samples,omitempty"`
 	History     History `json:"history,omitempty"`
+	// Slow is the cause for which its card was slow, for SlowSeconds of the job's time.
+	Slow        string  `json:"slow,omitempty"`
+	SlowSeconds float64 `json:"slow_seconds,omitempty"`
 }
 
 // IsWhole reports whether it is a whole card.
 func (g *GPU) IsWhole() bool { return !g.Share && g.Profile == "" }
+
+// HasUtilization reports whether its History is one of utilisation, and not of memory.
+func (g *GPU) HasUtilization() bool { return g.IsWhole() || g.MeanUtilization != nil }
 
 // Cards returns how many cards it counts as.
 func (g *GPU) Cards() float64 {
@@ -144,6 +151,17 @@ func (r Record) Held() string {
 		counted = append(counted, text.Count(counts[noun], noun))
 	}
 	return strings.Join(counted, " and ")
+}
+
+// Slowdowns returns a sentence for each of its cards that was slow.
+func (r Record) Slowdowns() (sentences []string) {
+	for _, g := range r.GPUs {
+		if g.Slow != "" {
+			seconds := func(n float64) time.Duration { return time.Duration(math.Round(n)) * time.Second }
+			sentences = append(sentences, fmt.Sprintf("GPU %d was slow (%s) for %v of %v", g.Index, g.Slow, seconds(g.SlowSeconds), seconds(r.Seconds)))
+		}
+	}
+	return slices.Compact(sentences)
 }
 
 // Summary returns the record as a line for the job's owner.

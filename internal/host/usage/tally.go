@@ -2,7 +2,6 @@ package usage
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -11,15 +10,11 @@ import (
 	"gpusensor/internal/host/grant"
 )
 
-// Tally is the record of a job that is still running. One that an earlier release began has no
-// Meters, so the job's own figures do not depend on them.
+// Tally is the record of a job that is still running.
 type Tally struct {
 	Record Record `json:"record"`
 	// Log is the file that the record is added to; "" for none.
 	Log string `json:"log"`
-	// UtilizationSum and Samples are over all whole cards.
-	UtilizationSum int `json:"utilization_sum"`
-	Samples        int `json:"samples"`
 	// Millijoules is the sum of the whole cards' energy counters when the job started.
 	Millijoules *uint64 `json:"start_millijoules,omitempty"`
 	// Meters has one for each of the record's GPUs.
@@ -28,9 +23,12 @@ type Tally struct {
 
 // meter is what it takes to keep one GPU's figures up to date.
 type meter struct {
-	UtilizationSum int     `json:"utilization_sum,omitempty"`
-	Millijoules    *uint64 `json:"start_millijoules,omitempty"`
-	Series         series  `json:"series,omitzero"`
+	// Work, Seconds and SlowSeconds are the sums of its Periods'.
+	Work        float64 `json:"work,omitempty"`
+	Seconds     float64 `json:"seconds,omitempty"`
+	SlowSeconds float64 `json:"slow_seconds,omitempty"`
+	Millijoules *uint64 `json:"start_millijoules,omitempty"`
+	Series      series  `json:"series,omitzero"`
 }
 
 // Begin starts the tally of a grant on these devices.
@@ -51,18 +49,12 @@ func Begin(host string, g grant.Grant, labels Labels, devices []gpu.Device, log 
 	return t
 }
 
-// fraction returns a part's share of its card's memory. Compute instances, such as 1c.3g.40gb,
-// divide the memory that they have in common.
+// fraction returns a part's share of its card's memory.
 func fraction(part grant.Unit, card *gpu.Device) float64 {
 	if card.TotalBytes.Value == 0 {
 		return 0
 	}
-	share := float64(part.MemoryBytes) / float64(card.TotalBytes.Value)
-	var own, all float64
-	if n, _ := fmt.Sscanf(part.Profile, "%fc.%fg", &own, &all); n == 2 && all > 0 {
-		share *= own / all
-	}
-	return min(math.Round(share*1e4)/1e4, 1)
+	return min(math.Round(float64(part.MemoryBytes)/float64(card.TotalBytes.Value)*1e4)/1e4, 1)
 }
 
 // stateOf returns the state of the card with this UUID; the zero State if it is missing.
@@ -100,82 +92,59 @@ func joulesBetween(start, now *uint64) *float64 {
 	return new(float64(*now-*start) / 1000)
 }
 
-// reading is what one sample shows of a job's GPU.
-type reading struct {
-	// level is the percentage for the History.
-	level gpu.Reading[int]
-	bytes gpu.Reading[uint64]
-	busy  bool
-}
-
-func (g *GPU) read(devices []gpu.Device, isTheJobs func(pid int) bool) (r reading) {
-	card := stateOf(devices, g.UUID)
-	switch {
-	case g.IsWhole():
-		return reading{card.Utilization, card.UsedBytes, card.Utilization.Value > 0}
-	case g.Share:
-		var bytes uint64
-		for i, pid := range card.Processes.Value {
-			if isTheJobs(pid) {
-				if r.busy = true; i < len(card.ProcessBytes) {
-					bytes += card.ProcessBytes[i]
-				}
-			}
-		}
-		// Processes without any memory mean that the driver does not tell.
-		r.bytes = gpu.Reading[uint64]{Value: bytes, Known: card.Processes.Known && (bytes > 0 || !r.busy)}
-	default:
-		for i := range devices {
-			if at := slices.IndexFunc(devices[i].Instances, func(m gpu.Instance) bool { return m.UUID == g.UUID }); at >= 0 {
-				instance := devices[i].Instances[at]
-				r.bytes, r.busy = instance.UsedBytes, len(instance.Processes.Value) > 0 || !instance.Processes.Known
-			}
-		}
-	}
-	if r.bytes.Known && g.Memory > 0 {
-		r.level = gpu.Known(int(min(math.Ceil(100*float64(r.bytes.Value)/float64(g.Memory)), 100)))
-	}
-	return r
-}
-
 func (f *Figures) notePeak(bytes gpu.Reading[uint64]) {
 	if bytes.Known && (f.PeakMemory == nil || bytes.Value > *f.PeakMemory) {
 		f.PeakMemory = &bytes.Value
 	}
 }
 
-func mean(sum, samples int) *float64 {
-	if samples == 0 {
+func mean(work, seconds float64) *float64 {
+	if seconds <= 0 {
 		return nil
 	}
-	return new(math.Round(10*float64(sum)/float64(samples)) / 10)
+	return new(math.Round(10*work/seconds) / 10)
 }
 
-// Sample adds a reading made while the job runs. isTheJobs is asked only about shared cards.
-func (t *Tally) Sample(devices []gpu.Device, isTheJobs func(pid int) bool) {
+// Sample adds what the job has done since the last call. periods has its GPUs' by their UUIDs.
+func (t *Tally) Sample(devices []gpu.Device, periods map[string]Period) {
 	t.advance(devices)
+	var work, seconds float64
 	for i := range t.Record.GPUs {
 		g, m := &t.Record.GPUs[i], &t.Meters[i]
-		now := g.read(devices, isTheJobs)
-		g.notePeak(now.bytes)
-		t.Record.notePeak(now.bytes)
-		if !now.level.Known {
-			continue
-		}
-		g.Samples++
-		if now.busy {
-			g.BusySamples++
-		}
-		m.Series.add(t.Record.Seconds, now.level.Value)
-		g.History = m.Series.history()
+		m.add(g, periods[g.UUID], t.Record.Seconds)
+		t.Record.notePeak(periods[g.UUID].PeakBytes)
 		if g.IsWhole() {
-			m.UtilizationSum += now.level.Value
-			g.MeanUtilization = mean(m.UtilizationSum, g.Samples)
-			t.UtilizationSum += now.level.Value
-			t.Samples++
+			work, seconds = work+m.Work, seconds+m.Seconds
 		}
 	}
-	t.Record.MeanUtilization = mean(t.UtilizationSum, t.Samples)
+	t.Record.MeanUtilization = mean(work, seconds)
+}
+
+// add brings g up to date with a period that ends when the job is that many seconds old.
+func (m *meter) add(g *GPU, p Period, age float64) {
+	g.notePeak(p.PeakBytes)
+	m.SlowSeconds += p.SlowSeconds
+	if g.Slow = cmp.Or(p.Slow, g.Slow); g.Slow != "" {
+		g.SlowSeconds = math.Round(min(m.SlowSeconds, age))
+	}
+	switch utilization := p.Mean(); {
+	case utilization.Known:
+		if !g.IsWhole() && m.Seconds == 0 {
+			m.Series = series{} // it has had the memory in use so far
+		}
+		m.Work, m.Seconds = m.Work+p.Work, m.Seconds+p.Seconds
+		g.MeanUtilization = mean(m.Work, m.Seconds)
+		m.Series.add(age, utilization.Value)
+	case g.IsWhole() || m.Seconds > 0 || !p.PeakBytes.Known || g.Memory == 0:
+		m.Series.skip(age)
+		return
+	default:
+		m.Series.add(age, min(math.Ceil(100*float64(p.PeakBytes.Value)/float64(g.Memory)), 100))
+	}
+	g.History = m.Series.history()
+	if g.Samples++; p.Busy {
+		g.BusySamples++
+	}
 }
 
 // advance brings the time and the energy up to now. A card that cannot be read keeps the energy
@@ -184,6 +153,13 @@ func (t *Tally) advance(devices []gpu.Device) {
 	r := &t.Record
 	if len(t.Meters) != len(r.GPUs) {
 		t.Meters = make([]meter, len(r.GPUs))
+	}
+	hasSums := slices.ContainsFunc(t.Meters, func(m meter) bool { return m.Seconds > 0 })
+	for i, g := range r.GPUs {
+		// A job that runs through an upgrade may have a mean, and not the sums that go with it.
+		if earlier := cmp.Or(g.MeanUtilization, r.MeanUtilization); earlier != nil && g.IsWhole() && !hasSums {
+			t.Meters[i].Work, t.Meters[i].Seconds = *earlier*r.Seconds, r.Seconds
+		}
 	}
 	r.Version = formatVersion
 	r.Seconds = max(0, math.Round(time.Since(r.Start).Seconds()*10)/10)
@@ -227,6 +203,5 @@ func (t *Tally) SoFar() Record {
 func (t *Tally) End(devices []gpu.Device) {
 	t.advance(devices)
 	t.Record.Start = t.Record.Start.Truncate(time.Second)
-	t.Record.MeanUtilization = mean(t.UtilizationSum, t.Samples)
 	t.Meters = nil
 }

@@ -15,7 +15,7 @@ func TestHistoryKeepsItsSizeAndShape(t *testing.T) {
 	var s series
 	const interval, year = 40, 365 * 86400
 	for age := interval; age <= year; age += interval {
-		percent := 0
+		percent := 0.0
 		if age <= year/2 {
 			percent = 90
 		}
@@ -37,32 +37,71 @@ func TestSilenceIsAGapInTheHistory(t *testing.T) {
 }
 
 func TestPartsHaveOnlyTheirOwnFigures(t *testing.T) {
-	card := func(uuid string) gpu.Device {
-		d := gpu.Device{Properties: gpu.Properties{UUID: uuid, Name: "A100"}}
-		d.TotalBytes, d.Utilization, d.UsedBytes, d.Millijoules = gpu.Known[uint64](80<<30), gpu.Known(100), gpu.Known[uint64](70<<30), gpu.Known[uint64](1)
-		return d
-	}
-	devices := []gpu.Device{card("shared"), card("partitioned")}
-	devices[0].Processes, devices[0].ProcessBytes = gpu.Known([]int{1, 2, 3}), []uint64{1 << 30, 60 << 30, 3 << 30}
-	devices[1].Instances = []gpu.Instance{
-		{UUID: "MIG-other", UsedBytes: gpu.Known[uint64](9 << 30), Processes: gpu.Known([]int{4})},
-		{UUID: "MIG-own", UsedBytes: gpu.Known[uint64](0), Processes: gpu.Known([]int{})},
-	}
+	card := gpu.Device{Properties: gpu.Properties{Name: "A100", TotalBytes: gpu.Known[uint64](80 << 30)}, State: gpu.State{Millijoules: gpu.Known[uint64](1)}}
+	devices := []gpu.Device{card, card}
 	tally := Begin("h", grant.Grant{Units: []grant.Unit{
 		{ID: "shared", Share: true, MemoryBytes: 8 << 30},
-		{ID: "MIG-own", Card: 1, Profile: "1c.2g.20gb", MemoryBytes: 20 << 30},
+		{ID: "MIG-a", Card: 1, Profile: "1c.2g.20gb", MemoryBytes: 10 << 30},
+		{ID: "MIG-b", Card: 1, Profile: "3g.40gb", MemoryBytes: 40 << 30},
 	}}, Labels{}, devices, "")
 	tally.Record.Start = tally.Record.Start.Add(-time.Minute)
-	tally.Sample(devices, func(pid int) bool { return pid != 2 })
+	tally.Sample(devices, map[string]Period{
+		"shared": {Busy: true, PeakBytes: gpu.Known[uint64](4 << 30)},
+		"MIG-a":  {PeakBytes: gpu.Known[uint64](0)},
+		"MIG-b":  {Busy: true, PeakBytes: gpu.Known[uint64](1 << 30), Work: 70 * 60, Seconds: 60},
+	})
 	tally.End(devices)
-	for i, want := range []string{"A100 share 0.1 4294967296 1/1 50", "A100 1c.2g.20gb 0.125 0 0/1 0"} {
+	for i, want := range []string{"A100 share 0.1 4294967296 1/1 50 false", "A100 1c.2g.20gb 0.125 0 0/1 0 false", "A100 3g.40gb 0.5 1073741824 1/1 70 true"} {
 		g := tally.Record.GPUs[i]
-		got := fmt.Sprintf("%s %v %d %d/%d %d", g.Kind(), g.Cards(), *g.PeakMemory, g.BusySamples, g.Samples, *g.History.Points()[0])
-		if got != want || g.MeanUtilization != nil || g.Energy != nil {
+		got := fmt.Sprintf("%s %v %d %d/%d %d %v", g.Kind(), g.Cards(), *g.PeakMemory, g.BusySamples, g.Samples, *g.History.Points()[0], g.HasUtilization())
+		if got != want || g.Energy != nil {
 			t.Errorf("got %s, %+v; want %s", got, g.Figures, want)
 		}
 	}
-	if got := tally.Record.Summary(); got != "gpusensor: 1 share and 1 MIG instance for 1m0s, peak memory 4G" {
+	if got := tally.Record.Summary(); got != "gpusensor: 1 share and 2 MIG instances for 1m0s, peak memory 4G" {
 		t.Error(got)
+	}
+}
+
+// oneCard returns the tally of a job that is that old.
+func oneCard(age time.Duration) Tally {
+	tally := Begin("h", grant.Grant{Units: []grant.Unit{{ID: "a"}}}, Labels{}, make([]gpu.Device, 1), "")
+	tally.Record.Start = tally.Record.Start.Add(-age)
+	return tally
+}
+
+func TestMeanIsOverTimeAndNotOverSamples(t *testing.T) {
+	tally := oneCard(100 * time.Second)
+	tally.Sample(nil, map[string]Period{"a": {Work: 100 * 90, Seconds: 90}})
+	tally.Sample(nil, map[string]Period{"a": {Seconds: 10}})
+	tally.Sample(nil, nil)
+	if r := tally.Record; *r.MeanUtilization != 90 || *r.GPUs[0].MeanUtilization != 90 || r.GPUs[0].Samples != 2 {
+		t.Errorf("%s", r.line())
+	}
+}
+
+func TestMeanOfAnEarlierReleaseCounts(t *testing.T) {
+	var tally Tally
+	const stored = `{"record":{"version":2,"gpus":[{"uuid":"a","mean_utilization_percent":80,"samples":9}],"seconds":300,"mean_utilization_percent":80},
+		"utilization_sum":720,"samples":9,"meters":[{"utilization_sum":720}]}`
+	if err := json.Unmarshal([]byte(stored), &tally); err != nil {
+		t.Fatal(err)
+	}
+	tally.Record.Start = time.Now().Add(-400 * time.Second)
+	if tally.Sample(nil, map[string]Period{"a": {Seconds: 100}}); *tally.Record.MeanUtilization != 60 {
+		t.Errorf("%s", tally.Record.line())
+	}
+}
+
+func TestOnlyASlowdownThatLastsIsTold(t *testing.T) {
+	tally := oneCard(10 * time.Minute)
+	if tally.Sample(nil, map[string]Period{"a": {SlowSeconds: 8}}); tally.Record.Slowdowns() != nil {
+		t.Error(tally.Record.Slowdowns())
+	}
+	tally.Sample(nil, map[string]Period{"a": {SlowSeconds: 82, Slow: "heat"}})
+	tally.Sample(nil, nil)
+	var read Record
+	if err := new(decoder).record(tally.Record.line(), &read); err != nil || fmt.Sprint(read.Slowdowns()) != "[GPU 0 was slow (heat) for 1m30s of 10m0s]" {
+		t.Error(read.Slowdowns(), err)
 	}
 }

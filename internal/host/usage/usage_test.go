@@ -29,11 +29,11 @@ func TestWhatWasNotSampledIsAbsent(t *testing.T) {
 		}
 	}
 	tally := begin()
-	tally.Sample([]gpu.Device{
-		device("b", gpu.State{Utilization: gpu.Known(100), UsedBytes: gpu.Known[uint64](2 << 30)}),
-		device("other", gpu.State{Utilization: gpu.Known(7), UsedBytes: gpu.Known[uint64](9 << 30)}),
-		device("a", gpu.State{Utilization: gpu.Known(50), UsedBytes: gpu.Known[uint64](1 << 30)}),
-	}, nil)
+	tally.Sample(nil, map[string]Period{
+		"b":     {Work: 100, Seconds: 1, PeakBytes: gpu.Known[uint64](2 << 30)},
+		"other": {Work: 7, Seconds: 1, PeakBytes: gpu.Known[uint64](9 << 30)},
+		"a":     {Work: 50, Seconds: 1, PeakBytes: gpu.Known[uint64](1 << 30)},
+	})
 	if tally.End(counted(3605000, 3605000)); !strings.HasSuffix(tally.Record.Summary(), "mean utilisation 75%, peak memory 2G, energy 2.0 Wh") {
 		t.Error(tally.Record.Summary())
 	}

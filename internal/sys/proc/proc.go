@@ -57,9 +57,18 @@ func Read(pid int) (Process, bool) {
 	return p, true
 }
 
+// kthreaddPID is that of the parent of the kernel's threads, unless this is a container.
+const kthreaddPID = 2
+
+// SeesAll reports whether All has the whole host's processes. It lacks some in a container, and
+// for a user where /proc is mounted with hidepid.
+func SeesAll() bool {
+	p, _ := Read(kthreaddPID)
+	return p.Name == "kthreadd"
+}
+
 // All returns every running process but kernel threads, by id.
 func All() map[int]Process {
-	const kthreaddPID = 2 // unless this is a container
 	listed, _ := procfs.AllProcs()
 	sort.Sort(listed) // kthreadd must be read before its children
 	table := map[int]Process{}
@@ -137,6 +146,39 @@ func (p Process) Shepherd() (int, bool) {
 		}
 	}
 	return 0, false
+}
+
+// JobCgroupPrefix begins the name of each cgroup that a job is confined in.
+const JobCgroupPrefix = "gpusensor."
+
+// InJob reports whether the process has a shepherd above it, or is in a job's cgroup.
+func (p Process) InJob() bool {
+	if _, found := p.Shepherd(); found {
+		return true
+	}
+	cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", p.PID))
+	return strings.Contains(string(cgroups), "/"+JobCgroupPrefix)
+}
+
+// IsSystems reports whether the process runs as root or as a service's user.
+func (p Process) IsSystems() bool {
+	const firstUserID = 1000
+	return p.RealUID < firstUserID
+}
+
+// HasName reports whether the kernel's name for the process, which is cut at 15 bytes, is the program's.
+func (p Process) HasName(program string) bool { return p.Name == program[:min(len(program), 15)] }
+
+// Executable returns the path of the process's program, and the id of that file's owner. Only
+// root can read those of another user's process.
+func (p Process) Executable() (path string, owner int, err error) {
+	link := fmt.Sprintf("/proc/%d/exe", p.PID)
+	if path, err = os.Readlink(link); err != nil {
+		return "", 0, err
+	}
+	var info unix.Stat_t
+	err = unix.Stat(link, &info)
+	return strings.TrimSuffix(path, " (deleted)"), int(info.Uid), err
 }
 
 // BootID returns an id that differs after every reboot. procfs has no reader for it.

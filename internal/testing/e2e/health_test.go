@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"gpusensor/internal/testing/testcell"
@@ -68,8 +69,10 @@ func TestNUMANodeAmongMemoryNodes(t *testing.T) {
 }
 
 // logXID writes to the node's stand-in for the kernel's log.
-func logXID(node *testcell.Host, card, xid int) {
-	node.Run(fmt.Sprintf(`echo "4,$(($(wc -l </dev/kmsg) + 1)),1,-;NVRM: Xid (PCI:%s): %d, pid=1, name=python" >>/dev/kmsg`, testdriver.BusID(card), xid))
+func logXID(node *testcell.Host, card, xid int) { logXIDOn(node, testdriver.BusID(card), xid) }
+
+func logXIDOn(node *testcell.Host, place string, xid int) {
+	node.Run(fmt.Sprintf(`echo "4,$(($(wc -l </dev/kmsg) + 1)),1,-;NVRM: Xid (PCI:%s): %d, pid=1, name=python" >>/dev/kmsg`, place, xid))
 }
 
 func TestJobIsToldOfItsCardsFaults(t *testing.T) {
@@ -115,4 +118,72 @@ func TestDoctorsRecipeForAReset(t *testing.T) {
 	wantText(t, node.Run("gpusensor status"), "hardware XID 48")
 	wantText(t, node.Run(smi("0")+recipe), "no longer drained")
 	node.Await("gpusensor doctor")
+}
+
+func TestXIDOfAnInstanceConcernsItsJob(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	node, alice, gpus := c.Nodes[0], c.Master.As("alice"), c.Nodes[0].GPUs
+	gpus.Fill(1, testdriver.H100)
+	gpus.Cards[0].RemapFailed = 1
+	equip(c, "--queue all.q", nil)
+
+	// Neither MIG, which hides that fault, nor a reboot returns the card to service.
+	node.Await("grep -q row_remap_failed $CELL/spool/node01/gpusensor.drains")
+	gpus.Partition(0, "1c.3g.40gb", "2c.3g.40gb", "1g.10gb")
+	node.EnableMIG()
+	reboot(node)
+	wantText(t, awaitFinding(t, node, "GPU 0 is out of service: row remapping failed"), "replaced")
+	node.Run("gpusensor resume 0")
+	awaitValue(c, "cuda.healthy=1")
+	c.Master.Run("gpusensor setup")
+
+	var jobs []string
+	for _, profile := range []string{"1c.3g.40gb", "2c.3g.40gb", "1g.10gb"} {
+		job, _ := hold(alice, "-l mig."+profile+"=1")
+		jobs = append(jobs, job)
+	}
+	logXIDOn(node, testdriver.BusID(0)+" GPU-I:01 GPU-CI:01", 31)
+	logXIDOn(node, testdriver.BusID(0)+" GPU-I:01", 94)
+	logXID(node, 0, 154)
+	logXID(node, 0, 68)
+	gpus.RaiseXIDOn(0, 2, 0, 109)
+	awaitValue(c, "cuda.healthy=0")
+	const memory = "XID 94, an error in the card's memory"
+	for i, want := range []string{memory + "|XID 68", "XID 31, which usually comes from the program and not from the card|" + memory + "|XID 68", "XID 68|hardware XID 109"} {
+		told := strings.Split(finish(alice, jobs[i]), "\ngpusensor: job "+jobs[i]+".1 on node01: GPU 0 raised ")
+		wantEqual(t, strings.Join(told[1:], "|"), want)
+	}
+}
+
+func TestFabricBeforeHopperAndUnderMIG(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	node, cards := c.Nodes[0], &c.Nodes[0].GPUs.Cards
+	fit(node, testdriver.A100, testdriver.A100, testdriver.H100)
+	cards[1].MIG, cards[2].MIG, cards[2].FabricState = 1, 1, 2
+	awaitValues(t, node, "healthy=3")
+	node.Run("mount -t tmpfs driver /proc/driver; mkdir -p /proc/driver/nvidia-nvswitch/devices/0000:c4:00.0")
+	awaitValues(t, node, "0.healthy=0", "1.healthy=1", "2.healthy=1")
+	wantEqual(t, awaitFinding(t, node, "GPU 0 is out of service: its NVSwitch fabric is down: Fabric Manager is not running"), "systemctl restart nvidia-fabricmanager")
+	startAs(node, "root", "nv-fabricmanager")
+	awaitValues(t, node, "healthy=3")
+}
+
+func TestCommandsInsideAJobUseTheHostsNumbers(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--queue all.q", 3)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	node.Run("gpusensor drain 0; gpusensor drain 1")
+	c.Write("patient", "./probe; until [ -e stop.$JOB_ID ]; do sleep 0.1; done; $CELL/bin/gpusensor doctor")
+	job := submit(alice, "-V -l gpu=1 patient")
+	alice.Await("grep -q visible out." + job)
+	node.GPUs.Cards[2].UncorrectedECC = 1
+	wantText(t, finish(alice, job), "only those of job "+job+".1 are checked", "GPU 2 is out of service: 1 uncorrected", "fix: gpusensor drain 2 ")
+	report := runJob(alice, "-V patient")
+	wantText(t, report, "has none and cannot see the host's")
+	wantNoText(t, report, "finds no GPU")
+
+	node.GPUs.Cards[1].Lost = 15
+	wantText(t, node.Run("gpusensor metrics"), `gpusensor_card_healthy{gpu="1",uuid="`+testdriver.UUID(1)+`",model="NVIDIA H100 80GB HBM3"} 0`)
 }

@@ -37,8 +37,8 @@ func TestStatusAndMetricsOfAHost(t *testing.T) {
 	testdriver.SetText(cards[4].Name[:], "Evil \"\\\x1b[2J\u009b\n"+strings.Repeat("long", 20))
 	c.Nodes[0].Run(`gpusensor drain 4 --reason $'fan\e[31m'`)
 
-	table := node.Run("gpusensor status")
-	wantText(t, squeezed(t, table), "40.0/80G 93% 31°C ok "+job+".1 alice\n", "ok "+job+".1 alice idle", "GPU 1: held but idle",
+	table := awaitTable(t, node, "gpusensor status", "40.0/80G 93% 31°C ok "+job+".1 alice$", "ok "+job+".1 alice idle")
+	wantText(t, table, "GPU 1: held but idle",
 		"GPU 2: process 1 belongs to no job", fmt.Sprintf("process %d belongs to job %s.1, which has no grant", jobsProcess, job),
 		"GPU 3: 3 uncorrected ECC errors", "GPU 4: drained: fan?[31m")
 	document := node.Run("gpusensor status --json")

@@ -30,6 +30,9 @@ func BenchmarkProlog(b *testing.B) {
 	const qsub = "qsub -o /dev/null -j y -b y -shell no "
 	b.ReportMetric(medianProlog(c, qsub+"-p 100 -l gpu=2 /bin/true"), "ms")
 	b.ReportMetric(medianProlog(c, qsub+"/bin/true"), "ms/no-GPU")
+	c.Nodes[0].GPUs.InitMS = 10_000
+	b.ReportMetric(medianProlog(c, qsub+"-l gpu=2 /bin/true"), "ms/slow-driver")
+	c.Nodes[0].GPUs.InitMS = 0
 
 	c.Master.Run("for i in {1..5000}; do " + qsub + "-l gpu=100 /bin/true; done >/dev/null")
 	b.ReportMetric(medianProlog(c, qsub+"-p 100 -l gpu=2 /bin/true"), "ms/5000-waiting")

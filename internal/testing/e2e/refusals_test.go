@@ -139,14 +139,3 @@ func TestRefusedQrsh(t *testing.T) {
 	c.Master.Await("! qstat -u '*' | grep -q .")
 	wantNothingLeft(t, c)
 }
-
-func TestSlowDriver(t *testing.T) {
-	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 1)
-	node := c.Nodes[0]
-	node.GPUs.InitMS = 2600
-	wantText(t, awaitFinding(t, node, "s to start, so a qrsh without -now n can end without a word"), "nvidia-smi -pm 1")
-	node.Run("pkill -f '[d]river-helper'")
-	c.Master.Await("gpusensor doctor | grep -q 'the driver was slow to start on node01'")
-	wantEqual(t, c.Master.As("alice").Run("qrsh -now n -cwd -l gpu=1 ./probe"), "visible=0 host=0 open=0ctl")
-}

@@ -135,3 +135,25 @@ func BenchmarkSensorAtRest(b *testing.B) {
 	time.Sleep(10 * time.Second)
 	b.ReportMetric(float64((cpuTime(b, pids) - before).Microseconds()), "µs/10s-idle")
 }
+
+// BenchmarkSensorWithHeldCards is on a cell with the usual load interval. Each of eight jobs has a busy card.
+func BenchmarkSensorWithHeldCards(b *testing.B) {
+	c := gpuCell(b, "--queue all.q", 8)
+	cards := c.Nodes[0].GPUs.Cards[:8]
+	for range cards {
+		_, card, pid := holdWithProcess(c, "-l gpu=1")
+		cards[card].Utilization = 90
+		cards[card].SetProcess(pid, 1<<30)
+	}
+	c.Master.Run(editGlobal("load_report_time", "00:00:40"))
+	letExecdCatchUp(c)
+	for noBuffer, unit := range []string{"%core", "%core/polled"} {
+		for i := range cards {
+			cards[i].NoSampleBuffer = int64(noBuffer)
+		}
+		nanoseconds, _ := strconv.ParseFloat(c.Nodes[0].Run(`used() { for pid in $(pgrep --ns $$ --nslist uts -f '[/]gpusensor$|[d]river-helper'); do cat /proc/$pid/task/*/schedstat; done |
+			awk '{ sum += $1 } END { printf "%.0f", sum }'; }
+			before=$(used); sleep 80; echo $(($(used) - before))`), 64)
+		b.ReportMetric(nanoseconds/80e9*100, unit)
+	}
+}

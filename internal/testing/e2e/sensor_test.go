@@ -50,11 +50,16 @@ func TestReadingsThatTheDriverLacksAreLeftOut(t *testing.T) {
 		m.gpus.Cards[0].MIG = 0
 		s.want("mig=0", "0.multiProcessorCount=132")
 	})
-	t.Run("no memory, power or ECC", func(t *testing.T) {
+	t.Run("no memory of its own, power or ECC", func(t *testing.T) {
 		m := newMachine(t, 1)
 		card := &m.gpus.Cards[0]
 		card.Total, card.Milliwatts, card.UncorrectedECC = testdriver.Unsupported, testdriver.Unsupported, testdriver.Unsupported
-		m.startSensor().want("error=0", "mem=", "0.freeMem=", "0.totalGlobalMem=", "0.power=", "0.integrated=1", "0.healthy=1")
+		card.SetProcess(4_000_001, 3<<30)
+		values := m.startSensor().want("error=0", "0.usedMem=3221225472", "0.power=", "0.integrated=1", "0.healthy=1")
+		wantEqual(t, values["cuda.0.totalGlobalMem"], shell(t, nil, `echo $(($(awk '/MemTotal/ { print $2 }' /proc/meminfo) * 1024))`))
+		if values["cuda.mem"] == "" {
+			t.Error("a card that uses the host's memory has no cuda.mem")
+		}
 	})
 }
 
@@ -75,8 +80,8 @@ func TestHealth(t *testing.T) {
 	s.want("healthy=6")
 	m.gpus.Cards[0].RemapFailed, m.gpus.Cards[1].UncorrectedECC, m.gpus.Cards[2].RecoveryAction = 1, 2, 1
 	m.gpus.RaiseXID(3, 48)
-	for _, programsFault := range []int64{13, 31, 43, 45, 68, 109} {
-		m.gpus.RaiseXID(4, programsFault)
+	for _, needsNoReset := range []int64{13, 31, 43, 45, 63, 68, 94, 154} {
+		m.gpus.RaiseXID(4, needsNoReset)
 	}
 	s.want("healthy=2", "0.healthy=0", "1.healthy=0", "2.healthy=0", "3.healthy=0", "4.healthy=1", "5.healthy=1")
 	m.gpus.Fill(6, testdriver.H100)
@@ -84,6 +89,18 @@ func TestHealth(t *testing.T) {
 	s.want("count=0")
 	m.gpus.Crash = 0
 	s.want("healthy=5", "3.healthy=0")
+}
+
+func TestXIDsThatDemandAReset(t *testing.T) {
+	t.Parallel()
+	xids := []int64{46, 62, 109, 110, 136, 143, 155, 156, 158}
+	m := newMachine(t, len(xids))
+	s := m.startSensor()
+	s.want("healthy=9")
+	for card, xid := range xids {
+		m.gpus.RaiseXID(int64(card), xid)
+	}
+	s.want("healthy=0")
 }
 
 func TestLostGPUKeepsTheOthersNumbers(t *testing.T) {
@@ -210,17 +227,21 @@ func TestConfigurationIsFollowed(t *testing.T) {
 func TestWorkForAReport(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, 8)
-	for i := range 8 {
-		m.gpus.Cards[i].Processes = [8]int64{1, 2, 3, 4, 5, 6, 7}
-	}
 	s := m.startSensor()
 	s.report()
-	before, helpers := m.gpus.Calls, fmt.Sprint(s.helpers())
-	for range 50 {
+	helpers := fmt.Sprint(s.helpers())
+	for _, most := range []float64{10.5, 13.5} { // without processes, and with them
 		s.report()
-	}
-	if calls := float64(m.gpus.Calls-before) / 50 / 8; calls > 12 {
-		t.Errorf("%.1f driver calls a GPU for each report", calls)
+		before := m.gpus.Calls
+		for range 50 {
+			s.report()
+		}
+		if calls := float64(m.gpus.Calls-before) / 50 / 8; calls > most {
+			t.Errorf("%.1f driver calls a GPU for each report", calls)
+		}
+		for i := range 8 {
+			m.gpus.Cards[i].Processes = [8]int64{1, 2, 3, 4, 5, 6, 7}
+		}
 	}
 	wantEqual(t, m.gpus.Inits, 1)
 	wantEqual(t, fmt.Sprint(s.helpers()), helpers)

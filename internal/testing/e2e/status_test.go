@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -110,12 +109,7 @@ func TestStatusKnowsAJobByItsCgroup(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q", 3, 3)
 	useCgroupV2(c.Nodes[1])
-	// Inside a job the real driver lists only the job's cards.
-	ownCards := testdriver.Create(t, filepath.Join(c.Dir, "work", "own-cards"))
-	ownCards.Fill(3, testdriver.H100)
-	ownCards.Cards[0], ownCards.Count = ownCards.Cards[2], 1
-	c.Write("looker", "STANDIN_NVML=$PWD/own-cards $CELL/bin/gpusensor status >inside.$JOB_ID 2>&1; . ./holder")
-	c.Master.Run("chmod 666 own-cards")
+	c.Write("looker", "$CELL/bin/gpusensor status >inside.$JOB_ID 2>&1; . ./holder")
 	for _, node := range c.Nodes {
 		job := submit(c.Master.As("alice"), "-V -l gpu=1,h="+node.Name+" looker")
 		node.Await("grep -q visible out." + job)

@@ -83,7 +83,7 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	node.GPUs.Fill(3, testdriver.H100)
+	node.GPUs.Fill(3, testdriver.A100)
 	node.GPUs.Partition(1, "1g.10gb", "3g.40gb")
 	node.EnableMIG()
 	c.Write("holder", sharerScript)
@@ -100,8 +100,8 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 	cards[1].Instances[1].SetProcess(77, 3<<30)
 	for request, want := range map[string][]string{
 		"gpu=1":         {"a MIG instance (-l mig.1g.10gb=1), or a share (-l gpu_mem=3G)"},
-		"mig.3g.40gb=1": {"HBM3 3g.40gb, ", "MEMORY IN USE", "3G of 39.8G", "a MIG instance (-l mig.1g.10gb=1)"},
-		"gpu_mem=40G":   {"HBM3 share, ", "36G of 40G"},
+		"mig.3g.40gb=1": {"80GB 3g.40gb, ", "MEMORY IN USE", "3G of 39.8G", "a MIG instance (-l mig.1g.10gb=1)"},
+		"gpu_mem=40G":   {"80GB share, ", "36G of 40G"},
 		"gpu_mem=8G":    {"0G of 8G", "Its share has not been used so far."},
 	} {
 		awaitSamples(alice, jobs[request], 1)

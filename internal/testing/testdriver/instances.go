@@ -20,6 +20,8 @@ type Instance struct {
 	// Present is 0 for an empty place. Error is the return code of every call on the instance.
 	Present, Error                      int64
 	GPUInstance, ComputeInstance, Total int64
+	// Used is what its GPU instance uses without a process. Utilization can be read from Hopper on.
+	Used, Utilization int64
 	ProcessList
 }
 

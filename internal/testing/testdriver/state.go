@@ -22,8 +22,15 @@ type Card struct {
 	ProcessList
 	// Failing is the return code of temperature, utilisation and ECC. MoreNUMANodes is a mask.
 	Failing, FabricState, FabricStatus, MoreNUMANodes int64
-	Instances                                         [MaxInstances]Instance
-	partitionings                                     int64
+	// ClockReasons is NVML's mask of the reasons for low clocks.
+	Bus, ClockReasons                                                         int64
+	MemoryUtilization, EncoderUtilization, DecoderUtilization, NoSampleBuffer int64
+	// With a CycleMS, every utilisation holds for WorkMS of each cycle and is 0 for the rest.
+	WorkMS, CycleMS int64
+	// SideError is the return code of the clocks' reasons and of the fabric's state.
+	SideError     int64
+	Instances     [MaxInstances]Instance
+	partitionings int64
 }
 
 // Host mirrors struct host in standin/nvml.c. The library counts Calls and Inits.
@@ -32,7 +39,7 @@ type Host struct {
 	ErrorText                                                        [2000]byte
 	CUDAVersion, Count, InitError, InitMS, Hang, Crash, Calls, Inits int64
 	eventsRaised                                                     int64
-	events                                                           [16]struct{ card, xid int64 }
+	events                                                           [16]event
 	Cards                                                            [64]Card
 	// LimitError is the return code of the call that limits memory.
 	LimitError int64
@@ -52,9 +59,14 @@ func UUID(index int) string { return fmt.Sprintf("GPU-00000000-0000-0000-0000-%0
 // BusID returns the PCI address of the card at index, as the kernel's log has it.
 func BusID(index int) string { return fmt.Sprintf("0000:%02x:00", 0x10+index) }
 
-// RaiseXID queues the event for an XID.
-func (h *Host) RaiseXID(card, xid int64) {
-	h.events[h.eventsRaised%int64(len(h.events))] = struct{ card, xid int64 }{card, xid}
+type event struct{ card, xid, gpuInstance, computeInstance int64 }
+
+// RaiseXID queues the event for an XID of the whole card.
+func (h *Host) RaiseXID(card, xid int64) { h.RaiseXIDOn(card, Unsupported, Unsupported, xid) }
+
+// RaiseXIDOn queues the event for an XID of a MIG instance.
+func (h *Host) RaiseXIDOn(card, gpuInstance, computeInstance, xid int64) {
+	h.events[h.eventsRaised%int64(len(h.events))] = event{card, xid, gpuInstance, computeInstance}
 	h.eventsRaised++
 }
 
@@ -79,7 +91,7 @@ func (h *Host) Fill(count int, model Model) {
 	h.CUDAVersion = 12040
 	for i := range int64(count) {
 		card := Card{
-			DeviceMinor: int64(count) - 1 - i, NUMANode: i / 4, PCIeSwitch: i / 2, NVLinkPeer: Unsupported,
+			Bus: 0x10 + i, DeviceMinor: int64(count) - 1 - i, NUMANode: i / 4, PCIeSwitch: i / 2, NVLinkPeer: Unsupported,
 			Major: model.Major, Minor: model.Minor, Cores: model.Cores, ClockMHz: model.ClockMHz, ECC: 1,
 			Total: model.MiB << 20, Reserved: model.ReservedMiB << 20, Celsius: 31, Milliwatts: 71250, Millijoules: 5000,
 		}

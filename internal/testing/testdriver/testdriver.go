@@ -24,7 +24,7 @@ const LibraryName = "libnvidia-ml.so.1"
 // Driver470 is a flag for Build that leaves out what driver 470 lacks.
 const Driver470 = "-DDRIVER_470"
 
-// ShortProcessRecords is a flag for Build that leaves only the first version of the call for
+// ShortProcessRecords is a flag for Build that leaves only the first version of the calls for
 // processes, with records of 16 bytes.
 const ShortProcessRecords = "-DSHORT_PROCESS_RECORDS"
 

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"gpusensor/gpu"
 )
 
 // The kernel's device numbers have this many bits.
@@ -74,7 +76,19 @@ func (h Host) Table() (Table, error) {
 }
 
 // Access is the part of a card that a node gives access to.
-type Access struct{ GPUInstance, ComputeInstance int }
+type Access struct {
+	GPUInstance     int `json:"gpu_instance"`
+	ComputeInstance int `json:"compute_instance"`
+}
+
+// Part names a GPU instance, or a compute instance in one. The zero Part is the whole card.
+type Part struct{ GPUInstance, ComputeInstance gpu.Reading[int] }
+
+// Has reports whether the instance is in the part.
+func (p Part) Has(instance Access) bool {
+	return (!p.GPUInstance.Known || p.GPUInstance.Value == instance.GPUInstance) &&
+		(!p.ComputeInstance.Known || p.ComputeInstance.Value == instance.ComputeInstance)
+}
 
 // wholeGPUInstance is the ComputeInstance of the node of a GPU instance.
 const wholeGPUInstance = -1

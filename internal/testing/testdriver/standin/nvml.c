@@ -1,6 +1,7 @@
 /* A stand-in libnvidia-ml. Its GPUs live in a file that a test maps and changes while the
  * library is in use. With -DDRIVER_470 it lacks the functions that driver 470 lacks. */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <errno.h>
 #include <fcntl.h>
 #include <nvml.h>
 #include <stdint.h>
@@ -8,15 +9,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 enum { MAX_GPUS = 64, MAX_PROCESSES = 8, MAX_EVENTS = 16, MAX_INSTANCES = 7, MAX_LIMITS = 256, UNSUPPORTED = -1 };
 
+enum { COMPUTE, GRAPHICS, COMPUTE_AND_GRAPHICS, MPS_CLIENT };
+/* A reading of utilisation covers a sixth of a second, and the buffers keep the last hundred. */
+enum { SAMPLE_US = 1000000 / 6, BUFFERED_SAMPLES = 100 };
+
 /* These mirror the Go types of the same names in the directory above. */
-struct process_list { int64_t pids[MAX_PROCESSES], bytes[MAX_PROCESSES]; };
+struct process_list { int64_t pids[MAX_PROCESSES], bytes[MAX_PROCESSES], kinds[MAX_PROCESSES]; };
 struct instance {
   char profile[32], uuid[48];
-  int64_t present, error, gpu_instance, compute_instance, total;
+  int64_t present, error, gpu_instance, compute_instance, total, used, utilization;
   struct process_list processes;
 };
 struct limit { int64_t card, soft, hard; char cgroup[512]; };
@@ -28,13 +34,14 @@ struct card {
   int64_t remap_failed, uncorrected_ecc, recovery_action;
   struct process_list processes;
   int64_t failing, fabric_state, fabric_status, more_numa_nodes;
+  int64_t bus, clock_reasons, memory_utilization, encoder_utilization, decoder_utilization, no_sample_buffer, work_ms, cycle_ms, side_error;
   struct instance instances[MAX_INSTANCES];
   int64_t partitionings;
 };
 struct host {
   char driver[80], error_text[2000];
   int64_t cuda_version, count, init_error, init_ms, hang, crash, calls, inits, events_raised;
-  struct { int64_t card, xid; } events[MAX_EVENTS];
+  struct { int64_t card, xid, gpu_instance, compute_instance; } events[MAX_EVENTS];
   struct card cards[MAX_GPUS];
   int64_t limit_error, limits_set;
   struct limit limits[MAX_LIMITS];
@@ -43,6 +50,8 @@ struct host {
 static struct host *host;
 static int64_t events_seen;
 static unsigned long long event_types[MAX_GPUS];
+/* By device minor: the cards that this process's cgroup keeps it from, which the driver does not list. */
+static char denied[MAX_GPUS];
 
 static void enter(void) {
   host->calls++;
@@ -72,6 +81,35 @@ static int64_t used_on(const struct card *card) {
   return sum;
 }
 
+/* The compute instances of a GPU instance all show its memory. */
+static int64_t used_in(const struct card *card, const struct instance *instance) {
+  int64_t sum = instance->used;
+  for (const struct instance *other = card->instances; other < card->instances + MAX_INSTANCES; other++)
+    sum += other->present && other->gpu_instance == instance->gpu_instance ? bytes_of(&other->processes) : 0;
+  return sum;
+}
+
+static int64_t now_us(void) {
+  struct timeval now;
+  gettimeofday(&now, NULL);
+  return now.tv_sec * 1000000LL + now.tv_usec;
+}
+
+/* The time for which a card that works in cycles has done so, from the epoch on. */
+static int64_t worked_us(const struct card *card, int64_t at) {
+  int64_t cycle = card->cycle_ms * 1000, work = card->work_ms * 1000;
+  return cycle ? at / cycle * work + (at % cycle < work ? at % cycle : work) : at;
+}
+
+static int64_t mean_of(const struct card *card, int64_t percent, int64_t from, int64_t to) {
+  return percent == UNSUPPORTED ? percent : percent * (worked_us(card, to) - worked_us(card, from)) / (to - from);
+}
+
+static int64_t lately(const struct card *card, int64_t percent) {
+  int64_t now = now_us();
+  return mean_of(card, percent, now - SAMPLE_US, now);
+}
+
 #define CARD struct card *card = card_of(device); enter(); if (card->lost) return card->lost; if (instance_of(device)) return NVML_ERROR_INVALID_ARGUMENT
 #define CARD_OR_INSTANCE struct card *card = card_of(device); struct instance *instance = instance_of(device); enter(); \
   if (card->lost) return card->lost; \
@@ -79,6 +117,7 @@ static int64_t used_on(const struct card *card) {
   if (instance && instance->error) return instance->error
 #define INSTANCE CARD_OR_INSTANCE; if (!instance) return NVML_ERROR_NOT_SUPPORTED
 #define SENSOR CARD; if (card->failing) return card->failing
+#define SIDE CARD; if (card->side_error) return card->side_error
 #define GIVE(out, value) if ((value) == UNSUPPORTED) return NVML_ERROR_NOT_SUPPORTED; *(out) = (value); return NVML_SUCCESS
 #define TEXT(value) snprintf(out, size, "%.*s", (int)sizeof(value), value); return NVML_SUCCESS
 #define GETTER(function, type, value) nvmlReturn_t function(nvmlDevice_t device, type *out) { CARD; GIVE(out, value); }
@@ -91,6 +130,12 @@ nvmlReturn_t nvmlInit_v2(void) {
     if (file < 0) return NVML_ERROR_DRIVER_NOT_LOADED;
     host = mmap(NULL, sizeof *host, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
+  }
+  for (int i = 0; i < host->count; i++) {
+    char node[32];
+    int minor = host->cards[i].device_minor & (MAX_GPUS - 1);
+    snprintf(node, sizeof node, "/dev/nvidia%d", minor);
+    denied[minor] = access(node, R_OK) && errno == EPERM;
   }
   host->inits++;
   events_seen = host->events_raised;
@@ -115,10 +160,19 @@ const char *nvmlErrorString(nvmlReturn_t code) {
 nvmlReturn_t nvmlSystemGetDriverVersion(char *out, unsigned size) { enter(); TEXT(host->driver); }
 nvmlReturn_t nvmlSystemGetNVMLVersion(char *out, unsigned size) { enter(); TEXT(host->driver); }
 nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *out) { enter(); GIVE(out, host->cuda_version); }
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out) { enter(); *out = host->count; return host->init_error; }
+
+static int is_listed(const struct card *card) { return !denied[card->device_minor & (MAX_GPUS - 1)]; }
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out) {
+  enter();
+  *out = 0;
+  for (int i = 0; i < host->count; i++) *out += is_listed(&host->cards[i]);
+  return host->init_error;
+}
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out) {
-  struct card *card = &host->cards[index];
+  struct card *card = host->cards;
+  while (!is_listed(card) || index--) card++;
   enter();
   memcpy(out, &card, sizeof card);
   return card->lost;
@@ -159,7 +213,37 @@ nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type
 nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t *now, nvmlEnableState_t *next) { CARD; *next = 0; GIVE(now, card->ecc); }
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *now, unsigned *next) { CARD; *next = 0; GIVE(now, card->mig); }
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *out) { SENSOR; GIVE(out, card->celsius); }
-nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out) { SENSOR; out->memory = 0; GIVE(&out->gpu, UNLESS_MIG(card->utilization)); }
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *out) { SIDE; GIVE(out, card->clock_reasons); }
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out) {
+  SENSOR;
+  out->memory = lately(card, card->memory_utilization);
+  GIVE(&out->gpu, UNLESS_MIG(lately(card, card->utilization)));
+}
+
+#define VIDEO(function, percent) nvmlReturn_t function(nvmlDevice_t device, unsigned *out, unsigned *period) { \
+  CARD; *period = SAMPLE_US; GIVE(out, UNLESS_MIG(lately(card, percent))); }
+VIDEO(nvmlDeviceGetEncoderUtilization, card->encoder_utilization)
+VIDEO(nvmlDeviceGetDecoderUtilization, card->decoder_utilization)
+
+/* The buffers are made up from the card's present figures. */
+nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t kind, unsigned long long since, nvmlValueType_t *type, unsigned *count, nvmlSample_t *out) {
+  SENSOR;
+  int64_t percent = kind == NVML_GPU_UTILIZATION_SAMPLES      ? card->utilization
+                    : kind == NVML_MEMORY_UTILIZATION_SAMPLES ? card->memory_utilization
+                    : kind == NVML_ENC_UTILIZATION_SAMPLES    ? card->encoder_utilization
+                    : kind == NVML_DEC_UTILIZATION_SAMPLES    ? card->decoder_utilization
+                                                              : UNSUPPORTED;
+  if (card->no_sample_buffer || UNLESS_MIG(percent) == UNSUPPORTED) return NVML_ERROR_NOT_SUPPORTED;
+  *type = NVML_VALUE_TYPE_UNSIGNED_INT;
+  if (!out) { *count = BUFFERED_SAMPLES; return NVML_SUCCESS; }
+  unsigned room = *count;
+  int64_t newest = now_us() / SAMPLE_US;
+  *count = 0;
+  for (int64_t n = newest - BUFFERED_SAMPLES + 1; n <= newest && *count < room; n++)
+    if (n * SAMPLE_US > since) out[(*count)++] = (nvmlSample_t){n * SAMPLE_US, {.uiVal = mean_of(card, percent, (n - 1) * SAMPLE_US, n * SAMPLE_US)}};
+  return *count ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *out) {
   SENSOR;
@@ -175,7 +259,7 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out) {
   CARD_OR_INSTANCE;
   int64_t total = instance ? instance->total : card->total;
-  out->used = instance ? bytes_of(&instance->processes) : used_on(card) + card->reserved;
+  out->used = instance ? used_in(card, instance) : used_on(card) + card->reserved;
   out->free = total - out->used;
   GIVE(&out->total, total);
 }
@@ -199,10 +283,11 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 }
 
 /* Records of every size begin alike. */
-static void add_records(const struct process_list *list, char *out, size_t size, unsigned room, unsigned *count) {
+static void add_records(const struct process_list *list, int kind, char *out, size_t size, unsigned room, unsigned *count) {
   for (int i = 0; i < MAX_PROCESSES; i++) {
     int64_t pid = list->pids[i];
-    if (!pid || ++*count > room) continue;
+    int is_of_kind = list->kinds[i] == kind || (list->kinds[i] == COMPUTE_AND_GRAPHICS && kind != MPS_CLIENT);
+    if (!pid || !is_of_kind || ++*count > room) continue;
     nvmlProcessInfo_v1_t *record = memset(out + (*count - 1) * size, 0xff, size);
     record->pid = pid;
     if (list->bytes[i]) record->usedGpuMemory = list->bytes[i];
@@ -210,38 +295,81 @@ static void add_records(const struct process_list *list, char *out, size_t size,
 }
 
 /* A card also lists the processes of its instances, as the real driver does for root. */
-static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned *count, void *out, size_t size) {
+static nvmlReturn_t list_processes(nvmlDevice_t device, int kind, unsigned *count, void *out, size_t size) {
   CARD_OR_INSTANCE;
+  if (kind == MPS_CLIENT && card->major < 7) return NVML_ERROR_NOT_SUPPORTED;
   unsigned room = *count;
   *count = 0;
-  add_records(instance ? &instance->processes : &card->processes, out, size, room, count);
+  add_records(instance ? &instance->processes : &card->processes, kind, out, size, room, count);
   for (int i = 0; !instance && card->mig == 1 && i < MAX_INSTANCES; i++)
-    if (card->instances[i].present) add_records(&card->instances[i].processes, out, size, room, count);
+    if (card->instances[i].present) add_records(&card->instances[i].processes, kind, out, size, room, count);
   return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
+#define LIST(function, kind, record, size) nvmlReturn_t function(nvmlDevice_t device, unsigned *count, record *out) { return list_processes(device, kind, count, out, size); }
+#define LISTS(version, record, size) LIST(nvmlDeviceGetComputeRunningProcesses##version, COMPUTE, record, size) \
+  LIST(nvmlDeviceGetGraphicsRunningProcesses##version, GRAPHICS, record, size) \
+  LIST(nvmlDeviceGetMPSComputeRunningProcesses##version, MPS_CLIENT, record, size)
+
 #ifdef SHORT_PROCESS_RECORDS
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v1_t *out) {
-  return list_processes(device, count, out, sizeof *out);
-}
+LISTS(, nvmlProcessInfo_v1_t, sizeof *out)
 #else
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *out) {
+static size_t record_size(void) {
   unsigned minor = 0;
   sscanf(host->driver, "535.%u", &minor);
-  return list_processes(device, count, out, minor >= 43 && minor <= 86 ? 32 : sizeof *out);
+  return minor >= 43 && minor <= 86 ? 32 : sizeof(nvmlProcessInfo_v2_t);
 }
+LISTS(_v2, nvmlProcessInfo_v2_t, record_size())
 #ifndef DRIVER_470
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *out) {
-  return nvmlDeviceGetComputeRunningProcesses_v2(device, count, out);
-}
+LISTS(_v3, nvmlProcessInfo_t, record_size())
 #endif
 #endif
 
 #ifndef DRIVER_470
 GETTER(nvmlDeviceGetNumGpuCores, unsigned, UNLESS_MIG(card->cores))
 
-nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out) {
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *out) { SIDE; GIVE(out, card->clock_reasons); }
+
+/* What a sample of a GPU instance's counters holds. */
+struct counters { const struct card *card; int64_t gpu_instance, at; };
+static struct counters *counters_of(nvmlGpmSample_t sample) {
+  struct counters *counters;
+  memcpy(&counters, &sample, sizeof counters);
+  return counters;
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *out) {
+  struct counters *counters = calloc(1, sizeof *counters);
+  memcpy(out, &counters, sizeof counters);
+  return NVML_SUCCESS;
+}
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { free(counters_of(sample)); return NVML_SUCCESS; }
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned gpu_instance, nvmlGpmSample_t sample) {
   CARD;
+  if (card->major < 9 || card->mig != 1) return NVML_ERROR_NOT_SUPPORTED;
+  *counters_of(sample) = (struct counters){card, gpu_instance, now_us()};
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *query) {
+  const struct counters *earlier = counters_of(query->sample1), *later = counters_of(query->sample2);
+  enter();
+  if (!earlier->card || earlier->card != later->card || earlier->at >= later->at) return NVML_ERROR_INVALID_ARGUMENT;
+  int64_t percent = 0;
+  for (const struct instance *instance = later->card->instances; instance < later->card->instances + MAX_INSTANCES; instance++)
+    percent += instance->present && instance->gpu_instance == later->gpu_instance ? instance->utilization : 0;
+  for (nvmlGpmMetric_t *metric = query->metrics; metric < query->metrics + query->numMetrics; metric++) {
+    int is_cores = metric->metricId == NVML_GPM_METRIC_GRAPHICS_UTIL;
+    metric->nvmlReturn = is_cores ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    metric->value = is_cores ? mean_of(later->card, percent, earlier->at, later->at) : 100;
+  }
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out) {
+  SIDE;
+  if (card->major < 9) return NVML_ERROR_NOT_SUPPORTED;
   *out = (nvmlGpuFabricInfo_t){.state = card->fabric_state, .status = card->fabric_status};
   return NVML_SUCCESS;
 }
@@ -250,7 +378,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *ou
   CARD_OR_INSTANCE;
   int64_t total = instance ? instance->total : card->total;
   out->reserved = instance ? 0 : card->reserved;
-  out->used = instance ? bytes_of(&instance->processes) : used_on(card);
+  out->used = instance ? used_in(card, instance) : used_on(card);
   out->free = total - out->reserved - out->used;
   GIVE(&out->total, total);
 }
@@ -270,7 +398,7 @@ nvmlReturn_t nvmlDeviceSetMemoryLimits_v1(nvmlDevice_t device, nvmlSetMemoryLimi
 #endif
 
 static nvmlReturn_t pci_of(int64_t index, nvmlPciInfo_t *out) {
-  *out = (nvmlPciInfo_t){.bus = 0x10 + index};
+  *out = (nvmlPciInfo_t){.bus = host->cards[index].bus};
   return NVML_SUCCESS;
 }
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *out) { CARD; return pci_of(card - host->cards, out); }
@@ -319,6 +447,8 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
     struct card *card = &host->cards[host->events[slot].card];
     memcpy(&out->device, &card, sizeof card);
     out->eventType = unavailable ? nvmlEventTypeGpuUnavailableError : nvmlEventTypeXidCriticalError;
+    out->gpuInstanceId = host->events[slot].gpu_instance;
+    out->computeInstanceId = host->events[slot].compute_instance;
     out->eventData = unavailable ? 0 : xid;
     if (event_types[card - host->cards] & out->eventType) return NVML_SUCCESS;
   }

@@ -1,0 +1,195 @@
+// Package meter follows what jobs do with their GPUs, from samples that are taken about once a
+// second. It has the one definition of utilisation and of idleness.
+//
+// A job is quiet on a unit while the unit's utilisation is 0. Where that is unknown or may be
+// somebody else's, it is also quiet while it has no process there. Time that was not seen is
+// never quiet. A job is idle once it has been quiet from one load report to the next.
+package meter
+
+import (
+	"slices"
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/host/usage"
+)
+
+const (
+	// bufferedEvery is how often the work is read where the driver keeps it. What its buffers
+	// have lost by then shows in their times, and counts as unseen.
+	bufferedEvery = 5 * time.Second
+	// maxGap is the longest that a busy host may keep the sensor from looking, before that counts as unseen.
+	maxGap = 5 * time.Second
+)
+
+// Pause returns the time until the next Sample, for a random number from 0 to 1. It is below the second
+// that a reading of the moment may cover, and varies so as not to keep step with a job's own rhythm.
+func Pause(random float64) time.Duration {
+	return time.Duration((0.7 + 0.25*random) * float64(time.Second))
+}
+
+// Sampler is [driver.Client.Sample].
+type Sampler func([]driver.Probe) []driver.Sample
+
+// Meter is not safe for concurrent use. The zero Meter follows no job.
+type Meter struct {
+	watches []*watch
+	// last is the last report's, or that of an earlier sensor.
+	last state.Activity
+}
+
+// watch follows one job on one unit.
+type watch struct {
+	job  spool.JobID
+	unit grant.Unit
+	// ended says that the job has given the unit back.
+	ended bool
+	// sampledAt is the time of the last sample, and workUntil how far the work has been read.
+	sampledAt, workUntil time.Time
+	polled               bool
+	// mayHaveRun says that some sample from workUntil on has not ruled out a process of the job.
+	mayHaveRun bool
+	quietSince time.Time
+	// untallied is the time since Take, and interval that since Report.
+	untallied, interval usage.Period
+}
+
+// Resume goes on from an earlier sensor's last report, as far as the driver remembers what came after it.
+func Resume(last state.Activity) Meter { return Meter{last: last} }
+
+// Follow takes the grants as they are now. A unit that has been given back gets one more sample.
+func (m *Meter) Follow(grants []grant.Grant, now time.Time) {
+	for _, w := range m.watches {
+		w.ended = !slices.ContainsFunc(grants, func(g grant.Grant) bool { return g.JobID == w.job && w.unit.Among(g.Units) })
+	}
+	for _, g := range grants {
+		for _, unit := range g.Units {
+			if slices.ContainsFunc(m.watches, func(w *watch) bool { return w.job == g.JobID && w.unit.ID == unit.ID }) {
+				continue
+			}
+			w := &watch{job: g.JobID, unit: unit, sampledAt: now, workUntil: now, quietSince: now, polled: true}
+			if earlier := m.last.Of(g.JobID, unit.ID); earlier.Unit != "" && m.last.At.Before(now) {
+				w.workUntil, w.quietSince = m.last.At, earlier.QuietSince
+			}
+			m.watches = append(m.watches, w)
+		}
+	}
+}
+
+// IsEmpty reports whether there is nothing to sample.
+func (m *Meter) IsEmpty() bool { return len(m.watches) == 0 }
+
+// Ended returns the jobs that have given a unit back since their last Take.
+func (m *Meter) Ended() (jobs []spool.JobID) {
+	for _, w := range m.watches {
+		if w.ended && !slices.Contains(jobs, w.job) {
+			jobs = append(jobs, w.job)
+		}
+	}
+	return jobs
+}
+
+// Sample looks at each unit. With allWork it brings every figure up to now, as a report needs.
+func (m *Meter) Sample(sample Sampler, jobOf state.JobFinder, now time.Time, allWork bool) {
+	if m.IsEmpty() {
+		return
+	}
+	probes := make([]driver.Probe, len(m.watches))
+	for i, w := range m.watches {
+		probes[i].UUID = w.unit.ID
+		if allWork || w.polled || now.Sub(w.workUntil).Abs() >= bufferedEvery {
+			probes[i].Since = w.workUntil
+		}
+	}
+	for i, s := range sample(probes) {
+		m.watches[i].add(s, jobOf, now)
+	}
+}
+
+func (w *watch) add(s driver.Sample, jobOf state.JobFinder, now time.Time) {
+	p := usage.Period{PeakBytes: s.UsedBytes, Slow: s.Slow}
+	mayRun := !s.Processes.Known || len(s.Processes.Value) > 0
+	if w.unit.Share {
+		mayRun, p.PeakBytes = jobOf.Share(w.job, s.Processes, s.ProcessBytes)
+	}
+	if s.SlowedDown {
+		p.SlowSeconds = max(now.Sub(w.sampledAt), 0).Seconds()
+	}
+	w.sampledAt, w.mayHaveRun = now, w.mayHaveRun || mayRun
+	if work := s.Work; !work.Until.IsZero() && !work.Until.Equal(w.workUntil) {
+		p = p.Plus(w.judge(work, s.OthersWork))
+		w.workUntil, w.polled, w.mayHaveRun = work.Until, work.Polled, mayRun
+	}
+	w.untallied, w.interval = w.untallied.Plus(p), w.interval.Plus(p)
+}
+
+// judge returns what the work says of the job, and ends its quiet time unless it was quiet.
+func (w *watch) judge(work driver.Work, othersWork bool) usage.Period {
+	percent := work.Percent
+	if !w.mayHaveRun && (w.unit.Share || othersWork || !percent.Known) {
+		percent = gpu.Known(0.0)
+	}
+	p := usage.Period{Watched: true, Busy: percent != gpu.Known(0.0)}
+	span := work.Until.Sub(w.workUntil)
+	if clockWasSetBack := span < 0; p.Busy || span-work.Covered > maxGap || clockWasSetBack {
+		w.quietSince = work.Until
+	}
+	if hasItsOwn := w.unit.IsWhole() || !w.unit.Share && !othersWork; hasItsOwn && work.Percent.Known {
+		p.Seconds = work.Covered.Seconds()
+		p.Work = percent.Value * p.Seconds
+	}
+	return p
+}
+
+// Take returns what the job has done on each of its units since the last call, by their UUIDs. It
+// forgets those that the job has given back.
+func (m *Meter) Take(job spool.JobID) map[string]usage.Period {
+	periods := map[string]usage.Period{}
+	for _, w := range m.watches {
+		if w.job == job {
+			periods[w.unit.ID], w.untallied = w.untallied, usage.Period{}
+		}
+	}
+	m.watches = slices.DeleteFunc(m.watches, func(w *watch) bool { return w.job == job && w.ended })
+	return periods
+}
+
+// Report ends a load interval.
+func (m *Meter) Report(devices []gpu.Device, now time.Time) state.Activity {
+	activity := state.Activity{At: now}
+	for i := range devices {
+		if card := &devices[i]; card.Slow != "" {
+			if activity.Slow == nil {
+				activity.Slow = map[string]string{}
+			}
+			activity.Slow[card.UUID] = card.Slow
+		}
+	}
+	for _, w := range m.watches {
+		if w.ended {
+			continue
+		}
+		earlier := m.last.Of(w.job, w.unit.ID)
+		doing := state.Doing{JobID: w.job, Unit: w.unit.ID, QuietSince: w.quietSince, Idle: w.interval.Watched && !w.interval.Busy && !w.quietSince.After(m.last.At)}
+		if mean := w.interval.Mean(); mean.Known {
+			doing.Utilization = new(usage.WholePercent(mean.Value))
+		}
+		// Reports may come faster than the driver's figures.
+		if !w.interval.Watched && now.Sub(w.workUntil).Abs() < driver.MaxSpan {
+			doing.Idle, doing.Utilization = earlier.Idle, earlier.Utilization
+		}
+		activity.Doings, w.interval = append(activity.Doings, doing), usage.Period{}
+	}
+	if !m.last.At.IsZero() && !activity.IsEmpty() {
+		activity.Interval = min(now.Sub(m.last.At), maxInterval)
+	}
+	m.last = activity
+	return activity
+}
+
+// maxInterval keeps a long pause of the sensor from passing for its load interval.
+const maxInterval = 15 * time.Minute

@@ -1,0 +1,175 @@
+package meter
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
+)
+
+var (
+	job   = spool.JobID{Number: 7, Task: 1}
+	start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	card  = grant.Unit{ID: "GPU-a"}
+)
+
+// run meters one unit on a clock of its own, as the sensor does.
+type run struct {
+	Meter
+	now    time.Time
+	pauses *rand.Rand
+	// answer is the driver's; Work is filled in from percent.
+	answer  driver.Sample
+	percent func(age time.Duration) gpu.Reading[int]
+}
+
+func steady(percent gpu.Reading[int]) func(time.Duration) gpu.Reading[int] {
+	return func(time.Duration) gpu.Reading[int] { return percent }
+}
+
+func newRun(unit grant.Unit, answer driver.Sample, percent func(time.Duration) gpu.Reading[int]) *run {
+	r := &run{now: start, pauses: rand.New(rand.NewPCG(1, 2)), answer: answer, percent: percent}
+	r.Follow([]grant.Grant{{JobID: job, Units: []grant.Unit{unit}}}, start)
+	r.Report(nil, start)
+	return r
+}
+
+// Process 1 is the job's, and process 2 another's.
+func jobOf(pid int) (spool.JobID, bool) { return spool.JobID{Number: 6 + pid, Task: 1}, pid <= 2 }
+
+func (r *run) sample(allWork bool) {
+	r.Sample(func(probes []driver.Probe) []driver.Sample {
+		answer := r.answer
+		if since := probes[0].Since; !since.IsZero() {
+			answer.Work = driver.Poll(r.percent(r.now.Sub(start)), since, r.now, driver.MaxSpan)
+		}
+		return []driver.Sample{answer}
+	}, jobOf, r.now, allWork)
+}
+
+func (r *run) interval(length time.Duration) state.Doing {
+	end := r.now.Add(length)
+	for r.now = r.now.Add(Pause(r.pauses.Float64())); r.now.Before(end); r.now = r.now.Add(Pause(r.pauses.Float64())) {
+		r.sample(false)
+	}
+	r.now = end
+	r.sample(true)
+	return r.Report(nil, end).Doings[0]
+}
+
+func running(pids ...int) driver.Sample { return driver.Sample{Processes: gpu.Known(pids)} }
+
+func TestPollingKeepsStepWithNoRhythm(t *testing.T) {
+	for _, cycle := range []time.Duration{time.Second, 1750 * time.Millisecond, 10 * time.Second, 40 * time.Second} {
+		for _, interval := range []time.Duration{time.Second, 40 * time.Second, 10 * time.Minute} {
+			r := newRun(card, running(1), func(age time.Duration) gpu.Reading[int] {
+				if (age+cycle/2)%cycle < cycle*3/10 {
+					return gpu.Known(100)
+				}
+				return gpu.Known(0)
+			})
+			for r.now.Sub(start) < 10*time.Minute {
+				if doing := r.interval(interval); doing.Idle && interval >= cycle && cycle >= 10*time.Second {
+					t.Errorf("idle, with a cycle of %v and an interval of %v", cycle, interval)
+				}
+			}
+			if whole := r.Take(job)[card.ID]; math.Abs(whole.Mean().Value-30) > 5 || math.Abs(whole.Seconds-600) > 1 {
+				t.Errorf("with a cycle of %v and an interval of %v: %.1f%% over %.0f s", cycle, interval, whole.Mean().Value, whole.Seconds)
+			}
+		}
+	}
+}
+
+func TestWhatIsIdle(t *testing.T) {
+	share, instance := grant.Unit{ID: "GPU-a", Share: true}, grant.Unit{ID: "MIG-a", Profile: "1g.10gb"}
+	beside := func(s driver.Sample) driver.Sample { s.OthersWork = true; return s }
+	unknown, none, some := gpu.Reading[int]{}, gpu.Known(0), gpu.Known(40)
+	for name, c := range map[string]struct {
+		unit    grant.Unit
+		answer  driver.Sample
+		percent gpu.Reading[int]
+		want    string
+	}{
+		"a process that does nothing":           {card, running(1), none, "idle 0%"},
+		"work":                                  {card, running(1), some, "40%"},
+		"work of a process that is not listed":  {card, running(), some, "40%"},
+		"a desktop's work":                      {card, beside(running()), some, "idle 0%"},
+		"a process, and no utilisation":         {card, running(1), unknown, ""},
+		"no process, and no utilisation":        {card, running(), unknown, "idle"},
+		"nothing is known":                      {card, driver.Sample{}, unknown, ""},
+		"a share beside another's work":         {share, running(2), some, "idle"},
+		"a share with a process":                {share, running(1, 2), some, ""},
+		"a share beside a hidden process":       {share, running(3), some, ""},
+		"a share of a card that does nothing":   {share, running(1), none, "idle"},
+		"an instance with counters":             {instance, running(1), some, "40%"},
+		"an instance without":                   {instance, running(1), unknown, ""},
+		"a compute instance beside one at work": {instance, beside(running()), some, "idle"},
+		"a compute instance with a process":     {instance, beside(running(1)), some, ""},
+	} {
+		doing, got := newRun(c.unit, c.answer, steady(c.percent)).interval(40*time.Second), ""
+		if doing.Idle {
+			got = "idle"
+		}
+		if doing.Utilization != nil {
+			got = strings.TrimSpace(fmt.Sprintf("%s %d%%", got, *doing.Utilization))
+		}
+		if got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestTimeThatWasNotSeenIsNotIdle(t *testing.T) {
+	r := newRun(card, running(1), steady(gpu.Known(0)))
+	want := func(idle bool, since time.Time) {
+		t.Helper()
+		if doing := r.interval(40 * time.Second); doing.Idle != idle || idle && doing.QuietSince.Sub(since).Abs() > time.Second {
+			t.Errorf("got %+v, want idle %v since %v", doing, idle, since)
+		}
+	}
+	restart := func(after time.Duration) {
+		r.Meter, r.now = Resume(r.last), r.now.Add(after)
+		r.Follow([]grant.Grant{{JobID: job, Units: []grant.Unit{card}}}, r.now)
+	}
+	want(true, start)
+	restart(3 * time.Second)
+	want(true, start)
+	restart(time.Minute)
+	resumed := r.now
+	want(false, time.Time{})
+	want(true, resumed)
+
+	r.now = r.now.Add(40 * time.Second)
+	r.Sample(func([]driver.Probe) []driver.Sample { return nil }, jobOf, r.now, true)
+	if doing := r.Report(nil, r.now).Doings[0]; doing.Idle || doing.Utilization != nil {
+		t.Errorf("without a driver: %+v", doing)
+	}
+}
+
+func TestBriefPeakAndBriefWorkCount(t *testing.T) {
+	r := newRun(card, running(1), func(age time.Duration) gpu.Reading[int] {
+		if age/time.Second == 70 {
+			return gpu.Known(2)
+		}
+		return gpu.Known(0)
+	})
+	for _, bytes := range []uint64{1, 9, 1} {
+		r.answer.UsedBytes, r.now = gpu.Known(bytes), r.now.Add(time.Second)
+		r.sample(false)
+	}
+	if doing := r.interval(100 * time.Second); doing.Idle || *doing.Utilization != 1 {
+		t.Errorf("%+v", doing)
+	}
+	r.Follow(nil, r.now)
+	if ended, period := r.Ended(), r.Take(job)[card.ID]; len(ended) != 1 || period.PeakBytes.Value != 9 || !r.IsEmpty() {
+		t.Errorf("%v ended with %+v", ended, period)
+	}
+}
