@@ -33,6 +33,8 @@ func card(name string, cc int, mib uint64, ecc bool, cores int) gpu.Device {
 }
 
 func TestPublishedFigures(t *testing.T) {
+	unified := card("GB10", 121, 122570, false, 6144)
+	unified.UsesHostMemory = true
 	for _, c := range []struct {
 		device   gpu.Device
 		gib, sms int
@@ -46,6 +48,7 @@ func TestPublishedFigures(t *testing.T) {
 		{card("H100", 90, 81559, true, 16896), 80, 132},
 		{card("H200", 90, 143771, true, 16896), 141, 132},
 		{card("B300", 103, 275040, true, 18944), 288, 148},
+		{unified, 128, 48},
 		{card("RTX 5090", 120, 32607, false, 21760), 32, 170},
 		{card("GDDR whose ECC takes nothing", 120, 97887, true, 24064), 96, 188},
 	} {

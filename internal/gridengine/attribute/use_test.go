@@ -54,7 +54,7 @@ func TestLongReasonIsCutBetweenCharacters(t *testing.T) {
 func FuzzParseUse(f *testing.F) {
 	f.Add("v1/17.1:alice:i600:m1:s2:u3/+4", "v1/1g.10gb:g7:s9728:u0", "drained:_fan")
 	f.Fuzz(func(t *testing.T, jobs, instances, reason string) {
-		use := ParseUse(jobs, instances, reason)
+		use := ParseUse(jobs, instances, reason, reason)
 		if again := CardJobs.read(&use).appendTo(nil); len(again) > text.MaxField || use.Unlisted < 0 {
 			t.Errorf("%q comes back as %q", jobs, again)
 		}

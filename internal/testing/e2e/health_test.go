@@ -147,6 +147,7 @@ func TestXIDOfAnInstanceConcernsItsJob(t *testing.T) {
 	logXIDOn(node, testdriver.BusID(0)+" GPU-I:01", 94)
 	logXID(node, 0, 154)
 	logXID(node, 0, 68)
+	node.Await("grep -q 'XID 68' $CELL/spool/node01/active_jobs/3.1/gpusensor.incidents")
 	gpus.RaiseXIDOn(0, 2, 0, 109)
 	awaitValue(c, "cuda.healthy=0")
 	const memory = "XID 94, an error in the card's memory"
