@@ -69,7 +69,7 @@ func reportDrain(here state.Host, drain state.Drain) (held bool) {
 		}
 	}
 	if drain.Release {
-		fmt.Println("The sensor lets go of the devices after its next report.")
+		fmt.Println("The sensor lets go of the devices at its first report that finds the GPU free.")
 	}
 	return held
 }
@@ -100,6 +100,9 @@ func resumeCommand() *cli.Command {
 				fmt.Printf("GPU %d is no longer drained.\n", index)
 			} else if err == nil {
 				fmt.Printf("GPU %d was not drained.\n", index)
+			}
+			if drains, _ := here.Drains(); slices.ContainsFunc(drains, func(d state.Drain) bool { return d.RemapFailed && d.UUID == uuids[index] }) {
+				fmt.Println("It stays out of service, since its row remapping has failed. If that is mended, run this again.")
 			}
 			return err
 		},

@@ -71,10 +71,10 @@ func TestCapacities(t *testing.T) {
 
 func TestSensors(t *testing.T) {
 	for load, want := range map[string]string{
-		fourT4s:                      "",
-		"":                           "no execd is heard from on node01",
-		"load_avg=0":                 "not reporting on node01",
-		fourT4s + "cuda.slowStart=1": "slow to start on node01",
+		fourT4s:                 "",
+		"":                      "no execd is heard from on node01",
+		"load_avg=0":            "not reporting on node01",
+		fourT4s + "cuda.slow=1": "slow GPUs on node01",
 		fourT4s + "cuda.error=9 cuda.strerror=Driver_Not_Loaded": "Driver Not Loaded\n       fix: on the host: modprobe nvidia",
 	} {
 		wantFindings(t, want, func(d *doctor) { d.checkSensors(oneHost(load, "gpu=4")) })

@@ -24,6 +24,7 @@ func TestUseIsReadBack(t *testing.T) {
 			{Job: "18.2", User: "u1", ShareBytes: gpu.Known[uint64](10 << 30), UsedBytes: gpu.Known[uint64](0)},
 		},
 		Instances: []Instance{{Profile: "1g.10gb+me", GPUInstance: gpu.Known[uint64](7), TotalBytes: gpu.Known[uint64](9728 << 20)}},
+		Slow:      "power brake",
 		Reason:    "drained: Lüfter, 100% + gpu_2 ~ <#4711>",
 	}
 	if difference := cmp.Diff(use, reportedAndRead(use)); difference != "" {

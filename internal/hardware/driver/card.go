@@ -31,7 +31,7 @@ type card struct {
 	gpu.Properties
 }
 
-// readCard returns a GPU's state, and whether its properties had to be read as well. Unless it
+// readCard returns a GPU's state, and whether its properties may have changed. Unless it
 // is to be thorough, it leaves out calls whose answers follow from the others'.
 func (s *session) readCard(index int, thorough bool) (state gpu.State, described bool) {
 	c := &s.cards[index]
@@ -60,6 +60,11 @@ func (s *session) readCard(index int, thorough bool) (state gpu.State, described
 			c.TotalBytes, _ = hostMemory()
 		}
 		s.registerEvents(handle)
+	}
+	// A display comes and goes, and shows by a desktop's processes or by the memory that it reads.
+	if !described && (thorough || c.DisplayActive.Value || !c.last.onlyCompute || rates.Value.Memory > 0) {
+		display := displayActive(handle)
+		described, c.DisplayActive = display != c.DisplayActive, display
 	}
 	state.FabricDown = s.fabricDown(c)
 	c.slowdown.note(s.slowdownCause(handle), s.readAt)
@@ -140,7 +145,6 @@ func (s *session) memory(handle nvml.Device) (nvml.Memory_v2, nvml.Return) {
 
 func (s *session) describe(handle nvml.Device) gpu.Properties {
 	major, minor, capabilityCode := handle.GetCudaComputeCapability()
-	display, displayCode := handle.GetDisplayActive()
 	ecc, _, eccCode := handle.GetEccMode()
 	pci, pciCode := handle.GetPciInfo()
 	p := gpu.Properties{
@@ -152,13 +156,18 @@ func (s *session) describe(handle nvml.Device) gpu.Properties {
 		CapabilityMajor: known(major, capabilityCode),
 		CapabilityMinor: known(minor, capabilityCode),
 		MaxClockMHz:     knownInt(handle.GetMaxClockInfo(nvml.CLOCK_SM)),
-		DisplayActive:   known(display == nvml.FEATURE_ENABLED, displayCode),
+		DisplayActive:   displayActive(handle),
 		ECC:             eccCode == nvml.SUCCESS && ecc == nvml.FEATURE_ENABLED,
 	}
 	if s.hasCoreCount {
 		p.Cores = known(handle.GetNumGpuCores())
 	}
 	return p
+}
+
+func displayActive(handle nvml.Device) gpu.Reading[bool] {
+	display, code := handle.GetDisplayActive()
+	return known(display == nvml.FEATURE_ENABLED, code)
 }
 
 func busID(pci nvml.PciInfo) string {

@@ -34,7 +34,7 @@ type Timeouts struct{ Read, Start time.Duration }
 // Options may be changed between reads.
 type Options struct {
 	Timeouts Timeouts
-	// Links asks for the connections between the GPUs too, and for nothing to be taken from an earlier read.
+	// Links asks for the connections between the GPUs too, and for no state to be taken from an earlier read.
 	Links bool
 	// Residents are the site's own programs that leave a card free, each a name or a full path.
 	Residents []string

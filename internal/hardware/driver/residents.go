@@ -120,7 +120,10 @@ func (all *identities) of(pid int) identity {
 	return id
 }
 
-// withoutResidents divides a listing. A process that only draws is a desktop's if the card has a
+// desktopBytes is more than a window takes. A renderer that somebody has left takes more.
+const desktopBytes = 1 << 30
+
+// withoutResidents divides a listing. A small process that only draws is a desktop's if the card has a
 // display, or its user runs a display server there. mayHaveClients says that the card works, so
 // that an MPS server which hides its clients stands for them.
 func (l listing) withoutResidents(identityOf func(pid int) identity, hasDisplay, mayHaveClients bool) (rest listing, residents []gpu.Resident) {
@@ -132,7 +135,8 @@ func (l listing) withoutResidents(identityOf func(pid int) identity, hasDisplay,
 			return server.role == displayServer && server.uid == id.uid
 		}
 		desktop := id.role == displayServer ||
-			id.role == usersProgram && id.seen && process.onlyGraphics && (hasDisplay || slices.ContainsFunc(l.processes, servesItsUser))
+			id.role == usersProgram && id.seen && process.onlyGraphics && process.bytes < desktopBytes &&
+				(hasDisplay || slices.ContainsFunc(l.processes, servesItsUser))
 		if desktop || id.role == agent || id.role == mpsServer && (!l.hidesMPSClients || !mayHaveClients) {
 			residents = append(residents, gpu.Resident{PID: process.pid, Name: id.name, Bytes: process.bytes, Desktop: desktop})
 		} else {

@@ -22,14 +22,19 @@ type slowdown struct {
 
 // note takes a reading. A slowdown that is there at the first counts as one that has lasted.
 func (s *slowdown) note(cause string, at time.Time) {
-	switch elapsed := at.Sub(s.readAt); {
+	elapsed := at.Sub(s.readAt)
+	credit := min(elapsed, slowAfter/2) // two readings that are far apart may have met two brief ones
+	switch {
 	case s.readAt.IsZero() && cause != "":
 		s.level = slowAfter
 	case cause != "" && s.now != "":
-		s.level = min(s.level+elapsed, slowAfter)
-	case cause == "" && s.now == "":
-		s.level = max(s.level-elapsed/2, 0)
+		s.level += credit
+	case cause != "" || s.now != "": // half of the time counts for it, and half against
+		s.level += credit / 4
+	default:
+		s.level -= elapsed / 2
 	}
+	s.level = min(max(s.level, 0), slowAfter)
 	s.now, s.readAt = cause, at
 	if s.level == 0 {
 		s.lasting = ""

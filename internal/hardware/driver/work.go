@@ -36,6 +36,11 @@ var videoEngines = []engine{
 	{nvml.DEC_UTILIZATION_SAMPLES, nvml.Device.GetDecoderUtilization},
 }
 
+var memoryEngine = engine{nvml.MEMORY_UTILIZATION_SAMPLES, func(handle nvml.Device) (percent, period uint32, code nvml.Return) {
+	rates, code := handle.GetUtilizationRates()
+	return rates.Memory, 0, code
+}}
+
 // now is 0 for an engine that the card lacks.
 func (e engine) now(handle nvml.Device) gpu.Reading[int] {
 	percent, _, code := e.read(handle)
@@ -71,12 +76,13 @@ func (c *card) work(since, now time.Time) Work {
 	if cores == nil {
 		return Poll(c.utilization(known(c.handle.GetUtilizationRates())), since, now, MaxSpan)
 	}
-	var others [][]sample
+	engines := videoEngines
 	if c.memoryShowsWork() {
-		others = append(others, buffered(c.handle, nvml.MEMORY_UTILIZATION_SAMPLES, since, now))
+		engines = append([]engine{memoryEngine}, engines...)
 	}
+	var others [][]sample
 	allKnown, polled := true, false
-	for _, e := range videoEngines {
+	for _, e := range engines {
 		samples := buffered(c.handle, e.samples, since, now)
 		if samples == nil { // its reading of the moment has to do
 			reading := e.now(c.handle)

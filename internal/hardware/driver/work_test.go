@@ -45,6 +45,7 @@ func TestOnlyASlowdownThatLastsMakesACardSlow(t *testing.T) {
 		"." + strings.Repeat("x", 11): true,
 		strings.Repeat(".x.....", 20): false,
 		strings.Repeat("..xxxx", 8):   true,
+		strings.Repeat(".x", 25):      true,
 		"x" + strings.Repeat(".", 10): true,
 		"x" + strings.Repeat(".", 21): false,
 	} {
@@ -54,6 +55,15 @@ func TestOnlyASlowdownThatLastsMakesACardSlow(t *testing.T) {
 		}
 		if slow := s.lasting != ""; slow != want {
 			t.Errorf("%s: slow is %v", readings, slow)
+		}
+	}
+}
+
+func TestTwoBriefSlowdownsAtTwoReportsAreNotOne(t *testing.T) {
+	var s slowdown
+	for i, cause := range []string{"", "heat", "heat", "heat"} {
+		if s.note(cause, at(40*float64(i))); (s.lasting != "") != (i == 3) {
+			t.Errorf("after reading %d: %+v", i, s)
 		}
 	}
 }

@@ -94,7 +94,8 @@ func (k *keeper) uses(cards []state.Card, activity state.Activity) (uses []attri
 type cardSum struct {
 	// occupied counts the cards that have a process but no grant.
 	outOfService, drained, occupied int
-	// held says that some job holds a card, and release that a drain asks the sensor to close the devices.
+	// held says that some job holds a card, and release that a drain asks the sensor to close
+	// the devices, for a card that no job holds any more.
 	held, release bool
 }
 
@@ -110,7 +111,7 @@ func sumUp(cards []state.Card) (sum cardSum) {
 			sum.drained++
 		}
 		sum.held = sum.held || card.Holders != nil
-		sum.release = sum.release || (card.Drain != nil && card.Drain.Release)
+		sum.release = sum.release || (card.Drain != nil && card.Drain.Release && card.Holders == nil)
 	}
 	return sum
 }

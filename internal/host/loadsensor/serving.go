@@ -87,7 +87,7 @@ func (s forHooks) LimitMemory(limit driver.MemoryLimit) (bool, error) {
 func (s forHooks) HookEnded() {
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	if s.canServe() {
+	if !s.closed {
 		s.catchUp(nil)
 	}
 }

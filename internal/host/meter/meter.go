@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// bufferedEvery is how often the work is read where the driver keeps it. What its buffers
-	// have lost by then shows in their times, and counts as unseen.
+	// bufferedEvery is how often the work is read where the driver keeps it. A buffer that
+	// turns out to be shorter is read at each sample from then on.
 	bufferedEvery = 5 * time.Second
-	// maxGap is the longest that a busy host may keep the sensor from looking, before that counts as unseen.
+	// maxGap is how much of a load interval a busy host may keep the sensor from seeing.
 	maxGap = 5 * time.Second
 )
 
@@ -50,7 +50,10 @@ type watch struct {
 	ended bool
 	// sampledAt is the time of the last sample, and workUntil how far the work has been read.
 	sampledAt, workUntil time.Time
-	polled               bool
+	// polled and shortBuffer each have the work read at every sample.
+	polled, shortBuffer bool
+	// unseen is the time in this load interval that the work has not covered.
+	unseen time.Duration
 	// mayHaveRun says that some sample from workUntil on has not ruled out a process of the job.
 	mayHaveRun bool
 	quietSince time.Time
@@ -73,7 +76,7 @@ func (m *Meter) Follow(grants []grant.Grant, now time.Time) {
 			}
 			w := &watch{job: g.JobID, unit: unit, sampledAt: now, workUntil: now, quietSince: now, polled: true}
 			if earlier := m.last.Of(g.JobID, unit.ID); earlier.Unit != "" && m.last.At.Before(now) {
-				w.workUntil, w.quietSince = m.last.At, earlier.QuietSince
+				w.sampledAt, w.workUntil, w.quietSince = m.last.At, m.last.At, earlier.QuietSince
 			}
 			m.watches = append(m.watches, w)
 		}
@@ -101,7 +104,7 @@ func (m *Meter) Sample(sample Sampler, jobOf state.JobFinder, now time.Time, all
 	probes := make([]driver.Probe, len(m.watches))
 	for i, w := range m.watches {
 		probes[i].UUID = w.unit.ID
-		if allWork || w.polled || now.Sub(w.workUntil).Abs() >= bufferedEvery {
+		if allWork || w.polled || w.shortBuffer || now.Sub(w.workUntil).Abs() >= bufferedEvery {
 			probes[i].Since = w.workUntil
 		}
 	}
@@ -119,7 +122,9 @@ func (w *watch) add(s driver.Sample, jobOf state.JobFinder, now time.Time) {
 	if s.SlowedDown {
 		p.SlowSeconds = max(now.Sub(w.sampledAt), 0).Seconds()
 	}
-	w.sampledAt, w.mayHaveRun = now, w.mayHaveRun || mayRun
+	// The driver remembers the work in a gap, but not whose it was.
+	hadGap := now.Sub(w.sampledAt) > maxGap && !s.Work.Polled
+	w.sampledAt, w.mayHaveRun = now, w.mayHaveRun || mayRun || hadGap
 	if work := s.Work; !work.Until.IsZero() && !work.Until.Equal(w.workUntil) {
 		p = p.Plus(w.judge(work, s.OthersWork))
 		w.workUntil, w.polled, w.mayHaveRun = work.Until, work.Polled, mayRun
@@ -135,7 +140,9 @@ func (w *watch) judge(work driver.Work, othersWork bool) usage.Period {
 	}
 	p := usage.Period{Watched: true, Busy: percent != gpu.Known(0.0)}
 	span := work.Until.Sub(w.workUntil)
-	if clockWasSetBack := span < 0; p.Busy || span-work.Covered > maxGap || clockWasSetBack {
+	w.unseen += max(span-work.Covered, 0)
+	w.shortBuffer = w.shortBuffer || !work.Polled && span < 2*bufferedEvery && span-work.Covered > time.Second
+	if clockWasSetBack := span < 0; p.Busy || w.unseen > maxGap && work.Covered < span || clockWasSetBack {
 		w.quietSince = work.Until
 	}
 	if hasItsOwn := w.unit.IsWhole() || !w.unit.Share && !othersWork; hasItsOwn && work.Percent.Known {
@@ -182,7 +189,7 @@ func (m *Meter) Report(devices []gpu.Device, now time.Time) state.Activity {
 		if !w.interval.Watched && now.Sub(w.workUntil).Abs() < driver.MaxSpan {
 			doing.Idle, doing.Utilization = earlier.Idle, earlier.Utilization
 		}
-		activity.Doings, w.interval = append(activity.Doings, doing), usage.Period{}
+		activity.Doings, w.interval, w.unseen = append(activity.Doings, doing), usage.Period{}, 0
 	}
 	if !m.last.At.IsZero() && !activity.IsEmpty() {
 		activity.Interval = min(now.Sub(m.last.At), maxInterval)

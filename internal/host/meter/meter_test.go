@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -29,6 +30,8 @@ type run struct {
 	// answer is the driver's; Work is filled in from percent.
 	answer  driver.Sample
 	percent func(age time.Duration) gpu.Reading[int]
+	// buffer, unless 0, is how long the driver remembers.
+	buffer time.Duration
 }
 
 func steady(percent gpu.Reading[int]) func(time.Duration) gpu.Reading[int] {
@@ -49,7 +52,8 @@ func (r *run) sample(allWork bool) {
 	r.Sample(func(probes []driver.Probe) []driver.Sample {
 		answer := r.answer
 		if since := probes[0].Since; !since.IsZero() {
-			answer.Work = driver.Poll(r.percent(r.now.Sub(start)), since, r.now, driver.MaxSpan)
+			answer.Work = driver.Poll(r.percent(r.now.Sub(start)), since, r.now, cmp.Or(r.buffer, driver.MaxSpan))
+			answer.Work.Polled = r.buffer == 0
 		}
 		return []driver.Sample{answer}
 	}, jobOf, r.now, allWork)
@@ -171,5 +175,23 @@ func TestBriefPeakAndBriefWorkCount(t *testing.T) {
 	r.Follow(nil, r.now)
 	if ended, period := r.Ended(), r.Take(job)[card.ID]; len(ended) != 1 || period.PeakBytes.Value != 9 || !r.IsEmpty() {
 		t.Errorf("%v ended with %+v", ended, period)
+	}
+}
+
+func TestShortBufferIsReadOften(t *testing.T) {
+	r := newRun(card, running(1), steady(gpu.Known(50)))
+	r.buffer = time.Second
+	r.interval(40 * time.Second)
+	r.Take(job)
+	if r.interval(40 * time.Second); math.Abs(r.Take(job)[card.ID].Seconds-40) > 0.1 {
+		t.Error("some of the second interval was not seen")
+	}
+}
+
+func TestWorkInAGapMayBeAnySharers(t *testing.T) {
+	r := newRun(grant.Unit{ID: "GPU-a", Share: true}, running(2), steady(gpu.Known(100)))
+	r.buffer, r.now = time.Minute, r.now.Add(12*time.Second)
+	if r.interval(time.Second).Idle || !r.interval(40*time.Second).Idle {
+		t.Error("only the second interval is known to be idle")
 	}
 }

@@ -17,7 +17,8 @@ const patience = 2 * time.Second
 // GPUs is a hook's source of snapshots: the sensor while that answers, and else a helper of the
 // hook's own. It must be closed, which the sensor takes as the sign to look at the grants.
 type GPUs struct {
-	own *source.Source
+	socket string
+	own    *source.Source
 	// connection is nil once the sensor has failed to answer.
 	connection net.Conn
 	requests   *gob.Encoder
@@ -27,14 +28,17 @@ type GPUs struct {
 
 // Open does not start the driver yet. A recorded host is never read through the sensor.
 func Open(socket string, own *source.Source) *GPUs {
-	g := &GPUs{own: own}
-	if own.Replay != "" {
-		return g
-	}
-	if connection, err := net.DialTimeout("unix", socket, patience); err == nil {
-		g.connection, g.requests, g.replies = connection, gob.NewEncoder(connection), gob.NewDecoder(connection)
+	g := &GPUs{socket: socket, own: own}
+	if own.Replay == "" {
+		g.connect()
 	}
 	return g
+}
+
+func (g *GPUs) connect() {
+	if connection, err := net.DialTimeout("unix", g.socket, patience); err == nil {
+		g.connection, g.requests, g.replies = connection, gob.NewEncoder(connection), gob.NewDecoder(connection)
+	}
 }
 
 // SetDeadline has every read fail that would end later.
@@ -99,6 +103,9 @@ func (g *GPUs) hangUp() {
 
 // Close ends the connection and the helper.
 func (g *GPUs) Close() {
+	if g.connection == nil && g.requests != nil { // it has hung up early
+		g.connect()
+	}
 	g.hangUp()
 	g.own.Close()
 }

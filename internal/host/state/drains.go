@@ -90,7 +90,8 @@ func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 }
 
 // Resume ends the drains of the GPU at index, and those of a GPU that it has replaced. uuids
-// are those of all the host's GPUs. It reports whether there were any.
+// are those of all the host's GPUs. It reports whether there were any. A failed row remap is
+// forgotten only if nothing else was ended, so that a drain for a repartition does not end it.
 func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
 	ends := func(d Drain) bool {
 		if d.UUID == "" { // the card had never answered, so only its index is known
@@ -100,8 +101,11 @@ func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
 		return d.UUID == uuids[index] || replaced
 	}
 	err = h.Locked(LockTimeout, func() error {
-		manual, manualError := h.editDrains(h.manualDrainsFile(), ends)
+		manual, manualError := h.editDrains(h.manualDrainsFile(), func(d Drain) bool { return ends(d) && !d.RemapFailed })
 		faults, faultsError := h.editDrains(h.path(xidsFile), ends)
+		if manual+faults == 0 && manualError == nil {
+			manual, manualError = h.editDrains(h.manualDrainsFile(), ends)
+		}
 		resumed = manual+faults > 0
 		return errors.Join(manualError, faultsError)
 	})

@@ -134,6 +134,7 @@ func TestXIDOfAnInstanceConcernsItsJob(t *testing.T) {
 	node.EnableMIG()
 	reboot(node)
 	wantText(t, awaitFinding(t, node, "GPU 0 is out of service: row remapping failed"), "replaced")
+	wantText(t, node.Run("gpusensor drain 0; gpusensor resume 0"), "It stays out of service")
 	node.Run("gpusensor resume 0")
 	awaitValue(c, "cuda.healthy=1")
 	c.Master.Run("gpusensor setup")

@@ -52,6 +52,10 @@ func realHosts() []realHost {
 	geForce := func(card *testdriver.Card) {
 		card.MIG, card.ECC, card.UncorrectedECC, card.RemapFailed = unsupported, 0, unsupported, unsupported
 	}
+	train := func(card *testdriver.Card, pid int) { // for the hosts that were seen only idle
+		card.Utilization = 95
+		card.SetProcess(pid, 9000*mib)
+	}
 	return []realHost{{
 		model: testdriver.Model{Name: "NVIDIA H100 80GB HBM3", Major: 9, Cores: 16896, ClockMHz: 1980, MiB: 81559, ReservedMiB: 479}, driver: "590.48.01", buses: []int64{0},
 		idle: func(_ *testcell.Host, c *testdriver.Card) {
@@ -115,6 +119,7 @@ func realHosts() []realHost {
 			c.MIG, c.RecoveryAction, c.Used, c.Celsius, c.Milliwatts = unsupported, unsupported, 4*mib, 33, 43890
 		},
 		wantIdle: []string{bytesOf("mem", 24<<10), "cc=8.6", "0.multiProcessorCount=72", bytesOf("0.usedMem", 4), "0.power=43.9"},
+		load:     train, wantLoaded: []string{"N.util=95", "N.procs=1"},
 	}, {
 		model: testdriver.Model{Name: "NVIDIA H100 80GB HBM3", Major: 9, Cores: 16896, ClockMHz: 1980, MiB: 81559, ReservedMiB: 551}, driver: "535.161.08",
 		buses: []int64{0x19, 0x3b, 0x4c, 0x5d, 0x9b, 0xbb, 0xcb, 0xdb},
@@ -122,6 +127,7 @@ func realHosts() []realHost {
 			c.RecoveryAction, c.ClockReasons, c.FabricState, c.NVSwitchLinks = unsupported, clocksPowerBrake, fabricComplete, 18
 		},
 		wantIdle: []string{"slow=8", "usable=8", "0.slow=power_brake", "7.slow=power_brake"},
+		load:     train, wantLoaded: []string{"slow=8", "N.util=95", "N.procs=1"},
 	}, {
 		model: testdriver.Model{Name: "NVIDIA GeForce RTX 4090", Major: 8, Minor: 9, Cores: 16384, ClockMHz: 3105, MiB: 24564, ReservedMiB: 346}, driver: "535.154.05",
 		buses: []int64{0x01, 0x21, 0x41, 0x61, 0x81, 0xa1, 0xc1, 0xe1},
@@ -134,7 +140,7 @@ func realHosts() []realHost {
 				c.SetProcess(startAs(node, "bob", "python"), size*mib)
 			}
 		},
-		load:       func(c *testdriver.Card, pid int) { c.SetProcess(pid, mib) },
+		load:       train,
 		wantIdle:   []string{bytesOf("mem", 24<<10), "slow=0", bytesOf("0.usedMem", 22078), "0.procs=1", "1.procs=0", "3.procs=1", "7.procs=1", "0.util=0"},
 		wantLoaded: []string{"usable=5", "N.procs=1"},
 	}}
@@ -196,9 +202,8 @@ func TestRealHosts(t *testing.T) {
 		awaitValues(t, node, slices.Concat(always, host.wantIdle, []string{bytesOf("0.totalGlobalMem", host.model.MiB-host.model.ReservedMiB)})...)
 		job, card, pid := holdWithProcess(c, "-l "+cmp.Or(host.request, "gpu=1")+",h="+node.Name)
 		wantText(t, alice.Run("cat out."+job), fmt.Sprintf("host=%d open=%dctl", card, node.GPUs.Cards[card].DeviceMinor))
-		if jobs = append(jobs, job); host.load != nil {
-			host.load(&node.GPUs.Cards[card], pid)
-		}
+		jobs = append(jobs, job)
+		host.load(&node.GPUs.Cards[card], pid)
 		for _, item := range host.wantLoaded {
 			always = append(always, strings.Replace(item, "N.", fmt.Sprint(card, "."), 1))
 		}

@@ -91,6 +91,16 @@ func TestHealth(t *testing.T) {
 	s.want("healthy=5", "3.healthy=0")
 }
 
+func TestDisplayThatComesLater(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, 1)
+	s, card := m.startSensor(), &m.gpus.Cards[0]
+	card.MemoryUtilization = 23
+	s.want("0.util=23")
+	card.Display = 1
+	s.want("0.util=0", "0.kernelExecTimeoutEnabled=1")
+}
+
 func TestXIDsThatDemandAReset(t *testing.T) {
 	t.Parallel()
 	xids := []int64{46, 62, 109, 110, 136, 143, 155, 156, 158}

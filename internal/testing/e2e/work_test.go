@@ -69,7 +69,8 @@ func TestResidentsLeaveACardFree(t *testing.T) {
 	cards[1].SetProcess(startAs(node, "root", "nv-hostengine"), mib)
 	cards[2].SetProcess(startAs(node, "root", "watchdog"), mib)
 	cards[3].SetProcess(impostor, mib)
-	cards[4].SetProcessOf(testdriver.Graphics, startAs(node, "bob", "blender"), mib)
+	cards[4].Display = 1
+	cards[4].SetProcessOf(testdriver.Graphics, startAs(node, "bob", "blender"), 15<<30)
 	cards[5].SetProcessOf(testdriver.MPSClient, startAs(node, "bob", "python"), mib)
 	runJob(alice, "probe")
 	awaitValues(t, node, "usable=4", "0.procs=0", "1.procs=0", "2.procs=1", "3.procs=1", "4.procs=1", "5.procs=1")
