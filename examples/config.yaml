@@ -13,12 +13,12 @@ sensor:
   residents: []
 
 jobs:
-  confine: true
+  confine: required
   visible_devices: index
   bind_cpus: false
   wait: 5s
   give_up_after: 10m
-  over_share: warn
+  over_share: end
 
 usage:
   log: /var/log/gpusensor/usage.jsonl

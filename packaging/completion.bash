@@ -10,7 +10,7 @@ complete -o default -F _gpusensor gpusensor
 # The rest is generated: make docs
 _gpusensor_words() {
     case $1 in
-    setup) echo --dry-run --timeout --yes --devices --hosts --path --usage-dir --wait --queue --count --ignore --by-model --share --quota --observe --parallel --policy --force --config --replay ;;
+    setup) echo --dry-run --timeout --yes --devices --hosts --path --usage-dir --wait --queue --count --ignore --by-model --share --quota --observe --sensor-only --parallel --policy --force --config --replay ;;
     doctor) echo --timeout --config --replay ;;
     status) echo --cluster --cards --idle --json --watch --interval --timeout --config --replay ;;
     drain) echo --reason --release --wait --config --replay ;;

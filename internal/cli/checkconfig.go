@@ -14,7 +14,7 @@ import (
 
 func checkConfigCommand() *cli.Command {
 	return &cli.Command{
-		Name: "check-config", Usage: "check every section of FILE, or of the configuration in use", ArgsUsage: "[FILE]",
+		Name: "check-config", Usage: "check every section of FILE; or check the configuration in use, and show where each key comes from", ArgsUsage: "[FILE]",
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 1 {
 				return usageError(c, "check-config takes one file at most")
@@ -28,8 +28,16 @@ func checkConfigCommand() *cli.Command {
 			}
 			if loaded.File.Path == "" {
 				fmt.Println("There is no configuration file; the defaults apply.")
-			} else {
-				fmt.Println(text.Line(loaded.File.Path), "is valid.")
+			}
+			for _, path := range loaded.File.Paths() {
+				fmt.Println(text.Line(path), "is valid.")
+			}
+			if settings := loaded.File.Settings(); settings != nil && !c.Args().Present() {
+				fmt.Println()
+				for _, s := range settings {
+					fmt.Println(text.Line(fmt.Sprintf("%-40s # %s:%d", s.Key+": "+s.Value, s.Path, s.Line)))
+				}
+				fmt.Println("Every other key has its default.")
 			}
 			return nil
 		},

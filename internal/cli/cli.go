@@ -17,6 +17,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/host/hookguard"
 	"gpusensor/internal/host/hooks"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
@@ -58,7 +59,7 @@ func dispatch(args []string, version string) error {
 	}
 	// execd calls its shepherd_cmd "sge_shepherd-JOB", whatever the file's name.
 	if name := filepath.Base(args[0]); name == cluster.ShepherdName || strings.HasPrefix(name, "sge_shepherd") {
-		return withStatus(hooks.WrapShepherd(state.RunDir))
+		return withStatus(hooks.WrapShepherd(hookguard.StartedAs(), state.RunDir))
 	} else if name == cluster.JSVName && len(args) == 1 {
 		return serveJSV("")
 	} else if name == cluster.JSVName {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	_ "gpusensor/internal/host/hookguard" // acts on these commands before main
 	"gpusensor/internal/host/hooks"
 	"gpusensor/internal/host/state"
 )
@@ -18,6 +17,8 @@ func hookOptions(c *cli.Context) hooks.Options {
 }
 
 func withStatus(status int, err error) error { return exitError{status, err} }
+
+// Package hookguard acts on the hooks' commands before main.
 
 // hookFlags has --with and --with-global only for the help: the guard acts on them, and asks
 // the program with --site-user how to run the site's command.

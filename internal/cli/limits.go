@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -58,7 +59,7 @@ func showLimits(c *cli.Context) error {
 	groups, use := new(policy.GroupCache), qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}
 	all := limits{View: rules.For(counting).ViewFor(policy.User{Name: account.Username, OtherGroups: groups.Of})}
 	all.List, err = quota.Of(c.Context, use, newCluster(c), counting, quota.User{Name: all.User, Groups: groups.Of(all.User)})
-	noPolicy := "no submit policy in " + cmp.Or(loaded.File.Path, "this host's configuration")
+	noPolicy := "no submit policy in " + cmp.Or(strings.Join(loaded.File.Paths(), " or "), "this host's configuration")
 	switch {
 	case err != nil && !all.HasPolicy && errors.Is(err, cell.ErrNotFound):
 		return hint.Errorf("load Grid Engine's settings.sh; if the cluster has a policy, it is probably here: --config "+config.Candidates("", commonDir())[1],
@@ -71,9 +72,6 @@ func showLimits(c *cli.Context) error {
 	if c.Bool("json") {
 		_, err = fmt.Print(asJSON(all))
 		return err
-	}
-	if shared := config.Candidates("", commonDir())[1]; loaded.File.Path != "" && loaded.File.Path != shared {
-		noPolicy += "; if the cluster has one, it is probably in " + shared
 	}
 	return all.print(noPolicy)
 }

@@ -29,8 +29,8 @@ func wantedParts(c *cli.Context, want setup.Setup) (parts setup.Parts, err error
 		return parts, usageError(c, "--share: %v; write it as in node01:2,3,node02:0-1, or node01:none", err)
 	}
 	sharesSome := slices.Concat(slices.Collect(maps.Values(parts.Shares))...) != nil
-	if (c.Bool("by-model") || sharesSome) && (want.Queues == nil || want.Observe) {
-		return parts, usageError(c, "--by-model and --share need --queue, and do not go with --observe")
+	if (c.Bool("by-model") || sharesSome) && (want.SensorOnly || want.Observe) {
+		return parts, usageError(c, "--by-model and --share go neither with --observe nor with --sensor-only")
 	}
 	return parts, nil
 }

@@ -22,7 +22,7 @@ import (
 
 func setupCommand() *cli.Command {
 	return &cli.Command{
-		Name: "setup", Usage: "install the complexes, the sensor, each host's GPU count and, on request, the hooks",
+		Name: "setup", Usage: "give each job its own GPUs: install the complexes, the sensor, each host's count and the hooks",
 		Flags: append(changeFlags(), yesFlag(), devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
 			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "where this one is", TakesFile: true},
@@ -30,7 +30,7 @@ func setupCommand() *cli.Command {
 				TakesFile: true, Action: checkUsageDir},
 			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
 				DefaultText: "3 load intervals and 20s"},
-			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "give the jobs of the queues in `LIST` their own GPUs"},
+			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "cover only the queues in `LIST`", DefaultText: "all, and those that are added later"},
 			&cli.StringSliceFlag{Name: "count", Usage: "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
 				DefaultText: "what the survey finds"},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "the complexes in `LIST` do not count cards"},
@@ -38,7 +38,8 @@ func setupCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "share", Usage: "set the cards in `LIST` aside for jobs that ask for gpu_mem, as in node01:2,3 or node01:none"},
 			&cli.BoolFlag{Name: "quota", Usage: "keep jobs from bad cards with a resource quota; --quota=false leaves that to a load value", DefaultText: "true, or as last set"},
 			switchFlag("observe", "let the hooks change nothing for jobs, and record what they would have done"),
-			switchFlag("parallel", "give the tasks of parallel jobs their GPUs too, on every host"),
+			switchFlag("sensor-only", "report and count the GPUs, but add no hooks"),
+			switchFlag("parallel", "with --queue, also cover parallel tasks on the GPU hosts outside those queues"),
 			switchFlag("policy", "enforce the configuration's policy, as the server JSV"),
 			switchFlag("force", "replace definitions and capacities that differ")),
 		Action: func(c *cli.Context) error {
@@ -56,14 +57,16 @@ func setupCommand() *cli.Command {
 }
 
 func wantedSetup(c *cli.Context) (want setup.Setup, err error) {
-	want = setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel"), Observe: c.Bool("observe")}
+	want = setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel"), Observe: c.Bool("observe"), SensorOnly: c.Bool("sensor-only")}
 	for name, list := range map[string]*[]string{"queue": &want.Queues, "hosts": &want.Hosts, "count": &want.Counts, "ignore": &want.Ignore} {
 		if *list, err = listFlag(c, name); err != nil {
 			return want, err
 		}
 	}
-	if want.Observe && (want.Queues == nil || want.Parallel) {
-		return want, usageError(c, "--observe needs --queue, and does not go with --parallel")
+	if want.Observe && want.Parallel {
+		return want, usageError(c, "--observe does not go with --parallel")
+	} else if want.SensorOnly && (want.Queues != nil || want.Observe || want.Parallel) {
+		return want, usageError(c, "--sensor-only adds no hooks, and so does not go with --queue, --observe or --parallel")
 	}
 	if want.Parts, err = wantedParts(c, want); err != nil {
 		return want, err
@@ -79,9 +82,6 @@ func wantedSetup(c *cli.Context) (want setup.Setup, err error) {
 		return want, err
 	}
 	want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
-	if jobs, _ := loaded.Jobs(); jobs.Confine == config.ConfineOrRefuse && want.Queues != nil && !want.Observe {
-		want.Parallel = true // only the task wrapper can confine a parallel job's tasks
-	}
 	if configIsElsewhere(c) {
 		warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
 	}
@@ -138,8 +138,11 @@ func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) er
 		return hint.Errorf(remedy, "the configuration has no policy")
 	} else if configIsElsewhere(c) {
 		return hint.Errorf(remedy, "a JSV takes no arguments, so it would not read %s", loaded.File.Path)
-	} else if info, err := os.Stat(loaded.File.Path); err == nil && info.Mode()&0o004 == 0 {
-		return hint.Errorf("chmod a+r "+loaded.File.Path, "the JSV does not run as root, and may be unable to read the policy")
+	}
+	for _, path := range loaded.File.Paths() {
+		if info, err := os.Stat(path); err == nil && info.Mode()&0o004 == 0 {
+			return hint.Errorf("chmod a+r "+path, "the JSV does not run as root, and may be unable to read the policy")
+		}
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func sumUsage(c *cli.Context) error {
 	case c.Bool("csv"):
 		return sums.WriteCSV(os.Stdout)
 	case sums.IsEmpty() && c.Bool("cluster"):
-		defer warn("no record matches; only jobs in queues that have the hooks (gpusensor setup --queue) leave records")
+		defer warn("no record matches; only jobs in queues that have the hooks (gpusensor setup) leave records")
 	case sums.IsEmpty():
 		defer warn("no record matches")
 	}

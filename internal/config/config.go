@@ -15,8 +15,8 @@ import (
 	"gpusensor/internal/sys/yamlfile"
 )
 
-// Candidates lists the files to try, in order: the explicit one, or else the host's and
-// then the one in the cell's common directory.
+// Candidates lists the files that make up the configuration: the explicit one, or else the host's and
+// then the one in the cell's common directory, whose keys the host's overrides.
 func Candidates(explicit string, commonDir string) []string {
 	if explicit != "" {
 		return []string{explicit}
@@ -43,20 +43,31 @@ func Default() Config {
 	return Config{Consumable: DefaultConsumable, File: empty}
 }
 
-// Load reads the first of the Candidates that exists. A missing explicit file is an error.
+// Load reads those of the Candidates that exist. A missing explicit file is an error.
 // With an error it returns the defaults.
 func Load(explicit string, commonDir string) (Config, error) {
-	for _, path := range Candidates(explicit, commonDir) {
-		if _, err := os.Lstat(path); explicit == "" && errors.Is(err, fs.ErrNotExist) {
+	return loadLayers(Candidates(explicit, commonDir), explicit != "")
+}
+
+func loadLayers(paths []string, mustExist bool) (Config, error) {
+	var all *yamlfile.File
+	for _, path := range paths {
+		if _, err := os.Lstat(path); !mustExist && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		file, err := yamlfile.Read(path)
 		if err != nil {
 			return Default(), err
 		}
-		return fromFile(file)
+		if all != nil {
+			file = all.Over(file)
+		}
+		all = file
 	}
-	return Default(), nil
+	if all == nil {
+		return Default(), nil
+	}
+	return fromFile(all)
 }
 
 // The length is checked apart: a count in the pattern would slow the start of every hook.
@@ -79,7 +90,7 @@ func fromFile(file *yamlfile.File) (Config, error) {
 		return Default(), file.Errorf([]string{"consumable"}, "consumable: %.60q is not a name for a complex, such as gpu", top.Consumable)
 	}
 	if top.Replay != "" && !filepath.IsAbs(top.Replay) {
-		top.Replay = filepath.Join(filepath.Dir(file.Path), top.Replay)
+		top.Replay = filepath.Join(filepath.Dir(file.PathOf("replay")), top.Replay)
 	}
 	return Config{Replay: top.Replay, Consumable: top.Consumable, File: file}, nil
 }

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -113,10 +115,42 @@ func TestExampleShowsTheDefaults(t *testing.T) {
 		sensor, sensorError := c.Sensor()
 		jobs, jobsError := c.Jobs()
 		usage, usageError := c.Usage()
+		jobs.Confine = cmp.Or(jobs.Confine, ConfineOrRefuse) // as it is once setup has run
 		return fmt.Sprint(c.Consumable, sensor.Timeouts(), sensor.Groups(), jobs, usage, sensorError, jobsError, usageError)
 	}
 	example, err := Load("../../examples/config.yaml", "")
 	if got, want := describe(example), describe(Default()); err != nil || got != want {
 		t.Errorf("%v\n got %s\nwant %s", err, got, want)
+	}
+}
+
+func TestHostsFileOverridesTheCellsKeyByKey(t *testing.T) {
+	host, cell := filepath.Join(t.TempDir(), "host.yaml"), filepath.Join(t.TempDir(), "cell.yaml")
+	layered := func(hosts, cells string) (Config, error) {
+		if err := errors.Join(os.WriteFile(host, []byte(hosts), 0o644), os.WriteFile(cell, []byte("version: 1\n"+cells), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		return loadLayers([]string{host, cell}, false)
+	}
+	const cells = "replay: r.yaml\njobs: {confine: false, wait: 2s}\nsensor: {hardware_xids: [1, 2]}\npolicy: {queues: {a.q: {max_gpus: 1, max_slots: 2}}}\n"
+	loaded, err := layered("version: 1\njobs:\n  wait: 9s\n  confine:\nsensor: {hardware_xids: 3}\npolicy: {queues: {a.q: {max_gpus: 4}}}\n", cells)
+	var got []string
+	for _, s := range loaded.File.Settings() {
+		got = append(got, fmt.Sprintf("%s=%s %s:%d", s.Key, s.Value, filepath.Base(s.Path), s.Line))
+	}
+	want := []string{
+		"jobs.wait=9s host.yaml:3", "jobs.confine=false cell.yaml:3", "sensor.hardware_xids=3 host.yaml:5",
+		"policy.queues.a.q.max_gpus=4 host.yaml:6", "policy.queues.a.q.max_slots=2 cell.yaml:5", "replay=r.yaml cell.yaml:2",
+	}
+	jobs, jobsError := loaded.Jobs()
+	if !slices.Equal(got, want) || jobs.Confine != ConfineNever || loaded.Replay != filepath.Join(filepath.Dir(cell), "r.yaml") || errors.Join(err, jobsError) != nil {
+		t.Errorf("got %q, %+v, %s, %v", got, jobs, loaded.Replay, errors.Join(err, jobsError))
+	}
+	if loaded, _ = layered("", cells); !loaded.File.Has("policy") {
+		t.Error("an empty file of the host's hides the cell's")
+	}
+	loaded, _ = layered("version: 1\njobs: {wait: 9s}", "\njobs: {confine: maybe}")
+	if _, err := loaded.Jobs(); err == nil || !strings.Contains(err.Error(), "cell.yaml:3") {
+		t.Errorf("a mistake in the cell's file gives %v", err)
 	}
 }

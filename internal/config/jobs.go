@@ -21,18 +21,23 @@ type Jobs struct {
 
 // Jobs returns the section, or the defaults and an error.
 func (c Config) Jobs() (Jobs, error) {
-	return section(c, "jobs", Jobs{Wait: Duration{5 * time.Second}, GiveUpAfter: Duration{10 * time.Minute}})
+	return section(c, "jobs", Jobs{Wait: Duration{5 * time.Second}, GiveUpAfter: Duration{10 * time.Minute}, OverShare: OverShare{End: true}})
 }
 
 // Confinement says whether jobs are put in a device cgroup.
 type Confinement int
 
-// The values of "confine": true, false and required.
+// The values of "confine": none given, true, false and required.
 const (
-	ConfineIfPossible Confinement = iota
+	// ConfineAsSetUp is ConfineOrRefuse where setup has checked that jobs can be confined.
+	ConfineAsSetUp Confinement = iota
+	ConfineIfPossible
 	ConfineNever
 	ConfineOrRefuse
 )
+
+// IsWaived reports whether the site has chosen to run jobs that cannot be confined.
+func (c Confinement) IsWaived() bool { return c == ConfineIfPossible || c == ConfineNever }
 
 // UnmarshalText takes YAML's words for true and false, and "required".
 func (c *Confinement) UnmarshalText(text []byte) error {

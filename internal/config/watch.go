@@ -19,16 +19,11 @@ func Watch(explicit string, commonDir string) *Watcher {
 	return &Watcher{explicit: explicit, commonDir: commonDir, candidates: Candidates(explicit, commonDir)}
 }
 
-// Changed reports whether the file was edited, created or removed since the last call.
+// Changed reports whether a file was edited, created or removed since the last call.
 func (w *Watcher) Changed() bool {
 	var stamps []file.Stamp
 	for _, path := range w.candidates {
-		stamp := file.StampOf(path)
-		stamps = append(stamps, stamp)
-		// The cell's file may be on a file server, and is not touched while the host has its own.
-		if stamp != (file.Stamp{}) {
-			break
-		}
+		stamps = append(stamps, file.StampOf(path))
 	}
 	changed := !slices.Equal(stamps, w.stamps)
 	w.stamps = stamps

@@ -173,10 +173,18 @@ func isStale(r *usage.Record) bool { return r.Running && time.Since(r.End()) > o
 // adviseOnHosts tells of hosts that no hook ran on, and which therefore have no record.
 func (j JobReport) adviseOnHosts(list *adviceList) {
 	recorded := map[int]int{} // hosts by task
+	var withoutTask []string
 	for i, r := range j.Runs {
+		if r.NoTask {
+			withoutTask = append(withoutTask, fmt.Sprintf("%s on %s for %s", r.Held(), j.place(&r), span(r.Seconds)))
+		}
 		if i == 0 || r.Task != j.Runs[i-1].Task || r.Host != j.Runs[i-1].Host {
 			recorded[r.Task]++
 		}
+	}
+	if withoutTask != nil {
+		list.add(unseenHosts, "It held %s without starting a task there through Grid Engine. Check that it uses all of its hosts, or request fewer.", text.Some(withoutTask))
+		return
 	}
 	for _, r := range j.Runs {
 		if r.Hosts > recorded[r.Task] {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -45,8 +46,15 @@ func (p Period) clip(start, end time.Time) (from, to time.Time, within bool) {
 
 // monthOf returns the month that t is in, in t's time zone.
 func monthOf(t time.Time) Period {
-	first := time.Date(t.Year(), t.Month(), 1, 0, 0, 0, 0, t.Location())
-	return Period{first, time.Date(t.Year(), t.Month()+1, 1, 0, 0, 0, 0, t.Location())}
+	return Period{firstMoment(t.Year(), t.Month(), 1, t.Location()), firstMoment(t.Year(), t.Month()+1, 1, t.Location())}
+}
+
+// firstMoment returns when a day begins. Where the clocks change then, it has no midnight or two.
+func firstMoment(year int, month time.Month, day int, zone *time.Location) time.Time {
+	noon := time.Date(year, month, day, 12, 0, 0, 0, zone)
+	const longest = 16 * 60 // minutes from a day's start to its noon
+	minutes := sort.Search(longest, func(n int) bool { return noon.Add(-time.Duration(n+1)*time.Minute).Day() != noon.Day() })
+	return noon.Add(-time.Duration(minutes) * time.Minute)
 }
 
 // ParseMonth reads 2026-11, "this" or "last", in the time zone of now.
@@ -57,11 +65,11 @@ func ParseMonth(text string, now time.Time) (Period, error) {
 	case "last":
 		return monthOf(monthOf(now).Since.Add(-time.Hour)), nil
 	}
-	first, err := time.ParseInLocation("2006-1", text, now.Location())
+	first, err := time.Parse("2006-1", text)
 	if err != nil {
 		return Period{}, errors.New("expected a month such as 2026-11, this or last")
 	}
-	return monthOf(first.AddDate(0, 0, 1)), nil
+	return monthOf(firstMoment(first.Year(), first.Month(), 1, now.Location())), nil
 }
 
 var age = regexp.MustCompile(`^(\d{1,5})([mhdw])$`)
@@ -75,9 +83,14 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return time.Unix(now.Unix()-int64(count)*int64(unit), 0).In(now.Location()), nil
 	}
 	if back := slices.Index([]string{"today", "yesterday"}, text); back >= 0 {
-		return time.Date(now.Year(), now.Month(), now.Day()-back, 0, 0, 0, 0, now.Location()), nil
+		return firstMoment(now.Year(), now.Month(), now.Day()-back, now.Location()), nil
 	}
-	for _, layout := range []string{"2006-1", "2006-1-2", "2006-1-2T15:04", "2006-1-2T15:04:05", time.RFC3339} {
+	for _, layout := range []string{"2006-1", "2006-1-2"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return firstMoment(t.Year(), t.Month(), t.Day(), now.Location()), nil
+		}
+	}
+	for _, layout := range []string{"2006-1-2T15:04", "2006-1-2T15:04:05", time.RFC3339} {
 		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
 			return t, nil
 		}

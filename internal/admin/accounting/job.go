@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/syntax"
@@ -31,21 +30,23 @@ type JobReport struct {
 	Caveats
 }
 
-// reuseGap is the longest pause between two runs that are taken for the same job's.
-const reuseGap = 90 * 24 * time.Hour
-
 // NewJobReport takes the records with the job's number, and reports whether any is of the task.
 // Grid Engine's numbers start again at some point, so the job is the latest that had this one.
 func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (report JobReport, found bool) {
 	slices.SortFunc(records, func(a, b usage.Record) int { return b.Start.Compare(a.Start) })
 	report = JobReport{Version: 1, Job: id.Number, Task: id.Task}
 	var sum total
+	var latest occasion
 	for i := range records {
 		r := &records[i]
-		if i > 0 && (r.User != records[0].User || records[i-1].Start.Sub(r.End()) > reuseGap) {
-			report.Older = len(records) - i
-			break
-		} else if !isOf(r, id) {
+		if i == 0 {
+			latest = occasionOf(r)
+		}
+		if r.User != records[0].User || !latest.isSameJob(occasionOf(r)) {
+			report.Older++
+			continue
+		}
+		if latest = latest.with(occasionOf(r)); !isOf(r, id) {
 			continue
 		}
 		if report.Name == "" {
@@ -93,7 +94,9 @@ func (j JobReport) Text(all, colored bool) string {
 		runs = slices.SortedFunc(slices.Values(runs[:MaxRuns]), inOrder)
 	}
 	for i := range runs {
-		out.WriteString("\n" + j.runHeading(&runs[i]) + "\n" + cardTables(&runs[i]))
+		if out.WriteString("\n" + j.runHeading(&runs[i]) + "\n"); !runs[i].NoTask {
+			out.WriteString(cardTables(&runs[i]))
+		}
 	}
 	if len(runs) < len(j.Runs) {
 		fmt.Fprintf(&out, "\nThese are the %d of %d runs that failed or used their GPUs least; --all shows every one.\n", len(runs), len(j.Runs))
@@ -171,6 +174,9 @@ func (j JobReport) runHeading(r *usage.Record) string {
 		if kind := cmp.Or(r.GPUs[i].Kind(), "GPU"); !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
+	}
+	if r.NoTask {
+		kinds = []string{r.Held() + " without a task"}
 	}
 	when := fmt.Sprintf("from %s for %s", minute(r.Start), span(r.Seconds))
 	if isStale(r) {

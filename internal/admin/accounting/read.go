@@ -96,9 +96,15 @@ func (r *Reader) Folder(folder usage.Folder) ([]Arrival, error) {
 	}
 	close(waiting)
 	var watch watchdog
+	var booked untasked
 	scan := usage.Scan{
-		Job:     r.Job,
-		Each:    func(record usage.Record) error { return watch.step(func() { r.pass(record) }) },
+		Job: r.Job,
+		Each: func(record usage.Record) error {
+			return watch.step(func() {
+				r.pass(record)
+				booked.note(&r.current)
+			})
+		},
 		Damaged: func(err error) { _ = watch.step(func() { r.Skipped(err) }) },
 	}
 	watch.run(readers, r.Timeout, func() {
@@ -117,6 +123,9 @@ func (r *Reader) Folder(folder usage.Folder) ([]Arrival, error) {
 			_ = watch.step(func() { arrivals[i] = arrival })
 		}
 	})
+	for _, record := range booked.records() {
+		r.pass(record)
+	}
 	return arrivals, err
 }
 

@@ -47,12 +47,14 @@ func ParseDimensions(names []string) (by []Dimension, err error) {
 // labels has a row's value in each dimension but Job.
 type labels [Job]string
 
-// key is small, since sums by job have one for each job. labels is an index of Sums.labels.
-type key struct{ job, labels uint32 }
+// key is small, since sums by job have one for each job. labels is an index of Sums.labels, and
+// reuse counts the other jobs with that number that were met first.
+type key struct{ job, labels, reuse uint32 }
 
 // total is a sum of records, or of their parts.
 type total struct {
 	key
+	occasion           occasion
 	records            uint32
 	hasPeak, hasJoules bool
 	gpuSeconds         float64
@@ -213,11 +215,17 @@ func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
 		s.labels, s.labelIndex[values] = append(s.labels, values), k.labels
 	}
 	at, known := s.index[k]
+	for known && k.job != 0 && !s.at(at).occasion.isSameJob(occasionOf(r)) {
+		k.reuse++
+		at, known = s.index[k]
+	}
 	if !known {
 		if at = uint32(len(s.index)); at%blockSize == 0 {
 			s.blocks = append(s.blocks, new([blockSize]total))
 		}
-		s.index[k], s.at(at).key = at, k
+		s.index[k], s.at(at).key, s.at(at).occasion = at, k, occasionOf(r)
+	} else if k.job != 0 {
+		s.at(at).occasion = s.at(at).occasion.with(occasionOf(r))
 	}
 	return s.at(at)
 }
@@ -244,7 +252,7 @@ func (s *Sums) sorted() []*total {
 				break
 			}
 		}
-		return order
+		return cmp.Or(order, cmp.Compare(a.occasion.start, b.occasion.start))
 	})
 	return totals
 }

@@ -3,6 +3,7 @@ package accounting
 import (
 	"encoding/csv"
 	"encoding/json"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 	"unicode"
 
 	"pgregory.net/rapid"
@@ -184,4 +186,62 @@ func FuzzRecord(f *testing.F) {
 			t.Errorf("text: %q", table+page)
 		}
 	})
+}
+
+func TestMonthWhoseFirstMidnightDoesNotExist(t *testing.T) {
+	zone, err := time.LoadLocation("America/Asuncion") // whose clocks went from 00:00 to 01:00 on 2023-10-01
+	must(t, err)
+	now := time.Date(2023, 11, 5, 0, 0, 0, 0, zone)
+	september, _ := ParseMonth("2023-09", now)
+	october, _ := ParseMonth("last", now)
+	if got := october.Since.Format(time.DateTime); got != "2023-10-01 01:00:00" || !september.Until.Equal(october.Since) {
+		t.Errorf("September ends at %v, and October begins at %v", september.Until, got)
+	}
+}
+
+func TestJobsThatHadTheSameNumberStayApart(t *testing.T) {
+	run := func(start, submitted string) usage.Record {
+		r := usage.Record{Job: 7, User: "bob", Start: at(start), Seconds: 100, GPUs: []usage.GPU{{}}}
+		if submitted != "" {
+			r.Submitted = at(submitted).Unix()
+		}
+		return r
+	}
+	for want, records := range map[string][]usage.Record{
+		"[200 100]": {run("2026-01-02", "2026-01-01"), run("2026-01-09", "2026-01-08"), run("2026-09-01", "2026-01-01")},
+		"[100 200]": {run("2026-01-02", ""), run("2026-09-01", ""), run("2026-09-09", "")},
+	} {
+		sums := Sums{By: []Dimension{Job}}
+		for i := range records {
+			sums.Add(&records[i])
+		}
+		var seconds []float64
+		for _, total := range sums.sorted() {
+			seconds = append(seconds, total.gpuSeconds)
+		}
+		if got := fmt.Sprint(seconds); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestCardsOfHostsWithoutATask(t *testing.T) {
+	start := at("2026-11-05")
+	var booked untasked
+	for _, r := range []usage.Record{
+		{Host: "a", Start: start, Seconds: 1000, Elsewhere: []usage.Booking{{Host: "never", Cards: 4}, {Host: "late", Cards: 2}, {Host: "prompt", Cards: 2}}},
+		{Host: "late.example.org", Start: start.Add(600 * time.Second), Seconds: 400},
+		{Host: "prompt", Start: start.Add(2 * time.Second), Seconds: 998},
+		{Host: "never", Start: start.Add(-time.Hour), Seconds: 60}, // before a requeue
+	} {
+		r.Job, r.Parallel = 7, true
+		booked.note(&r)
+	}
+	var got []string
+	for _, r := range booked.records() {
+		got = append(got, fmt.Sprint(r.Host, " ", len(r.GPUs), " ", r.Seconds))
+	}
+	if want := []string{"never 4 1000", "late 2 600"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }

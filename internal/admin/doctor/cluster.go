@@ -3,13 +3,12 @@ package doctor
 import (
 	"context"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"gpusensor/complexgen"
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
@@ -109,7 +108,9 @@ func (d *doctor) checkSensors(f facts) {
 			"gpusensor setup --hosts NAMES", "not configured on %s")
 	}
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !o.Up && o.HasGPUs() }), "start sge_execd there", "no execd is heard from on %s")
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return configured(o) && o.Up && !o.Reporting }),
+	d.problemOn(f.hostsWhere(func(o site.Offer) bool {
+		return configured(o) && o.Up && !o.Reporting && !slices.Contains(f.stored.Silent, o.Host)
+	}),
 		"run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path", "not reporting on %s")
 
 	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.BadJobSettings }),
@@ -155,8 +156,8 @@ func (d *doctor) checkPolicy(f facts) {
 // checkMissingPolicy cannot see a file that only qmaster's host has.
 func (d *doctor) checkMissingPolicy() {
 	env := cell.Env(d.Cluster.Env)
-	name, _ := os.Hostname()
-	if cluster.SameHost(env.Qmaster(), name) || filepath.Dir(d.config.File.Path) == env.CommonDir() {
+	name := d.hostName()
+	if cluster.SameHost(env.Qmaster(), name) || slices.Contains(d.config.File.Paths(), config.Candidates("", env.CommonDir())[1]) {
 		d.problem("put the policy back, or write \"policy: {}\" to have no rules", "the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
 	} else {
 		d.note("the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", env.Qmaster())

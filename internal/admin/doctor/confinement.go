@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
@@ -46,32 +44,18 @@ func (d *doctor) checkConfinement(here state.Host, f facts) {
 		d.note("not tried, which takes root")
 		return
 	}
-	parent, err := tryCgroup(here, execd.PID)
+	parent, err := here.TryConfinement(execd.PID, false)
 	if err != nil {
 		d.problem("mount -t cgroup2 none /sys/fs/cgroup, writable for sge_execd; or write \"jobs: {confine: false}\" in the configuration",
-			"not available, so a job can open any GPU: %v", err)
+			"not available, so a job is refused or can open any GPU: %v", err)
 		return
 	}
 	d.checkSystemd(here, f, parent, execd.PID)
-	d.checkScripts(f, here.Spool.Host(), parent)
+	d.checkScripts(f, here.Name(), parent)
 	if confine.UnderSystemd() && strings.HasPrefix(string(parent), "/sys/fs/cgroup") {
-		d.checkLogins(f, here.Spool.Host())
+		d.checkLogins(f, here.Name())
 		d.checkApptainer(parent)
 	}
-}
-
-// tryCgroup returns the cgroup in which a job's own would be made.
-func tryCgroup(here state.Host, execd int) (confine.Group, error) {
-	parents, err := confine.Parents(execd)
-	for _, parent := range parents {
-		trial := parent.Child(confine.Name(here.Spool.Host(), fmt.Sprint("trial", os.Getpid())))
-		failure := errors.Join(trial.Restrict(nil), trial.Remove(false, time.Second))
-		if failure == nil {
-			return parent, nil
-		}
-		err = errors.Join(err, failure)
-	}
-	return "", err
 }
 
 func (d *doctor) checkRunningJobs(here state.Host) {
@@ -93,7 +77,7 @@ func (d *doctor) checkSystemd(here state.Host, f facts, parent confine.Group, ex
 		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)
 	}
 	_, noSlice := os.Stat(filepath.Join(here.Env.CommonDir(), "slice_name"))
-	if parent.IsV1() && noSlice == nil && f.Flavour.UsesScopes() && !f.SwitchedOff(f.hostName(here.Spool.Host()), "ENABLE_SYSTEMD") {
+	if parent.IsV1() && noSlice == nil && f.Flavour.UsesScopes() && !f.SwitchedOff(f.hostName(here.Name()), "ENABLE_SYSTEMD") {
 		d.problem("add ENABLE_SYSTEMD=false to execd_params with qconf -mconf, or use a kernel with cgroup v2",
 			"Grid Engine moves each job to a systemd scope, where a device cgroup of v1 does not hold")
 	}
@@ -107,7 +91,7 @@ var movesProcesses = sync.OnceValue(func() *regexp.Regexp {
 // a move within the devices controller matters.
 func (d *doctor) checkScripts(f facts, host string, parent confine.Group) {
 	host = f.hostName(host)
-	commands := []cluster.Command{cluster.Command(f.Setting(host, "shepherd_cmd"))}
+	commands := []cluster.Command{cluster.Command(f.Setting(host, cluster.ShepherdCmd))}
 	for _, i := range f.Instances {
 		if i.Host != host {
 			continue
@@ -129,7 +113,7 @@ func (d *doctor) checkScripts(f facts, host string, parent confine.Group) {
 	}
 	for _, program := range slices.Sorted(maps.Keys(moving)) {
 		d.problem("move the job before gpusensor's prolog runs, or only to a cgroup inside its own",
-			"%s seems to move jobs to another cgroup, where they can open any GPU: %s", program, text.Cut(moving[program], 100))
+			"%s seems to move jobs to another cgroup, where they can open any GPU until the next load report: %s", program, text.Cut(moving[program], 100))
 	}
 }
 

@@ -84,7 +84,7 @@ func TestSensors(t *testing.T) {
 func TestHooks(t *testing.T) {
 	for prolog, want := range map[string]string{
 		hook + "prolog":                  "fix: qconf -as node01",
-		"NONE":                           "fix: gpusensor setup --queue gpu.q --hosts node01",
+		"NONE":                           "fix: gpusensor setup --hosts node01",
 		"root@/usr/bin/gpusensor prolog": "run without gpusensor-hook",
 		"sgeadmin@/usr/bin/gpusensor-hook prolog": "not run as root",
 	} {

@@ -16,7 +16,7 @@ import (
 // checkPrograms looks at this host's copy of each program that Grid Engine runs for gpusensor.
 func (d *doctor) checkPrograms(f facts) {
 	d.section("programs")
-	name, _ := os.Hostname()
+	name := d.hostName()
 	runsHere := map[string]bool{}
 	add := func(command cluster.Command, hook, host string) {
 		if command.Ours() || hook != "" && command.Calls(hook) {
@@ -27,7 +27,7 @@ func (d *doctor) checkPrograms(f facts) {
 		for _, sensor := range cluster.SplitList(f.Setting(h.Name, "load_sensor")) {
 			add(cluster.Command(sensor), "", h.Name)
 		}
-		add(cluster.Command(f.Setting(h.Name, "shepherd_cmd")), "shepherd", h.Name)
+		add(cluster.Command(f.Setting(h.Name, cluster.ShepherdCmd)), "shepherd", h.Name)
 	}
 	for _, i := range f.Instances {
 		add(i.Hook("prolog", f.Configurations), "prolog", i.Host)

@@ -5,7 +5,7 @@ import (
 
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/admin/survey"
-	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -37,9 +37,9 @@ func (d *doctor) checkHooks(f facts) {
 			return cluster.Command(standard).Calls(hook) || standard == "" && cluster.Command(f.Global.Get(hook)).Calls(hook)
 		}
 		if hookedByDefault("prolog") && hookedByDefault("epilog") {
-			d.problemOn(lacking[name], "gpusensor setup --queue "+name+" --hosts NAMES", "those of "+name+" are overridden for %s")
+			d.problemOn(lacking[name], "gpusensor setup --hosts NAMES", "those of "+name+" are overridden for %s")
 		} else {
-			fix := "gpusensor setup --queue " + name
+			fix := "gpusensor setup"
 			if slices.ContainsFunc(f.InstancesOf(name), func(i cluster.Instance) bool { return i.Hook("prolog", f.Configurations).Observes() }) {
 				fix += " " + cluster.ObserveFlag // or the hosts that only observe would be switched on
 			}
@@ -48,10 +48,6 @@ func (d *doctor) checkHooks(f facts) {
 	}
 	if unprivileged != nil {
 		d.note("not run as root, so jobs are not confined, in %s", text.Some(unprivileged))
-	}
-	if cluster.Command(f.Global.Get("shepherd_cmd")).Calls("shepherd") {
-		d.problemOn(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return cluster.Command(f.Setting(host, "shepherd_cmd")).Calls("shepherd") }),
-			"gpusensor setup --parallel --hosts NAMES", "the task wrapper is overridden for %s")
 	}
 	d.checkLauncher(f)
 	d.checkSitesScripts(f)
@@ -125,22 +121,26 @@ func (d *doctor) checkSitesScripts(f facts) {
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-// checkTaskWrapper finds parallel environments whose tasks no hook would see.
+// checkTaskWrapper finds what is left open on the hosts that have hooks.
 func (d *doctor) checkTaskWrapper(f facts, hooked []string) {
-	var environments []string
-	for _, i := range f.Instances {
-		if !slices.Contains(hooked, i.Host) || cluster.Command(f.Setting(i.Host, "shepherd_cmd")).Calls("shepherd") {
-			continue
-		}
-		for _, pe := range f.EnvironmentsOf(i) {
-			if pe.Get("control_slaves") == "TRUE" {
-				environments = append(environments, pe.Get("pe_name"))
-			}
+	var unwrapped, lenient, hiding []string
+	global := cluster.Command(f.Global.Get(cluster.ShepherdCmd)).SitesOwn()
+	for _, host := range hooked {
+		switch {
+		case !f.HasWrapper(host):
+			unwrapped = append(unwrapped, host)
+		case !f.CoversQueues(host) && !f.stored.Strict && f.stored.Digest != "":
+			lenient = append(lenient, host)
+		case global != "" && cluster.Command(f.Setting(host, cluster.ShepherdCmd)).Ours() && f.stored.ShepherdOf(host) == "":
+			hiding = append(hiding, host)
 		}
 	}
-	if environments != nil && d.confinement() == config.ConfineOrRefuse {
-		d.problemOn(distinct(environments), "gpusensor setup --parallel", "confinement is required, but without the task wrapper the tasks of %s have none")
-	} else if environments != nil {
-		d.note("the tasks of %s get no GPUs of their own and can open any; gpusensor setup --parallel sees to them", text.Some(distinct(environments)))
+	const alsoOpen = "a queue that is added later gets no hooks, and a job that cannot be confined runs anyway"
+	d.problemOn(unwrapped, "gpusensor setup", "without the task wrapper on %s, parallel tasks can open any GPU, "+alsoOpen)
+	d.problemOn(lenient, "gpusensor setup", "as an earlier release has set up %s, "+alsoOpen)
+	d.problemOn(hiding, "gpusensor setup --hosts NAMES", "the task wrapper hides the global shepherd_cmd on %s")
+	cannotConfine := func(o site.Offer) bool {
+		return slices.Contains(hooked, o.Host) && !slices.Contains([]string{"", attribute.ConfinementWorks, attribute.ConfinementWaived}, o.Confinement)
 	}
+	d.problemOn(f.hostsWhere(cannotConfine), "run gpusensor doctor there", "jobs cannot be confined on %s")
 }

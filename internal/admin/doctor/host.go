@@ -18,6 +18,7 @@ import (
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
@@ -33,7 +34,7 @@ func (d *doctor) checkConfiguration() {
 	for _, err := range ConfigErrors(d.config) {
 		d.failed(err, "edit it, then: gpusensor check-config")
 	}
-	for _, path := range []string{d.config.File.Path, d.config.Replay} {
+	for _, path := range append(d.config.File.Paths(), d.config.Replay) {
 		if path != "" {
 			d.checkWriters(path)
 		}
@@ -58,9 +59,18 @@ func driverRemedy(code int) string {
 	return "nvidia-smi; dmesg | grep NVRM; after a driver upgrade, reboot"
 }
 
+// hostName returns this host's name in Grid Engine, as far as that is known.
+func (d *doctor) hostName() string {
+	if here, err := state.Open(d.RunDir); err == nil {
+		return here.Name()
+	}
+	name, _ := os.Hostname()
+	return name
+}
+
 func (d *doctor) checkHost(f facts) {
 	here, notAnnounced := state.Open(d.RunDir)
-	name, _ := os.Hostname()
+	name := d.hostName()
 	expectsGPUs := notAnnounced == nil && here.HasHadGPUs() ||
 		slices.ContainsFunc(f.offers, func(o site.Offer) bool { return cluster.SameHost(o.Host, name) && o.HasGPUs() })
 	settings, _ := d.config.Sensor()
@@ -93,6 +103,9 @@ func (d *doctor) checkHost(f facts) {
 		d.checkCard(card, notAnnounced == nil && here.HookRanLately() && !view.MIGLeftAlone)
 	}
 	d.checkSlowCards(view.Cards)
+	if branch, _, _ := strings.Cut(snapshot.Driver, "."); len(view.Cards) > 1 && slices.Contains([]string{"570", "580"}, branch) {
+		d.note("with driver %s, NVENC and NVDEC are reported to fail in a job that cannot open all cards; a job that needs them must request all, or use another driver", snapshot.Driver)
+	}
 	if notAnnounced == nil {
 		d.checkRecords(here)
 		if !view.MIGLeftAlone {
@@ -120,14 +133,29 @@ func (d *doctor) checkCard(card state.Card, hooksInUse bool) {
 	case card.Partitioned:
 		d.note("GPU %d is out of service: MIG is on", card.Index)
 		return
+	case card.LacksInstanceNodes():
+		fix = "check that /proc/driver/nvidia-caps/mig-minors exists and that /proc/devices has nvidia-caps; a container needs both from its host"
 	case reason != "":
 		fix = fmt.Sprintf("nvidia-smi -i %d -c DEFAULT", card.Index)
 	case card.Occupied() && hooksInUse:
 		fix = fmt.Sprint("see whose it is: ps -fp ", card.Processes.Value[0])
 	default:
+		d.checkInstances(card)
 		return
 	}
 	d.problem(fix, "GPU %d is out of service: %s", card.Index, card.WhyNotFree())
+}
+
+// checkInstances finds those that no job holds and none can be given.
+func (d *doctor) checkInstances(card state.Card) {
+	for _, instance := range card.Instances {
+		isHeld := slices.ContainsFunc(card.Holders, func(g grant.Grant) bool {
+			return slices.ContainsFunc(g.Units, func(u grant.Unit) bool { return u.ID == instance.UUID })
+		})
+		if reason := card.WhyInstanceNotFree(instance); card.Split && !isHeld && reason != "" {
+			d.problem("gpusensor status shows whose that is", "an instance %s of GPU %d is out of service: %s", instance.Profile, card.Index, reason)
+		}
+	}
 }
 
 // checkSlowCards has one finding for each cause, since that is usually the whole host's.

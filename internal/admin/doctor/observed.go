@@ -37,7 +37,7 @@ func (d *doctor) checkObserved(f facts) {
 	d.noteOn(unasked, "the latest that used such cards: %s")
 	d.noteOn(observing.Where(func(o site.Offer) bool { return o.Observed.Refused+o.Observed.Unasked > 0 }).Hosts(), "gpusensor doctor has the details on %s")
 	d.noteOn(observing.Where(func(o site.Offer) bool { return o.HasGPUs() && !o.Reporting }).Hosts(), "these figures lack %s, whose sensor does not report")
-	d.note("to switch the hooks on: gpusensor setup --queue %s", list)
+	d.note("to switch the hooks on: gpusensor setup")
 }
 
 // checkObservedHere has the details of this host's latest jobs.

@@ -80,7 +80,7 @@ func (d *doctor) checkMIG(f facts) {
 		}
 	}
 	d.problemOn(repartitioned, "gpusensor setup --hosts NAMES", "the MIG instances of %s are not those that setup counted")
-	d.problemOn(withoutQueue, "gpusensor setup --queue QUEUE", setup.NoQueueForMIG)
+	d.problemOn(withoutQueue, "qconf -aq, and then gpusensor setup", setup.NoQueueForMIG)
 	d.problemOn(wronglyOpen, "gpusensor setup --hosts NAMES", "the queues of %s that can give a job a MIG instance are not those that setup saw")
 }
 

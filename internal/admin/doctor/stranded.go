@@ -47,7 +47,7 @@ func (d *doctor) checkStranded(ctx context.Context, f facts) {
 	}
 	found := findStrandings(f, now.Hosts)
 	d.noteOn(found.all, "free cards are stranded on %s, where no slot or too little memory is left")
-	d.noteOn(found.oneKindOfQueue, "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: qconf -aq gpu.q, then gpusensor setup --queue gpu.q")
+	d.noteOn(found.oneKindOfQueue, "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: qconf -aq gpu.q, then gpusensor setup")
 	if len(found.limits) > 0 {
 		d.note("this quota keeps room for them: %s", found.quotaCommand(f.Quotas))
 	}

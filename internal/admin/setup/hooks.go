@@ -64,7 +64,7 @@ func (f hookForm) wrap(own, configured cluster.Command) (cluster.Command, error)
 func (f hookForm) renew(hook cluster.Command) cluster.Command {
 	program := f.program
 	if !hook.LacksLauncher() {
-		program = launcherOf(program)
+		program = cluster.LauncherOf(program)
 	}
 	hook = cluster.Command(strings.Replace(string(hook.At(program)), " "+cluster.ObserveFlag, "", 1))
 	if hook.User() == "" {

@@ -16,7 +16,7 @@ import (
 // isHooked reports whether some queue on the host has this program's prolog already.
 func (u *run) isHooked(host string) bool {
 	i := slices.IndexFunc(u.state.Hosts, func(h cluster.Host) bool { return h.Name == host })
-	return i >= 0 && slices.ContainsFunc(u.state.Hosts[i].Instances, func(instance cluster.Instance) bool {
+	return u.CoversQueues(host) || i >= 0 && slices.ContainsFunc(u.state.Hosts[i].Instances, func(instance cluster.Instance) bool {
 		return instance.Hook("prolog", u.Configurations).Calls("prolog")
 	})
 }
@@ -30,7 +30,7 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 			other = u.survey.OtherCountOn(o, u.site, u.Ignore)
 		}
 		switch {
-		case slices.Contains(u.lackFile, o.Host):
+		case slices.Contains(u.lackFile, o.Host), u.Told.Queues == nil && !o.HasGPUs():
 		case other != "" && !u.isHooked(o.Host):
 			u.noteOtherCount(p, other, o)
 		default:
@@ -51,23 +51,13 @@ func (u *run) noteOtherCount(p *plan, other string, o site.Offer) {
 func (u *run) planHooks() (p plan, err error) {
 	hosts := u.hostsToHook(&p)
 	u.hooked = nil
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(u.Told.Queues))) {
+	for _, name := range u.queuesToHook(hosts) {
 		if err := u.planQueueHooks(&p, name, hosts); err != nil {
 			return p, err
 		}
 	}
 	inQueues := u.hooked
-	if u.Parallel {
-		u.hooked = u.targets.Where(func(o site.Offer) bool { return hosts[o.Host] }).Hosts()
-		wrappers := newEdit(u.Configurations)
-		if err := p.addShepherd(wrappers, u.Path, u.hooked, u.coversAll() && len(hosts) == len(u.targets)); err != nil {
-			return p, err
-		}
-		before := len(p.steps)
-		if p.write(wrappers); len(p.steps) > before {
-			p.caution("no job can start on a host that lacks the link %s beside the program; the packages have it", cluster.ShepherdName)
-		}
-	}
+	u.planWrappers(&p, hosts)
 	hooked := u.targets.Where(func(o site.Offer) bool { return slices.Contains(u.hooked, o.Host) })
 	// On a host without GPUs the hooks return before they ask anything.
 	gpuHosts := hooked.Where(func(o site.Offer) bool { return o.HasGPUs() || !o.Reporting && slices.Contains(inQueues, o.Host) }).Hosts()
@@ -78,7 +68,21 @@ func (u *run) planHooks() (p plan, err error) {
 	p.cautionForDownHosts(hooked, files)
 	u.warnOfJobs(&p, gpuHosts)
 	u.warnOfHosts(&p, gpuHosts)
-	return p, u.checkHooksCanRun(gpuHosts)
+	if err := u.checkHooksCanRun(gpuHosts); err != nil || u.Observe {
+		return p, err
+	}
+	return p, u.checkPromiseHolds(hooked.Where(site.Offer.HasGPUs))
+}
+
+// queuesToHook returns those whose own prolog and epilog are set. Without --queue that is only for observing.
+func (u *run) queuesToHook(hosts map[string]bool) []string {
+	queues := slices.Clone(u.Told.Queues)
+	for _, instance := range u.Instances {
+		if u.Observe && u.Told.Queues == nil && hosts[instance.Host] {
+			queues = append(queues, instance.Queue)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(queues)))
 }
 
 func (u *run) planQueueHooks(p *plan, name string, hosts map[string]bool) error {
@@ -96,7 +100,7 @@ func (u *run) planQueueHooks(p *plan, name string, hosts map[string]bool) error 
 		onInstances[instance.Host] = true
 		u.hooked = append(u.hooked, instance.Host)
 	}
-	program := launcherOf(u.Path)
+	program := cluster.LauncherOf(u.Path)
 	if lacking := WithoutLauncher(u.targets.Where(func(o site.Offer) bool { return onInstances[o.Host] })); len(lacking) > 0 {
 		program = u.Path
 		p.noteMissingLauncher(lacking)
@@ -132,8 +136,8 @@ func (u *run) checkHooksCanRun(hosts []string) error {
 				"%s has a default, so the hooks need qconf -sc, which may not be run on %s", count.Name, text.Some(denied))
 		}
 	}
-	if wrapped := without(func(host string) bool { return !cluster.Command(u.Setting(host, shepherdCmd)).Calls("shepherd") }); u.Observe && len(wrapped) > 0 {
-		return hint.Errorf("run gpusensor uninstall first", "the task wrapper on %s would go on confining parallel tasks under --observe", text.Some(wrapped))
+	if wrapped := without(func(host string) bool { return !u.HasWrapper(host) }); u.Observe && len(wrapped) > 0 {
+		return hint.Errorf("run gpusensor uninstall first", "the task wrapper on %s would go on confining jobs under --observe", text.Some(wrapped))
 	}
 	return nil
 }
@@ -161,21 +165,9 @@ func (u *run) warnOfJobs(p *plan, hosts []string) {
 }
 
 func (u *run) warnOfHosts(p *plan, hosts []string) {
-	var unhooked []string
-	for _, host := range u.state.Hosts {
-		if !slices.Contains(hosts, host.Name) {
-			continue
+	for _, host := range hosts {
+		if u.KeepsActive(host) {
+			p.noteOfHosts("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", host)
 		}
-		for _, i := range host.Instances {
-			if !slices.Contains(u.Told.Queues, i.Queue) && !slices.Contains(unhooked, i.Queue) && !i.Hook("prolog", u.Configurations).Calls("prolog") {
-				unhooked = append(unhooked, i.Queue)
-			}
-		}
-		if u.KeepsActive(host.Name) {
-			p.noteOfHosts("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", host.Name)
-		}
-	}
-	if unhooked != nil {
-		p.note("jobs of other queues on these hosts can open any GPU; add the hooks with --queue %s", strings.Join(unhooked, ","))
 	}
 }

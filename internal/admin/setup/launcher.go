@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,8 +10,6 @@ import (
 )
 
 var environmentHooks = []string{"start_proc_args", "stop_proc_args"}
-
-func launcherOf(program string) string { return filepath.Join(filepath.Dir(program), cluster.HookName) }
 
 // WithoutLauncher returns the hosts whose sensor has not shown that the launcher is there. A
 // hook that names it would put their queues in error.
@@ -31,7 +28,7 @@ func withLauncher(value, program string) string {
 	standard, overrides := cluster.Overrides(value)
 	for _, entry := range overrides.With("", standard) {
 		if command := cluster.Command(entry.Value); command.LacksLauncher() && command.Program() == program {
-			value = strings.ReplaceAll(value, string(command), string(command.At(launcherOf(program))))
+			value = strings.ReplaceAll(value, string(command), string(command.At(cluster.LauncherOf(program))))
 		}
 	}
 	return value
@@ -62,7 +59,7 @@ func (u *run) planLauncher() (p plan) {
 		return p
 	}
 	u.Configurations = after
-	p.cautionForDownHosts(u.offers, launcherOf(u.Path))
+	p.cautionForDownHosts(u.offers, cluster.LauncherOf(u.Path))
 	return p
 }
 

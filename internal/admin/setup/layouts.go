@@ -73,7 +73,10 @@ func (u *run) checkFlagsOfParts() error {
 		if len(u.Shares[host]) == 0 {
 			continue
 		}
-		parent := u.Told.Queues[0]
+		parent, err := u.queueToCopy(host)
+		if err != nil {
+			return err
+		}
 		if !slices.ContainsFunc(u.InstancesOf(parent), func(i cluster.Instance) bool { return i.Host == host }) {
 			return hint.Errorf("see its hostlist: qconf -sq "+parent, "--share names %s, which is not in %s", host, parent)
 		}
@@ -90,6 +93,27 @@ func (u *run) checkFlagsOfParts() error {
 		return checkCountSuitsModels(u.site.WithComplexes(u.State.Complexes))
 	}
 	return nil
+}
+
+// queueToCopy returns the first of --queue, or else the only queue that the site has on the host.
+func (u *run) queueToCopy(host string) (string, error) {
+	if u.Told.Queues != nil {
+		return u.Told.Queues[0], nil
+	}
+	var own []string
+	for _, instance := range u.Instances {
+		if instance.Host == host && u.site.Parents[instance.Queue] == "" {
+			own = append(own, instance.Queue)
+		}
+	}
+	switch len(own) {
+	case 0:
+		return "", hint.Errorf("add it to the hostlist of one", "%s is in no queue", host)
+	case 1:
+		return own[0], nil
+	}
+	return "", hint.Errorf("run gpusensor setup without --by-model and --share, then again with them and --queue "+own[0],
+		"--by-model and --share copy one queue, and %s has %s", host, text.Some(own))
 }
 
 func nilIfEmpty[Value any](m map[string]Value) map[string]Value {
@@ -113,10 +137,14 @@ func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 	parent := ""
 	switch {
 	case u.ByModel != nil && !*u.ByModel:
-	case u.ByModel != nil && slices.Contains(o.Queues, u.Told.Queues[0]):
+	case u.ByModel != nil && u.Told.Queues != nil && slices.Contains(o.Queues, u.Told.Queues[0]):
 		parent = u.Told.Queues[0]
 	case earlier.Models != nil:
 		parent = earlier.Models[0].Queue
+	case u.ByModel != nil && o.Queues != nil:
+		if parent, err = u.queueToCopy(o.Host); err != nil {
+			return layout, err
+		}
 	}
 	if !u.isEnforced(host, parent) {
 		if !slices.ContainsFunc(u.site.Counts, func(count site.Count) bool { return count.Model != "" }) {
@@ -130,7 +158,7 @@ func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 
 // MixedHosts says what cannot be asked of hosts with several models, and takes their names.
 func MixedHosts(s site.Site) string {
-	remedy := "gpusensor setup --queue QUEUE --by-model changes that"
+	remedy := "gpusensor setup --by-model changes that"
 	if checkCountSuitsModels(s) != nil {
 		remedy = "a count for each model changes that, as in gpusensor setup --count h100,t4"
 	}
@@ -144,7 +172,7 @@ func (u *run) isEnforced(host cluster.Host, queue string) bool {
 	if i < 0 {
 		return false
 	}
-	if slices.Contains(u.Told.Queues, queue) && u.covers(host.Name) {
+	if !u.SensorOnly && (u.Told.Queues == nil || slices.Contains(u.Told.Queues, queue)) && u.covers(host.Name) {
 		return !u.Observe
 	}
 	prolog := host.Instances[i].Hook("prolog", u.Configurations)

@@ -19,7 +19,7 @@ func (u *run) planMIG(p *plan, o site.Offer, host cluster.Host, layout *site.Lay
 	counting := u.site.WithComplexes(u.State.Complexes)
 	closed, anyOpen := QueuesClosedToMIG(counting, host, func(queue string) bool { return u.isEnforced(host, queue) })
 	if !anyOpen {
-		p.noteOfHosts(NoQueueForMIG+"; name one with --queue", o.Host)
+		p.noteOfHosts(NoQueueForMIG+"; add such a queue", o.Host)
 		return
 	}
 	layout.HasMIG, layout.Instances, layout.ClosedToMIG = true, o.Instances, closed

@@ -20,7 +20,7 @@ type Setup struct {
 	Complexes
 	// Consumable is that of the configuration.
 	Consumable string
-	// Told has the counts that the administrator has named, and the queues that get the hooks.
+	// Told has the counts that the administrator has named. Its Queues, unless nil, are the only ones that get the hooks.
 	survey.Told
 	// Path is where the program is on the hosts.
 	Path string
@@ -30,7 +30,9 @@ type Setup struct {
 	Hosts []string
 	// Observe makes the hooks only record what they would do.
 	Observe bool
-	// Parallel installs the task wrapper.
+	// SensorOnly adds no hooks.
+	SensorOnly bool
+	// Parallel puts the task wrapper on the GPU hosts outside the Queues too.
 	Parallel bool
 	// Policy, unless nil, is what the server JSV is installed for.
 	Policy *policy.Policy
@@ -58,6 +60,8 @@ type run struct {
 	movesSensor bool
 	// hooked are the hosts that the plan's hooks run on.
 	hooked []string
+	// newWrapper says that this run has changed some host's shepherd_cmd.
+	newWrapper bool
 	// shareNotes outlast a plan: the next starts from the shares as this one has left them.
 	shareNotes plan
 }
@@ -88,6 +92,9 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	}
 	p, proceed, err := r.showAndConfirm(ctx, makePlan)
 	if !proceed {
+		if err == nil && !r.DryRun {
+			r.say("%s", u.leftOpen())
+		}
 		return err
 	}
 	for _, next := range []struct {
@@ -111,11 +118,15 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	if err := r.awaitModels(ctx, u); err != nil {
 		return err
 	}
-	if len(u.silent) > 0 {
+	if unheard := u.unheard(); len(unheard) > 0 {
 		return hint.Errorf("check there that `echo | "+want.Path+"` prints a report, then run setup again",
-			"no report from %s", strings.Join(u.silent, ", "))
+			"no report from %s", strings.Join(unheard, ", "))
+	}
+	if err := r.awaitEffect(ctx, u); err != nil {
+		return err
 	}
 	r.say("Set up: %s.", summary(u.targets))
+	r.say("%s", u.leftOpen())
 	return nil
 }
 
@@ -134,11 +145,14 @@ func summary(offers site.Offers) string {
 
 func (want Setup) coversAll() bool { return want.Hosts == nil }
 
-func (want Setup) covers(host string) bool {
-	return want.coversAll() || slices.Contains(want.Hosts, host)
+// covers leaves out the hosts that are taken to have neither cards nor the program.
+func (u *run) covers(host string) bool {
+	return u.coversAll() && !slices.Contains(u.site.Silent, host) || slices.Contains(u.Hosts, host)
 }
 
-func (want Setup) hasHooks() bool { return want.Queues != nil || want.Parallel }
+// enforces reports whether the hooks are to hand out cards, and coversQueues whether in every queue.
+func (want Setup) enforces() bool     { return !want.SensorOnly && !want.Observe }
+func (want Setup) coversQueues() bool { return want.enforces() && want.Queues == nil }
 
 // plan returns what is left to do. With an error, the plan has only its survey.
 func (u *run) plan() (p plan, err error) {
@@ -147,6 +161,9 @@ func (u *run) plan() (p plan, err error) {
 		return p, err
 	}
 	u.readOffers()
+	u.decideSilent()
+	u.readOffers()
+	u.decideWrappers()
 	var notes plan
 	if err := u.decideLayouts(&notes); err != nil {
 		return p, err
@@ -159,15 +176,15 @@ func (u *run) plan() (p plan, err error) {
 		return p, err
 	}
 	p.add(afterReports, u.planValues(false))
-	if u.coversAll() && len(u.silent) == 0 {
+	if u.coversAll() && len(u.unheard()) == 0 {
 		p.add(afterSiteFile, u.planLauncher())
 	}
 	var hooks plan
-	if u.hasHooks() {
+	if !u.SensorOnly {
 		hooks, err = u.planHooks()
 	}
 	// A hook whose program is missing puts queues in error. A report shows that it is there.
-	if slices.ContainsFunc(u.silent, func(host string) bool { return slices.Contains(u.hooked, host) }) {
+	if slices.ContainsFunc(u.unheard(), func(host string) bool { return slices.Contains(u.hooked, host) }) {
 		p.note("the hooks are left out until the sensor reports on all of their hosts")
 		return p, err
 	}
@@ -199,8 +216,11 @@ func (u *run) planLastSteps(p *plan, newHooks bool) error {
 	if err == nil {
 		err = u.planQuotas(&last, u.site)
 	}
-	if awaited := u.targets.Where(awaitsFirstReport); len(awaited) > 0 && u.Told.Queues != nil && !u.Observe {
-		last.steps = append(last.steps, step{say: u.describeLastSteps()})
+	if awaited := u.targets.Where(awaitsFirstReport); len(awaited) > 0 && u.enforces() {
+		last.steps = append(last.steps, step{say: u.describeLastSteps(awaited.Hosts())})
+		if denied := slices.DeleteFunc(awaited.Hosts(), u.Access.MayRunQstat); len(denied) > 0 {
+			last.caution("the hooks need qstat, which may not be run on %s; if there are cards there, setup stops after the reports, and asks for qconf -as", text.Some(denied))
+		}
 		if !u.site.NoQuota {
 			last.cautionOfQuota(len(u.site.QuotaHosts) + len(awaited))
 		}
@@ -215,10 +235,16 @@ func (u *run) concernsLayout(host string) bool {
 }
 
 // describeLastSteps stands in for them while some hosts have not reported.
-func (u *run) describeLastSteps() string {
+func (u *run) describeLastSteps(awaited []string) string {
 	parts := []string{"add a count for each MIG profile that they have"}
-	parent := u.Told.Queues[0]
+	if u.coversQueues() {
+		parts = slices.Insert(parts, 0, "make "+u.Path+" the shepherd_cmd of each host that has cards, so that no job there can open a card which it has not requested")
+	}
 	if u.ByModel != nil && *u.ByModel || len(u.Shares) > 0 {
+		parent, err := u.queueToCopy(awaited[0])
+		if err != nil {
+			parent = "QUEUE"
+		}
 		parts = append(parts, fmt.Sprintf("add a copy of %s for each further model of a host and each shared card, which -q %[1]s does not reach: "+
 			"users who name a queue need -q '%s', or no -q", parent, site.FamilyPattern(parent)))
 	}

@@ -19,7 +19,10 @@ func (u *run) sharesOf(o site.Offer, host cluster.Host, parents map[string]strin
 		return u.earlierShares(o, host, parents), nil
 	}
 	for _, index := range indices {
-		parent := u.Told.Queues[0]
+		parent, err := u.queueToCopy(o.Host)
+		if err != nil {
+			return nil, err
+		}
 		card, err := sharedCard(o, host, index)
 		if err != nil {
 			return nil, hint.With(err, "name the cards to share there, as in --share "+o.Host+":0,1, or none with "+o.Host+":none")
@@ -97,7 +100,7 @@ func (r Runner) resolveShares(ctx context.Context, want Setup) (map[string][]int
 			return nil, err
 		}
 		for _, host := range hosts {
-			if !want.covers(host) {
+			if !want.coversAll() && !slices.Contains(want.Hosts, host) {
 				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up", host)
 			}
 			resolved[host] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved[host], cards))))

@@ -76,7 +76,7 @@ func (u removal) checkCallingScripts(p *plan) error {
 
 // callingScripts returns the site's own commands that run a hook.
 func callingScripts(configurations cluster.Configurations, objects []cluster.Object) (scripts []string) {
-	hooks := map[string]string{"prolog": "prolog", "start_proc_args": "prolog", "epilog": "epilog", "stop_proc_args": "epilog", shepherdCmd: "shepherd"}
+	hooks := map[string]string{"prolog": "prolog", "start_proc_args": "prolog", "epilog": "epilog", "stop_proc_args": "epilog", cluster.ShepherdCmd: "shepherd"}
 	for _, object := range slices.AppendSeq(append(objects, configurations.Global), maps.Values(configurations.Local)) {
 		for entry, hook := range hooks {
 			standard, overrides := cluster.Overrides(object.Get(entry))
@@ -105,7 +105,7 @@ func (u removal) planHooks(p *plan) {
 // edited since setup the very text that it had.
 func (u removal) planConfigurations(p *plan) {
 	e := newEdit(u.Configurations)
-	removeCommands(e)
+	removeCommands(e, u.stored)
 	removeSensor(e)
 	for _, entry := range u.Global {
 		if original, known := u.record.original(place{configurationKind, "global", entry.Name}, entry.Value); known {
@@ -132,18 +132,23 @@ func (u removal) planConfigurations(p *plan) {
 }
 
 // removeCommands takes the program out of the entries of the configurations that name a command.
-func removeCommands(e *edit) {
-	for _, name := range append([]string{shepherdCmd, jsvURL}, queueHooks...) {
+func removeCommands(e *edit, stored site.Site) {
+	for _, name := range append([]string{cluster.ShepherdCmd, jsvURL}, queueHooks...) {
 		if global := cluster.Command(e.Global.Get(name)); global.Ours() {
 			e.setGlobal(name, string(global.SitesOwn()))
 		}
 		for host, local := range e.before.Local {
-			switch command := cluster.Command(local.Get(name)); {
+			command := cluster.Command(local.Get(name))
+			own := string(command.SitesOwn())
+			if name == cluster.ShepherdCmd {
+				own = stored.Shepherds[host]
+			}
+			switch {
 			case !command.Ours():
-			case string(command.SitesOwn()) == e.Global.Get(name):
+			case own == e.Global.Get(name):
 				e.inherit(host, name)
 			default:
-				e.setLocal(host, name, string(command.SitesOwn()))
+				e.setLocal(host, name, own)
 			}
 		}
 	}

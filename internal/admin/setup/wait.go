@@ -41,7 +41,7 @@ func (u *run) hostsWhere(holds func(site.Offer) bool) func(cluster.Host) bool {
 // awaitReports waits for the sensors' first reports, and notes the hosts that stay silent.
 func (r Runner) awaitReports(ctx context.Context, u *run) (waited bool, err error) {
 	pending := u.targets.Where(awaitsFirstReport).Hosts()
-	if u.movesSensor && u.hasHooks() {
+	if u.movesSensor && !u.SensorOnly {
 		pause := 2*loadInterval(u.Global) + 2*time.Second
 		r.say("waiting %v for the reports of the former sensor to lapse", pause)
 		time.Sleep(pause)
@@ -58,6 +58,36 @@ func (r Runner) awaitReports(ctx context.Context, u *run) (waited bool, err erro
 	}
 	u.silent, err = r.await(ctx, "the first report of", u.waitLimit(), pending, u.hostsWhere(awaitsFirstReport))
 	return true, err
+}
+
+// decideSilent takes a host to have no cards if it has not reported, nothing counts any there, and
+// the program works elsewhere. Later runs do not wait for it, unless it is named.
+func (u *run) decideSilent() {
+	anyReports := slices.ContainsFunc(u.offers, func(o site.Offer) bool { return o.Reporting })
+	u.site.Silent = u.offers.Where(func(o site.Offer) bool {
+		wasAwaited := slices.Contains(u.site.Silent, o.Host) || slices.Contains(u.silent, o.Host) && u.coversAll() && anyReports
+		return wasAwaited && !o.Reporting && o.Capacities == nil && o.Stored == site.Kind{}
+	}).Hosts()
+}
+
+// unheard returns the hosts that should have reported, and have not.
+func (u *run) unheard() []string {
+	return slices.DeleteFunc(slices.Clone(u.silent), func(host string) bool { return !u.covers(host) })
+}
+
+// awaitEffect waits until the hosts go by what was set up, so that the next job is covered. execd
+// learns of a change to its configuration after its next load report, and does not show that it has.
+func (r Runner) awaitEffect(ctx context.Context, u *run) (err error) {
+	start := time.Now()
+	hasOldFile := func(o site.Offer) bool { return o.Up && o.Digest != "" && o.Digest != u.stored.Digest }
+	if pending := u.offers.Where(hasOldFile).Hosts(); pending != nil && u.stored.Digest != u.before.Digest {
+		_, err = r.await(ctx, "the site file to reach", u.waitLimit(), pending, u.hostsWhere(hasOldFile))
+	}
+	if left := loadInterval(u.Global) + 3*time.Second - time.Since(start); err == nil && u.newWrapper && left > 0 {
+		r.say("waiting %v for execd to read its configuration", left.Round(time.Second))
+		time.Sleep(left)
+	}
+	return err
 }
 
 // awaitModels waits until the scheduler can see the models of the hosts that are split by model.

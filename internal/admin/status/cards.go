@@ -91,7 +91,7 @@ func missingOn(stock site.Stock, host ClusterHost) string {
 	case some(func(c site.CardReport) bool { return !c.Live }):
 		return "not all cards; gpusensor install-complexes adds the complexes for the rest"
 	case inUse && !some(func(c site.CardReport) bool { return c.Holders != nil }):
-		return "no holders yet; if that lasts, run gpusensor setup --queue, for the hooks and the complexes"
+		return "no holders yet; if that lasts, run gpusensor setup, for the hooks and the complexes"
 	case some(func(c site.CardReport) bool { return !c.Healthy && c.Reason == "" }),
 		stock.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
 		return "no reasons for drains and faults; upgrade the host, and run gpusensor setup"

@@ -139,7 +139,7 @@ func TestCardsSayWhatAHostDoesNotReport(t *testing.T) {
 		stockOf(s, "large", common, "cuda.count=2", cardOf("0", "T4")),
 		stockOf(s, "slave", common, "cuda.count=2", cardOf("0", "T4", "jobs=v1/3.1:bob"), cardOf("1", "T4")),
 	}, []qstat.Row{running(3, "all.q@slave", "gpu", "2"), running(1, "all.q@upgraded", "gpu", "1"), running(2, "all.q@later", "gpu", "1")}}.cards().Table(false),
-		"upgraded, later: no holders yet; if that lasts, run gpusensor setup --queue, for the hooks and the complexes",
+		"upgraded, later: no holders yet; if that lasts, run gpusensor setup, for the hooks and the complexes",
 		"slave: a booked card has no holder; its job has just started, or has no task there yet",
 		"large: not all cards; gpusensor install-complexes adds the complexes for the rest")
 }

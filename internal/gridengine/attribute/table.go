@@ -32,6 +32,8 @@ type Host struct {
 	BadJobSettings bool
 	Launcher       bool
 	SlowStart      time.Duration
+	// Confinement is ConfinementWorks, ConfinementWaived or why jobs cannot be confined; "" where that was not tried.
+	Confinement string
 	// SiteDigest is that of the site file, if the host has one.
 	SiteDigest string
 	Observed   Observed
@@ -46,6 +48,12 @@ type Observed struct {
 	// LatestUnasked names some of the latter, as in 17:alice/23:bob.
 	LatestUnasked string
 }
+
+// The values of Confinement on a host that starts jobs.
+const (
+	ConfinementWorks  = "ok"
+	ConfinementWaived = "waived"
+)
 
 const prefix = "cuda."
 
@@ -100,6 +108,8 @@ var (
 		func(h *Host) value { return number(h.Drained) }}
 	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
 		func(h *Host) value { return number(h.Unconfined) }}
+	Confinement = Row[Host]{prefix + "confinement", "RESTRING", exactly, "`ok` if jobs can be confined, `waived` if they are not and the configuration allows that, and else why they cannot; absent on a host without cards",
+		func(h *Host) value { return textValue(escape(h.Confinement)) }}
 	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
 		func(h *Host) value { return boolean(h.Launcher) }}
 	SlowStart = Row[Host]{prefix + "slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
@@ -119,7 +129,7 @@ var (
 )
 
 // OfHost lists them in the order of the report.
-var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Unconfined, Launcher, SlowStart,
+var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Unconfined, Confinement, Launcher, SlowStart,
 	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.

@@ -72,8 +72,8 @@ func escape(words string) string {
 	return fromQuery.Replace(url.QueryEscape(words))
 }
 
-// unescape drops what is left of a sign in which the value was cut.
-func unescape(value string) string {
+// Unescape reads a value that has words. It drops what is left of a sign in which the value was cut.
+func Unescape(value string) string {
 	if last := strings.LastIndexByte(value, '+'); last >= 0 && last > len(value)-len("+2C") {
 		value = value[:last]
 	}
@@ -163,7 +163,7 @@ func figureIn(fields []string, letter string, unit uint64) gpu.Reading[uint64] {
 // ParseUse reads the values of OfUse. It skips what it does not know.
 func ParseUse(jobs, instances, reason, slow string) Use {
 	holders, unlisted := itemsOf(jobs)
-	use := Use{Unlisted: max(unlisted, 0), Reason: unescape(reason), Slow: unescape(slow)}
+	use := Use{Unlisted: max(unlisted, 0), Reason: Unescape(reason), Slow: Unescape(slow)}
 	for _, fields := range holders {
 		if len(fields) < 2 {
 			continue

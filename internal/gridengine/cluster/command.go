@@ -18,6 +18,9 @@ const (
 	JSVName      = "gpusensor-jsv"
 )
 
+// LauncherOf returns the path of the launcher that belongs to a program.
+func LauncherOf(program string) string { return filepath.Join(filepath.Dir(program), HookName) }
+
 // Command is the value of prolog, shepherd_cmd or the like: [user@]program [arguments].
 type Command string
 
@@ -62,6 +65,20 @@ func (c Command) Unchain() (hook Command, flag string, site Command) {
 		}
 	}
 	return c, "", ""
+}
+
+// WithHook returns what runs in place of a prolog or an epilog where the task wrapper covers all
+// queues: the hook, by the launcher and as root, with the site's own command beside it.
+func (c Command) WithHook(name, launcher string) Command {
+	hook := Command("root@" + launcher + " " + name)
+	if c = Command(emptyIfNone(string(c))); c == "" {
+		return hook
+	} else if !c.Ours() {
+		return hook + " " + WithFlag + " " + c
+	}
+	own, _, _ := c.Unchain()
+	flags := strings.Replace(string(own[len(own.User()):].At(launcher)), " "+ObserveFlag, "", 1)
+	return Command("root@"+flags) + c[len(own):]
 }
 
 // SitesOwn returns the part of the command that is the site's: all of it, the command that

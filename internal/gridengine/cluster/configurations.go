@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,6 +21,20 @@ func (c Configurations) Setting(host, name string) string {
 		return emptyIfNone(value)
 	}
 	return c.Global.Get(name)
+}
+
+// ShepherdCmd is the entry that names the task wrapper.
+const ShepherdCmd = "shepherd_cmd"
+
+// HasWrapper reports whether the task wrapper starts the host's jobs and tasks.
+func (c Configurations) HasWrapper(host string) bool {
+	return c.CoversQueues(host) || Command(c.Setting(host, ShepherdCmd)).Calls("shepherd")
+}
+
+// CoversQueues reports whether the task wrapper also gives the jobs of every queue the hooks. It
+// does under the program's own name, and not under ShepherdName.
+func (c Configurations) CoversQueues(host string) bool {
+	return filepath.Base(c.Setting(host, ShepherdCmd)) == ProgramName
 }
 
 func (c Configurations) execdParams(host string) []string {

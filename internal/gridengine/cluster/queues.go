@@ -28,7 +28,11 @@ var blankBeforeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustC
 // Hook returns the prolog or epilog that runs for the instance. A queue's replaces that of
 // the configuration.
 func (i Instance) Hook(name string, configurations Configurations) Command {
-	return Command(cmp.Or(i.Get(name), configurations.Setting(i.Host, name)))
+	command := Command(cmp.Or(i.Get(name), configurations.Setting(i.Host, name)))
+	if configurations.CoversQueues(i.Host) {
+		return command.WithHook(name, LauncherOf(configurations.Setting(i.Host, ShepherdCmd)))
+	}
+	return command
 }
 
 // Instances reads the queue instances that a pattern such as *@* matches.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
@@ -19,12 +20,17 @@ type Part struct {
 	Job  spool.JobID
 	Host string
 	site.Place
+	// Others are the parts on a parallel job's other hosts, if they are known here.
+	Others []spool.Host
 	// SeemsToRequest is a guess that the job names a count itself. It affects only speed.
 	SeemsToRequest bool
 }
 
-// Titles are a job's name and project.
-type Titles struct{ Name, Project string }
+// Titles are what a usage record calls a job by.
+type Titles struct {
+	Name, Project string
+	Submitted     time.Time
+}
 
 // Charge is what the scheduler charged a job for a Part.
 type Charge struct {
@@ -43,6 +49,8 @@ type Charge struct {
 	Immediate bool
 	// MasterOnly, unless empty, is a count that the job requests and only its master host is charged.
 	MasterOnly string
+	// CardsElsewhere has the number of whole cards on each of the Part's Others.
+	CardsElsewhere []int
 }
 
 // Charge asks the scheduler what it charged. With an error, the Charge holds what was
@@ -95,6 +103,9 @@ func (d details) charge(part Part) (charge Charge, err error) {
 		if requested > 0 && count.Per == site.PerJob {
 			charge.MasterOnly = count.Name
 		}
+	}
+	for _, other := range part.Others {
+		charge.CardsElsewhere = append(charge.CardsElsewhere, d.site.Cards(d.request.At(d.site, other.Place)))
 	}
 	charge.Needs, err = d.site.Needs(charge.Request)
 	return charge, err

@@ -86,6 +86,7 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 	}
 	const immediateBit = 0x1
 	var typeBits int
+	var submitted string
 	sets, requestsError := parseRequests(document)
 	d.site = s
 	for _, set := range sets {
@@ -96,11 +97,12 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 		decode(element(document, "JB_owner"), &d.owner),
 		decode(element(document, "JB_job_name"), &d.titles.Name),
 		decode(element(document, "JB_project"), &d.titles.Project),
+		decode(element(document, "JB_submission_time"), &submitted),
 		decode(element(document, "JB_type"), &typeBits),
 		d.readGrants(document, id.Task),
 	)
 	unescape := strings.NewReplacer("%lt;", "<").Replace // which is how qstat -j writes it
-	d.titles = Titles{unescape(d.titles.Name), unescape(d.titles.Project)}
+	d.titles = Titles{unescape(d.titles.Name), unescape(d.titles.Project), parseTime(submitted)}
 	d.immediate = typeBits&immediateBit != 0
 	return d, err
 }

@@ -109,6 +109,10 @@ func (s Site) OnlyFor(host string) Site {
 	if s.Layouts != nil {
 		s.Layouts = map[string]Layout{host: s.LayoutOf(host)}
 	}
+	own := s.ShepherdOf(host)
+	if s.Shepherds, s.Silent = nil, nil; own != "" {
+		s.Shepherds = map[string]string{host: own}
+	}
 	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), func(name string) bool { return !cluster.SameHost(name, host) })
 	return s
 }

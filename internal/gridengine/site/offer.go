@@ -27,6 +27,8 @@ type Offer struct {
 	Slow int
 	// Unconfined counts the running jobs that are outside their cgroups.
 	Unconfined int
+	// Confinement is as in attribute.Host. A sensor that is too old to have the task wrapper cover all queues has none.
+	Confinement string
 	// Launcher says that gpusensor-hook is installed.
 	Launcher bool
 	// BadJobSettings says that the hooks refuse GPU jobs for a broken configuration.
@@ -70,6 +72,7 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Drained:        number(attribute.Drained.Name),
 		MIG:            number(attribute.MIG.Name),
 		Unconfined:     number(attribute.Unconfined.Name),
+		Confinement:    attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
 		Launcher:       number(attribute.Launcher.Name) == 1,
 		Slow:           number(attribute.Slow.Name),
 		UsageLag:       number(attribute.UsageLag.Name),

@@ -5,6 +5,7 @@ package site
 import (
 	"slices"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/qconf"
 )
 
@@ -32,6 +33,12 @@ type Site struct {
 	// the site wants none.
 	UsageDir   string `json:"usage_dir,omitempty"`
 	NoUsageDir bool   `json:"no_usage_dir,omitempty"`
+	// Shepherds has the site's own shepherd_cmd for each host on which the task wrapper runs it.
+	Shepherds map[string]string `json:"shepherds,omitempty"`
+	// Silent are the hosts that setup has waited for in vain, and takes to have no cards.
+	Silent []string `json:"silent,omitempty"`
+	// Strict says that setup has checked that the hosts with the task wrapper can confine jobs.
+	Strict bool `json:"strict,omitempty"`
 	// Digest tells one site file from another. It is empty where there is no file.
 	Digest string `json:"-"`
 }
@@ -100,6 +107,16 @@ func (s Site) Main() Count {
 		return s.Counts[i]
 	}
 	return Count{}
+}
+
+// ShepherdOf returns the site's own shepherd_cmd that the task wrapper runs on the host, or "".
+func (s Site) ShepherdOf(host string) string {
+	for name, command := range s.Shepherds {
+		if cluster.SameHost(name, host) {
+			return command
+		}
+	}
+	return ""
 }
 
 // CountsSlotsOf reports whether each slot of the queue is a card.

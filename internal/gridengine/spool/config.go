@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpusensor/internal/hint"
 )
 
 // maxLine is the longest line of a config file. The shepherd reads the rest as a new line.
@@ -45,6 +48,34 @@ func splitSetting(line string) (name, value string) {
 	}
 	return line[:end], line[end+1:]
 }
+
+// EditSettings replaces the values of some keys, before the shepherd has read them. It fails if the
+// job's own text gives any a second value, which the shepherd would prefer.
+func (t Task) EditSettings(edit func(key, value string) string, keys ...string) error {
+	path := filepath.Join(t.Dir, "config")
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		values := settingIn(content, key)
+		if len(values) > 1 {
+			return hint.With(ErrForged, forgedRemedy)
+		}
+		var before, after []byte
+		found := false
+		if values != nil {
+			before, after, found = bytes.Cut(content, []byte("\n"+key+"="+values[0]+"\n"))
+		}
+		if !found {
+			return fmt.Errorf("%s has no line for %s", path, key)
+		}
+		content = slices.Concat(before, []byte("\n"+key+"="+edit(key, values[0])+"\n"), after)
+	}
+	return os.WriteFile(path, content, 0o644)
+}
+
+const forgedRemedy = "put text of several lines in a file or a job script, and submit the job again"
 
 // hostSlots returns the job's slots on a parallel task's host, or 0. Open Cluster Scheduler
 // has them in pe_slots, where Son of Grid Engine has those of all hosts. Taking the least

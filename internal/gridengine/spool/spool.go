@@ -67,8 +67,11 @@ func Is(path string) bool {
 	return err == nil
 }
 
-// Host returns the host's name, without its domain.
+// Host returns the host's own name, without its domain. Grid Engine may know it by another.
 func (d Dir) Host() string { return filepath.Base(string(d)) }
+
+// Beside returns the spool directory of another host, assuming that the hosts share execd_spool_dir.
+func (d Dir) Beside(host string) Dir { return Dir(filepath.Join(filepath.Dir(string(d)), host)) }
 
 // Path returns the path of a file beside active_jobs.
 func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }

@@ -84,14 +84,28 @@ func (t Task) Group() string {
 	return ""
 }
 
-const wrappedFile = "gpusensor.wrapped"
+// The marks that the task wrapper leaves in a task's directory.
+const (
+	wrappedFile = "gpusensor.wrapped"
+	coveredFile = "gpusensor.covered"
+)
 
-// MarkWrapped records that the task wrapper has started the task's shepherd.
-func (t Task) MarkWrapped() { _ = os.WriteFile(filepath.Join(t.Dir, wrappedFile), nil, 0o644) }
+// MarkWrapped records that the task wrapper has started the task's shepherd, and whether it covers all queues.
+func (t Task) MarkWrapped(coversQueues bool) {
+	_ = os.WriteFile(filepath.Join(t.Dir, wrappedFile), nil, 0o644)
+	if coversQueues {
+		_ = os.WriteFile(filepath.Join(t.Dir, coveredFile), nil, 0o644)
+	}
+}
 
 // Wrapped reports whether MarkWrapped was called.
-func (t Task) Wrapped() bool {
-	_, err := os.Stat(filepath.Join(t.Dir, wrappedFile))
+func (t Task) Wrapped() bool { return t.has(wrappedFile) }
+
+// Covered reports whether MarkWrapped was called by a wrapper that covers all queues.
+func (t Task) Covered() bool { return t.has(coveredFile) }
+
+func (t Task) has(name string) bool {
+	_, err := os.Stat(filepath.Join(t.Dir, name))
 	return err == nil
 }
 
@@ -102,7 +116,9 @@ func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
 func (t Task) Place() (site.Place, error) {
 	hostfile, err := os.ReadFile(t.hostfile())
 	if err == nil {
-		return placeOnMaster(string(hostfile)), nil
+		master := append(hostsIn(string(hostfile)), Host{})[0].Place
+		master.Master, master.Slots = true, max(master.Slots, 1)
+		return master, nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return site.Place{}, err
 	}
@@ -129,43 +145,54 @@ func (t Task) onlySetting(key string) (string, error) {
 	case 1:
 		return values[0], nil
 	}
-	return "", hint.With(ErrForged, "put text of several lines in a file or a job script, and submit the job again")
+	return "", hint.With(ErrForged, forgedRemedy)
 }
 
-// OtherHosts returns the spool directories of a parallel job's other hosts, assuming that
-// they are beside this host's. It returns none except on the job's master host.
-func (t Task) OtherHosts() (dirs []Dir) {
+// HostName returns Grid Engine's name for the task's host, or "".
+func (t Task) HostName() string {
+	name, _ := t.onlySetting("host")
+	return name
+}
+
+// Host is one of a parallel job's hosts, by its name without the domain.
+type Host struct {
+	Name string
+	site.Place
+}
+
+// OtherHosts returns those of a parallel job. It returns none except on the job's master host.
+func (t Task) OtherHosts() []Host {
 	hostfile, _ := os.ReadFile(t.hostfile())
-	for line := range strings.Lines(string(hostfile)) {
-		shortName := line[:strings.IndexAny(line+" ", ". \n")]
-		dir := Dir(filepath.Join(filepath.Dir(string(t.Spool)), shortName))
-		if !strings.EqualFold(shortName, t.Spool.Host()) && !slices.Contains(dirs, dir) {
-			dirs = append(dirs, dir)
-		}
+	if hosts := hostsIn(string(hostfile)); len(hosts) > 1 {
+		return hosts[1:]
 	}
-	return dirs
+	return nil
 }
 
 // hostfile returns the path of the list of a parallel job's hosts. Only the master host has it.
 func (t Task) hostfile() string { return filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile") }
 
-// placeOnMaster sums the lines of the first host, which has one for each of its queues:
+// hostsIn sums the lines of each host, the master first. A host has a line for each of its queues:
 // the host, the slots and the queue instance.
-func placeOnMaster(hostfile string) site.Place {
-	place, master := site.Place{Master: true, Queues: map[string]int{}}, ""
+func hostsIn(hostfile string) (hosts []Host) {
+	places := map[string]int{}
 	for line := range strings.Lines(hostfile) {
 		fields := append(strings.Fields(line), "")
-		if len(fields) > 2 && (master == "" || master == fields[0]) {
-			master = fields[0]
-			slots, _ := strconv.Atoi(fields[1])
-			queue, _, _ := strings.Cut(fields[2], "@")
-			place.Slots += slots
-			place.Queues[queue] += slots
-			place.FirstQueue = cmp.Or(place.FirstQueue, queue)
+		if len(fields) <= 2 {
+			continue
 		}
+		if _, known := places[fields[0]]; !known {
+			name, _, _ := strings.Cut(fields[0], ".")
+			places[fields[0]], hosts = len(hosts), append(hosts, Host{name, site.Place{Queues: map[string]int{}}})
+		}
+		host := &hosts[places[fields[0]]]
+		slots, _ := strconv.Atoi(fields[1])
+		queue, _, _ := strings.Cut(fields[2], "@")
+		host.Slots += slots
+		host.Queues[queue] += slots
+		host.FirstQueue = cmp.Or(host.FirstQueue, queue)
 	}
-	place.Slots = max(place.Slots, 1)
-	return place
+	return hosts
 }
 
 // Fail leaves the reason where execd looks for it when a shepherd exits with StatusFailed.

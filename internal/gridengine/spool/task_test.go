@@ -45,14 +45,14 @@ func TestTaskAt(t *testing.T) {
 func TestPlaceOnTheMasterHost(t *testing.T) {
 	job := batchJob(t, "host_slots=64\n")
 	if place, err := job.Place(); place.Slots != 1 || !place.Master || err != nil || job.OtherHosts() != nil {
-		t.Errorf("a serial job has %+v, other hosts %q, %v", place, job.OtherHosts(), err)
+		t.Errorf("a serial job has %+v, other hosts %v, %v", place, job.OtherHosts(), err)
 	}
 	write(t, job.hostfile(), "NODE01.example.org 2 a.q\nnode02.example.org 8 a.q\nNODE01.example.org 3 b.q\nnode02.example.org 1 b.q\n")
 	if place, err := job.Place(); fmt.Sprint(place) != "{5 true map[a.q:2 b.q:3] a.q}" || err != nil {
 		t.Errorf("a job in two queues has %+v, %v", place, err)
 	}
-	if got, want := job.OtherHosts(), Dir(filepath.Join(string(job.Spool), "../node02")); !slices.Equal(got, []Dir{want}) {
-		t.Errorf("the other hosts are %q", got)
+	if got := fmt.Sprint(job.OtherHosts()); got != "[{node02 {9 false map[a.q:8 b.q:1] a.q}}]" {
+		t.Errorf("the other hosts are %s", got)
 	}
 }
 

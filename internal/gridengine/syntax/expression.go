@@ -4,14 +4,15 @@ package syntax
 
 import (
 	"path"
+	"regexp"
 	"strings"
 )
 
 // maxDepth limits nesting, so that a user's expression cannot overflow the stack.
 const maxDepth = 32
 
-// Match reports whether name matches the expression. A malformed expression matches
-// everything, so that it cannot get around a rule; Grid Engine refuses it afterwards.
+// Match reports whether name matches the expression. An expression that is malformed, or has a
+// rare form of bracket such as [[=a=]], matches everything, so that it cannot get around a rule.
 func Match(expression, name string) bool {
 	if !strings.ContainsAny(expression, `*?[\!&|() `) {
 		return expression == name
@@ -21,6 +22,13 @@ func Match(expression, name string) bool {
 	matches := p.or(0)
 	return matches || p.malformed || p.rest != ""
 }
+
+// classes spells the brackets of fnmatch as path.Match does.
+var classes = strings.NewReplacer(
+	"[!", "[^", "[:alpha:]", "a-zA-Z", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:digit:]", "0-9", "[:alnum:]", "a-zA-Z0-9", "[:xdigit:]", "0-9a-fA-F")
+
+// rareBracket finds a bracket inside a bracket, which only fnmatch gives a meaning.
+var rareBracket = regexp.MustCompile(`\[[^\]]*\[`)
 
 // hideSlashes lets a wildcard of path.Match cover a slash, as Grid Engine's wildcards do.
 func hideSlashes(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
@@ -81,8 +89,9 @@ func (p *parser) wildcard() bool {
 	}
 	pattern := p.rest[:length]
 	p.rest = p.rest[length:]
-	matches, err := path.Match(strings.ReplaceAll(pattern, "[!", "[^"), p.name)
-	if err != nil || pattern == "" {
+	pattern = classes.Replace(pattern)
+	matches, err := path.Match(pattern, p.name)
+	if err != nil || pattern == "" || strings.Contains(pattern, `\`) || rareBracket.MatchString(pattern) {
 		p.malformed = true
 	}
 	return matches

@@ -53,16 +53,20 @@ func (s *session) readCard(index int, thorough bool) (state gpu.State, described
 		mig, _, code := handle.GetMigMode()
 		state.MIG = code == nvml.SUCCESS && mig == nvml.DEVICE_MIG_ENABLE
 	}
-	if described = c.handle == nil || c.mig != state.MIG || c.UUID == ""; described {
-		*c = card{handle: handle, eventHandle: handle, mig: state.MIG, onFabric: s.hasFabricInfo, slowdown: c.slowdown, Properties: s.describe(handle)}
+	isNew := c.handle == nil || c.mig != state.MIG || c.UUID == ""
+	if isNew {
+		*c = card{handle: handle, eventHandle: handle, mig: state.MIG, onFabric: s.hasFabricInfo, slowdown: c.slowdown}
+		s.registerEvents(handle)
+	}
+	if described = isNew || thorough; described {
+		c.Properties = s.describe(handle)
 		c.TotalBytes, c.ReservedBytes = known(memory.Total, code), known(memory.Reserved, code).Value
 		if c.UsesHostMemory = code == nvml.ERROR_NOT_SUPPORTED; c.UsesHostMemory {
 			c.TotalBytes, _ = hostMemory()
 		}
-		s.registerEvents(handle)
 	}
 	// A display comes and goes, and shows by a desktop's processes or by the memory that it reads.
-	if !described && (thorough || c.DisplayActive.Value || !c.last.onlyCompute || rates.Value.Memory > 0) {
+	if !described && (c.DisplayActive.Value || !c.last.onlyCompute || rates.Value.Memory > 0) {
 		display := displayActive(handle)
 		described, c.DisplayActive = display != c.DisplayActive, display
 	}

@@ -67,7 +67,9 @@ func (s *session) readInstance(c *card, index int) (instance, nvml.Return) {
 	}
 	// The card's lists have the processes of all its instances.
 	found.Processes, found.ProcessBytes = s.processesOfInstance(handle, c.last.onlyCompute)
-	found.CapMinors = c.capMinors.Of(caps.Access{GPUInstance: gpuInstance, ComputeInstance: computeInstance})
+	if s.capsMajor.Known {
+		found.CapMinors = c.capMinors.Of(caps.Access{GPUInstance: gpuInstance, ComputeInstance: computeInstance})
+	}
 	return instance{handle, found}, nvml.SUCCESS
 }
 

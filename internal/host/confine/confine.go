@@ -71,8 +71,8 @@ func (g Group) parent() Group { return Group(filepath.Dir(string(g))) }
 
 func (g Group) file(name string) string { return filepath.Join(string(g), name) }
 
-// Restrict makes the cgroup, in which only these of the device nodes of the cards and of
-// /dev/nvidia-caps can be opened. Any major but the cards' counts as that of /dev/nvidia-caps.
+// Restrict makes the cgroup, in which only these of the device nodes of the cards, in /dev/dri
+// too, and of /dev/nvidia-caps can be opened. Any other major counts as that of /dev/nvidia-caps.
 // It may be repeated with the same nodes.
 //
 // On v1 one kind of node can stay open: one that is made later, for an instance of a card

@@ -8,7 +8,7 @@ import (
 	"gpusensor/internal/hardware/driver/caps"
 )
 
-// rules deny the cards' nodes and all those of capsMajors, except the allowed ones.
+// rules deny the cards' nodes, those of /dev/dri and all those of capsMajors, except the allowed ones.
 type rules struct {
 	allowed    []DeviceNode
 	capsMajors []int
@@ -22,7 +22,12 @@ func newRules(allowed []DeviceNode, host caps.Host) (rules, error) {
 	if err != nil {
 		return rules{}, fmt.Errorf("cannot tell the device number of MIG instances: %w", err)
 	}
-	r := rules{allowed: allowed, host: host, hostMajor: hostMajor}
+	r := rules{allowed: slices.Clip(allowed), host: host, hostMajor: hostMajor}
+	for _, node := range drmNodes(host) {
+		if node.busID == "" { // another maker's
+			r.allowed = append(r.allowed, node.DeviceNode)
+		}
+	}
 	if hostMajor != 0 {
 		r.capsMajors = []int{hostMajor}
 	}
@@ -38,7 +43,7 @@ func newRules(allowed []DeviceNode, host caps.Host) (rules, error) {
 }
 
 func (r rules) covers(major int) bool {
-	return major == nvidiaMajor || slices.Contains(r.capsMajors, major)
+	return major == nvidiaMajor || major == drmMajor || slices.Contains(r.capsMajors, major)
 }
 
 func (r rules) denies(node DeviceNode) bool {

@@ -82,6 +82,10 @@ func (r rules) candidates() ([]DeviceNode, error) {
 	for minor := range firstSharedMinor {
 		nodes = append(nodes, CardNode(minor))
 	}
+	const drmNodesOfAKind, firstRenderMinor = 64, 128
+	for minor := range drmNodesOfAKind {
+		nodes = append(nodes, DeviceNode{drmMajor, minor}, DeviceNode{drmMajor, firstRenderMinor + minor})
+	}
 	for _, major := range r.capsMajors {
 		minors, err := r.capMinorsOf(major)
 		if err != nil {

@@ -70,7 +70,7 @@ func deviceFilter(r rules) asm.Instructions {
 	for _, node := range r.allowed {
 		filter = append(filter, asm.LoadImm(asm.R5, int64(node.Major)<<caps.MinorBits|int64(node.Minor), asm.DWord), asm.JEq.Reg(asm.R4, asm.R5, allow))
 	}
-	for _, major := range r.capsMajors {
+	for _, major := range append([]int{drmMajor}, r.capsMajors...) {
 		filter = append(filter, asm.JEq.Imm(asm.R2, int32(major), deny))
 	}
 	return append(filter,

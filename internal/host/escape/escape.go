@@ -18,8 +18,8 @@ type Escape struct {
 	Job spool.JobID
 	// Cause names a process that is outside, and what is likely to have moved it.
 	Cause string
-	// Processes are all of the job's on this host.
-	Processes []int
+	// Processes are all of the job's on this host, and Outside those that have left its cgroup.
+	Processes, Outside []int
 }
 
 // Find checks jobs that have been confined. It reads every process of the host, and can
@@ -39,7 +39,10 @@ func Find(host state.Host, jobs []spool.JobID) (escapes []Escape) {
 			}
 			found.Processes = append(found.Processes, m.PID)
 			// A process that exits leaves its cgroups first, and an epilog may just have removed them.
-			if !confined && found.Cause == "" && groups != nil && m.Lives() && m.task.first.Lives() {
+			if confined || groups == nil || !m.Lives() || !m.task.first.Lives() {
+				continue
+			}
+			if found.Outside = append(found.Outside, m.PID); found.Cause == "" {
 				found.Cause = describe(m, groups, host.Cgroups(id))
 			}
 		}
@@ -61,7 +64,7 @@ func describe(m member, now, made []confine.Group) string {
 	path := "/" + strings.TrimPrefix(strings.TrimPrefix(string(group), string(group.Root())), "/")
 	cause := causeOf(path, group.IsV1() && confine.UnderSystemd())
 	if m.task.Parallel() && !m.task.Wrapped() {
-		cause = "it is a parallel task, and the task wrapper is not installed (gpusensor setup --parallel)"
+		cause = "it is a parallel task, and the task wrapper is not installed (gpusensor setup)"
 	}
 	return fmt.Sprintf("process %d (%s) is in the cgroup %s: %s", m.PID, text.Line(m.Name), text.Cut(path, 200), cause)
 }

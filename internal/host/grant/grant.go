@@ -5,10 +5,12 @@
 package grant
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/driver/caps"
@@ -30,9 +32,10 @@ type Grant struct {
 	ByUUID bool `json:"by_uuid,omitempty"`
 	// UncertainIndices says that a GPU of the host is lost or has MIG on, so that CUDA may count differently from NVML.
 	UncertainIndices bool `json:"gaps,omitempty"`
-	// ConfineRequired says that the job started under "confine: required", and so is ended
-	// if it leaves its cgroup. A job that started before the setting changed is not.
+	// ConfineRequired and EndsOverShare are the settings under which the job started. A job is
+	// not ended by one that has changed since.
 	ConfineRequired bool `json:"confine_required,omitempty"`
+	EndsOverShare   bool `json:"ends_over_share,omitempty"`
 }
 
 // Holds reports whether the GPU is one of the grant's.
@@ -51,6 +54,15 @@ func path(dir spool.Dir, id spool.JobID) string {
 func Of(dir spool.Dir, id spool.JobID) (Grant, bool, error) {
 	g, found, err := file.ReadState[Grant](path(dir, id))
 	return g, found && g.Boot == proc.BootID(), err
+}
+
+// Since returns when the job got its grant, or the zero time.
+func Since(dir spool.Dir, id spool.JobID) time.Time {
+	info, err := os.Stat(path(dir, id))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // Save records the grant. The caller holds the host's lock.
@@ -152,10 +164,16 @@ func WithoutVariables(lines []string) (rest, restored []string) {
 
 // DeviceNodes returns the device nodes that the job may open.
 func (g Grant) DeviceNodes() (nodes []confine.DeviceNode) {
-	for _, unit := range g.Units {
-		nodes = append(nodes, unit.DeviceNodes()...)
+	if len(g.Units) == 0 {
+		return nil
 	}
-	return nodes
+	var drawing []string
+	for _, unit := range g.Units {
+		if nodes = append(nodes, unit.DeviceNodes()...); unit.Profile == "" { // an instance cannot draw
+			drawing = append(drawing, unit.BusID)
+		}
+	}
+	return slices.Concat(nodes, confine.GraphicsNodes(drawing), confine.ProfilerNodes())
 }
 
 // NUMANodes returns the NUMA node of each GPU.

@@ -18,8 +18,9 @@ type Unit struct {
 	// Card is the index of the card that the unit is, or is a part of.
 	Card int `json:"index"`
 	// Minor is that of the card's device node, and NUMANode the card's. Both are -1 when unknown.
-	Minor    int `json:"minor"`
-	NUMANode int `json:"numa_node"`
+	Minor    int    `json:"minor"`
+	NUMANode int    `json:"numa_node"`
+	BusID    string `json:"bus_id,omitempty"`
 	// Resource is the complex that counts the unit.
 	Resource string `json:"resource,omitempty"`
 	// MemoryBytes is what the job may use: all of a card's, an instance's own part, or the share's size.
@@ -69,7 +70,7 @@ func WholeCards(devices []gpu.Device, resource string) []Unit {
 		d := &devices[i]
 		units[i] = Unit{
 			ID: d.UUID, Card: i, Minor: orUnknown(d.DeviceMinor), NUMANode: orUnknown(d.NUMANode),
-			Resource: resource, MemoryBytes: d.TotalBytes.Value,
+			BusID: d.BusID, Resource: resource, MemoryBytes: d.TotalBytes.Value,
 		}
 	}
 	return units

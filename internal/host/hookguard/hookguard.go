@@ -12,4 +12,10 @@
 // whole program load.
 package hookguard
 
+// #include <sys/auxv.h>
+// static const char *started_as(void) { return (const char *)getauxval(AT_EXECFN); }
 import "C"
+
+// StartedAs returns the path by which the program was started. execd gives a shepherd_cmd another
+// name in its arguments, and /proc has the path with its links followed.
+func StartedAs() string { return C.GoString(C.started_as()) }

@@ -73,8 +73,8 @@ func (h *hook) acquire() error {
 // warnOfHostsWithoutGPUs tells a job on several hosts if only this one gives it cards.
 func (h *hook) warnOfHostsWithoutGPUs(charge qstat.Charge) {
 	var others []string
-	for _, dir := range h.OtherHosts() {
-		others = append(others, dir.Host())
+	for _, other := range h.OtherHosts() {
+		others = append(others, other.Name)
 	}
 	var cause string
 	switch {
@@ -87,13 +87,13 @@ func (h *hook) warnOfHostsWithoutGPUs(charge qstat.Charge) {
 	default:
 		return
 	}
-	h.warn(fmt.Sprintf("job %s is given GPUs only on %s, and none on %s, since %s", h.Job, h.Spool.Host(), text.Some(others), cause))
+	h.warn(fmt.Sprintf("job %s is given GPUs only on %s, and none on %s, since %s", h.Job, h.host.Name(), text.Some(others), cause))
 }
 
 // hostIsManaged reports whether the host hands out GPUs. It asks the driver only if the
 // sensor has left no inventory that can be read, and then briefly.
 func (h *hook) hostIsManaged() bool {
-	if !h.layout().IsZero() {
+	if h.Covered() || !h.layout().IsZero() {
 		return true
 	}
 	inventory := h.host.Inventory()

@@ -15,13 +15,22 @@ import (
 	"gpusensor/internal/host/state"
 )
 
+// mustConfine reports whether a job that cannot be confined is refused. A host that an earlier
+// release has set up goes on running such jobs, until setup has checked it and added the task wrapper.
+func (h *hook) mustConfine() bool {
+	if h.jobs.Confine == config.ConfineAsSetUp {
+		return os.Geteuid() == 0 && (h.Covered() || h.site.Strict && h.Wrapped())
+	}
+	return h.jobs.Confine == config.ConfineOrRefuse
+}
+
 // confine puts the task in a cgroup that allows only the grant's GPUs, if the configuration
 // asks for that, and reports whether the task is in one. The caller holds the lock.
 func (h *hook) confine(g grant.Grant) (confined bool, err error) {
 	if h.jobs.Confine == config.ConfineNever {
 		return h.host.Confined(h.Job, h.shepherd), nil
 	}
-	required := h.jobs.Confine == config.ConfineOrRefuse
+	required := h.mustConfine()
 	scope, err := h.scope()
 	if err != nil {
 		return false, hint.With(err, "put text of several lines in a file or a job script, and submit the job again")
@@ -49,7 +58,7 @@ func (h *hook) noteUnconfined(g grant.Grant, cause error) {
 	incidents.Told = len(g.Units) == 0 || !h.Parallel()
 	h.host.SaveIncidents(h.Job, incidents)
 	if len(g.Units) > 0 {
-		h.warn(fmt.Sprintf("job %s runs unconfined on %s, so it must keep to CUDA_VISIBLE_DEVICES: %v", h.Job, h.Spool.Host(), cause))
+		h.warn(fmt.Sprintf("job %s runs unconfined on %s, so it must keep to CUDA_VISIBLE_DEVICES: %v", h.Job, h.host.Name(), cause))
 	} else {
 		h.host.Logf("job %s runs unconfined: %v", h.Job, cause)
 	}
@@ -78,6 +87,6 @@ func (h *hook) checkTasksWillBeConfined() error {
 	if h.jobs.Confine != config.ConfineOrRefuse || h.OtherHosts() == nil || job.Wrapped() {
 		return nil
 	}
-	return hint.Errorf("an administrator can install the task wrapper with gpusensor setup --parallel",
+	return hint.Errorf("an administrator can install the task wrapper with gpusensor setup",
 		"confinement is required, but this job's tasks on other hosts would not be confined")
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gpusensor/gpu"
-	"gpusensor/internal/config"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/pick"
 	"gpusensor/internal/host/state"
@@ -85,7 +84,8 @@ func (h *hook) joinIfGranted() (joined bool, err error) {
 
 // saveAndApply records a new grant and applies it. The caller holds the lock.
 func (h *hook) saveAndApply(g grant.Grant) error {
-	g.ConfineRequired = h.jobs.Confine == config.ConfineOrRefuse
+	_, hasShare := g.Share()
+	g.ConfineRequired, g.EndsOverShare = h.mustConfine(), hasShare && h.jobs.OverShare.End
 	if err := g.Save(h.Spool); err != nil {
 		return err
 	}
@@ -123,6 +123,6 @@ func (h *hook) warnOfMixedModels(g grant.Grant, devices []gpu.Device) {
 		}
 	}
 	if len(models) > 1 {
-		h.warn(fmt.Sprintf("job %s gets GPUs of different models on %s: %s", h.Job, h.Spool.Host(), text.Some(models)))
+		h.warn(fmt.Sprintf("job %s gets GPUs of different models on %s: %s", h.Job, h.host.Name(), text.Some(models)))
 	}
 }

@@ -25,6 +25,7 @@ import (
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/text"
 )
@@ -53,8 +54,9 @@ type hook struct {
 	requestsCount func() (bool, error)
 	// immediate says that qmaster has shown the job to have "-now y".
 	immediate bool
-	// titles are for the usage record.
-	titles qstat.Titles
+	// titles and elsewhere are for the usage record.
+	titles    qstat.Titles
+	elsewhere []usage.Booking
 	// loggedXIDs are those in the kernel's log that the load sensor has not handled yet.
 	loggedXIDs []kernellog.XID
 	// warnings are for the job's output.
@@ -73,7 +75,7 @@ type hook struct {
 func findHook(options Options) (*hook, error) {
 	shepherd, ok := proc.Self().Shepherd()
 	if !ok {
-		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup --queue; where /proc is mounted with hidepid, it must run as root")
+		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup; where /proc is mounted with hidepid, it must run as root")
 	}
 	if os.Geteuid() == 0 {
 		return findHookAsRoot(shepherd, options)
@@ -118,7 +120,12 @@ func findHookAsUser(shepherd int, options Options) (*hook, error) {
 
 // newRootHook is newHook for root, which does not need the load sensor to have run.
 func newRootHook(task spool.Task, shepherd int, execdEnvironment []string, options Options) *hook {
-	h := newHook(task, shepherd, state.New(options.RunDir, task.Spool, execdEnvironment), options)
+	host := state.New(options.RunDir, task.Spool, execdEnvironment)
+	announced, _ := state.Open(options.RunDir)
+	if host.KnownAs = task.HostName(); host.KnownAs == "" && announced.Spool == host.Spool {
+		host.KnownAs = announced.KnownAs
+	}
+	h := newHook(task, shepherd, host, options)
 	if !h.host.RunDirComplete() {
 		_ = h.host.Announce() // if it fails, so does taking the lock
 	}
@@ -143,6 +150,8 @@ func (h *hook) configure(options Options) {
 	lastGood := h.host.Inventory()
 	if h.configError != nil && lastGood.ConfineRequired {
 		h.jobs.Confine = config.ConfineOrRefuse
+	} else if h.configError != nil && lastGood.ConfineWaived {
+		h.jobs.Confine = config.ConfineIfPossible
 	}
 	consumable := h.config.Consumable
 	if loadError != nil {

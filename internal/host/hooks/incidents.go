@@ -68,13 +68,20 @@ func (h *hook) noteFailedCards(g grant.Grant, snapshot gpu.Snapshot) {
 // incidentLines returns the incidents that are not yet in the job's output, from this host and
 // from the others whose spool directory can be seen from here.
 func (h *hook) incidentLines() (lines []string) {
-	for _, dir := range append(h.OtherHosts(), h.Spool) {
-		incidents := state.Host{Spool: dir}.Incidents(h.Job)
+	var hosts []state.Host
+	for _, other := range h.OtherHosts() {
+		hosts = append(hosts, state.Host{Spool: h.Spool.Beside(other.Name)})
+	}
+	for _, host := range append(hosts, h.host) {
+		incidents := host.Incidents(h.Job)
 		tell := func(sentence string) {
-			lines = append(lines, fmt.Sprintf("job %s on %s: %s", h.Job, dir.Host(), sentence))
+			lines = append(lines, fmt.Sprintf("job %s on %s: %s", h.Job, host.Name(), sentence))
 		}
 		for _, sentence := range slices.Concat(incidents.Cards, incidents.Slow) {
 			tell(sentence)
+		}
+		if incidents.Trespass != "" {
+			tell(incidents.Trespass)
 		}
 		if incidents.UnwatchedShare != "" {
 			tell(incidents.UnwatchedShare)

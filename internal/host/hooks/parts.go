@@ -12,7 +12,7 @@ import (
 	"gpusensor/internal/host/relay"
 )
 
-func (h *hook) layout() site.Layout { return h.site.LayoutOf(h.Spool.Host()) }
+func (h *hook) layout() site.Layout { return h.site.LayoutOf(h.host.Name()) }
 
 func (h *hook) warnOfSeveralInstances(g grant.Grant) {
 	if len(g.Units) > 1 && slices.ContainsFunc(g.Units, func(u grant.Unit) bool { return u.Profile != "" }) {

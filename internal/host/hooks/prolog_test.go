@@ -158,7 +158,7 @@ func TestRequiredConfinementNeedsTheTaskWrapper(t *testing.T) {
 	if allowed() {
 		t.Error("a job on two hosts is allowed without the wrapper")
 	}
-	job.MarkWrapped()
+	job.MarkWrapped(false)
 	if !allowed() {
 		t.Error("a job on two hosts is refused with the wrapper")
 	}

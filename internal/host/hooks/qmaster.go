@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/usage"
 	"gpusensor/qconf"
 )
 
@@ -42,9 +43,14 @@ func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 		return qstat.Charge{}, err
 	}
 	requests, _ := h.requestsCount()
-	part := qstat.Part{Job: h.Job, Host: h.Spool.Host(), Place: place, SeemsToRequest: requests}
+	part := qstat.Part{Job: h.Job, Host: h.host.Name(), Place: place, Others: h.OtherHosts(), SeemsToRequest: requests}
 	charge, err := h.qstat().Charge(ctx, part, h.site)
-	h.immediate, h.titles = charge.Immediate, charge.Titles
+	h.immediate, h.titles, h.elsewhere = charge.Immediate, charge.Titles, nil
+	for i, cards := range charge.CardsElsewhere {
+		if cards > 0 {
+			h.elsewhere = append(h.elsewhere, usage.Booking{Host: part.Others[i].Name, Cards: cards})
+		}
+	}
 	return charge, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
 )
 
@@ -67,9 +69,10 @@ func (h *hook) refuse(cause error) (status int, err error) {
 	if mustEnd {
 		v.outcome = "is refused"
 	}
-	err = fmt.Errorf("job %s on %s %s: %w", h.Job, h.Spool.Host(), v.outcome, v.cause)
+	err = fmt.Errorf("job %s on %s %s: %w", h.Job, h.host.Name(), v.outcome, v.cause)
 	h.host.Log(hint.Line(err))
 	if !mustEnd {
+		h.host.NoteRequeue(h.Job, file.StderrOf(os.Getppid())) // the guard has the job's own
 		return v.status, err
 	}
 	if h.tellClient(err) {

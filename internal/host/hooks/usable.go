@@ -21,7 +21,7 @@ const reportTimeout = 85 * time.Second
 // heard of that. The unit counted as usable while the job held it, so the next job would be sent
 // to it. The grant is released already.
 func (h *hook) awaitLowerQuota(released grant.Grant, snapshot gpu.Snapshot, gpus *relay.GPUs) {
-	if !h.site.HasQuota(h.Spool.Host()) {
+	if !h.site.HasQuota(h.host.Name()) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout-time.Since(h.started))
@@ -47,6 +47,6 @@ func (h *hook) quotaIsTooHigh(ctx context.Context, released grant.Grant, snapsho
 		return false
 	}
 	pools := h.site.Pools(bookings.Layout)
-	reported, err := h.qstat().Usable(ctx, h.Spool.Host(), pools)
+	reported, err := h.qstat().Usable(ctx, h.host.Name(), pools)
 	return err == nil && slices.ContainsFunc(pools, func(pool site.Pool) bool { return reported[pool.LoadValue] > supply.Usable(pool) })
 }

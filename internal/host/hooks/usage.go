@@ -21,7 +21,9 @@ func (h *hook) beginUsage(g grant.Grant, place site.Place, devices []gpu.Device)
 	}
 	h.host.SettleUsage(devices) // so that ended jobs are not charged this job's energy
 	h.host.EndUsage(h.Job, nil) // of an earlier run of this job
-	if err := h.host.BeginUsage(h.Job, usage.Begin(h.Spool.Host(), g, h.usageLabels(place), devices, settings.Log)); err != nil {
+	tally := usage.Begin(h.host.Name(), g, h.usageLabels(place), devices, settings.Log)
+	tally.Record.Elsewhere = h.elsewhere
+	if err := h.host.BeginUsage(h.Job, tally); err != nil {
 		h.warn(fmt.Sprintf("job %s will have no usage record: %v", h.Job, err))
 	}
 }
@@ -32,7 +34,7 @@ func (h *hook) usageLabels(place site.Place) usage.Labels {
 	labels := usage.Labels{
 		Project: text.Cut(h.titles.Project, 100), Name: text.Cut(h.titles.Name, 100),
 		Array:    slices.ContainsFunc(h.Setting("ja_task_id"), func(task string) bool { return task != "0" }),
-		Parallel: h.Parallel(),
+		Parallel: h.Parallel(), Submitted: max(h.titles.Submitted.Unix(), 0),
 	}
 	if others := h.OtherHosts(); others != nil {
 		labels.Parallel, labels.Hosts = true, 1+len(others)

@@ -4,29 +4,44 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/syslog"
 )
 
-// WrapShepherd is the task wrapper, Grid Engine's shepherd_cmd. It gives a parallel task its
-// job's GPUs on this host and execs the real shepherd; the job itself is left to the prolog.
+// WrapShepherd is the task wrapper, Grid Engine's shepherd_cmd, which was started as program. It
+// gives a parallel task its job's GPUs on this host, and execs the real shepherd. The job itself is
+// left to the prolog: under the program's own name, the wrapper sees to it that every job has that.
 // It returns only if it fails.
-func WrapShepherd(runDir string) (status int, err error) {
+func WrapShepherd(program, runDir string) (status int, err error) {
+	runtime.LockOSThread() // CPU affinity and the memory policy belong to the thread that will exec
 	dir, _ := syscall.Getwd()
 	task, ok := spool.TaskAt(dir)
 	if !ok {
-		return 1, hint.Errorf("install it with gpusensor setup --parallel", "this is a shepherd_cmd for sge_execd to run in a job's spool directory")
+		return 1, hint.Errorf("install it with gpusensor setup", "this is a shepherd_cmd for sge_execd to run in a job's spool directory")
 	}
-	// Grid Engine would blame the queue for a prolog that cannot be started.
-	if err := task.CheckEnvironmentFits(os.Environ()); err != nil && !task.Parallel() {
+	coversQueues := filepath.Base(program) == cluster.ProgramName
+	if !task.Parallel() {
+		// Grid Engine would blame the queue for a prolog that cannot be started.
+		if err = task.CheckEnvironmentFits(os.Environ()); err == nil && coversQueues {
+			err = addHooks(task, program)
+		}
+	}
+	if err != nil {
 		err = fmt.Errorf("job %s on %s goes into error: %w", task.Job, task.Spool.Host(), err)
 		syslog.Print(err.Error())
-		task.Fail("gpusensor: " + err.Error())
+		task.Fail("gpusensor: " + hint.Line(err))
 		return spool.StatusFailed, err
 	}
 	// A task cannot be requeued, and any other status would leave its qrsh hanging.
@@ -38,21 +53,56 @@ func WrapShepherd(runDir string) (status int, err error) {
 		err = fmt.Errorf("job %s is ended on %s: %w", task.Job, task.Spool.Host(), err)
 		syslog.Print(hint.Line(err))
 	}()
-	task.MarkWrapped()
-	shepherd, err := cell.Env(os.Environ()).Installed("sge_shepherd")
+	task.MarkWrapped(coversQueues)
+	keepMemoryOffCards(task)
+	shepherd, err := nextShepherd(task, coversQueues)
 	if err == nil && task.Parallel() {
 		err = acquireForTask(task, runDir)
 	}
 	if err == nil {
-		err = syscall.Exec(shepherd, []string{fmt.Sprint("sge_shepherd-", task.Job.Number), "-bg"}, os.Environ())
+		arguments := []string{fmt.Sprint("sge_shepherd-", task.Job.Number), "-bg"}
+		if err = syscall.Exec(shepherd, arguments, os.Environ()); errors.Is(err, syscall.ENOEXEC) { // a script without #!
+			err = syscall.Exec("/bin/sh", []string{"sh", shepherd, "-bg"}, os.Environ())
+		}
+		err = fmt.Errorf("cannot run %s: %w", shepherd, err)
 	}
 	return StatusJobError, err
+}
+
+// addHooks makes the shepherd run the hooks beside whatever prolog and epilog the job's queue has.
+func addHooks(task spool.Task, program string) error {
+	launcher := cluster.LauncherOf(program)
+	if unix.Access(launcher, unix.X_OK) != nil {
+		launcher = program
+	}
+	withHook := func(name, command string) string { return string(cluster.Command(command).WithHook(name, launcher)) }
+	return task.EditSettings(withHook, "prolog", "epilog")
+}
+
+// nextShepherd returns the site's own shepherd_cmd, in whose place the wrapper stands, or else the real shepherd.
+func nextShepherd(task spool.Task, coversQueues bool) (string, error) {
+	env, host := cell.Env(os.Environ()), state.Host{Spool: task.Spool, KnownAs: task.HostName()}
+	lastGood := host.Inventory().Site
+	if lastGood == nil {
+		stored, _ := site.Load(env.CommonDir(), site.DefaultCount) // the prolog refuses the job for a damaged one
+		lastGood = &stored
+	}
+	// A script that calls the wrapper itself has run already.
+	if own := lastGood.ShepherdOf(host.Name()); own != "" && (coversQueues || !cluster.Command(own).Calls("shepherd")) {
+		return own, nil
+	}
+	return env.Installed("sge_shepherd")
+}
+
+func keepMemoryOffCards(task spool.Task) {
+	if err := confine.KeepMemoryOffCards(); err != nil {
+		syslog.Printf("the memory of job %s can spill into that of the GPUs: %v", task.Job, err)
+	}
 }
 
 // acquireForTask becomes root while it gives the task its GPUs. execd starts a shepherd
 // with root as the real user and the admin user as the effective one.
 func acquireForTask(task spool.Task, runDir string) error {
-	runtime.LockOSThread() // CPU affinity belongs to the thread that will exec
 	uid, gid := os.Geteuid(), os.Getegid()
 	if err := errors.Join(syscall.Seteuid(0), syscall.Setegid(0)); err != nil {
 		return fmt.Errorf("cannot become root: %w", err)
@@ -60,7 +110,7 @@ func acquireForTask(task spool.Task, runDir string) error {
 	h := newRootHook(task, os.Getpid(), os.Environ(), Options{RunDir: runDir})
 	err := h.acquire()
 	if err != nil {
-		refusal := fmt.Errorf("a task of job %s on %s is refused: %w", h.Job, h.Spool.Host(), err)
+		refusal := fmt.Errorf("a task of job %s on %s is refused: %w", h.Job, h.host.Name(), err)
 		if h.tellClient(refusal) {
 			h.host.Log(hint.Line(refusal))
 			err = nil

@@ -28,7 +28,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 		}
 	}
 	report.Usable = gpu.Known(ifKnown(usable))
-	if k.hasState && s.HasQuota(k.host.Spool.Host()) {
+	if k.hasState && s.HasQuota(k.host.Name()) {
 		for _, pool := range s.Pools(supply.Bookings.Layout) {
 			if pool.LoadValue != main.LoadValue {
 				report.Others = append(report.Others, attribute.Number{Name: pool.LoadValue, Value: ifKnown(supply.Usable(pool))})

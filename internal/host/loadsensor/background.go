@@ -20,9 +20,11 @@ func (b *background) start(timeout time.Duration, work func()) {
 		defer b.running.Store(false)
 		work()
 	}()
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
 	select {
 	case <-done:
-	case <-time.After(timeout):
+	case <-timer.C:
 	}
 }
 

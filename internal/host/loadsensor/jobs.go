@@ -1,17 +1,18 @@
 package loadsensor
 
 import (
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
-	"gpusensor/internal/host/escape"
+	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/text"
 )
 
 // jobWatch checks that the running jobs are still confined.
@@ -20,21 +21,39 @@ type jobWatch struct {
 	unconfined atomic.Int64
 	// searched are the jobs whose cgroups have been searched for, because they have no note.
 	searched []spool.JobID
+	// switchedOff is "confine: false", and canConfine says that a trial has succeeded.
+	switchedOff, canConfine bool
 }
 
-// watchJobs returns the number of jobs that are not confined. It kills a job that has left
-// its cgroup if confinement is required, and was when the job started.
-func (k *keeper) watchJobs(grants []grant.Grant) int {
-	required := k.inventory.ConfineRequired
+// confinement returns the load value. It tries a cgroup until that has worked once.
+func (k *keeper) confinement(waived bool) string {
+	switch {
+	case !k.underExecd || !k.hasCards():
+		return ""
+	case k.jobs.switchedOff:
+		return attribute.ConfinementWaived
+	case k.jobs.canConfine:
+		return attribute.ConfinementWorks
+	}
+	_, err := k.host.TryConfinement(os.Getpid(), true)
+	if k.jobs.canConfine = err == nil; err == nil {
+		return attribute.ConfinementWorks
+	} else if waived {
+		return attribute.ConfinementWaived
+	}
+	return text.Cut(hint.Line(err), 300)
+}
+
+// watchJobs deals with the jobs that have left their cgroups, and returns the number of those that are not confined.
+func (k *keeper) watchJobs(grants []grant.Grant, devices []gpu.Device) int {
+	waived := k.inventory.ConfineWaived
 	if len(grants) == 0 {
 		return 0
 	}
 	k.jobs.start(200*time.Millisecond, func() {
 		if k.underExecd {
-			for _, found := range escape.Find(k.host, k.confinedJobs(grants)) {
-				requiredAtStart := slices.ContainsFunc(grants, func(g grant.Grant) bool { return g.JobID == found.Job && g.ConfineRequired })
-				k.handleEscape(found, required && requiredAtStart)
-			}
+			k.confineAgain(grants, waived)
+			k.endTrespassers(grants, devices)
 		}
 		var unconfined int64
 		for _, g := range grants {
@@ -72,29 +91,6 @@ func (k *keeper) confinedJobs(grants []grant.Grant) (confined []spool.JobID) {
 		}
 	}
 	return confined
-}
-
-// handleEscape records once that a job has left its cgroup, and kills it if confinement is required.
-func (k *keeper) handleEscape(found escape.Escape, required bool) {
-	known := k.host.Incidents(found.Job)
-	if known.Unconfined == "" || (required && !known.Ended) {
-		verdict := "has left its cgroup and can open other jobs' GPUs"
-		if required {
-			verdict = "is ended, since it has left its cgroup and confinement is required"
-		}
-		k.host.Logf("job %s %s: %s", found.Job, verdict, found.Cause)
-		_ = k.host.Locked(time.Second, func() error { // or at the next report
-			incidents := k.host.Incidents(found.Job)
-			incidents.Unconfined, incidents.Ended = found.Cause, required
-			k.host.SaveIncidents(found.Job, incidents)
-			return nil
-		})
-	}
-	if required {
-		for _, pid := range found.Processes {
-			_ = unix.Kill(pid, unix.SIGKILL)
-		}
-	}
 }
 
 // noteFailedCards records a failing card for its job's epilog, by when the card may have recovered.

@@ -24,6 +24,8 @@ type keeper struct {
 	announced file.Stamp
 	// observing says that hooks in observe mode have run on this host.
 	observing bool
+	// hasRequeued says that a prolog has refused a job on this host.
+	hasRequeued bool
 
 	inventory state.Inventory
 	// inventorySaved says that the file with inventoryStamp holds inventory.
@@ -42,12 +44,14 @@ type keeper struct {
 	jobs      jobWatch
 	shares    shareWatch
 	usage     usageWork
+	requeues  background
 }
 
 func newKeeper(options Options) *keeper {
 	k := &keeper{inventorySaved: true, underExecd: options.Spool != ""}
 	if k.underExecd {
 		k.host, k.hasState = state.New(options.RunDir, options.Spool, options.Env), true
+		k.host.KnownAs = options.Name
 	} else if announced, err := state.Open(options.RunDir); err == nil {
 		k.host, k.hasState = announced, true
 	}
@@ -86,6 +90,7 @@ func (k *keeper) announce() error {
 	if stamp := k.host.Stamp(); restored && k.host.RunDirComplete() && (k.observing || !k.host.HasObserved()) {
 		k.announced = stamp
 	}
+	k.hasRequeued = k.host.HasRequeued()
 	return nil
 }
 
@@ -106,7 +111,7 @@ func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings, co
 	if len(updated.UUIDs) == 0 {
 		return nil
 	}
-	updated.Consumable, updated.ConfineRequired = settings.consumable, settings.confineRequired
+	updated.Consumable, updated.ConfineRequired, updated.ConfineWaived = settings.consumable, settings.confineRequired, settings.confineWaived
 	updated.Site = nil
 	if counting.Digest != "" {
 		updated.Site = &counting
@@ -114,7 +119,7 @@ func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings, co
 	if updated.MIG != k.inventory.MIG {
 		k.capacity.forget()
 	}
-	if updated.MIG && counting.LayoutOf(k.host.Spool.Host()).HasMIG {
+	if updated.MIG && counting.LayoutOf(k.host.Name()).HasMIG {
 		updated.HasCapacity = true
 	} else if updated.MIG && k.hasState {
 		if answer := k.askCapacities(counting); answer.known {

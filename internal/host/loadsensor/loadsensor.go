@@ -6,18 +6,13 @@ package loadsensor
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/driver"
@@ -31,16 +26,17 @@ type Sensor struct {
 	busy   sync.Mutex
 	closed bool
 
-	replay  string
-	watcher *config.Watcher
+	replay string
+	files  *fileWatch
 	// After a broken edit, config, settings and jobs stay those of the last good one.
 	config      config.Config
 	settings    config.Sensor
 	jobs        jobSettings
 	configError error
 	siteFile    siteFile
-	// launcher is where gpusensor-hook would be.
-	launcher string
+	// loaded says that the files have been read once, and hung that they are being waited for.
+	loaded, hung bool
+	hasLauncher  bool
 
 	badJobSettings bool
 	reports        int
@@ -59,8 +55,8 @@ const firstReports = 2
 
 // jobSettings are the settings that the inventory keeps for hooks that find the configuration broken.
 type jobSettings struct {
-	consumable      string
-	confineRequired bool
+	consumable                     string
+	confineRequired, confineWaived bool
 }
 
 // Options say where the sensor finds things.
@@ -71,28 +67,22 @@ type Options struct {
 	RunDir string
 	// Spool is set for the sensor that execd runs, the only one that writes the host's state.
 	Spool spool.Dir
-	Env   cell.Env
+	// Name is the host's in Grid Engine.
+	Name string
+	Env  cell.Env
 	// Logger, if set, gets the lines that would go to syslog.
 	Logger func(line string)
 }
 
 // New returns a Sensor.
 func New(options Options) *Sensor {
-	program, _ := os.Executable()
-	s := &Sensor{
-		replay:   options.Replay,
-		watcher:  config.Watch(options.Config, options.Env.CommonDir()),
-		launcher: filepath.Join(filepath.Dir(program), cluster.HookName),
-		keeper:   newKeeper(options),
-		siteFile: siteFile{commonDir: options.Env.CommonDir()},
-	}
-	if s.keeper.hasState {
-		s.siteFile.host = s.keeper.host.Spool.Host()
-	}
+	s := &Sensor{replay: options.Replay, keeper: newKeeper(options)}
+	s.files = watchFiles(options, s.keeper)
 	s.metering.meter = meter.Resume(s.keeper.host.Activity())
 	s.config.File = config.Default().File // and no consumable, so that the inventory's counts
 	s.settings, _ = s.config.Sensor()
-	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired}
+	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired, s.keeper.inventory.ConfineWaived}
+	s.configureSource()
 	return s
 }
 
@@ -110,12 +100,12 @@ func (s *Sensor) Close() {
 func (s *Sensor) Report() attribute.Report {
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	s.reloadConfig()
-	s.siteFile.reload()
-	counting := s.siteFile.site(cmp.Or(s.config.Consumable, s.keeper.inventory.Consumable, config.DefaultConsumable))
+	s.reload()
+	counting := s.site()
 	announceError := s.keeper.announce()
 	s.listen()
 	s.keeper.sweep()
+	s.keeper.watchRequeues()
 	report := s.readGPUs()
 	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.reports < firstReports
 	s.reports++
@@ -130,6 +120,7 @@ func (s *Sensor) Report() attribute.Report {
 
 	stateError := s.keeper.stateError(bookingsError, cmp.Or(announceError, xidError))
 	release := s.keeper.addBookings(&report, counting, bookings, activity, stateError == nil)
+	report.Confinement = s.keeper.confinement(s.jobs.confineWaived)
 	report.Observed = s.keeper.observe(report.Snapshot, counting)
 	if s.siteFile.err == nil {
 		report.SiteDigest = counting.Digest
@@ -147,7 +138,7 @@ func (s *Sensor) Report() attribute.Report {
 func (s *Sensor) readGPUs() attribute.Report {
 	report := attribute.Report{Groups: attribute.Groups(s.settings.Groups())}
 	report.Snapshot = s.source.Read()
-	report.Launcher = unix.Access(s.launcher, unix.X_OK) == nil
+	report.Launcher = s.hasLauncher
 	if s.source.StartTook >= driver.SlowStart {
 		report.SlowStart = s.source.StartTook
 	}
@@ -155,6 +146,9 @@ func (s *Sensor) readGPUs() attribute.Report {
 }
 
 func (s *Sensor) updateInventory(snapshot gpu.Snapshot, counting site.Site) {
+	if !s.loaded {
+		return // it has the only settings that there are
+	}
 	err := s.keeper.updateInventory(snapshot, s.jobs, counting)
 	if err != nil && err.Error() != s.loggedInventoryError {
 		s.loggedInventoryError = err.Error()
@@ -175,33 +169,4 @@ func (s *Sensor) logIfChanged(fault gpu.Fault) {
 		s.keeper.host.Log(cmp.Or(fault.Text, "the GPUs are reported without error again"))
 		s.loggedFault = fault
 	}
-}
-
-// reloadConfig reads the configuration if it has changed, or was broken the last time.
-func (s *Sensor) reloadConfig() {
-	if !s.watcher.Changed() && s.configError == nil {
-		return
-	}
-	s.configError = s.loadConfig()
-	s.source.Replay = cmp.Or(s.replay, s.config.Replay)
-	s.source.Options = driver.Options{Timeouts: driver.Timeouts(s.settings.Timeouts()), Residents: s.settings.Residents}
-}
-
-// loadConfig takes over each section that is valid. A broken jobs section is no error of the sensor's.
-func (s *Sensor) loadConfig() error {
-	loaded, err := s.watcher.Load()
-	if err != nil {
-		return err
-	}
-	s.config = loaded
-	jobs, jobsError := loaded.Jobs()
-	if s.badJobSettings = jobsError != nil; jobsError == nil {
-		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse}
-		s.keeper.shares.end = jobs.OverShare.End
-	}
-	settings, err := loaded.Sensor()
-	if err == nil {
-		s.settings = settings
-	}
-	return err
 }

@@ -44,6 +44,10 @@ func (s *Sensor) tick() {
 		if goesOn = !s.closed && !s.metering.meter.IsEmpty(); goesOn {
 			s.sample(false)
 		}
+		if goesOn && s.metering.meter.WentOverShare() { // its neighbours cannot wait for the next report
+			bookings, _ := s.keeper.host.Bookings(s.keeper.inventory)
+			s.keeper.watchShares(bookings.Cards(s.source.Read().Devices))
+		}
 		s.metering.ticking = goesOn
 		s.busy.Unlock()
 	}

@@ -68,7 +68,7 @@ func (k *keeper) judge(seen state.Observation, snapshot gpu.Snapshot, s site.Sit
 		}
 	}
 	snapshot.Devices = devices
-	bookings := state.Bookings{Drains: k.drains, Layout: s.LayoutOf(k.host.Spool.Host())}
+	bookings := state.Bookings{Drains: k.drains, Layout: s.LayoutOf(k.host.Name())}
 	for _, other := range others {
 		bookings.Grants = append(bookings.Grants, grant.Grant{JobID: other.JobID, Units: other.Units})
 	}

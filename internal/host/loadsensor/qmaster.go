@@ -25,7 +25,7 @@ func (k *keeper) hooksInUse() bool {
 		return true
 	}
 	return k.hasProlog.get(false, func() (bool, error) {
-		return k.cluster().HasProlog(context.Background(), k.host.Spool.Host())
+		return k.cluster().HasProlog(context.Background(), k.host.Name())
 	})
 }
 
@@ -38,7 +38,7 @@ type capacities struct {
 
 func (k *keeper) askCapacities(s site.Site) capacities {
 	return k.capacity.get(capacities{}, func() (capacities, error) {
-		ctx, name := context.Background(), k.host.Spool.Host()
+		ctx, name := context.Background(), k.host.Name()
 		hosts, err := k.cluster().Hosts(ctx, []string{name})
 		if errors.Is(err, cell.ErrDenied) {
 			found, err := qstat.Client{Env: k.host.Env, Timeout: 30 * time.Second}.Capacities(ctx, name, s)

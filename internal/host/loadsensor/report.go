@@ -41,7 +41,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings sta
 	report.Snapshot = activity.WithMeans(report.Snapshot)
 	devices, hasCards := report.Snapshot.Devices, k.hasCards()
 	k.noteFailedCards(bookings.Grants, devices)
-	report.Unconfined = k.watchJobs(bookings.Grants)
+	report.Unconfined = k.watchJobs(bookings.Grants, devices)
 
 	bookings.Drains = append(k.unsavedDrains(), bookings.Drains...)
 	report.Snapshot = bookings.WithFaults(report.Snapshot)
@@ -64,7 +64,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings sta
 	if handsOutLess {
 		report.Unusable += sum.occupied
 	}
-	if handsOutLess || report.First && hasCards && !s.HasQuota(k.host.Spool.Host()) && k.hooksInUse() {
+	if handsOutLess || report.First && hasCards && !s.HasQuota(k.host.Name()) && k.hooksInUse() {
 		supply.Offer = k.askCapacities(s).Offer
 	}
 	if hasCards {

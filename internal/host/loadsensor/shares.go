@@ -10,6 +10,7 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
 )
@@ -41,7 +42,8 @@ func (k *keeper) checkShares(card *state.Card, end bool) {
 		switch {
 		case !held.Unit.Share:
 		case held.UsedBytes.Value > held.Unit.MemoryBytes:
-			k.handleOverShare(card, held, end)
+			startedSo := slices.ContainsFunc(card.Holders, func(g grant.Grant) bool { return g.JobID == held.Job && g.EndsOverShare })
+			k.handleOverShare(card, held, end && startedSo)
 		case card.ProcessBytes == nil && !held.UsedBytes.Known:
 			k.noteUnwatchedShare(card, held.Job)
 		}
@@ -53,12 +55,9 @@ func (k *keeper) noteUnwatchedShare(card *state.Card, job spool.JobID) {
 	if k.host.Incidents(job).UnwatchedShare != "" {
 		return
 	}
-	_ = k.host.Locked(lockTimeout, func() error { // the next report tries again
-		incidents := k.host.Incidents(job)
+	k.editIncidents(job, func(incidents *state.Incidents) {
 		incidents.UnwatchedShare = fmt.Sprintf("its share of GPU %d was not watched: the driver does not tell how much each process uses", card.Index)
 		k.host.Logf("job %s: %s", job, incidents.UnwatchedShare)
-		k.host.SaveIncidents(job, incidents)
-		return nil
 	})
 }
 
@@ -83,7 +82,7 @@ func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool)
 		if save(false) != nil {
 			return // the next report tries again, so that no job is ended without a word
 		}
-		line := fmt.Sprintf("gpusensor: job %s on %s: %s\n", held.Job, k.host.Spool.Host(), sentence)
+		line := fmt.Sprintf("gpusensor: job %s on %s: %s\n", held.Job, k.host.Name(), sentence)
 		if first := k.firstProcesses(held.Job); !end && first != nil && first[0].AppendToStderr(line) == nil {
 			_ = save(true)
 		}

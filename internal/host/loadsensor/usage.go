@@ -22,10 +22,8 @@ type usageWork struct {
 	// situation is that of the last report, and changed when it became so.
 	situation usageSituation
 	changed   time.Time
-	// recovered belongs to the logging chore. logs belongs to the sharing one, and has every log
-	// that this sensor has seen in use.
-	recovered bool
-	logs      []string
+	// logs belongs to the sharing chore, and has every log that this sensor has seen in use.
+	logs []string
 }
 
 // usageSituation differs after a job has started or ended, and when the folder or the
@@ -126,7 +124,7 @@ func (k *keeper) keepUsage(metered *meter.Meter, devices []gpu.Device, configura
 	}
 	if u.logging.isDue(u.changed, busy) {
 		settings, _ := configuration.Usage() // the hooks tell of a broken section
-		u.logging.run(k, "usage records wait in /run, since their log cannot be written: %v", func() error { return k.logUsage(settings.Log) })
+		u.logging.run(k, "usage records wait in /run, since their log cannot be written: %v", func() error { return k.logUsage(settings.Log, devices) })
 	}
 	if now.folder != "" && u.sharing.isDue(u.changed, busy) {
 		settings, _ := configuration.Usage()
@@ -136,22 +134,20 @@ func (k *keeper) keepUsage(metered *meter.Meter, devices []gpu.Device, configura
 	return lag
 }
 
-func (k *keeper) logUsage(log string) error {
+func (k *keeper) logUsage(log string, devices []gpu.Device) error {
+	failure := k.host.LogUsage()
 	if log == "" {
-		return k.host.LogUsage() // of jobs that started before the log was turned off
+		return failure // of jobs that started before the log was turned off
 	}
-	if !k.usage.recovered {
-		if err := k.host.RecoverUsage(log); err != nil {
-			return errors.Join(err, k.host.LogUsage())
-		}
-		k.usage.recovered = true
+	if err := k.host.SaveUsage(log); err != nil {
+		return errors.Join(failure, err)
 	}
-	return errors.Join(k.host.LogUsage(), k.host.SaveUsage(log))
+	return errors.Join(k.host.RestartTallies(devices, log), k.host.LogUsage())
 }
 
 func (k *keeper) shareUsage(folder usage.Folder, log string) error {
 	turn := usage.Copy{
-		Folder: folder, Host: k.host.Spool.Host(), NoLog: log == "",
+		Folder: folder, Host: k.host.Name(), NoLog: log == "",
 		Damaged: func(err error) { k.host.Logf("not copied to the shared folder: %v", err) },
 	}
 	logs := append([]string{log}, k.usage.logs...)

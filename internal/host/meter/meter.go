@@ -57,6 +57,8 @@ type watch struct {
 	// mayHaveRun says that some sample from workUntil on has not ruled out a process of the job.
 	mayHaveRun bool
 	quietSince time.Time
+	// wasOver says that the job has gone over its share, and newlyOver that WentOverShare has not said so yet.
+	wasOver, newlyOver bool
 	// untallied is the time since Take, and interval that since Report.
 	untallied, interval usage.Period
 }
@@ -96,6 +98,14 @@ func (m *Meter) Ended() (jobs []spool.JobID) {
 	return jobs
 }
 
+// WentOverShare reports whether any job has first done so since the last call.
+func (m *Meter) WentOverShare() (did bool) {
+	for _, w := range m.watches {
+		did, w.newlyOver = did || w.newlyOver, false
+	}
+	return did
+}
+
 // Sample looks at each unit. With allWork it brings every figure up to now, as a report needs.
 func (m *Meter) Sample(sample Sampler, jobOf state.JobFinder, now time.Time, allWork bool) {
 	if m.IsEmpty() {
@@ -118,6 +128,9 @@ func (w *watch) add(s driver.Sample, jobOf state.JobFinder, now time.Time) {
 	mayRun := !s.Processes.Known || len(s.Processes.Value) > 0
 	if w.unit.Share {
 		mayRun, p.PeakBytes = jobOf.Share(w.job, s.Processes, s.ProcessBytes)
+		if !w.wasOver && p.PeakBytes.Value > w.unit.MemoryBytes {
+			w.wasOver, w.newlyOver = true, true
+		}
 	}
 	if s.SlowedDown {
 		p.SlowSeconds = max(now.Sub(w.sampledAt), 0).Seconds()

@@ -52,11 +52,11 @@ func (t Task) WithoutGrant(snapshot gpu.Snapshot, visible, told List) Supply {
 		return none
 	case t.CardsAreHeld:
 		none.Warning = errors.New("the job was granted no GPUs on this host, so its ranks get none; " +
-			"an administrator can install the task wrapper with gpusensor setup --parallel")
+			"an administrator can install the task wrapper with gpusensor setup")
 		return none
 	case t.InSight: // as for a job that has the whole host
 		s.Warning = fmt.Errorf("the job was granted no GPUs on this host, so its ranks go by the master host's %s; "+
-			"an administrator can install the task wrapper with gpusensor setup --parallel", visible)
+			"an administrator can install the task wrapper with gpusensor setup", visible)
 	case s.Warning == nil:
 		s.Warning = fmt.Errorf("the job's grant on this host cannot be seen from here, and %s may be the master host's", visible)
 	}

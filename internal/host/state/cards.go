@@ -46,7 +46,7 @@ func (h Host) Bookings(inventory Inventory) (Bookings, error) {
 	grants, _, grantsError := grant.List(h.Spool)
 	var layout site.Layout
 	if inventory.Site != nil {
-		layout = inventory.Site.LayoutOf(h.Spool.Host())
+		layout = inventory.Site.LayoutOf(h.Name())
 	}
 	return Bookings{drains, grants, inventory.MIGLeftAlone(), layout}, cmp.Or(drainsError, grantsError)
 }
@@ -126,6 +126,8 @@ func (c *Card) OutOfService() string {
 		return "drained: " + c.Drain.Reason
 	case c.Partitioned:
 		return "MIG is on"
+	case c.LacksInstanceNodes():
+		return "the driver does not tell the device nodes of its MIG instances"
 	case c.ComputeMode.Value == prohibited:
 		return "closed to compute"
 	case c.ComputeMode.Value == exclusive && c.Shared != nil:
@@ -134,6 +136,11 @@ func (c *Card) OutOfService() string {
 		return "the driver gives it no UUID"
 	}
 	return ""
+}
+
+// LacksInstanceNodes reports whether a job could not be kept to one of the instances that are to be handed out.
+func (c *Card) LacksInstanceNodes() bool {
+	return c.Split && slices.ContainsFunc(c.Instances, func(i gpu.Instance) bool { return i.CapMinors == nil })
 }
 
 // Occupied reports whether a process is on the card although no job holds it. On one

@@ -103,6 +103,24 @@ func (h Host) Confine(g grant.Grant, how Confinement) error {
 	return err
 }
 
+// TryConfinement makes and removes a cgroup where the jobs of the process would get theirs, and
+// returns the one that it was in. With required it passes over any that systemd would empty.
+func (h Host) TryConfinement(pid int, required bool) (confine.Group, error) {
+	parents, err := confine.Parents(pid)
+	for _, parent := range parents {
+		trial := parent.Child(confine.Name(h.Spool.Host(), fmt.Sprint("trial", os.Getpid())))
+		failure := errors.Join(trial.Restrict(nil), trial.Remove(false, time.Second))
+		if failure == nil && required {
+			failure = parent.CheckSafeFromSystemd(pid)
+		}
+		if failure == nil {
+			return parent, nil
+		}
+		err = errors.Join(err, failure)
+	}
+	return "", err
+}
+
 func (h Host) confineIn(parent confine.Group, g grant.Grant, how Confinement) error {
 	group := parent.Child(h.CgroupName(g.JobID))
 	marker, err := parent.Marker(how.Scope, h.CgroupName(g.JobID))

@@ -6,6 +6,7 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -51,10 +52,19 @@ var (
 type Host struct {
 	RunDir string    `json:"-"`
 	Spool  spool.Dir `json:"spool"`
+	// KnownAs is its name in Grid Engine, if that has been found out.
+	KnownAs string `json:"name,omitempty"`
 	// Env is what execd's environment says about Grid Engine.
 	Env cell.Env `json:"environment"`
 	// Logger, if set, gets the lines that would go to syslog.
 	Logger func(line string) `json:"-"`
+}
+
+// Name returns the host's name in Grid Engine, without its domain. Under host_aliases that
+// differs from the name of its spool directory.
+func (h Host) Name() string {
+	name, _, _ := strings.Cut(h.KnownAs, ".")
+	return cmp.Or(name, h.Spool.Host())
 }
 
 // Log writes one line to the host's log.
@@ -109,7 +119,7 @@ func (h Host) Announce() error {
 			return nil
 		})
 	}
-	if announced, err := Open(h.RunDir); err == nil && announced.Spool == h.Spool && slices.Equal(announced.Env, h.Env) {
+	if announced, err := Open(h.RunDir); err == nil && announced.Spool == h.Spool && announced.KnownAs == h.KnownAs && slices.Equal(announced.Env, h.Env) {
 		return nil
 	}
 	return file.WriteState(h.path(hostFile), h)

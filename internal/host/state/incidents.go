@@ -18,6 +18,10 @@ type Incidents struct {
 	Unconfined string `json:"unconfined,omitempty"`
 	// Ended says that the sensor has ended the job for that.
 	Ended bool `json:"ended,omitempty"`
+	// Escaped says how a process of it left its cgroup, and was confined again.
+	Escaped string `json:"escaped,omitempty"`
+	// Trespass says which of its processes was ended for using a card that is not the job's.
+	Trespass string `json:"trespass,omitempty"`
 	// Told says that Unconfined need not be printed in the job's output again.
 	Told bool `json:"told,omitempty"`
 	// Cards has a sentence for each thing that has happened to one of its GPUs.

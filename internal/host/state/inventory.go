@@ -22,9 +22,10 @@ type Inventory struct {
 	HasCapacity bool `json:"has_capacity,omitempty"`
 	// Most is the most GPUs that the host has had.
 	Most int `json:"most"`
-	// Consumable and ConfineRequired are those of the last good configuration.
+	// Consumable, ConfineRequired and ConfineWaived are those of the last good configuration.
 	Consumable      string `json:"consumable"`
 	ConfineRequired bool   `json:"confine_required,omitempty"`
+	ConfineWaived   bool   `json:"confine_waived,omitempty"`
 	// Site is that of the last good site file, if there has been one since the sensor started.
 	Site *site.Site `json:"site,omitempty"`
 }
@@ -37,7 +38,8 @@ func (i Inventory) MIGLeftAlone() bool { return i.MIG && !i.HasCapacity }
 func (i Inventory) Equal(other Inventory) bool {
 	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) && slices.Equal(i.Models, other.Models) &&
 		i.MIG == other.MIG && i.HasCapacity == other.HasCapacity && i.Most == other.Most &&
-		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired && i.siteDigest() == other.siteDigest()
+		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired && i.ConfineWaived == other.ConfineWaived &&
+		i.siteDigest() == other.siteDigest()
 }
 
 func (i Inventory) siteDigest() string {

@@ -37,8 +37,6 @@ func (c *Card) WhyInstanceNotFree(instance gpu.Instance) string {
 		return "held by job " + holder.String()
 	case len(instance.Processes.Value) > 0:
 		return usedWithoutGrant(instance.Processes.Value)
-	case instance.CapMinors == nil:
-		return "the driver does not tell its device nodes"
 	}
 	// A job whose instance was destroyed can still open the nodes, which a new one may have been given.
 	holder, held = c.heldAs(func(u grant.Unit) bool {

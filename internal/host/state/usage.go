@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"gpusensor/gpu"
@@ -120,10 +119,10 @@ func (h Host) UsageStamp() file.Stamp { return file.StampOf(h.path(unloggedDir))
 // PendingUsage returns the records that are not yet in their log: those of running jobs so far,
 // and those that wait. It looks in the order in which a record moves, so it needs no lock.
 func (h Host) PendingUsage() (pending []usage.Tally) {
-	ids, _ := spool.JobsIn(h.path(talliesDir))
-	for _, id := range ids {
+	for _, id := range h.Tallied() {
 		if tally, found, _ := file.ReadState[usage.Tally](h.jobFile(talliesDir, id)); found && tally.Log != "" {
-			pending = append(pending, usage.Tally{Record: tally.SoFar(), Log: tally.Log})
+			tally.Record = tally.SoFar()
+			pending = append(pending, tally)
 		}
 	}
 	for _, path := range h.unlogged() {
@@ -132,55 +131,6 @@ func (h Host) PendingUsage() (pending []usage.Tally) {
 		}
 	}
 	return pending
-}
-
-// checkpoint returns the file beside the log that keeps the pending records over a reboot.
-func (h Host) checkpoint(log string) string {
-	return filepath.Join(filepath.Dir(log), "pending."+h.Spool.Host()+".json")
-}
-
-// SaveUsage keeps the pending records beside the log, which may hang.
-func (h Host) SaveUsage(log string) error {
-	pending := h.PendingUsage()
-	if pending == nil {
-		return file.Remove(h.checkpoint(log))
-	}
-	if err := os.MkdirAll(filepath.Dir(log), 0o755); err != nil {
-		return err
-	}
-	return file.WriteState(h.checkpoint(log), pending)
-}
-
-// RecoverUsage leaves for LogUsage what SaveUsage kept and /run has lost since, as in a reboot.
-// Such a job counts until it was last sampled.
-func (h Host) RecoverUsage(log string) error {
-	saved, _, err := file.ReadState[[]usage.Tally](h.checkpoint(log))
-	if err != nil {
-		h.Logf("the usage of jobs that ran before a reboot is lost: %v", err)
-	}
-	if saved == nil {
-		return nil
-	}
-	lost := map[uint64]usage.Tally{}
-	for _, tally := range saved {
-		lost[tally.Record.Identity()] = tally
-	}
-	for _, tally := range h.PendingUsage() {
-		delete(lost, tally.Record.Identity())
-	}
-	logs, err := usage.Logs(log)
-	for _, path := range slices.Backward(logs) {
-		if len(lost) > 0 { // what cannot be read at worst makes a copy, which counts once
-			_ = usage.ReadFile(path, func(r usage.Record) error { delete(lost, r.Identity()); return nil }, func(error) {})
-		}
-	}
-	for _, tally := range lost {
-		r := &tally.Record
-		r.CutShort, r.Running = r.CutShort || r.Running, false
-		name := fmt.Sprint(r.Start.UnixNano(), ".", spool.JobID{Number: r.Job, Task: r.Task})
-		err = errors.Join(err, file.WriteState(filepath.Join(h.path(unloggedDir), name), tally))
-	}
-	return err
 }
 
 // LogUsage moves completed records to their log. It has a lock of its own, so that a log

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"unsafe"
 
@@ -51,6 +52,15 @@ func (d *decoder) record(line []byte, r *Record) error {
 			r.Parallel, err = d.json.Bool()
 		case "hosts":
 			r.Hosts, err = d.json.Int()
+		case "submitted":
+			r.Submitted, err = d.json.Int64()
+		case "elsewhere":
+			var list jx.Raw
+			if list, err = d.json.Raw(); err == nil {
+				err = json.Unmarshal(list, &r.Elsewhere)
+			}
+		case "no_task":
+			r.NoTask, err = d.json.Bool()
 		case "gpus":
 			err = d.json.Arr(func(*jx.Decoder) error {
 				r.GPUs = append(r.GPUs, GPU{})

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/klauspost/compress/zstd"
@@ -157,6 +158,10 @@ func (r *Record) inRange() bool {
 		if g := &r.GPUs[i]; !sound(&g.Figures) || !within(&g.Fraction, 1) || g.BusySamples < 0 || g.BusySamples > g.Samples {
 			return false
 		}
+	}
+	const maxCards = 1024
+	if slices.ContainsFunc(r.Elsewhere, func(b Booking) bool { return b.Cards < 1 || b.Cards > maxCards }) {
+		return false
 	}
 	return r.Job <= maxJob && within(&r.Seconds, maxSeconds) && sound(&r.Figures)
 }

@@ -34,6 +34,10 @@ type Record struct {
 	Figures
 	// Incidents has a sentence for each thing that happened to one of the cards.
 	Incidents []string `json:"incidents,omitempty"`
+	// Elsewhere is in the record of the master host. Another host has a record only from its first task on.
+	Elsewhere []Booking `json:"elsewhere,omitempty"`
+	// NoTask marks a record that a reader has made from a Booking, for the time before that.
+	NoTask bool `json:"no_task,omitempty"`
 	// Running marks the figures so far of a job that has not ended. CutShort marks those of a
 	// job whose end was not seen, as when its host crashed.
 	Running  bool `json:"running,omitempty"`
@@ -50,6 +54,14 @@ type Labels struct {
 	Parallel bool `json:"parallel,omitempty"`
 	// Hosts is how many the job has, if several. Only its master host knows.
 	Hosts int `json:"hosts,omitempty"`
+	// Submitted is in Unix seconds. It tells jobs that have had the same number apart.
+	Submitted int64 `json:"submitted,omitempty"`
+}
+
+// Booking is the cards that a parallel job was charged on one of its other hosts.
+type Booking struct {
+	Host  string `json:"host"`
+	Cards int    `json:"cards"`
 }
 
 // Figures are what was measured. A part of a card has no Energy, and a MeanUtilization only if it

@@ -34,21 +34,27 @@ type session struct {
 	started    bool
 	// peerWaits says that the peer waits for answers, as Grid Engine does and a transcript does not.
 	peerWaits bool
+	// program is nil where the verifier is not to follow an upgrade.
+	program *program
 }
 
 // Serve verifies jobs by the policy in the watched configuration, until QUIT or the end of in.
 // env is the environment for qconf, which is asked for defaults and parallel environments.
+// After an upgrade it hands the session to the new program.
 func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error {
 	cache := &policy.ClusterCache{Env: env}
 	groups := &policy.GroupCache{}
-	return serve(in, out, &verifier{
+	return serveAs(thisProgram(), in, out, &verifier{
 		configuration: configuration, commonDir: env.CommonDir(),
 		defaultOf: cache.DefaultOf, definition: cache.Definition, rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print,
 	})
 }
 
-func serve(in, out *os.File, v *verifier) error {
-	s := session{pipes: newPipes(in, out), verifier: v}
+func serveAs(p *program, in, out *os.File, v *verifier) error {
+	s := session{pipes: newPipes(in, out), verifier: v, program: p}
+	if p != nil && p.tookOver {
+		s.start()
+	}
 	for {
 		line, truncated, err := s.readLine()
 		if errors.Is(err, io.EOF) {
@@ -89,6 +95,12 @@ func (s *session) start() {
 	if !s.started {
 		s.started = true
 		s.peerWaits = !s.moreInput()
+	}
+	// Nothing is under way after a real START, which the new program answers.
+	if s.peerWaits && s.program != nil {
+		if err := s.program.handOverIfUpgraded(); err != nil {
+			s.verifier.log("the JSV stays the old program: " + err.Error())
+		}
 	}
 	s.submission.reset()
 	s.phase = receiving

@@ -41,7 +41,7 @@ func start(t testing.TB, configuration string) *peer {
 	p.to, p.replies = to, bufio.NewReader(from)
 	done := make(chan error, 1)
 	go func() {
-		done <- serve(in, out, isolatedVerifier(p.config))
+		done <- serveAs(nil, in, out, isolatedVerifier(p.config))
 		_, _ = in.Close(), out.Close()
 	}()
 	t.Cleanup(func() {

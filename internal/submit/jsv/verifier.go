@@ -50,11 +50,15 @@ func (v *verifier) reload() {
 	v.loadError = err
 	if err == nil {
 		v.policy = fresh
+	} else if fresh != nil && v.policy == nil { // which is better than refusing all jobs
+		v.policy = fresh
+		v.log("a rule of the policy has no effect: " + hint.Line(err))
 	} else if v.policy != nil && changed {
 		v.log("the last good policy stays in force: " + hint.Line(err))
 	}
 }
 
+// load may return both a policy and an error, as policy.Read does.
 func (v *verifier) load() (*policy.Policy, error) {
 	loaded, err := v.configuration.Load()
 	if err != nil {
@@ -65,10 +69,13 @@ func (v *verifier) load() (*policy.Policy, error) {
 	if err == nil && !policy.Present(loaded) {
 		return nil, fmt.Errorf("%s has no policy; write \"policy: {}\" to have no rules", cmp.Or(loaded.File.Path, "the configuration"))
 	}
-	if err != nil {
+	if fresh == nil {
 		return nil, err
 	}
-	counting, err := site.Load(v.commonDir, loaded.Consumable)
+	counting, siteError := site.Load(v.commonDir, loaded.Consumable)
+	if siteError != nil {
+		return nil, siteError
+	}
 	return fresh.For(counting), err
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
@@ -57,11 +56,6 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		} else if (actual == site.PerSlot || actual == site.PerJob) && actual != counted.per {
 			problem(fmt.Sprintf("write \"%s: %s\" in the policy", counted.key, actual),
 				"the policy counts %s for each %s, but Grid Engine for each %s", counted.name, counted.per, actual)
-		}
-	}
-	for _, name := range slices.Concat(p.BlockedUsers, p.Maintenance.Exempt) {
-		if strings.HasPrefix(name, "@") || strings.ContainsAny(name, "*?") {
-			problem("list the users by name", "the policy has %q among its users, but takes no groups or wildcards there", name)
 		}
 	}
 	for _, shortcut := range slices.Sorted(maps.Keys(p.Shortcuts)) {

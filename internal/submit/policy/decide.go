@@ -102,14 +102,27 @@ func (p *Policy) judge(job Job) Verdict {
 		v.Job.MinSlots, v.Job.MaxSlots = placed.slots.least, placed.slots.most
 		v.addChange("slots", fmt.Sprintf("slots %d-%d", placed.slots.least, placed.slots.most))
 	}
-	if placed.queues != nil && job.Reservation == "" { // a reservation has its own queues
+	if placed.queues != nil && job.Reservation == "" {
 		v.route(p.withTheirCopies(placed.queues))
+	} else if unfit := p.queuesBut(placed.queues); placed.queues != nil && unfit != nil {
+		// Its reservation may be in any queue, the policy's or not.
+		v.route("!(" + strings.ReplaceAll(p.withTheirCopies(unfit), ",", "|") + ")")
 	}
 	if placed.tier != nil {
 		v.Job.Project = placed.tier.name
 		v.addChange(placed.tier.key, "-P "+v.Job.Project)
 	}
 	return v
+}
+
+// queuesBut returns the names of the policy's other queues.
+func (p *Policy) queuesBut(names []string) (others []string) {
+	for _, queue := range p.queues {
+		if !slices.Contains(names, queue.name) {
+			others = append(others, queue.name)
+		}
+	}
+	return others
 }
 
 // refuseUser refuses any job of a user who is blocked, or kept out by maintenance.

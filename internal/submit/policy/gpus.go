@@ -21,7 +21,7 @@ type gpuDemand struct {
 func (p *Policy) chargedPer(count *site.Count) site.Per {
 	if p.spreads(count) {
 		return site.PerSlot
-	} else if !count.IsWhole() {
+	} else if !count.IsWhole() || count.Per == site.PerHost {
 		return cmp.Or(count.Per, site.PerJob)
 	}
 	return cmp.Or(p.GPUsPer, count.Per, site.PerJob)
@@ -56,13 +56,20 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 	return n, nil
 }
 
-// findSlotsOnHost looks up the job's slots on each host, where a count is charged for each host.
+// findSlotsOnHost finds the fewest slots that the job can have on a host, where a count is charged for each host.
 func (d *demand) findSlotsOnHost(job *Job) {
 	perHost := func(g gpuDemand) bool { return g.per == site.PerHost && g.master > 0 }
-	if job.Rules != nil && d.slots.most > 1 && slices.ContainsFunc(d.gpus, perHost) {
-		if rule, agreed := job.Rules().of(job.Environment); agreed {
-			d.slotsOnHost = rule.fixedSlots()
-		}
+	if job.Rules == nil || d.slots.most <= 1 || !slices.ContainsFunc(d.gpus, perHost) {
+		return
+	}
+	rules := job.Rules()
+	switch rule, agreed := rules.of(job.Environment); {
+	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
+	case agreed && rule == allOnOneHost:
+	case agreed && rule.fixedSlots() > 0:
+		d.slotsOnHost = rule.fixedSlots()
+	default:
+		d.slotsOnHost = 1
 	}
 }
 

@@ -47,4 +47,9 @@ func TestLimitsCountEveryWayToAskForCards(t *testing.T) {
 			t.Errorf("%+v: got %d, want %d; %v", asked, got, want, err)
 		}
 	}
+	// Each slot of an environment with another rule may be on a host of its own.
+	d, _ := p.demandOf(&Job{Environment: "mpi", MinSlots: 8, MaxSlots: 8, Global: Scope{Resources: "host=3"}, Rules: rules})
+	if got := p.gpusAt(&d, 8); got != 24 {
+		t.Errorf("got %d, want 24", got)
+	}
 }

@@ -74,7 +74,7 @@ type demand struct {
 	gpus   []gpuDemand
 	// slotsAreCards says that the job is for a queue in which they are.
 	slotsAreCards bool
-	// slotsOnHost is how many it has on each host, or 0 if that is not known.
+	// slotsOnHost is the fewest that it can have on each of several hosts, or 0.
 	slotsOnHost          int
 	runtime, softRuntime float64
 	// cards is the kind of cards that it asks for, in any scope.

@@ -1,8 +1,14 @@
 package policy
 
 import (
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"gpusensor/internal/sys/yamlfile"
 )
 
 // People type "alice, bob" where YAML wants [alice, bob], so each item of a list of names may
@@ -47,4 +53,48 @@ func (p *Policy) splitNames() {
 			byName[name] = limits
 		}
 	}
+}
+
+// checkNames fails for a name that nobody and nothing has, as it is typed.
+func (p *Policy) checkNames(file *yamlfile.File) (failure error) {
+	check := func(names []string, path ...string) {
+		for _, name := range names {
+			if problem := misspelling(name); problem != "" && failure == nil {
+				failure = file.Errorf(append([]string{"policy"}, path...), "policy.%s: %.60q %s", strings.Join(path, "."), name, problem)
+			}
+		}
+	}
+	checkLimits := func(l Limits, section, key string) {
+		check(l.Users, section, key, "users")
+		check(l.Groups, section, key, "groups")
+		check(l.Models, section, key, "models")
+	}
+	check(p.BlockedUsers, "blocked_users")
+	check(p.Maintenance.Exempt, "maintenance", "exempt")
+	for _, queue := range p.queues {
+		checkLimits(queue.Limits, "queues", queue.name)
+	}
+	for i, tier := range p.Tiers {
+		checkLimits(tier.Limits, "tiers", strconv.Itoa(i))
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.Reservations)) {
+		checkLimits(p.Reservations[id], "reservations", id)
+	}
+	return failure
+}
+
+func misspelling(name string) string {
+	first, _ := utf8.DecodeRuneInString(name)
+	isInvisible := func(r rune) bool { return !unicode.IsPrint(r) }
+	switch {
+	case unicode.Is(unicode.Pd, first):
+		return "begins with a dash; an item of a list needs a plain - and a blank before its name"
+	case strings.ContainsFunc(name, func(r rune) bool { return unicode.Is(unicode.Quotation_Mark, r) || r == '`' }):
+		return "has quotes in it; leave them out, or type plain ones"
+	case first == '@' || first == '%' || strings.ContainsAny(name, "*?[]{}|!"):
+		return "is not one name; list each by itself, since wildcards and Grid Engine's access lists do not work here"
+	case strings.ContainsFunc(name, isInvisible):
+		return "has an invisible character in it; type it again"
+	}
+	return ""
 }

@@ -2,6 +2,8 @@
 package policy
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
@@ -94,7 +96,7 @@ type Maintenance struct {
 	Exempt  []string `yaml:"exempt"`
 }
 
-// blocks reports whether the user is kept out. A message alone refuseUser maintenance on.
+// blocks reports whether the user is kept out. A message alone switches maintenance on.
 func (m Maintenance) blocks(user string) bool {
 	enabled := m.Message != ""
 	if m.Enabled != nil {
@@ -111,11 +113,13 @@ type ruleset struct {
 	copies []string
 }
 
-// Read returns the policy of a configuration; without such a section, one with no rules.
+// Read returns the policy of a configuration; without such a section, one with no rules. If its
+// only fault is a rule that can have no effect, it returns both the policy and the error.
 func Read(c config.Config) (*Policy, error) {
 	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable)}
-	if err := yamlfile.Decode(c.File, p, "policy"); err != nil {
-		return nil, err
+	noValue := yamlfile.DecodeRules(c.File, p, "policy")
+	if noValue != nil && !errors.Is(noValue, yamlfile.ErrNoValue) {
+		return nil, noValue
 	}
 	p.splitNames()
 	for _, name := range slices.Sorted(maps.Keys(p.Queues)) {
@@ -130,7 +134,7 @@ func Read(c config.Config) (*Policy, error) {
 	if err := p.validate(c.File); err != nil {
 		return nil, err
 	}
-	return p, nil
+	return p, cmp.Or(noValue, p.checkNames(c.File))
 }
 
 // For returns the policy for a site, in place of the one that has only the configuration's consumable.

@@ -41,6 +41,12 @@ func submit(options string) Job {
 
 func TestVerdicts(t *testing.T) {
 	for section, jobs := range map[string]map[string]string{
+		"queues: {all.q: {max_gpus: 1}, empty.q: {users: }}": {
+			"-q [[:alpha:]]ll.q -l gpu=4": "!all.q allows at most 1 GPU",
+			"-q [[=a=]]ll.q -l gpu=4":     "!allows at most 1 GPU",
+			"-ar 1 -l gpu=1":              "-q !(empty.q)",
+			"-q empty.q":                  "!empty.q is",
+		},
 		"defaults: {runtime: 90m, memory: 2G, rerun: no, mail_domain: x.org, submit_hosts: ['login*']}": {
 			"": "-l h_rt=1:30:00 -l h_vmem=2G -r n",
 			"-l h_rt=5,h_vmem=1G -r y -M alice@login":                 "",
@@ -134,6 +140,11 @@ func TestContradictionsAreErrors(t *testing.T) {
 		"defaults: {slots_per_gpu: 4}":                                    "slots need a parallel environment",
 		"defaults: {parallel_environment: smp}":                           "only for slots_per_gpu",
 		"defaults: {memory_per_gpu: 2G}, queues: {a.q: {max_memory: 1G}}": "more than any queue allows",
+		"queues: {a.q: {max_gpus: }}":                                     "max_gpus: it has no value",
+		"queues: {a.q: {users: -alice}}":                                  "begins with a dash",
+		"queues: {a.q: {users: [“alice”]}}":                               "has quotes in it",
+		"blocked_users: ['ali*']":                                         "is not one name",
+		"tiers: [{project: a, groups: ['@lab']}]":                         "is not one name",
 		"mode: strict":                                                    "expected one of [enforce warn]",
 	} {
 		if _, err := parse(section); err == nil || !strings.Contains(err.Error(), want) {

@@ -33,9 +33,37 @@ func Decode[T any](f *File, target *T, path ...string) error {
 	return d.decode(node, reflect.ValueOf(target).Elem(), strings.Join(path, "."))
 }
 
+// ErrNoValue says that a key which takes a single value has none.
+var ErrNoValue = errors.New("it has no value; give it one, or take the line out")
+
+// DecodeRules is Decode for rules, which must not lapse when their value is commented out. A list
+// without a value is empty. A single value that is missing gives ErrNoValue, with the rest decoded.
+func DecodeRules[T any](f *File, target *T, path ...string) error {
+	node := f.find(path...)
+	if node == nil {
+		return nil
+	}
+	d := decoder{file: f, rules: true}
+	err := d.decode(node, reflect.ValueOf(target).Elem(), strings.Join(path, "."))
+	return cmp.Or(err, d.noValue)
+}
+
 type decoder struct {
 	file  *File
 	spent int
+	// rules is set for DecodeRules, and noValue is its first ErrNoValue.
+	rules   bool
+	noValue error
+}
+
+func (d *decoder) missingRule(node *yaml.Node, target reflect.Value, key string) {
+	switch target.Kind() {
+	case reflect.Struct, reflect.Map:
+	case reflect.Slice:
+		target.Set(reflect.MakeSlice(target.Type(), 0, 0))
+	default:
+		d.noValue = cmp.Or(d.noValue, fmt.Errorf("%w: %w", d.file.errorAt(node, "%s", key), ErrNoValue))
+	}
 }
 
 func (d *decoder) spend(node *yaml.Node, units int) error {
@@ -52,6 +80,9 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, key string) erro
 	node = resolve(node)
 	if err := d.spend(node, 1+len(node.Value)/4); err != nil {
 		return err
+	}
+	if isNull(node) && d.rules {
+		d.missingRule(node, target, key)
 	}
 	if isNull(node) || target.Type() == reflect.TypeFor[Skipped]() {
 		return nil

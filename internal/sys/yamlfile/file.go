@@ -26,6 +26,9 @@ const (
 type File struct {
 	Path string
 	root *yaml.Node
+	// base is the file that this one is laid over, if any, and inherited has the nodes that come from there.
+	base      *File
+	inherited map[*yaml.Node]bool
 }
 
 // Read parses the file at path, which must be empty or say "version: 1".
@@ -112,7 +115,7 @@ func (f *File) Errorf(path []string, format string, args ...any) error {
 }
 
 func (f *File) errorAt(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s", f.Path, node.Line, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s:%d: %s", f.pathOf(node), node.Line, fmt.Sprintf(format, args...))
 }
 
 var yamlErrorPattern = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)

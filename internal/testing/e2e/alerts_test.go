@@ -42,7 +42,7 @@ func stableSeries(metrics string) string {
 
 func TestAlertsFireOnRealMetrics(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "", 4)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	read := func() string { return node.As("bob").Run("gpusensor metrics") }
 	const lastReport, idle = "gpusensor_last_report_timestamp_seconds", "gpusensor_holder_idle_seconds"
@@ -54,6 +54,8 @@ func TestAlertsFireOnRealMetrics(t *testing.T) {
 	wantAlerts(t, unheld, map[string]string{lastReport: "_"}, `alertname="GPUSensorSilent"`)
 	node.Await("[ $(gpusensor metrics | awk '/^" + lastReport + "/ { print $2 }') -gt " + regexp.MustCompile(`(?m)^` + lastReport + ` (\d+)`).FindStringSubmatch(unheld)[1] + " ]")
 
+	useCgroupV2(node)
+	node.Configure(ifPossible)
 	c.Write("starter", "setsid -f sh -c 'echo $$ >detached; exec sleep 999'; . ./holder")
 	job := submit(alice, "-l gpu=1 starter")
 	alice.Await("[ -s detached ] && grep -q visible out." + job)
@@ -64,7 +66,7 @@ func TestAlertsFireOnRealMetrics(t *testing.T) {
 	wantAlerts(t, held, reporting)
 	wantAlerts(t, held, map[string]string{lastReport: "0+60x20", idle: "3000+60x20"}, `alertname="GPUHeldIdle",gpu="0",user="alice"`)
 
-	node.Run("job=" + job + "; " + moveOut("$(cat detached)", "elsewhere.scope"))
+	node.Run(moveOut(job, alice.Run("cat detached"), noRoom))
 	node.GPUs.Cards[1].UncorrectedECC, node.GPUs.Count = 1, 3
 	node.Await("gpusensor metrics | grep -q 'unconfined_jobs 1'")
 	wantAlerts(t, read(), reporting, `alertname="GPUFailed",gpu="1"`, `alertname="GPUMissing"`, `alertname="GPUJobUnconfined"`)

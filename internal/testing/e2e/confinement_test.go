@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -10,12 +11,20 @@ import (
 	"gpusensor/internal/testing/testcell"
 )
 
-const required = "version: 1\njobs: {confine: required}\n"
+const (
+	required   = "version: 1\njobs: {confine: required}\n"
+	ifPossible = "version: 1\njobs: {confine: true}\n"
+)
+
+func awaitLog(t *testing.T, host *testcell.Host, text string) {
+	t.Helper()
+	testcell.Eventually(t, "syslog has: "+text, func() bool { return strings.Contains(host.Syslog(), text) })
+}
 
 // systemdCell is gpuCell for nodes that run systemd, with four cards each.
 func systemdCell(t *testing.T, systemd testcell.Systemd, nodes int) *testcell.Cell {
 	c := testcell.StartWithSystemd(t, program, nodes, systemd)
-	equip(c, "--queue all.q --parallel", []int{4, 4}[:nodes])
+	equip(c, "", []int{4, 4}[:nodes])
 	return c
 }
 
@@ -33,7 +42,6 @@ func TestJobsStayConfinedUnderSystemd(t *testing.T) {
 			t.Parallel()
 			c := systemdCell(t, testcell.Systemd{CgroupV1: v1}, 2)
 			c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
-			c.Nodes[0].Configure(required)
 			c.Write("reprobe", reprobe)
 			c.Write("tasks", `./probe; for host in node01 node02; do qrsh -inherit -cwd $host $PWD/probe; done`)
 			alice := c.Master.As("alice")
@@ -68,7 +76,8 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	t.Parallel()
 	c := systemdCell(t, testcell.Systemd{CgroupV1: true}, 1)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	node.Run("touch /run/gpusensor-cgroup2") // so that nothing can be mounted there
+	node.Run("umount /run/gpusensor-cgroup2; rmdir /run/gpusensor-cgroup2; touch /run/gpusensor-cgroup2") // so that nothing can be mounted there
+	node.Configure(ifPossible)
 	wantText(t, awaitFinding(t, node, testcell.ExecdUnit+" lacks Delegate=yes"), "systemctl edit "+testcell.ExecdUnit)
 	if c.OCS {
 		wantText(t, awaitFinding(t, node, "moves each job to a systemd scope"), "ENABLE_SYSTEMD=false")
@@ -79,64 +88,106 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	job, given := hold(alice, "-l gpu=1")
 	wantEqual(t, given, "visible=0 host=0 open=3ctl")
 	node.Run(stirSystemd)
-	awaitFinding(t, node, "job "+job+".1 of alice can open other jobs' GPUs")
-	wantText(t, finish(alice, job), "it was not kept to its own GPUs", "Delegate=yes")
+	awaitLog(t, node, "job "+job+".1 has left its cgroup, and is confined again")
+	wantText(t, node.Syslog(), "systemd emptied the device cgroup")
+	finish(alice, job)
 
-	node.Configure(required)
+	node.Configure("")
 	refused := submit(alice, "-l gpu=1 probe")
 	alice.Await("grep -q 'is requeued: confinement is required, but .*moves jobs out of their device cgroups' out." + refused)
 }
 
-// moveOut returns a script that moves a process from its job's cgroup to a new one beside it.
-func moveOut(pid, name string) string {
-	return `top=$(dirname $(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.node01.$job.1))
-		mkdir -p $top/` + name + `; echo ` + pid + ` >$top/` + name + `/cgroup.procs`
+// moveOut returns a script that moves a process from its job's cgroup to a new one beside it, after
+// running a command in that.
+func moveOut(job, pid, command string) string {
+	return `top=$(dirname $(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.node01.` + job + `.1 | head -n 1))
+		mkdir $top/apptainer-` + job + `.scope; cd $top/apptainer-` + job + `.scope; ` + command + `; echo ` + pid + ` >cgroup.procs`
 }
+
+// noRoom keeps a process from being confined again in the cgroup, which must be of v2.
+const noRoom = "echo 0 >cgroup.max.descendants"
 
 func TestJobThatLeavesItsCgroup(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4, 4)
+	c := gpuCell(t, "", 4)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	c.Write("starter", "setsid -f sh -c 'echo $$ >detached.$JOB_ID; exec sleep 999'; . ./holder")
-	bystander, _ := hold(c.Master.As("bob"), "-l gpu=1,h=node01")
-	escape := func() string {
-		job := submit(alice, "-l gpu=1,h=node01 starter")
+	useCgroupV2(node)
+	c.Write("starter", "setsid -f sh -c 'echo $$ >detached.$JOB_ID; until [ -e again.$JOB_ID ]; do sleep 0.1; done; ./probe; exec sleep 999'; . ./holder")
+	bystander, _ := hold(c.Master.As("bob"), "-l gpu=1")
+	escape := func(command string) (job, pid string) {
+		job = submit(alice, "-l gpu=1 starter")
 		alice.Await("[ -s detached." + job + " ] && grep -q visible out." + job)
-		node.Run("job=" + job + "; " + moveOut("$(cat detached.$job)", "apptainer-4711.scope"))
-		return job
+		pid = alice.Run("cat detached." + job)
+		node.Run(moveOut(job, pid, command))
+		return job, pid
 	}
+	const cause, own = "Apptainer gives an instance a cgroup of its own", "visible=0 host=1 open=2ctl"
 
-	job := escape()
+	job, pid := escape("true")
+	awaitLog(t, node, "job "+job+".1 has left its cgroup, and is confined again")
+	alice.Await("touch again." + job + "; [ $(grep -cx '" + own + "' out." + job + ") = 2 ]")
+	wantText(t, node.Run("cat /proc/"+pid+"/cgroup"), "/apptainer-"+job+".scope/")
+
+	// It has opened the bystander's card in the meantime.
+	number, _ := strconv.Atoi(pid)
+	node.GPUs.Cards[0].SetProcess(number, 1<<30)
+	node.Await("! grep -qs sleep /proc/" + pid + "/cmdline")
+	node.GPUs.Cards[0].RemoveProcess(number)
+	wantText(t, finish(alice, job), "process "+pid+" was ended, since it used GPU 0, which is not the job's", cause)
+
+	job, pid = escape(noRoom)
+	alice.Await("grep -q 'it was ended, since confinement is required' out." + job)
+	node.Await("! grep -qs again /proc/" + pid + "/cmdline")
+
+	node.Configure(ifPossible)
+	job, pid = escape(noRoom)
 	c.Master.Await("qconf -se node01 | grep -q cuda.unconfined=1")
-	const cause = "Apptainer gives an instance a cgroup of its own"
-	wantText(t, node.Syslog(), "job "+job+".1 has left its cgroup", cause)
-	wantText(t, node.As("bob").Run("gpusensor status"), "unconfined", "Job "+job+".1 of alice is not confined", "(sleep)", cause)
+	wantText(t, node.As("bob").Run("gpusensor status"), "unconfined", "Job "+job+".1 of alice is not confined", cause)
 	var host status.Host
 	must(t, json.Unmarshal([]byte(node.Run("gpusensor status --json")), &host))
 	wantEqual(t, fmt.Sprint(len(host.Unconfined), host.Unconfined[0].User), "1alice")
 	wantText(t, alice.Run("gpusensor status --cluster"), "1 job not confined")
 	awaitFinding(t, node, cause)
 	awaitFinding(t, c.Master, "not confined to their GPUs on node01")
-	node.Run("kill $(cat detached." + job + ")")
+	node.Run("kill " + pid)
 	wantText(t, finish(alice, job), "it was not kept to its own GPUs", cause)
-
-	node.Configure(required)
-	job = escape()
-	alice.Await("grep -q 'it was ended, since confinement is required' out." + job)
-	node.Await("! kill -0 $(cat detached." + job + ")")
 	wantEqual(t, finish(c.Master, bystander), "visible=0 host=0 open=3ctl")
 
-	// Without the task wrapper, no hook would see a task on another host.
-	spanning := submit(alice, "-pe mpi 2 -masterq all.q@node01 -l gpu=1 probe")
-	alice.Await("grep -q 'tasks on other hosts would not be confined' out." + spanning)
-	node.Run(awaitFinding(t, node, "without the task wrapper the tasks of mpi, smp have none"))
-	wantText(t, finish(alice, spanning), "visible=0 host=0")
-
 	// A broken configuration does not lift the requirement.
+	node.Configure("")
+	node.Await("! grep -q waived " + inventory)
 	node.Configure("version: [")
 	node.Run("umount -l /sys/fs/cgroup")
-	cpuJob := submit(alice, "-l h=node01 probe")
+	cpuJob := submit(alice, "probe")
 	alice.Await("grep -q 'is requeued: confinement is required' out." + cpuJob)
+}
+
+// otherDoors gives the host a render node for each of two cards and for another maker's, the
+// profiler's nodes, and cards whose memory is a NUMA node.
+const otherDoors = `mkdir /dev/dri /dev/nvidia-caps; mount -t tmpfs class /sys/class
+	minor=128
+	for bus in 0000:10:00.0 0000:11:00.0 other; do
+		mkdir -p /sys/class/$bus /sys/class/drm/renderD$minor
+		[ $bus = other ] || echo 0x10de >/sys/class/$bus/vendor
+		ln -s ../../$bus /sys/class/drm/renderD$minor/device; echo 226:$minor >/sys/class/drm/renderD$minor/dev
+		mknod -m 666 /dev/dri/renderD$minor c 226 $((minor++))
+	done
+	echo 'profiler-device 4324' >/proc/driver/nvidia-caps/sys-minors; mknod -m 444 /dev/profiler c 400 4324
+	mkdir -p /proc/driver/nvidia/gpus/0; touch /proc/driver/nvidia/gpus/0/numa_status`
+
+func TestOtherDoorsToACard(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 2, 2)
+	useCgroupV2(c.Nodes[1])
+	c.Write("doors", `for node in /dev/dri/* /dev/profiler; do [[ $(exec 2>&1; : <$node) = *'not permitted'* ]] || echo -n "${node##*/} "; done
+		awk 'NR == 1 { print $2 }' /proc/self/numa_maps`)
+	for _, node := range c.Nodes {
+		node.EnableMIG()
+		node.Run("rm -r /dev/nvidia-caps; gpusensor drain 0; " + otherDoors)
+		policy := "bind:" + node.Run("cat /sys/devices/system/node/has_cpu")
+		wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=1,h="+node.Name+" doors"), "renderD129 renderD130 profiler "+policy)
+		wantEqual(t, runJob(c.Master.As("alice"), "-l h="+node.Name+" doors"), "renderD130 "+policy)
+	}
 }
 
 func TestDoctorFindsWhatWouldMoveJobs(t *testing.T) {
@@ -182,9 +233,7 @@ func TestDaemonOfAnEarlierJobWithTheSameGroup(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	c.Master.Run(editGlobal("gid_range", "50000-50000"))
-	c.Master.Run("echo '" + required + "' >$SGE_ROOT/default/common/gpusensor.yaml")
-	equip(c, "--queue all.q", []int{2})
-	letExecdCatchUp(c)
+	equip(c, "", []int{2})
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	c.Write("daemon", "setsid -f env -i /bin/sh -c 'while :; do sleep 1; done'")
 	runJob(alice, "daemon")
@@ -192,5 +241,4 @@ func TestDaemonOfAnEarlierJobWithTheSameGroup(t *testing.T) {
 	letExecdCatchUp(c)
 	wantEqual(t, finish(alice, job), "visible=0 host=0 open=1ctl")
 	wantNoText(t, node.Syslog(), "left its cgroup")
-	wantText(t, c.Master.Run("qconf -sconf"), "gpusensor-shepherd") // which "required" implies
 }

@@ -40,17 +40,16 @@ func TestDoctorsCommandsFixTheCluster(t *testing.T) {
 	}
 	awaitFinding(t, node, "complexes: missing: cuda.count")
 	fixed("sensor: not configured")
-	fixed("hooks: missing from all.q")
 	wantNoText(t, node.Run("gpusensor doctor"), "WRONG")
 
 	for _, damage := range []struct{ script, problem string }{
 		{addComplexes("cuda.0.freeMem cuda.0.freeMem INT <= YES NO 0 0"), "wrong type or relation: cuda.0.freeMem (INT"},
-		{"echo load_sensor none >node02; qconf -Aconf node02", "overridden by the own load_sensor of node02"},
+		{"(qconf -sconf node02 | grep shepherd_cmd; echo load_sensor none) >node02; qconf -Mconf node02", "overridden by the own load_sensor of node02"},
 		{"qconf -mattr exechost complex_values gpu=3 node02", "node02 has gpu=3 but 2 GPUs"},
 		{"qconf -dattr exechost complex_values gpu node02", "capacities: none on node02"},
 		{"qconf -mattr exechost complex_values cuda.mem=40G node02", "does not match the hardware on node02"},
 		{"qconf -mattr exechost complex_values cuda.cc=12 global", "the global host has cuda.cc=12"},
-		{"qconf -mattr queue prolog NONE all.q@node02", "those of all.q are overridden for node02"},
+		{"qconf -sconf node02 | grep -v -e ^shepherd_cmd -e '^#' >node02; qconf -Mconf node02", "missing from all.q"},
 		{"qconf -dh node02 -ds node02", "qstat, which may not be run on node02"},
 		{"qconf -mattr queue prolog /bin/false all.q@node02; qsub -o /dev/null -j y -l h=node02 -b y true; until qselect -qs E; do sleep 0.2; done; qdel -u root;" +
 			"qconf -purge queue prolog all.q@node02", "in error: all.q@node02"},
@@ -78,7 +77,7 @@ func TestDoctorsCommandsFixTheCluster(t *testing.T) {
 
 func TestDoctorNamesWhatIsWrongOnAHost(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node := c.Nodes[0]
 	node.Configure(impatient)
 

@@ -11,13 +11,13 @@ import (
 
 func TestLoadValueOnlyWhileACardIsUnusable(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "", 6)
+	c := gpuCell(t, "--sensor-only", 6)
 	node, cards, alice := c.Nodes[0], &c.Nodes[0].GPUs.Cards, c.Master.As("alice")
 	cards[0].UncorrectedECC, cards[1].Processes[0] = 1, 4242
 	c.Master.Await("qconf -se node01 | grep -q cuda.unusable=1")
 	awaitLoad(c, "")
 
-	c.Master.Run("gpusensor setup --queue all.q --quota=false")
+	c.Master.Run("gpusensor setup --quota=false")
 	awaitLoad(c, "4")
 	cards[2].ComputeMode, cards[4].Lost = 2, 15
 	awaitLoad(c, "2")
@@ -43,7 +43,7 @@ func TestLoadValueOnlyWhileACardIsUnusable(t *testing.T) {
 
 func TestDrainAndResume(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 3)
+	c := gpuCell(t, "", 3)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	wantFailure(t, node, "gpusensor drain 3", 2, "this host has 3 GPUs")
 	wantFailure(t, node.As("alice"), "gpusensor drain 0", 1, "run it as root")
@@ -103,7 +103,7 @@ func blindScheduler(c *testcell.Cell) {
 
 func TestJobThatArrivesAnyway(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	blindScheduler(c)
 	node, cards, alice := c.Nodes[0], &c.Nodes[0].GPUs.Cards, c.Master.As("alice")
 
@@ -133,7 +133,7 @@ func TestJobThatArrivesAnyway(t *testing.T) {
 
 func TestTroubleStaysWithOneJob(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	blindScheduler(c)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	requeuedUntil := func(reason string, repair func()) {
@@ -186,7 +186,7 @@ func TestTroubleStaysWithOneJob(t *testing.T) {
 
 func TestGrantDoesNotOutliveItsJob(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	killShepherd := func(job string) {
 		node.Run("kill -9 $(cat $CELL/spool/node01/active_jobs/" + job + ".1/pid)")
@@ -218,7 +218,7 @@ func TestGrantDoesNotOutliveItsJob(t *testing.T) {
 
 func TestSubmitterIsNotTrusted(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "", 4)
 	alice := c.Master.As("alice")
 	alice.Run(`mkdir -p trap/bin/lx-amd64 trap/default/common trap/active_jobs/1.1; cd trap
 		printf '#!/bin/sh\ntouch %s/sprung\n' $PWD >bin/qstat; chmod +x bin/qstat; cp bin/qstat bin/lx-amd64; cp bin/qstat bin/qconf

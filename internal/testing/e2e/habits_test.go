@@ -204,8 +204,7 @@ func TestOneSetUpForOneHostAndTwo(t *testing.T) {
 	alice := c.Master.As("alice")
 	c.Write("tasks", "for host in $(cut -d ' ' -f 1 $PE_HOSTFILE); do qrsh -inherit -cwd $host $PWD/probe; done")
 	const all = "visible=0,1,2,3 host=0,1,2,3 open=0123ctl"
-	c.Master.Run("gpusensor setup --queue all.q --parallel")
-	letExecdCatchUp(c)
+	c.Master.Run("gpusensor setup")
 	if !c.OCS {
 		wantText(t, runJob(alice, "-pe eight 16 -masterq all.q@node01 -l gpu=4 tasks"), "is given GPUs only on node01, and none on node02, since gpu is charged once", noGPUs)
 		writePolicy(t, c, "version: 1\npolicy: {gpus_per: host}")
@@ -223,7 +222,7 @@ func TestOneSetUpForOneHostAndTwo(t *testing.T) {
 
 func TestQstatsDefaultOptionsChangeNoAnswer(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4, 4)
+	c := gpuCell(t, "", 4, 4)
 	alice := c.Master.As("alice")
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
 	hold(alice, "-pe mpi 4 -l gpu=1")
@@ -232,7 +231,6 @@ func TestQstatsDefaultOptionsChangeNoAnswer(t *testing.T) {
 	submit(alice, "-h -l gpu=9 probe")
 	submit(alice, "-h probe")
 	const answers = "gpusensor status --cluster --json; gpusensor doctor || true"
-	alice.Await("! gpusensor doctor | grep -q 'site file'") // which setup has just written
 	want := alice.Run(answers)
 	wantText(t, want, `"in_use": 6`, `"waiting_jobs": 2`, "that no host has: 3")
 	for _, options := range []string{"-u alice -s r", "-f", "-q nothing.q", "-pe smp -l h=node02", "-g c", "-U bob -ne -F", "-j 1", "-t -ext"} {

@@ -77,7 +77,7 @@ func logXIDOn(node *testcell.Host, place string, xid int) {
 
 func TestJobIsToldOfItsCardsFaults(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "", 4)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	first, _ := hold(alice, "-l gpu=1")
 	second, _ := hold(alice, "-l gpu=1")
@@ -102,7 +102,7 @@ func TestJobIsToldOfItsCardsFaults(t *testing.T) {
 
 func TestDoctorsRecipeForAReset(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	job, _ := hold(alice, "-l gpu=1")
 	node.GPUs.RaiseXID(0, 48)
@@ -126,7 +126,7 @@ func TestXIDOfAnInstanceConcernsItsJob(t *testing.T) {
 	node, alice, gpus := c.Nodes[0], c.Master.As("alice"), c.Nodes[0].GPUs
 	gpus.Fill(1, testdriver.H100)
 	gpus.Cards[0].RemapFailed = 1
-	equip(c, "--queue all.q", nil)
+	equip(c, "", nil)
 
 	// Neither MIG, which hides that fault, nor a reboot returns the card to service.
 	node.Await("grep -q row_remap_failed $CELL/spool/node01/gpusensor.drains")
@@ -174,7 +174,7 @@ func TestFabricBeforeHopperAndUnderMIG(t *testing.T) {
 
 func TestCommandsInsideAJobUseTheHostsNumbers(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 3)
+	c := gpuCell(t, "", 3)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.Run("gpusensor drain 0; gpusensor drain 1")
 	c.Write("patient", "./probe; until [ -e stop.$JOB_ID ]; do sleep 0.1; done; $CELL/bin/gpusensor doctor")

@@ -194,7 +194,7 @@ func TestRealHosts(t *testing.T) {
 			host.idle(node, &node.GPUs.Cards[n])
 		}
 	}
-	equip(c, "--queue all.q", nil)
+	equip(c, "", nil)
 	alice, jobs := c.Master.As("alice"), []string{}
 	for i, host := range hosts {
 		node, count := c.Nodes[i], len(host.buses)

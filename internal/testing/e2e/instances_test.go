@@ -64,7 +64,7 @@ func TestInstancesAreRecordedAndReplayed(t *testing.T) {
 
 func TestJobWithoutAnInstanceCanOpenNone(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2, 2)
+	c := gpuCell(t, "", 2, 2)
 	useCgroupV2(c.Nodes[1])
 	c.Write("caps", testcell.OpenCaps)
 	for _, node := range c.Nodes {

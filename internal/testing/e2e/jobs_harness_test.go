@@ -45,9 +45,6 @@ func equip(c *testcell.Cell, flags string, cards []int) {
 	c.Write("probe", probeScript)
 	c.Write("holder", "./probe\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n")
 	c.Master.Run("gpusensor setup " + flags)
-	if strings.Contains(flags, "--parallel") {
-		letExecdCatchUp(c)
-	}
 }
 
 // letExecdCatchUp waits a few load intervals, in which execd fetches a changed configuration.

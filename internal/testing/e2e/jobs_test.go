@@ -20,7 +20,7 @@ func TestEachJobGetsItsOwnGPUs(t *testing.T) {
 	for _, cgroups := range []string{"v1", "v2"} {
 		t.Run(cgroups, func(t *testing.T) {
 			t.Parallel()
-			c := gpuCell(t, "--queue all.q", 4)
+			c := gpuCell(t, "", 4)
 			if cgroups == "v2" {
 				useCgroupV2(c.Nodes[0])
 			} else {
@@ -52,7 +52,7 @@ func TestEachJobGetsItsOwnGPUs(t *testing.T) {
 
 func TestSitesDeviceLimitsStay(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "", 4)
 	_, err := os.Stat("/sys/fs/cgroup/devices/devices.list")
 	testcell.Require(t, err == nil, "needs the devices controller of cgroup v1")
 	// As systemd's DevicePolicy=closed with DeviceAllow for the GPUs, but without /dev/full.
@@ -68,7 +68,7 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
 	c.Write("probe", probeScript)
 	c.Master.Run(addComplexes("ngpus g INT <= YES YES 0 0") + `printf 'version: 1\nconsumable: ngpus\n' >$SGE_ROOT/default/common/gpusensor.yaml
-		gpusensor setup --force --queue all.q`)
+		gpusensor setup --force`)
 	alice := c.Master.As("alice")
 	wantEqual(t, runJob(alice, "-pe smp 2 -l g probe"), "visible=0,1 host=0,1 open=23ctl")
 
@@ -90,7 +90,7 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 	wantEqual(t, runJob(alice, "-l ngpus=0 probe"), noGPUs)
 	c.Master.Run("qconf -dh node01")
 	wantEqual(t, runJob(alice, "probe"), "visible=0 host=0 open=3ctl")
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q", 1, "qconf -ah node01")
+	wantFailure(t, c.Master, "gpusensor setup", 1, "qconf -ah node01")
 
 	wantText(t, c.Master.Run("gpusensor uninstall --all; qconf -sc"), "\nngpus ")
 	wantNothingLeft(t, c)
@@ -98,7 +98,7 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 
 func TestParallelTasksOnEveryHost(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q --parallel", 4, 4)
+	c := gpuCell(t, "", 4, 4)
 	useCgroupV2(c.Nodes[1])
 	alice := c.Master.As("alice")
 	c.Write("tasks", `for host in node01 node01 node02 node02; do
@@ -132,7 +132,7 @@ func TestParallelTasksOnEveryHost(t *testing.T) {
 
 func TestInteractiveShellFindsItsGPUs(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	c.Master.Run("cat >/etc/profile.d/gpusensor.sh <<'END'\n" + readFile(t, repository, "packaging/profile.sh") + "END\nln -s $CELL/bin/gpusensor /usr/bin")
 	alice := c.Master.As("alice")
 	hold(alice, "-l gpu=1")
@@ -174,14 +174,14 @@ func TestVariablesWithoutConfinement(t *testing.T) {
 	node.Configure("version: 1\njobs: {visible_devices: uuid}\n")
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible="+testdriver.UUID(1)+" host=1 open=2ctl")
 
-	node.Configure("")
+	node.Configure(ifPossible)
 	node.Run("umount -l /sys/fs/cgroup")
 	wantText(t, runJob(alice, "-l gpu=2 probe"), "runs unconfined on node01", unconfined)
 	wantText(t, node.Syslog(), "runs unconfined")
-	node.Configure("version: 1\njobs: {confine: required}\n")
+	node.Configure("")
 	refused := submit(alice, "-l gpu=2 probe")
 	alice.Await("grep -q 'is requeued: confinement is required' out." + refused)
-	node.Configure("")
+	node.Configure(ifPossible)
 	wantText(t, finish(alice, refused), unconfined)
 
 	c.Master.Run("for hook in prolog epilog; do qconf -mattr queue $hook \"sgeadmin@$CELL/bin/gpusensor-hook $hook\" all.q; done")
@@ -193,7 +193,7 @@ func TestVariablesWithoutConfinement(t *testing.T) {
 
 func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "", 2, 2)
+	c := gpuCell(t, "--sensor-only", 2, 2)
 	alice, binary := c.Master.As("alice"), filepath.Join(c.Dir, "bin/gpusensor")
 	prolog, epilog := c.Write("site-prolog", "#!/bin/sh\necho before\n"), c.Write("site-epilog", "#!/bin/sh\n")
 	shepherd := c.Write("site-shepherd", "#!/bin/sh\nexec sge_shepherd -bg\n")
@@ -201,7 +201,6 @@ func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 	before := c.Master.Run(wholeConfiguration)
 
 	wantFailure(t, c.Master, "gpusensor setup --queue no.q", 1, `no queue "no.q"`)
-	wantFailure(t, c.Master, "gpusensor setup --parallel", 1, "would replace the site's own shepherd_cmd", "exec "+binary+"-shepherd")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
 	c.Write("site-epilog", "#!/bin/sh\n"+binary+" epilog | cat\necho after\n")
@@ -210,7 +209,6 @@ func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 	c.Master.Run("qconf -mattr queue prolog NONE all.q; ln -s gpusensor " + binary + "-shepherd")
 	c.Write("site-shepherd", "#!/bin/sh\nexec "+binary+"-shepherd\n")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --parallel"), "set epilog to root@")
-	letExecdCatchUp(c)
 	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "before\nvisible=0 host=0 open=1ctl\nafter")
 	wantNothingLeft(t, c)
 
@@ -235,7 +233,7 @@ func TestSetupOfHooksWarnsAndUndoes(t *testing.T) {
 	wantFailure(t, c.Master, "gpusensor setup --queue gpu.q", 1, "qconf -as node02")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
-	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q --parallel --hosts node01"), "gpu.q@node01", "add the hooks with --queue all.q", "KEEP_ACTIVE")
+	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q --parallel --hosts node01"), "gpu.q@node01", "Left open: the jobs of all.q@node01", "KEEP_ACTIVE")
 	wantNoText(t, c.Master.Run("qconf -sconf; qconf -sq gpu.q@node02"), "gpusensor")
 	running := submit(c.Master, "-l gpu=1 -q all.q -b y sleep 600")
 	c.Master.Await("qstat -s r | grep -q sleep")
@@ -251,7 +249,7 @@ func TestRecordedHostServesJobs(t *testing.T) {
 	c := testcell.Start(t, program, 1)
 	c.Write("probe", probeScript)
 	c.Nodes[0].Configure("version: 1\nreplay: " + c.Write("host.yaml", readFile(t, repository, "examples/host-4xl40s-faulty.yaml")))
-	c.Master.Run("gpusensor setup --queue all.q")
+	c.Master.Run("gpusensor setup")
 	wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=2,cuda.mem=48G probe"), "visible=0,1 host=0,2 open=02ctl")
 	wantEqual(t, c.Nodes[0].GPUs.Calls, 0)
 }
@@ -259,7 +257,7 @@ func TestRecordedHostServesJobs(t *testing.T) {
 // An RSMAP cannot be defined on Son of Grid Engine, so qstat's answer is replaced.
 func TestRSMAPIdsAreTakenOrReplaced(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "", 4)
 	c.Nodes[0].Run(`mount --bind ` + c.Write("qstat", `#!/bin/sh
 		echo '<djob_info><JB_owner>alice</JB_owner><JB_request_set_list><ulong_sublist><JRS_hard_resource_list><qstat_l_requests>
 			<CE_name>gpu</CE_name><CE_valtype>10</CE_valtype><CE_stringval>2</CE_stringval><CE_consumable>1</CE_consumable>

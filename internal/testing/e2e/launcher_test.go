@@ -26,7 +26,7 @@ const largeEnvironment = `for i in {1..100}; do export LARGE$i=$(printf %5000s |
 
 func TestNoLimitPutsAQueueInError(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	alice := c.Master.As("alice")
 	_, cannotLift := c.Master.Try("ulimit -v 1000000; ulimit -v unlimited")
 	for limit, advice := range map[string]string{
@@ -49,7 +49,7 @@ func TestNoLimitPutsAQueueInError(t *testing.T) {
 // Linux starts no program then, so only the task wrapper, which has no limits, can step in.
 func TestEnvironmentThatOutgrowsTheStack(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q --parallel", 1)
+	c := gpuCell(t, "", 1)
 	alice := c.Master.As("alice")
 	job := alice.Run(largeEnvironment + "qsub -terse -V -l gpu=1,h_stack=4k probe")
 	alice.Await("qstat -j " + job + " | grep -q 'submit it again with -l h_stack=3M or more'")
@@ -84,6 +84,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	c.Master.Run(`qconf -sq all.q | sed 's/^qname.*/qname other.q/' >queue; qconf -Aq queue; qmod -d other.q`)
 	before := c.Master.Run(wholeConfiguration)
 	equip(c, "--queue all.q,other.q --parallel", []int{4, 4})
+	letExecdCatchUp(c)
 	c.Master.Run(`qconf -mattr pe start_proc_args "root@$CELL/bin/gpusensor prolog" smp`)
 	node.Run("gpusensor drain 3 --reason fan")
 	acrossPackage, _ := hold(alice, "-l gpu=1,h=node01")
@@ -95,6 +96,8 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	wantEqual(t, given, "visible=0 host=0 open=3ctl")
 	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
 	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q, smp run without gpusensor-hook"), "run setup again: gpusensor setup")
+
+	wantEqual(t, awaitFinding(t, c.Master, "a job that cannot be confined runs anyway"), "gpusensor setup")
 
 	// A host whose package is not whole keeps the old form in force.
 	c.Master.Run("mv $CELL/bin/gpusensor-hook .")

@@ -25,7 +25,7 @@ func ocsCell(t *testing.T, consumable string, cards ...int) *testcell.Cell {
 	c := testcell.Start(t, program, len(cards))
 	needOCS(t, c.OCS)
 	c.Master.Run(addComplexes(consumable))
-	equip(c, "--queue all.q --parallel", cards)
+	equip(c, "", cards)
 	return c
 }
 
@@ -83,7 +83,7 @@ func TestRSMAPForEachModel(t *testing.T) {
 			c.Master.Run(addComplexes(define(habit.big), define(habit.small)) + setValues("node01", habit.values))
 			before := c.Master.Run(wholeConfiguration)
 			alice := c.Master.As("alice")
-			c.Master.Run("gpusensor setup --queue all.q " + habit.flags + "; gpusensor doctor")
+			c.Master.Run("gpusensor setup " + habit.flags + "; gpusensor doctor")
 
 			first, given := hold(alice, "-l "+habit.small+"=1")
 			wantText(t, given, "visible=0 host=2 ")
@@ -120,4 +120,13 @@ func TestScopedRequests(t *testing.T) {
 	wantEqual(t, fmt.Sprint(cluster.Hosts[0].InUse, cluster.Hosts[1].InUse, cluster.WaitingJobs), "3 2 1")
 	awaitFinding(t, c.Master, "that no host has: "+hopeless)
 	wantEqual(t, finish(alice, job), "visible=0,1 host=0,1 open=23ctl\nvisible=0,1,2 host=0,1,2 open=123ctl")
+}
+
+func TestPolicyCountsTheCardsOfEveryHost(t *testing.T) {
+	t.Parallel()
+	c := ocsCell(t, "gpu gpu INT <= YES HOST 0 0", 4, 4)
+	writePolicy(t, c, "version: 1\npolicy: {queues: {all.q: {max_gpus: 4}}}")
+	c.Master.Run("gpusensor setup --policy")
+	wantFailure(t, c.Master.As("alice"), "qsub -pe mpi 16 -l gpu=4 probe", 1, "at most 4 GPUs")
+	wantText(t, accepted(c.Master.As("alice"), "-pe smp 16 -l gpu=4"), "gpu=4")
 }

@@ -16,7 +16,7 @@ func BenchmarkThousandHosts(b *testing.B) {
 	c.Master.Await("qconf -se node01 | grep -q cuda.healthy && qconf -se phantom1000 | grep -q cuda.cc")
 	// Setup's CPU time includes that of its qconf calls.
 	output := c.Master.Run(`ticks() { awk '{ print $14 + $15 }' /proc/$(pgrep -x sge_qmaster)/stat; }
-		before=$(ticks); TIMEFORMAT='%R %U %S'; time gpusensor setup >said 2>&1 || { cat said; exit 1; }; echo $(($(ticks) - before)) $(getconf CLK_TCK)`)
+		before=$(ticks); TIMEFORMAT='%R %U %S'; time gpusensor setup --sensor-only >said 2>&1 || { cat said; exit 1; }; echo $(($(ticks) - before)) $(getconf CLK_TCK)`)
 	var wall, user, system, ticks, ticksPerSecond float64
 	_, err := fmt.Sscan(output, &wall, &user, &system, &ticks, &ticksPerSecond)
 	must(b, err)

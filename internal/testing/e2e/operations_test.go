@@ -28,7 +28,7 @@ func squeezed(t *testing.T, table string) string {
 
 func TestStatusAndMetricsOfAHost(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 5)
+	c := gpuCell(t, "", 5)
 	node, cards := c.Nodes[0].As("bob"), &c.Nodes[0].GPUs.Cards
 	job, _ := hold(c.Master.As("alice"), "-l gpu=2")
 	jobsProcess, _ := strconv.ParseInt(node.Run("cat $CELL/spool/node01/active_jobs/1.1/job_pid"), 10, 64)
@@ -63,7 +63,7 @@ func TestStatusAndMetricsOfAHost(t *testing.T) {
 
 func TestStatusOfTheCluster(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4, 4, 0)
+	c := gpuCell(t, "", 4, 4, 0)
 	alice := c.Master.As("alice")
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "qconf -dh node03")
 	hold(alice, "-pe mpi 4 -masterq all.q@node01 -l gpu=2")
@@ -85,7 +85,7 @@ func TestStatusOfTheCluster(t *testing.T) {
 
 func TestUsageRecords(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, cards, alice := c.Nodes[0], &c.Nodes[0].GPUs.Cards, c.Master.As("alice")
 	const log = "/var/log/gpusensor/usage.jsonl"
 	node.Configure("version: 1\nusage: {summary: true}\n")
@@ -119,7 +119,7 @@ func TestUsageRecords(t *testing.T) {
 
 func TestUpgradeUnderARunningJob(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	job, _ := hold(alice, "-l gpu=1")
 	sensor := node.Run("pgrep -fx $CELL/bin/gpusensor")

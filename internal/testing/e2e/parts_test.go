@@ -209,7 +209,7 @@ func TestLayoutsWhileTheHostChanges(t *testing.T) {
 
 func TestValuesOfAKilledExecdAreDropped(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q --quota=false", 2)
+	c := gpuCell(t, "--quota=false", 2)
 	node := c.Nodes[0]
 	node.Configure("version: 1\njobs: {confine: always}\n")
 	node.GPUs.Cards[1].UncorrectedECC = 1
@@ -226,7 +226,7 @@ func TestValuesOfAKilledExecdAreDropped(t *testing.T) {
 
 func TestHostThatHasJustDiedHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q --share node02:1", 2, 2)
+	c := gpuCell(t, "--share node02:1", 2, 2)
 	c.Nodes[1].Run("kill -STOP $(cat $CELL/spool/node02/execd.pid)")
 	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:0,node02:0-1 --wait 10s", 1, "the site file has not reached node02", "execd has just stopped")
 	wantEqual(t, c.Master.Run("qselect -q 'all.share*' | sort | xargs"), "all.share0.q@node01 all.share1.q@node02")

@@ -16,7 +16,7 @@ import (
 func BenchmarkPaceWithABadCard(b *testing.B) {
 	for name, flags := range map[string]string{"quota": "", "load-value": " --quota=false"} {
 		b.Run(name, func(b *testing.B) {
-			c := gpuCell(b, "--queue all.q"+flags, 4, 3)
+			c := gpuCell(b, ""+flags, 4, 3)
 			c.Nodes[0].Run("gpusensor drain 1")
 			awaitUsable(c, 3)
 			c.Master.Run(editGlobal("load_report_time", "00:00:20") + "sleep 3")

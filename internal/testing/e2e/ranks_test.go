@@ -24,7 +24,7 @@ func twoNodeCell(t *testing.T, hosts int) (c *testcell.Cell, node0, node1 int) {
 	allowed, err := cpus.Affinity(0)
 	testcell.Require(t, err == nil && allowed.Size() >= 2, "needs two CPUs")
 	node0, node1 = allowed.List()[0], allowed.List()[1]
-	c = gpuCell(t, "--queue all.q --parallel", []int{2, 2}[:hosts]...)
+	c = gpuCell(t, "", []int{2, 2}[:hosts]...)
 	c.Write("rank", rankScript)
 	for _, host := range c.Nodes {
 		host.GPUs.Cards[0].NUMANode = 1
@@ -82,7 +82,7 @@ func launcherCell(t *testing.T, flags string) *testcell.Cell {
 			testdriver.SetText(host.GPUs.Cards[i].UUID[:], fmt.Sprintf("GPU-%s-%d", host.Name, i))
 		}
 	}
-	equip(c, "--queue all.q "+flags, nil)
+	equip(c, flags, nil)
 	c.Write("gpus", gpusScript)
 	return c
 }
@@ -105,7 +105,7 @@ func giveSlots(c *testcell.Cell, master, other int) string {
 
 func TestRanksGetTheCardsOfTheirOwnHost(t *testing.T) {
 	t.Parallel()
-	c := launcherCell(t, "--parallel")
+	c := launcherCell(t, "")
 	c.Nodes[0].Run("gpusensor drain 2; gpusensor drain 3")
 	c.Nodes[1].Run("gpusensor drain 0; gpusensor drain 1")
 	for jobs, names := range map[string]struct{ master, other [2]string }{
@@ -137,7 +137,7 @@ func TestRanksGetTheCardsOfTheirOwnHost(t *testing.T) {
 
 func TestRanksWhereOneHostHasNoCards(t *testing.T) {
 	t.Parallel()
-	c := launcherCell(t, "--parallel")
+	c := launcherCell(t, "")
 	job := 0
 	if c.OCS { // only scopes can leave the master without cards
 		c.Master.Run("qconf -mattr pe job_is_first_task TRUE mpi")
@@ -157,8 +157,10 @@ func TestRanksWhereOneHostHasNoCards(t *testing.T) {
 
 func TestRanksWithoutTheTaskWrapperAreTold(t *testing.T) {
 	t.Parallel()
-	c := launcherCell(t, "")
-	const request, remedy = "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "an administrator can install the task wrapper with gpusensor setup --parallel"
+	c := launcherCell(t, "--queue all.q")
+	c.Master.Run("qconf -dconf node01,node02") // as an earlier release has set it up
+	letExecdCatchUp(c)
+	const request, remedy = "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "an administrator can install the task wrapper with gpusensor setup"
 	const told = "gpusensor: job %d.1 is given GPUs only on node01, and none on node02, since gpusensor's task wrapper is not installed"
 	wantRanks(t, c, "MPICH", request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 1),
 		"gpusensor: the job was granted no GPUs on this host, so its ranks go by the master host's CUDA_VISIBLE_DEVICES=0; "+remedy, "rank node01 0: 0 of 0", "rank node02 0: 0 of 0")

@@ -34,7 +34,7 @@ func TestDriverGoneWithoutAnInventory(t *testing.T) {
 
 func TestFullRun(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	c.Master.Run("qconf -mattr queue tmpdir /var/log all.q")
 	running, _ := hold(alice, "-l gpu=1")
@@ -60,7 +60,7 @@ func TestFullRun(t *testing.T) {
 
 func TestDamagedOrRemovedState(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	c.Write("leaver", "setsid -f sleep 986; . ./holder")
 	leaveProcess := func(damage string) string {
@@ -97,7 +97,7 @@ func TestDamagedOrRemovedState(t *testing.T) {
 
 func TestTaskOnAHostWithoutCardsThatMayNotAskQmaster(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q --parallel", 2, 0)
+	c := gpuCell(t, "", 2, 0)
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "qconf -dh node02 -ds node02")
 	c.Write("tasks", "./probe; qrsh -inherit -cwd node02 $PWD/probe")
 	wantEqual(t, runJob(c.Master.As("alice"), "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks"), chargedOnce(1)+"\nvisible=0 host=0 open=1ctl\n"+untouched)
@@ -105,7 +105,7 @@ func TestTaskOnAHostWithoutCardsThatMayNotAskQmaster(t *testing.T) {
 
 func TestPrologChecksTheRealCards(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4)
+	c := gpuCell(t, "", 4)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	h100s := node.GPUs.Cards
 	node.GPUs.Fill(4, testdriver.L40S)
@@ -122,7 +122,7 @@ func TestPrologChecksTheRealCards(t *testing.T) {
 
 func TestRefusedQrsh(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	blindScheduler(c)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.Run("gpusensor drain 1 --reason fan")

@@ -138,7 +138,7 @@ func BenchmarkSensorAtRest(b *testing.B) {
 
 // BenchmarkSensorWithHeldCards is on a cell with the usual load interval. Each of eight jobs has a busy card.
 func BenchmarkSensorWithHeldCards(b *testing.B) {
-	c := gpuCell(b, "--queue all.q", 8)
+	c := gpuCell(b, "", 8)
 	cards := c.Nodes[0].GPUs.Cards[:8]
 	for range cards {
 		_, card, pid := holdWithProcess(c, "-l gpu=1")

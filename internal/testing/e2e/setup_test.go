@@ -167,7 +167,7 @@ func TestFirstPlanForManyHostsTellsTheQuotasCost(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	addReporting(c, 1, 50, "load_avg:0") // they are up, and have not told of their GPUs yet
-	const plan, caution = "gpusensor setup --queue all.q --dry-run", "the quota slows the scheduler"
+	const plan, caution = "gpusensor setup --dry-run", "the quota slows the scheduler"
 	wantText(t, c.Master.Run(plan), "from those reports", caution)
 	wantNoText(t, c.Master.Run(plan+" --quota=false"), caution)
 	wantNoText(t, c.Master.Run(plan+" --hosts node01"), caution)
@@ -177,10 +177,10 @@ func TestQconfCallsDoNotGrowWithHosts(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	addPhantoms(c, 1, 2)
-	c.Master.Run("gpusensor setup")
+	c.Master.Run("gpusensor setup --sensor-only")
 	calls := func(first, last int) int {
 		addPhantoms(c, first, last)
-		wantText(t, c.Master.Run(countingQconf+"gpusensor setup"), fmt.Sprintf("on %d hosts", last))
+		wantText(t, c.Master.Run(countingQconf+"gpusensor setup --sensor-only"), fmt.Sprintf("on %d hosts", last))
 		return len(strings.Fields(c.Master.Run("cat calls")))
 	}
 	wantEqual(t, calls(3, 4), calls(5, 60))

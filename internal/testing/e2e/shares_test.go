@@ -30,10 +30,10 @@ func TestSharingCardsByMemory(t *testing.T) {
 	useCgroupV2(node)
 	node.GPUs.AllowMemoryLimits()
 	c.Write("holder", sharerScript)
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:2,3"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
+	wantText(t, c.Master.Run("gpusensor setup --share node01:2,3"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
 	wantSettled(t, c)
 	wantNoText(t, c.Master.Run("gpusensor doctor"), "cannot hold jobs to their shares")
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:4", 1, "node01 has no GPU 4 to share")
+	wantFailure(t, c.Master, "gpusensor setup --share node01:4", 1, "node01 has no GPU 4 to share")
 
 	wantEqual(t, runJob(alice, "-v SGE_GPU_MEM=7 -l gpu=2 holder"), "visible=0,1 host=0,1 open=23ctl share=")
 	wantEqual(t, runJob(alice, "-l gpu_mem=0 holder"), noGPUs+" share=unset")
@@ -59,11 +59,13 @@ func TestSharingCardsByMemory(t *testing.T) {
 	wantEqual(t, jobState(c, third)+jobState(c, three), "qwqw")
 	c.Master.Run("qdel " + three + " " + third)
 
+	node.Configure("version: 1\njobs: {over_share: warn}\n")
+	letExecdCatchUp(c)
 	useMemory(t, c, a, 49<<30)
 	useMemory(t, c, small, 11<<30)
 	c.Master.Await("grep -q 'its share is' out." + small)
 	wantEqual(t, jobState(c, small), "r")
-	node.Configure("version: 1\njobs: {over_share: end}\n")
+	node.Configure("")
 	c.Master.Await("! qstat -j " + small + " >/dev/null 2>&1")
 	wantText(t, c.Master.Run("cat out."+small), "it uses 11G of GPU 2, and its share is 10G", "it is ended, since it uses 11G")
 	wantEqual(t, jobState(c, a), "r")
@@ -72,12 +74,12 @@ func TestSharingCardsByMemory(t *testing.T) {
 	node.GPUs.Cards[2].ProcessList = testdriver.ProcessList{}
 	wantNoRequeue(t, c)
 
-	c.Master.Run("gpusensor setup --queue all.q --share node01:3")
+	c.Master.Run("gpusensor setup --share node01:3")
 	wantEqual(t, cardsOf(alice, "-l gpu=3"), "0,1,2")
 	// After a plain uninstall, setup brings the shares back.
 	wantEqual(t, c.Master.Run("gpusensor uninstall >/dev/null; qconf -sql"), "all.q")
 	c.Master.Await("! qconf -se node01 | grep -q cuda.healthy")
-	c.Master.Run("gpusensor setup --queue all.q")
+	c.Master.Run("gpusensor setup")
 	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "3")
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)

@@ -24,6 +24,16 @@ for card in ${SGE_GPU//,/ }; do
 	roles=($(cat $CELL_WORK/roles.$(hostname)))
 	[[ ${roles[card]} = $kind ]] || echo "WRONG UNIT: card $card is for ${roles[card]}, not $kind"
 done
+# A card's minor is 7 less its index. Each instance has two nodes.
+open= own=
+for card in {0..7}; do
+	[[ $(exec 2>&1; : </dev/nvidia$((7 - card))) = *'not permitted'* ]] || open+=$card
+	[[ ,$SGE_GPU, != *,$card,* ]] || own+=$card
+done
+[ "$open" = "$own" ] || echo "WRONG NODES: cards $open are open, and it has $own"
+nodes=$(LC_ALL=C cat /dev/nvidia-caps/nvidia-cap{[3-9],??,???,????} 2>&1 | grep -vc -e 'not permitted' -e 'No such file')
+[ $kind = mig ] || count=0
+((nodes == 2 * count)) || echo "WRONG NODES: $nodes of instances are open, and it has $count"
 if [ "$kind" = share ]; then
 	exec {own}>share.$SGE_GPU.$JOB_ID.$SGE_TASK_ID; flock $own; echo $SGE_GPU_MEM >&$own
 	sum=0
@@ -59,7 +69,7 @@ func killOldest(pattern string) string {
 // shares in one cell, and on node01 all four.
 func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 	t.Parallel()
-	const jobs, arrays = 2000, 40
+	const jobs, arrays = 1760, 44
 	c := testcell.Start(t, program, 2)
 	h100, t4 := testdriver.H100, testdriver.T4
 	fit(c.Nodes[0], h100, h100, h100, t4, t4, h100, h100, h100)
@@ -75,21 +85,27 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 	}
 	useCgroupV2(c.Nodes[1])
 	c.Write("part", partScript)
-	c.Master.Run("gpusensor setup --queue all.q --by-model --share node01:6,7,node02:7; mkdir -m 777 out")
+	c.Master.Run("gpusensor setup --by-model --share node01:6,7,node02:7; mkdir -m 777 out")
+	c.Master.Run(addQueue("later.q", "slots 1", "seq_no 9", "prolog /bin/true"))
 	c.Master.As("alice").Run(fmt.Sprintf(`
 		array() { qsub -cwd -j y -o out -r y -v CELL_WORK=$PWD -t 1-%d -l "$1" part $2 $3; }
 		for round in 1 2 3 4; do
 			array 'gpu=1,cuda.model=*h100*' h100 1; array gpu=2,cuda.mem=80G h100 2; array 'gpu=1,cuda.model=*t4*' t4 1
 			array mig.1g.10gb=1 mig 1; array mig.1g.10gb=1 mig 1; array mig.1g.10gb=2 mig 2; array mig.3g.40gb=1 mig 1
 			array gpu_mem=10G share 1; array gpu_mem=25G share 1; array gpu_mem=7000M share 1
+			array qname=later.q none 0
 		done`, jobs/arrays))
 
 	const jobProcess = "[j]ob_scripts/"
 	victims := []string{"^gpusensor-hook prolog", "^gpusensor-hook epilog", jobProcess}
 	killedTasks := map[string]bool{}
 	random, kills := rand.New(rand.NewPCG(3, 4)), make([]int, len(victims))
-	// A job whose prolog is killed goes into error, which an administrator would clear.
-	for c.Master.Run("sleep 1.5; qmod -cj '*' >/dev/null 2>&1 || true; qstat -u '*' | head -n 1") != "" {
+	// A job whose prolog is killed goes into error, which an administrator would clear after a while.
+	const clearErrors = `qmod -cj $(cat errors) >/dev/null 2>&1 || true; qstat -u '*' -g d | awk '$5 ~ /E/ { print $1 "." $NF }' >errors`
+	for round := 0; c.Master.Run("sleep 1.5; qstat -u '*' | head -n 1") != ""; round++ {
+		if round%6 == 0 {
+			c.Master.Run(clearErrors)
+		}
 		for _, node := range c.Nodes {
 			for i := range 8 {
 				node.GPUs.Cards[i].Lost, node.GPUs.Cards[i].UncorrectedECC = 0, 0

@@ -40,7 +40,7 @@ func awaitTable(t *testing.T, host *testcell.Host, command string, expressions .
 
 func TestStatusSaysWhoIsWastingCards(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 4, 10, 0)
+	c := gpuCell(t, "", 4, 10, 0)
 	node, cards, alice, bob := c.Nodes[0], &c.Nodes[0].GPUs.Cards, c.Master.As("alice"), plainUser(c, c.Nodes[2])
 	const all, h100 = "gpusensor status --cluster --cards", "NVIDIA_H100_80GB_HBM3"
 	cards[0].Utilization, cards[0].Used = 93, 40<<30
@@ -91,7 +91,7 @@ func TestModelThatStatusShowsCanBeRequested(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
 	c.Nodes[1].GPUs.Fill(1, testdriver.Model{Name: "NVIDIA RTX PRO 6000 Blackwell (Max-Q) Workstation Edition, with a very long name", Major: 12, MiB: 97887})
-	equip(c, "--queue all.q", []int{1})
+	equip(c, "", []int{1})
 	alice := c.Master.As("alice")
 	for _, node := range c.Nodes {
 		for _, command := range []string{
@@ -107,7 +107,7 @@ func TestModelThatStatusShowsCanBeRequested(t *testing.T) {
 
 func TestStatusKnowsAJobByItsCgroup(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 3, 3)
+	c := gpuCell(t, "", 3, 3)
 	useCgroupV2(c.Nodes[1])
 	c.Write("looker", "$CELL/bin/gpusensor status >inside.$JOB_ID 2>&1; . ./holder")
 	for _, node := range c.Nodes {
@@ -166,7 +166,7 @@ func TestDoctorsQuotaFreesStrandedCards(t *testing.T) {
 
 func TestStrandedCardsInASingleQueue(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2, 2)
+	c := gpuCell(t, "", 2, 2)
 	alice := c.Master.As("alice")
 	hold(alice, "-pe smp 16 -l h=node01")
 	hold(alice, "-pe smp 16 -l h=node02,gpu=1")
@@ -197,7 +197,7 @@ func TestStatusShowsInstancesSharesAndModels(t *testing.T) {
 	mig.EnableMIG()
 	fit(mixed, testdriver.H100, testdriver.H100, testdriver.T4, testdriver.T4)
 	shared.GPUs.Fill(2, testdriver.L40S)
-	equip(c, "--queue all.q --by-model --share node03:1", nil)
+	equip(c, "--by-model --share node03:1", nil)
 	c.Write("sharer", sharerScript)
 	alice, bob := c.Master.As("alice"), plainUser(c, c.Nodes[3])
 

@@ -20,30 +20,45 @@ for card in "${cards[@]}"; do rmdir /run/jobs/claim.$card; done
 echo ran
 `
 
+// toldOfDrop is how a job's owner is told that Grid Engine has dropped it.
+const toldOfDrop = "Grid Engine has lost track of job "
+
 // wantAllRan takes the output file of each JOB.TASK, and fails for one that has not printed "ran".
-// It allows for the few that an overloaded qmaster drops after a requeue; see docs/compatibility.md.
+// No hook can keep Grid Engine from dropping a requeued job, so such a job must say that instead.
 func wantAllRan(t *testing.T, c *testcell.Cell, outputs map[string]string) {
 	t.Helper()
 	ran := strings.Fields(c.Master.Run("grep -rlx ran out*"))
-	mayDrop := 4
 	for task, file := range outputs {
 		if slices.Contains(ran, file) {
 			continue
 		}
 		traces, _ := c.Master.Try(`cut -c 1-200 ` + file + ` || true; grep -hwF ` + task + ` "$CELL"/spool/*/messages | cut -c 1-300`)
-		_, afterRequeue, _ := strings.Cut(traces, "rescheduling job "+task)
-		if mayDrop > 0 && strings.Contains(afterRequeue, "execd doesn't know this job") {
-			mayDrop--
-			t.Logf("qmaster has dropped job %s", task)
-		} else {
+		if !strings.Contains(traces, toldOfDrop+task) || !strings.Contains(traces, "execd doesn't know this job") {
 			t.Errorf("job %s did not run to its end:\n%s", task, traces)
 		}
 	}
 }
 
+// A qmaster that stands still for some reports makes the race certain.
+func TestOwnerIsToldWhenGridEngineLosesARequeuedJob(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 1)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	c.Master.Run("qconf -drqs gpusensor; qconf -mattr queue epilog " + c.Write("epilog", "#!/bin/sh\ntouch leaving; until [ -e go ]; do sleep 0.1; done\n") + " all.q")
+	c.Master.Run("qconf -mattr queue prolog " + c.Write("prolog", "#!/bin/sh\ntouch arrived; until [ -e drained ]; do sleep 0.1; done\n") + " all.q")
+	node.Configure("version: 1\njobs: {wait: 1ms}\n")
+	job := submit(alice, "-l gpu=1 probe")
+	node.Await("[ -e arrived ]")
+	node.Run("gpusensor drain 0; touch drained")
+	node.Await("[ -e leaving ]")
+	c.Master.Run("qmaster=$(cat $CELL/spool/qmaster/qmaster.pid); kill -STOP $qmaster; touch go; sleep 8; kill -CONT $qmaster")
+	alice.Await("grep -q '" + toldOfDrop + job + ".1 after its requeue on node01' out." + job)
+	wantText(t, node.Syslog(), toldOfDrop+job)
+}
+
 func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 16, 16)
+	c := gpuCell(t, "", 16, 16)
 	useCgroupV2(c.Nodes[1])
 	c.Write("claim", claimScript)
 	for _, node := range c.Nodes {

@@ -31,7 +31,7 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
 	c.Nodes[1].GPUs.Fill(2, testdriver.T4)
-	equip(c, "--queue all.q --parallel", []int{4})
+	equip(c, "", []int{4})
 	addProject(c, "vision")
 	alice, bob, cards := c.Master.As("alice"), c.Master.As("bob"), &c.Nodes[0].GPUs.Cards
 	wantFailure(t, alice, "gpusensor job 99", 1, "no record of job 99")
@@ -70,7 +70,8 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	wantNoText(t, alice.Run("gpusensor job "+parallel), "of its 2 hosts")
 	lazy := submit(alice, "-pe mpi 2 -l gpu=1 probe")
 	finish(alice, lazy)
-	alice.Await("gpusensor job " + lazy + " | grep -q 'from only 1 of its 2 hosts'")
+	alice.Await("gpusensor job " + lazy + " | grep -q 'It held 1 GPU on node0. for .* without starting a task there'")
+	wantEqual(t, alice.Run("gpusensor usage --cluster --by job --csv | grep ^"+lazy+", | cut -d, -f3"), "2")
 
 	failing, _ := hold(alice, "-l gpu=4")
 	cards[2].UncorrectedECC = 2
@@ -122,12 +123,12 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 			t.Errorf("%s: %v GPU seconds for %+v", request, report.Total.GPUSeconds, run)
 		}
 	}
-	wantEqual(t, alice.Run("gpusensor usage --cluster --by model --csv | cut -d, -f1,2 | sed 's/.*HBM3/H100/'"), "model,records\nH100,1\nH100 3g.40gb,1\nH100 share,2")
+	wantEqual(t, alice.Run("gpusensor usage --cluster --by model --csv | cut -d, -f1,2 | sed 's/.*80GB/A100/'"), "model,records\nA100,1\nA100 3g.40gb,1\nA100 share,2")
 }
 
 func TestFileServerThatIsFullOrHangs(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q --usage-dir $CELL/shared", 1, 1)
+	c := gpuCell(t, "--usage-dir $CELL/shared", 1, 1)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	const onNode, count = "-l gpu=1,h=node01 probe", "gpusensor usage --cluster --by host --csv | cut -d, -f1,2"
 	awaitRecords := func(records int) {
@@ -160,17 +161,29 @@ func TestFileServerThatIsFullOrHangs(t *testing.T) {
 	wantNothingLeft(t, c)
 }
 
-func TestJobThatARebootEndsStillCounts(t *testing.T) {
+func TestUsageOutlastsRunAndAReboot(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 1)
+	c := gpuCell(t, "", 1)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	job, _ := hold(alice, "-l gpu=1")
-	node.Await("grep -q samples.:[1-9] /var/log/gpusensor/pending.node01.json")
-	node.Run("sensor=$(pgrep -fx $CELL/bin/gpusensor); kill -STOP $sensor; rm -r /run/gpusensor/tallies/*; kill -9 $sensor")
+	holdUntilSaved := func() string {
+		job, _ := hold(alice, "-l gpu=1")
+		node.Await(`grep -q 'job":` + job + `,.*samples.:[1-9]' /var/log/gpusensor/pending.node01.json`)
+		return job
+	}
+	job := holdUntilSaved()
+	node.Run("rm -r /run/gpusensor")
+	node.Await("[ -e /run/gpusensor/tallies/" + job + ".1 ]")
+	wantText(t, node.Syslog(), "the usage of job "+job+".1 was removed from /run/gpusensor")
+	finish(alice, job)
 	report, err := awaitEnd(alice, job)
 	must(t, err)
+	wantEqual(t, fmt.Sprint(report.Total.Records, " ", report.Runs[0].Queue, " ", report.Runs[0].CutShort), "1 all.q false")
+
+	job = holdUntilSaved()
+	reboot(node)
+	report, err = awaitEnd(alice, job)
+	must(t, err)
 	wantEqual(t, fmt.Sprint(report.Total.Records, " ", report.Advice[0].Kind), "1 cut_short")
-	finish(alice, job)
 }
 
 func TestHostWithoutHooksIsNamed(t *testing.T) {
@@ -201,14 +214,14 @@ func TestUsageFolderThroughSetupAndUninstall(t *testing.T) {
 	wantFailure(t, master, "gpusensor setup --usage-dir /not/mounted", 1, "cannot collect usage records in /not/mounted")
 	wantFailure(t, master, "gpusensor setup --usage-dir /tmp", 1, "every user can write to /tmp")
 	wantText(t, master.Run("gpusensor setup --dry-run; [ ! -e "+chosen+" ]"), "collect the hosts' usage records in /")
-	master.Run("gpusensor setup")
+	master.Run("gpusensor setup --sensor-only")
 	master.Await("[ -s " + chosen + "/node01/summary.json ]")
 	wantText(t, alice.Run("gpusensor usage --cluster 2>&1"), "only jobs in queues that have the hooks")
 	master.Run("gpusensor uninstall --all; [ ! -e " + chosen + " ]")
 
 	// Records from before there was a folder arrive too.
 	c.Nodes[0].Run(`mkdir -p /var/log/gpusensor; echo '{"version":1,"host":"node01","job":5,"user":"carol","gpus":[{}],"seconds":60}' | gzip >/var/log/gpusensor/usage.jsonl.1.gz`)
-	equip(c, "--queue all.q", nil)
+	equip(c, "", nil)
 	const hasCarol = "gpusensor usage --cluster --csv | grep -q ^carol,1,60,"
 	alice.Await(hasCarol)
 	wantText(t, master.Run("gpusensor setup --usage-dir $CELL/moved/"), "caution: the hosts copy only what their logs still have")

@@ -31,7 +31,7 @@ func TestWorkBetweenTwoReportsIsMeasured(t *testing.T) {
 	node.GPUs.Fill(6, testdriver.H100)
 	node.GPUs.Partition(5, "3g.40gb", "3g.40gb")
 	node.EnableMIG()
-	equip(c, "--queue all.q", nil)
+	equip(c, "", nil)
 	reportSeldom(c)
 	cards[0].Utilization, cards[0].WorkMS, cards[0].CycleMS = 100, 600, 2000
 	cards[1].Utilization, cards[1].EncoderUtilization = 9, 59
@@ -62,7 +62,7 @@ func TestWorkBetweenTwoReportsIsMeasured(t *testing.T) {
 
 func TestResidentsLeaveACardFree(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 8)
+	c := gpuCell(t, "", 8)
 	node, alice, cards := c.Nodes[0], c.Master.As("alice"), &c.Nodes[0].GPUs.Cards
 	impostor, _ := strconv.Atoi(node.As("bob").Run("cp /bin/sleep nvtop; ./nvtop 9999 &>/dev/null & echo $!"))
 	cards[0].SetProcess(startAs(node, "bob", "nvidia-cuda-mps-server"), 30*mib)
@@ -91,19 +91,19 @@ func TestResidentsLeaveACardFree(t *testing.T) {
 
 func TestSlowCardIsHandedOutLast(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.GPUs.Cards[0].ClockReasons, node.GPUs.Cards[1].ClockReasons = clocksHeat, clocksPowerCap
 	awaitValue(c, "cuda.0.slow=heat")
 	_, probed := hold(alice, "-l gpu=1")
 	wantText(t, probed, "host=1 ")
-	wantText(t, runJob(alice, "-l gpu=1 -b y 'sleep 2'"), "GPU 0 was slow (heat) for ")
+	wantText(t, runJob(alice, "-l gpu=1 -b y sleep 2"), "GPU 0 was slow (heat) for ")
 	wantAlerts(t, node.Run("gpusensor metrics"), map[string]string{"gpusensor_last_report_timestamp_seconds": "0+60x20"}, `alertname="GPUSlow",gpu="0"`)
 }
 
 func TestSlowDriver(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "--queue all.q", 2)
+	c := gpuCell(t, "", 2)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.GPUs.InitMS = 10_000
 	reboot(node)

@@ -64,6 +64,18 @@ func (h Host) Nodes() ([]int, error) {
 	return minors, err
 }
 
+// ProfilerMinors returns those of the rights to profile and to trace. Drivers before 610 have none.
+func (h Host) ProfilerMinors() (minors []int) {
+	table, _ := os.ReadFile(h.path("proc/driver/nvidia-caps/sys-minors"))
+	for line := range strings.Lines(string(table)) {
+		name, number, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if minor, err := strconv.Atoi(number); err == nil && (name == "profiler-device" || name == "profiler-context" || name == "trace-device") {
+			minors = append(minors, minor)
+		}
+	}
+	return minors
+}
+
 // Table is the driver's list of the minor for each instance that any card could ever have. It
 // does not change while the driver is loaded. It has more than 4,000 lines and a prolog waits
 // for it, so only those of a card that matters are parsed.

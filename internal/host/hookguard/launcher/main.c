@@ -6,7 +6,7 @@ __attribute__((noreturn)) static void launch(char **argv, char **environment) {
   static char program[4096];
   if (!is_hook(argv)) {
     print_error("gpusensor-hook: this is a hook for Grid Engine to run, as gpusensor-hook prolog or gpusensor-hook epilog\n"
-                "hint: install it with gpusensor setup --queue\n");
+                "hint: install it with gpusensor setup\n");
     exit_with(2);
   }
   long end = CALL(readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - sizeof name);

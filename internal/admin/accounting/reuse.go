@@ -1,0 +1,35 @@
+package accounting
+
+import (
+	"cmp"
+
+	"gpusensor/internal/host/usage"
+)
+
+// Grid Engine's job numbers start again at some point, and when a cell is installed anew.
+
+// reuseGap is the longest pause between two runs that are taken for the same job's, where the
+// records do not say when it was submitted.
+const reuseGap = 90 * 24 * 3600
+
+// occasion tells apart the jobs that one user has had under one number. Its times are Unix seconds.
+type occasion struct{ submitted, start, end uint32 }
+
+func occasionOf(r *usage.Record) occasion {
+	return occasion{uint32(r.Submitted), uint32(r.Start.Unix()), uint32(r.End().Unix())}
+}
+
+func (o occasion) isSameJob(other occasion) bool {
+	if o.submitted == 0 || other.submitted == 0 {
+		return int64(max(o.start, other.start))-int64(min(o.end, other.end)) <= reuseGap
+	}
+	// Some flavours tell each host the time in its own zone, and do not name that.
+	const quarterHour, mostZonesApart = 900, 26 * 3600
+	apart := max(o.submitted, other.submitted) - min(o.submitted, other.submitted)
+	return apart%quarterHour == 0 && apart <= mostZonesApart
+}
+
+// with returns the occasion of a job that has had both runs.
+func (o occasion) with(other occasion) occasion {
+	return occasion{cmp.Or(o.submitted, other.submitted), min(o.start, other.start), max(o.end, other.end)}
+}

@@ -1,0 +1,62 @@
+package accounting
+
+import (
+	"strings"
+	"time"
+
+	"gpusensor/internal/host/usage"
+)
+
+// taskGrace is how long after a job's start its first task on another host is not yet late.
+const taskGrace = time.Minute
+
+// untasked finds the time for which parallel jobs held cards on a host before they started a task
+// there. The host has no record of that, but the job's master host has its bookings.
+type untasked struct {
+	masters []usage.Record
+	runs    map[taskOnHost][]Period
+}
+
+type taskOnHost struct {
+	job, task int
+	host      string
+}
+
+// note copies what it keeps of the record.
+func (u *untasked) note(r *usage.Record) {
+	if r.Elsewhere != nil {
+		labels := r.Labels
+		labels.Project, labels.Queue, labels.Name = strings.Clone(r.Project), strings.Clone(r.Queue), strings.Clone(r.Name)
+		u.masters = append(u.masters, usage.Record{
+			Version: r.Version, Job: r.Job, Task: r.Task, User: strings.Clone(r.User), Labels: labels,
+			Start: r.Start, Seconds: r.Seconds, Running: r.Running, Elsewhere: r.Elsewhere,
+		})
+	} else if r.Parallel {
+		if u.runs == nil {
+			u.runs = map[taskOnHost][]Period{}
+		}
+		at := taskOnHost{r.Job, r.Task, strings.Clone(shortName(r.Host))}
+		u.runs[at] = append(u.runs[at], Period{r.Start, r.End()})
+	}
+}
+
+// records returns one for each such time, once all hosts' records have been noted.
+func (u *untasked) records() (records []usage.Record) {
+	for _, master := range u.masters {
+		for _, booking := range master.Elsewhere {
+			r, hasTask := master, false
+			r.Host, r.Hosts, r.Elsewhere, r.NoTask = booking.Host, 0, nil, true
+			for _, run := range u.runs[taskOnHost{r.Job, r.Task, shortName(r.Host)}] {
+				// The hosts' clocks differ, and so do the ages of a running job's figures.
+				if !run.Until.Before(master.Start.Add(-taskGrace)) && (master.Running || !run.Since.After(master.End().Add(taskGrace))) {
+					r.Seconds, r.Running, hasTask = min(r.Seconds, run.Since.Sub(r.Start).Seconds()), false, true
+				}
+			}
+			if !hasTask || r.Seconds >= taskGrace.Seconds() {
+				r.GPUs = make([]usage.GPU, booking.Cards)
+				records = append(records, r)
+			}
+		}
+	}
+	return records
+}

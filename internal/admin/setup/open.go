@@ -1,0 +1,58 @@
+package setup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
+)
+
+// leftOpen returns the last line of setup's output, from the cluster as it was last read.
+func (u *run) leftOpen() string {
+	var queues, tasks, waived, unknown, running []string
+	for i, o := range u.offers {
+		if !o.HasGPUs() {
+			if !o.Reporting {
+				unknown = append(unknown, o.Host)
+			}
+			continue
+		}
+		open := 0
+		for _, instance := range u.state.Hosts[i].Instances {
+			if prolog := instance.Hook("prolog", u.Configurations); !prolog.Calls("prolog") || prolog.Observes() || prolog.User() != "root@" {
+				open, queues = open+1, append(queues, instance.Name())
+			}
+		}
+		if !u.HasWrapper(o.Host) && open < len(o.Queues) {
+			tasks = append(tasks, o.Host)
+		}
+		if o.Confinement == attribute.ConfinementWaived {
+			waived = append(waived, o.Host)
+		}
+		if u.newWrapper && slices.ContainsFunc(u.jobs, func(job qstat.Row) bool { return job.Host == o.Host }) {
+			running = append(running, o.Host)
+		}
+	}
+	later := u.offers.Where(func(o site.Offer) bool { return o.HasGPUs() && !u.CoversQueues(o.Host) }).Hosts()
+	var parts []string
+	for _, part := range []struct {
+		names  []string
+		format string
+	}{
+		{queues, "the jobs of %s"}, {tasks, "parallel tasks on %s"}, {later, "queues that are added later on %s"},
+		{waived, "the jobs on %s, whose configuration lets them run unconfined"}, {running, "any jobs that began earlier on %s"},
+		{unknown, "any cards of %s, from which there is no report"},
+	} {
+		if part.names != nil {
+			parts = append(parts, fmt.Sprintf(part.format, text.Some(part.names)))
+		}
+	}
+	if parts == nil {
+		return "Nothing is left open: a job can open only the cards that it is granted."
+	}
+	return "Left open: " + strings.Join(parts, "; ") + "."
+}
