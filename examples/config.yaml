@@ -1,5 +1,5 @@
 # Every key but the policy's, with its default. Only "version" is required.
-# Save it as gpusensor.yaml in the cell's common directory, or as /etc/gpusensor/config.yaml on one host.
+# Save it as gpusensor.yaml in the cell's common directory. A host's /etc/gpusensor/config.yaml overrides single keys.
 version: 1
 consumable: gpu
 # replay: host-8xh100.yaml

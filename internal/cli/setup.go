@@ -34,7 +34,7 @@ func setupCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "count", Usage: "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
 				DefaultText: "what the survey finds"},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "the complexes in `LIST` do not count cards"},
-			switchFlag("by-model", "give each model of a host that has several its own copy of the first --queue; --by-model=false takes that back"),
+			switchFlag("by-model", "give each model of a host that has several its own copy of the host's queue, or of the first --queue; --by-model=false takes that back"),
 			&cli.StringSliceFlag{Name: "share", Usage: "set the cards in `LIST` aside for jobs that ask for gpu_mem, as in node01:2,3 or node01:none"},
 			&cli.BoolFlag{Name: "quota", Usage: "keep jobs from bad cards with a resource quota; --quota=false leaves that to a load value", DefaultText: "true, or as last set"},
 			switchFlag("observe", "let the hooks change nothing for jobs, and record what they would have done"),
