@@ -11,7 +11,7 @@ complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l wait -d 'wait up
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l queue -d 'cover only the queues in LIST'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l count -d 'cards are counted by the complexes in LIST, each NAME or NAME=MODEL, or by the slots of the --queue queues'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l ignore -d 'the complexes in LIST do not count cards'
-complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l by-model -d 'give each model of a host that has several its own copy of the first --queue; --by-model=false takes that back'
+complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l by-model -d 'give each model of a host that has several its own copy of the host\'s queue, or of the first --queue; --by-model=false takes that back'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l share -d 'set the cards in LIST aside for jobs that ask for gpu_mem, as in node01:2,3 or node01:none'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l quota -d 'keep jobs from bad cards with a resource quota; --quota=false leaves that to a load value'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l observe -d 'let the hooks change nothing for jobs, and record what they would have done'

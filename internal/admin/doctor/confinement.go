@@ -91,7 +91,7 @@ var movesProcesses = sync.OnceValue(func() *regexp.Regexp {
 // a move within the devices controller matters.
 func (d *doctor) checkScripts(f facts, host string, parent confine.Group) {
 	host = f.hostName(host)
-	commands := []cluster.Command{cluster.Command(f.Setting(host, cluster.ShepherdCmd))}
+	commands := []cluster.Command{cluster.Command(f.Setting(host, cluster.ShepherdCmd)), cluster.Command(f.stored.ShepherdOf(host))}
 	for _, i := range f.Instances {
 		if i.Host != host {
 			continue

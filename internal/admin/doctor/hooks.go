@@ -5,7 +5,7 @@ import (
 
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/admin/survey"
-	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -123,24 +123,20 @@ func distinct(names []string) []string { return slices.Compact(slices.Sorted(sli
 
 // checkTaskWrapper finds what is left open on the hosts that have hooks.
 func (d *doctor) checkTaskWrapper(f facts, hooked []string) {
-	var unwrapped, lenient, hiding []string
-	global := cluster.Command(f.Global.Get(cluster.ShepherdCmd)).SitesOwn()
+	var unwrapped, lenient []string
 	for _, host := range hooked {
 		switch {
 		case !f.HasWrapper(host):
 			unwrapped = append(unwrapped, host)
-		case !f.CoversQueues(host) && !f.stored.Strict && f.stored.Digest != "":
+		case !f.CoversQueues(host) && !f.stored.IsStrict(host) && f.stored.Digest != "":
 			lenient = append(lenient, host)
-		case global != "" && cluster.Command(f.Setting(host, cluster.ShepherdCmd)).Ours() && f.stored.ShepherdOf(host) == "":
-			hiding = append(hiding, host)
 		}
 	}
 	const alsoOpen = "a queue that is added later gets no hooks, and a job that cannot be confined runs anyway"
 	d.problemOn(unwrapped, "gpusensor setup", "without the task wrapper on %s, parallel tasks can open any GPU, "+alsoOpen)
 	d.problemOn(lenient, "gpusensor setup", "as an earlier release has set up %s, "+alsoOpen)
-	d.problemOn(hiding, "gpusensor setup --hosts NAMES", "the task wrapper hides the global shepherd_cmd on %s")
-	cannotConfine := func(o site.Offer) bool {
-		return slices.Contains(hooked, o.Host) && !slices.Contains([]string{"", attribute.ConfinementWorks, attribute.ConfinementWaived}, o.Confinement)
-	}
+	d.problemOn(setup.HidingGlobalShepherd(cell.Env(d.Cluster.Env).CommonDir(), f.Configurations, f.stored),
+		"gpusensor setup", "the global shepherd_cmd has changed since setup, and the task wrapper hides it on %s")
+	cannotConfine := func(o site.Offer) bool { return slices.Contains(hooked, o.Host) && o.CannotConfine() }
 	d.problemOn(f.hostsWhere(cannotConfine), "run gpusensor doctor there", "jobs cannot be confined on %s")
 }

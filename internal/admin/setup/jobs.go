@@ -25,10 +25,7 @@ func (u *run) isHooked(host string) bool {
 func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 	hosts = map[string]bool{}
 	for _, o := range u.targets {
-		other := ""
-		if o.Capacities == nil && o.Cards > 0 {
-			other = u.survey.OtherCountOn(o, u.site, u.Ignore)
-		}
+		other := u.otherCountOn(o)
 		switch {
 		case slices.Contains(u.lackFile, o.Host), u.Told.Queues == nil && !o.HasGPUs():
 		case other != "" && !u.isHooked(o.Host):
@@ -41,6 +38,14 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 		p.unfinished = u.copySiteFile(u.lackFile)
 	}
 	return hosts
+}
+
+// otherCountOn returns the complex by which the site counts the host's cards without gpusensor, or "".
+func (u *run) otherCountOn(o site.Offer) string {
+	if o.Capacities != nil || o.Cards == 0 {
+		return ""
+	}
+	return u.survey.OtherCountOn(o, u.site, u.Ignore)
 }
 
 func (u *run) noteOtherCount(p *plan, other string, o site.Offer) {

@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
 	"fmt"
 	"slices"
 	"strings"
@@ -13,12 +15,18 @@ import (
 
 // leftOpen returns the last line of setup's output, from the cluster as it was last read.
 func (u *run) leftOpen() string {
-	var queues, tasks, waived, unknown, running []string
+	var queues, tasks, waived, unknown, driverless, sites, running []string
 	for i, o := range u.offers {
 		if !o.HasGPUs() {
 			if !o.Reporting {
 				unknown = append(unknown, o.Host)
+			} else if !o.Trusted() && o.Error.Code != int(nvml.ERROR_LIBRARY_NOT_FOUND) {
+				driverless = append(driverless, o.Host)
 			}
+			continue
+		}
+		if !o.HandsOutCards() && !u.CoversQueues(o.Host) {
+			sites = append(sites, o.Host)
 			continue
 		}
 		open := 0
@@ -33,11 +41,12 @@ func (u *run) leftOpen() string {
 		if o.Confinement == attribute.ConfinementWaived {
 			waived = append(waived, o.Host)
 		}
-		if u.newWrapper && slices.ContainsFunc(u.jobs, func(job qstat.Row) bool { return job.Host == o.Host }) {
+		inForce := u.record.Wrapped[o.Host].Add(loadInterval(u.Global))
+		if slices.ContainsFunc(u.jobs, func(job qstat.Row) bool { return job.Host == o.Host && job.Started.Before(inForce) }) {
 			running = append(running, o.Host)
 		}
 	}
-	later := u.offers.Where(func(o site.Offer) bool { return o.HasGPUs() && !u.CoversQueues(o.Host) }).Hosts()
+	later := u.offers.Where(func(o site.Offer) bool { return o.HandsOutCards() && !u.CoversQueues(o.Host) }).Hosts()
 	var parts []string
 	for _, part := range []struct {
 		names  []string
@@ -45,7 +54,8 @@ func (u *run) leftOpen() string {
 	}{
 		{queues, "the jobs of %s"}, {tasks, "parallel tasks on %s"}, {later, "queues that are added later on %s"},
 		{waived, "the jobs on %s, whose configuration lets them run unconfined"}, {running, "any jobs that began earlier on %s"},
-		{unknown, "any cards of %s, from which there is no report"},
+		{unknown, "any cards of %s, from which there is no report"}, {driverless, "any cards of %s, whose driver does not answer"},
+		{sites, "the MIG instances of %s, which gpusensor does not hand out"},
 	} {
 		if part.names != nil {
 			parts = append(parts, fmt.Sprintf(part.format, text.Some(part.names)))

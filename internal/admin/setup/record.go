@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/sys/file"
@@ -50,6 +51,8 @@ type record struct {
 	// the value if the change failed.
 	Superseded []change `json:"superseded,omitempty"`
 
+	// Wrapped has when each host got the task wrapper. A job that began before is not confined.
+	Wrapped map[string]time.Time `json:"wrapped,omitempty"`
 	// found is false where there is no record yet.
 	found bool
 	index map[place]int
@@ -61,6 +64,9 @@ func recordPath(commonDir string) string { return filepath.Join(commonDir, "gpus
 func loadRecord(commonDir string, wasSetUp bool) (*record, error) {
 	r, found, err := file.ReadState[record](recordPath(commonDir))
 	r.found, r.Partial, r.index = found, r.Partial || !found && wasSetUp, map[place]int{}
+	if r.Wrapped == nil {
+		r.Wrapped = map[string]time.Time{}
+	}
 	for i, c := range r.Changes {
 		r.index[c.place] = i
 	}
@@ -106,6 +112,9 @@ func (r *record) added(where place) bool {
 // add takes in a change that is about to be made. Where someone has edited a value since setup
 // and gpusensor is still in it, the original is no longer known, and the place is forgotten.
 func (r *record) add(c change) {
+	if c.Entry == cluster.ShepherdCmd && cluster.Command(c.After).Ours() {
+		r.Wrapped[c.Object] = time.Now()
+	}
 	i, found := r.index[c.place]
 	follows := found && (r.Changes[i].After == c.Before || r.hasLeft(c.place, c.Before))
 	r.forgetSuperseded(c.place)
@@ -150,6 +159,6 @@ func (r *record) forgetSuperseded(where place) {
 func (r *record) save(commonDir string) error {
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c change) bool { return c.Before == c.After })
 	return file.AsOwnerOf(commonDir, func() error {
-		return file.WriteState(recordPath(commonDir), record{Partial: r.Partial, Changes: changes, Superseded: r.Superseded})
+		return file.WriteState(recordPath(commonDir), record{Partial: r.Partial, Changes: changes, Superseded: r.Superseded, Wrapped: r.Wrapped})
 	})
 }

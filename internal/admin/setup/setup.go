@@ -106,7 +106,9 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 		}
 		waited, err := next.await(ctx, u)
 		if waited && err == nil {
-			p, err = makePlan(ctx)
+			if p, err = makePlan(ctx); err != nil {
+				r.say("Setup stops before the hooks, so jobs start as they did.")
+			}
 		}
 		if err != nil {
 			return err

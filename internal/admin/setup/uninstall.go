@@ -65,7 +65,11 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 }
 
 func (u removal) checkCallingScripts(p *plan) error {
-	scripts := strings.Join(callingScripts(u.Configurations, slices.Concat(u.Queues, u.Environments)), ", ")
+	objects := slices.Concat(u.Queues, u.Environments)
+	for _, command := range u.stored.Shepherds {
+		objects = append(objects, cluster.Object{{Name: cluster.ShepherdCmd, Value: command}})
+	}
+	scripts := strings.Join(callingScripts(u.Configurations, objects), ", ")
 	if scripts != "" && u.All {
 		return hint.Errorf("take those lines out, then run this again", "%s still calls gpusensor, which without the consumable would give no job a GPU", scripts)
 	} else if scripts != "" {

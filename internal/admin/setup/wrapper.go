@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
@@ -16,6 +15,9 @@ import (
 // needsWrapper reports whether the host is to have the task wrapper, if it gets hooks at all.
 func (u *run) needsWrapper(o site.Offer) bool {
 	inQueues := slices.ContainsFunc(o.Queues, func(queue string) bool { return slices.Contains(u.Told.Queues, queue) })
+	if u.otherCountOn(o) != "" && !u.CoversQueues(o.Host) { // the site's jobs would lose their cards
+		return false
+	}
 	return u.enforces() && u.covers(o.Host) && o.Reporting && (inQueues || o.HasGPUs() && (u.coversQueues() || u.Parallel))
 }
 
@@ -35,7 +37,23 @@ func (u *run) decideWrappers() {
 		}
 	}
 	maps.DeleteFunc(own, func(_, command string) bool { return command == "" })
-	u.site.Shepherds, u.site.Strict = nilIfEmpty(own), u.site.Strict || u.enforces()
+	u.site.Shepherds = nilIfEmpty(own)
+	u.site.Strict = u.offers.Where(func(o site.Offer) bool {
+		return u.stored.IsStrict(o.Host) || u.needsWrapper(o) && !u.coversQueues() && !u.CoversQueues(o.Host)
+	}).Hosts()
+}
+
+// HidingGlobalShepherd returns the hosts whose task wrapper stands for the global shepherd_cmd, and runs another.
+func HidingGlobalShepherd(commonDir string, c cluster.Configurations, stored site.Site) (hosts []string) {
+	r, _ := loadRecord(commonDir, false)
+	global := string(cluster.Command(c.Global.Get(cluster.ShepherdCmd)).SitesOwn())
+	for _, host := range slices.Sorted(maps.Keys(c.Local)) {
+		isOurs := cluster.Command(c.Local[host].Get(cluster.ShepherdCmd)).Ours()
+		if isOurs && r.added(place{configurationKind, host, cluster.ShepherdCmd}) && stored.ShepherdOf(host) != global {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
 }
 
 // planWrappers puts the task wrapper into the configuration of each of the hosts that needs it, and
@@ -82,9 +100,7 @@ func (u *run) checkPromiseHolds(hosts site.Offers) error {
 		return hint.Errorf("choose one:\n  install this version there, wait for their next report, and run setup again\n"+leaveOut,
 			"jobs cannot be kept to their cards on %s, whose gpusensor is older than this one", text.Some(old))
 	}
-	failing := hosts.Where(func(o site.Offer) bool {
-		return o.Reporting && o.Confinement != attribute.ConfinementWorks && o.Confinement != attribute.ConfinementWaived
-	})
+	failing := hosts.Where(site.Offer.CannotConfine)
 	if failing == nil {
 		return nil
 	}

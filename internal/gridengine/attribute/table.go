@@ -32,7 +32,7 @@ type Host struct {
 	BadJobSettings bool
 	Launcher       bool
 	SlowStart      time.Duration
-	// Confinement is ConfinementWorks, ConfinementWaived or why jobs cannot be confined; "" where that was not tried.
+	// Confinement is one of the values below, or why jobs cannot be confined; "" where execd does not run the sensor.
 	Confinement string
 	// SiteDigest is that of the site file, if the host has one.
 	SiteDigest string
@@ -51,8 +51,9 @@ type Observed struct {
 
 // The values of Confinement on a host that starts jobs.
 const (
-	ConfinementWorks  = "ok"
-	ConfinementWaived = "waived"
+	ConfinementWorks   = "ok"
+	ConfinementWaived  = "waived"
+	ConfinementUntried = "untried"
 )
 
 const prefix = "cuda."
@@ -108,7 +109,7 @@ var (
 		func(h *Host) value { return number(h.Drained) }}
 	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
 		func(h *Host) value { return number(h.Unconfined) }}
-	Confinement = Row[Host]{prefix + "confinement", "RESTRING", exactly, "`ok` if jobs can be confined, `waived` if they are not and the configuration allows that, and else why they cannot; absent on a host without cards",
+	Confinement = Row[Host]{prefix + "confinement", "RESTRING", exactly, "`ok` if jobs can be confined, `waived` if they are not and the configuration allows that, `untried` until the host has had cards, and else why they cannot",
 		func(h *Host) value { return textValue(escape(h.Confinement)) }}
 	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
 		func(h *Host) value { return boolean(h.Launcher) }}

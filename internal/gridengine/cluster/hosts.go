@@ -111,6 +111,11 @@ func SameHost(a, b string) bool {
 	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 }
 
+// HasHost reports whether one of the names is the SameHost.
+func HasHost(names []string, host string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return SameHost(name, host) })
+}
+
 // Resolve returns the execution hosts that a list of hosts and @groups stands for. A
 // group's other members are skipped.
 func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {

@@ -130,6 +130,11 @@ func (o Offer) HasGPUs() bool {
 // on to the site, unless it has a capacity.
 func (o Offer) HandsOutCards() bool { return o.HasGPUs() && (o.MIG == 0 || o.Capacities != nil) }
 
+// CannotConfine reports whether the sensor has failed to confine a process, where jobs must be confined.
+func (o Offer) CannotConfine() bool {
+	return !slices.Contains([]string{"", attribute.ConfinementWorks, attribute.ConfinementWaived, attribute.ConfinementUntried}, o.Confinement)
+}
+
 // ErrorText returns the sensor's error in words.
 func (o Offer) ErrorText() string { return strings.ReplaceAll(o.Error.Text, "_", " ") }
 

@@ -1,7 +1,6 @@
 package site
 
 import (
-	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
@@ -34,9 +33,7 @@ type Pool struct {
 }
 
 // HasQuota reports whether the quota covers the host.
-func (s Site) HasQuota(host string) bool {
-	return slices.ContainsFunc(s.QuotaHosts, func(name string) bool { return cluster.SameHost(name, host) })
-}
+func (s Site) HasQuota(host string) bool { return cluster.HasHost(s.QuotaHosts, host) }
 
 // Pools returns those of a host with this layout.
 func (s Site) Pools(layout Layout) (pools []Pool) {

@@ -37,8 +37,8 @@ type Site struct {
 	Shepherds map[string]string `json:"shepherds,omitempty"`
 	// Silent are the hosts that setup has waited for in vain, and takes to have no cards.
 	Silent []string `json:"silent,omitempty"`
-	// Strict says that setup has checked that the hosts with the task wrapper can confine jobs.
-	Strict bool `json:"strict,omitempty"`
+	// Strict are the hosts that setup has found able to confine jobs, and whose task wrapper covers only some queues.
+	Strict []string `json:"strict,omitempty"`
 	// Digest tells one site file from another. It is empty where there is no file.
 	Digest string `json:"-"`
 }
@@ -118,6 +118,9 @@ func (s Site) ShepherdOf(host string) string {
 	}
 	return ""
 }
+
+// IsStrict reports whether the host is one of Strict.
+func (s Site) IsStrict(host string) bool { return cluster.HasHost(s.Strict, host) }
 
 // CountsSlotsOf reports whether each slot of the queue is a card.
 func (s Site) CountsSlotsOf(queue string) bool { return slices.Contains(s.SlotQueues, queue) }

@@ -23,9 +23,19 @@ func Match(expression, name string) bool {
 	return matches || p.malformed || p.rest != ""
 }
 
-// classes spells the brackets of fnmatch as path.Match does.
+// bracket finds a bracket of fnmatch. A class such as [:alpha:] has its meaning only inside one.
+var bracket = regexp.MustCompile(`\[(\[:\w+:\]|[^\]])*\]`)
+
 var classes = strings.NewReplacer(
-	"[!", "[^", "[:alpha:]", "a-zA-Z", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:digit:]", "0-9", "[:alnum:]", "a-zA-Z0-9", "[:xdigit:]", "0-9a-fA-F")
+	"[:alpha:]", "a-zA-Z", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:digit:]", "0-9", "[:alnum:]", "a-zA-Z0-9", "[:xdigit:]", "0-9a-fA-F")
+
+// forPathMatch spells a bracket of fnmatch as path.Match does.
+func forPathMatch(bracket string) string {
+	if members, negated := strings.CutPrefix(bracket, "[!"); negated {
+		return "[^" + classes.Replace(members)
+	}
+	return "[" + classes.Replace(bracket[1:])
+}
 
 // rareBracket finds a bracket inside a bracket, which only fnmatch gives a meaning.
 var rareBracket = regexp.MustCompile(`\[[^\]]*\[`)
@@ -89,7 +99,7 @@ func (p *parser) wildcard() bool {
 	}
 	pattern := p.rest[:length]
 	p.rest = p.rest[length:]
-	pattern = classes.Replace(pattern)
+	pattern = bracket.ReplaceAllStringFunc(pattern, forPathMatch)
 	matches, err := path.Match(pattern, p.name)
 	if err != nil || pattern == "" || strings.Contains(pattern, `\`) || rareBracket.MatchString(pattern) {
 		p.malformed = true

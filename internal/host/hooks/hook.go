@@ -148,9 +148,13 @@ func (h *hook) configure(options Options) {
 	h.jobs, jobsError = h.config.Jobs()
 	h.configError = cmp.Or(loadError, jobsError)
 	lastGood := h.host.Inventory()
-	if h.configError != nil && lastGood.ConfineRequired {
+	switch {
+	case h.configError == nil:
+	case lastGood.ConfineRequired:
 		h.jobs.Confine = config.ConfineOrRefuse
-	} else if h.configError != nil && lastGood.ConfineWaived {
+	case lastGood.ConfineOff:
+		h.jobs.Confine = config.ConfineNever
+	case lastGood.ConfineWaived:
 		h.jobs.Confine = config.ConfineIfPossible
 	}
 	consumable := h.config.Consumable

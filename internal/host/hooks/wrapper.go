@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
@@ -54,8 +53,13 @@ func WrapShepherd(program, runDir string) (status int, err error) {
 		syslog.Print(hint.Line(err))
 	}()
 	task.MarkWrapped(coversQueues)
-	keepMemoryOffCards(task)
-	shepherd, err := nextShepherd(task, coversQueues)
+	host := state.Host{Spool: task.Spool, KnownAs: task.HostName(), Env: os.Environ()}
+	inventory := host.Inventory()
+	stored := lastGoodSite(host, inventory)
+	if !inventory.ConfineOff && (coversQueues || stored.IsStrict(host.Name())) {
+		keepMemoryOffCards(task)
+	}
+	shepherd, err := nextShepherd(host, stored, coversQueues)
 	if err == nil && task.Parallel() {
 		err = acquireForTask(task, runDir)
 	}
@@ -79,19 +83,21 @@ func addHooks(task spool.Task, program string) error {
 	return task.EditSettings(withHook, "prolog", "epilog")
 }
 
-// nextShepherd returns the site's own shepherd_cmd, in whose place the wrapper stands, or else the real shepherd.
-func nextShepherd(task spool.Task, coversQueues bool) (string, error) {
-	env, host := cell.Env(os.Environ()), state.Host{Spool: task.Spool, KnownAs: task.HostName()}
-	lastGood := host.Inventory().Site
-	if lastGood == nil {
-		stored, _ := site.Load(env.CommonDir(), site.DefaultCount) // the prolog refuses the job for a damaged one
-		lastGood = &stored
+func lastGoodSite(host state.Host, inventory state.Inventory) site.Site {
+	if inventory.Site != nil {
+		return *inventory.Site
 	}
+	stored, _ := site.Load(host.Env.CommonDir(), site.DefaultCount) // the prolog refuses the job for a damaged one
+	return stored
+}
+
+// nextShepherd returns the site's own shepherd_cmd, in whose place the wrapper stands, or else the real shepherd.
+func nextShepherd(host state.Host, stored site.Site, coversQueues bool) (string, error) {
 	// A script that calls the wrapper itself has run already.
-	if own := lastGood.ShepherdOf(host.Name()); own != "" && (coversQueues || !cluster.Command(own).Calls("shepherd")) {
+	if own := stored.ShepherdOf(host.Name()); own != "" && (coversQueues || !cluster.Command(own).Calls("shepherd")) {
 		return own, nil
 	}
-	return env.Installed("sge_shepherd")
+	return host.Env.Installed("sge_shepherd")
 }
 
 func keepMemoryOffCards(task spool.Task) {

@@ -81,12 +81,12 @@ func (k *keeper) editIncidents(job spool.JobID, edit func(*state.Incidents)) {
 }
 
 // endTrespassers kills the processes that have taken a card or an instance which is not their job's,
-// while they were outside its cgroup. A cgroup does not close what is open already.
-func (k *keeper) endTrespassers(grants []grant.Grant, devices []gpu.Device) {
+// while they were outside its cgroup, if confinement is required. A cgroup does not close what is open already.
+func (k *keeper) endTrespassers(grants []grant.Grant, devices []gpu.Device, waived bool) {
 	jobOf := k.host.JobFinder(grants)
 	for _, g := range grants {
 		cause := k.host.Incidents(g.JobID).Escaped
-		if cause == "" {
+		if cause == "" || !g.ConfineRequired || waived {
 			continue
 		}
 		for index := range devices {

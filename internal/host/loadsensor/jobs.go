@@ -21,16 +21,18 @@ type jobWatch struct {
 	unconfined atomic.Int64
 	// searched are the jobs whose cgroups have been searched for, because they have no note.
 	searched []spool.JobID
-	// switchedOff is "confine: false", and canConfine says that a trial has succeeded.
-	switchedOff, canConfine bool
+	// canConfine says that a trial has succeeded.
+	canConfine bool
 }
 
 // confinement returns the load value. It tries a cgroup until that has worked once.
-func (k *keeper) confinement(waived bool) string {
+func (k *keeper) confinement(settings jobSettings) string {
 	switch {
-	case !k.underExecd || !k.hasCards():
+	case !k.underExecd:
 		return ""
-	case k.jobs.switchedOff:
+	case !k.hasCards():
+		return attribute.ConfinementUntried
+	case settings.confineOff:
 		return attribute.ConfinementWaived
 	case k.jobs.canConfine:
 		return attribute.ConfinementWorks
@@ -38,7 +40,7 @@ func (k *keeper) confinement(waived bool) string {
 	_, err := k.host.TryConfinement(os.Getpid(), true)
 	if k.jobs.canConfine = err == nil; err == nil {
 		return attribute.ConfinementWorks
-	} else if waived {
+	} else if settings.confineWaived {
 		return attribute.ConfinementWaived
 	}
 	return text.Cut(hint.Line(err), 300)
@@ -53,7 +55,7 @@ func (k *keeper) watchJobs(grants []grant.Grant, devices []gpu.Device) int {
 	k.jobs.start(200*time.Millisecond, func() {
 		if k.underExecd {
 			k.confineAgain(grants, waived)
-			k.endTrespassers(grants, devices)
+			k.endTrespassers(grants, devices, waived)
 		}
 		var unconfined int64
 		for _, g := range grants {

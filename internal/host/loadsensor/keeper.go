@@ -112,7 +112,7 @@ func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings, co
 		return nil
 	}
 	updated.Consumable, updated.ConfineRequired, updated.ConfineWaived = settings.consumable, settings.confineRequired, settings.confineWaived
-	updated.Site = nil
+	updated.ConfineOff, updated.Site = settings.confineOff, nil
 	if counting.Digest != "" {
 		updated.Site = &counting
 	}

@@ -36,7 +36,9 @@ type Sensor struct {
 	siteFile    siteFile
 	// loaded says that the files have been read once, and hung that they are being waited for.
 	loaded, hung bool
-	hasLauncher  bool
+	// takenConfig is the last reading of the configuration that has been dealt with.
+	takenConfig *config.Config
+	hasLauncher bool
 
 	badJobSettings bool
 	reports        int
@@ -55,8 +57,8 @@ const firstReports = 2
 
 // jobSettings are the settings that the inventory keeps for hooks that find the configuration broken.
 type jobSettings struct {
-	consumable                     string
-	confineRequired, confineWaived bool
+	consumable                                 string
+	confineRequired, confineWaived, confineOff bool
 }
 
 // Options say where the sensor finds things.
@@ -81,7 +83,8 @@ func New(options Options) *Sensor {
 	s.metering.meter = meter.Resume(s.keeper.host.Activity())
 	s.config.File = config.Default().File // and no consumable, so that the inventory's counts
 	s.settings, _ = s.config.Sensor()
-	s.jobs = jobSettings{s.keeper.inventory.Consumable, s.keeper.inventory.ConfineRequired, s.keeper.inventory.ConfineWaived}
+	last := s.keeper.inventory
+	s.jobs = jobSettings{last.Consumable, last.ConfineRequired, last.ConfineWaived, last.ConfineOff}
 	s.configureSource()
 	return s
 }
@@ -120,7 +123,7 @@ func (s *Sensor) Report() attribute.Report {
 
 	stateError := s.keeper.stateError(bookingsError, cmp.Or(announceError, xidError))
 	release := s.keeper.addBookings(&report, counting, bookings, activity, stateError == nil)
-	report.Confinement = s.keeper.confinement(s.jobs.confineWaived)
+	report.Confinement = s.keeper.confinement(s.jobs)
 	report.Observed = s.keeper.observe(report.Snapshot, counting)
 	if s.siteFile.err == nil {
 		report.SiteDigest = counting.Digest

@@ -18,17 +18,18 @@ import (
 type fileWatch struct {
 	background
 	// These belong to the background work.
-	watcher  *config.Watcher
-	failed   bool
-	siteFile siteFile
-	launcher string
+	watcher     *config.Watcher
+	config      *config.Config
+	configError error
+	siteFile    siteFile
+	launcher    string
 
 	latest atomic.Pointer[files]
 }
 
 // files is what one look at them found.
 type files struct {
-	// config is nil unless it was read anew.
+	// config is the same pointer until it has been read anew.
 	config      *config.Config
 	configError error
 	siteFile    siteFile
@@ -56,14 +57,12 @@ func (w *fileWatch) read(timeout time.Duration) *files {
 		return late
 	}
 	w.start(timeout, func() {
-		var found files
-		if w.watcher.Changed() || w.failed {
+		if w.watcher.Changed() || w.configError != nil {
 			loaded, err := w.watcher.Load()
-			found.config, found.configError, w.failed = &loaded, err, err != nil
+			w.config, w.configError = &loaded, err
 		}
 		w.siteFile.reload()
-		found.siteFile, found.hasLauncher = w.siteFile, unix.Access(w.launcher, unix.X_OK) == nil
-		w.latest.Store(&found)
+		w.latest.Store(&files{w.config, w.configError, w.siteFile, unix.Access(w.launcher, unix.X_OK) == nil})
 	})
 	return w.latest.Swap(nil)
 }
@@ -82,9 +81,10 @@ func (s *Sensor) reload() {
 		return
 	}
 	s.loaded, s.siteFile, s.hasLauncher = true, found.siteFile, found.hasLauncher
-	if found.config == nil {
+	if found.config == s.takenConfig {
 		return
 	}
+	s.takenConfig = found.config
 	if s.configError = found.configError; s.configError == nil {
 		s.configError = s.takeConfig(*found.config)
 	}
@@ -96,8 +96,8 @@ func (s *Sensor) takeConfig(loaded config.Config) error {
 	s.config = loaded
 	jobs, jobsError := loaded.Jobs()
 	if s.badJobSettings = jobsError != nil; jobsError == nil {
-		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse, jobs.Confine.IsWaived()}
-		s.keeper.shares.end, s.keeper.jobs.switchedOff = jobs.OverShare.End, jobs.Confine == config.ConfineNever
+		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse, jobs.Confine.IsWaived(), jobs.Confine == config.ConfineNever}
+		s.keeper.shares.end = jobs.OverShare.End
 	}
 	settings, err := loaded.Sensor()
 	if err == nil {

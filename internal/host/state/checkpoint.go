@@ -52,7 +52,10 @@ func (h Host) SaveUsage(log string) error {
 	}
 	if wasEmptied {
 		ended, err := h.recoverEnded(lost, log)
-		if err = errors.Join(err, os.WriteFile(h.path(recoveredFile), nil, 0o644)); err != nil {
+		if err == nil {
+			err = os.WriteFile(h.path(recoveredFile), nil, 0o644)
+		}
+		if err != nil {
 			return err
 		}
 		pending = append(pending, ended...)

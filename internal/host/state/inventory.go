@@ -22,10 +22,11 @@ type Inventory struct {
 	HasCapacity bool `json:"has_capacity,omitempty"`
 	// Most is the most GPUs that the host has had.
 	Most int `json:"most"`
-	// Consumable, ConfineRequired and ConfineWaived are those of the last good configuration.
+	// Consumable and the three on confinement are those of the last good configuration.
 	Consumable      string `json:"consumable"`
 	ConfineRequired bool   `json:"confine_required,omitempty"`
 	ConfineWaived   bool   `json:"confine_waived,omitempty"`
+	ConfineOff      bool   `json:"confine_off,omitempty"`
 	// Site is that of the last good site file, if there has been one since the sensor started.
 	Site *site.Site `json:"site,omitempty"`
 }
@@ -39,7 +40,7 @@ func (i Inventory) Equal(other Inventory) bool {
 	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) && slices.Equal(i.Models, other.Models) &&
 		i.MIG == other.MIG && i.HasCapacity == other.HasCapacity && i.Most == other.Most &&
 		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired && i.ConfineWaived == other.ConfineWaived &&
-		i.siteDigest() == other.siteDigest()
+		i.ConfineOff == other.ConfineOff && i.siteDigest() == other.siteDigest()
 }
 
 func (i Inventory) siteDigest() string {

@@ -7,6 +7,8 @@ import (
 
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
 const nothingOpen = "Nothing is left open: a job can open only the cards that it is granted."
@@ -131,4 +133,23 @@ func TestServerJSVFollowsAnUpgrade(t *testing.T) {
 	const programs = "for pid in $(pgrep -f '[b]in/gpusensor-jsv'); do readlink /proc/$pid/exe; done | sort -u"
 	wantEqual(t, c.Master.Run(programs), c.Dir+"/bin/gpusensor (deleted)")
 	c.Master.Await(submitMany + `[ "$(` + programs + `)" = $CELL/bin/gpusensor ]`)
+}
+
+func TestSetupNamesEarlierJobsAndDriversThatDoNotAnswer(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 2, false, "true")
+	alice := c.Master.As("alice")
+	c.Nodes[1].GPUs.InitError = int64(nvml.ERROR_DRIVER_NOT_LOADED)
+	job := submit(alice, "-l h=node01 -b y sleep 600")
+	alice.Await("qstat -s r | grep -q node01")
+	const noDriver = "any cards of node02, whose driver does not answer."
+	for range 2 {
+		wantEqual(t, lastLine(c.Master.Run("gpusensor setup")), "Left open: any jobs that began earlier on node01; "+noDriver)
+	}
+	alice.Run("qdel " + job)
+	alice.Await(`[ -z "$(qstat)" ]`)
+	wantEqual(t, lastLine(c.Master.Run("gpusensor setup")), "Left open: "+noDriver)
+
+	c.Master.Run(editGlobal("shepherd_cmd", "/site/shepherd"))
+	wantText(t, awaitFinding(t, c.Master, "shepherd_cmd has changed since setup"), "hides it on node01")
 }

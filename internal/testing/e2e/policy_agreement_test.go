@@ -17,7 +17,7 @@ func randomRequest(random *rand.Rand) string {
 		name := pick("all.q", "all.q", "bobs.q", "big.q", "free.q")
 		first, rest := name[:1], name[1:]
 		return pick(name, name, "*", "?"+rest, "[[:alpha:]]"+rest, "["+first+"-"+first+"]"+rest, "[[="+first+"=]]"+rest, "[[."+first+".]]"+rest, "[]"+first+"]"+rest,
-			"[^z]"+rest, `\`+name, strings.ToUpper(name), "!"+name, "!(!"+name+")", name+"|free.q", "*&"+name, first+"*")
+			"[^z]"+rest, "[:"+first+"lpha:]"+rest, "[:alpha:]"+rest, `\`+name, strings.ToUpper(name), "!"+name, "!(!"+name+")", name+"|free.q", "*&"+name, first+"*")
 	}
 	instances := func() string {
 		return queue() + pick("", "", "@node01", "@*", "@NODE02", "@@all") + pick("", "", "", ","+queue())
@@ -25,7 +25,7 @@ func randomRequest(random *rand.Rand) string {
 	return pick("", "", "-q '"+instances()+"' ", "-q '"+instances()+"' ", "-soft -q '"+instances()+"' -hard ", "-q '*@node02' ") +
 		pick("", "", "", "-masterq '"+instances()+"' ") + pick("", "", "", "-l '"+pick("q", "qname")+"="+queue()+"' ") +
 		pick("", "", "", "", "", "-ar 1 ", "-ar 2 ") + pick("", "", "-pe smp 2 ", "-pe mpi 2 ", "-pe 'm*' 1-4 ") +
-		pick("", "-l gpu=1", "-l gpu=2", "-l gpu=0x3", "-l gpu=4", "-l gpu=1 -l gpu=3", "-l gpu=2,gpu=1", "-l gpu=4.0", "-l gpu")
+		pick("", "-l gpu=1", "-l gpu=2", "-l gpu=0x3", "-l gpu=4", "-l gpu=5", "-l gpu=1 -l gpu=3", "-l gpu=2,gpu=1", "-l gpu=4.0", "-l gpu")
 }
 
 // The scheduler is given one queue at a time, so that a job runs in a forbidden one if it can at all.
@@ -39,7 +39,7 @@ func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 		for queue in all.q bobs.q; do qrsub -u alice -d 3600 -q $queue -pe smp 400 -l gpu=4000; done; qmod -d '*'`)
 	c.Write("where", `echo "$JOB_ID $(cut -d ' ' -f 3 ${PE_HOSTFILE:-/dev/null} | xargs) $QUEUE@" >>ran`)
 	random, script := rand.New(rand.NewPCG(5, 6)), ": >ran; "
-	requests := []string{"-q '[[:alpha:]]ll.q' -l gpu=4", "-q '[[:alpha:]]obs.q'", "-ar 1 -l gpu=4", "-ar 2", "-q all.q -l gpu=1"}
+	requests := []string{"-q '[[:alpha:]]ll.q' -l gpu=4", "-q '[:alpha:]ll.q' -l gpu=4", "-q '[[:alpha:]]obs.q'", "-q big.q -l gpu=5", "-ar 1 -l gpu=4", "-ar 2", "-q all.q -l gpu=1"}
 	for len(requests) < 400 {
 		requests = append(requests, randomRequest(random))
 	}
@@ -71,7 +71,7 @@ func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 	ran := strings.Split(alice.Run("cat ran"), "\n")
 	for _, line := range ran {
 		j := jobs[strings.Fields(line)[0]]
-		if strings.Contains(line, " bobs.q@") || strings.Contains(line, " all.q@") && j.cards > 1 {
+		if strings.Contains(line, " bobs.q@") || strings.Contains(line, " all.q@") && j.cards > 1 || strings.Contains(line, " big.q@") && j.cards > 4 {
 			t.Errorf("qsub %s: job %s", j.request, line)
 		}
 	}

@@ -60,7 +60,7 @@ func mainJob(t *testing.T, install, prefix string) *testcell.Cell {
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Master.Run("rm $CELL/bin/gpusensor*; " + install)
 	wantText(t, c.Master.Run("PATH=$PATH:"+prefix+"/bin; gpusensor --version; gpusensor setup; gpusensor doctor"),
-		commit(t), "root@"+prefix+"/bin/gpusensor-hook prolog")
+		commit(t), "set shepherd_cmd to "+prefix+"/bin/gpusensor ", nothingOpen)
 	wantText(t, runJob(c.Master.As("alice"), "-l cuda.model='*h100*',cuda.mem=80G "+prefix+"/share/doc/gpusensor/examples/job.sh"), "has GPU 0 of node01")
 	return c
 }

@@ -28,9 +28,13 @@ const toldOfDrop = "Grid Engine has lost track of job "
 func wantAllRan(t *testing.T, c *testcell.Cell, outputs map[string]string) {
 	t.Helper()
 	ran := strings.Fields(c.Master.Run("grep -rlx ran out*"))
+	dropped := 0
 	for task, file := range outputs {
 		if slices.Contains(ran, file) {
 			continue
+		}
+		if dropped++; dropped > 2 {
+			t.Errorf("job %s did not run, and %d such jobs are more than a rare race", task, dropped)
 		}
 		traces, _ := c.Master.Try(`cut -c 1-200 ` + file + ` || true; grep -hwF ` + task + ` "$CELL"/spool/*/messages | cut -c 1-300`)
 		if !strings.Contains(traces, toldOfDrop+task) || !strings.Contains(traces, "execd doesn't know this job") {
