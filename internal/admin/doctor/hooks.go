@@ -128,7 +128,7 @@ func (d *doctor) checkTaskWrapper(f facts, hooked []string) {
 		switch {
 		case !f.HasWrapper(host):
 			unwrapped = append(unwrapped, host)
-		case !f.CoversQueues(host) && !f.stored.IsStrict(host) && f.stored.Digest != "":
+		case !f.CoversQueues(host) && !f.stored.IsStrict(host):
 			lenient = append(lenient, host)
 		}
 	}

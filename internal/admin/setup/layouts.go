@@ -102,7 +102,7 @@ func (u *run) queueToCopy(host string) (string, error) {
 	}
 	var own []string
 	for _, instance := range u.Instances {
-		if instance.Host == host && u.site.Parents[instance.Queue] == "" {
+		if instance.Host == host && !u.isCopy(instance.Queue) {
 			own = append(own, instance.Queue)
 		}
 	}

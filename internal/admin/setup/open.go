@@ -1,8 +1,6 @@
 package setup
 
 import (
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +8,7 @@ import (
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/text"
 )
 
@@ -20,7 +19,7 @@ func (u *run) leftOpen() string {
 		if !o.HasGPUs() {
 			if !o.Reporting {
 				unknown = append(unknown, o.Host)
-			} else if !o.Trusted() && o.Error.Code != int(nvml.ERROR_LIBRARY_NOT_FOUND) {
+			} else if !o.Trusted() && o.Error.Code != driver.CodeNoLibrary {
 				driverless = append(driverless, o.Host)
 			}
 			continue

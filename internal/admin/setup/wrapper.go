@@ -59,7 +59,7 @@ func HidingGlobalShepherd(commonDir string, c cluster.Configurations, stored sit
 // planWrappers puts the task wrapper into the configuration of each of the hosts that needs it, and
 // never into the global one: a host without cards need not have the program.
 func (u *run) planWrappers(p *plan, hosts map[string]bool) {
-	path, e := u.Path, newEdit(u.Configurations)
+	e := newEdit(u.Configurations)
 	link := filepath.Join(filepath.Dir(u.Path), cluster.ShepherdName)
 	usesLink := false
 	for _, o := range u.targets {
@@ -68,7 +68,8 @@ func (u *run) planWrappers(p *plan, hosts map[string]bool) {
 		}
 		u.hooked = append(u.hooked, o.Host)
 		present := cluster.Command(u.Setting(o.Host, cluster.ShepherdCmd))
-		if path = u.Path; !u.coversQueues() && !u.CoversQueues(o.Host) {
+		path := u.Path
+		if !u.coversQueues() && !u.CoversQueues(o.Host) {
 			path, usesLink = link, true
 		}
 		if callsLink := path == link && !present.Ours() && u.HasWrapper(o.Host); string(present) != path && !callsLink {

@@ -113,7 +113,8 @@ func (s Site) OnlyFor(host string) Site {
 	if s.Shepherds, s.Silent = nil, nil; own != "" {
 		s.Shepherds = map[string]string{host: own}
 	}
-	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), func(name string) bool { return !cluster.SameHost(name, host) })
+	isOther := func(name string) bool { return !cluster.SameHost(name, host) }
+	s.QuotaHosts, s.Strict = slices.DeleteFunc(slices.Clone(s.QuotaHosts), isOther), slices.DeleteFunc(slices.Clone(s.Strict), isOther)
 	return s
 }
 

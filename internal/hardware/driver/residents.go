@@ -86,8 +86,8 @@ func runs(process proc.Process, program string) bool {
 	if errors.Is(err, fs.ErrPermission) {
 		return process.HasName(filepath.Base(program))
 	}
-	real, _ := filepath.EvalSymlinks(program)
-	return err == nil && (path == program || path == real)
+	target, _ := filepath.EvalSymlinks(program)
+	return err == nil && (path == program || path == target)
 }
 
 // identities looks each process up once, for as long as it stays on some card.

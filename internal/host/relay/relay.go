@@ -51,12 +51,13 @@ func Listen(path string, uid, gid int, sensor Sensor) (io.Closer, error) {
 	go func() {
 		for {
 			connection, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			} else if err != nil {
-				time.Sleep(time.Second) // as when there are too many open files
-			} else {
+			switch {
+			case err == nil:
 				go serve(connection, sensor)
+			case errors.Is(err, net.ErrClosed):
+				return
+			default:
+				time.Sleep(time.Second) // as when there are too many open files
 			}
 		}
 	}()

@@ -48,12 +48,13 @@ func (v *verifier) reload() {
 	}
 	fresh, err := v.load()
 	v.loadError = err
-	if err == nil {
+	switch {
+	case err == nil:
 		v.policy = fresh
-	} else if fresh != nil && v.policy == nil { // which is better than refusing all jobs
+	case fresh != nil && v.policy == nil: // which is better than refusing all jobs
 		v.policy = fresh
 		v.log("a rule of the policy has no effect: " + hint.Line(err))
-	} else if v.policy != nil && changed {
+	case v.policy != nil && changed:
 		v.log("the last good policy stays in force: " + hint.Line(err))
 	}
 }

@@ -140,6 +140,8 @@ func TestJobThatLeavesItsCgroup(t *testing.T) {
 	node.Await("! grep -qs again /proc/" + pid + "/cmdline")
 
 	node.Configure(ifPossible)
+	node.Await("grep -q waived " + inventory)
+	c.Master.Await("qconf -se node01 | grep -q cuda.unconfined=0")
 	job, pid = escape(noRoom)
 	c.Master.Await("qconf -se node01 | grep -q cuda.unconfined=1")
 	wantText(t, node.As("bob").Run("gpusensor status"), "unconfined", "Job "+job+".1 of alice is not confined", cause)

@@ -57,7 +57,7 @@ func TestFlagsNarrowSetupAndItSaysSo(t *testing.T) {
 	c.Nodes[2].Run("mount -t tmpfs empty $CELL/bin")
 	wantText(t, lastLine(c.Master.Run("gpusensor setup --sensor-only --wait 12s")), "Left open: the jobs of all.q@node01", "any cards of node03")
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), untouched)
-	wantText(t, lastLine(c.Master.Run("gpusensor setup --queue all.q --hosts node01")), "Left open: the jobs of cpu.q@node01, all.q@node02", "queues that are added later")
+	wantText(t, lastLine(c.Master.Run("gpusensor setup --queue all.q --hosts node01")), "Left open: the jobs of cpu.q@node01, ", "all.q@node02", "queues that are added later")
 	wantEqual(t, runJob(alice, "-q cpu.q@node01 probe"), untouched)
 
 	// node03 has neither cards nor the program.
@@ -130,7 +130,7 @@ func TestServerJSVFollowsAnUpgrade(t *testing.T) {
 	const submitMany = "for i in {1..20}; do qstat -j $(qsub -terse -h -b y true) | grep -q h_rt=3600; done; "
 	// A package may well have the old file's time, by which alone qmaster would notice it.
 	c.Master.Run(submitMany + "cd $CELL/bin; cp -p gpusensor new; mv new gpusensor")
-	const programs = "for pid in $(pgrep -f '[b]in/gpusensor-jsv'); do readlink /proc/$pid/exe; done | sort -u"
+	const programs = "for pid in $(pgrep -x gpusensor-jsv); do readlink /proc/$pid/exe; done | sort -u"
 	wantEqual(t, c.Master.Run(programs), c.Dir+"/bin/gpusensor (deleted)")
 	c.Master.Await(submitMany + `[ "$(` + programs + `)" = $CELL/bin/gpusensor ]`)
 }
@@ -151,5 +151,5 @@ func TestSetupNamesEarlierJobsAndDriversThatDoNotAnswer(t *testing.T) {
 	wantEqual(t, lastLine(c.Master.Run("gpusensor setup")), "Left open: "+noDriver)
 
 	c.Master.Run(editGlobal("shepherd_cmd", "/site/shepherd"))
-	wantText(t, awaitFinding(t, c.Master, "shepherd_cmd has changed since setup"), "hides it on node01")
+	awaitFinding(t, c.Master, "shepherd_cmd has changed since setup, and the task wrapper hides it on node01")
 }

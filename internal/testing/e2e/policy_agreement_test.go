@@ -20,7 +20,7 @@ func randomRequest(random *rand.Rand) string {
 			"[^z]"+rest, "[:"+first+"lpha:]"+rest, "[:alpha:]"+rest, `\`+name, strings.ToUpper(name), "!"+name, "!(!"+name+")", name+"|free.q", "*&"+name, first+"*")
 	}
 	instances := func() string {
-		return queue() + pick("", "", "@node01", "@*", "@NODE02", "@@all") + pick("", "", "", ","+queue())
+		return queue() + pick("", "", "@node01", "@*", "@NODE02", "@@both") + pick("", "", "", ","+queue())
 	}
 	return pick("", "", "-q '"+instances()+"' ", "-q '"+instances()+"' ", "-soft -q '"+instances()+"' -hard ", "-q '*@node02' ") +
 		pick("", "", "", "-masterq '"+instances()+"' ") + pick("", "", "", "-l '"+pick("q", "qname")+"="+queue()+"' ") +
@@ -32,7 +32,7 @@ func randomRequest(random *rand.Rand) string {
 func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 2, false, "qconf -mattr queue slots 999 all.q; "+addQueue("bobs.q")+addQueue("big.q")+addQueue("free.q")+
-		`printf 'group_name @all\nhostlist node01 node02\n' >group; qconf -Ahgrp group`)
+		`printf 'group_name @both\nhostlist node01 node02\n' >group; qconf -Ahgrp group`)
 	alice := c.Master.As("alice")
 	writePolicy(t, c, limitsPolicy)
 	c.Master.Run(`gpusensor setup --sensor-only --policy; qconf -mattr exechost complex_values gpu=9999 node01 node02

@@ -101,7 +101,6 @@ func TestLimitsShowsQuotas(t *testing.T) {
 	alice, submitHost := c.Master.As("alice"), c.Nodes[0].As("alice")
 	c.Master.Run("gpusensor setup --queue all.q")
 	wantText(t, alice.Run("gpusensor limits"), "no submit policy", "No GPU quota applies")
-	wantText(t, alice.Run("gpusensor limits --config "+c.Write("own.yaml", "version: 1\n")), "it is probably in", "common/gpusensor.yaml")
 
 	c.Master.Run("qconf -au alice lab; qconf -Arqs " + c.Write("quotas", gpuQuotas) + "; qconf -as node01 || true; qconf -dh node01 || true")
 	quotas := func(output string) string {

@@ -158,7 +158,7 @@ func TestRanksWhereOneHostHasNoCards(t *testing.T) {
 func TestRanksWithoutTheTaskWrapperAreTold(t *testing.T) {
 	t.Parallel()
 	c := launcherCell(t, "--queue all.q")
-	c.Master.Run("qconf -dconf node01,node02") // as an earlier release has set it up
+	c.Master.Run("qconf -dconf node01,node02; " + editGlobal("shepherd_cmd", "none")) // as an earlier release has set it up
 	letExecdCatchUp(c)
 	const request, remedy = "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "an administrator can install the task wrapper with gpusensor setup"
 	const told = "gpusensor: job %d.1 is given GPUs only on node01, and none on node02, since gpusensor's task wrapper is not installed"
