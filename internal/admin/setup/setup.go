@@ -194,7 +194,7 @@ func (u *run) plan() (p plan, err error) {
 	if err != nil {
 		return p, err
 	}
-	return p, u.planLastSteps(&p, hooks.steps != nil)
+	return p, u.planLastSteps(&p, hooks.steps != nil && !u.coversQueues())
 }
 
 func (u *run) readOffers() {

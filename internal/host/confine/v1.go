@@ -107,7 +107,7 @@ func (r rules) capMinorsOf(major int) ([]int, error) {
 		return everyCapMinor(), nil
 	}
 	minors, err := r.host.Nodes()
-	minors = append(minors, caps.ConfigMinor, caps.MonitorMinor)
+	minors = append(append(minors, caps.ConfigMinor, caps.MonitorMinor), r.host.ProfilerMinors()...)
 	hasInstance := slices.ContainsFunc(r.allowed, func(node DeviceNode) bool { return node.Major == major })
 	if err != nil || !hasInstance {
 		return minors, err

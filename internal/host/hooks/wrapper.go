@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -62,6 +64,10 @@ func WrapShepherd(program, runDir string) (status int, err error) {
 	shepherd, err := nextShepherd(host, stored, coversQueues)
 	if err == nil && task.Parallel() {
 		err = acquireForTask(task, runDir)
+	} else if err == nil && !slices.Equal(task.Setting("pty"), []string{"0"}) && isShellScript(shepherd) {
+		// A shell gives up the admin user for good. A shepherd that is started so kills a prolog
+		// on a terminal, as that of qrsh is, when it fails to return to that user.
+		err = task.EditSettings(func(_, _ string) string { return "none" }, "admin_user")
 	}
 	if err == nil {
 		arguments := []string{fmt.Sprint("sge_shepherd-", task.Job.Number), "-bg"}
@@ -98,6 +104,20 @@ func nextShepherd(host state.Host, stored site.Site, coversQueues bool) (string,
 		return own, nil
 	}
 	return host.Env.Installed("sge_shepherd")
+}
+
+// shellScript matches the start of a file that a shell runs, which may lack a #! line.
+var shellScript = regexp.MustCompile(`^(#!.*sh\b|#[^!]|[^#\x7f])`)
+
+func isShellScript(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, 128)
+	n, _ := file.Read(start)
+	return shellScript.Match(start[:n])
 }
 
 func keepMemoryOffCards(task spool.Task) {

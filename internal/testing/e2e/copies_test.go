@@ -21,7 +21,7 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3"),
 		"leave all.share3.q disabled on node02", "all.q has h_vmem=10G, and each of its copies as much again")
 	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndefault")
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue all.q")
 	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "qmod -d closes them too: all.share3.q@node01", "the driver on node01, node02 cannot hold jobs to their shares")
 }
 
@@ -141,7 +141,7 @@ func TestModelsOfAQueueWithItsOwnCapacity(t *testing.T) {
 	t.Parallel()
 	c, before := siteCell(t, 1, true, addComplexes("gpu gpu INT <= YES JOB 1 0")+addQueue("gpu.q", "complex_values gpu=4")+"true")
 	wantNoText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q --by-model --share node01:3"), "is left to you")
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue gpu.q,all.q")
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }

@@ -19,7 +19,7 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES YES 0 0")+addQueue("cpu.q"))
 	alice := c.Master.As("alice")
-	shepherd := c.Write("shepherd", "#!/bin/sh\necho SITE=shepherd >>environment\nexec $SGE_ROOT/bin/$SGE_ARCH/sge_shepherd \"$@\"\n")
+	shepherd := c.Write("shepherd", "#!/bin/sh\necho SITE=shepherd >>environment\nexec $SGE_ROOT/bin/$SGE_ARCH/sge_shepherd -bg\n")
 	c.Master.Run(editGlobal("shepherd_cmd", shepherd))
 	before := c.Master.Run(wholeConfiguration)
 	output := c.Nodes[0].Run("gpusensor setup; gpusensor doctor >found")
@@ -29,7 +29,10 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 	const one = "visible=0 host=0 open=3ctl"
 	wantEqual(t, runJob(alice, "-q all.q -l gpu=1 -N inline -b y './probe; echo $SITE'"), one+"\nshepherd")
 	wantEqual(t, runJob(alice, "-q cpu.q probe"), noGPUs)
-	wantEqual(t, alice.Run("qrsh -now n -cwd ./probe"), noGPUs)
+	wantEqual(t, alice.Run("timeout -s KILL 60 qrsh -now n -cwd ./probe"), noGPUs)
+	// The end of its input would hang up on the job.
+	wantEqual(t, alice.Run(`timeout 60 sh -c 'until [ -s pty ]; do sleep 0.1; done' |
+		script -qc 'timeout --foreground -s KILL 60 qrsh -now n -pty y -q all.q -l gpu=1 -cwd "./probe >pty"' /dev/null >/dev/null; cat pty`), one)
 	c.Write("tasks", "qrsh -inherit -cwd node02 $PWD/probe")
 	wantEqual(t, runJob(alice, "-pe mpi 2 -q all.q -masterq all.q@node01 -l gpu=1 tasks"), one)
 	wantEqual(t, runJob(alice, "-pe mpi 2 -q cpu.q -masterq cpu.q@node01 tasks"), noGPUs)
@@ -45,7 +48,7 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 	forger := submit(alice, `probe $'x\nprolog=none'`)
 	alice.Await("qstat -j " + forger + " | grep -q 'imitates a setting'")
 	wantNothingLeft(t, c)
-	c.Master.Run("qdel " + forger + "; qconf -dq later.q,own.q; gpusensor uninstall --all")
+	c.Master.Run("qdel " + forger + "; qconf -dq later.q; qconf -dq own.q; gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }
 

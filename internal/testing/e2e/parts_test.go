@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 
 	"gpusensor/internal/testing/testcell"
@@ -42,10 +43,10 @@ func wantNoRequeue(t testing.TB, c *testcell.Cell) {
 	}
 }
 
-// wantSettled checks that doctor and a further setup find nothing to do.
-func wantSettled(t *testing.T, c *testcell.Cell) {
+// wantSettled checks that doctor and a further setup with the flags find nothing to do.
+func wantSettled(t *testing.T, c *testcell.Cell, flags ...string) {
 	t.Helper()
-	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change.")
+	wantText(t, c.Master.Run("gpusensor setup "+strings.Join(flags, " ")), "Nothing to change.")
 	report, _ := c.Master.Try("gpusensor doctor")
 	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  hooks", "WRONG  queues", "WRONG  complexes")
 }
@@ -57,7 +58,7 @@ func TestJobsGetMIGInstances(t *testing.T) {
 	node.GPUs.Partition(1, "1g.10gb", "1g.10gb", "3g.40gb", "1g.10gb+me")
 	node.EnableMIG()
 	c.Write("holder", "echo $(./probe) $("+testcell.OpenCaps+")\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "mig.1g.10gb=2", "mig.1g.10gb_me=1", "mig.3g.40gb=1", "gpu=3")
+	wantText(t, c.Master.Run("gpusensor setup"), "mig.1g.10gb=2", "mig.1g.10gb_me=1", "mig.3g.40gb=1", "gpu=3")
 	wantSettled(t, c)
 	given := func(card, n int) string {
 		caps := node.GPUs.CapMinors(card, n)
@@ -113,7 +114,7 @@ func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q"), "the MIG instances of node01 are not handed out")
 	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not handed out")
 	c.Master.Run("gpusensor setup --queue all.q")
-	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change.")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "Nothing to change.")
 	unhooked := submit(alice, "-q cpu.q -l mig.1g.10gb=1 probe")
 	wantText(t, runJob(alice, "-l mig.1g.10gb=1 probe"), "visible="+node.GPUs.InstanceUUID(3, 0))
 	wantWaiting(t, c, unhooked)
@@ -133,7 +134,7 @@ func TestHostWithSeveralModels(t *testing.T) {
 		"add the queue gpu.t4.q", "users who name a queue need -q 'gpu.q,gpu.*.q'")
 	wantEqual(t, c.Master.Run(wholeConfiguration), plain)
 	c.Master.Run("gpusensor setup --queue gpu.q --by-model")
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue gpu.q")
 
 	h100s, probed := hold(alice, "-l gpu=2,cuda.model='*h100*'")
 	wantText(t, probed, "host=0,1")
@@ -147,7 +148,7 @@ func TestHostWithSeveralModels(t *testing.T) {
 	for _, id := range waiting {
 		wantEqual(t, jobState(c, id), "qw")
 	}
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue gpu.q")
 	finish(alice, h100s)
 	for _, id := range waiting {
 		wantEqual(t, regexp.MustCompile(`^visible=0 host=[01] `).MatchString(finish(alice, id)), true)
@@ -190,7 +191,7 @@ func TestLayoutsWhileTheHostChanges(t *testing.T) {
 	wantText(t, runJob(alice, "-l mig.1g.10gb=1,cuda.model='*h100*' probe"), "visible=MIG-")
 	wantFailure(t, c.Master, "gpusensor setup --queue all.share1.q --by-model", 1, "is itself a copy of all.q")
 	wantNoText(t, c.Master.Run("gpusensor setup --queue other.q --by-model"), "remove the queue")
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue all.q")
 
 	// Card 0 leaves the bus, and the shared card takes its index.
 	copy(node.GPUs.Cards[:], node.GPUs.Cards[1:4])
@@ -199,7 +200,7 @@ func TestLayoutsWhileTheHostChanges(t *testing.T) {
 	awaitValue(c, "cuda.count=3")
 	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "0")
 	wantFailure(t, c.Master, "gpusensor doctor", 1, "fewer cards are on node01 than setup saw")
-	wantText(t, c.Master.Run("gpusensor setup"), "reports 3 GPUs and had 4", "Nothing to change.")
+	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "reports 3 GPUs and had 4", "Nothing to change.")
 	wantText(t, c.Master.Run("gpusensor setup --force"), "set gpu=1 on node01")
 	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G")+cardsOf(alice, "-l gpu=1"), "01")
 

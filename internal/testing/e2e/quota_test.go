@@ -9,7 +9,7 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 	c, before := siteCell(t, 1, false, "true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --dry-run"), "add the resource quota gpusensor")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q; qconf -srqs"), "name usable hosts {node01} to gpu=$cuda.usable")
+	wantText(t, c.Master.Run("gpusensor setup; qconf -srqs"), "name usable hosts {node01} to gpu=$cuda.usable")
 	wantSettled(t, c)
 
 	// A card that is drained under a job counts until that ends, so the other three stay in use.
@@ -57,7 +57,7 @@ func TestHostThatTheQuotaWouldMissKeepsTheLoadValue(t *testing.T) {
 		addQueue("gpu.q", "hostlist node02", "complex_values gpu=4")+setValues("node01", "gpu=4")+"true")
 	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q"), "the quota leaves out node01")
 	wantText(t, c.Master.Run("qconf -srqs"), "queues gpu.q hosts {node02}")
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue gpu.q,all.q")
 	c.Nodes[0].Run("gpusensor drain 0")
 	awaitLoad(c, "3")
 }
@@ -86,5 +86,5 @@ func TestJobWithABadIdGetsTheLastCard(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:0"), "set gpu=3(1 2 3) on node01")
 	wantEqual(t, cardsOf(alice, "-l gpu=3"), "1,2,3")
 	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G"), "0")
-	wantSettled(t, c)
+	wantSettled(t, c, "--queue all.q")
 }

@@ -106,6 +106,7 @@ func TestTaskOnAHostWithoutCardsThatMayNotAskQmaster(t *testing.T) {
 func TestPrologChecksTheRealCards(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 4)
+	blindScheduler(c)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	h100s := node.GPUs.Cards
 	node.GPUs.Fill(4, testdriver.L40S)
