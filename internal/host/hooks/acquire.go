@@ -33,10 +33,7 @@ func (h *hook) acquire() error {
 	if !h.hostIsManaged() {
 		return h.acquireOnUnmanagedHost()
 	}
-	h.host.NoteHook()
-	if os.Geteuid() == 0 && h.jobs.Confine != config.ConfineNever {
-		h.stopPriming = confine.Prime()
-	}
+	h.begin()
 	defer h.stopPriming()
 	if err := h.checkTasksWillBeConfined(); err != nil {
 		return err
@@ -68,6 +65,14 @@ func (h *hook) acquire() error {
 		return h.grantNothing(charge.Owner)
 	}
 	return h.acquireGPUs(charge, gpus)
+}
+
+// begin prepares for a grant on a host that hands out GPUs. The caller must call stopPriming.
+func (h *hook) begin() {
+	h.host.NoteHook()
+	if os.Geteuid() == 0 && h.jobs.Confine != config.ConfineNever {
+		h.stopPriming = confine.Prime()
+	}
 }
 
 // warnOfHostsWithoutGPUs tells a job on several hosts if only this one gives it cards.

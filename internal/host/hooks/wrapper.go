@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,13 +20,14 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/syslog"
 )
 
 // WrapShepherd is the task wrapper, Grid Engine's shepherd_cmd, which was started as program. It
-// gives a parallel task its job's GPUs on this host, and execs the real shepherd. The job itself is
-// left to the prolog: under the program's own name, the wrapper sees to it that every job has that.
-// It returns only if it fails.
+// gives a parallel task its job's GPUs on this host, and execs the real shepherd. A job's GPUs are
+// left to the prolog, which can requeue it: under the program's own name, the wrapper sees to it
+// that every job has that, or is confined to none. It returns only if it fails.
 func WrapShepherd(program, runDir string) (status int, err error) {
 	runtime.LockOSThread() // CPU affinity and the memory policy belong to the thread that will exec
 	dir, _ := syscall.Getwd()
@@ -33,6 +36,7 @@ func WrapShepherd(program, runDir string) (status int, err error) {
 		return 1, hint.Errorf("install it with gpusensor setup", "this is a shepherd_cmd for sge_execd to run in a job's spool directory")
 	}
 	coversQueues := filepath.Base(program) == cluster.ProgramName
+	hadNoProlog := strings.EqualFold(strings.Join(task.Setting("prolog"), ""), "none")
 	if !task.Parallel() {
 		// Grid Engine would blame the queue for a prolog that cannot be started.
 		if err = task.CheckEnvironmentFits(os.Environ()); err == nil && coversQueues {
@@ -62,12 +66,14 @@ func WrapShepherd(program, runDir string) (status int, err error) {
 		keepMemoryOffCards(task)
 	}
 	shepherd, err := nextShepherd(host, stored, coversQueues)
-	if err == nil && task.Parallel() {
-		err = acquireForTask(task, runDir)
-	} else if err == nil && !slices.Equal(task.Setting("pty"), []string{"0"}) && isShellScript(shepherd) {
-		// A shell gives up the admin user for good. A shepherd that is started so kills a prolog
-		// on a terminal, as that of qrsh is, when it fails to return to that user.
-		err = task.EditSettings(func(_, _ string) string { return "none" }, "admin_user")
+	switch {
+	case err != nil:
+	case task.Parallel():
+		err = asRoot(task, runDir, (*hook).acquireForTask)
+	case stored.ShepherdOf(host.Name()) != "":
+		err = keepPrologAlive(task, shepherd)
+	case coversQueues && hadNoProlog: // a site's prolog runs before the job is confined
+		err = asRoot(task, runDir, (*hook).skipNeedlessProlog)
 	}
 	if err == nil {
 		arguments := []string{fmt.Sprint("sge_shepherd-", task.Job.Number), "-bg"}
@@ -109,16 +115,20 @@ func nextShepherd(host state.Host, stored site.Site, coversQueues bool) (string,
 // shellScript matches the start of a file that a shell runs, which may lack a #! line.
 var shellScript = regexp.MustCompile(`^(#!.*sh\b|#[^!]|[^#\x7f])`)
 
-func isShellScript(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
+// keepPrologAlive has the shepherd stay root where a shell will start it, and the prolog has a
+// terminal, as for qrsh. A shell gives up the admin user for good, and the shepherd kills such a
+// prolog when it fails to return to that user.
+func keepPrologAlive(task spool.Task, shepherd string) error {
+	if slices.Equal(task.Setting("pty"), []string{"0"}) {
+		return nil
 	}
-	defer file.Close()
-	start := make([]byte, 128)
-	n, _ := file.Read(start)
-	return shellScript.Match(start[:n])
+	if content, _ := os.ReadFile(shepherd); !shellScript.Match(content) {
+		return nil
+	}
+	return task.EditSettings(toNone, "admin_user")
 }
+
+func toNone(_, _ string) string { return "none" }
 
 func keepMemoryOffCards(task spool.Task) {
 	if err := confine.KeepMemoryOffCards(); err != nil {
@@ -126,21 +136,44 @@ func keepMemoryOffCards(task spool.Task) {
 	}
 }
 
-// acquireForTask becomes root while it gives the task its GPUs. execd starts a shepherd
-// with root as the real user and the admin user as the effective one.
-func acquireForTask(task spool.Task, runDir string) error {
+// asRoot does a hook's work in the wrapper. execd starts a shepherd with root as the real user
+// and the admin user as the effective one.
+func asRoot(task spool.Task, runDir string, work func(*hook) error) error {
 	uid, gid := os.Geteuid(), os.Getegid()
 	if err := errors.Join(syscall.Seteuid(0), syscall.Setegid(0)); err != nil {
 		return fmt.Errorf("cannot become root: %w", err)
 	}
-	h := newRootHook(task, os.Getpid(), os.Environ(), Options{RunDir: runDir})
-	err := h.acquire()
-	if err != nil {
-		refusal := fmt.Errorf("a task of job %s on %s is refused: %w", h.Job, h.host.Name(), err)
-		if h.tellClient(refusal) {
-			h.host.Log(hint.Line(refusal))
-			err = nil
-		}
-	}
+	err := work(newRootHook(task, os.Getpid(), os.Environ(), Options{RunDir: runDir}))
 	return errors.Join(err, syscall.Setegid(gid), syscall.Seteuid(uid))
+}
+
+func (h *hook) acquireForTask() error {
+	err := h.acquire()
+	if err == nil {
+		return nil
+	}
+	refusal := fmt.Errorf("a task of job %s on %s is refused: %w", h.Job, h.host.Name(), err)
+	if !h.tellClient(refusal) {
+		return err
+	}
+	h.host.Log(hint.Line(refusal))
+	return nil
+}
+
+// skipNeedlessProlog confines a job that is charged no GPU, and so spares it the time that the
+// shepherd takes to start any prolog. Whatever is in doubt, or goes wrong, is left to the prolog.
+func (h *hook) skipNeedlessProlog() error {
+	if asks, err := h.seemsToAskForGPUs(); asks || err != nil || h.siteError != nil {
+		return nil
+	}
+	h.begin()
+	defer h.stopPriming()
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	charge, err := h.askCharge(ctx)
+	if err != nil || charge.Needs != nil || h.grantNothing(charge.Owner) != nil || h.warnings != nil {
+		return nil
+	}
+	h.host.ForgetRefusals(h.Job)
+	return file.AsOwnerOf(h.Dir, func() error { return h.EditSettings(toNone, "prolog") })
 }

@@ -10,10 +10,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// KeepSmall tunes the Go runtime for low memory use.
+// KeepSmall tunes the Go runtime for low use of memory and CPU.
 func KeepSmall() {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(50)
+	// While there is any work, the runtime's monitor wakes every 20 µs, at half the cost of a short
+	// task. The kernel may put that off by a millisecond, also in the processes that this one starts.
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		_ = os.WriteFile("/proc/"+thread.Name()+"/timerslack_ns", []byte("1000000"), 0)
+	}
 }
 
 // Trimmer gives up the pages of the program's file that only its start has used. Every
