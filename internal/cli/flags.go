@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/hardware/driver"
 )
 
@@ -93,4 +94,16 @@ func flagLength(flags []cli.Flag, arg string) int {
 		}
 	}
 	return 1
+}
+
+// listFlag returns nil only if the flag was not given: an empty list must not mean all.
+func listFlag(c *cli.Context, name string) ([]string, error) {
+	if !c.IsSet(name) {
+		return nil, nil
+	}
+	items := cluster.SplitList(strings.Join(c.StringSlice(name), ","))
+	if len(items) == 0 {
+		return nil, usageError(c, "--%s is empty", name)
+	}
+	return items, nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -15,7 +14,6 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
-	"gpusensor/internal/text"
 )
 
 // recordSource is where the usage and job commands read records, and what they learn on the way.
@@ -114,8 +112,8 @@ func noSharedFolder() error {
 }
 
 func checkUsageDir(c *cli.Context, dir string) error {
-	if dir != setup.NoUsageDir && (!filepath.IsAbs(dir) || filepath.Clean(dir) == "/" || text.Line(dir) != dir) {
-		return usageError(c, "--usage-dir is the absolute path of a folder of its own, or none, not %.80q", dir)
+	if err := setup.CheckUsageDir(dir); err != nil {
+		return usageError(c, "--usage-dir %v", err)
 	}
 	return nil
 }

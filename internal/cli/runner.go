@@ -45,12 +45,26 @@ func newCluster(c *cli.Context) cluster.Client {
 }
 
 func newRunner(c *cli.Context) setup.Runner {
-	runner := setup.Runner{Cluster: newCluster(c), Out: os.Stdout, DryRun: c.Bool("dry-run")}
+	runner := setup.Runner{Cluster: newCluster(c), Out: os.Stdout, DryRun: c.Bool("dry-run") || c.Bool("check"), Outcome: setup.NewOutcome()}
+	if c.Bool("json") {
+		runner.Out = os.Stderr
+	}
 	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
 		runner.Progress = showProgress
 		runner.Cluster.Progress = func(done, total int) { showProgress(fmt.Sprintf("reading the hosts: %d of %d", done, total)) }
 	}
 	return runner
+}
+
+func planAsJSONFlag() cli.Flag {
+	return switchFlag("json", "print the changes as JSON, and the rest to standard error")
+}
+
+// printOutcome is also for a run that has failed, and may have changed something.
+func printOutcome(c *cli.Context, runner setup.Runner) {
+	if c.Bool("json") {
+		fmt.Print(asJSON(runner.Outcome))
+	}
 }
 
 // showProgress replaces the terminal's last line.

@@ -1,11 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,14 +19,20 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/text"
+	"gpusensor/sensor"
 )
 
 func setupCommand() *cli.Command {
 	return &cli.Command{
 		Name: "setup", Usage: "give each job its own GPUs: install the complexes, the sensor, each host's count and the hooks",
-		Flags: append(changeFlags(), yesFlag(), devicesFlag(mostReported),
+		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(),
+			switchFlag("check", "like --dry-run, but exit with 2 if there is something to change"),
+			switchFlag("export", "print what the cluster has been set up with, as YAML for --from"),
+			&cli.StringFlag{Name: "from", Usage: "set up what `FILE` says; other flags override it", TakesFile: true},
+			devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
-			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "where this one is", TakesFile: true},
+			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "as last given, or where this one is",
+				TakesFile: true, Action: checkPath},
 			&cli.StringFlag{Name: "usage-dir", Usage: "collect the hosts' usage records in the shared `DIR`, or none", DefaultText: "in the cell's common directory",
 				TakesFile: true, Action: checkUsageDir},
 			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
@@ -42,57 +49,71 @@ func setupCommand() *cli.Command {
 			switchFlag("parallel", "with --queue, also cover parallel tasks on the GPU hosts outside those queues"),
 			switchFlag("policy", "enforce the configuration's policy, as the server JSV"),
 			switchFlag("force", "replace definitions and capacities that differ")),
-		Action: func(c *cli.Context) error {
-			want, err := wantedSetup(c)
-			if err != nil {
-				return err
-			}
-			err = newAskingRunner(c).Setup(c.Context, want)
-			if unclear, is := errors.AsType[*survey.UnclearError](err); is {
-				return hint.With(err, choices(c, unclear))
-			}
-			return err
-		},
+		Action: runSetup,
 	}
 }
 
-func wantedSetup(c *cli.Context) (want setup.Setup, err error) {
-	want = setup.Setup{Wait: c.Duration("wait"), Parallel: c.Bool("parallel"), Observe: c.Bool("observe"), SensorOnly: c.Bool("sensor-only")}
-	for name, list := range map[string]*[]string{"queue": &want.Queues, "hosts": &want.Hosts, "count": &want.Counts, "ignore": &want.Ignore} {
-		if *list, err = listFlag(c, name); err != nil {
-			return want, err
+func runSetup(c *cli.Context) error {
+	if c.Bool("export") {
+		return exportIntent(c)
+	}
+	intent, err := wantedIntent(c)
+	if err != nil {
+		return err
+	}
+	options, err := setupOptions(c, intent)
+	if err != nil {
+		return err
+	}
+	runner := newAskingRunner(c)
+	err = runner.Setup(c.Context, intent, options)
+	if unclear, is := errors.AsType[*survey.UnclearError](err); is {
+		err = hint.With(err, choices(c, unclear))
+	}
+	if printOutcome(c, runner); err == nil && c.Bool("check") && runner.Outcome.Changed {
+		return exitError{status: 2}
+	}
+	return err
+}
+
+func exportIntent(c *cli.Context) error {
+	for _, name := range c.LocalFlagNames() {
+		if !slices.Contains([]string{"export", "timeout", "config", "replay"}, name) {
+			return usageError(c, "--export changes nothing, and so does not go with --%s", name)
 		}
 	}
-	if want.Observe && want.Parallel {
-		return want, usageError(c, "--observe does not go with --parallel")
-	} else if want.SensorOnly && (want.Queues != nil || want.Observe || want.Parallel) {
-		return want, usageError(c, "--sensor-only adds no hooks, and so does not go with --queue, --observe or --parallel")
+	loaded, err := loadConfig(c)
+	if err != nil {
+		return err
 	}
-	if want.Parts, err = wantedParts(c, want); err != nil {
-		return want, err
+	intent, err := newRunner(c).Export(c.Context, loaded.Consumable)
+	if err == nil {
+		_, err = fmt.Print(intent.YAML())
 	}
-	if want.Path, err = programPath(c); err != nil {
-		return want, err
-	}
-	if c.IsSet("usage-dir") {
-		want.UsageDir = filepath.Clean(c.String("usage-dir"))
+	return err
+}
+
+func setupOptions(c *cli.Context, intent setup.Intent) (options setup.Options, err error) {
+	options = setup.Options{Path: cmp.Or(intent.Path, ownPath()), Force: c.Bool("force"), Wait: c.Duration("wait")}
+	if err := checkPath(c, options.Path); err != nil {
+		return options, err
 	}
 	loaded, settings, err := loadSensorConfig(c)
 	if err != nil {
-		return want, err
+		return options, err
 	}
-	want.Complexes, want.Consumable = wantedComplexes(c, settings), loaded.Consumable
+	options.Consumable, options.Attributes = loaded.Consumable, sensor.Options(settings.Groups())
 	if configIsElsewhere(c) {
 		warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
 	}
-	if !c.Bool("policy") {
-		return want, nil
+	if !intent.Policy {
+		return options, nil
 	}
-	if err := checkPolicyIsReady(c, loaded, want.Path); err != nil {
-		return want, err
+	if err := checkPolicyIsReady(c, loaded, options.Path); err != nil {
+		return options, err
 	}
-	want.Policy, err = policy.Read(loaded)
-	return want, err
+	options.Policy, err = policy.Read(loaded)
+	return options, err
 }
 
 // choices returns a command for each choice. It has the flags that were given, but for those
@@ -147,31 +168,11 @@ func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) er
 	return nil
 }
 
-// listFlag returns nil only if the flag was not given: an empty list must not mean all.
-func listFlag(c *cli.Context, name string) ([]string, error) {
-	if !c.IsSet(name) {
-		return nil, nil
+func checkPath(c *cli.Context, path string) error {
+	if err := setup.CheckPath(path); err != nil {
+		return usageError(c, "Grid Engine cannot be given %q: --path %v", path, err)
 	}
-	items := cluster.SplitList(strings.Join(c.StringSlice(name), ","))
-	if len(items) == 0 {
-		return nil, usageError(c, "--%s is empty", name)
-	}
-	return items, nil
-}
-
-// configurablePath is what survives Grid Engine's lists and a prolog's command line.
-var configurablePath = regexp.MustCompile(`^/[\w./+-]+$`)
-
-func programPath(c *cli.Context) (string, error) {
-	path := c.String("path")
-	if !c.IsSet("path") {
-		path = ownPath()
-	}
-	if !configurablePath.MatchString(path) || filepath.Base(path) != cluster.ProgramName {
-		return "", usageError(c, "Grid Engine cannot be given %q: --path needs an absolute path of letters, digits and ._+- that ends in /%s",
-			path, cluster.ProgramName)
-	}
-	return filepath.Clean(path), nil
+	return nil
 }
 
 // ownPath prefers the name by which the program was called: a link there outlasts an upgrade.

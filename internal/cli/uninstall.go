@@ -9,14 +9,16 @@ import (
 func uninstallCommand() *cli.Command {
 	return &cli.Command{
 		Name: "uninstall", Usage: "take gpusensor out of the cluster's configuration",
-		Flags: append(changeFlags(), yesFlag(), switchFlag("all", "remove the complexes and the capacities that setup added too"),
+		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(), switchFlag("all", "remove the complexes and the capacities that setup added too"),
 			switchFlag("force", "with --all, also remove what setup may have added, where it kept no record")),
 		Action: func(c *cli.Context) error {
 			loaded, err := loadConfig(c)
 			if err != nil && c.Bool("all") { // only then does the consumable's name matter
 				return err
 			}
-			return newAskingRunner(c).Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable})
+			runner := newAskingRunner(c)
+			defer printOutcome(c, runner)
+			return runner.Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable})
 		},
 	}
 }

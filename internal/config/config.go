@@ -82,6 +82,7 @@ func fromFile(file *yamlfile.File) (Config, error) {
 		Jobs       yamlfile.Skipped `yaml:"jobs"`
 		Usage      yamlfile.Skipped `yaml:"usage"`
 		Policy     yamlfile.Skipped `yaml:"policy"`
+		Doctor     yamlfile.Skipped `yaml:"doctor"`
 	}{Consumable: DefaultConsumable}
 	if err := yamlfile.Decode(file, &top); err != nil {
 		return Default(), err

@@ -3,6 +3,7 @@ package doctor
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/gridengine/attribute"
@@ -16,15 +17,12 @@ func (d *doctor) checkCapacities(f facts) {
 	uncounted := func(o site.Offer) bool {
 		return o.Trusted() && o.Cards > 0 && o.MIG == 0 && o.Capacities == nil && f.survey.OtherCountOn(o, f.site, nil) == ""
 	}
-	fix := "gpusensor setup --hosts NAMES"
-	if main := f.site.Main(); main.Name == "" || main.IsForced() || main.Queues != nil || main.Boolean {
-		fix = "give them a capacity, or a queue, as on the site's other hosts"
-	}
-	d.problemOn(f.hostsWhere(uncounted), fix, "none on %s, so no GPU job runs there")
+	d.wrongValuesOn("capacity-missing", f, f.hostsWhere(uncounted), f.site.HasCount,
+		"give them a capacity, or a queue, as on the site's other hosts", "none on %s, so no GPU job runs there")
 	for _, count := range f.site.Counts {
-		d.problemOn(f.hostsWhere(func(o site.Offer) bool { return count.LacksIDs(o.OnHost(count.Name)) }),
-			"gpusensor setup --force --hosts NAMES", count.Name+" is an RSMAP, but has no ids on %s")
-		d.problemOn(f.hostsWhere(func(o site.Offer) bool {
+		d.wrongValuesOn("rsmap-without-ids", f, f.hostsWhere(func(o site.Offer) bool { return count.LacksIDs(o.OnHost(count.Name)) }),
+			is(count.Name), "give them with qconf -me", count.Name+" is an RSMAP, but has no ids on %s")
+		d.problemOn("forced-count-on-host", f.hostsWhere(func(o site.Offer) bool {
 			return count.IsForced() && o.OnHost(count.Name).Set && inSomeQueuesOnly(o, count)
 		}),
 			"qconf -dattr exechost complex_values "+count.Name+" NAMES", count.Name+" is FORCED and has a capacity on the host as well as in a queue, which shuts all other jobs out of %s")
@@ -49,7 +47,7 @@ func (d *doctor) checkCapacity(f facts, o site.Offer, count site.Count) {
 	if !f.site.Differs(count, o) || total.Count == 0 && (o.Cards == 0 || o.MIG > 0) {
 		return
 	}
-	has, fix := o.Host+" has "+count.Name+"="+total.Text, "gpusensor setup --force --hosts "+o.Host
+	has, fix := o.Host+" has "+count.Name+"="+total.Text, ""
 	cards, _ := f.site.CardsFor(count, o)
 	switch {
 	case total.Queue != "":
@@ -58,20 +56,20 @@ func (d *doctor) checkCapacity(f facts, o site.Offer, count site.Count) {
 		fix = "qconf -dattr exechost complex_values " + count.Name + " " + o.Host
 	case cards == 0 && !count.IsGeneral():
 		fix = "if it is for the cards that are there: gpusensor setup --count " + count.Name + "=MODEL; else take it out with qconf -me " + o.Host
-	case total.IDs != nil:
-		fix = "qconf -me " + o.Host
+	default:
+		fix = strings.ReplaceAll(f.remedyFor(o.Host, is(count.Name), "qconf -me NAMES"), "NAMES", o.Host)
 	}
 	switch {
 	case o.Cards == 0:
-		d.problem(fix, "%s, but no GPU", has)
+		d.at(o.Host).problem("capacity-without-cards", fix, "%s, but no GPU", has)
 	case total.Queue != "" && total.Count < cards: // a site may keep cards back
-		d.note("%s, and %s", has, text.Count(cards, "GPU"))
+		d.at(o.Host).note("cards-kept-back", "%s, and %s", has, text.Count(cards, "GPU"))
 	case count.IsGeneral() && !o.Layout.IsZero():
-		d.problem(fix, "%s but %s to hand out whole", has, text.Count(cards, "GPU"))
+		d.at(o.Host).problem("capacity-wrong", fix, "%s but %s to hand out whole", has, text.Count(cards, "GPU"))
 	case !count.IsGeneral():
-		d.problem(fix, "%s but %s of the model %s", has, text.Count(cards, "GPU"), count.Model)
+		d.at(o.Host).problem("capacity-wrong", fix, "%s but %s of the model %s", has, text.Count(cards, "GPU"), count.Model)
 	default:
-		d.problem(fix, "%s but %s", has, text.Count(cards, "GPU"))
+		d.at(o.Host).problem("capacity-wrong", fix, "%s but %s", has, text.Count(cards, "GPU"))
 	}
 }
 
@@ -81,7 +79,7 @@ func (d *doctor) checkCardsInService(o site.Offer) {
 		return
 	}
 	if o.Drained > 0 {
-		d.note("%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
+		d.at(o.Host).note("cards-drained", "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
 	}
 	fix := "run gpusensor doctor on " + o.Host + ", which names the cards and their remedies"
 	most := 0
@@ -92,9 +90,9 @@ func (d *doctor) checkCardsInService(o site.Offer) {
 	}
 	switch inService := o.Cards - o.Unusable + o.Drained; {
 	case o.Faulty > 0:
-		d.problem(fix, "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
+		d.at(o.Host).problem("cards-faulty", fix, "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
 	case inService < most:
-		d.problem(fix, "%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU"))
+		d.at(o.Host).problem("cards-out-of-service", fix, "%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU"))
 	}
 }
 
@@ -112,8 +110,8 @@ func wrongKind(values cluster.Object, cards site.Kind) (wrong cluster.Object) {
 // checkStoredKinds finds a model, memory or capability in complex_values that hides the
 // reported one: the scheduler then sends jobs that the prolog has to refuse, or none.
 func (d *doctor) checkStoredKinds(f facts) {
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return setup.ValuesToPin(o, f.Complexes) != nil }),
-		"gpusensor setup --hosts NAMES", "the pinned model, memory or capability does not match the hardware on %s")
+	d.problemOn("stored-model-wrong", f.hostsWhere(func(o site.Offer) bool { return setup.ValuesToPin(o, f.Complexes) != nil }),
+		f.setup("--hosts NAMES"), "the pinned model, memory or capability does not match the hardware on %s")
 	var global cluster.Object
 	inQueues := map[string][]string{}
 	for i, o := range f.offers {
@@ -131,10 +129,10 @@ func (d *doctor) checkStoredKinds(f facts) {
 		}
 	}
 	for _, value := range global {
-		d.problem("qconf -dattr exechost complex_values "+value.Name+" global", "the global host has %s=%s, which not all cards match", value.Name, value.Value)
+		d.problem("stored-model-wrong", "qconf -dattr exechost complex_values "+value.Name+" global", "the global host has %s=%s, which not all cards match", value.Name, value.Value)
 	}
 	for _, name := range slices.Sorted(maps.Keys(inQueues)) {
-		d.problemOn(inQueues[name], "take it out of the queue's complex_values with qconf -mq", "the stored "+name+" does not match the hardware in %s")
+		d.problemOn("stored-model-wrong", inQueues[name], "take it out of the queue's complex_values with qconf -mq", "the stored "+name+" does not match the hardware in %s")
 	}
 }
 
@@ -142,12 +140,12 @@ func (d *doctor) checkStoredKinds(f facts) {
 func (d *doctor) checkStoredKind(o site.Offer, host cluster.Host, f facts) {
 	if o.Reporting && !o.HasGPUs() {
 		for _, value := range o.Stored.Values() {
-			d.problem("qconf -dattr exechost complex_values "+value.Name+" "+o.Host, "%s has %s=%s, but no GPU", o.Host, value.Name, value.Value)
+			d.at(o.Host).problem("stored-model-wrong", "qconf -dattr exechost complex_values "+value.Name+" "+o.Host, "%s has %s=%s, but no GPU", o.Host, value.Name, value.Value)
 		}
 	}
 	for _, value := range wrongKind(host.Values, o.Reported) {
 		if setup.ValuesToPin(o, f.Complexes).Get(value.Name) == "" {
-			d.problem("qconf -me "+o.Host, "%s has %s=%s, but reports %s", o.Host, value.Name, value.Value, o.Reported.Values().Get(value.Name))
+			d.at(o.Host).problem("stored-model-wrong", "qconf -me "+o.Host, "%s has %s=%s, but reports %s", o.Host, value.Name, value.Value, o.Reported.Values().Get(value.Name))
 		}
 	}
 }

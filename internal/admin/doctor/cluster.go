@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 
 	"gpusensor/complexgen"
 	"gpusensor/internal/admin/setup"
@@ -30,6 +32,9 @@ type facts struct {
 	// queueStates has each queue instance's "state".
 	queueStates []cluster.Instance
 	survey      survey.Survey
+	preview     setup.Preview
+	// hostChanges and forcedHostChanges are those of the preview.
+	hostChanges, forcedHostChanges func() map[string][]string
 }
 
 func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
@@ -37,16 +42,26 @@ func (d *doctor) readCluster(ctx context.Context) (f facts, err error) {
 		f.Flavour = d.Cluster.Flavour(ctx)
 		return f, err
 	}
-	client := qstat.Client{Env: d.Cluster.Env, Timeout: d.Cluster.Timeout}
+	client := d.qstat()
 	if f.jobs, err = client.Jobs(ctx); err != nil {
 		return f, err
 	}
 	f.queueStates, err = client.Instances(ctx)
-	return f.under(d.site), err
+	return d.complete(f), err
 }
 
-// under works out the rest of the facts for a site.
-func (f facts) under(stored site.Site) facts {
+func (d *doctor) qstat() qstat.Client {
+	return qstat.Client{Env: d.Cluster.Env, Timeout: d.Cluster.Timeout}
+}
+
+// complete works out the rest of the facts.
+func (d *doctor) complete(f facts) facts {
+	settings, _ := d.config.Sensor()
+	options := setup.Options{Consumable: d.config.Consumable, Attributes: sensor.Options(settings.Groups())}
+	preview, stored := setup.Runner{Cluster: d.Cluster}.Preview(f.State, f.jobs, f.queueStates, options), d.site
+	f.preview = preview
+	f.hostChanges = sync.OnceValue(func() map[string][]string { return preview.HostChanges(false) })
+	f.forcedHostChanges = sync.OnceValue(func() map[string][]string { return preview.HostChanges(true) })
 	f.stored, f.site = stored, stored.WithComplexes(f.Complexes)
 	f.offers = f.site.Offers(f.Hosts)
 	f.survey = survey.Take(survey.SitesOwn(f.State, stored, nil), f.jobs, nil)
@@ -74,17 +89,17 @@ func (d *doctor) checkComplexes(f facts) {
 	all := plan(most)
 	// If GPU 0 has its complexes and the last GPU has none, they were installed for fewer GPUs.
 	if perGPU := len(all.Added) - len(plan(most-1).Added); plan(1).Added == nil && perGPU > 1 {
-		d.problem("gpusensor install-complexes", "a host has %d GPUs, more than there are complexes for", most)
+		d.problem("complexes-missing", "gpusensor install-complexes", "a host has %d GPUs, more than there are complexes for", most)
 	} else if all.Added != nil {
-		d.problem("gpusensor install-complexes", "missing: %s", text.Some(all.Added))
+		d.problem("complexes-missing", "gpusensor install-complexes", "missing: %s", text.Some(all.Added))
 	}
 	var differing []string
 	for _, kept := range all.Kept {
 		differing = append(differing, kept.Present.Name+" ("+kept.Present.Type+" "+kept.Present.Relation+")")
 	}
-	d.problemOn(differing, "gpusensor install-complexes --force", "of the wrong type or relation: %s")
+	d.problemOn("complex-wrong", differing, "gpusensor install-complexes --force", "of the wrong type or relation: %s")
 	for _, clash := range all.Clashes {
-		d.problem("qconf -mc", "%s cannot be defined: it is the shortcut of %s", clash.Name, clash.Owner)
+		d.problem("complex-clash", "qconf -mc", "%s cannot be defined: it is the shortcut of %s", clash.Name, clash.Owner)
 	}
 }
 
@@ -98,24 +113,24 @@ func (d *doctor) checkSensors(f facts) {
 		return hasSensor(list) || list != "" && o.Reporting
 	}
 	if len(f.hostsWhere(configured)) == 0 && !hasSensor(f.Global.Get("load_sensor")) {
-		d.problem("gpusensor setup", "not configured on any host")
+		d.problem("sensor-not-configured", f.setup(""), "not configured on any host")
 		return
 	}
 	if hasSensor(f.Global.Get("load_sensor")) {
-		d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !configured(o) }), "gpusensor setup --hosts NAMES", "overridden by the own load_sensor of %s")
+		d.problemOn("sensor-not-configured", f.hostsWhere(func(o site.Offer) bool { return !configured(o) }), f.setup("--hosts NAMES"), "overridden by the own load_sensor of %s")
 	} else {
-		d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !configured(o) && o.HasGPUs() }),
-			"gpusensor setup --hosts NAMES", "not configured on %s")
+		d.problemOn("sensor-not-configured", f.hostsWhere(func(o site.Offer) bool { return !configured(o) && o.HasGPUs() }),
+			f.setup("--hosts NAMES"), "not configured on %s")
 	}
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return !o.Up && o.HasGPUs() }), "start sge_execd there", "no execd is heard from on %s")
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool {
+	d.problemOn("execd-down", f.hostsWhere(func(o site.Offer) bool { return !o.Up && o.HasGPUs() }), "start sge_execd there", "no execd is heard from on %s")
+	d.problemOn("sensor-silent", f.hostsWhere(func(o site.Offer) bool {
 		return configured(o) && o.Up && !o.Reporting && !slices.Contains(f.stored.Silent, o.Host)
 	}),
 		"run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path", "not reporting on %s")
 
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.BadJobSettings }),
+	d.problemOn("jobs-section-broken", f.hostsWhere(func(o site.Offer) bool { return o.BadJobSettings }),
 		"run gpusensor check-config there", "the jobs section of the configuration is broken on %s, so the hooks refuse GPU jobs")
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Slow > 0 }), "gpusensor status --cluster --cards shows the causes; check the power supplies and cooling there", "slow GPUs on %s")
+	d.problemOn("cards-slow", f.hostsWhere(func(o site.Offer) bool { return o.Slow > 0 }), "gpusensor status --cluster --cards shows the causes; check the power supplies and cooling there", "slow GPUs on %s")
 
 	// A missing driver is no fault on a host without GPUs, unless no host has any.
 	anyGPUs := len(f.hostsWhere(func(o site.Offer) bool { return o.HasGPUs() })) > 0
@@ -128,7 +143,7 @@ func (d *doctor) checkSensors(f facts) {
 		}
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byError)) {
-		d.problem("on the host: "+driverRemedy(codes[reason]), "error on %s: %s", text.Some(byError[reason]), reason)
+		d.problemOn("sensor-error", byError[reason], "on the host: "+driverRemedy(codes[reason]), "error on %s: "+strings.ReplaceAll(reason, "%", "%%"))
 	}
 }
 
@@ -144,12 +159,12 @@ func (d *doctor) checkPolicy(f facts) {
 		return
 	}
 	for _, mismatch := range rules.For(f.stored).Mismatches(f.State) {
-		d.failed(mismatch, "")
+		d.failed("policy-mismatch", mismatch, "")
 	}
 	if !installed {
-		d.note("it is not the server JSV; gpusensor setup --policy makes it that")
+		d.note("policy-not-installed", "it is not the server JSV; gpusensor setup --policy makes it that")
 	} else if rules.Mode == policy.Warn {
-		d.note("on trial (mode: warn)")
+		d.note("policy-on-trial", "on trial (mode: warn)")
 	}
 }
 
@@ -158,8 +173,8 @@ func (d *doctor) checkMissingPolicy() {
 	env := cell.Env(d.Cluster.Env)
 	name := d.hostName()
 	if cluster.SameHost(env.Qmaster(), name) || slices.Contains(d.config.File.Paths(), config.Candidates("", env.CommonDir())[1]) {
-		d.problem("put the policy back, or write \"policy: {}\" to have no rules", "the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
+		d.problem("policy-missing", "put the policy back, or write \"policy: {}\" to have no rules", "the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
 	} else {
-		d.note("the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", env.Qmaster())
+		d.note("policy-not-checked", "the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", env.Qmaster())
 	}
 }

@@ -33,20 +33,20 @@ func (d *doctor) checkConfinement(here state.Host, f facts) {
 		execd = proc.Self()
 	}
 	if !execd.MayRaiseLimits {
-		d.note("execd lacks CAP_SYS_RESOURCE, so a job with h_vmem or h_data below 1G goes into error")
+		d.note("limits-cannot-be-lifted", "execd lacks CAP_SYS_RESOURCE, so a job with h_vmem or h_data below 1G goes into error")
 	}
 	if d.confinement() == config.ConfineNever {
-		d.note("switched off")
+		d.note("confinement-off", "switched off")
 		return
 	}
 	d.checkRunningJobs(here)
 	if os.Geteuid() != 0 {
-		d.note("not tried, which takes root")
+		d.note("confinement-not-tried", "not tried, which takes root")
 		return
 	}
 	parent, err := here.TryConfinement(execd.PID, false)
 	if err != nil {
-		d.problem("mount -t cgroup2 none /sys/fs/cgroup, writable for sge_execd; or write \"jobs: {confine: false}\" in the configuration",
+		d.problem("confinement-unavailable", "mount -t cgroup2 none /sys/fs/cgroup, writable for sge_execd; or write \"jobs: {confine: false}\" in the configuration",
 			"not available, so a job is refused or can open any GPU: %v", err)
 		return
 	}
@@ -62,7 +62,7 @@ func (d *doctor) checkRunningJobs(here state.Host) {
 	grants, _, _ := grant.List(here.Spool)
 	for _, g := range grants {
 		if cause := here.Incidents(g.JobID).Unconfined; cause != "" {
-			d.problem(fmt.Sprintf("remove that cause; to end the job: qdel %d", g.Number), "job %s of %s can open other jobs' GPUs: %s", g.JobID, g.Owner, cause)
+			d.problem("job-unconfined", fmt.Sprintf("remove that cause; to end the job: qdel %d", g.Number), "job %s of %s can open other jobs' GPUs: %s", g.JobID, g.Owner, cause)
 		}
 	}
 }
@@ -72,13 +72,13 @@ func (d *doctor) checkSystemd(here state.Host, f facts, parent confine.Group, ex
 		return
 	}
 	if err := parent.CheckSafeFromSystemd(execd); err != nil {
-		d.failed(err, "")
+		d.failed("cgroup-unsafe", err, "")
 	} else if unit := confine.UnitOf(execd); unit.Name != "" && !unit.Delegated {
-		d.note("%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)
+		d.note("unit-not-delegated", "%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone; add it with systemctl edit", unit.Name)
 	}
 	_, noSlice := os.Stat(filepath.Join(here.Env.CommonDir(), "slice_name"))
 	if parent.IsV1() && noSlice == nil && f.Flavour.UsesScopes() && !f.SwitchedOff(f.hostName(here.Name()), "ENABLE_SYSTEMD") {
-		d.problem("add ENABLE_SYSTEMD=false to execd_params with qconf -mconf, or use a kernel with cgroup v2",
+		d.problem("scopes-with-cgroup-v1", "add ENABLE_SYSTEMD=false to execd_params with qconf -mconf, or use a kernel with cgroup v2",
 			"Grid Engine moves each job to a systemd scope, where a device cgroup of v1 does not hold")
 	}
 }
@@ -112,7 +112,7 @@ func (d *doctor) checkScripts(f facts, host string, parent confine.Group) {
 		}
 	}
 	for _, program := range slices.Sorted(maps.Keys(moving)) {
-		d.problem("move the job before gpusensor's prolog runs, or only to a cgroup inside its own",
+		d.problem("script-moves-jobs", "move the job before gpusensor's prolog runs, or only to a cgroup inside its own",
 			"%s seems to move jobs to another cgroup, where they can open any GPU until the next load report: %s", program, text.Cut(moving[program], 100))
 	}
 }
@@ -130,7 +130,7 @@ func (d *doctor) checkLogins(f facts, host string) {
 		}
 	}
 	if file := findPAMSystemd("sshd", 0); throughSSH != nil && file != "" {
-		d.problem("set them to builtin with qconf -mconf, or give that sshd a PAM service without pam_systemd",
+		d.problem("pam-moves-jobs", "set them to builtin with qconf -mconf, or give that sshd a PAM service without pam_systemd",
 			"sshd serves %s, and pam_systemd in %s moves its sessions out of the job's cgroup", strings.Join(throughSSH, " and "), file)
 	}
 }
@@ -159,7 +159,7 @@ func (d *doctor) checkApptainer(parent confine.Group) {
 	for _, path := range []string{"/etc/apptainer/apptainer.conf", "/usr/local/etc/apptainer/apptainer.conf", "/etc/singularity/singularity.conf"} {
 		content, err := os.ReadFile(path)
 		if err == nil && !parent.IsV1() && !regexp.MustCompile(`(?m)^\s*systemd cgroups\s*=\s*no`).Match(content) {
-			d.note("an Apptainer instance that a job starts gets a cgroup of its own, outside the job's; \"systemd cgroups = no\" in %s prevents that", path)
+			d.note("apptainer-instances", "an Apptainer instance that a job starts gets a cgroup of its own, outside the job's; \"systemd cgroups = no\" in %s prevents that", path)
 		}
 	}
 }

@@ -13,12 +13,12 @@ func (d *doctor) checkSiteFile() {
 	var err error
 	commonDir := cell.Env(d.Cluster.Env).CommonDir()
 	if d.site, err = site.Load(commonDir, d.config.Consumable); err != nil {
-		d.problem("remove it, and run gpusensor setup with the --count that it had", "%v", err)
+		d.problem("site-file-damaged", "remove it, and run gpusensor setup with the --count that it had", "%v", err)
 	} else if d.site.Digest != "" {
 		d.checkWriters(site.Path(commonDir))
 	}
 	if err := setup.CheckRecord(commonDir); err != nil {
-		d.problem("restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of", "%v", err)
+		d.problem("record-damaged", "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of", "%v", err)
 	}
 }
 
@@ -29,23 +29,23 @@ func (d *doctor) checkCounts(f facts) {
 		stored, _ := f.stored.Count(count.Name)
 		switch {
 		case !count.Exists():
-			d.problem("gpusensor setup", "missing: the consumable %s", count.Name)
+			d.problem("count-missing", f.setup(""), "missing: the consumable %s", count.Name)
 		case count.Per == "":
-			d.problem("gpusensor setup", "%s is not a consumable", count.Name)
+			d.problem("count-not-consumable", f.setup(""), "%s is not a consumable", count.Name)
 		case stored.Per != "" && (stored.Per != count.Per || stored.Default != count.Default):
-			d.note("%s has been redefined since setup; run gpusensor setup, so that the policy knows", count.Name)
+			d.note("count-redefined", "%s has been redefined since setup; run gpusensor setup, so that the policy knows", count.Name)
 		case count.IsWhole() && !slices.Equal(stored.Queues, f.survey.UseOf(count.Definition).Queues):
-			d.problem("gpusensor setup", "the queues that hold a capacity of %s are not those that setup last saw", count.Name)
+			d.problem("count-queues-changed", f.setup(""), "the queues that hold a capacity of %s are not those that setup last saw", count.Name)
 		}
 	}
 	for _, queue := range f.site.SlotQueues {
 		if f.Queue(queue) == nil {
-			d.note("the slots of %s count as cards, but there is no such queue", queue)
+			d.note("slot-queue-missing", "the slots of %s count as cards, but there is no such queue", queue)
 		}
 	}
 	for _, use := range f.survey.Candidates {
 		if use.InUse() && !f.site.HasCount(use.Name) && !slices.Contains(f.site.Ignored, use.Name) {
-			d.problem("gpusensor setup", "%s seems to count GPUs, but gpusensor does not go by it: where the hooks run, a job that requests only that gets no card", use.Name)
+			d.problem("count-unknown", f.setup(""), "%s seems to count GPUs, but gpusensor does not go by it: where the hooks run, a job that requests only that gets no card", use.Name)
 		}
 	}
 	d.checkCopiesOfSiteFile(f)
@@ -57,10 +57,10 @@ func (d *doctor) checkCopiesOfSiteFile(f facts) {
 	format := "the site file is missing or different on %s"
 	switch {
 	case f.stored.Digest == "":
-		d.problemOn(differing, "copy "+path+" from there to this host, or run gpusensor setup and copy it to them", "this host lacks the site file of %s")
+		d.problemOn("site-file-missing", differing, "copy "+path+" from there to this host, or run gpusensor setup and copy it to them", "this host lacks the site file of %s")
 	case f.stored.HooksNeedFile(d.config.Consumable):
-		d.problemOn(differing, "copy "+path+" to the same place on NAMES", format)
+		d.problemOn("site-file-differs", differing, "copy "+path+" to the same place on NAMES", format)
 	default:
-		d.noteOn(differing, format+"; copy "+strings.ReplaceAll(path, "%", "%%")+" there")
+		d.noteOn("site-file-differs", differing, format+"; copy "+strings.ReplaceAll(path, "%", "%%")+" there")
 	}
 }

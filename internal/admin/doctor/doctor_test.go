@@ -1,13 +1,17 @@
 package doctor
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/state"
 	"gpusensor/qconf"
@@ -38,13 +42,20 @@ func oneHost(load, values string) (f facts) {
 	queue := object("qname=gpu.q").With("prolog", hook+"prolog").With("epilog", hook+"epilog")
 	f.Queues, f.Instances = []cluster.Object{queue}, []cluster.Instance{{Queue: "gpu.q", Host: "node01", Object: queue}}
 	f.JoinInstances()
-	return f.under(site.New("gpu"))
+	return newDoctor().complete(f)
+}
+
+func newDoctor() *doctor {
+	d := &doctor{config: config.Default(), site: site.New("gpu"), reporter: reporter{report: &Report{}, hosts: []string{"node01"}}}
+	d.Cluster.Env = []string{"SGE_ROOT=/nowhere"}
+	return d
 }
 
 // wantFindings runs a check, whose report must have want, or no finding if that is "".
 func wantFindings(t *testing.T, want string, check func(*doctor)) {
 	t.Helper()
-	d := &doctor{config: config.Default(), report: Report{{}}}
+	d := newDoctor()
+	d.section("")
 	check(d)
 	got := d.report.Text(false)
 	if found := strings.Contains(got, "WRONG") || strings.Contains(got, "note "); found != (want != "") || !strings.Contains(got, want) {
@@ -103,33 +114,44 @@ func TestStoredKindsOfQueuesAndTheGlobalHost(t *testing.T) {
 	wantFindings(t, "the stored cuda.mem does not match the hardware in gpu.q@node01", func(d *doctor) { d.checkCapacities(f) })
 }
 
-func TestWaitingJobs(t *testing.T) {
-	for _, c := range []struct {
-		state, request, environment string
-		slots                       int
-		want                        string
-	}{
-		{"qw", "gpu=4 cuda.model=*t4*", "", 1, ""},
-		{"qw", "gpu=5", "", 1, "that no host has: 7"},
-		{"qw", "gpu=1 cuda.mem=17G", "", 1, "that no host has: 7"},
-		{"Eqw", "gpu=1", "", 1, "GPU jobs in error: 7"},
-		{"Eqw", "h_rt=60", "", 1, ""},
-		{"qw", "gpu=1", "smp", 8, "that no host has: 7"},
-		{"qw", "gpu=0.5", "smp", 8, ""},
-		{"qw", "gpu=0.3", "smp", 8, "a part of a card"},
-		{"qw", "gpu=1", "mpi", 8, ""},
-		{"qw", "gpu=3", "two", 8, "that no host has: 7"},
+func TestRemedyIsWhatSetupWouldDo(t *testing.T) {
+	const split = fourT4s + "cuda.mig=4 cuda.cards=v1/Tesla_T4:n4:s16384:a15110:c75:m1 cuda.profiles=v1/1g.10gb:n7 "
+	for _, c := range []struct{ load, values, want string }{
+		{split, t4Values, "not those that setup counted\n       fix: gpusensor setup --hosts node01"},
+		{split, t4Values + "gpu=7", "not those that setup counted\n       fix: gpusensor setup --force --hosts node01"},
+		{fourT4s, t4Values, "no GPU job runs there\n       fix: gpusensor setup --hosts node01"},
+		{fourT4s, t4Values + "gpu=5(0-4)", "but 4 GPUs\n       fix: qconf -me node01"},
 	} {
-		f := oneHost(fourT4s, t4Values)
-		f.Complexes.Rows[0].Consumable = "YES"
-		f.Instances[0].Object = object("complex_values=gpu=4")
-		f.Environments = []cluster.Object{object("pe_name=smp allocation_rule=$pe_slots"), object("pe_name=mpi allocation_rule=$fill_up"), object("pe_name=two allocation_rule=2")}
-		f.jobs = []qstat.Row{{Number: 7, State: c.state, Environment: c.environment, Slots: c.slots}}
-		for _, item := range object(c.request) {
-			f.jobs[0].Items = append(f.jobs[0].Items, qstat.Item{Name: item.Name, Value: item.Value})
+		wantFindings(t, c.want, func(d *doctor) { d.checkCapacities(oneHost(c.load, c.values)) })
+	}
+}
+
+func TestFindingsHaveTheirHosts(t *testing.T) {
+	d := newDoctor()
+	d.checkCapacities(oneHost(fourT4s+"cuda.unusable=1 cuda.drained=1", "gpu=5"))
+	var got []string
+	for _, f := range d.report.without([]string{"capacity-wrong"}).Findings {
+		got = append(got, fmt.Sprint(f.Name, " ", f.Severity, " ", f.Hosts))
+	}
+	if want := []string{"capacity-wrong problem [node01]", "cards-drained note [node01]", "stored-model-wrong problem [node01]"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if left := d.report.without([]string{"cards-drained"}).Findings; len(left) != 2 {
+		t.Errorf("got %+v", left)
+	}
+}
+
+func TestEveryNoteCanBeSilenced(t *testing.T) {
+	files, _ := filepath.Glob("*.go")
+	var names []string
+	for _, file := range files {
+		source, _ := os.ReadFile(file)
+		for _, call := range regexp.MustCompile(`\.note(?:On)?\("([^"]*)"`).FindAllSubmatch(source, -1) {
+			names = append(names, string(call[1]))
 		}
-		f.JoinInstances()
-		wantFindings(t, c.want, func(d *doctor) { d.checkWaitingJobs(f.under(f.stored)) })
+	}
+	if names = distinct(names); !slices.Equal(names, noteNames) {
+		t.Errorf("the notes are %q", names)
 	}
 }
 

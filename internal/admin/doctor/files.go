@@ -38,7 +38,7 @@ func (d *doctor) checkPrograms(f facts) {
 		if _, err := os.Stat(path); err == nil {
 			d.checkWriters(path)
 		} else if runsHere[path] {
-			d.problem("install the package here, or: gpusensor setup --path", "Grid Engine runs %s, which this host lacks", path)
+			d.problem("program-missing", "install the package here, or: gpusensor setup --path", "Grid Engine runs %s, which this host lacks", path)
 		}
 	}
 }
@@ -60,9 +60,9 @@ func (d *doctor) checkWriters(path string) {
 			owner := info.Sys().(*syscall.Stat_t)
 			groupWrites := info.Mode()&0o020 != 0 && owner.Gid != 0 && owner.Gid != common.Gid
 			if owner.Uid != 0 && owner.Uid != common.Uid {
-				d.problem("chown root "+text.Quote(step), "%s belongs to uid %d, who could so act as root", step, owner.Uid)
+				d.problem("file-owner", "chown root "+text.Quote(step), "%s belongs to uid %d, who could so act as root", step, owner.Uid)
 			} else if sticky := info.IsDir() && info.Mode()&fs.ModeSticky != 0; (groupWrites || info.Mode()&0o002 != 0) && !sticky {
-				d.problem("chmod go-w "+text.Quote(step), "others can write to %s, and so act as root", step)
+				d.problem("file-writable", "chmod go-w "+text.Quote(step), "others can write to %s, and so act as root", step)
 			}
 		}
 	}

@@ -37,58 +37,57 @@ func (d *doctor) checkHooks(f facts) {
 			return cluster.Command(standard).Calls(hook) || standard == "" && cluster.Command(f.Global.Get(hook)).Calls(hook)
 		}
 		if hookedByDefault("prolog") && hookedByDefault("epilog") {
-			d.problemOn(lacking[name], "gpusensor setup --hosts NAMES", "those of "+name+" are overridden for %s")
+			d.problemOn("hooks-missing", lacking[name], "gpusensor setup --hosts NAMES", "those of "+name+" are overridden for %s")
 		} else {
 			fix := "gpusensor setup"
 			if slices.ContainsFunc(f.InstancesOf(name), func(i cluster.Instance) bool { return i.Hook("prolog", f.Configurations).Observes() }) {
 				fix += " " + cluster.ObserveFlag // or the hosts that only observe would be switched on
 			}
-			d.problemOn(lacking[name], fix, "missing from "+name+", whose jobs can open any GPU on %s")
+			d.problemOn("hooks-missing", lacking[name], fix, "missing from "+name+", whose jobs can open any GPU on %s")
 		}
 	}
 	if unprivileged != nil {
-		d.note("not run as root, so jobs are not confined, in %s", text.Some(unprivileged))
+		d.note("hooks-not-root", "not run as root, so jobs are not confined, in %s", text.Some(unprivileged))
 	}
 	d.checkLauncher(f)
 	d.checkSitesScripts(f)
 	d.checkTaskWrapper(f, hooked)
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Unconfined > 0 }),
+	d.problemOn("job-unconfined", f.hostsWhere(func(o site.Offer) bool { return o.Unconfined > 0 }),
 		"gpusensor status on those hosts names the jobs and the cause", "running jobs are not confined to their GPUs on %s")
-	d.problemOn(slices.DeleteFunc(slices.Clone(hooked), f.Access.MayRunQstat), "qconf -as NAMES", "they need qstat, which may not be run on %s")
-	d.problemOn(slices.DeleteFunc(hooked, func(host string) bool { return !f.KeepsActive(host) }),
+	d.problemOn("qstat-denied", slices.DeleteFunc(slices.Clone(hooked), f.Access.MayRunQstat), "qconf -as NAMES", "they need qstat, which may not be run on %s")
+	d.problemOn("keep-active", slices.DeleteFunc(hooked, func(host string) bool { return !f.KeepsActive(host) }),
 		"take it out of execd_params: qconf -mconf", "KEEP_ACTIVE makes a requeued job run again for ever on %s")
 }
 
 func (d *doctor) checkLauncher(f facts) {
-	var direct, scripts, launcherMissing []string
-	lacking := setup.WithoutLauncher(f.offers)
-	look := func(command cluster.Command, hook, owner, host string) {
-		switch {
-		case command.LacksLauncher():
-			direct = append(direct, owner)
-		case command.ScriptLacksLauncher(hook):
-			scripts = append(scripts, command.Program())
-		case command.Ours() && slices.Contains(lacking, host):
-			launcherMissing = append(launcherMissing, host)
+	var direct, scripts, missing []string
+	lacking := f.hostsWhere(site.Offer.LacksLauncher)
+	for _, i := range f.Instances {
+		for _, hook := range []string{"prolog", "epilog"} {
+			switch command := i.Hook(hook, f.Configurations); {
+			case command.LacksLauncher():
+				direct = append(direct, i.Queue)
+			case command.ScriptLacksLauncher(hook):
+				scripts = append(scripts, command.Program())
+			case command.Ours() && slices.Contains(lacking, i.Host):
+				missing = append(missing, i.Host)
+			}
 		}
 	}
-	for _, i := range f.Instances {
-		look(i.Hook("prolog", f.Configurations), "prolog", i.Queue, i.Host)
-		look(i.Hook("epilog", f.Configurations), "epilog", i.Queue, i.Host)
-	}
+	const harm = "without " + cluster.HookName + ", so a job with a tiny h_vmem can put the queue in error"
+	d.problemOn("launcher-not-used", distinct(direct), "gpusensor setup", "those of %s run "+harm)
 	for _, pe := range f.Environments {
-		look(cluster.Command(pe.Get("start_proc_args")), "prolog", pe.Get("pe_name"), "")
-		look(cluster.Command(pe.Get("stop_proc_args")), "epilog", pe.Get("pe_name"), "")
+		for _, hook := range [][2]string{{"start_proc_args", "prolog"}, {"stop_proc_args", "epilog"}} {
+			if command, name := cluster.Command(pe.Get(hook[0])), pe.Get("pe_name"); command.LacksLauncher() {
+				mended := text.Quote(string(command.At(cluster.LauncherOf(command.Program()))))
+				d.problem("launcher-not-used", "qconf -mattr pe "+hook[0]+" "+mended+" "+name, "the %s of %s runs "+harm, hook[0], name)
+			} else if command.ScriptLacksLauncher(hook[1]) {
+				scripts = append(scripts, command.Program())
+			}
+		}
 	}
-	fix := "run setup again: gpusensor setup"
-	if len(lacking) > 0 {
-		fix = "install the whole package on " + text.Some(lacking) + ", and " + fix
-	}
-	d.problemOn(distinct(direct), fix, "those of %s run without "+cluster.HookName+", so a job with a tiny h_vmem can put the queue in error")
-	d.problemOn(distinct(launcherMissing), "install the whole package there", cluster.HookName+" is missing on %s, so the next job puts the queue in error")
-	if scripts != nil {
-		d.note("a job with a tiny h_vmem can put the queue in error until %s is called in place of gpusensor in %s", cluster.HookName, text.Some(distinct(scripts)))
-	}
+	d.problemOn("launcher-missing", distinct(missing), "install the whole package there", cluster.HookName+" is missing on %s, so the next job puts the queue in error")
+	d.noteOn("script-lacks-launcher", distinct(scripts), "a job with a tiny h_vmem can put the queue in error until "+cluster.HookName+" is called in place of gpusensor in %s")
 }
 
 // checkSitesScripts looks at the site's own prologs and epilogs that the hooks run too, or hide.
@@ -110,13 +109,13 @@ func (d *doctor) checkSitesScripts(f facts) {
 			}
 		}
 	}
-	d.problemOn(distinct(stale), "gpusensor setup --queue NAMES", "the configuration's prolog or epilog has changed since setup, and the hooks of %s hide it")
-	d.noteOn(distinct(choosing), "%s sets CUDA_VISIBLE_DEVICES, which gpusensor then replaces; that part of it can go")
+	d.problemOn("hooks-hide-script", distinct(stale), "gpusensor setup --queue NAMES", "the configuration's prolog or epilog has changed since setup, and the hooks of %s hide it")
+	d.noteOn("script-sets-devices", distinct(choosing), "%s sets CUDA_VISIBLE_DEVICES, which gpusensor then replaces; that part of it can go")
 	var late []string
 	for _, script := range f.survey.LateScripts {
 		late = append(late, script.Program())
 	}
-	d.noteOn(distinct(late), "%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
+	d.noteOn("script-sets-devices-late", distinct(late), "%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
@@ -133,10 +132,10 @@ func (d *doctor) checkTaskWrapper(f facts, hooked []string) {
 		}
 	}
 	const alsoOpen = "a queue that is added later gets no hooks, and a job that cannot be confined runs anyway"
-	d.problemOn(unwrapped, "gpusensor setup", "without the task wrapper on %s, parallel tasks can open any GPU, "+alsoOpen)
-	d.problemOn(lenient, "gpusensor setup", "as an earlier release has set up %s, "+alsoOpen)
-	d.problemOn(setup.HidingGlobalShepherd(cell.Env(d.Cluster.Env).CommonDir(), f.Configurations, f.stored),
-		"gpusensor setup", "the global shepherd_cmd has changed since setup, and the task wrapper hides it on %s")
+	d.problemOn("wrapper-missing", unwrapped, "gpusensor setup", "without the task wrapper on %s, parallel tasks can open any GPU, "+alsoOpen)
+	d.problemOn("wrapper-lenient", lenient, "gpusensor setup", "as an earlier release has set up %s, "+alsoOpen)
+	d.problemOn("wrapper-hides-script", setup.HidingGlobalShepherd(cell.Env(d.Cluster.Env).CommonDir(), f.Configurations, f.stored),
+		f.setup(""), "the global shepherd_cmd has changed since setup, and the task wrapper hides it on %s")
 	cannotConfine := func(o site.Offer) bool { return slices.Contains(hooked, o.Host) && o.CannotConfine() }
-	d.problemOn(f.hostsWhere(cannotConfine), "run gpusensor doctor there", "jobs cannot be confined on %s")
+	d.problemOn("confinement-unavailable", f.hostsWhere(cannotConfine), "run gpusensor doctor there", "jobs cannot be confined on %s")
 }

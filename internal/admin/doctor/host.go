@@ -27,12 +27,12 @@ func (d *doctor) checkConfiguration() {
 	d.section("configuration")
 	var err error
 	if d.config, err = config.Load(d.Config, cell.Env(d.Cluster.Env).CommonDir()); err != nil {
-		d.failed(err, "edit it, then: gpusensor check-config")
+		d.failed("configuration-broken", err, "edit it, then: gpusensor check-config")
 		d.configBroken = true
 		return
 	}
 	for _, err := range ConfigErrors(d.config) {
-		d.failed(err, "edit it, then: gpusensor check-config")
+		d.failed("configuration-broken", err, "edit it, then: gpusensor check-config")
 	}
 	for _, path := range append(d.config.File.Paths(), d.config.Replay) {
 		if path != "" {
@@ -41,7 +41,7 @@ func (d *doctor) checkConfiguration() {
 	}
 	d.config.Replay = cmp.Or(d.Replay, d.config.Replay)
 	if d.config.Replay != "" {
-		d.note("the recorded host %s stands in for the driver", d.config.Replay)
+		d.note("replaying", "the recorded host %s stands in for the driver", d.config.Replay)
 	}
 }
 
@@ -71,6 +71,8 @@ func (d *doctor) hostName() string {
 func (d *doctor) checkHost(f facts) {
 	here, notAnnounced := state.Open(d.RunDir)
 	name := d.hostName()
+	d.subject = []string{f.hostName(name)}
+	defer func() { d.subject = nil }()
 	expectsGPUs := notAnnounced == nil && here.HasHadGPUs() ||
 		slices.ContainsFunc(f.offers, func(o site.Offer) bool { return cluster.SameHost(o.Host, name) && o.HasGPUs() })
 	settings, _ := d.config.Sensor()
@@ -80,31 +82,31 @@ func (d *doctor) checkHost(f facts) {
 	d.section("this host's GPUs")
 	switch {
 	case view.HasNone:
-		d.note("not checked, since job %s has none and cannot see the host's; run gpusensor doctor outside a job", view.InsideJob)
+		d.note("host-not-checked", "not checked, since job %s has none and cannot see the host's; run gpusensor doctor outside a job", view.InsideJob)
 		return
 	case driver.Absent(snapshot) && !expectsGPUs:
-		d.note("none (%s)", cmp.Or(snapshot.Fault.Text, "the driver finds none"))
+		d.note("no-cards", "none (%s)", cmp.Or(snapshot.Fault.Text, "the driver finds none"))
 		return
 	case len(snapshot.Devices) == 0:
-		d.problem(driverRemedy(snapshot.Fault.Code), "the driver cannot be used: %s", cmp.Or(snapshot.Fault.Text, "it finds no GPU"))
+		d.problem("driver-unusable", driverRemedy(snapshot.Fault.Code), "the driver cannot be used: %s", cmp.Or(snapshot.Fault.Text, "it finds no GPU"))
 	case view.InsideJob != nil:
-		d.note("only those of job %s are checked, under the host's numbers; run any fix outside the job", view.InsideJob)
+		d.note("inside-job", "only those of job %s are checked, under the host's numbers; run any fix outside the job", view.InsideJob)
 	}
 	if err := here.CheckRoom(); err != nil {
-		d.failed(err, "")
+		d.failed("run-directory-full", err, "")
 	}
 	if err := errors.Join(viewError, ignoreNotAnnounced(notAnnounced)); err != nil {
-		d.failed(err, "check the file's permissions")
+		d.failed("state-unreadable", err, "check the file's permissions")
 	}
 	if view.MIGLeftAlone && snapshot.HasMIG() {
-		d.note("MIG is on and the host has no capacity, so they are not handed out")
+		d.note("mig-left-alone", "MIG is on and the host has no capacity, so they are not handed out")
 	}
 	for _, card := range view.Cards {
 		d.checkCard(card, notAnnounced == nil && here.HookRanLately() && !view.MIGLeftAlone)
 	}
 	d.checkSlowCards(view.Cards)
 	if branch, _, _ := strings.Cut(snapshot.Driver, "."); len(view.Cards) > 1 && slices.Contains([]string{"570", "580"}, branch) {
-		d.note("with driver %s, NVENC and NVDEC are reported to fail in a job that cannot open all cards; a job that needs them must request all, or use another driver", snapshot.Driver)
+		d.note("video-engines", "with driver %s, NVENC and NVDEC are reported to fail in a job that cannot open all cards; a job that needs them must request all, or use another driver", snapshot.Driver)
 	}
 	if notAnnounced == nil {
 		d.checkRecords(here)
@@ -128,10 +130,10 @@ func (d *doctor) checkCard(card state.Card, hooksInUse bool) {
 	case card.Unhealthy() != "":
 		fix = healthRemedy(card.Index, card.State)
 	case card.Drain != nil:
-		d.note("GPU %d is drained until gpusensor resume %[1]d: %s", card.Index, card.Drain.Reason)
+		d.note("cards-drained", "GPU %d is drained until gpusensor resume %[1]d: %s", card.Index, card.Drain.Reason)
 		return
 	case card.Partitioned:
-		d.note("GPU %d is out of service: MIG is on", card.Index)
+		d.note("mig-left-alone", "GPU %d is out of service: MIG is on", card.Index)
 		return
 	case card.LacksInstanceNodes():
 		fix = "check that /proc/driver/nvidia-caps/mig-minors exists and that /proc/devices has nvidia-caps; a container needs both from its host"
@@ -143,7 +145,7 @@ func (d *doctor) checkCard(card state.Card, hooksInUse bool) {
 		d.checkInstances(card)
 		return
 	}
-	d.problem(fix, "GPU %d is out of service: %s", card.Index, card.WhyNotFree())
+	d.problem("cards-out-of-service", fix, "GPU %d is out of service: %s", card.Index, card.WhyNotFree())
 }
 
 // checkInstances finds those that no job holds and none can be given.
@@ -153,7 +155,7 @@ func (d *doctor) checkInstances(card state.Card) {
 			return slices.ContainsFunc(g.Units, func(u grant.Unit) bool { return u.ID == instance.UUID })
 		})
 		if reason := card.WhyInstanceNotFree(instance); card.Split && !isHeld && reason != "" {
-			d.problem("gpusensor status shows whose that is", "an instance %s of GPU %d is out of service: %s", instance.Profile, card.Index, reason)
+			d.problem("instance-out-of-service", "gpusensor status shows whose that is", "an instance %s of GPU %d is out of service: %s", instance.Profile, card.Index, reason)
 		}
 	}
 }
@@ -168,7 +170,7 @@ func (d *doctor) checkSlowCards(cards []state.Card) {
 	}
 	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
 		indices := strings.Join(byCause[cause], ",")
-		d.problem("check the host's power supplies and cooling; for details: nvidia-smi -q -d PERFORMANCE,POWER,TEMPERATURE -i "+indices,
+		d.problem("cards-slow", "check the host's power supplies and cooling; for details: nvidia-smi -q -d PERFORMANCE,POWER,TEMPERATURE -i "+indices,
 			"slow (%s), and handed out last: GPU %s", cause, indices)
 	}
 }
@@ -197,10 +199,10 @@ func (d *doctor) checkRecords(here state.Host) {
 	if log, err := kernellog.Open(); err == nil {
 		log.Close()
 	} else if os.Geteuid() == 0 && d.config.Replay == "" {
-		d.note("/dev/kmsg cannot be read (%v), so XIDs 79, 119 and 120 are missed on drivers before 565", err)
+		d.note("kernel-log-unreadable", "/dev/kmsg cannot be read (%v), so XIDs 79, 119 and 120 are missed on drivers before 565", err)
 	}
 	if overdue := here.OverdueUsage(); overdue > 0 {
 		settings, _ := d.config.Usage()
-		d.problem("see syslog for why; make room for "+settings.Log+", or change usage.log", "%s cannot be logged, and a reboot would lose them", text.Count(overdue, "usage record"))
+		d.problem("usage-not-logged", "see syslog for why; make room for "+settings.Log+", or change usage.log", "%s cannot be logged, and a reboot would lose them", text.Count(overdue, "usage record"))
 	}
 }

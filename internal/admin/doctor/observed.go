@@ -33,11 +33,11 @@ func (d *doctor) checkObserved(f facts) {
 		}
 	}
 	list := strings.Join(distinct(queues), ",")
-	d.note("%s observed in %s: %d would have been refused, and %d used cards that they had not asked for", text.Count(jobs, "job"), list, refused, misusing)
-	d.noteOn(unasked, "the latest that used such cards: %s")
-	d.noteOn(observing.Where(func(o site.Offer) bool { return o.Observed.Refused+o.Observed.Unasked > 0 }).Hosts(), "gpusensor doctor has the details on %s")
-	d.noteOn(observing.Where(func(o site.Offer) bool { return o.HasGPUs() && !o.Reporting }).Hosts(), "these figures lack %s, whose sensor does not report")
-	d.note("to switch the hooks on: gpusensor setup")
+	d.note("observed", "%s observed in %s: %d would have been refused, and %d used cards that they had not asked for", text.Count(jobs, "job"), list, refused, misusing)
+	d.noteOn("observed", unasked, "the latest that used such cards: %s")
+	d.noteOn("observed", observing.Where(func(o site.Offer) bool { return o.Observed.Refused+o.Observed.Unasked > 0 }).Hosts(), "gpusensor doctor has the details on %s")
+	d.noteOn("observed", observing.Where(func(o site.Offer) bool { return o.HasGPUs() && !o.Reporting }).Hosts(), "these figures lack %s, whose sensor does not report")
+	d.note("observed", "to switch the hooks on: gpusensor setup")
 }
 
 // checkObservedHere has the details of this host's latest jobs.
@@ -51,15 +51,15 @@ func (d *doctor) checkObservedHere(here state.Host) {
 	}
 	d.section("observed on this host")
 	if err != nil {
-		d.failed(err, "")
+		d.failed("state-unreadable", err, "")
 	}
-	d.note("%s since %s, of which %d would have been refused; removing %s starts the count anew",
+	d.note("observed-here", "%s since %s, of which %d would have been refused; removing %s starts the count anew",
 		text.Count(summary.Jobs, "job"), summary.Since.Local().Format("2006-01-02 15:04"), summary.Refused, here.ObservedFile())
 	const shown = 10
 	for _, job := range summary.LatestRefused[max(len(summary.LatestRefused)-shown, 0):] {
-		d.note("job %s of %s would have been refused: %s", job.JobID, job.Owner, text.Cut(job.Refusal, 300))
+		d.note("observed-here", "job %s of %s would have been refused: %s", job.JobID, job.Owner, text.Cut(job.Refusal, 300))
 	}
 	for _, job := range summary.LatestUnasked {
-		d.note("job %s of %s asked for %s and used %d", job.JobID, job.Owner, text.Count(job.Asked(), "card"), len(job.Used))
+		d.note("observed-here", "job %s of %s asked for %s and used %d", job.JobID, job.Owner, text.Count(job.Asked(), "card"), len(job.Used))
 	}
 }

@@ -12,13 +12,15 @@ import (
 	"gpusensor/internal/text"
 )
 
+const examineThere = "run gpusensor doctor there"
+
 // checkParts compares what hands out MIG instances, models and shares with what the hosts have now.
 func (d *doctor) checkParts(f facts) {
-	const again = "gpusensor setup --hosts NAMES"
+	again := f.setup("--hosts NAMES")
 	d.checkMIG(f)
-	d.problemOn(f.hostsWhere(hasOtherModels), again, "the models of %s are not those that setup made queues for")
+	d.wrongValuesOn("models-changed", f, f.hostsWhere(hasOtherModels), is(""), examineThere, "the models of %s are not those that setup made queues for")
 	if !slices.ContainsFunc(f.site.Counts, func(count site.Count) bool { return count.Model != "" }) {
-		d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels() }),
+		d.noteOn("models-mixed", f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels() }),
 			setup.MixedHosts(f.site))
 	}
 	var replaced, onlyWatched, orphans, differing []string
@@ -44,15 +46,15 @@ func (d *doctor) checkParts(f facts) {
 			}
 		}
 	}
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Cards < o.Layout.Cards }),
-		"run gpusensor doctor there; if the cards are gone for good: gpusensor setup --force --hosts NAMES", "fewer cards are on %s than setup saw")
-	d.problemOn(replaced, again, "a shared card of %s is gone or has been replaced, and no job gets a share of it")
-	d.noteOn(onlyWatched, "the driver on %s cannot hold jobs to their shares, as 615 and later can, so they are only checked at each load report")
-	d.problemOn(orphans, again, "%s is no longer in a queue, but still takes jobs in its copies")
-	d.problemOn(slices.Sorted(slices.Values(differing)), "gpusensor setup", "missing, or without the complex_values for their MIG instances, models and shared cards: %s")
-	d.problemOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Models != nil && o.Stored != site.Kind{} }), again,
+	d.problemOn("cards-missing", f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.Cards < o.Layout.Cards }),
+		"run gpusensor doctor there; if the cards are gone for good: "+f.setup("--force --hosts NAMES"), "fewer cards are on %s than setup saw")
+	d.wrongValuesOn("shared-card-gone", f, replaced, is(""), examineThere, "a shared card of %s is gone or has been replaced, and no job gets a share of it")
+	d.noteOn("shares-only-watched", onlyWatched, "the driver on %s cannot hold jobs to their shares, as 615 and later can, so they are only checked at each load report")
+	d.problemOn("copy-without-parent", orphans, again, "%s is no longer in a queue, but still takes jobs in its copies")
+	d.problemOn("queue-values-wrong", slices.Sorted(slices.Values(differing)), f.setup(""), "missing, or without the complex_values for their MIG instances, models and shared cards: %s")
+	d.problemOn("stored-model-wrong", f.hostsWhere(func(o site.Offer) bool { return o.Layout.Models != nil && o.Stored != site.Kind{} }), again,
 		"a model, memory or capability in the complex_values of %s hides those of its queues")
-	d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.stored.Digest }),
+	d.noteOn("models-hidden", f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.stored.Digest }),
 		"a load value hides the models of %s, so no job that names one starts there; if that lasts over two load intervals, restart execd there")
 	d.checkCopies(f)
 	d.checkQuota(f)
@@ -79,9 +81,10 @@ func (d *doctor) checkMIG(f facts) {
 			wronglyOpen = append(wronglyOpen, o.Host)
 		}
 	}
-	d.problemOn(repartitioned, "gpusensor setup --hosts NAMES", "the MIG instances of %s are not those that setup counted")
-	d.problemOn(withoutQueue, "qconf -aq, and then gpusensor setup", setup.NoQueueForMIG)
-	d.problemOn(wronglyOpen, "gpusensor setup --hosts NAMES", "the queues of %s that can give a job a MIG instance are not those that setup saw")
+	isAboutMIG := func(name string) bool { return name == "" || site.IsProfileName(name) }
+	d.wrongValuesOn("mig-changed", f, repartitioned, isAboutMIG, "set their capacities with qconf -me", "the MIG instances of %s are not those that setup counted")
+	d.problemOn("mig-without-queue", withoutQueue, "qconf -aq, and then gpusensor setup", setup.NoQueueForMIG)
+	d.wrongValuesOn("mig-queues-changed", f, wronglyOpen, is(""), examineThere, "the queues of %s that can give a job a MIG instance are not those that setup saw")
 }
 
 // isRepartitioned reports whether setup would count other instances than it has.
@@ -124,7 +127,7 @@ func (d *doctor) checkCopies(f facts) {
 			}
 		}
 		if entries != nil {
-			d.note("%s differs from %s, of which it is a copy, in %s; qconf -mq %[1]s changes that", name, f.site.Parents[name], text.Some(entries))
+			d.note("copy-differs", "%s differs from %s, of which it is a copy, in %s; qconf -mq %[1]s changes that", name, f.site.Parents[name], text.Some(entries))
 		}
 	}
 	disabled := map[string]bool{}
@@ -137,19 +140,19 @@ func (d *doctor) checkCopies(f facts) {
 			stillOpen = append(stillOpen, instance.Name())
 		}
 	}
-	d.noteOn(stillOpen, "these copies take jobs although the queue that they are copies of is disabled there; qmod -d closes them too: %s")
+	d.noteOn("copy-enabled", stillOpen, "these copies take jobs although the queue that they are copies of is disabled there; qmod -d closes them too: %s")
 	for _, rule := range setup.RulesWithoutCopies(f.State, f.site) {
-		d.note("%s", rule)
+		d.note("rule-misses-copy", "%s", rule)
 	}
 }
 
 func (d *doctor) checkQuota(f facts) {
 	for _, set := range setup.QuotaSets(f.site) {
 		if !slices.ContainsFunc(f.Quotas, set.Equal) {
-			d.problem("gpusensor setup; or, to do without it: gpusensor setup --quota=false",
+			d.problem("quota-wrong", f.setup("")+"; or, to do without it: "+f.setup("--quota=false"),
 				"the resource quota %s is missing, changed or disabled, so jobs can be sent to cards that are out of service", set.Name)
 		}
 	}
-	d.noteOn(f.hostsWhere(func(o site.Offer) bool { return o.Layout.Queues() != nil && !f.site.HasQuota(o.Host) }),
+	d.noteOn("quota-off", f.hostsWhere(func(o site.Offer) bool { return o.Layout.Queues() != nil && !f.site.HasQuota(o.Host) }),
 		"without the quota, jobs are sent to a model's or a shared card on %s that is out of service, and requeued")
 }

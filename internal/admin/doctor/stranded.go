@@ -40,20 +40,20 @@ func (d *doctor) checkStranded(ctx context.Context, f facts) {
 	if !slices.ContainsFunc(f.jobs, func(job qstat.Row) bool { return job.Host != "" }) {
 		return
 	}
-	now, err := status.OfClusterWith(ctx, qstat.Client{Env: d.Cluster.Env, Timeout: d.Cluster.Timeout}, f.site, f.jobs)
+	now, err := status.OfClusterWith(ctx, d.qstat(), f.site, f.jobs)
 	if err != nil {
-		d.failed(err, "check that qhost works")
+		d.failed("cluster-unreadable", err, "check that qhost works")
 		return
 	}
 	found := findStrandings(f, now.Hosts)
-	d.noteOn(found.all, "free cards are stranded on %s, where no slot or too little memory is left")
-	d.noteOn(found.oneKindOfQueue, "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: qconf -aq gpu.q, then gpusensor setup")
+	d.noteOn("cards-stranded", found.all, "free cards are stranded on %s, where no slot or too little memory is left")
+	d.noteOn("cards-stranded", found.oneKindOfQueue, "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: qconf -aq gpu.q, then gpusensor setup")
 	if len(found.limits) > 0 {
-		d.note("this quota keeps room for them: %s", found.quotaCommand(f.Quotas))
+		d.note("cards-stranded", "this quota keeps room for them: %s", found.quotaCommand(f.Quotas))
 	}
-	d.noteOn(found.alreadyLimited, "if that lasts on %s after today's jobs have ended, lower the limits: qconf -mrqs "+roomQuota)
-	d.noteOn(found.intruded, `jobs without cards run in the GPU queues of %s; "gpus: required" in the policy keeps them out`)
-	d.noteOn(found.greedy, `on %s the GPU jobs themselves take it all; "by_gpus" in the policy caps their slots and memory`)
+	d.noteOn("cards-stranded", found.alreadyLimited, "if that lasts on %s after today's jobs have ended, lower the limits: qconf -mrqs "+roomQuota)
+	d.noteOn("cards-stranded", found.intruded, `jobs without cards run in the GPU queues of %s; "gpus: required" in the policy keeps them out`)
+	d.noteOn("cards-stranded", found.greedy, `on %s the GPU jobs themselves take it all; "by_gpus" in the policy caps their slots and memory`)
 }
 
 func findStrandings(f facts, hosts []status.ClusterHost) strandings {

@@ -76,10 +76,10 @@ func (u *run) followsLayout(count site.Count, o site.Offer) bool {
 	if !own.Set || own.Shared() || count.Boolean || u.lacksCards(o) {
 		return false
 	}
-	isOurs := u.record.hasLeft(place{hostKind, o.Host, count.Name}, own.Text)
+	isOurs := u.record.hasLeft(Address{hostKind, o.Host, count.Name}, own.Text)
 	if !u.concernsLayout(o.Host) { // but it may have had one, until a run that was interrupted
 		cards, _ := u.site.CardsFor(count, o)
-		return isOurs && own.Cards() < cards && o.MIG == 0 && u.record.added(place{Kind: layoutKind, Object: o.Host})
+		return isOurs && own.Cards() < cards && o.MIG == 0 && u.record.added(Address{Kind: layoutKind, Object: o.Host})
 	}
 	withoutLayout := o
 	withoutLayout.Layout = site.Layout{}

@@ -93,7 +93,7 @@ func (u *run) newCountPer() site.Per {
 // "gpus_per: host" can work with, if setup added it or is forced to.
 func (u *run) planChargingPerSlot(p *plan) {
 	for _, count := range u.site.WithComplexes(u.State.Complexes).OfWholeCards().Counts {
-		mayChange := u.Force || u.record.added(place{Kind: complexKind, Object: count.Name})
+		mayChange := u.Force || u.record.added(Address{Kind: complexKind, Object: count.Name})
 		if u.Policy == nil || u.Policy.GPUsPer != site.PerHost || count.Per != site.PerJob || count.Boolean || !mayChange {
 			continue
 		}
@@ -143,18 +143,17 @@ func (p *plan) changeComplexes(change complexgen.Plan) {
 	describe("add", change.Added)
 	describe("replace", replaced)
 	if change.Changes() {
-		p.load(strings.Join(parts, "; "), "-Mc", "complexes", change.Result.String())
-		p.changes(changesOfComplexes(change)...)
+		p.change(strings.Join(parts, "; "), changesOfComplexes(change)...)
 	}
 }
 
-func changesOfComplexes(planned complexgen.Plan) (changes []change) {
+func changesOfComplexes(planned complexgen.Plan) (changes []Change) {
 	for _, name := range planned.Added {
 		row, _ := planned.Result.Find(name)
-		changes = append(changes, change{place{Kind: complexKind, Object: name}, "", row.String()})
+		changes = append(changes, Change{Address{Kind: complexKind, Object: name}, "", row.String()})
 	}
 	for _, d := range planned.Replaced {
-		changes = append(changes, change{place{Kind: complexKind, Object: d.Present.Name}, d.Present.String(), d.Wanted.String()})
+		changes = append(changes, Change{Address{Kind: complexKind, Object: d.Present.Name}, d.Present.String(), d.Wanted.String()})
 	}
 	return changes
 }

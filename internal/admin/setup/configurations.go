@@ -2,8 +2,6 @@ package setup
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -39,63 +37,59 @@ func (e *edit) inherit(host, name string) {
 	}
 }
 
+// global is the name of the configuration that is no host's own.
+const global = "global"
+
+var notice = Address{Kind: noticeKind, Object: global}
+
 // write adds the steps that make the edit, and returns the configurations as they will be.
+// Hosts that need the same share a step.
 func (p *plan) write(e *edit) cluster.Configurations {
-	if !slices.Equal(e.before.Global, e.Global) {
-		p.load(describeEdit(e.before.Global, e.Global)+" in the global configuration", "-Mconf", "global", e.Global.String())
-		p.changes(changesOfEntries(configurationKind, "global", e.before.Global, e.Global)...)
+	if changes := diff(configurationKind, global, e.before.Global, e.Global); changes != nil {
+		p.change(describeEdit(changes)+" in the global configuration", changes...)
 	}
 	var gainedOrLost []string
+	hostsOf, changesOf := map[string][]string{}, map[string][]Change{}
 	everyHost := maps.Clone(e.before.Local)
 	maps.Copy(everyHost, e.Local)
 	for _, host := range slices.Sorted(maps.Keys(everyHost)) {
 		before, had := e.before.Local[host]
 		after, has := e.Local[host]
-		say := describeEdit(before, after) + " in the configuration of " + host
-		switch {
-		case !has:
-			p.run(say, "-dconf", host)
-		case !had:
-			p.load(say, "-Aconf", host, after.String())
-			p.changes(change{place{Kind: configurationKind, Object: host}, "", "added"})
-		case !slices.Equal(before, after):
-			p.load(say, "-Mconf", host, after.String())
-		default:
+		changes := diff(configurationKind, host, before, after)
+		say := describeEdit(changes)
+		switch whole := (Address{Kind: configurationKind, Object: host}); {
+		case had && !has:
+			changes, gainedOrLost = append(changes, Change{whole, exists, ""}), append(gainedOrLost, host)
+		case has && !had:
+			changes, gainedOrLost = append(changes, Change{whole, "", exists}), append(gainedOrLost, host)
+		case changes == nil:
 			continue
 		}
-		p.changes(changesOfEntries(configurationKind, host, before, after)...)
-		if had != has {
-			gainedOrLost = append(gainedOrLost, host)
-		}
+		hostsOf[say], changesOf[say] = append(hostsOf[say], host), append(changesOf[say], changes...)
+	}
+	for _, say := range slices.Sorted(maps.Keys(hostsOf)) {
+		p.change(say+" in the configuration of "+text.Some(hostsOf[say]), changesOf[say]...)
 	}
 	if gainedOrLost != nil {
-		p.steps = append(p.steps, step{
-			say: "rewrite the global configuration unchanged, which makes execd read its own on " + text.Some(gainedOrLost),
-			do:  func(ctx context.Context, c cluster.Client) error { return c.RewriteGlobal(ctx) },
-		})
+		p.alsoRecord(Change{notice, "", due})
+		p.giveNotice("its own on " + text.Some(gainedOrLost))
 	}
 	return e.Configurations
 }
 
-func changesOfEntries(of kind, object string, before, after cluster.Object) (changes []change) {
-	for _, entry := range after {
-		if was, _ := before.Lookup(entry.Name); was != entry.Value {
-			changes = append(changes, change{place{of, object, entry.Name}, was, entry.Value})
-		}
-	}
-	return changes
+const due = "due"
+
+// giveNotice adds the step that makes execd read a configuration. The record tells a later run
+// if this one has stopped short of it.
+func (p *plan) giveNotice(what string) {
+	p.change("rewrite the global configuration unchanged, which makes execd read "+what, Change{notice, due, ""})
 }
 
-func describeEdit(before, after cluster.Object) string {
-	var parts []string
-	for _, e := range after {
-		if was, _ := before.Lookup(e.Name); was != e.Value {
-			parts = append(parts, fmt.Sprintf("set %s to %s", e.Name, e.Value))
-		}
-	}
-	for _, e := range before {
-		if _, stays := after.Lookup(e.Name); !stays {
-			parts = append(parts, "remove "+e.Name)
+func describeEdit(changes []Change) string {
+	parts := make([]string, len(changes))
+	for i, c := range changes {
+		if parts[i] = "set " + c.Entry + " to " + c.After; c.After == "" {
+			parts[i] = "remove " + c.Entry
 		}
 	}
 	return strings.Join(parts, " and ")

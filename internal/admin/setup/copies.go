@@ -2,8 +2,6 @@ package setup
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,12 +16,11 @@ import (
 
 // isCopy reports whether setup has added the queue, for a model or a shared card.
 func (s *state) isCopy(queue string) bool {
-	return s.record.added(place{Kind: queueKind, Object: queue})
+	return s.record.added(Address{Kind: queueKind, Object: queue})
 }
 
 // planParts returns the steps that make the hosts and the queues what the layouts need.
-// newHooks says that earlier steps change some hooks.
-func (u *run) planParts(newHooks bool) (p plan, err error) {
+func (u *run) planParts() (p plan, err error) {
 	wanted := map[string]map[string]cluster.Object{}
 	for i, o := range u.offers {
 		if (u.covers(o.Host) && (o.Trusted() || o.Layout.IsZero()) || lacksQueue(o)) && !slices.Contains(u.lackFile, o.Host) {
@@ -36,7 +33,7 @@ func (u *run) planParts(newHooks bool) (p plan, err error) {
 	before := len(p.steps)
 	u.planInstances(&p, wanted)
 	for _, name := range slices.Sorted(maps.Keys(u.site.Parents)) {
-		if err := u.planCopy(&p, name, wanted, newHooks); err != nil {
+		if err := u.planCopy(&p, name, wanted); err != nil {
 			return p, err
 		}
 	}
@@ -53,7 +50,7 @@ func lacksQueue(o site.Offer) bool {
 
 // planCopy adds a copy of a queue, or brings its hosts, their values and its hooks up to date.
 // The rest of it is the site's to change.
-func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluster.Object, newHooks bool) error {
+func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluster.Object) error {
 	parent, present := u.site.Parents[name], u.Queue(name)
 	if present != nil && !u.isCopy(name) {
 		return hint.Errorf("rename or remove it with qconf", "setup needs the name %s for a copy of %s, and the site has such a queue", name, parent)
@@ -95,7 +92,6 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	edit := cluster.Object{{Name: "hostlist", Value: strings.Join(hosts, " ")}, {Name: complexValues, Value: cluster.WithOverrides(standard, values)}}
 	if present == nil {
 		u.addInstances(p, fmt.Sprintf("add the queue %s, a copy of %s, with %s", name, parent, text.Some(says)), name, hosts, edit)
-		p.changes(change{place{Kind: queueKind, Object: name}, "", "a copy of " + parent})
 		return nil
 	}
 	hadHosts := cluster.SplitList(present.Get("hostlist"))
@@ -112,9 +108,13 @@ func (u *run) planCopy(p *plan, name string, wanted map[string]map[string]cluste
 	} else {
 		u.restoreInitialState(p, name)
 	}
-	if differs := func(hook string) bool { return present.Get(hook) != u.Queue(parent).Get(hook) }; newHooks || slices.ContainsFunc(queueHooks, differs) {
-		p.copyHooks(parent, name)
+	var hooks cluster.Object
+	for _, hook := range queueHooks {
+		if present.Get(hook) != u.Queue(parent).Get(hook) {
+			hooks = hooks.With(hook, cmp.Or(u.Queue(parent).Get(hook), "NONE"))
+		}
 	}
+	u.editQueue(p, "give "+name+" the hooks of "+parent, name, hooks)
 	return nil
 }
 
@@ -124,7 +124,7 @@ const initialState = "initial_state"
 // where addInstances was interrupted.
 func (s *state) initialStateOf(queue string) (now, original string) {
 	now = s.Queue(queue).Get(initialState)
-	if original, isLeftOver := s.record.original(place{queueKind, queue, initialState}, now); isLeftOver {
+	if original, isLeftOver := s.record.original(Address{queueKind, queue, initialState}, now); isLeftOver {
 		return now, original
 	}
 	return now, now
@@ -133,8 +133,8 @@ func (s *state) initialStateOf(queue string) (now, original string) {
 // restoreInitialState completes addInstances for a run that was interrupted.
 func (s *state) restoreInitialState(p *plan, name string) {
 	if now, original := s.initialStateOf(name); now != original {
-		p.editQueue("give "+name+" back the initial_state "+original, name, name, cluster.Object{{Name: initialState, Value: original}})
-		p.changes(change{place{queueKind, name, initialState}, now, original})
+		s.editQueue(p, "give "+name+" back the initial_state "+original, name, cluster.Object{{Name: initialState, Value: original}})
+		p.alsoRecord(Change{Address{queueKind, name, initialState}, now, original})
 	}
 }
 
@@ -158,20 +158,28 @@ func (u *run) addInstances(p *plan, say, name string, hosts []string, edit clust
 			enabled, overrides = append(enabled, instance.Host), overrides.With(overrideFor(overrides, instance.Host), "enabled")
 		}
 	}
-	where, temporary := place{queueKind, name, initialState}, cluster.WithOverrides(standard, overrides)
+	write := func(entries cluster.Object) {
+		if from == name {
+			u.editQueue(p, say, name, entries)
+		} else {
+			u.addCopy(p, say, name, parent, entries)
+		}
+	}
+	where, temporary := Address{queueKind, name, initialState}, cluster.WithOverrides(standard, overrides)
 	if enabled == nil && disabled == nil || now != setting && temporary == setting {
 		u.restoreInitialState(p, from)
-		p.editQueue(say, from, name, edit)
+		write(edit)
 		return
 	}
-	p.editQueue(say, from, name, edit.With(initialState, temporary))
-	p.changes(change{where, now, temporary})
+	write(edit.With(initialState, temporary))
+	p.alsoRecord(Change{where, now, temporary})
 	say = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(enabled), parent)
 	if disabled != nil {
 		say = fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent)
 	}
-	p.editQueue(say, name, name, cluster.Object{{Name: initialState, Value: setting}})
-	p.changes(change{where, temporary, setting})
+	if u.editQueue(p, say, name, cluster.Object{{Name: initialState, Value: setting}}) {
+		p.alsoRecord(Change{where, temporary, setting})
+	}
 }
 
 // inheritedValues returns the complex_values of a queue on a host, but for those that are about its cards.
@@ -182,20 +190,6 @@ func inheritedValues(s site.Site, host cluster.Host, queue string) (values clust
 		}
 	}
 	return slices.DeleteFunc(values, func(e cluster.Entry) bool { return s.HasCount(e.Name) || isPinned(e.Name) })
-}
-
-func (p *plan) copyHooks(parent, name string) {
-	p.steps = append(p.steps, step{say: "give " + name + " the hooks of " + parent, do: func(ctx context.Context, c cluster.Client) error {
-		from, fromError := readQueue(ctx, c, parent)
-		queue, err := readQueue(ctx, c, name)
-		if err = errors.Join(fromError, err); err != nil {
-			return err
-		}
-		for _, hook := range queueHooks {
-			queue = queue.With(hook, cmp.Or(from.Get(hook), "NONE"))
-		}
-		return c.Load(ctx, "-Mq", "queue", queue.String())
-	}})
 }
 
 // planRemovalOfCopies fails at once for a copy that qmaster would refuse to remove.
@@ -212,15 +206,8 @@ func (s *state) planRemovalOfCopies(p *plan, unwanted func(queue string) bool) e
 		if i := slices.IndexFunc(s.Queues, func(other cluster.Object) bool { return cluster.Mentions(other.Get("subordinate_list"), name) }); i >= 0 {
 			return hint.Errorf("take it out with qconf -mq "+s.Queues[i].Get("qname"), "the queue %s cannot be removed while it is in a subordinate_list", name)
 		}
-		record, dir := s.record, s.commonDir
-		p.steps = append(p.steps, step{say: "remove the queue " + name, do: func(ctx context.Context, c cluster.Client) error {
-			if _, err := c.Run(ctx, "-dq", name); err != nil {
-				return err
-			}
-			// Recorded beforehand, a removal that failed would leave the queue as if it were the site's.
-			record.forget(place{Kind: queueKind, Object: name})
-			return record.save(dir)
-		}})
+		made, _ := s.record.at(Address{Kind: queueKind, Object: name})
+		p.change("remove the queue "+name, Change{made.Address, made.After, ""})
 	}
 	s.Queues = slices.DeleteFunc(slices.Clone(s.Queues), isToGo)
 	return nil

@@ -2,11 +2,10 @@ package setup
 
 import (
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/sys/file"
 )
 
-// leavesDoubt reports whether --force would remove more than this run does.
-func (u removal) leavesDoubt() bool {
+// forceWouldRemoveMore reports whether --force would remove more than this run does.
+func (u removal) forceWouldRemoveMore() bool {
 	removals := func(u removal) int {
 		var unused plan
 		complexes := u.complexesToRemove(&unused)
@@ -19,19 +18,23 @@ func (u removal) leavesDoubt() bool {
 
 // planPartialRecord leaves a record that has no changes. Nothing else will show that setup ever
 // ran, and a later --force would take all that is left for the site's own.
-func (u removal) planPartialRecord(p *plan, r Runner) {
-	if u.record.found && len(u.record.Changes) == 0 && u.stored.Digest == "" {
-		return
+func (u removal) planPartialRecord(p *plan) {
+	path := recordPath(u.commonDir)
+	switch {
+	case u.record.found && len(u.record.Changes) == 0 && u.stored.Digest == "":
+	case !u.record.found && u.stored.Digest == "" && !u.mayWrite: // any manager may uninstall such a cluster
+		p.note("what stays will have to be removed with qconf, since %s cannot be written", path)
+	default:
+		p.changeUnrecorded("leave only "+path+", for a later --force",
+			Change{Address{Kind: recordKind, Object: path}, u.recordValue(), asValue(record{Partial: true})},
+			Change{Address{Kind: siteKind, Object: site.Path(u.commonDir)}, u.siteValue(), ""})
 	}
-	dir := u.commonDir
-	p.local("leave only "+recordPath(dir)+", for a later --force", func() error {
-		err := (&record{Partial: true}).save(dir)
-		if err != nil && !u.record.found && u.stored.Digest == "" { // any manager may uninstall such a cluster
-			r.say("note: what stays will have to be removed with qconf: %v", err)
-			return nil
-		} else if err != nil {
-			return err
-		}
-		return file.AsOwnerOf(dir, func() error { return file.Remove(site.Path(dir)) })
-	})
+}
+
+// recordValue returns that of the record as it is.
+func (s state) recordValue() string {
+	if !s.record.found {
+		return ""
+	}
+	return asValue(*s.record)
 }

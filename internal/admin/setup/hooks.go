@@ -15,9 +15,9 @@ var queueHooks = []string{"prolog", "epilog"}
 
 // hookForm is how a queue's prolog or epilog is to look.
 type hookForm struct {
-	// hook is "prolog" or "epilog", and program the launcher or, where that is missing, gpusensor.
-	hook, program string
-	observe       bool
+	// hook is "prolog" or "epilog".
+	hook, launcher string
+	observe        bool
 }
 
 // wrap returns the command that takes the place of a queue's own. configured is that of the
@@ -34,7 +34,7 @@ func (f hookForm) wrap(own, configured cluster.Command) (cluster.Command, error)
 	if !own.Ours() && own.Calls(f.hook) {
 		return own, f.checkCallingScript(own)
 	}
-	hook, flag, sites := cluster.Command("root@"+f.program+" "+f.hook), cluster.WithFlag, own
+	hook, flag, sites := cluster.Command("root@"+f.launcher+" "+f.hook), cluster.WithFlag, own
 	if own.Ours() {
 		hook, flag, sites = own.Unchain()
 		hook = f.renew(hook)
@@ -50,23 +50,15 @@ func (f hookForm) wrap(own, configured cluster.Command) (cluster.Command, error)
 		return "", hint.Errorf("move those arguments into the script with qconf -mconf, and run setup again",
 			"the site's %s cannot be copied into a queue, where brackets mean something else: %s", f.hook, sites)
 	}
-	if (chained || f.observe) && hook.LacksLauncher() {
-		return "", hint.Errorf("install the whole package on the queue's hosts, wait for their next report, and run setup again",
-			"%s is missing on some hosts, and is needed for --observe and to run the site's own %s", cluster.HookName, f.hook)
-	}
 	if chained {
 		hook += cluster.Command(" " + flag + " " + string(sites))
 	}
 	return hook, nil
 }
 
-// renew points a hook at the program, without observe mode. It never takes the launcher away.
+// renew points a hook at the launcher, without observe mode.
 func (f hookForm) renew(hook cluster.Command) cluster.Command {
-	program := f.program
-	if !hook.LacksLauncher() {
-		program = cluster.LauncherOf(program)
-	}
-	hook = cluster.Command(strings.Replace(string(hook.At(program)), " "+cluster.ObserveFlag, "", 1))
+	hook = cluster.Command(strings.Replace(string(hook.At(f.launcher)), " "+cluster.ObserveFlag, "", 1))
 	if hook.User() == "" {
 		return "root@" + hook
 	}
@@ -87,7 +79,7 @@ func (f hookForm) checkCallingScript(script cluster.Command) error {
 func (u *run) onQueue(f hookForm, queue cluster.Object, instances []cluster.Instance, whole bool) (string, error) {
 	present, _ := queue.Lookup(f.hook)
 	standard, overrides := cluster.Overrides(present)
-	global := cluster.Command(u.Global.Get(f.hook))
+	configured := cluster.Command(u.Global.Get(f.hook))
 	var failure error
 	wrap := func(own string, configured cluster.Command) string {
 		wanted, err := f.wrap(cluster.Command(own), configured)
@@ -98,22 +90,22 @@ func (u *run) onQueue(f hookForm, queue cluster.Object, instances []cluster.Inst
 	}
 	hasGroups := slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return strings.HasPrefix(e.Name, "@") })
 	if whole {
-		standard = wrap(standard, global)
+		standard = wrap(standard, configured)
 		for _, override := range overrides {
-			overrides = overrides.With(override.Name, wrap(override.Value, global))
+			overrides = overrides.With(override.Name, wrap(override.Value, configured))
 		}
 	}
 	for _, i := range instances {
 		own := i.Get(f.hook)
 		wanted := wrap(own, cluster.Command(u.Setting(i.Host, f.hook)))
 		if whole {
-			own = wrap(own, global)
+			own = wrap(own, configured)
 		}
 		if wanted != own {
 			overrides = overrides.With(overrideFor(overrides, i.Host), wanted)
 		}
 	}
-	if original, known := u.record.original(place{queueKind, queue.Get("qname"), f.hook}, present); whole && known && !hasGroups {
+	if original, known := u.record.original(Address{queueKind, queue.Get("qname"), f.hook}, present); whole && known && !hasGroups {
 		// What earlier runs added for single hosts is no longer needed.
 		_, sites := cluster.Overrides(original)
 		overrides = slices.DeleteFunc(overrides, func(e cluster.Entry) bool {
@@ -135,16 +127,6 @@ func overrideFor(overrides cluster.Object, host string) string {
 		}
 	}
 	return host
-}
-
-// changeQueue adds the step that replaces a queue, if it differs.
-func (p *plan) changeQueue(say string, before, after cluster.Object) bool {
-	if slices.Equal(before, after) {
-		return false
-	}
-	p.load(say, "-Mq", "queue", after.String())
-	p.changes(changesOfEntries(queueKind, after.Get("qname"), before, after)...)
-	return true
 }
 
 // describeHooks says what a queue's hooks are to be, for the instances.
@@ -192,25 +174,4 @@ func withoutOurs(value string) string {
 		}
 	}
 	return cluster.WithOverrides(standard, kept)
-}
-
-// editHooks changes some entries of queues or parallel environments, which option replaces.
-// say takes the entries and the object's name, which is its first entry.
-func (p *plan) editHooks(objects []cluster.Object, option string, entries []string, edit func(object, entry, value string) string, say string) {
-	for _, before := range objects {
-		var changed []string
-		after, name := before, before[0].Value
-		for _, entry := range entries {
-			if value, _ := before.Lookup(entry); edit(name, entry, value) != value {
-				after, changed = after.With(entry, edit(name, entry, value)), append(changed, entry)
-			}
-		}
-		if changed == nil {
-			continue
-		}
-		p.load(fmt.Sprintf(say, strings.Join(changed, " and "), name), option, "object", after.String())
-		if option == "-Mq" {
-			p.changes(changesOfEntries(queueKind, name, before, after)...)
-		}
-	}
 }

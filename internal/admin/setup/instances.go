@@ -2,9 +2,6 @@ package setup
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -59,13 +56,13 @@ func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]clu
 // host and queue, and takes back those that setup gave them and that are no longer wanted.
 // It leaves alone the hosts that wanted lacks.
 func (s *state) planInstances(p *plan, wanted map[string]map[string]cluster.Object) {
-	for n, queue := range s.Queues {
+	for _, queue := range s.Queues {
 		name := queue.Get("qname")
 		if s.isCopy(name) {
 			continue
 		}
 		standard, overrides := cluster.Overrides(queue.Get(complexValues))
-		var changes []change
+		var changes []Change
 		var says []string
 		for _, instance := range s.instancesWithValues(name, overrides) {
 			ofHost, concerned := wanted[instance.Host]
@@ -78,9 +75,9 @@ func (s *state) planInstances(p *plan, wanted map[string]map[string]cluster.Obje
 			}
 			says = append(says, cmp.Or(values.Assignments(), "NONE")+" on "+instance.Host)
 			// An override takes the place of all of the queue's values. The record has those that it hid.
-			target, whole := overrideFor(overrides, instance.Host), place{Kind: instanceKind, Object: instance.Name()}
+			target, whole := overrideFor(overrides, instance.Host), Address{Kind: instanceKind, Object: instance.Name()}
 			if _, has := overrides.Lookup(target); !has {
-				changed = append(changed, change{whole, "", "[" + instance.Values().Assignments() + "]"})
+				changed = append(changed, Change{whole, "", "[" + instance.Values().Assignments() + "]"})
 			}
 			overrides, changes = overrides.With(target, values.Assignments()), append(changes, changed...)
 			if _, wasAdded := s.record.original(whole, "["+values.Assignments()+"]"); wasAdded {
@@ -89,9 +86,9 @@ func (s *state) planInstances(p *plan, wanted map[string]map[string]cluster.Obje
 		}
 		if says != nil {
 			edit := cluster.Object{{Name: complexValues, Value: cluster.WithOverrides(standard, overrides)}}
-			p.editQueue("set the complex_values of "+name+" to "+text.Some(says), name, name, edit)
-			p.changes(changes...)
-			s.Queues[n] = queue.With(complexValues, edit[0].Value)
+			if s.editQueue(p, "set the complex_values of "+name+" to "+text.Some(says), name, edit) {
+				p.alsoRecord(changes...)
+			}
 		}
 	}
 }
@@ -103,7 +100,7 @@ func (s *state) instancesWithValues(queue string, overrides cluster.Object) []cl
 	for _, override := range overrides {
 		left := cluster.Instance{Queue: queue, Host: override.Name, Object: cluster.Object{{Name: complexValues, Value: override.Value}}}
 		isThere := func(i cluster.Instance) bool { return i.Host == left.Host }
-		if s.record.added(place{Kind: instanceKind, Object: left.Name()}) && !slices.ContainsFunc(instances, isThere) {
+		if s.record.added(Address{Kind: instanceKind, Object: left.Name()}) && !slices.ContainsFunc(instances, isThere) {
 			instances = append(instances, left)
 		}
 	}
@@ -112,10 +109,10 @@ func (s *state) instancesWithValues(queue string, overrides cluster.Object) []cl
 
 // valuesFor returns an instance's complex_values as they are to be. Only what is set is among the
 // changes: the record must go on telling of a value until that has really been taken back.
-func (s *state) valuesFor(instance cluster.Instance, wanted cluster.Object) (values cluster.Object, changes []change) {
+func (s *state) valuesFor(instance cluster.Instance, wanted cluster.Object) (values cluster.Object, changes []Change) {
 	values = instance.Values()
 	for _, value := range instance.Values() {
-		original, known := s.record.original(place{instanceKind, instance.Name(), value.Name}, value.Value)
+		original, known := s.record.original(Address{instanceKind, instance.Name(), value.Name}, value.Value)
 		switch {
 		case !known || wanted.Get(value.Name) != "":
 		case original == "":
@@ -127,35 +124,8 @@ func (s *state) valuesFor(instance cluster.Instance, wanted cluster.Object) (val
 	for _, value := range wanted {
 		if now := values.Get(value.Name); now != value.Value {
 			values = values.With(value.Name, value.Value)
-			changes = append(changes, change{place{instanceKind, instance.Name(), value.Name}, now, value.Value})
+			changes = append(changes, Change{Address{instanceKind, instance.Name(), value.Name}, now, value.Value})
 		}
 	}
 	return values, changes
-}
-
-// editQueue adds a step that writes the queue called name as the one called from is when the step
-// is taken, with some entries changed. Earlier steps may change that queue too.
-func (p *plan) editQueue(say, from, name string, entries cluster.Object) {
-	p.steps = append(p.steps, step{say: say, do: func(ctx context.Context, c cluster.Client) error {
-		queue, err := readQueue(ctx, c, from)
-		if err != nil {
-			return err
-		}
-		for _, entry := range entries.With("qname", name) {
-			queue = queue.With(entry.Name, entry.Value)
-		}
-		option := "-Mq"
-		if name != from {
-			option = "-Aq"
-		}
-		return c.Load(ctx, option, "queue", queue.String())
-	}})
-}
-
-func readQueue(ctx context.Context, c cluster.Client, name string) (cluster.Object, error) {
-	queues, err := c.Objects(ctx, "-sq", "qname", []string{name})
-	if err != nil || len(queues) != 1 {
-		return nil, errors.Join(err, fmt.Errorf("cannot read the output of qconf -sq %s", name))
-	}
-	return queues[0], nil
 }

@@ -28,6 +28,7 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 		other := u.otherCountOn(o)
 		switch {
 		case slices.Contains(u.lackFile, o.Host), u.Told.Queues == nil && !o.HasGPUs():
+		case u.Observe && u.Replays && u.HasWrapper(o.Host): // another part of the cover has it
 		case other != "" && !u.isHooked(o.Host):
 			u.noteOtherCount(p, other, o)
 		default:
@@ -70,7 +71,9 @@ func (u *run) planHooks() (p plan, err error) {
 	if u.needsSiteFile() {
 		files += ", and " + site.Path(u.commonDir) + " unless it is shared,"
 	}
-	p.cautionForDownHosts(hooked, files)
+	if down := hooked.Where(func(o site.Offer) bool { return !o.Up }).Hosts(); down != nil && p.steps != nil {
+		p.caution("install %s on %s before execd starts there, or its queues go into error", files, text.Some(down))
+	}
 	u.warnOfJobs(&p, gpuHosts)
 	u.warnOfHosts(&p, gpuHosts)
 	if err := u.checkHooksCanRun(gpuHosts); err != nil || u.Observe {
@@ -105,25 +108,27 @@ func (u *run) planQueueHooks(p *plan, name string, hosts map[string]bool) error 
 		onInstances[instance.Host] = true
 		u.hooked = append(u.hooked, instance.Host)
 	}
-	program := cluster.LauncherOf(u.Path)
-	if lacking := WithoutLauncher(u.targets.Where(func(o site.Offer) bool { return onInstances[o.Host] })); len(lacking) > 0 {
-		program = u.Path
-		p.noteMissingLauncher(lacking)
+	// A hook that is missing puts its queue in error.
+	if lacking := u.targets.Where(func(o site.Offer) bool { return onInstances[o.Host] && o.LacksLauncher() }).Hosts(); lacking != nil {
+		return hint.Errorf("install the whole package there, wait for their next report, and run setup again",
+			"%s is missing on %s", cluster.HookName, text.Some(lacking))
 	}
 	before := u.Queue(name)
 	after := before
 	for _, hook := range queueHooks {
-		value, err := u.onQueue(hookForm{hook, program, u.Observe}, before, instances, whole)
+		value, err := u.onQueue(hookForm{hook, cluster.LauncherOf(u.Path), u.Observe}, before, instances, whole)
 		if err != nil {
 			return err
 		}
 		after = after.With(hook, value)
 	}
-	if p.changeQueue(describeHooks(before, after, instances, whole), before, after) && !u.Observe {
-		for _, script := range u.survey.Scripts {
-			if strings.Contains(after.Get("prolog"), string(script)) && survey.SetsVisibleDevices(script) {
-				p.caution("%s goes on running, but gpusensor's CUDA_VISIBLE_DEVICES replaces the one that it sets", script.Program())
-			}
+	if !u.editQueue(p, describeHooks(before, after, instances, whole), name, after) {
+		return nil
+	}
+	p.alsoRecord(p.last().changes...)
+	for _, script := range u.survey.Scripts {
+		if !u.Observe && strings.Contains(after.Get("prolog"), string(script)) && survey.SetsVisibleDevices(script) {
+			p.caution("%s goes on running, but gpusensor's CUDA_VISIBLE_DEVICES replaces the one that it sets", script.Program())
 		}
 	}
 	return nil

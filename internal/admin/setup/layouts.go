@@ -21,6 +21,8 @@ type Parts struct {
 	ByModel *bool
 	// Shares has the cards to set aside on each host; none to end that there.
 	Shares map[string][]int
+	// CopyQueues, unless nil, are the queues that models and shares get copies of: on each host the first that it is in.
+	CopyQueues []string
 	// Quota turns the resource quota on or off.
 	Quota *bool
 }
@@ -28,7 +30,7 @@ type Parts struct {
 // decideLayouts brings the site up to date with what the hosts report. A host whose report
 // cannot be used keeps its layout.
 func (u *run) decideLayouts(p *plan) error {
-	if !mayWrite(u.commonDir) && u.ByModel == nil && len(u.Shares) == 0 {
+	if !u.mayWrite && u.ByModel == nil && len(u.Shares) == 0 {
 		return nil // planSiteFile says so
 	}
 	if err := u.checkFlagsOfParts(); err != nil {
@@ -84,9 +86,9 @@ func (u *run) checkFlagsOfParts() error {
 			return err
 		}
 	}
-	if u.Told.Queues != nil && (u.ByModel != nil && *u.ByModel || len(u.Shares) > 0) {
-		if parent := u.site.Parents[u.Told.Queues[0]]; parent != "" {
-			return hint.Errorf("name "+parent+" first in --queue", "%s is itself a copy of %s", u.Told.Queues[0], parent)
+	for _, queue := range u.CopyQueues {
+		if parent := u.site.Parents[queue]; parent != "" && (u.ByModel != nil && *u.ByModel || len(u.Shares) > 0) {
+			return hint.Errorf("name "+parent+" first in --queue", "%s is itself a copy of %s", queue, parent)
 		}
 	}
 	if u.ByModel != nil && *u.ByModel {
@@ -95,16 +97,16 @@ func (u *run) checkFlagsOfParts() error {
 	return nil
 }
 
-// queueToCopy returns the first of --queue, or else the only queue that the site has on the host.
+// queueToCopy returns one of CopyQueues, or else the only queue that the site has on the host.
 func (u *run) queueToCopy(host string) (string, error) {
-	if u.Told.Queues != nil {
-		return u.Told.Queues[0], nil
-	}
 	var own []string
 	for _, instance := range u.Instances {
 		if instance.Host == host && !u.isCopy(instance.Queue) {
 			own = append(own, instance.Queue)
 		}
+	}
+	if u.CopyQueues != nil {
+		return cmp.Or(u.copyQueueAmong(own), u.CopyQueues[0]), nil
 	}
 	switch len(own) {
 	case 0:
@@ -114,6 +116,16 @@ func (u *run) queueToCopy(host string) (string, error) {
 	}
 	return "", hint.Errorf("run gpusensor setup without --by-model and --share, then again with them and --queue "+own[0],
 		"--by-model and --share copy one queue, and %s has %s", host, text.Some(own))
+}
+
+// copyQueueAmong returns the first of CopyQueues that is one of the queues, or "".
+func (u *run) copyQueueAmong(queues []string) string {
+	for _, queue := range u.CopyQueues {
+		if slices.Contains(queues, queue) {
+			return queue
+		}
+	}
+	return ""
 }
 
 func nilIfEmpty[Value any](m map[string]Value) map[string]Value {
@@ -137,8 +149,8 @@ func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 	parent := ""
 	switch {
 	case u.ByModel != nil && !*u.ByModel:
-	case u.ByModel != nil && u.Told.Queues != nil && slices.Contains(o.Queues, u.Told.Queues[0]):
-		parent = u.Told.Queues[0]
+	case u.ByModel != nil && u.copyQueueAmong(o.Queues) != "":
+		parent = u.copyQueueAmong(o.Queues)
 	case earlier.Models != nil:
 		parent = earlier.Models[0].Queue
 	case u.ByModel != nil && o.Queues != nil:
@@ -252,7 +264,7 @@ func (u *run) addCountOfParts(count site.Count, host string) error {
 		return nil
 	}
 	row, taken := u.State.Complexes.Find(count.Name)
-	isOurs := u.record.added(place{Kind: complexKind, Object: count.Name})
+	isOurs := u.record.added(Address{Kind: complexKind, Object: count.Name})
 	if i := slices.IndexFunc(u.State.Complexes.Rows, func(row qconf.Complex) bool { return row.Shortcut == count.Name }); !taken && i >= 0 {
 		return hint.Errorf("change that with qconf -mc", "%s needs the complex %s, which is the shortcut of %s", host, count.Name, u.State.Complexes.Rows[i].Name)
 	}

@@ -64,7 +64,7 @@ func (u *run) siteCountsInstances(p *plan, o site.Offer) bool {
 func (u *run) instanceCapacities(p *plan, o site.Offer) (values cluster.Object) {
 	for _, count := range u.site.Counts {
 		total, wanted := o.Total(count.Name), o.Layout.Instances[count.Profile]
-		_, isOurs := u.record.original(place{hostKind, o.Host, count.Name}, total.Text)
+		_, isOurs := u.record.original(Address{hostKind, o.Host, count.Name}, total.Text)
 		switch {
 		case count.Profile == "" || total.Count == wanted || !u.concernsLayout(o.Host) && !isOurs:
 		case count.IsRSMAP() || total.Queue != "":

@@ -5,12 +5,10 @@
 package setup
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/text"
 )
 
@@ -25,15 +23,20 @@ const (
 	afterSiteFile
 )
 
+// step is some changes of one kind that are made together.
 type step struct {
 	say string
-	// do is nil for a step that only says what is to come.
-	do func(context.Context, cluster.Client) error
-	// changes are for the record.
-	changes []change
+	// changes are nil for a step that only says what is to come.
+	changes []Change
+	// recorded is what the record gets for them.
+	recorded []Change
 	// cautions are shown with the plan.
 	cautions []string
 	stage    stage
+}
+
+func (s step) equal(other step) bool {
+	return s.say == other.say && slices.Equal(s.changes, other.changes)
 }
 
 type plan struct {
@@ -57,8 +60,20 @@ func (p *plan) caution(format string, args ...any) {
 	p.last().cautions = append(p.last().cautions, fmt.Sprintf(format, args...))
 }
 
-// changes says what the last step changes.
-func (p *plan) changes(changes ...change) { p.last().changes = append(p.last().changes, changes...) }
+// change adds a step whose changes are recorded, so that uninstall can take them back.
+func (p *plan) change(say string, changes ...Change) {
+	p.steps = append(p.steps, step{say: say, changes: changes, recorded: slices.Clip(changes)})
+}
+
+// changeUnrecorded adds a step that uninstall can take back without a record.
+func (p *plan) changeUnrecorded(say string, changes ...Change) {
+	p.steps = append(p.steps, step{say: say, changes: changes})
+}
+
+// alsoRecord adds to what the record gets for the last step.
+func (p *plan) alsoRecord(changes ...Change) {
+	p.last().recorded = append(p.last().recorded, changes...)
+}
 
 func (p *plan) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(p.notes, note) {
@@ -72,26 +87,6 @@ func (p *plan) noteOfHosts(format, host string) {
 		p.hostNotes = map[string][]string{}
 	}
 	p.hostNotes[format] = append(p.hostNotes[format], host)
-}
-
-// run adds a step that is one call of qconf.
-func (p *plan) run(say string, args ...string) {
-	p.steps = append(p.steps, step{say: say, do: func(ctx context.Context, c cluster.Client) error {
-		_, err := c.Run(ctx, args...)
-		return err
-	}})
-}
-
-// load adds a step that gives qconf a file.
-func (p *plan) load(say, option, name, content string) {
-	p.steps = append(p.steps, step{say: say, do: func(ctx context.Context, c cluster.Client) error {
-		return c.Load(ctx, option, name, content)
-	}})
-}
-
-// local adds a step that needs no qconf.
-func (p *plan) local(say string, do func() error) {
-	p.steps = append(p.steps, step{say: say, do: func(context.Context, cluster.Client) error { return do() }})
 }
 
 // add adds the steps of other, for a stage.

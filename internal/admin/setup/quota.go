@@ -27,7 +27,7 @@ func (u *run) decideQuota(p *plan) {
 	if u.Quota != nil {
 		u.site.NoQuota = !*u.Quota
 	}
-	if !mayWrite(u.commonDir) && u.Quota == nil {
+	if !u.mayWrite && u.Quota == nil {
 		return // the sensors could not be told
 	}
 	var hosts []string
@@ -140,7 +140,7 @@ func (s *state) planQuotas(p *plan, needs site.Site) error {
 	wanted := QuotaSets(needs)
 	for _, set := range s.Quotas {
 		if isOurQuota(set) && !slices.ContainsFunc(wanted, set.Equal) {
-			p.run("remove the resource quota "+set.Name, "-drqs", set.Name)
+			p.changeUnrecorded("remove the resource quota "+set.Name, Change{Address{Kind: quotaKind, Object: set.Name}, set.String(), ""})
 		}
 	}
 	for _, set := range wanted {
@@ -148,8 +148,8 @@ func (s *state) planQuotas(p *plan, needs site.Site) error {
 			return hint.Errorf("rename it with qconf -mrqs, or run setup with --quota=false", "setup needs the name %s for a resource quota, and the site has such a set", set.Name)
 		}
 		if !slices.ContainsFunc(s.Quotas, set.Equal) {
-			p.load(fmt.Sprintf("add the resource quota %s, which keeps jobs from cards that are out of service: %s", set.Name, text.Cut(strings.Join(set.Rules, "; "), 300)),
-				"-Arqs", "quota", set.String())
+			say := "add the resource quota " + set.Name + ", which keeps jobs from cards that are out of service: "
+			p.changeUnrecorded(say+text.Cut(strings.Join(set.Rules, "; "), 300), Change{Address{Kind: quotaKind, Object: set.Name}, "", set.String()})
 			p.cautionOfQuota(len(needs.QuotaHosts))
 		}
 	}

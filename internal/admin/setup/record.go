@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,52 +11,21 @@ import (
 	"gpusensor/internal/sys/file"
 )
 
-// kind is a kind of object in the cluster's configuration.
-type kind string
-
-const (
-	// complexKind has no entries: its value is the whole definition.
-	complexKind kind = "complex"
-	// hostKind has an entry for each item of complex_values.
-	hostKind kind = "host"
-	// layoutKind only marks a host whose capacities were set for a layout.
-	layoutKind kind = "layout"
-	// instanceKind is to a queue on one host what hostKind is to a host.
-	instanceKind      kind = "queue instance"
-	queueKind         kind = "queue"
-	configurationKind kind = "configuration"
-)
-
-// place is where a value is.
-type place struct {
-	Kind   kind   `json:"kind"`
-	Object string `json:"object"`
-	// Entry is empty for the object as a whole.
-	Entry string `json:"entry,omitempty"`
-}
-
-// change is one value as qconf printed it before setup, and as setup left it. "" means absent.
-type change struct {
-	place
-	Before string `json:"before,omitempty"`
-	After  string `json:"after,omitempty"`
-}
-
 // record is what setup has changed, so that uninstall can change just that back. It is
 // written before the changes are made, and so may list some that never were.
 type record struct {
 	// Partial says that the cluster had been set up before a record was kept.
 	Partial bool     `json:"partial,omitempty"`
-	Changes []change `json:"changes"`
+	Changes []Change `json:"changes"`
 	// Superseded has what setup had left at a place before its last change there. That is still
 	// the value if the change failed.
-	Superseded []change `json:"superseded,omitempty"`
+	Superseded []Change `json:"superseded,omitempty"`
 
 	// Wrapped has when each host got the task wrapper. A job that began before is not confined.
 	Wrapped map[string]time.Time `json:"wrapped,omitempty"`
 	// found is false where there is no record yet.
 	found bool
-	index map[place]int
+	index map[Address]int
 }
 
 func recordPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.record") }
@@ -63,63 +33,64 @@ func recordPath(commonDir string) string { return filepath.Join(commonDir, "gpus
 // loadRecord takes whether the cluster shows signs of an earlier setup.
 func loadRecord(commonDir string, wasSetUp bool) (*record, error) {
 	r, found, err := file.ReadState[record](recordPath(commonDir))
-	r.found, r.Partial, r.index = found, r.Partial || !found && wasSetUp, map[place]int{}
+	r.found, r.Partial, r.index = found, r.Partial || !found && wasSetUp, map[Address]int{}
 	if r.Wrapped == nil {
 		r.Wrapped = map[string]time.Time{}
 	}
 	for i, c := range r.Changes {
-		r.index[c.place] = i
+		r.index[c.Address] = i
 	}
 	return &r, err
 }
 
-// CheckRecord fails if setup's record cannot be read, which stops setup and uninstall.
+// CheckRecord fails if setup's record or the stored intent cannot be read, which stops setup and uninstall.
 func CheckRecord(commonDir string) error {
-	_, err := loadRecord(commonDir, false)
-	return err
+	_, recordError := loadRecord(commonDir, false)
+	_, intentError := loadIntent(commonDir)
+	return errors.Join(recordError, intentError)
 }
 
 // at returns the change that is recorded for a place.
-func (r *record) at(where place) (change, bool) {
+func (r *record) at(where Address) (Change, bool) {
 	i, found := r.index[where]
 	if !found {
-		return change{}, false
+		return Change{}, false
 	}
 	return r.Changes[i], r.Changes[i].Before != r.Changes[i].After
 }
 
 // original returns what was at a place before setup, if what is there now is as setup left it.
-func (r *record) original(where place, now string) (string, bool) {
+func (r *record) original(where Address, now string) (string, bool) {
 	c, found := r.at(where)
 	return c.Before, found && r.hasLeft(where, now)
 }
 
 // hasLeft reports whether a value is one that setup has set, however qconf prints a host's capacity.
-func (r *record) hasLeft(where place, value string) bool {
-	isIt := func(c change) bool {
-		return c.place == where && (value == c.After || where.Kind == hostKind && sameValue(value, c.After))
+func (r *record) hasLeft(where Address, value string) bool {
+	isIt := func(c Change) bool {
+		return c.Address == where && (value == c.After || where.Kind == hostKind && sameValue(value, c.After))
 	}
 	last, found := r.at(where)
 	return found && isIt(last) || slices.ContainsFunc(r.Superseded, isIt)
 }
 
 // added reports whether setup has put something where there was nothing.
-func (r *record) added(where place) bool {
+func (r *record) added(where Address) bool {
 	c, found := r.at(where)
 	return found && c.Before == ""
 }
 
 // add takes in a change that is about to be made. Where someone has edited a value since setup
 // and gpusensor is still in it, the original is no longer known, and the place is forgotten.
-func (r *record) add(c change) {
+func (r *record) add(c Change) {
 	if c.Entry == cluster.ShepherdCmd && cluster.Command(c.After).Ours() {
 		r.Wrapped[c.Object] = time.Now()
 	}
-	i, found := r.index[c.place]
-	follows := found && (r.Changes[i].After == c.Before || r.hasLeft(c.place, c.Before))
-	r.forgetSuperseded(c.place)
+	i, found := r.index[c.Address]
+	follows := found && (r.Changes[i].After == c.Before || r.hasLeft(c.Address, c.Before))
+	r.forgetSuperseded(c.Address)
 	if follows {
-		r.Superseded = append(r.Superseded, change{place: c.place, After: c.Before})
+		r.Superseded = append(r.Superseded, Change{Address: c.Address, After: c.Before})
 	}
 	if follows || found && r.Changes[i].Before == "" && (c.Kind == hostKind || c.Kind == complexKind) {
 		r.Changes[i].After = c.After
@@ -131,33 +102,33 @@ func (r *record) add(c change) {
 	if found {
 		r.Changes[i] = c
 	} else {
-		r.index[c.place] = len(r.Changes)
+		r.index[c.Address] = len(r.Changes)
 		r.Changes = append(r.Changes, c)
 	}
 }
 
 // undoes reports whether a change puts back what was there before setup. Such a change is not
 // added beforehand: if it then failed, what setup had left would pass for the site's own.
-func (r *record) undoes(c change) bool {
-	original, found := r.at(c.place)
-	return found && r.hasLeft(c.place, c.Before) && sameValue(c.After, original.Before)
+func (r *record) undoes(c Change) bool {
+	original, found := r.at(c.Address)
+	return found && r.hasLeft(c.Address, c.Before) && sameValue(c.After, original.Before)
 }
 
 // forget drops the change at a place.
-func (r *record) forget(where place) {
+func (r *record) forget(where Address) {
 	if i, found := r.index[where]; found {
-		r.Changes[i] = change{place: where}
+		r.Changes[i] = Change{Address: where}
 	}
 	r.forgetSuperseded(where)
 }
 
-func (r *record) forgetSuperseded(where place) {
-	r.Superseded = slices.DeleteFunc(r.Superseded, func(old change) bool { return old.place == where })
+func (r *record) forgetSuperseded(where Address) {
+	r.Superseded = slices.DeleteFunc(r.Superseded, func(old Change) bool { return old.Address == where })
 }
 
 // save leaves out what is as it was before.
 func (r *record) save(commonDir string) error {
-	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c change) bool { return c.Before == c.After })
+	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Before == c.After })
 	return file.AsOwnerOf(commonDir, func() error {
 		return file.WriteState(recordPath(commonDir), record{Partial: r.Partial, Changes: changes, Superseded: r.Superseded, Wrapped: r.Wrapped})
 	})

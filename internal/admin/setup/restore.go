@@ -27,7 +27,7 @@ func (u removal) complexesToRemove(p *plan) (names []string) {
 	ours := qconf.ComplexList{Rows: complexgen.Definitions(source.MaxGPUs, sensor.Options{})}
 	var unsure []string
 	for _, row := range u.Complexes.Rows {
-		c, recorded := u.record.at(place{Kind: complexKind, Object: row.Name})
+		c, recorded := u.record.at(Address{Kind: complexKind, Object: row.Name})
 		asSetupWould, isSensors := ours.Find(row.Name)
 		switch {
 		case recorded && c.Before == "":
@@ -57,14 +57,14 @@ func (u removal) mayBeOurCount(row qconf.Complex) bool {
 }
 
 // valuesToRestore returns the changes to the hosts' complex_values, given the complexes that are to go.
-func (u removal) valuesToRestore(p *plan, removed []string) (changes []change) {
+func (u removal) valuesToRestore(p *plan, removed []string) (changes []Change) {
 	counts := u.stored.WithComplexes(u.Complexes)
 	var doubled, edited []string
 	for _, host := range u.Hosts {
 		for _, value := range host.Values {
-			where := place{hostKind, host.Name, value.Name}
+			where := Address{hostKind, host.Name, value.Name}
 			c, recorded := u.record.at(where)
-			restore := func(to string) { changes = append(changes, change{where, value.Value, to}) }
+			restore := func(to string) { changes = append(changes, Change{where, value.Value, to}) }
 			switch {
 			case slices.Contains(removed, value.Name), isPinned(value.Name) && !recorded && u.record.Partial:
 				restore("")
@@ -91,21 +91,24 @@ func (u removal) valuesToRestore(p *plan, removed []string) (changes []change) {
 }
 
 // valuesToPutBack returns the site's own values that setup took off its hosts.
-func (u removal) valuesToPutBack(removed []string) (changes []change) {
+func (u removal) valuesToPutBack(removed []string) (changes []Change) {
 	for _, c := range u.record.Changes {
 		wasSetups := isPinned(c.Entry) && u.record.Partial
 		if c.Kind != hostKind || c.After != "" || c.Before == "" || wasSetups || slices.Contains(removed, c.Entry) || !u.All && !isPinned(c.Entry) {
 			continue
 		}
 		if slices.ContainsFunc(u.Hosts, func(h cluster.Host) bool { return h.Name == c.Object && h.Values.Get(c.Entry) == "" }) {
-			changes = append(changes, change{c.place, "", c.Before})
+			changes = append(changes, Change{c.Address, "", c.Before})
 		}
 	}
 	return changes
 }
 
-// sameValue allows for qconf, which prints the ids 0 1 2 as 0-2.
+// sameValue allows for qconf, which prints the ids 0 1 2 as 0-2. Ids with characteristics are the site's own.
 func sameValue(a, b string) bool {
+	if strings.Contains(a+b, "[") {
+		return a == b
+	}
 	first, second := site.ParseCapacity(a), site.ParseCapacity(b)
 	return a == b || first.IDs != nil && first.Count == second.Count && slices.Equal(first.IDs, second.IDs)
 }
@@ -161,14 +164,18 @@ func (u removal) checkNothingElseUses(ctx context.Context, c cluster.Client, nam
 }
 
 // planComplexes removes the named ones, and gives those that setup replaced their former definitions.
-func (u removal) planComplexes(p *plan, r Runner, removed []string) {
+func (u removal) planComplexes(p *plan, removed []string) {
 	if !u.All {
 		return
 	}
 	var replaced []string
+	var changes []Change
 	for _, row := range u.Complexes.Rows {
-		if _, restored := u.formerDefinition(row); restored {
-			replaced = append(replaced, row.Name)
+		address := Address{Kind: complexKind, Object: row.Name}
+		if slices.Contains(removed, row.Name) {
+			changes = append(changes, Change{address, row.String(), ""})
+		} else if former, restored := u.formerDefinition(row); restored {
+			replaced, changes = append(replaced, row.Name), append(changes, Change{address, row.String(), former.String()})
 		}
 	}
 	var parts []string
@@ -181,9 +188,7 @@ func (u removal) planComplexes(p *plan, r Runner, removed []string) {
 	if parts == nil {
 		return
 	}
-	p.steps = append(p.steps, step{say: strings.Join(parts, "; "), do: func(ctx context.Context, _ cluster.Client) error {
-		return u.restoreComplexes(ctx, r, removed)
-	}})
+	p.changeUnrecorded(strings.Join(parts, "; "), changes...)
 	var waiting []string
 	for _, job := range u.jobs {
 		if job.Host == "" && slices.ContainsFunc(removed, job.Requests) {
@@ -197,41 +202,11 @@ func (u removal) planComplexes(p *plan, r Runner, removed []string) {
 
 // formerDefinition returns the one that setup replaced, unless the complex has been edited since.
 func (u removal) formerDefinition(row qconf.Complex) (qconf.Complex, bool) {
-	c, _ := u.record.at(place{Kind: complexKind, Object: row.Name})
+	c, _ := u.record.at(Address{Kind: complexKind, Object: row.Name})
 	before, after := strings.Fields(c.Before), strings.Fields(c.After)
 	if len(before) < 8 || len(after) < 8 || !slices.Equal(after[2:6], []string{row.Type, row.Relation, row.Requestable, row.Consumable}) {
 		return row, false
 	}
 	row.Type, row.Relation, row.Requestable, row.Consumable, row.Default = before[2], before[3], before[4], before[5], before[6]
 	return row, true
-}
-
-// restoreComplexes waits until no host reports those to remove, since qmaster counts a load value as a use.
-func (u removal) restoreComplexes(ctx context.Context, r Runner, removed []string) error {
-	stillReports := func(h cluster.Host) bool {
-		return slices.ContainsFunc(h.Load, func(e cluster.Entry) bool { return slices.Contains(removed, e.Name) })
-	}
-	if pending := cluster.HostNames(slices.DeleteFunc(slices.Clone(u.Hosts), func(h cluster.Host) bool { return !stillReports(h) })); len(pending) > 0 {
-		// An interrupted run may have removed a configuration that execd still goes by.
-		if err := r.Cluster.RewriteGlobal(ctx); err != nil {
-			return err
-		}
-		left, err := r.await(ctx, "the sensor to stop on", defaultWait(u.Global), pending, stillReports)
-		if err != nil {
-			return err
-		}
-		if len(left) > 0 {
-			return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down, or restart an execd that was once killed with qconf -ke; then run this again",
-				"they are still reported by %s", strings.Join(left, ", "))
-		}
-	}
-	list, err := r.Cluster.Complexes(ctx)
-	if err != nil {
-		return err
-	}
-	list.Rows = slices.DeleteFunc(list.Rows, func(row qconf.Complex) bool { return slices.Contains(removed, row.Name) })
-	for i, row := range list.Rows {
-		list.Rows[i], _ = u.formerDefinition(row)
-	}
-	return r.Cluster.Load(ctx, "-Mc", "complexes", list.String())
 }

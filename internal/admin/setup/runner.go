@@ -27,6 +27,8 @@ type Runner struct {
 	// Progress, unless nil, shows what is going on until its next call. "" shows nothing.
 	Progress func(string)
 
+	// Outcome, unless nil, is filled in.
+	Outcome *Outcome
 	// cautioned has the cautions that were shown. A plan that is made after a wait may have more.
 	cautioned map[string]bool
 }
@@ -60,6 +62,7 @@ func (r Runner) say(format string, args ...any) {
 func (r Runner) sayNotes(p plan) {
 	for _, note := range p.notes {
 		r.say("note: %s", note)
+		r.Outcome.note(note)
 	}
 }
 
@@ -83,6 +86,7 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, p
 		r.sayCautions(s)
 	}
 	if r.DryRun {
+		r.Outcome.add(p.steps...)
 		r.sayNotes(p)
 		r.say("Dry run: nothing was changed.")
 		return p, false, nil
@@ -94,9 +98,8 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, p
 	if !r.Confirm() {
 		return p, false, errors.New("cancelled: nothing was changed")
 	}
-	// qconf replaces whole objects, so what others changed meanwhile must be read first.
 	fresh, err := makePlan(ctx)
-	if err == nil && !slices.EqualFunc(p.steps, fresh.steps, func(a, b step) bool { return a.say == b.say }) {
+	if err == nil && !slices.EqualFunc(p.steps, fresh.steps, step.equal) {
 		err = hint.Errorf("run it again to see the new plan", "the cluster changed while waiting for your answer; nothing was changed")
 	}
 	return fresh, err == nil, err
@@ -109,11 +112,11 @@ func (r Runner) apply(ctx context.Context, p *plan, upTo stage) error {
 		return err
 	}
 	for _, s := range steps {
-		if s.do == nil {
+		if s.changes == nil {
 			continue
 		}
 		r.progress(s.say)
-		if err := s.do(ctx, r.Cluster); err != nil {
+		if err := r.makeChanges(ctx, s.changes); err != nil {
 			r.progress("")
 			err = fmt.Errorf("cannot %s: %w", s.say, err)
 			if hint.Of(err) == "" {
@@ -122,6 +125,7 @@ func (r Runner) apply(ctx context.Context, p *plan, upTo stage) error {
 			return err
 		}
 		r.say("done: %s", s.say)
+		r.Outcome.add(s)
 		r.sayCautions(s)
 		if err := r.forgetUndone(p, s); err != nil {
 			return err
@@ -132,12 +136,12 @@ func (r Runner) apply(ctx context.Context, p *plan, upTo stage) error {
 
 // forgetUndone takes out of the record what a step has just changed back.
 func (r Runner) forgetUndone(p *plan, s step) error {
-	if p.record == nil || !p.record.found || !slices.ContainsFunc(s.changes, p.record.undoes) {
+	if p.record == nil || !p.record.found || !slices.ContainsFunc(s.recorded, p.record.undoes) {
 		return nil
 	}
-	for _, c := range s.changes {
+	for _, c := range s.recorded {
 		if p.record.undoes(c) {
-			p.record.forget(c.place)
+			p.record.forget(c.Address)
 		}
 	}
 	return p.record.save(r.commonDir())
@@ -146,11 +150,11 @@ func (r Runner) forgetUndone(p *plan, s step) error {
 // keepRecord lets a manager who cannot write the record go on only where there is none. One
 // that lacked some changes would be taken for complete.
 func (r Runner) keepRecord(p *plan, steps []step) error {
-	if p.record == nil || !slices.ContainsFunc(steps, func(s step) bool { return s.changes != nil }) {
+	if p.record == nil || !slices.ContainsFunc(steps, func(s step) bool { return s.recorded != nil }) {
 		return nil
 	}
 	for _, s := range steps {
-		for _, c := range s.changes {
+		for _, c := range s.recorded {
 			if !p.record.undoes(c) {
 				p.record.add(c)
 			}
@@ -179,7 +183,7 @@ func (r Runner) finish(ctx context.Context, p plan, makePlan planner) error {
 	}
 	r.sayNotes(p)
 	for _, s := range left.steps {
-		if s.do != nil {
+		if s.changes != nil {
 			return hint.Errorf("run the command again; if this stays, see qmaster's messages file", "after the changes this is still to do: %s", s.say)
 		}
 	}

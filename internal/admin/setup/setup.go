@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,8 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Setup says what a cluster is to have.
-type Setup struct {
+// pass is what one Scope of an Intent asks for.
+type pass struct {
 	Complexes
 	// Consumable is that of the configuration.
 	Consumable string
@@ -26,14 +27,16 @@ type Setup struct {
 	Path string
 	// UsageDir, unless empty, is the shared folder for usage records, or NoUsageDir.
 	UsageDir string
-	// Hosts are hosts and @groups; nil for all.
+	// LeavesUsageDir plans nothing for that folder, and so never waits for its file server.
+	LeavesUsageDir bool
+	// Hosts are nil for all.
 	Hosts []string
-	// Observe makes the hooks only record what they would do.
-	Observe bool
-	// SensorOnly adds no hooks.
-	SensorOnly bool
+	// Observe makes the hooks only record what they would do, and SensorOnly adds none.
+	Observe, SensorOnly bool
 	// Parallel puts the task wrapper on the GPU hosts outside the Queues too.
 	Parallel bool
+	// Replays says that the cover has other scopes, which may have been set up already.
+	Replays bool
 	// Policy, unless nil, is what the server JSV is installed for.
 	Policy *policy.Policy
 	Parts
@@ -41,17 +44,18 @@ type Setup struct {
 	Wait time.Duration
 }
 
-// run is one run of Setup.
+// run is one run of a pass.
 type run struct {
-	Setup
+	pass
 	// state is as it was last read, and then as the plan so far will leave it.
 	state
 	survey survey.Survey
 	// site is as it is to be. The counts are chosen once, before anything is changed.
 	site    site.Site
 	decided bool
-	// before is the site as it was stored when the run began.
-	before site.Site
+	// before is the site as it was stored when the run began, and hadSensor says that some host had the sensor then.
+	before    site.Site
+	hadSensor bool
 	// offers are those of all hosts, and targets those of the hosts to set up.
 	offers, targets site.Offers
 	// silent are the hosts that did not report in time, and lackFile those that did not show the site file.
@@ -66,19 +70,52 @@ type run struct {
 	shareNotes plan
 }
 
-// Setup installs the sensor, waits for its reports and then makes the changes that need them.
-func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
+// Setup gives the cluster what the intent asks for, and adds that to the stored one.
+func (r Runner) Setup(ctx context.Context, intent Intent, options Options) error {
 	defer r.progress("")
 	r.cautioned = map[string]bool{}
-	if want.Hosts != nil {
-		if want.Hosts, err = r.Cluster.Resolve(ctx, want.Hosts); err != nil {
-			return err
-		}
+	if asked, _ := loadIntent(r.commonDir()); asked != nil { // the plan fails for one that is damaged
+		options.Path, options.Devices = cmp.Or(asked.Path, options.Path), asked.Devices
 	}
-	if want.Shares, err = r.resolveShares(ctx, want); err != nil {
+	passes, err := r.resolve(ctx, intent.passes(options))
+	if err != nil {
 		return err
 	}
-	u := &run{Setup: want}
+	var last *run
+	var hadSensor bool
+	for _, want := range passes {
+		last = &run{pass: want}
+		if err := r.runPass(ctx, last); err != nil {
+			return err
+		}
+		hadSensor = hadSensor || last.hadSensor
+	}
+	if !r.DryRun {
+		r.storeIntent(last.state, intent, hadSensor)
+		r.say("%s", last.leftOpen())
+	}
+	return nil
+}
+
+// resolve replaces the names and @groups of hosts by execution hosts.
+func (r Runner) resolve(ctx context.Context, passes []pass) (_ []pass, err error) {
+	for i := range passes {
+		want := &passes[i]
+		if want.Hosts != nil {
+			if want.Hosts, err = r.Cluster.Resolve(ctx, want.Hosts); err != nil {
+				return nil, err
+			}
+		}
+		if want.Shares, err = r.resolveShares(ctx, *want); err != nil {
+			return nil, err
+		}
+	}
+	return passes, nil
+}
+
+// runPass installs the sensor, waits for its reports and then makes the changes that need them.
+func (r Runner) runPass(ctx context.Context, u *run) (err error) {
+	want := u.pass
 	makePlan := func(ctx context.Context) (plan, error) {
 		if u.state, err = r.read(ctx, want.Consumable); err != nil {
 			return plan{}, err
@@ -92,9 +129,6 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 	}
 	p, proceed, err := r.showAndConfirm(ctx, makePlan)
 	if !proceed {
-		if err == nil && !r.DryRun {
-			r.say("%s", u.leftOpen())
-		}
 		return err
 	}
 	for _, next := range []struct {
@@ -128,7 +162,6 @@ func (r Runner) Setup(ctx context.Context, want Setup) (err error) {
 		return err
 	}
 	r.say("Set up: %s.", summary(u.targets))
-	r.say("%s", u.leftOpen())
 	return nil
 }
 
@@ -145,7 +178,7 @@ func summary(offers site.Offers) string {
 	return line
 }
 
-func (want Setup) coversAll() bool { return want.Hosts == nil }
+func (want pass) coversAll() bool { return want.Hosts == nil }
 
 // covers leaves out the hosts that are taken to have neither cards nor the program.
 func (u *run) covers(host string) bool {
@@ -153,8 +186,8 @@ func (u *run) covers(host string) bool {
 }
 
 // enforces reports whether the hooks are to hand out cards, and coversQueues whether in every queue.
-func (want Setup) enforces() bool     { return !want.SensorOnly && !want.Observe }
-func (want Setup) coversQueues() bool { return want.enforces() && want.Queues == nil }
+func (want pass) enforces() bool     { return !want.SensorOnly && !want.Observe }
+func (want pass) coversQueues() bool { return want.enforces() && want.Queues == nil }
 
 // plan returns what is left to do. With an error, the plan has only its survey.
 func (u *run) plan() (p plan, err error) {
@@ -177,10 +210,7 @@ func (u *run) plan() (p plan, err error) {
 	if err := u.planFirstSteps(&p); err != nil {
 		return p, err
 	}
-	p.add(afterReports, u.planValues(false))
-	if u.coversAll() && len(u.unheard()) == 0 {
-		p.add(afterSiteFile, u.planLauncher())
-	}
+	p.add(afterReports, u.planPlainValues())
 	var hooks plan
 	if !u.SensorOnly {
 		hooks, err = u.planHooks()
@@ -194,7 +224,7 @@ func (u *run) plan() (p plan, err error) {
 	if err != nil {
 		return p, err
 	}
-	return p, u.planLastSteps(&p, hooks.steps != nil && !u.coversQueues())
+	return p, u.planLastSteps(&p)
 }
 
 func (u *run) readOffers() {
@@ -208,13 +238,13 @@ func (u *run) readOffers() {
 
 // planLastSteps adds those for the layouts and the quota. Hooks without the site file would
 // start a job that asks for a part of a card without one.
-func (u *run) planLastSteps(p *plan, newHooks bool) error {
+func (u *run) planLastSteps(p *plan) error {
 	if slices.ContainsFunc(u.lackFile, u.concernsLayout) {
 		p.note("a host gets its new MIG instances, models and shares only when it has the site file")
 		p.unfinished = u.copySiteFile(u.lackFile)
 	}
-	p.add(afterSiteFile, u.planValues(true))
-	last, err := u.planParts(newHooks)
+	p.add(afterSiteFile, u.planLayoutValues())
+	last, err := u.planParts()
 	if err == nil {
 		err = u.planQuotas(&last, u.site)
 	}
@@ -258,7 +288,7 @@ func (u *run) describeLastSteps(awaited []string) string {
 
 // decide surveys the cluster, and chooses the counts if that has not been done.
 func (u *run) decide(p *plan) (err error) {
-	for _, queue := range u.Told.Queues {
+	for _, queue := range slices.Concat(u.Told.Queues, u.Told.SlotQueues, u.CopyQueues) {
 		if u.Queue(queue) == nil {
 			return hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one", "there is no queue %q", queue)
 		}
@@ -277,7 +307,7 @@ func (u *run) decide(p *plan) (err error) {
 				u.site = u.site.WithCount(count)
 			}
 		}
-		u.before, u.decided = u.stored, true
+		u.before, u.hadSensor, u.decided = u.stored, u.sensorPath() != "", true
 	}
 	p.survey = append(p.survey, survey.Describe(u.site.OfWholeCards()))
 	return nil
@@ -298,6 +328,10 @@ func (u *run) planFirstSteps(p *plan) error {
 	})
 	configurations := newEdit(u.Configurations)
 	p.addSensor(configurations, u.Path, u.targets.Hosts(), u.coversAll())
+	if u.record.added(notice) {
+		p.giveNotice("what an interrupted run has set")
+		u.newWrapper = true
+	}
 	u.Configurations = p.write(configurations)
 	if u.Policy == nil {
 		return nil

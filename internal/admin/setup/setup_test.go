@@ -14,7 +14,7 @@ func TestRSMAPIdsAreNeverRewritten(t *testing.T) {
 	host := func(name string, values cluster.Object) cluster.Host {
 		return cluster.Host{Name: name, Values: values, Load: cluster.Object{}.With("cuda.count", "4").With("cuda.error", "0").With("cuda.healthy", "4")}
 	}
-	u := run{state: state{record: &record{}}, Setup: Setup{Complexes: Complexes{Force: true}}, site: site.Site{Counts: []site.Count{{Name: "gpu", Definition: qconf.Complex{Type: "RSMAP"}}}}}
+	u := run{state: state{record: &record{}}, pass: pass{Complexes: Complexes{Force: true}}, site: site.Site{Counts: []site.Count{{Name: "gpu", Definition: qconf.Complex{Type: "RSMAP"}}}}}
 	for capacity, want := range map[string]string{"": "4(0 1 2 3)", "4": "4(0 1 2 3)", "4(0-3)": "", "3(1-3)": "", "4(0 0 1 1)": "", "5(0-4)": ""} {
 		var p plan
 		got := u.capacities(&p, u.site.Offer(host("node01", cluster.Object{}.With("gpu", capacity)))).Get("gpu")
@@ -37,27 +37,24 @@ func TestHookTakesInTheSitesOwn(t *testing.T) {
 		{"", ours, ""},
 		{"sgeadmin@/usr/bin/gpusensor-hook prolog --with /site", "", "sgeadmin@/usr/bin/gpusensor-hook prolog --with /site"},
 	} {
-		if got, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor-hook"}).wrap(c.own, c.configured); got != c.want || err != nil {
+		if got, err := (hookForm{hook: "prolog", launcher: "/usr/bin/gpusensor-hook"}).wrap(c.own, c.configured); got != c.want || err != nil {
 			t.Errorf("%q and %q: got %q, %v", c.own, c.configured, got, err)
 		}
 	}
-	if _, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor"}).wrap("/site", ""); err == nil {
-		t.Error("a site's script is chained without the launcher")
-	}
-	if got, err := (hookForm{hook: "prolog", program: "/usr/bin/gpusensor-hook"}).wrap("", "/global [x]"); err == nil {
+	if got, err := (hookForm{hook: "prolog", launcher: "/usr/bin/gpusensor-hook"}).wrap("", "/global [x]"); err == nil {
 		t.Errorf("qconf would refuse %q", got)
 	}
 }
 
 func TestRecordKeepsTheFirstOriginal(t *testing.T) {
 	r, err := loadRecord(t.TempDir(), false)
-	where := place{queueKind, "gpu.q", "prolog"}
-	r.add(change{where, "/site", "gpusensor on one host"})
-	r.add(change{where, "gpusensor on one host", "gpusensor on all"})
+	where := Address{queueKind, "gpu.q", "prolog"}
+	r.add(Change{where, "/site", "gpusensor on one host"})
+	r.add(Change{where, "gpusensor on one host", "gpusensor on all"})
 	if original, known := r.original(where, "gpusensor on all"); original != "/site" || !known || err != nil {
 		t.Errorf("got %q, %t, %v", original, known, err)
 	}
-	r.add(change{where, "gpusensor, edited by hand", "gpusensor again"})
+	r.add(Change{where, "gpusensor, edited by hand", "gpusensor again"})
 	if original, known := r.original(where, "gpusensor again"); known {
 		t.Errorf("an edit would be undone, to %q", original)
 	}
@@ -65,17 +62,17 @@ func TestRecordKeepsTheFirstOriginal(t *testing.T) {
 
 func TestRecordKnowsItsIdsAsQconfPrintsThem(t *testing.T) {
 	r, err := loadRecord(t.TempDir(), false)
-	where := place{hostKind, "node01", "gpu"}
-	r.add(change{where, "4(0-3)", "3(0 1 2)"})
-	r.add(change{where, "3(0-2)", "2(0 1)"})
+	where := Address{hostKind, "node01", "gpu"}
+	r.add(Change{where, "4(0-3)", "3(0 1 2)"})
+	r.add(Change{where, "3(0-2)", "2(0 1)"})
 	if original, known := r.original(where, "2(0-1)"); original != "4(0-3)" || !known || err != nil {
 		t.Errorf("got %q, %t, %v", original, known, err)
 	}
 }
 
 func TestRecordOutlastsChangesThatFail(t *testing.T) {
-	dir, where := t.TempDir(), place{queueKind, "gpu.q", "prolog"}
-	for _, c := range []change{
+	dir, where := t.TempDir(), Address{queueKind, "gpu.q", "prolog"}
+	for _, c := range []Change{
 		{where, "/site", "gpusensor on one host"},
 		{where, "gpusensor on one host", "gpusensor on two"},
 		{where, "gpusensor on one host", "gpusensor on all"},

@@ -92,7 +92,7 @@ func sharedCard(o site.Offer, host cluster.Host, index int) (card site.SharedCar
 }
 
 // resolveShares replaces the hosts and @groups of the Shares by execution hosts.
-func (r Runner) resolveShares(ctx context.Context, want Setup) (map[string][]int, error) {
+func (r Runner) resolveShares(ctx context.Context, want pass) (map[string][]int, error) {
 	resolved := map[string][]int{}
 	for name, cards := range want.Shares {
 		hosts, err := r.Cluster.Resolve(ctx, []string{name})

@@ -11,7 +11,6 @@ import (
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
 )
 
@@ -31,18 +30,12 @@ func (u *run) planSiteFile(p *plan) {
 	if u.site.Sum() == u.stored.Digest {
 		return
 	}
-	if !u.needsSiteFile() && !mayWrite(u.commonDir) {
+	if !u.needsSiteFile() && !u.mayWrite {
 		p.note("%s is not written; for that, run setup as root or as Grid Engine's admin user", site.Path(u.commonDir))
 		return
 	}
-	dir, wanted := u.commonDir, u.site
-	p.local("write how cards are counted to "+site.Path(dir), func() error {
-		err := file.AsOwnerOf(dir, func() error { return file.WriteState(site.Path(dir), wanted) })
-		if err != nil {
-			return hint.With(err, "run this as root or as Grid Engine's admin user, on a host that can write there")
-		}
-		return nil
-	})
+	path := site.Path(u.commonDir)
+	p.changeUnrecorded("write how cards are counted to "+path, Change{Address{Kind: siteKind, Object: path}, u.siteValue(), asValue(u.site)})
 	// This goes first, so that a manager who may not write it has changed nothing.
 	p.steps = append([]step{*p.last()}, p.steps[:len(p.steps)-1]...)
 	for _, name := range u.site.Ignored {
@@ -74,4 +67,12 @@ func (r Runner) awaitSiteFile(ctx context.Context, u *run) (waited bool, err err
 func (u *run) copySiteFile(hosts []string) error {
 	return hint.Errorf("copy "+site.Path(u.commonDir)+" to the same place on "+strings.Join(hosts, ", ")+", then run setup again",
 		"the site file has not reached %s, so no hook was installed there: the cell's common directory is not shared, the gpusensor there is older, or its execd has just stopped", text.Some(hosts))
+}
+
+// siteValue returns that of the site file as it is.
+func (s state) siteValue() string {
+	if s.stored.Digest == "" {
+		return ""
+	}
+	return asValue(s.stored)
 }

@@ -22,26 +22,36 @@ type state struct {
 	// queueStates has each queue instance's "state".
 	queueStates []cluster.Instance
 	commonDir   string
+	// mayWrite says that this user can write in commonDir.
+	mayWrite bool
 	// stored is the site of the site file, or else that of the configuration.
 	stored site.Site
 	record *record
+	// asked is nil where no run has stored what it was asked for.
+	asked *storedIntent
 }
 
 // read takes the configuration's consumable.
 func (r Runner) read(ctx context.Context, consumable string) (s state, err error) {
 	r.progress("reading the cluster")
-	s.commonDir = r.commonDir()
+	s.commonDir, s.mayWrite = r.commonDir(), mayWrite(r.commonDir())
 	if s.State, err = r.Cluster.State(ctx); err != nil {
 		return s, err
 	}
 	if s.jobs, err = r.qstat().Jobs(ctx); err != nil {
 		return s, err
 	}
-	var siteError error
-	s.stored, siteError = site.Load(s.commonDir, consumable)
-	s.record, err = loadRecord(s.commonDir, wasSetUp(s.Complexes) || hasSensor(s.Configurations))
 	s.reservations = sync.OnceValues(func() ([]qstat.Reservation, error) { return r.qstat().Reservations(ctx) })
-	return s, errors.Join(siteError, err)
+	return s, s.loadFiles(consumable)
+}
+
+// loadFiles reads what setup keeps in the common directory.
+func (s *state) loadFiles(consumable string) error {
+	var siteError, recordError, intentError error
+	s.stored, siteError = site.Load(s.commonDir, consumable)
+	s.record, recordError = loadRecord(s.commonDir, wasSetUp(s.Complexes) || hasSensor(s.Configurations))
+	s.asked, intentError = loadIntent(s.commonDir)
+	return errors.Join(siteError, recordError, intentError)
 }
 
 // wasSetUp goes by a complex that the C sensor does not have.

@@ -10,7 +10,6 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/sys/file"
 )
 
 // Uninstall says how much to take out.
@@ -36,32 +35,47 @@ func (r Runner) Uninstall(ctx context.Context, want Uninstall) error {
 		if u.state, err = r.read(ctx, want.Consumable); err != nil {
 			return p, err
 		}
-		if err := u.checkCallingScripts(&p); err != nil {
-			return p, err
-		}
 		// Without the hooks, a job in a shared card's queue would get every card.
-		if err := errors.Join(u.planRemovalOfCopies(&p, func(string) bool { return true }), u.planQuotas(&p, site.Site{})); err != nil {
+		p.record = u.record
+		if err := errors.Join(u.checkCallingScripts(&p), u.planRemovalOfCopies(&p, func(string) bool { return true })); err != nil {
 			return p, err
 		}
-		u.planHooks(&p)
-		nothingWanted := map[string]map[string]cluster.Object{}
-		for _, host := range u.Hosts {
-			nothingWanted[host.Name] = nil
+		// The record forgets the copies, whose names are then the site's. It keeps the rest, for a later --all.
+		copies := len(p.steps)
+		err = u.planRest(ctx, &p, r.Cluster)
+		for i := copies; i < len(p.steps); i++ {
+			p.steps[i].recorded = nil
 		}
-		u.planInstances(&p, nothingWanted)
-		u.planConfigurations(&p)
-		complexes := u.complexesToRemove(&p)
-		if err := u.checkNothingElseUses(ctx, r.Cluster, complexes); err != nil {
-			return p, err
-		}
-		p.changeHosts(u.valuesToRestore(&p, complexes))
-		u.planUsageDir(&p)
-		u.planComplexes(&p, r, complexes)
-		if want.All {
-			u.planFiles(&p, r)
-		}
-		return p, nil
+		return p, err
 	})
+}
+
+func (u removal) planRest(ctx context.Context, p *plan, c cluster.Client) error {
+	if err := u.planQuotas(p, site.Site{}); err != nil {
+		return err
+	}
+	u.planHooks(p)
+	nothingWanted := map[string]map[string]cluster.Object{}
+	for _, host := range u.Hosts {
+		nothingWanted[host.Name] = nil
+	}
+	u.planInstances(p, nothingWanted)
+	u.planConfigurations(p)
+	complexes := u.complexesToRemove(p)
+	if err := u.checkNothingElseUses(ctx, c, complexes); err != nil {
+		return err
+	}
+	p.changeHosts(u.valuesToRestore(p, complexes))
+	u.planUsageDir(p)
+	u.planComplexes(p, complexes)
+	if u.asked != nil && u.mayWrite {
+		path := intentPath(u.commonDir)
+		p.changeUnrecorded("remove "+path, Change{Address{Kind: intentKind, Object: path}, asValue(*u.asked), ""})
+	}
+	if u.All {
+		u.planFiles(p)
+	}
+	return nil
 }
 
 func (u removal) checkCallingScripts(p *plan) error {
@@ -95,14 +109,30 @@ func callingScripts(configurations cluster.Configurations, objects []cluster.Obj
 }
 
 func (u removal) planHooks(p *plan) {
-	const say = "take gpusensor out of the %s of %s"
-	p.editHooks(u.Queues, "-Mq", queueHooks, func(queue, hook, value string) string {
-		if original, known := u.record.original(place{queueKind, queue, hook}, value); known {
-			return original
+	takeOut := func(of kind, object cluster.Object, hooks ...string) {
+		var changes []Change
+		var names []string
+		for _, hook := range hooks {
+			address := Address{of, object[0].Value, hook}
+			value, _ := object.Lookup(hook)
+			original, known := u.record.original(address, value)
+			if !known {
+				original = withoutOurs(value)
+			}
+			if original != value {
+				changes, names = append(changes, Change{address, value, original}), append(names, hook)
+			}
 		}
-		return withoutOurs(value)
-	}, say)
-	p.editHooks(u.Environments, "-Mp", environmentHooks, func(_, _, value string) string { return withoutOurs(value) }, say)
+		if changes != nil {
+			p.change("take gpusensor out of the "+strings.Join(names, " and ")+" of "+object[0].Value, changes...)
+		}
+	}
+	for _, queue := range u.Queues {
+		takeOut(queueKind, queue, queueHooks...)
+	}
+	for _, environment := range u.Environments {
+		takeOut(environmentKind, environment, "start_proc_args", "stop_proc_args")
+	}
 }
 
 // planConfigurations takes the program out by name, and then gives each entry that nobody has
@@ -112,14 +142,14 @@ func (u removal) planConfigurations(p *plan) {
 	removeCommands(e, u.stored)
 	removeSensor(e)
 	for _, entry := range u.Global {
-		if original, known := u.record.original(place{configurationKind, "global", entry.Name}, entry.Value); known {
+		if original, known := u.record.original(Address{configurationKind, global, entry.Name}, entry.Value); known {
 			e.Global = e.Global.With(entry.Name, original)
 		}
 	}
 	for host, local := range u.Local {
 		var restored cluster.Object
 		for _, entry := range local {
-			value, known := u.record.original(place{configurationKind, host, entry.Name}, entry.Value)
+			value, known := u.record.original(Address{configurationKind, host, entry.Name}, entry.Value)
 			if !known {
 				value, _ = e.Local[host].Lookup(entry.Name)
 			}
@@ -127,7 +157,7 @@ func (u removal) planConfigurations(p *plan) {
 				restored = append(restored, cluster.Entry{Name: entry.Name, Value: value})
 			}
 		}
-		wasAdded := u.record.added(place{Kind: configurationKind, Object: host}) || u.record.Partial && len(local) > 0
+		wasAdded := u.record.added(Address{Kind: configurationKind, Object: host}) || u.record.Partial && len(local) > 0
 		if e.Local[host] = restored; restored == nil && wasAdded {
 			delete(e.Local, host)
 		}
@@ -138,8 +168,8 @@ func (u removal) planConfigurations(p *plan) {
 // removeCommands takes the program out of the entries of the configurations that name a command.
 func removeCommands(e *edit, stored site.Site) {
 	for _, name := range append([]string{cluster.ShepherdCmd, jsvURL}, queueHooks...) {
-		if global := cluster.Command(e.Global.Get(name)); global.Ours() {
-			e.setGlobal(name, string(global.SitesOwn()))
+		if command := cluster.Command(e.Global.Get(name)); command.Ours() {
+			e.setGlobal(name, string(command.SitesOwn()))
 		}
 		for host, local := range e.before.Local {
 			command := cluster.Command(local.Get(name))
@@ -159,16 +189,12 @@ func removeCommands(e *edit, stored site.Site) {
 }
 
 // planFiles removes the site file and the record, last of all.
-func (u removal) planFiles(p *plan, r Runner) {
-	if u.leavesDoubt() {
-		u.planPartialRecord(p, r)
-		return
+func (u removal) planFiles(p *plan) {
+	if u.forceWouldRemoveMore() {
+		u.planPartialRecord(p)
+	} else if u.record.found || u.stored.Digest != "" {
+		p.changeUnrecorded("remove the site file and setup's record from "+u.commonDir,
+			Change{Address{Kind: siteKind, Object: site.Path(u.commonDir)}, u.siteValue(), ""},
+			Change{Address{Kind: recordKind, Object: recordPath(u.commonDir)}, u.recordValue(), ""})
 	}
-	if !u.record.found && u.stored.Digest == "" {
-		return
-	}
-	dir := u.commonDir
-	p.local("remove the site file and setup's record from "+dir, func() error {
-		return file.AsOwnerOf(dir, func() error { return errors.Join(file.Remove(site.Path(dir)), file.Remove(recordPath(dir))) })
-	})
 }

@@ -25,13 +25,15 @@ const folderTimeout = 5 * time.Second
 func (u *run) planUsageDir(p *plan) error {
 	asked := u.UsageDir != ""
 	switch {
-	case !mayWrite(u.commonDir) && asked && !u.hasUsageDir():
+	case u.LeavesUsageDir:
+		return nil
+	case !u.mayWrite && asked && !u.hasUsageDir():
 		return hint.Errorf("run this as root or as Grid Engine's admin user", "--usage-dir is kept in %s, which cannot be written", site.Path(u.commonDir))
 	case u.UsageDir == NoUsageDir:
 		u.site.UsageDir, u.site.NoUsageDir = "", true
 	case asked:
 		u.site.UsageDir, u.site.NoUsageDir = u.UsageDir, false
-	case u.site.UsageDir == "" && !u.site.NoUsageDir && mayWrite(u.commonDir):
+	case u.site.UsageDir == "" && !u.site.NoUsageDir && u.mayWrite:
 		u.site.UsageDir = string(usage.DefaultFolder(u.commonDir))
 	}
 	dir, old := u.site.UsageDir, u.stored.UsageDir
@@ -55,8 +57,7 @@ func (u *run) planUsageDir(p *plan) error {
 		p.note("the folder for usage records cannot be used from this host: %v", err)
 		return nil
 	case missing:
-		commonDir := u.commonDir
-		p.local(say, func() error { return createUsageDir(dir, commonDir) })
+		p.changeUnrecorded(say, Change{Address{Kind: folderKind, Object: dir}, "", exists})
 	case dir != old:
 		p.steps = append(p.steps, step{say: say})
 	}
@@ -113,8 +114,7 @@ func (u removal) planUsageDir(p *plan) {
 	case err != nil || folder != usage.DefaultFolder(u.commonDir) || folder.HasRecords():
 		p.note("the usage records in %s are kept; gpusensor usage %[1]s sums them", folder)
 	default:
-		p.local("remove "+string(folder)+", which has no usage records", func() error {
-			return file.AsOwnerOf(string(folder), func() error { return os.RemoveAll(string(folder)) })
-		})
+		removal := Change{Address{Kind: folderKind, Object: string(folder)}, exists, ""}
+		p.changeUnrecorded("remove "+string(folder)+", which has no usage records", removal)
 	}
 }

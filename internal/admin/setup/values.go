@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -33,36 +32,46 @@ func isPinned(name string) bool {
 	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool { return row.Name == name })
 }
 
-// planValues plans for the hosts that a layout concerns, or for the others.
-func (u *run) planValues(ofLayouts bool) (p plan) {
-	if !ofLayouts && slices.ContainsFunc(u.targets, awaitsFirstReport) {
+// planPlainValues plans for the hosts that no layout concerns.
+func (u *run) planPlainValues() (p plan) {
+	if slices.ContainsFunc(u.targets, awaitsFirstReport) {
 		p.steps = []step{{say: "wait for the first reports, and store each GPU host's model, memory, capability and capacity"}}
 	}
 	p.noteTroubledHosts(u.targets)
-	var changes []change
+	u.planValues(&p, func(host string) bool { return !u.concernsLayout(host) })
+	return p
+}
+
+// planLayoutValues plans for the other hosts, as far as they have the site file.
+func (u *run) planLayoutValues() (p plan) {
+	u.planValues(&p, func(host string) bool { return u.concernsLayout(host) && !slices.Contains(u.lackFile, host) })
+	return p
+}
+
+func (u *run) planValues(p *plan, isFor func(host string) bool) {
+	var changes []Change
 	for i, offer := range u.offers {
-		if !u.covers(offer.Host) || u.concernsLayout(offer.Host) != ofLayouts || ofLayouts && slices.Contains(u.lackFile, offer.Host) {
+		if !u.covers(offer.Host) || !isFor(offer.Host) {
 			continue
 		}
-		for _, value := range slices.Concat(ValuesToPin(offer, u.State.Complexes), u.capacities(&p, offer), u.valuesForCopies(offer, u.state.Hosts[i])) {
-			changes = append(changes, change{place{hostKind, offer.Host, value.Name}, u.state.Hosts[i].Values.Get(value.Name), value.Value})
+		for _, value := range slices.Concat(ValuesToPin(offer, u.State.Complexes), u.capacities(p, offer), u.valuesForCopies(offer, u.state.Hosts[i])) {
+			changes = append(changes, Change{Address{hostKind, offer.Host, value.Name}, u.state.Hosts[i].Values.Get(value.Name), value.Value})
 		}
 	}
 	p.changeHosts(changes)
-	u.markLayouts(&p, changes)
-	return p
+	u.markLayouts(p, changes)
 }
 
 // markLayouts marks a host in the record from the first change for its layout until the last one
 // that takes that back. A run that follows an interrupted one knows by it whose capacity to restore.
-func (u *run) markLayouts(p *plan, changes []change) {
+func (u *run) markLayouts(p *plan, changes []Change) {
 	for _, o := range u.targets {
-		switch mark := (place{Kind: layoutKind, Object: o.Host}); {
-		case !slices.ContainsFunc(changes, func(c change) bool { return c.Object == o.Host }):
+		switch mark := (Address{Kind: layoutKind, Object: o.Host}); {
+		case !slices.ContainsFunc(changes, func(c Change) bool { return c.Object == o.Host }):
 		case !o.Layout.IsZero():
-			p.steps[0].changes = append(p.steps[0].changes, change{mark, "", "set"})
+			p.steps[0].recorded = append(p.steps[0].recorded, Change{mark, "", "set"})
 		case u.record.added(mark) && o.Trusted() && o.Cards > 0 && o.MIG == 0:
-			p.changes(change{mark, "set", ""})
+			p.alsoRecord(Change{mark, "set", ""})
 		}
 	}
 }
@@ -83,7 +92,7 @@ func (u *run) valuesForCopies(o site.Offer, host cluster.Host) (values cluster.O
 	}
 	hasCopies := slices.ContainsFunc(o.Layout.Queues(), func(queue string) bool { return u.site.Parents[queue] != "" })
 	now := host.Values.Get(site.Slots.Name)
-	_, isOurs := u.record.original(place{hostKind, o.Host, site.Slots.Name}, now)
+	_, isOurs := u.record.original(Address{hostKind, o.Host, site.Slots.Name}, now)
 	switch {
 	case hasCopies && (now == "" || isOurs && now != strconv.Itoa(slots)):
 		values = values.With(site.Slots.Name, strconv.Itoa(slots))
@@ -94,35 +103,19 @@ func (u *run) valuesForCopies(o site.Offer, host cluster.Host) (values cluster.O
 }
 
 // changeHosts adds the steps that change hosts' complex_values. Hosts that need the same share one call.
-func (p *plan) changeHosts(changes []change) {
-	type call struct{ option, list string }
-	byHost := map[string][]change{}
-	for _, c := range changes {
-		byHost[c.Object] = append(byHost[c.Object], c)
-	}
-	hosts, recorded := map[call][]string{}, map[call][]change{}
-	for _, host := range slices.Sorted(maps.Keys(byHost)) {
-		for option, isFor := range map[string]func(change) bool{
-			"-mattr": func(c change) bool { return c.After != "" }, "-dattr": func(c change) bool { return c.After == "" },
-		} {
-			var items []string
-			var some []change
-			for _, c := range byHost[host] {
-				if isFor(c) {
-					items, some = append(items, strings.TrimSuffix(c.Entry+"="+c.After, "=")), append(some, c)
-				}
-			}
-			if key := (call{option, strings.Join(items, ",")}); items != nil {
-				hosts[key], recorded[key] = append(hosts[key], host), append(recorded[key], some...)
-			}
+func (p *plan) changeHosts(changes []Change) {
+	hostsOf, changesOf := map[string][]string{}, map[string][]Change{}
+	add := func(before, after string, some []Change) {
+		if len(some) > 0 {
+			say := before + itemsOf(some) + after
+			hostsOf[say], changesOf[say] = append(hostsOf[say], some[0].Object), append(changesOf[say], some...)
 		}
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(hosts), func(a, b call) int { return strings.Compare(a.option+a.list, b.option+b.list) }) {
-		say := "set " + key.list + " on " + text.Some(hosts[key])
-		if key.option == "-dattr" {
-			say = "remove " + key.list + " from the complex_values of " + text.Some(hosts[key])
-		}
-		p.run(say, append([]string{key.option, "exechost", "complex_values", key.list}, hosts[key]...)...)
-		p.changes(recorded[key]...)
+	for _, ofHost := range byObject(changes) {
+		add("remove ", " from the complex_values of ", slices.DeleteFunc(slices.Clone(ofHost), func(c Change) bool { return c.After != "" }))
+		add("set ", " on ", slices.DeleteFunc(ofHost, func(c Change) bool { return c.After == "" }))
+	}
+	for _, say := range slices.Sorted(maps.Keys(hostsOf)) {
+		p.change(say+text.Some(slices.Sorted(slices.Values(hostsOf[say]))), changesOf[say]...)
 	}
 }

@@ -12,13 +12,14 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
 
 func awaitsFirstReport(o site.Offer) bool { return o.Up && !o.Reporting }
 
-func loadInterval(global cluster.Object) time.Duration {
-	seconds, err := syntax.Seconds(global.Get("load_report_time"))
+func loadInterval(configuration cluster.Object) time.Duration {
+	seconds, err := syntax.Seconds(configuration.Get("load_report_time"))
 	if err != nil || seconds > 3600 {
 		return 40 * time.Second
 	}
@@ -27,8 +28,8 @@ func loadInterval(global cluster.Object) time.Duration {
 
 // defaultWait allows an interval for execd to learn of the sensor, one for the sensor to
 // start the driver and one for a late report, and a margin.
-func defaultWait(global cluster.Object) time.Duration {
-	return 3*loadInterval(global) + 20*time.Second
+func defaultWait(configuration cluster.Object) time.Duration {
+	return 3*loadInterval(configuration) + 20*time.Second
 }
 
 func (u *run) waitLimit() time.Duration { return cmp.Or(u.Wait, defaultWait(u.Global)) }
@@ -142,4 +143,32 @@ func (p *plan) noteTroubledHosts(offers site.Offers) {
 	for _, reason := range slices.Sorted(maps.Keys(byError)) {
 		p.note("no values taken from %s: %s", strings.Join(byError[reason], ", "), reason)
 	}
+}
+
+// awaitUnreported waits until no host reports the complexes, since qmaster counts a load value as a use.
+func (r Runner) awaitUnreported(ctx context.Context, complexes []string) error {
+	if complexes == nil {
+		return nil
+	}
+	reportsAny := func(h cluster.Host) bool {
+		return slices.ContainsFunc(h.Load, func(e cluster.Entry) bool { return slices.Contains(complexes, e.Name) })
+	}
+	hosts, err := r.Cluster.AllHosts(ctx)
+	if hosts = slices.DeleteFunc(hosts, func(h cluster.Host) bool { return !reportsAny(h) }); len(hosts) == 0 {
+		return err
+	}
+	configurations, err := r.Cluster.Configurations(ctx)
+	if err != nil {
+		return err
+	}
+	// An interrupted run may have removed a configuration that execd still goes by.
+	if err := r.Cluster.RewriteGlobal(ctx); err != nil {
+		return err
+	}
+	left, err := r.await(ctx, "the sensor to stop on", defaultWait(configurations.Global), cluster.HostNames(hosts), reportsAny)
+	if len(left) == 0 {
+		return err
+	}
+	return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down, "+
+		"or restart an execd that was once killed with qconf -ke; then run this again", "they are still reported by %s", strings.Join(left, ", "))
 }

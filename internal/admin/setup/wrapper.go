@@ -23,15 +23,15 @@ func (u *run) needsWrapper(o site.Offer) bool {
 
 // decideWrappers notes the site's own shepherd_cmd of each host, for the task wrapper to run.
 func (u *run) decideWrappers() {
-	own, global := map[string]string{}, cluster.Command(u.Global.Get(cluster.ShepherdCmd))
+	own, inherited := map[string]string{}, cluster.Command(u.Global.Get(cluster.ShepherdCmd))
 	for _, o := range u.offers {
 		present := cluster.Command(u.Setting(o.Host, cluster.ShepherdCmd))
-		hidesGlobal := u.record.added(place{configurationKind, o.Host, cluster.ShepherdCmd})
+		hidesGlobal := u.record.added(Address{configurationKind, o.Host, cluster.ShepherdCmd})
 		switch {
 		case !present.Ours() && u.needsWrapper(o) && (u.coversQueues() || !u.HasWrapper(o.Host)):
 			own[o.Host] = string(present)
 		case present.Ours() && hidesGlobal && u.needsWrapper(o):
-			own[o.Host] = string(global.SitesOwn())
+			own[o.Host] = string(inherited.SitesOwn())
 		case present.Ours():
 			own[o.Host] = u.site.Shepherds[o.Host]
 		}
@@ -46,10 +46,10 @@ func (u *run) decideWrappers() {
 // HidingGlobalShepherd returns the hosts whose task wrapper stands for the global shepherd_cmd, and runs another.
 func HidingGlobalShepherd(commonDir string, c cluster.Configurations, stored site.Site) (hosts []string) {
 	r, _ := loadRecord(commonDir, false)
-	global := string(cluster.Command(c.Global.Get(cluster.ShepherdCmd)).SitesOwn())
+	inherited := string(cluster.Command(c.Global.Get(cluster.ShepherdCmd)).SitesOwn())
 	for _, host := range slices.Sorted(maps.Keys(c.Local)) {
 		isOurs := cluster.Command(c.Local[host].Get(cluster.ShepherdCmd)).Ours()
-		if isOurs && r.added(place{configurationKind, host, cluster.ShepherdCmd}) && stored.ShepherdOf(host) != global {
+		if isOurs && r.added(Address{configurationKind, host, cluster.ShepherdCmd}) && stored.ShepherdOf(host) != inherited {
 			hosts = append(hosts, host)
 		}
 	}
@@ -118,5 +118,5 @@ func (p *plan) addLink(program, link string) {
 	if _, err := os.Stat(program); err != nil {
 		return
 	}
-	p.local("link "+link+" to "+cluster.ProgramName, func() error { return os.Symlink(cluster.ProgramName, link) })
+	p.changeUnrecorded("link "+link+" to "+cluster.ProgramName, Change{Address{Kind: linkKind, Object: link}, "", cluster.ProgramName})
 }

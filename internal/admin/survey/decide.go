@@ -21,6 +21,8 @@ type Told struct {
 	Ignore []string
 	// Queues are those of --queue.
 	Queues []string
+	// SlotQueues have a card for each slot, as the Queues have with "slots" among the Counts.
+	SlotQueues []string
 }
 
 func (t Told) ignoresSlots() bool { return slices.Contains(t.Ignore, site.Slots.Name) }
@@ -107,6 +109,9 @@ var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
 func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
 	if told.ignoresSlots() {
 		s.SlotQueues = slices.DeleteFunc(slices.Clone(s.SlotQueues), func(queue string) bool { return slices.Contains(told.Queues, queue) })
+	}
+	for _, queue := range told.SlotQueues {
+		s.SlotQueues = withName(s.SlotQueues, queue)
 	}
 	var added []string
 	for _, item := range told.Counts {
@@ -220,17 +225,22 @@ func overlap(a, b Use) bool {
 
 // countFlag returns the flag that keeps the counts, with their models, but for one, and adds more.
 func countFlag(counts []site.Count, without string, more ...string) string {
-	var items []string
+	kept := slices.DeleteFunc(slices.Clone(counts), func(count site.Count) bool { return count.Name == without })
+	return "--count " + text.Quote(strings.Join(append(Items(kept), more...), ","))
+}
+
+// Items returns the counts of whole cards as Told has them.
+func Items(counts []site.Count) (items []string) {
 	for _, count := range counts {
 		switch {
-		case count.Name == without || !count.IsWhole():
+		case !count.IsWhole():
 		case count.Model == site.ModelInName(count.Name):
 			items = append(items, count.Name)
 		default:
 			items = append(items, count.Name+"="+cmp.Or(count.Model, "*"))
 		}
 	}
-	return "--count " + text.Quote(strings.Join(append(items, more...), ","))
+	return items
 }
 
 // ignoreFlag repeats what is ignored already, since a choice's flag replaces the one that was given.

@@ -12,12 +12,14 @@ import (
 	"syscall"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/text"
 )
 
 // addFailures adds what went wrong when the job was last started, in the words of Grid Engine and of the prolog.
-func (p *picture) addFailures(j job, a *Answer) {
+func (p *inquiry) addFailures(j job, a *Answer) {
 	hasErrors := slices.ContainsFunc(j.rows, qstat.Row.InError)
 	var failure qstat.Failure
 	if len(j.Failures) > 0 {
@@ -69,27 +71,20 @@ func errorFile(j job, task int) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(cmp.Or(o.Directory, o.Home), path)
 	}
-	if info := inTime(func() os.FileInfo { info, _ := os.Stat(path); return info }); o.Path == "" || info != nil && info.IsDir() {
+	isFolder, _ := wait.For(fileTimeout, func() bool { info, err := os.Stat(path); return err == nil && info.IsDir() })
+	if o.Path == "" || isFolder {
 		return filepath.Join(path, name)
 	}
 	return path
 }
 
-// inTime returns the zero value where a file server hangs.
-func inTime[T any](read func() T) (result T) {
-	done := make(chan T, 1)
-	go func() { done <- read() }()
-	select {
-	case result = <-done:
-	case <-time.After(2 * time.Second):
-	}
-	return result
-}
+// fileTimeout is for a file server that hangs.
+const fileTimeout = 2 * time.Second
 
 // endOf returns the last lines of a regular file; none if it cannot be read.
 func endOf(path string) []string {
 	const most = 64 << 10
-	content := inTime(func() []byte {
+	content, _ := wait.For(fileTimeout, func() []byte {
 		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {
 			return nil

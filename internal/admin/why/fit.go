@@ -1,7 +1,6 @@
 package why
 
 import (
-	"context"
 	"math"
 	"slices"
 	"strings"
@@ -13,9 +12,8 @@ import (
 
 // fit is one request laid over the cluster.
 type fit struct {
-	*picture
+	cluster *Cluster
 	qstat.Submission
-	selected    func(option, value string) qstat.Selection
 	environment qstat.Environment
 	spreads     bool
 	demands     []*demand
@@ -28,6 +26,8 @@ type seat struct {
 	host *qstat.Supply
 	*qstat.QueueInstance
 	limits []*limit
+	// barsMaster says that a stage in force keeps the job's master task out.
+	barsMaster bool
 }
 
 // value returns a complex's. Where the instance is not listed, only the host's is known.
@@ -67,14 +67,15 @@ type holding struct {
 
 var unlimited = math.Inf(1)
 
-func (p *picture) newFit(ctx context.Context, submission qstat.Submission, withDefaults []qstat.Item) *fit {
-	return p.seatsFor(ctx, submission, withDefaults).withLimits()
+// newFit lays a job over the cluster. withDefaults are its items with the defaults of consumables.
+func (c *Cluster) newFit(submission qstat.Submission, withDefaults []qstat.Item) *fit {
+	return c.seatsFor(submission, withDefaults).withLimits()
 }
 
 // newQuickFit is for a request of which only the room matters, and not the reason. It leaves out
 // the seats that do not match before it works out any limits.
-func (p *picture) newQuickFit(ctx context.Context, submission qstat.Submission, withDefaults []qstat.Item) *fit {
-	f := p.seatsFor(ctx, submission, withDefaults)
+func (c *Cluster) newQuickFit(submission qstat.Submission, withDefaults []qstat.Item) *fit {
+	f := c.seatsFor(submission, withDefaults)
 	for _, d := range f.demands {
 		if !d.isConsumable() {
 			matches := f.matcher(d, forGood)
@@ -84,23 +85,23 @@ func (p *picture) newQuickFit(ctx context.Context, submission qstat.Submission, 
 	return f.withLimits()
 }
 
-func (p *picture) seatsFor(ctx context.Context, submission qstat.Submission, withDefaults []qstat.Item) *fit {
-	f := &fit{picture: p, Submission: submission, demands: demandsOf(p.site, submission, withDefaults)}
-	f.selected = func(option, value string) qstat.Selection { return p.selection(ctx, option, value) }
-	if name := submission.Environment; name != "" {
-		f.environment = p.environments.get(name, func() qstat.Environment { return p.client.Environment(ctx, name) })
+func (c *Cluster) seatsFor(submission qstat.Submission, withDefaults []qstat.Item) *fit {
+	f := &fit{cluster: c, Submission: submission, demands: demandsOf(c.site, submission, withDefaults)}
+	if submission.Environment != "" {
+		f.environment = c.qmaster.Environment(submission.Environment)
 	}
-	for i := range p.hosts {
-		host := &p.hosts[i]
+	asksForShare := f.asksForShare()
+	for i := range c.hosts {
+		host := &c.hosts[i]
 		for j := range host.Instances {
 			instance := &host.Instances[j]
-			if !f.isKeptFrom(host.Host, instance.Queue) {
+			if asksForShare || !c.site.Layouts[host.Host].SharesThrough(instance.Queue) {
 				f.seats = append(f.seats, &seat{host: host, QueueInstance: instance, limits: make([]*limit, 0, len(f.demands)+1)})
 			}
 		}
 	}
 	if f.FewestSlots > 1 && f.environment.Rule == "" {
-		f.spreads = p.spreading.get(f.Environment, func() bool { return f.trySpreading(ctx) })
+		f.spreads = c.qmaster.Spreads(f.Environment)
 	}
 	return f
 }
@@ -113,11 +114,6 @@ func (f *fit) withLimits() *fit {
 		}
 	}
 	return f
-}
-
-// isKeptFrom reports whether the queue is a shared card's, and the job asks for no share.
-func (f *fit) isKeptFrom(host, queue string) bool {
-	return slices.ContainsFunc(f.site.Layouts[host].Shares, func(card site.SharedCard) bool { return card.Queue == queue }) && !f.asksForShare()
 }
 
 func (f *fit) asksForShare() bool {
@@ -165,13 +161,16 @@ func (f *fit) addLimits(d *demand) {
 		}
 		for _, s := range seats {
 			value, found := s.Values[d.Name]
+			capacity, isLaidOut := f.cluster.site.CapacityIn(host.Layout, s.Queue, d.Name)
 			switch {
 			case d.isSlots():
 				size := float64(s.Slots)
 				f.add(&limit{demand: d, size: size, sound: size, free: size - float64(s.Used), holdings: f.holdingsOf(d, host.Host, s.Queue)}, s)
 			case found && value.Level == qstat.OfQueue:
 				f.add(f.hostLimit(d, host, s.Queue, value), s)
-			case !found && !hostHasIt && !d.implicit && s.Values != nil:
+			case isLaidOut:
+				f.add(f.layoutLimit(d, s, capacity), s)
+			case !found && !hostHasIt && !d.implicit && !s.Hidden:
 				f.add(&limit{demand: d}, s)
 			}
 		}
@@ -182,7 +181,7 @@ func (f *fit) addLimits(d *demand) {
 // holdingsOf returns who has the resource on a host, or in one of its queues.
 func (f *fit) holdingsOf(d *demand, host, queue string) []holding {
 	if d.holdings == nil {
-		d.holdings = f.holdings.get([2]string{d.Name, string(d.Per)}, func() map[place][]holding { return f.findHoldings(d) })
+		d.holdings = f.cluster.holdings.Get([2]string{d.Name, string(d.Per)}, func() map[place][]holding { return f.cluster.findHoldings(d) })
 	}
 	return d.holdings[place{host, queue}]
 }
@@ -190,9 +189,9 @@ func (f *fit) holdingsOf(d *demand, host, queue string) []holding {
 // place is a host, or one of its queues.
 type place struct{ host, queue string }
 
-func (p *picture) findHoldings(d *demand) map[place][]holding {
+func (c *Cluster) findHoldings(d *demand) map[place][]holding {
 	holdings := map[place][]holding{}
-	for host, holders := range p.holders {
+	for host, holders := range c.holders {
 		for i := range holders {
 			h := &holders[i]
 			amount := h.amountOf(d)
@@ -209,7 +208,7 @@ func (p *picture) findHoldings(d *demand) map[place][]holding {
 }
 
 func (h *holder) amountOf(d *demand) float64 {
-	amount, _ := qstat.Amount(requested(h.Row, d.Name))
+	amount, _ := qstat.Amount(h.Row.Requested(d.Name))
 	switch {
 	case d.isGPUs():
 		return h.Charged.Amounts[d.Name]
@@ -244,7 +243,7 @@ func (f *fit) hostLimit(d *demand, host *qstat.Supply, queue string, value qstat
 	l.holdings = f.holdingsOf(d, host.Host, queue)
 	l.size = free + sum(l.holdings)
 	l.sound = l.size
-	_, isReserved := f.reservationOn(host.Host, true)
+	_, isReserved := f.cluster.reservationOn(host.Host, true)
 	if isReserved || value.Source == qstat.Load {
 		l.size = unlimited
 		if d.isGPUs() && d.count.IsWhole() && host.Cards > 0 {
@@ -260,13 +259,22 @@ func (f *fit) hostLimit(d *demand, host *qstat.Supply, queue string, value qstat
 	return l
 }
 
+// layoutLimit is for the capacity that setup has given the queue of a model or a shared card. No
+// listing shows that while the host has less free.
+func (f *fit) layoutLimit(d *demand, s *seat, capacity float64) *limit {
+	holdings := f.holdingsOf(d, s.host.Host, s.Queue)
+	l := &limit{demand: d, size: capacity, sound: capacity, free: capacity - sum(holdings), holdings: holdings}
+	f.allowForBadCards(l, s.host)
+	return l
+}
+
 func (f *fit) globalLimit(d *demand, value qstat.Value) *limit {
 	free := value.Amount
 	l := &limit{demand: d, size: unlimited, sound: unlimited, free: free, global: true}
-	if value.Source == qstat.Load || f.reservations != nil {
+	if value.Source == qstat.Load || f.cluster.reservations != nil {
 		return l
 	}
-	for host := range f.holders {
+	for host := range f.cluster.holders {
 		l.holdings = append(l.holdings, f.holdingsOf(d, host, "")...)
 	}
 	l.size = free + sum(l.holdings)
@@ -281,8 +289,8 @@ func (f *fit) addQuotas(d *demand) {
 		seat *seat
 	}
 	decided := map[ruled]string{} // only the first rule of a set that matches applies
-	for i := range f.quotas[f.Owner] {
-		rule := &f.quotas[f.Owner][i]
+	for i := range f.cluster.quotas[f.Owner] {
+		rule := &f.cluster.quotas[f.Owner][i]
 		most, isAmount := qstat.Amount(rule.Limit.Most)
 		if rule.Limit.Resource != d.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
 			!admits(rule.Environments, f.Environment) {
@@ -311,7 +319,7 @@ func (f *fit) addQuotas(d *demand) {
 func (f *fit) covers(rule *qstat.QuotaUse, s *seat) bool {
 	return admits(rule.Queues, s.Queue) && qstat.Admits(rule.Hosts, func(item string) bool {
 		if strings.HasPrefix(item, "@") {
-			return f.selected("-q", "*@"+item)[s.Name]
+			return f.cluster.qmaster.Select("-q", "*@"+item)[s.Name]
 		}
 		return syntax.MatchFold(item, s.host.Host)
 	})

@@ -12,6 +12,12 @@ import (
 	"gpusensor/internal/gridengine/site"
 )
 
+// explainer puts into words how one job fits the cluster.
+type explainer struct {
+	*inquiry
+	*fit
+}
+
 // trials are the scheduler's answers for the cluster as it is, and for an idle one.
 type trials struct {
 	now, idle qstat.Trial
@@ -20,7 +26,7 @@ type trials struct {
 }
 
 // try asks about the job itself where that leaves it untouched, and else about one like it.
-func (p *picture) try(ctx context.Context, premise qstat.Premise, j job) (trial qstat.Trial) {
+func (p *inquiry) try(ctx context.Context, premise qstat.Premise, j job) (trial qstat.Trial) {
 	var err error
 	if !slices.ContainsFunc(j.rows, func(r qstat.Row) bool { return r.Held() || r.MayBeHeld }) {
 		trial, err = p.client.TryJob(ctx, premise, j.Number)
@@ -33,7 +39,7 @@ func (p *picture) try(ctx context.Context, premise qstat.Premise, j job) (trial 
 }
 
 // tryLike gives no answer unless a job of the asking user's can have the same request.
-func (p *picture) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
+func (p *inquiry) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
 	if s.Owner != p.user || s.Special || s.Reservation != 0 {
 		return qstat.Trial{}
 	}
@@ -45,7 +51,7 @@ func (p *picture) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Su
 	return trial
 }
 
-func (f *fit) tryIdle(ctx context.Context, j job, t *trials) {
+func (f explainer) tryIdle(ctx context.Context, j job, t *trials) {
 	without := j.Submission
 	without.Demands = slices.DeleteFunc(slices.Clone(without.Demands), func(d qstat.Demand) bool {
 		return !f.site.HasCount(d.Name) && f.isLoadValue(&demand{Demand: d})
@@ -57,26 +63,9 @@ func (f *fit) tryIdle(ctx context.Context, j job, t *trials) {
 	}
 }
 
-// trySpreading reports whether the parallel environment is shown to take any number of slots
-// from several hosts: by a job that no one host could hold, nor all with one slot each.
-func (f *fit) trySpreading(ctx context.Context) bool {
-	offered, hosts, largest := f.selected("-pe", f.Environment), 0, 0
-	for seats := range byHost(f.seats) {
-		slots := 0
-		for _, s := range seats {
-			if offered[s.Name] {
-				slots += s.Slots
-			}
-		}
-		hosts, largest = hosts+min(slots, 1), max(largest, slots)
-	}
-	slots := (max(hosts, largest) + 1) | 1 // odd, so that a rule of 2, 4 or 8 for each host fails
-	return f.tryLike(ctx, qstat.Empty, qstat.Submission{Owner: f.user, Environment: f.Environment, FewestSlots: slots}).Fits
-}
-
 // judge answers for a job that only the state of the cluster keeps waiting.
-func (p *picture) judge(ctx context.Context, j job, a *Answer) {
-	f := p.newFit(ctx, j.Submission, j.row.Items)
+func (p *inquiry) judge(ctx context.Context, j job, a *Answer) {
+	f := explainer{p, p.newFit(j.Submission, j.row.Items)}
 	t := trials{now: p.try(ctx, qstat.AsItIs, j)}
 	if t.now.Fits {
 		f.explainFitting(ctx, j, a)
@@ -115,26 +104,32 @@ func (p *picture) judge(ctx context.Context, j job, a *Answer) {
 	if o.failed != nil || a.Cause == quota {
 		f.suggest(ctx, j, o, a)
 	}
+	f.addDoubts(o, stages, t, a)
 }
 
 // decide returns the outcome that agrees with the trials, or else one in which nothing failed.
 // isHopeless says that the scheduler finds no room on an idle cluster.
-func (f *fit) decide(stages []stage, t trials) (_ outcome, isHopeless bool) {
+func (f explainer) decide(stages []stage, t trials) (_ outcome, isHopeless bool) {
 	rules := f.rules()
 	if !t.now.Fails {
 		rules = rules[:1] // nothing shows that the stricter one applies
 	}
 	// Setup's quota and reservations apply to an idle cluster too.
 	lasting := slices.DeleteFunc(slices.Clone(stages), func(s stage) bool { return s.term != forGood && s.cause != outOfService })
-	isHopeless = t.idle.Fails
-	var last outcome
-	for _, rule := range rules {
-		o := f.narrow(rule, lasting)
-		if o.isForGood() && (!t.idle.Fits || t.partial && rule == rules[0]) {
-			return o, true
-		}
-		isHopeless = isHopeless && o.failed == nil && !slices.ContainsFunc(o.seats, f.isReserved)
+	loosest := f.narrow(rules[0], lasting)
+	if loosest.isForGood() && (!t.idle.Fits || t.partial) {
+		return loosest, true
 	}
+	_, mayBeReserved := f.rivalReservation(loosest.seats)
+	strictest := f.narrow(rules[len(rules)-1], lasting)
+	if strictest.isForGood() && !t.idle.Fits && !mayBeReserved {
+		return strictest, true
+	}
+	isHopeless = t.idle.Fails && loosest.failed == nil && strictest.failed == nil && !mayBeReserved
+	if strictest.isForGood() {
+		rules = rules[:1]
+	}
+	var last outcome
 	for _, rule := range rules {
 		if last = f.narrow(rule, stages); !isHopeless && last.failed != nil && !last.isForGood() {
 			return last, false
@@ -144,14 +139,23 @@ func (f *fit) decide(stages []stage, t trials) (_ outcome, isHopeless bool) {
 	return last, isHopeless
 }
 
-func (f *fit) isReserved(s *seat) bool {
-	_, isReserved := f.reservationOn(s.host.Host, false)
-	return isReserved
+// addDoubts tells what a reservation keeps the trials from showing.
+func (f explainer) addDoubts(o outcome, stages []stage, t trials, a *Answer) {
+	r, mayBeReserved := f.rivalReservation(o.seats)
+	if !mayBeReserved || !t.idle.Fails || a.Verdict == Never {
+		return
+	}
+	if !strings.Contains(a.Reason+strings.Join(a.Notes, " "), "reservation") {
+		a.notef("It may be waiting for what %s holds until %s.", nameOf(r), clock(r.End, f.now))
+	}
+	if rules := f.rules(); len(rules) > 1 && f.narrow(rules[1], lastingOnly(stages)).isForGood() {
+		a.notef("No one host is large enough for it, so it will start only if %s spreads jobs, which this host may not read.", f.Environment)
+	}
 }
 
 // refusalsIn finds the seats that the scheduler refuses for a project or a forced complex,
 // which only qconf shows. Such a line ends with a queue, a host or an instance.
-func (f *fit) refusalsIn(lines []string) map[string]string {
+func (f explainer) refusalsIn(lines []string) map[string]string {
 	byPlace := map[string]string{}
 	for _, line := range lines {
 		if strings.Contains(line, "'forced'") || strings.Contains(line, " project") && !strings.Contains(line, " in rule ") {
@@ -202,13 +206,14 @@ func schedulerLines(j job, trial qstat.Trial) (lines []string) {
 }
 
 // explainByScheduler answers for a job for which the figures show room, and the scheduler finds none.
-func (f *fit) explainByScheduler(ctx context.Context, j job, o outcome, t trials, isHopeless bool, a *Answer) {
+func (f explainer) explainByScheduler(ctx context.Context, j job, o outcome, t trials, isHopeless bool, a *Answer) {
 	verdict, trial := NotNow, t.now
 	if isHopeless {
 		verdict, trial = Never, t.idle
 	}
 	rules, ours := rulesIn(trial.Lines)
 	reserved := slices.IndexFunc(o.seats, f.isReserved)
+	rival, mayBeReserved := f.rivalReservation(o.seats)
 	switch {
 	case rules != nil:
 		f.explainHiddenQuota(ctx, verdict, rules[0], a)
@@ -218,6 +223,9 @@ func (f *fit) explainByScheduler(ctx context.Context, j job, o outcome, t trials
 		a.Scheduler = schedulerLines(j, trial)
 	case reserved >= 0 && t.now.Fails:
 		f.explainReservation(ctx, j, o.seats[reserved].host.Host, a)
+	case mayBeReserved && t.idle.Fails:
+		a.say(NotNow, reservation, "seems to need something that %s holds until %s", nameOf(rival), clock(rival.End, f.now))
+		a.Scheduler = schedulerLines(j, trial)
 	case ours:
 		a.say(NotNow, cardsTaken, "asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
 	default:
@@ -230,7 +238,7 @@ func (f *fit) explainByScheduler(ctx context.Context, j job, o outcome, t trials
 }
 
 // explainReservation is for one that qhost does not show: it has not begun, or the flavour books it apart.
-func (f *fit) explainReservation(ctx context.Context, j job, host string, a *Answer) {
+func (f explainer) explainReservation(ctx context.Context, j job, host string, a *Answer) {
 	if r, inForce := f.reservationOn(host, true); inForce {
 		a.say(NotNow, reservation, "would fit on %s, but that is kept for %s until %s", host, nameOf(r), clock(r.End, f.now))
 		return
@@ -241,7 +249,7 @@ func (f *fit) explainReservation(ctx context.Context, j job, host string, a *Ans
 }
 
 // explainHiddenQuota is for a rule that qquota does not show for the user, since none of their jobs counts against it.
-func (f *fit) explainHiddenQuota(ctx context.Context, verdict Verdict, rule string, a *Answer) {
+func (f explainer) explainHiddenQuota(ctx context.Context, verdict Verdict, rule string, a *Answer) {
 	var names []string
 	for _, d := range f.demands {
 		names = append(names, d.Name)
@@ -257,7 +265,7 @@ func (f *fit) explainHiddenQuota(ctx context.Context, verdict Verdict, rule stri
 }
 
 // explainFullEnvironment reports whether the parallel environment's own slots are the cause.
-func (f *fit) explainFullEnvironment(verdict Verdict, a *Answer) bool {
+func (f explainer) explainFullEnvironment(verdict Verdict, a *Answer) bool {
 	used, all := 0, f.environment.Slots
 	for _, h := range f.runningTasks(func(r qstat.Row) bool { return r.Environment == f.Environment }) {
 		used += h.Row.Slots
@@ -270,9 +278,9 @@ func (f *fit) explainFullEnvironment(verdict Verdict, a *Answer) bool {
 }
 
 // explainFitting answers for a job that the scheduler would place if no other were waiting.
-func (f *fit) explainFitting(ctx context.Context, j job, a *Answer) {
-	o := f.narrow(f.rules()[0], f.stages(nil))
-	rivals := f.reservingAt(ctx, o.seats, func(other job) bool { return inTurn(other.row, j.row) < 0 })
+func (f explainer) explainFitting(ctx context.Context, j job, a *Answer) {
+	o := f.loosest()
+	rivals := f.reservingAt(o.seats, func(other job) bool { return inTurn(other.row, j.row) < 0 })
 	switch {
 	case o.failed != nil && o.failed.cause == underLoad && o.failed.demand == nil: // a trial ignores load thresholds
 		f.explain(o, nil, a)
@@ -290,7 +298,7 @@ func (f *fit) explainFitting(ctx context.Context, j job, a *Answer) {
 }
 
 // reservingAt returns the jobs with -R y that pass, and that could be making a reservation on a seat's host.
-func (f *fit) reservingAt(ctx context.Context, seats []*seat, passes func(job) bool) (numbers []int) {
+func (f explainer) reservingAt(seats []*seat, passes func(job) bool) (numbers []int) {
 	const enough = 8
 	hosts := map[*qstat.Supply]bool{}
 	for _, s := range seats {
@@ -300,10 +308,10 @@ func (f *fit) reservingAt(ctx context.Context, seats []*seat, passes func(job) b
 		if len(numbers) == enough || other.Number == f.Number || !passes(other) {
 			continue
 		}
-		wanted := f.wantedHosts.get(other.Number, func() []*seat {
+		wanted := f.wantedHosts.Get(other.Number, func() []*seat {
 			// Only the values of the jobs in question have been read, so other demands are left out.
 			other.Demands = slices.DeleteFunc(slices.Clone(other.Demands), func(d qstat.Demand) bool { return !slices.Contains(f.names, d.Name) })
-			rival := f.newQuickFit(ctx, other.Submission, nil)
+			rival := f.newQuickFit(other.Submission, nil)
 			if o := rival.narrow(rival.rules()[0], lastingOnly(rival.stages(nil))); o.failed == nil {
 				return o.seats
 			}
@@ -314,8 +322,4 @@ func (f *fit) reservingAt(ctx context.Context, seats []*seat, passes func(job) b
 		}
 	}
 	return numbers
-}
-
-func lastingOnly(stages []stage) []stage {
-	return slices.DeleteFunc(slices.Clone(stages), func(s stage) bool { return s.term == untilFree })
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -26,6 +27,8 @@ type stage struct {
 	term   term
 	demand *demand
 	admits func(*seat) bool
+	// ofMaster says that admits is only about the master task.
+	ofMaster bool
 	// ofQuotas tells the site's quotas from the other limits of the demand.
 	ofQuotas bool
 }
@@ -41,7 +44,7 @@ func (f *fit) stages(refusals map[string]string) (stages []stage) {
 		stages = append(stages, stage{cause: cause, term: t, demand: d, admits: admits})
 	}
 	within := func(cause Cause, d *demand, option, value string) {
-		selection := sync.OnceValue(func() qstat.Selection { return f.selected(option, value) })
+		selection := sync.OnceValue(func() qstat.Selection { return f.cluster.qmaster.Select(option, value) })
 		shut(cause, forGood, d, func(s *seat) bool { return selection()[s.Name] })
 	}
 	limit := func(cause Cause, t term, which func(*demand) bool) {
@@ -75,9 +78,10 @@ func (f *fit) stages(refusals map[string]string) (stages []stage) {
 	limit(tooLarge, forGood, notGPUs)
 	for _, d := range f.demands {
 		// A host's value hides a queue's capacity unless that has less free, and so does a reservation.
-		onEachHost := d.isConsumable() && !d.implicit && (d.Per != site.PerJob || f.FewestSlots == 1)
-		if onEachHost && (d.isGPUs() || f.reservations != nil && !f.isLoadValue(d)) {
+		mayBeLess := d.isGPUs() || (f.cluster.reservations != nil || slices.ContainsFunc(f.seats, isHidden)) && !f.isLoadValue(d)
+		if d.isConsumable() && !d.implicit && mayBeLess {
 			within(tooLarge, d, "-l", d.Name+"="+d.Value)
+			stages[len(stages)-1].ofMaster = d.Per == site.PerJob && f.FewestSlots > 1
 		}
 	}
 	match(runTime, forGood, isTime)
@@ -94,9 +98,11 @@ func (f *fit) stages(refusals map[string]string) (stages []stage) {
 	return stages
 }
 
+func isHidden(s *seat) bool { return s.Hidden }
+
 // isLoadValue reports whether some host has only a load value for the demand.
 func (f *fit) isLoadValue(d *demand) bool {
-	return !d.isGPUs() && slices.ContainsFunc(f.hosts, func(host qstat.Supply) bool { return host.Values[d.Name].Source == qstat.Load })
+	return !d.isGPUs() && slices.ContainsFunc(f.cluster.hosts, func(host qstat.Supply) bool { return host.Values[d.Name].Source == qstat.Load })
 }
 
 // matcher tests a demand that is no consumable: for good, or against the load of the moment.
@@ -106,8 +112,10 @@ func (f *fit) matcher(d *demand, t term) func(*seat) bool {
 	return func(s *seat) bool {
 		value, found := s.value(d.Name)
 		switch {
+		case !found && isLoad && !s.host.Up:
+			return true
 		case !found:
-			return s.Values == nil || isLoad && !s.host.Up
+			return s.Hidden && f.cluster.qmaster.Select("-l", d.Name+"="+d.Value)[s.Name]
 		case value.Source == qstat.Load && varies && t == forGood:
 			total, isKnown := s.value(totalOf(d.Name))
 			return !isKnown || d.meets(relation, total)
@@ -119,7 +127,7 @@ func (f *fit) matcher(d *demand, t term) func(*seat) bool {
 			}
 			return meets
 		}
-		return value.Source == qstat.Load && varies || f.selected("-l", d.Name+"="+d.Value)[s.Name]
+		return value.Source == qstat.Load && varies || f.cluster.qmaster.Select("-l", d.Name+"="+d.Value)[s.Name]
 	}
 }
 
@@ -157,12 +165,19 @@ func (f *fit) narrow(rule int, stages []stage) outcome {
 		l.left = unlimited
 	}
 	seats := f.seats
+	for _, s := range seats {
+		s.barsMaster = false
+	}
 	for i := range stages {
 		s, rest := &stages[i], seats
-		if s.admits != nil {
+		if s.ofMaster {
+			for _, candidate := range seats {
+				candidate.barsMaster = candidate.barsMaster || !s.admits(candidate)
+			}
+		} else if s.admits != nil {
 			rest = slices.DeleteFunc(slices.Clone(seats), func(candidate *seat) bool { return !s.admits(candidate) })
 		}
-		isStricter := len(rest) < len(seats) || i == 0
+		isStricter := len(rest) < len(seats) || i == 0 || s.ofMaster
 		for _, l := range f.limits {
 			if s.governs(l) {
 				left := [...]float64{forGood: l.size, untilRepaired: l.sound, untilFree: l.free}[s.term]
@@ -255,8 +270,43 @@ func (s *seat) room() int {
 }
 
 func (s *seat) takesMaster() bool {
-	return !slices.ContainsFunc(s.limits, func(l *limit) bool { return l.demand.Per == site.PerJob && l.times() == 0 })
+	return !s.barsMaster && !slices.ContainsFunc(s.limits, func(l *limit) bool { return l.demand.Per == site.PerJob && l.times() == 0 })
 }
 
 // isOpen reports whether the instance takes jobs, or would but for its load.
 func (s *seat) isOpen() bool { return strings.Trim(s.State, "aA") == "" }
+
+// lastingOnly returns the stages that the end of other jobs does not change.
+func lastingOnly(stages []stage) []stage {
+	return slices.DeleteFunc(slices.Clone(stages), func(s stage) bool { return s.term == untilFree })
+}
+
+// loosest returns the outcome under the loosest allocation rule that the job can have.
+func (f *fit) loosest() outcome { return f.narrow(f.rules()[0], f.stages(nil)) }
+
+// lacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
+// whoever owns it and whatever else it needs.
+func (f *fit) lacksGPUsForGood() bool {
+	stages := slices.DeleteFunc(f.stages(nil), func(s stage) bool {
+		isForSlots := s.demand != nil && s.demand.isSlots() && f.cluster.site.SlotQueues != nil
+		isForOthers := s.demand != nil && !s.demand.isGPUs() && !attribute.IsOurs(s.demand.Name) && !isForSlots
+		return s.term != forGood || s.cause == noAccess || s.ofQuotas || isForOthers
+	})
+	return f.narrow(f.rules()[0], stages).failed != nil
+}
+
+// getsPartOfACard reports whether the allocation rule is sure to charge the job a fraction of a card.
+func (f *fit) getsPartOfACard(request site.ScopedRequest) bool {
+	rules, counting := f.rules(), f.cluster.site
+	if len(rules) > 1 || rules[0] == anyNumber {
+		return false
+	}
+	for _, d := range f.demands {
+		if d.isGPUs() {
+			d.count.Per = d.Per
+			counting = counting.WithCount(d.count)
+		}
+	}
+	_, err := counting.Needs(request.At(counting, site.Place{Slots: rules[0], Master: true}))
+	return err != nil
+}

@@ -13,7 +13,7 @@ import (
 )
 
 // addOutlook tells when there will be room, who else waits for it, and what room is out of reach.
-func (f *fit) addOutlook(j job, o outcome, stages []stage, a *Answer) {
+func (f explainer) addOutlook(j job, o outcome, stages []stage, a *Answer) {
 	if o.failed.term != untilFree {
 		return
 	}
@@ -39,13 +39,13 @@ func (f *fit) addOutlook(j job, o outcome, stages []stage, a *Answer) {
 
 // addTime finds the first run time limit by which the job fits, if no other job starts. Where the
 // allocation rule is not known, that has to hold on one host.
-func (f *fit) addTime(stages []stage, a *Answer) {
+func (f explainer) addTime(stages []stage, a *Answer) {
 	if f.Special || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
 		return
 	}
 	rules := f.rules()
 	rule := rules[len(rules)-1]
-	stages = append([]stage{{admits: func(s *seat) bool { return s.Values != nil && !f.isReserved(s) }}}, stages...)
+	stages = append([]stage{{admits: func(s *seat) bool { return !s.Hidden && !f.isReserved(s) }}}, stages...)
 	lasting := f.narrow(rule, lastingOnly(stages))
 	if lasting.failed != nil {
 		return
@@ -76,27 +76,9 @@ func (f *fit) addTime(stages []stage, a *Answer) {
 	a.notef("Enough should be free by %s, when job %d reaches its run time limit.", clock(a.By, f.now), a.ByJob)
 }
 
-// freeOnceEnded returns what is free after the last job and all whose limits come before its own.
-func (l *limit) freeOnceEnded(last *holder) float64 {
-	if l.ifItApplies != nil {
-		return l.ifItApplies.freeOnceEnded(last)
-	}
-	released := 0.0
-	for _, h := range l.holdings {
-		if !h.end.IsZero() && (h.end.Before(last.end) || h.end.Equal(last.end) && h.Row.Number <= last.Row.Number) {
-			released += h.amount
-		}
-	}
-	return min(l.free+max(released-l.doubtful, 0), l.sound)
-}
-
-func (l *limit) isHeldWithoutEnd() bool {
-	return slices.ContainsFunc(l.holdings, func(h holding) bool { return h.end.IsZero() })
-}
-
 // countAhead counts the jobs whose turn comes first, and that ask for the same count in the same
 // queues and of the same models, and for no more cards than those hosts have.
-func (f *fit) countAhead(j job, o outcome) (ahead int) {
+func (f explainer) countAhead(j job, o outcome) (ahead int) {
 	if o.failed.demand == nil {
 		return 0
 	}
@@ -110,10 +92,10 @@ func (f *fit) countAhead(j job, o outcome) (ahead int) {
 		if inTurn(row, j.row) >= 0 {
 			break
 		}
-		if amount, _ := site.Amount(requested(row, o.failed.demand.Name)); o.failed.demand.count.IsWhole() && amount > float64(mostCards) {
+		if amount, _ := site.Amount(row.Requested(o.failed.demand.Name)); o.failed.demand.count.IsWhole() && amount > float64(mostCards) {
 			continue
 		}
-		wanted := cmp.Or(requested(row, attribute.Model.Name), "*")
+		wanted := cmp.Or(row.Requested(attribute.Model.Name), "*")
 		if row.Requests(o.failed.demand.Name) && slices.ContainsFunc(queues, row.MayRunIn) &&
 			slices.ContainsFunc(models, func(model string) bool { return syntax.MatchFold(wanted, model) }) {
 			ahead++
@@ -122,13 +104,8 @@ func (f *fit) countAhead(j job, o outcome) (ahead int) {
 	return ahead
 }
 
-func (s *seat) model() string {
-	value, _ := s.value(attribute.Model.Name)
-	return value.Text
-}
-
 // addEnd tells when so many of the running tasks will have ended.
-func (p *picture) addEnd(tasks []holder, needed int, a *Answer) {
+func (p *inquiry) addEnd(tasks []holder, needed int, a *Answer) {
 	tasks = slices.DeleteFunc(tasks, func(h holder) bool { return h.end.IsZero() })
 	if needed < 1 || len(tasks) < needed {
 		return

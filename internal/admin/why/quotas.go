@@ -4,7 +4,7 @@ import "slices"
 
 // settleQuotas decides by the trials on each quota that may not cover the user. One that stays
 // in doubt is never given as the reason, and no time counts on its absence.
-func (f *fit) settleQuotas(t trials, a *Answer) {
+func (f explainer) settleQuotas(t trials, a *Answer) {
 	blamed, _ := rulesIn(slices.Concat(t.now.Lines, t.idle.Lines))
 	for _, l := range f.limits {
 		rule := l.ifItApplies

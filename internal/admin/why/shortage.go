@@ -9,53 +9,8 @@ import (
 	"gpusensor/internal/gridengine/site"
 )
 
-// best is the most that the job could have of a stage's demand, at one seat or on one host.
-type best struct {
-	amount float64
-	seat   *seat
-	// limit is the one that decides the amount.
-	limit *limit
-}
-
-// offers returns the best of each host, the largest first. The stage's limits must be in force.
-func (f *fit) offers(o outcome) (offers []best) {
-	spansQueues := f.FewestSlots > 1 && o.failed.demand.Per == site.PerSlot
-	for seats := range byHost(o.seats) {
-		release(seats)
-		var host best
-		for _, s := range seats {
-			here := best{unlimited, s, nil}
-			for _, l := range s.limits {
-				if o.failed.governs(l) && l.left-l.taken < here.amount && (!l.each || l.times() == 0) {
-					here.amount, here.limit = max(l.left-l.taken, 0), l
-				}
-			}
-			if here.limit == nil {
-				continue
-			}
-			if spansQueues && !here.limit.each {
-				for _, l := range s.limits {
-					l.taken += here.amount
-				}
-				here.amount += host.amount
-			}
-			if host.seat == nil || here.amount > host.amount {
-				host = here
-			}
-		}
-		if host.seat != nil {
-			offers = append(offers, host)
-		}
-	}
-	if offers == nil { // each seat has enough, but not so many as the rule wants
-		offers = []best{{0, o.seats[0], &limit{demand: o.failed.demand}}}
-	}
-	slices.SortStableFunc(offers, func(a, b best) int { return cmp.Compare(b.amount, a.amount) })
-	return offers
-}
-
 // explainLimit is for a consumable or a quota.
-func (f *fit) explainLimit(o outcome, verdict Verdict, a *Answer) {
+func (f explainer) explainLimit(o outcome, verdict Verdict, a *Answer) {
 	s, d := o.failed, o.failed.demand
 	b := f.offers(o)[0]
 	wanted, host := d.amount, b.seat.host.Host
@@ -119,7 +74,7 @@ func (f *fit) explainLimit(o outcome, verdict Verdict, a *Answer) {
 	}
 }
 
-func (f *fit) explainOneHost(s *stage, b best, has string, say func(format string, args ...any)) {
+func (f explainer) explainOneHost(s *stage, b best, has string, say func(format string, args ...any)) {
 	host, forIt := b.seat.host.Host, "a host for it"
 	if s.demand.isGPUs() {
 		forIt = "a host"

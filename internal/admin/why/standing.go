@@ -12,7 +12,7 @@ import (
 
 // standing answers for a job that the scheduler does not even try, and reports whether it is
 // one. A trial would find room for all of these.
-func (p *picture) standing(ctx context.Context, j job, a *Answer) bool {
+func (p *inquiry) standing(ctx context.Context, j job, a *Answer) bool {
 	defer func() {
 		if a.Cause != "" {
 			p.addFailures(j, a)
@@ -42,8 +42,8 @@ func (p *picture) standing(ctx context.Context, j job, a *Answer) bool {
 	return true
 }
 
-func (p *picture) hasUserHold(ctx context.Context, j job) bool {
-	held := p.userHolds.get(j.Owner, func() []qstat.Row {
+func (p *inquiry) hasUserHold(ctx context.Context, j job) bool {
+	held := p.userHolds.Get(j.Owner, func() []qstat.Row {
 		rows, err := p.client.UserHolds(ctx, j.Owner)
 		p.fail(err)
 		return rows
@@ -51,7 +51,7 @@ func (p *picture) hasUserHold(ctx context.Context, j job) bool {
 	return slices.ContainsFunc(held, func(r qstat.Row) bool { return r.Number == j.Number })
 }
 
-func (p *picture) explainDependency(j job, a *Answer) {
+func (p *inquiry) explainDependency(j job, a *Answer) {
 	var described []string
 	allRun := true
 	for _, number := range distinct(j.Predecessors) {
@@ -77,7 +77,7 @@ func (p *picture) explainDependency(j job, a *Answer) {
 }
 
 // explainJobLimits reports whether the array or its owner has as much running as it may.
-func (p *picture) explainJobLimits(j job, a *Answer) bool {
+func (p *inquiry) explainJobLimits(j job, a *Answer) bool {
 	ofArray := p.runningTasks(func(r qstat.Row) bool { return r.Number == j.Number })
 	ofUser := p.runningTasks(func(r qstat.Row) bool { return r.Owner == j.Owner })
 	reached := func(tasks []holder, most int, cause Cause, format string, args ...any) bool {

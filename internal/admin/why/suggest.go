@@ -17,7 +17,7 @@ import (
 
 // suggest offers requests that are near the job's own and that the scheduler would start now:
 // one for any queue, one for other cards, and one that asks for less.
-func (f *fit) suggest(ctx context.Context, j job, o outcome, a *Answer) {
+func (f explainer) suggest(ctx context.Context, j job, o outcome, a *Answer) {
 	less := f.askingLess(o) // while the outcome's limits are in force
 	if anyQueue := f.Submission; f.Queues != nil {
 		anyQueue.Queues = nil
@@ -29,7 +29,7 @@ func (f *fit) suggest(ctx context.Context, j job, o outcome, a *Answer) {
 
 // offerFirst adds the first of the requests that would start. The figures sort out those that
 // are not worth a trial.
-func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission, a *Answer) {
+func (f explainer) offerFirst(ctx context.Context, j job, requests []qstat.Submission, a *Answer) {
 	const mostChecks = 8
 	trialsLeft := 3
 	if j.Owner != f.user || j.Special || f.isAtJobLimit(j.Owner) {
@@ -39,11 +39,11 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 		return slices.ContainsFunc(j.Demands, func(d qstat.Demand) bool { return d.Name == item.Name })
 	})
 	for _, request := range requests[:min(len(requests), mostChecks)] {
-		other := f.newQuickFit(ctx, request, defaults)
+		other := f.newQuickFit(request, defaults)
 		// The trial knows the capacities, so they need no call of their own.
 		o := other.narrow(other.rules()[0], slices.DeleteFunc(other.stages(nil), func(s stage) bool { return s.cause == tooLarge && s.admits != nil && s.demand != nil }))
 		// A trial does not know what waiting jobs reserve, and a new job would be behind them all.
-		if o.failed != nil || other.reservingAt(ctx, o.seats, func(job) bool { return true }) != nil {
+		if o.failed != nil || f.reservingAt(o.seats, func(job) bool { return true }) != nil {
 			continue
 		}
 		request = f.tidy(request)
@@ -62,7 +62,7 @@ func (f *fit) offerFirst(ctx context.Context, j job, requests []qstat.Submission
 
 // submitChecks returns the options that put a trial through the submit policy, which qmaster
 // skips for one. isComplete is false if qmaster is known to have a JSV that they leave out.
-func (p *picture) submitChecks() (options []string, isComplete bool) {
+func (p *inquiry) submitChecks() (options []string, isComplete bool) {
 	url := p.scheduler.JSV
 	if strings.EqualFold(url, "none") {
 		return nil, true
@@ -73,7 +73,7 @@ func (p *picture) submitChecks() (options []string, isComplete bool) {
 }
 
 // tidy writes a request as people do: with the GPUs first, and times in hours and minutes.
-func (p *picture) tidy(request qstat.Submission) qstat.Submission {
+func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 	var counts, others []qstat.Demand
 	for _, d := range request.Demands {
 		if seconds, isAmount := qstat.Amount(d.Value); d.Type == qstat.Time && isAmount {
@@ -90,7 +90,7 @@ func (p *picture) tidy(request qstat.Submission) qstat.Submission {
 	return request
 }
 
-func (p *picture) isAtJobLimit(user string) bool {
+func (p *inquiry) isAtJobLimit(user string) bool {
 	most := p.scheduler.JobsPerUser
 	return most > 0 && len(p.runningTasks(func(r qstat.Row) bool { return r.Owner == user })) >= most
 }
@@ -106,7 +106,7 @@ func with(s qstat.Submission, name string, d qstat.Demand) qstat.Submission {
 	return s
 }
 
-func (f *fit) withValue(d *demand, value string) qstat.Submission {
+func (f explainer) withValue(d *demand, value string) qstat.Submission {
 	changed := d.Demand
 	changed.Value = value
 	return with(f.Submission, d.Name, changed)
@@ -114,7 +114,7 @@ func (f *fit) withValue(d *demand, value string) qstat.Submission {
 
 // otherCards returns requests for as many GPUs of another model, MIG instances of another
 // profile that is no smaller, or a whole card in place of a part.
-func (f *fit) otherCards() (requests []qstat.Submission) {
+func (f explainer) otherCards() (requests []qstat.Submission) {
 	for _, d := range f.demands {
 		switch {
 		case d.Name == attribute.Model.Name:
@@ -136,7 +136,7 @@ func (f *fit) otherCards() (requests []qstat.Submission) {
 
 // otherModels returns a request for each model. One that has the wanted text in its name comes
 // first, since h100 is more likely meant as *h100* than as any other card.
-func (f *fit) otherModels(wanted string) (models []string) {
+func (f explainer) otherModels(wanted string) (models []string) {
 	for _, name := range namesOf(f.seats, (*seat).model) {
 		model, at := name, len(models)
 		if word := site.ModelInName(name); word != "" && strings.Contains(strings.ToLower(name), word) {
@@ -153,7 +153,7 @@ func (f *fit) otherModels(wanted string) (models []string) {
 }
 
 // substitutes returns the counts that could stand in for one, from the smallest units on.
-func (f *fit) substitutes(count site.Count) []site.Count {
+func (f explainer) substitutes(count site.Count) []site.Count {
 	size := func(c site.Count) float64 {
 		if c.Profile == "" {
 			return unlimited
@@ -174,7 +174,7 @@ func (f *fit) substitutes(count site.Count) []site.Count {
 }
 
 // askingLess returns requests that give way on what stopped the job, the least changed first.
-func (f *fit) askingLess(o outcome) (requests []qstat.Submission) {
+func (f explainer) askingLess(o outcome) (requests []qstat.Submission) {
 	if o.failed == nil { // a quota whose limit is hidden
 		for _, d := range f.demands {
 			if d.isGPUs() && !d.count.Share && d.amount > 1 {
@@ -212,7 +212,7 @@ func (f *fit) askingLess(o outcome) (requests []qstat.Submission) {
 }
 
 // amountsOnOffer returns how much of the failed demand the seats that were left have free.
-func (f *fit) amountsOnOffer(o outcome) (amounts []float64) {
+func (f explainer) amountsOnOffer(o outcome) (amounts []float64) {
 	d := o.failed.demand
 	if !d.isConsumable() {
 		for _, s := range o.seats {
@@ -238,7 +238,7 @@ func (f *fit) amountsOnOffer(o outcome) (amounts []float64) {
 }
 
 // suggestEndingBy offers a run time limit that ends before a reservation begins.
-func (f *fit) suggestEndingBy(ctx context.Context, j job, start time.Time, a *Answer) {
+func (f explainer) suggestEndingBy(ctx context.Context, j job, start time.Time, a *Answer) {
 	const margin = 5 * time.Minute // for the scheduler's duration_offset, and for the user to act
 	d := &demand{Demand: qstat.Demand{Item: qstat.Item{Name: qstat.RunTime}, Type: qstat.Time}}
 	if limit := (start.Sub(f.now) - margin).Truncate(time.Minute); limit > 0 {

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -37,7 +36,7 @@ func Ask(ctx context.Context, client qstat.Client, s site.Site, q Question) (Rep
 	if err != nil {
 		return report, err
 	}
-	p := newPicture(client, s, q.User, rows)
+	p := newInquiry(client, s, q.User, rows)
 	p.policyJSV = q.PolicyJSV
 	numbers := q.Jobs
 	if numbers == nil {
@@ -57,7 +56,8 @@ func Ask(ctx context.Context, client qstat.Client, s site.Site, q Question) (Rep
 	if waiting == nil {
 		return report, nil
 	}
-	jobs, err := p.read(ctx, waiting)
+	names, owners := p.namesAndOwners(waiting)
+	jobs, err := p.read(ctx, waiting, names, owners)
 	if err != nil {
 		return report, err
 	}
@@ -70,7 +70,7 @@ func Ask(ctx context.Context, client qstat.Client, s site.Site, q Question) (Rep
 	return report, p.failure
 }
 
-func (p *picture) answerAll(ctx context.Context, groups [][]job) []Answer {
+func (p *inquiry) answerAll(ctx context.Context, groups [][]job) []Answer {
 	answers := make([]Answer, len(groups))
 	turns := make(chan struct{}, requestsAtOnce)
 	var answering sync.WaitGroup
@@ -125,7 +125,7 @@ func groupAlike(jobs []job) (groups [][]job) {
 }
 
 // started answers for a job that does not wait.
-func (p *picture) started(rows []qstat.Row) Answer {
+func (p *inquiry) started(rows []qstat.Row) Answer {
 	a := Answer{Job: rows[0].Number, Owner: rows[0].Owner}
 	var hosts []string
 	for _, row := range rows {
@@ -139,11 +139,11 @@ func distinct[T cmp.Ordered](values []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
 }
 
-func (p *picture) answer(ctx context.Context, j job) Answer {
+func (p *inquiry) answer(ctx context.Context, j job) Answer {
 	a := Answer{Job: j.Number, Owner: j.Owner}
 	if p.standing(ctx, j, &a) {
 		// A job that nothing could start should not be left to find that out once its turn comes.
-		if f := p.newFit(ctx, j.Submission, j.row.Items); f.narrow(f.rules()[0], f.stages(nil)).isForGood() {
+		if f := p.newFit(j.Submission, j.row.Items); f.loosest().isForGood() {
 			later := Answer{Job: j.Number, Owner: j.Owner}
 			if p.judge(ctx, j, &later); later.Verdict == Never && a.Cause != inError {
 				later.notef("Besides: %s", a.Reason)
@@ -156,6 +156,3 @@ func (p *picture) answer(ctx context.Context, j job) Answer {
 	p.addFailures(j, &a)
 	return a
 }
-
-// overdue is how long after its run time limit a job is still expected to end by it.
-const overdue = 2 * time.Minute

@@ -18,7 +18,7 @@ import (
 var plainModel = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\*([[:alnum:]]*\d[[:alnum:]]*)\*$`) })
 
 // phrase names an amount of the demand, as in "4 H100s" or "8G of h_vmem".
-func (f *fit) phrase(d *demand, amount float64) string {
+func (f explainer) phrase(d *demand, amount float64) string {
 	number, many := d.spell(amount), amount != 1
 	noun := "GPU"
 	var kind []string
@@ -55,10 +55,12 @@ func (f *fit) phrase(d *demand, amount float64) string {
 	return number + " " + noun
 }
 
-func (f *fit) slotsPhrase() string { return text.Count(f.FewestSlots, "slot") + " in " + f.Environment }
+func (f explainer) slotsPhrase() string {
+	return text.Count(f.FewestSlots, "slot") + " in " + f.Environment
+}
 
 // asks sums up the request by its GPUs and its slots.
-func (f *fit) asks() string {
+func (f explainer) asks() string {
 	i := slices.IndexFunc(f.demands, (*demand).isGPUs)
 	switch {
 	case i < 0 && f.Environment == "":
@@ -88,7 +90,7 @@ func queuesOf(seats []*seat) string {
 }
 
 // explain puts into words the stage that left no room.
-func (f *fit) explain(o outcome, refusals map[string]string, a *Answer) {
+func (f explainer) explain(o outcome, refusals map[string]string, a *Answer) {
 	s, verdict := o.failed, NotNow
 	if o.isForGood() {
 		verdict = Never
@@ -125,7 +127,7 @@ func (f *fit) explain(o outcome, refusals map[string]string, a *Answer) {
 }
 
 // placeName names seats as closely as the job's -q does.
-func (f *fit) placeName() func(*seat) string {
+func (f explainer) placeName() func(*seat) string {
 	if strings.Contains(strings.Join(f.Queues, ""), "@") {
 		return func(s *seat) string { return s.Name }
 	}
@@ -152,8 +154,14 @@ func closedSeats(seats []*seat) string {
 }
 
 // explainValue is for a demand that is no consumable.
-func (f *fit) explainValue(o outcome, verdict Verdict, a *Answer) {
+func (f explainer) explainValue(o outcome, verdict Verdict, a *Answer) {
 	d, name := o.failed.demand, o.failed.demand.Name
+	if passing := slices.DeleteFunc(slices.Clone(o.seats), func(s *seat) bool { return !o.failed.admits(s) }); len(passing) > 0 {
+		hosts := namesOf(passing, func(s *seat) string { return s.host.Host })
+		a.say(verdict, o.failed.cause, "asks for %s; only %s %s that, which is too little for %s",
+			d.asWritten(), text.Some(hosts), plural(len(hosts), "has", "have"), f.asks())
+		return
+	}
 	if verdict == Never && f.isLoadValue(d) {
 		name = cmp.Or(totalOf(name), name)
 	}
@@ -180,6 +188,9 @@ func (f *fit) explainValue(o outcome, verdict Verdict, a *Answer) {
 		hosts = "the hosts"
 	}
 	switch {
+	case d.Type == qstat.Time && slices.ContainsFunc(o.seats, isHidden):
+		say("the queues for it (%s) allow less", queuesOf(o.seats))
+		return
 	case best == nil:
 		say("none of %s has %s", hosts, name)
 		return
@@ -197,4 +208,23 @@ func (f *fit) explainValue(o outcome, verdict Verdict, a *Answer) {
 		say("the most that %s have is %s (%s)", hosts, d.spell(most), best.host.Host)
 	}
 	a.Figures = &Figures{Resource: d.Name, Wanted: d.amount, Available: most, Host: best.host.Host}
+}
+
+// outOfServiceOn says what is wrong with a host's cards; "" if nothing is known to be.
+func outOfServiceOn(host *qstat.Supply) string {
+	if host.Error.Code != 0 && host.Cards == 0 {
+		return "its driver does not answer (" + host.ErrorText() + ")"
+	}
+	var parts []string
+	add := func(cards int, state string) {
+		if cards > 0 {
+			parts = append(parts, fmt.Sprint(text.Count(cards, "card"), plural(cards, " is ", " are "), state))
+		}
+	}
+	add(host.Drained, "drained")
+	add(host.Faulty, "faulty")
+	if parts == nil {
+		add(host.Unusable, "out of service or in use outside Grid Engine")
+	}
+	return strings.Join(parts, " and ")
 }

@@ -77,11 +77,29 @@ type Access struct{ submit, admin []string }
 
 // Access reads the submit and the admin hosts.
 func (c Client) Access(ctx context.Context) (a Access, err error) {
-	if a.submit, err = c.Names(ctx, "-ss"); err != nil {
+	if a.submit, err = c.hostsIn(ctx, "-ss"); err != nil {
 		return a, err
 	}
-	a.admin, err = c.Names(ctx, "-sh")
+	a.admin, err = c.hostsIn(ctx, "-sh")
 	return a, err
+}
+
+// hostsIn is Names for a list that may have @groups, as from Open Cluster Scheduler 9.2 on.
+func (c Client) hostsIn(ctx context.Context, option string) (hosts []string, err error) {
+	names, err := c.Names(ctx, option)
+	var resolve []string
+	for _, name := range names {
+		if strings.HasPrefix(name, "@") {
+			resolve = append(resolve, "-shgrp_resolved", name)
+		} else {
+			hosts = append(hosts, name)
+		}
+	}
+	if resolve == nil {
+		return hosts, err
+	}
+	members, err := c.Run(ctx, resolve...)
+	return append(hosts, strings.Fields(members)...), err
 }
 
 // IsAdmin reports whether qconf works on the host.

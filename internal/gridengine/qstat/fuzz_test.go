@@ -33,7 +33,7 @@ func FuzzTextDoesNotChangeTheNumbers(f *testing.F) {
 
 		hosts, err := parseHosts(fmt.Appendf(nil, `<qhost><host name="global"></host><host name="a"><hostvalue name="np_load_avg">0.5</hostvalue>`+
 			`<resourcevalue name="cuda.model">%s</resourcevalue><resourcevalue name="gpu">%d.000000</resourcevalue></host></qhost>`, text, gpus))
-		offers := gpuSite.Offers(hosts)
+		offers := offersOf(hosts)
 		if err != nil || len(offers) != 1 || !offers[0].Up || offers[0].Load["gpu"] != float64(gpus) {
 			t.Errorf("qhost: %+v, %v", offers, err)
 		}
@@ -55,7 +55,7 @@ func FuzzListings(f *testing.F) {
 			}
 		}
 		hosts, _ := parseHosts(document)
-		for _, offer := range gpuSite.Offers(hosts) {
+		for _, offer := range offersOf(hosts) {
 			if offer.Cards < 0 || offer.Load["gpu"] < 0 || offer.Host == "global" {
 				t.Errorf("%+v", offer)
 			}
@@ -66,4 +66,11 @@ func FuzzListings(f *testing.F) {
 			}
 		}
 	})
+}
+
+func offersOf(hosts []listedHost) (offers site.Offers) {
+	for _, host := range hosts {
+		offers = append(offers, gpuSite.Offer(host.Host))
+	}
+	return offers
 }

@@ -70,6 +70,16 @@ func (r Row) Requests(name string) bool {
 	})
 }
 
+// Requested returns the value that the job has for a complex, or "".
+func (r Row) Requested(name string) string {
+	for _, item := range slices.Backward(r.Items) {
+		if item.Name == name {
+			return item.Value
+		}
+	}
+	return ""
+}
+
 // AsksForGPUs reports whether the job requests a count, or is in or for a queue whose slots are cards.
 func (r Row) AsksForGPUs(s site.Site) bool {
 	if r.Request(s).AsksForGPUs() {
@@ -97,11 +107,6 @@ func (r Row) InError() bool { return strings.Contains(r.State, "E") }
 
 // Held reports whether the job is on hold or depends on another.
 func (r Row) Held() bool { return strings.Contains(r.State, "h") }
-
-type namedValue struct {
-	Name  string `xml:"name,attr"`
-	Value string `xml:",chardata"`
-}
 
 // Jobs lists everybody's jobs, running and waiting.
 func (c Client) Jobs(ctx context.Context) ([]Row, error) {

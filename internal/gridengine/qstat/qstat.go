@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"html"
 	"strconv"
+	"strings"
 	"time"
 	"unicode"
 
@@ -87,14 +88,24 @@ func textOf(document []byte, tag string) string {
 	if whole == nil {
 		return ""
 	}
-	return html.UnescapeString(string(whole[len(tag)+len("<>") : len(whole)-len(tag)-len("</>")]))
+	return unescaped(whole[len(tag)+len("<>") : len(whole)-len(tag)-len("</>")])
+}
+
+func unescaped(text []byte) string {
+	return html.UnescapeString(strings.Map(blankIfIllegal, string(text)))
+}
+
+// numberOf is textOf for a whole number; 0 if there is none.
+func numberOf(document []byte, tag string) int {
+	number, _ := strconv.Atoi(textOf(document, tag))
+	return number
 }
 
 // textsIn returns the text of each element called tag.
 func textsIn(document []byte, tag string) (texts []string) {
 	for _, rest := range bytes.Split(document, []byte("<"+tag+">"))[1:] {
 		inner, _, _ := bytes.Cut(rest, []byte("<"))
-		texts = append(texts, html.UnescapeString(string(inner)))
+		texts = append(texts, unescaped(inner))
 	}
 	return texts
 }

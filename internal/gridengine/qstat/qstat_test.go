@@ -56,12 +56,12 @@ func requestXML(name, value, consumable string) string {
 
 // sogeJob has a request for 2 of gpu, with a user's text before and inside the list.
 func sogeJob(consumable, text string) string {
-	return `<djob_info><JB_owner>alice</JB_owner><JB_job_name>` + text + `</JB_job_name><JB_hard_resource_list>` +
+	return `<djob_info><JB_job_number>0</JB_job_number><JB_owner>alice</JB_owner><JB_job_name>` + text + `</JB_job_name><JB_hard_resource_list>` +
 		requestXML("arch", text, "0") + requestXML("gpu", "2", consumable) + `</JB_hard_resource_list></djob_info>`
 }
 
 func ocsJob(requestSets, tasks string) string {
-	return `<djob_info><JB_owner>alice</JB_owner><JB_type>9</JB_type><JB_request_set_list>` + requestSets + `</JB_request_set_list><JB_ja_tasks>` + tasks + `</JB_ja_tasks></djob_info>`
+	return `<djob_info><JB_job_number>0</JB_job_number><JB_owner>alice</JB_owner><JB_type>9</JB_type><JB_request_set_list>` + requestSets + `</JB_request_set_list><JB_ja_tasks>` + tasks + `</JB_ja_tasks></djob_info>`
 }
 
 func ocsRequests(scope site.Scope, requests ...string) string {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -16,6 +15,8 @@ type Reservation struct {
 	Start, End time.Time
 	// Queues and Hosts have one entry for each queue instance that it holds.
 	Queues, Hosts []string
+	// Parallel says that it holds slots of a parallel environment.
+	Parallel bool
 }
 
 // Reservations lists everybody's advance reservations.
@@ -37,7 +38,7 @@ func parseReservations(document []byte) (reservations []Reservation) {
 	instance := regexp.MustCompile(`(?:<granted_slots +queue_instance="|<queue_instance>)([^@"<]*)@([^"<]*)`)
 	for _, one := range bytes.Split(document, []byte("<ar_summary>"))[1:] {
 		r := Reservation{Owner: textOf(one, "owner"), Start: parseTime(textOf(one, "start_time")), End: parseTime(textOf(one, "end_time"))}
-		r.ID, _ = strconv.Atoi(textOf(one, "id"))
+		r.ID, r.Parallel = numberOf(one, "id"), bytes.Contains(one, []byte("_parallel_environment"))
 		for _, match := range instance.FindAllSubmatch(one, -1) {
 			r.Queues, r.Hosts = append(r.Queues, string(match[1])), append(r.Hosts, string(match[2]))
 		}

@@ -62,3 +62,12 @@ func FuzzTextStaysInItsPlaceInASubmission(f *testing.F) {
 		}
 	})
 }
+
+func TestOverbookedCountIsNeverPlenty(t *testing.T) {
+	for printed, want := range map[string]float64{"-1": -1, "18446744073709551615": -1, "4294967294": -2, "4": 4, "4000000000": 4e9} {
+		hosts, err := parseHosts([]byte(`<qhost><host name="a"><resourcevalue name="gpu" dominance="hc">` + printed + `</resourcevalue></host></qhost>`))
+		if err != nil || hosts[0].values["gpu"].Amount != want || gpuSite.Offer(hosts[0].Host).Load["gpu"] > max(want, 0) {
+			t.Errorf("%s: got %+v, %v", printed, hosts, err)
+		}
+	}
+}

@@ -1,8 +1,8 @@
 package qstat
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -80,6 +80,9 @@ func Amount(value string) (amount float64, isAmount bool) {
 
 func valueOf(text, dominance string) Value {
 	dominance = strings.ToLower(dominance) + "  "
+	if Source(dominance[1]) == Consumable {
+		text = signed(text)
+	}
 	amount, _ := Amount(text)
 	return Value{text, amount, Level(dominance[0]), Source(dominance[1])}
 }
@@ -89,40 +92,42 @@ type QueueInstance struct {
 	// Name is queue@host. State has qstat's letters, and is empty for an instance that takes jobs.
 	Name, Queue, State string
 	Slots, Used        int
-	// Values are nil if the user's default options keep the instance out of qstat's listing.
-	Values Values
+	Values             Values
+	// Hidden says that the user's default options keep the instance out of qstat's listing, so that it has no Values.
+	Hidden bool
 }
 
 // Supplies reads each execution host. It has the site's values and those of hostOnly for the
 // host, and those of names for its queue instances too.
 func (c Client) Supplies(ctx context.Context, s site.Site, names, hostOnly []string) ([]Supply, error) {
-	list := func(names ...[]string) string {
-		return strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(names...)))), ",")
-	}
 	var ofInstances map[string]Values
 	var queuesError error
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		// Of the lists of jobs that can be asked for, this is the shortest.
-		document, err := c.run(ctx, "qstat", "-xml", "-F", list(names), "-g", "t", "-s", "s", "-u", "$user")
+		document, err := c.run(ctx, "qstat", "-xml", "-F", nameList(names), "-g", "t", "-s", "s", "-u", "$user", "-q", "*")
 		if ofInstances = parseInstanceValues(document); !isAnswer(err) { // it fails where default options leave no queue
 			queuesError = err
 		}
 	})
-	document, err := c.run(ctx, "qhost", "-xml", "-q", "-F", list(names, hostOnly, s.Names()))
-	supplies := parseSupplies(document, s)
-	reading.Wait()
-	if err != nil {
-		return nil, err
-	} else if queuesError != nil {
-		return nil, queuesError
+	hosts, err := c.qhost(ctx, "-q", "-F", nameList(names, hostOnly, s.Names()))
+	supplies := make([]Supply, len(hosts))
+	for i, host := range hosts {
+		supplies[i] = Supply{Offer: s.Offer(cluster.Host{Name: host.Name, Load: host.Load}), Values: host.values}
 	}
-	for _, supply := range supplies {
-		for i, instance := range supply.Instances {
-			supply.Instances[i].Values = ofInstances[instance.Name]
+	reading.Wait()
+	for i, host := range hosts {
+		for _, listed := range host.Instances {
+			instance := QueueInstance{Name: listed.Name(), Queue: listed.Queue, State: listed.Get("state"), Values: ofInstances[listed.Name()]}
+			if instance.Values == nil {
+				instance.Values, instance.Hidden = Values{}, true
+			}
+			instance.Slots, _ = strconv.Atoi(listed.Get("slots"))
+			instance.Used, _ = strconv.Atoi(listed.Get("slots_used"))
+			supplies[i].Instances = append(supplies[i].Instances, instance)
 		}
 	}
-	return supplies, checkWhole(document, "qhost")
+	return supplies, cmp.Or(err, queuesError)
 }
 
 func parseInstanceValues(document []byte) map[string]Values {
@@ -137,47 +142,4 @@ func parseInstanceValues(document []byte) map[string]Values {
 		}
 	}
 	return all
-}
-
-func parseSupplies(document []byte, s site.Site) (supplies []Supply) {
-	var host cluster.Host
-	var instance QueueInstance
-	supply := Supply{Values: Values{}}
-	for t := range tags(document) {
-		switch string(t.name) {
-		case "host":
-			host, supply = cluster.Host{Name: t.attribute("name")}, Supply{Values: Values{}}
-		case "hostvalue":
-			// Open Cluster Scheduler shows np_load_avg. Either is "-" for a host that is down.
-			if strings.HasSuffix(t.attribute("name"), "load_avg") && t.text() != "-" {
-				host.Load = host.Load.With("load_avg", t.text())
-			}
-		case "resourcevalue":
-			entry := cluster.Entry{Name: t.attribute("name"), Value: t.text()}
-			host.Load, supply.Values[entry.Name] = append(host.Load, entry), valueOf(entry.Value, t.attribute("dominance"))
-		case "queue":
-			instance = QueueInstance{Name: t.attribute("name") + "@" + host.Name, Queue: t.attribute("name")}
-		case "queuevalue":
-			instance.set(t.attribute("name"), t.text())
-		case "/queue":
-			supply.Instances = append(supply.Instances, instance)
-		case "/host":
-			if host.Name != "global" {
-				supply.Offer = s.Offer(host)
-				supplies = append(supplies, supply)
-			}
-		}
-	}
-	return supplies
-}
-
-func (i *QueueInstance) set(name, value string) {
-	switch name {
-	case "state_string":
-		i.State = value
-	case "slots":
-		i.Slots, _ = strconv.Atoi(value)
-	case "slots_used":
-		i.Used, _ = strconv.Atoi(value)
-	}
 }

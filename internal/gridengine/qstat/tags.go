@@ -5,7 +5,6 @@ import (
 	"errors"
 	"html"
 	"iter"
-	"strings"
 )
 
 // tag is an opening or closing tag, with the text that follows it.
@@ -24,7 +23,7 @@ func tags(document []byte) iter.Seq[tag] {
 	}
 }
 
-func (t tag) text() string { return html.UnescapeString(strings.Map(blankIfIllegal, string(t.rest))) }
+func (t tag) text() string { return unescaped(t.rest) }
 
 // attribute returns the value of one, or "".
 func (t tag) attribute(name string) string {

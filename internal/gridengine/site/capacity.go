@@ -2,9 +2,11 @@ package site
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"gpusensor/internal/gridengine/cluster"
 )
@@ -26,9 +28,15 @@ type Capacity struct {
 // maxIDs bounds what a range of ids is spelled out to.
 const maxIDs = 4096
 
-// ParseCapacity reads "4", "4(0 0 1 1)" or "3(1-3)"; "" is no capacity.
+// characteristics are what an id can have after it, from Open Cluster Scheduler 9.1.5 on.
+var characteristics = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[[^\]]*\]`) })
+
+// ParseCapacity reads "4", "4(0 0 1 1)", "3(1-3)" or "1(gpu0[memory=80G])"; "" is no capacity.
 func ParseCapacity(value string) Capacity {
 	number, list, _ := strings.Cut(value, "(")
+	if strings.Contains(list, "[") {
+		list = characteristics().ReplaceAllString(list, "")
+	}
 	count, _ := Amount(cmp.Or(number, "0"))
 	c := Capacity{Set: value != "", Text: value, Count: int(min(count, 1<<53))}
 	for _, item := range cluster.SplitList(strings.TrimSuffix(list, ")")) {

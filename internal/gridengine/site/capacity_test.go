@@ -2,7 +2,10 @@ package site
 
 import (
 	"fmt"
+	"slices"
 	"testing"
+
+	"gpusensor/internal/gridengine/cluster"
 )
 
 func TestCapacities(t *testing.T) {
@@ -15,5 +18,22 @@ func TestCapacities(t *testing.T) {
 		if c := ParseCapacity(value); fmt.Sprint(c.Set, c.Count, c.IDs, c.Shared()) != want {
 			t.Errorf("%q: got %+v, want %s", value, c, want)
 		}
+	}
+}
+
+func TestIdsWithCharacteristics(t *testing.T) {
+	const ids = "2(gpu0[device=/dev/nvidia0,memory=80G] gpu1[device=/dev/nvidia1,memory=80G])"
+	host := cluster.Host{
+		Values:    cluster.ParseAssignments("gpu=" + ids + ",slots=8"),
+		Instances: []cluster.Instance{{Queue: "gpu.q", Object: cluster.Object{}.With("complex_values", "gpu="+ids+" h_vmem=1G")}},
+	}
+	capacities := New("gpu").Offer(host).Capacities
+	for _, c := range capacities {
+		if len(capacities) != 2 || c.Count != 2 || !slices.Equal(c.IDs, []string{"gpu0", "gpu1"}) {
+			t.Errorf("got %+v", capacities)
+		}
+	}
+	if capacities == nil {
+		t.Error("there is no capacity")
 	}
 }

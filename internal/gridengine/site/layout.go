@@ -91,6 +91,11 @@ func (l Layout) IsShared(card int) bool {
 	return slices.ContainsFunc(l.Shares, func(c SharedCard) bool { return c.Card == card })
 }
 
+// SharesThrough reports whether the queue is that of a shared card.
+func (l Layout) SharesThrough(queue string) bool {
+	return slices.ContainsFunc(l.Shares, func(c SharedCard) bool { return c.Queue == queue })
+}
+
 // LayoutOf returns a host's layout, by its name with or without the domain.
 func (s Site) LayoutOf(host string) Layout {
 	if layout, found := s.Layouts[host]; found {
@@ -102,6 +107,19 @@ func (s Site) LayoutOf(host string) Layout {
 		}
 	}
 	return Layout{}
+}
+
+// CapacityIn returns how much of a count the layout gives to the queue of a model or a shared card.
+func (s Site) CapacityIn(layout Layout, queue, count string) (capacity float64, found bool) {
+	if model, found := layout.ModelIn(queue); found && count == s.Main().Name {
+		return float64(model.Cards), true
+	}
+	for _, card := range layout.Shares {
+		if card.Queue == queue && count == ShareCount.Name {
+			return float64(card.Bytes), true
+		}
+	}
+	return 0, false
 }
 
 // OnlyFor returns the site without what concerns only other hosts.

@@ -1,11 +1,10 @@
 package site
 
 import (
-	"strings"
 	"testing"
 )
 
-func TestMatchOnAHostThatIsSplitByModel(t *testing.T) {
+func TestLargestShareOnAHostThatIsSplitByModel(t *testing.T) {
 	h100, t4 := Kind{"H100", 80 << 30, 9}, Kind{"T4", 16 << 30, 7.5}
 	capacity := func(name, queue string, count int) Capacity {
 		return Capacity{Name: name, Queue: queue, Set: true, Count: count}
@@ -20,22 +19,6 @@ func TestMatchOnAHostThatIsSplitByModel(t *testing.T) {
 			capacity("gpu", "", 3), capacity("gpu", "g.q", 2), capacity("gpu", "g.t4.q", 1), capacity("gpu", "g.share3.q", 0), capacity("gpu", "g.share4.q", 0),
 			capacity("gpu_mem", "g.share3.q", 79<<30), capacity("gpu_mem", "g.share4.q", 14<<30),
 		},
-	}
-	s := New("gpu").WithCount(ShareCount)
-	for list, fits := range map[string]bool{
-		"gpu=2 cuda.model=*h100*": true, "gpu=1 cuda.model=T4": true, "gpu=2 cuda.cc=9.0": true, "gpu_mem=70G": true, "gpu_mem=10G cuda.model=T4": true,
-		"gpu=3": false, "gpu=2 cuda.model=T4": false, "gpu_mem=80G": false, "gpu_mem=20G cuda.model=T4": false, "gpu=1 gpu_mem=1G": false,
-	} {
-		var request Request
-		for item := range strings.FieldsSeq(list) {
-			name, value, _ := strings.Cut(item, "=")
-			if err := request.Add(s, name, value); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if reasons := Match(request, offer); (reasons == nil) != fits {
-			t.Errorf("%s: %v", list, reasons)
-		}
 	}
 	if total := offer.Total(ShareCount.Name); total.Count != 79<<30 {
 		t.Errorf("the largest share is %d", total.Count)

@@ -121,6 +121,9 @@ func numberIn(values cluster.Object, name string) float64 {
 // Trusted reports whether the sensor has answered without an error, so that setup may act on it.
 func (o Offer) Trusted() bool { return o.Reporting && o.Error.Code == 0 }
 
+// LacksLauncher reports whether the sensor has answered, and has not found gpusensor-hook.
+func (o Offer) LacksLauncher() bool { return o.Reporting && !o.Launcher }
+
 // HasGPUs reports whether the host reports cards, has lost them, or has a capacity.
 func (o Offer) HasGPUs() bool {
 	return o.Cards+o.Unusable > 0 || slices.ContainsFunc(o.Capacities, func(c Capacity) bool { return c.Count > 0 && c.Queue == "" })

@@ -8,7 +8,7 @@ import (
 	"gpusensor/internal/gridengine/syntax"
 )
 
-// Request is what a job asks for in the way of GPUs. The zero Request fits any offer.
+// Request is what a job asks for in the way of GPUs.
 type Request struct {
 	// Amounts are by the name of the count, before they are multiplied by any slots.
 	Amounts map[string]float64

@@ -1,5 +1,5 @@
 // Package site says how a cluster counts GPUs (Site), what its hosts have (Offer), what a
-// job asks for (Request), and whether the two fit (Match).
+// job asks for (Request), and what that is charged on a host (ScopedRequest.At).
 package site
 
 import (

@@ -20,12 +20,23 @@ import (
 	"gpusensor/internal/text"
 )
 
-// These timeouts add up to end within the 120 s that Grid Engine allows a prolog.
+// Each of these is cut to what is left of the hook's time.
 const (
 	qmasterTimeout = 20 * time.Second
 	driverTimeout  = 60 * time.Second
 	probeTimeout   = time.Second
 )
+
+// A hook stops waiting in time to tell the job why: its guard ends it after 110 s, and Grid Engine after 120.
+const (
+	acquireTime = 90 * time.Second
+	refuseTime  = 15 * time.Second
+)
+
+// within cuts a wait to what is left of the hook's time.
+func (h *hook) within(limit time.Duration) time.Duration {
+	return min(limit, max(time.Until(h.deadline), 0))
+}
 
 // acquire gives the task its job's GPUs, choosing them if the job has none on this host
 // yet. It is safe to call again.
@@ -196,14 +207,16 @@ func (h *hook) cardTimeout() time.Duration {
 	if h.clientWillNotWait() {
 		return min(h.jobs.Wait.Duration, time.Second)
 	}
-	return min(h.jobs.Wait.Duration, qmasterTimeout)
+	return h.within(min(h.jobs.Wait.Duration, qmasterTimeout))
 }
 
 // openGPUs does not start the driver yet. What it returns must be closed.
 func (h *hook) openGPUs(limit time.Duration) *relay.GPUs {
 	options := h.driverOptions(limit)
 	options.Links = true
-	return relay.Open(h.host.SocketPath(), source.New(h.config.Replay, options))
+	gpus := relay.Open(h.host.SocketPath(), source.New(h.config.Replay, options))
+	gpus.SetDeadline(h.deadline)
+	return gpus
 }
 
 // driverOptions returns the configured timeouts, cut to limit.

@@ -107,7 +107,7 @@ func (h *testHost) submit(number int, requests ...string) testJob {
 		xml += fmt.Sprintf("<r><CE_name>%s</CE_name><CE_stringval>%s</CE_stringval><CE_consumable>2</CE_consumable></r>", name, value)
 		record += "\x00" + name + "\x00\x00\x00\x00\x00\x01" + value + "\x00"
 	}
-	h.write(job.qstatFile(), "<djob_info><JB_owner>alice</JB_owner><JB_type>0</JB_type><JB_hard_resource_list>"+xml+"</JB_hard_resource_list></djob_info>")
+	h.write(job.qstatFile(), fmt.Sprint("<djob_info><JB_job_number>", number)+"</JB_job_number><JB_owner>alice</JB_owner><JB_type>0</JB_type><JB_hard_resource_list>"+xml+"</JB_hard_resource_list></djob_info>")
 	h.write(job.recordFile(), record)
 	h.write(filepath.Join(job.Dir, "config"), "script_file=/spool/job_scripts/1\n")
 	h.write(filepath.Join(job.Dir, "environment"), "")

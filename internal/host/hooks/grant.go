@@ -14,7 +14,7 @@ import (
 
 // joinGrant gives the task the grant that its job has already.
 func (h *hook) joinGrant() error {
-	return h.host.Locked(state.LockTimeout, func() error {
+	return h.host.Locked(h.within(state.LockTimeout), func() error {
 		_, _ = h.host.Sweep() // other jobs' grants do not matter here
 		if joined, err := h.joinIfGranted(); joined || err != nil {
 			return err
@@ -25,7 +25,7 @@ func (h *hook) joinGrant() error {
 
 // grantNothing keeps a job that asked for no GPU away from all of them.
 func (h *hook) grantNothing(owner string) error {
-	return h.host.Locked(state.LockTimeout, func() error {
+	return h.host.Locked(h.within(state.LockTimeout), func() error {
 		_, _ = h.host.Sweep() // other jobs' grants do not matter here
 		if joined, err := h.joinIfGranted(); joined || err != nil {
 			return err
@@ -37,7 +37,7 @@ func (h *hook) grantNothing(owner string) error {
 
 // grantGPUs gives the job cards from the snapshot.
 func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot) error {
-	return h.host.Locked(state.LockTimeout, func() error {
+	return h.host.Locked(h.within(state.LockTimeout), func() error {
 		others, sweepError := h.host.Sweep()
 		if joined, err := h.joinIfGranted(); joined || err != nil {
 			return err

@@ -50,6 +50,8 @@ type hook struct {
 	// stopPriming ends confine.Prime, if that was started.
 	stopPriming func()
 	started     time.Time
+	// deadline is when all waits end.
+	deadline time.Time
 	// requestsCount is [spool.Dir.Requests] for the job and the site's counts.
 	requestsCount func() (bool, error)
 	// immediate says that qmaster has shown the job to have "-now y".
@@ -134,6 +136,7 @@ func newRootHook(task spool.Task, shepherd int, execdEnvironment []string, optio
 
 func newHook(task spool.Task, shepherd int, host state.Host, options Options) *hook {
 	h := &hook{Task: task, shepherd: shepherd, host: host, started: time.Now(), stopPriming: func() {}}
+	h.deadline = h.started.Add(acquireTime)
 	h.configure(options)
 	h.requestsCount = sync.OnceValues(func() (bool, error) { return h.Spool.Requests(h.Job, h.site.CountNames()...) })
 	return h

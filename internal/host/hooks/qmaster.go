@@ -18,9 +18,9 @@ import (
 // chargeWithRetries asks qmaster what the job was charged here, and keeps asking while qmaster
 // is briefly away.
 func (h *hook) chargeWithRetries() (qstat.Charge, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), qmasterTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), h.within(qmasterTimeout))
 	defer cancel()
-	deadline := time.Now().Add(qmasterTimeout - time.Second)
+	deadline := time.Now().Add(h.within(qmasterTimeout) - time.Second)
 	for {
 		charge, err := h.askCharge(ctx)
 		permanent := errors.Is(err, site.ErrBadRequest) || errors.Is(err, spool.ErrForged) || errors.Is(err, cell.ErrDenied)
@@ -32,7 +32,7 @@ func (h *hook) chargeWithRetries() (qstat.Charge, error) {
 }
 
 func (h *hook) chargeOnce() (qstat.Charge, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), qmasterTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), h.within(qmasterTimeout))
 	defer cancel()
 	return h.askCharge(ctx)
 }
@@ -54,7 +54,9 @@ func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 	return charge, err
 }
 
-func (h *hook) qstat() qstat.Client { return qstat.Client{Env: h.host.Env, Timeout: qmasterTimeout} }
+func (h *hook) qstat() qstat.Client {
+	return qstat.Client{Env: h.host.Env, Timeout: max(h.within(qmasterTimeout), time.Second)}
+}
 
 // offer returns the host's capacities with their RSMAP ids. It is zero if the job was granted
 // no ids, or if this host may not use qconf.
@@ -62,7 +64,7 @@ func (h *hook) offer(charge qstat.Charge) (site.Offer, error) {
 	if !slices.ContainsFunc(charge.Needs, func(need site.Need) bool { return charge.IDs[need.Count.Name] != nil }) {
 		return site.Offer{}, nil
 	}
-	client := cluster.Client{Client: qconf.Client{Env: h.host.Env, Timeout: qmasterTimeout}}
+	client := cluster.Client{Client: qconf.Client{Env: h.host.Env, Timeout: max(h.within(qmasterTimeout), time.Second)}}
 	hosts, err := client.Hosts(context.Background(), []string{charge.Host})
 	if errors.Is(err, cell.ErrDenied) {
 		return site.Offer{}, nil

@@ -63,6 +63,7 @@ func (h *hook) judge(cause error) verdict {
 // refuse returns the prolog's exit status for a job that cannot have its GPUs, and the error
 // for the job's output.
 func (h *hook) refuse(cause error) (status int, err error) {
+	h.deadline = h.deadline.Add(refuseTime)
 	v := h.judge(cause)
 	// A qrsh would wait for ever for a job that is in error, so such a job is ended instead.
 	mustEnd := v.status == StatusJobError && h.Client() != spool.NoClient
@@ -96,7 +97,7 @@ func (h *hook) tellClient(refusal error) bool {
 		words = append(words, "hint: "+text.Cut(remedy, 300))
 	}
 	// The submitter's environment can make even that shell run other code, so it is confined too.
-	err := h.host.Locked(state.LockTimeout, func() error {
+	err := h.host.Locked(h.within(state.LockTimeout), func() error {
 		g, granted, _ := grant.Of(h.Spool, h.Job)
 		if !granted {
 			g = grant.Grant{JobID: h.Job}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/grant"
@@ -58,14 +60,6 @@ func (h *hook) endUsage(devices []gpu.Device) (summary string) {
 		}
 		return nil
 	})
-	logged := make(chan struct{})
-	go func() {
-		_ = h.host.LogUsage() // the sensor tries again, and says why
-		close(logged)
-	}()
-	select {
-	case <-logged:
-	case <-time.After(3 * time.Second): // the sensor takes over
-	}
+	_, _ = wait.For(3*time.Second, h.host.LogUsage) // else the sensor takes over, and says why
 	return summary
 }

@@ -3,34 +3,13 @@ package loadsensor
 import (
 	"sync/atomic"
 	"time"
+
+	"gpusensor/internal/sys/wait"
 )
-
-// background runs work that may hang without holding up a report, for which execd waits only
-// one second.
-type background struct{ running atomic.Bool }
-
-// start runs the work, unless its last run has not ended, and waits up to timeout for it.
-func (b *background) start(timeout time.Duration, work func()) {
-	if !b.running.CompareAndSwap(false, true) {
-		return
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer b.running.Store(false)
-		work()
-	}()
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-timer.C:
-	}
-}
 
 // cachedQuery is a question to qmaster, with the last answer.
 type cachedQuery[Answer any] struct {
-	background
+	wait.Background
 	answer atomic.Pointer[Answer]
 	uses   int
 }
@@ -42,7 +21,7 @@ const usesPerQuery = 10
 // for a new one.
 func (q *cachedQuery[Answer]) get(fallback Answer, ask func() (Answer, error)) Answer {
 	if q.uses%usesPerQuery == 0 {
-		q.start(300*time.Millisecond, func() {
+		q.Start(300*time.Millisecond, func() {
 			if answer, err := ask(); err == nil {
 				q.answer.Store(&answer)
 			}

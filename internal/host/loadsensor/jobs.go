@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
@@ -17,7 +19,7 @@ import (
 
 // jobWatch checks that the running jobs are still confined.
 type jobWatch struct {
-	background
+	wait.Background
 	unconfined atomic.Int64
 	// searched are the jobs whose cgroups have been searched for, because they have no note.
 	searched []spool.JobID
@@ -52,7 +54,7 @@ func (k *keeper) watchJobs(grants []grant.Grant, devices []gpu.Device) int {
 	if len(grants) == 0 {
 		return 0
 	}
-	k.jobs.start(200*time.Millisecond, func() {
+	k.jobs.Start(200*time.Millisecond, func() {
 		if k.underExecd {
 			k.confineAgain(grants, waived)
 			k.endTrespassers(grants, devices, waived)

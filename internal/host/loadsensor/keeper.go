@@ -3,6 +3,8 @@ package loadsensor
 import (
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/kernellog"
@@ -44,7 +46,7 @@ type keeper struct {
 	jobs      jobWatch
 	shares    shareWatch
 	usage     usageWork
-	requeues  background
+	requeues  wait.Background
 }
 
 func newKeeper(options Options) *keeper {

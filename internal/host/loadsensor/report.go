@@ -59,16 +59,16 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings sta
 	// Without hooks jobs have no grants, and every job's process would look like a stray one.
 	cardsAreMissing := len(devices) < k.inventory.Most || (len(devices) == 0 && hasCards)
 	hasTrouble := sum.outOfService+sum.occupied > 0 || cardsAreMissing || !stateIsKnown
-	handsOutLess := k.hasState && hasTrouble && !bookings.MIGLeftAlone && (sum.held || k.hooksInUse())
+	withholdsCards := k.hasState && hasTrouble && !bookings.MIGLeftAlone && (sum.held || k.hooksInUse())
 	supply := pick.Supply{Site: s, Bookings: bookings, Cards: cards, MostCards: k.inventory.Most}
-	if handsOutLess {
+	if withholdsCards {
 		report.Unusable += sum.occupied
 	}
-	if handsOutLess || report.First && hasCards && !s.HasQuota(k.host.Name()) && k.hooksInUse() {
+	if withholdsCards || report.First && hasCards && !s.HasQuota(k.host.Name()) && k.hooksInUse() {
 		supply.Offer = k.askCapacities(s).Offer
 	}
 	if hasCards {
-		k.addAmounts(report, supply, handsOutLess, stateIsKnown)
+		k.addAmounts(report, supply, withholdsCards, stateIsKnown)
 	}
 	return sum.release
 }

@@ -22,7 +22,7 @@ func (k *keeper) watchRequeues() {
 	if !k.hasRequeued {
 		return
 	}
-	k.requeues.start(50*time.Millisecond, func() { // a job's output may be on a file server that hangs
+	k.requeues.Start(50*time.Millisecond, func() { // a job's output may be on a file server that hangs
 		requeues := k.host.Requeues()
 		if requeues == nil {
 			return

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/config"
@@ -16,7 +18,7 @@ import (
 
 // fileWatch reads the sensor's files in the background, since they may be on a file server that hangs.
 type fileWatch struct {
-	background
+	wait.Background
 	// These belong to the background work.
 	watcher     *config.Watcher
 	config      *config.Config
@@ -56,7 +58,7 @@ func (w *fileWatch) read(timeout time.Duration) *files {
 	if late := w.latest.Swap(nil); late != nil {
 		return late
 	}
-	w.start(timeout, func() {
+	w.Start(timeout, func() {
 		if w.watcher.Changed() || w.configError != nil {
 			loaded, err := w.watcher.Load()
 			w.config, w.configError = &loaded, err

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/gridengine/spool"
@@ -17,7 +19,7 @@ import (
 
 // shareWatch checks that jobs keep to their shares of a card.
 type shareWatch struct {
-	background
+	wait.Background
 	// end says that a job which does not is ended.
 	end bool
 }
@@ -28,7 +30,7 @@ func (k *keeper) watchShares(cards []state.Card) {
 		return
 	}
 	end := k.shares.end
-	k.shares.start(200*time.Millisecond, func() { // a job's output may be on a file server that hangs
+	k.shares.Start(200*time.Millisecond, func() { // a job's output may be on a file server that hangs
 		for i := range cards {
 			if isSharedNow(cards[i]) {
 				k.checkShares(&cards[i], end)

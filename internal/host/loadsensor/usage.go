@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/site"
@@ -37,7 +39,7 @@ type usageSituation struct {
 
 // chore is background work that is repeated until it has succeeded for the latest change.
 type chore struct {
-	background
+	wait.Background
 	started time.Time
 	// owedSince is when the first run began since the last that succeeded, in Unix seconds; else 0.
 	owedSince   atomic.Int64
@@ -47,7 +49,7 @@ type chore struct {
 // isDue is true after each change. While jobs run or the work fails, it is true at growing
 // intervals of up to a minute, and else every ten, in case the folder has been emptied.
 func (c *chore) isDue(changed time.Time, busy bool) bool {
-	if c.running.Load() {
+	if c.Running() {
 		return false
 	}
 	pause := 10 * time.Minute
@@ -61,7 +63,7 @@ func (c *chore) isDue(changed time.Time, busy bool) bool {
 func (c *chore) run(k *keeper, format string, work func() error) {
 	c.started = time.Now()
 	c.owedSince.CompareAndSwap(0, c.started.Unix())
-	c.start(0, func() {
+	c.Start(0, func() {
 		err := work()
 		if err == nil {
 			c.owedSince.Store(0)

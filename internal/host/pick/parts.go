@@ -26,7 +26,7 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 			}
 			reason := card.WhyInstanceNotFree(instance)
 			if reason == "" && mismatches != nil {
-				reason = mismatches[0].String()
+				reason = mismatches[0]
 			} else if reason == "" && !snapshot.CapsMajor.Known {
 				reason = "/proc/devices lacks nvidia-caps"
 			}
@@ -62,7 +62,7 @@ func (d Demand) shareFor(need site.Need, devices []gpu.Device, cards []state.Car
 	reason := card.WhyNoShares()
 	left := card.ShareableBytes() - min(card.SharedBytes(), card.ShareableBytes())
 	if mismatches := site.MatchCard(d.Request, &card.Device); reason == "" && mismatches != nil {
-		reason = mismatches[0].String()
+		reason = mismatches[0]
 	} else if reason == "" && need.Bytes > left {
 		reason = "only " + syntax.Size(float64(left)) + " is left"
 	}

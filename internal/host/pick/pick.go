@@ -86,7 +86,7 @@ func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Car
 		case !need.accepts(&card.Device):
 			reason = fmt.Sprintf("its model is %s, which is not that of the job's queue", site.KindOf(&card.Device).Model)
 		case mismatches != nil:
-			reason = mismatches[0].String()
+			reason = mismatches[0]
 		}
 		if reason == "" {
 			usable = append(usable, unit)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/internal/sys/file"
 )
 
@@ -120,17 +122,11 @@ func (f Folder) HasRecords() bool {
 
 // Check fails if the Folder cannot be listed, or not within the timeout, as on a file server that hangs.
 func (f Folder) Check(timeout time.Duration) error {
-	listed := make(chan error, 1)
-	go func() {
-		_, err := f.Hosts()
-		listed <- err
-	}()
-	select {
-	case err := <-listed:
-		return err
-	case <-time.After(timeout):
+	err, inTime := wait.For(timeout, func() error { _, err := f.Hosts(); return err })
+	if !inTime {
 		return fmt.Errorf("%s does not answer within %v", f, timeout)
 	}
+	return err
 }
 
 // writtenBefore allows a day for the file server's clock.

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gpusensor/internal/sys/wait"
+
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
@@ -83,28 +85,21 @@ const (
 // cached is the last value that could be read.
 type cached[Value any] struct {
 	value   atomic.Pointer[Value]
-	reading atomic.Bool
+	reading wait.Background
 	readAt  time.Time
 	logOnce sync.Once
 }
 
 func (c *cached[Value]) get(what string, read func() (Value, error)) (value Value) {
-	if time.Since(c.readAt) > cacheLifetime && c.reading.CompareAndSwap(false, true) {
+	if time.Since(c.readAt) > cacheLifetime && !c.reading.Running() {
 		c.readAt = time.Now()
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			defer c.reading.Store(false)
+		c.reading.Start(readTimeout, func() { // qmaster may itself be waiting for this JSV
 			if fresh, err := read(); err == nil {
 				c.value.Store(&fresh)
 			} else {
 				c.logOnce.Do(func() { syslog.Printf("the policy cannot take %s into account: %v", what, err) })
 			}
-		}()
-		select {
-		case <-done:
-		case <-time.After(readTimeout): // qmaster may itself be waiting for this JSV
-		}
+		})
 	}
 	if last := c.value.Load(); last != nil {
 		return *last

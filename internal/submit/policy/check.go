@@ -107,10 +107,7 @@ func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
 func (l *Limits) hasModels(expressions []string) bool {
 	for i := range expressions {
 		request := site.Request{Models: expressions[i : i+1]}
-		matches := func(model string) bool {
-			return site.Match(request, site.Offer{Reported: site.Kind{Model: model}}) == nil
-		}
-		if l.Models != nil && !slices.ContainsFunc(l.Models, matches) {
+		if l.Models != nil && !slices.ContainsFunc(l.Models, request.TakesModel) {
 			return false
 		}
 	}

@@ -3,6 +3,8 @@ package policy
 import (
 	"os/user"
 	"time"
+
+	"gpusensor/internal/sys/wait"
 )
 
 // GroupCache looks up users' groups, at most once a minute for each.
@@ -19,12 +21,7 @@ func (c *GroupCache) Of(name string) []string {
 	}
 	groups, known := c.byUser[name]
 	if !known {
-		found := make(chan []string, 1)
-		go func() { found <- lookUpGroups(name) }()
-		select {
-		case groups = <-found:
-		case <-time.After(3 * time.Second):
-		}
+		groups, _ = wait.For(3*time.Second, func() []string { return lookUpGroups(name) })
 		c.byUser[name] = groups
 	}
 	return groups

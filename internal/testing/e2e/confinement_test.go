@@ -181,7 +181,7 @@ func TestOtherDoorsToACard(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 2, 2)
 	useCgroupV2(c.Nodes[1])
-	c.Write("doors", `for node in /dev/dri/* /dev/profiler; do [[ $(exec 2>&1; : <$node) = *'not permitted'* ]] || echo -n "${node##*/} "; done
+	c.Write("doors", `for node in /dev/dri/* /dev/profiler; do (true <$node) 2>&1 | grep -q "not permitted" || echo -n "${node##*/} "; done
 		awk 'NR == 1 { print $2 }' /proc/self/numa_maps`)
 	for _, node := range c.Nodes {
 		node.EnableMIG()

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -30,19 +29,24 @@ func drawOne(random *rand.Rand, choices ...string) string { return choices[rando
 
 func TestWhyAgreesWithTheScheduler(t *testing.T) {
 	t.Parallel()
-	const states, requestsEach = 4, 52
-	seed, _ := strconv.ParseUint(os.Getenv("WHY_SEED"), 10, 64)
-	if os.Getenv("CI") == "" {
-		seed = cmp.Or(seed, uint64(time.Now().Unix()))
+	type draw struct{ seed, state uint64 }
+	draws := []draw{{0, 0}, {0, 1}, {0, 2}, {1798580244, 3}}
+	if seeds := strings.Fields(os.Getenv("WHY_SEEDS")); len(seeds) > 0 {
+		draws = nil
+		for _, word := range seeds {
+			seed, err := strconv.ParseUint(word, 10, 64)
+			must(t, err)
+			draws = append(draws, draw{seed, seed % 3})
+		}
 	}
-	t.Log("WHY_SEED", seed)
-	each := make([]map[string]int, states)
-	t.Run("state", func(t *testing.T) {
-		for state := range states {
-			each[state] = map[string]int{}
-			t.Run(strconv.Itoa(state), func(t *testing.T) {
+	each := make([]map[string]int, len(draws))
+	t.Run("seed", func(t *testing.T) {
+		for i, d := range draws {
+			each[i] = map[string]int{}
+			t.Run(fmt.Sprint(d.seed, ".", d.state), func(t *testing.T) {
 				t.Parallel()
-				agreement{withSitesRules(t), rand.New(rand.NewPCG(seed, uint64(state))), each[state]}.check(state, requestsEach)
+				const requests = 52
+				agreement{withSitesRules(t), rand.New(rand.NewPCG(d.seed, d.state)), each[i]}.check(int(d.state), requests)
 			})
 		}
 	})
@@ -52,8 +56,8 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 			seen[name] += count
 		}
 	}
-	if len(seen) == 0 {
-		t.Skip("no state was checked")
+	if slices.ContainsFunc(each, func(counts map[string]int) bool { return len(counts) == 0 }) {
+		return // a cell has failed or been skipped, and has said why
 	}
 	for _, name := range slices.Sorted(maps.Keys(seen)) {
 		t.Log(name, seen[name])
@@ -165,9 +169,6 @@ func (a agreement) check(state, count int) {
 				}
 				suggested = append(suggested, strings.Join(words, " "))
 				a.seen["suggestions"]++
-			}
-			if os.Getenv("WHY_SEED") != "" {
-				a.t.Log(requests[slices.Index(ids, strconv.Itoa(answer.Job))], "\n", why.Report{Answers: []why.Answer{answer}})
 			}
 		}
 	}

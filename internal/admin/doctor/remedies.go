@@ -1,0 +1,52 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/text"
+)
+
+// setup returns the command with these flags. It covers no more than the site has asked for.
+func (f facts) setup(flags string) string { return f.preview.Cover().Command(flags) }
+
+// remedyFor returns the one for a wrong value of a host's, from what setup would really do to the
+// values that pass. The name "" stands for the host's layout.
+func (f facts) remedyFor(host string, passes func(name string) bool, byHand string) string {
+	switch changes := f.hostChanges(); {
+	case changes == nil || slices.ContainsFunc(changes[host], passes):
+		return f.setup("--hosts NAMES")
+	case slices.ContainsFunc(f.forcedHostChanges()[host], passes):
+		return f.setup("--force --hosts NAMES")
+	}
+	return byHand
+}
+
+// wrongValuesOn is problemOn with a finding for each remedyFor the hosts.
+func (r reporter) wrongValuesOn(name string, f facts, hosts []string, passes func(string) bool, byHand, format string) {
+	var remedies []string
+	hostsOf := map[string][]string{}
+	for _, host := range hosts {
+		remedy := f.remedyFor(host, passes, byHand)
+		remedies, hostsOf[remedy] = append(remedies, remedy), append(hostsOf[remedy], host)
+	}
+	for _, remedy := range distinct(remedies) {
+		r.problemOn(name, hostsOf[remedy], remedy, format)
+	}
+}
+
+func is(name string) func(string) bool { return func(other string) bool { return other == name } }
+
+// checkPending tells of what setup would change, unless a finding has led there already.
+func (d *doctor) checkPending(ctx context.Context, f facts) {
+	if slices.ContainsFunc(d.report.Findings, func(finding Finding) bool {
+		return strings.Contains(finding.Remedy+finding.Message, "gpusensor setup")
+	}) {
+		return
+	}
+	if steps := f.preview.Pending(ctx); steps != nil {
+		d.section("setup")
+		d.note("setup-pending", "the cluster is not as it was set up; %s would: %s", f.setup(""), text.Cut(strings.Join(steps, "; "), 500))
+	}
+}

@@ -1,0 +1,48 @@
+package setup
+
+import "slices"
+
+// Outcome is the JSON of setup and uninstall. A nil Outcome ignores what it is given.
+type Outcome struct {
+	Version int `json:"version"`
+	// Changed says that there are Steps: those that were taken or, in a dry run, would be.
+	Changed bool     `json:"changed"`
+	Steps   []Step   `json:"steps"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+// Step has no Changes if they depend on reports that are still to come.
+type Step struct {
+	Summary  string        `json:"summary"`
+	Cautions []string      `json:"cautions,omitempty"`
+	Changes  []ShownChange `json:"changes"`
+}
+
+// ShownChange is a Change whose address is one word.
+type ShownChange struct {
+	Address string `json:"address"`
+	Before  string `json:"before"`
+	After   string `json:"after"`
+}
+
+// NewOutcome returns that of a run which has changed nothing yet.
+func NewOutcome() *Outcome { return &Outcome{Version: 1, Steps: []Step{}} }
+
+func (o *Outcome) add(steps ...step) {
+	if o == nil {
+		return
+	}
+	for _, s := range steps {
+		shown := Step{s.say, s.cautions, []ShownChange{}}
+		for _, c := range s.changes {
+			shown.Changes = append(shown.Changes, ShownChange{c.Address.String(), c.Before, c.After})
+		}
+		o.Changed, o.Steps = true, append(o.Steps, shown)
+	}
+}
+
+func (o *Outcome) note(note string) {
+	if o != nil && !slices.Contains(o.Notes, note) {
+		o.Notes = append(o.Notes, note)
+	}
+}
