@@ -12,10 +12,13 @@ NFPM    := $(CACHE)/nfpm-v2.48.0/nfpm
 # A compiler for glibc 2.17, that of EL7.
 OLD     := $(CACHE)/glibc-2.17
 
+# Random tests have the same seeds everywhere.
+export RAPID_SEED ?= 1
+
 # go-nvml binds every function, the deprecated ones too.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build install quick test lint bench docs dist check-dist check-hardware dependencies clean
+.PHONY: build install quick test test-seeds lint bench docs dist check-dist check-hardware dependencies clean
 
 # The program is copied as an installation would: the linker leaves its file cached in huge
 # pages, which count whole towards the resident size of each process that runs it.
@@ -37,6 +40,13 @@ quick:
 
 test: dependencies
 	$(GO) test -count=1 -timeout 40m -parallel 4 ./...
+
+# Holds "gpusensor why" against the real scheduler on other random clusters than those of the test.
+FIRST_SEED := 1
+SEEDS      := 200
+test-seeds: dependencies
+	WHY_SEEDS="$$(seq $(FIRST_SEED) $$(($(FIRST_SEED) + $(SEEDS) - 1)))" \
+		$(GO) test -count=1 -v -timeout 0 -parallel 4 -run TestWhyAgreesWithTheScheduler ./internal/testing/e2e
 
 lint: $(LINT)
 	$(GO) vet -tags dist ./...

@@ -23,3 +23,6 @@ jobs:
 usage:
   log: /var/log/gpusensor/usage.jsonl
   summary: false
+
+doctor:
+  silence: []

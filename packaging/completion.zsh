@@ -12,15 +12,15 @@ _gpusensor_complete() {
 # The rest is generated: make docs
 _gpusensor_words() {
     case $1 in
-    setup) echo --dry-run --timeout --yes --devices --hosts --path --usage-dir --wait --queue --count --ignore --by-model --share --quota --observe --sensor-only --parallel --policy --force --config --replay ;;
-    doctor) echo --timeout --config --replay ;;
+    setup) echo --dry-run --timeout --yes --json --check --export --from --devices --hosts --path --usage-dir --wait --queue --count --ignore --by-model --share --quota --observe --sensor-only --parallel --policy --force --config --replay ;;
+    doctor) echo --json --timeout --config --replay ;;
     status) echo --cluster --cards --idle --json --watch --interval --timeout --config --replay ;;
     drain) echo --reason --release --wait --config --replay ;;
     resume) echo --config --replay ;;
     usage) echo --cluster --by --since --until --month --user --project --job --json --csv --timeout --config --replay ;;
     job) echo --all --json --timeout --config --replay ;;
     metrics) echo --output --config --replay ;;
-    uninstall) echo --dry-run --timeout --yes --all --force --config --replay ;;
+    uninstall) echo --dry-run --timeout --yes --json --all --force --config --replay ;;
     complexes) echo --devices --config --replay ;;
     install-complexes) echo --dry-run --timeout --devices --force --config --replay ;;
     check-config) echo --config --replay ;;

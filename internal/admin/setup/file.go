@@ -41,7 +41,7 @@ func ReadIntent(path string) (in Intent, err error) {
 	if err := yamlfile.DecodeRules(file, &in); err != nil {
 		return in, err
 	}
-	if problems := in.tidy(); problems != nil {
+	if problems := in.tidy(file); problems != nil {
 		return in, file.Errorf(problems[0].key, "%s: %v", strings.Join(problems[0].key, "."), problems[0].err)
 	}
 	return in, nil
@@ -54,7 +54,7 @@ type keyError struct {
 }
 
 // tidy splits lists that are written as the flags are, and returns what is wrong.
-func (in *Intent) tidy() (problems []keyError) {
+func (in *Intent) tidy(file *yamlfile.File) (problems []keyError) {
 	check := func(err error, key ...string) {
 		if err != nil {
 			problems = append(problems, keyError{key, err})
@@ -87,6 +87,7 @@ func (in *Intent) tidy() (problems []keyError) {
 	refuse(slices.Contains(in.Count, site.Slots.Name), "name the queues whose slots are cards in slot_queues", "count")
 	refuse(in.HandsOutParts() && !in.Cover.Enforces(), "by_model and share need hooks that enforce", "cover")
 	for _, host := range slices.Sorted(maps.Keys(in.Share)) {
+		refuse(!file.Has("share", host), "write [] to share no card there", "share", host)
 		isNoCard := func(index int) bool { return index < 0 || index >= source.MaxGPUs }
 		refuse(slices.ContainsFunc(in.Share[host], isNoCard), fmt.Sprint("cards are numbered from 0 to ", source.MaxGPUs-1), "share", host)
 	}

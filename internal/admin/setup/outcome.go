@@ -35,7 +35,7 @@ func (o *Outcome) add(steps ...step) {
 	for _, s := range steps {
 		shown := Step{s.say, s.cautions, []ShownChange{}}
 		for _, c := range s.changes {
-			shown.Changes = append(shown.Changes, ShownChange{c.Address.String(), c.Before, c.After})
+			shown.Changes = append(shown.Changes, ShownChange{c.String(), c.Before, c.After})
 		}
 		o.Changed, o.Steps = true, append(o.Steps, shown)
 	}

@@ -288,7 +288,7 @@ func (u *run) describeLastSteps(awaited []string) string {
 
 // decide surveys the cluster, and chooses the counts if that has not been done.
 func (u *run) decide(p *plan) (err error) {
-	for _, queue := range slices.Concat(u.Told.Queues, u.Told.SlotQueues, u.CopyQueues) {
+	for _, queue := range slices.Concat(u.Told.Queues, u.SlotQueues, u.CopyQueues) {
 		if u.Queue(queue) == nil {
 			return hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one", "there is no queue %q", queue)
 		}

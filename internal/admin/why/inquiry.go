@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"gpusensor/internal/gridengine/fit"
+
 	"gpusensor/internal/sys/once"
 
 	"gpusensor/internal/gridengine/attribute"
@@ -18,7 +20,7 @@ import (
 
 // inquiry is one call's reading of the cluster. What only some answers need is read when it is first needed.
 type inquiry struct {
-	*Cluster
+	*fit.Cluster
 	client          qstat.Client
 	user, policyJSV string
 
@@ -33,8 +35,8 @@ type inquiry struct {
 
 	userHolds once.Map[string, []qstat.Row]
 	reserving func() []job
-	// wantedHosts has the seats that each of the reserving jobs could use.
-	wantedHosts once.Map[int, []*seat]
+	// wantedHosts has the instances that each of the reserving jobs could use.
+	wantedHosts once.Map[int, []*fit.Instance]
 
 	mutex    sync.Mutex
 	warnings []string
@@ -42,7 +44,7 @@ type inquiry struct {
 }
 
 func newInquiry(client qstat.Client, s site.Site, user string, rows []qstat.Row) *inquiry {
-	p := &inquiry{Cluster: &Cluster{site: s, now: time.Now()}, client: client, user: user, rows: rows, byNumber: map[int][]qstat.Row{}}
+	p := &inquiry{Cluster: &fit.Cluster{Site: s, Now: time.Now()}, client: client, user: user, rows: rows, byNumber: map[int][]qstat.Row{}}
 	for _, row := range rows {
 		p.byNumber[row.Number] = append(p.byNumber[row.Number], row)
 		if row.Waits() && !row.Held() && !row.InError() {
@@ -97,23 +99,23 @@ func (p *inquiry) read(ctx context.Context, numbers []int, names, owners []strin
 	})
 	reading.Go(func() {
 		var err error
-		p.hosts, err = p.client.Supplies(ctx, p.site, names, PoolValues(p.site))
+		p.Hosts, err = p.client.Supplies(ctx, p.Site, names, fit.PoolValues(p.Site))
 		p.fail(err)
 	})
 	reading.Go(func() {
 		var err error
-		p.scheduler, p.quotas = p.client.Scheduler(ctx), map[string][]qstat.QuotaUse{}
-		p.reservations, err = p.client.Reservations(ctx)
+		p.scheduler, p.Quotas = p.client.Scheduler(ctx), map[string][]qstat.QuotaUse{}
+		p.Reservations, err = p.client.Reservations(ctx)
 		p.warn("read the reservations", err)
 		for _, owner := range owners {
-			p.quotas[owner], err = p.client.Quotas(ctx, owner, names)
+			p.Quotas[owner], err = p.client.Quotas(ctx, owner, names)
 			p.warn("read the quotas", err)
 		}
 	})
-	charged := p.client.WithCharging(ctx, p.rows, p.site)
+	charged := p.client.WithCharging(ctx, p.rows, p.Site)
 	reading.Wait()
-	p.site, p.reserving = charged, sync.OnceValue(func() []job { return p.readReserving(ctx) })
-	p.qmaster = &qmaster{inquiry: p, ctx: ctx}
+	p.Site, p.reserving = charged, sync.OnceValue(func() []job { return p.readReserving(ctx) })
+	p.Qmaster = &qmaster{inquiry: p, ctx: ctx}
 	p.Index(p.rows)
 	for _, number := range numbers {
 		if submission, exists := p.submissions[number]; exists {
@@ -125,7 +127,7 @@ func (p *inquiry) read(ctx context.Context, numbers []int, names, owners []strin
 
 // namesAndOwners returns the complexes that matter to the jobs or to a suggestion for them.
 func (p *inquiry) namesAndOwners(numbers []int) (names, owners []string) {
-	names = append(p.site.CountNames(), site.Slots.Name, qstat.RunTime, attribute.Model.Name)
+	names = append(p.Site.CountNames(), site.Slots.Name, qstat.RunTime, attribute.Model.Name)
 	for _, number := range numbers {
 		row := p.byNumber[number][0]
 		owners = append(owners, row.Owner)
@@ -133,7 +135,7 @@ func (p *inquiry) namesAndOwners(numbers []int) (names, owners []string) {
 			if !slices.Contains(names, item.Name) {
 				names = append(names, item.Name)
 			}
-			if total := totalOf(item.Name); total != "" && !slices.Contains(names, total) {
+			if total := fit.TotalOf(item.Name); total != "" && !slices.Contains(names, total) {
 				names = append(names, total)
 			}
 		}
@@ -162,7 +164,7 @@ func (p *inquiry) readReserving(ctx context.Context) (jobs []job) {
 		if !isRead {
 			s = others[row.Number]
 		}
-		if s.Reserves && !s.After.After(p.now) {
+		if s.Reserves && !s.After.After(p.Now) {
 			jobs = append(jobs, newJob(s, p.byNumber[row.Number]))
 		}
 	}

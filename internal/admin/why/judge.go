@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"gpusensor/internal/gridengine/fit"
+
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -15,7 +17,7 @@ import (
 // explainer puts into words how one job fits the cluster.
 type explainer struct {
 	*inquiry
-	*fit
+	*fit.Fit
 }
 
 // trials are the scheduler's answers for the cluster as it is, and for an idle one.
@@ -54,7 +56,7 @@ func (p *inquiry) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Su
 func (f explainer) tryIdle(ctx context.Context, j job, t *trials) {
 	without := j.Submission
 	without.Demands = slices.DeleteFunc(slices.Clone(without.Demands), func(d qstat.Demand) bool {
-		return !f.site.HasCount(d.Name) && f.isLoadValue(&demand{Demand: d})
+		return !f.Site.HasCount(d.Name) && f.IsLoadValue(&fit.Resource{Demand: d})
 	})
 	if t.partial = len(without.Demands) < len(j.Demands); t.partial {
 		t.idle = f.tryLike(ctx, qstat.Empty, without)
@@ -65,43 +67,43 @@ func (f explainer) tryIdle(ctx context.Context, j job, t *trials) {
 
 // judge answers for a job that only the state of the cluster keeps waiting.
 func (p *inquiry) judge(ctx context.Context, j job, a *Answer) {
-	f := explainer{p, p.newFit(j.Submission, j.row.Items)}
+	f := explainer{p, p.Fit(j.Submission, j.row.Items)}
 	t := trials{now: p.try(ctx, qstat.AsItIs, j)}
 	if t.now.Fits {
 		f.explainFitting(ctx, j, a)
 		return
 	}
 	if j.Reservation != 0 {
-		a.say(Unknown, reservation, "can run only within reservation %d, which does not seem to have room for it", j.Reservation)
+		a.say(Unknown, fit.Reservation, "can run only within reservation %d, which does not seem to have room for it", j.Reservation)
 		a.Scheduler = schedulerLines(j, t.now)
 		return
 	}
 	f.tryIdle(ctx, j, &t)
 	f.settleQuotas(t, a)
 	refusals := f.refusalsIn(slices.Concat(t.now.Lines, t.idle.Lines, j.Messages))
-	stages := f.stages(refusals)
+	stages := f.Stages(refusals)
 	o, isHopeless := f.decide(stages, t)
-	if o.failed != nil && o.failed.cause == cardsTaken {
+	if o.Failed != nil && o.Failed.Cause == fit.CardsTaken {
 		// "The most that are free" is to hold for hosts that are too small, too.
-		d := o.failed.demand
-		o = f.narrow(o.rule, slices.DeleteFunc(slices.Clone(stages), func(s stage) bool { return s.demand == d && s.term != untilFree && !s.ofQuotas }))
+		d := o.Failed.Resource
+		o = f.Narrow(o.Rule, slices.DeleteFunc(slices.Clone(stages), func(s fit.Stage) bool { return s.Resource == d && s.Term != fit.UntilFree && !s.OfQuotas }))
 	}
-	if o.failed == nil {
+	if o.Failed == nil {
 		f.explainByScheduler(ctx, j, o, t, isHopeless, a)
 	} else {
 		f.explain(o, refusals, a)
 	}
-	if a.Verdict == Never && f.asksForShare() && slices.ContainsFunc(f.demands, func(d *demand) bool { return d.isGPUs() && d.count.IsWhole() }) {
+	if a.Verdict == Never && f.AsksForShare() && slices.ContainsFunc(f.Resources, func(d *fit.Resource) bool { return d.IsGPUs() && d.Count.IsWhole() }) {
 		a.Figures = nil
-		a.say(Never, noMatch, "asks for both whole cards and a share, and a job gets either the one or the other")
+		a.say(Never, fit.NoMatch, "asks for both whole cards and a share, and a job gets either the one or the other")
 	}
-	if a.Verdict == NotNow && o.failed != nil {
+	if a.Verdict == NotNow && o.Failed != nil {
 		f.addOutlook(j, o, stages, a)
 	}
 	if !t.now.Fails {
 		a.notef("The scheduler has not confirmed this; it tries a job only for its owner or a manager.")
 	}
-	if o.failed != nil || a.Cause == quota {
+	if o.Failed != nil || a.Cause == fit.Quota {
 		f.suggest(ctx, j, o, a)
 	}
 	f.addDoubts(o, stages, t, a)
@@ -109,51 +111,51 @@ func (p *inquiry) judge(ctx context.Context, j job, a *Answer) {
 
 // decide returns the outcome that agrees with the trials, or else one in which nothing failed.
 // isHopeless says that the scheduler finds no room on an idle cluster.
-func (f explainer) decide(stages []stage, t trials) (_ outcome, isHopeless bool) {
-	rules := f.rules()
+func (f explainer) decide(stages []fit.Stage, t trials) (_ fit.Outcome, isHopeless bool) {
+	rules := f.Rules()
 	if !t.now.Fails {
 		rules = rules[:1] // nothing shows that the stricter one applies
 	}
 	// Setup's quota and reservations apply to an idle cluster too.
-	lasting := slices.DeleteFunc(slices.Clone(stages), func(s stage) bool { return s.term != forGood && s.cause != outOfService })
-	loosest := f.narrow(rules[0], lasting)
-	if loosest.isForGood() && (!t.idle.Fits || t.partial) {
+	lasting := slices.DeleteFunc(slices.Clone(stages), func(s fit.Stage) bool { return s.Term != fit.ForGood && s.Cause != fit.OutOfService })
+	loosest := f.Narrow(rules[0], lasting)
+	if loosest.IsForGood() && (!t.idle.Fits || t.partial) {
 		return loosest, true
 	}
-	_, mayBeReserved := f.rivalReservation(loosest.seats)
-	strictest := f.narrow(rules[len(rules)-1], lasting)
-	if strictest.isForGood() && !t.idle.Fits && !mayBeReserved {
+	_, mayBeReserved := f.RivalReservation(loosest.Instances)
+	strictest := f.Narrow(rules[len(rules)-1], lasting)
+	if strictest.IsForGood() && !t.idle.Fits && !mayBeReserved {
 		return strictest, true
 	}
-	isHopeless = t.idle.Fails && loosest.failed == nil && strictest.failed == nil && !mayBeReserved
-	if strictest.isForGood() {
+	isHopeless = t.idle.Fails && loosest.Failed == nil && strictest.Failed == nil && !mayBeReserved
+	if strictest.IsForGood() {
 		rules = rules[:1]
 	}
-	var last outcome
+	var last fit.Outcome
 	for _, rule := range rules {
-		if last = f.narrow(rule, stages); !isHopeless && last.failed != nil && !last.isForGood() {
+		if last = f.Narrow(rule, stages); !isHopeless && last.Failed != nil && !last.IsForGood() {
 			return last, false
 		}
 	}
-	last.failed = nil
+	last.Failed = nil
 	return last, isHopeless
 }
 
 // addDoubts tells what a reservation keeps the trials from showing.
-func (f explainer) addDoubts(o outcome, stages []stage, t trials, a *Answer) {
-	r, mayBeReserved := f.rivalReservation(o.seats)
+func (f explainer) addDoubts(o fit.Outcome, stages []fit.Stage, t trials, a *Answer) {
+	r, mayBeReserved := f.RivalReservation(o.Instances)
 	if !mayBeReserved || !t.idle.Fails || a.Verdict == Never {
 		return
 	}
 	if !strings.Contains(a.Reason+strings.Join(a.Notes, " "), "reservation") {
-		a.notef("It may be waiting for what %s holds until %s.", nameOf(r), clock(r.End, f.now))
+		a.notef("It may be waiting for what %s holds until %s.", nameOf(r), clock(r.End, f.Now))
 	}
-	if rules := f.rules(); len(rules) > 1 && f.narrow(rules[1], lastingOnly(stages)).isForGood() {
+	if rules := f.Rules(); len(rules) > 1 && f.Narrow(rules[1], fit.LastingOnly(stages)).IsForGood() {
 		a.notef("No one host is large enough for it, so it will start only if %s spreads jobs, which this host may not read.", f.Environment)
 	}
 }
 
-// refusalsIn finds the seats that the scheduler refuses for a project or a forced complex,
+// refusalsIn finds the instances that the scheduler refuses for a project or a forced complex,
 // which only qconf shows. Such a line ends with a queue, a host or an instance.
 func (f explainer) refusalsIn(lines []string) map[string]string {
 	byPlace := map[string]string{}
@@ -163,8 +165,8 @@ func (f explainer) refusalsIn(lines []string) map[string]string {
 		}
 	}
 	refusals := map[string]string{}
-	for _, s := range f.seats {
-		for _, place := range []string{s.Queue, s.host.Host, s.Name} {
+	for _, s := range f.Instances {
+		for _, place := range []string{s.Queue, s.Supply.Host, s.Name} {
 			if line, found := byPlace[place]; found {
 				refusals[s.Name] = line
 			}
@@ -206,90 +208,90 @@ func schedulerLines(j job, trial qstat.Trial) (lines []string) {
 }
 
 // explainByScheduler answers for a job for which the figures show room, and the scheduler finds none.
-func (f explainer) explainByScheduler(ctx context.Context, j job, o outcome, t trials, isHopeless bool, a *Answer) {
+func (f explainer) explainByScheduler(ctx context.Context, j job, o fit.Outcome, t trials, isHopeless bool, a *Answer) {
 	verdict, trial := NotNow, t.now
 	if isHopeless {
 		verdict, trial = Never, t.idle
 	}
 	rules, ours := rulesIn(trial.Lines)
-	reserved := slices.IndexFunc(o.seats, f.isReserved)
-	rival, mayBeReserved := f.rivalReservation(o.seats)
+	reserved := slices.IndexFunc(o.Instances, f.IsReserved)
+	rival, mayBeReserved := f.RivalReservation(o.Instances)
 	switch {
 	case rules != nil:
 		f.explainHiddenQuota(ctx, verdict, rules[0], a)
 	case f.explainFullEnvironment(verdict, a):
 	case isHopeless:
-		a.say(Never, noMatch, "would get no room from the scheduler even on an idle cluster")
+		a.say(Never, fit.NoMatch, "would get no room from the scheduler even on an idle cluster")
 		a.Scheduler = schedulerLines(j, trial)
 	case reserved >= 0 && t.now.Fails:
-		f.explainReservation(ctx, j, o.seats[reserved].host.Host, a)
+		f.explainReservation(ctx, j, o.Instances[reserved].Supply.Host, a)
 	case mayBeReserved && t.idle.Fails:
-		a.say(NotNow, reservation, "seems to need something that %s holds until %s", nameOf(rival), clock(rival.End, f.now))
+		a.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s", nameOf(rival), clock(rival.End, f.Now))
 		a.Scheduler = schedulerLines(j, trial)
 	case ours:
-		a.say(NotNow, cardsTaken, "asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
+		a.say(NotNow, fit.CardsTaken, "asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
 	default:
 		a.say(Unknown, "", "waits for a reason that cannot be seen from here: there seems to be room for %s", f.asks())
 		a.Scheduler = schedulerLines(j, trial)
 	}
-	if a.Scheduler != nil && f.Environment != "" && f.environment.Rule == "" {
+	if a.Scheduler != nil && f.Environment != "" && f.PE.Rule == "" {
 		a.notef("It may be the slots or the allocation rule of %s, which this host may not read.", f.Environment)
 	}
 }
 
 // explainReservation is for one that qhost does not show: it has not begun, or the flavour books it apart.
 func (f explainer) explainReservation(ctx context.Context, j job, host string, a *Answer) {
-	if r, inForce := f.reservationOn(host, true); inForce {
-		a.say(NotNow, reservation, "would fit on %s, but that is kept for %s until %s", host, nameOf(r), clock(r.End, f.now))
+	if r, inForce := f.ReservationOn(host, true); inForce {
+		a.say(NotNow, fit.Reservation, "would fit on %s, but that is kept for %s until %s", host, nameOf(r), clock(r.End, f.Now))
 		return
 	}
-	r, _ := f.reservationOn(host, false)
-	a.say(NotNow, reservation, "would fit on %s now, but might still run when %s begins there at %s", host, nameOf(r), clock(r.Start.Truncate(time.Minute), f.now))
+	r, _ := f.ReservationOn(host, false)
+	a.say(NotNow, fit.Reservation, "would fit on %s now, but might still run when %s begins there at %s", host, nameOf(r), clock(r.Start.Truncate(time.Minute), f.Now))
 	f.suggestEndingBy(ctx, j, r.Start, a)
 }
 
 // explainHiddenQuota is for a rule that qquota does not show for the user, since none of their jobs counts against it.
 func (f explainer) explainHiddenQuota(ctx context.Context, verdict Verdict, rule string, a *Answer) {
 	var names []string
-	for _, d := range f.demands {
+	for _, d := range f.Resources {
 		names = append(names, d.Name)
 	}
 	limits, err := f.client.LimitsOf(ctx, rule, names)
 	f.warn("read the quotas", err)
 	if limits == "" {
-		a.say(verdict, quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
+		a.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
 		a.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
 		return
 	}
-	a.say(verdict, quota, "asks for %s, and the quota %s allows %s", f.asks(), rule, limits)
+	a.say(verdict, fit.Quota, "asks for %s, and the quota %s allows %s", f.asks(), rule, limits)
 }
 
 // explainFullEnvironment reports whether the parallel environment's own slots are the cause.
 func (f explainer) explainFullEnvironment(verdict Verdict, a *Answer) bool {
-	used, all := 0, f.environment.Slots
-	for _, h := range f.runningTasks(func(r qstat.Row) bool { return r.Environment == f.Environment }) {
+	used, all := 0, f.PE.Slots
+	for _, h := range f.RunningTasks(func(r qstat.Row) bool { return r.Environment == f.Environment }) {
 		used += h.Row.Slots
 	}
 	if all == 0 || f.FewestSlots <= all-used || verdict == Never && f.FewestSlots <= all {
 		return false
 	}
-	a.say(verdict, environment, "asks for %s, which has %d in all, %d of them in use", f.slotsPhrase(), all, used)
+	a.say(verdict, fit.NoEnvironment, "asks for %s, which has %d in all, %d of them in use", f.slotsPhrase(), all, used)
 	return true
 }
 
 // explainFitting answers for a job that the scheduler would place if no other were waiting.
 func (f explainer) explainFitting(ctx context.Context, j job, a *Answer) {
-	o := f.loosest()
-	rivals := f.reservingAt(o.seats, func(other job) bool { return inTurn(other.row, j.row) < 0 })
+	o := f.Loosest()
+	rivals := f.reservingAt(o.Instances, func(other job) bool { return inTurn(other.row, j.row) < 0 })
 	switch {
-	case o.failed != nil && o.failed.cause == underLoad && o.failed.demand == nil: // a trial ignores load thresholds
+	case o.Failed != nil && o.Failed.Cause == fit.UnderLoad && o.Failed.Resource == nil: // a trial ignores load thresholds
 		f.explain(o, nil, a)
 		f.suggest(ctx, j, o, a)
 	case j.row.MayBeHeld:
 		a.say(Unknown, "", "would fit now, but the default options in sge_qstat or ~/.sge_qstat hide whether it is held")
 		a.Scheduler = schedulerLines(j, qstat.Trial{})
 	case rivals != nil && j.row.Priority > 0:
-		a.say(NotNow, jobsAhead, "would fit now, but %s %s ahead of it and %s the same hosts (-R y)",
+		a.say(NotNow, fit.JobsAhead, "would fit now, but %s %s ahead of it and %s the same hosts (-R y)",
 			jobList(rivals), plural(len(rivals), "is", "are"), plural(len(rivals), "reserves", "reserve"))
 		a.Advice = "A job may go first if its h_rt ends before the reservation begins."
 	default:
@@ -297,27 +299,27 @@ func (f explainer) explainFitting(ctx context.Context, j job, a *Answer) {
 	}
 }
 
-// reservingAt returns the jobs with -R y that pass, and that could be making a reservation on a seat's host.
-func (f explainer) reservingAt(seats []*seat, passes func(job) bool) (numbers []int) {
+// reservingAt returns the jobs with -R y that pass, and that could be making a reservation on an instance's host.
+func (f explainer) reservingAt(instances []*fit.Instance, passes func(job) bool) (numbers []int) {
 	const enough = 8
 	hosts := map[*qstat.Supply]bool{}
-	for _, s := range seats {
-		hosts[s.host] = true
+	for _, s := range instances {
+		hosts[s.Supply] = true
 	}
 	for _, other := range f.reserving() {
 		if len(numbers) == enough || other.Number == f.Number || !passes(other) {
 			continue
 		}
-		wanted := f.wantedHosts.Get(other.Number, func() []*seat {
-			// Only the values of the jobs in question have been read, so other demands are left out.
+		wanted := f.wantedHosts.Get(other.Number, func() []*fit.Instance {
+			// Only the values of the jobs in question have been read, so other resources are left out.
 			other.Demands = slices.DeleteFunc(slices.Clone(other.Demands), func(d qstat.Demand) bool { return !slices.Contains(f.names, d.Name) })
-			rival := f.newQuickFit(other.Submission, nil)
-			if o := rival.narrow(rival.rules()[0], lastingOnly(rival.stages(nil))); o.failed == nil {
-				return o.seats
+			rival := f.QuickFit(other.Submission, nil)
+			if o := rival.Narrow(rival.Rules()[0], fit.LastingOnly(rival.Stages(nil))); o.Failed == nil {
+				return o.Instances
 			}
 			return nil
 		})
-		if slices.ContainsFunc(wanted, func(s *seat) bool { return hosts[s.host] }) {
+		if slices.ContainsFunc(wanted, func(s *fit.Instance) bool { return hosts[s.Supply] }) {
 			numbers = append(numbers, other.Number)
 		}
 	}

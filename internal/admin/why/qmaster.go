@@ -32,10 +32,10 @@ func (q *qmaster) Environment(name string) qstat.Environment {
 func (q *qmaster) Spreads(environment string) bool {
 	return q.spreading.Get(environment, func() bool {
 		offered, hosts, largest := q.Select("-pe", environment), 0, 0
-		for _, host := range q.hosts {
+		for _, host := range q.Hosts {
 			slots := 0
 			for _, instance := range host.Instances {
-				if offered[instance.Name] && !q.site.Layouts[host.Host].SharesThrough(instance.Queue) {
+				if offered[instance.Name] && !q.Site.Layouts[host.Host].SharesThrough(instance.Queue) {
 					slots += instance.Slots
 				}
 			}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusensor/internal/gridengine/fit"
+
 	"gpusensor/internal/text"
 )
 
@@ -25,10 +27,10 @@ type Report struct {
 type Answer struct {
 	Job int `json:"job"`
 	// Alike are the jobs behind it that ask for the same and wait for the same.
-	Alike   []int   `json:"alike,omitempty"`
-	Owner   string  `json:"owner"`
-	Verdict Verdict `json:"verdict"`
-	Cause   Cause   `json:"cause,omitempty"`
+	Alike   []int     `json:"alike,omitempty"`
+	Owner   string    `json:"owner"`
+	Verdict Verdict   `json:"verdict"`
+	Cause   fit.Cause `json:"cause,omitempty"`
 	// Reason is one sentence, and Notes are those that follow it.
 	Reason  string   `json:"reason"`
 	Figures *Figures `json:"figures,omitempty"`
@@ -78,7 +80,7 @@ func (a *Answer) notef(format string, args ...any) {
 }
 
 // say sets the reason, from what follows "Job 7" in it.
-func (a *Answer) say(verdict Verdict, cause Cause, format string, args ...any) {
+func (a *Answer) say(verdict Verdict, cause fit.Cause, format string, args ...any) {
 	opening := fmt.Sprintf("Job %d ", a.Job)
 	if verdict == Never {
 		opening += "can never start: it "

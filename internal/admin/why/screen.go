@@ -44,10 +44,10 @@ func Screen(ctx context.Context, client qstat.Client, s site.Site, rows []qstat.
 		return found, err
 	}
 	for _, j := range jobs {
-		switch f := p.newFit(j.Submission, j.row.Items); {
-		case f.lacksGPUsForGood():
+		switch f := p.Fit(j.Submission, j.row.Items); {
+		case f.LacksGPUsForGood():
 			found.Unmatched = append(found.Unmatched, alike[j.Number]...)
-		case f.getsPartOfACard(j.row.Request(p.site)):
+		case f.GetsPartOfACard(j.row.Request(p.Site)):
 			found.Fractional = append(found.Fractional, alike[j.Number]...)
 		}
 	}

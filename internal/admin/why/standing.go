@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/fit"
+
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/text"
 )
@@ -18,24 +20,24 @@ func (p *inquiry) standing(ctx context.Context, j job, a *Answer) bool {
 			p.addFailures(j, a)
 		}
 	}()
-	within := slices.IndexFunc(p.reservations, func(r qstat.Reservation) bool { return r.ID == j.Reservation && r.Start.After(p.now) })
+	within := slices.IndexFunc(p.Reservations, func(r qstat.Reservation) bool { return r.ID == j.Reservation && r.Start.After(p.Now) })
 	switch {
 	case j.row.InError():
-		a.say(NotNow, inError, "is in error")
+		a.say(NotNow, fit.InError, "is in error")
 	case j.row.Held() && p.hasUserHold(ctx, j):
-		a.say(NotNow, onHold, "is on hold")
+		a.say(NotNow, fit.OnHold, "is on hold")
 		a.Advice = fmt.Sprintf("To release it: qrls %d", j.Number)
 	case j.Predecessors != nil && (j.row.Held() || j.row.MayBeHeld):
 		p.explainDependency(j, a)
 	case j.row.Held():
-		a.say(NotNow, onHold, "has been put on hold by an operator or a manager")
+		a.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
 		a.Advice = "Only they can release it."
-	case j.After.After(p.now):
-		a.say(NotNow, startTime, "is not to start before %s (-a)", clock(j.After, p.now))
+	case j.After.After(p.Now):
+		a.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(j.After, p.Now))
 		a.By = j.After
 	case within >= 0:
-		a.By = p.reservations[within].Start
-		a.say(NotNow, reservation, "waits for reservation %d, which begins at %s", j.Reservation, clock(a.By, p.now))
+		a.By = p.Reservations[within].Start
+		a.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s", j.Reservation, clock(a.By, p.Now))
 	default:
 		return p.explainJobLimits(j, a)
 	}
@@ -69,18 +71,18 @@ func (p *inquiry) explainDependency(j job, a *Answer) {
 		}
 		described = append(described, fmt.Sprintf("%d (%s)", number, state))
 	}
-	a.say(NotNow, dependency, "waits for the end of %s %s", plural(len(described), "job", "jobs"), text.Some(described))
+	a.say(NotNow, fit.Dependency, "waits for the end of %s %s", plural(len(described), "job", "jobs"), text.Some(described))
 	if allRun {
-		tasks := p.runningTasks(func(r qstat.Row) bool { return slices.Contains(j.Predecessors, r.Number) })
+		tasks := p.RunningTasks(func(r qstat.Row) bool { return slices.Contains(j.Predecessors, r.Number) })
 		p.addEnd(tasks, len(tasks), a)
 	}
 }
 
 // explainJobLimits reports whether the array or its owner has as much running as it may.
 func (p *inquiry) explainJobLimits(j job, a *Answer) bool {
-	ofArray := p.runningTasks(func(r qstat.Row) bool { return r.Number == j.Number })
-	ofUser := p.runningTasks(func(r qstat.Row) bool { return r.Owner == j.Owner })
-	reached := func(tasks []holder, most int, cause Cause, format string, args ...any) bool {
+	ofArray := p.RunningTasks(func(r qstat.Row) bool { return r.Number == j.Number })
+	ofUser := p.RunningTasks(func(r qstat.Row) bool { return r.Owner == j.Owner })
+	reached := func(tasks []fit.Holder, most int, cause fit.Cause, format string, args ...any) bool {
 		if most == 0 || len(tasks) < most {
 			return false
 		}
@@ -89,15 +91,15 @@ func (p *inquiry) explainJobLimits(j job, a *Answer) bool {
 		return true
 	}
 	tasks, jobs := text.Count(len(ofArray), "task"), text.Count(len(ofUser), "job")
-	if reached(ofArray, j.TasksAtOnce, arrayLimit, "has %s running, and its -tc allows %d", tasks) {
+	if reached(ofArray, j.TasksAtOnce, fit.ArrayLimit, "has %s running, and its -tc allows %d", tasks) {
 		a.Advice = fmt.Sprintf("To allow more: qalter -tc N %d", j.Number)
 		return true
 	}
 	isDropped := slices.ContainsFunc(j.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
 	if isDropped && p.scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
-		a.say(NotNow, userLimit, "waits because %s has as many jobs running as a user may (%d)", j.Owner, len(ofUser))
+		a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", j.Owner, len(ofUser))
 		return true
 	}
-	return reached(ofArray, p.scheduler.TasksPerArray, arrayLimit, "has %s running, and the cluster allows an array %d (max_aj_instances)", tasks) ||
-		reached(ofUser, p.scheduler.JobsPerUser, userLimit, "waits because %s has %s running, and the cluster allows a user %d (maxujobs)", j.Owner, jobs)
+	return reached(ofArray, p.scheduler.TasksPerArray, fit.ArrayLimit, "has %s running, and the cluster allows an array %d (max_aj_instances)", tasks) ||
+		reached(ofUser, p.scheduler.JobsPerUser, fit.UserLimit, "waits because %s has %s running, and the cluster allows a user %d (maxujobs)", j.Owner, jobs)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusensor/internal/gridengine/fit"
+
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
@@ -17,7 +19,7 @@ import (
 
 // suggest offers requests that are near the job's own and that the scheduler would start now:
 // one for any queue, one for other cards, and one that asks for less.
-func (f explainer) suggest(ctx context.Context, j job, o outcome, a *Answer) {
+func (f explainer) suggest(ctx context.Context, j job, o fit.Outcome, a *Answer) {
 	less := f.askingLess(o) // while the outcome's limits are in force
 	if anyQueue := f.Submission; f.Queues != nil {
 		anyQueue.Queues = nil
@@ -39,11 +41,11 @@ func (f explainer) offerFirst(ctx context.Context, j job, requests []qstat.Submi
 		return slices.ContainsFunc(j.Demands, func(d qstat.Demand) bool { return d.Name == item.Name })
 	})
 	for _, request := range requests[:min(len(requests), mostChecks)] {
-		other := f.newQuickFit(request, defaults)
+		other := f.QuickFit(request, defaults)
 		// The trial knows the capacities, so they need no call of their own.
-		o := other.narrow(other.rules()[0], slices.DeleteFunc(other.stages(nil), func(s stage) bool { return s.cause == tooLarge && s.admits != nil && s.demand != nil }))
+		o := other.Narrow(other.Rules()[0], slices.DeleteFunc(other.Stages(nil), func(s fit.Stage) bool { return s.Cause == fit.TooLarge && s.Admits != nil && s.Resource != nil }))
 		// A trial does not know what waiting jobs reserve, and a new job would be behind them all.
-		if o.failed != nil || f.reservingAt(o.seats, func(job) bool { return true }) != nil {
+		if o.Failed != nil || f.reservingAt(o.Instances, func(job) bool { return true }) != nil {
 			continue
 		}
 		request = f.tidy(request)
@@ -77,9 +79,9 @@ func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 	var counts, others []qstat.Demand
 	for _, d := range request.Demands {
 		if seconds, isAmount := qstat.Amount(d.Value); d.Type == qstat.Time && isAmount {
-			d.Value = (&demand{Demand: d}).spell(seconds)
+			d.Value = (&fit.Resource{Demand: d}).Spell(seconds)
 		}
-		if p.site.HasCount(d.Name) {
+		if p.Site.HasCount(d.Name) {
 			counts = append(counts, d)
 		} else {
 			others = append(others, d)
@@ -92,10 +94,10 @@ func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 
 func (p *inquiry) isAtJobLimit(user string) bool {
 	most := p.scheduler.JobsPerUser
-	return most > 0 && len(p.runningTasks(func(r qstat.Row) bool { return r.Owner == user })) >= most
+	return most > 0 && len(p.RunningTasks(func(r qstat.Row) bool { return r.Owner == user })) >= most
 }
 
-// with returns the request with a demand in place of the one called name, or else added.
+// with returns the request with a resource in place of the one called name, or else added.
 func with(s qstat.Submission, name string, d qstat.Demand) qstat.Submission {
 	s.Demands = slices.Clone(s.Demands)
 	if i := slices.IndexFunc(s.Demands, func(d qstat.Demand) bool { return d.Name == name }); i >= 0 {
@@ -106,7 +108,7 @@ func with(s qstat.Submission, name string, d qstat.Demand) qstat.Submission {
 	return s
 }
 
-func (f explainer) withValue(d *demand, value string) qstat.Submission {
+func (f explainer) withValue(d *fit.Resource, value string) qstat.Submission {
 	changed := d.Demand
 	changed.Value = value
 	return with(f.Submission, d.Name, changed)
@@ -115,16 +117,16 @@ func (f explainer) withValue(d *demand, value string) qstat.Submission {
 // otherCards returns requests for as many GPUs of another model, MIG instances of another
 // profile that is no smaller, or a whole card in place of a part.
 func (f explainer) otherCards() (requests []qstat.Submission) {
-	for _, d := range f.demands {
+	for _, d := range f.Resources {
 		switch {
 		case d.Name == attribute.Model.Name:
 			for _, model := range f.otherModels(d.Value) {
 				requests = append(requests, f.withValue(d, model))
 			}
-		case d.isGPUs() && !d.implicit:
-			for _, count := range f.substitutes(d.count) {
+		case d.IsGPUs() && !d.Implicit:
+			for _, count := range f.substitutes(d.Count) {
 				other := qstat.Demand{Item: qstat.Item{Name: count.Name, Value: d.Value}, Per: d.Per, Type: qstat.Integer}
-				if d.count.Share {
+				if d.Count.Share {
 					other.Value = "1"
 				}
 				requests = append(requests, with(f.Submission, d.Name, other))
@@ -137,7 +139,7 @@ func (f explainer) otherCards() (requests []qstat.Submission) {
 // otherModels returns a request for each model. One that has the wanted text in its name comes
 // first, since h100 is more likely meant as *h100* than as any other card.
 func (f explainer) otherModels(wanted string) (models []string) {
-	for _, name := range namesOf(f.seats, (*seat).model) {
+	for _, name := range namesOf(f.Instances, (*fit.Instance).Model) {
 		model, at := name, len(models)
 		if word := site.ModelInName(name); word != "" && strings.Contains(strings.ToLower(name), word) {
 			model = "*" + word + "*"
@@ -156,7 +158,7 @@ func (f explainer) otherModels(wanted string) (models []string) {
 func (f explainer) substitutes(count site.Count) []site.Count {
 	size := func(c site.Count) float64 {
 		if c.Profile == "" {
-			return unlimited
+			return fit.Unlimited
 		}
 		memory, _, _ := strings.Cut(c.Profile[strings.LastIndex(c.Profile, "g.")+len("g."):], "gb")
 		gigabytes, _ := qstat.Amount(memory)
@@ -165,34 +167,34 @@ func (f explainer) substitutes(count site.Count) []site.Count {
 	if count.IsGeneral() {
 		return nil
 	}
-	counts := slices.DeleteFunc(slices.Clone(f.site.Counts), func(c site.Count) bool {
+	counts := slices.DeleteFunc(slices.Clone(f.Site.Counts), func(c site.Count) bool {
 		return c.Name == count.Name || c.Share || c.Boolean || size(c) < size(count) ||
-			slices.ContainsFunc(f.demands, func(d *demand) bool { return d.Name == c.Name })
+			slices.ContainsFunc(f.Resources, func(d *fit.Resource) bool { return d.Name == c.Name })
 	})
 	slices.SortStableFunc(counts, func(a, b site.Count) int { return cmp.Compare(size(a), size(b)) })
 	return counts
 }
 
 // askingLess returns requests that give way on what stopped the job, the least changed first.
-func (f explainer) askingLess(o outcome) (requests []qstat.Submission) {
-	if o.failed == nil { // a quota whose limit is hidden
-		for _, d := range f.demands {
-			if d.isGPUs() && !d.count.Share && d.amount > 1 {
-				for _, amount := range slices.Compact([]float64{d.amount - 1, math.Ceil(d.amount / 2), 1}) {
-					requests = append(requests, f.withValue(d, d.spell(amount)))
+func (f explainer) askingLess(o fit.Outcome) (requests []qstat.Submission) {
+	if o.Failed == nil { // a quota whose limit is hidden
+		for _, d := range f.Resources {
+			if d.IsGPUs() && !d.Count.Share && d.Amount > 1 {
+				for _, amount := range slices.Compact([]float64{d.Amount - 1, math.Ceil(d.Amount / 2), 1}) {
+					requests = append(requests, f.withValue(d, d.Spell(amount)))
 				}
 			}
 		}
 		return requests
 	}
-	d := o.failed.demand
-	if d == nil || !d.Type.IsAmount() || !d.isConsumable() && d.relation() != "<=" || d.varies() && f.isLoadValue(d) { // which would be gone by then
+	d := o.Failed.Resource
+	if d == nil || !d.Type.IsAmount() || !d.IsConsumable() && d.Relation() != "<=" || d.Varies() && f.IsLoadValue(d) { // which would be gone by then
 		return requests
 	}
 	for _, amount := range slices.Backward(distinct(f.amountsOnOffer(o))) {
-		if d.Per == site.PerSlot && f.FewestSlots > 1 && (d.isSlots() || d.isGPUs()) {
+		if d.Per == site.PerSlot && f.FewestSlots > 1 && (d.IsSlots() || d.IsGPUs()) {
 			fewer := f.Submission
-			fewer.FewestSlots = int(min(amount/d.amount, float64(f.FewestSlots)))
+			fewer.FewestSlots = int(min(amount/d.Amount, float64(f.FewestSlots)))
 			if fewer.MostSlots = fewer.FewestSlots; fewer.FewestSlots > 0 && fewer.FewestSlots < f.FewestSlots {
 				requests = append(requests, fewer)
 			}
@@ -201,38 +203,38 @@ func (f explainer) askingLess(o outcome) (requests []qstat.Submission) {
 		if d.Per == site.PerSlot {
 			amount /= float64(f.FewestSlots)
 		}
-		if d.isGPUs() && !d.count.Share {
+		if d.IsGPUs() && !d.Count.Share {
 			amount = math.Floor(amount)
 		}
-		if amount > 0 && amount < d.amount && !d.isSlots() {
-			requests = append(requests, f.withValue(d, d.spell(amount)))
+		if amount > 0 && amount < d.Amount && !d.IsSlots() {
+			requests = append(requests, f.withValue(d, d.Spell(amount)))
 		}
 	}
 	return requests
 }
 
-// amountsOnOffer returns how much of the failed demand the seats that were left have free.
-func (f explainer) amountsOnOffer(o outcome) (amounts []float64) {
-	d := o.failed.demand
-	if !d.isConsumable() {
-		for _, s := range o.seats {
-			value, _ := s.value(d.Name)
+// amountsOnOffer returns how much of the failed resource the instances that were left have free.
+func (f explainer) amountsOnOffer(o fit.Outcome) (amounts []float64) {
+	d := o.Failed.Resource
+	if !d.IsConsumable() {
+		for _, s := range o.Instances {
+			value, _ := s.Value(d.Name)
 			amounts = append(amounts, value.Amount)
 		}
 		return amounts
 	}
-	for _, l := range f.limits {
-		l.left = l.free
+	for _, l := range f.Limits {
+		l.Left = l.Free
 	}
 	for _, ofQuotas := range []bool{false, true} {
-		o.failed = &stage{demand: d, ofQuotas: ofQuotas}
-		for _, offer := range f.offers(o) {
-			amounts = append(amounts, offer.amount)
+		o.Failed = &fit.Stage{Resource: d, OfQuotas: ofQuotas}
+		for _, offer := range f.Offers(o) {
+			amounts = append(amounts, offer.Amount)
 		}
 	}
-	if o.rule == anyNumber && d.Per == site.PerSlot {
-		_, slots := f.place(o.rule, o.seats)
-		amounts = append(amounts, float64(slots)*d.amount)
+	if o.Rule == fit.AnyNumber && d.Per == site.PerSlot {
+		_, slots := f.Place(o.Rule, o.Instances)
+		amounts = append(amounts, float64(slots)*d.Amount)
 	}
 	return amounts
 }
@@ -240,8 +242,8 @@ func (f explainer) amountsOnOffer(o outcome) (amounts []float64) {
 // suggestEndingBy offers a run time limit that ends before a reservation begins.
 func (f explainer) suggestEndingBy(ctx context.Context, j job, start time.Time, a *Answer) {
 	const margin = 5 * time.Minute // for the scheduler's duration_offset, and for the user to act
-	d := &demand{Demand: qstat.Demand{Item: qstat.Item{Name: qstat.RunTime}, Type: qstat.Time}}
-	if limit := (start.Sub(f.now) - margin).Truncate(time.Minute); limit > 0 {
-		f.offerFirst(ctx, j, []qstat.Submission{f.withValue(d, d.spell(limit.Seconds()))}, a)
+	d := &fit.Resource{Demand: qstat.Demand{Item: qstat.Item{Name: qstat.RunTime}, Type: qstat.Time}}
+	if limit := (start.Sub(f.Now) - margin).Truncate(time.Minute); limit > 0 {
+		f.offerFirst(ctx, j, []qstat.Submission{f.withValue(d, d.Spell(limit.Seconds()))}, a)
 	}
 }

@@ -1,8 +1,7 @@
 // Package why tells why jobs wait, from what any user can read on a submit host.
 //
-// A job's request is narrowed down over the queue instances, one condition at a time, and the
-// condition that leaves no room is the reason. That gives the figures, but knows less than the
-// scheduler. So the scheduler is asked too, and wins where the two differ.
+// Package fit gives the cause and the figures, but knows less than the scheduler. So the scheduler
+// is asked too, and wins where the two differ.
 package why
 
 import (
@@ -11,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"gpusensor/internal/gridengine/fit"
 
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -143,9 +144,9 @@ func (p *inquiry) answer(ctx context.Context, j job) Answer {
 	a := Answer{Job: j.Number, Owner: j.Owner}
 	if p.standing(ctx, j, &a) {
 		// A job that nothing could start should not be left to find that out once its turn comes.
-		if f := p.newFit(j.Submission, j.row.Items); f.loosest().isForGood() {
+		if f := p.Fit(j.Submission, j.row.Items); f.Loosest().IsForGood() {
 			later := Answer{Job: j.Number, Owner: j.Owner}
-			if p.judge(ctx, j, &later); later.Verdict == Never && a.Cause != inError {
+			if p.judge(ctx, j, &later); later.Verdict == Never && a.Cause != fit.InError {
 				later.notef("Besides: %s", a.Reason)
 				return later
 			}

@@ -1,12 +1,16 @@
 package hooks
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"gpusensor/internal/gridengine/cell"
 
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/pick"
@@ -76,4 +80,19 @@ func TestQloginIsDeletedInsteadOfLeftWaiting(t *testing.T) {
 	deleted, err := os.ReadFile(host.path("deleted"))
 	host.check(err)
 	wantText(t, string(deleted), "42")
+}
+
+func TestWaitsEndWithTheHooksTime(t *testing.T) {
+	h := newTestHost(t, recorded(t, oneT4))
+	job := h.submit(1, "gpu=1")
+	late := job.hook()
+	late.deadline = time.Now()
+	for _, limit := range []time.Duration{qmasterTimeout, driverTimeout, state.LockTimeout} {
+		if left := late.within(limit); left != 0 || job.hook().within(limit) != limit {
+			t.Errorf("of %v, %v are left", limit, left)
+		}
+	}
+	if status, err := late.prolog(io.Discard); status != StatusRequeue || !errors.Is(err, cell.ErrTimeout) {
+		t.Errorf("got %d, %v", status, err)
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"gpusensor/internal/admin/setup"
+
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 )
@@ -89,6 +91,9 @@ func TestEveryExampleFileIsValid(t *testing.T) {
 	for _, path := range paths {
 		if strings.HasPrefix(filepath.Base(path), "host-") {
 			startSensor(t, m.command("--replay", path)).want("error=0", "0.warpSize=32")
+		} else if filepath.Base(path) == "setup.yaml" {
+			_, err := setup.ReadIntent(path)
+			must(t, err)
 		} else {
 			wantText(t, shell(t, nil, program+" check-config "+path), "is valid")
 		}

@@ -95,19 +95,26 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	alice.Await("gpusensor status --cluster | grep -E 'node01 .* 1 +2 +1$'")
 	wantEqual(t, given, "visible=0 host=0 open=3ctl")
 	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
-	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q, smp run without gpusensor-hook"), "run setup again: gpusensor setup")
-
+	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q run without gpusensor-hook"), "gpusensor setup")
 	wantEqual(t, awaitFinding(t, c.Master, "a job that cannot be confined runs anyway"), "gpusensor setup")
+	c.Master.Run(awaitFinding(t, c.Master, "the start_proc_args of smp runs without gpusensor-hook"))
+	wantEqual(t, c.Master.Run("gpusensor setup --export | tee setup.yaml"), "version: 1\npath: "+c.Dir+`/bin/gpusensor
+cover:
+  - queues: [all.q, other.q]
+    parallel: true
+count: [gpu]`)
 
 	// A host whose package is not whole keeps the old form in force.
 	c.Master.Run("mv $CELL/bin/gpusensor-hook .")
 	c.Master.Await("qconf -se node01 | grep -q cuda.hook=0")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "the hooks run without gpusensor-hook")
-	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor-hook")
+	wantFailure(t, c.Master, "gpusensor setup --from setup.yaml", 1, "gpusensor-hook is missing on node01")
+	wantNoText(t, c.Master.Run("qconf -sq all.q"), "gpusensor-hook")
 	c.Master.Run("mv gpusensor-hook $CELL/bin")
 	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
 
-	wantText(t, c.Master.Run("gpusensor setup"), "run gpusensor-hook as the prolog and epilog of all.q")
+	c.Master.Run("gpusensor setup")
+	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "visible=0 host=2 open=1ctl")
+	c.Master.Run("gpusensor setup --from setup.yaml")
 	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor prolog", "gpusensor epilog")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q,other.q --parallel"), "Nothing to change")
 	wantEqual(t, runJob(alice, "-pe smp 1 -l gpu=2,h=node01 probe"), "visible=0,1 host=1,2 open=12ctl")

@@ -27,4 +27,10 @@ func BenchmarkThousandHosts(b *testing.B) {
 	b.ReportMetric(medianOfMicroseconds(c.Master.As("alice").Run(`for i in {1..11}; do
 		start=${EPOCHREALTIME/./}; gpusensor status --cluster >table; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/status")
 	wantEqual(b, c.Master.Run("grep -c ^phantom table"), "1000")
+
+	// A waiting job and a wrong capacity each make doctor read or plan more.
+	c.Master.Run("qconf -mattr exechost complex_values gpu=5 phantom7; qsub -l gpu=9 -b y true")
+	b.ReportMetric(medianOfMicroseconds(c.Master.Run(`for i in {1..5}; do
+		start=${EPOCHREALTIME/./}; gpusensor doctor >found 2>&1 || true; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/doctor")
+	wantText(b, c.Master.Run("cat found"), "phantom7 has gpu=5", "that no host has: 1")
 }

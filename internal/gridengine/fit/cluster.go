@@ -1,4 +1,4 @@
-package why
+package fit
 
 import (
 	"cmp"
@@ -14,17 +14,17 @@ import (
 // Cluster is what the scheduler goes by at one moment, as any user can read it. It is safe for
 // concurrent use once Index has been called.
 type Cluster struct {
-	site         site.Site
-	now          time.Time
-	hosts        []qstat.Supply
-	reservations []qstat.Reservation
-	// quotas are by user.
-	quotas  map[string][]qstat.QuotaUse
-	qmaster Qmaster
+	Site         site.Site
+	Now          time.Time
+	Hosts        []qstat.Supply
+	Reservations []qstat.Reservation
+	// Quotas are by user.
+	Quotas  map[string][]qstat.QuotaUse
+	Qmaster Qmaster
 
-	holders  map[string][]holder
+	holders  map[string][]Holder
 	pools    map[string][]site.Pool
-	holdings once.Map[[2]string, map[place][]holding]
+	holdings once.Map[[2]string, map[place][]Holding]
 }
 
 // Qmaster answers what no listing shows to a user.
@@ -50,18 +50,18 @@ func PoolValues(s site.Site) (names []string) {
 // Index completes the cluster with what the jobs of a listing hold.
 func (c *Cluster) Index(rows []qstat.Row) {
 	c.pools = map[string][]site.Pool{}
-	for _, host := range c.site.QuotaHosts {
-		c.pools[host] = c.site.Pools(c.site.Layouts[host])
+	for _, host := range c.Site.QuotaHosts {
+		c.pools[host] = c.Site.Pools(c.Site.Layouts[host])
 	}
 	c.uncoverModels()
 	c.findHolders(rows)
 }
 
-// holder is a running job's part on a host.
-type holder struct {
+// Holder is a running job's part on a host.
+type Holder struct {
 	qstat.Booking
-	// end is when it reaches its run time limit; zero if it has none.
-	end time.Time
+	// End is when it reaches its run time limit; zero if it has none.
+	End time.Time
 }
 
 // overdue is how long after its run time limit a job is still expected to end by it.
@@ -70,8 +70,8 @@ const overdue = 2 * time.Minute
 // uncoverModels gives each model's queue its own values where it is hidden, or a sensor's first reports hide them.
 // Those soon go, and are no reason for a job never to start. On a host that lacks the site file they stay.
 func (c *Cluster) uncoverModels() {
-	for _, host := range c.hosts {
-		if host.Digest != c.site.Digest {
+	for _, host := range c.Hosts {
+		if host.Digest != c.Site.Digest {
 			continue
 		}
 		for _, instance := range host.Instances {
@@ -88,39 +88,39 @@ func (c *Cluster) uncoverModels() {
 
 func (c *Cluster) findHolders(rows []qstat.Row) {
 	limits := map[string]string{}
-	for _, host := range c.hosts {
+	for _, host := range c.Hosts {
 		for _, instance := range host.Instances {
 			limits[instance.Name] = instance.Values[qstat.RunTime].Text
 		}
 	}
-	c.holders = map[string][]holder{}
-	for _, booking := range qstat.AllBookings(rows, c.site) {
-		h, row := holder{Booking: booking}, booking.Row
+	c.holders = map[string][]Holder{}
+	for _, booking := range qstat.AllBookings(rows, c.Site) {
+		h, row := Holder{Booking: booking}, booking.Row
 		// A job keeps the limit that it asked for, even if its queue's has been lowered since.
 		seconds, isLimited := qstat.Amount(cmp.Or(row.Requested(qstat.RunTime), limits[row.Queue+"@"+row.Host]))
 		if !isLimited {
 			seconds = math.Inf(1)
 		}
 		const years = 10 * 365 * 24 * 60 * 60
-		if end := row.Started.Add(time.Duration(min(seconds, years)) * time.Second); seconds < years && c.now.Sub(end) < overdue {
-			h.end = end
+		if end := row.Started.Add(time.Duration(min(seconds, years)) * time.Second); seconds < years && c.Now.Sub(end) < overdue {
+			h.End = end
 		}
 		c.holders[booking.Host] = append(c.holders[booking.Host], h)
 	}
 }
 
-// reservationOn returns one that has a part of the host, at this moment if inForce.
-func (c *Cluster) reservationOn(host string, inForce bool) (qstat.Reservation, bool) {
-	for _, r := range c.reservations {
-		if slices.Contains(r.Hosts, host) && (!inForce || !r.Start.After(c.now)) {
+// ReservationOn returns one that has a part of the host, at this moment if inForce.
+func (c *Cluster) ReservationOn(host string, inForce bool) (qstat.Reservation, bool) {
+	for _, r := range c.Reservations {
+		if slices.Contains(r.Hosts, host) && (!inForce || !r.Start.After(c.Now)) {
 			return r, true
 		}
 	}
 	return qstat.Reservation{}, false
 }
 
-// runningTasks returns a holder for each running job or task that passes.
-func (c *Cluster) runningTasks(passes func(qstat.Row) bool) (tasks []holder) {
+// RunningTasks returns a holder for each running job or task that passes.
+func (c *Cluster) RunningTasks(passes func(qstat.Row) bool) (tasks []Holder) {
 	for _, holders := range c.holders {
 		for _, h := range holders {
 			if h.Place.Master && passes(h.Row) {

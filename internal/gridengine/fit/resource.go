@@ -1,4 +1,4 @@
-package why
+package fit
 
 import (
 	"cmp"
@@ -15,22 +15,22 @@ import (
 	"gpusensor/internal/gridengine/syntax"
 )
 
-// demand is one thing that a job needs: an item of its -l, a consumable's default, or a slot.
-type demand struct {
+// Resource is one thing that a job needs: an item of its -l, a consumable's default, or a slot.
+type Resource struct {
 	qstat.Demand
-	amount float64
-	// implicit says that the job has not asked for it, so that a host without it will do.
-	implicit bool
-	// count is zero unless it is for GPUs.
-	count site.Count
+	Amount float64
+	// Implicit says that the job has not asked for it, so that a host without it will do.
+	Implicit bool
+	// Count is zero unless it is for GPUs.
+	Count site.Count
 	// holdings are nil until they are first needed.
-	holdings map[place][]holding
+	holdings map[place][]Holding
 }
 
 // demandsOf leaves out the items for a scope, and so may find room where the scheduler does not.
-func demandsOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (demands []*demand) {
+func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (resources []*Resource) {
 	add := func(d qstat.Demand, implicit bool) {
-		isKnown := slices.ContainsFunc(demands, func(other *demand) bool { return other.Name == d.Name })
+		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == d.Name })
 		count, _ := s.Count(d.Name)
 		amount, _ := qstat.Amount(d.Value)
 		if implicit {
@@ -39,7 +39,7 @@ func demandsOf(s site.Site, submission qstat.Submission, withDefaults []qstat.It
 			d.Per = site.PerHost
 		}
 		if d.Scope == site.AllTasks && !isKnown && (d.Per == "" || amount > 0) {
-			demands = append(demands, &demand{Demand: d, amount: amount, implicit: implicit, count: count})
+			resources = append(resources, &Resource{Demand: d, Amount: amount, Implicit: implicit, Count: count})
 		}
 	}
 	for _, d := range submission.Demands {
@@ -51,7 +51,7 @@ func demandsOf(s site.Site, submission qstat.Submission, withDefaults []qstat.It
 		}
 	}
 	add(qstat.Demand{Item: qstat.Item{Name: site.Slots.Name, Value: "1"}, Type: qstat.Integer}, true)
-	return demands
+	return resources
 }
 
 func typeOfDefault(value string) qstat.Type {
@@ -61,12 +61,17 @@ func typeOfDefault(value string) qstat.Type {
 	return qstat.Double
 }
 
-func (d *demand) isConsumable() bool { return d.Per != "" }
-func (d *demand) isGPUs() bool       { return d.count.Name != "" && d.isConsumable() }
-func (d *demand) isSlots() bool      { return d.Name == site.Slots.Name }
+// IsConsumable reports whether the job takes it, and is not only compared with it.
+func (d *Resource) IsConsumable() bool { return d.Per != "" }
 
-// totalOf returns, for a load value that is free memory, the value that it cannot exceed; else "".
-func totalOf(name string) string {
+// IsGPUs reports whether it is one of the site's counts.
+func (d *Resource) IsGPUs() bool { return d.Count.Name != "" && d.IsConsumable() }
+
+// IsSlots reports whether it is the slots.
+func (d *Resource) IsSlots() bool { return d.Name == site.Slots.Name }
+
+// TotalOf returns, for a load value that is free memory, the value that it cannot exceed; else "".
+func TotalOf(name string) string {
 	if card, found := strings.CutSuffix(name, attribute.CardFree.Name); found && attribute.IsOurs(name) {
 		return card + attribute.CardTotal.Name
 	} else if slices.Contains([]string{"mem_free", "virtual_free", "swap_free"}, name) {
@@ -75,8 +80,8 @@ func totalOf(name string) string {
 	return ""
 }
 
-// relation returns how a request is compared with a value; "" if only qconf could tell.
-func (d *demand) relation() string {
+// Relation returns how a request is compared with a value; "" if only qconf could tell.
+func (d *Resource) Relation() string {
 	for _, row := range attribute.OfHost {
 		if row.Name == d.Name {
 			return row.Relation
@@ -98,18 +103,18 @@ func (d *demand) relation() string {
 	return "=="
 }
 
-// meets reports whether a value satisfies the demand under a relation.
-func (d *demand) meets(relation string, value qstat.Value) bool {
+// meets reports whether a value satisfies the resource under a relation.
+func (d *Resource) meets(relation string, value qstat.Value) bool {
 	amount := value.Amount
 	switch {
 	case !d.Type.IsAmount() && d.Type != qstat.Boolean:
 		return syntax.MatchFold(d.Value, value.Text)
 	case relation == "<=":
-		return d.amount <= amount*(1+printedTo(d.Type))
+		return d.Amount <= amount*(1+printedTo(d.Type))
 	case relation == ">=":
-		return d.amount >= amount
+		return d.Amount >= amount
 	}
-	return d.amount == amount
+	return d.Amount == amount
 }
 
 // printedTo is the share by which a value may be off because qhost has rounded it.
@@ -120,8 +125,8 @@ func printedTo(t qstat.Type) float64 {
 	return 1e-9
 }
 
-// varies reports whether the load value of this name can change by itself.
-func (d *demand) varies() bool {
+// Varies reports whether the load value of this name can change by itself.
+func (d *Resource) Varies() bool {
 	if attribute.IsOurs(d.Name) {
 		return slices.ContainsFunc(attribute.Live, func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(d.Name, "."+row.Name) }) ||
 			slices.Contains([]string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}, d.Name)
@@ -129,8 +134,8 @@ func (d *demand) varies() bool {
 	return (d.Type.IsAmount() || d.Type == qstat.Boolean) && !strings.HasSuffix(d.Name, "_total") && d.Name != "num_proc"
 }
 
-// spell writes an amount as it can be requested. It rounds down.
-func (d *demand) spell(amount float64) string {
+// Spell writes an amount as it can be requested. It rounds down.
+func (d *Resource) Spell(amount float64) string {
 	switch {
 	case math.IsInf(amount, 1):
 		return "infinity"
@@ -143,12 +148,4 @@ func (d *demand) spell(amount float64) string {
 		return syntax.Size(math.Floor(amount/unit+1e-6) * unit)
 	}
 	return strconv.FormatFloat(math.Round(amount*1e4)/1e4, 'f', -1, 64)
-}
-
-// asWritten returns the item as a user would write it.
-func (d *demand) asWritten() string {
-	if d.Type == qstat.Time {
-		return d.Name + "=" + d.spell(d.amount)
-	}
-	return spellOptions([]string{d.Name + "=" + d.Value})
 }

@@ -1,0 +1,138 @@
+package fit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+)
+
+// selector is a Qmaster that lets every instance pass, but for those that each filter names.
+type selector map[string][]string
+
+func (s selector) Select(option, value string) qstat.Selection {
+	all := qstat.Selection{}
+	for _, name := range []string{"all.q@a", "all.q@b", "all.t4.q@b"} {
+		all[name] = !slices.Contains(s[option+" "+value], name)
+	}
+	return all
+}
+
+// Environment takes the name for the allocation rule.
+func (selector) Environment(name string) qstat.Environment { return qstat.Environment{Rule: name} }
+
+func (selector) Spreads(string) bool { return false }
+
+// values reads "name=hc:4 name=hf:text", with the level and the source as qstat has them.
+func values(list string) qstat.Values {
+	all := qstat.Values{}
+	for item := range strings.FieldsSeq(list) {
+		name, value, _ := strings.Cut(item, "=")
+		amount, _ := qstat.Amount(value[3:])
+		all[name] = qstat.Value{Text: value[3:], Amount: amount, Level: qstat.Level(value[0]), Source: qstat.Source(value[1])}
+	}
+	return all
+}
+
+// twoHosts has 4 H100s on a, of which bob's job holds 3. On b, all.q has 2 A100s and all.t4.q one T4.
+// Each queue instance has 8 slots.
+func twoHosts(per site.Per, qmaster selector) *Cluster {
+	instance := func(queue, host string, used int, list string) qstat.QueueInstance {
+		return qstat.QueueInstance{Name: queue + "@" + host, Queue: queue, Slots: 8, Used: used, Values: values(list)}
+	}
+	layout := site.Layout{Models: []site.ModelQueue{{Queue: "all.q", Cards: 2}, {Queue: "all.t4.q", Cards: 1}}}
+	c := &Cluster{Site: site.Site{Counts: []site.Count{{Name: "gpu", Per: per}}}, Qmaster: qmaster, Hosts: []qstat.Supply{
+		{
+			Offer: site.Offer{Host: "a", Up: true, Cards: 4}, Values: values("gpu=hc:1 cuda.model=hf:H100 cuda.mem=hf:80G"),
+			Instances: []qstat.QueueInstance{instance("all.q", "a", 1, "")},
+		},
+		{
+			Offer: site.Offer{Host: "b", Up: true, Cards: 3, Layout: layout}, Values: values("gpu=hc:3"),
+			Instances: []qstat.QueueInstance{
+				instance("all.q", "b", 0, "cuda.model=qf:A100 cuda.mem=qf:40G"), instance("all.t4.q", "b", 0, "cuda.model=qf:T4 cuda.mem=qf:16G"),
+			},
+		},
+	}}
+	c.Index([]qstat.Row{{Number: 1, Owner: "bob", Queue: "all.q", Host: "a", Master: true, Slots: 1, Items: []qstat.Item{{Name: "gpu", Value: "3"}}}})
+	return c
+}
+
+// submission reads "gpu=1,cuda.mem=80G", and then perhaps an allocation rule and the slots.
+func submission(per site.Per, request string) (s qstat.Submission) {
+	words := append(strings.Fields(request), "", "")
+	slots, _ := strconv.Atoi(words[2])
+	s.Environment, s.FewestSlots = words[1], cmp.Or(slots, 1)
+	for _, item := range cluster.ParseAssignments(words[0]) {
+		demand := map[string]qstat.Demand{"gpu": {Per: per, Type: qstat.Double}, "cuda.mem": {Type: qstat.Memory}}[item.Name]
+		demand.Item = qstat.Item{Name: item.Name, Value: item.Value}
+		s.Demands = append(s.Demands, demand)
+	}
+	return s
+}
+
+func TestNowLaterOrNever(t *testing.T) {
+	for _, c := range []struct {
+		per           site.Per
+		request, want string
+	}{
+		{site.PerJob, "gpu=2", "now"},
+		{site.PerJob, "gpu=1,cuda.model=*t4*", "now"},
+		{site.PerJob, "gpu=3", "later: cards_taken"},
+		{site.PerJob, "gpu=2,cuda.mem=80G", "later: cards_taken"},
+		{site.PerJob, "gpu=5", "never: too_large"},
+		{site.PerJob, "gpu=2,cuda.model=*t4*", "never: too_large"},
+		{site.PerJob, "gpu=2,cuda.model=*t4* $pe_slots 6", "never: too_large"},
+		{site.PerJob, "gpu=1,cuda.mem=81G", "never: no_match"},
+		{site.PerJob, "gpu=1,cuda.mem=80G 1 2", "never: no_match"},
+		{site.PerJob, "gpu=1 $fill_up 23", "now"},
+		{site.PerJob, "gpu=1 $fill_up 24", "later: resources_taken"},
+		{site.PerJob, "gpu=1 $fill_up 25", "never: too_large"},
+		{site.PerHost, "gpu=2 1 2", "later: cards_taken"},
+		{site.PerHost, "gpu=3 1 2", "never: too_large"},
+		{site.PerSlot, "gpu=1 $pe_slots 3", "now"},
+		{site.PerSlot, "gpu=1 $pe_slots 4", "later: cards_taken"},
+		{site.PerSlot, "gpu=1 $fill_up 7", "later: cards_taken"},
+		{site.PerSlot, "gpu=1 $fill_up 8", "never: too_large"},
+		{site.PerSlot, "gpu=3 2 8", "never: too_large"},
+	} {
+		f := twoHosts(c.per, nil).Fit(submission(c.per, c.request), nil)
+		got := "now"
+		if o := f.Loosest(); o.IsForGood() {
+			got = fmt.Sprint("never: ", o.Failed.Cause)
+		} else if o.Failed != nil {
+			got = fmt.Sprint("later: ", o.Failed.Cause)
+		}
+		if got != c.want {
+			t.Errorf("%s for each %s: got %s, want %s", c.request, c.per, got, c.want)
+		}
+	}
+}
+
+func TestMasterNeedsAQueueWhoseCapacityIsHidden(t *testing.T) {
+	job := submission(site.PerJob, "gpu=1,cuda.mem=80G $fill_up 2")
+	if !twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}).Fit(job, nil).LacksGPUsForGood() {
+		t.Error("the master is put in a queue that cannot give it a card")
+	}
+	job = submission(site.PerJob, "gpu=1 $fill_up 20")
+	if twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}).Fit(job, nil).Loosest().Failed != nil {
+		t.Error("the other tasks are kept out of it too")
+	}
+}
+
+func TestPartOfACardOnlyWhereTheRuleIsSure(t *testing.T) {
+	for request, want := range map[string]bool{
+		"gpu=0.5": true, "gpu=0.5 $pe_slots 8": false, "gpu=0.3 $pe_slots 8": true, "gpu=0.5 3 6": true, "gpu=0.3 $fill_up 8": false,
+	} {
+		c, job := twoHosts(site.PerSlot, nil), submission(site.PerSlot, request)
+		row := qstat.Row{Items: []qstat.Item{job.Demands[0].Item}}
+		if got := c.Fit(job, nil).GetsPartOfACard(row.Request(c.Site)); got != want {
+			t.Errorf("%s: got %t", request, got)
+		}
+	}
+}

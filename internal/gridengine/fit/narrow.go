@@ -1,0 +1,316 @@
+package fit
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+)
+
+// Term says what it takes for a condition to go away.
+type Term int
+
+// The terms, from the most lasting on.
+const (
+	ForGood Term = iota
+	UntilRepaired
+	UntilFree
+)
+
+// Stage is one condition. It either shuts instances out, or puts limits in force.
+type Stage struct {
+	Cause    Cause
+	Term     Term
+	Resource *Resource
+	Admits   func(*Instance) bool
+	// ofMaster says that admits is only about the master task.
+	ofMaster bool
+	// OfQuotas tells the site's quotas from the other limits of the resource.
+	OfQuotas bool
+}
+
+func (s *Stage) governs(l *Limit) bool {
+	return s.Admits == nil && l.Resource == s.Resource && (l.Quota != nil) == s.OfQuotas
+}
+
+// Stages returns the conditions from the most lasting on. Among those, the cards come first, so
+// that the later ones speak of the hosts that have them. refusals are the scheduler's, by instance.
+func (f *Fit) Stages(refusals map[string]string) (stages []Stage) {
+	shut := func(cause Cause, t Term, d *Resource, admits func(*Instance) bool) {
+		stages = append(stages, Stage{Cause: cause, Term: t, Resource: d, Admits: admits})
+	}
+	within := func(cause Cause, d *Resource, option, value string) {
+		selection := sync.OnceValue(func() qstat.Selection { return f.cluster.Qmaster.Select(option, value) })
+		shut(cause, ForGood, d, func(s *Instance) bool { return selection()[s.Name] })
+	}
+	limit := func(cause Cause, t Term, which func(*Resource) bool) {
+		for _, d := range f.Resources {
+			if d.IsConsumable() && which(d) {
+				stages = append(stages, Stage{Cause: cause, Term: t, Resource: d, OfQuotas: cause == Quota})
+			}
+		}
+	}
+	match := func(cause Cause, t Term, which func(*Resource) bool) {
+		for _, d := range f.Resources {
+			if !d.IsConsumable() && which(d) {
+				shut(cause, t, d, f.matcher(d, t))
+			}
+		}
+	}
+	all, notGPUs := func(*Resource) bool { return true }, func(d *Resource) bool { return !d.IsGPUs() }
+	isTime := func(d *Resource) bool { return d.Type == qstat.Time }
+
+	shut(TooLarge, ForGood, nil, func(*Instance) bool { return true }) // fails for want of hosts
+	match(NoMatch, ForGood, func(d *Resource) bool { return !isTime(d) })
+	limit(TooLarge, ForGood, (*Resource).IsGPUs)
+	if f.Queues != nil {
+		within(WrongQueue, nil, "-q", strings.Join(f.Queues, ","))
+	}
+	if f.Environment != "" {
+		within(NoEnvironment, nil, "-pe", f.Environment)
+	}
+	within(NoAccess, nil, "-U", f.Owner)
+	shut(NoAccess, ForGood, nil, func(s *Instance) bool { return refusals[s.Name] == "" })
+	limit(TooLarge, ForGood, notGPUs)
+	for _, d := range f.Resources {
+		// A host's value hides a queue's capacity unless that has less free, and so does a reservation.
+		mayBeLess := d.IsGPUs() || (f.cluster.Reservations != nil || slices.ContainsFunc(f.Instances, IsHidden)) && !f.IsLoadValue(d)
+		if d.IsConsumable() && !d.Implicit && mayBeLess {
+			within(TooLarge, d, "-l", d.Name+"="+d.Value)
+			stages[len(stages)-1].ofMaster = d.Per == site.PerJob && f.FewestSlots > 1
+		}
+	}
+	match(runTime, ForGood, isTime)
+	limit(Quota, ForGood, all)
+
+	limit(OutOfService, UntilRepaired, func(d *Resource) bool { return d.IsGPUs() || d.IsSlots() })
+	shut(QueueClosed, UntilRepaired, nil, (*Instance).IsOpen)
+
+	limit(Quota, UntilFree, all)
+	limit(CardsTaken, UntilFree, (*Resource).IsGPUs)
+	limit(OthersTaken, UntilFree, notGPUs)
+	match(UnderLoad, UntilFree, (*Resource).Varies)
+	shut(UnderLoad, UntilFree, nil, func(s *Instance) bool { return s.State == "" })
+	return stages
+}
+
+// IsHidden reports whether only the values of the instance's host are known.
+func IsHidden(s *Instance) bool { return s.Hidden }
+
+// IsLoadValue reports whether some host has only a load value for the resource.
+func (f *Fit) IsLoadValue(d *Resource) bool {
+	return !d.IsGPUs() && slices.ContainsFunc(f.cluster.Hosts, func(host qstat.Supply) bool { return host.Values[d.Name].Source == qstat.Load })
+}
+
+// matcher tests a resource that is no consumable: for good, or against the load of the moment.
+func (f *Fit) matcher(d *Resource, t Term) func(*Instance) bool {
+	relation, isLoad, varies := d.Relation(), f.IsLoadValue(d), d.Varies()
+	byText := map[string]bool{}
+	return func(s *Instance) bool {
+		value, found := s.Value(d.Name)
+		switch {
+		case !found && isLoad && !s.Supply.Up:
+			return true
+		case !found:
+			return s.Hidden && f.cluster.Qmaster.Select("-l", d.Name+"="+d.Value)[s.Name]
+		case value.Source == qstat.Load && varies && t == ForGood:
+			total, isKnown := s.Value(TotalOf(d.Name))
+			return !isKnown || d.meets(relation, total)
+		case relation != "":
+			meets, isKnown := byText[value.Text]
+			if !isKnown {
+				meets = d.meets(relation, value)
+				byText[value.Text] = meets
+			}
+			return meets
+		}
+		return value.Source == qstat.Load && varies || f.cluster.Qmaster.Select("-l", d.Name+"="+d.Value)[s.Name]
+	}
+}
+
+// AnyNumber is the rule that spreads a job freely. Any other is how many of its slots each of its hosts gets.
+const AnyNumber = 0
+
+// Rules returns the job's allocation rule. Where that is not known, it returns the loosest and the strictest.
+func (f *Fit) Rules() []int {
+	fixed, err := strconv.Atoi(f.PE.Rule)
+	switch {
+	case f.FewestSlots == 1 && err != nil, f.PE.Rule == "$pe_slots":
+		return []int{f.FewestSlots}
+	case err == nil && fixed > 0:
+		return []int{fixed}
+	case f.PE.Rule != "", f.spreads:
+		return []int{AnyNumber}
+	}
+	return []int{AnyNumber, f.FewestSlots}
+}
+
+// Outcome is where the narrowing ended.
+type Outcome struct {
+	Rule int
+	// Failed is the stage that left no room; nil if there is room.
+	Failed *Stage
+	// instances are those that had room before it.
+	Instances []*Instance
+}
+
+// IsForGood reports whether the job could not start on an idle cluster with everything in service.
+func (o Outcome) IsForGood() bool { return o.Failed != nil && o.Failed.Term == ForGood }
+
+// Narrow applies one stage after another, until one leaves no room.
+func (f *Fit) Narrow(rule int, stages []Stage) Outcome {
+	for _, l := range f.Limits {
+		l.Left = Unlimited
+	}
+	instances := f.Instances
+	for _, s := range instances {
+		s.barsMaster = false
+	}
+	for i := range stages {
+		s, rest := &stages[i], instances
+		if s.ofMaster {
+			for _, candidate := range instances {
+				candidate.barsMaster = candidate.barsMaster || !s.Admits(candidate)
+			}
+		} else if s.Admits != nil {
+			rest = slices.DeleteFunc(slices.Clone(instances), func(candidate *Instance) bool { return !s.Admits(candidate) })
+		}
+		isStricter := len(rest) < len(instances) || i == 0 || s.ofMaster
+		for _, l := range f.Limits {
+			if s.governs(l) {
+				left := [...]float64{ForGood: l.Size, UntilRepaired: l.sound, UntilFree: l.Free}[s.Term]
+				l.Left, isStricter = left, isStricter || left < l.Left
+			}
+		}
+		if !isStricter {
+			continue
+		}
+		rest, slots := f.Place(rule, rest)
+		if slots < f.FewestSlots {
+			return Outcome{rule, s, instances}
+		}
+		instances = rest
+	}
+	return Outcome{rule, nil, instances}
+}
+
+// Place returns the instances on which a part of the job could run, and how many of its slots fit
+// on them together.
+func (f *Fit) Place(rule int, instances []*Instance) (usable []*Instance, slots int) {
+	usable = make([]*Instance, 0, len(instances))
+	for onHost := range byHost(instances) {
+		before := len(usable)
+		release(onHost)
+		for _, s := range onHost {
+			if s.room() > 0 && (f.FewestSlots > 1 || s.takesMaster()) {
+				usable = append(usable, s)
+			}
+		}
+		if fill(usable[before:], max(rule, 1)) < rule || rule == f.FewestSlots && !slices.ContainsFunc(usable[before:], (*Instance).takesMaster) {
+			usable = usable[:before]
+		}
+	}
+	if !slices.ContainsFunc(usable, (*Instance).takesMaster) {
+		return usable, 0
+	}
+	release(usable)
+	for onHost := range byHost(usable) {
+		if slots >= f.FewestSlots {
+			break
+		}
+		if rule == AnyNumber {
+			slots += fill(onHost, f.FewestSlots-slots)
+		} else if fill(onHost, rule) == rule {
+			slots += rule
+		}
+	}
+	return usable, slots
+}
+
+func release(instances []*Instance) {
+	for _, s := range instances {
+		for _, l := range s.limits {
+			l.taken = 0
+		}
+	}
+}
+
+// fill takes up to that many slots on the instances, and returns how many it got.
+func fill(instances []*Instance, wanted int) (got int) {
+	for _, s := range instances {
+		slots := min(s.room(), wanted-got)
+		got += slots
+		for _, l := range s.limits {
+			if l.IsPerSlot() {
+				l.taken += float64(slots) * l.Resource.Amount
+			}
+		}
+	}
+	return got
+}
+
+// IsPerSlot reports whether each of the job's slots takes from the limit.
+func (l *Limit) IsPerSlot() bool { return l.Resource.Per == site.PerSlot && !l.Each }
+
+// times returns how often the resource fits into what is left.
+func (l *Limit) times() int {
+	return int(max(min((l.Left-l.taken)/l.Resource.Amount*(1+printedTo(l.Resource.Type)), math.MaxInt32), 0))
+}
+
+// room returns how many more slots the instance can take.
+func (s *Instance) room() int {
+	room := math.MaxInt32
+	for _, l := range s.limits {
+		if times := l.times(); l.IsPerSlot() || times == 0 && l.Resource.Per != site.PerJob {
+			room = min(room, times)
+		}
+	}
+	return room
+}
+
+func (s *Instance) takesMaster() bool {
+	return !s.barsMaster && !slices.ContainsFunc(s.limits, func(l *Limit) bool { return l.Resource.Per == site.PerJob && l.times() == 0 })
+}
+
+// IsOpen reports whether the instance takes jobs, or would but for its load.
+func (s *Instance) IsOpen() bool { return strings.Trim(s.State, "aA") == "" }
+
+// LastingOnly returns the stages that the end of other jobs does not change.
+func LastingOnly(stages []Stage) []Stage {
+	return slices.DeleteFunc(slices.Clone(stages), func(s Stage) bool { return s.Term == UntilFree })
+}
+
+// Loosest returns the outcome under the loosest allocation rule that the job can have.
+func (f *Fit) Loosest() Outcome { return f.Narrow(f.Rules()[0], f.Stages(nil)) }
+
+// LacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
+// whoever owns it and whatever else it needs.
+func (f *Fit) LacksGPUsForGood() bool {
+	stages := slices.DeleteFunc(f.Stages(nil), func(s Stage) bool {
+		isForSlots := s.Resource != nil && s.Resource.IsSlots() && f.cluster.Site.SlotQueues != nil
+		isForOthers := s.Resource != nil && !s.Resource.IsGPUs() && !attribute.IsOurs(s.Resource.Name) && !isForSlots
+		return s.Term != ForGood || s.Cause == NoAccess || s.OfQuotas || isForOthers
+	})
+	return f.Narrow(f.Rules()[0], stages).Failed != nil
+}
+
+// GetsPartOfACard reports whether the allocation rule is sure to charge the job a fraction of a card.
+func (f *Fit) GetsPartOfACard(request site.ScopedRequest) bool {
+	rules, counting := f.Rules(), f.cluster.Site
+	if len(rules) > 1 || rules[0] == AnyNumber {
+		return false
+	}
+	for _, d := range f.Resources {
+		if d.IsGPUs() {
+			d.Count.Per = d.Per
+			counting = counting.WithCount(d.Count)
+		}
+	}
+	_, err := counting.Needs(request.At(counting, site.Place{Slots: rules[0], Master: true}))
+	return err != nil
+}

@@ -1,0 +1,101 @@
+package fit
+
+import (
+	"cmp"
+	"slices"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+)
+
+// Best is the most that the job could have of a stage's resource, at one instance or on one host.
+type Best struct {
+	Amount   float64
+	Instance *Instance
+	// Limit is the one that decides the amount.
+	Limit *Limit
+}
+
+// Offers returns the best of each host, the largest first. The stage's limits must be in force.
+func (f *Fit) Offers(o Outcome) (offers []Best) {
+	spansQueues := f.FewestSlots > 1 && o.Failed.Resource.Per == site.PerSlot
+	for instances := range byHost(o.Instances) {
+		release(instances)
+		var host Best
+		for _, s := range instances {
+			here := Best{Unlimited, s, nil}
+			for _, l := range s.limits {
+				if o.Failed.governs(l) && l.Left-l.taken < here.Amount && (!l.Each || l.times() == 0) {
+					here.Amount, here.Limit = max(l.Left-l.taken, 0), l
+				}
+			}
+			if here.Limit == nil {
+				continue
+			}
+			if spansQueues && !here.Limit.Each {
+				for _, l := range s.limits {
+					l.taken += here.Amount
+				}
+				here.Amount += host.Amount
+			}
+			if host.Instance == nil || here.Amount > host.Amount {
+				host = here
+			}
+		}
+		if host.Instance != nil {
+			offers = append(offers, host)
+		}
+	}
+	if offers == nil { // each seat has enough, but not so many as the rule wants
+		offers = []Best{{0, o.Instances[0], &Limit{Resource: o.Failed.Resource}}}
+	}
+	slices.SortStableFunc(offers, func(a, b Best) int { return cmp.Compare(b.Amount, a.Amount) })
+	return offers
+}
+
+// FreeOnceEnded returns what is free after the last job and all whose limits come before its own.
+func (l *Limit) FreeOnceEnded(last *Holder) float64 {
+	if l.IfItApplies != nil {
+		return l.IfItApplies.FreeOnceEnded(last)
+	}
+	released := 0.0
+	for _, h := range l.Holdings {
+		if !h.End.IsZero() && (h.End.Before(last.End) || h.End.Equal(last.End) && h.Row.Number <= last.Row.Number) {
+			released += h.amount
+		}
+	}
+	return min(l.Free+max(released-l.doubtful, 0), l.sound)
+}
+
+// IsHeldWithoutEnd reports whether a job without a run time limit has some of it.
+func (l *Limit) IsHeldWithoutEnd() bool {
+	return slices.ContainsFunc(l.Holdings, func(h Holding) bool { return h.End.IsZero() })
+}
+
+// Model returns that of the cards in the instance, or "".
+func (s *Instance) Model() string {
+	value, _ := s.Value(attribute.Model.Name)
+	return value.Text
+}
+
+// IsReserved reports whether a reservation has, or will have, a part of the instance's host.
+func (f *Fit) IsReserved(s *Instance) bool {
+	_, isReserved := f.cluster.ReservationOn(s.Supply.Host, false)
+	return isReserved
+}
+
+// RivalReservation returns one that holds, or will hold, something that the job may need: a part of
+// one of the instances' hosts, a resource of the whole cluster, or slots of a parallel environment.
+func (f *Fit) RivalReservation(instances []*Instance) (qstat.Reservation, bool) {
+	if at := slices.IndexFunc(instances, f.IsReserved); at >= 0 {
+		return f.cluster.ReservationOn(instances[at].Supply.Host, false)
+	}
+	needsGlobal := slices.ContainsFunc(f.Limits, func(l *Limit) bool { return l.Global && l.Quota == nil })
+	for _, r := range f.cluster.Reservations {
+		if needsGlobal || r.Parallel && f.Environment != "" {
+			return r, true
+		}
+	}
+	return qstat.Reservation{}, false
+}

@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"gpusensor/internal/admin/doctor"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// outcomeOf runs setup or uninstall with --json.
+func outcomeOf(t *testing.T, host *testcell.Host, command string, wantStatus int) (outcome setup.Outcome) {
+	t.Helper()
+	output, status := host.Try(command + " --json 2>said")
+	if status != wantStatus {
+		t.Fatalf("%s exits with %d:\n%s", command, status, host.Run("cat said"))
+	}
+	must(t, json.Unmarshal([]byte(output), &outcome))
+	return outcome
+}
+
+func TestExportSetsUpTheSameCluster(t *testing.T) {
+	t.Parallel()
+	c, before := siteCell(t, 3, false, addQueue("gpu.q"))
+	fit(c.Nodes[0], testdriver.H100, testdriver.H100, testdriver.T4)
+	wantFailure(t, c.Master, "gpusensor setup --export", 1, "this cluster is not set up")
+	wantEqual(t, outcomeOf(t, c.Master, "gpusensor setup --check", 2).Changed, true)
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+
+	c.Master.Run(`gpusensor setup --sensor-only --quota=false; gpusensor setup --hosts node01; gpusensor setup --hosts node02
+		gpusensor setup --hosts node01,node02 --queue gpu.q --by-model --share node02:3; gpusensor setup --export >setup.yaml`)
+	wantEqual(t, c.Master.Run("cat setup.yaml"), "version: 1\npath: "+c.Dir+`/bin/gpusensor
+cover:
+  - hooks: none
+  - hosts: [node01, node02]
+count: [gpu]
+by_model: true
+share: {node02: [3]}
+copy_queues: [gpu.q]
+quota: false`)
+	complete := c.Master.Run(wholeConfiguration)
+	wantEqual(t, outcomeOf(t, c.Master, "gpusensor setup --from setup.yaml --check", 0).Changed, false)
+	wantEqual(t, outcomeOf(t, c.Master, "gpusensor uninstall --all", 0).Changed, true)
+	wantEqual(t, c.Master.Run(wholeConfiguration), before)
+	wantEqual(t, outcomeOf(t, c.Master, "cat setup.yaml | gpusensor setup --from /dev/stdin", 0).Changed, true)
+	wantEqual(t, c.Master.Run(wholeConfiguration), complete)
+	c.Master.Run("gpusensor setup --export | cmp - setup.yaml")
+
+	c.Master.Run("qconf -dattr exechost complex_values gpu node03")
+	steps := outcomeOf(t, c.Master, "gpusensor setup --from setup.yaml --check", 2).Steps
+	wantEqual(t, fmt.Sprint(steps[0].Changes), "[{host/node03/gpu  4}]")
+	// The remedy does not switch on hooks that the site has left out.
+	c.Master.Run(awaitFinding(t, c.Master, "none on node03"))
+	wantEqual(t, c.Master.Run(wholeConfiguration), complete)
+}
+
+func TestSetupRemembersThePathThatItWasGiven(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 1, false, "cp -a $CELL/bin hosts")
+	c.Master.Run("gpusensor setup --path $PWD/hosts/gpusensor --devices 9")
+	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change")
+	wantText(t, c.Master.Run("gpusensor setup --export"), "path: "+c.Dir+"/work/hosts/gpusensor", "devices: 9")
+}
+
+func TestChangeWhileSetupAsks(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--sensor-only", 2)
+	answerAfter := func(edit string) string {
+		return `qconf -mattr exechost complex_values gpu=5 node01; : >asked
+			(until grep -q 'Go ahead' asked; do sleep 0.1; done; ` + edit + ` >/dev/null 2>&1; echo y) |
+			script -qefc 'gpusensor setup --sensor-only --force' asked`
+	}
+	// The plan's words are the same for what somebody has just set.
+	wantFailure(t, c.Master, answerAfter("qconf -mattr exechost complex_values gpu=1 node01"), 1, "the cluster changed while waiting")
+	wantText(t, c.Master.Run("qconf -se node01"), "gpu=1")
+	wantText(t, c.Master.Run(answerAfter("qconf -mattr exechost complex_values slots=3 node01")), "done: set gpu=2")
+}
+
+// A running execd does not notice its first configuration of its own.
+func TestSetupThatStopsBeforeExecdIsTold(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--sensor-only", 2)
+	wantFailure(t, c.Master, failingQconf(`[ $1 = -Mconf ]`)+"gpusensor setup", 1, "done: set shepherd_cmd")
+	wantText(t, c.Master.Run("gpusensor setup"), "what an interrupted run has set")
+	wantEqual(t, runJob(c.Master.As("alice"), "probe"), noGPUs)
+	wantSettled(t, c)
+}
+
+func TestDoctorsJSONAndSilence(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 2, 2)
+	findings := func() (found []string) {
+		output, _ := c.Master.Try("gpusensor doctor --json 2>/dev/null")
+		var report doctor.Report
+		must(t, json.Unmarshal([]byte(output), &report))
+		for _, f := range report.Findings {
+			found = append(found, fmt.Sprint(f.Name, " ", f.Severity, " ", f.Hosts, " ", f.Remedy))
+		}
+		return found
+	}
+	silence := func(names string) {
+		c.Master.Run("echo '{version: 1, doctor: {silence: [" + names + "]}}' >$SGE_ROOT/default/common/gpusensor.yaml")
+	}
+	c.Master.Run("qmod -d all.q@node01; qconf -mattr exechost complex_values gpu=3 node02")
+	problem, note := "capacity-wrong problem [node02] gpusensor setup --force --hosts node02", "queue-closed note [node01] "
+	if found := findings(); !slices.Contains(found, problem) || !slices.Contains(found, note) {
+		t.Errorf("got %q", found)
+	}
+	silence("queue-closed")
+	if found := findings(); !slices.Contains(found, problem) || slices.Contains(found, note) {
+		t.Errorf("got %q", found)
+	}
+	silence("capacity-wrong")
+	wantFailure(t, c.Master, "gpusensor check-config", 1, `no note is called "capacity-wrong"`)
+	silence("")
+
+	// No check looks for the complexes of cards that no host has yet.
+	c.Master.Run("gpusensor setup --force; qconf -sc | grep -v '^cuda.7.name ' >complexes; qconf -Mc complexes")
+	wantText(t, c.Master.Run("gpusensor doctor"), "gpusensor setup would: add the complexes cuda.7.name")
+}
