@@ -36,6 +36,9 @@ func wantedIntent(c *cli.Context) (intent setup.Intent, err error) {
 		return intent, err
 	}
 	if slices.ContainsFunc([]string{"hosts", "queue", "observe", "sensor-only", "parallel"}, c.IsSet) {
+		if intent.Cover != nil {
+			return intent, usageError(c, "%s has a cover, so --hosts, --queue, --observe, --sensor-only and --parallel belong there", c.String("from"))
+		}
 		intent.Cover = setup.Cover{scope}
 	}
 	if scope.Queues != nil {
@@ -69,10 +72,11 @@ func wantedHooks(c *cli.Context) (setup.Hooks, error) {
 
 // setValues takes in the flags that have a single value.
 func setValues(c *cli.Context, intent *setup.Intent) {
-	for name, value := range map[string]**bool{"by-model": &intent.ByModel, "quota": &intent.Quota} {
-		if c.IsSet(name) {
-			*value = new(c.Bool(name))
-		}
+	if c.IsSet("by-model") {
+		intent.ByModel = &setup.ByModel{On: c.Bool("by-model")}
+	}
+	if c.IsSet("quota") {
+		intent.Quota = new(c.Bool("quota"))
 	}
 	for name, value := range map[string]*string{"path": &intent.Path, "usage-dir": &intent.UsageDir} {
 		if c.IsSet(name) {

@@ -28,7 +28,7 @@ func setupCommand() *cli.Command {
 		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(),
 			switchFlag("check", "like --dry-run, but exit with 2 if there is something to change"),
 			switchFlag("export", "print what the cluster has been set up with, as YAML for --from"),
-			&cli.StringFlag{Name: "from", Usage: "set up what `FILE` says; other flags override it", TakesFile: true},
+			&cli.StringFlag{Name: "from", Usage: "set up what `FILE` says; other flags override its keys", TakesFile: true},
 			devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
 			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "as last given, or where this one is",
@@ -94,7 +94,8 @@ func exportIntent(c *cli.Context) error {
 }
 
 func setupOptions(c *cli.Context, intent setup.Intent) (options setup.Options, err error) {
-	options = setup.Options{Path: cmp.Or(intent.Path, ownPath()), Force: c.Bool("force"), Wait: c.Duration("wait")}
+	options = setup.Remembered(commonDir())
+	options.Path, options.Force, options.Wait = cmp.Or(intent.Path, options.Path, ownPath()), c.Bool("force"), c.Duration("wait")
 	if err := checkPath(c, options.Path); err != nil {
 		return options, err
 	}

@@ -20,6 +20,9 @@ func (d *doctor) checkSiteFile() {
 	if err := setup.CheckRecord(commonDir); err != nil {
 		d.problem("record-damaged", "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of", "%v", err)
 	}
+	if err := setup.CheckIntent(commonDir); err != nil {
+		d.problem("intent-damaged", "remove it, and give the next setup any --path, --ignore and --devices again", "%v", err)
+	}
 }
 
 // checkCounts compares how gpusensor counts cards with how the cluster does.

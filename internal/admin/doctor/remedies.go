@@ -38,15 +38,19 @@ func (r reporter) wrongValuesOn(name string, f facts, hosts []string, passes fun
 
 func is(name string) func(string) bool { return func(other string) bool { return other == name } }
 
-// checkPending tells of what setup would change, unless a finding has led there already.
+// checkPending tells of what setup would change, unless the remedy for a problem is to run it anyway.
 func (d *doctor) checkPending(ctx context.Context, f facts) {
-	if slices.ContainsFunc(d.report.Findings, func(finding Finding) bool {
-		return strings.Contains(finding.Remedy+finding.Message, "gpusensor setup")
-	}) {
+	if slices.ContainsFunc(d.report.Findings, func(finding Finding) bool { return strings.Contains(finding.Remedy, "gpusensor setup") }) {
 		return
 	}
-	if steps := f.preview.Pending(ctx); steps != nil {
-		d.section("setup")
-		d.note("setup-pending", "the cluster is not as it was set up; %s would: %s", f.setup(""), text.Cut(strings.Join(steps, "; "), 500))
+	steps, lacksHooks := f.preview.Pending(ctx)
+	if steps == nil {
+		return
+	}
+	d.section("setup")
+	if command, all := f.preview.Cover().Replay(), text.Cut(strings.Join(steps, "; "), 500); lacksHooks {
+		d.problem("hooks-changed", command, "the hooks are not as they were set up; setup would: %s", all)
+	} else {
+		d.note("setup-pending", "the cluster is not as it was set up; %s would: %s", command, all)
 	}
 }

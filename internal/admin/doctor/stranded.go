@@ -162,9 +162,8 @@ func amountForOthers(host cluster.Host, shown status.ClusterHost, slotsPerCard i
 
 func (f facts) isInRoomQuota(host, consumable string) bool {
 	return slices.ContainsFunc(f.Quotas, func(set cluster.QuotaSet) bool {
-		return set.Enabled && strings.HasPrefix(set.Name, roomQuota) && slices.ContainsFunc(set.Rules, func(rule string) bool {
-			rule = strings.NewReplacer("{", " ", "}", " ").Replace(rule)
-			return cluster.Mentions(rule, host) && cluster.Mentions(rule, consumable)
+		return set.Enabled && strings.HasPrefix(set.Name, roomQuota) && slices.ContainsFunc(set.ParsedRules(), func(rule cluster.QuotaRule) bool {
+			return slices.Contains(cluster.FilterNames(rule.Hosts), host) && rule.Limits.Get(consumable) != ""
 		})
 	})
 }

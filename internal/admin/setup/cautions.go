@@ -40,8 +40,7 @@ func (u *run) cautionOfQueues(p *plan) {
 // RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its
 // copies, and of each capacity of a queue's that its copies multiply.
 func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
-	check := func(what, value string) {
-		names := cluster.SplitList(strings.NewReplacer("{", " ", "}", " ", "=", " ", "!", " ").Replace(value))
+	check := func(what string, names []string) {
 		for _, name := range slices.Sorted(maps.Keys(s.Parents)) {
 			covers := func(pattern string) bool { return syntax.Match(pattern, name) }
 			if slices.Contains(names, s.Parents[name]) && !slices.ContainsFunc(names, covers) {
@@ -50,14 +49,15 @@ func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
 		}
 	}
 	for _, set := range c.Quotas {
-		for _, rule := range set.Rules {
-			if _, filters, found := strings.Cut(" "+rule, " queues "); found && set.Enabled && !isOurQuota(set) {
-				check("the quota "+set.Name, strings.Fields(filters + " .")[0])
+		for _, rule := range set.ParsedRules() {
+			if set.Enabled && !isOurQuota(set) {
+				check("the quota "+set.Name, cluster.FilterNames(rule.Queues))
 			}
 		}
 	}
 	for _, queue := range c.Queues {
-		check("the subordinate_list of "+queue.Get("qname"), queue.Get("subordinate_list"))
+		subordinates := cluster.SplitList(strings.ReplaceAll(queue.Get("subordinate_list"), "=", " "))
+		check("the subordinate_list of "+queue.Get("qname"), subordinates)
 	}
 	return slices.Compact(append(rules, multipliedCapacities(c, s)...))
 }

@@ -126,3 +126,11 @@ func (c Cover) Command(flags string) string {
 	}
 	return command
 }
+
+// Replay returns the command that sets all of the cover up again.
+func (c Cover) Replay() string {
+	if len(c) > 1 {
+		return "gpusensor setup --export | gpusensor setup --from /dev/stdin"
+	}
+	return c.Command("")
+}

@@ -29,6 +29,26 @@ func (in Intent) YAML() string {
 	return out.String()
 }
 
+// MarshalYAML is the inverse of UnmarshalYAML.
+func (b ByModel) MarshalYAML() (any, error) {
+	if b.Hosts != nil {
+		return b.Hosts, nil
+	}
+	return b.On, nil
+}
+
+// UnmarshalYAML reads true, false or a list.
+func (b *ByModel) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.SequenceNode {
+		*b = ByModel{On: true, Hosts: []string{}}
+		return node.Decode(&b.Hosts)
+	}
+	if node.Decode(&b.On) != nil {
+		return fmt.Errorf("expected true, false or a list of hosts such as [node01], not %.40q", node.Value)
+	}
+	return nil
+}
+
 // ReadIntent reads a file. A list that has lost its items is an error, and never stands for all.
 func ReadIntent(path string) (in Intent, err error) {
 	file, err := yamlfile.Read(path)
@@ -79,6 +99,9 @@ func (in *Intent) tidy(file *yamlfile.File) (problems []keyError) {
 		split(&scope.Queues, "cover", item, "queues")
 		refuse(scope.Hooks == NoHooks && scope.Queues != nil, "queues do not go with hooks: none", "cover", item)
 		refuse(scope.Hooks != Enforce && scope.Parallel, "parallel needs hooks that enforce", "cover", item)
+	}
+	if in.ByModel != nil {
+		split(&in.ByModel.Hosts, "by_model")
 	}
 	split(&in.Count, "count")
 	split(&in.SlotQueues, "slot_queues")

@@ -21,8 +21,9 @@ type Intent struct {
 	Count      []string `yaml:"count,omitempty,flow"`
 	SlotQueues []string `yaml:"slot_queues,omitempty,flow"`
 	Ignore     []string `yaml:"ignore,omitempty,flow"`
-	// ByModel, Share, CopyQueues and Quota are as in Parts.
-	ByModel    *bool            `yaml:"by_model,omitempty"`
+	// ByModel is nil to leave the hosts as they are.
+	ByModel *ByModel `yaml:"by_model,omitempty,flow"`
+	// Share, CopyQueues and Quota are as in Parts.
 	Share      map[string][]int `yaml:"share,omitempty,flow"`
 	CopyQueues []string         `yaml:"copy_queues,omitempty,flow"`
 	Quota      *bool            `yaml:"quota,omitempty"`
@@ -34,9 +35,16 @@ type Intent struct {
 	Devices int `yaml:"devices,omitempty"`
 }
 
+// ByModel says whether each model of a host that has several gets a queue. In a file it is true,
+// false, or a list of the only hosts and @groups that it is on for.
+type ByModel struct {
+	On    bool
+	Hosts []string
+}
+
 // Options are what a run takes from its surroundings.
 type Options struct {
-	// Path and Devices hold where the intent has none.
+	// Path and Devices hold where the intent has none; see Remembered.
 	Path    string
 	Devices int
 	// Consumable, Attributes and Policy are those of the configuration. Only an intent with a policy needs the last.
@@ -56,7 +64,7 @@ func (in Intent) HandsOutParts() bool {
 			return true
 		}
 	}
-	return in.ByModel != nil && *in.ByModel
+	return in.ByModel != nil && in.ByModel.On
 }
 
 // passes returns one for each scope, the weakest first. Where there are several, the models and
@@ -81,6 +89,8 @@ func (in Intent) passes(options Options) (passes []pass) {
 		passes = append(passes, want)
 	}
 	last := &passes[len(passes)-1]
-	last.ByModel, last.Shares, last.CopyQueues = in.ByModel, in.Share, in.CopyQueues
+	if last.Shares, last.CopyQueues = in.Share, in.CopyQueues; in.ByModel != nil {
+		last.ByModel, last.ModelHosts = &in.ByModel.On, in.ByModel.Hosts
+	}
 	return passes
 }

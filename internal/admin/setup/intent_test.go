@@ -84,7 +84,7 @@ func readIntent(t *testing.T, content string) (Intent, error) {
 func TestIntentIsReadAsItWasWritten(t *testing.T) {
 	want := Intent{
 		Version: 1, Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"), Count: []string{"gpu", "v100=*"},
-		SlotQueues: []string{"k.q"}, Ignore: []string{"no"}, ByModel: new(false), Share: map[string][]int{"@a": {0, 1}, "b": {}},
+		SlotQueues: []string{"k.q"}, Ignore: []string{"no"}, ByModel: &ByModel{true, []string{"b"}}, Share: map[string][]int{"@a": {0, 1}, "b": {}},
 		CopyQueues: []string{"gpu.q"}, Quota: new(false), Policy: true, UsageDir: NoUsageDir, Devices: 16,
 	}
 	if got, err := readIntent(t, want.YAML()); err != nil || !reflect.DeepEqual(got, want) {
@@ -110,6 +110,8 @@ func TestWrongIntentsAreRefused(t *testing.T) {
 		"share: {a: [-1]}":                          "share.a: cards are numbered from 0",
 		"share:\n  a:\n#    - 0":                    "share.a: write [] to share no card",
 		"by_model: true\ncover: [{hooks: observe}]": "need hooks that enforce",
+		"by_model: []":                              "by_model: the list is empty",
+		"by_model: node01":                          "expected true, false or a list",
 		"devices: 1000":                             "devices: expected a number from 1",
 	} {
 		if _, err := readIntent(t, "version: 1\n"+content+"\n"); err == nil || !strings.Contains(err.Error(), want) {

@@ -27,8 +27,7 @@ func (u *run) hostsToHook(p *plan) (hosts map[string]bool) {
 	for _, o := range u.targets {
 		other := u.otherCountOn(o)
 		switch {
-		case slices.Contains(u.lackFile, o.Host), u.Told.Queues == nil && !o.HasGPUs():
-		case u.Observe && u.Replays && u.HasWrapper(o.Host): // another part of the cover has it
+		case slices.Contains(u.lackFile, o.Host), u.Told.Queues == nil && !o.HasGPUs(), u.leavesEnforced(o.Host):
 		case other != "" && !u.isHooked(o.Host):
 			u.noteOtherCount(p, other, o)
 		default:

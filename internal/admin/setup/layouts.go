@@ -19,6 +19,8 @@ import (
 type Parts struct {
 	// ByModel gives each model of a host that has several a queue, or takes that back.
 	ByModel *bool
+	// ModelHosts, unless nil, are the only ones that ByModel is for.
+	ModelHosts []string
 	// Shares has the cards to set aside on each host; none to end that there.
 	Shares map[string][]int
 	// CopyQueues, unless nil, are the queues that models and shares get copies of: on each host the first that it is in.
@@ -146,14 +148,14 @@ func (u *run) layoutOf(p *plan, o site.Offer, host cluster.Host, parents map[str
 	if !o.HasSeveralModels() {
 		return layout, nil
 	}
-	parent := ""
+	parent, isAsked := "", u.ByModel != nil && hasAll(u.ModelHosts, []string{o.Host})
 	switch {
-	case u.ByModel != nil && !*u.ByModel:
-	case u.ByModel != nil && u.copyQueueAmong(o.Queues) != "":
+	case isAsked && !*u.ByModel:
+	case isAsked && u.copyQueueAmong(o.Queues) != "":
 		parent = u.copyQueueAmong(o.Queues)
 	case earlier.Models != nil:
 		parent = earlier.Models[0].Queue
-	case u.ByModel != nil && o.Queues != nil:
+	case isAsked && o.Queues != nil:
 		if parent, err = u.queueToCopy(o.Host); err != nil {
 			return layout, err
 		}
@@ -184,12 +186,15 @@ func (u *run) isEnforced(host cluster.Host, queue string) bool {
 	if i < 0 {
 		return false
 	}
-	if !u.SensorOnly && (u.Told.Queues == nil || slices.Contains(u.Told.Queues, queue)) && u.covers(host.Name) {
+	if !u.SensorOnly && !u.leavesEnforced(host.Name) && (u.Told.Queues == nil || slices.Contains(u.Told.Queues, queue)) && u.covers(host.Name) {
 		return !u.Observe
 	}
 	prolog := host.Instances[i].Hook("prolog", u.Configurations)
 	return prolog.Calls("prolog") && !prolog.Observes()
 }
+
+// leavesEnforced reports whether the run only observes, and another scope of the cover enforces on the host.
+func (u *run) leavesEnforced(host string) bool { return u.Observe && u.Replays && u.HasWrapper(host) }
 
 // modelQueues leaves the model with the most cards in the parent, so that least changes for
 // those who name that queue. A model whose cards all have MIG on gets a queue too, for the jobs

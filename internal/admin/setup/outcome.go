@@ -46,3 +46,11 @@ func (o *Outcome) note(note string) {
 		o.Notes = append(o.Notes, note)
 	}
 }
+
+// nothingChanged allows for the earlier scopes of a cover, each of which asks for itself.
+func (o *Outcome) nothingChanged() string {
+	if o != nil && o.Changed {
+		return "nothing more was changed"
+	}
+	return "nothing was changed"
+}

@@ -40,21 +40,25 @@ func (v Preview) plan(want pass) (*run, plan, error) {
 	return u, p, err
 }
 
-// Pending says what it takes to bring the cluster back to what it has been set up with.
-func (v Preview) Pending(ctx context.Context) (steps []string) {
+// Pending says what it takes to bring the cluster back to what it has been set up with, and
+// whether some of that is about the hooks.
+func (v Preview) Pending(ctx context.Context) (steps []string, lacksHooks bool) {
 	if !v.isSetUp || v.intent.Path == "" {
-		return nil
+		return nil, false
+	}
+	isHook := func(c Change) bool {
+		return c.Entry == cluster.ShepherdCmd || c.Kind == noticeKind || slices.Contains(queueHooks, c.Entry)
 	}
 	passes, _ := v.runner.resolve(ctx, v.intent.passes(v.options))
 	for _, want := range passes {
 		_, p, err := v.plan(want)
 		for _, step := range p.steps {
 			if err == nil && step.changes != nil && !slices.Contains(steps, step.say) {
-				steps = append(steps, step.say)
+				steps, lacksHooks = append(steps, step.say), lacksHooks || slices.ContainsFunc(step.changes, isHook)
 			}
 		}
 	}
-	return steps
+	return steps, lacksHooks
 }
 
 // HostChanges has, for each host, the names in its complex_values that setup would change, and ""

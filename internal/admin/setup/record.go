@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,11 +42,10 @@ func loadRecord(commonDir string, wasSetUp bool) (*record, error) {
 	return &r, err
 }
 
-// CheckRecord fails if setup's record or the stored intent cannot be read, which stops setup and uninstall.
+// CheckRecord fails if setup's record cannot be read, which stops setup and uninstall.
 func CheckRecord(commonDir string) error {
-	_, recordError := loadRecord(commonDir, false)
-	_, intentError := loadIntent(commonDir)
-	return errors.Join(recordError, intentError)
+	_, err := loadRecord(commonDir, false)
+	return err
 }
 
 // at returns the change that is recorded for a place.

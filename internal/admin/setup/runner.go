@@ -96,11 +96,11 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, p
 	}
 	r.sayNotes(p)
 	if !r.Confirm() {
-		return p, false, errors.New("cancelled: nothing was changed")
+		return p, false, errors.New("cancelled: " + r.Outcome.nothingChanged())
 	}
 	fresh, err := makePlan(ctx)
 	if err == nil && !slices.EqualFunc(p.steps, fresh.steps, step.equal) {
-		err = hint.Errorf("run it again to see the new plan", "the cluster changed while waiting for your answer; nothing was changed")
+		err = hint.Errorf("run it again to see the new plan", "the cluster changed while waiting for your answer; %s", r.Outcome.nothingChanged())
 	}
 	return fresh, err == nil, err
 }
@@ -187,7 +187,7 @@ func (r Runner) finish(ctx context.Context, p plan, makePlan planner) error {
 			return hint.Errorf("run the command again; if this stays, see qmaster's messages file", "after the changes this is still to do: %s", s.say)
 		}
 	}
-	return p.unfinished
+	return nil
 }
 
 func (r Runner) carryOut(ctx context.Context, makePlan planner) error {

@@ -64,6 +64,8 @@ type run struct {
 	movesSensor bool
 	// hooked are the hosts that the plan's hooks run on.
 	hooked []string
+	// tookAllSteps says that the last plan has been applied.
+	tookAllSteps bool
 	// newWrapper says that this run has changed some host's shepherd_cmd.
 	newWrapper bool
 	// shareNotes outlast a plan: the next starts from the shares as this one has left them.
@@ -74,24 +76,26 @@ type run struct {
 func (r Runner) Setup(ctx context.Context, intent Intent, options Options) error {
 	defer r.progress("")
 	r.cautioned = map[string]bool{}
-	if asked, _ := loadIntent(r.commonDir()); asked != nil { // the plan fails for one that is damaged
-		options.Path, options.Devices = cmp.Or(asked.Path, options.Path), asked.Devices
-	}
 	passes, err := r.resolve(ctx, intent.passes(options))
 	if err != nil {
 		return err
 	}
 	var last *run
 	var hadSensor bool
-	for _, want := range passes {
+	for i, want := range passes {
 		last = &run{pass: want}
-		if err := r.runPass(ctx, last); err != nil {
+		err = r.runPass(ctx, last)
+		hadSensor = hadSensor || last.hadSensor
+		// Hosts that have not reported do not undo what the others have got.
+		isInForce := err == nil || last.tookAllSteps && slices.ContainsFunc(last.targets, site.Offer.Trusted)
+		if isInForce && i == len(passes)-1 && !r.DryRun {
+			r.storeIntent(last.state, intent, hadSensor)
+		}
+		if err != nil {
 			return err
 		}
-		hadSensor = hadSensor || last.hadSensor
 	}
 	if !r.DryRun {
-		r.storeIntent(last.state, intent, hadSensor)
 		r.say("%s", last.leftOpen())
 	}
 	return nil
@@ -106,6 +110,11 @@ func (r Runner) resolve(ctx context.Context, passes []pass) (_ []pass, err error
 				return nil, err
 			}
 		}
+		if want.ModelHosts != nil {
+			if want.ModelHosts, err = r.Cluster.Resolve(ctx, want.ModelHosts); err != nil {
+				return nil, err
+			}
+		}
 		if want.Shares, err = r.resolveShares(ctx, *want); err != nil {
 			return nil, err
 		}
@@ -117,8 +126,8 @@ func (r Runner) resolve(ctx context.Context, passes []pass) (_ []pass, err error
 func (r Runner) runPass(ctx context.Context, u *run) (err error) {
 	want := u.pass
 	makePlan := func(ctx context.Context) (plan, error) {
-		if u.state, err = r.read(ctx, want.Consumable); err != nil {
-			return plan{}, err
+		if u.state, err = r.read(ctx, want.Consumable); err != nil || u.intentError != nil {
+			return plan{}, cmp.Or(err, u.intentError)
 		}
 		if want.ByModel != nil || len(want.Shares) > 0 || u.stored.Parents != nil {
 			if u.queueStates, err = r.qstat().Instances(ctx); err != nil {
@@ -150,6 +159,9 @@ func (r Runner) runPass(ctx context.Context, u *run) (err error) {
 	}
 	if err := r.finish(ctx, p, makePlan); err != nil {
 		return err
+	}
+	if u.tookAllSteps = true; p.unfinished != nil {
+		return p.unfinished
 	}
 	if err := r.awaitModels(ctx, u); err != nil {
 		return err

@@ -27,8 +27,9 @@ type state struct {
 	// stored is the site of the site file, or else that of the configuration.
 	stored site.Site
 	record *record
-	// asked is nil where no run has stored what it was asked for.
-	asked *storedIntent
+	// asked is nil where no run has stored what it was asked for, or with an intentError.
+	asked       *storedIntent
+	intentError error
 }
 
 // read takes the configuration's consumable.
@@ -47,11 +48,11 @@ func (r Runner) read(ctx context.Context, consumable string) (s state, err error
 
 // loadFiles reads what setup keeps in the common directory.
 func (s *state) loadFiles(consumable string) error {
-	var siteError, recordError, intentError error
+	var siteError, recordError error
 	s.stored, siteError = site.Load(s.commonDir, consumable)
 	s.record, recordError = loadRecord(s.commonDir, wasSetUp(s.Complexes) || hasSensor(s.Configurations))
-	s.asked, intentError = loadIntent(s.commonDir)
-	return errors.Join(siteError, recordError, intentError)
+	s.asked, s.intentError = loadIntent(s.commonDir)
+	return errors.Join(siteError, recordError)
 }
 
 // wasSetUp goes by a complex that the C sensor does not have.

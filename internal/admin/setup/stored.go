@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
@@ -35,7 +36,21 @@ func loadIntent(commonDir string) (*storedIntent, error) {
 	return &asked, nil
 }
 
-// storeIntent adds that of a run which has succeeded, and has left the cluster in the state.
+// Remembered returns the Path and the Devices that earlier runs were given.
+func Remembered(commonDir string) (options Options) {
+	if asked, _ := loadIntent(commonDir); asked != nil { // the plan fails for one that is damaged
+		options.Path, options.Devices = asked.Path, asked.Devices
+	}
+	return options
+}
+
+// CheckIntent fails if the stored intent cannot be read, which stops setup.
+func CheckIntent(commonDir string) error {
+	_, err := loadIntent(commonDir)
+	return err
+}
+
+// storeIntent adds that of a run which has taken its steps, and has left the cluster in the state.
 // wasSetUp says that others came before it.
 func (r Runner) storeIntent(s state, intent Intent, wasSetUp bool) {
 	var asked storedIntent
@@ -64,7 +79,7 @@ func (r Runner) storeIntent(s state, intent Intent, wasSetUp bool) {
 func (r Runner) Export(ctx context.Context, consumable string) (Intent, error) {
 	defer r.progress("")
 	s, err := r.read(ctx, consumable)
-	if err != nil {
+	if err = cmp.Or(err, s.intentError); err != nil {
 		return Intent{}, err
 	}
 	intent, isSetUp := s.intent()
@@ -106,13 +121,23 @@ func (s state) intent() (_ Intent, isSetUp bool) {
 
 func (s state) addSiteFile(in *Intent) {
 	shares, parents := map[string][]int{}, []string{}
+	var split []string
+	anyLeftMixed := false
 	for _, host := range s.Hosts {
 		layout := s.stored.Layouts[host.Name]
 		if layout.Models != nil {
-			in.ByModel, parents = new(true), append(parents, layout.Models[0].Queue)
+			split, parents = append(split, host.Name), append(parents, layout.Models[0].Queue)
+		} else {
+			anyLeftMixed = anyLeftMixed || site.KindIn(host.Values).Model == attribute.Mixed
 		}
 		for _, card := range layout.Shares {
 			shares[host.Name], parents = append(shares[host.Name], card.Card), append(parents, s.stored.Parents[card.Queue])
+		}
+	}
+	if split != nil {
+		in.ByModel = &ByModel{On: true}
+		if anyLeftMixed {
+			in.ByModel.Hosts = split
 		}
 	}
 	in.Share, in.CopyQueues = nilIfEmpty(shares), those(distinct(parents), s.hasQueue)

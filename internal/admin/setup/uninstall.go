@@ -68,9 +68,8 @@ func (u removal) planRest(ctx context.Context, p *plan, c cluster.Client) error 
 	p.changeHosts(u.valuesToRestore(p, complexes))
 	u.planUsageDir(p)
 	u.planComplexes(p, complexes)
-	if u.asked != nil && u.mayWrite {
-		path := intentPath(u.commonDir)
-		p.changeUnrecorded("remove "+path, Change{Address{Kind: intentKind, Object: path}, asValue(*u.asked), ""})
+	if path := intentPath(u.commonDir); (u.asked != nil || u.intentError != nil) && u.mayWrite {
+		p.changeUnrecorded("remove "+path, Change{Address{Kind: intentKind, Object: path}, exists, ""})
 	}
 	if u.All {
 		u.planFiles(p)

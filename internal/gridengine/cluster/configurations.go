@@ -92,7 +92,7 @@ func parseConfigurations(out string) Configurations {
 	all := Configurations{Local: map[string]Object{}}
 	for _, section := range strings.Split("\n"+out, "\n#")[1:] {
 		title, body, _ := strings.Cut(section, "\n")
-		all.Local[strings.TrimSuffix(title, ":")] = append(Object{}, parseEntries(body)...) // never nil
+		all.Local[strings.TrimSuffix(title, ":")] = append(Object{}, ParseEntries(body)...) // never nil
 	}
 	all.Global = all.Local["global"]
 	delete(all.Local, "global")

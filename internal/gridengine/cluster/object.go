@@ -66,7 +66,7 @@ func (o Object) String() string {
 // firstEntry begins a new object.
 func parseObjects(output, firstEntry string) []Object {
 	var objects []Object
-	for _, entry := range parseEntries(output) {
+	for _, entry := range ParseEntries(output) {
 		if entry.Name == firstEntry || objects == nil {
 			objects = append(objects, nil)
 		}
@@ -76,8 +76,8 @@ func parseObjects(output, firstEntry string) []Object {
 	return objects
 }
 
-// parseEntries reads lines of "name value", and skips comments.
-func parseEntries(output string) Object {
+// ParseEntries reads lines of "name value", and skips comments.
+func ParseEntries(output string) Object {
 	var entries Object
 	for line := range strings.Lines(joinWrappedLines(output)) {
 		line = strings.TrimSpace(line)

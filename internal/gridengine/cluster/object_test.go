@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 )
@@ -30,7 +31,7 @@ func TestWrappedLinesAreJoined(t *testing.T) {
 		"prolog /a, \\\n    [h=/b \\\n    -x]\nslots 8\n": {{"prolog", "/a,[h=/b -x]"}, {"slots", "8"}},
 		"prolog /a \\\nslots 8\n":                         {{"prolog", `/a \`}, {"slots", "8"}}, // not indented, so not wrapped
 	} {
-		if got := parseEntries(output); !slices.Equal(got, want) {
+		if got := ParseEntries(output); !slices.Equal(got, want) {
 			t.Errorf("%q: got %q", output, got)
 		}
 	}
@@ -55,5 +56,13 @@ func TestValuesOfAnInstance(t *testing.T) {
 		if got := (Instance{Object: Object{{"complex_values", printed}}}).Values().Assignments(); got != "h_vmem=1G,gpu=2(0 1),x=y" {
 			t.Errorf("%q was read as %q", printed, got)
 		}
+	}
+}
+
+func TestQuotaRules(t *testing.T) {
+	sets := ParseQuotas("{\n name set\n enabled TRUE\n limit name to users {a,!b} hosts {*} to gpu=$cuda.usable*2, slots=4\n limit queues gpu to h_vmem=1G\n}\n")
+	const want = "[{set/to [{a !b}] [] [] [] [{*}] gpu $cuda.usable*2\nslots 4\n} {set/2 [] [] [] [gpu] [] h_vmem 1G\n}]"
+	if got := fmt.Sprint(sets[0].ParsedRules()); got != want || !sets[0].Names("cuda.usable") || sets[0].Names("a") {
+		t.Errorf("got %q", got)
 	}
 }

@@ -24,10 +24,11 @@ func (c Client) Quotas(ctx context.Context) ([]QuotaSet, error) {
 	if f, ok := errors.AsType[*cell.Failure](err); ok && strings.Contains(f.Message, "No resource quota set") {
 		return nil, nil
 	}
-	return parseQuotas(out), err
+	return ParseQuotas(out), err
 }
 
-func parseQuotas(output string) (sets []QuotaSet) {
+// ParseQuotas reads the output of "qconf -srqs".
+func ParseQuotas(output string) (sets []QuotaSet) {
 	for _, object := range parseObjects(output, "{") {
 		set := QuotaSet{Name: object.Get("name"), Description: object.Get("description"), Enabled: strings.EqualFold(object.Get("enabled"), "true")}
 		for _, entry := range object {
@@ -40,12 +41,50 @@ func parseQuotas(output string) (sets []QuotaSet) {
 	return sets
 }
 
+// QuotaRule is one rule of a set.
+type QuotaRule struct {
+	// Name is SET/NAME, or SET/NUMBER for a rule without a name, as qquota has it.
+	Name string
+	// The filters are nil where the rule has none. Their items keep any ! and braces.
+	Users, Projects, Environments, Queues, Hosts []string
+	// Limits are by the name of the complex. Each is an amount or a formula.
+	Limits Object
+}
+
+// ParsedRules reads the Rules.
+func (q QuotaSet) ParsedRules() []QuotaRule {
+	rules := make([]QuotaRule, len(q.Rules))
+	for i, line := range q.Rules {
+		rule := &rules[i]
+		rule.Name = q.Name + "/" + strconv.Itoa(i+1)
+		filters := map[string]*[]string{
+			"users": &rule.Users, "projects": &rule.Projects, "pes": &rule.Environments, "queues": &rule.Queues, "hosts": &rule.Hosts,
+		}
+		for words := strings.Fields(line); len(words) >= 2 && rule.Limits == nil; words = words[2:] {
+			switch key := words[0]; {
+			case key == "name":
+				rule.Name = q.Name + "/" + words[1]
+			case key == "to":
+				rule.Limits = ParseAssignments(strings.Join(words[1:], ""))
+			case filters[key] != nil:
+				*filters[key] = strings.Split(words[1], ",")
+			}
+		}
+	}
+	return rules
+}
+
+// FilterNames returns what a filter's items name, whether they include or exclude it.
+func FilterNames(filter []string) (names []string) {
+	for _, item := range filter {
+		names = append(names, strings.Trim(item, "{}!"))
+	}
+	return names
+}
+
 // Names reports whether a rule limits the complex, or has it in a formula.
 func (q QuotaSet) Names(complexName string) bool {
-	return slices.ContainsFunc(q.Rules, func(rule string) bool {
-		_, limits, _ := strings.Cut(" "+rule, " to ")
-		return Mentions(limits, complexName)
-	})
+	return slices.ContainsFunc(q.ParsedRules(), func(rule QuotaRule) bool { return Mentions(rule.Limits.Assignments(), complexName) })
 }
 
 // Mentions reports whether a list or a formula has the name as a word of its own.

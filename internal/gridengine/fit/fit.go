@@ -46,13 +46,13 @@ func (s *Instance) Value(name string) (qstat.Value, bool) {
 // Limit is an amount of one resource that some instances share.
 type Limit struct {
 	Resource *Resource
-	// Size is all there is, sound what is in service, and free what no job has.
+	// Size is all there is, sound what is in service, and Free what no job has.
 	Size, sound, Free float64
 	// doubtful is how much of what jobs have may be out of service once they end.
 	doubtful float64
 	// Each says that a request is only compared with it, and takes nothing from it.
 	Each bool
-	// Global says that it is not one host's, and quota that it is a rule of the site's.
+	// Global says that it is not one host's, and Quota that it is a rule of the site's.
 	Global   bool
 	Quota    *qstat.QuotaUse
 	Holdings []Holding
@@ -81,9 +81,9 @@ func (c *Cluster) Fit(submission qstat.Submission, withDefaults []qstat.Item) *F
 // the instances that do not match before it works out any limits.
 func (c *Cluster) QuickFit(submission qstat.Submission, withDefaults []qstat.Item) *Fit {
 	f := c.instancesFor(submission, withDefaults)
-	for _, d := range f.Resources {
-		if !d.IsConsumable() {
-			matches := f.matcher(d, ForGood)
+	for _, r := range f.Resources {
+		if !r.IsConsumable() {
+			matches := f.matcher(r, ForGood)
 			f.Instances = slices.DeleteFunc(f.Instances, func(s *Instance) bool { return !matches(s) })
 		}
 	}
@@ -112,10 +112,10 @@ func (c *Cluster) instancesFor(submission qstat.Submission, withDefaults []qstat
 }
 
 func (f *Fit) withLimits() *Fit {
-	for _, d := range f.Resources {
-		if d.IsConsumable() {
-			f.addLimits(d)
-			f.addQuotas(d)
+	for _, r := range f.Resources {
+		if r.IsConsumable() {
+			f.addLimits(r)
+			f.addQuotas(r)
 		}
 	}
 	return f
@@ -123,7 +123,7 @@ func (f *Fit) withLimits() *Fit {
 
 // AsksForShare reports whether the job needs a share of a card.
 func (f *Fit) AsksForShare() bool {
-	return slices.ContainsFunc(f.Resources, func(d *Resource) bool { return d.Count.Share })
+	return slices.ContainsFunc(f.Resources, func(r *Resource) bool { return r.Count.Share })
 }
 
 func (f *Fit) add(l *Limit, instances ...*Instance) {
@@ -152,55 +152,55 @@ func byHost(instances []*Instance) func(yield func([]*Instance) bool) {
 	}
 }
 
-func (f *Fit) addLimits(d *Resource) {
+func (f *Fit) addLimits(r *Resource) {
 	var global *Limit
 	for instances := range byHost(f.Instances) {
 		host := instances[0].Supply
-		ofHost, hostHasIt := host.Values[d.Name]
+		ofHost, hostHasIt := host.Values[r.Name]
 		switch {
 		case !hostHasIt:
 		case ofHost.Level != qstat.OfCluster:
-			f.add(f.hostLimit(d, host, "", ofHost), instances...)
+			f.add(f.hostLimit(r, host, "", ofHost), instances...)
 		case global == nil:
-			global = f.globalLimit(d, ofHost)
+			global = f.globalLimit(r, ofHost)
 			f.add(global, f.Instances...)
 		}
 		for _, s := range instances {
-			value, found := s.Values[d.Name]
-			capacity, isLaidOut := f.cluster.Site.CapacityIn(host.Layout, s.Queue, d.Name)
+			value, found := s.Values[r.Name]
+			capacity, isLaidOut := f.cluster.Site.CapacityIn(host.Layout, s.Queue, r.Name)
 			switch {
-			case d.IsSlots():
+			case r.IsSlots():
 				size := float64(s.Slots)
-				f.add(&Limit{Resource: d, Size: size, sound: size, Free: size - float64(s.Used), Holdings: f.holdingsOf(d, host.Host, s.Queue)}, s)
+				f.add(&Limit{Resource: r, Size: size, sound: size, Free: size - float64(s.Used), Holdings: f.holdingsOf(r, host.Host, s.Queue)}, s)
 			case found && value.Level == qstat.OfQueue:
-				f.add(f.hostLimit(d, host, s.Queue, value), s)
+				f.add(f.hostLimit(r, host, s.Queue, value), s)
 			case isLaidOut:
-				f.add(f.layoutLimit(d, s, capacity), s)
-			case !found && !hostHasIt && !d.Implicit && !s.Hidden:
-				f.add(&Limit{Resource: d}, s)
+				f.add(f.layoutLimit(r, s, capacity), s)
+			case !found && !hostHasIt && !r.Implicit && !s.Hidden:
+				f.add(&Limit{Resource: r}, s)
 			}
 		}
-		f.addServiceLimits(d, instances)
+		f.addServiceLimits(r, instances)
 	}
 }
 
 // holdingsOf returns who has the resource on a host, or in one of its queues.
-func (f *Fit) holdingsOf(d *Resource, host, queue string) []Holding {
-	if d.holdings == nil {
-		d.holdings = f.cluster.holdings.Get([2]string{d.Name, string(d.Per)}, func() map[place][]Holding { return f.cluster.findHoldings(d) })
+func (f *Fit) holdingsOf(r *Resource, host, queue string) []Holding {
+	if r.holdings == nil {
+		r.holdings = f.cluster.holdings.Get([2]string{r.Name, string(r.Per)}, func() map[place][]Holding { return f.cluster.findHoldings(r) })
 	}
-	return d.holdings[place{host, queue}]
+	return r.holdings[place{host, queue}]
 }
 
 // place is a host, or one of its queues.
 type place struct{ host, queue string }
 
-func (c *Cluster) findHoldings(d *Resource) map[place][]Holding {
+func (c *Cluster) findHoldings(r *Resource) map[place][]Holding {
 	holdings := map[place][]Holding{}
 	for host, holders := range c.holders {
 		for i := range holders {
 			h := &holders[i]
-			amount := h.amountOf(d)
+			amount := h.amountOf(r)
 			if amount <= 0 {
 				continue
 			}
@@ -213,16 +213,16 @@ func (c *Cluster) findHoldings(d *Resource) map[place][]Holding {
 	return holdings
 }
 
-func (h *Holder) amountOf(d *Resource) float64 {
-	amount, _ := qstat.Amount(h.Row.Requested(d.Name))
+func (h *Holder) amountOf(r *Resource) float64 {
+	amount, _ := qstat.Amount(h.Row.Requested(r.Name))
 	switch {
-	case d.IsGPUs():
-		return h.Charged.Amounts[d.Name]
-	case d.IsSlots():
+	case r.IsGPUs():
+		return h.Charged.Amounts[r.Name]
+	case r.IsSlots():
 		return float64(h.Place.Slots)
-	case d.Per == site.PerSlot:
+	case r.Per == site.PerSlot:
 		return amount * float64(h.Place.Slots)
-	case d.Per == site.PerJob && !h.Place.Master:
+	case r.Per == site.PerJob && !h.Place.Master:
 		return 0
 	}
 	return amount
@@ -236,30 +236,30 @@ func sum(holdings []Holding) (total float64) {
 }
 
 // hostLimit works out the size from what is free and what jobs hold, since only qconf shows it.
-func (f *Fit) hostLimit(d *Resource, host *qstat.Supply, queue string, value qstat.Value) *Limit {
+func (f *Fit) hostLimit(r *Resource, host *qstat.Supply, queue string, value qstat.Value) *Limit {
 	free := value.Amount
-	l := &Limit{Resource: d, Size: free, sound: free, Free: free, Each: value.Source == qstat.Fixed}
+	l := &Limit{Resource: r, Size: free, sound: free, Free: free, Each: value.Source == qstat.Fixed}
 	switch {
 	case l.Each:
 		return l
-	case value.Source == qstat.Load && !d.IsGPUs():
+	case value.Source == qstat.Load && !r.IsGPUs():
 		l.Size, l.sound = Unlimited, Unlimited
 		return l
 	}
-	l.Holdings = f.holdingsOf(d, host.Host, queue)
+	l.Holdings = f.holdingsOf(r, host.Host, queue)
 	l.Size = free + sum(l.Holdings)
 	l.sound = l.Size
 	_, isReserved := f.cluster.ReservationOn(host.Host, true)
 	if isReserved || value.Source == qstat.Load {
 		l.Size = Unlimited
-		if d.IsGPUs() && d.Count.IsWhole() && host.Cards > 0 {
+		if r.IsGPUs() && r.Count.IsWhole() && host.Cards > 0 {
 			l.Size = max(l.sound, float64(host.Cards))
 		}
 	}
 	if isReserved {
 		l.sound = l.Size
 	}
-	if d.IsGPUs() {
+	if r.IsGPUs() {
 		f.allowForBadCards(l, host)
 	}
 	return l
@@ -267,21 +267,21 @@ func (f *Fit) hostLimit(d *Resource, host *qstat.Supply, queue string, value qst
 
 // layoutLimit is for the capacity that setup has given the queue of a model or a shared card. No
 // listing shows that while the host has less free.
-func (f *Fit) layoutLimit(d *Resource, s *Instance, capacity float64) *Limit {
-	holdings := f.holdingsOf(d, s.Supply.Host, s.Queue)
-	l := &Limit{Resource: d, Size: capacity, sound: capacity, Free: capacity - sum(holdings), Holdings: holdings}
+func (f *Fit) layoutLimit(r *Resource, s *Instance, capacity float64) *Limit {
+	holdings := f.holdingsOf(r, s.Supply.Host, s.Queue)
+	l := &Limit{Resource: r, Size: capacity, sound: capacity, Free: capacity - sum(holdings), Holdings: holdings}
 	f.allowForBadCards(l, s.Supply)
 	return l
 }
 
-func (f *Fit) globalLimit(d *Resource, value qstat.Value) *Limit {
+func (f *Fit) globalLimit(r *Resource, value qstat.Value) *Limit {
 	free := value.Amount
-	l := &Limit{Resource: d, Size: Unlimited, sound: Unlimited, Free: free, Global: true}
+	l := &Limit{Resource: r, Size: Unlimited, sound: Unlimited, Free: free, Global: true}
 	if value.Source == qstat.Load || f.cluster.Reservations != nil {
 		return l
 	}
 	for host := range f.cluster.holders {
-		l.Holdings = append(l.Holdings, f.holdingsOf(d, host, "")...)
+		l.Holdings = append(l.Holdings, f.holdingsOf(r, host, "")...)
 	}
 	l.Size = free + sum(l.Holdings)
 	l.sound = l.Size
@@ -289,7 +289,7 @@ func (f *Fit) globalLimit(d *Resource, value qstat.Value) *Limit {
 }
 
 // addQuotas adds the site's rules that are in use; qquota shows no others.
-func (f *Fit) addQuotas(d *Resource) {
+func (f *Fit) addQuotas(r *Resource) {
 	type ruled struct {
 		set      string
 		instance *Instance
@@ -298,12 +298,12 @@ func (f *Fit) addQuotas(d *Resource) {
 	for i := range f.cluster.Quotas[f.Owner] {
 		rule := &f.cluster.Quotas[f.Owner][i]
 		most, isAmount := qstat.Amount(rule.Limit.Most)
-		if rule.Limit.Resource != d.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
+		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
 			!admits(rule.Environments, f.Environment) {
 			continue
 		}
 		used, _ := qstat.Amount(rule.Limit.Used)
-		l := &Limit{Resource: d, Size: most, sound: most, Free: most - used, Quota: rule, Global: true}
+		l := &Limit{Resource: r, Size: most, sound: most, Free: most - used, Quota: rule, Global: true}
 		set, _, _ := strings.Cut(rule.Rule, "/")
 		var instances []*Instance
 		for _, s := range f.Instances {
@@ -312,11 +312,11 @@ func (f *Fit) addQuotas(d *Resource) {
 			}
 			if first := decided[ruled{set, s}]; first == "" || first == rule.Rule {
 				decided[ruled{set, s}], instances = rule.Rule, append(instances, s)
-				l.Holdings = append(l.Holdings, f.countedBy(rule, d, s)...)
+				l.Holdings = append(l.Holdings, f.countedBy(rule, r, s)...)
 			}
 		}
 		if !rule.SurelyCovers(f.Owner) {
-			l = &Limit{Resource: d, Size: Unlimited, sound: Unlimited, Free: Unlimited, Quota: rule, Global: true, Holdings: l.Holdings, IfItApplies: l}
+			l = &Limit{Resource: r, Size: Unlimited, sound: Unlimited, Free: Unlimited, Quota: rule, Global: true, Holdings: l.Holdings, IfItApplies: l}
 		}
 		f.add(l, instances...)
 	}
@@ -332,11 +332,11 @@ func (f *Fit) covers(rule *qstat.QuotaUse, s *Instance) bool {
 }
 
 // countedBy returns the holdings at an instance that are sure to count against the rule.
-func (f *Fit) countedBy(rule *qstat.QuotaUse, d *Resource, s *Instance) []Holding {
+func (f *Fit) countedBy(rule *qstat.QuotaUse, r *Resource, s *Instance) []Holding {
 	if rule.Projects != nil { // a listing does not have a job's
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(f.holdingsOf(d, s.Supply.Host, s.Queue)), func(h Holding) bool {
+	return slices.DeleteFunc(slices.Clone(f.holdingsOf(r, s.Supply.Host, s.Queue)), func(h Holding) bool {
 		return h.Row.Owner != f.Owner || !admits(rule.Environments, h.Row.Environment)
 	})
 }

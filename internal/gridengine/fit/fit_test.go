@@ -25,7 +25,9 @@ func (s selector) Select(option, value string) qstat.Selection {
 }
 
 // Environment takes the name for the allocation rule.
-func (selector) Environment(name string) qstat.Environment { return qstat.Environment{Rule: name} }
+func (selector) Environment(name string) qstat.Environment {
+	return qstat.Environment{Rule: cluster.AllocationRule(name)}
+}
 
 func (selector) Spreads(string) bool { return false }
 

@@ -3,9 +3,10 @@ package fit
 import (
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
+
+	"gpusensor/internal/gridengine/cluster"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
@@ -28,7 +29,7 @@ type Stage struct {
 	Term     Term
 	Resource *Resource
 	Admits   func(*Instance) bool
-	// ofMaster says that admits is only about the master task.
+	// ofMaster says that Admits is only about the master task.
 	ofMaster bool
 	// OfQuotas tells the site's quotas from the other limits of the resource.
 	OfQuotas bool
@@ -41,32 +42,32 @@ func (s *Stage) governs(l *Limit) bool {
 // Stages returns the conditions from the most lasting on. Among those, the cards come first, so
 // that the later ones speak of the hosts that have them. refusals are the scheduler's, by instance.
 func (f *Fit) Stages(refusals map[string]string) (stages []Stage) {
-	shut := func(cause Cause, t Term, d *Resource, admits func(*Instance) bool) {
-		stages = append(stages, Stage{Cause: cause, Term: t, Resource: d, Admits: admits})
+	shut := func(cause Cause, t Term, r *Resource, admits func(*Instance) bool) {
+		stages = append(stages, Stage{Cause: cause, Term: t, Resource: r, Admits: admits})
 	}
-	within := func(cause Cause, d *Resource, option, value string) {
+	within := func(cause Cause, r *Resource, option, value string) {
 		selection := sync.OnceValue(func() qstat.Selection { return f.cluster.Qmaster.Select(option, value) })
-		shut(cause, ForGood, d, func(s *Instance) bool { return selection()[s.Name] })
+		shut(cause, ForGood, r, func(s *Instance) bool { return selection()[s.Name] })
 	}
 	limit := func(cause Cause, t Term, which func(*Resource) bool) {
-		for _, d := range f.Resources {
-			if d.IsConsumable() && which(d) {
-				stages = append(stages, Stage{Cause: cause, Term: t, Resource: d, OfQuotas: cause == Quota})
+		for _, r := range f.Resources {
+			if r.IsConsumable() && which(r) {
+				stages = append(stages, Stage{Cause: cause, Term: t, Resource: r, OfQuotas: cause == Quota})
 			}
 		}
 	}
 	match := func(cause Cause, t Term, which func(*Resource) bool) {
-		for _, d := range f.Resources {
-			if !d.IsConsumable() && which(d) {
-				shut(cause, t, d, f.matcher(d, t))
+		for _, r := range f.Resources {
+			if !r.IsConsumable() && which(r) {
+				shut(cause, t, r, f.matcher(r, t))
 			}
 		}
 	}
-	all, notGPUs := func(*Resource) bool { return true }, func(d *Resource) bool { return !d.IsGPUs() }
-	isTime := func(d *Resource) bool { return d.Type == qstat.Time }
+	all, notGPUs := func(*Resource) bool { return true }, func(r *Resource) bool { return !r.IsGPUs() }
+	isTime := func(r *Resource) bool { return r.Type == qstat.Time }
 
 	shut(TooLarge, ForGood, nil, func(*Instance) bool { return true }) // fails for want of hosts
-	match(NoMatch, ForGood, func(d *Resource) bool { return !isTime(d) })
+	match(NoMatch, ForGood, func(r *Resource) bool { return !isTime(r) })
 	limit(TooLarge, ForGood, (*Resource).IsGPUs)
 	if f.Queues != nil {
 		within(WrongQueue, nil, "-q", strings.Join(f.Queues, ","))
@@ -77,18 +78,18 @@ func (f *Fit) Stages(refusals map[string]string) (stages []Stage) {
 	within(NoAccess, nil, "-U", f.Owner)
 	shut(NoAccess, ForGood, nil, func(s *Instance) bool { return refusals[s.Name] == "" })
 	limit(TooLarge, ForGood, notGPUs)
-	for _, d := range f.Resources {
+	for _, r := range f.Resources {
 		// A host's value hides a queue's capacity unless that has less free, and so does a reservation.
-		mayBeLess := d.IsGPUs() || (f.cluster.Reservations != nil || slices.ContainsFunc(f.Instances, IsHidden)) && !f.IsLoadValue(d)
-		if d.IsConsumable() && !d.Implicit && mayBeLess {
-			within(TooLarge, d, "-l", d.Name+"="+d.Value)
-			stages[len(stages)-1].ofMaster = d.Per == site.PerJob && f.FewestSlots > 1
+		mayBeLess := r.IsGPUs() || (f.cluster.Reservations != nil || slices.ContainsFunc(f.Instances, IsHidden)) && !f.IsLoadValue(r)
+		if r.IsConsumable() && !r.Implicit && mayBeLess {
+			within(TooLarge, r, "-l", r.Name+"="+r.Value)
+			stages[len(stages)-1].ofMaster = r.Per == site.PerJob && f.FewestSlots > 1
 		}
 	}
 	match(runTime, ForGood, isTime)
 	limit(Quota, ForGood, all)
 
-	limit(OutOfService, UntilRepaired, func(d *Resource) bool { return d.IsGPUs() || d.IsSlots() })
+	limit(OutOfService, UntilRepaired, func(r *Resource) bool { return r.IsGPUs() || r.IsSlots() })
 	shut(QueueClosed, UntilRepaired, nil, (*Instance).IsOpen)
 
 	limit(Quota, UntilFree, all)
@@ -103,33 +104,33 @@ func (f *Fit) Stages(refusals map[string]string) (stages []Stage) {
 func IsHidden(s *Instance) bool { return s.Hidden }
 
 // IsLoadValue reports whether some host has only a load value for the resource.
-func (f *Fit) IsLoadValue(d *Resource) bool {
-	return !d.IsGPUs() && slices.ContainsFunc(f.cluster.Hosts, func(host qstat.Supply) bool { return host.Values[d.Name].Source == qstat.Load })
+func (f *Fit) IsLoadValue(r *Resource) bool {
+	return !r.IsGPUs() && slices.ContainsFunc(f.cluster.Hosts, func(host qstat.Supply) bool { return host.Values[r.Name].Source == qstat.Load })
 }
 
 // matcher tests a resource that is no consumable: for good, or against the load of the moment.
-func (f *Fit) matcher(d *Resource, t Term) func(*Instance) bool {
-	relation, isLoad, varies := d.Relation(), f.IsLoadValue(d), d.Varies()
+func (f *Fit) matcher(r *Resource, t Term) func(*Instance) bool {
+	relation, isLoad, varies := r.Relation(), f.IsLoadValue(r), r.Varies()
 	byText := map[string]bool{}
 	return func(s *Instance) bool {
-		value, found := s.Value(d.Name)
+		value, found := s.Value(r.Name)
 		switch {
 		case !found && isLoad && !s.Supply.Up:
 			return true
 		case !found:
-			return s.Hidden && f.cluster.Qmaster.Select("-l", d.Name+"="+d.Value)[s.Name]
+			return s.Hidden && f.cluster.Qmaster.Select("-l", r.Name+"="+r.Value)[s.Name]
 		case value.Source == qstat.Load && varies && t == ForGood:
-			total, isKnown := s.Value(TotalOf(d.Name))
-			return !isKnown || d.meets(relation, total)
+			total, isKnown := s.Value(TotalOf(r.Name))
+			return !isKnown || r.meets(relation, total)
 		case relation != "":
 			meets, isKnown := byText[value.Text]
 			if !isKnown {
-				meets = d.meets(relation, value)
+				meets = r.meets(relation, value)
 				byText[value.Text] = meets
 			}
 			return meets
 		}
-		return value.Source == qstat.Load && varies || f.cluster.Qmaster.Select("-l", d.Name+"="+d.Value)[s.Name]
+		return value.Source == qstat.Load && varies || f.cluster.Qmaster.Select("-l", r.Name+"="+r.Value)[s.Name]
 	}
 }
 
@@ -138,12 +139,11 @@ const AnyNumber = 0
 
 // Rules returns the job's allocation rule. Where that is not known, it returns the loosest and the strictest.
 func (f *Fit) Rules() []int {
-	fixed, err := strconv.Atoi(f.PE.Rule)
-	switch {
-	case f.FewestSlots == 1 && err != nil, f.PE.Rule == "$pe_slots":
-		return []int{f.FewestSlots}
-	case err == nil && fixed > 0:
+	switch fixed := f.PE.Rule.FixedSlots(); {
+	case fixed > 0:
 		return []int{fixed}
+	case f.FewestSlots == 1, f.PE.Rule == cluster.OnOneHost:
+		return []int{f.FewestSlots}
 	case f.PE.Rule != "", f.spreads:
 		return []int{AnyNumber}
 	}
@@ -155,7 +155,7 @@ type Outcome struct {
 	Rule int
 	// Failed is the stage that left no room; nil if there is room.
 	Failed *Stage
-	// instances are those that had room before it.
+	// Instances are those that had room before it.
 	Instances []*Instance
 }
 
@@ -305,10 +305,10 @@ func (f *Fit) GetsPartOfACard(request site.ScopedRequest) bool {
 	if len(rules) > 1 || rules[0] == AnyNumber {
 		return false
 	}
-	for _, d := range f.Resources {
-		if d.IsGPUs() {
-			d.Count.Per = d.Per
-			counting = counting.WithCount(d.Count)
+	for _, r := range f.Resources {
+		if r.IsGPUs() {
+			r.Count.Per = r.Per
+			counting = counting.WithCount(r.Count)
 		}
 	}
 	_, err := counting.Needs(request.At(counting, site.Place{Slots: rules[0], Master: true}))

@@ -27,26 +27,26 @@ type Resource struct {
 	holdings map[place][]Holding
 }
 
-// demandsOf leaves out the items for a scope, and so may find room where the scheduler does not.
+// resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
 func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (resources []*Resource) {
-	add := func(d qstat.Demand, implicit bool) {
-		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == d.Name })
-		count, _ := s.Count(d.Name)
-		amount, _ := qstat.Amount(d.Value)
+	add := func(r qstat.Demand, implicit bool) {
+		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
+		count, _ := s.Count(r.Name)
+		amount, _ := qstat.Amount(r.Value)
 		if implicit {
-			d.Per = cmp.Or(count.Per, site.PerSlot)
-		} else if d.Type == qstat.Boolean && d.Per == site.PerSlot {
-			d.Per = site.PerHost
+			r.Per = cmp.Or(count.Per, site.PerSlot)
+		} else if r.Type == qstat.Boolean && r.Per == site.PerSlot {
+			r.Per = site.PerHost
 		}
-		if d.Scope == site.AllTasks && !isKnown && (d.Per == "" || amount > 0) {
-			resources = append(resources, &Resource{Demand: d, Amount: amount, Implicit: implicit, Count: count})
+		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) {
+			resources = append(resources, &Resource{Demand: r, Amount: amount, Implicit: implicit, Count: count})
 		}
 	}
-	for _, d := range submission.Demands {
-		add(d, false)
+	for _, r := range submission.Demands {
+		add(r, false)
 	}
 	for _, item := range withDefaults {
-		if !slices.ContainsFunc(submission.Demands, func(d qstat.Demand) bool { return d.Name == item.Name }) {
+		if !slices.ContainsFunc(submission.Demands, func(r qstat.Demand) bool { return r.Name == item.Name }) {
 			add(qstat.Demand{Item: item, Type: typeOfDefault(item.Value)}, true)
 		}
 	}
@@ -62,13 +62,13 @@ func typeOfDefault(value string) qstat.Type {
 }
 
 // IsConsumable reports whether the job takes it, and is not only compared with it.
-func (d *Resource) IsConsumable() bool { return d.Per != "" }
+func (r *Resource) IsConsumable() bool { return r.Per != "" }
 
 // IsGPUs reports whether it is one of the site's counts.
-func (d *Resource) IsGPUs() bool { return d.Count.Name != "" && d.IsConsumable() }
+func (r *Resource) IsGPUs() bool { return r.Count.Name != "" && r.IsConsumable() }
 
 // IsSlots reports whether it is the slots.
-func (d *Resource) IsSlots() bool { return d.Name == site.Slots.Name }
+func (r *Resource) IsSlots() bool { return r.Name == site.Slots.Name }
 
 // TotalOf returns, for a load value that is free memory, the value that it cannot exceed; else "".
 func TotalOf(name string) string {
@@ -81,40 +81,40 @@ func TotalOf(name string) string {
 }
 
 // Relation returns how a request is compared with a value; "" if only qconf could tell.
-func (d *Resource) Relation() string {
+func (r *Resource) Relation() string {
 	for _, row := range attribute.OfHost {
-		if row.Name == d.Name {
+		if row.Name == r.Name {
 			return row.Relation
 		}
 	}
 	for _, row := range slices.Concat(attribute.Classic, attribute.Live) {
-		if attribute.IsOurs(d.Name) && strings.HasSuffix(d.Name, "."+row.Name) {
+		if attribute.IsOurs(r.Name) && strings.HasSuffix(r.Name, "."+row.Name) {
 			return row.Relation
 		}
 	}
 	switch {
-	case strings.HasSuffix(d.Name, "_used"), strings.Contains(d.Name, "load_"):
+	case strings.HasSuffix(r.Name, "_used"), strings.Contains(r.Name, "load_"):
 		return ">="
-	case d.Type == qstat.Time, d.Type == qstat.Memory:
+	case r.Type == qstat.Time, r.Type == qstat.Memory:
 		return "<="
-	case d.Type.IsAmount(), d.Name == "hostname":
+	case r.Type.IsAmount(), r.Name == "hostname":
 		return ""
 	}
 	return "=="
 }
 
 // meets reports whether a value satisfies the resource under a relation.
-func (d *Resource) meets(relation string, value qstat.Value) bool {
+func (r *Resource) meets(relation string, value qstat.Value) bool {
 	amount := value.Amount
 	switch {
-	case !d.Type.IsAmount() && d.Type != qstat.Boolean:
-		return syntax.MatchFold(d.Value, value.Text)
+	case !r.Type.IsAmount() && r.Type != qstat.Boolean:
+		return syntax.MatchFold(r.Value, value.Text)
 	case relation == "<=":
-		return d.Amount <= amount*(1+printedTo(d.Type))
+		return r.Amount <= amount*(1+printedTo(r.Type))
 	case relation == ">=":
-		return d.Amount >= amount
+		return r.Amount >= amount
 	}
-	return d.Amount == amount
+	return r.Amount == amount
 }
 
 // printedTo is the share by which a value may be off because qhost has rounded it.
@@ -126,24 +126,24 @@ func printedTo(t qstat.Type) float64 {
 }
 
 // Varies reports whether the load value of this name can change by itself.
-func (d *Resource) Varies() bool {
-	if attribute.IsOurs(d.Name) {
-		return slices.ContainsFunc(attribute.Live, func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(d.Name, "."+row.Name) }) ||
-			slices.Contains([]string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}, d.Name)
+func (r *Resource) Varies() bool {
+	if attribute.IsOurs(r.Name) {
+		return slices.ContainsFunc(attribute.Live, func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(r.Name, "."+row.Name) }) ||
+			slices.Contains([]string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}, r.Name)
 	}
-	return (d.Type.IsAmount() || d.Type == qstat.Boolean) && !strings.HasSuffix(d.Name, "_total") && d.Name != "num_proc"
+	return (r.Type.IsAmount() || r.Type == qstat.Boolean) && !strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
 }
 
 // Spell writes an amount as it can be requested. It rounds down.
-func (d *Resource) Spell(amount float64) string {
+func (r *Resource) Spell(amount float64) string {
 	switch {
 	case math.IsInf(amount, 1):
 		return "infinity"
 	case amount <= 0:
 		return "0"
-	case d.Type == qstat.Time:
+	case r.Type == qstat.Time:
 		return fmt.Sprintf("%d:%02d:%02d", int(amount)/3600, int(amount)/60%60, int(amount)%60)
-	case d.Type == qstat.Memory:
+	case r.Type == qstat.Memory:
 		unit := math.Pow(1024, math.Floor(math.Log2(amount)/10)) / 100
 		return syntax.Size(math.Floor(amount/unit+1e-6) * unit)
 	}

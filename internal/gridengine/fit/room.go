@@ -47,7 +47,7 @@ func (f *Fit) Offers(o Outcome) (offers []Best) {
 			offers = append(offers, host)
 		}
 	}
-	if offers == nil { // each seat has enough, but not so many as the rule wants
+	if offers == nil { // each instance has enough, but not so many as the rule wants
 		offers = []Best{{0, o.Instances[0], &Limit{Resource: o.Failed.Resource}}}
 	}
 	slices.SortStableFunc(offers, func(a, b Best) int { return cmp.Compare(b.Amount, a.Amount) })

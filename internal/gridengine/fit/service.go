@@ -7,21 +7,21 @@ import (
 )
 
 // addServiceLimits adds what setup's quota leaves of a host's units. qhost shows the others as free.
-func (f *Fit) addServiceLimits(d *Resource, instances []*Instance) {
+func (f *Fit) addServiceLimits(r *Resource, instances []*Instance) {
 	host := instances[0].Supply
 	for _, pool := range f.cluster.pools[host.Host] {
 		usable, isReported := host.Values[pool.LoadValue]
-		if pool.Count.Name != d.Name || !isReported {
+		if pool.Count.Name != r.Name || !isReported {
 			continue
 		}
-		l, within := &Limit{Resource: d, Size: Unlimited, sound: usable.Amount}, instances
+		l, within := &Limit{Resource: r, Size: Unlimited, sound: usable.Amount}, instances
 		if pool.Queues == nil {
-			l.Holdings = f.holdingsOf(d, host.Host, "")
+			l.Holdings = f.holdingsOf(r, host.Host, "")
 		} else {
 			within = slices.DeleteFunc(slices.Clone(instances), func(s *Instance) bool { return !slices.Contains(pool.Queues, s.Queue) })
 		}
 		for _, queue := range pool.Queues {
-			l.Holdings = append(l.Holdings, f.holdingsOf(d, host.Host, queue)...)
+			l.Holdings = append(l.Holdings, f.holdingsOf(r, host.Host, queue)...)
 		}
 		l.Free = l.sound - sum(l.Holdings)
 		f.allowForBadCards(l, host)

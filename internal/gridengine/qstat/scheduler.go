@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
 )
 
 // Scheduler is the part of the scheduler's configuration that keeps jobs waiting.
@@ -21,44 +23,43 @@ type Scheduler struct {
 
 // Scheduler reads what it can. Where qconf is refused, classic spooling has the same in a file.
 func (c Client) Scheduler(ctx context.Context) Scheduler {
-	read := func(option, file string) []byte {
+	read := func(option, file string) cluster.Object {
 		listing, err := c.run(ctx, "qconf", option)
 		if err != nil {
 			listing, _ = os.ReadFile(filepath.Join(c.Env.CommonDir(), file))
 		}
-		return listing
+		return cluster.ParseEntries(string(listing))
 	}
-	scheduler := read("-ssconf", "sched_configuration")
-	jobs, _ := strconv.Atoi(entryIn(scheduler, "maxujobs"))
-	global := read("-sconf", "configuration")
-	tasks, _ := strconv.Atoi(entryIn(global, "max_aj_instances"))
-	return Scheduler{jobs, tasks, entryIn(scheduler, "max_reservation") == "0", entryIn(global, "jsv_url")}
+	scheduler, global := read("-ssconf", "sched_configuration"), read("-sconf", "configuration")
+	jobs, _ := strconv.Atoi(scheduler.Get("maxujobs"))
+	tasks, _ := strconv.Atoi(global.Get("max_aj_instances"))
+	jsv, _ := global.Lookup("jsv_url")
+	return Scheduler{jobs, tasks, scheduler.Get("max_reservation") == "0", jsv}
 }
 
 // Environment is a parallel environment.
 type Environment struct {
-	// Rule is its allocation_rule.
-	Rule  string
+	Rule  cluster.AllocationRule
 	Slots int
 }
 
 // Environment reads one. It is zero for a wildcard, and where qconf is refused.
 func (c Client) Environment(ctx context.Context, name string) Environment {
 	listing, _ := c.run(ctx, "qconf", "-sp", name)
-	slots, _ := strconv.Atoi(entryIn(listing, "slots"))
-	return Environment{entryIn(listing, "allocation_rule"), slots}
+	environment := cluster.ParseEntries(string(listing))
+	slots, _ := strconv.Atoi(environment.Get("slots"))
+	return Environment{cluster.AllocationRuleOf(environment), slots}
 }
 
 // LimitsOf returns what a quota's rule, as SET/NAME or SET/NUMBER, allows of the resources. Where
 // qconf is refused, that is known only while somebody's job counts against it; else it is "".
 func (c Client) LimitsOf(ctx context.Context, rule string, resources []string) (string, error) {
-	set, name, _ := strings.Cut(rule, "/")
-	listing, _ := c.run(ctx, "qconf", "-srqs", set)
-	number := 0
-	for line := range strings.Lines(string(listing)) {
-		if words := strings.Fields(line); len(words) > 2 && words[0] == "limit" {
-			if number++; strconv.Itoa(number) == name || words[1] == "name" && words[2] == name {
-				return words[len(words)-1], nil
+	name, _, _ := strings.Cut(rule, "/")
+	listing, _ := c.run(ctx, "qconf", "-srqs", name)
+	for _, set := range cluster.ParseQuotas(string(listing)) {
+		for i, parsed := range set.ParsedRules() {
+			if rule == parsed.Name || rule == name+"/"+strconv.Itoa(i+1) {
+				return parsed.Limits.Assignments(), nil
 			}
 		}
 	}
@@ -70,13 +71,4 @@ func (c Client) LimitsOf(ctx context.Context, rule string, resources []string) (
 		}
 	}
 	return strings.Join(limits, ","), err
-}
-
-func entryIn(listing []byte, name string) string {
-	for line := range strings.Lines(string(listing)) {
-		if fields := strings.Fields(line); len(fields) == 2 && fields[0] == name {
-			return fields[1]
-		}
-	}
-	return ""
 }

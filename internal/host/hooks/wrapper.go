@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
@@ -22,6 +23,7 @@ import (
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/syslog"
+	"gpusensor/internal/sys/wait"
 )
 
 // WrapShepherd is the task wrapper, Grid Engine's shepherd_cmd, which was started as program. It
@@ -72,7 +74,7 @@ func WrapShepherd(program, runDir string) (status int, err error) {
 		err = asRoot(task, runDir, (*hook).acquireForTask)
 	case stored.ShepherdOf(host.Name()) != "":
 		err = keepPrologAlive(task, shepherd)
-	case coversQueues && hadNoProlog: // a site's prolog runs before the job is confined
+	case coversQueues && hadNoProlog && mayNeedNoProlog(task, host, stored): // a site's prolog runs before the job is confined
 		err = asRoot(task, runDir, (*hook).skipNeedlessProlog)
 	}
 	if err == nil {
@@ -160,8 +162,22 @@ func (h *hook) acquireForTask() error {
 	return nil
 }
 
+// mayNeedNoProlog is false for a job that seems to ask for GPUs, and while the common directory
+// hangs: the wrapper has no guard to end it, as a prolog has.
+func mayNeedNoProlog(task spool.Task, host state.Host, stored site.Site) bool {
+	if asks, _ := task.Spool.Requests(task.Job, stored.CountNames()...); asks {
+		return false
+	}
+	_, answers := wait.For(probeTimeout, func() error {
+		_, configError := config.Load("", host.Env.CommonDir())
+		_, siteError := site.Load(host.Env.CommonDir(), site.DefaultCount)
+		return errors.Join(configError, siteError)
+	})
+	return answers
+}
+
 // skipNeedlessProlog confines a job that is charged no GPU, and so spares it the time that the
-// shepherd takes to start any prolog. Whatever is in doubt, or goes wrong, is left to the prolog.
+// shepherd takes to start any prolog. A job that is in doubt, or cannot be confined, is left to the prolog.
 func (h *hook) skipNeedlessProlog() error {
 	if asks, err := h.seemsToAskForGPUs(); asks || err != nil || h.siteError != nil {
 		return nil

@@ -69,7 +69,7 @@ func (c *ClusterCache) Rules() AllocationRules {
 		environments, err := cluster.Client{Client: qconf.Client{Env: c.Env}}.All(context.Background(), "-sp", "pe_name")
 		rules := AllocationRules{}
 		for _, environment := range environments {
-			rules[environment.Get("pe_name")] = AllocationRule(environment.Get("allocation_rule"))
+			rules[environment.Get("pe_name")] = cluster.AllocationRuleOf(environment)
 		}
 		return rules, err
 	})

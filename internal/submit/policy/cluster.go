@@ -81,8 +81,8 @@ func (p *Policy) environmentMismatches(state cluster.State) (found []error) {
 		problem("qconf -ap "+name, "the policy names the parallel environment %s, which does not exist", name)
 		return found
 	}
-	if rule := state.Environments[i].Get("allocation_rule"); AllocationRule(rule) != allOnOneHost {
-		problem("name one with the allocation_rule "+string(allOnOneHost), "the policy's default slots must be on one host, but %s has the allocation_rule %s", name, rule)
+	if rule := cluster.AllocationRuleOf(state.Environments[i]); rule != cluster.OnOneHost {
+		problem("name one with the allocation_rule "+string(cluster.OnOneHost), "the policy's default slots must be on one host, but %s has the allocation_rule %s", name, rule)
 	}
 	for _, count := range p.site.WithComplexes(state.Complexes).Counts {
 		if count.IsRSMAP() && count.Per == site.PerSlot {

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"gpusensor/internal/gridengine/cluster"
+
 	"gpusensor/internal/gridengine/site"
 )
 
@@ -65,9 +67,9 @@ func (d *demand) findSlotsOnHost(job *Job) {
 	rules := job.Rules()
 	switch rule, agreed := rules.of(job.Environment); {
 	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
-	case agreed && rule == allOnOneHost:
-	case agreed && rule.fixedSlots() > 0:
-		d.slotsOnHost = rule.fixedSlots()
+	case agreed && rule == cluster.OnOneHost:
+	case agreed && rule.FixedSlots() > 0:
+		d.slotsOnHost = rule.FixedSlots()
 	default:
 		d.slotsOnHost = 1
 	}

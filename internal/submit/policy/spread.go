@@ -8,28 +8,19 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/gridengine/cluster"
+
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/text"
 )
 
-// AllocationRule is a parallel environment's: a number of slots on each host, or a word such as $pe_slots.
-type AllocationRule string
-
-const allOnOneHost AllocationRule = "$pe_slots"
-
-// fixedSlots returns the slots on each host, or 0 if the rule is not a number.
-func (r AllocationRule) fixedSlots() int {
-	slots, _ := strconv.Atoi(string(r))
-	return slots
-}
-
 // AllocationRules are by the name of the parallel environment.
-type AllocationRules map[string]AllocationRule
+type AllocationRules map[string]cluster.AllocationRule
 
 // of returns the rule of the environments that a -pe matches, and whether they have the same.
 // It is empty if none matches.
-func (all AllocationRules) of(expression string) (rule AllocationRule, agreed bool) {
+func (all AllocationRules) of(expression string) (rule cluster.AllocationRule, agreed bool) {
 	for name, own := range all {
 		if syntax.Match(expression, name) {
 			if rule != "" && own != rule {
@@ -96,14 +87,14 @@ func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 		refusal := Refuse("gpus_per", fmt.Sprintf("The parallel environment %.40q is not known. Check its name, and try again", job.Environment))
 		refusal.Temporary = rules == nil
 		return 0, refusal
-	case agreed && rule.fixedSlots() > 0:
-		return rule.fixedSlots(), Verdict{}
-	case agreed && rule == allOnOneHost && job.MinSlots == job.MaxSlots:
+	case agreed && rule.FixedSlots() > 0:
+		return rule.FixedSlots(), Verdict{}
+	case agreed && rule == cluster.OnOneHost && job.MinSlots == job.MaxSlots:
 		return job.MaxSlots, Verdict{}
-	case agreed && rule == allOnOneHost:
+	case agreed && rule == cluster.OnOneHost:
 		return 0, Refuse("gpus_per", "A job with GPUs needs a fixed number of slots, and this one asks for a range. Give -pe one number")
 	}
-	fixed := slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), func(name string) bool { return rules[name].fixedSlots() == 0 })
+	fixed := slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), func(name string) bool { return rules[name].FixedSlots() == 0 })
 	remedy := fmt.Sprintf("Ask for each slot, with a decimal point: -l %s=1.0", count)
 	if len(fixed) > 0 {
 		remedy += ". Or use -pe " + text.Some(fixed)

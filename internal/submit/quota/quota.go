@@ -91,9 +91,9 @@ func (l *List) add(s site.Site, u qstat.QuotaUse, uncertain bool) {
 	} else {
 		q.Formula = u.Limit.Most
 	}
-	for i, items := range filtersOf(&u) {
-		if *items != nil {
-			q.Filter = strings.TrimSpace(q.Filter + " " + filterNames[i] + " " + strings.Join(*items, ","))
+	for i, items := range [][]string{u.Users, u.Projects, u.Environments, u.Queues, u.Hosts} {
+		if name := [...]string{"users", "projects", "pes", "queues", "hosts"}[i]; items != nil {
+			q.Filter = strings.TrimSpace(q.Filter + " " + name + " " + strings.Join(items, ","))
 		}
 	}
 	l.Quotas = append(l.Quotas, q)

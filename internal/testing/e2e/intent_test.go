@@ -3,10 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"testing"
 
-	"gpusensor/internal/admin/doctor"
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
@@ -31,12 +29,13 @@ func TestExportSetsUpTheSameCluster(t *testing.T) {
 	wantEqual(t, outcomeOf(t, c.Master, "gpusensor setup --check", 2).Changed, true)
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
-	c.Master.Run(`gpusensor setup --sensor-only --quota=false; gpusensor setup --hosts node01; gpusensor setup --hosts node02
-		gpusensor setup --hosts node01,node02 --queue gpu.q --by-model --share node02:3; gpusensor setup --export >setup.yaml`)
+	c.Master.Run(`gpusensor setup --sensor-only --quota=false; gpusensor setup --queue gpu.q --hosts node01 --by-model
+		gpusensor setup --queue gpu.q --hosts node02 --share node02:3; gpusensor setup --export >setup.yaml`)
 	wantEqual(t, c.Master.Run("cat setup.yaml"), "version: 1\npath: "+c.Dir+`/bin/gpusensor
 cover:
   - hooks: none
   - hosts: [node01, node02]
+    queues: [gpu.q]
 count: [gpu]
 by_model: true
 share: {node02: [3]}
@@ -56,6 +55,28 @@ quota: false`)
 	// The remedy does not switch on hooks that the site has left out.
 	c.Master.Run(awaitFinding(t, c.Master, "none on node03"))
 	wantEqual(t, c.Master.Run(wholeConfiguration), complete)
+}
+
+func TestExportOfARolloutInStages(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 3, false, "true")
+	for _, node := range c.Nodes[:2] {
+		fit(node, testdriver.H100, testdriver.T4)
+	}
+	c.Master.Run(`gpusensor setup --observe; gpusensor setup --hosts node01,node02; gpusensor setup --hosts node01 --by-model
+		gpusensor setup --export >setup.yaml`)
+	wantText(t, c.Master.Run("cat setup.yaml"), "- hooks: observe", "by_model: [node01]")
+	wantEqual(t, fmt.Sprint(outcomeOf(t, c.Master, "gpusensor setup --from setup.yaml --check", 0).Steps), "[]")
+	wantFailure(t, c.Master, "gpusensor setup --from setup.yaml --hosts node03", 2, "setup.yaml has a cover")
+
+	// Its queue's own hooks only observe.
+	c.Master.Run("qconf -dconf node02")
+	c.Master.Run(awaitFinding(t, c.Master, "the hooks are not as they were set up"))
+	wantText(t, c.Master.Run("qconf -sconf node02; gpusensor setup --from setup.yaml --check"), "shepherd_cmd")
+
+	c.Master.Run("echo damaged >$SGE_ROOT/default/common/gpusensor.intent")
+	wantText(t, awaitFinding(t, c.Master, "gpusensor.intent"), "remove it")
+	wantText(t, c.Master.Run("gpusensor uninstall"), "gpusensor.intent")
 }
 
 func TestSetupRemembersThePathThatItWasGiven(t *testing.T) {
@@ -88,37 +109,4 @@ func TestSetupThatStopsBeforeExecdIsTold(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup"), "what an interrupted run has set")
 	wantEqual(t, runJob(c.Master.As("alice"), "probe"), noGPUs)
 	wantSettled(t, c)
-}
-
-func TestDoctorsJSONAndSilence(t *testing.T) {
-	t.Parallel()
-	c := gpuCell(t, "", 2, 2)
-	findings := func() (found []string) {
-		output, _ := c.Master.Try("gpusensor doctor --json 2>/dev/null")
-		var report doctor.Report
-		must(t, json.Unmarshal([]byte(output), &report))
-		for _, f := range report.Findings {
-			found = append(found, fmt.Sprint(f.Name, " ", f.Severity, " ", f.Hosts, " ", f.Remedy))
-		}
-		return found
-	}
-	silence := func(names string) {
-		c.Master.Run("echo '{version: 1, doctor: {silence: [" + names + "]}}' >$SGE_ROOT/default/common/gpusensor.yaml")
-	}
-	c.Master.Run("qmod -d all.q@node01; qconf -mattr exechost complex_values gpu=3 node02")
-	problem, note := "capacity-wrong problem [node02] gpusensor setup --force --hosts node02", "queue-closed note [node01] "
-	if found := findings(); !slices.Contains(found, problem) || !slices.Contains(found, note) {
-		t.Errorf("got %q", found)
-	}
-	silence("queue-closed")
-	if found := findings(); !slices.Contains(found, problem) || slices.Contains(found, note) {
-		t.Errorf("got %q", found)
-	}
-	silence("capacity-wrong")
-	wantFailure(t, c.Master, "gpusensor check-config", 1, `no note is called "capacity-wrong"`)
-	silence("")
-
-	// No check looks for the complexes of cards that no host has yet.
-	c.Master.Run("gpusensor setup --force; qconf -sc | grep -v '^cuda.7.name ' >complexes; qconf -Mc complexes")
-	wantText(t, c.Master.Run("gpusensor doctor"), "gpusensor setup would: add the complexes cuda.7.name")
 }

@@ -259,12 +259,14 @@ func TestRSMAPIdsAreTakenOrReplaced(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 4)
 	c.Nodes[0].Run(`mount --bind ` + c.Write("qstat", `#!/bin/sh
-		echo '<djob_info><JB_owner>alice</JB_owner><JB_request_set_list><ulong_sublist><JRS_hard_resource_list><qstat_l_requests>
+		echo '<djob_info><JB_job_number>'$2'</JB_job_number><JB_owner>alice</JB_owner>
+			<JB_request_set_list><ulong_sublist><JRS_scope>0</JRS_scope><JRS_hard_resource_list><qstat_l_requests>
 			<CE_name>gpu</CE_name><CE_valtype>10</CE_valtype><CE_stringval>2</CE_stringval><CE_consumable>1</CE_consumable>
-			</qstat_l_requests></JRS_hard_resource_list></ulong_sublist></JB_request_set_list><JAT_task_number>1</JAT_task_number><JAT_granted_resources_list><element>
+			</qstat_l_requests></JRS_hard_resource_list></ulong_sublist></JB_request_set_list>
+			<JB_ja_tasks><JAT_task_number>1</JAT_task_number><JAT_granted_resources_list><element>
 			<GRU_name>gpu</GRU_name><GRU_amount>2</GRU_amount><GRU_host>node01</GRU_host><GRU_resource_map_list>
 			<element><RESL_value>0</RESL_value></element><element><RESL_value>`+testdriver.UUID(3)+`</RESL_value></element>
-			</GRU_resource_map_list></element></JAT_granted_resources_list></djob_info>'`) + " $SGE_ROOT/bin/$SGE_ARCH/qstat")
+			</GRU_resource_map_list></element></JAT_granted_resources_list></JB_ja_tasks></djob_info>'`) + " $SGE_ROOT/bin/$SGE_ARCH/qstat")
 	alice := c.Master.As("alice")
 	wantEqual(t, runJob(alice, "-l gpu=2 -v SGE_HGR_gpu=1 probe"), "visible=0,1 host=0,3 open=03ctl")
 	c.Nodes[0].Run("gpusensor drain 0")

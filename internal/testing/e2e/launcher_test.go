@@ -113,7 +113,7 @@ count: [gpu]`)
 	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
 
 	c.Master.Run("gpusensor setup")
-	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "visible=0 host=2 open=1ctl")
+	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "visible=0 host=0 open=3ctl")
 	c.Master.Run("gpusensor setup --from setup.yaml")
 	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor prolog", "gpusensor epilog")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q,other.q --parallel"), "Nothing to change")
