@@ -26,7 +26,7 @@ func (in Intent) YAML() string {
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	_ = encoder.Encode(in) // all of it can be encoded
-	return out.String()
+	return "version: 1\n" + out.String()
 }
 
 // MarshalYAML is the inverse of UnmarshalYAML.

@@ -7,12 +7,13 @@ import (
 
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/sys/yamlfile"
 	"gpusensor/sensor"
 )
 
 // Intent is what an administrator asks of setup, by flags or in a file. What it leaves out stays as it is.
 type Intent struct {
-	Version int `yaml:"version"`
+	Version yamlfile.Skipped `yaml:"version,omitempty"`
 	// Path is where the program is on the hosts.
 	Path string `yaml:"path,omitempty"`
 	// Cover is nil for every queue of every host.

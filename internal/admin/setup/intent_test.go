@@ -83,7 +83,7 @@ func readIntent(t *testing.T, content string) (Intent, error) {
 
 func TestIntentIsReadAsItWasWritten(t *testing.T) {
 	want := Intent{
-		Version: 1, Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"), Count: []string{"gpu", "v100=*"},
+		Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"), Count: []string{"gpu", "v100=*"},
 		SlotQueues: []string{"k.q"}, Ignore: []string{"no"}, ByModel: &ByModel{true, []string{"b"}}, Share: map[string][]int{"@a": {0, 1}, "b": {}},
 		CopyQueues: []string{"gpu.q"}, Quota: new(false), Policy: true, UsageDir: NoUsageDir, Devices: 16,
 	}

@@ -208,14 +208,17 @@ func (u *run) plan() (p plan, err error) {
 		return p, err
 	}
 	u.readOffers()
+	hadLayouts := u.site.Layouts != nil
 	u.decideSilent()
-	u.readOffers()
+	u.chooseTargets()
 	u.decideWrappers()
 	var notes plan
 	if err := u.decideLayouts(&notes); err != nil {
 		return p, err
 	}
-	u.readOffers()
+	if hadLayouts || u.site.Layouts != nil { // the offers have them
+		u.readOffers()
+	}
 	u.decideQuota(&notes)
 	p.add(atOnce, notes)
 	p.add(atOnce, u.shareNotes)
@@ -245,6 +248,10 @@ func (u *run) readOffers() {
 		// A first report that comes after the wait is left to the next run.
 		u.offers[i].Reporting = offer.Reporting && !slices.Contains(u.silent, offer.Host)
 	}
+	u.chooseTargets()
+}
+
+func (u *run) chooseTargets() {
 	u.targets = u.offers.Where(func(o site.Offer) bool { return u.covers(o.Host) })
 }
 

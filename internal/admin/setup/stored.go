@@ -92,12 +92,12 @@ func (r Runner) Export(ctx context.Context, consumable string) (Intent, error) {
 // intent joins the stored one and the site file, without the names of what the site has removed
 // since. Where none is stored, it goes by what the cluster shows.
 func (s state) intent() (_ Intent, isSetUp bool) {
-	asked := storedIntent{Cover: s.visibleCover()}
-	if s.asked != nil {
-		asked = *s.asked
+	asked := s.asked
+	if asked == nil {
+		asked = &storedIntent{Cover: s.visibleCover()}
 	}
 	in := Intent{
-		Version: 1, Path: cmp.Or(asked.Path, s.sensorPath()), Devices: asked.Devices,
+		Path: cmp.Or(asked.Path, s.sensorPath()), Devices: asked.Devices,
 		Count: survey.Items(s.stored.Counts), SlotQueues: those(s.stored.SlotQueues, s.hasQueue),
 		Ignore: those(asked.Ignore, func(name string) bool { _, found := s.Complexes.Find(name); return found }),
 		Policy: cluster.Command(s.Global.Get(jsvURL)).Ours(),
@@ -194,7 +194,9 @@ func (s state) visibleCover() (cover Cover) {
 	add(Scope{Hooks: NoHooks, Hosts: those(hosts, func(host string) bool {
 		return slices.ContainsFunc(cluster.SplitList(s.Setting(host, loadSensor)), IsSensor)
 	})}, 0)
-	add(Scope{Hosts: those(hosts, s.CoversQueues)}, len(s.stored.Offers(s.Hosts).Where(site.Offer.HandsOutCards)))
+	if wrapped := those(hosts, s.CoversQueues); wrapped != nil {
+		add(Scope{Hosts: wrapped}, len(s.stored.Offers(s.Hosts).Where(site.Offer.HandsOutCards)))
+	}
 	parallel := cluster.Command(s.Global.Get(cluster.ShepherdCmd)).Ours()
 	for _, queue := range s.Queues {
 		name := queue.Get("qname")

@@ -46,7 +46,10 @@ func leadingNumber(part []byte) (int, bool) {
 
 // takeOut returns an element's content, and the document without it.
 func takeOut(document []byte, tag string) (inside, rest []byte) {
-	before, inside, _ := bytes.Cut(document, []byte("<"+tag+">"))
+	before, inside, found := bytes.Cut(document, []byte("<"+tag+">"))
+	if !found {
+		return nil, document
+	}
 	inside, after, _ := bytes.Cut(inside, []byte("</"+tag+">"))
 	return inside, slices.Concat(before, after)
 }
