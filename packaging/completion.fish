@@ -6,7 +6,7 @@ complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l yes -d 'do not a
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l json -d 'print the changes as JSON, and the rest to standard error'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l check -d 'like --dry-run, but exit with 2 if there is something to change'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l export -d 'print what the cluster has been set up with, as YAML for --from'
-complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l from -d 'set up what FILE says; other flags override it'
+complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l from -d 'set up what FILE says; other flags override its keys'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l devices -d 'define complexes for N GPUs a host'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l hosts -d 'set up only the hosts and @groups in LIST'
 complete -c gpusensor -n '__fish_seen_subcommand_from setup' -l path -d 'the program is BINARY on the hosts'
