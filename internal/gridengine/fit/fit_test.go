@@ -138,3 +138,15 @@ func TestPartOfACardOnlyWhereTheRuleIsSure(t *testing.T) {
 		}
 	}
 }
+
+func TestEachScopeMustFit(t *testing.T) {
+	for _, scope := range []site.Scope{site.MasterTask, site.SlaveTasks} {
+		for request, want := range map[string]bool{"gpu=4 $fill_up 2": false, "gpu=5 $fill_up 2": true, "gpu=5 $fill_up 1": scope == site.MasterTask} {
+			job := submission(site.PerSlot, request)
+			job.Demands[0].Scope = scope
+			if got := twoHosts(site.PerSlot, nil).Fit(job, nil).LacksGPUsForGood(); got != want {
+				t.Errorf("%s in scope %d: got %t", request, scope, got)
+			}
+		}
+	}
+}

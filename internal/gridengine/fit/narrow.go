@@ -296,7 +296,19 @@ func (f *Fit) LacksGPUsForGood() bool {
 		isForOthers := s.Resource != nil && !s.Resource.IsGPUs() && !attribute.IsOurs(s.Resource.Name) && !isForSlots
 		return s.Term != ForGood || s.Cause == NoAccess || s.OfQuotas || isForOthers
 	})
-	return f.Narrow(f.Rules()[0], stages).Failed != nil
+	return f.Narrow(f.Rules()[0], stages).Failed != nil || f.taskLacksGPUs(site.MasterTask) || f.FewestSlots > 1 && f.taskLacksGPUs(site.SlaveTasks)
+}
+
+// taskLacksGPUs takes what is requested for one scope as a job of its own, which must fit too.
+func (f *Fit) taskLacksGPUs(scope site.Scope) bool {
+	task := qstat.Submission{Owner: f.Owner, FewestSlots: 1}
+	for _, demand := range f.Demands {
+		if demand.Scope == scope {
+			demand.Scope = site.AllTasks
+			task.Demands = append(task.Demands, demand)
+		}
+	}
+	return task.Demands != nil && f.cluster.Fit(task, nil).LacksGPUsForGood()
 }
 
 // GetsPartOfACard reports whether the allocation rule is sure to charge the job a fraction of a card.

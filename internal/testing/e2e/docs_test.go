@@ -89,12 +89,13 @@ func TestEveryExampleFileIsValid(t *testing.T) {
 	must(t, err)
 	m := newMachine(t, 0)
 	for _, path := range paths {
-		if strings.HasPrefix(filepath.Base(path), "host-") {
+		switch name := filepath.Base(path); {
+		case strings.HasPrefix(name, "host-"):
 			startSensor(t, m.command("--replay", path)).want("error=0", "0.warpSize=32")
-		} else if filepath.Base(path) == "setup.yaml" {
+		case name == "setup.yaml":
 			_, err := setup.ReadIntent(path)
 			must(t, err)
-		} else {
+		default:
 			wantText(t, shell(t, nil, program+" check-config "+path), "is valid")
 		}
 	}
