@@ -58,7 +58,7 @@ func (f hookForm) wrap(own, configured cluster.Command) (cluster.Command, error)
 
 // renew points a hook at the launcher, without observe mode.
 func (f hookForm) renew(hook cluster.Command) cluster.Command {
-	hook = cluster.Command(strings.Replace(string(hook.At(f.launcher)), " "+cluster.ObserveFlag, "", 1))
+	hook = hook.At(f.launcher).WithoutObserve()
 	if hook.User() == "" {
 		return "root@" + hook
 	}

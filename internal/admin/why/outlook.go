@@ -35,7 +35,7 @@ func (f explainer) addOutlook(j job, o fit.Outcome, stages []fit.Stage, a *Answe
 	}))
 	closed := slices.DeleteFunc(ifOpen.Instances, (*fit.Instance).IsOpen)
 	if ifOpen.Failed == nil && len(closed) > 0 {
-		a.notef("There would be room, but %s.", closedSeats(closed))
+		a.notef("There would be room, but %s.", describeClosed(closed))
 	}
 }
 
@@ -60,9 +60,7 @@ func (f explainer) addTime(stages []fit.Stage, a *Answer) {
 			}
 		}
 	}
-	slices.SortFunc(ends, func(a, b *fit.Holder) int {
-		return cmp.Or(a.End.Compare(b.End), cmp.Compare(a.Row.Number, b.Row.Number))
-	})
+	slices.SortFunc(ends, byEnd)
 	first := sort.Search(len(ends), func(i int) bool {
 		for _, l := range f.Limits {
 			l.Left = l.FreeOnceEnded(ends[i])
@@ -114,9 +112,11 @@ func (p *inquiry) addEnd(tasks []fit.Holder, needed int, a *Answer) {
 	if needed < 1 || len(tasks) < needed {
 		return
 	}
-	slices.SortFunc(tasks, func(a, b fit.Holder) int {
-		return cmp.Or(a.End.Compare(b.End), cmp.Compare(a.Row.Number, b.Row.Number))
-	})
+	slices.SortFunc(tasks, func(a, b fit.Holder) int { return byEnd(&a, &b) })
 	a.By, a.ByJob = tasks[needed-1].End, tasks[needed-1].Row.Number
 	a.notef("That should be over by %s, when job %d reaches its run time limit.", clock(a.By, p.Now), a.ByJob)
+}
+
+func byEnd(a, b *fit.Holder) int {
+	return cmp.Or(a.End.Compare(b.End), cmp.Compare(a.Row.Number, b.Row.Number))
 }

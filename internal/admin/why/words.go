@@ -120,7 +120,7 @@ func (f explainer) explain(o fit.Outcome, refusals map[string]string, a *Answer)
 			a.Advice = "Their access lists leave out " + f.Owner + "; an administrator can change that."
 		}
 	case s.Cause == fit.QueueClosed:
-		say("waits because the queues that would suit it take no jobs: %s", closedSeats(shutOut(o)))
+		say("waits because the queues that would suit it take no jobs: %s", describeClosed(shutOut(o)))
 		a.Advice = "It will start once they are open again; an administrator can tell when."
 	default:
 		say("waits because the hosts that have room for it (%s) are over their queue's load threshold",
@@ -146,7 +146,7 @@ var closedStates = []struct{ letters, words string }{
 	{"s", "is suspended"}, {"S", "is suspended for another queue's jobs"}, {"co", "is misconfigured"},
 }
 
-func closedSeats(instances []*fit.Instance) string {
+func describeClosed(instances []*fit.Instance) string {
 	return text.Some(namesOf(instances, func(s *fit.Instance) string {
 		for _, state := range closedStates {
 			if strings.ContainsAny(s.State, state.letters) {

@@ -77,8 +77,12 @@ func (c Command) WithHook(name, launcher string) Command {
 		return hook + " " + WithFlag + " " + c
 	}
 	own, _, _ := c.Unchain()
-	flags := strings.Replace(string(own[len(own.User()):].At(launcher)), " "+ObserveFlag, "", 1)
-	return Command("root@"+flags) + c[len(own):]
+	return "root@" + own[len(own.User()):].At(launcher).WithoutObserve() + c[len(own):]
+}
+
+// WithoutObserve returns the hook out of observe mode.
+func (c Command) WithoutObserve() Command {
+	return Command(strings.Replace(string(c), " "+ObserveFlag, "", 1))
 }
 
 // SitesOwn returns the part of the command that is the site's: all of it, the command that

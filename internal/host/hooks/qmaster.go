@@ -54,8 +54,11 @@ func (h *hook) askCharge(ctx context.Context) (qstat.Charge, error) {
 	return charge, err
 }
 
+// clientTimeout gives qstat or qconf a second even when the hook's time is up.
+func (h *hook) clientTimeout() time.Duration { return max(h.within(qmasterTimeout), time.Second) }
+
 func (h *hook) qstat() qstat.Client {
-	return qstat.Client{Env: h.host.Env, Timeout: max(h.within(qmasterTimeout), time.Second)}
+	return qstat.Client{Env: h.host.Env, Timeout: h.clientTimeout()}
 }
 
 // offer returns the host's capacities with their RSMAP ids. It is zero if the job was granted
@@ -64,7 +67,7 @@ func (h *hook) offer(charge qstat.Charge) (site.Offer, error) {
 	if !slices.ContainsFunc(charge.Needs, func(need site.Need) bool { return charge.IDs[need.Count.Name] != nil }) {
 		return site.Offer{}, nil
 	}
-	client := cluster.Client{Client: qconf.Client{Env: h.host.Env, Timeout: max(h.within(qmasterTimeout), time.Second)}}
+	client := cluster.Client{Client: qconf.Client{Env: h.host.Env, Timeout: h.clientTimeout()}}
 	hosts, err := client.Hosts(context.Background(), []string{charge.Host})
 	if errors.Is(err, cell.ErrDenied) {
 		return site.Offer{}, nil
