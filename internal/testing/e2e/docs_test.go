@@ -16,7 +16,7 @@ import (
 func pages(t *testing.T) []string {
 	paths, err := filepath.Glob(repository + "/docs/*.md")
 	must(t, err)
-	return append(paths, repository+"/README.md")
+	return append(paths, repository+"/README.md", repository+"/CHANGELOG.md")
 }
 
 func blocks(t *testing.T, page, language string) (bodies []string) {
@@ -55,7 +55,7 @@ func TestManualsCommandsWorkOnACell(t *testing.T) {
 	examples, err := filepath.Abs(repository + "/examples")
 	must(t, err)
 	c.Master.Run("cp -r " + examples + " .; ln -s $CELL/bin/gpusensor /usr/bin")
-	for _, page := range []string{"README.md", "docs/users.md", "docs/monitoring.md", "docs/troubleshooting.md", "docs/install.md"} {
+	for _, page := range []string{"README.md", "docs/users.md", "docs/administration.md"} {
 		for _, command := range blocks(t, filepath.Join(repository, page), "sh") {
 			if strings.HasPrefix(command, "qsub") {
 				c.Master.As("alice").Run(command)
