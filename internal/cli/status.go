@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"gpusensor/internal/admin/status"
-	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/source"
@@ -117,15 +117,20 @@ func clusterPage(c *cli.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	client := qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}
-	if !c.Bool("cards") && !c.IsSet("idle") {
-		view, err := status.OfCluster(c.Context, client, counting)
+	everyCard := c.Bool("cards") || c.IsSet("idle")
+	parts := model.Parts{Jobs: true, Supplies: true, EveryCard: everyCard}
+	now, err := model.Reader{Client: newCluster(c)}.Read(c.Context, counting, parts)
+	if err != nil {
+		return "", err
+	}
+	if !everyCard {
+		view, err := status.OfCluster(&now)
 		if err != nil {
 			return "", err
 		}
 		return page(c, view), nil
 	}
-	view, err := status.OfCards(c.Context, client, counting)
+	view, err := status.OfCards(&now)
 	if err != nil {
 		return "", err
 	}

@@ -14,7 +14,7 @@ import (
 
 	"gpusensor/internal/admin/why"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
@@ -32,8 +32,8 @@ func whyCommand() *cli.Command {
 				if _, taskError := strconv.ParseUint(task, 10, 32); err != nil || number == 0 || isTask && taskError != nil {
 					return usageError(c, "%.40q is not a job's number", argument)
 				}
-				if !slices.Contains(question.Jobs, int(number)) {
-					question.Jobs = append(question.Jobs, int(number))
+				if !slices.Contains(question.Numbers, int(number)) {
+					question.Numbers = append(question.Numbers, int(number))
 				}
 			}
 			account, err := user.Current()
@@ -52,7 +52,7 @@ func whyCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			report, err := why.Ask(c.Context, qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}, counting, question)
+			report, err := why.Ask(c.Context, model.Reader{Client: newCluster(c)}, counting, question)
 			if err != nil {
 				return err
 			}

@@ -2,12 +2,12 @@ package status
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -38,37 +38,30 @@ type Missing struct {
 	Hosts []string `json:"hosts"`
 }
 
-// OfCards returns every card of the cluster.
-func OfCards(ctx context.Context, client qstat.Client, s site.Site) (Cards, error) {
-	found, err := readCluster(ctx, client, s, true)
-	if err != nil {
-		return Cards{}, err
-	}
-	return found.cards(), nil
-}
-
-func (found survey) cards() Cards {
-	view := Cards{Cluster: found.summarize(), Cards: []ClusterCard{}}
+// OfCards returns every card of the cluster. It needs the Jobs and EveryCard.
+func OfCards(c *model.Cluster) (Cards, error) {
+	sums, err := OfCluster(c)
+	view := Cards{Cluster: sums, Cards: []ClusterCard{}}
 	hosts := map[string]ClusterHost{}
 	for _, host := range view.Hosts {
 		hosts[host.Host] = host
 	}
-	for _, stock := range found.stocks {
-		host, hasGPUs := hosts[stock.Host]
+	for _, supply := range c.Supplies {
+		host, hasGPUs := hosts[supply.Host]
 		if !hasGPUs {
 			continue
 		}
-		if note := missingOn(stock, host); note != "" {
+		if note := missingOn(supply, host); note != "" {
 			at := slices.IndexFunc(view.Missing, func(m Missing) bool { return m.Note == note })
 			if at < 0 {
 				at, view.Missing = len(view.Missing), append(view.Missing, Missing{Note: note})
 			}
-			view.Missing[at].Hosts = append(view.Missing[at].Hosts, stock.Host)
+			view.Missing[at].Hosts = append(view.Missing[at].Hosts, supply.Host)
 		}
-		for index, report := range stock.EachCard {
+		for index, report := range supply.EachCard {
 			if report.Live {
-				card := clusterCard(stock.Host, index, report)
-				for _, shared := range stock.Layout.Shares {
+				card := clusterCard(supply.Host, index, report)
+				for _, shared := range supply.Layout.Shares {
 					if shared.Card == index {
 						card.ShareableBytes = shared.Bytes
 					}
@@ -77,14 +70,14 @@ func (found survey) cards() Cards {
 			}
 		}
 	}
-	return view
+	return view, err
 }
 
-func missingOn(stock site.Stock, host ClusterHost) string {
-	some := func(holds func(site.CardReport) bool) bool { return slices.ContainsFunc(stock.EachCard, holds) }
+func missingOn(supply qstat.Supply, host ClusterHost) string {
+	some := func(holds func(site.CardReport) bool) bool { return slices.ContainsFunc(supply.EachCard, holds) }
 	inUse := slices.ContainsFunc(slices.Concat([]Pool{host.Pool}, host.Instances, host.Shares), func(p Pool) bool { return p.InUse > 0 })
 	switch {
-	case len(stock.EachCard) == 0:
+	case len(supply.EachCard) == 0:
 		return "no cards (" + cmp.Or(host.Note, "none is reported") + ")"
 	case !some(func(c site.CardReport) bool { return c.Live }):
 		return `no cards, since the sensor has "live: false"`
@@ -93,16 +86,16 @@ func missingOn(stock site.Stock, host ClusterHost) string {
 	case inUse && !some(func(c site.CardReport) bool { return c.Holders != nil }):
 		return "no holders yet; if that lasts, run gpusensor setup, for the hooks and the complexes"
 	case some(func(c site.CardReport) bool { return !c.Healthy && c.Reason == "" }),
-		stock.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
+		supply.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
 		return "no reasons for drains and faults; upgrade the host, and run gpusensor setup"
-	case host.InUse > holdersOfWholeCards(stock):
+	case host.InUse > holdersOfWholeCards(supply):
 		return "a booked card has no holder; its job has just started, or has no task there yet"
 	}
 	return ""
 }
 
-func holdersOfWholeCards(stock site.Stock) (holders int) {
-	for _, card := range stock.EachCard {
+func holdersOfWholeCards(supply qstat.Supply) (holders int) {
+	for _, card := range supply.EachCard {
 		for _, holder := range card.Holders {
 			if !holder.Instance.Known && !holder.ShareBytes.Known {
 				holders++

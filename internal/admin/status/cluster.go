@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
-	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/hardware/source"
+	"gpusensor/qconf"
 )
 
 // Cluster is the JSON of "gpusensor status --cluster".
@@ -74,109 +74,37 @@ type Total struct {
 	Counts
 }
 
-// survey is what qhost and qstat say.
-type survey struct {
-	site   site.Site
-	stocks []site.Stock
-	rows   []qstat.Row
-}
-
-// usualCards is the most cards that nearly any host has. qhost must be told each value's name, or
-// it prints five times as much.
-const usualCards = 8
-
-// readStocks reads the values of single cards if everyCard is set, and else only if some host's
-// cannot be told from its sums.
-func readStocks(ctx context.Context, client qstat.Client, s site.Site, everyCard bool) ([]site.Stock, error) {
-	asked, needed := 0, 0
-	if everyCard || len(s.Layouts) > 0 {
-		asked = usualCards
-	}
-	stocks, err := client.Stocks(ctx, s, asked)
-	for _, stock := range stocks {
-		if everyCard || stock.Reported.Model == attribute.Mixed || !stock.Layout.IsZero() {
-			needed = max(needed, min(stock.Cards, source.MaxGPUs))
-		}
-	}
-	if err == nil && needed > asked {
-		stocks, err = client.Stocks(ctx, s, needed)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return stocks, addShutQueues(ctx, client, s, stocks)
-}
-
-// addShutQueues asks only if it matters: where a host has both full queues and others.
-func addShutQueues(ctx context.Context, client qstat.Client, s site.Site, stocks []site.Stock) error {
-	partlyFull := func(stock site.Stock) bool {
-		return stock.Cards > 0 && stock.FullQueues != nil && len(stock.FullQueues) < len(stock.Queues)
-	}
-	count := s.Main()
-	if !count.IsGeneral() || count.Name == "" || s.SlotQueues != nil || !slices.ContainsFunc(stocks, partlyFull) {
-		return nil
-	}
-	open, err := client.Select(ctx, "-l", count.Name+"=1")
-	for i, stock := range stocks {
-		stocks[i].ShutQueues = slices.DeleteFunc(slices.Clone(stock.Queues), func(queue string) bool { return open[queue+"@"+stock.Host] })
-	}
-	return err
-}
-
-// readCluster takes a few calls, all of which any user may make on a submit host.
-func readCluster(ctx context.Context, client qstat.Client, s site.Site, everyCard bool) (found survey, err error) {
-	var jobsError error
-	var listing sync.WaitGroup
-	listing.Go(func() {
-		if found.rows, jobsError = client.Jobs(ctx); jobsError == nil {
-			found.site = client.WithCharging(ctx, found.rows, s)
-		}
-	})
-	found.stocks, err = readStocks(ctx, client, s, everyCard)
-	listing.Wait()
-	return found, cmp.Or(err, jobsError)
-}
-
-// OfCluster returns the sums for each host, and their totals.
-func OfCluster(ctx context.Context, client qstat.Client, s site.Site) (Cluster, error) {
-	found, err := readCluster(ctx, client, s, false)
+// OfClusterWith reads the cluster, and returns [OfCluster].
+func OfClusterWith(ctx context.Context, client qstat.Client, s site.Site, _ []qstat.Row) (Cluster, error) {
+	reader := model.Reader{Client: cluster.Client{Client: qconf.Client{Env: client.Env, Timeout: client.Timeout}}}
+	c, err := reader.Read(ctx, s, model.Parts{Jobs: true, Supplies: true})
 	if err != nil {
 		return Cluster{}, err
 	}
-	return found.summarize(), nil
+	return OfCluster(&c)
 }
 
-// OfClusterWith is OfCluster for one who has listed the jobs, and knows how the counts are charged.
-func OfClusterWith(ctx context.Context, client qstat.Client, s site.Site, jobs []qstat.Row) (Cluster, error) {
-	stocks, err := readStocks(ctx, client, s, false)
-	return survey{s, stocks, jobs}.summarize(), err
-}
-
-func (found survey) summarize() Cluster {
-	c := Cluster{Version: 1, Hosts: []ClusterHost{}, Totals: Totals{Models: []Total{}}}
-	bookings := map[string][]qstat.Booking{}
-	for _, booking := range qstat.Bookings(found.rows, found.site) {
-		bookings[booking.Host] = append(bookings[booking.Host], booking)
-	}
-	for _, stock := range found.stocks {
-		host := counter{found.site, stock, bookings[stock.Host]}.host()
-		if stock.Cards+host.Free+host.InUse+host.Unusable+len(host.Models)+len(host.Instances)+len(host.Shares) == 0 {
+// OfCluster returns the sums for each host, and their totals. It needs the Jobs and the Supplies.
+func OfCluster(c *model.Cluster) (Cluster, error) {
+	view := Cluster{Version: 1, Hosts: []ClusterHost{}, Totals: Totals{Models: []Total{}}}
+	for i := range c.Supplies {
+		host := counter{c, &c.Supplies[i]}.host()
+		if c.Supplies[i].Cards == 0 && host.Counts == (Counts{}) && len(host.Models)+len(host.Instances)+len(host.Shares) == 0 {
 			continue
 		}
-		host.Slow = stock.Slow
-		c.Hosts = append(c.Hosts, host)
-		c.Models = addUp(c.Models, host.wholeCards())
-		c.Instances = addUp(c.Instances, host.Instances)
-		c.Shares = addUp(c.Shares, host.Shares)
+		view.Hosts = append(view.Hosts, host)
+		view.Models = addUp(view.Models, host.wholeCards())
+		view.Instances = addUp(view.Instances, host.Instances)
+		view.Shares = addUp(view.Shares, host.Shares)
 	}
 	waiting := map[int]bool{}
-	for _, row := range found.rows {
-		if row.Host == "" && row.AsksForGPUs(found.site) {
+	for _, row := range c.Jobs {
+		if row.Waits() && row.AsksForGPUs(c.Site) {
 			waiting[row.Number] = true
 		}
 	}
-	c.WaitingJobs = len(waiting)
-	return c
+	view.WaitingJobs = len(waiting)
+	return view, c.Faults.Err()
 }
 
 // wholeCards returns a pool for each model, and none for a host that hands out only parts.

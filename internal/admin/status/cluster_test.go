@@ -9,12 +9,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
 
-// stockOf takes load values as "name=value", and queues as "@name". A later value replaces an earlier one.
-func stockOf(s site.Site, name string, words ...string) site.Stock {
+// supplyOf takes load values as "name=value", and queues as "@name". A later value replaces an earlier one.
+func supplyOf(s site.Site, name string, words ...string) qstat.Supply {
 	host := cluster.Host{Name: name}
 	for word := range strings.FieldsSeq("load_avg=0 cuda.count=4 cuda.healthy=4 " + strings.Join(words, " ")) {
 		if queue, isQueue := strings.CutPrefix(word, "@"); isQueue {
@@ -24,7 +25,24 @@ func stockOf(s site.Site, name string, words ...string) site.Stock {
 			host.Load = host.Load.With(key, value)
 		}
 	}
-	return s.Stock(host, nil, usualCards)
+	offer := s.Offer(host)
+	supply := qstat.Supply{Offer: offer, Values: qstat.Values{}, EachCard: offer.CardReports(host.Load, offer.Cards)}
+	for _, entry := range host.Load {
+		supply.Values[entry.Name] = qstat.NewValue(entry.Value, qstat.OfHost, qstat.Consumable)
+	}
+	for _, i := range host.Instances {
+		supply.Instances = append(supply.Instances, qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Slots: 8, Values: qstat.Values{}})
+	}
+	return supply
+}
+
+func cardsOf(t *testing.T, s site.Site, supplies []qstat.Supply, jobs []qstat.Row) Cards {
+	t.Helper()
+	cards, err := OfCards(new(model.Cluster{Site: s, Supplies: supplies, Jobs: jobs}.Indexed()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cards
 }
 
 // cardOf returns the load values of a healthy card.
@@ -50,14 +68,14 @@ func wantLines(t *testing.T, table string, lines ...string) {
 func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
 	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}, QuotaHosts: []string{"quota"}}
 	waiting := qstat.Row{Number: 9, Items: []qstat.Item{{Name: "gpu", Value: "1"}}}
-	got := survey{s, []site.Stock{
-		stockOf(s, "sound", "cuda.model=T4 gpu=3"),
-		stockOf(s, "down", "cuda.model=T4 gpu=3 load_avg="),
-		stockOf(s, "faulty", "cuda.model=T4 gpu=3 cuda.unusable=2"),
-		stockOf(s, "new", "cuda.model=T4"),
-		stockOf(s, "quota", "cuda.model=T4 gpu=3 cuda.unusable=1 cuda.usable=3"),
-		stockOf(s, "cpu", "cuda.count=0"),
-	}, []qstat.Row{waiting, waiting, {Number: 10}, running(1, "all.q@sound", "gpu", "1"), running(2, "all.q@quota", "gpu", "1")}}.summarize()
+	got := cardsOf(t, s, []qstat.Supply{
+		supplyOf(s, "sound", "cuda.model=T4 gpu=3"),
+		supplyOf(s, "down", "cuda.model=T4 gpu=3 load_avg="),
+		supplyOf(s, "faulty", "cuda.model=T4 gpu=3 cuda.unusable=2"),
+		supplyOf(s, "new", "cuda.model=T4"),
+		supplyOf(s, "quota", "cuda.model=T4 gpu=3 cuda.unusable=1 cuda.usable=3"),
+		supplyOf(s, "cpu", "cuda.count=0"),
+	}, []qstat.Row{waiting, waiting, {Number: 10}, running(1, "all.q@sound", "gpu", "1"), running(2, "all.q@quota", "gpu", "1")}).Cluster
 	want := Cluster{
 		Version: 1,
 		Hosts: []ClusterHost{
@@ -75,7 +93,7 @@ func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
 }
 
 // partsOfCards has a host with MIG on, one with a queue for each model, one with shared cards, and one that is only mixed.
-func partsOfCards() survey {
+func partsOfCards(t *testing.T) Cards {
 	s := site.Site{
 		Counts: []site.Count{{Name: "gpu"}, site.ProfileCount("1g.10gb"), site.ShareCount},
 		Layouts: map[string]site.Layout{
@@ -89,22 +107,22 @@ func partsOfCards() survey {
 	for i := range s.Counts {
 		s.Counts[i].Per = site.PerJob
 	}
-	return survey{s, []site.Stock{
-		stockOf(s, "mig", "cuda.model=A100 cuda.count=3 cuda.mig=2 cuda.unusable=1 gpu=1 mig.1g.10gb=3", cardOf("2", "A100"),
+	return cardsOf(t, s, []qstat.Supply{
+		supplyOf(s, "mig", "cuda.model=A100 cuda.count=3 cuda.mig=2 cuda.unusable=1 gpu=1 mig.1g.10gb=3", cardOf("2", "A100"),
 			cardOf("0", "A100", "instances=v1/1g.10gb:g7:s9728:u0/1g.10gb:g8:s9728:u1024", "jobs=v1/1.1:alice:i7200:m0"),
 			cardOf("1", "A100", "instances=v1/1g.10gb:g7:s9728:u0", "reason=drained:_fan")),
-		stockOf(s, "models", "@h100.q @t4.q gpu=3", cardOf("0", "H100", "jobs=v1/2.1:bob"), cardOf("1", "H100"), cardOf("2", "T4"), cardOf("3", "T4", "reason=drained:_fan")),
-		stockOf(s, "shared", "cuda.model=H100 cuda.mem=80G cuda.count=3 cuda.unusable=1 gpu=1", cardOf("0", "H100"), cardOf("2", "H100", "reason=drained:_fan"),
+		supplyOf(s, "models", "@h100.q @t4.q gpu=3", cardOf("0", "H100", "jobs=v1/2.1:bob"), cardOf("1", "H100"), cardOf("2", "T4"), cardOf("3", "T4", "reason=drained:_fan")),
+		supplyOf(s, "shared", "cuda.model=H100 cuda.mem=80G cuda.count=3 cuda.unusable=1 gpu=1", cardOf("0", "H100"), cardOf("2", "H100", "reason=drained:_fan"),
 			cardOf("1", "H100", "jobs=v1/3.1:carol:i3600:s10240:u0/4.1:dan:s20480:u2048/+2")),
-		stockOf(s, "mixed", "cuda.model=mixed cuda.count=2 gpu=1", cardOf("0", "H100", "jobs=v1/5.1:eve:i59"), cardOf("1", "T4")),
+		supplyOf(s, "mixed", "cuda.model=mixed cuda.count=2 gpu=1", cardOf("0", "H100", "jobs=v1/5.1:eve:i59"), cardOf("1", "T4")),
 	}, []qstat.Row{
 		running(1, "all.q@mig", "mig.1g.10gb", "1"), running(2, "h100.q@models", "gpu", "1"),
 		running(3, "share1.q@shared", "gpu_mem", "10G"), running(4, "share1.q@shared", "gpu_mem", "20G"), running(5, "all.q@mixed", "gpu", "1"),
-	}}
+	})
 }
 
 func TestClusterCountsEachKindOfUnit(t *testing.T) {
-	wantLines(t, partsOfCards().summarize().Table(false),
+	wantLines(t, partsOfCards(t).Cluster.Table(false),
 		"mig A100 - 1 0 0", "mig mig.1g.10gb 9.5G 1 1 2", // one is on the drained card, and one is gone
 		"models H100 80G 1 1 0", "models T4 16G 1 0 1",
 		"shared H100 80G 1 0 0", "shared gpu_mem 79G 49G 30G 0 GPU 1", "shared gpu_mem 79G 0 0 79G GPU 2",
@@ -113,7 +131,7 @@ func TestClusterCountsEachKindOfUnit(t *testing.T) {
 }
 
 func TestCardsHaveARowForEachPart(t *testing.T) {
-	cards := partsOfCards().cards()
+	cards := partsOfCards(t)
 	wantLines(t, cards.Table(false),
 		"mig 0 A100 0.0/80G - - - - MIG", "mig 0/7 mig.1g.10gb 0.0/10G 1.1 alice 2h00m", "mig 0/8 mig.1g.10gb 1.0/10G - - -",
 		"shared 1 H100 0.0/80G - - - - 2 more holders", "shared 1 gpu_mem=10G 0.0/10G 3.1 carol 1h00m", "shared 1 gpu_mem=20G 2.0/20G 4.1 dan -",
@@ -133,12 +151,12 @@ func TestCardsHaveARowForEachPart(t *testing.T) {
 func TestCardsSayWhatAHostDoesNotReport(t *testing.T) {
 	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
 	const common = "cuda.model=T4 cuda.count=1 gpu=0"
-	wantLines(t, survey{s, []site.Stock{
-		stockOf(s, "upgraded", common, cardOf("0", "T4")),
-		stockOf(s, "later", common, cardOf("0", "T4", "jobs=v2/what:ever")),
-		stockOf(s, "large", common, "cuda.count=2", cardOf("0", "T4")),
-		stockOf(s, "slave", common, "cuda.count=2", cardOf("0", "T4", "jobs=v1/3.1:bob"), cardOf("1", "T4")),
-	}, []qstat.Row{running(3, "all.q@slave", "gpu", "2"), running(1, "all.q@upgraded", "gpu", "1"), running(2, "all.q@later", "gpu", "1")}}.cards().Table(false),
+	wantLines(t, cardsOf(t, s, []qstat.Supply{
+		supplyOf(s, "upgraded", common, cardOf("0", "T4")),
+		supplyOf(s, "later", common, cardOf("0", "T4", "jobs=v2/what:ever")),
+		supplyOf(s, "large", common, "cuda.count=2", cardOf("0", "T4")),
+		supplyOf(s, "slave", common, "cuda.count=2", cardOf("0", "T4", "jobs=v1/3.1:bob"), cardOf("1", "T4")),
+	}, []qstat.Row{running(3, "all.q@slave", "gpu", "2"), running(1, "all.q@upgraded", "gpu", "1"), running(2, "all.q@later", "gpu", "1")}).Table(false),
 		"upgraded, later: no holders yet; if that lasts, run gpusensor setup, for the hooks and the complexes",
 		"slave: a booked card has no holder; its job has just started, or has no task there yet",
 		"large: not all cards; gpusensor install-complexes adds the complexes for the rest")

@@ -7,23 +7,49 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
 
-// counter counts what one host has free, in use and unusable.
+// counter sorts one host's units into free, in use, unusable and stranded. What the scheduler has
+// left comes from the cluster's pools, and what is wrong with the rest from the sensor.
 type counter struct {
-	site     site.Site
-	stock    site.Stock
-	bookings []qstat.Booking
+	cluster *model.Cluster
+	*qstat.Supply
+}
+
+func (c counter) stock(count site.Count) *model.Stock {
+	return c.cluster.Stock(model.Consumable{Name: count.Name, Per: count.Per})
+}
+
+// free returns how many units of a count the scheduler has left for some queues, or for the whole host.
+func (c counter) free(count site.Count, queues ...string) int {
+	const unbookedRest = 0.1 // what jobs that ask for a fraction for each slot may leave over, or take too much
+	return int(min(c.stock(count).Free(c.Host, queues...)+unbookedRest, math.MaxInt32))
+}
+
+// cardsHeld returns the whole cards of the jobs in a queue, or of all if it is empty.
+func (c counter) cardsHeld(queue string) (cards int) {
+	for _, h := range c.cluster.HoldersOn(c.Host) {
+		if h.Charged.Amounts != nil && (queue == "" || h.Place.Queues[queue] > 0) {
+			cards += c.cluster.Site.Cards(h.Charged)
+		}
+	}
+	return cards
+}
+
+// own returns those of the queues that are on the host.
+func (c counter) own(queues []string) []string {
+	return slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !slices.Contains(c.Queues, queue) })
 }
 
 func (c counter) host() ClusterHost {
-	kind := c.stock.Kind()
-	host := ClusterHost{Host: c.stock.Host, Pool: Pool{Model: kind.Model, MemoryBytes: uint64(min(kind.Memory, 1<<53))}}
+	kind := c.Kind()
+	host := ClusterHost{Host: c.Host, Slow: c.Slow, Pool: Pool{Model: kind.Model, MemoryBytes: uint64(min(kind.Memory, 1<<53))}}
 	counted := true
-	if c.stock.Layout.Models != nil {
+	if c.Layout.Models != nil {
 		host.Model, host.Models = attribute.Mixed, c.modelQueues()
 		for _, pool := range host.Models {
 			host.Counts = host.plus(pool.Counts)
@@ -34,135 +60,144 @@ func (c counter) host() ClusterHost {
 	}
 	host.Instances, host.Shares = c.instances(), c.shares()
 	if slices.ContainsFunc(slices.Concat([]Pool{host.Pool}, host.Instances, host.Shares), func(p Pool) bool { return p.Stranded > 0 }) {
-		host.Lacks = cmp.Or(c.stock.UsedUp, site.Slots.Name)
+		host.Lacks = cmp.Or(model.UsedUp(c.Supply), site.Slots.Name)
 	}
-	host.Note = c.note(counted || !c.stock.Layout.IsZero(), host.Lacks)
+	host.Note = c.note(counted || !c.Layout.IsZero(), host.Lacks)
 	return host
 }
 
 func (c counter) note(counted bool, lacks string) string {
-	switch offer := c.stock.Offer; {
-	case !offer.Up:
+	switch {
+	case !c.Up:
 		return "down"
-	case !offer.Reporting:
+	case !c.Reporting:
 		return "no sensor"
-	case offer.MIG > 0 && !counted:
+	case c.MIG > 0 && !counted:
 		return "MIG: not managed"
 	case !counted:
 		return "no capacity"
-	case offer.Error.Code != 0:
-		return offer.ErrorText()
-	case offer.Unconfined > 0:
-		return text.Count(offer.Unconfined, "job") + " not confined"
+	case c.Error.Code != 0:
+		return c.ErrorText()
+	case c.Unconfined > 0:
+		return text.Count(c.Unconfined, "job") + " not confined"
 	case lacks != "":
 		return "stranded: no " + lacks + " left"
-	case offer.Reported.Model == attribute.Mixed && c.stock.Layout.Models == nil:
+	case c.Reported.Model == attribute.Mixed && c.Layout.Models == nil:
 		return "mixed: not by model"
 	}
 	return ""
 }
 
-// withinQuota holds what is free to what the quota leaves, which goes by the load value.
-func (c counter) withinQuota(n Counts, loadValue string) Counts {
-	if usable, limited := c.stock.Usable[loadValue]; limited {
-		n.Free = min(n.Free, usable-n.InUse)
-	}
-	return n
-}
-
 // onThisHost applies what holds for the whole host. Jobs come through the queues or, if there are
 // none, through any.
-func (c counter) onThisHost(n Counts, queues []string) Counts {
+func (c counter) onThisHost(n Counts, queues ...string) Counts {
 	n.Free = max(n.Free, 0)
-	if !c.stock.Up {
+	if !c.Up {
 		n.Free, n.Unusable = 0, n.Free
 	}
-	if queues == nil { // those that setup has added are for other cards
-		queues = slices.DeleteFunc(slices.Clone(c.stock.Queues), func(queue string) bool {
-			return c.site.Parents[queue] != "" || slices.Contains(c.stock.ShutQueues, queue)
-		})
-	}
-	hasRoom := func(queue string) bool { return !slices.Contains(c.stock.FullQueues, queue) }
-	if c.stock.UsedUp != "" || len(queues) > 0 && !slices.ContainsFunc(queues, hasRoom) {
+	if n.Free > 0 && (model.UsedUp(c.Supply) != "" || c.areFull(queues)) {
 		n.Stranded = n.Free
 	}
 	return n
 }
 
+// areFull reports whether the queues have no slot left. Without any, it goes by those that take jobs with whole cards.
+func (c counter) areFull(queues []string) bool {
+	hasRoom := func(i qstat.QueueInstance) bool { return i.Used < i.Slots }
+	isFull := func(i qstat.QueueInstance) bool { return !hasRoom(i) }
+	instances := slices.DeleteFunc(slices.Clone(c.Instances), func(i qstat.QueueInstance) bool {
+		if len(queues) > 0 {
+			return !slices.Contains(queues, i.Queue)
+		}
+		return c.cluster.Site.Parents[i.Queue] != "" // those that setup has added are for other cards
+	})
+	// qmaster is asked which queues let in a job with a card only where that matters.
+	main := c.cluster.Site.Main()
+	isPartlyFull := slices.ContainsFunc(instances, isFull) && slices.ContainsFunc(instances, hasRoom)
+	if isPartlyFull && len(queues) == 0 && main.Name != "" && main.IsGeneral() && c.cluster.Site.SlotQueues == nil {
+		open := c.cluster.Qmaster.Select("-l", main.Name+"=1")
+		instances = slices.DeleteFunc(instances, func(i qstat.QueueInstance) bool { return !open[i.Name] })
+	}
+	return len(instances) > 0 && !slices.ContainsFunc(instances, hasRoom)
+}
+
 // isPart reports whether the card is handed out in instances or shares.
 func (c counter) isPart(index int) bool {
-	return c.stock.Layout.IsShared(index) || c.stock.Layout.HasMIG && c.stock.EachCard[index].Instances != nil
+	return c.Layout.IsShared(index) || c.Layout.HasMIG && c.EachCard[index].Instances != nil
 }
 
 func (c counter) wholeCards() (n Counts, counted bool) {
-	offer := c.stock.Offer
-	n = Counts{InUse: qstat.InUse(c.bookings, c.site)[offer.Host], Unusable: offer.Unusable}
-	n.Free, counted = freeCards(c.site, offer, n.InUse)
+	n = Counts{InUse: c.cardsHeld(""), Unusable: c.Unusable}
+	n.Free, counted = c.freeCards(n.InUse)
 	// Where the hooks are not in use, the scheduler counts unusable GPUs as free.
-	if offer.Up && offer.Reporting && (offer.Unusable > 0 || offer.Cards == 0) {
-		n.Free = min(n.Free, offer.Cards-offer.Unusable)
+	if c.Up && c.Reporting && (c.Unusable > 0 || c.Cards == 0) {
+		n.Free = min(n.Free, c.Cards-c.Unusable)
 	}
-	for index, card := range c.stock.EachCard {
+	for index, card := range c.EachCard {
 		if c.isPart(index) && card.Reason != "" {
 			n.Unusable = max(n.Unusable-1, 0)
 		}
 	}
-	return c.onThisHost(c.withinQuota(n, attribute.Usable.Name), c.queuesWithCapacity()), counted
+	return c.onThisHost(n, c.queuesWithCapacity()...), counted
 }
 
 // queuesWithCapacity returns the host's queues in which the site keeps its counts of whole cards;
 // nil if some are kept on hosts.
 func (c counter) queuesWithCapacity() []string {
-	queues := slices.Clone(c.site.SlotQueues)
-	for _, count := range c.site.Counts {
-		if _, onHost := c.stock.Load[count.Name]; count.IsWhole() && onHost && count.Queues == nil {
+	queues := slices.Clone(c.cluster.Site.SlotQueues)
+	for _, count := range c.cluster.Site.Counts {
+		if _, onHost := c.Load[count.Name]; count.IsWhole() && onHost && count.Queues == nil {
 			return nil
 		}
 		queues = append(queues, count.Queues...)
 	}
-	if queues = slices.DeleteFunc(queues, func(queue string) bool { return !slices.Contains(c.stock.Queues, queue) }); len(queues) == 0 {
-		return nil
-	}
-	return queues
+	return c.own(queues)
 }
 
 // freeCards returns how many cards the scheduler has left on a host, and whether it counts any there.
-func freeCards(s site.Site, offer site.Offer, inUse int) (free int, counted bool) {
-	var general, ofModels []int
-	for _, count := range s.Counts {
-		amount, known := offer.Load[count.Name]
-		const unbookedRest = 0.1 // what jobs that ask for a fraction for each slot may leave over, or take too much
-		cards := int(min(max(amount+unbookedRest, 0), math.MaxInt32))
-		inQueue := slices.ContainsFunc(count.Queues, func(queue string) bool { return slices.Contains(offer.Queues, queue) })
-		switch {
+// Counts for any model all count the same cards, and those of single models add up.
+func (c counter) freeCards(inUse int) (free int, counted bool) {
+	var bounds []int
+	ofModels, hasModels := 0, false
+	for _, count := range c.cluster.Site.Counts {
+		_, onHost := c.Load[count.Name]
+		switch queues := c.own(count.Queues); {
 		case !count.IsWhole():
-		case !known && inQueue: // qhost does not show a queue's capacity
-			general = append(general, offer.Cards-inUse)
-		case known && count.IsGeneral():
-			general = append(general, cards)
-		case known:
-			ofModels = append(ofModels, cards)
+		case !onHost && len(queues) > 0: // qhost does not show a queue's capacity
+			bounds = append(bounds, c.Cards-inUse, c.free(count, queues...))
+		case onHost && count.IsGeneral():
+			bounds = append(bounds, c.free(count, queues...))
+		case onHost:
+			ofModels, hasModels = ofModels+c.free(count, queues...), true
 		}
 	}
-	if slots := offer.Total(site.Slots.Name); slots.Set {
-		general = append(general, slots.Count-inUse)
+	if slots := c.Total(site.Slots.Name); slots.Set {
+		bounds = append(bounds, slots.Count-inUse, c.freeSlots())
 	}
-	if ofModels != nil {
-		general = append(general, 0)
-		for _, cards := range ofModels {
-			general[len(general)-1] += cards
-		}
+	if hasModels {
+		bounds = append(bounds, ofModels)
 	}
-	if general == nil {
+	if bounds == nil {
 		return 0, false
 	}
-	return max(slices.Min(general), 0), true
+	return max(slices.Min(bounds), 0), true
+}
+
+// freeSlots returns what setup's quota leaves of the slots that are cards. Those which the host
+// lacks beside them are stranded, and still free.
+func (c counter) freeSlots() int {
+	for _, pool := range c.stock(site.Slots).Pools(c.Host) {
+		if pool.OfSensor {
+			return int(pool.Free)
+		}
+	}
+	return math.MaxInt32
 }
 
 // seen counts the whole cards of a model as the sensor last saw them.
-func (c counter) seen(model string) (n Counts) {
-	for index, card := range c.stock.EachCard {
-		if card.Model != model || c.isPart(index) {
+func (c counter) seen(name string) (n Counts) {
+	for index, card := range c.EachCard {
+		if card.Model != name || c.isPart(index) {
 			continue
 		}
 		busy := card.Holders != nil || card.Processes.Value > 0
@@ -181,10 +216,10 @@ func (c counter) seen(model string) (n Counts) {
 // models divides a mixed host whose cards the scheduler counts as one pool, if it reports each card.
 func (c counter) models(whole Counts) (pools []Pool) {
 	unknown := func(card site.CardReport) bool { return !card.Live || card.Model == "" && card.Healthy }
-	if c.stock.Reported.Model != attribute.Mixed || slices.ContainsFunc(c.stock.EachCard, unknown) {
+	if c.Reported.Model != attribute.Mixed || slices.ContainsFunc(c.EachCard, unknown) {
 		return nil
 	}
-	for index, card := range c.stock.EachCard {
+	for index, card := range c.EachCard {
 		if c.isPart(index) || slices.ContainsFunc(pools, func(p Pool) bool { return p.Model == card.Model }) {
 			continue
 		}
@@ -199,24 +234,18 @@ func (c counter) models(whole Counts) (pools []Pool) {
 
 // modelQueues counts a host that has a queue for each model.
 func (c counter) modelQueues() (pools []Pool) {
-	for _, model := range c.stock.Layout.Models {
-		var n Counts
-		for _, booking := range c.bookings {
-			if booking.Place.Queues[model.Queue] > 0 {
-				n.InUse += c.site.Cards(booking.Charged)
-			}
-		}
+	for _, own := range c.Layout.Models {
+		n := Counts{InUse: c.cardsHeld(own.Queue)}
 		var all []unit
-		for index, card := range c.stock.EachCard {
-			if card.Model == model.Kind.Model && !c.isPart(index) {
+		for index, card := range c.EachCard {
+			if card.Model == own.Kind.Model && !c.isPart(index) {
 				held := card.Holders != nil
 				all = append(all, unit{held, card.Reason != "" || !held && card.Processes.Value > 0})
 			}
 		}
-		n.Free = model.Cards - n.InUse
-		n = c.withinQuota(c.without(n, all, model.Cards), attribute.UsableOf(model.Queue))
-		n = c.onThisHost(n, []string{model.Queue})
-		pools = append(pools, Pool{Model: model.Kind.Model, MemoryBytes: uint64(model.Kind.Memory), Counts: n})
+		n.Free = min(own.Cards-n.InUse, c.free(c.cluster.Site.Main(), own.Queue))
+		n = c.onThisHost(c.without(n, all, own.Cards), own.Queue)
+		pools = append(pools, Pool{Model: own.Kind.Model, MemoryBytes: uint64(own.Kind.Memory), Counts: n})
 	}
 	return pools
 }
@@ -227,7 +256,7 @@ type unit struct{ held, unusable bool }
 // without takes what is unusable out of what the scheduler has left. That includes the units which
 // setup found and which are gone, as a card is that no longer tells its model.
 func (c counter) without(n Counts, seen []unit, found int) Counts {
-	if !c.stock.Reporting || c.stock.Cards > 0 && !slices.ContainsFunc(c.stock.EachCard, func(card site.CardReport) bool { return card.Live }) {
+	if !c.Reporting || c.Cards > 0 && !slices.ContainsFunc(c.EachCard, func(card site.CardReport) bool { return card.Live }) {
 		return n
 	}
 	usable := 0
@@ -245,18 +274,14 @@ func (c counter) without(n Counts, seen []unit, found int) Counts {
 }
 
 func (c counter) instances() (pools []Pool) {
-	for _, count := range c.site.Counts {
-		left, hasCapacity := c.stock.Load[count.Name]
-		if count.Profile == "" || !hasCapacity {
+	for _, count := range c.cluster.Site.Counts {
+		if _, hasCapacity := c.Load[count.Name]; count.Profile == "" || !hasCapacity {
 			continue
 		}
-		pool := Pool{Request: count.Name, Counts: Counts{Free: int(min(left, math.MaxInt32))}}
-		for _, booking := range c.bookings {
-			units, _ := site.Whole(booking.Charged.Amounts[count.Name], count.Per)
-			pool.InUse += units
-		}
+		pool := Pool{Request: count.Name}
+		pool.Free, pool.InUse = c.free(count), int(math.Round(c.stock(count).Held(c.Host, "")))
 		var all []unit
-		for _, card := range c.stock.EachCard {
+		for _, card := range c.EachCard {
 			for at, instance := range card.Instances {
 				if instance.Profile == count.Profile {
 					pool.Model, pool.MemoryBytes = card.Model, instance.TotalBytes.Value
@@ -265,8 +290,8 @@ func (c counter) instances() (pools []Pool) {
 				}
 			}
 		}
-		n := c.withinQuota(c.without(pool.Counts, all, c.stock.Layout.Instances[count.Profile]), attribute.UsableOf(count.Name))
-		if pool.Counts = c.onThisHost(n, nil); pool.Counts != (Counts{}) {
+		n := c.without(pool.Counts, all, c.Layout.Instances[count.Profile])
+		if pool.Counts = c.onThisHost(n); pool.Counts != (Counts{}) {
 			pools = append(pools, pool)
 		}
 	}
@@ -274,26 +299,25 @@ func (c counter) instances() (pools []Pool) {
 }
 
 func (c counter) shares() (pools []Pool) {
-	for _, shared := range c.stock.Layout.Shares {
+	for _, shared := range c.Layout.Shares {
 		pool := Pool{Request: site.ShareCount.Name, Card: &shared.Card, MemoryBytes: shared.Bytes}
-		for _, booking := range c.bookings {
-			if booking.Place.Queues[shared.Queue] > 0 {
-				pool.InUse += int(min(booking.Charged.Amounts[site.ShareCount.Name], 1<<53))
-			}
-		}
-		pool.Free = int(shared.Bytes) - pool.InUse
-		outOfService := c.stock.Reporting && shared.Card >= c.stock.Cards
-		if shared.Card < len(c.stock.EachCard) {
-			card := c.stock.EachCard[shared.Card]
+		stock := c.stock(site.ShareCount)
+		pool.InUse = int(min(stock.Held(c.Host, shared.Queue), 1<<53))
+		pool.Free = int(shared.Bytes) - pool.InUse // to the byte, where qhost rounds
+		outOfService := c.Reporting && shared.Card >= c.Cards
+		if shared.Card < len(c.EachCard) {
+			card := c.EachCard[shared.Card]
 			pool.Model, outOfService = card.Model, card.Reason != ""
 		}
-		if usable, limited := c.stock.Usable[attribute.UsableOf(shared.Queue)]; limited {
-			outOfService = usable == 0
+		for _, limit := range stock.Pools(c.Host) {
+			if limit.OfSensor && limit.Covers(shared.Queue) {
+				outOfService = limit.InService == 0
+			}
 		}
 		if outOfService {
 			pool.Free, pool.Unusable = 0, int(shared.Bytes)
 		}
-		pool.Counts = c.onThisHost(pool.Counts, []string{shared.Queue})
+		pool.Counts = c.onThisHost(pool.Counts, shared.Queue)
 		pools = append(pools, pool)
 	}
 	return pools

@@ -8,8 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/qconf"
 )
 
 const firstWaiting = 100000
@@ -78,7 +80,7 @@ func (g *generated) addJob(number int, owner, instance string, requests ...[3]st
 
 // generatedCell returns a client whose programs print such output. alice has that many waiting
 // jobs, with more different requests than are looked into.
-func generatedCell(tb testing.TB, hosts, waiting, ofAlice int) qstat.Client {
+func generatedCell(tb testing.TB, hosts, waiting, ofAlice int) model.Reader {
 	var g generated
 	for n := range hosts {
 		g.addHost(n)
@@ -87,11 +89,11 @@ func generatedCell(tb testing.TB, hosts, waiting, ofAlice int) qstat.Client {
 		}
 	}
 	for n := range waiting {
-		owner, model := "bob", []string{"*h100*", "*a100*", "*l40s*"}[n%3]
+		owner, wanted := "bob", []string{"*h100*", "*a100*", "*l40s*"}[n%3]
 		if n >= waiting-ofAlice {
 			owner = "alice"
 		}
-		g.addJob(firstWaiting+n, owner, "", [3]string{"gpu", fmt.Sprint(2 + n%2), "12"}, [3]string{"cuda.model", model, "60"},
+		g.addJob(firstWaiting+n, owner, "", [3]string{"gpu", fmt.Sprint(2 + n%2), "12"}, [3]string{"cuda.model", wanted, "60"},
 			[3]string{"h_rt", fmt.Sprint(3600 * (1 + n%7)), "30"}, [3]string{"h_vmem", "16G", "41"})
 	}
 	dir := tb.TempDir()
@@ -112,7 +114,7 @@ func generatedCell(tb testing.TB, hosts, waiting, ofAlice int) qstat.Client {
 			tb.Fatal(err)
 		}
 	}
-	return qstat.Client{Env: []string{"PATH=" + dir + ":/usr/bin:/bin"}, Timeout: time.Minute}
+	return model.Reader{Client: cluster.Client{Client: qconf.Client{Env: []string{"PATH=" + dir + ":/usr/bin:/bin"}, Timeout: time.Minute}}}
 }
 
 // BenchmarkWhy takes 1,000 hosts with 3,000 running jobs and 5,000 that wait. It leaves out the

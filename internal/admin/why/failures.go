@@ -34,7 +34,7 @@ func (p *inquiry) addFailures(j job, a *Answer) {
 	}
 	path := errorFile(j, task)
 	// The path is the owner's choice, so for anybody else it might lead to a file of their own.
-	if j.Owner == p.user {
+	if j.Owner == p.User {
 		a.Prolog = prologsWords(endOf(path), j.Number, task, strings.Contains(failure.Message, "prolog"))
 	}
 	if !hasErrors {

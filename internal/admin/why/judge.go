@@ -32,7 +32,7 @@ func (p *inquiry) try(ctx context.Context, premise qstat.Premise, j job) (trial 
 	var err error
 	if !slices.ContainsFunc(j.rows, func(r qstat.Row) bool { return r.Held() || r.MayBeHeld }) {
 		trial, err = p.client.TryJob(ctx, premise, j.Number)
-		p.warn("ask the scheduler", err)
+		p.Faults.Warn("ask the scheduler", err)
 	}
 	if err == nil && !trial.Fits && !trial.Fails {
 		return p.tryLike(ctx, premise, j.Submission)
@@ -42,11 +42,11 @@ func (p *inquiry) try(ctx context.Context, premise qstat.Premise, j job) (trial 
 
 // tryLike gives no answer unless a job of the asking user's can have the same request.
 func (p *inquiry) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
-	if s.Owner != p.user || s.Special || s.Reservation != 0 {
+	if s.Owner != p.User || s.Special || s.Reservation != 0 {
 		return qstat.Trial{}
 	}
 	trial, err := p.client.TryOptions(ctx, premise, append(s.Options(), more...))
-	p.warn("ask the scheduler", err)
+	p.Faults.Warn("ask the scheduler", err)
 	if !trial.Fits && !trial.Fails {
 		return qstat.Trial{}
 	}
@@ -67,7 +67,7 @@ func (f explainer) tryIdle(ctx context.Context, j job, t *trials) {
 
 // judge answers for a job that only the state of the cluster keeps waiting.
 func (p *inquiry) judge(ctx context.Context, j job, a *Answer) {
-	f := explainer{p, p.Fit(j.Submission, j.row.Items)}
+	f := explainer{p, fit.New(p.Cluster, j.Submission, j.row.Items)}
 	t := trials{now: p.try(ctx, qstat.AsItIs, j)}
 	if t.now.Fits {
 		f.explainFitting(ctx, j, a)
@@ -257,7 +257,7 @@ func (f explainer) explainHiddenQuota(ctx context.Context, verdict Verdict, rule
 		names = append(names, d.Name)
 	}
 	limits, err := f.client.LimitsOf(ctx, rule, names)
-	f.warn("read the quotas", err)
+	f.Faults.Warn("read the quotas", err)
 	if limits == "" {
 		a.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
 		a.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
@@ -312,8 +312,8 @@ func (f explainer) reservingAt(instances []*fit.Instance, passes func(job) bool)
 		}
 		wanted := f.wantedHosts.Get(other.Number, func() []*fit.Instance {
 			// Only the values of the jobs in question have been read, so other resources are left out.
-			other.Demands = slices.DeleteFunc(slices.Clone(other.Demands), func(d qstat.Demand) bool { return !slices.Contains(f.names, d.Name) })
-			rival := f.QuickFit(other.Submission, nil)
+			other.Demands = slices.DeleteFunc(slices.Clone(other.Demands), func(d qstat.Demand) bool { return !slices.Contains(f.Requested, d.Name) })
+			rival := fit.Quick(f.Cluster, other.Submission, nil)
 			if o := rival.Narrow(rival.Rules()[0], fit.LastingOnly(rival.Stages(nil))); o.Failed == nil {
 				return o.Instances
 			}

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
@@ -52,7 +53,7 @@ func (f explainer) addTime(stages []fit.Stage, a *Answer) {
 	if lasting.Failed != nil {
 		return
 	}
-	var ends []*fit.Holder
+	var ends []*model.Holder
 	for _, l := range f.Limits {
 		for _, h := range l.Holdings {
 			if !h.End.IsZero() {
@@ -60,7 +61,7 @@ func (f explainer) addTime(stages []fit.Stage, a *Answer) {
 			}
 		}
 	}
-	slices.SortFunc(ends, byEnd)
+	slices.SortFunc(ends, model.ByEnd)
 	first := sort.Search(len(ends), func(i int) bool {
 		for _, l := range f.Limits {
 			l.Left = l.FreeOnceEnded(ends[i])
@@ -107,16 +108,12 @@ func (f explainer) countAhead(j job, o fit.Outcome) (ahead int) {
 }
 
 // addEnd tells when so many of the running tasks will have ended.
-func (p *inquiry) addEnd(tasks []fit.Holder, needed int, a *Answer) {
-	tasks = slices.DeleteFunc(tasks, func(h fit.Holder) bool { return h.End.IsZero() })
+func (p *inquiry) addEnd(tasks []*model.Holder, needed int, a *Answer) {
+	tasks = slices.DeleteFunc(tasks, func(h *model.Holder) bool { return h.End.IsZero() })
 	if needed < 1 || len(tasks) < needed {
 		return
 	}
-	slices.SortFunc(tasks, func(a, b fit.Holder) int { return byEnd(&a, &b) })
+	slices.SortFunc(tasks, model.ByEnd)
 	a.By, a.ByJob = tasks[needed-1].End, tasks[needed-1].Row.Number
 	a.notef("That should be over by %s, when job %d reaches its run time limit.", clock(a.By, p.Now), a.ByJob)
-}
-
-func byEnd(a, b *fit.Holder) int {
-	return cmp.Or(a.End.Compare(b.End), cmp.Compare(a.Row.Number, b.Row.Number))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
 
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/text"
@@ -47,7 +48,7 @@ func (p *inquiry) standing(ctx context.Context, j job, a *Answer) bool {
 func (p *inquiry) hasUserHold(ctx context.Context, j job) bool {
 	held := p.userHolds.Get(j.Owner, func() []qstat.Row {
 		rows, err := p.client.UserHolds(ctx, j.Owner)
-		p.fail(err)
+		p.Faults.Fail(err)
 		return rows
 	})
 	return slices.ContainsFunc(held, func(r qstat.Row) bool { return r.Number == j.Number })
@@ -82,7 +83,7 @@ func (p *inquiry) explainDependency(j job, a *Answer) {
 func (p *inquiry) explainJobLimits(j job, a *Answer) bool {
 	ofArray := p.RunningTasks(func(r qstat.Row) bool { return r.Number == j.Number })
 	ofUser := p.RunningTasks(func(r qstat.Row) bool { return r.Owner == j.Owner })
-	reached := func(tasks []fit.Holder, most int, cause fit.Cause, format string, args ...any) bool {
+	reached := func(tasks []*model.Holder, most int, cause fit.Cause, format string, args ...any) bool {
 		if most == 0 || len(tasks) < most {
 			return false
 		}
@@ -96,10 +97,10 @@ func (p *inquiry) explainJobLimits(j job, a *Answer) bool {
 		return true
 	}
 	isDropped := slices.ContainsFunc(j.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
-	if isDropped && p.scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
+	if isDropped && p.Scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
 		a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", j.Owner, len(ofUser))
 		return true
 	}
-	return reached(ofArray, p.scheduler.TasksPerArray, fit.ArrayLimit, "has %s running, and the cluster allows an array %d (max_aj_instances)", tasks) ||
-		reached(ofUser, p.scheduler.JobsPerUser, fit.UserLimit, "waits because %s has %s running, and the cluster allows a user %d (maxujobs)", j.Owner, jobs)
+	return reached(ofArray, p.Scheduler.TasksPerArray, fit.ArrayLimit, "has %s running, and the cluster allows an array %d (max_aj_instances)", tasks) ||
+		reached(ofUser, p.Scheduler.JobsPerUser, fit.UserLimit, "waits because %s has %s running, and the cluster allows a user %d (maxujobs)", j.Owner, jobs)
 }

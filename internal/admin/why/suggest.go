@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -34,14 +35,14 @@ func (f explainer) suggest(ctx context.Context, j job, o fit.Outcome, a *Answer)
 func (f explainer) offerFirst(ctx context.Context, j job, requests []qstat.Submission, a *Answer) {
 	const mostChecks = 8
 	trialsLeft := 3
-	if j.Owner != f.user || j.Special || f.isAtJobLimit(j.Owner) {
+	if j.Owner != f.User || j.Special || f.isAtJobLimit(j.Owner) {
 		return
 	}
 	defaults := slices.DeleteFunc(slices.Clone(j.row.Items), func(item qstat.Item) bool {
 		return slices.ContainsFunc(j.Demands, func(d qstat.Demand) bool { return d.Name == item.Name })
 	})
 	for _, request := range requests[:min(len(requests), mostChecks)] {
-		other := f.QuickFit(request, defaults)
+		other := fit.Quick(f.Cluster, request, defaults)
 		// The trial knows the capacities, so they need no call of their own.
 		o := other.Narrow(other.Rules()[0], slices.DeleteFunc(other.Stages(nil), func(s fit.Stage) bool { return s.Cause == fit.TooLarge && s.Admits != nil && s.Resource != nil }))
 		// A trial does not know what waiting jobs reserve, and a new job would be behind them all.
@@ -65,11 +66,11 @@ func (f explainer) offerFirst(ctx context.Context, j job, requests []qstat.Submi
 // submitChecks returns the options that put a trial through the submit policy, which qmaster
 // skips for one. isComplete is false if qmaster is known to have a JSV that they leave out.
 func (p *inquiry) submitChecks() (options []string, isComplete bool) {
-	url := p.scheduler.JSV
+	url := p.Scheduler.JSV
 	if strings.EqualFold(url, "none") {
 		return nil, true
-	} else if p.policyJSV != "" && (url == "" || filepath.Base(url) == cluster.JSVName) {
-		return []string{"-jsv", p.policyJSV}, true
+	} else if p.PolicyJSV != "" && (url == "" || filepath.Base(url) == cluster.JSVName) {
+		return []string{"-jsv", p.PolicyJSV}, true
 	}
 	return nil, url == ""
 }
@@ -93,7 +94,7 @@ func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 }
 
 func (p *inquiry) isAtJobLimit(user string) bool {
-	most := p.scheduler.JobsPerUser
+	most := p.Scheduler.JobsPerUser
 	return most > 0 && len(p.RunningTasks(func(r qstat.Row) bool { return r.Owner == user })) >= most
 }
 
@@ -158,7 +159,7 @@ func (f explainer) otherModels(wanted string) (models []string) {
 func (f explainer) substitutes(count site.Count) []site.Count {
 	size := func(c site.Count) float64 {
 		if c.Profile == "" {
-			return fit.Unlimited
+			return model.Unlimited
 		}
 		memory, _, _ := strings.Cut(c.Profile[strings.LastIndex(c.Profile, "g.")+len("g."):], "gb")
 		gigabytes, _ := qstat.Amount(memory)

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
 
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -21,8 +22,8 @@ import (
 
 // Question is who asks, and about which jobs: without any, all of that user's that wait.
 type Question struct {
-	User string
-	Jobs []int
+	User    string
+	Numbers []int
 	// PolicyJSV is the path of gpusensor-jsv, if this host has that and the submit policy.
 	PolicyJSV string
 }
@@ -31,44 +32,31 @@ type Question struct {
 const mostRequests, requestsAtOnce = 20, 4
 
 // Ask answers a question. It changes no job, but a suggestion uses up a job number.
-func Ask(ctx context.Context, client qstat.Client, s site.Site, q Question) (Report, error) {
+func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Report, error) {
 	report := Report{Version: 1, Answers: []Answer{}, user: q.User}
-	rows, err := client.Jobs(ctx)
+	c, err := reader.Read(ctx, s, model.Parts{Examine: q.waitingAmong, QuotaUses: true})
 	if err != nil {
 		return report, err
 	}
-	p := newInquiry(client, s, q.User, rows)
-	p.policyJSV = q.PolicyJSV
-	numbers := q.Jobs
-	if numbers == nil {
-		numbers = p.waitingOf(q.User)
-	}
-	var waiting []int
-	for _, number := range numbers {
-		switch rows := p.byNumber[number]; {
-		case rows == nil:
+	p := newInquiry(ctx, &c, reader.Qstat(), q)
+	for _, number := range q.Numbers {
+		if rows := p.byNumber[number]; rows == nil {
 			return report, hint.Errorf("if it has ended, gpusensor job tells how it went", "there is no job %d", number)
-		case slices.ContainsFunc(rows, qstat.Row.Waits):
-			waiting = append(waiting, number)
-		default:
+		} else if !slices.ContainsFunc(rows, qstat.Row.Waits) {
 			report.Answers = append(report.Answers, p.started(rows))
 		}
 	}
-	if waiting == nil {
-		return report, nil
-	}
-	names, owners := p.namesAndOwners(waiting)
-	jobs, err := p.read(ctx, waiting, names, owners)
-	if err != nil {
-		return report, err
+	var jobs []job
+	for _, submission := range c.Examined {
+		jobs = append(jobs, newJob(submission, p.byNumber[submission.Number]))
 	}
 	groups := groupAlike(jobs)
 	for _, group := range groups[min(len(groups), mostRequests):] {
 		report.Unexamined = append(report.Unexamined, numbersOf(group)...)
 	}
 	answers := p.answerAll(ctx, groups[:min(len(groups), mostRequests)])
-	report.Answers, report.Warnings = append(report.Answers, answers...), p.warnings
-	return report, p.failure
+	report.Answers, report.Warnings = append(report.Answers, answers...), c.Faults.Warnings()
+	return report, c.Faults.Err()
 }
 
 func (p *inquiry) answerAll(ctx context.Context, groups [][]job) []Answer {
@@ -144,7 +132,7 @@ func (p *inquiry) answer(ctx context.Context, j job) Answer {
 	a := Answer{Job: j.Number, Owner: j.Owner}
 	if p.standing(ctx, j, &a) {
 		// A job that nothing could start should not be left to find that out once its turn comes.
-		if f := p.Fit(j.Submission, j.row.Items); f.Loosest().IsForGood() {
+		if f := fit.New(p.Cluster, j.Submission, j.row.Items); f.Loosest().IsForGood() {
 			later := Answer{Job: j.Number, Owner: j.Owner}
 			if p.judge(ctx, j, &later); later.Verdict == Never && a.Cause != fit.InError {
 				later.notef("Besides: %s", a.Reason)

@@ -9,19 +9,21 @@ import (
 	"testing"
 	"time"
 
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
 
-func askAlice(t *testing.T, client qstat.Client) (Report, error) {
+func askAlice(t *testing.T, client model.Reader) (Report, error) {
 	t.Helper()
 	return Ask(t.Context(), client, site.New("gpu"), Question{User: "alice"})
 }
 
 // replaceProgram puts a script in the place of one of a generated cell's.
-func replaceProgram(t *testing.T, client qstat.Client, name, script string) {
+func replaceProgram(t *testing.T, client model.Reader, name, script string) {
 	t.Helper()
-	if err := os.WriteFile(filepath.Join(filepath.SplitList(client.Env.Get("PATH"))[0], name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+	if err := os.WriteFile(filepath.Join(filepath.SplitList(cell.Env(client.Env).Get("PATH"))[0], name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
@@ -167,7 +168,7 @@ func (f explainer) explainValue(o fit.Outcome, verdict Verdict, a *Answer) {
 		return
 	}
 	if verdict == Never && f.IsLoadValue(d) {
-		name = cmp.Or(fit.TotalOf(name), name)
+		name = cmp.Or(model.TotalOf(name), name)
 	}
 	var values []string
 	var best *fit.Instance

@@ -5,10 +5,10 @@
 package fit
 
 import (
-	"math"
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
@@ -16,7 +16,7 @@ import (
 
 // Fit is one request laid over the cluster.
 type Fit struct {
-	cluster *Cluster
+	cluster *model.Cluster
 	qstat.Submission
 	PE        qstat.Environment
 	spreads   bool
@@ -43,44 +43,27 @@ func (s *Instance) Value(name string) (qstat.Value, bool) {
 	return value, found
 }
 
-// Limit is an amount of one resource that some instances share.
+// Limit is a pool, or a quota of the site's, that the request would draw on.
 type Limit struct {
+	model.Pool
 	Resource *Resource
-	// Size is all there is, sound what is in service, and Free what no job has.
-	Size, sound, Free float64
-	// doubtful is how much of what jobs have may be out of service once they end.
-	doubtful float64
-	// Each says that a request is only compared with it, and takes nothing from it.
-	Each bool
-	// Global says that it is not one host's, and Quota that it is a rule of the site's.
-	Global   bool
-	Quota    *qstat.QuotaUse
-	Holdings []Holding
+	// Quota is nil unless it is a rule of the site's.
+	Quota *qstat.QuotaUse
 	// IfItApplies has the figures of a quota that may not cover the user. Until that is settled, this limit bounds nothing.
 	IfItApplies *Limit
-
 	// Left is the amount that is in force, and taken what a placement has used of that.
 	Left, taken float64
 }
 
-// Holding is what a running job has of a limit.
-type Holding struct {
-	*Holder
-	amount float64
+// New lays a job over the cluster. withDefaults are its items with the defaults of consumables.
+func New(c *model.Cluster, submission qstat.Submission, withDefaults []qstat.Item) *Fit {
+	return instancesFor(c, submission, withDefaults).withLimits()
 }
 
-// Unlimited is the amount of a limit that bounds nothing.
-var Unlimited = math.Inf(1)
-
-// Fit lays a job over the cluster. withDefaults are its items with the defaults of consumables.
-func (c *Cluster) Fit(submission qstat.Submission, withDefaults []qstat.Item) *Fit {
-	return c.instancesFor(submission, withDefaults).withLimits()
-}
-
-// QuickFit is for a request of which only the room matters, and not the reason. It leaves out
+// Quick is for a request of which only the room matters, and not the reason. It leaves out
 // the instances that do not match before it works out any limits.
-func (c *Cluster) QuickFit(submission qstat.Submission, withDefaults []qstat.Item) *Fit {
-	f := c.instancesFor(submission, withDefaults)
+func Quick(c *model.Cluster, submission qstat.Submission, withDefaults []qstat.Item) *Fit {
+	f := instancesFor(c, submission, withDefaults)
 	for _, r := range f.Resources {
 		if !r.IsConsumable() {
 			matches := f.matcher(r, ForGood)
@@ -90,17 +73,17 @@ func (c *Cluster) QuickFit(submission qstat.Submission, withDefaults []qstat.Ite
 	return f.withLimits()
 }
 
-func (c *Cluster) instancesFor(submission qstat.Submission, withDefaults []qstat.Item) *Fit {
+func instancesFor(c *model.Cluster, submission qstat.Submission, withDefaults []qstat.Item) *Fit {
 	f := &Fit{cluster: c, Submission: submission, Resources: resourcesOf(c.Site, submission, withDefaults)}
 	if submission.Environment != "" {
 		f.PE = c.Qmaster.Environment(submission.Environment)
 	}
 	asksForShare := f.AsksForShare()
-	for i := range c.Hosts {
-		host := &c.Hosts[i]
+	for i := range c.Supplies {
+		host := &c.Supplies[i]
 		for j := range host.Instances {
 			instance := &host.Instances[j]
-			if asksForShare || !c.Site.Layouts[host.Host].SharesThrough(instance.Queue) {
+			if asksForShare || !host.Layout.SharesThrough(instance.Queue) {
 				f.Instances = append(f.Instances, &Instance{Supply: host, QueueInstance: instance, limits: make([]*Limit, 0, len(f.Resources)+1)})
 			}
 		}
@@ -114,8 +97,9 @@ func (c *Cluster) instancesFor(submission qstat.Submission, withDefaults []qstat
 func (f *Fit) withLimits() *Fit {
 	for _, r := range f.Resources {
 		if r.IsConsumable() {
-			f.addLimits(r)
-			f.addQuotas(r)
+			stock := f.cluster.Stock(model.Consumable{Name: r.Name, Per: r.Per})
+			f.addPools(r, stock)
+			f.addQuotas(r, stock)
 		}
 	}
 	return f
@@ -127,9 +111,6 @@ func (f *Fit) AsksForShare() bool {
 }
 
 func (f *Fit) add(l *Limit, instances ...*Instance) {
-	if l == nil {
-		return
-	}
 	f.Limits = append(f.Limits, l)
 	for _, s := range instances {
 		s.limits = append(s.limits, l)
@@ -152,158 +133,52 @@ func byHost(instances []*Instance) func(yield func([]*Instance) bool) {
 	}
 }
 
-func (f *Fit) addLimits(r *Resource) {
-	var global *Limit
+func (f *Fit) addPools(r *Resource, stock *model.Stock) {
+	hasGlobal := false
+	var covered []*Instance
 	for instances := range byHost(f.Instances) {
-		host := instances[0].Supply
-		ofHost, hostHasIt := host.Values[r.Name]
-		switch {
-		case !hostHasIt:
-		case ofHost.Level != qstat.OfCluster:
-			f.add(f.hostLimit(r, host, "", ofHost), instances...)
-		case global == nil:
-			global = f.globalLimit(r, ofHost)
-			f.add(global, f.Instances...)
-		}
-		for _, s := range instances {
-			value, found := s.Values[r.Name]
-			capacity, isLaidOut := f.cluster.Site.CapacityIn(host.Layout, s.Queue, r.Name)
-			switch {
-			case r.IsSlots():
-				size := float64(s.Slots)
-				f.add(&Limit{Resource: r, Size: size, sound: size, Free: size - float64(s.Used), Holdings: f.holdingsOf(r, host.Host, s.Queue)}, s)
-			case found && value.Level == qstat.OfQueue:
-				f.add(f.hostLimit(r, host, s.Queue, value), s)
-			case isLaidOut:
-				f.add(f.layoutLimit(r, s, capacity), s)
-			case !found && !hostHasIt && !r.Implicit && !s.Hidden:
-				f.add(&Limit{Resource: r}, s)
-			}
-		}
-		f.addServiceLimits(r, instances)
-	}
-}
-
-// holdingsOf returns who has the resource on a host, or in one of its queues.
-func (f *Fit) holdingsOf(r *Resource, host, queue string) []Holding {
-	if r.holdings == nil {
-		r.holdings = f.cluster.holdings.Get([2]string{r.Name, string(r.Per)}, func() map[place][]Holding { return f.cluster.findHoldings(r) })
-	}
-	return r.holdings[place{host, queue}]
-}
-
-// place is a host, or one of its queues.
-type place struct{ host, queue string }
-
-func (c *Cluster) findHoldings(r *Resource) map[place][]Holding {
-	holdings := map[place][]Holding{}
-	for host, holders := range c.holders {
-		for i := range holders {
-			h := &holders[i]
-			amount := h.amountOf(r)
-			if amount <= 0 {
+		pools := stock.Pools(instances[0].Host)
+		for _, pool := range pools {
+			if pool.Global {
+				if !hasGlobal {
+					f.add(&Limit{Pool: *pool, Resource: r}, f.Instances...)
+				}
+				hasGlobal = true
 				continue
 			}
-			holdings[place{host, ""}] = append(holdings[place{host, ""}], Holding{h, amount})
-			for queue, slots := range h.Place.Queues {
-				holdings[place{host, queue}] = append(holdings[place{host, queue}], Holding{h, amount * float64(slots) / float64(h.Place.Slots)})
+			isOutside := func(s *Instance) bool { return !pool.Covers(s.Queue) }
+			if covered = slices.DeleteFunc(append(covered[:0], instances...), isOutside); len(covered) > 0 {
+				f.add(&Limit{Pool: *pool, Resource: r}, covered...)
+			}
+		}
+		for _, s := range instances {
+			if _, hasValue := s.Value(r.Name); hasValue || r.Implicit || s.Hidden {
+				continue
+			}
+			if !slices.ContainsFunc(pools, func(p *model.Pool) bool { return !p.OfSensor && p.Covers(s.Queue) }) {
+				f.add(&Limit{Resource: r}, s) // it has none
 			}
 		}
 	}
-	return holdings
-}
-
-func (h *Holder) amountOf(r *Resource) float64 {
-	amount, _ := qstat.Amount(h.Row.Requested(r.Name))
-	switch {
-	case r.IsGPUs():
-		return h.Charged.Amounts[r.Name]
-	case r.IsSlots():
-		return float64(h.Place.Slots)
-	case r.Per == site.PerSlot:
-		return amount * float64(h.Place.Slots)
-	case r.Per == site.PerJob && !h.Place.Master:
-		return 0
-	}
-	return amount
-}
-
-func sum(holdings []Holding) (total float64) {
-	for _, h := range holdings {
-		total += h.amount
-	}
-	return total
-}
-
-// hostLimit works out the size from what is free and what jobs hold, since only qconf shows it.
-func (f *Fit) hostLimit(r *Resource, host *qstat.Supply, queue string, value qstat.Value) *Limit {
-	free := value.Amount
-	l := &Limit{Resource: r, Size: free, sound: free, Free: free, Each: value.Source == qstat.Fixed}
-	switch {
-	case l.Each:
-		return l
-	case value.Source == qstat.Load && !r.IsGPUs():
-		l.Size, l.sound = Unlimited, Unlimited
-		return l
-	}
-	l.Holdings = f.holdingsOf(r, host.Host, queue)
-	l.Size = free + sum(l.Holdings)
-	l.sound = l.Size
-	_, isReserved := f.cluster.ReservationOn(host.Host, true)
-	if isReserved || value.Source == qstat.Load {
-		l.Size = Unlimited
-		if r.IsGPUs() && r.Count.IsWhole() && host.Cards > 0 {
-			l.Size = max(l.sound, float64(host.Cards))
-		}
-	}
-	if isReserved {
-		l.sound = l.Size
-	}
-	if r.IsGPUs() {
-		f.allowForBadCards(l, host)
-	}
-	return l
-}
-
-// layoutLimit is for the capacity that setup has given the queue of a model or a shared card. No
-// listing shows that while the host has less free.
-func (f *Fit) layoutLimit(r *Resource, s *Instance, capacity float64) *Limit {
-	holdings := f.holdingsOf(r, s.Supply.Host, s.Queue)
-	l := &Limit{Resource: r, Size: capacity, sound: capacity, Free: capacity - sum(holdings), Holdings: holdings}
-	f.allowForBadCards(l, s.Supply)
-	return l
-}
-
-func (f *Fit) globalLimit(r *Resource, value qstat.Value) *Limit {
-	free := value.Amount
-	l := &Limit{Resource: r, Size: Unlimited, sound: Unlimited, Free: free, Global: true}
-	if value.Source == qstat.Load || f.cluster.Reservations != nil {
-		return l
-	}
-	for host := range f.cluster.holders {
-		l.Holdings = append(l.Holdings, f.holdingsOf(r, host, "")...)
-	}
-	l.Size = free + sum(l.Holdings)
-	l.sound = l.Size
-	return l
 }
 
 // addQuotas adds the site's rules that are in use; qquota shows no others.
-func (f *Fit) addQuotas(r *Resource) {
+func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 	type ruled struct {
 		set      string
 		instance *Instance
 	}
 	decided := map[ruled]string{} // only the first rule of a set that matches applies
-	for i := range f.cluster.Quotas[f.Owner] {
-		rule := &f.cluster.Quotas[f.Owner][i]
+	for i := range f.cluster.QuotaUses[f.Owner] {
+		rule := &f.cluster.QuotaUses[f.Owner][i]
 		most, isAmount := qstat.Amount(rule.Limit.Most)
 		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
 			!admits(rule.Environments, f.Environment) {
 			continue
 		}
 		used, _ := qstat.Amount(rule.Limit.Used)
-		l := &Limit{Resource: r, Size: most, sound: most, Free: most - used, Quota: rule, Global: true}
+		l := &Limit{Pool: model.NewPool(most, most-used), Resource: r, Quota: rule}
+		l.Global = true
 		set, _, _ := strings.Cut(rule.Rule, "/")
 		var instances []*Instance
 		for _, s := range f.Instances {
@@ -312,11 +187,13 @@ func (f *Fit) addQuotas(r *Resource) {
 			}
 			if first := decided[ruled{set, s}]; first == "" || first == rule.Rule {
 				decided[ruled{set, s}], instances = rule.Rule, append(instances, s)
-				l.Holdings = append(l.Holdings, f.countedBy(rule, r, s)...)
+				l.Holdings = append(l.Holdings, f.countedBy(rule, stock.Holdings(s.Host, s.Queue))...)
 			}
 		}
 		if !rule.SurelyCovers(f.Owner) {
-			l = &Limit{Resource: r, Size: Unlimited, sound: Unlimited, Free: Unlimited, Quota: rule, Global: true, Holdings: l.Holdings, IfItApplies: l}
+			inDoubt := *l
+			inDoubt.Size, inDoubt.InService, inDoubt.Free = model.Unlimited, model.Unlimited, model.Unlimited
+			inDoubt.IfItApplies, l = l, &inDoubt
 		}
 		f.add(l, instances...)
 	}
@@ -332,11 +209,11 @@ func (f *Fit) covers(rule *qstat.QuotaUse, s *Instance) bool {
 }
 
 // countedBy returns the holdings at an instance that are sure to count against the rule.
-func (f *Fit) countedBy(rule *qstat.QuotaUse, r *Resource, s *Instance) []Holding {
+func (f *Fit) countedBy(rule *qstat.QuotaUse, holdings []model.Holding) []model.Holding {
 	if rule.Projects != nil { // a listing does not have a job's
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(f.holdingsOf(r, s.Supply.Host, s.Queue)), func(h Holding) bool {
+	return slices.DeleteFunc(slices.Clone(holdings), func(h model.Holding) bool {
 		return h.Row.Owner != f.Owner || !admits(rule.Environments, h.Row.Environment)
 	})
 }

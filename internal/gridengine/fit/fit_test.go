@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -44,12 +45,12 @@ func values(list string) qstat.Values {
 
 // twoHosts has 4 H100s on a, of which bob's job holds 3. On b, all.q has 2 A100s and all.t4.q one T4.
 // Each queue instance has 8 slots.
-func twoHosts(per site.Per, qmaster selector) *Cluster {
+func twoHosts(per site.Per, qmaster selector) *model.Cluster {
 	instance := func(queue, host string, used int, list string) qstat.QueueInstance {
-		return qstat.QueueInstance{Name: queue + "@" + host, Queue: queue, Slots: 8, Used: used, Values: values(list)}
+		return qstat.QueueInstance{Name: queue + "@" + host, Queue: queue, Host: host, Slots: 8, Used: used, Values: values(list)}
 	}
 	layout := site.Layout{Models: []site.ModelQueue{{Queue: "all.q", Cards: 2}, {Queue: "all.t4.q", Cards: 1}}}
-	c := &Cluster{Site: site.Site{Counts: []site.Count{{Name: "gpu", Per: per}}}, Qmaster: qmaster, Hosts: []qstat.Supply{
+	c := model.Cluster{Site: site.Site{Counts: []site.Count{{Name: "gpu", Per: per}}}, Qmaster: qmaster, Supplies: []qstat.Supply{
 		{
 			Offer: site.Offer{Host: "a", Up: true, Cards: 4}, Values: values("gpu=hc:1 cuda.model=hf:H100 cuda.mem=hf:80G"),
 			Instances: []qstat.QueueInstance{instance("all.q", "a", 1, "")},
@@ -61,8 +62,8 @@ func twoHosts(per site.Per, qmaster selector) *Cluster {
 			},
 		},
 	}}
-	c.Index([]qstat.Row{{Number: 1, Owner: "bob", Queue: "all.q", Host: "a", Master: true, Slots: 1, Items: []qstat.Item{{Name: "gpu", Value: "3"}}}})
-	return c
+	c.Jobs = []qstat.Row{{Number: 1, Owner: "bob", Queue: "all.q", Host: "a", Master: true, Slots: 1, Items: []qstat.Item{{Name: "gpu", Value: "3"}}}}
+	return new(c.Indexed())
 }
 
 // submission reads "gpu=1,cuda.mem=80G", and then perhaps an allocation rule and the slots.
@@ -103,7 +104,7 @@ func TestNowLaterOrNever(t *testing.T) {
 		{site.PerSlot, "gpu=1 $fill_up 8", "never: too_large"},
 		{site.PerSlot, "gpu=3 2 8", "never: too_large"},
 	} {
-		f := twoHosts(c.per, nil).Fit(submission(c.per, c.request), nil)
+		f := New(twoHosts(c.per, nil), submission(c.per, c.request), nil)
 		got := "now"
 		if o := f.Loosest(); o.IsForGood() {
 			got = fmt.Sprint("never: ", o.Failed.Cause)
@@ -118,11 +119,11 @@ func TestNowLaterOrNever(t *testing.T) {
 
 func TestMasterNeedsAQueueWhoseCapacityIsHidden(t *testing.T) {
 	job := submission(site.PerJob, "gpu=1,cuda.mem=80G $fill_up 2")
-	if !twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}).Fit(job, nil).LacksGPUsForGood() {
+	if !New(twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}), job, nil).lacksGPUsForGood() {
 		t.Error("the master is put in a queue that cannot give it a card")
 	}
 	job = submission(site.PerJob, "gpu=1 $fill_up 20")
-	if twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}).Fit(job, nil).Loosest().Failed != nil {
+	if New(twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}), job, nil).Loosest().Failed != nil {
 		t.Error("the other tasks are kept out of it too")
 	}
 }
@@ -133,7 +134,7 @@ func TestPartOfACardOnlyWhereTheRuleIsSure(t *testing.T) {
 	} {
 		c, job := twoHosts(site.PerSlot, nil), submission(site.PerSlot, request)
 		row := qstat.Row{Items: []qstat.Item{job.Demands[0].Item}}
-		if got := c.Fit(job, nil).GetsPartOfACard(row.Request(c.Site)); got != want {
+		if got := New(c, job, nil).getsPartOfACard(row.Request(c.Site)); got != want {
 			t.Errorf("%s: got %t", request, got)
 		}
 	}
@@ -144,7 +145,7 @@ func TestEachScopeMustFit(t *testing.T) {
 		for request, want := range map[string]bool{"gpu=4 $fill_up 2": false, "gpu=5 $fill_up 2": true, "gpu=5 $fill_up 1": scope == site.MasterTask} {
 			job := submission(site.PerSlot, request)
 			job.Demands[0].Scope = scope
-			if got := twoHosts(site.PerSlot, nil).Fit(job, nil).LacksGPUsForGood(); got != want {
+			if got := New(twoHosts(site.PerSlot, nil), job, nil).lacksGPUsForGood(); got != want {
 				t.Errorf("%s in scope %d: got %t", request, scope, got)
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
 
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -105,7 +105,7 @@ func IsHidden(s *Instance) bool { return s.Hidden }
 
 // IsLoadValue reports whether some host has only a load value for the resource.
 func (f *Fit) IsLoadValue(r *Resource) bool {
-	return !r.IsGPUs() && slices.ContainsFunc(f.cluster.Hosts, func(host qstat.Supply) bool { return host.Values[r.Name].Source == qstat.Load })
+	return !r.IsGPUs() && slices.ContainsFunc(f.cluster.Supplies, func(host qstat.Supply) bool { return host.Values[r.Name].Source == qstat.Load })
 }
 
 // matcher tests a resource that is no consumable: for good, or against the load of the moment.
@@ -120,7 +120,7 @@ func (f *Fit) matcher(r *Resource, t Term) func(*Instance) bool {
 		case !found:
 			return s.Hidden && f.cluster.Qmaster.Select("-l", r.Name+"="+r.Value)[s.Name]
 		case value.Source == qstat.Load && varies && t == ForGood:
-			total, isKnown := s.Value(TotalOf(r.Name))
+			total, isKnown := s.Value(model.TotalOf(r.Name))
 			return !isKnown || r.meets(relation, total)
 		case relation != "":
 			meets, isKnown := byText[value.Text]
@@ -165,7 +165,7 @@ func (o Outcome) IsForGood() bool { return o.Failed != nil && o.Failed.Term == F
 // Narrow applies one stage after another, until one leaves no room.
 func (f *Fit) Narrow(rule int, stages []Stage) Outcome {
 	for _, l := range f.Limits {
-		l.Left = Unlimited
+		l.Left = model.Unlimited
 	}
 	instances := f.Instances
 	for _, s := range instances {
@@ -183,7 +183,7 @@ func (f *Fit) Narrow(rule int, stages []Stage) Outcome {
 		isStricter := len(rest) < len(instances) || i == 0 || s.ofMaster
 		for _, l := range f.Limits {
 			if s.governs(l) {
-				left := [...]float64{ForGood: l.Size, UntilRepaired: l.sound, UntilFree: l.Free}[s.Term]
+				left := [...]float64{ForGood: l.Size, UntilRepaired: l.InService, UntilFree: l.Free}[s.Term]
 				l.Left, isStricter = left, isStricter || left < l.Left
 			}
 		}
@@ -287,42 +287,3 @@ func LastingOnly(stages []Stage) []Stage {
 
 // Loosest returns the outcome under the loosest allocation rule that the job can have.
 func (f *Fit) Loosest() Outcome { return f.Narrow(f.Rules()[0], f.Stages(nil)) }
-
-// LacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
-// whoever owns it and whatever else it needs.
-func (f *Fit) LacksGPUsForGood() bool {
-	stages := slices.DeleteFunc(f.Stages(nil), func(s Stage) bool {
-		isForSlots := s.Resource != nil && s.Resource.IsSlots() && f.cluster.Site.SlotQueues != nil
-		isForOthers := s.Resource != nil && !s.Resource.IsGPUs() && !attribute.IsOurs(s.Resource.Name) && !isForSlots
-		return s.Term != ForGood || s.Cause == NoAccess || s.OfQuotas || isForOthers
-	})
-	return f.Narrow(f.Rules()[0], stages).Failed != nil || f.taskLacksGPUs(site.MasterTask) || f.FewestSlots > 1 && f.taskLacksGPUs(site.SlaveTasks)
-}
-
-// taskLacksGPUs takes what is requested for one scope as a job of its own, which must fit too.
-func (f *Fit) taskLacksGPUs(scope site.Scope) bool {
-	task := qstat.Submission{Owner: f.Owner, FewestSlots: 1}
-	for _, demand := range f.Demands {
-		if demand.Scope == scope {
-			demand.Scope = site.AllTasks
-			task.Demands = append(task.Demands, demand)
-		}
-	}
-	return task.Demands != nil && f.cluster.Fit(task, nil).LacksGPUsForGood()
-}
-
-// GetsPartOfACard reports whether the allocation rule is sure to charge the job a fraction of a card.
-func (f *Fit) GetsPartOfACard(request site.ScopedRequest) bool {
-	rules, counting := f.Rules(), f.cluster.Site
-	if len(rules) > 1 || rules[0] == AnyNumber {
-		return false
-	}
-	for _, r := range f.Resources {
-		if r.IsGPUs() {
-			r.Count.Per = r.Per
-			counting = counting.WithCount(r.Count)
-		}
-	}
-	_, err := counting.Needs(request.At(counting, site.Place{Slots: rules[0], Master: true}))
-	return err != nil
-}

@@ -23,8 +23,6 @@ type Resource struct {
 	Implicit bool
 	// Count is zero unless it is for GPUs.
 	Count site.Count
-	// holdings are nil until they are first needed.
-	holdings map[place][]Holding
 }
 
 // resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
@@ -69,16 +67,6 @@ func (r *Resource) IsGPUs() bool { return r.Count.Name != "" && r.IsConsumable()
 
 // IsSlots reports whether it is the slots.
 func (r *Resource) IsSlots() bool { return r.Name == site.Slots.Name }
-
-// TotalOf returns, for a load value that is free memory, the value that it cannot exceed; else "".
-func TotalOf(name string) string {
-	if card, found := strings.CutSuffix(name, attribute.CardFree.Name); found && attribute.IsOurs(name) {
-		return card + attribute.CardTotal.Name
-	} else if slices.Contains([]string{"mem_free", "virtual_free", "swap_free"}, name) {
-		return strings.TrimSuffix(name, "free") + "total"
-	}
-	return ""
-}
 
 // Relation returns how a request is compared with a value; "" if only qconf could tell.
 func (r *Resource) Relation() string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -24,7 +25,7 @@ func (f *Fit) Offers(o Outcome) (offers []Best) {
 		release(instances)
 		var host Best
 		for _, s := range instances {
-			here := Best{Unlimited, s, nil}
+			here := Best{model.Unlimited, s, nil}
 			for _, l := range s.limits {
 				if o.Failed.governs(l) && l.Left-l.taken < here.Amount && (!l.Each || l.times() == 0) {
 					here.Amount, here.Limit = max(l.Left-l.taken, 0), l
@@ -55,22 +56,8 @@ func (f *Fit) Offers(o Outcome) (offers []Best) {
 }
 
 // FreeOnceEnded returns what is free after the last job and all whose limits come before its own.
-func (l *Limit) FreeOnceEnded(last *Holder) float64 {
-	if l.IfItApplies != nil {
-		return l.IfItApplies.FreeOnceEnded(last)
-	}
-	released := 0.0
-	for _, h := range l.Holdings {
-		if !h.End.IsZero() && (h.End.Before(last.End) || h.End.Equal(last.End) && h.Row.Number <= last.Row.Number) {
-			released += h.amount
-		}
-	}
-	return min(l.Free+max(released-l.doubtful, 0), l.sound)
-}
-
-// IsHeldWithoutEnd reports whether a job without a run time limit has some of it.
-func (l *Limit) IsHeldWithoutEnd() bool {
-	return slices.ContainsFunc(l.Holdings, func(h Holding) bool { return h.End.IsZero() })
+func (l *Limit) FreeOnceEnded(last *model.Holder) float64 {
+	return cmp.Or(l.IfItApplies, l).Pool.FreeOnceEnded(last)
 }
 
 // Model returns that of the cards in the instance, or "".

@@ -30,22 +30,6 @@ func (c Client) Instances(ctx context.Context) (instances []cluster.Instance, er
 	return instances, err
 }
 
-// Stocks is Offers with what is left of each host's slots and memory, and with the values of its
-// first cards, up to that many.
-func (c Client) Stocks(ctx context.Context, s site.Site, cards int) (stocks []site.Stock, err error) {
-	hosts, err := c.qhost(ctx, "-q", "-F", nameList(s.StockNames(cards)))
-	for _, host := range hosts {
-		var left cluster.Object
-		for _, entry := range host.Load {
-			if value := host.values[entry.Name]; value.Level == OfHost && value.Source == Consumable {
-				left = append(left, entry)
-			}
-		}
-		stocks = append(stocks, s.Stock(host.Host, left, cards))
-	}
-	return stocks, err
-}
-
 // valuesOn returns some of one host's.
 func (c Client) valuesOn(ctx context.Context, host string, names []string) (Values, error) {
 	hosts, err := c.qhost(ctx, "-h", host, "-F", nameList(names))

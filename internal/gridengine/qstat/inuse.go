@@ -92,12 +92,3 @@ func placesOf(rows []Row, scoped bool) map[string]site.Place {
 	}
 	return places
 }
-
-// InUse returns how many cards the bookings come to on each host.
-func InUse(bookings []Booking, s site.Site) map[string]int {
-	used := map[string]int{}
-	for _, booking := range bookings {
-		used[booking.Host] += s.Cards(booking.Charged)
-	}
-	return used
-}

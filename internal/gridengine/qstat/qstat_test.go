@@ -45,7 +45,11 @@ func unitsOf(charge Charge) (units int) {
 // inUse reads a listing of jobs whose count is charged like that.
 func inUse(rows []Row, per site.Per) map[string]int {
 	s := gpuSite.WithCount(site.Count{Name: "gpu", Per: per})
-	return InUse(Bookings(rows, s), s)
+	used := map[string]int{}
+	for _, booking := range Bookings(rows, s) {
+		used[booking.Host] += s.Cards(booking.Charged)
+	}
+	return used
 }
 
 // The functions below write documents in the shape that each flavour gives them.

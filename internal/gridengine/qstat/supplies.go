@@ -20,6 +20,8 @@ type Supply struct {
 	site.Offer
 	Values    Values
 	Instances []QueueInstance
+	// EachCard has the cards whose values were wanted.
+	EachCard []site.CardReport
 }
 
 // Values are by the name of the complex. That of a consumable is what is free.
@@ -83,51 +85,76 @@ func valueOf(text, dominance string) Value {
 	if Source(dominance[1]) == Consumable {
 		text = signed(text)
 	}
+	return NewValue(text, Level(dominance[0]), Source(dominance[1]))
+}
+
+// NewValue works out the amount from the text.
+func NewValue(text string, level Level, source Source) Value {
 	amount, _ := Amount(text)
-	return Value{text, amount, Level(dominance[0]), Source(dominance[1])}
+	return Value{text, amount, level, source}
 }
 
 // QueueInstance is a queue on a host.
 type QueueInstance struct {
 	// Name is queue@host. State has qstat's letters, and is empty for an instance that takes jobs.
-	Name, Queue, State string
-	Slots, Used        int
-	Values             Values
-	// Hidden says that the user's default options keep the instance out of qstat's listing, so that it has no Values.
+	Name, Queue, Host, State string
+	Slots, Used              int
+	Values                   Values
+	// Hidden says that it has no Values: none were wanted, or the user's default options keep it out of qstat's listing.
 	Hidden bool
 }
 
-// Supplies reads each execution host. It has the site's values and those of hostOnly for the
-// host, and those of names for its queue instances too.
-func (c Client) Supplies(ctx context.Context, s site.Site, names, hostOnly []string) ([]Supply, error) {
+// Wanted says which values are to be read beside those of an Offer.
+type Wanted struct {
+	// OfQueues are read for the queue instances and for the hosts, and OfHosts only for the hosts.
+	OfQueues, OfHosts []string
+	// Cards is how many of each host's are read one by one.
+	Cards int
+}
+
+// Supplies reads each execution host.
+func (c Client) Supplies(ctx context.Context, s site.Site, wanted Wanted) ([]Supply, error) {
 	var ofInstances map[string]Values
 	var queuesError error
 	var reading sync.WaitGroup
-	reading.Go(func() {
-		// Of the lists of jobs that can be asked for, this is the shortest.
-		document, err := c.run(ctx, "qstat", "-xml", "-F", nameList(names), "-g", "t", "-s", "s", "-u", "$user", "-q", "*")
-		if ofInstances = parseInstanceValues(document); !isAnswer(err) { // it fails where default options leave no queue
-			queuesError = err
-		}
-	})
-	hosts, err := c.qhost(ctx, "-q", "-F", nameList(names, hostOnly, s.Names()))
+	reading.Go(func() { ofInstances, queuesError = c.instanceValues(ctx, wanted.OfQueues) })
+	names := nameList(wanted.OfQueues, wanted.OfHosts, s.Names(), site.CardNames(wanted.Cards))
+	hosts, err := c.qhost(ctx, "-q", "-F", names)
 	supplies := make([]Supply, len(hosts))
 	for i, host := range hosts {
-		supplies[i] = Supply{Offer: s.Offer(cluster.Host{Name: host.Name, Load: host.Load}), Values: host.values}
+		offer := s.Offer(host.Host)
+		supplies[i] = Supply{Offer: offer, Values: host.values, EachCard: offer.CardReports(host.Load, wanted.Cards)}
 	}
 	reading.Wait()
 	for i, host := range hosts {
 		for _, listed := range host.Instances {
-			instance := QueueInstance{Name: listed.Name(), Queue: listed.Queue, State: listed.Get("state"), Values: ofInstances[listed.Name()]}
-			if instance.Values == nil {
-				instance.Values, instance.Hidden = Values{}, true
-			}
-			instance.Slots, _ = strconv.Atoi(listed.Get("slots"))
-			instance.Used, _ = strconv.Atoi(listed.Get("slots_used"))
-			supplies[i].Instances = append(supplies[i].Instances, instance)
+			supplies[i].Instances = append(supplies[i].Instances, queueInstance(listed, ofInstances[listed.Name()]))
 		}
 	}
 	return supplies, cmp.Or(err, queuesError)
+}
+
+func queueInstance(listed cluster.Instance, values Values) QueueInstance {
+	i := QueueInstance{Name: listed.Name(), Queue: listed.Queue, Host: listed.Host, State: listed.Get("state"), Values: values}
+	if values == nil {
+		i.Values, i.Hidden = Values{}, true
+	}
+	i.Slots, _ = strconv.Atoi(listed.Get("slots"))
+	i.Used, _ = strconv.Atoi(listed.Get("slots_used"))
+	return i
+}
+
+// instanceValues returns them by queue@host.
+func (c Client) instanceValues(ctx context.Context, names []string) (map[string]Values, error) {
+	if names == nil {
+		return nil, nil
+	}
+	// Of the lists of jobs that can be asked for, this is the shortest.
+	document, err := c.run(ctx, "qstat", "-xml", "-F", nameList(names), "-g", "t", "-s", "s", "-u", "$user", "-q", "*")
+	if isAnswer(err) { // it fails where default options leave no queue
+		err = nil
+	}
+	return parseInstanceValues(document), err
 }
 
 func parseInstanceValues(document []byte) map[string]Values {

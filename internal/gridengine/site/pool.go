@@ -1,6 +1,7 @@
 package site
 
 import (
+	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
@@ -61,4 +62,20 @@ func (s Site) Pools(layout Layout) (pools []Pool) {
 		pools = append(pools, Pool{Count: Slots, Queues: s.SlotQueues, LoadValue: attribute.Usable.Name})
 	}
 	return pools
+}
+
+// PoolValues returns the load values that the quota goes by on any host, each once.
+func (s Site) PoolValues() (names []string) {
+	add := func(layout Layout) {
+		for _, pool := range s.Pools(layout) {
+			if !slices.Contains(names, pool.LoadValue) {
+				names = append(names, pool.LoadValue)
+			}
+		}
+	}
+	add(Layout{})
+	for _, layout := range s.Layouts {
+		add(layout)
+	}
+	return names
 }

@@ -143,20 +143,8 @@ func (r ScopedRequest) At(s Site, place Place) (sum Request) {
 	return sum
 }
 
-func (r ScopedRequest) charge(count Count, place Place) (amount float64) {
-	master, slave := r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name]
-	switch {
-	case count.Per == PerSlot && place.Master:
-		amount = master + slave*float64(max(place.Slots-1, 0))
-	case count.Per == PerSlot:
-		amount = slave * float64(place.Slots)
-	case count.Per == PerJob && place.Master, count.Per == PerHost && place.Master && place.Slots > 1:
-		amount = max(master, slave)
-	case count.Per == PerHost && place.Master:
-		amount = master
-	case count.Per == PerHost:
-		amount = slave
-	}
+func (r ScopedRequest) charge(count Count, place Place) float64 {
+	amount := Demand{count.Per, r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name]}.Charge(place)
 	if count.Boolean {
 		return min(amount, 1)
 	}

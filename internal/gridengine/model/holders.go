@@ -1,0 +1,114 @@
+package model
+
+import (
+	"cmp"
+	"time"
+
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+)
+
+// Holder is a running job's part on a host.
+type Holder struct {
+	qstat.Booking
+	// End is when it reaches its run time limit; zero if it has none.
+	End time.Time
+}
+
+// ByEnd orders holders by their run time limits, and then by their numbers.
+func ByEnd(a, b *Holder) int {
+	return cmp.Or(a.End.Compare(b.End), cmp.Compare(a.Row.Number, b.Row.Number))
+}
+
+func (c *Cluster) findHolders() map[string][]Holder {
+	queueLimits := map[place]string{}
+	for _, host := range c.Supplies {
+		for _, instance := range host.Instances {
+			if limit, found := instance.Values[qstat.RunTime]; found {
+				queueLimits[place{host.Host, instance.Queue}] = limit.Text
+			}
+		}
+	}
+	holders := map[string][]Holder{}
+	for _, booking := range qstat.AllBookings(c.Jobs, c.Site) {
+		row := booking.Row
+		// A job keeps the limit that it asked for, even if its queue's has been lowered since.
+		limit := cmp.Or(row.Requested(qstat.RunTime), queueLimits[place{row.Host, row.Queue}])
+		holders[booking.Host] = append(holders[booking.Host], Holder{booking, c.endOf(row.Started, limit)})
+	}
+	return holders
+}
+
+// endOf is zero for a job without a run time limit, and for one that is well past it.
+func (c *Cluster) endOf(start time.Time, limit string) time.Time {
+	const tenYears, overdue = 10 * 365 * 24 * 60 * 60, 2 * time.Minute
+	seconds, isLimited := qstat.Amount(limit)
+	if !isLimited || seconds >= tenYears {
+		return time.Time{}
+	}
+	if end := start.Add(time.Duration(seconds) * time.Second); c.Now.Sub(end) < overdue {
+		return end
+	}
+	return time.Time{}
+}
+
+// HoldersOn returns the parts of jobs that run on a host.
+func (c *Cluster) HoldersOn(host string) []Holder { return c.holders[host] }
+
+// RunningTasks returns a holder for each running job or task that passes.
+func (c *Cluster) RunningTasks(passes func(qstat.Row) bool) (tasks []*Holder) {
+	for _, holders := range c.holders {
+		for i, h := range holders {
+			if h.Place.Master && passes(h.Row) {
+				tasks = append(tasks, &holders[i])
+			}
+		}
+	}
+	return tasks
+}
+
+// Holding is what a running job has of a consumable.
+type Holding struct {
+	*Holder
+	Amount float64
+}
+
+func sum(holdings []Holding) (total float64) {
+	for _, h := range holdings {
+		total += h.Amount
+	}
+	return total
+}
+
+// place is a host, or one of its queues.
+type place struct{ host, queue string }
+
+func (c *Cluster) findHoldings(k Consumable) map[place][]Holding {
+	holdings := map[place][]Holding{}
+	add := func(at place, h Holding) { holdings[at] = append(holdings[at], h) }
+	for host, holders := range c.holders {
+		for i := range holders {
+			h := &holders[i]
+			amount := c.chargeOf(h, k)
+			if amount <= 0 {
+				continue
+			}
+			add(place{host, ""}, Holding{h, amount})
+			for queue, slots := range h.Place.Queues {
+				add(place{host, queue}, Holding{h, amount * float64(slots) / float64(h.Place.Slots)})
+			}
+		}
+	}
+	return holdings
+}
+
+func (c *Cluster) chargeOf(h *Holder, k Consumable) float64 {
+	switch {
+	case c.Site.HasCount(k.Name):
+		return h.Charged.Amounts[k.Name]
+	case k.Name == site.Slots.Name:
+		return float64(h.Place.Slots)
+	}
+	amount, _ := qstat.Amount(h.Row.Requested(k.Name))
+	return site.Demand{Per: k.Per, Master: amount, Slave: amount}.Charge(h.Place)
+}
