@@ -2,11 +2,13 @@
 # A key that is left out changes nothing. "gpusensor setup --export" prints a cluster's own.
 version: 1
 
-# Where the program is on the hosts.
-path: /usr/bin/gpusensor
+# Where the program is on the hosts, if not where setup is run from.
+# path: /usr/bin/gpusensor
 
 # The complexes that count cards. One that does not exist is added.
 count: [gpu]
+# ignore: [gpu_licence]
+# slot_queues: [gpu.q]
 
 # Without this, every queue of every host is covered. hooks is enforce, observe or none.
 # cover:
@@ -17,6 +19,7 @@ count: [gpu]
 # by_model: true
 # share: {node01: [2, 3], node02: []}
 # copy_queues: [gpu.q]
+# devices: 16
 # quota: false
 # policy: true
 # usage_dir: /shared/gpusensor
