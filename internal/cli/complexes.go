@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/qconf"
@@ -54,6 +54,6 @@ func devicesFlag(defaultText string) cli.Flag {
 		}}
 }
 
-func wantedComplexes(c *cli.Context, settings config.Sensor) setup.Complexes {
-	return setup.Complexes{Devices: c.Int("devices"), Attributes: sensor.Options(settings.Groups()), Force: c.Bool("force")}
+func wantedComplexes(c *cli.Context, settings config.Sensor) plan.Complexes {
+	return plan.Complexes{Devices: c.Int("devices"), Attributes: sensor.Options(settings.Groups()), Force: c.Bool("force")}
 }

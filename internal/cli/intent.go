@@ -10,18 +10,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/hardware/source"
 )
 
 // wantedIntent returns that of --from, or an empty one, as the other flags edit it.
-func wantedIntent(c *cli.Context) (intent setup.Intent, err error) {
+func wantedIntent(c *cli.Context) (intent plan.Intent, err error) {
 	if c.IsSet("from") {
-		if intent, err = setup.ReadIntent(c.String("from")); err != nil {
+		if intent, err = plan.ReadIntent(c.String("from")); err != nil {
 			return intent, err
 		}
 	}
-	scope, shares := setup.Scope{Parallel: c.Bool("parallel")}, []string(nil)
+	scope, shares := plan.Scope{Parallel: c.Bool("parallel")}, []string(nil)
 	for name, list := range map[string]*[]string{
 		"queue": &scope.Queues, "hosts": &scope.Hosts, "count": &intent.Count, "ignore": &intent.Ignore, "share": &shares,
 	} {
@@ -39,7 +39,7 @@ func wantedIntent(c *cli.Context) (intent setup.Intent, err error) {
 		if intent.Cover != nil {
 			return intent, usageError(c, "%s has a cover, so --hosts, --queue, --observe, --sensor-only and --parallel belong there", c.String("from"))
 		}
-		intent.Cover = setup.Cover{scope}
+		intent.Cover = plan.Cover{scope}
 	}
 	if scope.Queues != nil {
 		intent.CopyQueues = scope.Queues[:1]
@@ -56,24 +56,24 @@ func wantedIntent(c *cli.Context) (intent setup.Intent, err error) {
 	return intent, nil
 }
 
-func wantedHooks(c *cli.Context) (setup.Hooks, error) {
+func wantedHooks(c *cli.Context) (plan.Hooks, error) {
 	switch {
 	case c.Bool("observe") && c.Bool("parallel"):
 		return "", usageError(c, "--observe does not go with --parallel")
 	case c.Bool("sensor-only") && (c.IsSet("queue") || c.Bool("observe") || c.Bool("parallel")):
 		return "", usageError(c, "--sensor-only adds no hooks, and so does not go with --queue, --observe or --parallel")
 	case c.Bool("sensor-only"):
-		return setup.NoHooks, nil
+		return plan.NoHooks, nil
 	case c.Bool("observe"):
-		return setup.Observe, nil
+		return plan.Observe, nil
 	}
-	return setup.Enforce, nil
+	return plan.Enforce, nil
 }
 
 // setValues takes in the flags that have a single value.
-func setValues(c *cli.Context, intent *setup.Intent) {
+func setValues(c *cli.Context, intent *plan.Intent) {
 	if c.IsSet("by-model") {
-		intent.ByModel = &setup.ByModel{On: c.Bool("by-model")}
+		intent.ByModel = &plan.ByModel{On: c.Bool("by-model")}
 	}
 	if c.IsSet("quota") {
 		intent.Quota = new(c.Bool("quota"))

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/admin/accounting"
-	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -112,7 +112,7 @@ func noSharedFolder() error {
 }
 
 func checkUsageDir(c *cli.Context, dir string) error {
-	if err := setup.CheckUsageDir(dir); err != nil {
+	if err := plan.CheckUsageDir(dir); err != nil {
 		return usageError(c, "--usage-dir %v", err)
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
@@ -93,8 +93,8 @@ func exportIntent(c *cli.Context) error {
 	return err
 }
 
-func setupOptions(c *cli.Context, intent setup.Intent) (options setup.Options, err error) {
-	options = setup.Remembered(commonDir())
+func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err error) {
+	options = plan.Remembered(commonDir())
 	options.Path, options.Force, options.Wait = cmp.Or(intent.Path, options.Path, ownPath()), c.Bool("force"), c.Duration("wait")
 	if err := checkPath(c, options.Path); err != nil {
 		return options, err
@@ -170,7 +170,7 @@ func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) er
 }
 
 func checkPath(c *cli.Context, path string) error {
-	if err := setup.CheckPath(path); err != nil {
+	if err := plan.CheckPath(path); err != nil {
 		return usageError(c, "Grid Engine cannot be given %q: --path %v", path, err)
 	}
 	return nil

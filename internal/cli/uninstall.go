@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/plan"
 )
 
 func uninstallCommand() *cli.Command {
@@ -18,7 +18,7 @@ func uninstallCommand() *cli.Command {
 			}
 			runner := newAskingRunner(c)
 			defer printOutcome(c, runner)
-			return runner.Uninstall(c.Context, setup.Uninstall{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable})
+			return runner.Uninstall(c.Context, plan.Removal{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable})
 		},
 	}
 }

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/file"
 	"gpusensor/qconf"
@@ -18,32 +19,35 @@ import (
 
 // makeChanges makes those of one step, which are all of one kind. qconf replaces whole objects,
 // so each is read just before, and what others have changed in it since the plan was made stays.
-func (r Runner) makeChanges(ctx context.Context, changes []Change) error {
+func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 	switch first := changes[0]; first.Kind {
-	case complexKind:
+	case plan.ComplexKind:
 		return r.changeComplexes(ctx, changes)
-	case hostKind:
+	case plan.HostKind:
 		return r.changeHosts(ctx, changes)
-	case configurationKind:
+	case plan.ConfigurationKind:
 		return r.changeConfigurations(ctx, changes)
-	case noticeKind:
+	case plan.NoticeKind:
 		return r.Cluster.RewriteGlobal(ctx)
-	case queueKind:
+	case plan.QueueKind:
 		return r.changeQueue(ctx, changes)
-	case environmentKind:
+	case plan.EnvironmentKind:
 		environment, err := r.readObject(ctx, "-sp", "pe_name", first.Object)
 		if err != nil {
 			return err
 		}
-		return r.Cluster.Load(ctx, "-Mp", "environment", patch(environment, changes).String())
-	case quotaKind:
+		return r.Cluster.Load(ctx, "-Mp", "environment", plan.Patch(environment, changes).String())
+	case plan.QuotaKind:
 		if first.After == "" {
 			return r.qconf(ctx, "-drqs", first.Object)
 		}
 		return r.Cluster.Load(ctx, "-Arqs", "quota", first.After)
-	case linkKind:
+	case plan.LinkKind:
+		if first.After == "" {
+			return os.Remove(first.Object)
+		}
 		return os.Symlink(first.After, first.Object)
-	case folderKind:
+	case plan.FolderKind:
 		if first.After == "" {
 			return file.AsOwnerOf(first.Object, func() error { return os.RemoveAll(first.Object) })
 		}
@@ -66,7 +70,7 @@ func (r Runner) readObject(ctx context.Context, option, firstEntry, name string)
 	return objects[0], nil
 }
 
-func (r Runner) changeComplexes(ctx context.Context, changes []Change) error {
+func (r Runner) changeComplexes(ctx context.Context, changes []plan.Change) error {
 	var removed []string
 	for _, c := range changes {
 		if c.After == "" {
@@ -100,38 +104,29 @@ func (r Runner) changeComplexes(ctx context.Context, changes []Change) error {
 }
 
 // changeHosts takes changes that are the same for each host, and that all set or all remove.
-func (r Runner) changeHosts(ctx context.Context, changes []Change) error {
-	hosts, option := byObject(changes), "-mattr"
+func (r Runner) changeHosts(ctx context.Context, changes []plan.Change) error {
+	hosts, option := plan.ByObject(changes), "-mattr"
 	if changes[0].After == "" {
 		option = "-dattr"
 	}
-	args := []string{option, "exechost", complexValues, itemsOf(hosts[0])}
+	args := []string{option, "exechost", "complex_values", plan.ItemsOf(hosts[0])}
 	for _, ofHost := range hosts {
 		args = append(args, ofHost[0].Object)
 	}
 	return r.qconf(ctx, args...)
 }
 
-// itemsOf lists one host's changes as qconf takes them.
-func itemsOf(changes []Change) string {
-	items := make([]string, len(changes))
-	for i, c := range changes {
-		items[i] = strings.TrimSuffix(c.Entry+"="+c.After, "=")
-	}
-	return strings.Join(items, ",")
-}
-
-func (r Runner) changeConfigurations(ctx context.Context, changes []Change) error {
+func (r Runner) changeConfigurations(ctx context.Context, changes []plan.Change) error {
 	present, err := r.Cluster.Configurations(ctx)
 	if err != nil {
 		return err
 	}
-	present.Local[global] = present.Global
-	for _, ofHost := range byObject(changes) {
+	present.Local[plan.Global] = present.Global
+	for _, ofHost := range plan.ByObject(changes) {
 		host := ofHost[0].Object
 		own, hasOwn := present.Local[host]
-		own = patch(own, ofHost)
-		switch whole, isWhole := ofWhole(ofHost); {
+		own = plan.Patch(own, ofHost)
+		switch whole, isWhole := plan.OfWhole(ofHost); {
 		case isWhole && whole.After == "" && len(own) == 0:
 			err = r.qconf(ctx, "-dconf", host)
 		case hasOwn:
@@ -147,23 +142,23 @@ func (r Runner) changeConfigurations(ctx context.Context, changes []Change) erro
 }
 
 // changeQueue takes the changes of one queue.
-func (r Runner) changeQueue(ctx context.Context, changes []Change) error {
+func (r Runner) changeQueue(ctx context.Context, changes []plan.Change) error {
 	name := changes[0].Object
 	from, option := name, "-Mq"
-	if whole, isWhole := ofWhole(changes); isWhole && whole.After == "" {
+	if whole, isWhole := plan.OfWhole(changes); isWhole && whole.After == "" {
 		return r.qconf(ctx, "-dq", name)
 	} else if isWhole {
-		from, option = strings.TrimPrefix(whole.After, copyOf), "-Aq"
+		from, option = strings.TrimPrefix(whole.After, plan.CopyOf), "-Aq"
 	}
 	queue, err := r.readObject(ctx, "-sq", "qname", from)
 	if err != nil {
 		return err
 	}
-	return r.Cluster.Load(ctx, option, "queue", patch(queue, changes).With("qname", name).String())
+	return r.Cluster.Load(ctx, option, "queue", plan.Patch(queue, changes).With("qname", name).String())
 }
 
 // changeFiles writes and removes those in the common directory.
-func (r Runner) changeFiles(changes []Change) error {
+func (r Runner) changeFiles(changes []plan.Change) error {
 	for _, c := range changes {
 		err := file.AsOwnerOf(r.commonDir(), func() error {
 			if c.After == "" {
@@ -178,8 +173,17 @@ func (r Runner) changeFiles(changes []Change) error {
 	return nil
 }
 
-// asValue returns the value of a file that holds the state.
-func asValue[State site.Site | record | storedIntent](state State) string {
-	content, _ := json.Marshal(state)
-	return string(content)
+// createUsageDir gives the folder to Grid Engine's admin user if it can. The hosts write as its
+// owner, and a file server may not trust their root.
+func createUsageDir(dir, commonDir string) error {
+	err := file.AsOwnerOf(filepath.Dir(dir), func() error {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+		return os.Chmod(dir, 0o755)
+	})
+	if uid, gid, ownerError := file.Owner(commonDir); err == nil && ownerError == nil {
+		_ = os.Lchown(dir, uid, gid)
+	}
+	return err
 }

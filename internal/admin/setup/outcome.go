@@ -1,14 +1,22 @@
 package setup
 
-import "slices"
+import (
+	"slices"
 
-// Outcome is the JSON of setup and uninstall. A nil Outcome ignores what it is given.
+	"gpusensor/internal/admin/plan"
+)
+
+// Outcome is the JSON of setup and uninstall.
 type Outcome struct {
 	Version int `json:"version"`
 	// Changed says that there are Steps: those that were taken or, in a dry run, would be.
 	Changed bool     `json:"changed"`
 	Steps   []Step   `json:"steps"`
 	Notes   []string `json:"notes,omitempty"`
+
+	// taken are the Steps as they were planned, and cautions those that have been shown.
+	taken    []plan.Step
+	cautions []string
 }
 
 // Step has no Changes if they depend on reports that are still to come.
@@ -28,28 +36,25 @@ type ShownChange struct {
 // NewOutcome returns that of a run which has changed nothing yet.
 func NewOutcome() *Outcome { return &Outcome{Version: 1, Steps: []Step{}} }
 
-func (o *Outcome) add(steps ...step) {
-	if o == nil {
-		return
-	}
-	for _, s := range steps {
-		shown := Step{s.say, s.cautions, []ShownChange{}}
-		for _, c := range s.changes {
+func (o *Outcome) add(steps ...plan.Step) {
+	for _, step := range steps {
+		shown := Step{step.Summary, step.Cautions, []ShownChange{}}
+		for _, c := range step.Changes {
 			shown.Changes = append(shown.Changes, ShownChange{c.String(), c.Before, c.After})
 		}
-		o.Changed, o.Steps = true, append(o.Steps, shown)
+		o.Changed, o.Steps, o.taken = true, append(o.Steps, shown), append(o.taken, step)
 	}
 }
 
 func (o *Outcome) note(note string) {
-	if o != nil && !slices.Contains(o.Notes, note) {
+	if !slices.Contains(o.Notes, note) {
 		o.Notes = append(o.Notes, note)
 	}
 }
 
 // nothingChanged allows for the earlier scopes of a cover, each of which asks for itself.
 func (o *Outcome) nothingChanged() string {
-	if o != nil && o.Changed {
+	if o.Changed {
 		return "nothing more was changed"
 	}
 	return "nothing was changed"

@@ -5,82 +5,96 @@ import (
 	"reflect"
 	"slices"
 
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/sensor"
 )
 
-// Preview says what setup would do to a cluster that the caller has read, if root ran it. It leaves
-// out the policy and the folder for usage records.
+// The names by which doctor knows package plan.
+type Options struct {
+	Consumable string
+	Attributes sensor.Options
+}
+
+const NoQueueForMIG = plan.NoQueueForMIG
+
+var (
+	MixedHosts, IndexOf, InstanceValues, QueuesClosedToMIG = plan.MixedHosts, plan.IndexOf, plan.InstanceValues, plan.QueuesClosedToMIG
+	RulesWithoutCopies, QuotaSets, IsSensor, ValuesToPin   = plan.RulesWithoutCopies, plan.QuotaSets, plan.IsSensor, plan.ValuesToPin
+)
+
+func CheckRecord(dir string) error {
+	f, _ := plan.LoadFiles(dir, "gpu", cluster.State{})
+	return f.RecordError
+}
+func CheckIntent(dir string) error {
+	f, _ := plan.LoadFiles(dir, "gpu", cluster.State{})
+	return f.IntentError
+}
+func HidingGlobalShepherd(dir string, c cluster.Configurations, _ site.Site) []string {
+	var s plan.State
+	s.Configurations = c
+	s.Files, _ = plan.LoadFiles(dir, "gpu", cluster.State{})
+	return s.HidingGlobalShepherd()
+}
+
+// Preview says what setup would do to a cluster that the caller has read, if root ran it.
 type Preview struct {
-	runner  Runner
-	state   state
-	options Options
-	intent  Intent
+	client  cluster.Client
+	state   plan.State
+	options plan.Options
+	intent  plan.Intent
 	isSetUp bool
 }
 
-// Preview reads only the files in the common directory. It takes one that is damaged to be absent.
-func (r Runner) Preview(c cluster.State, jobs []qstat.Row, queueStates []cluster.Instance, options Options) Preview {
-	s := state{State: c, jobs: jobs, queueStates: queueStates, commonDir: r.commonDir(), mayWrite: true}
-	s.reservations = func() ([]qstat.Reservation, error) { return nil, nil } // they only hold a step up
-	_ = s.loadFiles(options.Consumable)
-	intent, isSetUp := s.intent()
-	// The site file has the counts and the layouts, and a plan starts from that.
-	intent = Intent{Path: intent.Path, Cover: intent.Cover, Ignore: intent.Ignore, Devices: intent.Devices}
-	return Preview{r, s, options, intent, isSetUp}
+// Preview reads only the files in the common directory.
+func (r Runner) Preview(c cluster.State, jobs []qstat.Row, _ []cluster.Instance, options Options) Preview {
+	s := plan.State{Cluster: model.Cluster{State: c, Jobs: jobs}, HeadNode: plan.HeadNode{MayWrite: true}}
+	s.Files, _ = plan.LoadFiles(r.commonDir(), options.Consumable, c)
+	intent, isSetUp := s.Intent()
+	return Preview{r.Cluster, s, plan.Options{Consumable: options.Consumable, Complexes: plan.Complexes{Attributes: options.Attributes}}, intent.Standing(), isSetUp}
 }
 
 // Cover is nil for a cluster that plain setup covers, and for one that is not set up.
-func (v Preview) Cover() Cover { return v.intent.Cover }
+func (v Preview) Cover() plan.Cover { return v.intent.Cover }
 
-func (v Preview) plan(want pass) (*run, plan, error) {
-	u := &run{pass: want, state: v.state}
-	u.State.Queues, u.LeavesUsageDir = slices.Clone(v.state.Queues), true
-	p, err := u.plan()
-	return u, p, err
-}
-
-// Pending says what it takes to bring the cluster back to what it has been set up with, and
-// whether some of that is about the hooks.
+// Pending says what it takes to bring the cluster back to what it has been set up with.
 func (v Preview) Pending(ctx context.Context) (steps []string, lacksHooks bool) {
 	if !v.isSetUp || v.intent.Path == "" {
 		return nil, false
 	}
-	isHook := func(c Change) bool {
-		return c.Entry == cluster.ShepherdCmd || c.Kind == noticeKind || slices.Contains(queueHooks, c.Entry)
-	}
-	passes, _ := v.runner.resolve(ctx, v.intent.passes(v.options))
-	for _, want := range passes {
-		_, p, err := v.plan(want)
-		for _, step := range p.steps {
-			if err == nil && step.changes != nil && !slices.Contains(steps, step.say) {
-				steps, lacksHooks = append(steps, step.say), lacksHooks || slices.ContainsFunc(step.changes, isHook)
+	goals, _ := Resolve(ctx, v.client, v.intent.Goals(v.options))
+	for _, goal := range goals {
+		wanted, err := plan.Want(goal, v.state)
+		for _, step := range plan.Diff(v.state, wanted).Steps {
+			if err == nil && step.Changes != nil && !slices.Contains(steps, step.Summary) {
+				steps, lacksHooks = append(steps, step.Summary), lacksHooks || slices.ContainsFunc(step.Changes, plan.Change.IsHook)
 			}
 		}
 	}
 	return steps, lacksHooks
 }
 
-// HostChanges has, for each host, the names in its complex_values that setup would change, and ""
-// if it would change its layout. It is nil where setup would stop, and say why.
+// HostChanges has, for each host, the names in its complex_values that setup would change.
 func (v Preview) HostChanges(force bool) map[string][]string {
-	want := Intent{Path: v.intent.Path, Ignore: v.intent.Ignore, Cover: Cover{{Hooks: NoHooks}}}.passes(v.options)[0]
-	want.Force = force
-	u, p, err := v.plan(want)
+	goal := plan.Intent{Path: v.intent.Path, Ignore: v.intent.Ignore, Cover: plan.Cover{{Hooks: plan.NoHooks}}}.Goals(v.options)[0]
+	goal.Force = force
+	wanted, err := plan.Want(goal, v.state)
 	if err != nil {
 		return nil
 	}
 	names := map[string][]string{}
-	for _, host := range u.state.Hosts {
-		if !reflect.DeepEqual(u.site.Layouts[host.Name], u.stored.Layouts[host.Name]) {
+	for _, host := range v.state.Hosts {
+		if !reflect.DeepEqual(wanted.Site.Layouts[host.Name], v.state.Stored.Layouts[host.Name]) {
 			names[host.Name] = []string{""}
 		}
 	}
-	for _, step := range p.steps {
-		for _, c := range step.changes {
-			if c.Kind == hostKind {
-				names[c.Object] = append(names[c.Object], c.Entry)
-			}
+	for _, c := range plan.Diff(v.state, wanted).Changes {
+		if c.Kind == plan.HostKind {
+			names[c.Object] = append(names[c.Object], c.Entry)
 		}
 	}
 	return names

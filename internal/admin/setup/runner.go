@@ -7,15 +7,16 @@ import (
 	"io"
 	"slices"
 
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
 
 // planner reads the cluster and returns what remains to be done.
-type planner func(context.Context) (plan, error)
+type planner func(context.Context) (plan.Plan, error)
 
 // Runner carries plans out.
 type Runner struct {
@@ -26,27 +27,12 @@ type Runner struct {
 	Confirm func() bool
 	// Progress, unless nil, shows what is going on until its next call. "" shows nothing.
 	Progress func(string)
-
-	// Outcome, unless nil, is filled in.
+	// Outcome is filled in.
 	Outcome *Outcome
-	// cautioned has the cautions that were shown. A plan that is made after a wait may have more.
-	cautioned map[string]bool
 }
 
-func (r Runner) sayCautions(s step) {
-	for _, caution := range s.cautions {
-		if !r.cautioned[caution] {
-			r.say("    caution: %s", caution)
-		}
-		r.cautioned[caution] = true
-	}
-}
-
-func (r Runner) commonDir() string { return cell.Env(r.Cluster.Env).CommonDir() }
-
-func (r Runner) qstat() qstat.Client {
-	return qstat.Client{Env: r.Cluster.Env, Timeout: r.Cluster.Timeout}
-}
+func (r Runner) commonDir() string    { return cell.Env(r.Cluster.Env).CommonDir() }
+func (r Runner) reader() model.Reader { return model.Reader{Client: r.Cluster} }
 
 func (r Runner) progress(line string) {
 	if r.Progress != nil {
@@ -59,34 +45,44 @@ func (r Runner) say(format string, args ...any) {
 	_, _ = fmt.Fprintln(r.Out, text.Line(fmt.Sprintf(format, args...)))
 }
 
-func (r Runner) sayNotes(p plan) {
-	for _, note := range p.notes {
+// sayCautions says each once. A plan that is made after a wait may have more than the one that was shown.
+func (r Runner) sayCautions(step plan.Step) {
+	for _, caution := range step.Cautions {
+		if !slices.Contains(r.Outcome.cautions, caution) {
+			r.say("    caution: %s", caution)
+			r.Outcome.cautions = append(r.Outcome.cautions, caution)
+		}
+	}
+}
+
+func (r Runner) sayNotes(p plan.Plan) {
+	for _, note := range p.Notes {
 		r.say("note: %s", note)
 		r.Outcome.note(note)
 	}
 }
 
-// showAndConfirm shows the plan and returns it if it is to be applied.
-func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, proceed bool, err error) {
+// showAndConfirm shows a plan, and returns it if it is to be applied.
+func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Plan, proceed bool, err error) {
 	p, err = makePlan(ctx)
-	for _, line := range p.survey {
+	for _, line := range p.Survey {
 		r.say("%s", line)
 	}
 	if err != nil {
-		return plan{}, false, err
+		return p, false, err
 	}
-	if len(p.steps) == 0 {
+	if len(p.Steps) == 0 {
 		r.sayNotes(p)
 		r.say("Nothing to change.")
-		return p, false, p.unfinished
+		return p, false, p.Unfinished
 	}
 	r.say("Plan:")
-	for _, s := range p.steps {
-		r.say("  %s", s.say)
-		r.sayCautions(s)
+	for _, step := range p.Steps {
+		r.say("  %s", step.Summary)
+		r.sayCautions(step)
 	}
 	if r.DryRun {
-		r.Outcome.add(p.steps...)
+		r.Outcome.add(p.Steps...)
 		r.sayNotes(p)
 		r.say("Dry run: nothing was changed.")
 		return p, false, nil
@@ -99,71 +95,54 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan, p
 		return p, false, errors.New("cancelled: " + r.Outcome.nothingChanged())
 	}
 	fresh, err := makePlan(ctx)
-	if err == nil && !slices.EqualFunc(p.steps, fresh.steps, step.equal) {
-		err = hint.Errorf("run it again to see the new plan", "the cluster changed while waiting for your answer; %s", r.Outcome.nothingChanged())
+	if err == nil && !slices.EqualFunc(p.Steps, fresh.Steps, plan.Step.Equal) {
+		err = hint.Errorf("run it again to see the new plan",
+			"the cluster changed while waiting for your answer; %s", r.Outcome.nothingChanged())
 	}
 	return fresh, err == nil, err
 }
 
-// apply takes the plan's steps up to a stage.
-func (r Runner) apply(ctx context.Context, p *plan, upTo stage) error {
-	steps := p.take(upTo)
-	if err := r.keepRecord(p, steps); err != nil {
+// apply takes the plan's steps up to a stage, and leaves it the rest.
+func (r Runner) apply(ctx context.Context, p *plan.Plan, upTo plan.Stage) error {
+	due := slices.DeleteFunc(slices.Clone(p.Steps), func(step plan.Step) bool { return step.Stage > upTo })
+	p.Steps = p.Steps[len(due):]
+	if err := r.record(p.Record, due); err != nil {
 		return err
 	}
-	for _, s := range steps {
-		if s.changes == nil {
+	for _, step := range due {
+		if step.Changes == nil {
 			continue
 		}
-		r.progress(s.say)
-		if err := r.makeChanges(ctx, s.changes); err != nil {
+		r.progress(step.Summary)
+		if err := r.makeChanges(ctx, step.Changes); err != nil {
 			r.progress("")
-			err = fmt.Errorf("cannot %s: %w", s.say, err)
-			if hint.Of(err) == "" {
-				err = hint.With(err, "fix the cause and run the command again: it goes on where it stopped")
+			if err = fmt.Errorf("cannot %s: %w", step.Summary, err); hint.Of(err) != "" {
+				return err
 			}
-			return err
+			return hint.With(err, "fix the cause and run the command again: it goes on where it stopped")
 		}
-		r.say("done: %s", s.say)
-		r.Outcome.add(s)
-		r.sayCautions(s)
-		if err := r.forgetUndone(p, s); err != nil {
-			return err
+		r.say("done: %s", step.Summary)
+		r.Outcome.add(step)
+		r.sayCautions(step)
+		if p.Record.Found && p.Record.ForgetUndone(step) {
+			if err := p.Record.Save(r.commonDir()); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// forgetUndone takes out of the record what a step has just changed back.
-func (r Runner) forgetUndone(p *plan, s step) error {
-	if p.record == nil || !p.record.found || !slices.ContainsFunc(s.recorded, p.record.undoes) {
+// record lets a manager who cannot write the record go on only where there is none. One that
+// lacked some changes would be taken for complete.
+func (r Runner) record(record *plan.Record, steps []plan.Step) error {
+	if !record.Expect(steps) {
 		return nil
 	}
-	for _, c := range s.recorded {
-		if p.record.undoes(c) {
-			p.record.forget(c.Address)
-		}
-	}
-	return p.record.save(r.commonDir())
-}
-
-// keepRecord lets a manager who cannot write the record go on only where there is none. One
-// that lacked some changes would be taken for complete.
-func (r Runner) keepRecord(p *plan, steps []step) error {
-	if p.record == nil || !slices.ContainsFunc(steps, func(s step) bool { return s.recorded != nil }) {
-		return nil
-	}
-	for _, s := range steps {
-		for _, c := range s.recorded {
-			if !p.record.undoes(c) {
-				p.record.add(c)
-			}
-		}
-	}
-	switch err := p.record.save(r.commonDir()); {
+	switch err := record.Save(r.commonDir()); {
 	case err == nil:
-		p.record.found = true
-	case p.record.found:
+		record.Found = true
+	case record.Found:
 		return hint.Errorf("run this as root or as Grid Engine's admin user", "cannot add to the record of setup's changes: %w", err)
 	default:
 		r.say("note: these changes cannot be recorded, so uninstall will keep what it cannot be sure of: %v", err)
@@ -173,8 +152,8 @@ func (r Runner) keepRecord(p *plan, steps []step) error {
 
 // finish takes the remaining steps and reads back, since qconf exits with 0 for some changes
 // that it has not made.
-func (r Runner) finish(ctx context.Context, p plan, makePlan planner) error {
-	if err := r.apply(ctx, &p, afterSiteFile); err != nil {
+func (r Runner) finish(ctx context.Context, p plan.Plan, makePlan planner) error {
+	if err := r.apply(ctx, &p, plan.AfterSiteFile); err != nil {
 		return err
 	}
 	left, err := makePlan(ctx)
@@ -182,17 +161,18 @@ func (r Runner) finish(ctx context.Context, p plan, makePlan planner) error {
 		return err
 	}
 	r.sayNotes(p)
-	for _, s := range left.steps {
-		if s.changes != nil {
-			return hint.Errorf("run the command again; if this stays, see qmaster's messages file", "after the changes this is still to do: %s", s.say)
+	for _, step := range left.Steps {
+		if step.Changes != nil {
+			return hint.Errorf("run the command again; if this stays, see qmaster's messages file",
+				"after the changes this is still to do: %s", step.Summary)
 		}
 	}
 	return nil
 }
 
-func (r Runner) carryOut(ctx context.Context, makePlan planner) error {
+// carryOutAtOnce is for plans that wait for no reports.
+func (r Runner) carryOutAtOnce(ctx context.Context, makePlan planner) error {
 	defer r.progress("")
-	r.cautioned = map[string]bool{}
 	p, proceed, err := r.showAndConfirm(ctx, makePlan)
 	if !proceed {
 		return err

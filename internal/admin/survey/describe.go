@@ -84,7 +84,7 @@ func (q SlotQueue) describe() string {
 	return line
 }
 
-// Describe says how the site counts cards, in one line.
+// Describe says in one line how the site counts cards. It takes the site with its complexes.
 func Describe(s site.Site) string {
 	var parts []string
 	for _, count := range s.Counts {
@@ -96,6 +96,9 @@ func Describe(s site.Site) string {
 	}
 	if s.SlotQueues != nil {
 		parts = append(parts, "the slots of "+strings.Join(s.SlotQueues, ", "))
+	}
+	if slices.ContainsFunc(s.Counts, func(count site.Count) bool { return !count.Exists() }) {
+		return "Cards are to be counted by " + strings.Join(parts, ", ") + "."
 	}
 	return "Cards are counted by " + strings.Join(parts, ", ") + "."
 }

@@ -74,10 +74,11 @@ func TestSetupStopsForAHostThatCannotConfine(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 2, false, "true")
 	c.Nodes[1].Run("umount -l /sys/fs/cgroup")
+	const everything = wholeConfiguration + "; ls $SGE_ROOT/default/common"
+	before := c.Master.Run(everything)
 	wantFailure(t, c.Master, "gpusensor setup", 1, "jobs cannot be kept to their cards on node02", "jobs: {confine: true}", "--hosts OTHERS")
-	wantNoText(t, c.Master.Run("qconf -sconf node01,node02 2>&1 || true"), "shepherd_cmd")
+	wantEqual(t, c.Master.Run(everything), before)
 	c.Nodes[1].Configure(ifPossible)
-	c.Master.Await("qconf -se node02 | grep -q cuda.confinement=waived")
 	wantEqual(t, lastLine(c.Master.Run("gpusensor setup")), "Left open: the jobs on node02, whose configuration lets them run unconfined.")
 	wantText(t, runJob(c.Master.As("alice"), "-l gpu=1,h=node02 probe"), "runs unconfined on node02", "visible=0 host=0")
 }

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpusensor/internal/admin/setup"
-
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 )
@@ -93,7 +92,7 @@ func TestEveryExampleFileIsValid(t *testing.T) {
 		case strings.HasPrefix(name, "host-"):
 			startSensor(t, m.command("--replay", path)).want("error=0", "0.warpSize=32")
 		case name == "setup.yaml":
-			_, err := setup.ReadIntent(path)
+			_, err := plan.ReadIntent(path)
 			must(t, err)
 		default:
 			wantText(t, shell(t, nil, program+" check-config "+path), "is valid")

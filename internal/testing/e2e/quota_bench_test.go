@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/testing/testcell"
 )
@@ -48,7 +48,7 @@ func BenchmarkQuotaInTheScheduler(b *testing.B) {
 				for i := range withCards {
 					counting.QuotaHosts = append(counting.QuotaHosts, fmt.Sprint("phantom", i+1))
 				}
-				set := setup.QuotaSets(counting)[0]
+				set := plan.QuotaSets(counting)[0]
 				c.Master.Run("qconf -Arqs " + c.Write("quota", set.String()))
 				b.ReportMetric(schedulerCPU(b, c), "ms/quota")
 				set.Rules = []string{"name usable hosts {*} to gpu=$cuda.usable"}

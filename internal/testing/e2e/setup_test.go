@@ -25,7 +25,7 @@ func TestSetupThenRequestByModel(t *testing.T) {
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
 	wantText(t, c.Master.Run(`echo y | script -qec "gpusensor setup" /dev/null`),
-		"waiting up to", "no values taken from node03: Driver_Not_Loaded", "11 GPUs on 2 hosts")
+		"waiting up to", "no values taken from node03: Driver Not Loaded", "11 GPUs on 2 hosts")
 	wantText(t, c.Master.Run("qconf -sc"), "cuda.9.freeMem")
 	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change")
 	wantText(t, c.Master.Run("gpusensor install-complexes"), "Nothing to change")
@@ -104,11 +104,14 @@ func TestInstallComplexesLeavesDifferences(t *testing.T) {
 func TestSetupNamesSilentHosts(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
-	wantFailure(t, c.Master, "gpusensor setup --path /not/there/gpusensor --wait 2s", 1, "no report from node01", "echo | /not/there/gpusensor")
-	c.Master.Run("gpusensor setup")
-	wantNoText(t, c.Master.Run("qconf -sconf"), "/not/there")
-	wantFailure(t, c.Master, "gpusensor setup --path /not/there/gpusensor --wait 2s --queue all.q", 1, "the hooks are left out")
+	const elsewhere = "gpusensor setup --path /not/there/gpusensor --wait 2s"
+	wantFailure(t, c.Master, elsewhere+" --queue all.q", 1, "no report from node01", "echo | /not/there/gpusensor", "the hooks are left out")
 	wantNoText(t, c.Master.Run("qconf -sq all.q"), "gpusensor")
+	c.Master.Run("gpusensor setup")
+	working := c.Master.Run(wholeConfiguration)
+	wantNoText(t, working, "/not/there")
+	wantFailure(t, c.Master, elsewhere+" --sensor-only", 1, "no report from node01", "Taking back")
+	wantEqual(t, c.Master.Run(wholeConfiguration), working)
 }
 
 // countingQconf puts a qconf on PATH that logs its calls, and after $LAST of them kills its caller.

@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"gpusensor/internal/gridengine/cluster"
+)
+
+// Stage is when a step can be taken.
+type Stage int
+
+// The stages of a run of setup.
+const (
+	AtOnce Stage = iota
+	// AfterReports needs what the hosts' sensors say.
+	AfterReports
+	// AfterSiteFile needs the hosts to have the site file.
+	AfterSiteFile
+)
+
+// Step is some changes of one kind that are made together.
+type Step struct {
+	Summary string
+	// Changes are nil for a step that only says what is to come.
+	Changes []Change
+	// Recorded is what the Record gets for them, so that uninstall can take them back.
+	Recorded []Change
+	Cautions []string
+	Stage    Stage
+}
+
+// Equal compares the changes too, since a summary shortens long lists.
+func (s Step) Equal(other Step) bool {
+	return s.Summary == other.Summary && slices.Equal(s.Changes, other.Changes)
+}
+
+func recordedStep(summary string, changes ...Change) Step {
+	return Step{Summary: summary, Changes: changes, Recorded: slices.Clip(changes)}
+}
+
+// Plan leads from a State to what is Wanted.
+type Plan struct {
+	Wanted
+	// Changes are the Settings that differ from the State, and Steps make them.
+	Changes []Change
+	Steps   []Step
+	// Record is that of the State.
+	Record *Record
+}
+
+// phase is the changes that have one place in a plan.
+type phase struct {
+	stage Stage
+	has   func(Change) bool
+	steps func([]Change) []Step
+}
+
+// phases gives the order of a plan: what a value needs comes before it. A removal goes backwards.
+func (d *differ) phases() []phase {
+	of := func(kinds ...Kind) func(Change) bool {
+		return func(c Change) bool { return slices.Contains(kinds, c.Kind) }
+	}
+	// A removal writes each configuration once, and can so remove it whole.
+	configuration := func(entry string) func(Change) bool {
+		return func(c Change) bool { return c.Kind == ConfigurationKind && (c.Entry == entry || d.removes) }
+	}
+	isHostValue := of(HostKind, LayoutKind)
+	// Hooks without the site file would start a job that asks for a part of a card without one.
+	isForLayout := func(c Change) bool { return isHostValue(c) && d.view != nil && d.view.concernsLayout(c.Object) }
+	isPlainValue := func(c Change) bool { return isHostValue(c) && !isForLayout(c) }
+	isQueueHook := func(c Change) bool {
+		return c.Kind == EnvironmentKind || c.Kind == QueueKind && c.IsHook() && !d.state.isCopy(c.Object)
+	}
+	isQueueValue := func(c Change) bool { return of(QueueKind, InstanceKind)(c) && !isQueueHook(c) }
+
+	phases := []phase{
+		// The site file is first, so that a manager who may not write it has changed nothing.
+		{AtOnce, of(SiteKind, RecordKind), fileSteps},
+		{AtOnce, of(IntentKind, FolderKind, LinkKind), pathSteps},
+		{AtOnce, of(ComplexKind), d.complexSteps},
+		{AtOnce, configuration(loadSensor), d.configurationSteps},
+		{AtOnce, of(NoticeKind), func([]Change) []Step { return []Step{noticeStep("what an interrupted run has set")} }},
+		{AtOnce, configuration(jsvURL), d.configurationSteps},
+		{AfterReports, isPlainValue, hostSteps},
+		{AfterSiteFile, isQueueHook, d.hookSteps},
+		{AfterSiteFile, configuration(cluster.ShepherdCmd), d.configurationSteps},
+		{AfterSiteFile, isForLayout, hostSteps},
+		{AfterSiteFile, isQueueValue, d.queueSteps},
+		{AfterSiteFile, of(QuotaKind), quotaSteps},
+	}
+	if d.removes {
+		slices.Reverse(phases)
+	}
+	return phases
+}
+
+// differ turns changes into steps.
+type differ struct {
+	Wanted
+	state *State
+	// configured has the hosts that an earlier step gives a configuration of their own.
+	configured map[string]bool
+}
+
+// Diff returns the plan that gives the cluster the wanted settings.
+func Diff(state State, wanted Wanted) Plan {
+	p := Plan{Wanted: wanted, Record: &state.Record}
+	cautions, valueAt := map[Address][]string{}, state.values()
+	remarks := notes{lines: slices.Clone(wanted.Notes)}
+	for _, setting := range wanted.Settings.merged() {
+		if now := valueAt(setting.Address); now != setting.Value {
+			p.Changes = append(p.Changes, Change{setting.Address, now, setting.Value})
+			cautions[setting.Address] = setting.cautions
+			for _, note := range setting.notes {
+				remarks.add("%s", note)
+			}
+		}
+	}
+	p.Notes = remarks.lines
+
+	d := differ{wanted, &state, map[string]bool{}}
+	left := p.Changes
+	for _, phase := range d.phases() {
+		var changes []Change
+		if changes, left = split(left, phase.has); changes == nil {
+			continue
+		}
+		for _, step := range phase.steps(changes) {
+			if !wanted.removes {
+				step.Stage = phase.stage
+			}
+			p.Steps = append(p.Steps, step)
+		}
+	}
+	addCautions(p.Steps, cautions)
+	if wanted.keepsRecord {
+		for i, step := range p.Steps {
+			p.Steps[i].Recorded, _ = split(step.Recorded, func(c Change) bool { return c.Kind == QueueKind && c.Entry == "" })
+		}
+	}
+	p.Steps = append(p.Steps, wanted.announced...)
+	slices.SortStableFunc(p.Steps, func(a, b Step) int { return cmp.Compare(a.Stage, b.Stage) })
+	return p
+}
+
+// merged returns one setting for each address, in the place of its first.
+func (all Settings) merged() (merged Settings) {
+	index := map[Address]int{}
+	for _, setting := range all {
+		if i, seen := index[setting.Address]; seen {
+			merged[i] = setting
+		} else {
+			index[setting.Address], merged = len(merged), append(merged, setting)
+		}
+	}
+	return merged
+}
+
+// addCautions gives each caution to the first step that changes one of its addresses.
+func addCautions(steps []Step, cautions map[Address][]string) {
+	given := map[string]bool{}
+	for i, step := range steps {
+		for _, c := range slices.Concat(step.Changes, step.Recorded) {
+			for _, caution := range cautions[c.Address] {
+				if !given[caution] {
+					given[caution], steps[i].Cautions = true, append(steps[i].Cautions, caution)
+				}
+			}
+		}
+	}
+}

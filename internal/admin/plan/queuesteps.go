@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/text"
+)
+
+// queueSteps never lets two queues hand out the same card: copies go first, and come last.
+func (d *differ) queueSteps(changes []Change) (steps []Step) {
+	ofInstances, ofCopies := split(changes, func(c Change) bool { return c.Kind == InstanceKind })
+	removed, ofCopies := split(ofCopies, func(c Change) bool { return c.Entry == "" && c.After == "" })
+	for _, c := range removed {
+		steps = append(steps, recordedStep("remove the queue "+c.Object, c))
+	}
+	for _, queue := range d.state.Queues {
+		steps = append(steps, d.instanceSteps(queue, ByObject(ofInstances))...)
+	}
+	for _, ofCopy := range ByObject(ofCopies) {
+		steps = append(steps, d.copySteps(ofCopy)...)
+	}
+	return steps
+}
+
+// instanceSteps writes the changes of a queue's instances as its overrides for their hosts.
+func (d *differ) instanceSteps(queue cluster.Object, byInstance [][]Change) []Step {
+	name := queue.Get("qname")
+	before, _ := queue.Lookup(complexValues)
+	standard, overrides := cluster.Overrides(before)
+	instances := sync.OnceValue(d.state.instancesByName)
+	var step Step
+	var parts []string
+	for _, changes := range byInstance {
+		if !strings.HasPrefix(changes[0].Object, name+"@") {
+			continue
+		}
+		instance := instances()[changes[0].Object]
+		values := Patch(instance.Values(), changes).Assignments()
+		parts = append(parts, cmp.Or(values, "NONE")+" on "+instance.Host)
+		step.Recorded = append(step.Recorded, changes...)
+
+		// An override takes the place of all of the queue's values. The record has those that it hid.
+		target, whole := overrideFor(overrides, instance.Host), Address{Kind: InstanceKind, Object: instance.Name()}
+		_, hadOverride := overrides.Lookup(target)
+		overrides = overrides.With(target, values)
+		if !hadOverride {
+			step.Recorded = append(step.Recorded, Change{whole, "", "[" + instance.Values().Assignments() + "]"})
+		} else if d.state.Record.hasLeft(whole, "["+values+"]") {
+			overrides = overrides.Without(target)
+			step.Recorded = append(step.Recorded, Change{whole, "[" + values + "]", ""})
+		}
+	}
+	if parts == nil {
+		return nil
+	}
+	step.Summary = "set the complex_values of " + name + " to " + text.Some(parts)
+	step.Changes = []Change{{Address{QueueKind, name, complexValues}, before, cluster.WithOverrides(standard, overrides)}}
+	return []Step{step}
+}
+
+// copySteps adds or changes one copy. The record needs only that setup has added it.
+func (d *differ) copySteps(changes []Change) (steps []Step) {
+	name := changes[0].Object
+	parent := d.Site.Parents[name]
+	hooks, changes := split(changes, Change.IsHook)
+	restored, changes := split(changes, func(c Change) bool { return c.Entry == initialState })
+	if restored != nil {
+		steps = append(steps, recordedStep("give "+name+" back the initial_state "+restored[0].After, restored...))
+	}
+	if changes != nil {
+		present := d.state.Queue(name)
+		if present == nil {
+			present = d.state.Queue(parent)
+		}
+		steps = append(steps, d.copyHostSteps(Patch(present, restored), changes)...)
+	}
+	if hooks != nil {
+		steps = append(steps, Step{Summary: "give " + name + " the hooks of " + parent, Changes: hooks})
+	}
+	return steps
+}
+
+// copyHostSteps writes a copy with its hosts, given the queue that it starts from. A new instance starts
+// as that of the parent is now, whatever their initial_state: somebody has closed or opened that host.
+func (d *differ) copyHostSteps(from cluster.Object, changes []Change) []Step {
+	name := changes[0].Object
+	parent, after := d.Site.Parents[name], Patch(from, changes)
+	had, hosts := cluster.SplitList(d.state.Queue(name).Get("hostlist")), cluster.SplitList(after.Get("hostlist"))
+	_, overrides := cluster.Overrides(after.Get(complexValues))
+	var parts []string
+	for _, host := range hosts {
+		parts = append(parts, overrides.Get(host)+" on "+host)
+	}
+	write := Step{Summary: fmt.Sprintf("let %s have %s", name, text.Some(parts)), Changes: changes}
+	if made, isNew := OfWhole(changes); isNew {
+		write.Summary = fmt.Sprintf("add the queue %s, a copy of %s, with %s", name, parent, text.Some(parts))
+		write.Recorded = []Change{made}
+	} else if leaving := without(had, hosts); leaving != nil {
+		write.Summary = fmt.Sprintf("take %s off %s, and let it have %s", name, text.Some(leaving), text.Some(parts))
+	}
+
+	setting := from.Get(initialState)
+	temporary, summary := d.initialStateLikeParent(name, without(hosts, had), setting)
+	if temporary == setting {
+		return []Step{write}
+	}
+	where := Address{QueueKind, name, initialState}
+	write.Changes = append(slices.Clip(changes), Change{where, setting, temporary})
+	write.Recorded = append(write.Recorded, Change{where, setting, temporary})
+	return []Step{write, recordedStep(summary, Change{where, temporary, setting})}
+}
+
+// initialStateLikeParent returns the setting with which a copy starts on new hosts as its parent is there.
+func (d *differ) initialStateLikeParent(name string, hosts []string, setting string) (temporary, summary string) {
+	parent := d.Site.Parents[name]
+	standard, overrides := cluster.Overrides(setting)
+	hostsIn := map[string][]string{}
+	for _, instance := range d.state.QueueInstances() {
+		state := "enabled"
+		if strings.Contains(instance.State, "d") {
+			state = "disabled"
+		}
+		mayDiffer := state == "disabled" || strings.Contains(setting, "disabled")
+		if mayDiffer && instance.Queue == parent && slices.Contains(hosts, instance.Host) {
+			hostsIn[state] = append(hostsIn[state], instance.Host)
+			overrides = overrides.With(overrideFor(overrides, instance.Host), state)
+		}
+	}
+	if len(hostsIn) == 0 {
+		return setting, ""
+	}
+	summary = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(hostsIn["enabled"]), parent)
+	if disabled := hostsIn["disabled"]; disabled != nil {
+		summary = fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent)
+	}
+	return cluster.WithOverrides(standard, overrides), summary
+}

@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+)
+
+const loadSensor = "load_sensor"
+
+// cSensor is the name of the load sensor in C that sites may have used before.
+const cSensor = "cuda_sensor"
+
+// IsSensor reports whether an item of load_sensor is this program.
+func IsSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
+
+// HasSensor reports whether a value of load_sensor names this program.
+func HasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), IsSensor) }
+
+// withSensor returns the list with path at the place of this program, or else at its end.
+func withSensor(list, path string) string {
+	sensors := cluster.SplitList(list)
+	switch i := slices.IndexFunc(sensors, IsSensor); {
+	case i < 0:
+		sensors = append(sensors, path)
+	case sensors[i] == path:
+		return list
+	default:
+		sensors[i] = path
+	}
+	return strings.Join(sensors, ",")
+}
+
+func withoutSensor(list string) string {
+	sensors := cluster.SplitList(list)
+	if !slices.ContainsFunc(sensors, IsSensor) {
+		return list
+	}
+	return strings.Join(slices.DeleteFunc(sensors, IsSensor), ",")
+}
+
+// sensorSettings make the program run on the hosts. A host's own list replaces the global one, so a
+// list that is made here copies it. This program then comes first, and otherwise last, which tells
+// uninstall whether the list was the site's.
+func (v *view) sensorSettings() (settings Settings) {
+	path, inherited := v.goal.Path, v.Global.Get(loadSensor)
+	if v.goal.coversAll() {
+		inherited = withSensor(inherited, path)
+		settings.set(Address{ConfigurationKind, Global, loadSensor}, inherited)
+	}
+	for _, o := range v.targets {
+		list, where := inherited, Address{ConfigurationKind, o.Host, loadSensor}
+		if _, hasOwn := v.Local[o.Host].Lookup(loadSensor); hasOwn {
+			list = v.Setting(o.Host, loadSensor)
+			settings.set(where, withSensor(list, path))
+		} else if withSensor(list, path) != list {
+			settings.set(where, strings.TrimSuffix(path+","+withoutSensor(list), ","))
+		}
+		if strings.Contains(list, cSensor) {
+			v.notes.addHost(cSensor+" reports some of the same names on %s; take it out of load_sensor with qconf -mconf", o.Host)
+		}
+	}
+	settings.set(notice, "")
+	return settings
+}
+
+// MovedSensors returns the hosts that report through a program at another path.
+func (w Wanted) MovedSensors() []string {
+	return w.view.targets.Where(func(o site.Offer) bool {
+		list := w.view.Setting(o.Host, loadSensor)
+		return o.Reporting && HasSensor(list) && withSensor(list, w.view.goal.Path) != list
+	}).Hosts()
+}

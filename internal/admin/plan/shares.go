@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
+)
+
+// sharesOf returns the host's shared cards, and adds their queues to parents.
+func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
+	indices, named := v.goal.Shares[o.Host]
+	if !named {
+		return v.earlierShares(o, host, parents), nil
+	}
+	for _, index := range indices {
+		parent, err := v.queueToCopy(o.Host)
+		if err != nil {
+			return nil, err
+		}
+		card, err := sharedCard(o, host, index)
+		if err != nil {
+			return nil, hint.With(err, "name the cards to share there, as in --share "+o.Host+":0,1, or none with "+o.Host+":none")
+		}
+		card.Queue = site.CopyName(parent, card.Label())
+		shares, parents[card.Queue] = append(shares, card), parent
+	}
+	return shares, nil
+}
+
+// earlierShares follows each shared card by its UUID. If it was replaced, the card that now has its
+// index is shared, unless that one is already.
+func (v *view) earlierShares(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard) {
+	var taken []int
+	for _, earlier := range o.Layout.Shares {
+		if index, isThere := IndexOf(earlier, host, o.Cards); isThere {
+			taken = append(taken, index)
+		}
+	}
+	for _, earlier := range o.Layout.Shares {
+		parent := v.site.Parents[earlier.Queue]
+		index, isThere := IndexOf(earlier, host, o.Cards)
+		card, err := sharedCard(o, host, index)
+		switch {
+		case !v.isEnforced(host, parent):
+			v.shareNotes.addHost("no card of %s is shared any more, since "+parent+" or its hooks are not there", o.Host)
+		case err != nil:
+			v.shareNotes.add("%v; so %s is taken off that host", err, earlier.Queue)
+		case !isThere && (o.Cards < o.Layout.Cards || slices.Contains(taken, index)):
+			v.shareNotes.add("the card that %s shared through %s is gone", o.Host, earlier.Queue)
+		default:
+			if card.Queue = earlier.Queue; !isThere {
+				v.shareNotes.add("GPU %d of %s is shared in place of a card that is gone", index, o.Host)
+			}
+			shares, parents[card.Queue] = append(shares, card), parent
+		}
+	}
+	return shares
+}
+
+func uuidOf(host cluster.Host, index int) string {
+	return host.Load.Get(attribute.CardPrefix(index) + attribute.CardUUID.Name)
+}
+
+// IndexOf returns the index that a shared card has now, among so many. If it is gone, it returns
+// the one that it had, and false.
+func IndexOf(card site.SharedCard, host cluster.Host, cards int) (index int, isThere bool) {
+	for index := range cards {
+		if uuid := uuidOf(host, index); uuid == card.UUID && uuid != "" || index == card.Card && (uuid == "" || card.UUID == "") {
+			return index, true
+		}
+	}
+	return card.Card, false
+}
+
+func sharedCard(o site.Offer, host cluster.Host, index int) (card site.SharedCard, err error) {
+	switch {
+	case index >= o.Cards:
+		return card, fmt.Errorf("%s has no GPU %d to share: it has %s, numbered from 0", o.Host, index, text.Count(o.Cards, "GPU"))
+	case o.Hardware[index].MIG:
+		return card, fmt.Errorf("GPU %d of %s cannot be shared, since it has MIG on", index, o.Host)
+	case o.Hardware[index].Allocatable == 0:
+		return card, fmt.Errorf("GPU %d of %s cannot be shared, since it does not report its memory", index, o.Host)
+	}
+	return site.SharedCard{Card: index, UUID: uuidOf(host, index), Bytes: o.Hardware[index].Allocatable}, nil
+}

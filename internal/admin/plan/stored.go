@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/file"
+	"gpusensor/internal/text"
+)
+
+// storedIntent is the part of the runs' intents that the site file does not have.
+type storedIntent struct {
+	Cover   Cover    `json:"cover"`
+	Path    string   `json:"path,omitempty"`
+	Ignore  []string `json:"ignore,omitempty"`
+	Devices int      `json:"devices,omitempty"`
+}
+
+func intentPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.intent") }
+
+// loadIntent returns nil where there is none.
+func loadIntent(commonDir string) (*storedIntent, error) {
+	asked, found, err := file.ReadState[storedIntent](intentPath(commonDir))
+	if !found {
+		return nil, err
+	}
+	return &asked, nil
+}
+
+// Remembered returns the Path and the Devices that earlier runs were given.
+func Remembered(commonDir string) (options Options) {
+	if asked, _ := loadIntent(commonDir); asked != nil { // the plan fails for one that is damaged
+		options.Path, options.Devices = asked.Path, asked.Devices
+	}
+	return options
+}
+
+// Remember returns the change that adds the intent of a run which has taken its steps to the stored
+// one; nil if there is none to make. wasSetUp says that other runs came before it.
+func (s *State) Remember(intent Intent, wasSetUp bool) []Change {
+	var asked storedIntent
+	if s.asked != nil && wasSetUp {
+		asked = *s.asked
+	}
+	scopes := intent.Cover.orAll()
+	if s.asked == nil && wasSetUp {
+		scopes = slices.Concat(scopes, s.visibleCover())
+	}
+	for _, scope := range scopes {
+		asked.Cover = asked.Cover.with(scope)
+	}
+	asked.Path, asked.Devices = cmp.Or(intent.Path, asked.Path), cmp.Or(intent.Devices, asked.Devices)
+	asked.Ignore = text.Distinct(asked.Ignore, intent.Ignore)
+	if c := (Change{s.intentFile(), s.wholeValue(s.intentFile()), asValue(asked)}); c.Before != c.After && s.MayWrite {
+		return []Change{c}
+	}
+	return nil
+}
+
+// Intent joins the stored one and the site file, without the names of what the site has removed
+// since. Where none is stored, it goes by what the cluster shows.
+func (s *State) Intent() (_ Intent, isSetUp bool) {
+	asked := s.asked
+	if asked == nil {
+		asked = &storedIntent{Cover: s.visibleCover()}
+	}
+	in := Intent{
+		Path: cmp.Or(asked.Path, s.SensorPath()), Devices: asked.Devices,
+		Count: survey.Items(s.Stored.Counts), SlotQueues: those(s.Stored.SlotQueues, s.hasQueue),
+		Ignore: those(asked.Ignore, func(name string) bool { _, found := s.Complexes.Find(name); return found }),
+		Policy: cluster.Command(s.Global.Get(jsvURL)).Ours(),
+	}
+	for _, scope := range asked.Cover {
+		hosts, queues := those(scope.Hosts, s.hasHost), those(scope.Queues, s.hasQueue)
+		if scope.Queues != nil && queues == nil {
+			scope = Scope{Hosts: scope.Hosts, Hooks: NoHooks}
+		}
+		if scope.Hosts == nil || hosts != nil {
+			in.Cover = in.Cover.with(Scope{hosts, queues, scope.Hooks, scope.Parallel})
+		}
+	}
+	isSetUp = in.Cover != nil
+	if isSetUp && in.Cover[0].includes(Scope{}) {
+		in.Cover = nil
+	}
+	s.addSiteFile(&in)
+	return in, isSetUp
+}
+
+func (s *State) addSiteFile(in *Intent) {
+	shares, parents := map[string][]int{}, []string{}
+	var split []string
+	anyLeftMixed := false
+	for _, host := range s.Hosts {
+		layout := s.Stored.Layouts[host.Name]
+		if layout.Models != nil {
+			split, parents = append(split, host.Name), append(parents, layout.Models[0].Queue)
+		} else {
+			anyLeftMixed = anyLeftMixed || site.KindIn(host.Values).Model == attribute.Mixed
+		}
+		for _, card := range layout.Shares {
+			shares[host.Name], parents = append(shares[host.Name], card.Card), append(parents, s.Stored.Parents[card.Queue])
+		}
+	}
+	if split != nil {
+		in.ByModel = &ByModel{On: true}
+		if anyLeftMixed {
+			in.ByModel.Hosts = split
+		}
+	}
+	in.Share, in.CopyQueues = nilIfEmpty(shares), those(text.Distinct(parents), s.hasQueue)
+	if s.Stored.NoQuota {
+		in.Quota = new(false)
+	}
+	if s.Stored.NoUsageDir {
+		in.UsageDir = NoUsageDir
+	} else if s.Stored.UsageDir != string(usage.DefaultFolder(s.CommonDir)) {
+		in.UsageDir = s.Stored.UsageDir
+	}
+}
+
+func (s *State) hasQueue(name string) bool { return s.Queue(name) != nil }
+
+// hasHost takes any @group to exist.
+func (s *State) hasHost(name string) bool {
+	return strings.HasPrefix(name, "@") || slices.ContainsFunc(s.Hosts, func(host cluster.Host) bool { return cluster.SameHost(host.Name, name) })
+}
+
+// SensorPath returns where load_sensor has the program, or "".
+func (s *State) SensorPath() string {
+	sensors := cluster.SplitList(s.Global.Get(loadSensor))
+	for _, host := range slices.Sorted(maps.Keys(s.Local)) {
+		sensors = append(sensors, cluster.SplitList(s.Local[host].Get(loadSensor))...)
+	}
+	return cmp.Or(those(sensors, IsSensor)...)
+}
+
+// visibleCover returns what the cluster's configuration shows to be covered.
+func (s *State) visibleCover() (cover Cover) {
+	everywhere := HasSensor(s.Global.Get(loadSensor))
+	// add takes the hosts that have something, among those that a run for all would give it to.
+	add := func(scope Scope, among int) {
+		hasAny := scope.Hosts != nil
+		if everywhere && len(scope.Hosts) >= among {
+			scope.Hosts = nil
+		}
+		if hasAny || everywhere && scope.Hooks == NoHooks {
+			cover = cover.with(scope)
+		}
+	}
+	hosts := cluster.HostNames(s.Hosts)
+	withSensor := those(hosts, func(host string) bool { return HasSensor(s.Setting(host, loadSensor)) })
+	add(Scope{Hooks: NoHooks, Hosts: withSensor}, 0)
+	if wrapped := those(hosts, s.CoversQueues); wrapped != nil {
+		add(Scope{Hosts: wrapped}, len(s.Stored.Offers(s.Hosts).Where(site.Offer.HandsOutCards)))
+	}
+	parallel := cluster.Command(s.Global.Get(cluster.ShepherdCmd)).Ours()
+	for _, queue := range s.Queues {
+		name := queue.Get("qname")
+		instances, hostsOf := s.InstancesOf(name), map[Hooks][]string{}
+		for _, i := range instances {
+			switch prolog := i.Hook("prolog", s.Configurations); {
+			case s.isCopy(name) || s.CoversQueues(i.Host) || !prolog.Calls("prolog"):
+			case prolog.Observes():
+				hostsOf[Observe] = append(hostsOf[Observe], i.Host)
+			default:
+				hostsOf[Enforce] = append(hostsOf[Enforce], i.Host)
+			}
+		}
+		add(Scope{hostsOf[Observe], []string{name}, Observe, false}, len(instances))
+		add(Scope{hostsOf[Enforce], []string{name}, Enforce, parallel}, len(instances))
+	}
+	return cover
+}

@@ -1,0 +1,145 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/host/usage"
+)
+
+// folderTimeout is how long the file server of the folder for usage records may take to answer.
+const folderTimeout = 5 * time.Second
+
+// read returns what every plan needs. It takes the configuration's consumable.
+func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err error) {
+	r.progress("reading the cluster")
+	if s.Cluster, err = r.reader().Read(ctx, site.Site{}, model.Parts{Configuration: true, Jobs: true}); err != nil {
+		return s, err
+	}
+	s.MayWrite = mayWrite(r.commonDir())
+	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.Cluster.State)
+	s.Site = s.Stored.WithComplexes(s.Complexes)
+	return s, err
+}
+
+// readForCopies adds the parts that it takes to change copies of queues.
+func (r Runner) readForCopies(ctx context.Context, s *plan.State) error {
+	more, err := r.reader().Read(ctx, s.Stored, model.Parts{Supplies: true, Reservations: true})
+	s.Supplies, s.Reservations = more.Supplies, more.Reservations
+	return err
+}
+
+func (r Runner) readForSetup(ctx context.Context, goal plan.Goal) (plan.State, error) {
+	s, err := r.read(ctx, goal.Consumable)
+	if err = cmp.Or(err, s.IntentError); err == nil && (goal.ChangesCopies() || s.HasCopies()) {
+		err = r.readForCopies(ctx, &s)
+	}
+	if err != nil {
+		return s, err
+	}
+	if _, err := os.Stat(goal.Path); err == nil {
+		s.MissingLinks = slices.DeleteFunc(plan.Links(goal.Path), func(link string) bool { _, err := os.Stat(link); return err == nil })
+	}
+	s.UsageFolder = lookAt(goal.UsageDirIn(s))
+	return s, nil
+}
+
+func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.State, error) {
+	s, err := r.read(ctx, removal.Consumable)
+	if err == nil && s.HasCopies() {
+		err = r.readForCopies(ctx, &s)
+	}
+	if err != nil || !removal.All {
+		return s, err
+	}
+	requests, _ := os.ReadFile(filepath.Join(s.CommonDir, "sge_request"))
+	s.DefaultRequests, s.UsageFolder = string(requests), lookInto(s.Stored.UsageDir)
+	s.SchedulerConfiguration, err = r.Cluster.Run(ctx, "-ssconf")
+	return s, err
+}
+
+// lookAt takes a folder for usage records, or "" for none.
+func lookAt(dir string) *plan.Folder {
+	if dir == "" {
+		return &plan.Folder{}
+	}
+	switch err := usage.Folder(dir).Check(folderTimeout); {
+	case errors.Is(err, fs.ErrNotExist):
+		return &plan.Folder{Missing: true, Err: mayCreate(dir)}
+	case err != nil:
+		return &plan.Folder{Err: err}
+	}
+	info, err := os.Stat(dir)
+	return &plan.Folder{OpenToAll: err == nil && info.Mode()&0o002 != 0}
+}
+
+// lookInto is lookAt that also looks for records.
+func lookInto(dir string) *plan.Folder {
+	folder := lookAt(dir)
+	folder.HasRecords = dir != "" && !folder.Missing && (folder.Err != nil || usage.Folder(dir).HasRecords())
+	return folder
+}
+
+// mayCreate wants the parent to exist, since a missing one may be a file system that is not mounted.
+func mayCreate(dir string) error {
+	if _, err := os.Stat(filepath.Dir(dir)); err != nil {
+		return err
+	} else if !mayWrite(filepath.Dir(dir)) {
+		return errors.New("it cannot be created, since " + filepath.Dir(dir) + " cannot be written")
+	}
+	return nil
+}
+
+func mayWrite(dir string) bool {
+	err := unix.Access(dir, unix.W_OK)
+	return err == nil || os.Geteuid() == 0 && errors.Is(err, unix.EACCES) // root can write as the owner
+}
+
+// Resolve replaces the names and @groups of hosts in the goals by execution hosts.
+func Resolve(ctx context.Context, client cluster.Client, goals []plan.Goal) (_ []plan.Goal, err error) {
+	for i := range goals {
+		goal := &goals[i]
+		for _, hosts := range []*[]string{&goal.Hosts, &goal.ModelHosts} {
+			if *hosts == nil {
+				continue
+			}
+			if *hosts, err = client.Resolve(ctx, *hosts); err != nil {
+				return nil, err
+			}
+		}
+		if goal.Shares, err = resolveShares(ctx, client, *goal); err != nil {
+			return nil, err
+		}
+	}
+	return goals, nil
+}
+
+func resolveShares(ctx context.Context, client cluster.Client, goal plan.Goal) (map[string][]int, error) {
+	resolved := map[string][]int{}
+	for name, cards := range goal.Shares {
+		hosts, err := client.Resolve(ctx, []string{name})
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range hosts {
+			if goal.Hosts != nil && !slices.Contains(goal.Hosts, host) {
+				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up", host)
+			}
+			resolved[host] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved[host], cards))))
+		}
+	}
+	return resolved, nil
+}
