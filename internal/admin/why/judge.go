@@ -55,10 +55,10 @@ func (p *inquiry) tryLike(ctx context.Context, premise qstat.Premise, s qstat.Su
 
 func (f explainer) tryIdle(ctx context.Context, j job, t *trials) {
 	without := j.Submission
-	without.Demands = slices.DeleteFunc(slices.Clone(without.Demands), func(d qstat.Demand) bool {
-		return !f.Site.HasCount(d.Name) && f.IsLoadValue(&fit.Resource{Demand: d})
+	without.Items = slices.DeleteFunc(slices.Clone(without.Items), func(d qstat.Item) bool {
+		return !f.Site.HasCount(d.Name) && f.IsLoadValue(&fit.Resource{Item: d})
 	})
-	if t.partial = len(without.Demands) < len(j.Demands); t.partial {
+	if t.partial = len(without.Items) < len(j.Items); t.partial {
 		t.idle = f.tryLike(ctx, qstat.Empty, without)
 	} else {
 		t.idle = f.try(ctx, qstat.Empty, j)
@@ -312,7 +312,7 @@ func (f explainer) reservingAt(instances []*fit.Instance, passes func(job) bool)
 		}
 		wanted := f.wantedHosts.Get(other.Number, func() []*fit.Instance {
 			// Only the values of the jobs in question have been read, so other resources are left out.
-			other.Demands = slices.DeleteFunc(slices.Clone(other.Demands), func(d qstat.Demand) bool { return !slices.Contains(f.Requested, d.Name) })
+			other.Items = slices.DeleteFunc(slices.Clone(other.Items), func(d qstat.Item) bool { return !slices.Contains(f.Requested, d.Name) })
 			rival := fit.Quick(f.Cluster, other.Submission, nil)
 			if o := rival.Narrow(rival.Rules()[0], fit.LastingOnly(rival.Stages(nil))); o.Failed == nil {
 				return o.Instances

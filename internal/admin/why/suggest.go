@@ -39,7 +39,7 @@ func (f explainer) offerFirst(ctx context.Context, j job, requests []qstat.Submi
 		return
 	}
 	defaults := slices.DeleteFunc(slices.Clone(j.row.Items), func(item qstat.Item) bool {
-		return slices.ContainsFunc(j.Demands, func(d qstat.Demand) bool { return d.Name == item.Name })
+		return slices.ContainsFunc(j.Items, func(d qstat.Item) bool { return d.Name == item.Name })
 	})
 	for _, request := range requests[:min(len(requests), mostChecks)] {
 		other := fit.Quick(f.Cluster, request, defaults)
@@ -77,10 +77,10 @@ func (p *inquiry) submitChecks() (options []string, isComplete bool) {
 
 // tidy writes a request as people do: with the GPUs first, and times in hours and minutes.
 func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
-	var counts, others []qstat.Demand
-	for _, d := range request.Demands {
+	var counts, others []qstat.Item
+	for _, d := range request.Items {
 		if seconds, isAmount := qstat.Amount(d.Value); d.Type == qstat.Time && isAmount {
-			d.Value = (&fit.Resource{Demand: d}).Spell(seconds)
+			d.Value = (&fit.Resource{Item: d}).Spell(seconds)
 		}
 		if p.Site.HasCount(d.Name) {
 			counts = append(counts, d)
@@ -88,8 +88,8 @@ func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 			others = append(others, d)
 		}
 	}
-	slices.SortFunc(others, func(a, b qstat.Demand) int { return cmp.Compare(a.Name, b.Name) })
-	request.Demands = slices.Concat(counts, others)
+	slices.SortFunc(others, func(a, b qstat.Item) int { return cmp.Compare(a.Name, b.Name) })
+	request.Items = slices.Concat(counts, others)
 	return request
 }
 
@@ -99,18 +99,18 @@ func (p *inquiry) isAtJobLimit(user string) bool {
 }
 
 // with returns the request with a resource in place of the one called name, or else added.
-func with(s qstat.Submission, name string, d qstat.Demand) qstat.Submission {
-	s.Demands = slices.Clone(s.Demands)
-	if i := slices.IndexFunc(s.Demands, func(d qstat.Demand) bool { return d.Name == name }); i >= 0 {
-		s.Demands[i] = d
+func with(s qstat.Submission, name string, d qstat.Item) qstat.Submission {
+	s.Items = slices.Clone(s.Items)
+	if i := slices.IndexFunc(s.Items, func(d qstat.Item) bool { return d.Name == name }); i >= 0 {
+		s.Items[i] = d
 	} else {
-		s.Demands = append(s.Demands, d)
+		s.Items = append(s.Items, d)
 	}
 	return s
 }
 
 func (f explainer) withValue(d *fit.Resource, value string) qstat.Submission {
-	changed := d.Demand
+	changed := d.Item
 	changed.Value = value
 	return with(f.Submission, d.Name, changed)
 }
@@ -126,7 +126,7 @@ func (f explainer) otherCards() (requests []qstat.Submission) {
 			}
 		case d.IsGPUs() && !d.Implicit:
 			for _, count := range f.substitutes(d.Count) {
-				other := qstat.Demand{Item: qstat.Item{Name: count.Name, Value: d.Value}, Per: d.Per, Type: qstat.Integer}
+				other := qstat.Item{Name: count.Name, Value: d.Value, Per: d.Per, Type: qstat.Integer}
 				if d.Count.Share {
 					other.Value = "1"
 				}
@@ -243,7 +243,7 @@ func (f explainer) amountsOnOffer(o fit.Outcome) (amounts []float64) {
 // suggestEndingBy offers a run time limit that ends before a reservation begins.
 func (f explainer) suggestEndingBy(ctx context.Context, j job, start time.Time, a *Answer) {
 	const margin = 5 * time.Minute // for the scheduler's duration_offset, and for the user to act
-	d := &fit.Resource{Demand: qstat.Demand{Item: qstat.Item{Name: qstat.RunTime}, Type: qstat.Time}}
+	d := &fit.Resource{Item: qstat.Item{Name: qstat.RunTime, Type: qstat.Time}}
 	if limit := (start.Sub(f.Now) - margin).Truncate(time.Minute); limit > 0 {
 		f.offerFirst(ctx, j, []qstat.Submission{f.withValue(d, d.Spell(limit.Seconds()))}, a)
 	}

@@ -72,9 +72,9 @@ func submission(per site.Per, request string) (s qstat.Submission) {
 	slots, _ := strconv.Atoi(words[2])
 	s.Environment, s.FewestSlots = words[1], cmp.Or(slots, 1)
 	for _, item := range cluster.ParseAssignments(words[0]) {
-		demand := map[string]qstat.Demand{"gpu": {Per: per, Type: qstat.Double}, "cuda.mem": {Type: qstat.Memory}}[item.Name]
-		demand.Item = qstat.Item{Name: item.Name, Value: item.Value}
-		s.Demands = append(s.Demands, demand)
+		demand := map[string]qstat.Item{"gpu": {Per: per, Type: qstat.Double}, "cuda.mem": {Type: qstat.Memory}}[item.Name]
+		demand.Name, demand.Value = item.Name, item.Value
+		s.Items = append(s.Items, demand)
 	}
 	return s
 }
@@ -133,7 +133,7 @@ func TestPartOfACardOnlyWhereTheRuleIsSure(t *testing.T) {
 		"gpu=0.5": true, "gpu=0.5 $pe_slots 8": false, "gpu=0.3 $pe_slots 8": true, "gpu=0.5 3 6": true, "gpu=0.3 $fill_up 8": false,
 	} {
 		c, job := twoHosts(site.PerSlot, nil), submission(site.PerSlot, request)
-		row := qstat.Row{Items: []qstat.Item{job.Demands[0].Item}}
+		row := qstat.Row{Items: job.Items}
 		if got := New(c, job, nil).getsPartOfACard(row.Request(c.Site)); got != want {
 			t.Errorf("%s: got %t", request, got)
 		}
@@ -144,7 +144,7 @@ func TestEachScopeMustFit(t *testing.T) {
 	for _, scope := range []site.Scope{site.MasterTask, site.SlaveTasks} {
 		for request, want := range map[string]bool{"gpu=4 $fill_up 2": false, "gpu=5 $fill_up 2": true, "gpu=5 $fill_up 1": scope == site.MasterTask} {
 			job := submission(site.PerSlot, request)
-			job.Demands[0].Scope = scope
+			job.Items[0].Scope = scope
 			if got := New(twoHosts(site.PerSlot, nil), job, nil).lacksGPUsForGood(); got != want {
 				t.Errorf("%s in scope %d: got %t", request, scope, got)
 			}

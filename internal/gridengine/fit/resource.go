@@ -17,7 +17,7 @@ import (
 
 // Resource is one thing that a job needs: an item of its -l, a consumable's default, or a slot.
 type Resource struct {
-	qstat.Demand
+	qstat.Item
 	Amount float64
 	// Implicit says that the job has not asked for it, so that a host without it will do.
 	Implicit bool
@@ -27,28 +27,29 @@ type Resource struct {
 
 // resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
 func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (resources []*Resource) {
-	add := func(r qstat.Demand, implicit bool) {
+	add := func(r qstat.Item, implicit bool) {
 		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
 		count, _ := s.Count(r.Name)
 		amount, _ := qstat.Amount(r.Value)
 		if implicit {
-			r.Per = cmp.Or(count.Per, site.PerSlot)
+			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
 		} else if r.Type == qstat.Boolean && r.Per == site.PerSlot {
 			r.Per = site.PerHost
 		}
 		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) {
-			resources = append(resources, &Resource{Demand: r, Amount: amount, Implicit: implicit, Count: count})
+			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
 		}
 	}
-	for _, r := range submission.Demands {
+	for _, r := range submission.Items {
 		add(r, false)
 	}
 	for _, item := range withDefaults {
-		if !slices.ContainsFunc(submission.Demands, func(r qstat.Demand) bool { return r.Name == item.Name }) {
-			add(qstat.Demand{Item: item, Type: typeOfDefault(item.Value)}, true)
+		if !slices.ContainsFunc(submission.Items, func(r qstat.Item) bool { return r.Name == item.Name }) {
+			item.Type = typeOfDefault(item.Value)
+			add(item, true)
 		}
 	}
-	add(qstat.Demand{Item: qstat.Item{Name: site.Slots.Name, Value: "1"}, Type: qstat.Integer}, true)
+	add(qstat.Item{Name: site.Slots.Name, Value: "1", Type: qstat.Integer}, true)
 	return resources
 }
 
@@ -57,6 +58,11 @@ func typeOfDefault(value string) qstat.Type {
 		return qstat.Memory
 	}
 	return qstat.Double
+}
+
+// Demand returns what the job asks of a consumable.
+func (r *Resource) Demand() site.Demand {
+	return site.Demand{Per: r.Per, Master: r.Amount, Slave: r.Amount}
 }
 
 // IsConsumable reports whether the job takes it, and is not only compared with it.

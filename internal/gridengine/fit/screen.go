@@ -85,13 +85,13 @@ func (f *Fit) isAboutGPUs(r *Resource) bool {
 // taskLacksGPUs takes what is requested for one scope as a job of its own, which must fit too.
 func (f *Fit) taskLacksGPUs(scope site.Scope) bool {
 	task := qstat.Submission{Owner: f.Owner, FewestSlots: 1}
-	for _, demand := range f.Demands {
-		if demand.Scope == scope {
-			demand.Scope = site.AllTasks
-			task.Demands = append(task.Demands, demand)
+	for _, item := range f.Items {
+		if item.Scope == scope {
+			item.Scope = site.AllTasks
+			task.Items = append(task.Items, item)
 		}
 	}
-	return task.Demands != nil && New(f.cluster, task, nil).lacksGPUsForGood()
+	return task.Items != nil && New(f.cluster, task, nil).lacksGPUsForGood()
 }
 
 // getsPartOfACard reports whether the allocation rule is sure to charge the job a fraction of a card.

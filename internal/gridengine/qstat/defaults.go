@@ -91,10 +91,7 @@ func (c Client) jobsFromDetails(ctx context.Context) ([]Row, error) {
 func (s Submission) rows(parts []Row) (rows []Row) {
 	waiting := Row{
 		Number: s.Number, Owner: s.Owner, Master: true, State: "qw", Slots: s.FewestSlots,
-		Soft: s.soft, Queues: s.Queues, Environment: s.Environment, lacksDefaults: true,
-	}
-	for _, demand := range s.Demands {
-		waiting.Items = append(waiting.Items, demand.Item)
+		Items: s.Items, Soft: s.soft, Queues: s.Queues, Environment: s.Environment, lacksDefaults: true,
 	}
 	for _, part := range parts {
 		placed := waiting

@@ -50,12 +50,12 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 	}
 	unescape := strings.NewReplacer("%lt;", "<").Replace // which is how qstat -j writes it
 	d = details{owner: job.Owner, titles: Titles{unescape(job.Name), unescape(job.Project), job.Submitted}, immediate: job.Immediate, site: s}
-	for _, demand := range job.Demands {
-		d.request.Add(s, demand.Scope, demand.Name, demand.Value)
-		if count, counts := s.Count(demand.Name); counts {
-			count.Per, count.Boolean = demand.Per, demand.Type == Boolean
-			if d.site = d.site.WithCount(count); job.hasSets && demand.Type == RSMAP {
-				d.withIDs = append(d.withIDs, demand.Name)
+	for _, item := range job.Items {
+		d.request.Add(s, item.Scope, item.Name, item.Value)
+		if count, counts := s.Count(item.Name); counts {
+			count.Per, count.Boolean = item.Per, item.Type == Boolean
+			if d.site = d.site.WithCount(count); job.hasSets && item.Type == RSMAP {
+				d.withIDs = append(d.withIDs, item.Name)
 			}
 		}
 	}

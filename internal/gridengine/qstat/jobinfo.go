@@ -115,9 +115,9 @@ func parseFailures(tasks []byte) (failures []Failure) {
 func (s *Submission) addRequests(scope site.Scope, lists []byte, prefix string) {
 	for t := range tags(element(lists, prefix+"_hard_resource_list")) {
 		if string(t.name) == "CE_name" {
-			s.Demands = append(s.Demands, Demand{Item: Item{Scope: scope, Name: t.text()}})
-		} else if len(s.Demands) > 0 {
-			s.Demands[len(s.Demands)-1].set(t)
+			s.Items = append(s.Items, Item{Scope: scope, Name: t.text()})
+		} else if len(s.Items) > 0 {
+			s.Items[len(s.Items)-1].set(t)
 		}
 	}
 	s.soft = append(s.soft, textsIn(element(lists, prefix+"_soft_resource_list"), "CE_name")...)
@@ -131,7 +131,7 @@ func (s *Submission) addRequests(scope site.Scope, lists []byte, prefix string) 
 
 var chargedPer = map[string]site.Per{"1": site.PerSlot, "true": site.PerSlot, "2": site.PerJob, "3": site.PerHost}
 
-func (d *Demand) set(t tag) {
+func (d *Item) set(t tag) {
 	switch string(t.name) {
 	case "CE_stringval":
 		d.Value = t.text()

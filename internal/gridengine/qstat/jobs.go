@@ -46,6 +46,9 @@ type Row struct {
 type Item struct {
 	Scope       site.Scope
 	Name, Value string
+	// Per and Type are those of the complex, and known only in a Submission. Per is empty if that is no consumable.
+	Per  site.Per
+	Type Type
 }
 
 // Request returns what the job asks for in the way of GPUs.
@@ -93,10 +96,7 @@ func (r Row) AsksForGPUs(s site.Site) bool {
 
 // MayRunIn reports whether the job's -q admits the queue, or some of its instances.
 func (r Row) MayRunIn(queue string) bool {
-	return r.Queues == nil || slices.ContainsFunc(r.Queues, func(item string) bool {
-		expression, _, _ := strings.Cut(item, "@")
-		return syntax.Match(cmp.Or(expression, "*"), queue)
-	})
+	return r.Queues == nil || slices.ContainsFunc(r.Queues, func(item string) bool { return syntax.MatchQueue(item, queue) })
 }
 
 // Waits reports whether the row is of a job, or of tasks, that have not been placed.
@@ -138,7 +138,7 @@ func parseJobs(document []byte) (rows []Row, err error) {
 	var row Row
 	var granted, fewest int
 	request := func(scope site.Scope, t tag) {
-		row.Items = append(row.Items, Item{scope, t.attribute("name"), t.text()})
+		row.Items = append(row.Items, Item{Scope: scope, Name: t.attribute("name"), Value: t.text()})
 	}
 	for t := range tags(document) {
 		switch string(t.name) {
@@ -173,7 +173,7 @@ func parseJobs(document []byte) (rows []Row, err error) {
 		case "hard_request":
 			request(site.AllTasks, t)
 		case "def_hard_request": // first, so that a request overrides it
-			row.Items = slices.Insert(row.Items, 0, Item{site.AllTasks, t.attribute("name"), t.text()})
+			row.Items = slices.Insert(row.Items, 0, Item{Name: t.attribute("name"), Value: t.text()})
 		// Open Cluster Scheduler has separate lists for the master task and for the other tasks.
 		case "master_hard_request":
 			request(site.MasterTask, t)

@@ -7,15 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"gpusensor/internal/gridengine/site"
 )
 
 // Submission is what a job was submitted with, and what Grid Engine has noted about it since.
 type Submission struct {
 	Number               int
 	Name, Owner, Project string
-	Demands              []Demand
+	// Items are its hard -l.
+	Items []Item
 	// Queues are its -q, and MasterQueues its -masterq.
 	Queues, MasterQueues []string
 	// Environment is its -pe, with the ends of the range. Without one it has one slot.
@@ -47,14 +46,6 @@ type Submission struct {
 	// tasks is the part of the document about those that have been started. It grows by a kilobyte
 	// for each, and so is read only as far as needed.
 	tasks []byte
-}
-
-// Demand is an item of a job's hard -l, with what qmaster knows of the complex.
-type Demand struct {
-	Item
-	// Per is empty if the complex is no consumable.
-	Per  site.Per
-	Type Type
 }
 
 // Type is Grid Engine's number for the type of a complex.
@@ -97,8 +88,8 @@ func (s Submission) Options() (options []string) {
 		}
 	}
 	var items []string
-	for _, demand := range s.Demands {
-		items = append(items, demand.Name+"="+demand.Value)
+	for _, item := range s.Items {
+		items = append(items, item.Name+"="+item.Value)
 	}
 	add("-l", items)
 	add("-q", s.Queues)

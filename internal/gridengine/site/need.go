@@ -33,11 +33,10 @@ func Whole(total float64, per Per) (cards int, ok bool) {
 	return int(nearest), true
 }
 
-// Needs turns what a job is charged on a host into units. Counts for any model all count the
-// same cards, and those include the ones of a model's own count: gpu=2,v100=2 is two V100s.
+// Needs turns what a job is charged on a host into units, by the rule of [Units].
 func (s Site) Needs(charged Request) (needs []Need, err error) {
 	var general Need
-	ofModels := 0
+	var all Units
 	for _, count := range append(slices.Clip(s.Counts), Slots) {
 		total := charged.Amounts[count.Name]
 		if count.Share {
@@ -56,17 +55,15 @@ func (s Site) Needs(charged Request) (needs []Need, err error) {
 		case !whole:
 			return nil, hint.Errorf("submit the job again with a whole number of GPUs", "the request %s=%v %w", count.Name, total, ErrBadRequest)
 		case units == 0:
-		case !count.IsWhole():
-			needs = append(needs, Need{Count: count, Units: units})
 		case !count.IsGeneral():
 			needs = append(needs, Need{Count: count, Units: units})
-			ofModels += units
 		case units > general.Units:
 			general = Need{Count: count, Units: units}
 		}
+		all.Add(&count, float64(units))
 	}
-	if general.Units > ofModels {
-		needs = append(needs, Need{Count: general.Count, Units: general.Units - ofModels})
+	if general.Units = int(all.Cards() - all.ofModels); general.Units > 0 {
+		needs = append(needs, general)
 	}
 	return needs, nil
 }

@@ -131,7 +131,7 @@ func (r ScopedRequest) At(s Site, place Place) (sum Request) {
 	}
 	sum.Models = slices.Compact(slices.Sorted(slices.Values(sum.Models)))
 	for _, count := range s.Counts {
-		if amount := r.charge(count, place); amount != 0 {
+		if amount := r.Demand(count).Charge(place); amount != 0 {
 			sum.Set(count.Name, amount)
 		}
 	}
@@ -143,10 +143,7 @@ func (r ScopedRequest) At(s Site, place Place) (sum Request) {
 	return sum
 }
 
-func (r ScopedRequest) charge(count Count, place Place) float64 {
-	amount := Demand{count.Per, r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name]}.Charge(place)
-	if count.Boolean {
-		return min(amount, 1)
-	}
-	return amount
+// Demand returns what the job asks of a count.
+func (r ScopedRequest) Demand(count Count) Demand {
+	return Demand{count.Per, r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name], count.Boolean}
 }

@@ -3,6 +3,7 @@
 package syntax
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"strings"
@@ -105,4 +106,10 @@ func (p *parser) wildcard() bool {
 		p.malformed = true
 	}
 	return matches
+}
+
+// MatchQueue reports whether an item of -q stands for the queue, or for some of its instances.
+func MatchQueue(item, queue string) bool {
+	expression, _, _ := strings.Cut(item, "@")
+	return item != "" && Match(cmp.Or(expression, "*"), queue)
 }

@@ -55,10 +55,10 @@ func (l *Limits) allowance(gpus int) Allowance {
 	return Allowance{}
 }
 
-// check returns the first rule that the demand breaks with that many slots. Those that
+// check returns the first rule that the job breaks with that many slots. Those that
 // more slots would fix come before those that fewer would.
-func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
-	v := violation{ruleset: r, slots: slots, gpus: p.gpusAt(d, slots)}
+func (p *Policy) check(r *ruleset, d *resources, slots int) violation {
+	v := violation{ruleset: r, slots: slots, gpus: d.gpusAt(slots)}
 	breaks := func(rule rule, broken bool, limit, asked float64) {
 		if broken && !v.broken() {
 			v.rule, v.limit, v.asked = rule, limit, asked
@@ -82,10 +82,10 @@ func (p *Policy) check(r *ruleset, d *demand, slots int) violation {
 	}
 	atMost(ruleMaxRuntime, float64(r.MaxRuntime), d.runtime)
 
-	memory := d.memory.total(p.MemoryPer, slots)
+	memory := d.memoryAt(slots)
 	leastPerSlot, mostPerSlot := memory/float64(slots), memory/float64(slots)
 	if p.MemoryPer == site.PerSlot && slots > 1 {
-		leastPerSlot, mostPerSlot = min(d.memory.master, d.memory.slave), max(d.memory.master, d.memory.slave)
+		leastPerSlot, mostPerSlot = min(d.memory.Master, d.memory.Slave), max(d.memory.Master, d.memory.Slave)
 	}
 	allowance := r.allowance(v.gpus)
 	atLeast(ruleMinSlots, float64(r.MinSlots), float64(slots))
@@ -126,8 +126,8 @@ func (p *Policy) needsMoreSlots(v violation) bool {
 	return false
 }
 
-// fit returns the part of the demand's range of slots that meets the rules, or why none does.
-func (p *Policy) fit(r *ruleset, d *demand) (slotRange, violation) {
+// fit returns the part of the job's range of slots that meets the rules, or why none does.
+func (p *Policy) fit(r *ruleset, d *resources) (slotRange, violation) {
 	least, most := d.slots.least, d.slots.most
 	least += sort.Search(most-least, func(i int) bool { return !p.needsMoreSlots(p.check(r, d, least+i)) })
 	if v := p.check(r, d, least); v.broken() {
@@ -145,8 +145,8 @@ func (p *Policy) fit(r *ruleset, d *demand) (slotRange, violation) {
 	return slotRange{least, mostThatFit}, violation{}
 }
 
-// fitAll narrows the demand's slots to those that meet all the rules.
-func (p *Policy) fitAll(rules []*ruleset, d demand) (demand, violation) {
+// fitAll narrows the job's slots to those that meet all the rules.
+func (p *Policy) fitAll(rules []*ruleset, d resources) (resources, violation) {
 	for _, r := range rules {
 		var v violation
 		if d.slots, v = p.fit(r, &d); v.broken() {

@@ -57,7 +57,7 @@ func (p *Policy) withTheirCopies(names []string) string {
 // have taken over some of their cards.
 func (p *Policy) widen(v *Verdict) {
 	job := &v.Job
-	if asked, _ := p.demandOf(job); p.gpusAt(&asked, asked.slots.most) == 0 {
+	if asked, _ := p.resourcesOf(job); asked.gpusAt(asked.slots.most) == 0 {
 		return
 	}
 	lists := [...]*string{&job.Global.Queues, &job.Master.Queues, &job.Slave.Queues}

@@ -79,7 +79,7 @@ func (p *Policy) judge(job Job) Verdict {
 		return v
 	}
 	job = v.Job
-	asked, err := p.demandOf(&job)
+	asked, err := p.resourcesOf(&job)
 	s, applies := p.applicableTo(&job, &asked)
 	if !applies {
 		return v
@@ -97,7 +97,7 @@ func (p *Policy) judge(job Job) Verdict {
 	}
 
 	v.Changes, v.Rules = slices.Grow(v.Changes, 8), slices.Grow(v.Rules, 8)
-	p.writeDefaults(&v, &asked, &placed.demand)
+	p.writeDefaults(&v, &asked, &placed.resources)
 	if placed.slots != asked.slots {
 		v.Job.MinSlots, v.Job.MaxSlots = placed.slots.least, placed.slots.most
 		v.addChange("slots", fmt.Sprintf("slots %d-%d", placed.slots.least, placed.slots.most))
@@ -139,7 +139,7 @@ func (p *Policy) refuseUser(user User) (verdict Verdict, refused bool) {
 }
 
 // applicableTo reports false for a job that is only for queues which the policy does not name.
-func (p *Policy) applicableTo(job *Job, d *demand) (s applicable, applies bool) {
+func (p *Policy) applicableTo(job *Job, d *resources) (s applicable, applies bool) {
 	s.job = job
 	if reservation := p.reservation(job.Reservation); reservation != nil {
 		s.mandatory = []*ruleset{reservation}
@@ -171,8 +171,7 @@ func (p *Policy) applicableTo(job *Job, d *demand) (s applicable, applies bool) 
 // hasQueue reports whether a list of -q has the queue, or one of its instances, in any spelling.
 func hasQueue(list, queue string) bool {
 	for item := range strings.SplitSeq(list, ",") {
-		expression, _, _ := strings.Cut(item, "@")
-		if item != "" && syntax.Match(cmp.Or(expression, "*"), queue) {
+		if syntax.MatchQueue(item, queue) {
 			return true
 		}
 	}

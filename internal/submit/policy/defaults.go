@@ -22,24 +22,19 @@ func (l *Limits) longestRuntime(gpus int) float64 {
 // withDefaults fills in what the job does not request. A default is adjusted to the rules, so
 // that no job is refused for something it did not ask for. Where neither the policy nor the
 // complex has a default, the job gets the most that the rules allow.
-func (p *Policy) withDefaults(d demand, s *applicable, rules []*ruleset) demand {
+func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset) resources {
 	runtime := p.defaultRuntime(&d, s.tiers, rules)
 	memory := p.defaultMemory(&d, rules)
 	// A job that outlasted its reservation could not start, and the reservation bounds it anyway.
 	if d.runtime == notRequested && s.job.Reservation == "" {
 		d.runtime = max(runtime, d.softRuntime)
 	}
-	if d.memory.master == notRequested {
-		d.memory.master = memory
-	}
-	if d.memory.slave == notRequested {
-		d.memory.slave = memory
-	}
+	fillIn(&d.memory, func() float64 { return memory })
 	return d
 }
 
-func (p *Policy) defaultRuntime(d *demand, tiers, rules []*ruleset) float64 {
-	gpus := p.gpusAt(d, d.slots.least)
+func (p *Policy) defaultRuntime(d *resources, tiers, rules []*ruleset) float64 {
+	gpus := d.gpusAt(d.slots.least)
 	runtime := orUnlimited(p.Defaults.Runtime)
 	longestOfTiers := 0.0
 	for _, tier := range tiers {
@@ -56,8 +51,8 @@ func (p *Policy) defaultRuntime(d *demand, tiers, rules []*ruleset) float64 {
 	return runtime
 }
 
-func (p *Policy) defaultMemory(d *demand, rules []*ruleset) float64 {
-	gpus := p.gpusAt(d, d.slots.least)
+func (p *Policy) defaultMemory(d *resources, rules []*ruleset) float64 {
+	gpus := d.gpusAt(d.slots.least)
 	memory := orUnlimited(cmp.Or(p.Defaults.Memory, Size(d.complexMemory)))
 	// A request is either charged once for each slot, or shared by all slots.
 	timesCharged, sharedBy := float64(d.slots.least), 1.0
@@ -77,16 +72,16 @@ func (p *Policy) defaultMemory(d *demand, rules []*ruleset) float64 {
 }
 
 // memoryForCards returns the default for all of a job's whole cards, or 0.
-func (p *Policy) memoryForCards(d *demand) float64 {
+func (p *Policy) memoryForCards(d *resources) float64 {
 	if p.Defaults.MemoryPerGPU == 0 {
 		return 0
 	}
-	cards, _ := d.unitsAt(d.slots.least)
+	cards := d.cardsAt(d.slots.least)
 	return min(cards*float64(p.Defaults.MemoryPerGPU), 1<<62)
 }
 
-// writeDefaults adds to the job what withDefaults added to its demand.
-func (p *Policy) writeDefaults(v *Verdict, asked, given *demand) {
+// writeDefaults adds to the job what withDefaults added to its resources.
+func (p *Policy) writeDefaults(v *Verdict, asked, given *resources) {
 	request := func(scope *Scope, name, value, rule string) {
 		scope.Resources = strings.TrimPrefix(scope.Resources+","+name+"="+value, ",")
 		v.addChange(rule, "-l "+name+"="+value)
@@ -94,13 +89,13 @@ func (p *Policy) writeDefaults(v *Verdict, asked, given *demand) {
 	if asked.runtime == notRequested && given.runtime != notRequested && !math.IsInf(given.runtime, 1) {
 		request(&v.Job.Global, "h_rt", Time(given.runtime).String(), "defaults.runtime")
 	}
-	scope, memory := &v.Job.Global, given.memory.master
+	scope, memory := &v.Job.Global, given.memory.Master
 	switch {
-	case asked.memory.master == notRequested && asked.memory.slave != notRequested:
+	case asked.memory.Master == notRequested && asked.memory.Slave != notRequested:
 		scope = &v.Job.Master
-	case asked.memory.master == notRequested:
-	case asked.memory.slave == notRequested && p.MemoryPer == site.PerSlot && given.slots.most > 1:
-		scope, memory = &v.Job.Slave, given.memory.slave
+	case asked.memory.Master == notRequested:
+	case asked.memory.Slave == notRequested && p.MemoryPer == site.PerSlot && given.slots.most > 1:
+		scope, memory = &v.Job.Slave, given.memory.Slave
 	default:
 		scope = nil
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // explain says what is allowed, what was asked and what would work.
-func (p *Policy) explain(nearest violation, asked demand, s applicable) string {
+func (p *Policy) explain(nearest violation, asked resources, s applicable) string {
 	problem, fix := p.describe(nearest, &asked)
 	switch isTier := slices.Contains(p.tiers, nearest.ruleset); {
 	case slices.Contains(s.named, nearest.ruleset):
@@ -48,7 +48,7 @@ func (v violation) distance() float64 {
 }
 
 // otherQueues suggests queues that would accept the job, or returns "".
-func (p *Policy) otherQueues(asked demand, s applicable) string {
+func (p *Policy) otherQueues(asked resources, s applicable) string {
 	var named []string
 	for _, queue := range s.named {
 		named = append(named, queue.name)
@@ -63,7 +63,7 @@ func (p *Policy) otherQueues(asked demand, s applicable) string {
 }
 
 // otherTier suggests a project that would accept the job, or returns "".
-func (p *Policy) otherTier(asked demand, s applicable) string {
+func (p *Policy) otherTier(asked resources, s applicable) string {
 	s.mandatory, s.tiers = s.named, p.tiers
 	placed, violations := p.place(asked, &s)
 	if violations != nil {
@@ -91,7 +91,7 @@ func (v violation) wording() (verb, direction string) {
 }
 
 // describe returns the two sentences of a refusal.
-func (p *Policy) describe(v violation, d *demand) (problem, fix string) {
+func (p *Policy) describe(v violation, d *resources) (problem, fix string) {
 	verb, direction := v.wording()
 	switch v.rule {
 	case ruleUsers:
@@ -129,7 +129,7 @@ func (p *Policy) describe(v violation, d *demand) (problem, fix string) {
 	return p.describeMemory(v)
 }
 
-func (p *Policy) describeGPUUse(v violation, d *demand) (problem, fix string) {
+func (p *Policy) describeGPUUse(v violation, d *resources) (problem, fix string) {
 	switch {
 	case v.gpus != 0:
 		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out " + p.optionAskingForGPUs(d)

@@ -14,8 +14,7 @@ import (
 // gpuDemand is a job's request for one count.
 type gpuDemand struct {
 	count *site.Count
-	per   site.Per
-	amount
+	site.Demand
 }
 
 // chargedPer returns what the policy takes an amount of the count to be for, once
@@ -29,10 +28,12 @@ func (p *Policy) chargedPer(count *site.Count) site.Per {
 	return cmp.Or(p.GPUsPer, count.Per, site.PerJob)
 }
 
-func (p *Policy) initGPUs(d *demand, job *Job) {
+func (p *Policy) initGPUs(d *resources, job *Job) {
 	d.gpus = make([]gpuDemand, len(p.site.Counts))
 	for i := range p.site.Counts {
-		d.gpus[i] = gpuDemand{&p.site.Counts[i], p.chargedPer(&p.site.Counts[i]), amount{notRequested, notRequested}}
+		count := &p.site.Counts[i]
+		d.gpus[i] = gpuDemand{count, nothingOf(p.chargedPer(count))}
+		d.gpus[i].Boolean = count.Boolean
 	}
 	named := func(queue string) bool { return hasQueue(job.Global.Queues, queue) }
 	d.slotsAreCards = slices.ContainsFunc(p.site.SlotQueues, named) || p.site.SlotQueues != nil && site.SoundsLikeGPUs(job.Environment)
@@ -48,7 +49,7 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 		return n, nil
 	}
 	_, whole := site.Whole(n, site.PerJob)
-	if !whole && g.per == site.PerSlot && slots.least == slots.most {
+	if !whole && g.Per == site.PerSlot && slots.least == slots.most {
 		_, whole = site.Whole(n*float64(slots.least), site.PerSlot)
 	}
 	if err != nil || !whole {
@@ -58,78 +59,71 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 	return n, nil
 }
 
-// findSlotsOnHost finds the fewest slots that the job can have on a host, where a count is charged for each host.
-func (d *demand) findSlotsOnHost(job *Job) {
-	perHost := func(g gpuDemand) bool { return g.per == site.PerHost && g.master > 0 }
+// findRule looks the allocation rule up if a count is charged for each host.
+func (d *resources) findRule(job *Job) {
+	perHost := func(g gpuDemand) bool { return g.Per == site.PerHost && g.Master > 0 }
 	if job.Rules == nil || d.slots.most <= 1 || !slices.ContainsFunc(d.gpus, perHost) {
 		return
 	}
 	rules := job.Rules()
 	switch rule, agreed := rules.of(job.Environment); {
 	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
-	case agreed && rule == cluster.OnOneHost:
-	case agreed && rule.FixedSlots() > 0:
-		d.slotsOnHost = rule.FixedSlots()
+	case agreed:
+		d.rule = rule
 	default:
-		d.slotsOnHost = 1
+		d.rule = ""
 	}
 }
 
 // gpusAt returns what the limits count as the job's GPUs: its cards, MIG instances and share.
-func (p *Policy) gpusAt(d *demand, slots int) int {
-	cards, parts := d.unitsAt(slots)
-	return int(min(cards+parts, math.MaxInt32))
+func (d *resources) gpusAt(slots int) int {
+	units := d.unitsAt(slots)
+	return int(min(units.Cards()+units.Parts(), math.MaxInt32))
 }
 
-// unitsAt returns how many whole cards and parts of cards the job gets with that many slots, by
-// the rule of site.Needs.
-func (d *demand) unitsAt(slots int) (cards, parts float64) {
-	var general, ofModels float64
+// cardsAt is gpusAt for the whole cards.
+func (d *resources) cardsAt(slots int) float64 {
+	units := d.unitsAt(slots)
+	return units.Cards()
+}
+
+// unitsAt returns the most that the job can get with that many slots.
+func (d *resources) unitsAt(slots int) (units site.Units) {
 	if d.slotsAreCards {
-		general = float64(slots)
+		units.Add(&site.Slots, float64(slots))
 	}
-	for _, g := range d.gpus {
-		total := math.Round(g.total(g.per, slots))
-		switch {
+	for i := range d.gpus {
+		switch g := &d.gpus[i]; {
 		case g.count.Share:
-			total = min(math.Floor(g.master), 1)
-		case g.count.Boolean:
-			total = min(total, 1)
-		case g.per == site.PerHost && d.slotsOnHost > 0:
-			total *= math.Ceil(float64(slots) / float64(d.slotsOnHost))
-		}
-		switch {
-		case !g.count.IsWhole():
-			parts += total
-		case g.count.Model == "":
-			general = max(general, total)
-		default:
-			ofModels += total
+			units.Add(g.count, min(math.Floor(g.Master), 1))
+		case g.Master != 0 || g.Slave != 0:
+			_, most := g.Total(slots, d.rule)
+			units.Add(g.count, math.Round(most))
 		}
 	}
-	return max(general, ofModels), parts
+	return units
 }
 
 // share returns the size of the job's share of a card, or 0.
-func (d *demand) share() float64 {
+func (d *resources) share() float64 {
 	for _, g := range d.gpus {
 		if g.count.Share {
-			return g.master
+			return g.Master
 		}
 	}
 	return 0
 }
 
 // optionAskingForGPUs returns the option of qsub with which this job asks for them.
-func (p *Policy) optionAskingForGPUs(d *demand) string {
-	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.master > 0 }); i >= 0 {
+func (p *Policy) optionAskingForGPUs(d *resources) string {
+	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.Master > 0 }); i >= 0 {
 		return "-l " + d.gpus[i].count.Name
 	}
 	return p.optionForGPUs()
 }
 
-func (d *demand) gpusGrowWithSlots() bool {
-	return d.slotsAreCards || d.slotsOnHost > 0 || slices.ContainsFunc(d.gpus, func(g gpuDemand) bool { return g.per == site.PerSlot })
+func (d *resources) gpusGrowWithSlots() bool {
+	return d.slotsAreCards || d.rule != cluster.OnOneHost || slices.ContainsFunc(d.gpus, func(g gpuDemand) bool { return g.Per == site.PerSlot })
 }
 
 // optionForGPUs returns the option of qsub with which a job asks for any.

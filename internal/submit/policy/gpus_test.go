@@ -42,14 +42,14 @@ func TestLimitsCountEveryWayToAskForCards(t *testing.T) {
 	for asked, want := range map[Scope]int{
 		{Resources: "g=0.25"}: 2, {Resources: "host=3"}: 6, {Resources: "v100=1,t4=2"}: 3, {Resources: "v100=1,gpus=0.125"}: 1, {Queues: "slots.q"}: 8, {}: 0,
 	} {
-		d, err := p.demandOf(&Job{Environment: "four", MinSlots: 8, MaxSlots: 8, Global: asked, Rules: rules})
-		if got := p.gpusAt(&d, 8); got != want || err != nil {
+		d, err := p.resourcesOf(&Job{Environment: "four", MinSlots: 8, MaxSlots: 8, Global: asked, Rules: rules})
+		if got := d.gpusAt(8); got != want || err != nil {
 			t.Errorf("%+v: got %d, want %d; %v", asked, got, want, err)
 		}
 	}
 	// Each slot of an environment with another rule may be on a host of its own.
-	d, _ := p.demandOf(&Job{Environment: "mpi", MinSlots: 8, MaxSlots: 8, Global: Scope{Resources: "host=3"}, Rules: rules})
-	if got := p.gpusAt(&d, 8); got != 24 {
+	d, _ := p.resourcesOf(&Job{Environment: "mpi", MinSlots: 8, MaxSlots: 8, Global: Scope{Resources: "host=3"}, Rules: rules})
+	if got := d.gpusAt(8); got != 24 {
 		t.Errorf("got %d, want 24", got)
 	}
 }

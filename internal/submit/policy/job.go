@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/qconf"
@@ -57,25 +58,31 @@ type Scope struct{ Resources, Queues string }
 // notRequested is the amount of what a job does not request.
 const notRequested = -1
 
-// amount is a request for the master task and for each other slot.
-type amount struct{ master, slave float64 }
-
-func (a amount) total(per site.Per, slots int) float64 {
-	if per != site.PerSlot || slots == 1 {
-		return a.master
-	}
-	return a.master + a.slave*float64(slots-1)
+func nothingOf(per site.Per) site.Demand {
+	return site.Demand{Per: per, Master: notRequested, Slave: notRequested}
 }
 
-// demand is what a job asks for, in numbers.
-type demand struct {
+// fillIn gives a default to the tasks that request nothing. Unless the charge is for each slot, a
+// request for the master task stands for the whole job.
+func fillIn(d *site.Demand, standard func() float64) {
+	if d.Slave == notRequested && (d.Per == site.PerSlot || d.Master == notRequested) {
+		d.Slave = standard()
+	}
+	if d.Master == notRequested {
+		d.Master = standard()
+	}
+	d.Slave = max(d.Slave, 0)
+}
+
+// resources is what a job asks for, in numbers.
+type resources struct {
 	user   User
-	memory amount
+	memory site.Demand
 	gpus   []gpuDemand
 	// slotsAreCards says that the job is for a queue in which they are.
 	slotsAreCards bool
-	// slotsOnHost is the fewest that it can have on each of several hosts, or 0.
-	slotsOnHost          int
+	// rule is the allocation rule, where that makes a difference to its GPUs. It is empty if it may be any.
+	rule                 cluster.AllocationRule
 	runtime, softRuntime float64
 	// cards is the kind of cards that it asks for, in any scope.
 	cards site.Request
@@ -84,6 +91,11 @@ type demand struct {
 	// queueName is the expression of -l qname, if that is for all tasks.
 	queueName string
 	slots     slotRange
+}
+
+// memoryAt returns what the job is charged with that many slots on one host.
+func (d *resources) memoryAt(slots int) float64 {
+	return d.memory.Charge(site.Place{Slots: slots, Master: true})
 }
 
 // slotRange is the least and the most slots, both included.
@@ -117,8 +129,8 @@ func (p *Policy) fullName(name string) string {
 	return cmp.Or(p.Shortcuts[name], builtinShortcut(name))
 }
 
-func (p *Policy) demandOf(job *Job) (demand, error) {
-	d := demand{user: job.User, memory: amount{notRequested, notRequested}, runtime: notRequested}
+func (p *Policy) resourcesOf(job *Job) (resources, error) {
+	d := resources{user: job.User, memory: nothingOf(p.MemoryPer), runtime: notRequested, rule: cluster.OnOneHost}
 	d.slots.least = max(job.MinSlots, 1)
 	d.slots.most = max(job.MaxSlots, d.slots.least)
 	p.initGPUs(&d, job)
@@ -133,12 +145,12 @@ func (p *Policy) demandOf(job *Job) (demand, error) {
 		}
 	}
 	p.addComplexDefaults(&d, job)
-	d.findSlotsOnHost(job)
+	d.findRule(job)
 	return d, firstError
 }
 
 // addComplexDefaults adds what Grid Engine itself will charge for what the job does not request.
-func (p *Policy) addComplexDefaults(d *demand, job *Job) {
+func (p *Policy) addComplexDefaults(d *resources, job *Job) {
 	defaultOf := func(name string) float64 {
 		if job.DefaultOf == nil || p.Queues == nil && p.Tiers == nil && p.Reservations == nil {
 			return 0
@@ -146,39 +158,35 @@ func (p *Policy) addComplexDefaults(d *demand, job *Job) {
 		return job.DefaultOf(name)
 	}
 	for i := range d.gpus {
-		for _, gpus := range []*float64{&d.gpus[i].master, &d.gpus[i].slave} {
-			if *gpus == notRequested {
-				*gpus = defaultOf(d.gpus[i].count.Name)
-			}
-		}
+		fillIn(&d.gpus[i].Demand, func() float64 { return defaultOf(d.gpus[i].count.Name) })
 	}
-	if p.Defaults.Memory == 0 && (d.memory.master == notRequested || d.memory.slave == notRequested) {
+	if p.Defaults.Memory == 0 && (d.memory.Master == notRequested || d.memory.Slave == notRequested) {
 		d.complexMemory = defaultOf(p.fullName(p.MemoryComplex))
 	}
 }
 
 // addRequest reads one item of -l. Within a scope the last of a name counts, as in Grid Engine.
-func (p *Policy) addRequest(d *demand, scope site.Scope, name, value string) (err error) {
+func (p *Policy) addRequest(d *resources, scope site.Scope, name, value string) (err error) {
 	var n float64
-	set := func(a *amount, per site.Per) {
+	set := func(a *site.Demand) {
 		if scope != site.SlaveTasks {
-			a.master = n
-		} else if per != site.PerSlot {
-			a.master = max(a.master, n)
+			a.Master = n
+		} else if a.Per != site.PerSlot {
+			a.Master = max(a.Master, n)
 		}
 		if scope != site.MasterTask {
-			a.slave = n
+			a.Slave = n
 		}
 	}
 	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.count.Name == name }); i >= 0 {
 		n, err = d.gpus[i].read(value, d.slots)
-		set(&d.gpus[i].amount, d.gpus[i].per)
+		set(&d.gpus[i].Demand)
 		return err
 	}
 	switch name {
 	case p.fullName(p.MemoryComplex):
 		n, err = unlimitedIfZero(syntax.Number(value))
-		set(&d.memory, p.MemoryPer)
+		set(&d.memory)
 	case "h_rt":
 		n, err = unlimitedIfZero(syntax.Seconds(value))
 		if scope == site.AllTasks || n > d.runtime {

@@ -30,29 +30,29 @@ func mostInstances(s site.Site, profile string) (most int) {
 }
 
 // whyNoHostHasParts says why the job's share or MIG instances could never be granted, or returns "".
-func (p *Policy) whyNoHostHasParts(d *demand) string {
+func (p *Policy) whyNoHostHasParts(d *resources) string {
 	for _, g := range d.gpus {
-		if g.count.IsWhole() || g.master <= 0 {
+		if g.count.IsWhole() || g.Master <= 0 {
 			continue
 		}
 		name := g.count.Name
 		if !g.count.Share {
 			if most := mostInstances(p.site, g.count.Profile); most == 0 {
 				return fmt.Sprintf("No host has a MIG instance of %s. gpusensor status --cluster shows what there is", g.count.Profile)
-			} else if g.master > float64(most) {
+			} else if g.Master > float64(most) {
 				return fmt.Sprintf("No host has more than %s of %s; this job asks for %.0f. Ask for -l %s=%d or fewer",
-					text.Count(most, "MIG instance"), g.count.Profile, g.master, name, most)
+					text.Count(most, "MIG instance"), g.count.Profile, g.Master, name, most)
 			}
 			continue
 		}
 		exact, largest := largestShare(p.site)
-		cards, _ := d.unitsAt(d.slots.least)
+		cards := d.cardsAt(d.slots.least)
 		switch {
 		case exact == 0:
 			return fmt.Sprintf("No card is shared at present. Ask for a whole one with %s in place of -l %s", p.optionForOneGPU(), name)
-		case g.master > float64(exact):
+		case g.Master > float64(exact):
 			return fmt.Sprintf("No shared card has more than %s; this job asks for %v. Ask for -l %s=%[1]s or less, or for a whole card with %[4]s",
-				largest.request(), Size(g.master), name, p.optionForOneGPU())
+				largest.request(), Size(g.Master), name, p.optionForOneGPU())
 		case cards > 0 && d.slots.most == 1:
 			return fmt.Sprintf("A job gets either whole cards or a share of one; this job asks for both. Leave out -l %s. To choose cards by their memory, use -l %s",
 				name, attribute.Memory.Name)

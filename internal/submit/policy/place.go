@@ -2,15 +2,15 @@ package policy
 
 import "slices"
 
-// placement is a demand with its defaults, and the choices that it fits.
+// placement is a job's resources with their defaults, and the choices that they fit.
 type placement struct {
-	demand
+	resources
 	queues []string
 	tier   *ruleset
 }
 
 // place returns either a placement or why there is none.
-func (p *Policy) place(asked demand, s *applicable) (placement, []violation) {
+func (p *Policy) place(asked resources, s *applicable) (placement, []violation) {
 	placed, violations := p.placeWithin(asked, s, s.mandatory)
 	if violations == nil || s.queues == nil {
 		return placed, violations
@@ -27,31 +27,31 @@ func (p *Policy) place(asked demand, s *applicable) (placement, []violation) {
 	return placement{}, violations
 }
 
-func (p *Policy) placeWithin(asked demand, s *applicable, mandatory []*ruleset) (placement, []violation) {
+func (p *Policy) placeWithin(asked resources, s *applicable, mandatory []*ruleset) (placement, []violation) {
 	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory))
 	if v.broken() {
 		return placement{}, []violation{v}
 	}
-	placed := placement{demand: d}
+	placed := placement{resources: d}
 	tier, slots, violations := p.choose(s.tiers, &d)
 	if violations != nil {
 		return placement{}, violations
 	}
 	placed.tier, placed.slots = tier, slots
-	if _, placed.slots, violations = p.choose(s.queues, &placed.demand); violations != nil {
+	if _, placed.slots, violations = p.choose(s.queues, &placed.resources); violations != nil {
 		return placement{}, violations
 	}
 	for _, queue := range s.queues {
-		if slots, _ := p.fit(queue, &placed.demand); slots == placed.slots {
+		if slots, _ := p.fit(queue, &placed.resources); slots == placed.slots {
 			placed.queues = append(placed.queues, queue.name)
 		}
 	}
 	return placed, nil
 }
 
-// choose returns the first of the choices that allows the most of the demand's slots, or
-// else the rule that the demand breaks in each.
-func (p *Policy) choose(choices []*ruleset, d *demand) (best *ruleset, slots slotRange, violations []violation) {
+// choose returns the first of the choices that allows the most of the job's slots, or
+// else the rule that the job breaks in each.
+func (p *Policy) choose(choices []*ruleset, d *resources) (best *ruleset, slots slotRange, violations []violation) {
 	slots = d.slots
 	for _, choice := range choices {
 		fitting, v := p.fit(choice, d)

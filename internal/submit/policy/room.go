@@ -2,11 +2,12 @@ package policy
 
 import (
 	"fmt"
-	"math"
-	"slices"
+	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
@@ -19,10 +20,12 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 	if p.Defaults.SlotsPerGPU == 0 && p.Defaults.MemoryPerGPU == 0 || count.Name == "" || count.Boolean {
 		return nil
 	}
-	const remedy = "lower slots_per_gpu or memory_per_gpu, cut them down with the queue's max_slots or max_memory, or give the hosts what they lack"
-	cardsOf := make([]int, len(state.Hosts))
+	const remedy = "lower slots_per_gpu or memory_per_gpu, " +
+		"cut them down with the queue's max_slots or max_memory, or give the hosts what they lack"
+	cardsOf, idle := make([]int, len(state.Hosts)), make([]model.Cluster, len(state.Hosts))
 	for i, host := range state.Hosts {
-		offer := p.site.Offer(host)
+		idle[i] = model.Idle(state, p.site, host)
+		offer := idle[i].Supplies[0].Offer
 		if cardsOf[i] = len(offer.WholeCards()); offer.Total(count.Name).Set {
 			cardsOf[i] = offer.Total(count.Name).Count
 		}
@@ -38,51 +41,48 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 		var lacks []string
 		fits := false
 		for i, host := range state.Hosts {
-			if cardsOf[i] < cards || !slices.ContainsFunc(host.Instances, v.Job.mayRunIn) {
+			if cardsOf[i] < cards {
 				continue
 			}
-			if lack := p.lackOn(host, &v.Job); lack != "" {
+			switch lack, mayRun := p.lackOn(&idle[i], &v.Job); {
+			case lack != "":
 				lacks = append(lacks, host.Name+" has "+lack)
-			} else {
+			case mayRun:
 				fits = true
 			}
 		}
 		if lacks != nil && (cards == 1 || !fits) {
-			return []error{hint.Errorf(remedy, "with the policy's defaults, a job with -l %s=%d finds no room: %s", count.Name, cards, text.Some(lacks))}
+			const format = "with the policy's defaults, a job with -l %s=%d finds no room: %s"
+			return []error{hint.Errorf(remedy, format, count.Name, cards, text.Some(lacks))}
 		}
 	}
 	return nil
 }
 
-func (j Job) mayRunIn(instance cluster.Instance) bool {
-	return j.Global.Queues == "" || hasQueue(j.Global.Queues, instance.Queue)
-}
-
-// lackOn says what an idle host has too little of for the job, or returns "".
-func (p *Policy) lackOn(host cluster.Host, job *Job) string {
-	capacity := func(values cluster.Object, name string) float64 {
-		if amount, err := site.Amount(values.Get(name)); err == nil && values.Get(name) != "" {
-			return amount
-		}
-		return math.Inf(1)
+// lackOn says what an idle host has too little of beside its cards, or returns "". mayRun is false
+// if it has none of the job's queues.
+func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool) {
+	d, _ := p.resourcesOf(job)
+	request := qstat.Submission{Environment: job.Environment, FewestSlots: d.slots.most}
+	if job.Global.Queues != "" {
+		request.Queues = strings.Split(job.Global.Queues, ",")
 	}
-	d, _ := p.demandOf(job)
-	if job.Environment != "" {
-		slots := 0.0
-		for _, instance := range host.Instances {
-			if job.mayRunIn(instance) && slices.Contains(cluster.SplitList(instance.Get("pe_list")), job.Environment) {
-				slots += capacity(instance.Object, site.Slots.Name)
-			}
-		}
-		if slots == 0 {
-			return "no queue with " + job.Environment + " in its pe_list"
-		} else if slots = min(slots, capacity(host.Values, site.Slots.Name)); slots < float64(job.MaxSlots) {
-			return fmt.Sprintf("%.0f of the %d slots", slots, job.MaxSlots)
-		}
+	var memory []qstat.Item // as a default, so that a host which does not count it will do
+	if d.memory.Master > 0 {
+		memory = append(memory, qstat.Item{Name: p.fullName(p.MemoryComplex), Value: Size(d.memory.Master).request(), Per: p.MemoryPer})
 	}
-	has, needs := capacity(host.Values, p.fullName(p.MemoryComplex)), d.memory.total(p.MemoryPer, d.slots.most)
-	if has < needs {
-		return fmt.Sprintf("%v of the %v of %s", Size(has), Size(needs), p.MemoryComplex)
+	f := fit.New(host, request, memory)
+	switch o := f.Loosest(); {
+	case !o.IsForGood():
+		return "", true
+	case o.Failed.Cause == fit.NoEnvironment:
+		return "no queue with " + job.Environment + " in its pe_list", true
+	case o.Failed.Resource == nil:
+		return "", false
+	case o.Failed.Resource.IsSlots():
+		return fmt.Sprintf("%.0f of the %d slots", f.Offers(o)[0].Amount, d.slots.most), true
+	default:
+		has, needs := Size(f.Offers(o)[0].Amount), Size(d.memoryAt(d.slots.most))
+		return fmt.Sprintf("%v of the %v of %s", has, needs, p.MemoryComplex), true
 	}
-	return ""
 }

@@ -20,8 +20,8 @@ func (p *Policy) judgeWithDefaultSlots(job *Job) (v Verdict, given bool) {
 	if p.Defaults.SlotsPerGPU == 0 || !isPlain {
 		return v, false
 	}
-	asked, err := p.demandOf(job)
-	cards, _ := asked.unitsAt(1)
+	asked, err := p.resourcesOf(job)
+	cards := asked.cardsAt(1)
 	if err != nil || cards == 0 || asked.slotsAreCards {
 		return v, false
 	}
@@ -40,7 +40,7 @@ func (p *Policy) judgeWithDefaultSlots(job *Job) (v Verdict, given bool) {
 
 // canDivide reports whether inSlots can keep all that the job is charged as it is. It cannot
 // divide an RSMAP's ids, nor a consumable that it knows nothing of, such as a licence.
-func (p *Policy) canDivide(job *Job, asked *demand) bool {
+func (p *Policy) canDivide(job *Job, asked *resources) bool {
 	if job.Definition == nil {
 		return false
 	}
@@ -64,10 +64,10 @@ func (p *Policy) canDivide(job *Job, asked *demand) bool {
 }
 
 // isDivided reports whether more slots would multiply the request.
-func (g gpuDemand) isDivided() bool { return g.per == site.PerSlot && g.master > 0 && !g.count.Boolean }
+func (g gpuDemand) isDivided() bool { return g.Per == site.PerSlot && g.Master > 0 && !g.count.Boolean }
 
 // inSlots returns a job of one slot as one of several, with the same cards and memory in all.
-func (p *Policy) inSlots(job Job, asked *demand, slots int) (parallel Job, changes []string) {
+func (p *Policy) inSlots(job Job, asked *resources, slots int) (parallel Job, changes []string) {
 	job.Environment, job.MinSlots, job.MaxSlots = p.Defaults.Environment, slots, slots
 	changes = []string{fmt.Sprintf("-pe %s %d", job.Environment, slots)}
 	replace := func(name, value string) {
@@ -80,10 +80,10 @@ func (p *Policy) inSlots(job Job, asked *demand, slots int) (parallel Job, chang
 	}
 	for _, g := range asked.gpus {
 		if g.isDivided() {
-			replace(g.count.Name, forEachSlot(g.master, slots))
+			replace(g.count.Name, forEachSlot(g.Master, slots))
 		}
 	}
-	if memory := asked.memory.master; p.MemoryPer == site.PerSlot && memory != notRequested && memory < 1<<62 {
+	if memory := asked.memory.Master; p.MemoryPer == site.PerSlot && memory != notRequested && memory < 1<<62 {
 		replace(p.fullName(p.MemoryComplex), Size(max(math.Floor(memory/float64(slots)), 1)).request())
 	}
 	return job, changes
