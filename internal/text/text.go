@@ -2,6 +2,7 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,7 +73,15 @@ func Quote(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// Distinct returns the names in order, each once.
-func Distinct(names ...[]string) []string {
+// Distinct returns the names or numbers in order, each once.
+func Distinct[T cmp.Ordered](names ...[]T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(names...))))
+}
+
+// Plural chooses the word that goes with a number, such as "is" or "are".
+func Plural(n int, one, several string) string {
+	if n == 1 {
+		return one
+	}
+	return several
 }

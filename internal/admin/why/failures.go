@@ -19,7 +19,8 @@ import (
 )
 
 // addFailures adds what went wrong when the job was last started, in the words of Grid Engine and of the prolog.
-func (p *inquiry) addFailures(j job, a *Answer) {
+func (f *explainer) addFailures() {
+	j, a := f.job, &f.a
 	hasErrors := slices.ContainsFunc(j.rows, qstat.Row.InError)
 	var failure qstat.Failure
 	if len(j.Failures) > 0 {
@@ -34,7 +35,7 @@ func (p *inquiry) addFailures(j job, a *Answer) {
 	}
 	path := errorFile(j, task)
 	// The path is the owner's choice, so for anybody else it might lead to a file of their own.
-	if j.Owner == p.User {
+	if j.Owner == f.User {
 		a.Prolog = prologsWords(endOf(path), j.Number, task, strings.Contains(failure.Message, "prolog"))
 	}
 	if !hasErrors {
@@ -42,7 +43,7 @@ func (p *inquiry) addFailures(j job, a *Answer) {
 		return
 	}
 	if j.Output.Array {
-		a.notef("%s in error; the first is task %d.", text.Count(max(len(j.Failures), 1), "task")+plural(max(len(j.Failures), 1), " is", " are"), task)
+		a.notef("%s in error; the first is task %d.", countIs(max(len(j.Failures), 1), "task"), task)
 	}
 	if a.Prolog == nil && failure.Message != "" {
 		a.Scheduler = append(a.Scheduler, failure.Message)
@@ -64,7 +65,9 @@ func errorFile(j job, task int) string {
 		taskID = strconv.Itoa(task)
 		name += "." + taskID
 	}
-	path := strings.NewReplacer("$HOME", o.Home, "$USER", j.Owner, "$JOB_ID", strconv.Itoa(j.Number), "$JOB_NAME", j.Name, "$TASK_ID", taskID).Replace(o.Path)
+	path := strings.NewReplacer(
+		"$HOME", o.Home, "$USER", j.Owner, "$JOB_ID", strconv.Itoa(j.Number), "$JOB_NAME", j.Name, "$TASK_ID", taskID,
+	).Replace(o.Path)
 	if rest, isInHome := strings.CutPrefix(path, "~/"); isInHome {
 		path = filepath.Join(o.Home, rest)
 	}

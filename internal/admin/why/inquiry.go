@@ -10,17 +10,17 @@ import (
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
-
-	"gpusensor/internal/sys/once"
-
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
+	"gpusensor/internal/sys/once"
 )
 
 // inquiry is one call's reading of the cluster. What only some answers need is read when it is first needed.
 type inquiry struct {
 	*model.Cluster
 	Question
+	ctx    context.Context
 	client qstat.Client
 
 	byNumber map[int][]qstat.Row
@@ -34,7 +34,7 @@ type inquiry struct {
 }
 
 func newInquiry(ctx context.Context, c *model.Cluster, client qstat.Client, q Question) *inquiry {
-	p := &inquiry{Cluster: c, Question: q, client: client, byNumber: map[int][]qstat.Row{}}
+	p := &inquiry{Cluster: c, Question: q, ctx: ctx, client: client, byNumber: map[int][]qstat.Row{}}
 	for _, row := range c.Jobs {
 		p.byNumber[row.Number] = append(p.byNumber[row.Number], row)
 		if row.Waits() && !row.Held() && !row.InError() {
@@ -42,7 +42,7 @@ func newInquiry(ctx context.Context, c *model.Cluster, client qstat.Client, q Qu
 		}
 	}
 	slices.SortStableFunc(p.waiting, inTurn)
-	p.reserving = sync.OnceValue(func() []job { return p.readReserving(ctx) })
+	p.reserving = sync.OnceValue(p.readReserving)
 	return p
 }
 
@@ -52,9 +52,7 @@ func inTurn(a, b qstat.Row) int {
 
 // waitingAmong returns the jobs in question that wait: in the order in which they were named, or else in turn.
 func (q Question) waitingAmong(_ site.Site, rows []qstat.Row) (numbers []int) {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r qstat.Row) bool {
-		return !r.Waits() || q.Numbers == nil && r.Owner != q.User
-	})
+	rows = list.Where(rows, func(r qstat.Row) bool { return r.Waits() && (q.Numbers != nil || r.Owner == q.User) })
 	slices.SortStableFunc(rows, inTurn)
 	waits := map[int]bool{}
 	for _, row := range rows {
@@ -65,12 +63,12 @@ func (q Question) waitingAmong(_ site.Site, rows []qstat.Row) (numbers []int) {
 	if q.Numbers == nil {
 		return numbers
 	}
-	return slices.DeleteFunc(slices.Clone(q.Numbers), func(number int) bool { return !waits[number] })
+	return list.Where(q.Numbers, func(number int) bool { return waits[number] })
 }
 
 // readReserving returns the waiting jobs with -R y. Only the details of a job show that, so it
 // looks at the front of the line, where reservations are made.
-func (p *inquiry) readReserving(ctx context.Context) (jobs []job) {
+func (p *inquiry) readReserving() (jobs []job) {
 	const front = 500
 	if p.Scheduler.NeverReserves {
 		return nil
@@ -86,7 +84,7 @@ func (p *inquiry) readReserving(ctx context.Context) (jobs []job) {
 			unread = append(unread, row.Number)
 		}
 	}
-	others, err := p.client.Submissions(ctx, unread)
+	others, err := p.client.Submissions(p.ctx, unread)
 	p.Faults.Fail(err)
 	maps.Copy(known, others)
 	for _, row := range rows {

@@ -1,30 +1,44 @@
 package why
 
-import "slices"
+import (
+	"slices"
+
+	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/sys/list"
+)
 
 // settleQuotas decides by the trials on each quota that may not cover the user. One that stays
 // in doubt is never given as the reason, and no time counts on its absence.
-func (f explainer) settleQuotas(t trials, a *Answer) {
-	blamed, _ := rulesIn(slices.Concat(t.now.Lines, t.idle.Lines))
+func (f *explainer) settleQuotas() {
+	blamed, _ := rulesIn(slices.Concat(f.now.Lines, f.idle.Lines))
 	for _, l := range f.Limits {
 		rule := l.IfItApplies
 		if rule == nil {
 			continue
 		}
-		wanted := rule.Resource.Amount
-		if rule.IsPerSlot() {
-			wanted *= float64(f.FewestSlots)
-		}
+		wanted, r := rule.Draw(f.FewestSlots), rule.Resource
 		switch {
 		case slices.Contains(blamed, rule.Quota.Rule):
 			*l = *rule
-		case t.idle.Fits && wanted > rule.Size:
+		case f.idle.Fits && wanted > rule.Size:
 			l.IfItApplies = nil
-		case t.now.Fails && f.FewestSlots > 1: // the scheduler need not name a rule for a parallel job
+		case f.now.Fails && f.FewestSlots > 1: // the scheduler need not name a rule for a parallel job
 			*l = *rule
 		case wanted > rule.Free:
-			a.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
-				rule.Quota.Rule, rule.Resource.Name, rule.Resource.Spell(rule.Size), rule.Resource.Spell(rule.Size-rule.Free), f.Owner)
+			f.a.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
+				rule.Quota.Rule, r.Name, r.Spell(rule.Size), r.Spell(rule.Size-rule.Free), f.Owner)
 		}
 	}
+}
+
+// explainHiddenQuota is for a rule that qquota does not show for the user, since none of their jobs counts against it.
+func (f *explainer) explainHiddenQuota(verdict Verdict, rule string) {
+	limits, err := f.client.LimitsOf(f.ctx, rule, list.Map(f.Resources, func(r *fit.Resource) string { return r.Name }))
+	f.Faults.Warn("read the quotas", err)
+	if limits == "" {
+		f.a.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
+		f.a.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
+		return
+	}
+	f.a.say(verdict, fit.Quota, "asks for %s, and the quota %s allows %s", f.asks(), rule, limits)
 }

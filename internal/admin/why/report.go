@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"gpusensor/internal/gridengine/fit"
-
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -90,16 +90,13 @@ func (a *Answer) say(verdict Verdict, cause fit.Cause, format string, args ...an
 
 // String returns a paragraph for each answer.
 func (r Report) String() string {
-	var paragraphs []string
-	for _, answer := range r.Answers {
-		paragraphs = append(paragraphs, answer.paragraph())
-	}
+	paragraphs := list.Map(r.Answers, Answer.paragraph)
 	if paragraphs == nil {
 		paragraphs = append(paragraphs, text.Line(r.user)+" has no waiting jobs.\n")
 	}
 	if r.Unexamined != nil {
-		paragraphs = append(paragraphs, fmt.Sprintf("Only the first %d different requests were looked into. For %s, run gpusensor why JOB.\n",
-			mostRequests, jobList(r.Unexamined)))
+		const format = "Only the first %d different requests were looked into. For %s, run gpusensor why JOB.\n"
+		paragraphs = append(paragraphs, fmt.Sprintf(format, mostRequests, jobList(r.Unexamined)))
 	}
 	return strings.Join(paragraphs, "\n")
 }
@@ -160,18 +157,7 @@ func spellOptions(options []string) string {
 }
 
 func jobList(numbers []int) string {
-	names := make([]string, len(numbers))
-	for i, number := range numbers {
-		names[i] = strconv.Itoa(number)
-	}
-	return plural(len(numbers), "job ", "jobs ") + text.Some(names)
-}
-
-func plural(n int, one, several string) string {
-	if n == 1 {
-		return one
-	}
-	return several
+	return text.Plural(len(numbers), "job ", "jobs ") + text.Some(list.Map(numbers, strconv.Itoa))
 }
 
 // clock spells a time, rounded up to the minute, with its date unless that is today's.

@@ -2,105 +2,109 @@ package why
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/fit"
-
 	"gpusensor/internal/gridengine/qstat"
-	"gpusensor/internal/gridengine/site"
 )
 
 // explainLimit is for a consumable or a quota.
-func (f explainer) explainLimit(o fit.Outcome, verdict Verdict, a *Answer) {
-	s, d := o.Failed, o.Failed.Resource
-	b := f.Offers(o)[0]
-	wanted, host := d.Amount, b.Instance.Supply.Host
-	if b.Limit.IsPerSlot() && (b.Limit.Global || o.Rule == fit.AnyNumber) {
-		wanted *= float64(f.FewestSlots)
-	} else if b.Limit.IsPerSlot() {
-		wanted *= float64(o.Rule)
+func (f *explainer) explainLimit() {
+	o, s, r := f.outcome, f.outcome.Failed, f.outcome.Failed.Resource
+	best := f.Offers(o)[0]
+	limit, has := best.Limit, r.Spell(best.Amount)
+	wanted := limit.Draw(f.FewestSlots)
+	if !limit.Global && o.Rule != fit.AnyNumber {
+		wanted = limit.Draw(o.Rule)
 	}
-	asks, has := f.phrase(d, wanted), d.Spell(b.Amount)
-	if d.Implicit && !d.IsSlots() {
+	asks := f.phrase(r, wanted)
+	if r.Implicit && !r.IsSlots() {
 		asks += " by default"
 	}
-	say := func(format string, args ...any) {
-		a.say(verdict, s.Cause, "asks for %s"+format, append([]any{asks}, args...)...)
-	}
-	a.Figures = &Figures{Resource: d.Name, Wanted: wanted, Available: b.Amount}
+	f.a.Figures = &Figures{Resource: r.Name, Wanted: wanted, Available: best.Amount}
 	switch {
-	case b.Limit.Quota != nil:
-		a.Figures.Rule = b.Limit.Quota.Rule
-		inUse := ""
-		if verdict != Never {
-			inUse = ", with " + d.Spell(b.Limit.Size-b.Limit.Free) + " in use"
+	case limit.Quota != nil:
+		allows := r.Spell(limit.Size) + scopeOf(limit.Quota)
+		if !o.IsForGood() {
+			allows += ", with " + r.Spell(limit.Size-limit.Free) + " in use"
 		}
-		say(", and the quota %s allows %s%s%s", a.Figures.Rule, d.Spell(b.Limit.Size), scopeOf(b.Limit.Quota), inUse)
+		f.a.Figures.Rule = limit.Quota.Rule
+		f.blame("asks for %s, and the quota %s allows %s", asks, limit.Quota.Rule, allows)
 		return
-	case b.Limit.Global && verdict == Never:
-		say(", and the cluster has %s", has)
+	case limit.Global && o.IsForGood():
+		f.blame("asks for %s, and the cluster has %s", asks, has)
 		return
-	case b.Limit.Global:
-		say(", and the cluster has %s free", noneForZero(has))
+	case limit.Global:
+		f.blame("asks for %s, and the cluster has %s free", asks, noneForZero(has))
 		return
-	case o.Rule != f.FewestSlots && b.Limit.Resource.Per == site.PerSlot && !b.Limit.Each && (o.Rule == fit.AnyNumber || b.Amount >= wanted):
-		_, slots := f.Place(o.Rule, o.Instances)
-		a.Figures.Wanted, a.Figures.Available = d.Amount*float64(f.FewestSlots), d.Amount*float64(slots)
-		if asks = f.slotsPhrase(); !d.IsSlots() {
-			asks += " with " + f.phrase(d, d.Amount) + " each"
-		}
-		if slots == 0 && s.Cause == fit.OthersTaken && slices.ContainsFunc(f.Resources, (*fit.Resource).IsGPUs) {
-			say("; the hosts where its GPUs are free have no room for one")
-			break
-		}
-		say("; %s enough for %d", [...]string{fit.ForGood: "the hosts for it have", fit.UntilRepaired: "what is in service is", fit.UntilFree: "what is free is"}[s.Term], slots)
+	case o.Rule != f.FewestSlots && limit.IsPerSlot() && (o.Rule == fit.AnyNumber || best.Amount >= wanted):
+		f.explainSeveralHosts(limit)
+	case s.Cause == fit.OthersTaken && f.GPUs() != nil:
+		f.a.Figures.Host = best.Instance.Host
+		f.blame("finds its GPUs free on %s, but needs %s there, and the host has %s left",
+			best.Instance.Host, f.phrase(r, wanted), noneForZero(has))
 	default:
-		a.Figures.Host = host
-		if wanted > 1 && (d.IsSlots() || d.IsGPUs() && !d.Count.Share) || f.FewestSlots > 1 && b.Limit.IsPerSlot() {
+		f.a.Figures.Host = best.Instance.Host
+		if wanted > 1 && (r.IsSlots() || r.IsGPUs() && !r.Count.Share) || f.FewestSlots > 1 && limit.IsPerSlot() {
 			asks += " on one host"
 		}
-		f.explainOneHost(s, b, has, say)
-		if s.Cause == fit.OthersTaken && slices.ContainsFunc(f.Resources, (*fit.Resource).IsGPUs) {
-			a.say(verdict, s.Cause, "finds its GPUs free on %s, but needs %s there, and the host has %s left", host, f.phrase(d, wanted), noneForZero(has))
-		}
+		f.blame("asks for %s%s", asks, whatOneHostHas(s, best))
 	}
 	if s.Cause == fit.OutOfService {
-		a.Advice = "It will start once an administrator has brought enough cards back."
+		f.a.Advice = "It will start once an administrator has brought enough cards back."
 	}
-	if r, isReserved := f.ReservationOn(host, true); isReserved && s.Term == fit.UntilFree {
-		a.notef("Part of %s is kept for %s until %s.", host, nameOf(r), clock(r.End, f.Now))
-		if b.Limit.Holdings == nil {
-			a.Cause = fit.Reservation
+	if kept := f.keptFor(best.Instance.Host); kept != "" && s.Term == fit.UntilFree {
+		f.a.notef("Part of %s is %s.", best.Instance.Host, kept)
+		if limit.Holdings == nil {
+			f.a.Cause = fit.Reservation
 		}
 	}
 }
 
-func (f explainer) explainOneHost(s *fit.Stage, b fit.Best, has string, say func(format string, args ...any)) {
-	host, forIt := b.Instance.Supply.Host, "a host for it"
-	if s.Resource.IsGPUs() {
-		forIt = "a host"
+// explainSeveralHosts is for a job that may be spread, and of whose slots too few fit.
+func (f *explainer) explainSeveralHosts(limit *fit.Limit) {
+	s, r := f.outcome.Failed, limit.Resource
+	_, slots := f.Place(f.outcome.Rule, f.outcome.Instances)
+	f.a.Figures.Wanted, f.a.Figures.Available = limit.Draw(f.FewestSlots), r.Amount*float64(slots)
+	if slots == 0 && s.Cause == fit.OthersTaken && f.GPUs() != nil {
+		f.blame("asks for %s; the hosts where its GPUs are free have no room for one", f.slotsWith(r))
+		return
 	}
+	what := [...]string{
+		fit.ForGood: "the hosts for it have", fit.UntilRepaired: "what is in service is", fit.UntilFree: "what is free is",
+	}
+	f.blame("asks for %s; %s enough for %d", f.slotsWith(r), what[s.Term], slots)
+}
+
+// whatOneHostHas ends a sentence that says what the job asks for.
+func whatOneHostHas(s *fit.Stage, best fit.Best) string {
+	has, host := s.Resource.Spell(best.Amount), best.Instance.Host
+	most := fmt.Sprintf("%s (%s)", has, host)
 	switch {
-	case s.Term == fit.ForGood && b.Amount == 0:
-		say(", and no host for it has any")
+	case s.Term == fit.ForGood && best.Amount == 0:
+		return ", and no host for it has any"
 	case s.Term == fit.ForGood && s.Resource.Count.Share:
-		say(", and the largest shared card has %s (%s)", has, host)
-	case s.Term == fit.ForGood && b.Limit.Each:
-		say(", and the most that a queue for it allows is %s (%s)", has, b.Instance.Queue)
+		return ", and the largest shared card has " + most
+	case s.Term == fit.ForGood && best.Limit.Each:
+		return fmt.Sprintf(", and the most that a queue for it allows is %s (%s)", has, best.Instance.Queue)
+	case s.Term == fit.ForGood && s.Resource.IsGPUs():
+		return ", and the most that a host has is " + most
 	case s.Term == fit.ForGood:
-		say(", and the most that %s has is %s (%s)", forIt, has, host)
-	case s.Term == fit.UntilRepaired && b.Amount == 0:
-		say("; none is in service (%s, where %s)", host, cmp.Or(outOfServiceOn(b.Instance.Supply), "the sensor finds none"))
+		return ", and the most that a host for it has is " + most
+	case s.Term == fit.UntilRepaired && best.Amount == 0:
+		fault := cmp.Or(outOfServiceOn(best.Instance.Supply), "the sensor finds none")
+		return fmt.Sprintf("; none is in service (%s, where %s)", host, fault)
 	case s.Term == fit.UntilRepaired:
-		say("; the most in service is %s (%s, where %s)", has, host, cmp.Or(outOfServiceOn(b.Instance.Supply), "the rest is out of service"))
-	case b.Amount == 0:
-		say("; none is free")
+		fault := cmp.Or(outOfServiceOn(best.Instance.Supply), "the rest is out of service")
+		return fmt.Sprintf("; the most in service is %s (%s, where %s)", has, host, fault)
+	case best.Amount == 0:
+		return "; none is free"
 	case s.Resource.Type == qstat.Memory:
-		say("; the most that is free is %s (%s)", has, host)
-	default:
-		say("; the most that are free is %s (%s)", has, host)
+		return "; the most that is free is " + most
 	}
+	return "; the most that are free is " + most
 }
 
 func noneForZero(amount string) string {

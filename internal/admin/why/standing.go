@@ -1,64 +1,58 @@
 package why
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
-
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/text"
 )
 
-// standing answers for a job that the scheduler does not even try, and reports whether it is
-// one. A trial would find room for all of these.
-func (p *inquiry) standing(ctx context.Context, j job, a *Answer) bool {
-	defer func() {
-		if a.Cause != "" {
-			p.addFailures(j, a)
-		}
-	}()
-	within := slices.IndexFunc(p.Reservations, func(r qstat.Reservation) bool { return r.ID == j.Reservation && r.Start.After(p.Now) })
+// explainStanding answers for a job that the scheduler does not even try, and reports whether it
+// is one. A trial would find room for all of these.
+func (f *explainer) explainStanding() bool {
+	isAwaited := func(r qstat.Reservation) bool { return r.ID == f.Reservation && r.Start.After(f.Now) }
+	within := slices.IndexFunc(f.Reservations, isAwaited)
 	switch {
-	case j.row.InError():
-		a.say(NotNow, fit.InError, "is in error")
-	case j.row.Held() && p.hasUserHold(ctx, j):
-		a.say(NotNow, fit.OnHold, "is on hold")
-		a.Advice = fmt.Sprintf("To release it: qrls %d", j.Number)
-	case j.Predecessors != nil && (j.row.Held() || j.row.MayBeHeld):
-		p.explainDependency(j, a)
-	case j.row.Held():
-		a.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
-		a.Advice = "Only they can release it."
-	case j.After.After(p.Now):
-		a.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(j.After, p.Now))
-		a.By = j.After
+	case f.job.row.InError():
+		f.a.say(NotNow, fit.InError, "is in error")
+	case f.job.row.Held() && f.hasUserHold():
+		f.a.say(NotNow, fit.OnHold, "is on hold")
+		f.a.Advice = fmt.Sprintf("To release it: qrls %d", f.Number)
+	case f.Predecessors != nil && (f.job.row.Held() || f.job.row.MayBeHeld):
+		f.explainDependency()
+	case f.job.row.Held():
+		f.a.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
+		f.a.Advice = "Only they can release it."
+	case f.After.After(f.Now):
+		f.a.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(f.After, f.Now))
+		f.a.By = f.After
 	case within >= 0:
-		a.By = p.Reservations[within].Start
-		a.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s", j.Reservation, clock(a.By, p.Now))
+		f.a.By = f.Reservations[within].Start
+		f.a.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s", f.Reservation, clock(f.a.By, f.Now))
 	default:
-		return p.explainJobLimits(j, a)
+		return f.explainJobLimits()
 	}
 	return true
 }
 
-func (p *inquiry) hasUserHold(ctx context.Context, j job) bool {
-	held := p.userHolds.Get(j.Owner, func() []qstat.Row {
-		rows, err := p.client.UserHolds(ctx, j.Owner)
-		p.Faults.Fail(err)
+func (f *explainer) hasUserHold() bool {
+	held := f.userHolds.Get(f.Owner, func() []qstat.Row {
+		rows, err := f.client.UserHolds(f.ctx, f.Owner)
+		f.Faults.Fail(err)
 		return rows
 	})
-	return slices.ContainsFunc(held, func(r qstat.Row) bool { return r.Number == j.Number })
+	return slices.ContainsFunc(held, func(r qstat.Row) bool { return r.Number == f.Number })
 }
 
-func (p *inquiry) explainDependency(j job, a *Answer) {
+func (f *explainer) explainDependency() {
 	var described []string
 	allRun := true
-	for _, number := range distinct(j.Predecessors) {
-		state, rows := "running", p.byNumber[number]
+	for _, number := range text.Distinct(f.Predecessors) {
+		state, rows := "running", f.byNumber[number]
 		switch {
 		case slices.ContainsFunc(rows, qstat.Row.InError):
 			state = "in error"
@@ -68,39 +62,44 @@ func (p *inquiry) explainDependency(j job, a *Answer) {
 			state = "waiting"
 		}
 		if state != "running" && allRun {
-			allRun, a.Advice = false, fmt.Sprintf("To see what keeps that: gpusensor why %d", number)
+			allRun, f.a.Advice = false, fmt.Sprintf("To see what keeps that: gpusensor why %d", number)
 		}
 		described = append(described, fmt.Sprintf("%d (%s)", number, state))
 	}
-	a.say(NotNow, fit.Dependency, "waits for the end of %s %s", plural(len(described), "job", "jobs"), text.Some(described))
+	f.a.say(NotNow, fit.Dependency, "waits for the end of %s %s", text.Plural(len(described), "job", "jobs"), text.Some(described))
 	if allRun {
-		tasks := p.RunningTasks(func(r qstat.Row) bool { return slices.Contains(j.Predecessors, r.Number) })
-		p.addEnd(tasks, len(tasks), a)
+		tasks := f.RunningTasks(func(r qstat.Row) bool { return slices.Contains(f.Predecessors, r.Number) })
+		f.addEnd(tasks, len(tasks))
 	}
 }
 
 // explainJobLimits reports whether the array or its owner has as much running as it may.
-func (p *inquiry) explainJobLimits(j job, a *Answer) bool {
-	ofArray := p.RunningTasks(func(r qstat.Row) bool { return r.Number == j.Number })
-	ofUser := p.RunningTasks(func(r qstat.Row) bool { return r.Owner == j.Owner })
-	reached := func(tasks []*model.Holder, most int, cause fit.Cause, format string, args ...any) bool {
+func (f *explainer) explainJobLimits() bool {
+	ofArray := f.RunningTasks(func(r qstat.Row) bool { return r.Number == f.Number })
+	ofUser := f.tasksOf(f.Owner)
+	reached := func(tasks []*model.Holder, most int, cause fit.Cause, has, limit string) bool {
 		if most == 0 || len(tasks) < most {
 			return false
 		}
-		a.say(NotNow, cause, format, append(args, most)...)
-		p.addEnd(tasks, len(tasks)-most+1, a)
+		f.a.say(NotNow, cause, "%s running, and "+limit, has, most)
+		f.addEnd(tasks, len(tasks)-most+1)
 		return true
 	}
-	tasks, jobs := text.Count(len(ofArray), "task"), text.Count(len(ofUser), "job")
-	if reached(ofArray, j.TasksAtOnce, fit.ArrayLimit, "has %s running, and its -tc allows %d", tasks) {
-		a.Advice = fmt.Sprintf("To allow more: qalter -tc N %d", j.Number)
+	hasTasks := "has " + text.Count(len(ofArray), "task")
+	hasJobs := "waits because " + f.Owner + " has " + text.Count(len(ofUser), "job")
+	if reached(ofArray, f.TasksAtOnce, fit.ArrayLimit, hasTasks, "its -tc allows %d") {
+		f.a.Advice = fmt.Sprintf("To allow more: qalter -tc N %d", f.Number)
 		return true
 	}
-	isDropped := slices.ContainsFunc(j.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
-	if isDropped && p.Scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
-		a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", j.Owner, len(ofUser))
+	isDropped := slices.ContainsFunc(f.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
+	if isDropped && f.Scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
+		f.a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", f.Owner, len(ofUser))
 		return true
 	}
-	return reached(ofArray, p.Scheduler.TasksPerArray, fit.ArrayLimit, "has %s running, and the cluster allows an array %d (max_aj_instances)", tasks) ||
-		reached(ofUser, p.Scheduler.JobsPerUser, fit.UserLimit, "waits because %s has %s running, and the cluster allows a user %d (maxujobs)", j.Owner, jobs)
+	return reached(ofArray, f.Scheduler.TasksPerArray, fit.ArrayLimit, hasTasks, "the cluster allows an array %d (max_aj_instances)") ||
+		reached(ofUser, f.Scheduler.JobsPerUser, fit.UserLimit, hasJobs, "the cluster allows a user %d (maxujobs)")
+}
+
+func (p *inquiry) tasksOf(user string) []*model.Holder {
+	return p.RunningTasks(func(r qstat.Row) bool { return r.Owner == user })
 }

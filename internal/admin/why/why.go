@@ -13,10 +13,10 @@ import (
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
-
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -46,27 +46,21 @@ func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Rep
 			report.Answers = append(report.Answers, p.started(rows))
 		}
 	}
-	var jobs []job
-	for _, submission := range c.Examined {
-		jobs = append(jobs, newJob(submission, p.byNumber[submission.Number]))
-	}
-	groups := groupAlike(jobs)
-	for _, group := range groups[min(len(groups), mostRequests):] {
-		report.Unexamined = append(report.Unexamined, numbersOf(group)...)
-	}
-	answers := p.answerAll(ctx, groups[:min(len(groups), mostRequests)])
-	report.Answers, report.Warnings = append(report.Answers, answers...), c.Faults.Warnings()
+	groups := groupAlike(list.Map(c.Examined, func(s qstat.Submission) job { return newJob(s, p.byNumber[s.Number]) }))
+	examined := min(len(groups), mostRequests)
+	report.Answers = append(report.Answers, p.answerAll(groups[:examined])...)
+	report.Unexamined, report.Warnings = numbersOf(slices.Concat(groups[examined:]...)), c.Faults.Warnings()
 	return report, c.Faults.Err()
 }
 
-func (p *inquiry) answerAll(ctx context.Context, groups [][]job) []Answer {
+func (p *inquiry) answerAll(groups [][]job) []Answer {
 	answers := make([]Answer, len(groups))
 	turns := make(chan struct{}, requestsAtOnce)
 	var answering sync.WaitGroup
 	for i, group := range groups {
 		turns <- struct{}{}
 		answering.Go(func() {
-			answers[i] = p.answer(ctx, group[0])
+			answers[i] = p.answer(group[0])
 			answers[i].Alike = numbersOf(group[1:])
 			<-turns
 		})
@@ -75,12 +69,7 @@ func (p *inquiry) answerAll(ctx context.Context, groups [][]job) []Answer {
 	return answers
 }
 
-func numbersOf(jobs []job) (numbers []int) {
-	for _, j := range jobs {
-		numbers = append(numbers, j.Number)
-	}
-	return numbers
-}
+func numbersOf(jobs []job) []int { return list.Map(jobs, func(j job) int { return j.Number }) }
 
 // job is one that waits, or an array of which some tasks do.
 type job struct {
@@ -91,10 +80,11 @@ type job struct {
 }
 
 func newJob(submission qstat.Submission, rows []qstat.Row) job {
-	distance := func(r qstat.Row) int {
+	nearness := func(r qstat.Row) int {
 		return slices.Index([]bool{!r.Waits(), r.Held() && !r.InError(), r.InError(), true}, true)
 	}
-	return job{submission, slices.MaxFunc(rows, func(a, b qstat.Row) int { return cmp.Compare(distance(a), distance(b)) }), rows}
+	nearest := slices.MaxFunc(rows, func(a, b qstat.Row) int { return cmp.Compare(nearness(a), nearness(b)) })
+	return job{submission, nearest, rows}
 }
 
 // groupAlike keeps the order of the jobs. An array, or a job that has failed before, is like no other.
@@ -116,32 +106,42 @@ func groupAlike(jobs []job) (groups [][]job) {
 // started answers for a job that does not wait.
 func (p *inquiry) started(rows []qstat.Row) Answer {
 	a := Answer{Job: rows[0].Number, Owner: rows[0].Owner}
-	var hosts []string
-	for _, row := range rows {
-		hosts = append(hosts, row.Host)
-	}
-	a.say(Running, "", "is not waiting: it has started on %s, and is in state %s", text.Some(distinct(hosts)), rows[0].State)
+	hosts := namesOf(rows, func(r qstat.Row) string { return r.Host })
+	a.say(Running, "", "is not waiting: it has started on %s, and is in state %s", text.Some(hosts), rows[0].State)
 	return a
 }
 
-func distinct[T cmp.Ordered](values []T) []T {
-	return slices.Compact(slices.Sorted(slices.Values(values)))
+// explainer works out the answer for one waiting job.
+type explainer struct {
+	*inquiry
+	*fit.Fit
+	job job
+	a   Answer
+
+	// The rest is set by judge.
+	trials
+	// refusals are the scheduler's, by queue instance.
+	refusals map[string]string
+	stages   fit.Stages
+	outcome  fit.Outcome
 }
 
-func (p *inquiry) answer(ctx context.Context, j job) Answer {
-	a := Answer{Job: j.Number, Owner: j.Owner}
-	if p.standing(ctx, j, &a) {
-		// A job that nothing could start should not be left to find that out once its turn comes.
-		if f := fit.New(p.Cluster, j.Submission, j.row.Items); f.Loosest().IsForGood() {
-			later := Answer{Job: j.Number, Owner: j.Owner}
-			if p.judge(ctx, j, &later); later.Verdict == Never && a.Cause != fit.InError {
-				later.notef("Besides: %s", a.Reason)
-				return later
-			}
+func (p *inquiry) answer(j job) Answer {
+	blank := Answer{Job: j.Number, Owner: j.Owner}
+	f := &explainer{inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j, a: blank}
+	isTried := !f.explainStanding()
+	if isTried {
+		f.judge()
+	}
+	f.addFailures()
+	standing := f.a
+	// A job that nothing could start should not be left to find that out once its turn comes.
+	if !isTried && standing.Cause != fit.InError && f.Loosest(nil).IsForGood() {
+		f.a = blank
+		if f.judge(); f.a.Verdict != Never {
+			return standing
 		}
-		return a
+		f.a.notef("Besides: %s", standing.Reason)
 	}
-	p.judge(ctx, j, &a)
-	p.addFailures(j, &a)
-	return a
+	return f.a
 }

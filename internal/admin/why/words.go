@@ -3,54 +3,54 @@ package why
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
-
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
 var plainModel = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\*([[:alnum:]]*\d[[:alnum:]]*)\*$`) })
 
 // phrase names an amount of the resource, as in "4 H100s" or "8G of h_vmem".
-func (f explainer) phrase(d *fit.Resource, amount float64) string {
-	number, many := d.Spell(amount), amount != 1
+func (f *explainer) phrase(r *fit.Resource, amount float64) string {
+	number, many := r.Spell(amount), amount != 1
 	noun := "GPU"
 	var kind []string
 	for _, other := range f.Resources {
-		if match := plainModel().FindStringSubmatch(other.Value); other.Name == attribute.Model.Name && match != nil && d.Count.IsWhole() {
+		match := plainModel().FindStringSubmatch(other.Value)
+		if other.Name == attribute.Model.Name && match != nil && r.Count.IsWhole() {
 			noun = strings.ToUpper(match[1])
 		} else if attribute.IsOurs(other.Name) {
 			kind = append(kind, asWritten(other))
 		}
 	}
 	switch {
-	case d.IsSlots():
+	case r.IsSlots():
 		return text.Count(int(amount), "slot")
-	case !d.IsGPUs():
-		return number + " of " + d.Name
-	case d.Count.Share:
+	case !r.IsGPUs():
+		return number + " of " + r.Name
+	case r.Count.Share:
 		number, noun, many = "a share of "+number, "on a GPU", false
-	case d.Count.Profile != "":
+	case r.Count.Profile != "":
 		noun = "MIG instance"
-	case d.Count.Model != "":
-		noun = strings.ToUpper(d.Count.Model)
+	case r.Count.Model != "":
+		noun = strings.ToUpper(r.Count.Model)
 	}
 	if many && strings.HasSuffix(noun, "S") {
 		noun += " cards"
 	} else if many {
 		noun += "s"
 	}
-	if d.Count.Profile != "" {
-		noun += " of " + d.Count.Profile
+	if r.Count.Profile != "" {
+		noun += " of " + r.Count.Profile
 	}
 	if kind != nil {
 		noun += " with " + strings.Join(kind, ",")
@@ -58,87 +58,103 @@ func (f explainer) phrase(d *fit.Resource, amount float64) string {
 	return number + " " + noun
 }
 
-func (f explainer) slotsPhrase() string {
+func (f *explainer) slotsPhrase() string {
 	return text.Count(f.FewestSlots, "slot") + " in " + f.Environment
 }
 
 // asks sums up the request by its GPUs and its slots.
-func (f explainer) asks() string {
-	i := slices.IndexFunc(f.Resources, (*fit.Resource).IsGPUs)
-	switch {
-	case i < 0 && f.Environment == "":
+func (f *explainer) asks() string {
+	switch r := f.GPUs(); {
+	case r == nil && f.Environment == "":
 		return "1 slot"
-	case i < 0:
+	case r == nil:
 		return f.slotsPhrase()
 	case f.FewestSlots == 1:
-		return f.phrase(f.Resources[i], f.Resources[i].Amount)
-	case f.Resources[i].Per == site.PerSlot:
-		return f.slotsPhrase() + " with " + f.phrase(f.Resources[i], f.Resources[i].Amount) + " each"
+		return f.phrase(r, r.Amount)
+	default:
+		return f.slotsWith(r)
 	}
-	return f.slotsPhrase() + " with " + f.phrase(f.Resources[i], f.Resources[i].Amount)
 }
 
-func nameOf(r qstat.Reservation) string { return fmt.Sprintf("reservation %d of %s", r.ID, r.Owner) }
-
-func namesOf(instances []*fit.Instance, name func(*fit.Instance) string) []string {
-	names := make([]string, len(instances))
-	for i, s := range instances {
-		names[i] = name(s)
+// slotsWith names the slots together with what they take of a resource.
+func (f *explainer) slotsWith(r *fit.Resource) string {
+	switch {
+	case r.IsSlots():
+		return f.slotsPhrase()
+	case r.Per == site.PerSlot:
+		return f.slotsPhrase() + " with " + f.phrase(r, r.Amount) + " each"
 	}
-	return distinct(names)
+	return f.slotsPhrase() + " with " + f.phrase(r, r.Amount)
 }
 
-func queuesOf(instances []*fit.Instance) string {
-	return text.Some(namesOf(instances, func(s *fit.Instance) string { return s.Queue }))
+func nameOf(r *qstat.Reservation) string { return fmt.Sprintf("reservation %d of %s", r.ID, r.Owner) }
+
+// keptFor names the reservation that has a part of a host now; "" if there is none.
+func (p *inquiry) keptFor(host string) string {
+	if r := p.ReservationOn(host, true); r != nil {
+		return "kept for " + nameOf(r) + " until " + clock(r.End, p.Now)
+	}
+	return ""
 }
 
-// explain puts into words the stage that left no room.
-func (f explainer) explain(o fit.Outcome, refusals map[string]string, a *Answer) {
-	s, verdict := o.Failed, NotNow
-	if o.IsForGood() {
+// countIs returns "1 card is" or "2 cards are".
+func countIs(n int, noun string) string { return text.Count(n, noun) + text.Plural(n, " is", " are") }
+
+// namesOf returns each name once, in order.
+func namesOf[T any](things []T, name func(T) string) []string {
+	return text.Distinct(list.Map(things, name))
+}
+
+func queueOf(s *fit.Instance) string { return s.Queue }
+func hostOf(s *fit.Instance) string  { return s.Host }
+
+func queuesOf(instances []*fit.Instance) string { return text.Some(namesOf(instances, queueOf)) }
+
+// blame sets the reason, with the verdict and the cause of the stage that left no room.
+func (f *explainer) blame(format string, args ...any) {
+	verdict := NotNow
+	if f.outcome.IsForGood() {
 		verdict = Never
 	}
-	say := func(format string, args ...any) { a.say(verdict, s.Cause, format, args...) }
-	switch {
+	f.a.say(verdict, f.outcome.Failed.Cause, format, args...)
+}
+
+// explain puts that stage into words.
+func (f *explainer) explain() {
+	switch o, s := f.outcome, f.outcome.Failed; {
 	case len(o.Instances) == 0:
-		say("needs a queue, and the cluster has none")
+		f.blame("needs a queue, and the cluster has none")
 	case s.Cause == fit.TooLarge && s.Resource == nil:
-		say("asks for %s, which takes %d on each host, and there are too few hosts", f.slotsPhrase(), o.Rule)
+		f.blame("asks for %s, which takes %d on each host, and there are too few hosts", f.slotsPhrase(), o.Rule)
 	case s.Admits == nil:
-		f.explainLimit(o, verdict, a)
+		f.explainLimit()
 	case s.Cause == fit.TooLarge:
-		say("asks for %s, which is more than %s can give to a job", f.phrase(s.Resource, s.Resource.Amount), queuesOf(o.Instances))
+		f.blame("asks for %s, which is more than %s can give to a job", f.phrase(s.Resource, s.Resource.Amount), queuesOf(o.Instances))
 	case s.Resource != nil:
-		f.explainValue(o, verdict, a)
+		f.explainValue()
 	case s.Cause == fit.WrongQueue:
-		say("asks for %s, but what it needs (%s) is in %s", spellOptions([]string{"-q", strings.Join(f.Queues, ",")}), f.asks(), text.Some(namesOf(shutOut(o), f.placeName())))
+		queues, place := strings.Join(f.Submission.Queues, ","), queueOf
+		if strings.Contains(queues, "@") { // as closely as the job names them
+			place = func(s *fit.Instance) string { return s.Name }
+		}
+		f.blame("asks for %s, but what it needs (%s) is in %s",
+			spellOptions([]string{"-q", queues}), f.asks(), text.Some(namesOf(o.ShutOut(), place)))
 	case s.Cause == fit.NoEnvironment:
-		say("asks for the parallel environment %s, and the queues that would suit it (%s) do not offer that", f.Environment, queuesOf(shutOut(o)))
+		f.blame("asks for the parallel environment %s, and the queues that would suit it (%s) do not offer that",
+			f.Environment, queuesOf(o.ShutOut()))
 	case s.Cause == fit.NoAccess:
-		say("has no access to the queues that would suit it (%s)", queuesOf(shutOut(o)))
-		a.Scheduler = slices.DeleteFunc(namesOf(o.Instances, func(s *fit.Instance) string { return refusals[s.Name] }), func(line string) bool { return line == "" })
-		if len(a.Scheduler) == 0 {
-			a.Advice = "Their access lists leave out " + f.Owner + "; an administrator can change that."
+		f.blame("has no access to the queues that would suit it (%s)", queuesOf(o.ShutOut()))
+		lines := namesOf(o.Instances, func(s *fit.Instance) string { return f.refusals[s.Name] })
+		if f.a.Scheduler = list.Where(lines, func(line string) bool { return line != "" }); f.a.Scheduler == nil {
+			f.a.Advice = "Their access lists leave out " + f.Owner + "; an administrator can change that."
 		}
 	case s.Cause == fit.QueueClosed:
-		say("waits because the queues that would suit it take no jobs: %s", describeClosed(shutOut(o)))
-		a.Advice = "It will start once they are open again; an administrator can tell when."
+		f.blame("waits because the queues that would suit it take no jobs: %s", describeClosed(o.ShutOut()))
+		f.a.Advice = "It will start once they are open again; an administrator can tell when."
 	default:
-		say("waits because the hosts that have room for it (%s) are over their queue's load threshold",
-			text.Some(namesOf(shutOut(o), func(s *fit.Instance) string { return s.Supply.Host })))
+		f.blame("waits because the hosts that have room for it (%s) are over their queue's load threshold",
+			text.Some(namesOf(o.ShutOut(), hostOf)))
 	}
-}
-
-// placeName names instances as closely as the job's -q does.
-func (f explainer) placeName() func(*fit.Instance) string {
-	if strings.Contains(strings.Join(f.Queues, ""), "@") {
-		return func(s *fit.Instance) string { return s.Name }
-	}
-	return func(s *fit.Instance) string { return s.Queue }
-}
-
-func shutOut(o fit.Outcome) []*fit.Instance {
-	return slices.DeleteFunc(slices.Clone(o.Instances), o.Failed.Admits)
 }
 
 // closedStates are qstat's letters, from the one that matters most.
@@ -159,60 +175,51 @@ func describeClosed(instances []*fit.Instance) string {
 }
 
 // explainValue is for a resource that is no consumable.
-func (f explainer) explainValue(o fit.Outcome, verdict Verdict, a *Answer) {
-	d, name := o.Failed.Resource, o.Failed.Resource.Name
-	if passing := slices.DeleteFunc(slices.Clone(o.Instances), func(s *fit.Instance) bool { return !o.Failed.Admits(s) }); len(passing) > 0 {
-		hosts := namesOf(passing, func(s *fit.Instance) string { return s.Supply.Host })
-		a.say(verdict, o.Failed.Cause, "asks for %s; only %s %s that, which is too little for %s",
-			asWritten(d), text.Some(hosts), plural(len(hosts), "has", "have"), f.asks())
+func (f *explainer) explainValue() {
+	o, r, name := f.outcome, f.outcome.Failed.Resource, f.outcome.Failed.Resource.Name
+	if hosts := namesOf(list.Where(o.Instances, o.Failed.Admits), hostOf); len(hosts) > 0 {
+		f.blame("asks for %s; only %s %s that, which is too little for %s",
+			asWritten(r), text.Some(hosts), text.Plural(len(hosts), "has", "have"), f.asks())
 		return
 	}
-	if verdict == Never && f.IsLoadValue(d) {
+	if o.IsForGood() && f.IsLoadValue(r) {
 		name = cmp.Or(model.TotalOf(name), name)
 	}
-	var values []string
-	var best *fit.Instance
-	most := math.Inf(-1)
-	for _, s := range shutOut(o) {
-		if value, found := s.Value(name); found {
-			amount := value.Amount
-			if amount > most {
-				best, most = s, amount
-			}
-			if d.Type.IsAmount() {
-				value.Text = d.Spell(amount)
-			}
-			values = append(values, value.Text)
+	amountAt := func(s *fit.Instance) float64 { value, _ := s.Value(name); return value.Amount }
+	having := list.Where(o.Instances, func(s *fit.Instance) bool { _, found := s.Value(name); return found })
+	values := text.Some(namesOf(having, func(s *fit.Instance) string {
+		if value, _ := s.Value(name); !r.Type.IsAmount() {
+			return value.Text
 		}
-	}
+		return r.Spell(amountAt(s))
+	}))
 	say := func(format string, args ...any) {
-		a.say(verdict, o.Failed.Cause, "asks for %s, and "+format, append([]any{asWritten(d)}, args...)...)
+		f.blame("asks for %s, and %s", asWritten(r), fmt.Sprintf(format, args...))
 	}
 	hosts := "the hosts that would otherwise do"
 	if len(o.Instances) == len(f.Instances) {
 		hosts = "the hosts"
 	}
 	switch {
-	case d.Type == qstat.Time && slices.ContainsFunc(o.Instances, fit.IsHidden):
+	case r.Type == qstat.Time && slices.ContainsFunc(o.Instances, fit.IsHidden):
 		say("the queues for it (%s) allow less", queuesOf(o.Instances))
-		return
-	case best == nil:
+	case having == nil:
 		say("none of %s has %s", hosts, name)
-		return
-	case d.Name == "hostname":
-		say("%s are %s", hosts, text.Some(distinct(values)))
-		return
-	case d.Relation() != "<=" || !d.Type.IsAmount():
-		say("%s have %s", hosts, text.Some(distinct(values)))
-		return
-	case d.Type == qstat.Time:
-		say("the most that the queues for it allow is %s (%s)", d.Spell(most), best.Queue)
-	case verdict == NotNow:
-		say("the most that %s have now is %s (%s)", hosts, d.Spell(most), best.Supply.Host)
+	case r.Name == "hostname":
+		say("%s are %s", hosts, values)
+	case r.Relation() != "<=" || !r.Type.IsAmount():
+		say("%s have %s", hosts, values)
 	default:
-		say("the most that %s have is %s (%s)", hosts, d.Spell(most), best.Supply.Host)
+		best := slices.MaxFunc(having, func(a, b *fit.Instance) int { return cmp.Compare(amountAt(a), amountAt(b)) })
+		whose, where := hosts+" have", best.Host
+		if r.Type == qstat.Time {
+			whose, where = "the queues for it allow", best.Queue
+		} else if !o.IsForGood() {
+			whose += " now"
+		}
+		say("the most that %s is %s (%s)", whose, r.Spell(amountAt(best)), where)
+		f.a.Figures = &Figures{Resource: r.Name, Wanted: r.Amount, Available: amountAt(best), Host: best.Host}
 	}
-	a.Figures = &Figures{Resource: d.Name, Wanted: d.Amount, Available: most, Host: best.Supply.Host}
 }
 
 // outOfServiceOn says what is wrong with a host's cards; "" if nothing is known to be.
@@ -223,7 +230,7 @@ func outOfServiceOn(host *qstat.Supply) string {
 	var parts []string
 	add := func(cards int, state string) {
 		if cards > 0 {
-			parts = append(parts, fmt.Sprint(text.Count(cards, "card"), plural(cards, " is ", " are "), state))
+			parts = append(parts, countIs(cards, "card")+" "+state)
 		}
 	}
 	add(host.Drained, "drained")
@@ -235,9 +242,9 @@ func outOfServiceOn(host *qstat.Supply) string {
 }
 
 // asWritten returns the item of -l as a user would write it.
-func asWritten(d *fit.Resource) string {
-	if d.Type == qstat.Time {
-		return d.Name + "=" + d.Spell(d.Amount)
+func asWritten(r *fit.Resource) string {
+	if r.Type == qstat.Time {
+		return r.Name + "=" + r.Spell(r.Amount)
 	}
-	return spellOptions([]string{d.Name + "=" + d.Value})
+	return spellOptions([]string{r.Name + "=" + r.Value})
 }

@@ -84,7 +84,8 @@ func instancesFor(c *model.Cluster, submission qstat.Submission, withDefaults []
 		for j := range host.Instances {
 			instance := &host.Instances[j]
 			if asksForShare || !host.Layout.SharesThrough(instance.Queue) {
-				f.Instances = append(f.Instances, &Instance{Supply: host, QueueInstance: instance, limits: make([]*Limit, 0, len(f.Resources)+1)})
+				limits := make([]*Limit, 0, len(f.Resources)+1)
+				f.Instances = append(f.Instances, &Instance{Supply: host, QueueInstance: instance, limits: limits})
 			}
 		}
 	}
@@ -103,6 +104,23 @@ func (f *Fit) withLimits() *Fit {
 		}
 	}
 	return f
+}
+
+// GPUs returns the first of the site's counts that the job takes, or nil.
+func (f *Fit) GPUs() *Resource {
+	if i := slices.IndexFunc(f.Resources, (*Resource).IsGPUs); i >= 0 {
+		return f.Resources[i]
+	}
+	return nil
+}
+
+// Draw returns the least that so many of the job's slots take of a limit.
+func (l *Limit) Draw(slots int) float64 {
+	if l.Each {
+		return l.Resource.Amount
+	}
+	least, _ := l.Resource.Demand().Total(slots, "")
+	return least
 }
 
 // AsksForShare reports whether the job needs a share of a card.
@@ -172,8 +190,8 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 	for i := range f.cluster.QuotaUses[f.Owner] {
 		rule := &f.cluster.QuotaUses[f.Owner][i]
 		most, isAmount := qstat.Amount(rule.Limit.Most)
-		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !admits(rule.Projects, f.Project) ||
-			!admits(rule.Environments, f.Environment) {
+		isForJob := admits(rule.Projects, f.Project) && admits(rule.Environments, f.Environment)
+		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !isForJob {
 			continue
 		}
 		used, _ := qstat.Amount(rule.Limit.Used)
@@ -204,7 +222,7 @@ func (f *Fit) covers(rule *qstat.QuotaUse, s *Instance) bool {
 		if strings.HasPrefix(item, "@") {
 			return f.cluster.Qmaster.Select("-q", "*@"+item)[s.Name]
 		}
-		return syntax.MatchFold(item, s.Supply.Host)
+		return syntax.MatchFold(item, s.Host)
 	})
 }
 

@@ -106,7 +106,7 @@ func TestNowLaterOrNever(t *testing.T) {
 	} {
 		f := New(twoHosts(c.per, nil), submission(c.per, c.request), nil)
 		got := "now"
-		if o := f.Loosest(); o.IsForGood() {
+		if o := f.Loosest(nil); o.IsForGood() {
 			got = fmt.Sprint("never: ", o.Failed.Cause)
 		} else if o.Failed != nil {
 			got = fmt.Sprint("later: ", o.Failed.Cause)
@@ -123,7 +123,7 @@ func TestMasterNeedsAQueueWhoseCapacityIsHidden(t *testing.T) {
 		t.Error("the master is put in a queue that cannot give it a card")
 	}
 	job = submission(site.PerJob, "gpu=1 $fill_up 20")
-	if New(twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}), job, nil).Loosest().Failed != nil {
+	if New(twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}), job, nil).Loosest(nil).Failed != nil {
 		t.Error("the other tasks are kept out of it too")
 	}
 }

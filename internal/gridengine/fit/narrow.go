@@ -1,16 +1,15 @@
 package fit
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
-
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
 )
 
 // Term says what it takes for a condition to go away.
@@ -35,13 +34,31 @@ type Stage struct {
 	OfQuotas bool
 }
 
+// IsLoadThreshold reports whether it shuts out the instances that are in alarm.
+func (s *Stage) IsLoadThreshold() bool { return s.Cause == UnderLoad && s.Resource == nil }
+
+func (s *Stage) shutsOut(i *Instance) bool { return !s.Admits(i) }
+
 func (s *Stage) governs(l *Limit) bool {
 	return s.Admits == nil && l.Resource == s.Resource && (l.Quota != nil) == s.OfQuotas
 }
 
+// Stages are conditions in the order in which they are applied.
+type Stages []Stage
+
+// Without returns a copy that lacks some.
+func (all Stages) Without(drop func(Stage) bool) Stages {
+	return slices.DeleteFunc(slices.Clone(all), drop)
+}
+
+// Lasting returns those that the end of other jobs does not change.
+func (all Stages) Lasting() Stages {
+	return all.Without(func(s Stage) bool { return s.Term == UntilFree })
+}
+
 // Stages returns the conditions from the most lasting on. Among those, the cards come first, so
 // that the later ones speak of the hosts that have them. refusals are the scheduler's, by instance.
-func (f *Fit) Stages(refusals map[string]string) (stages []Stage) {
+func (f *Fit) Stages(refusals map[string]string) (stages Stages) {
 	shut := func(cause Cause, t Term, r *Resource, admits func(*Instance) bool) {
 		stages = append(stages, Stage{Cause: cause, Term: t, Resource: r, Admits: admits})
 	}
@@ -78,10 +95,10 @@ func (f *Fit) Stages(refusals map[string]string) (stages []Stage) {
 	within(NoAccess, nil, "-U", f.Owner)
 	shut(NoAccess, ForGood, nil, func(s *Instance) bool { return refusals[s.Name] == "" })
 	limit(TooLarge, ForGood, notGPUs)
+	// A host's value hides a queue's capacity unless that has less free, and so does a reservation.
+	mayHide := f.cluster.Reservations != nil || slices.ContainsFunc(f.Instances, IsHidden)
 	for _, r := range f.Resources {
-		// A host's value hides a queue's capacity unless that has less free, and so does a reservation.
-		mayBeLess := r.IsGPUs() || (f.cluster.Reservations != nil || slices.ContainsFunc(f.Instances, IsHidden)) && !f.IsLoadValue(r)
-		if r.IsConsumable() && !r.Implicit && mayBeLess {
+		if r.IsConsumable() && !r.Implicit && (r.IsGPUs() || mayHide && !f.IsLoadValue(r)) {
 			within(TooLarge, r, "-l", r.Name+"="+r.Value)
 			stages[len(stages)-1].ofMaster = r.Per == site.PerJob && f.FewestSlots > 1
 		}
@@ -105,7 +122,8 @@ func IsHidden(s *Instance) bool { return s.Hidden }
 
 // IsLoadValue reports whether some host has only a load value for the resource.
 func (f *Fit) IsLoadValue(r *Resource) bool {
-	return !r.IsGPUs() && slices.ContainsFunc(f.cluster.Supplies, func(host qstat.Supply) bool { return host.Values[r.Name].Source == qstat.Load })
+	isLoad := func(host qstat.Supply) bool { return host.Values[r.Name].Source == qstat.Load }
+	return !r.IsGPUs() && slices.ContainsFunc(f.cluster.Supplies, isLoad)
 }
 
 // matcher tests a resource that is no consumable: for good, or against the load of the moment.
@@ -162,8 +180,11 @@ type Outcome struct {
 // IsForGood reports whether the job could not start on an idle cluster with everything in service.
 func (o Outcome) IsForGood() bool { return o.Failed != nil && o.Failed.Term == ForGood }
 
+// ShutOut returns the Instances that the failed stage does not admit. That must have Admits.
+func (o Outcome) ShutOut() []*Instance { return list.Where(o.Instances, o.Failed.shutsOut) }
+
 // Narrow applies one stage after another, until one leaves no room.
-func (f *Fit) Narrow(rule int, stages []Stage) Outcome {
+func (f *Fit) Narrow(rule int, stages Stages) Outcome {
 	for _, l := range f.Limits {
 		l.Left = model.Unlimited
 	}
@@ -178,7 +199,7 @@ func (f *Fit) Narrow(rule int, stages []Stage) Outcome {
 				candidate.barsMaster = candidate.barsMaster || !s.Admits(candidate)
 			}
 		} else if s.Admits != nil {
-			rest = slices.DeleteFunc(slices.Clone(instances), func(candidate *Instance) bool { return !s.Admits(candidate) })
+			rest = slices.DeleteFunc(slices.Clone(instances), s.shutsOut)
 		}
 		isStricter := len(rest) < len(instances) || i == 0 || s.ofMaster
 		for _, l := range f.Limits {
@@ -199,91 +220,15 @@ func (f *Fit) Narrow(rule int, stages []Stage) Outcome {
 	return Outcome{rule, nil, instances}
 }
 
-// Place returns the instances on which a part of the job could run, and how many of its slots fit
-// on them together.
-func (f *Fit) Place(rule int, instances []*Instance) (usable []*Instance, slots int) {
-	usable = make([]*Instance, 0, len(instances))
-	for onHost := range byHost(instances) {
-		before := len(usable)
-		release(onHost)
-		for _, s := range onHost {
-			if s.room() > 0 && (f.FewestSlots > 1 || s.takesMaster()) {
-				usable = append(usable, s)
-			}
-		}
-		if fill(usable[before:], max(rule, 1)) < rule || rule == f.FewestSlots && !slices.ContainsFunc(usable[before:], (*Instance).takesMaster) {
-			usable = usable[:before]
-		}
-	}
-	if !slices.ContainsFunc(usable, (*Instance).takesMaster) {
-		return usable, 0
-	}
-	release(usable)
-	for onHost := range byHost(usable) {
-		if slots >= f.FewestSlots {
-			break
-		}
-		if rule == AnyNumber {
-			slots += fill(onHost, f.FewestSlots-slots)
-		} else if fill(onHost, rule) == rule {
-			slots += rule
-		}
-	}
-	return usable, slots
-}
-
-func release(instances []*Instance) {
-	for _, s := range instances {
-		for _, l := range s.limits {
-			l.taken = 0
-		}
-	}
-}
-
-// fill takes up to that many slots on the instances, and returns how many it got.
-func fill(instances []*Instance, wanted int) (got int) {
-	for _, s := range instances {
-		slots := min(s.room(), wanted-got)
-		got += slots
-		for _, l := range s.limits {
-			if l.IsPerSlot() {
-				l.taken += float64(slots) * l.Resource.Amount
-			}
-		}
-	}
-	return got
-}
-
-// IsPerSlot reports whether each of the job's slots takes from the limit.
-func (l *Limit) IsPerSlot() bool { return l.Resource.Per == site.PerSlot && !l.Each }
-
-// times returns how often the resource fits into what is left.
-func (l *Limit) times() int {
-	return int(max(min((l.Left-l.taken)/l.Resource.Amount*(1+printedTo(l.Resource.Type)), math.MaxInt32), 0))
-}
-
-// room returns how many more slots the instance can take.
-func (s *Instance) room() int {
-	room := math.MaxInt32
-	for _, l := range s.limits {
-		if times := l.times(); l.IsPerSlot() || times == 0 && l.Resource.Per != site.PerJob {
-			room = min(room, times)
-		}
-	}
-	return room
-}
-
-func (s *Instance) takesMaster() bool {
-	return !s.barsMaster && !slices.ContainsFunc(s.limits, func(l *Limit) bool { return l.Resource.Per == site.PerJob && l.times() == 0 })
-}
-
 // IsOpen reports whether the instance takes jobs, or would but for its load.
 func (s *Instance) IsOpen() bool { return strings.Trim(s.State, "aA") == "" }
 
-// LastingOnly returns the stages that the end of other jobs does not change.
-func LastingOnly(stages []Stage) []Stage {
-	return slices.DeleteFunc(slices.Clone(stages), func(s Stage) bool { return s.Term == UntilFree })
+// Loosest returns the outcome under the loosest allocation rule that the job can have. It leaves
+// out the stages that drop names, unless that is nil.
+func (f *Fit) Loosest(drop func(Stage) bool) Outcome {
+	stages := f.Stages(nil)
+	if drop != nil {
+		stages = slices.DeleteFunc(stages, drop)
+	}
+	return f.Narrow(f.Rules()[0], stages)
 }
-
-// Loosest returns the outcome under the loosest allocation rule that the job can have.
-func (f *Fit) Loosest() Outcome { return f.Narrow(f.Rules()[0], f.Stages(nil)) }

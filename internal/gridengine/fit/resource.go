@@ -44,7 +44,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		add(r, false)
 	}
 	for _, item := range withDefaults {
-		if !slices.ContainsFunc(submission.Items, func(r qstat.Item) bool { return r.Name == item.Name }) {
+		if !submission.Requests(item.Name) {
 			item.Type = typeOfDefault(item.Value)
 			add(item, true)
 		}
@@ -122,8 +122,9 @@ func printedTo(t qstat.Type) float64 {
 // Varies reports whether the load value of this name can change by itself.
 func (r *Resource) Varies() bool {
 	if attribute.IsOurs(r.Name) {
-		return slices.ContainsFunc(attribute.Live, func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(r.Name, "."+row.Name) }) ||
-			slices.Contains([]string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}, r.Name)
+		isLive := func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(r.Name, "."+row.Name) }
+		ofHealth := []string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}
+		return slices.ContainsFunc(attribute.Live, isLive) || slices.Contains(ofHealth, r.Name)
 	}
 	return (r.Type.IsAmount() || r.Type == qstat.Boolean) && !strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
 }

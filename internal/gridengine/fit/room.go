@@ -67,22 +67,20 @@ func (s *Instance) Model() string {
 }
 
 // IsReserved reports whether a reservation has, or will have, a part of the instance's host.
-func (f *Fit) IsReserved(s *Instance) bool {
-	_, isReserved := f.cluster.ReservationOn(s.Supply.Host, false)
-	return isReserved
-}
+func (f *Fit) IsReserved(s *Instance) bool { return f.cluster.ReservationOn(s.Host, false) != nil }
 
 // RivalReservation returns one that holds, or will hold, something that the job may need: a part of
 // one of the instances' hosts, a resource of the whole cluster, or slots of a parallel environment.
-func (f *Fit) RivalReservation(instances []*Instance) (qstat.Reservation, bool) {
+// It is nil if there is none.
+func (f *Fit) RivalReservation(instances []*Instance) *qstat.Reservation {
 	if at := slices.IndexFunc(instances, f.IsReserved); at >= 0 {
-		return f.cluster.ReservationOn(instances[at].Supply.Host, false)
+		return f.cluster.ReservationOn(instances[at].Host, false)
 	}
 	needsGlobal := slices.ContainsFunc(f.Limits, func(l *Limit) bool { return l.Global && l.Quota == nil })
-	for _, r := range f.cluster.Reservations {
+	for i, r := range f.cluster.Reservations {
 		if needsGlobal || r.Parallel && f.Environment != "" {
-			return r, true
+			return &f.cluster.Reservations[i]
 		}
 	}
-	return qstat.Reservation{}, false
+	return nil
 }

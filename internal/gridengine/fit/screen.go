@@ -68,11 +68,11 @@ func Screen(c *model.Cluster) (Screening, error) {
 // lacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
 // whoever owns it and whatever else it needs.
 func (f *Fit) lacksGPUsForGood() bool {
-	stages := slices.DeleteFunc(f.Stages(nil), func(s Stage) bool {
+	o := f.Loosest(func(s Stage) bool {
 		isForOthers := s.Resource != nil && !f.isAboutGPUs(s.Resource)
 		return s.Term != ForGood || s.Cause == NoAccess || s.OfQuotas || isForOthers
 	})
-	if f.Narrow(f.Rules()[0], stages).Failed != nil {
+	if o.Failed != nil {
 		return true
 	}
 	return f.taskLacksGPUs(site.MasterTask) || f.FewestSlots > 1 && f.taskLacksGPUs(site.SlaveTasks)

@@ -98,12 +98,12 @@ func (c *Cluster) QueueInstances() (instances []qstat.QueueInstance) {
 	return instances
 }
 
-// ReservationOn returns one that has a part of the host, at this moment if inForce.
-func (c *Cluster) ReservationOn(host string, inForce bool) (qstat.Reservation, bool) {
-	for _, r := range c.Reservations {
+// ReservationOn returns one that has a part of the host, at this moment if inForce; or nil.
+func (c *Cluster) ReservationOn(host string, inForce bool) *qstat.Reservation {
+	for i, r := range c.Reservations {
 		if slices.Contains(r.Hosts, host) && (!inForce || !r.Start.After(c.Now)) {
-			return r, true
+			return &c.Reservations[i]
 		}
 	}
-	return qstat.Reservation{}, false
+	return nil
 }

@@ -175,7 +175,7 @@ func (s *Stock) listedPool(host *qstat.Supply, queue string, value qstat.Value) 
 	holdings := s.Holdings(host.Host, queue)
 	pool := NewPool(free+sum(holdings), free)
 	pool.Holdings = holdings
-	_, isReserved := s.cluster.ReservationOn(host.Host, true)
+	isReserved := s.cluster.ReservationOn(host.Host, true) != nil
 	if isReserved || value.Source == qstat.Load { // some of it is neither free nor held
 		pool.Size = Unlimited
 		if s.isGPUs && s.count.IsWhole() && host.Cards > 0 {

@@ -80,6 +80,17 @@ type Output struct {
 	Directory, Home string
 }
 
+// Requests reports whether the job itself names the complex.
+func (s Submission) Requests(name string) bool {
+	return slices.ContainsFunc(s.Items, func(item Item) bool { return item.Name == name })
+}
+
+// Without returns the submission without some of its Items.
+func (s Submission) Without(drop func(Item) bool) Submission {
+	s.Items = slices.DeleteFunc(slices.Clone(s.Items), drop)
+	return s
+}
+
 // Options returns the options of qsub that ask for the same resources.
 func (s Submission) Options() (options []string) {
 	add := func(option string, values []string) {

@@ -72,7 +72,7 @@ func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool
 		memory = append(memory, qstat.Item{Name: p.fullName(p.MemoryComplex), Value: Size(d.memory.Master).request(), Per: p.MemoryPer})
 	}
 	f := fit.New(host, request, memory)
-	switch o := f.Loosest(); {
+	switch o := f.Loosest(nil); {
 	case !o.IsForGood():
 		return "", true
 	case o.Failed.Cause == fit.NoEnvironment:
