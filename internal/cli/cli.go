@@ -57,6 +57,9 @@ func dispatch(args []string, version string) error {
 	if len(args) == 2 && args[1] == driver.HelperCommand {
 		return driver.RunHelper()
 	}
+	if len(args) == 2 && args[1] == hooks.EarlyCommand {
+		return hooks.EarlyProlog(state.RunDir)
+	}
 	// execd calls its shepherd_cmd "sge_shepherd-JOB", whatever the file's name.
 	if name := filepath.Base(args[0]); name == cluster.ShepherdName || strings.HasPrefix(name, "sge_shepherd") {
 		return withStatus(hooks.WrapShepherd(hookguard.StartedAs(), state.RunDir))

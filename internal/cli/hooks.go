@@ -41,7 +41,7 @@ func printSiteScript(script hooks.SiteScript, err error) error {
 func prologCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prolog", Category: forGridEngine, Usage: "give the starting job its GPUs",
-		Flags: hookFlags(),
+		Flags: append(hookFlags(), &cli.StringFlag{Name: hooks.EarlyFlag, Hidden: true}), // for the guard
 		Action: func(c *cli.Context) error {
 			switch {
 			case c.IsSet("site-user"):

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/hint"
 )
@@ -87,6 +89,14 @@ func (t Task) hostSlots() (least int) {
 		}
 	}
 	return least
+}
+
+// ScriptTimeout returns how long the shepherd lets a prolog run.
+func (t Task) ScriptTimeout() time.Duration {
+	const usual = 120
+	value, _ := t.onlySetting("script_timeout")
+	seconds, _ := strconv.ParseUint(value, 10, 31)
+	return time.Duration(cmp.Or(seconds, usual)) * time.Second
 }
 
 // ErrForged says that a job's own text imitates a setting that confinement depends on.

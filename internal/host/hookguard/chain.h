@@ -3,7 +3,7 @@
  * The site's script must find what it found when Grid Engine ran it directly: its user, and the
  * job's directory, environment and limits. So it is started here, by a process that has kept
  * those, and gpusensor is only asked for the user's ids and a few variables. */
-#include "guard.h"
+#include "early.h"
 
 /* What gpusensor answers: see SiteScript in package hooks. */
 static char answer[256 * 1024];
@@ -107,14 +107,15 @@ static int run_sites_own(const char *program, char *hook, char **command, char *
 __attribute__((noreturn)) static void run_hook(const char *program, char **argv, char **environment) {
   char **with = argv, *hook = (char *)command_of(argv);
   while (*with && !equal(*with, "--with") && !equal(*with, "--with-global")) with++;
-  if (!*with || !with[1]) guard(program, argv, environment);
-  *with = 0;
+  int has_script = *with && with[1];
+  if (has_script) *with = 0;
   handle_job_signals(SIG_IGN);
   if (equal(hook, "prolog")) {
-    int status = run_sites_own(program, hook, with + 1, environment);
-    if (status != 0) exit_with(status);
+    int status = has_script ? run_sites_own(program, hook, with + 1, environment) : 0;
+    if (status != 0 || admitted_early(argv)) exit_with(status);
     guard(program, argv, environment);
   }
+  if (!has_script) guard(program, argv, environment);
   long child = CALL(clone, SIGCHLD);
   if (child == 0) guard(program, argv, environment);
   wait_for(child);

@@ -20,24 +20,6 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Each of these is cut to what is left of the hook's time.
-const (
-	qmasterTimeout = 20 * time.Second
-	driverTimeout  = 60 * time.Second
-	probeTimeout   = time.Second
-)
-
-// A hook stops waiting in time to tell the job why: its guard ends it after 110 s, and Grid Engine after 120.
-const (
-	acquireTime = 90 * time.Second
-	refuseTime  = 15 * time.Second
-)
-
-// within cuts a wait to what is left of the hook's time.
-func (h *hook) within(limit time.Duration) time.Duration {
-	return min(limit, max(time.Until(h.deadline), 0))
-}
-
 // acquire gives the task its job's GPUs, choosing them if the job has none on this host
 // yet. It is safe to call again.
 func (h *hook) acquire() error {

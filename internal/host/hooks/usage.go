@@ -6,12 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 )
 

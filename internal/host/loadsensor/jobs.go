@@ -6,14 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 )
 

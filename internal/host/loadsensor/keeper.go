@@ -3,13 +3,12 @@ package loadsensor
 import (
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/wait"
 )
 
 // lockTimeout is short to keep a report quick. What needs the lock is tried again at the next.

@@ -6,14 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
+	"gpusensor/internal/sys/wait"
 )
 
 // fileWatch reads the sensor's files in the background, since they may be on a file server that hangs.

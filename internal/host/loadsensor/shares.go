@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/gridengine/spool"
@@ -15,6 +13,7 @@ import (
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
+	"gpusensor/internal/sys/wait"
 )
 
 // shareWatch checks that jobs keep to their shares of a card.

@@ -7,14 +7,13 @@ import (
 	"syscall"
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/meter"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/wait"
 )
 
 // usageWork is what the sensor remembers of its work on usage records. The log and the shared

@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"gpusensor/internal/sys/wait"
-
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/wait"
 )
 
 // Folder is the directory in which all hosts' records meet. Each host writes only in a directory

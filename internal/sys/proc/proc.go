@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -103,6 +104,17 @@ func (p Process) Started() uint64 {
 	return stat.Starttime
 }
 
+// Age returns how long ago the process started; 0 if it has ended.
+func (p Process) Age() time.Duration {
+	const tick = 10 * time.Millisecond
+	var now unix.Timespec
+	started := p.Started()
+	if started == 0 || unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) != nil {
+		return 0
+	}
+	return max(time.Duration(now.Nano())-time.Duration(started)*tick, 0)
+}
+
 // Variable returns a value of the environment that the process started with, or "".
 func (p Process) Variable(name string) string {
 	value, _ := p.LookupVariable(name)
@@ -140,12 +152,19 @@ func (p Process) IsShepherd() bool {
 
 // Shepherd returns the id of the nearest shepherd above the process.
 func (p Process) Shepherd() (int, bool) {
-	for p, ok := Read(p.Parent); ok; p, ok = Read(p.Parent) {
-		if p.IsShepherd() {
-			return p.PID, true
+	child, found := p.ShepherdsChild()
+	return child.Parent, found
+}
+
+// ShepherdsChild returns the process itself, or the nearest above it, that a shepherd has started.
+func (p Process) ShepherdsChild() (Process, bool) {
+	for parent, ok := Read(p.Parent); ok; parent, ok = Read(p.Parent) {
+		if parent.IsShepherd() {
+			return p, true
 		}
+		p = parent
 	}
-	return 0, false
+	return Process{}, false
 }
 
 // JobCgroupPrefix begins the name of each cgroup that a job is confined in.

@@ -40,25 +40,6 @@ func BenchmarkProlog(b *testing.B) {
 	b.ReportMetric(medianProlog(c, qsub+"-p 100 -l gpu=2 /bin/true"), "ms/5000-waiting-no-job-info")
 }
 
-// startScript prints how many microseconds have passed since execd made the job's directory.
-const startScript = `#!/bin/bash
-now=${EPOCHREALTIME/./}
-made=$(stat -c %.6W $SGE_JOB_SPOOL_DIR)
-echo $((now - ${made/./})) >>times
-`
-
-func BenchmarkStartOfAJobWithoutGPUs(b *testing.B) {
-	c := gpuCell(b, "--sensor-only", 8)
-	qsub := "qsub -cwd -o /dev/null -j y -b y -shell no " + c.Write("start", startScript)
-	without := medianProlog(c, qsub)
-	c.Master.Run("qconf -mattr queue prolog root@/bin/true all.q")
-	b.ReportMetric(medianProlog(c, qsub)-without, "ms/later-with-an-empty-prolog")
-	c.Master.Run("qconf -mattr queue prolog NONE all.q; gpusensor setup")
-	with := medianProlog(c, qsub)
-	b.ReportMetric(without, "ms/without")
-	b.ReportMetric(with-without, "ms/later")
-}
-
 // The array's other tasks run on a host without GPUs, which is given a capacity all the same.
 func BenchmarkPrologOfLargeArray(b *testing.B) {
 	c := gpuCell(b, "--queue all.q", 32, 0)

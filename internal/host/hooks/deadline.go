@@ -1,0 +1,33 @@
+package hooks
+
+import "time"
+
+// Each of these is cut to what is left of the hook's time.
+const (
+	qmasterTimeout = 20 * time.Second
+	driverTimeout  = 60 * time.Second
+	probeTimeout   = time.Second
+)
+
+// A hook stops waiting in time to tell the job why: its guard ends it after 110 s.
+const (
+	acquireTime = 90 * time.Second
+	refuseTime  = 15 * time.Second
+)
+
+// within cuts a wait to what is left of the hook's time.
+func (h *hook) within(limit time.Duration) time.Duration {
+	return min(limit, max(time.Until(h.deadline), 0))
+}
+
+// countFrom says when the shepherd started the prolog. A script of the site's that has run since
+// then has used up some of the time after which Grid Engine puts the queue instance in error.
+func (h *hook) countFrom(start time.Time) {
+	const (
+		reserve = 30 * time.Second // for the refusal
+		atLeast = 5 * time.Second  // so that a job behind a slow script can still start
+	)
+	h.started = start
+	left := time.Until(start.Add(h.ScriptTimeout())) - reserve
+	h.deadline = time.Now().Add(h.within(max(left, atLeast)))
+}
