@@ -2,16 +2,13 @@ package accounting
 
 import (
 	"strings"
-	"time"
 
 	"gpusensor/internal/host/usage"
 )
 
-// taskGrace is how long after a job's start its first task on another host is not yet late.
-const taskGrace = time.Minute
-
 // untasked finds the time for which parallel jobs held cards on a host before they started a task
-// there. The host has no record of that, but the job's master host has its bookings.
+// there, where that host has no record of it, as for a job that ended between two load reports.
+// The job's master host has its bookings.
 type untasked struct {
 	masters []usage.Record
 	runs    map[taskOnHost][]Period
@@ -48,11 +45,11 @@ func (u *untasked) records() (records []usage.Record) {
 			r.Host, r.Hosts, r.Elsewhere, r.NoTask = booking.Host, 0, nil, true
 			for _, run := range u.runs[taskOnHost{r.Job, r.Task, shortName(r.Host)}] {
 				// The hosts' clocks differ, and so do the ages of a running job's figures.
-				if !run.Until.Before(master.Start.Add(-taskGrace)) && (master.Running || !run.Since.After(master.End().Add(taskGrace))) {
+				if !run.Until.Before(master.Start.Add(-usage.TaskGrace)) && (master.Running || !run.Since.After(master.End().Add(usage.TaskGrace))) {
 					r.Seconds, r.Running, hasTask = min(r.Seconds, run.Since.Sub(r.Start).Seconds()), false, true
 				}
 			}
-			if !hasTask || r.Seconds >= taskGrace.Seconds() {
+			if !hasTask || r.Seconds >= usage.TaskGrace.Seconds() {
 				r.GPUs = make([]usage.GPU, booking.Cards)
 				records = append(records, r)
 			}

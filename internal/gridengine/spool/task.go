@@ -70,6 +70,13 @@ func (d Dir) Tasks(id JobID) []Task {
 	return tasks
 }
 
+// IsMasterOf reports whether the job itself runs on this host. On a parallel job's other hosts its
+// directory holds only those of its tasks.
+func (d Dir) IsMasterOf(id JobID) bool { return Task{Dir: d.JobDir(id)}.has("config") }
+
+// HasTask reports whether a parallel task of the job runs on this host.
+func (d Dir) HasTask(id JobID) bool { return len(d.Tasks(id)) > 1 }
+
 // Shepherd returns the process id of the task's shepherd, or 0.
 func (t Task) Shepherd() int { return shepherdOf(t.Dir) }
 

@@ -2,7 +2,6 @@ package hooks
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/wait"
-	"gpusensor/internal/text"
 )
 
 // beginUsage starts the job's usage record. A failure does not stop the job.
@@ -21,7 +19,7 @@ func (h *hook) beginUsage(g grant.Grant, place site.Place, devices []gpu.Device)
 		h.host.Logf("usage is recorded with the default settings: %v", err)
 	}
 	h.host.SettleUsage(devices) // so that ended jobs are not charged this job's energy
-	h.host.EndUsage(h.Job, nil) // of an earlier run of this job
+	h.host.EndUsage(h.Job, nil) // of an earlier run of this job, or of the time before its first task here
 	tally := usage.Begin(h.host.Name(), g, h.usageLabels(place), devices, settings.Log)
 	tally.Record.Elsewhere = h.elsewhere
 	if err := h.host.BeginUsage(h.Job, tally); err != nil {
@@ -32,16 +30,11 @@ func (h *hook) beginUsage(g grant.Grant, place site.Place, devices []gpu.Device)
 // usageLabels has the project and the name from qmaster, since a job's arguments can imitate
 // those in its spool directory.
 func (h *hook) usageLabels(place site.Place) usage.Labels {
-	labels := usage.Labels{
-		Project: text.Cut(h.titles.Project, 100), Name: text.Cut(h.titles.Name, 100),
-		Array:    slices.ContainsFunc(h.Setting("ja_task_id"), func(task string) bool { return task != "0" }),
-		Parallel: h.Parallel(), Submitted: max(h.titles.Submitted.Unix(), 0),
-	}
+	labels := usage.LabelsOf(h.titles, place)
+	labels.Array = slices.ContainsFunc(h.Setting("ja_task_id"), func(task string) bool { return task != "0" })
+	labels.Parallel = h.Parallel()
 	if others := h.OtherHosts(); others != nil {
 		labels.Parallel, labels.Hosts = true, 1+len(others)
-	}
-	if len(place.Queues) > 0 {
-		labels.Queue = slices.MaxFunc(slices.Sorted(maps.Keys(place.Queues)), func(a, b string) int { return place.Queues[a] - place.Queues[b] })
 	}
 	return labels
 }

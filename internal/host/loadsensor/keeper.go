@@ -45,6 +45,7 @@ type keeper struct {
 	jobs      jobWatch
 	shares    shareWatch
 	usage     usageWork
+	taskless  tasklessWatch
 	requeues  wait.Background
 }
 

@@ -74,7 +74,11 @@ func (h Host) resumeTally(tally usage.Tally) (resumed bool, err error) {
 	id := spool.JobID{Number: tally.Record.Job, Task: tally.Record.Task}
 	stillRuns := func() bool {
 		g, granted, _ := grant.Of(h.Spool, id)
-		return tally.Record.Running && granted && len(g.Units) > 0 && h.Spool.Runs(id) && !h.HasTally(id)
+		holds := granted && len(g.Units) > 0
+		if tally.Record.NoTask {
+			holds = !granted
+		}
+		return tally.Record.Running && holds && h.Spool.Runs(id) && !h.HasTally(id)
 	}
 	if !stillRuns() {
 		return false, nil

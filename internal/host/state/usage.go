@@ -9,6 +9,7 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
 )
@@ -21,6 +22,32 @@ const maxUnlogged = 5000
 // BeginUsage starts to count a job's use of its GPUs.
 func (h Host) BeginUsage(id spool.JobID, tally usage.Tally) error {
 	return file.WriteState(h.jobFile(talliesDir, id), tally)
+}
+
+// BeginTasklessUsage is BeginUsage for a job that has no task here, unless one has started meanwhile.
+// It takes the lock.
+func (h Host) BeginTasklessUsage(id spool.JobID, tally usage.Tally) error {
+	return h.Locked(time.Second, func() error {
+		if h.isGranted(id) || h.HasTally(id) || !h.Spool.Runs(id) {
+			return nil
+		}
+		return h.BeginUsage(id, tally)
+	})
+}
+
+// EndTasklessUsage ends that for a task which no hook has seen. It takes the lock.
+func (h Host) EndTasklessUsage(id spool.JobID) error {
+	return h.Locked(time.Second, func() error {
+		if !h.isGranted(id) {
+			h.EndUsage(id, nil)
+		}
+		return nil
+	})
+}
+
+func (h Host) isGranted(id spool.JobID) bool {
+	_, granted, _ := grant.Of(h.Spool, id)
+	return granted
 }
 
 // HasTally reports whether the job's use is being counted.
@@ -38,6 +65,7 @@ func (h Host) EndUsage(id spool.JobID, devices []gpu.Device) (usage.Record, bool
 	}
 	switch {
 	case !found || tally.Log == "":
+	case tally.Record.NoTask && h.Spool.Runs(id) && tally.Record.Seconds < usage.TaskGrace.Seconds():
 	case len(h.unlogged()) >= maxUnlogged:
 		err = errors.New("too many wait for " + tally.Log)
 	default:

@@ -6,11 +6,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/text"
 )
@@ -34,9 +37,10 @@ type Record struct {
 	Figures
 	// Incidents has a sentence for each thing that happened to one of the cards.
 	Incidents []string `json:"incidents,omitempty"`
-	// Elsewhere is in the record of the master host. Another host has a record only from its first task on.
+	// Elsewhere is in the record of the master host.
 	Elsewhere []Booking `json:"elsewhere,omitempty"`
-	// NoTask marks a record that a reader has made from a Booking, for the time before that.
+	// NoTask marks the time before a parallel job's first task on another host. That host's sensor
+	// writes such a record. If it has not, as for a short job, a reader makes it from the Booking.
 	NoTask bool `json:"no_task,omitempty"`
 	// Running marks the figures so far of a job that has not ended. CutShort marks those of a
 	// job whose end was not seen, as when its host crashed.
@@ -56,6 +60,19 @@ type Labels struct {
 	Hosts int `json:"hosts,omitempty"`
 	// Submitted is in Unix seconds. It tells jobs that have had the same number apart.
 	Submitted int64 `json:"submitted,omitempty"`
+}
+
+// LabelsOf returns those that qmaster tells. The queue is the one with most of the slots at the place.
+func LabelsOf(titles qstat.Titles, place site.Place) Labels {
+	labels := Labels{
+		Project: text.Cut(titles.Project, 100), Name: text.Cut(titles.Name, 100),
+		Submitted: max(titles.Submitted.Unix(), 0),
+	}
+	if len(place.Queues) > 0 {
+		bySlots := func(a, b string) int { return place.Queues[a] - place.Queues[b] }
+		labels.Queue = slices.MaxFunc(slices.Sorted(maps.Keys(place.Queues)), bySlots)
+	}
+	return labels
 }
 
 // Booking is the cards that a parallel job was charged on one of its other hosts.

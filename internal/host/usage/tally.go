@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
 )
 
@@ -47,6 +48,20 @@ func Begin(host string, g grant.Grant, labels Labels, devices []gpu.Device, log 
 	}
 	t.Millijoules = energyCounter(devices, t.Record.GPUs...)
 	return t
+}
+
+// TaskGrace is how long after a job's start its first task on another host is not yet late.
+const TaskGrace = time.Minute
+
+// BeginWithoutTask starts the tally of the cards that a parallel job holds on a host where it has
+// no task. The record has the host, the user, the labels and, if that is known, the job's start.
+func BeginWithoutTask(job spool.JobID, r Record, cards int, log string) Tally {
+	r.Version, r.Job, r.Task, r.NoTask, r.GPUs = formatVersion, job.Number, job.Task, true, make([]GPU, cards)
+	if now := time.Now(); r.Start.IsZero() || r.Start.After(now) {
+		r.Start = now
+	}
+	r.Start = r.Start.UTC()
+	return Tally{Record: r, Log: log}
 }
 
 // fraction returns a part's share of its card's memory.
