@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -49,18 +50,15 @@ func (s *recordSource) sharedFolder(c *cli.Context) (folder usage.Folder, err er
 func (s *recordSource) readCluster(c *cli.Context, folder usage.Folder, patience time.Duration, until time.Time) error {
 	var offers site.Offers
 	client := qstat.Client{Env: os.Environ(), Timeout: patience}
-	asked := make(chan error, 1)
-	go func() {
-		var err error
-		offers, err = client.Offers(c.Context, s.site)
-		asked <- err
-	}()
+	var offersError error
+	var meanwhile sync.WaitGroup
+	meanwhile.Go(func() { offers, offersError = client.Offers(c.Context, s.site) })
 	arrivals, err := s.Folder(folder)
 	if err != nil {
 		return err
 	}
-	if err := <-asked; err != nil {
-		s.caveats.HostsUnchecked = err.Error()
+	if meanwhile.Wait(); offersError != nil {
+		s.caveats.HostsUnchecked = offersError.Error()
 	}
 	s.offers, s.caveats.Lacking = offers, accounting.Gaps(arrivals, offers, s.site.Digest, until)
 	if s.Job != 0 || s.caveats.HostsUnchecked != "" {

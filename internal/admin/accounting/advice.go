@@ -2,8 +2,8 @@ package accounting
 
 import (
 	"fmt"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,9 +43,11 @@ const (
 	minIdleEnd = 600
 )
 
+func canBeJudged(g usage.GPU) bool { return g.Samples >= minSamples }
+
 // wasUnused is false for a card that ran nothing but held the job's data.
-func wasUnused(g *usage.GPU) bool {
-	return g.Samples >= minSamples && g.BusySamples == 0 && (g.PeakMemory == nil || *g.PeakMemory < contextBytes)
+func wasUnused(g usage.GPU) bool {
+	return canBeJudged(g) && g.BusySamples == 0 && (g.PeakMemory == nil || *g.PeakMemory < contextBytes)
 }
 
 // use is what all of a job's GPUs come to.
@@ -65,15 +67,14 @@ type use struct {
 	lacksMean bool
 }
 
-func (j JobReport) use() (u use) {
-	for i := range j.Runs {
-		r, used := &j.Runs[i], 0
-		if u.held += len(r.GPUs); !slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return g.Samples >= minSamples }) {
+func useOf(j JobReport) (u use) {
+	for _, r := range j.Runs {
+		if u.held += len(r.GPUs); !slices.ContainsFunc(r.GPUs, canBeJudged) {
 			continue // as a task that has just started: it shows neither use nor the lack of it
 		}
-		for n := range r.GPUs {
-			g := &r.GPUs[n]
-			if g.Samples >= minSamples {
+		used := 0
+		for _, g := range r.GPUs {
+			if canBeJudged(g) {
 				u.judged++
 			}
 			if wasUnused(g) {
@@ -81,7 +82,7 @@ func (j JobReport) use() (u use) {
 				continue
 			}
 			used++
-			u.working.add(r, g, 1)
+			u.working.add(&r, &g, 1)
 			u.hasParts, u.lacksMean = u.hasParts || !g.IsWhole(), u.lacksMean || !g.HasUtilization()
 			if u.leastMemory == 0 || g.Memory < u.leastMemory {
 				u.leastMemory = g.Memory
@@ -95,190 +96,193 @@ func (j JobReport) use() (u use) {
 	return u
 }
 
-type adviceList []Advice
+// advisor gathers the advice on one job.
+type advisor struct {
+	JobReport
+	use
+	list []Advice
+}
 
-func (l *adviceList) add(kind, format string, args ...any) {
-	*l = append(*l, Advice{kind, fmt.Sprintf(format, args...)})
+func (a *advisor) add(kind, format string, args ...any) {
+	a.list = append(a.list, Advice{kind, fmt.Sprintf(format, args...)})
+}
+
+// places names the runs for which the condition holds.
+func (j JobReport) places(holds func(usage.Record) bool) (places []string) {
+	for _, r := range j.Runs {
+		if holds(r) {
+			places = append(places, j.place(r))
+		}
+	}
+	return places
+}
+
+// tense returns the words for a job that has ended, or those for one that runs.
+func (j JobReport) tense(ended, running string) string {
+	if j.Running {
+		return running
+	}
+	return ended
 }
 
 func (j JobReport) advise(choices Choices) []Advice {
-	list, u := adviceList{}, j.use()
-	j.adviseOnFaults(&list)
-	j.adviseOnSlowCards(&list)
-	j.adviseOnHosts(&list)
-	if u.judged == 0 {
-		if slices.ContainsFunc(j.Runs, func(r usage.Record) bool { return r.Version > 1 }) {
-			list.add(fewSamples, "There are too few samples to judge its use: one is taken at each load report, and it takes %d.", minSamples)
+	a := advisor{j, useOf(j), []Advice{}}
+	hasFailed := a.onCards()
+	a.onLostRuns()
+	a.onSlowCards()
+	a.onHosts()
+	switch {
+	case a.judged == 0 && slices.ContainsFunc(j.Runs, func(r usage.Record) bool { return r.Version > 1 }):
+		a.add(fewSamples, "There are too few samples to judge its use: one is taken at each load report, and it takes %d.",
+			minSamples)
+	case a.judged == 0, hasFailed: // a card that has failed looks unused
+	default:
+		if a.onUnused(); a.unused < a.judged {
+			a.onIdleness()
+			a.onMemory(choices)
 		}
-		return list
 	}
-	if slices.ContainsFunc(list, func(a Advice) bool { return a.Kind == failed }) {
-		return list // a card that has failed looks unused
-	}
-	j.adviseOnUnused(&list, u)
-	if u.unused == u.judged {
-		return list
-	}
-	if idle := u.working.amounts().Idle; !j.adviseOnIdleEnd(&list) && !u.lacksMean && idle != nil && 100-*idle < lowUtilization {
-		list.add(mostlyIdle, "The GPUs that it used were busy for only %s of the time. Often a job waits for its data or its CPUs.", percent(100-*idle))
-	}
-	j.adviseOnMemory(&list, u, choices)
-	return list
+	return a.list
 }
 
-func (j JobReport) adviseOnFaults(list *adviceList) {
+func (a *advisor) onCards() (hasFailed bool) {
 	const maxTold = 5
-	var lost, silent []string
-	told := 0
-	for i := range j.Runs {
-		r := &j.Runs[i]
-		if r.CutShort {
-			lost = append(lost, j.place(r))
-		}
-		if isStale(r) {
-			silent = append(silent, j.place(r))
-		}
-		if r.Incidents != nil {
-			if told++; told <= maxTold {
-				list.add(failed, "%s: %s.", j.place(r), strings.Join(r.Incidents, "; "))
-			}
-		}
+	runs := slices.DeleteFunc(slices.Clone(a.Runs), func(r usage.Record) bool { return r.Incidents == nil })
+	for _, r := range runs[:min(len(runs), maxTold)] {
+		a.add(failed, "%s: %s.", a.place(r), strings.Join(r.Incidents, "; "))
 	}
-	if told > 0 {
-		list.add(failed, "A card failed or raised an error in %s. Check the job's results, and submit it again if they are not whole.", text.Count(told, "run"))
+	if len(runs) > 0 {
+		a.add(failed, "A card failed or raised an error in %s. "+
+			"Check the job's results, and submit it again if they are not whole.", text.Count(len(runs), "run"))
 	}
-	if lost != nil {
-		list.add(cutShort, "The end of the job was not seen (%s), as when a host crashes. Its figures stop at the last sample that was saved.", text.Some(lost))
-	}
-	if silent != nil {
-		list.add(stale, "No figures have come for over an hour (%s), so the job may have ended there. qstat -j %d says whether it runs.", text.Some(silent), j.Job)
-	}
+	return len(runs) > 0
 }
 
-func (j JobReport) adviseOnSlowCards(list *adviceList) {
-	var places []string
-	for i := range j.Runs {
-		for _, sentence := range j.Runs[i].Slowdowns() {
-			places = append(places, j.place(&j.Runs[i])+": "+sentence)
-		}
+func (a *advisor) onLostRuns() {
+	if lost := a.places(func(r usage.Record) bool { return r.CutShort }); lost != nil {
+		a.add(cutShort, "The end of the job was not seen (%s), as when a host crashes. "+
+			"Its figures stop at the last sample that was saved.", text.Some(lost))
 	}
-	if places != nil {
-		list.add(slow, "%s. That is the host's fault: it costs time, and leaves the results as they are.", text.Some(places))
+	if silent := a.places(isStale); silent != nil {
+		a.add(stale, "No figures have come for over an hour (%s), so the job may have ended there. "+
+			"qstat -j %d says whether it runs.", text.Some(silent), a.Job)
 	}
 }
 
 // isStale holds for a run whose host has not been heard from, as when it crashed and is still down.
-func isStale(r *usage.Record) bool { return r.Running && time.Since(r.End()) > overdue }
+func isStale(r usage.Record) bool { return r.Running && time.Since(r.End()) > overdue }
 
-// adviseOnHosts tells of hosts that no hook ran on, and which therefore have no record.
-func (j JobReport) adviseOnHosts(list *adviceList) {
+func (a *advisor) onSlowCards() {
+	var places []string
+	for _, r := range a.Runs {
+		for _, sentence := range r.Slowdowns() {
+			places = append(places, a.place(r)+": "+sentence)
+		}
+	}
+	if places != nil {
+		a.add(slow, "%s. That is the host's fault: it costs time, and leaves the results as they are.", text.Some(places))
+	}
+}
+
+// onHosts tells of the hosts on which a parallel job started no task.
+func (a *advisor) onHosts() {
 	recorded := map[int]int{} // hosts by task
 	var withoutTask []string
-	for i, r := range j.Runs {
+	for i, r := range a.Runs {
 		if r.NoTask {
-			withoutTask = append(withoutTask, fmt.Sprintf("%s on %s for %s", r.Held(), j.place(&r), span(r.Seconds)))
+			withoutTask = append(withoutTask, fmt.Sprintf("%s on %s for %s", r.Held(), a.place(r), span(r.Seconds)))
 		}
-		if i == 0 || r.Task != j.Runs[i-1].Task || r.Host != j.Runs[i-1].Host {
+		if i == 0 || r.Task != a.Runs[i-1].Task || r.Host != a.Runs[i-1].Host {
 			recorded[r.Task]++
 		}
 	}
+	lacksHosts := func(r usage.Record) bool { return r.Hosts > recorded[r.Task] }
 	if withoutTask != nil {
-		list.add(unseenHosts, "It held %s without starting a task there through Grid Engine. Check that it uses all of its hosts, or request fewer.", text.Some(withoutTask))
-		return
-	}
-	for _, r := range j.Runs {
-		if r.Hosts > recorded[r.Task] {
-			list.add(unseenHosts, "There are figures from only %d of its %d hosts. If it was given GPUs on the others, check that it starts tasks there through Grid Engine.",
-				recorded[r.Task], r.Hosts)
-			return
-		}
+		a.add(unseenHosts, "It held %s without starting a task there through Grid Engine. "+
+			"Check that it uses all of its hosts, or request fewer.", text.Some(withoutTask))
+	} else if i := slices.IndexFunc(a.Runs, lacksHosts); i >= 0 {
+		a.add(unseenHosts, "There are figures from only %d of its %d hosts. "+
+			"If it was given GPUs on the others, check that it starts tasks there through Grid Engine.",
+			recorded[a.Runs[i].Task], a.Runs[i].Hosts)
 	}
 }
 
-func (j JobReport) adviseOnUnused(list *adviceList, u use) {
-	if u.unused == 0 {
-		return
+func (a *advisor) onUnused() {
+	held, verb := text.Count(a.held, a.Runs[0].GPUs[0].Noun()), a.tense("were never used", "have not been used so far")
+	if a.unused == 1 {
+		verb = a.tense("was never used", "has not been used so far")
 	}
-	verb := map[bool]string{true: "was", false: "were"}[u.unused == 1] + " never used"
-	if j.Running {
-		verb = map[bool]string{true: "has", false: "have"}[u.unused == 1] + " not been used so far"
-	}
-	noun := j.Runs[0].GPUs[0].Noun()
+	some := fmt.Sprintf("%d of its %s %s", a.unused, held, verb)
 	switch {
-	case u.unused == u.held:
-		subject := "Its " + strings.TrimPrefix(text.Count(u.held, noun), "1 ")
-		list.add(unused, "%s %s. Check that the program finds CUDA, or submit it without a GPU.", subject, verb)
-	case u.mostUsed == 0:
-		list.add(unused, "%d of its %s %s, and the others have too few samples. Check that the program finds CUDA.", u.unused, text.Count(u.held, noun), verb)
-	case u.mostUsed < u.mostHeld:
-		request := strconv.Itoa(u.mostUsed)
-		if j.Parallel && len(j.Runs) > 1 {
-			request += " on each host"
-		}
-		list.add(unused, "%d of its %s %s. Request %s, or make the program use them all.", u.unused, text.Count(u.held, noun), verb, request)
+	case a.unused == 0:
+	case a.unused == a.held:
+		a.add(unused, "Its %s %s. Check that the program finds CUDA, or submit it without a GPU.",
+			strings.TrimPrefix(held, "1 "), verb)
+	case a.mostUsed == 0:
+		a.add(unused, "%s, and the others have too few samples. Check that the program finds CUDA.", some)
+	case a.mostUsed == a.mostHeld:
+		a.add(unused, "%s (%s). Check that the program finds a GPU there.", some, text.Some(a.idlePlaces))
+	case a.Parallel && len(a.Runs) > 1:
+		a.add(unused, "%s. Request %d on each host, or make the program use them all.", some, a.mostUsed)
 	default:
-		list.add(unused, "%d of its %s %s (%s). Check that the program finds a GPU there.", u.unused, text.Count(u.held, noun), verb, text.Some(u.idlePlaces))
+		a.add(unused, "%s. Request %d, or make the program use them all.", some, a.mostUsed)
 	}
 }
 
-// idleEnd returns for how many seconds at its end none of a run's cards did anything.
-func idleEnd(r *usage.Record) float64 {
+// idleEnd returns for how many seconds at its end none of a run's cards did anything; 0 if that is not worth telling.
+func idleEnd(r usage.Record) float64 {
 	least := 1.0
-	for i := range r.GPUs {
-		points, idle := r.GPUs[i].History.Points(), 0
+	for _, g := range r.GPUs {
+		points, idle := g.History.Points(), 0
 		for _, point := range slices.Backward(points) {
 			if point == nil || *point > 0 {
 				break
 			}
 			idle++
 		}
-		if !r.GPUs[i].HasUtilization() || idle == 0 {
+		if !g.HasUtilization() || idle == 0 {
 			return 0
 		}
 		least = min(least, float64(idle-1)/float64(len(points))) // the last point may stand for next to no time
 	}
+	if least*r.Seconds < max(minIdleEnd, r.Seconds/4) || isStale(r) {
+		return 0
+	}
 	return least * r.Seconds
 }
 
-func (j JobReport) adviseOnIdleEnd(list *adviceList) (told bool) {
-	shortest := j.Runs[0].Seconds
-	for i := range j.Runs {
-		seconds := idleEnd(&j.Runs[i])
-		if seconds < max(minIdleEnd, j.Runs[i].Seconds/4) || isStale(&j.Runs[i]) {
-			return false
-		}
-		shortest = min(shortest, seconds)
+func (a *advisor) onIdleness() {
+	shortest := math.Inf(1)
+	for _, r := range a.Runs {
+		shortest = min(shortest, idleEnd(r))
 	}
-	if j.Running {
-		list.add(idleAtEnd, "Its GPUs have done nothing for the last %s or more. Check that it does not hang.", span(shortest))
-	} else {
-		list.add(idleAtEnd, "Its GPUs did nothing for the last %s or more. What it does at its end could be a job without a GPU.", span(shortest))
+	if shortest > 0 {
+		a.add(idleAtEnd, a.tense(
+			"Its GPUs did nothing for the last %s or more. What it does at its end could be a job without a GPU.",
+			"Its GPUs have done nothing for the last %s or more. Check that it does not hang."), span(shortest))
+	} else if idle := a.working.amounts().Idle; !a.lacksMean && idle != nil && 100-*idle < lowUtilization {
+		a.add(mostlyIdle, "The GPUs that it used were busy for only %s of the time. "+
+			"Often a job waits for its data or its CPUs.", percent(100-*idle))
 	}
-	return true
 }
 
-func (j JobReport) adviseOnMemory(list *adviceList, u use, choices Choices) {
-	for i := range j.Runs {
-		for _, g := range j.Runs[i].GPUs {
+func (a *advisor) onMemory(choices Choices) {
+	for _, r := range a.Runs {
+		for _, g := range r.GPUs {
 			if g.Share && g.PeakMemory != nil && *g.PeakMemory > g.Memory {
-				list.add(overShare, "It took %s, more than its share of %s, which others on the card may lack. Request more.", size(float64(*g.PeakMemory)), size(float64(g.Memory)))
+				a.add(overShare, "It took %s, more than its share of %s, which others on the card may lack. Request more.",
+					size(float64(*g.PeakMemory)), size(float64(g.Memory)))
 				return
 			}
 		}
 	}
-	// A run with few samples may have had its peak between them.
-	if !u.working.hasPeak || u.working.peak == 0 || u.judged < u.held {
+	peak, idle := float64(a.working.peak), a.working.amounts().Idle
+	if peak == 0 || a.judged < a.held { // a run with few samples may have had its peak between them
 		return
 	}
-	idle := u.working.amounts().Idle
-	mayShare := u.mostUsed == 1 && !j.Parallel && (u.hasParts || idle != nil && *idle >= 50)
-	fits := choices.fitting(float64(u.working.peak), float64(u.leastMemory), mayShare, !u.hasParts)
-	if fits == nil {
-		return
+	mayShare := a.mostUsed == 1 && !a.Parallel && (a.hasParts || idle != nil && *idle >= 50)
+	if fits := choices.fitting(peak, float64(a.leastMemory), mayShare, !a.hasParts); fits != nil {
+		a.add(smaller, "No sample showed more than %s of memory in use. %s %s.",
+			size(peak), a.tense("It would have fitted", "So far it would fit"), strings.Join(fits, ", or "))
 	}
-	verb := "It would have fitted"
-	if j.Running {
-		verb = "So far it would fit"
-	}
-	list.add(smaller, "No sample showed more than %s of memory in use. %s %s.", size(float64(u.working.peak)), verb, strings.Join(fits, ", or "))
 }

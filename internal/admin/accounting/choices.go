@@ -66,9 +66,11 @@ const headroom = 1.25
 func (c Choices) fitting(peak, held float64, parts, cards bool) (fits []string) {
 	needed := peak * headroom
 	suits := func(bytes float64) bool { return bytes >= needed && bytes <= 0.75*held }
+	bySize := func(a, b choice) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), cmp.Compare(a.words, b.words)) }
 	smallest := func(list []choice) {
-		if list = slices.DeleteFunc(slices.Clone(list), func(c choice) bool { return !suits(c.bytes) }); len(list) > 0 {
-			fits = append(fits, slices.MinFunc(list, func(a, b choice) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), cmp.Compare(a.words, b.words)) }).words)
+		list = slices.SortedFunc(slices.Values(list), bySize)
+		if i := slices.IndexFunc(list, func(c choice) bool { return suits(c.bytes) }); i >= 0 {
+			fits = append(fits, list[i].words)
 		}
 	}
 	if cards {

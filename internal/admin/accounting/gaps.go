@@ -3,6 +3,7 @@ package accounting
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -44,12 +45,23 @@ func shortName(host string) string {
 	return name
 }
 
-// Gaps compares the folder with the cluster's hosts. digest is that of the site file. Hosts that
-// fell behind only after until, unless that is zero, are left out.
-func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time) (gaps []Gap) {
+func byShortName(arrivals []Arrival) map[string]Arrival {
 	byName := map[string]Arrival{}
 	for _, a := range arrivals {
 		byName[shortName(a.Host)] = a
+	}
+	return byName
+}
+
+func byHost(gaps []Gap) []Gap {
+	return slices.SortedFunc(slices.Values(gaps), func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })
+}
+
+// Gaps compares the folder with the cluster's hosts. digest is that of the site file. Hosts that
+// fell behind only after until, unless that is zero, are left out.
+func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time) (gaps []Gap) {
+	byName := byShortName(arrivals)
+	for _, a := range arrivals {
 		if a.Err != nil {
 			gaps = append(gaps, Gap{Host: a.Host, Cause: Unreadable, Reason: strings.ReplaceAll(a.Err.Error(), "\n", "; ")})
 		}
@@ -79,41 +91,34 @@ func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time
 			gaps = append(gaps, gap)
 		}
 	}
-	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })
-	return gaps
+	return byHost(gaps)
 }
 
 // WithUnrecorded adds to the gaps each host that runs a GPU job of which it has written nothing.
 // The bookings must be newer than the arrivals, or a job that has just ended would be taken for one.
 func WithUnrecorded(gaps []Gap, arrivals []Arrival, bookings []qstat.Booking) []Gap {
 	const margin = 5 * time.Minute // for the prolog, and for the host's clock
-	sound := map[string]Arrival{}
-	for _, a := range arrivals {
-		sound[shortName(a.Host)] = a
-	}
+	sound := byShortName(arrivals)
 	for _, gap := range gaps {
 		delete(sound, shortName(gap.Host))
 	}
 	for _, b := range bookings {
 		a, started := sound[shortName(b.Host)], b.Row.Started
-		// A parallel job's other hosts have records only once it starts a task there.
-		if b.Place.Master && b.Charged.AsksForGPUs() && !started.IsZero() && a.Written.Sub(started) > margin && !slices.Contains(a.Pending, b.Row.Number) {
-			gaps = append(gaps, Gap{Host: b.Host, Cause: Unrecorded, Reason: "a GPU job runs there without a record, as in a queue that lacks the hooks"})
+		isOverdue := !started.IsZero() && a.Written.Sub(started) > margin && !slices.Contains(a.Pending, b.Row.Number)
+		// On a parallel job's other hosts, MIG instances and shares have a record only from its first task on.
+		if b.Place.Master && b.Charged.AsksForGPUs() && isOverdue {
+			const reason = "a GPU job runs there without a record, as in a queue that lacks the hooks"
+			gaps = append(gaps, Gap{Host: b.Host, Cause: Unrecorded, Reason: reason})
 			delete(sound, shortName(b.Host))
 		}
 	}
-	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })
-	return gaps
+	return byHost(gaps)
 }
 
 // hasCards also holds for a host that is down, of which qhost shows only what setup stored.
 func hasCards(o site.Offer) bool {
-	for _, free := range o.Load {
-		if free > 0 {
-			return true
-		}
-	}
-	return o.HasGPUs() || o.Kind().Model != ""
+	hasFree := slices.ContainsFunc(slices.Collect(maps.Values(o.Load)), func(free float64) bool { return free > 0 })
+	return hasFree || o.HasGPUs() || o.Kind().Model != ""
 }
 
 // Sentences names every host, with one sentence for each reason.
@@ -134,5 +139,3 @@ func Sentences(gaps []Gap) (sentences []string) {
 	}
 	return sentences
 }
-
-func minute(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }

@@ -54,10 +54,7 @@ func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (repo
 		}
 		report.Hosts = max(report.Hosts, r.Hosts)
 		report.Runs, report.Running = append(report.Runs, *r), report.Running || r.Running
-		sum.records++
-		for g := range r.GPUs {
-			sum.add(r, &r.GPUs[g], 1)
-		}
+		sum.addRecord(r)
 	}
 	if report.Runs == nil {
 		return report, false
@@ -90,12 +87,12 @@ func (j JobReport) Text(all, colored bool) string {
 	runs := j.Runs
 	if !all && len(runs) > MaxRuns {
 		runs = slices.Clone(runs)
-		slices.SortStableFunc(runs, func(a, b usage.Record) int { return cmp.Compare(health(&a), health(&b)) })
+		slices.SortStableFunc(runs, func(a, b usage.Record) int { return cmp.Compare(health(a), health(b)) })
 		runs = slices.SortedFunc(slices.Values(runs[:MaxRuns]), inOrder)
 	}
-	for i := range runs {
-		if out.WriteString("\n" + j.runHeading(&runs[i]) + "\n"); !runs[i].NoTask {
-			out.WriteString(cardTables(&runs[i]))
+	for _, r := range runs {
+		if out.WriteString("\n" + j.runHeading(r) + "\n"); !r.NoTask {
+			out.WriteString(cardTables(r))
 		}
 	}
 	if len(runs) < len(j.Runs) {
@@ -118,18 +115,15 @@ func (j JobReport) Text(all, colored bool) string {
 }
 
 // health is lowest for a run that went wrong, and else its utilisation. It is highest where that is unknown.
-func health(r *usage.Record) float64 {
+func health(r usage.Record) float64 {
 	if r.Incidents != nil || r.CutShort || isStale(r) {
 		return -1
 	}
 	var sum total
-	for i := range r.GPUs {
-		sum.add(r, &r.GPUs[i], 1)
-	}
-	if sum.sampledSeconds == 0 {
+	if sum.addRecord(&r); sum.sampledSeconds == 0 {
 		return 101
 	}
-	return 100 - 100*sum.idleSeconds/sum.sampledSeconds
+	return 100 - 100*sum.idleShare()
 }
 
 func (j JobReport) heading() string {
@@ -147,10 +141,7 @@ func (j JobReport) heading() string {
 	if j.Queue != "" {
 		line += ", queue " + j.Queue
 	}
-	figures := []string{fmt.Sprintf("%.2f GPU hours", j.Total.GPUSeconds/3600)}
-	if j.Running {
-		figures[0] += " so far"
-	}
+	figures := []string{hours(j.Total.GPUSeconds) + j.tense(" GPU hours", " GPU hours so far")}
 	if j.Total.Idle != nil {
 		figures = append(figures, percent(*j.Total.Idle)+" idle")
 	}
@@ -161,14 +152,14 @@ func (j JobReport) heading() string {
 }
 
 // place names a run, such as "task 3 on node07".
-func (j JobReport) place(r *usage.Record) string {
+func (j JobReport) place(r usage.Record) string {
 	if j.Array {
 		return fmt.Sprintf("task %d on %s", r.Task, r.Host)
 	}
 	return r.Host
 }
 
-func (j JobReport) runHeading(r *usage.Record) string {
+func (j JobReport) runHeading(r usage.Record) string {
 	var kinds []string
 	for i := range r.GPUs {
 		if kind := cmp.Or(r.GPUs[i].Kind(), "GPU"); !slices.Contains(kinds, kind) {
@@ -188,42 +179,39 @@ func (j JobReport) runHeading(r *usage.Record) string {
 }
 
 // cardTables has a second table for the parts of cards whose own utilisation the driver does not tell.
-func cardTables(r *usage.Record) (tables string) {
+func cardTables(r usage.Record) string {
 	whole := text.NewTable("GPU", "UTILISATION", "MEAN", "PEAK MEMORY", "ENERGY")
 	parts := text.NewTable("GPU", "MEMORY IN USE", "NOT IDLE", "PEAK MEMORY")
+	addWhole := func(index, history, peak string, f usage.Figures) {
+		whole.Add(index, history, optional(f.MeanUtilization, "-", percent), peak, optional(f.Energy, "-", energy))
+	}
 	var indices []string
-	for i := range r.GPUs {
-		g, index := &r.GPUs[i], strconv.Itoa(r.GPUs[i].Index)
+	for _, g := range r.GPUs {
+		index, peak := strconv.Itoa(g.Index), optional(g.PeakMemory, "-", size)
+		if g.Memory > 0 {
+			peak += " of " + size(float64(g.Memory))
+		}
 		switch {
 		case r.Version == 1:
 			indices = append(indices, index)
 		case g.HasUtilization():
-			whole.Add(index, plot(g.History), optional(g.MeanUtilization, "-", percent), peakOf(g), optional(g.Energy, "-", energy))
+			addWhole(index, plot(g.History), peak, g.Figures)
 		case g.Samples == 0:
-			parts.Add(index, plot(g.History), "-", peakOf(g))
+			parts.Add(index, plot(g.History), "-", peak)
 		default:
-			parts.Add(index, plot(g.History), percent(100*float64(g.BusySamples)/float64(g.Samples)), peakOf(g))
+			parts.Add(index, plot(g.History), percent(100*float64(g.BusySamples)/float64(g.Samples)), peak)
 		}
 	}
 	if indices != nil {
-		whole.Add(strings.Join(indices, ","), "not recorded", optional(r.MeanUtilization, "-", percent),
-			optional(r.PeakMemory, "-", syntax.Size), optional(r.Energy, "-", energy))
+		addWhole(strings.Join(indices, ","), "not recorded", optional(r.PeakMemory, "-", syntax.Size), r.Figures)
 	}
-	if slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return g.HasUtilization() }) {
-		tables = whole.String()
+	switch countGPUs(&r, (*usage.GPU).HasUtilization) {
+	case len(r.GPUs):
+		return whole.String()
+	case 0:
+		return parts.String()
 	}
-	if slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return !g.HasUtilization() }) {
-		tables += parts.String()
-	}
-	return tables
-}
-
-func peakOf(g *usage.GPU) string {
-	peak := optional(g.PeakMemory, "-", size)
-	if g.Memory > 0 {
-		peak += " of " + size(float64(g.Memory))
-	}
-	return peak
+	return whole.String() + parts.String()
 }
 
 // plot draws "_" for 0, a bar for more, and "·" where there was no reading.
@@ -238,31 +226,4 @@ func plot(history usage.History) string {
 		}
 	}
 	return cmp.Or(string(line), "not sampled")
-}
-
-// size is to a tenth of a GiB, so that it reads well beside a card's.
-func size(bytes float64) string {
-	if bytes > 0 && bytes < 1<<30 {
-		return fmt.Sprintf("%.0fM", max(bytes/(1<<20), 1))
-	}
-	return strconv.FormatFloat(roundToTenths(bytes/(1<<30)), 'f', -1, 64) + "G"
-}
-
-func energy(joules float64) string {
-	if joules < 3.6e6 {
-		return fmt.Sprintf("%.1f Wh", joules/3600)
-	}
-	return fmt.Sprintf("%.2f kWh", joules/3.6e6)
-}
-
-// span writes seconds as 45s, 12m or 26h05m.
-func span(seconds float64) string {
-	switch whole := int(seconds); {
-	case whole < 120:
-		return fmt.Sprintf("%ds", whole)
-	case whole < 3600:
-		return fmt.Sprintf("%dm", whole/60)
-	default:
-		return fmt.Sprintf("%dh%02dm", whole/3600, whole/60%60)
-	}
 }

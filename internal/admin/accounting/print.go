@@ -25,12 +25,10 @@ type Amounts struct {
 	Energy     *float64 `json:"energy_joules,omitempty"`
 }
 
-func roundToTenths(figure float64) float64 { return math.Round(figure*10) / 10 }
-
 func (t *total) amounts() Amounts {
 	a := Amounts{Records: int(t.records), GPUSeconds: roundToTenths(t.gpuSeconds)}
 	if t.sampledSeconds > 0 {
-		a.Idle = new(roundToTenths(100 * t.idleSeconds / t.sampledSeconds))
+		a.Idle = new(roundToTenths(100 * t.idleShare()))
 	}
 	if t.hasPeak {
 		a.PeakMemory = &t.peak
@@ -40,15 +38,6 @@ func (t *total) amounts() Amounts {
 	}
 	return a
 }
-
-func optional[N uint64 | float64](figure *N, missing string, format func(float64) string) string {
-	if figure == nil {
-		return missing
-	}
-	return format(float64(*figure))
-}
-
-func percent(figure float64) string { return fmt.Sprintf("%.0f%%", figure) }
 
 // label returns a row's value in a dimension as plain text; "" where its records do not tell.
 func (s *Sums) label(t *total, d Dimension) string {
@@ -68,19 +57,20 @@ func (s *Sums) WriteTable(to io.Writer, layout Layout) error {
 	for i, d := range s.By {
 		widths[i] = max(len(d.String()), len("TOTAL"))
 		for _, t := range totals {
-			widths[i], most = max(widths[i], min(utf8.RuneCountInString(s.label(t, d)), maxLabel)), max(most, t.gpuSeconds)
+			widths[i] = max(widths[i], min(utf8.RuneCountInString(s.label(t, d)), maxLabel))
+			most = max(most, t.gpuSeconds)
 		}
 	}
 	out := bufio.NewWriter(to) // Flush reports a failure
-	writeLine := func(label func(Dimension) string, bar string, figures ...string) {
+	writeLine := func(label func(Dimension) string, records, hours, idle, peak, energy, bar string) {
 		for i, d := range s.By {
 			_, _ = fmt.Fprintf(out, "%-*s  ", widths[i], text.Cut(label(d), widths[i]))
 		}
-		_, _ = fmt.Fprintf(out, "%7s  %10s  %4s  %11s  %10s%s\n", figures[0], figures[1], figures[2], figures[3], figures[4], bar)
+		_, _ = fmt.Fprintf(out, "%7s  %10s  %4s  %11s  %10s%s\n", records, hours, idle, peak, energy, bar)
 	}
 	writeRow := func(label func(Dimension) string, bar string, a Amounts) {
-		writeLine(label, bar, strconv.Itoa(a.Records), fmt.Sprintf("%.2f", a.GPUSeconds/3600), optional(a.Idle, "-", percent),
-			optional(a.PeakMemory, "-", syntax.Size), optional(a.Energy, "-", func(joules float64) string { return fmt.Sprintf("%.2f", joules/3.6e6) }))
+		writeLine(label, strconv.Itoa(a.Records), hours(a.GPUSeconds), optional(a.Idle, "-", percent),
+			optional(a.PeakMemory, "-", syntax.Size), optional(a.Energy, "-", kilowattHours), bar)
 	}
 	if period := s.Filter.String(); period != "" {
 		_, _ = fmt.Fprintln(out, period)
@@ -89,7 +79,8 @@ func (s *Sums) WriteTable(to io.Writer, layout Layout) error {
 	if layout.Bars {
 		bar = "  █ used ░ idle"
 	}
-	writeLine(func(d Dimension) string { return strings.ToUpper(d.String()) }, bar, "RECORDS", "GPU HOURS", "IDLE", "PEAK MEMORY", "ENERGY KWH")
+	heading := func(d Dimension) string { return strings.ToUpper(d.String()) }
+	writeLine(heading, "RECORDS", "GPU HOURS", "IDLE", "PEAK MEMORY", "ENERGY KWH", bar)
 	for _, t := range totals {
 		if layout.Bars {
 			bar = t.bar(most)
@@ -112,7 +103,7 @@ func (t *total) bar(most float64) string {
 	if t.sampledSeconds == 0 {
 		return "  " + strings.Repeat("·", int(length))
 	}
-	idle := min(math.Round(length*(t.idleSeconds/t.sampledSeconds)), length)
+	idle := min(math.Round(length*t.idleShare()), length)
 	return "  " + strings.Repeat("█", int(length-idle)) + strings.Repeat("░", int(idle))
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 )
 
@@ -39,13 +40,17 @@ func (r *Reader) pass(record usage.Record) {
 // Files reads logs, and then those of the Job's pending records that are in none of them. A log that
 // is damaged is skipped from there on. One that cannot be opened is an error if the user named it.
 func (r *Reader) Files(paths []string, named bool, pending []usage.Record) error {
-	copies, log, damaged := newCopyFinder(paths, r.Job != 0), 0, 0
-	scan := usage.Scan{Job: r.Job, Damaged: func(err error) { damaged++; r.Skipped(err) }, Each: func(record usage.Record) error {
-		if copies.isFirst(log, &record) {
-			r.pass(record)
-		}
-		return nil
-	}}
+	copies, log, damaged := newCopyFinder(paths, r.Job != 0), 0, false
+	scan := usage.Scan{
+		Job: r.Job,
+		Each: func(record usage.Record) error {
+			if copies.isFirst(log, &record) {
+				r.pass(record)
+			}
+			return nil
+		},
+		Damaged: func(err error) { damaged = true; r.Skipped(err) },
+	}
 	for log = range paths {
 		err := scan.File(paths[log])
 		if _, unreadable := errors.AsType[*fs.PathError](err); unreadable && named {
@@ -59,7 +64,7 @@ func (r *Reader) Files(paths []string, named bool, pending []usage.Record) error
 			_ = scan.Each(record)
 		}
 	}
-	if damaged > 0 && r.records == 0 && r.Job == 0 {
+	if damaged && r.records == 0 && r.Job == 0 {
 		return hint.Errorf("name a log that gpusensor wrote", "no usage record in %s", text.Some(paths))
 	}
 	return nil
@@ -154,17 +159,10 @@ func (w *watchdog) run(workers int, timeout time.Duration, work func()) {
 	for range workers {
 		group.Go(work)
 	}
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
 	const looks = 10
 	for seen, silent := 0, 0; !w.abandoned; {
-		select {
-		case <-done:
+		if wait.Done(timeout/looks, group.Wait) {
 			return
-		case <-time.After(timeout / looks):
 		}
 		w.lock.Lock()
 		if silent++; w.steps != seen {

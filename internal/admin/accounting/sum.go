@@ -66,11 +66,8 @@ type total struct {
 
 // figuresOf returns those of one GPU. Version 1 has only those of the whole job, which each card gets its part of.
 func figuresOf(r *usage.Record, g *usage.GPU) usage.Figures {
-	figures := g.Figures
-	if !g.IsWhole() {
-		return figures
-	}
-	if figures.MeanUtilization == nil && !slices.ContainsFunc(r.GPUs, func(g usage.GPU) bool { return g.MeanUtilization != nil }) {
+	figures, hasMean := g.Figures, func(g usage.GPU) bool { return g.MeanUtilization != nil }
+	if g.IsWhole() && g.MeanUtilization == nil && !slices.ContainsFunc(r.GPUs, hasMean) {
 		figures.MeanUtilization = r.MeanUtilization
 		figures.PeakMemory = cmp.Or(figures.PeakMemory, r.PeakMemory)
 	}
@@ -94,13 +91,24 @@ func (t *total) add(r *usage.Record, g *usage.GPU, part float64) {
 	if figures.Energy != nil {
 		t.joules, t.hasJoules = t.joules+*figures.Energy*part, true
 	} else if r.Energy != nil && g.IsWhole() {
-		t.joules, t.hasJoules = t.joules+*r.Energy*part/float64(wholeCards(r)), true
+		t.joules, t.hasJoules = t.joules+*r.Energy*part/float64(countGPUs(r, (*usage.GPU).IsWhole)), true
 	}
 }
 
-func wholeCards(r *usage.Record) (count int) {
+// idleShare is from 0 to 1, for a total that has sampledSeconds.
+func (t *total) idleShare() float64 { return t.idleSeconds / t.sampledSeconds }
+
+// addRecord adds all of a record.
+func (t *total) addRecord(r *usage.Record) {
+	t.records++
 	for i := range r.GPUs {
-		if r.GPUs[i].IsWhole() {
+		t.add(r, &r.GPUs[i], 1)
+	}
+}
+
+func countGPUs(r *usage.Record, holds func(*usage.GPU) bool) (count int) {
+	for i := range r.GPUs {
+		if holds(&r.GPUs[i]) {
 			count++
 		}
 	}

@@ -230,6 +230,8 @@ func TestCardsOfHostsWithoutATask(t *testing.T) {
 	var booked untasked
 	for _, r := range []usage.Record{
 		{Host: "a", Start: start, Seconds: 1000, Elsewhere: []usage.Booking{{Host: "never", Cards: 4}, {Host: "late", Cards: 2}, {Host: "prompt", Cards: 2}}},
+		{Host: "b", Start: start, Seconds: 1000, Elsewhere: []usage.Booking{{Host: "noticed", Cards: 1}}},
+		{Host: "noticed", Start: start.Add(-time.Second), Seconds: 1020, NoTask: true},
 		{Host: "late.example.org", Start: start.Add(600 * time.Second), Seconds: 400},
 		{Host: "prompt", Start: start.Add(2 * time.Second), Seconds: 998},
 		{Host: "never", Start: start.Add(-time.Hour), Seconds: 60}, // before a requeue

@@ -23,7 +23,8 @@ type taskOnHost struct {
 func (u *untasked) note(r *usage.Record) {
 	if r.Elsewhere != nil {
 		labels := r.Labels
-		labels.Project, labels.Queue, labels.Name = strings.Clone(r.Project), strings.Clone(r.Queue), strings.Clone(r.Name)
+		labels.Project, labels.Queue = strings.Clone(r.Project), strings.Clone(r.Queue)
+		labels.Name = strings.Clone(r.Name)
 		u.masters = append(u.masters, usage.Record{
 			Version: r.Version, Job: r.Job, Task: r.Task, User: strings.Clone(r.User), Labels: labels,
 			Start: r.Start, Seconds: r.Seconds, Running: r.Running, Elsewhere: r.Elsewhere,
@@ -45,7 +46,9 @@ func (u *untasked) records() (records []usage.Record) {
 			r.Host, r.Hosts, r.Elsewhere, r.NoTask = booking.Host, 0, nil, true
 			for _, run := range u.runs[taskOnHost{r.Job, r.Task, shortName(r.Host)}] {
 				// The hosts' clocks differ, and so do the ages of a running job's figures.
-				if !run.Until.Before(master.Start.Add(-usage.TaskGrace)) && (master.Running || !run.Since.After(master.End().Add(usage.TaskGrace))) {
+				isEarlier := run.Until.Before(master.Start.Add(-usage.TaskGrace))
+				isLater := !master.Running && run.Since.After(master.End().Add(usage.TaskGrace))
+				if !isEarlier && !isLater {
 					r.Seconds, r.Running, hasTask = min(r.Seconds, run.Since.Sub(r.Start).Seconds()), false, true
 				}
 			}

@@ -72,8 +72,10 @@ func EarlyProlog(runDir string) error {
 		return errors.New("this is for the task wrapper to run")
 	}
 	unix.CloseOnExec(earlyListener) // or a qstat that hangs would keep the guard waiting
-	wait.For(earlyLifetime, func() error { return wrapper{Task: task, runDir: runDir}.serveGuard() })
-	return nil // the prolog meets any failure again, and tells the job
+	wait.Done(earlyLifetime, func() {
+		_ = wrapper{Task: task, runDir: runDir}.serveGuard() // the prolog meets any failure again, and tells the job
+	})
+	return nil
 }
 
 func (w wrapper) serveGuard() error {

@@ -8,9 +8,9 @@ import (
 )
 
 // addAmounts adds the load values that keep the scheduler from sending jobs to units which they
-// cannot have. handsOutLess says that the hooks would refuse some card that Grid Engine counts.
+// cannot have. withholdsCards says that the hooks would refuse some card that Grid Engine counts.
 // Unless stateIsKnown, nothing can be had.
-func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsOutLess, stateIsKnown bool) {
+func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withholdsCards, stateIsKnown bool) {
 	ifKnown := func(amount int) int {
 		if !stateIsKnown {
 			return 0
@@ -20,7 +20,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 	s := supply.Site
 	main := site.Pool{Count: site.Count{Name: s.Main().Name}, LoadValue: attribute.Usable.Name}
 	usable := supply.Usable(main)
-	if !handsOutLess { // a process without a grant is then a job's
+	if !withholdsCards { // a process without a grant is then a job's
 		for i := range supply.Cards {
 			if card := &supply.Cards[i]; card.Occupied() && card.OutOfService() == "" && card.Shared == nil && !card.MIG {
 				usable++
@@ -40,7 +40,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 		if pool.Narrowed { // a load value holds for all of the host's queues
 			pool.Queues = nil
 		}
-		if countIsTooHigh(supply, pool, handsOutLess) || report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set {
+		if countIsTooHigh(supply, pool, withholdsCards) || report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set {
 			report.Others = append(report.Others, attribute.Number{Name: pool.Count.Name, Value: ifKnown(supply.Free(pool))})
 		}
 	}
@@ -49,7 +49,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, handsO
 // countIsTooHigh reports whether a count needs a load value, on a host without the quota. The
 // scheduler's own count is exact and a load value lags, so it is reported only then. On a host
 // without a capacity, or beside one in a queue, it would let in jobs that nothing counts.
-func countIsTooHigh(supply pick.Supply, pool site.Pool, handsOutLess bool) bool {
+func countIsTooHigh(supply pick.Supply, pool site.Pool, withholdsCards bool) bool {
 	count := pool.Count
 	switch {
 	case pool.Queues != nil:
@@ -57,5 +57,5 @@ func countIsTooHigh(supply pick.Supply, pool site.Pool, handsOutLess bool) bool 
 	case !count.IsWhole():
 		return supply.Usable(pool) < supply.Bookings.Layout.Instances[count.Profile]
 	}
-	return handsOutLess && (supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
+	return withholdsCards && (supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
 }

@@ -20,16 +20,24 @@ func For[Result any](timeout time.Duration, work func() Result) (result Result, 
 	}
 }
 
+// Done is For for work without a result.
+func Done(timeout time.Duration, work func()) (inTime bool) {
+	_, inTime = For(timeout, func() struct{} {
+		work()
+		return struct{}{}
+	})
+	return inTime
+}
+
 // Background is for work that is repeated, and whose runs must not pile up while one hangs.
 type Background struct{ running atomic.Bool }
 
 // Start runs the work, unless its last run has not ended, and waits up to timeout for it.
 func (b *Background) Start(timeout time.Duration, work func()) {
 	if b.running.CompareAndSwap(false, true) {
-		For(timeout, func() struct{} {
+		Done(timeout, func() {
 			defer b.running.Store(false)
 			work()
-			return struct{}{}
 		})
 	}
 }
