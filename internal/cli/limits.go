@@ -58,11 +58,13 @@ func showLimits(c *cli.Context) error {
 	}
 	groups, use := new(policy.GroupCache), qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}
 	all := limits{View: rules.For(counting).ViewFor(policy.User{Name: account.Username, OtherGroups: groups.Of})}
-	all.List, err = quota.Of(c.Context, use, newCluster(c), counting, quota.User{Name: all.User, Groups: groups.Of(all.User)})
+	all.List, err = quota.Of(c.Context, use, newCluster(c), counting,
+		quota.User{Name: all.User, Groups: groups.Of(all.User)})
 	noPolicy := "no submit policy in " + cmp.Or(strings.Join(loaded.File.Paths(), " or "), "this host's configuration")
 	switch {
 	case err != nil && !all.HasPolicy && errors.Is(err, cell.ErrNotFound):
-		return hint.Errorf("load Grid Engine's settings.sh; if the cluster has a policy, it is probably here: --config "+config.Candidates("", commonDir())[1],
+		shared := config.Candidates("", commonDir())[1]
+		return hint.Errorf("load Grid Engine's settings.sh; if the cluster has a policy, it is probably here: --config "+shared,
 			"%s, and the quotas cannot be read: %v", noPolicy, err)
 	case err != nil && !all.HasPolicy:
 		return fmt.Errorf("%s, and the quotas cannot be read: %w", noPolicy, err)

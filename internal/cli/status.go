@@ -28,10 +28,15 @@ func statusCommand() *cli.Command {
 		Flags: []cli.Flag{
 			switchFlag("cluster", "show every host; works on any submit host"),
 			switchFlag("cards", "with --cluster, show each card with its holder"),
-			&cli.StringFlag{Name: "idle", Usage: "with --cluster, show only the cards that have been held idle for `TIME`, such as 30m, 1h or 2d"},
+			&cli.StringFlag{
+				Name:  "idle",
+				Usage: "with --cluster, show only the cards that have been held idle for `TIME`, such as 30m, 1h or 2d",
+			},
 			jsonFlag(),
 			switchFlag("watch", "show it again and again, until interrupted"),
-			&cli.DurationFlag{Name: "interval", Value: 2 * time.Second, Action: positiveDuration, Usage: "with --watch, pause for `TIME`"},
+			&cli.DurationFlag{
+				Name: "interval", Value: 2 * time.Second, Action: positiveDuration, Usage: "with --watch, pause for `TIME`",
+			},
 			timeoutFlag(),
 		},
 		Action: func(c *cli.Context) error {
@@ -96,9 +101,11 @@ func statusPage(c *cli.Context) (string, error) {
 	}
 	switch {
 	case absent && host.InsideJob != nil:
-		err = hint.Errorf("gpusensor status --cluster --cards shows those of the other jobs", "job %s has no GPUs, and cannot see the host's", host.InsideJob)
+		err = hint.Errorf("gpusensor status --cluster --cards shows those of the other jobs",
+			"job %s has no GPUs, and cannot see the host's", host.InsideJob)
 	case absent:
-		err = hint.Errorf("gpusensor status --cluster shows those of the other hosts", "no GPUs on this host: %s", cmp.Or(host.Error, "the driver finds none"))
+		err = hint.Errorf("gpusensor status --cluster shows those of the other hosts", "no GPUs on this host: %s",
+			cmp.Or(host.Error, "the driver finds none"))
 	case host.Error != "":
 		err = hint.Errorf("run gpusensor doctor", "cannot read the GPUs: %s", host.Error)
 	}

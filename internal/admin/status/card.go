@@ -107,8 +107,10 @@ func (g *GPU) show(use attribute.Use) {
 	g.Reason, g.Slow = use.Reason, use.Slow
 	for _, i := range use.Instances {
 		g.Instances = append(g.Instances, Instance{
-			Profile: i.Profile, Request: site.ProfileCount(i.Profile).Name, GPUInstance: int(i.GPUInstance.Value), ComputeInstance: pointer(i.ComputeInstance),
-			Utilization: pointer(i.Utilization), Part: Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)},
+			Profile: i.Profile, Request: site.ProfileCount(i.Profile).Name,
+			GPUInstance: int(i.GPUInstance.Value), ComputeInstance: pointer(i.ComputeInstance),
+			Utilization: pointer(i.Utilization),
+			Part:        Part{UsedBytes: pointer(i.UsedBytes), TotalBytes: pointer(i.TotalBytes)},
 		})
 	}
 	for _, holder := range use.Holders {
@@ -150,16 +152,21 @@ type row struct {
 // rows returns the card's row, and then those of its parts.
 func (g GPU) rows() []row {
 	index := strconv.Itoa(g.Index)
-	rows := []row{{place: index, name: cmp.Or(g.RequestModel, "-"), utilization: scaled(g.Utilization, 100), Part: Part{g.UsedBytes, g.TotalBytes, g.Holding}}}
+	whole := Part{g.UsedBytes, g.TotalBytes, g.Holding}
+	rows := []row{{place: index, name: cmp.Or(g.RequestModel, "-"), utilization: scaled(g.Utilization, 100), Part: whole}}
 	for i, instance := range g.Instances {
 		place := fmt.Sprint(index, "/", instance.GPUInstance)
 		if instance.ComputeInstance != nil {
 			place += fmt.Sprint(".", *instance.ComputeInstance)
 		}
-		rows = append(rows, row{place: place, name: "  " + instance.Request, instance: &g.Instances[i], utilization: scaled(instance.Utilization, 100), Part: instance.Part})
+		rows = append(rows, row{
+			place: place, name: "  " + instance.Request, instance: &g.Instances[i],
+			utilization: scaled(instance.Utilization, 100), Part: instance.Part,
+		})
 	}
 	for _, share := range g.Shares {
-		rows = append(rows, row{place: index, name: "  " + site.ShareCount.Name + "=" + syntax.Size(float64(*share.TotalBytes)), isShare: true, Part: share})
+		request := site.ShareCount.Name + "=" + syntax.Size(float64(*share.TotalBytes))
+		rows = append(rows, row{place: index, name: "  " + request, isShare: true, Part: share})
 	}
 	return rows
 }

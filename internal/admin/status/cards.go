@@ -10,6 +10,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -75,7 +76,7 @@ func OfCards(c *model.Cluster) (Cards, error) {
 
 func missingOn(supply qstat.Supply, host ClusterHost) string {
 	some := func(holds func(site.CardReport) bool) bool { return slices.ContainsFunc(supply.EachCard, holds) }
-	inUse := slices.ContainsFunc(slices.Concat([]Pool{host.Pool}, host.Instances, host.Shares), func(p Pool) bool { return p.InUse > 0 })
+	inUse := slices.ContainsFunc(host.pools(), func(p Pool) bool { return p.InUse > 0 })
 	switch {
 	case len(supply.EachCard) == 0:
 		return "no cards (" + cmp.Or(host.Note, "none is reported") + ")"
@@ -85,9 +86,6 @@ func missingOn(supply qstat.Supply, host ClusterHost) string {
 		return "not all cards; gpusensor install-complexes adds the complexes for the rest"
 	case inUse && !some(func(c site.CardReport) bool { return c.Holders != nil }):
 		return "no holders yet; if that lasts, run gpusensor setup, for the hooks and the complexes"
-	case some(func(c site.CardReport) bool { return !c.Healthy && c.Reason == "" }),
-		supply.Drained > 0 && !some(func(c site.CardReport) bool { return c.Reason != "" }):
-		return "no reasons for drains and faults; upgrade the host, and run gpusensor setup"
 	case host.InUse > holdersOfWholeCards(supply):
 		return "a booked card has no holder; its job has just started, or has no task there yet"
 	}
@@ -107,7 +105,8 @@ func holdersOfWholeCards(supply qstat.Supply) (holders int) {
 
 func clusterCard(host string, index int, report site.CardReport) ClusterCard {
 	g := GPU{
-		Index: index, Model: report.Model, RequestModel: report.Model, UsedBytes: pointer(report.UsedBytes), Utilization: pointer(report.Utilization),
+		Index: index, Model: report.Model, RequestModel: report.Model,
+		UsedBytes: pointer(report.UsedBytes), Utilization: pointer(report.Utilization),
 		MIG: report.Instances != nil, Healthy: report.Healthy, Drained: strings.HasPrefix(report.Reason, "drained:"),
 	}
 	g.show(report.Use)
@@ -125,8 +124,8 @@ func clusterCard(host string, index int, report site.CardReport) ClusterCard {
 func (c Cards) OnlyIdle(least time.Duration) Cards {
 	kept := []ClusterCard{}
 	for _, card := range c.Cards {
-		card.Instances = slices.DeleteFunc(slices.Clone(card.Instances), func(i Instance) bool { return !i.idleAtLeast(least) })
-		card.Shares = slices.DeleteFunc(slices.Clone(card.Shares), func(p Part) bool { return !p.idleAtLeast(least) })
+		card.Instances = list.Where(card.Instances, func(i Instance) bool { return i.idleAtLeast(least) })
+		card.Shares = list.Where(card.Shares, func(p Part) bool { return p.idleAtLeast(least) })
 		if card.idleAtLeast(least) || len(card.Instances)+len(card.Shares) > 0 {
 			kept = append(kept, card)
 		}
@@ -169,7 +168,8 @@ func (c Cards) Table(colored bool) string {
 		for _, r := range card.rows() {
 			job, user := r.jobAndUser()
 			color := cmp.Or(colorIf(card.Reason != "", text.Red), colorIf(r.Idle || card.Slow != "", text.Yellow))
-			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name, r.memory(false), r.busy(false), job, user, r.idleTime(), note)
+			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name,
+				r.memory(false), r.busy(false), job, user, r.idleTime(), note)
 			note = ""
 		}
 	}

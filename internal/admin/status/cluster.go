@@ -89,7 +89,8 @@ func OfCluster(c *model.Cluster) (Cluster, error) {
 	view := Cluster{Version: 1, Hosts: []ClusterHost{}, Totals: Totals{Models: []Total{}}}
 	for i := range c.Supplies {
 		host := counter{c, &c.Supplies[i]}.host()
-		if c.Supplies[i].Cards == 0 && host.Counts == (Counts{}) && len(host.Models)+len(host.Instances)+len(host.Shares) == 0 {
+		hasPools := host.Counts != (Counts{}) || len(host.Models)+len(host.Instances)+len(host.Shares) > 0
+		if c.Supplies[i].Cards == 0 && !hasPools {
 			continue
 		}
 		view.Hosts = append(view.Hosts, host)
@@ -107,6 +108,9 @@ func OfCluster(c *model.Cluster) (Cluster, error) {
 	return view, c.Faults.Err()
 }
 
+// pools returns that of all whole cards, and those of the parts.
+func (h ClusterHost) pools() []Pool { return slices.Concat([]Pool{h.Pool}, h.Instances, h.Shares) }
+
 // wholeCards returns a pool for each model, and none for a host that hands out only parts.
 func (h ClusterHost) wholeCards() []Pool {
 	if h.Models != nil || h.Counts == (Counts{}) && len(h.Instances)+len(h.Shares) > 0 {
@@ -117,13 +121,14 @@ func (h ClusterHost) wholeCards() []Pool {
 
 // addUp adds the pools of one host to totals, which it keeps sorted.
 func addUp(totals []Total, pools []Pool) []Total {
+	byName := func(a, b Total) int { return cmp.Compare(a.Model+a.Request, b.Model+b.Request) }
 	counted := map[Total]bool{}
 	for _, pool := range pools {
 		key := Total{Request: pool.Request}
 		if pool.Request == "" {
 			key.Model = cmp.Or(pool.Model, "unknown")
 		}
-		at, found := slices.BinarySearchFunc(totals, key, func(a, b Total) int { return cmp.Compare(a.Model+a.Request, b.Model+b.Request) })
+		at, found := slices.BinarySearchFunc(totals, key, byName)
 		if !found {
 			totals = slices.Insert(totals, at, key)
 		}

@@ -8,33 +8,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/testing/testcluster"
 )
-
-// supplyOf takes load values as "name=value", and queues as "@name". A later value replaces an earlier one.
-func supplyOf(s site.Site, name string, words ...string) qstat.Supply {
-	host := cluster.Host{Name: name}
-	for word := range strings.FieldsSeq("load_avg=0 cuda.count=4 cuda.healthy=4 " + strings.Join(words, " ")) {
-		if queue, isQueue := strings.CutPrefix(word, "@"); isQueue {
-			host.Instances = append(host.Instances, cluster.Instance{Queue: queue, Host: name})
-		} else {
-			key, value, _ := strings.Cut(word, "=")
-			host.Load = host.Load.With(key, value)
-		}
-	}
-	offer := s.Offer(host)
-	supply := qstat.Supply{Offer: offer, Values: qstat.Values{}, EachCard: offer.CardReports(host.Load, offer.Cards)}
-	for _, entry := range host.Load {
-		supply.Values[entry.Name] = qstat.NewValue(entry.Value, qstat.OfHost, qstat.Consumable)
-	}
-	for _, i := range host.Instances {
-		supply.Instances = append(supply.Instances, qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Slots: 8, Values: qstat.Values{}})
-	}
-	return supply
-}
 
 func cardsOf(t *testing.T, s site.Site, supplies []qstat.Supply, jobs []qstat.Row) Cards {
 	t.Helper()
@@ -48,11 +26,6 @@ func cardsOf(t *testing.T, s site.Site, supplies []qstat.Supply, jobs []qstat.Ro
 // cardOf returns the load values of a healthy card.
 func cardOf(index, model string, more ...string) string {
 	return strings.Join(append([]string{"", "name=" + model, "healthy=1", "procs=0", "usedMem=0", "freeMem=80G"}, more...), " cuda."+index+".")
-}
-
-func running(number int, instance, name, amount string) qstat.Row {
-	queue, host, _ := strings.Cut(instance, "@")
-	return qstat.Row{Number: number, Queue: queue, Host: host, Master: true, Slots: 1, Items: []qstat.Item{{Name: name, Value: amount}}}
 }
 
 func wantLines(t *testing.T, table string, lines ...string) {
@@ -69,13 +42,13 @@ func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
 	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}, QuotaHosts: []string{"quota"}}
 	waiting := qstat.Row{Number: 9, Items: []qstat.Item{{Name: "gpu", Value: "1"}}}
 	got := cardsOf(t, s, []qstat.Supply{
-		supplyOf(s, "sound", "cuda.model=T4 gpu=3"),
-		supplyOf(s, "down", "cuda.model=T4 gpu=3 load_avg="),
-		supplyOf(s, "faulty", "cuda.model=T4 gpu=3 cuda.unusable=2"),
-		supplyOf(s, "new", "cuda.model=T4"),
-		supplyOf(s, "quota", "cuda.model=T4 gpu=3 cuda.unusable=1 cuda.usable=3"),
-		supplyOf(s, "cpu", "cuda.count=0"),
-	}, []qstat.Row{waiting, waiting, {Number: 10}, running(1, "all.q@sound", "gpu", "1"), running(2, "all.q@quota", "gpu", "1")}).Cluster
+		testcluster.Host(s, "sound", "cuda.model=T4 gpu=3"),
+		testcluster.Host(s, "down", "cuda.model=T4 gpu=3 load_avg="),
+		testcluster.Host(s, "faulty", "cuda.model=T4 gpu=3 cuda.unusable=2"),
+		testcluster.Host(s, "new", "cuda.model=T4"),
+		testcluster.Host(s, "quota", "cuda.model=T4 gpu=3 cuda.unusable=1 cuda.usable=3"),
+		testcluster.Host(s, "cpu", "cuda.count=0"),
+	}, []qstat.Row{waiting, waiting, {Number: 10}, testcluster.Running(1, "all.q@sound", "gpu=1"), testcluster.Running(2, "all.q@quota", "gpu=1")}).Cluster
 	want := Cluster{
 		Version: 1,
 		Hosts: []ClusterHost{
@@ -108,16 +81,16 @@ func partsOfCards(t *testing.T) Cards {
 		s.Counts[i].Per = site.PerJob
 	}
 	return cardsOf(t, s, []qstat.Supply{
-		supplyOf(s, "mig", "cuda.model=A100 cuda.count=3 cuda.mig=2 cuda.unusable=1 gpu=1 mig.1g.10gb=3", cardOf("2", "A100"),
+		testcluster.Host(s, "mig", "cuda.model=A100 cuda.count=3 cuda.mig=2 cuda.unusable=1 gpu=1 mig.1g.10gb=3", cardOf("2", "A100"),
 			cardOf("0", "A100", "instances=v1/1g.10gb:g7:s9728:u0/1g.10gb:g8:s9728:u1024", "jobs=v1/1.1:alice:i7200:m0"),
 			cardOf("1", "A100", "instances=v1/1g.10gb:g7:s9728:u0", "reason=drained:_fan")),
-		supplyOf(s, "models", "@h100.q @t4.q gpu=3", cardOf("0", "H100", "jobs=v1/2.1:bob"), cardOf("1", "H100"), cardOf("2", "T4"), cardOf("3", "T4", "reason=drained:_fan")),
-		supplyOf(s, "shared", "cuda.model=H100 cuda.mem=80G cuda.count=3 cuda.unusable=1 gpu=1", cardOf("0", "H100"), cardOf("2", "H100", "reason=drained:_fan"),
+		testcluster.Host(s, "models", "@h100.q @t4.q gpu=3", cardOf("0", "H100", "jobs=v1/2.1:bob"), cardOf("1", "H100"), cardOf("2", "T4"), cardOf("3", "T4", "reason=drained:_fan")),
+		testcluster.Host(s, "shared", "cuda.model=H100 cuda.mem=80G cuda.count=3 cuda.unusable=1 gpu=1", cardOf("0", "H100"), cardOf("2", "H100", "reason=drained:_fan"),
 			cardOf("1", "H100", "jobs=v1/3.1:carol:i3600:s10240:u0/4.1:dan:s20480:u2048/+2")),
-		supplyOf(s, "mixed", "cuda.model=mixed cuda.count=2 gpu=1", cardOf("0", "H100", "jobs=v1/5.1:eve:i59"), cardOf("1", "T4")),
+		testcluster.Host(s, "mixed", "cuda.model=mixed cuda.count=2 gpu=1", cardOf("0", "H100", "jobs=v1/5.1:eve:i59"), cardOf("1", "T4")),
 	}, []qstat.Row{
-		running(1, "all.q@mig", "mig.1g.10gb", "1"), running(2, "h100.q@models", "gpu", "1"),
-		running(3, "share1.q@shared", "gpu_mem", "10G"), running(4, "share1.q@shared", "gpu_mem", "20G"), running(5, "all.q@mixed", "gpu", "1"),
+		testcluster.Running(1, "all.q@mig", "mig.1g.10gb=1"), testcluster.Running(2, "h100.q@models", "gpu=1"),
+		testcluster.Running(3, "share1.q@shared", "gpu_mem=10G"), testcluster.Running(4, "share1.q@shared", "gpu_mem=20G"), testcluster.Running(5, "all.q@mixed", "gpu=1"),
 	})
 }
 
@@ -152,12 +125,46 @@ func TestCardsSayWhatAHostDoesNotReport(t *testing.T) {
 	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
 	const common = "cuda.model=T4 cuda.count=1 gpu=0"
 	wantLines(t, cardsOf(t, s, []qstat.Supply{
-		supplyOf(s, "upgraded", common, cardOf("0", "T4")),
-		supplyOf(s, "later", common, cardOf("0", "T4", "jobs=v2/what:ever")),
-		supplyOf(s, "large", common, "cuda.count=2", cardOf("0", "T4")),
-		supplyOf(s, "slave", common, "cuda.count=2", cardOf("0", "T4", "jobs=v1/3.1:bob"), cardOf("1", "T4")),
-	}, []qstat.Row{running(3, "all.q@slave", "gpu", "2"), running(1, "all.q@upgraded", "gpu", "1"), running(2, "all.q@later", "gpu", "1")}).Table(false),
+		testcluster.Host(s, "upgraded", common, cardOf("0", "T4")),
+		testcluster.Host(s, "later", common, cardOf("0", "T4", "jobs=v2/what:ever")),
+		testcluster.Host(s, "large", common, "cuda.count=2", cardOf("0", "T4")),
+		testcluster.Host(s, "slave", common, "cuda.count=2", cardOf("0", "T4", "jobs=v1/3.1:bob"), cardOf("1", "T4")),
+	}, []qstat.Row{testcluster.Running(3, "all.q@slave", "gpu=2"), testcluster.Running(1, "all.q@upgraded", "gpu=1"), testcluster.Running(2, "all.q@later", "gpu=1")}).Table(false),
 		"upgraded, later: no holders yet; if that lasts, run gpusensor setup, for the hooks and the complexes",
 		"slave: a booked card has no holder; its job has just started, or has no task there yet",
 		"large: not all cards; gpusensor install-complexes adds the complexes for the rest")
+}
+
+func TestStrandedCardsAreThoseBesideWhichNoJobHasRoom(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	for values, want := range map[string]string{
+		"slots=1 h_vmem=1G": "", "slots=0 h_vmem=0": "slots", "h_vmem=900M": "h_vmem", "mem_free=hl:900M": "", "slots=0 gpu=0": "",
+	} {
+		host := cardsOf(t, s, []qstat.Supply{testcluster.Host(s, "a", "@all.q gpu=2", values)}, nil).Hosts[0]
+		if host.Lacks != want || (host.Stranded == 2) != (want != "") {
+			t.Errorf("%s: got %+v", values, host)
+		}
+	}
+}
+
+func TestFreeCardsUnderEachWayOfCounting(t *testing.T) {
+	general, ofModel := site.Count{Name: "gpu", Per: site.PerJob}, site.Count{Name: "t4", Model: "t4", Per: site.PerJob}
+	inQueue := site.Count{Name: "gpu", Per: site.PerJob, Queues: []string{"gpu.q"}}
+	quota := []string{"a"}
+	for _, c := range []struct {
+		site            site.Site
+		values, request string
+		free            int
+	}{
+		{site.Site{Counts: []site.Count{general}}, "gpu=2.999996", "gpu=1", 3},
+		{site.Site{Counts: []site.Count{general, ofModel}}, "gpu=3 t4=1", "gpu=1,t4=1", 1},
+		{site.Site{Counts: []site.Count{inQueue}}, "", "gpu=1", 3},
+		{site.Site{Counts: []site.Count{inQueue}, QuotaHosts: quota}, "cuda.usable=2", "gpu=1", 1},
+	} {
+		host, job := testcluster.Host(c.site, "a", "@gpu.q", c.values), testcluster.Running(1, "gpu.q@a", c.request)
+		got := cardsOf(t, c.site, []qstat.Supply{host}, []qstat.Row{job}).Hosts[0].Counts
+		if want := (Counts{Free: c.free, InUse: 1}); got != want {
+			t.Errorf("%v with %s: got %+v, want %+v", c.site.Counts, c.values, got, want)
+		}
+	}
 }

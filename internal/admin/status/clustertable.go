@@ -44,7 +44,8 @@ func (c Cluster) Table(colored bool) string {
 				note = cmp.Or(note, fmt.Sprint("GPU ", *pool.Card))
 			}
 			color := cmp.Or(colorIf(pool.Unusable > 0, text.Red), colorIf(pool.Stranded+h.Slow > 0, text.Yellow))
-			t.AddIn(colorIf(colored, color), slices.Concat([]string{h.Host, cmp.Or(pool.Request, pool.Model, "-"), memory}, pool.cells(pool.Request)[:4], []string{note})...)
+			what, figures := []string{h.Host, cmp.Or(pool.Request, pool.Model, "-"), memory}, pool.cells(pool.Request)[:4]
+			t.AddIn(colorIf(colored, color), slices.Concat(what, figures, []string{note})...)
 		}
 	}
 	return t.String() + "\n" + c.table()
@@ -56,7 +57,8 @@ func (t Totals) table() string {
 	table := text.NewTable("MODEL", "HOSTS", "TAKEN", "FREE", "IN USE", "UNUSABLE", "STRANDED")
 	table.Pattern = "MODEL"
 	for _, total := range slices.Concat(t.Models, t.Instances, t.Shares) {
-		table.Add(append([]string{cmp.Or(total.Request, total.Model), strconv.Itoa(total.Hosts)}, total.cells(total.Request)...)...)
+		what := []string{cmp.Or(total.Request, total.Model), strconv.Itoa(total.Hosts)}
+		table.Add(append(what, total.cells(total.Request)...)...)
 	}
 	return table.String() + "\n" + t.waiting()
 }

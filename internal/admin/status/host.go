@@ -73,7 +73,8 @@ func (r hostReader) gpuOf(card *state.Card) GPU {
 	g := GPU{
 		Index: card.Index, UUID: card.UUID, Model: card.Name, RequestModel: attribute.ModelOf(&card.Device),
 		UsedBytes: pointer(card.UsedBytes), TotalBytes: pointer(card.TotalBytes),
-		Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius), Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
+		Utilization: pointer(card.Utilization), Celsius: pointer(card.Celsius),
+		Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
 		MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil,
 	}
 	if card.Shared != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -46,7 +47,8 @@ func (h Host) Table(colored bool) string {
 				note, color = "unconfined", text.Red
 			}
 			job, user := r.jobAndUser()
-			t.AddIn(colorIf(colored, color), r.place, r.name, r.memory(true), r.busy(true), temperature, health, job, user, note)
+			t.AddIn(colorIf(colored, color), r.place, r.name, r.memory(true),
+				r.busy(true), temperature, health, job, user, note)
 		}
 		for _, line := range lines {
 			explanations.WriteString(text.Cut(fmt.Sprintf("GPU %d: %s", g.Index, line), text.TableWidth) + "\n")
@@ -59,7 +61,8 @@ func (h Host) Table(colored bool) string {
 		fmt.Fprintf(&explanations, "Job %s sees only its own GPUs, here under the host's numbers.\n", h.InsideJob)
 	}
 	for _, job := range h.Unconfined {
-		explanations.WriteString(text.Line(fmt.Sprintf("Job %s of %s is not confined: %s", job.JobID, job.User, job.Cause)) + "\n")
+		line := fmt.Sprintf("Job %s of %s is not confined: %s", job.JobID, job.User, job.Cause)
+		explanations.WriteString(text.Line(line) + "\n")
 	}
 	return strings.TrimRight(t.String()+"\n"+explanations.String(), "\n") + "\n"
 }
@@ -81,7 +84,8 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 	}
 	for _, r := range g.rows()[1:] {
 		if r.Idle {
-			explanations = append(explanations, fmt.Sprintf("job %s holds a part but is idle%s", r.Holder.JobID, r.idleFor()))
+			explanations = append(explanations,
+				fmt.Sprintf("job %s holds a part but is idle%s", r.Holder.JobID, r.idleFor()))
 		}
 	}
 	for _, p := range g.Processes {
@@ -90,13 +94,11 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 			explanations = append(explanations, fmt.Sprintf("process %d belongs to no job", p.PID))
 		} else if !g.heldBy(*p.Job) {
 			note, color = "stray", text.Yellow
-			explanations = append(explanations, fmt.Sprintf("process %d belongs to job %s, which has no grant on it", p.PID, p.Job))
+			explanations = append(explanations,
+				fmt.Sprintf("process %d belongs to job %s, which has no grant on it", p.PID, p.Job))
 		}
 	}
-	var residents []string
-	for _, resident := range g.Residents {
-		residents = append(residents, resident.Name)
-	}
+	residents := list.Map(g.Residents, func(r Resident) string { return r.Name })
 	if residents != nil {
 		explanations = append(explanations, "the host runs "+text.Some(slices.Compact(residents))+" on it")
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -34,7 +35,9 @@ type metric[Subject any] struct {
 var cardMetrics = []metric[GPU]{
 	{"memory_used_bytes", "gauge", "Memory in use.", func(g GPU) *float64 { return scaled(g.UsedBytes, 1) }},
 	{"memory_total_bytes", "gauge", "Memory installed.", func(g GPU) *float64 { return scaled(g.TotalBytes, 1) }},
-	{"utilization_ratio", "gauge", "Share of the time in which its busiest engine worked; while it is held, over the last load interval.", func(g GPU) *float64 { return scaled(g.Utilization, 100) }},
+	{"utilization_ratio", "gauge",
+		"Share of the time in which its busiest engine worked; while it is held, over the last load interval.",
+		func(g GPU) *float64 { return scaled(g.Utilization, 100) }},
 	{"temperature_celsius", "gauge", "Temperature.", func(g GPU) *float64 { return scaled(g.Celsius, 1) }},
 	{"power_watts", "gauge", "Power draw.", func(g GPU) *float64 { return g.Watts }},
 	{"energy_joules_total", "counter", "Energy since the driver was loaded.", func(g GPU) *float64 { return g.Joules }},
@@ -46,16 +49,15 @@ var cardMetrics = []metric[GPU]{
 	}},
 	{"healthy", "gauge", "1 if the GPU is healthy.", func(g GPU) *float64 { return truth(g.Healthy) }},
 	{"drained", "gauge", "1 if an administrator has drained the GPU.", func(g GPU) *float64 { return truth(g.Drained) }},
-	{"held", "gauge", "1 if a job holds the GPU or a part of it.", func(g GPU) *float64 { return truth(len(g.held()) > 0) }},
+	{"held", "gauge", "1 if a job holds the GPU or a part of it.",
+		func(g GPU) *float64 { return truth(len(g.held()) > 0) }},
 }
 
 var moreCardMetrics = []metric[GPU]{
-	{"slow", "gauge", "1 if the GPU has a hardware slowdown that lasts.", func(g GPU) *float64 { return truth(g.Slow != "") }},
+	{"slow", "gauge", "1 if the GPU has a hardware slowdown that lasts.",
+		func(g GPU) *float64 { return truth(g.Slow != "") }},
 	{"idle_seconds", "gauge", "How long all holders of the GPU have been idle; 0 if it has none.", func(g GPU) *float64 {
-		var times []float64
-		for _, r := range g.held() {
-			times = append(times, *idleSeconds(r))
-		}
+		times := list.Map(g.held(), func(r row) float64 { return *idleSeconds(r) })
 		if times == nil {
 			return new(0.0)
 		}
@@ -88,12 +90,14 @@ func idleSeconds(r row) *float64 { return cmp.Or(scaled(r.IdleSeconds, 1), new(0
 var instanceMetrics = []metric[row]{
 	{"memory_used_bytes", "gauge", "Memory in use on the MIG instance.", usedBytes},
 	{"memory_total_bytes", "gauge", "Memory of the MIG instance.", totalBytes},
-	{"utilization_ratio", "gauge", "Utilisation of a held MIG instance over the last load interval.", func(r row) *float64 { return r.utilization }},
+	{"utilization_ratio", "gauge", "Utilisation of a held MIG instance over the last load interval.",
+		func(r row) *float64 { return r.utilization }},
 	{"held", "gauge", "1 if a job holds the MIG instance.", func(r row) *float64 { return truth(r.Holder != nil) }},
 }
 
 var holderMetrics = []metric[row]{
-	{"info", "gauge", "1 for each job that holds a GPU, a MIG instance or a share.", func(row) *float64 { return new(1.0) }},
+	{"info", "gauge", "1 for each job that holds a GPU, a MIG instance or a share.",
+		func(row) *float64 { return new(1.0) }},
 	{"idle_seconds", "gauge", "How long the job has been idle on what it holds.", idleSeconds},
 	{"memory_used_bytes", "gauge", "Memory in use on what the job holds.", usedBytes},
 	{"memory_total_bytes", "gauge", "Memory of what the job holds.", totalBytes},
@@ -101,8 +105,10 @@ var holderMetrics = []metric[row]{
 
 var hostMetrics = []metric[Host]{
 	{"up", "gauge", "1 if the driver could be read.", func(h Host) *float64 { return truth(h.Error == "") }},
-	{"missing_cards", "gauge", "GPUs that the host has had, and that the driver no longer lists.", func(h Host) *float64 { return new(float64(h.Missing)) }},
-	{"unconfined_jobs", "gauge", "Running jobs that can open other jobs' GPUs.", func(h Host) *float64 { return new(float64(len(h.Unconfined))) }},
+	{"missing_cards", "gauge", "GPUs that the host has had, and that the driver no longer lists.",
+		func(h Host) *float64 { return new(float64(h.Missing)) }},
+	{"unconfined_jobs", "gauge", "Running jobs that can open other jobs' GPUs.",
+		func(h Host) *float64 { return new(float64(len(h.Unconfined))) }},
 	{"last_report_timestamp_seconds", "gauge", "When the load sensor last reported to Grid Engine.", func(h Host) *float64 {
 		if h.LastReport.IsZero() {
 			return nil

@@ -10,6 +10,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -42,12 +43,13 @@ func (c counter) cardsHeld(queue string) (cards int) {
 
 // own returns those of the queues that are on the host.
 func (c counter) own(queues []string) []string {
-	return slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !slices.Contains(c.Queues, queue) })
+	return list.Where(queues, func(queue string) bool { return slices.Contains(c.Queues, queue) })
 }
 
 func (c counter) host() ClusterHost {
 	kind := c.Kind()
-	host := ClusterHost{Host: c.Host, Slow: c.Slow, Pool: Pool{Model: kind.Model, MemoryBytes: uint64(min(kind.Memory, 1<<53))}}
+	host := ClusterHost{Host: c.Host, Slow: c.Slow}
+	host.Model, host.MemoryBytes = kind.Model, uint64(min(kind.Memory, 1<<53))
 	counted := true
 	if c.Layout.Models != nil {
 		host.Model, host.Models = attribute.Mixed, c.modelQueues()
@@ -59,7 +61,7 @@ func (c counter) host() ClusterHost {
 		host.Models = c.models(host.Counts)
 	}
 	host.Instances, host.Shares = c.instances(), c.shares()
-	if slices.ContainsFunc(slices.Concat([]Pool{host.Pool}, host.Instances, host.Shares), func(p Pool) bool { return p.Stranded > 0 }) {
+	if slices.ContainsFunc(host.pools(), func(p Pool) bool { return p.Stranded > 0 }) {
 		host.Lacks = cmp.Or(model.UsedUp(c.Supply), site.Slots.Name)
 	}
 	host.Note = c.note(counted || !c.Layout.IsZero(), host.Lacks)
@@ -105,11 +107,9 @@ func (c counter) onThisHost(n Counts, queues ...string) Counts {
 func (c counter) areFull(queues []string) bool {
 	hasRoom := func(i qstat.QueueInstance) bool { return i.Used < i.Slots }
 	isFull := func(i qstat.QueueInstance) bool { return !hasRoom(i) }
-	instances := slices.DeleteFunc(slices.Clone(c.Instances), func(i qstat.QueueInstance) bool {
-		if len(queues) > 0 {
-			return !slices.Contains(queues, i.Queue)
-		}
-		return c.cluster.Site.Parents[i.Queue] != "" // those that setup has added are for other cards
+	instances := list.Where(c.Instances, func(i qstat.QueueInstance) bool {
+		// Those that setup has added are for other cards.
+		return slices.Contains(queues, i.Queue) || len(queues) == 0 && c.cluster.Site.Parents[i.Queue] == ""
 	})
 	// qmaster is asked which queues let in a job with a card only where that matters.
 	main := c.cluster.Site.Main()
@@ -172,7 +172,11 @@ func (c counter) freeCards(inUse int) (free int, counted bool) {
 		}
 	}
 	if slots := c.Total(site.Slots.Name); slots.Set {
-		bounds = append(bounds, slots.Count-inUse, c.freeSlots())
+		// The host's own slots are no bound: cards beside which it lacks them are stranded, and still free.
+		bounds = append(bounds, slots.Count-inUse)
+		if quota := c.stock(site.Slots).OfSensor(c.Host, c.cluster.Site.SlotQueues[0]); quota != nil {
+			bounds = append(bounds, int(quota.Free))
+		}
 	}
 	if hasModels {
 		bounds = append(bounds, ofModels)
@@ -183,34 +187,14 @@ func (c counter) freeCards(inUse int) (free int, counted bool) {
 	return max(slices.Min(bounds), 0), true
 }
 
-// freeSlots returns what setup's quota leaves of the slots that are cards. Those which the host
-// lacks beside them are stranded, and still free.
-func (c counter) freeSlots() int {
-	for _, pool := range c.stock(site.Slots).Pools(c.Host) {
-		if pool.OfSensor {
-			return int(pool.Free)
-		}
-	}
-	return math.MaxInt32
-}
-
-// seen counts the whole cards of a model as the sensor last saw them.
-func (c counter) seen(name string) (n Counts) {
+// wholeCardsOf returns those of a model as the sensor last saw them.
+func (c counter) wholeCardsOf(name string) (cards []site.CardReport) {
 	for index, card := range c.EachCard {
-		if card.Model != name || c.isPart(index) {
-			continue
-		}
-		busy := card.Holders != nil || card.Processes.Value > 0
-		if busy {
-			n.InUse++
-		}
-		if card.Reason != "" {
-			n.Unusable++
-		} else if !busy {
-			n.Free++
+		if card.Model == name && !c.isPart(index) {
+			cards = append(cards, card)
 		}
 	}
-	return n
+	return cards
 }
 
 // models divides a mixed host whose cards the scheduler counts as one pool, if it reports each card.
@@ -223,7 +207,18 @@ func (c counter) models(whole Counts) (pools []Pool) {
 		if c.isPart(index) || slices.ContainsFunc(pools, func(p Pool) bool { return p.Model == card.Model }) {
 			continue
 		}
-		n := c.seen(card.Model)
+		var n Counts
+		for _, alike := range c.wholeCardsOf(card.Model) {
+			busy := alike.Holders != nil || alike.Processes.Value > 0
+			if busy {
+				n.InUse++
+			}
+			if alike.Reason != "" {
+				n.Unusable++
+			} else if !busy {
+				n.Free++
+			}
+		}
 		n.Free = min(n.Free, whole.Free)
 		n.Stranded = min(n.Free, whole.Stranded)
 		whole.Free -= n.Free
@@ -235,16 +230,12 @@ func (c counter) models(whole Counts) (pools []Pool) {
 // modelQueues counts a host that has a queue for each model.
 func (c counter) modelQueues() (pools []Pool) {
 	for _, own := range c.Layout.Models {
-		n := Counts{InUse: c.cardsHeld(own.Queue)}
-		var all []unit
-		for index, card := range c.EachCard {
-			if card.Model == own.Kind.Model && !c.isPart(index) {
-				held := card.Holders != nil
-				all = append(all, unit{held, card.Reason != "" || !held && card.Processes.Value > 0})
-			}
-		}
-		n.Free = min(own.Cards-n.InUse, c.free(c.cluster.Site.Main(), own.Queue))
-		n = c.onThisHost(c.without(n, all, own.Cards), own.Queue)
+		n := Counts{InUse: c.cardsHeld(own.Queue), Free: c.free(c.cluster.Site.Main(), own.Queue)}
+		all := list.Map(c.wholeCardsOf(own.Kind.Model), func(card site.CardReport) unit {
+			held := card.Holders != nil
+			return unit{held, card.Reason != "" || !held && card.Processes.Value > 0}
+		})
+		n = c.onThisHost(c.lessUnusable(n, all, own.Cards), own.Queue)
 		pools = append(pools, Pool{Model: own.Kind.Model, MemoryBytes: uint64(own.Kind.Memory), Counts: n})
 	}
 	return pools
@@ -253,9 +244,9 @@ func (c counter) modelQueues() (pools []Pool) {
 // unit is a card or an instance as the sensor last saw it.
 type unit struct{ held, unusable bool }
 
-// without takes what is unusable out of what the scheduler has left. That includes the units which
+// lessUnusable takes what is unusable out of what the scheduler has left. That includes the units which
 // setup found and which are gone, as a card is that no longer tells its model.
-func (c counter) without(n Counts, seen []unit, found int) Counts {
+func (c counter) lessUnusable(n Counts, seen []unit, found int) Counts {
 	if !c.Reporting || c.Cards > 0 && !slices.ContainsFunc(c.EachCard, func(card site.CardReport) bool { return card.Live }) {
 		return n
 	}
@@ -285,12 +276,12 @@ func (c counter) instances() (pools []Pool) {
 			for at, instance := range card.Instances {
 				if instance.Profile == count.Profile {
 					pool.Model, pool.MemoryBytes = card.Model, instance.TotalBytes.Value
-					held := slices.ContainsFunc(card.Holders, func(h attribute.Holder) bool { return h.Instance == gpu.Known(uint64(at)) })
-					all = append(all, unit{held, card.Reason != ""})
+					holdsIt := func(h attribute.Holder) bool { return h.Instance == gpu.Known(uint64(at)) }
+					all = append(all, unit{slices.ContainsFunc(card.Holders, holdsIt), card.Reason != ""})
 				}
 			}
 		}
-		n := c.without(pool.Counts, all, c.Layout.Instances[count.Profile])
+		n := c.lessUnusable(pool.Counts, all, c.Layout.Instances[count.Profile])
 		if pool.Counts = c.onThisHost(n); pool.Counts != (Counts{}) {
 			pools = append(pools, pool)
 		}
@@ -309,10 +300,8 @@ func (c counter) shares() (pools []Pool) {
 			card := c.EachCard[shared.Card]
 			pool.Model, outOfService = card.Model, card.Reason != ""
 		}
-		for _, limit := range stock.Pools(c.Host) {
-			if limit.OfSensor && limit.Covers(shared.Queue) {
-				outOfService = limit.InService == 0
-			}
+		if quota := stock.OfSensor(c.Host, shared.Queue); quota != nil {
+			outOfService = quota.InService == 0
 		}
 		if outOfService {
 			pool.Free, pool.Unusable = 0, int(shared.Bytes)

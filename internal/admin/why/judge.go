@@ -17,7 +17,8 @@ func (f *explainer) judge() {
 		return
 	}
 	if f.Reservation != 0 {
-		f.a.say(Unknown, fit.Reservation, "can run only within reservation %d, which does not seem to have room for it", f.Reservation)
+		f.a.say(Unknown, fit.Reservation, "can run only within reservation %d, which does not seem to have room for it",
+			f.Reservation)
 		f.quote(f.now)
 		return
 	}
@@ -118,10 +119,12 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	case reserved >= 0 && f.now.Fails:
 		f.explainReservation(f.outcome.Instances[reserved].Host, rival)
 	case rival != nil && f.idle.Fails:
-		f.a.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s", nameOf(rival), clock(rival.End, f.Now))
+		f.a.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s",
+			nameOf(rival), clock(rival.End, f.Now))
 		f.quote(trial)
 	case ours:
-		f.a.say(NotNow, fit.CardsTaken, "asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
+		f.a.say(NotNow, fit.CardsTaken,
+			"asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
 	default:
 		f.a.say(Unknown, "", "waits for a reason that cannot be seen from here: there seems to be room for %s", f.asks())
 		f.quote(trial)

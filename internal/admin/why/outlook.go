@@ -25,7 +25,8 @@ func (f *explainer) addOutlook() {
 			f.addRivalsAndFaults(best)
 		}
 	}
-	ifOpen := f.Narrow(o.Rule, f.stages.Without(func(s fit.Stage) bool { return s.Cause == fit.QueueClosed || s.IsLoadThreshold() }))
+	isOfState := func(s fit.Stage) bool { return s.Cause == fit.QueueClosed || s.IsLoadThreshold() }
+	ifOpen := f.Narrow(o.Rule, f.stages.Without(isOfState))
 	if closed := slices.DeleteFunc(ifOpen.Instances, (*fit.Instance).IsOpen); ifOpen.Failed == nil && len(closed) > 0 {
 		f.a.notef("There would be room, but %s.", describeClosed(closed))
 	}
@@ -34,7 +35,8 @@ func (f *explainer) addOutlook() {
 // addRivalsAndFaults is for a job whose cards are taken. best has the most of them free.
 func (f *explainer) addRivalsAndFaults(best *fit.Instance) {
 	if ahead := f.countAhead(); ahead > 0 {
-		f.a.notef("%s ahead of it %s such GPUs too, and may get them first.", text.Count(ahead, "job"), text.Plural(ahead, "wants", "want"))
+		f.a.notef("%s ahead of it %s such GPUs too, and may get them first.",
+			text.Count(ahead, "job"), text.Plural(ahead, "wants", "want"))
 	}
 	if fault := outOfServiceOn(best.Supply); fault != "" && f.outcome.Failed.Resource.Count.IsWhole() {
 		f.a.notef("On %s, %s.", best.Host, fault)

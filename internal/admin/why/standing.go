@@ -32,7 +32,8 @@ func (f *explainer) explainStanding() bool {
 		f.a.By = f.After
 	case within >= 0:
 		f.a.By = f.Reservations[within].Start
-		f.a.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s", f.Reservation, clock(f.a.By, f.Now))
+		f.a.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s",
+			f.Reservation, clock(f.a.By, f.Now))
 	default:
 		return f.explainJobLimits()
 	}
@@ -66,7 +67,8 @@ func (f *explainer) explainDependency() {
 		}
 		described = append(described, fmt.Sprintf("%d (%s)", number, state))
 	}
-	f.a.say(NotNow, fit.Dependency, "waits for the end of %s %s", text.Plural(len(described), "job", "jobs"), text.Some(described))
+	f.a.say(NotNow, fit.Dependency, "waits for the end of %s %s",
+		text.Plural(len(described), "job", "jobs"), text.Some(described))
 	if allRun {
 		tasks := f.RunningTasks(func(r qstat.Row) bool { return slices.Contains(f.Predecessors, r.Number) })
 		f.addEnd(tasks, len(tasks))
@@ -96,8 +98,9 @@ func (f *explainer) explainJobLimits() bool {
 		f.a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", f.Owner, len(ofUser))
 		return true
 	}
-	return reached(ofArray, f.Scheduler.TasksPerArray, fit.ArrayLimit, hasTasks, "the cluster allows an array %d (max_aj_instances)") ||
-		reached(ofUser, f.Scheduler.JobsPerUser, fit.UserLimit, hasJobs, "the cluster allows a user %d (maxujobs)")
+	const perArray, perUser = "the cluster allows an array %d (max_aj_instances)", "the cluster allows a user %d (maxujobs)"
+	return reached(ofArray, f.Scheduler.TasksPerArray, fit.ArrayLimit, hasTasks, perArray) ||
+		reached(ofUser, f.Scheduler.JobsPerUser, fit.UserLimit, hasJobs, perUser)
 }
 
 func (p *inquiry) tasksOf(user string) []*model.Holder {

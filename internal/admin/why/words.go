@@ -129,7 +129,8 @@ func (f *explainer) explain() {
 	case s.Admits == nil:
 		f.explainLimit()
 	case s.Cause == fit.TooLarge:
-		f.blame("asks for %s, which is more than %s can give to a job", f.phrase(s.Resource, s.Resource.Amount), queuesOf(o.Instances))
+		f.blame("asks for %s, which is more than %s can give to a job",
+			f.phrase(s.Resource, s.Resource.Amount), queuesOf(o.Instances))
 	case s.Resource != nil:
 		f.explainValue()
 	case s.Cause == fit.WrongQueue:

@@ -77,7 +77,8 @@ func find(name string, dirs []string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", hint.Errorf("load Grid Engine's environment first: . $SGE_ROOT/default/common/settings.sh", "%w %s", ErrNotFound, name)
+	return "", hint.Errorf("load Grid Engine's environment first: . $SGE_ROOT/default/common/settings.sh", "%w %s",
+		ErrNotFound, name)
 }
 
 // Run runs the program at path in the root directory, away from any user's dot files,

@@ -30,7 +30,10 @@ func (c Client) Quotas(ctx context.Context) ([]QuotaSet, error) {
 // ParseQuotas reads the output of "qconf -srqs".
 func ParseQuotas(output string) (sets []QuotaSet) {
 	for _, object := range parseObjects(output, "{") {
-		set := QuotaSet{Name: object.Get("name"), Description: object.Get("description"), Enabled: strings.EqualFold(object.Get("enabled"), "true")}
+		set := QuotaSet{
+			Name: object.Get("name"), Description: object.Get("description"),
+			Enabled: strings.EqualFold(object.Get("enabled"), "true"),
+		}
 		for _, entry := range object {
 			if entry.Name == "limit" {
 				set.Rules = append(set.Rules, entry.Value)
@@ -58,7 +61,8 @@ func (q QuotaSet) ParsedRules() []QuotaRule {
 		rule := &rules[i]
 		rule.Name = q.Name + "/" + strconv.Itoa(i+1)
 		filters := map[string]*[]string{
-			"users": &rule.Users, "projects": &rule.Projects, "pes": &rule.Environments, "queues": &rule.Queues, "hosts": &rule.Hosts,
+			"users": &rule.Users, "projects": &rule.Projects, "pes": &rule.Environments,
+			"queues": &rule.Queues, "hosts": &rule.Hosts,
 		}
 		for words := strings.Fields(line); len(words) >= 2 && rule.Limits == nil; words = words[2:] {
 			switch key := words[0]; {
@@ -84,7 +88,8 @@ func FilterNames(filter []string) (names []string) {
 
 // Names reports whether a rule limits the complex, or has it in a formula.
 func (q QuotaSet) Names(complexName string) bool {
-	return slices.ContainsFunc(q.ParsedRules(), func(rule QuotaRule) bool { return Mentions(rule.Limits.Assignments(), complexName) })
+	names := func(rule QuotaRule) bool { return Mentions(rule.Limits.Assignments(), complexName) }
+	return slices.ContainsFunc(q.ParsedRules(), names)
 }
 
 // Mentions reports whether a list or a formula has the name as a word of its own.
@@ -100,7 +105,9 @@ func (q QuotaSet) Equal(other QuotaSet) bool {
 
 // String returns the set as qconf reads it from a file.
 func (q QuotaSet) String() string {
-	entries := Object{{"name", q.Name}, {"description", q.Description}, {"enabled", strings.ToUpper(strconv.FormatBool(q.Enabled))}}
+	entries := Object{
+		{"name", q.Name}, {"description", q.Description}, {"enabled", strings.ToUpper(strconv.FormatBool(q.Enabled))},
+	}
 	for _, rule := range q.Rules {
 		entries = append(entries, Entry{"limit", rule})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"gpusensor/internal/sys/list"
 	"gpusensor/qconf"
 )
 
@@ -75,7 +76,7 @@ func (s State) InstancesOf(queue string) []Instance {
 // EnvironmentsOf returns the parallel environments that a queue instance offers.
 func (s State) EnvironmentsOf(i Instance) []Object {
 	offered := SplitList(i.Get("pe_list"))
-	return slices.DeleteFunc(slices.Clone(s.Environments), func(pe Object) bool { return !slices.Contains(offered, pe.Get("pe_name")) })
+	return list.Where(s.Environments, func(pe Object) bool { return slices.Contains(offered, pe.Get("pe_name")) })
 }
 
 // concurrently runs the calls, and returns the error of the first in the list that failed.

@@ -12,6 +12,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/testing/testcluster"
 )
 
 // selector is a Qmaster that lets every instance pass, but for those that each filter names.
@@ -149,5 +150,20 @@ func TestEachScopeMustFit(t *testing.T) {
 				t.Errorf("%s in scope %d: got %t", request, scope, got)
 			}
 		}
+	}
+}
+
+func TestScreenGivesAlikeJobsOneVerdict(t *testing.T) {
+	c := twoHosts(site.PerSlot, nil)
+	for i, request := range []string{"gpu=5", "gpu=1", "gpu=0.5", "gpu=5,h_rt=60", "h_rt=60"} {
+		c.Jobs = append(c.Jobs, qstat.Row{Number: 10 + i, Slots: 1, Items: testcluster.Items(request)})
+	}
+	for _, number := range ToScreen(c.Site, c.Jobs) {
+		job := submission(site.PerSlot, "gpu="+c.Jobs[1+number-10].Requested("gpu"))
+		job.Number = number
+		c.Examined = append(c.Examined, job)
+	}
+	if got, err := Screen(c); fmt.Sprint(got) != "{[10 13] [12]}" || len(c.Examined) != 3 || err != nil {
+		t.Errorf("got %v of %d jobs, %v", got, len(c.Examined), err)
 	}
 }

@@ -86,6 +86,16 @@ func (c *Cluster) Stock(k Consumable) *Stock {
 // Pools returns those that a host's jobs draw on. The caller must not change them.
 func (s *Stock) Pools(host string) []*Pool { return s.pools[host] }
 
+// OfSensor returns the pool that setup's quota has for the jobs of a queue on a host, or nil.
+func (s *Stock) OfSensor(host, queue string) *Pool {
+	for _, p := range s.pools[host] {
+		if p.OfSensor && p.Covers(queue) {
+			return p
+		}
+	}
+	return nil
+}
+
 // Holdings returns who has the consumable in a queue on a host, or in any if queue is empty.
 func (s *Stock) Holdings(host, queue string) []Holding { return s.holdings[place{host, queue}] }
 

@@ -83,7 +83,10 @@ var errOutOfDate = errors.New("qstat does not yet show the ids that the job was 
 // Cluster Scheduler answers from a copy of its data, which may have no grants yet, or those
 // from before the job was requeued.
 func (d details) charge(part Part) (charge Charge, err error) {
-	charge = Charge{Owner: d.owner, Titles: d.titles, Request: d.request.At(d.site, part.Place), Place: part.Place, Immediate: d.immediate, IDs: map[string][]string{}}
+	charge = Charge{
+		Owner: d.owner, Titles: d.titles, Request: d.request.At(d.site, part.Place),
+		Place: part.Place, Immediate: d.immediate, IDs: map[string][]string{},
+	}
 	// A scoped request is charged for the master task too where that has no slot of its own.
 	withMaster := part.Place
 	if d.request.Scoped && part.Master {

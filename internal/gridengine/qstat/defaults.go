@@ -15,7 +15,8 @@ import (
 // no option undoes -f, -pe or -U. It finds the home directory by the user's name, not by $HOME.
 func (c Client) defaultsChangeListings() bool {
 	harmless := []string{"-u", "-s", "-g", "-r", "-xml", "-ext", "-pri", "-urg"}
-	return slices.ContainsFunc(c.defaultOptions(), func(word string) bool { return word[0] == '-' && !slices.Contains(harmless, word) })
+	changesListings := func(word string) bool { return word[0] == '-' && !slices.Contains(harmless, word) }
+	return slices.ContainsFunc(c.defaultOptions(), changesListings)
 }
 
 func (c Client) defaultOptions() (words []string) {
@@ -96,7 +97,8 @@ func (s Submission) rows(parts []Row) (rows []Row) {
 	for _, part := range parts {
 		placed := waiting
 		placed.Tasks, placed.Queue, placed.Host, placed.Master = part.Tasks, part.Queue, part.Host, part.Master
-		placed.State, placed.Started, placed.Slots = part.State, part.Started, grantedSlots(parts, part.Tasks, s.FewestSlots)
+		placed.State, placed.Started = part.State, part.Started
+		placed.Slots = grantedSlots(parts, part.Tasks, s.FewestSlots)
 		rows = append(rows, placed)
 	}
 	if s.Failures != nil {

@@ -91,7 +91,8 @@ func (r Row) AsksForGPUs(s site.Site) bool {
 	if r.Host != "" {
 		return s.CountsSlotsOf(r.Queue)
 	}
-	return s.SlotQueues != nil && (site.SoundsLikeGPUs(r.Environment) || r.Queues != nil && slices.ContainsFunc(s.SlotQueues, r.MayRunIn))
+	namesSlotQueue := r.Queues != nil && slices.ContainsFunc(s.SlotQueues, r.MayRunIn)
+	return namesSlotQueue || s.SlotQueues != nil && site.SoundsLikeGPUs(r.Environment)
 }
 
 // MayRunIn reports whether the job's -q admits the queue, or some of its instances.

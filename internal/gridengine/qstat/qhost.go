@@ -53,7 +53,8 @@ func parseHosts(document []byte) (hosts []listedHost, err error) {
 		case "queue":
 			instance = cluster.Instance{Queue: t.attribute("name"), Host: host.Name}
 		case "queuevalue":
-			instance.Object = append(instance.Object, cluster.Entry{Name: strings.TrimSuffix(t.attribute("name"), "_string"), Value: t.text()})
+			name := strings.TrimSuffix(t.attribute("name"), "_string")
+			instance.Object = append(instance.Object, cluster.Entry{Name: name, Value: t.text()})
 		case "/queue":
 			host.Instances = append(host.Instances, instance)
 		case "job":

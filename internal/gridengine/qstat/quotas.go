@@ -29,7 +29,8 @@ type QuotaUse struct {
 // running job counts against them.
 func (c Client) Quotas(ctx context.Context, user string, resources []string) ([]QuotaUse, error) {
 	// Each filter is given, to replace any in ~/.sge_qquota.
-	document, err := c.run(ctx, "qquota", "-xml", "-u", user, "-l", strings.Join(resources, ","), "-h", "*", "-q", "*", "-pe", "*", "-P", "*")
+	document, err := c.run(ctx, "qquota", "-xml", "-u", user, "-l", strings.Join(resources, ","),
+		"-h", "*", "-q", "*", "-pe", "*", "-P", "*")
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,10 @@ func parseReservations(document []byte) (reservations []Reservation) {
 	// The instance is an attribute in Son of Grid Engine, and an element in Open Cluster Scheduler.
 	instance := regexp.MustCompile(`(?:<granted_slots +queue_instance="|<queue_instance>)([^@"<]*)@([^"<]*)`)
 	for _, one := range bytes.Split(document, []byte("<ar_summary>"))[1:] {
-		r := Reservation{Owner: textOf(one, "owner"), Start: parseTime(textOf(one, "start_time")), End: parseTime(textOf(one, "end_time"))}
+		r := Reservation{
+			Owner: textOf(one, "owner"), Start: parseTime(textOf(one, "start_time")),
+			End: parseTime(textOf(one, "end_time")),
+		}
 		r.ID, r.Parallel = numberOf(one, "id"), bytes.Contains(one, []byte("_parallel_environment"))
 		for _, match := range instance.FindAllSubmatch(one, -1) {
 			r.Queues, r.Hosts = append(r.Queues, string(match[1])), append(r.Hosts, string(match[2]))

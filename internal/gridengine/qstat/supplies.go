@@ -135,7 +135,9 @@ func (c Client) Supplies(ctx context.Context, s site.Site, wanted Wanted) ([]Sup
 }
 
 func queueInstance(listed cluster.Instance, values Values) QueueInstance {
-	i := QueueInstance{Name: listed.Name(), Queue: listed.Queue, Host: listed.Host, State: listed.Get("state"), Values: values}
+	i := QueueInstance{
+		Name: listed.Name(), Queue: listed.Queue, Host: listed.Host, State: listed.Get("state"), Values: values,
+	}
 	if values == nil {
 		i.Values, i.Hidden = Values{}, true
 	}

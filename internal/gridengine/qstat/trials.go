@@ -40,7 +40,8 @@ func (c Client) TryJob(ctx context.Context, premise Premise, number int) (Trial,
 // TryOptions tries a job with these options of qsub, as the user's. That submits nothing, but
 // uses up a job number. qmaster does not show it to its JSV.
 func (c Client) TryOptions(ctx context.Context, premise Premise, options []string) (Trial, error) {
-	output, err := c.run(ctx, "qsub", slices.Concat([]string{"-clear", "-w", string(premise)}, options, []string{"-b", "y", "true"})...)
+	args := slices.Concat([]string{"-clear", "-w", string(premise)}, options, []string{"-b", "y", "true"})
+	output, err := c.run(ctx, "qsub", args...)
 	return trialFrom(string(output), err)
 }
 

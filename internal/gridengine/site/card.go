@@ -52,9 +52,12 @@ func cardReport(load cluster.Object, prefix string) CardReport {
 	healthy := readingOf[int](get(attribute.CardHealthy.Name))
 	return CardReport{
 		Model: get(attribute.CardName.Name), Live: healthy.Known, Healthy: healthy.Value == 1,
-		Utilization: readingOf[int](get(attribute.CardUtilization.Name)), Processes: readingOf[int](get(attribute.CardProcesses.Name)),
-		UsedBytes: readingOf[uint64](get(attribute.CardUsed.Name)), FreeBytes: readingOf[uint64](get(attribute.CardFree.Name)),
-		Use: attribute.ParseUse(get(attribute.CardJobs.Name), get(attribute.CardInstances.Name), get(attribute.CardReason.Name), get(attribute.CardSlow.Name)),
+		Utilization: readingOf[int](get(attribute.CardUtilization.Name)),
+		Processes:   readingOf[int](get(attribute.CardProcesses.Name)),
+		UsedBytes:   readingOf[uint64](get(attribute.CardUsed.Name)),
+		FreeBytes:   readingOf[uint64](get(attribute.CardFree.Name)),
+		Use: attribute.ParseUse(get(attribute.CardJobs.Name), get(attribute.CardInstances.Name),
+			get(attribute.CardReason.Name), get(attribute.CardSlow.Name)),
 	}
 }
 

@@ -22,12 +22,17 @@ type Kind struct {
 
 // KindIn reads the kind from load values or complex_values.
 func KindIn(values cluster.Object) Kind {
-	return Kind{values.Get(attribute.Model.Name), numberIn(values, attribute.Memory.Name), numberIn(values, attribute.Capability.Name)}
+	return Kind{
+		values.Get(attribute.Model.Name), numberIn(values, attribute.Memory.Name),
+		numberIn(values, attribute.Capability.Name),
+	}
 }
 
 // KindOf returns a card's kind, as the sensor would report it for a host with only that card.
 func KindOf(card *gpu.Device) Kind {
-	return Kind{attribute.ModelOf(card), float64(attribute.MemoryOf(card).Value), float64(attribute.CapabilityOf(card).Value) / 10}
+	return Kind{
+		attribute.ModelOf(card), float64(attribute.MemoryOf(card).Value), float64(attribute.CapabilityOf(card).Value) / 10,
+	}
 }
 
 // Values returns what is known of the kind, as entries for complex_values.
@@ -79,10 +84,12 @@ func kindsOfCards(load cluster.Object, o Offer) (kinds []Kind) {
 			kinds = append(kinds, o.Reported)
 		case o.Hardware != nil:
 			card := o.Hardware[index]
-			kinds = append(kinds, Kind{cmp.Or(load.Get(of(attribute.CardName)), card.Model), float64(card.Memory), float64(card.Capability) / 10})
+			model := cmp.Or(load.Get(of(attribute.CardName)), card.Model)
+			kinds = append(kinds, Kind{model, float64(card.Memory), float64(card.Capability) / 10})
 		default:
 			capability := (10*numberIn(load, of(attribute.CardMajor)) + numberIn(load, of(attribute.CardMinor))) / 10
-			kinds = append(kinds, Kind{Model: load.Get(of(attribute.CardName)), Capability: cmp.Or(capability, o.Reported.Capability)})
+			capability = cmp.Or(capability, o.Reported.Capability)
+			kinds = append(kinds, Kind{Model: load.Get(of(attribute.CardName)), Capability: capability})
 		}
 	}
 	return kinds

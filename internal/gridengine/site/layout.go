@@ -132,7 +132,8 @@ func (s Site) OnlyFor(host string) Site {
 		s.Shepherds = map[string]string{host: own}
 	}
 	isOther := func(name string) bool { return !cluster.SameHost(name, host) }
-	s.QuotaHosts, s.Strict = slices.DeleteFunc(slices.Clone(s.QuotaHosts), isOther), slices.DeleteFunc(slices.Clone(s.Strict), isOther)
+	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), isOther)
+	s.Strict = slices.DeleteFunc(slices.Clone(s.Strict), isOther)
 	return s
 }
 

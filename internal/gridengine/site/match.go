@@ -20,7 +20,8 @@ func (r Request) TakesModel(model string) bool {
 // A job that asks for a mixed host takes any model.
 func MatchCard(request Request, card *gpu.Device) (reasons []string) {
 	asksForMixed := func(expression string) bool {
-		return strings.Contains(strings.ToLower(expression), attribute.Mixed) && syntax.MatchFold(expression, attribute.Mixed)
+		return strings.Contains(strings.ToLower(expression), attribute.Mixed) &&
+			syntax.MatchFold(expression, attribute.Mixed)
 	}
 	request.Models = slices.DeleteFunc(slices.Clone(request.Models), asksForMixed)
 	kind := KindOf(card)
@@ -29,10 +30,12 @@ func MatchCard(request Request, card *gpu.Device) (reasons []string) {
 		reasons = append(reasons, fmt.Sprintf("its model is %s, and the job asks for %s", kind.Model, wanted))
 	}
 	if request.Memory > kind.Memory {
-		reasons = append(reasons, fmt.Sprintf("it has %s of memory, and the job asks for %s", syntax.Size(kind.Memory), syntax.Size(request.Memory)))
+		reasons = append(reasons,
+			fmt.Sprintf("it has %s of memory, and the job asks for %s", syntax.Size(kind.Memory), syntax.Size(request.Memory)))
 	}
 	if request.Capability > kind.Capability {
-		reasons = append(reasons, fmt.Sprintf("its capability is %.1f, and the job asks for %v", kind.Capability, request.Capability))
+		reasons = append(reasons,
+			fmt.Sprintf("its capability is %.1f, and the job asks for %v", kind.Capability, request.Capability))
 	}
 	return reasons
 }

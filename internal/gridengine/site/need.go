@@ -41,7 +41,8 @@ func (s Site) Needs(charged Request) (needs []Need, err error) {
 		total := charged.Amounts[count.Name]
 		if count.Share {
 			if 0 < total && total < 1<<20 {
-				return nil, hint.Errorf("submit the job again with a unit, as in -l "+count.Name+"=10G", "the request %s=%.6g %w: that is in bytes", count.Name, total, ErrBadRequest)
+				return nil, hint.Errorf("submit the job again with a unit, as in -l "+count.Name+"=10G",
+					"the request %s=%.6g %w: that is in bytes", count.Name, total, ErrBadRequest)
 			} else if total > 0 {
 				needs = append(needs, Need{count, 1, uint64(min(total, 1<<62))})
 			}
@@ -50,10 +51,12 @@ func (s Site) Needs(charged Request) (needs []Need, err error) {
 		units, whole := Whole(total, count.Per)
 		switch {
 		case !whole && count.Per == PerSlot:
-			return nil, hint.Errorf("submit the job again with an amount that, times its slots on each host, is a whole number of GPUs",
+			return nil, hint.Errorf(
+				"submit the job again with an amount that, times its slots on each host, is a whole number of GPUs",
 				"the request %s=%.6g %w: that is its total on this host", count.Name, total, ErrBadRequest)
 		case !whole:
-			return nil, hint.Errorf("submit the job again with a whole number of GPUs", "the request %s=%v %w", count.Name, total, ErrBadRequest)
+			return nil, hint.Errorf("submit the job again with a whole number of GPUs", "the request %s=%v %w",
+				count.Name, total, ErrBadRequest)
 		case units == 0:
 		case !count.IsGeneral():
 			needs = append(needs, Need{Count: count, Units: units})

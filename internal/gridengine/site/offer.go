@@ -79,7 +79,8 @@ func (s Site) Offer(host cluster.Host) Offer {
 		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,
 		Digest:         host.Load.Get(attribute.SiteFile.Name),
 		Observed: attribute.Observed{
-			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name), Unasked: number(attribute.Unasked.Name),
+			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name),
+			Unasked:       number(attribute.Unasked.Name),
 			LatestUnasked: host.Load.Get(attribute.UnaskedJobs.Name),
 		},
 		Reported:   KindIn(host.Load),
@@ -126,7 +127,8 @@ func (o Offer) LacksLauncher() bool { return o.Reporting && !o.Launcher }
 
 // HasGPUs reports whether the host reports cards, has lost them, or has a capacity.
 func (o Offer) HasGPUs() bool {
-	return o.Cards+o.Unusable > 0 || slices.ContainsFunc(o.Capacities, func(c Capacity) bool { return c.Count > 0 && c.Queue == "" })
+	isOfHost := func(c Capacity) bool { return c.Count > 0 && c.Queue == "" }
+	return o.Cards+o.Unusable > 0 || slices.ContainsFunc(o.Capacities, isOfHost)
 }
 
 // HandsOutCards reports whether the hooks grant the host's cards. They leave a host with MIG
@@ -135,7 +137,8 @@ func (o Offer) HandsOutCards() bool { return o.HasGPUs() && (o.MIG == 0 || o.Cap
 
 // CannotConfine reports whether the sensor has failed to confine a process, where jobs must be confined.
 func (o Offer) CannotConfine() bool {
-	return !slices.Contains([]string{"", attribute.ConfinementWorks, attribute.ConfinementWaived, attribute.ConfinementUntried}, o.Confinement)
+	harmless := []string{"", attribute.ConfinementWorks, attribute.ConfinementWaived, attribute.ConfinementUntried}
+	return !slices.Contains(harmless, o.Confinement)
 }
 
 // ErrorText returns the sensor's error in words.
@@ -143,7 +146,10 @@ func (o Offer) ErrorText() string { return strings.ReplaceAll(o.Error.Text, "_",
 
 // Kind returns the kind of cards that the scheduler takes the host to have.
 func (o Offer) Kind() Kind {
-	return Kind{cmp.Or(o.Stored.Model, o.Reported.Model), cmp.Or(o.Stored.Memory, o.Reported.Memory), cmp.Or(o.Stored.Capability, o.Reported.Capability)}
+	return Kind{
+		cmp.Or(o.Stored.Model, o.Reported.Model), cmp.Or(o.Stored.Memory, o.Reported.Memory),
+		cmp.Or(o.Stored.Capability, o.Reported.Capability),
+	}
 }
 
 // Offers are those of several hosts.

@@ -44,19 +44,24 @@ func (s Site) Pools(layout Layout) (pools []Pool) {
 		if count.Default > 0 {
 			queues = count.Queues
 		}
+		pool := Pool{Count: count, Queues: queues, LoadValue: attribute.UsableOf(count.Name), Narrowed: queues != nil}
 		switch {
 		case count.Boolean, count.Share, queues != nil && layout.Models != nil:
 		case count.IsGeneral():
-			pools = append(pools, Pool{Count: count, Queues: queues, LoadValue: attribute.Usable.Name, Narrowed: queues != nil})
+			pool.LoadValue = attribute.Usable.Name
+			pools = append(pools, pool)
 		case count.IsWhole(), layout.Instances[count.Profile] > 0:
-			pools = append(pools, Pool{Count: count, Queues: queues, LoadValue: attribute.UsableOf(count.Name), Narrowed: queues != nil})
+			pools = append(pools, pool)
 		}
 	}
+	addOfQueue := func(count Count, queue string) {
+		pools = append(pools, Pool{Count: count, Queues: []string{queue}, LoadValue: attribute.UsableOf(queue)})
+	}
 	for _, model := range layout.Models {
-		pools = append(pools, Pool{Count: s.Main(), Queues: []string{model.Queue}, LoadValue: attribute.UsableOf(model.Queue)})
+		addOfQueue(s.Main(), model.Queue)
 	}
 	for _, card := range layout.Shares {
-		pools = append(pools, Pool{Count: ShareCount, Queues: []string{card.Queue}, LoadValue: attribute.UsableOf(card.Queue)})
+		addOfQueue(ShareCount, card.Queue)
 	}
 	if s.SlotQueues != nil {
 		pools = append(pools, Pool{Count: Slots, Queues: s.SlotQueues, LoadValue: attribute.Usable.Name})

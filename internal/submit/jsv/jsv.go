@@ -46,7 +46,8 @@ func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error 
 	groups := &policy.GroupCache{}
 	return serveAs(thisProgram(), in, out, &verifier{
 		configuration: configuration, commonDir: env.CommonDir(),
-		defaultOf: cache.DefaultOf, definition: cache.Definition, rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print,
+		defaultOf: cache.DefaultOf, definition: cache.Definition,
+		rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print,
 	})
 }
 

@@ -68,7 +68,8 @@ func (v *verifier) load() (*policy.Policy, error) {
 	fresh, err := policy.Read(loaded)
 	// A file that is emptied, removed or on an unmounted file system must not lift every limit.
 	if err == nil && !policy.Present(loaded) {
-		return nil, fmt.Errorf("%s has no policy; write \"policy: {}\" to have no rules", cmp.Or(loaded.File.Path, "the configuration"))
+		return nil, fmt.Errorf("%s has no policy; write \"policy: {}\" to have no rules",
+			cmp.Or(loaded.File.Path, "the configuration"))
 	}
 	if fresh == nil {
 		return nil, err
@@ -83,10 +84,12 @@ func (v *verifier) load() (*policy.Policy, error) {
 // decide returns the verdict and, for an accepted job, the parameters to send back.
 func (v *verifier) decide(s *submission, job policy.Job) (verdict policy.Verdict, corrections []string) {
 	if v.policy == nil {
-		return policy.Refuse("policy", "The submit policy cannot be read; tell the administrators: "+v.loadError.Error()), nil
+		return policy.Refuse("policy",
+			"The submit policy cannot be read; tell the administrators: "+v.loadError.Error()), nil
 	}
 	if s.uncheckable != "" {
-		return policy.Refuse("protocol", "This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script"), nil
+		return policy.Refuse("protocol",
+			"This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script"), nil
 	}
 	job.User.OtherGroups, job.DefaultOf, job.Definition, job.Rules = v.groupsOf, v.defaultOf, v.definition, v.rules
 	job.AtClient = s.context == "client"
@@ -95,7 +98,8 @@ func (v *verifier) decide(s *submission, job policy.Job) (verdict policy.Verdict
 	}
 	corrections = s.corrections(&job, &verdict.Job)
 	if slices.ContainsFunc(corrections, func(line string) bool { return len(line) > maxCorrection }) {
-		return policy.Refuse("protocol", fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection)), nil
+		return policy.Refuse("protocol",
+			fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection)), nil
 	}
 	return verdict, corrections
 }
@@ -157,7 +161,8 @@ func describe(s *submission, job *policy.Job) string {
 	for _, option := range [][2]string{
 		{"-l", job.Global.Resources}, {"-q", job.Global.Queues}, {"-P", job.Project}, {"-ar", job.Reservation},
 		{"slots", strings.Trim(s.minSlots+"-"+s.maxSlots, "-")},
-		{"master -l", job.Master.Resources}, {"-masterq", job.Master.Queues}, {"slave -l", job.Slave.Resources}, {"slave -q", job.Slave.Queues},
+		{"master -l", job.Master.Resources}, {"-masterq", job.Master.Queues},
+		{"slave -l", job.Slave.Resources}, {"slave -q", job.Slave.Queues},
 	} {
 		if option[1] != "" {
 			request = append(request, option[0], option[1])

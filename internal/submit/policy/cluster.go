@@ -26,7 +26,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		standard, overrides := cluster.Overrides(queues[i].Get("rerun"))
 		reruns := standard == "TRUE" || slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return e.Value == "TRUE" })
 		if p.Defaults.Rerun != nil && reruns {
-			problem("qconf -mattr queue rerun FALSE "+wanted.name, "the policy's \"rerun: false\" needs rerun FALSE in %s", wanted.name)
+			problem("qconf -mattr queue rerun FALSE "+wanted.name,
+				"the policy's \"rerun: false\" needs rerun FALSE in %s", wanted.name)
 		}
 	}
 	for _, tier := range p.Tiers {
@@ -44,7 +45,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 			continue
 		}
 		if definition, _ := complexes.Find(count.Name); p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob {
-			problem("gpusensor setup --policy --force", "the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job", count.Name)
+			problem("gpusensor setup --policy --force",
+				"the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job", count.Name)
 		} else {
 			all = append(all, counting{count.Name, "gpus_per", p.chargedPer(&count)})
 		}
@@ -60,7 +62,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 	}
 	for _, shortcut := range slices.Sorted(maps.Keys(p.Shortcuts)) {
 		if definition, _ := complexes.Find(p.Shortcuts[shortcut]); definition.Shortcut != shortcut {
-			problem("qconf -mc", "the policy names a complex %s with the shortcut %s, which does not exist", p.Shortcuts[shortcut], shortcut)
+			problem("qconf -mc", "the policy names a complex %s with the shortcut %s, which does not exist",
+				p.Shortcuts[shortcut], shortcut)
 		}
 	}
 	if ofEnvironment := p.environmentMismatches(state); ofEnvironment != nil {
@@ -82,28 +85,32 @@ func (p *Policy) environmentMismatches(state cluster.State) (found []error) {
 		return found
 	}
 	if rule := cluster.AllocationRuleOf(state.Environments[i]); rule != cluster.OnOneHost {
-		problem("name one with the allocation_rule "+string(cluster.OnOneHost), "the policy's default slots must be on one host, but %s has the allocation_rule %s", name, rule)
+		problem("name one with the allocation_rule "+string(cluster.OnOneHost),
+			"the policy's default slots must be on one host, but %s has the allocation_rule %s", name, rule)
 	}
 	for _, count := range p.site.WithComplexes(state.Complexes).Counts {
 		if count.IsRSMAP() && count.Per == site.PerSlot {
-			problem("make it HOST with qconf -mc, or leave slots_per_gpu out", "%s is an RSMAP that is charged for each slot, so its jobs cannot be given default slots", count.Name)
+			problem("make it HOST with qconf -mc, or leave slots_per_gpu out",
+				"%s is an RSMAP that is charged for each slot, so its jobs cannot be given default slots", count.Name)
 		}
 	}
 	var lacking []string
 	offered := false
 	for _, instance := range state.Instances {
-		takesGPUJobs := slices.ContainsFunc(p.queues, func(r *ruleset) bool { return r.GPUs != Forbidden && r.isIn(instance.Queue) })
+		allowsGPUs := func(r *ruleset) bool { return r.GPUs != Forbidden && r.isIn(instance.Queue) }
 		if slices.Contains(cluster.SplitList(instance.Get("pe_list")), name) {
 			offered = true
-		} else if takesGPUJobs && !slices.Contains(lacking, instance.Queue) {
+		} else if slices.ContainsFunc(p.queues, allowsGPUs) && !slices.Contains(lacking, instance.Queue) {
 			lacking = append(lacking, instance.Queue)
 		}
 	}
 	for _, queue := range lacking {
-		problem("qconf -aattr queue pe_list "+name+" "+queue, "the policy's default slots are in %s, which %s lacks", name, queue)
+		problem("qconf -aattr queue pe_list "+name+" "+queue, "the policy's default slots are in %s, which %s lacks",
+			name, queue)
 	}
 	if !offered && lacking == nil {
-		problem("qconf -aattr queue pe_list "+name+" QUEUE", "the policy's default slots are in %s, which no queue has", name)
+		problem("qconf -aattr queue pe_list "+name+" QUEUE", "the policy's default slots are in %s, which no queue has",
+			name)
 	}
 	return found
 }

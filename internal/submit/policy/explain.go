@@ -59,7 +59,8 @@ func (p *Policy) otherQueues(asked resources, s applicable) string {
 		return ""
 	}
 	list := strings.Join(placed.queues, ",")
-	return fmt.Sprintf("%s would take it: add -q %s in place of %s", strings.Join(placed.queues, " or "), list, strings.Join(named, ","))
+	return fmt.Sprintf("%s would take it: add -q %s in place of %s",
+		strings.Join(placed.queues, " or "), list, strings.Join(named, ","))
 }
 
 // otherTier suggests a project that would accept the job, or returns "".
@@ -124,7 +125,8 @@ func (p *Policy) describe(v violation, d *resources) (problem, fix string) {
 		if v.rule == ruleMaxRuntimeWithoutGPU {
 			limit += " without a GPU"
 		}
-		return v.versus(verb, limit, Time(v.asked).String()), fmt.Sprintf("Ask for -l h_rt=%v or %s", Time(v.limit), direction)
+		return v.versus(verb, limit, Time(v.asked).String()),
+			fmt.Sprintf("Ask for -l h_rt=%v or %s", Time(v.limit), direction)
 	}
 	return p.describeMemory(v)
 }
@@ -134,7 +136,8 @@ func (p *Policy) describeGPUUse(v violation, d *resources) (problem, fix string)
 	case v.gpus != 0:
 		return v.versus("allows", "no GPUs", fmt.Sprint(v.gpus)), "Leave out " + p.optionAskingForGPUs(d)
 	case v.ruleset.GPUs == Forbidden:
-		return v.versus("allows", "no GPUs", "a kind of GPU"), "Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
+		return v.versus("allows", "no GPUs", "a kind of GPU"),
+			"Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
 	}
 	return v.ruleset.title + " is only for jobs that use a GPU; this job asks for none", "Add " + p.optionForOneGPU() + " if it needs one"
 }
@@ -169,5 +172,6 @@ func (p *Policy) describeMemory(v violation) (problem, fix string) {
 	if v.rule == ruleMaxMemoryPerSlot && p.MemoryPer == site.PerJob {
 		direction += ", or for more slots"
 	}
-	return v.versus(verb, limit, asked), fmt.Sprintf("Ask for -l %s=%s or %s", p.MemoryComplex, Size(suggested).request(), direction)
+	return v.versus(verb, limit, asked),
+		fmt.Sprintf("Ask for -l %s=%s or %s", p.MemoryComplex, Size(suggested).request(), direction)
 }

@@ -36,7 +36,8 @@ func (p *Policy) initGPUs(d *resources, job *Job) {
 		d.gpus[i].Boolean = count.Boolean
 	}
 	named := func(queue string) bool { return hasQueue(job.Global.Queues, queue) }
-	d.slotsAreCards = slices.ContainsFunc(p.site.SlotQueues, named) || p.site.SlotQueues != nil && site.SoundsLikeGPUs(job.Environment)
+	d.slotsAreCards = slices.ContainsFunc(p.site.SlotQueues, named) ||
+		p.site.SlotQueues != nil && site.SoundsLikeGPUs(job.Environment)
 }
 
 // read returns the amount of a request. It may be a fraction if the job's slots make it whole.
@@ -44,7 +45,8 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 	n, err := site.Amount(value)
 	if g.count.Share {
 		if err != nil || n < 0 {
-			return 0, fmt.Errorf("a share of a GPU is a size, and this job asks for %.40q. Try -l %s=10G", value, g.count.Name)
+			return 0, fmt.Errorf("a share of a GPU is a size, and this job asks for %.40q. Try -l %s=10G",
+				value, g.count.Name)
 		}
 		return n, nil
 	}
@@ -54,7 +56,8 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 	}
 	if err != nil || !whole {
 		suggested := min(max(math.Ceil(n), 1), 8)
-		return n, fmt.Errorf("a GPU count is a whole number, and this job asks for %.40q. Try -l %s=%.0f", value, g.count.Name, suggested)
+		return n, fmt.Errorf("a GPU count is a whole number, and this job asks for %.40q. Try -l %s=%.0f",
+			value, g.count.Name, suggested)
 	}
 	return n, nil
 }
@@ -123,7 +126,8 @@ func (p *Policy) optionAskingForGPUs(d *resources) string {
 }
 
 func (d *resources) gpusGrowWithSlots() bool {
-	return d.slotsAreCards || d.rule != cluster.OnOneHost || slices.ContainsFunc(d.gpus, func(g gpuDemand) bool { return g.Per == site.PerSlot })
+	perSlot := func(g gpuDemand) bool { return g.Per == site.PerSlot }
+	return d.slotsAreCards || d.rule != cluster.OnOneHost || slices.ContainsFunc(d.gpus, perSlot)
 }
 
 // optionForGPUs returns the option of qsub with which a job asks for any.

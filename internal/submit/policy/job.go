@@ -135,7 +135,9 @@ func (p *Policy) resourcesOf(job *Job) (resources, error) {
 	d.slots.most = max(job.MaxSlots, d.slots.least)
 	p.initGPUs(&d, job)
 	var firstError error
-	lists := [...]string{site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources}
+	lists := [...]string{
+		site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources,
+	}
 	for scope, list := range lists {
 		for item := range strings.SplitSeq(list, ",") {
 			name, value, _ := strings.Cut(item, "=")

@@ -60,7 +60,8 @@ func (p *Policy) checkNames(file *yamlfile.File) (failure error) {
 	check := func(names []string, path ...string) {
 		for _, name := range names {
 			if problem := misspelling(name); problem != "" && failure == nil {
-				failure = file.Errorf(append([]string{"policy"}, path...), "policy.%s: %.60q %s", strings.Join(path, "."), name, problem)
+				failure = file.Errorf(append([]string{"policy"}, path...), "policy.%s: %.60q %s",
+					strings.Join(path, "."), name, problem)
 			}
 		}
 	}

@@ -38,7 +38,8 @@ func (p *Policy) whyNoHostHasParts(d *resources) string {
 		name := g.count.Name
 		if !g.count.Share {
 			if most := mostInstances(p.site, g.count.Profile); most == 0 {
-				return fmt.Sprintf("No host has a MIG instance of %s. gpusensor status --cluster shows what there is", g.count.Profile)
+				return fmt.Sprintf("No host has a MIG instance of %s. gpusensor status --cluster shows what there is",
+					g.count.Profile)
 			} else if g.Master > float64(most) {
 				return fmt.Sprintf("No host has more than %s of %s; this job asks for %.0f. Ask for -l %s=%d or fewer",
 					text.Count(most, "MIG instance"), g.count.Profile, g.Master, name, most)
@@ -49,7 +50,8 @@ func (p *Policy) whyNoHostHasParts(d *resources) string {
 		cards := d.cardsAt(d.slots.least)
 		switch {
 		case exact == 0:
-			return fmt.Sprintf("No card is shared at present. Ask for a whole one with %s in place of -l %s", p.optionForOneGPU(), name)
+			return fmt.Sprintf("No card is shared at present. Ask for a whole one with %s in place of -l %s",
+				p.optionForOneGPU(), name)
 		case g.Master > float64(exact):
 			return fmt.Sprintf("No shared card has more than %s; this job asks for %v. Ask for -l %s=%[1]s or less, or for a whole card with %[4]s",
 				largest.request(), Size(g.Master), name, p.optionForOneGPU())

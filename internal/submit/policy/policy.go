@@ -116,7 +116,9 @@ type ruleset struct {
 // Read returns the policy of a configuration; without such a section, one with no rules. If its
 // only fault is a rule that can have no effect, it returns both the policy and the error.
 func Read(c config.Config) (*Policy, error) {
-	p := &Policy{Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable)}
+	p := &Policy{
+		Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable),
+	}
 	noValue := yamlfile.DecodeRules(c.File, p, "policy")
 	if noValue != nil && !errors.Is(noValue, yamlfile.ErrNoValue) {
 		return nil, noValue
@@ -126,10 +128,12 @@ func Read(c config.Config) (*Policy, error) {
 		p.queues = append(p.queues, &ruleset{Limits: p.Queues[name], name: name, title: name, key: "queues." + name})
 	}
 	for _, tier := range p.Tiers {
-		p.tiers = append(p.tiers, &ruleset{Limits: tier.Limits, name: tier.Project, title: "project " + tier.Project, key: "tiers." + tier.Project})
+		p.tiers = append(p.tiers,
+			&ruleset{Limits: tier.Limits, name: tier.Project, title: "project " + tier.Project, key: "tiers." + tier.Project})
 	}
 	if p.MemoryPer == site.PerHost {
-		return nil, c.File.Errorf([]string{"policy", "memory_per"}, "policy.memory_per: expected one of [job slot], not \"host\"")
+		return nil, c.File.Errorf([]string{"policy", "memory_per"},
+			"policy.memory_per: expected one of [job slot], not \"host\"")
 	}
 	if err := p.validate(c.File); err != nil {
 		return nil, err

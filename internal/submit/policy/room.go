@@ -69,7 +69,8 @@ func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool
 	}
 	var memory []qstat.Item // as a default, so that a host which does not count it will do
 	if d.memory.Master > 0 {
-		memory = append(memory, qstat.Item{Name: p.fullName(p.MemoryComplex), Value: Size(d.memory.Master).request(), Per: p.MemoryPer})
+		size := Size(d.memory.Master).request()
+		memory = []qstat.Item{{Name: p.fullName(p.MemoryComplex), Value: size, Per: p.MemoryPer}}
 	}
 	f := fit.New(host, request, memory)
 	switch o := f.Loosest(nil); {

@@ -84,7 +84,8 @@ func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
 		return 0, Verdict{}
 	case rules == nil || rule == "":
-		refusal := Refuse("gpus_per", fmt.Sprintf("The parallel environment %.40q is not known. Check its name, and try again", job.Environment))
+		refusal := Refuse("gpus_per",
+			fmt.Sprintf("The parallel environment %.40q is not known. Check its name, and try again", job.Environment))
 		refusal.Temporary = rules == nil
 		return 0, refusal
 	case agreed && rule.FixedSlots() > 0:
@@ -92,12 +93,14 @@ func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 	case agreed && rule == cluster.OnOneHost && job.MinSlots == job.MaxSlots:
 		return job.MaxSlots, Verdict{}
 	case agreed && rule == cluster.OnOneHost:
-		return 0, Refuse("gpus_per", "A job with GPUs needs a fixed number of slots, and this one asks for a range. Give -pe one number")
+		return 0, Refuse("gpus_per",
+			"A job with GPUs needs a fixed number of slots, and this one asks for a range. Give -pe one number")
 	}
 	fixed := slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), func(name string) bool { return rules[name].FixedSlots() == 0 })
 	remedy := fmt.Sprintf("Ask for each slot, with a decimal point: -l %s=1.0", count)
 	if len(fixed) > 0 {
 		remedy += ". Or use -pe " + text.Some(fixed)
 	}
-	return 0, Refuse("gpus_per", fmt.Sprintf("%.40s does not fix the slots on each host, so the GPUs for each host cannot be worked out. %s", job.Environment, remedy))
+	return 0, Refuse("gpus_per",
+		fmt.Sprintf("%.40s does not fix the slots on each host, so the GPUs for each host cannot be worked out. %s", job.Environment, remedy))
 }

@@ -26,7 +26,8 @@ func (p *Policy) validate(file *yamlfile.File) error {
 	} else if domain := p.Defaults.MailDomain; domain != "" && !plainName.MatchString(domain) {
 		return at("expected a domain without @, such as example.org", "defaults", "mail_domain")
 	} else if rerun := p.Defaults.Rerun; rerun != nil && *rerun {
-		return at("a JSV is not told of a job's -r n, and would overrule it; set rerun in the queues instead", "defaults", "rerun")
+		return at("a JSV is not told of a job's -r n, and would overrule it; set rerun in the queues instead",
+			"defaults", "rerun")
 	}
 	for _, queue := range p.queues {
 		if !plainName.MatchString(queue.name) {
@@ -113,7 +114,10 @@ func (l Limits) contradiction() (key, problem string) {
 		{"min_memory", exceeds(l.MinMemory, "max_memory", l.MaxMemory)},
 		{"min_memory", exceeds(l.MinMemory, "max_slots times max_memory_per_slot", Size(l.MaxSlots)*l.MaxMemoryPerSlot)},
 		{"min_memory_per_slot", exceeds(l.MinMemoryPerSlot, "max_memory_per_slot", l.MaxMemoryPerSlot)},
-		{"min_memory_per_slot", exceeds(l.MinMemoryPerSlot, "max_memory over min_slots", l.MaxMemory/Size(max(l.MinSlots, 1)))},
+		{
+			"min_memory_per_slot",
+			exceeds(l.MinMemoryPerSlot, "max_memory over min_slots", l.MaxMemory/Size(max(l.MinSlots, 1))),
+		},
 		{"min_slots", exceeds(l.MinSlots, "max_slots", l.MaxSlots)},
 		{"min_runtime", exceeds(l.MinRuntime, "max_runtime", l.MaxRuntime)},
 		{"min_runtime", exceeds(l.MinRuntime, "max_runtime_without_gpu", l.MaxRuntimeWithoutGPU)},
@@ -127,7 +131,8 @@ func (l Limits) contradiction() (key, problem string) {
 		checks = append(checks, [2]string{"by_gpus", cmp.Or(
 			exceeds(Count(gpus), "max_gpus", l.MaxGPUs),
 			exceeds(allowance.MaxSlots, "max_slots", l.MaxSlots), exceeds(allowance.MaxMemory, "max_memory", l.MaxMemory),
-			exceeds(l.MinSlots, "the most for that many GPUs", allowance.MaxSlots), exceeds(l.MinMemory, "the most for that many GPUs", allowance.MaxMemory),
+			exceeds(l.MinSlots, "the most for that many GPUs", allowance.MaxSlots),
+			exceeds(l.MinMemory, "the most for that many GPUs", allowance.MaxMemory),
 		)})
 	}
 	for _, check := range checks {

@@ -53,7 +53,8 @@ func (p *Policy) ViewFor(user User) View {
 	}
 	main := p.site.Main()
 	view := View{
-		Version: 1, User: user.Name, Mode: p.Mode, MemoryComplex: p.MemoryComplex, MemoryPer: p.MemoryPer, GPUComplex: main.Name, GPUsPer: cmp.Or(p.GPUsPer, main.Per, site.PerJob),
+		Version: 1, User: user.Name, Mode: p.Mode, MemoryComplex: p.MemoryComplex, MemoryPer: p.MemoryPer,
+		GPUComplex: main.Name, GPUsPer: cmp.Or(p.GPUsPer, main.Per, site.PerJob),
 		GPUComplexes: []string{}, HasPolicy: p.present, QueueCopies: map[string][]string{}, SlotQueues: p.site.SlotQueues,
 		Defaults: p.Defaults, Queues: open(p.Queues), Reservations: open(p.Reservations),
 		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.isAllowedBy(&tier.Limits) }),
@@ -97,7 +98,8 @@ func (v View) Write(out io.Writer) error {
 	page.WriteString(limitsTable("PROJECT", v.Tiers))
 	page.WriteString(limitsTable("RESERVATION", byName(v.Reservations)))
 	for _, queue := range slices.Sorted(maps.Keys(v.QueueCopies)) {
-		page.WriteString(text.Line("The limits of "+queue+" are also those of "+strings.Join(v.QueueCopies[queue], ", ")) + ".\n")
+		copies := strings.Join(v.QueueCopies[queue], ", ")
+		page.WriteString(text.Line("The limits of "+queue+" are also those of "+copies) + ".\n")
 	}
 	for _, line := range slices.Concat(v.howToAsk(), v.describeDefaults()) {
 		page.WriteString(text.Line(line) + "\n")
@@ -188,7 +190,8 @@ func limitsTable(kind string, rows []Tier) string {
 				runtime = between(0, l.MaxRuntimeWithoutGPU)
 			}
 			most := l.ByGPUs[count]
-			t.Add("", fmt.Sprint("with ", count), between(0, cmp.Or(most.MaxSlots, l.MaxSlots)), between(0, cmp.Or(most.MaxMemory, l.MaxMemory)), "", runtime)
+			slots, memory := cmp.Or(most.MaxSlots, l.MaxSlots), cmp.Or(most.MaxMemory, l.MaxMemory)
+			t.Add("", fmt.Sprint("with ", count), between(0, slots), between(0, memory), "", runtime)
 		}
 	}
 	return t.String() + "\n"

@@ -68,7 +68,8 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 		return list, err
 	}
 	for _, r := range rules {
-		if !slices.ContainsFunc(uses, func(u qstat.QuotaUse) bool { return u.Rule == r.Rule && u.Limit.Resource == r.Limit.Resource }) {
+		isSame := func(u qstat.QuotaUse) bool { return u.Rule == r.Rule && u.Limit.Resource == r.Limit.Resource }
+		if !slices.ContainsFunc(uses, isSame) {
 			list.add(s, r, false)
 		}
 	}
@@ -78,9 +79,10 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 // add takes in a quota if it is one of GPUs.
 func (l *List) add(s site.Site, u qstat.QuotaUse, uncertain bool) {
 	count, isCount := s.Count(u.Limit.Resource)
-	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, func(queue string) bool {
+	covers := func(queue string) bool {
 		return qstat.Admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
-	})
+	}
+	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, covers)
 	if !isCount && !slotsAreCards || site.IsSetupsRule(u.Rule) {
 		return
 	}

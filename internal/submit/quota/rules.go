@@ -48,7 +48,8 @@ func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) 
 			}
 			for _, limit := range rule.Limits {
 				use := qstat.QuotaUse{
-					Rule: rule.Name, Users: rule.Users, Projects: rule.Projects, Environments: rule.Environments, Queues: rule.Queues, Hosts: rule.Hosts,
+					Rule: rule.Name, Users: rule.Users, Projects: rule.Projects,
+					Environments: rule.Environments, Queues: rule.Queues, Hosts: rule.Hosts,
 				}
 				use.Limit.Resource, use.Limit.Most = limit.Name, limit.Value
 				limits = append(limits, use)
