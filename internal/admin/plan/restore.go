@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"gpusensor/complexgen"
 	"gpusensor/internal/gridengine/cluster"
@@ -14,17 +15,25 @@ import (
 	"gpusensor/sensor"
 )
 
+// sensorComplexes has all that setup could define for the sensor, by their names.
+var sensorComplexes = sync.OnceValue(func() map[string]qconf.Complex {
+	byName := map[string]qconf.Complex{}
+	for _, row := range complexgen.Definitions(source.MaxGPUs, sensor.Options{}) {
+		byName[row.Name] = row
+	}
+	return byName
+})
+
 // complexesToRemove returns those that setup added. Where there is no record of that, it is
 // sure of a sensor's complex that is defined just as setup would, and of nothing else.
 func (r *remover) complexesToRemove() (names []string) {
 	if !r.All {
 		return nil
 	}
-	ours := qconf.ComplexList{Rows: complexgen.Definitions(source.MaxGPUs, sensor.Options{})}
 	var unsure []string
 	for _, row := range r.Complexes.Rows {
 		c, recorded := r.Record.at(Address{Kind: ComplexKind, Object: row.Name})
-		asSetupWould, isSensors := ours.Find(row.Name)
+		asSetupWould, isSensors := sensorComplexes()[row.Name]
 		switch {
 		case recorded && c.Before == "":
 			names = append(names, row.Name)

@@ -78,7 +78,7 @@ func TestDecide(t *testing.T) {
 		"a model by hand":                {complexes: "big b INT JOB", onA: "big=2", told: Told{Counts: []string{"big=*A100*"}}, want: "by big (model *a100*)."},
 	} {
 		s, err := Take(clusterWith(t, c.complexes, c.onA, c.onB, c.queues...), nil, c.told.Queues).Decide(site.New(site.DefaultCount), c.told)
-		got := strings.TrimPrefix(Describe(s), "Cards are counted ")
+		_, got, _ := strings.Cut(Describe(s), " counted ")
 		if unclear, is := errors.AsType[*UnclearError](err); is {
 			var flags []string
 			for _, choice := range unclear.Choices {

@@ -73,14 +73,14 @@ func (f Flavour) UsesScopes() bool { return f == "OCS" || f == "GCS" }
 func (f Flavour) HasPerHostConsumables() bool { return f.UsesScopes() || f == "UGE" || f == "AGE" }
 
 // Access says which hosts qmaster answers.
-type Access struct{ submit, admin []string }
+type Access struct{ Submit, Admin []string }
 
 // Access reads the submit and the admin hosts.
 func (c Client) Access(ctx context.Context) (a Access, err error) {
-	if a.submit, err = c.hostsIn(ctx, "-ss"); err != nil {
+	if a.Submit, err = c.hostsIn(ctx, "-ss"); err != nil {
 		return a, err
 	}
-	a.admin, err = c.hostsIn(ctx, "-sh")
+	a.Admin, err = c.hostsIn(ctx, "-sh")
 	return a, err
 }
 
@@ -103,11 +103,11 @@ func (c Client) hostsIn(ctx context.Context, option string) (hosts []string, err
 }
 
 // IsAdmin reports whether qconf works on the host.
-func (a Access) IsAdmin(host string) bool { return slices.Contains(a.admin, host) }
+func (a Access) IsAdmin(host string) bool { return slices.Contains(a.Admin, host) }
 
 // MayRunQstat reports whether qstat works on the host.
 func (a Access) MayRunQstat(host string) bool {
-	return a.IsAdmin(host) || slices.Contains(a.submit, host)
+	return a.IsAdmin(host) || slices.Contains(a.Submit, host)
 }
 
 // RequireManager fails unless this user may change the cell.
