@@ -45,7 +45,8 @@ func installComplexesCommand() *cli.Command {
 const mostReported = "the most that a host reports, at least 8"
 
 func devicesFlag(defaultText string) cli.Flag {
-	return &cli.IntFlag{Name: "devices", Usage: "define complexes for `N` GPUs a host", DefaultText: defaultText, Base: 10,
+	return &cli.IntFlag{Name: "devices", Usage: "define complexes for `N` GPUs a host",
+		DefaultText: defaultText, Base: 10,
 		Action: func(c *cli.Context, n int) error {
 			if n < 1 || n > source.MaxGPUs {
 				return usageError(c, "--devices must be between 1 and %d, not %d", source.MaxGPUs, n)

@@ -45,13 +45,16 @@ func newCluster(c *cli.Context) cluster.Client {
 }
 
 func newRunner(c *cli.Context) setup.Runner {
-	runner := setup.Runner{Cluster: newCluster(c), Out: os.Stdout, DryRun: c.Bool("dry-run") || c.Bool("check"), Outcome: setup.NewOutcome()}
+	runner := setup.Runner{Cluster: newCluster(c), Out: os.Stdout, Outcome: setup.NewOutcome()}
+	runner.DryRun = c.Bool("dry-run") || c.Bool("check")
 	if c.Bool("json") {
 		runner.Out = os.Stderr
 	}
 	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
 		runner.Progress = showProgress
-		runner.Cluster.Progress = func(done, total int) { showProgress(fmt.Sprintf("reading the hosts: %d of %d", done, total)) }
+		runner.Cluster.Progress = func(done, total int) {
+			showProgress(fmt.Sprintf("reading the hosts: %d of %d", done, total))
+		}
 	}
 	return runner
 }

@@ -28,16 +28,20 @@ func setupCommand() *cli.Command {
 		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(),
 			switchFlag("check", "like --dry-run, but exit with 2 if there is something to change"),
 			switchFlag("export", "print what the cluster has been set up with, as YAML for --from"),
-			&cli.StringFlag{Name: "from", Usage: "set up what `FILE` says; other flags override its keys", TakesFile: true},
+			&cli.StringFlag{Name: "from", Usage: "set up what `FILE` says; other flags override its keys",
+				TakesFile: true},
 			devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
-			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts", DefaultText: "as last given, or where this one is",
-				TakesFile: true, Action: checkPath},
-			&cli.StringFlag{Name: "usage-dir", Usage: "collect the hosts' usage records in the shared `DIR`, or none", DefaultText: "in the cell's common directory",
-				TakesFile: true, Action: checkUsageDir},
+			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts",
+				DefaultText: "as last given, or where this one is",
+				TakesFile:   true, Action: checkPath},
+			&cli.StringFlag{Name: "usage-dir", Usage: "collect the hosts' usage records in the shared `DIR`, or none",
+				DefaultText: "in the cell's common directory",
+				TakesFile:   true, Action: checkUsageDir},
 			&cli.DurationFlag{Name: "wait", Usage: "wait up to `TIME` for the first reports", Action: positiveDuration,
 				DefaultText: "3 load intervals and 20s"},
-			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "cover only the queues in `LIST`", DefaultText: "all, and those that are added later"},
+			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "cover only the queues in `LIST`",
+				DefaultText: "all, and those that are added later"},
 			&cli.StringSliceFlag{Name: "count", Usage: "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
 				DefaultText: "what the survey finds"},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "the complexes in `LIST` do not count cards"},
@@ -95,7 +99,8 @@ func exportIntent(c *cli.Context) error {
 
 func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err error) {
 	options = plan.Remembered(commonDir())
-	options.Path, options.Force, options.Wait = cmp.Or(intent.Path, options.Path, ownPath()), c.Bool("force"), c.Duration("wait")
+	options.Path = cmp.Or(intent.Path, options.Path, ownPath())
+	options.Force, options.Wait = c.Bool("force"), c.Duration("wait")
 	if err := checkPath(c, options.Path); err != nil {
 		return options, err
 	}
@@ -105,7 +110,8 @@ func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err
 	}
 	options.Consumable, options.Attributes = loaded.Consumable, sensor.Options(settings.Groups())
 	if configIsElsewhere(c) {
-		warn("only setup reads %s: the hosts need it as %s", commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
+		warn("only setup reads %s: the hosts need it as %s",
+			commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
 	}
 	if !intent.Policy {
 		return options, nil

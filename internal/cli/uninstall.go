@@ -9,7 +9,8 @@ import (
 func uninstallCommand() *cli.Command {
 	return &cli.Command{
 		Name: "uninstall", Usage: "take gpusensor out of the cluster's configuration",
-		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(), switchFlag("all", "remove the complexes and the capacities that setup added too"),
+		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(),
+			switchFlag("all", "remove the complexes and the capacities that setup added too"),
 			switchFlag("force", "with --all, also remove what setup may have added, where it kept no record")),
 		Action: func(c *cli.Context) error {
 			loaded, err := loadConfig(c)
@@ -18,7 +19,8 @@ func uninstallCommand() *cli.Command {
 			}
 			runner := newAskingRunner(c)
 			defer printOutcome(c, runner)
-			return runner.Uninstall(c.Context, plan.Removal{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable})
+			removal := plan.Removal{All: c.Bool("all"), Force: c.Bool("force"), Consumable: loaded.Consumable}
+			return runner.Uninstall(c.Context, removal)
 		},
 	}
 }

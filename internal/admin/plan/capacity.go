@@ -34,7 +34,8 @@ func (v *view) capacities(o site.Offer) (values cluster.Object) {
 		switch {
 		case !differs && !count.LacksIDs(total), o.MIG > 0 && total.Count == 0 && !o.Layout.HasMIG:
 		case cards == 0 && !count.IsGeneral():
-			v.notes.add("%s of the model %s; if it is for other cards, say so with --count %s=MODEL", mismatch, count.Model, count.Name)
+			v.notes.add("%s of the model %s; if it is for other cards, say so with --count %s=MODEL",
+				mismatch, count.Model, count.Name)
 		case total.Queue != "" && o.Layout.Models != nil: // planInstances sets those
 		case total.Queue != "":
 			v.notes.add("%s; a queue's capacity is left to you: qconf -mq %s", mismatch, total.Queue)

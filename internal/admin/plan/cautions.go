@@ -28,7 +28,8 @@ func (v *view) cautionsOfLayouts() (cautions []string) {
 		}
 		if shares := o.Layout.Shares; shares != nil {
 			parent := v.site.Parents[shares[0].Queue]
-			add(o.Host, "a job with -q %s gets no share; it needs -q '%s', or no -q", parent, site.FamilyPattern(parent))
+			add(o.Host, "a job with -q %s gets no share; it needs -q '%s', or no -q",
+				parent, site.FamilyPattern(parent))
 		}
 	}
 	for _, caution := range slices.Sorted(maps.Keys(byCaution)) {
@@ -44,7 +45,8 @@ func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
 		for _, name := range slices.Sorted(maps.Keys(s.Parents)) {
 			covers := func(pattern string) bool { return syntax.Match(pattern, name) }
 			if slices.Contains(names, s.Parents[name]) && !slices.ContainsFunc(names, covers) {
-				rules = append(rules, fmt.Sprintf("%s names %s, and so does not hold for its copy %s", what, s.Parents[name], name))
+				rules = append(rules, fmt.Sprintf("%s names %s, and so does not hold for its copy %s",
+					what, s.Parents[name], name))
 			}
 		}
 	}
@@ -68,14 +70,16 @@ func multipliedCapacities(c cluster.State, s site.Site) (warnings []string) {
 		for _, queue := range s.Layouts[host.Name].Queues() {
 			for _, value := range inheritedValues(s, host, s.Parents[queue]) {
 				if row, _ := c.Complexes.Find(value.Name); site.PerOf(row) != "" && host.Values.Get(value.Name) == "" {
-					warning := fmt.Sprintf("%s has %s=%s, and each of its copies as much again", s.Parents[queue], value.Name, value.Value)
+					warning := fmt.Sprintf("%s has %s=%s, and each of its copies as much again",
+						s.Parents[queue], value.Name, value.Value)
 					hosts[warning] = slices.Compact(append(hosts[warning], host.Name))
 				}
 			}
 		}
 	}
 	for _, warning := range slices.Sorted(maps.Keys(hosts)) {
-		warnings = append(warnings, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me", warning, text.Some(hosts[warning])))
+		warnings = append(warnings, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me",
+			warning, text.Some(hosts[warning])))
 	}
 	return warnings
 }

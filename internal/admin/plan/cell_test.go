@@ -103,7 +103,9 @@ func (c *cell) change(changes []Change) {
 		switch isGone := isWhole && whole.After == ""; of[0].Kind {
 		case ComplexKind:
 			list, _ := qconf.ParseComplexes(value)
-			others := slices.DeleteFunc(slices.Clone(c.Complexes.Rows), func(row qconf.Complex) bool { return row.Name == name })
+			others := slices.DeleteFunc(slices.Clone(c.Complexes.Rows), func(row qconf.Complex) bool {
+				return row.Name == name
+			})
 			c.Complexes.Rows = append(others, list.Rows...)
 		case HostKind:
 			c.Hosts[name[0]-'a'].Values = Patch(c.Hosts[name[0]-'a'].Values, of)
@@ -119,7 +121,9 @@ func (c *cell) change(changes []Change) {
 				c.Queues = append(c.Queues, queue)
 			}
 		case QuotaKind:
-			others := slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool { return set.Name == name })
+			others := slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool {
+				return set.Name == name
+			})
 			c.Quotas = append(others, cluster.ParseQuotas(value)...)
 		case SiteKind, RecordKind, IntentKind:
 			if value == "" {

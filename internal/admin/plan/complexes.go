@@ -41,7 +41,8 @@ func WantComplexes(c Complexes, state State) (Wanted, error) {
 func install(present qconf.ComplexList, wanted []qconf.Complex, force bool, n *notes) (Settings, qconf.ComplexList, error) {
 	planned, err := complexgen.Install(present, wanted, force)
 	for _, d := range planned.Kept {
-		n.add("%s is %s here, but should be %s; --force replaces it", d.Present.Name, meaning(d.Present), meaning(d.Wanted))
+		n.add("%s is %s here, but should be %s; --force replaces it",
+			d.Present.Name, meaning(d.Present), meaning(d.Wanted))
 	}
 	for _, clash := range planned.Clashes {
 		n.add("%s cannot be added: it is the shortcut of %s; change that with qconf -mc", clash.Name, clash.Owner)

@@ -25,7 +25,7 @@ func (s *State) HasCopies() bool {
 
 // queueSettings make the queues what the layouts need, given the settings of their hooks.
 func (v *view) queueSettings(hooks Settings) (Settings, error) {
-	wanted := map[string]map[string]cluster.Object{}
+	wanted := map[string]queueValues{}
 	for i, o := range v.offers {
 		isKnown := v.covers(o.Host) && (o.Trusted() || o.Layout.IsZero())
 		if (isKnown || lacksQueue(o)) && !v.missedSiteFile(o.Host) {
@@ -56,7 +56,7 @@ func lacksQueue(o site.Offer) bool { return without(o.Layout.Queues(), o.Queues)
 const initialState = "initial_state"
 
 // copySettings are a copy's hosts, their values and its hooks. The rest of it is the site's to change.
-func (v *view) copySettings(name string, wanted map[string]map[string]cluster.Object, hooks Settings) (settings Settings, err error) {
+func (v *view) copySettings(name string, wanted map[string]queueValues, hooks Settings) (settings Settings, err error) {
 	parent, present := v.site.Parents[name], v.Queue(name)
 	if present != nil && !v.isCopy(name) {
 		return nil, hint.Errorf("rename or remove it with qconf",
@@ -99,7 +99,9 @@ func (v *view) copySettings(name string, wanted map[string]map[string]cluster.Ob
 }
 
 // valuesOfCopy returns the hosts that a copy is to have, and its overrides of complex_values, given those that it has.
-func (v *view) valuesOfCopy(name string, present cluster.Object, wanted map[string]map[string]cluster.Object) (hosts []string, overrides cluster.Object) {
+func (v *view) valuesOfCopy(name string, present cluster.Object, wanted map[string]queueValues) ([]string, cluster.Object) {
+	var hosts []string
+	var overrides cluster.Object
 	for i, o := range v.offers {
 		mayJoin := !v.missedSiteFile(o.Host) || slices.Contains(o.Queues, name)
 		if !mayJoin || !slices.Contains(o.Layout.Queues(), name) {
@@ -110,7 +112,9 @@ func (v *view) valuesOfCopy(name string, present cluster.Object, wanted map[stri
 			values = inheritedValues(v.site, v.Hosts[i], v.site.Parents[name])
 		}
 		if ofHost, isConcerned := wanted[o.Host]; isConcerned {
-			values = slices.DeleteFunc(values, func(e cluster.Entry) bool { return isPinned(e.Name) && ofHost[name].Get(e.Name) == "" })
+			values = slices.DeleteFunc(values, func(e cluster.Entry) bool {
+				return isPinned(e.Name) && ofHost[name].Get(e.Name) == ""
+			})
 			for _, value := range ofHost[name] {
 				values = values.With(value.Name, value.Value)
 			}
@@ -164,7 +168,8 @@ func (s *State) checkNotInUse(queue string, staying []string) error {
 		for i, host := range r.Hosts {
 			if r.Queues[i] == queue && !slices.Contains(staying, host) {
 				return hint.Errorf(fmt.Sprintf("run this again when it has ended, or after qrdel %d", r.ID),
-					"the queue %s cannot be removed from %s while advance reservation %d holds slots in it", queue, host, r.ID)
+					"the queue %s cannot be removed from %s while advance reservation %d holds slots in it",
+					queue, host, r.ID)
 			}
 		}
 	}

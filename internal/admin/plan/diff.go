@@ -80,7 +80,9 @@ func (d *differ) phases() []phase {
 		{AtOnce, of(IntentKind, FolderKind, LinkKind), pathSteps},
 		{AtOnce, of(ComplexKind), d.complexSteps},
 		{AtOnce, configuration(loadSensor), d.configurationSteps},
-		{AtOnce, of(NoticeKind), func([]Change) []Step { return []Step{noticeStep("what an interrupted run has set")} }},
+		{AtOnce, of(NoticeKind), func([]Change) []Step {
+			return []Step{noticeStep("what an interrupted run has set")}
+		}},
 		{AtOnce, configuration(jsvURL), d.configurationSteps},
 		{AfterReports, isPlainValue, hostSteps},
 		{AfterSiteFile, isQueueHook, d.hookSteps},
@@ -136,7 +138,9 @@ func Diff(state State, wanted Wanted) Plan {
 	addCautions(p.Steps, cautions)
 	if wanted.keepsRecord {
 		for i, step := range p.Steps {
-			p.Steps[i].Recorded, _ = split(step.Recorded, func(c Change) bool { return c.Kind == QueueKind && c.Entry == "" })
+			p.Steps[i].Recorded, _ = split(step.Recorded, func(c Change) bool {
+				return c.Kind == QueueKind && c.Entry == ""
+			})
 		}
 	}
 	p.Steps = append(p.Steps, wanted.announced...)

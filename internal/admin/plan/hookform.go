@@ -68,7 +68,8 @@ func (f hookForm) checkCallingScript(script cluster.Command) error {
 		return nil
 	}
 	return hint.Errorf("take that line out of it and run setup again, which then runs the script beside its own hook",
-		"%s calls gpusensor's %s itself, which works neither as the job's owner nor with --observe", script.Program(), f.hook)
+		"%s calls gpusensor's %s itself, which works neither as the job's owner nor with --observe",
+		script.Program(), f.hook)
 }
 
 // onQueue returns the queue's value for the hook with it installed on the instances. With whole,
@@ -102,7 +103,8 @@ func (v *view) onQueue(f hookForm, queue cluster.Object, instances []cluster.Ins
 			overrides = overrides.With(overrideFor(overrides, i.Host), wanted)
 		}
 	}
-	if original, known := v.Record.original(Address{QueueKind, queue.Get("qname"), f.hook}, present); whole && known && !hasGroups {
+	original, isKnown := v.Record.original(Address{QueueKind, queue.Get("qname"), f.hook}, present)
+	if whole && isKnown && !hasGroups {
 		// What earlier runs added for single hosts is no longer needed.
 		_, sites := cluster.Overrides(original)
 		overrides = slices.DeleteFunc(overrides, func(e cluster.Entry) bool {
@@ -110,7 +112,8 @@ func (v *view) onQueue(f hookForm, queue cluster.Object, instances []cluster.Ins
 			return e.Value == standard && !wasThere
 		})
 	}
-	if wasStandard, wasOverrides := cluster.Overrides(present); wasStandard == standard && slices.Equal(wasOverrides, overrides) {
+	wasStandard, wasOverrides := cluster.Overrides(present)
+	if wasStandard == standard && slices.Equal(wasOverrides, overrides) {
 		return present, failure
 	}
 	return cluster.WithOverrides(standard, overrides), failure
@@ -141,7 +144,9 @@ func withoutOurs(value string) string {
 		return value
 	}
 	standard = unwrap(standard)
-	groupsDiffer := slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return strings.HasPrefix(e.Name, "@") && unwrap(e.Value) != standard })
+	groupsDiffer := slices.ContainsFunc(overrides, func(e cluster.Entry) bool {
+		return strings.HasPrefix(e.Name, "@") && unwrap(e.Value) != standard
+	})
 	var kept cluster.Object
 	for _, override := range overrides {
 		// An override stays where something else would show through.

@@ -15,9 +15,11 @@ func TestHookTakesInTheSitesOwn(t *testing.T) {
 		{ours + " --with-global /old", "/new", ours + " --with-global /new"},
 		{ours + " --with-global /old", "", ours},
 		{ours + " --observe --with /site", "", ours + " --with /site"},
-		{"sgeadmin@/opt/gpusensor prolog --config /c", "/global", "sgeadmin@/usr/bin/gpusensor-hook prolog --config /c"},
+		{"sgeadmin@/opt/gpusensor prolog --config /c",
+			"/global", "sgeadmin@/usr/bin/gpusensor-hook prolog --config /c"},
 		{"", ours, ""},
-		{"sgeadmin@/usr/bin/gpusensor-hook prolog --with /site", "", "sgeadmin@/usr/bin/gpusensor-hook prolog --with /site"},
+		{"sgeadmin@/usr/bin/gpusensor-hook prolog --with /site",
+			"", "sgeadmin@/usr/bin/gpusensor-hook prolog --with /site"},
 	} {
 		if got, err := (hookForm{hook: "prolog", launcher: "/usr/bin/gpusensor-hook"}).wrap(c.own, c.configured); got != c.want || err != nil {
 			t.Errorf("%q and %q: got %q, %v", c.own, c.configured, got, err)

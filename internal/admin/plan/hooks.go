@@ -81,7 +81,8 @@ func (v *view) hookSettings() (settings Settings, err error) {
 		if v.needsSiteFile() {
 			files += ", and " + site.Path(v.CommonDir) + " unless it is shared,"
 		}
-		settings.caution("install %s on %s before execd starts there, or its queues go into error", files, text.Some(down))
+		settings.caution("install %s on %s before execd starts there, or its queues go into error",
+			files, text.Some(down))
 	}
 	// On a host without GPUs the hooks return before they ask anything.
 	gpuHosts := hooked.Where(func(o site.Offer) bool { return o.HasGPUs() || !o.Reporting }).Hosts()
@@ -110,7 +111,9 @@ func (v *view) queueHookSettings(queue cluster.Object, hosts map[string]bool) (s
 		return nil, nil
 	}
 	// A hook that is missing puts its queue in error.
-	lacksLauncher := func(o site.Offer) bool { return hosts[o.Host] && slices.Contains(o.Queues, name) && o.LacksLauncher() }
+	lacksLauncher := func(o site.Offer) bool {
+		return hosts[o.Host] && slices.Contains(o.Queues, name) && o.LacksLauncher()
+	}
 	if lacking := v.targets.Where(lacksLauncher).Hosts(); lacking != nil {
 		return nil, hint.Errorf("install the whole package there, and run setup again",
 			"%s is missing on %s", cluster.HookName, text.Some(lacking))
@@ -125,7 +128,8 @@ func (v *view) queueHookSettings(queue cluster.Object, hosts map[string]bool) (s
 	prolog := settings.valueOr(Address{QueueKind, name, "prolog"}, "")
 	for _, script := range v.survey.Scripts {
 		if !v.goal.observes() && strings.Contains(prolog, string(script)) && survey.SetsVisibleDevices(script) {
-			settings.caution("%s goes on running, but gpusensor's CUDA_VISIBLE_DEVICES replaces the one that it sets", script.Program())
+			settings.caution("%s goes on running, but gpusensor's CUDA_VISIBLE_DEVICES replaces the one that it sets",
+				script.Program())
 		}
 	}
 	return settings, nil
@@ -143,7 +147,8 @@ func (v *view) checkHooksCanRun(hosts []string) error {
 		}
 		if denied := failing(hosts, v.Access.IsAdmin); denied != nil {
 			return hint.Errorf("allow it with: qconf -ah "+strings.Join(denied, ","),
-				"%s has a default, so the hooks need qconf -sc, which may not be run on %s", count.Name, text.Some(denied))
+				"%s has a default, so the hooks need qconf -sc, which may not be run on %s",
+				count.Name, text.Some(denied))
 		}
 	}
 	if wrapped := those(hosts, v.HasWrapper); v.goal.observes() && wrapped != nil {
@@ -158,9 +163,12 @@ func (v *view) noteJobs(hooks Settings, hosts []string) {
 	if len(hooks) == 0 {
 		return
 	}
-	runsOnCards := func(r qstat.Row) bool { return r.Host != "" && r.AsksForGPUs(v.site) && slices.Contains(hosts, r.Host) }
+	runsOnCards := func(r qstat.Row) bool {
+		return r.Host != "" && r.AsksForGPUs(v.site) && slices.Contains(hosts, r.Host)
+	}
 	if running := v.jobNumbers(runsOnCards); running != nil {
-		hooks.note("GPU jobs are running already (%s); a new job can be given a GPU that they have not begun to use", text.Some(running))
+		hooks.note("GPU jobs are running already (%s); a new job can be given a GPU that they have not begun to use",
+			text.Some(running))
 	}
 	wouldGetNone := func(r qstat.Row) bool { return r.Host == "" && v.survey.WouldGetNoCard(r, v.site) != "" }
 	if waiting := v.jobNumbers(wouldGetNone); waiting != nil {

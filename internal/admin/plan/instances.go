@@ -11,12 +11,15 @@ import (
 
 const complexValues = "complex_values"
 
+// queueValues has complex_values for the instances on one host, by their queues.
+type queueValues map[string]cluster.Object
+
 // InstanceValues returns what a host's layout needs in the complex_values of each of its queues.
-func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]cluster.Object {
+func InstanceValues(s site.Site, o site.Offer, host cluster.Host) queueValues {
 	if o.Layout.Queues() == nil && o.Layout.ClosedToMIG == nil {
 		return nil
 	}
-	wanted, main := map[string]cluster.Object{}, s.Main()
+	wanted, main := queueValues{}, s.Main()
 	// Where only some queues have a FORCED count, a value in another would shut its jobs out.
 	closed := func(own cluster.Object) cluster.Object {
 		isOpen := main.Queues == nil || o.OnHost(main.Name).Set || own.Get(main.Name) != ""
@@ -31,7 +34,8 @@ func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]clu
 		}
 	}
 	for _, model := range o.Layout.Models {
-		wanted[model.Queue] = append(cluster.Object{{Name: main.Name, Value: strconv.Itoa(model.Cards)}}, model.Kind.Values()...)
+		capacity := cluster.Object{{Name: main.Name, Value: strconv.Itoa(model.Cards)}}
+		wanted[model.Queue] = append(capacity, model.Kind.Values()...)
 	}
 	for _, card := range o.Layout.Shares {
 		values := closed(nil).With(site.ShareCount.Name, strconv.FormatUint(card.Bytes>>20, 10)+"M")
@@ -53,7 +57,7 @@ func InstanceValues(s site.Site, o site.Offer, host cluster.Host) map[string]clu
 // instanceSettings give the instances of the site's own queues the wanted values, which are by
 // host and queue, and take back those that setup gave them and that are no longer wanted.
 // They leave alone the hosts that wanted lacks.
-func (s *State) instanceSettings(wanted map[string]map[string]cluster.Object) (settings Settings) {
+func (s *State) instanceSettings(wanted map[string]queueValues) (settings Settings) {
 	for _, instance := range s.ownInstances() {
 		ofHost, isConcerned := wanted[instance.Host]
 		if !isConcerned {
@@ -71,7 +75,9 @@ func (s *State) instanceSettings(wanted map[string]map[string]cluster.Object) (s
 // ownInstances returns those of the site's own queues, and one for each host that has left such a
 // queue and still has an override of setup's.
 func (s *State) ownInstances() []cluster.Instance {
-	instances := slices.DeleteFunc(slices.Clone(s.Instances), func(i cluster.Instance) bool { return s.isCopy(i.Queue) })
+	instances := slices.DeleteFunc(slices.Clone(s.Instances), func(i cluster.Instance) bool {
+		return s.isCopy(i.Queue)
+	})
 	for _, queue := range s.Queues {
 		_, overrides := cluster.Overrides(queue.Get(complexValues))
 		for _, override := range overrides {

@@ -81,7 +81,8 @@ func readIntent(t *testing.T, content string) (Intent, error) {
 
 func TestIntentIsReadAsItWasWritten(t *testing.T) {
 	want := Intent{
-		Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"), Count: []string{"gpu", "v100=*"},
+		Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"),
+		Count:      []string{"gpu", "v100=*"},
 		SlotQueues: []string{"k.q"}, Ignore: []string{"no"}, ByModel: &ByModel{true, []string{"b"}}, Share: map[string][]int{"@a": {0, 1}, "b": {}},
 		CopyQueues: []string{"gpu.q"}, Quota: new(false), Policy: true, UsageDir: NoUsageDir, Devices: 16,
 	}
@@ -173,7 +174,8 @@ func TestIntentOfAClusterThatStoresNone(t *testing.T) {
 
 func TestIntentLeavesOutWhatTheSiteHasRemoved(t *testing.T) {
 	s := clusterOf(nil, nil, nil)
-	s.asked = &storedIntent{Cover: coverOf("hosts=gone; hosts=a,gone queues=gone,q; hosts=b queues=gone"), Ignore: []string{"gone"}}
+	s.asked = &storedIntent{Cover: coverOf("hosts=gone; hosts=a,gone queues=gone,q; hosts=b queues=gone"),
+		Ignore: []string{"gone"}}
 	if in, _ := s.Intent(); in.Ignore != nil || !reflect.DeepEqual(in.Cover, coverOf("hosts=a queues=q; hosts=b none")) {
 		t.Errorf("got %+v", in)
 	}

@@ -56,7 +56,8 @@ func ReadIntent(path string) (in Intent, err error) {
 		return in, err
 	}
 	if file.Empty() {
-		return in, hint.Errorf("gpusensor setup --export prints one; for plain setup, write \"version: 1\"", "%s is empty", path)
+		return in, hint.Errorf("gpusensor setup --export prints one; for plain setup, write \"version: 1\"",
+			"%s is empty", path)
 	}
 	if err := yamlfile.DecodeRules(file, &in); err != nil {
 		return in, err
@@ -104,7 +105,8 @@ func (in *Intent) tidy(file *yamlfile.File) (first error) {
 	for _, host := range slices.Sorted(maps.Keys(in.Share)) {
 		refuse(!file.Has("share", host), "write [] to share no card there", "share", host)
 		isNoCard := func(index int) bool { return index < 0 || index >= source.MaxGPUs }
-		refuse(slices.ContainsFunc(in.Share[host], isNoCard), fmt.Sprint("cards are numbered from 0 to ", source.MaxGPUs-1), "share", host)
+		refuse(slices.ContainsFunc(in.Share[host], isNoCard), fmt.Sprint("cards are numbered from 0 to ",
+			source.MaxGPUs-1), "share", host)
 	}
 	if in.Path != "" {
 		check(CheckPath(in.Path), "path")
@@ -114,7 +116,8 @@ func (in *Intent) tidy(file *yamlfile.File) (first error) {
 		check(CheckUsageDir(in.UsageDir), "usage_dir")
 		in.UsageDir = filepath.Clean(in.UsageDir)
 	}
-	refuse(in.Devices < 0 || in.Devices > source.MaxGPUs, fmt.Sprint("expected a number from 1 to ", source.MaxGPUs), "devices")
+	refuse(in.Devices < 0 || in.Devices > source.MaxGPUs, fmt.Sprint("expected a number from 1 to ", source.MaxGPUs),
+		"devices")
 	return first
 }
 

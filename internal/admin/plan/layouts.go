@@ -104,7 +104,8 @@ func (v *view) withAskedParts(s site.Site) (site.Site, error) {
 			return s, err
 		}
 		if !slices.ContainsFunc(v.InstancesOf(parent), func(i cluster.Instance) bool { return i.Host == host }) {
-			return s, hint.Errorf("see its hostlist: qconf -sq "+parent, "--share names %s, which is not in %s", host, parent)
+			return s, hint.Errorf("see its hostlist: qconf -sq "+parent,
+				"--share names %s, which is not in %s", host, parent)
 		}
 		if s, err = v.withCountOfParts(s, site.ShareCount, host); err != nil {
 			return s, err

@@ -26,19 +26,24 @@ func (v *view) migLayout(o site.Offer, host cluster.Host) site.Layout {
 }
 
 // NoQueueForMIG takes the names of hosts for which QueuesClosedToMIG finds no open queue.
-const NoQueueForMIG = "the MIG instances of %s are not handed out: that needs the hooks in a queue there whose jobs need not take a whole card"
+const NoQueueForMIG = "the MIG instances of %s are not handed out: " +
+	"that needs the hooks in a queue there whose jobs need not take a whole card"
 
 // QueuesClosedToMIG returns the host's queues in which a job would start without its instance, or
 // would have to take a whole card too. A host on which no queue hasHooks is only counted, and so
 // they are not needed there.
 func QueuesClosedToMIG(s site.Site, host cluster.Host, hasHooks func(queue string) bool) (closed []string, anyOpen bool) {
-	own := slices.DeleteFunc(slices.Clone(host.Instances), func(i cluster.Instance) bool { return s.Parents[i.Queue] != "" })
-	needsHooks := s.SlotQueues != nil || s.Main().Queues != nil || slices.ContainsFunc(own, func(i cluster.Instance) bool { return hasHooks(i.Queue) })
+	own := slices.DeleteFunc(slices.Clone(host.Instances), func(i cluster.Instance) bool {
+		return s.Parents[i.Queue] != ""
+	})
+	countsInQueues := s.SlotQueues != nil || s.Main().Queues != nil
+	needsHooks := countsInQueues || slices.ContainsFunc(own, func(i cluster.Instance) bool { return hasHooks(i.Queue) })
 	for _, instance := range own {
 		isForced := func(count site.Count) bool {
 			return count.IsForced() && cmp.Or(instance.Values().Get(count.Name), host.Values.Get(count.Name)) != ""
 		}
-		if needsHooks && !hasHooks(instance.Queue) || s.CountsSlotsOf(instance.Queue) || slices.ContainsFunc(s.OfWholeCards().Counts, isForced) {
+		takesWholeCard := s.CountsSlotsOf(instance.Queue) || slices.ContainsFunc(s.OfWholeCards().Counts, isForced)
+		if takesWholeCard || needsHooks && !hasHooks(instance.Queue) {
 			closed = append(closed, instance.Queue)
 		}
 	}
@@ -51,7 +56,8 @@ func (v *view) siteCountsInstances(o site.Offer) bool {
 	}
 	for _, count := range v.site.OfWholeCards().Counts {
 		if total := o.Total(count.Name); total.Cards() > o.Cards && !v.goal.Force {
-			v.notes.add("%s has %s=%s, which seems to count MIG instances, and which the hooks cannot hand out; --force gives each profile a count of its own",
+			v.notes.add("%s has %s=%s, which seems to count MIG instances, and which the hooks cannot hand out; "+
+				"--force gives each profile a count of its own",
 				o.Host, count.Name, total.Text)
 			return true
 		}
@@ -68,7 +74,8 @@ func (v *view) instanceCapacities(o site.Offer) (values cluster.Object) {
 		switch {
 		case count.Profile == "" || total.Count == wanted || !v.concernsLayout(o.Host) && !isOurs:
 		case count.IsRSMAP() || total.Queue != "":
-			v.notes.add("%s has %s=%s but %s; that capacity is left to you", o.Host, count.Name, cmp.Or(total.Text, "0"), text.Count(wanted, "such instance"))
+			v.notes.add("%s has %s=%s but %s; that capacity is left to you",
+				o.Host, count.Name, cmp.Or(total.Text, "0"), text.Count(wanted, "such instance"))
 		case wanted == 0:
 			values = values.With(count.Name, "")
 		default:

@@ -89,9 +89,12 @@ func labelOf(kind site.Kind, firstCard int, others []site.ModelQueue) string {
 
 func checkCountSuitsModels(s site.Site) error {
 	whole := s.OfWholeCards()
-	if main := whole.Main(); len(whole.Counts) == 1 && main.IsGeneral() && !main.Boolean && !main.IsRSMAP() && whole.SlotQueues == nil {
+	main := whole.Main()
+	isPlainNumber := main.IsGeneral() && !main.Boolean && !main.IsRSMAP()
+	if isPlainNumber && len(whole.Counts) == 1 && whole.SlotQueues == nil {
 		return nil
 	}
 	return hint.Errorf("leave out --by-model, and give each model a count of its own, as in --count h100,t4",
-		"--by-model needs the cards to be counted by one plain number that a queue can have. %s", survey.Describe(whole))
+		"--by-model needs the cards to be counted by one plain number that a queue can have. %s",
+		survey.Describe(whole))
 }

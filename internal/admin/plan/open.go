@@ -31,7 +31,8 @@ func (w Wanted) LeftOpen() string {
 		}
 		open := 0
 		for _, instance := range v.Hosts[i].Instances {
-			if prolog := instance.Hook("prolog", v.Configurations); !prolog.Calls("prolog") || prolog.Observes() || prolog.User() != "root@" {
+			prolog := instance.Hook("prolog", v.Configurations)
+			if !prolog.Calls("prolog") || prolog.Observes() || prolog.User() != "root@" {
 				open, queues = open+1, append(queues, instance.Name())
 			}
 		}
@@ -52,9 +53,13 @@ func (w Wanted) LeftOpen() string {
 		names  []string
 		format string
 	}{
-		{queues, "the jobs of %s"}, {tasks, "parallel tasks on %s"}, {later, "queues that are added later on %s"},
-		{waived, "the jobs on %s, whose configuration lets them run unconfined"}, {running, "any jobs that began earlier on %s"},
-		{unknown, "any cards of %s, from which there is no report"}, {driverless, "any cards of %s, whose driver does not answer"},
+		{queues, "the jobs of %s"},
+		{tasks, "parallel tasks on %s"},
+		{later, "queues that are added later on %s"},
+		{waived, "the jobs on %s, whose configuration lets them run unconfined"},
+		{running, "any jobs that began earlier on %s"},
+		{unknown, "any cards of %s, from which there is no report"},
+		{driverless, "any cards of %s, whose driver does not answer"},
 		{sites, "the MIG instances of %s, which gpusensor does not hand out"},
 	} {
 		if part.names != nil {

@@ -134,7 +134,8 @@ func (d *differ) initialStateLikeParent(name string, hosts []string, setting str
 	if len(hostsIn) == 0 {
 		return setting, ""
 	}
-	summary = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state", name, text.Some(hostsIn["enabled"]), parent)
+	summary = fmt.Sprintf("leave %s enabled on %s, as %s is, whatever its initial_state",
+		name, text.Some(hostsIn["enabled"]), parent)
 	if disabled := hostsIn["disabled"]; disabled != nil {
 		summary = fmt.Sprintf("leave %s disabled on %s, as %s is, until qmod -e", name, text.Some(disabled), parent)
 	}

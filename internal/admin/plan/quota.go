@@ -16,7 +16,8 @@ import (
 const quotaDescription = `"gpusensor setup: keeps jobs from GPUs that are out of service"`
 
 func isOurQuota(set cluster.QuotaSet) bool {
-	return (set.Name == site.HostQuotaSet || set.Name == site.QueueQuotaSet) && strings.Contains(set.Description, "gpusensor setup")
+	hasOurName := set.Name == site.HostQuotaSet || set.Name == site.QueueQuotaSet
+	return hasOurName && strings.Contains(set.Description, "gpusensor setup")
 }
 
 // quotaHosts returns the GPU hosts whose hooks hand out cards. On any other host the quota would
@@ -66,7 +67,8 @@ func (v *view) countOutsideQuota(o site.Offer) string {
 // manyQuotaHosts is the size from which the quota adds half to a scheduling run; see docs/performance.md.
 const manyQuotaHosts = 50
 
-const costOfQuota = "on many GPU hosts the quota slows the scheduler (in a benchmark, 1.5 times with 50 and 5 times with 200); " +
+const costOfQuota = "on many GPU hosts the quota slows the scheduler " +
+	"(in a benchmark, 1.5 times with 50 and 5 times with 200); " +
 	"where its runs are already long against schedule_interval, use --quota=false"
 
 func addsQuota(name string) string {
@@ -114,7 +116,9 @@ func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 			ofHosts.Rules = append(ofHosts.Rules, "name "+r.name+" "+rest)
 		}
 	}
-	return slices.DeleteFunc([]cluster.QuotaSet{ofHosts, ofQueues}, func(set cluster.QuotaSet) bool { return set.Rules == nil })
+	return slices.DeleteFunc([]cluster.QuotaSet{ofHosts, ofQueues}, func(set cluster.QuotaSet) bool {
+		return set.Rules == nil
+	})
 }
 
 // poolDefinitions returns the complexes for the load values that the quota goes by.

@@ -152,7 +152,7 @@ func (r *Record) forgetSuperseded(where Address) {
 // Save leaves out what is as it was before.
 func (r *Record) Save(commonDir string) error {
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Before == c.After })
-	return file.AsOwnerOf(commonDir, func() error {
-		return file.WriteState(recordPath(commonDir), Record{Partial: r.Partial, Changes: changes, Superseded: r.Superseded, Wrapped: r.Wrapped})
-	})
+	saved := *r
+	saved.Changes = changes
+	return file.AsOwnerOf(commonDir, func() error { return file.WriteState(recordPath(commonDir), saved) })
 }

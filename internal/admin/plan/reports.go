@@ -33,7 +33,9 @@ func (w Wait) Among(hosts []cluster.Host) Wait {
 }
 
 func (w Wanted) wait(what string, among site.Offers, isAwaited func(site.Offer) bool) Wait {
-	return Wait{what, among.Where(isAwaited).Hosts(), func(host cluster.Host) bool { return isAwaited(w.Site.Offer(host)) }}
+	return Wait{what, among.Where(isAwaited).Hosts(), func(host cluster.Host) bool {
+		return isAwaited(w.Site.Offer(host))
+	}}
 }
 
 func awaitsFirstReport(o site.Offer) bool { return o.Up && !o.Reporting }

@@ -97,7 +97,8 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 // valuesToPutBack returns the site's own values that setup took off its hosts.
 func (r *remover) valuesToPutBack(removed []string) (settings Settings) {
 	for _, c := range r.Record.Changes {
-		if wasTakenOff := c.Kind == HostKind && c.Before != "" && c.After == ""; !wasTakenOff || slices.Contains(removed, c.Entry) {
+		wasTakenOff := c.Kind == HostKind && c.Before != "" && c.After == ""
+		if !wasTakenOff || slices.Contains(removed, c.Entry) {
 			continue
 		}
 		isWanted := r.All
@@ -122,7 +123,9 @@ func sameValue(a, b string) bool {
 }
 
 func isAlsoInQueue(o site.Offer, count string) bool {
-	return slices.ContainsFunc(o.Capacities, func(c site.Capacity) bool { return c.Name == count && c.Queue != "" && c.Count > 0 })
+	return slices.ContainsFunc(o.Capacities, func(c site.Capacity) bool {
+		return c.Name == count && c.Queue != "" && c.Count > 0
+	})
 }
 
 // complexSettings remove the named ones, and give those that setup replaced their former definitions.
@@ -149,7 +152,8 @@ func (r *remover) complexSettings(removed []string) (settings Settings) {
 func (r *remover) formerDefinition(row qconf.Complex) (qconf.Complex, bool) {
 	c, _ := r.Record.at(Address{Kind: ComplexKind, Object: row.Name})
 	before, after := strings.Fields(c.Before), strings.Fields(c.After)
-	if len(before) < 8 || len(after) < 8 || !slices.Equal(after[2:6], []string{row.Type, row.Relation, row.Requestable, row.Consumable}) {
+	now := []string{row.Type, row.Relation, row.Requestable, row.Consumable}
+	if len(before) < 8 || len(after) < 8 || !slices.Equal(after[2:6], now) {
 		return row, false
 	}
 	row.Type, row.Relation, row.Requestable, row.Consumable, row.Default = before[2], before[3], before[4], before[5], before[6]

@@ -47,7 +47,8 @@ func (v *view) earlierShares(o site.Offer, host cluster.Host, parents map[string
 		card, err := sharedCard(o, host, index)
 		switch {
 		case !v.isEnforced(host, parent):
-			v.shareNotes.addHost("no card of %s is shared any more, since "+parent+" or its hooks are not there", o.Host)
+			v.shareNotes.addHost("no card of %s is shared any more, since "+parent+" or its hooks are not there",
+				o.Host)
 		case err != nil:
 			v.shareNotes.add("%v; so %s is taken off that host", err, earlier.Queue)
 		case !isThere && (o.Cards < o.Layout.Cards || slices.Contains(taken, index)):
@@ -70,7 +71,9 @@ func uuidOf(host cluster.Host, index int) string {
 // the one that it had, and false.
 func IndexOf(card site.SharedCard, host cluster.Host, cards int) (index int, isThere bool) {
 	for index := range cards {
-		if uuid := uuidOf(host, index); uuid == card.UUID && uuid != "" || index == card.Card && (uuid == "" || card.UUID == "") {
+		uuid := uuidOf(host, index)
+		areKnown := uuid != "" && card.UUID != ""
+		if areKnown && uuid == card.UUID || !areKnown && index == card.Card {
 			return index, true
 		}
 	}
@@ -80,7 +83,8 @@ func IndexOf(card site.SharedCard, host cluster.Host, cards int) (index int, isT
 func sharedCard(o site.Offer, host cluster.Host, index int) (card site.SharedCard, err error) {
 	switch {
 	case index >= o.Cards:
-		return card, fmt.Errorf("%s has no GPU %d to share: it has %s, numbered from 0", o.Host, index, text.Count(o.Cards, "GPU"))
+		return card, fmt.Errorf("%s has no GPU %d to share: it has %s, numbered from 0",
+			o.Host, index, text.Count(o.Cards, "GPU"))
 	case o.Hardware[index].MIG:
 		return card, fmt.Errorf("GPU %d of %s cannot be shared, since it has MIG on", index, o.Host)
 	case o.Hardware[index].Allocatable == 0:

@@ -21,7 +21,8 @@ func (v *view) siteFileSettings() (settings Settings) {
 		return nil
 	}
 	if !v.needsSiteFile() && !v.MayWrite {
-		v.notes.add("%s is not written; for that, run setup as root or as Grid Engine's admin user", site.Path(v.CommonDir))
+		v.notes.add("%s is not written; for that, run setup as root or as Grid Engine's admin user",
+			site.Path(v.CommonDir))
 		return nil
 	}
 	settings.set(v.siteFile(), asValue(v.site))

@@ -190,7 +190,8 @@ func describeHook(c Change) (value string, targets []string) {
 func quotaSteps(changes []Change) (steps []Step) {
 	for _, c := range changes {
 		if c.Before != "" {
-			steps = append(steps, Step{Summary: "remove the resource quota " + c.Object, Changes: []Change{{c.Address, c.Before, ""}}})
+			steps = append(steps, Step{Summary: "remove the resource quota " + c.Object,
+				Changes: []Change{{c.Address, c.Before, ""}}})
 		}
 	}
 	for _, c := range changes {

@@ -131,7 +131,9 @@ func (s *State) hasQueue(name string) bool { return s.Queue(name) != nil }
 
 // hasHost takes any @group to exist.
 func (s *State) hasHost(name string) bool {
-	return strings.HasPrefix(name, "@") || slices.ContainsFunc(s.Hosts, func(host cluster.Host) bool { return cluster.SameHost(host.Name, name) })
+	return strings.HasPrefix(name, "@") || slices.ContainsFunc(s.Hosts, func(host cluster.Host) bool {
+		return cluster.SameHost(host.Name, name)
+	})
 }
 
 // SensorPath returns where load_sensor has the program, or "".

@@ -40,7 +40,7 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 		return Wanted{}, err
 	}
 	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
-	noValues := map[string]map[string]cluster.Object{}
+	noValues := map[string]queueValues{}
 	for _, host := range r.Hosts {
 		noValues[host.Name] = nil
 	}
@@ -59,7 +59,9 @@ func WantUndone(steps []Step, before, after State) Wanted {
 	wanted, hadSensor := Wanted{removes: true}, before.SensorPath() != ""
 	for _, step := range slices.Backward(steps) {
 		for _, c := range step.Changes {
-			if stays := c.Kind == FolderKind && after.UsageFolder.HasRecords || c.Kind == ComplexKind && c.Before == "" && hadSensor; !stays {
+			hasRecords := c.Kind == FolderKind && after.UsageFolder.HasRecords
+			mayBeReported := c.Kind == ComplexKind && c.Before == "" && hadSensor
+			if !hasRecords && !mayBeReported {
 				wanted.Settings.set(c.Address, c.Before)
 			}
 		}
@@ -175,7 +177,8 @@ func (r *remover) localWithoutOurs(host string, entry cluster.Entry, none string
 	inherited, _ := sitesOwn(cluster.Entry{Name: entry.Name, Value: r.Global.Get(entry.Name)})
 	isInherited := own == inherited
 	if entry.Name == loadSensor { // a list that setup has copied has the program first
-		isInherited = IsSensor(cluster.SplitList(entry.Value)[0]) && slices.Equal(cluster.SplitList(own), cluster.SplitList(inherited))
+		isFirst := IsSensor(cluster.SplitList(entry.Value)[0])
+		isInherited = isFirst && slices.Equal(cluster.SplitList(own), cluster.SplitList(inherited))
 	}
 	if isInherited {
 		return ""
@@ -208,7 +211,8 @@ func (r *remover) files() (settings Settings) {
 		settings.set(r.siteFile(), "")
 		settings.set(r.recordFile(), "")
 	case !r.Record.Found && r.Stored.Digest == "" && !r.MayWrite: // any manager may uninstall such a cluster
-		r.notes.add("what stays will have to be removed with qconf, since %s cannot be written", recordPath(r.CommonDir))
+		r.notes.add("what stays will have to be removed with qconf, since %s cannot be written",
+			recordPath(r.CommonDir))
 	default:
 		settings.set(r.recordFile(), asValue(Record{Partial: true}))
 		settings.set(r.siteFile(), "")

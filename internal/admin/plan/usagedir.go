@@ -75,7 +75,8 @@ func collectsUsageIn(dir string) string { return "collect the hosts' usage recor
 
 func (v *view) cautionsOfMovedUsage() []string {
 	if old := v.Stored.UsageDir; old != "" && old != v.site.UsageDir {
-		return []string{"the hosts copy only what their logs still have; to keep older records, first copy what is in " + old + " there"}
+		return []string{"the hosts copy only what their logs still have; " +
+			"to keep older records, first copy what is in " + old + " there"}
 	}
 	return nil
 }

@@ -27,7 +27,9 @@ func ValuesToPin(offer site.Offer, complexes qconf.ComplexList) (values cluster.
 }
 
 func isPinned(name string) bool {
-	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool { return row.Name == name })
+	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool {
+		return row.Name == name
+	})
 }
 
 // hostValues returns the complex_values of those hosts to set up that pass.

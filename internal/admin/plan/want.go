@@ -38,7 +38,8 @@ func Want(goal Goal, state State) (wanted Wanted, err error) {
 	}
 	for _, queue := range slices.Concat(goal.Queues, goal.Told.SlotQueues, goal.CopyQueues) {
 		if state.Queue(queue) == nil {
-			return wanted, hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one", "there is no queue %q", queue)
+			return wanted, hint.Errorf("qconf -sql lists the queues, and qconf -aq adds one",
+				"there is no queue %q", queue)
 		}
 	}
 	v.survey = survey.Take(survey.SitesOwn(state.State, state.Stored, goal.Told.Ignore), state.Jobs, goal.Queues)
@@ -183,7 +184,8 @@ func (v *view) announcements() []Step {
 			parent = "QUEUE"
 		}
 		parts = append(parts, fmt.Sprintf("add a copy of %s for each further model of a host and each shared card, "+
-			"which -q %[1]s does not reach: users who name a queue need -q '%s', or no -q", parent, site.FamilyPattern(parent)))
+			"which -q %[1]s does not reach: users who name a queue need -q '%s', or no -q",
+			parent, site.FamilyPattern(parent)))
 	}
 	if denied := failing(awaited, v.Access.MayRunQstat); denied != nil {
 		last.Cautions = append(last.Cautions, "the hooks need qstat, which may not be run on "+text.Some(denied)+

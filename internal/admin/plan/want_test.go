@@ -42,11 +42,13 @@ var sites = map[string]struct {
 		lacks:  []string{"host/a/gpu"},
 	},
 	"own configuration and shepherd": {
-		reports: []string{fourH100}, values: []string{"configuration/a/load_sensor=/own", "configuration/a/shepherd_cmd=/shepherd"},
+		reports: []string{fourH100}, values: []string{"configuration/a/load_sensor=/own",
+			"configuration/a/shepherd_cmd=/shepherd"},
 		has: []string{"configuration/a/load_sensor=/own," + program, "configuration/a/shepherd_cmd=" + program},
 	},
 	"one queue with its own prolog": {
-		reports: []string{fourH100}, values: []string{"queue/all.q/prolog=/site"}, intent: Intent{Cover: coverOf("queues=all.q")},
+		reports: []string{fourH100}, values: []string{"queue/all.q/prolog=/site"},
+		intent: Intent{Cover: coverOf("queues=all.q")},
 		has: []string{
 			"queue/all.q/prolog=" + launcher + " prolog --with /site", "queue/all.q/epilog=" + launcher + " epilog",
 			"configuration/a/shepherd_cmd=" + program + "-shepherd",
@@ -58,14 +60,18 @@ var sites = map[string]struct {
 		lacks: []string{"configuration/a", "quota"},
 	},
 	"own count": {
-		reports: []string{fourH100, fourH100}, values: []string{"complex/ngpus=ngpus ngpus INT <= YES YES 0 0", "host/a/ngpus=3"},
+		reports: []string{fourH100, fourH100}, values: []string{"complex/ngpus=ngpus ngpus INT <= YES YES 0 0",
+			"host/a/ngpus=3"},
 		has: []string{"host/a/ngpus=3", "host/b/ngpus=4"}, lacks: []string{"complex/gpu="},
 	},
 	"by model": {
-		reports: []string{mixed, fourH100}, values: []string{"queue/all.q/complex_values=tmp=1G"}, intent: Intent{ByModel: &ByModel{On: true}},
+		reports: []string{mixed, fourH100}, values: []string{"queue/all.q/complex_values=tmp=1G"},
+		intent: Intent{ByModel: &ByModel{On: true}},
 		has: []string{
-			"queue/all.q/complex_values=tmp=1G,[a=tmp=1G,gpu=2,cuda.model=H100,cuda.mem=80G,cuda.cc=9.0]", "queue/all.t4.q/hostlist=a",
-			"queue/all.t4.q/complex_values=NONE,[a=tmp=1G,gpu=1,cuda.model=Tesla_T4,cuda.mem=16G,cuda.cc=7.5]", "host/a/slots=16",
+			"queue/all.q/complex_values=tmp=1G,[a=tmp=1G,gpu=2,cuda.model=H100,cuda.mem=80G,cuda.cc=9.0]",
+			"queue/all.t4.q/hostlist=a",
+			"queue/all.t4.q/complex_values=NONE,[a=tmp=1G,gpu=1,cuda.model=Tesla_T4,cuda.mem=16G,cuda.cc=7.5]",
+			"host/a/slots=16",
 		},
 		lacks: []string{"host/a/cuda.model", "host/b/slots"},
 	},
@@ -226,7 +232,8 @@ func TestRSMAPIdsAreNeverRewritten(t *testing.T) {
 	for capacity, want := range map[string]string{
 		"": "4(0 1 2 3)", "4": "4(0 1 2 3)", "4(0-3)": "", "3(1-3)": "", "4(0 0 1 1)": "", "5(0-4)": "",
 	} {
-		p, err := newCell(t, fourH100).set("configuration/global/load_sensor="+program, rsmapCount, "host/a/gpu="+capacity).plan(goal)
+		p, err := newCell(t, fourH100).set("configuration/global/load_sensor="+program,
+			rsmapCount, "host/a/gpu="+capacity).plan(goal)
 		got := p.Settings.valueOr(Address{HostKind, "a", "gpu"}, "")
 		if got != want || (p.Notes != nil) != (capacity == "5(0-4)") || err != nil {
 			t.Errorf("%q becomes %q, with the notes %q, %v", capacity, got, p.Notes, err)

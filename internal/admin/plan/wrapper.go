@@ -16,7 +16,8 @@ func (v *view) needsWrapper(o site.Offer) bool {
 	if v.otherCountOn(o) != "" && !v.CoversQueues(o.Host) { // the site's jobs would lose their cards
 		return false
 	}
-	return v.goal.enforces() && v.covers(o.Host) && o.Reporting && (inQueues || o.HasGPUs() && (v.goal.coversQueues() || v.goal.Parallel))
+	isAskedFor := inQueues || o.HasGPUs() && (v.goal.coversQueues() || v.goal.Parallel)
+	return isAskedFor && v.goal.enforces() && v.covers(o.Host) && o.Reporting
 }
 
 // ownShepherds returns the site's own shepherd_cmd of each host, for the task wrapper to run.
@@ -74,7 +75,8 @@ func (v *view) wrapperSettings(hosts site.Offers) (settings Settings) {
 		}
 	}
 	if usesLink {
-		settings.caution("no job can start on a host that lacks the link %s beside the program; the packages have it", cluster.ShepherdName)
+		settings.caution("no job can start on a host that lacks the link %s beside the program; the packages have it",
+			cluster.ShepherdName)
 	} else {
 		settings.caution("from then on a job there, in any queue, can open only the cards that it requests; " +
 			"--observe shows first which jobs use others")

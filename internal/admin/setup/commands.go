@@ -46,7 +46,8 @@ func (r Runner) Export(ctx context.Context, consumable string) (plan.Intent, err
 	}
 	intent, isSetUp := state.Intent()
 	if !isSetUp {
-		return intent, hint.Errorf("run gpusensor setup first", "there is nothing to export: this cluster is not set up")
+		return intent, hint.Errorf("run gpusensor setup first",
+			"there is nothing to export: this cluster is not set up")
 	}
 	return intent, nil
 }

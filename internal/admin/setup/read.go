@@ -51,7 +51,10 @@ func (r Runner) readForSetup(ctx context.Context, goal plan.Goal) (plan.State, e
 		return s, err
 	}
 	if _, err := os.Stat(goal.Path); err == nil {
-		s.MissingLinks = slices.DeleteFunc(plan.Links(goal.Path), func(link string) bool { _, err := os.Stat(link); return err == nil })
+		s.MissingLinks = slices.DeleteFunc(plan.Links(goal.Path), func(link string) bool {
+			_, err := os.Stat(link)
+			return err == nil
+		})
 	}
 	s.UsageFolder = lookAt(goal.UsageDirIn(s))
 	return s, nil
@@ -136,7 +139,8 @@ func resolveShares(ctx context.Context, client cluster.Client, goal plan.Goal) (
 		}
 		for _, host := range hosts {
 			if goal.Hosts != nil && !slices.Contains(goal.Hosts, host) {
-				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up", host)
+				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up",
+					host)
 			}
 			resolved[host] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved[host], cards))))
 		}

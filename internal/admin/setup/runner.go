@@ -143,7 +143,8 @@ func (r Runner) record(record *plan.Record, steps []plan.Step) error {
 	case err == nil:
 		record.Found = true
 	case record.Found:
-		return hint.Errorf("run this as root or as Grid Engine's admin user", "cannot add to the record of setup's changes: %w", err)
+		return hint.Errorf("run this as root or as Grid Engine's admin user",
+			"cannot add to the record of setup's changes: %w", err)
 	default:
 		r.say("note: these changes cannot be recorded, so uninstall will keep what it cannot be sure of: %v", err)
 	}

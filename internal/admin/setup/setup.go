@@ -81,7 +81,8 @@ func (u *run) planAgain(ctx context.Context) (plan.Plan, error) {
 
 // carryOut installs the sensor, waits for its reports and then makes the changes that need them.
 func (u *run) carryOut(ctx context.Context) error {
-	for stage, await := range []func(context.Context) (bool, error){plan.AtOnce: u.awaitReports, plan.AfterReports: u.awaitSiteFile} {
+	waitAfter := []func(context.Context) (bool, error){plan.AtOnce: u.awaitReports, plan.AfterReports: u.awaitSiteFile}
+	for stage, await := range waitAfter {
 		if err := u.apply(ctx, &u.plan, plan.Stage(stage)); err != nil {
 			return err
 		}

@@ -39,7 +39,8 @@ func (u *run) awaitReports(ctx context.Context) (hasWaited bool, err error) {
 		}
 	}
 	u.goal.Silent, err = u.await(ctx, wait, u.waitLimit())
-	if lost := slices.DeleteFunc(moved, func(host string) bool { return !slices.Contains(u.goal.Silent, host) }); len(lost) > 0 {
+	lost := slices.DeleteFunc(moved, func(host string) bool { return !slices.Contains(u.goal.Silent, host) })
+	if len(lost) > 0 {
 		u.isRefused, err = true, u.noReportFrom(lost)
 	}
 	return wait.Hosts != nil, err

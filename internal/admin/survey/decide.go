@@ -49,7 +49,7 @@ func (v Survey) Decide(earlier site.Site, told Told) (s site.Site, err error) {
 		if !found {
 			return s, hint.Errorf("qconf -sc lists the complexes", "there is no complex %.60q to ignore", name)
 		}
-		s.Ignored = withName(s.Ignored, row.Name)
+		s.Ignored = text.Distinct(s.Ignored, []string{row.Name})
 	}
 	if s, err = v.withToldCounts(s, told); err != nil || s.Counts != nil {
 		return s, err
@@ -87,10 +87,6 @@ func (v Survey) Decide(earlier site.Site, told Told) (s site.Site, err error) {
 	return s.WithCount(site.Count{Name: site.DefaultCount}), v.checkNothingCounts(s)
 }
 
-func withName(names []string, name string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(names), name))))
-}
-
 // find looks a complex up by its name or its shortcut.
 func (v Survey) find(name string) (qconf.Complex, bool) {
 	if row, found := v.state.Complexes.Find(name); found {
@@ -108,11 +104,11 @@ var complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
 // withToldCounts leaves the site without Counts unless --count names a complex.
 func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
 	if told.ignoresSlots() {
-		s.SlotQueues = slices.DeleteFunc(slices.Clone(s.SlotQueues), func(queue string) bool { return slices.Contains(told.Queues, queue) })
+		s.SlotQueues = slices.DeleteFunc(slices.Clone(s.SlotQueues), func(queue string) bool {
+			return slices.Contains(told.Queues, queue)
+		})
 	}
-	for _, queue := range told.SlotQueues {
-		s.SlotQueues = withName(s.SlotQueues, queue)
-	}
+	s.SlotQueues = text.Distinct(s.SlotQueues, told.SlotQueues)
 	var added []string
 	for _, item := range told.Counts {
 		name, model, hasModel := strings.Cut(item, "=")
@@ -120,14 +116,14 @@ func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
 		count := site.Count{Name: name, Model: site.ModelInName(name)}
 		switch {
 		case row.Name == site.Slots.Name && told.Queues == nil:
-			return s, hint.Errorf("name them, as in --count slots --queue gpu.q", "--count slots needs the queues whose slots are cards")
+			return s, hint.Errorf("name them, as in --count slots --queue gpu.q",
+				"--count slots needs the queues whose slots are cards")
 		case row.Name == site.Slots.Name:
-			for _, queue := range told.Queues {
-				s.SlotQueues = withName(s.SlotQueues, queue)
-			}
+			s.SlotQueues = text.Distinct(s.SlotQueues, told.Queues)
 			continue
 		case found && (site.PerOf(row) == "" || row.Type == "MEMORY" || row.Type == "TIME"):
-			return s, hint.Errorf("name a consumable of type INT, DOUBLE, BOOL or RSMAP, or a new name for setup to add", "%s (%s, consumable %s) cannot count cards", row.Name, row.Type, row.Consumable)
+			return s, hint.Errorf("name a consumable of type INT, DOUBLE, BOOL or RSMAP, or a new name for setup to add",
+				"%s (%s, consumable %s) cannot count cards", row.Name, row.Type, row.Consumable)
 		case found:
 			count = v.UseOf(row).Count()
 		case !complexName.MatchString(name) || len(name) > 100:
@@ -155,21 +151,22 @@ func (v Survey) withToldCounts(s site.Site, told Told) (site.Site, error) {
 		list := strings.Join(others, ",")
 		return s, &UnclearError{fmt.Sprintf("%s would be a second count beside %s", added[0], list), []Choice{
 			{"--count " + list, "go on counting as the site does"},
-			{"--count " + text.Quote(strings.Join(told.Counts, ",")) + " " + ignoreFlag(s, others...), "jobs that request " + list + " then get no card"},
+			{"--count " + text.Quote(strings.Join(told.Counts, ",")) + " " + ignoreFlag(s, others...),
+				"jobs that request " + list + " then get no card"},
 		}}
 	}
 	if added != nil && v.SlotQueues != nil && s.SlotQueues == nil { // the new count takes their place
 		others = append(others, site.Slots.Name)
 	}
-	for _, name := range others {
-		s.Ignored = withName(s.Ignored, name)
-	}
+	s.Ignored = text.Distinct(s.Ignored, others)
 	return s, nil
 }
 
 // unplaced returns the candidates that are in use, and are neither counts nor ignored.
 func (v Survey) unplaced(s site.Site) []Use {
-	return slices.DeleteFunc(slices.Clone(v.Candidates), func(u Use) bool { return !u.InUse() || s.HasCount(u.Name) || slices.Contains(s.Ignored, u.Name) })
+	return slices.DeleteFunc(slices.Clone(v.Candidates), func(u Use) bool {
+		return !u.InUse() || s.HasCount(u.Name) || slices.Contains(s.Ignored, u.Name)
+	})
 }
 
 func names(uses []Use) (list []string) {
@@ -187,7 +184,9 @@ func (v Survey) withClearCandidates(s site.Site) (site.Site, error) {
 		if s.Counts != nil || s.SlotQueues != nil {
 			return s, nil
 		}
-		adopted = slices.DeleteFunc(slices.Clone(v.Candidates), func(u Use) bool { return slices.Contains(s.Ignored, u.Name) })
+		adopted = slices.DeleteFunc(slices.Clone(v.Candidates), func(u Use) bool {
+			return slices.Contains(s.Ignored, u.Name)
+		})
 		if i := slices.IndexFunc(adopted, func(u Use) bool { return u.Name == site.DefaultCount }); i >= 0 {
 			adopted = adopted[i : i+1]
 		}
@@ -205,7 +204,8 @@ func (v Survey) withClearCandidates(s site.Site) (site.Site, error) {
 	}
 	for _, use := range adopted {
 		for _, other := range s.Counts {
-			if other.Name != use.Name && other.IsGeneral() && use.Count().IsGeneral() && overlap(use, v.UseOf(other.Definition)) {
+			areGeneral := other.IsGeneral() && use.Count().IsGeneral()
+			if other.Name != use.Name && areGeneral && overlap(use, v.UseOf(other.Definition)) {
 				return s, rivals(s, use.Name, other.Name)
 			}
 		}
@@ -245,7 +245,7 @@ func Items(counts []site.Count) (items []string) {
 
 // ignoreFlag repeats what is ignored already, since a choice's flag replaces the one that was given.
 func ignoreFlag(s site.Site, more ...string) string {
-	return "--ignore " + strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Ignored, more)))), ",")
+	return "--ignore " + strings.Join(text.Distinct(s.Ignored, more), ",")
 }
 
 func rivals(s site.Site, a, b string) error {
@@ -268,7 +268,9 @@ func (v Survey) checkSlotQueues(s site.Site, toBeHooked []string) error {
 	var unclear []string
 	for _, queue := range v.SlotQueues {
 		matters := slices.Contains(toBeHooked, queue.Name) || len(covered) == 0 && s.SlotQueues == nil
-		isCovered := slices.ContainsFunc(slices.Collect(maps.Keys(queue.Slots)), func(host string) bool { return covered[host] })
+		isCovered := slices.ContainsFunc(slices.Collect(maps.Keys(queue.Slots)), func(host string) bool {
+			return covered[host]
+		})
 		if matters && !isCovered && !s.CountsSlotsOf(queue.Name) {
 			unclear = append(unclear, queue.Name)
 		}
@@ -314,7 +316,8 @@ func (v Survey) checkNothingCounts(s site.Site) error {
 		return &UnclearError{row.Name + " has the name " + site.DefaultCount + " and is not a count", []Choice{addNew, slots}}
 	}
 	if i := slices.IndexFunc(v.Markers, func(u Use) bool { return u.InUse() && !slices.Contains(s.Ignored, u.Name) }); i >= 0 {
-		return &UnclearError{"jobs ask for GPUs with " + v.Markers[i].Name + ", which counts nothing", []Choice{addNew, slots}}
+		return &UnclearError{"jobs ask for GPUs with " + v.Markers[i].Name + ", which counts nothing",
+			[]Choice{addNew, slots}}
 	}
 	return nil
 }

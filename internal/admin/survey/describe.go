@@ -77,7 +77,8 @@ func (u Use) describe() string {
 }
 
 func (q SlotQueue) describe() string {
-	line := fmt.Sprintf("%s has at most %s on %s", q.Name, text.Count(slices.Max(slices.Collect(maps.Values(q.Slots))), "slot"), hostsOf(q.Slots))
+	most := slices.Max(slices.Collect(maps.Values(q.Slots)))
+	line := fmt.Sprintf("%s has at most %s on %s", q.Name, text.Count(most, "slot"), hostsOf(q.Slots))
 	if q.Environment != "" {
 		line += ", and the parallel environment " + q.Environment
 	}

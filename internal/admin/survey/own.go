@@ -12,13 +12,18 @@ import (
 // shares, which a survey would take for habits of the site's.
 func SitesOwn(state cluster.State, s site.Site, ignored []string) cluster.State {
 	state.Complexes.Rows = slices.DeleteFunc(slices.Clone(state.Complexes.Rows), func(row qconf.Complex) bool {
-		return site.IsProfileName(row.Name) && site.PerOf(row) != "" && !slices.Contains(ignored, row.Name) && !slices.Contains(s.Ignored, row.Name)
+		isIgnored := slices.Contains(ignored, row.Name) || slices.Contains(s.Ignored, row.Name)
+		return site.IsProfileName(row.Name) && site.PerOf(row) != "" && !isIgnored
 	})
 	if s.Layouts == nil {
 		return state
 	}
-	state.Queues = slices.DeleteFunc(slices.Clone(state.Queues), func(queue cluster.Object) bool { return s.Parents[queue.Get("qname")] != "" })
-	state.Instances = slices.DeleteFunc(slices.Clone(state.Instances), func(i cluster.Instance) bool { return s.Parents[i.Queue] != "" })
+	state.Queues = slices.DeleteFunc(slices.Clone(state.Queues), func(queue cluster.Object) bool {
+		return s.Parents[queue.Get("qname")] != ""
+	})
+	state.Instances = slices.DeleteFunc(slices.Clone(state.Instances), func(i cluster.Instance) bool {
+		return s.Parents[i.Queue] != ""
+	})
 	main := s.Main()
 	for n, i := range state.Instances {
 		if _, isByModel := s.Layouts[i.Host].ModelIn(i.Queue); isByModel && !slices.Contains(main.Queues, i.Queue) {

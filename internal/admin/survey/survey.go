@@ -130,7 +130,8 @@ func (v *Survey) findScripts() {
 	}
 	for _, instance := range v.state.Instances {
 		for _, hook := range []string{"prolog", "epilog"} {
-			if script := instance.Hook(hook, v.state.Configurations).SitesOwn(); script != "" && !slices.Contains(v.Scripts, script) {
+			script := instance.Hook(hook, v.state.Configurations).SitesOwn()
+			if script != "" && !slices.Contains(v.Scripts, script) {
 				v.Scripts = append(v.Scripts, script)
 			}
 		}
@@ -170,7 +171,8 @@ func (v Survey) UseOf(row qconf.Complex) Use {
 		}
 	}
 	for _, i := range v.state.Instances {
-		if strings.Contains(i.Get("complex_values"), row.Name) && note(i.Host, i.Values().Get(row.Name)) && !slices.Contains(use.Queues, i.Queue) {
+		hasCapacity := strings.Contains(i.Get("complex_values"), row.Name) && note(i.Host, i.Values().Get(row.Name))
+		if hasCapacity && !slices.Contains(use.Queues, i.Queue) {
 			use.Queues = append(use.Queues, i.Queue)
 		}
 	}
@@ -195,17 +197,22 @@ func (v *Survey) addConsumable(use Use, named bool) {
 	onHosts := len(use.Capacities) > 0
 	// Licences are named like architectures too, but have their capacity on the global host.
 	namedForModel := site.ModelInName(use.Name) != "" && !use.Global
-	inGPUQueues := use.Queues != nil && !slices.ContainsFunc(use.Queues, func(queue string) bool { return !site.SoundsLikeGPUs(queue) })
+	namedForMIG := onHosts && partsOfCards().MatchString(use.Name) && strings.Contains(use.Name, "mig")
 	readByScript := slices.ContainsFunc(v.Scripts, func(script cluster.Command) bool {
 		return SetsVisibleDevices(script) && script.ScriptMentions(use.Name+"=")
 	})
 	couldBeCards := onHosts && use.Type != "BOOL" && v.couldBeCards(use.Capacities)
 	switch {
-	case named, namedForModel, onHosts && partsOfCards().MatchString(use.Name) && strings.Contains(use.Name, "mig"), couldBeCards && (inGPUQueues || readByScript):
+	case named, namedForModel, namedForMIG, couldBeCards && (areGPUQueues(use.Queues) || readByScript):
 		v.Candidates = append(v.Candidates, use)
 	case couldBeCards:
 		v.Suspects = append(v.Suspects, use)
 	}
+}
+
+// areGPUQueues reports whether there are some, and all are named for GPUs.
+func areGPUQueues(queues []string) bool {
+	return queues != nil && !slices.ContainsFunc(queues, func(queue string) bool { return !site.SoundsLikeGPUs(queue) })
 }
 
 // couldBeCards reports whether each amount is small, and is the number of cards where that is known.
@@ -235,7 +242,8 @@ func (v *Survey) addIfSlotQueue(name string, toBeHooked []string) {
 	// Until the cards are known, a larger number is more likely that of the cores.
 	const likelyCards = 8
 	named := site.SoundsLikeGPUs(name) || site.ModelInName(name) != "" || queue.Environment != ""
-	likely := named && (allKnown || most <= likelyCards) || allKnown && most <= likelyCards && !areCores && slices.Contains(toBeHooked, name)
+	fitsKnownCards := allKnown && most <= likelyCards && !areCores
+	likely := named && (allKnown || most <= likelyCards) || fitsKnownCards && slices.Contains(toBeHooked, name)
 	if most > 0 && likely && v.couldBeCards(queue.Slots) {
 		v.SlotQueues = append(v.SlotQueues, queue)
 	}
@@ -246,7 +254,8 @@ func (v *Survey) addIfSlotQueue(name string, toBeHooked []string) {
 // do the slots of a queue. Parts of cards cannot be ignored, since their jobs go on using them.
 func (v Survey) OtherCountOn(offer site.Offer, s site.Site, ignored []string) string {
 	for _, use := range v.Candidates {
-		if use.Capacities[offer.Host] > 0 && !s.HasCount(use.Name) && (!slices.Contains(ignored, use.Name) || countsParts(use.Name)) {
+		isIgnored := slices.Contains(ignored, use.Name) && !countsParts(use.Name)
+		if use.Capacities[offer.Host] > 0 && !s.HasCount(use.Name) && !isIgnored {
 			return use.Name
 		}
 	}
@@ -277,9 +286,11 @@ func (v Survey) Explain(other string, offer site.Offer, s site.Site) string {
 	switch {
 	case other == site.Slots.Name:
 		queue := v.uncountedSlotQueueOn(offer, s)
-		return "the slots of " + queue + " seem to count the cards; run setup with --count slots --queue " + queue + ", or with --ignore slots"
+		return "the slots of " + queue + " seem to count the cards; " +
+			"run setup with --count slots --queue " + queue + ", or with --ignore slots"
 	case countsParts(other):
-		return other + " seems to count the cards, in parts; name it in --count if each is a whole card, or remove its capacity there"
+		return other + " seems to count the cards, in parts; " +
+			"name it in --count if each is a whole card, or remove its capacity there"
 	}
 	return other + " seems to count the cards; name it in --count or in --ignore"
 }
@@ -295,7 +306,6 @@ func (v Survey) WouldGetNoCard(job qstat.Row, s site.Site) string {
 		}
 	}
 	request := job.Request(s).Master
-	namesOnlyGPUQueues := job.Queues != nil && !slices.ContainsFunc(job.Queues, func(queue string) bool { return !site.SoundsLikeGPUs(queue) })
 	switch i := slices.IndexFunc(job.Soft, s.HasCount); {
 	case i >= 0:
 		return "-soft -l " + job.Soft[i]
@@ -305,7 +315,7 @@ func (v Survey) WouldGetNoCard(job qstat.Row, s site.Site) string {
 		return "a model, memory or capability"
 	case site.SoundsLikeGPUs(job.Environment):
 		return "-pe " + job.Environment
-	case namesOnlyGPUQueues:
+	case areGPUQueues(job.Queues):
 		return "-q " + job.Queues[0]
 	}
 	return ""
