@@ -15,7 +15,10 @@ func doctorCommand() *cli.Command {
 		Name: "doctor", Usage: "check this host and the cluster, and say how to fix what is wrong",
 		Flags: []cli.Flag{jsonFlag(), timeoutFlag()},
 		Action: func(c *cli.Context) error {
-			report := doctor.Examine(c.Context, doctor.Options{Config: commonFlag(c, "config"), Replay: commonFlag(c, "replay"), RunDir: state.RunDir, Cluster: newCluster(c)})
+			report := doctor.Examine(c.Context, doctor.Options{
+				Config: commonFlag(c, "config"), Replay: commonFlag(c, "replay"),
+				Path: ownPath(), RunDir: state.RunDir, Cluster: newCluster(c),
+			})
 			if c.Bool("json") {
 				fmt.Print(asJSON(report))
 			} else {

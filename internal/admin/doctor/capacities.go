@@ -1,151 +1,202 @@
 package doctor
 
 import (
-	"maps"
+	"fmt"
 	"slices"
-	"strings"
 
-	"gpusensor/internal/admin/setup"
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
 
-func (d *doctor) checkCapacities(f facts) {
-	d.section("capacities")
-	uncounted := func(o site.Offer) bool {
-		return o.Trusted() && o.Cards > 0 && o.MIG == 0 && o.Capacities == nil && f.survey.OtherCountOn(o, f.site, nil) == ""
-	}
-	d.wrongValuesOn("capacity-missing", f, f.hostsWhere(uncounted), f.site.HasCount,
-		"give them a capacity, or a queue, as on the site's other hosts", "none on %s, so no GPU job runs there")
-	for _, count := range f.site.Counts {
-		d.wrongValuesOn("rsmap-without-ids", f, f.hostsWhere(func(o site.Offer) bool { return count.LacksIDs(o.OnHost(count.Name)) }),
-			is(count.Name), "give them with qconf -me", count.Name+" is an RSMAP, but has no ids on %s")
-		d.problemOn("forced-count-on-host", f.hostsWhere(func(o site.Offer) bool {
-			return count.IsForced() && o.OnHost(count.Name).Set && inSomeQueuesOnly(o, count)
-		}),
-			"qconf -dattr exechost complex_values "+count.Name+" NAMES", count.Name+" is FORCED and has a capacity on the host as well as in a queue, which shuts all other jobs out of %s")
-	}
-	for _, offer := range f.offers {
-		for _, count := range append(f.site.OfWholeCards().Counts, site.Slots) {
-			d.checkCapacity(f, offer, count)
+var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster, checks: []check{
+	bySetup("capacity-missing", Problem, "none on %s, so no GPU job runs there"),
+	bySetup("capacity-wrong", Problem, "%s"),
+	bySetup("rsmap-without-ids", Problem, "the count is an RSMAP, but has no ids on %s"),
+	bySetup("stored-model-wrong", Problem, "the pinned model, memory or capability does not match the hardware on %s"),
+	bySetup("quota-wrong", Problem, "the resource quota %s is missing, changed or disabled, "+
+		"so jobs can be sent to cards that are out of service (--quota=false does without it)"),
+	{"cards-uncounted", Problem, func(f *facts) []Finding {
+		hosts := f.hostsWhere(func(o site.Offer) bool {
+			return o.Cards > 0 && o.MIG == 0 && o.Capacities == nil && f.isOursToCount(o) &&
+				f.setup.leaves(o.Host, "capacity-missing")
+		})
+		return aboutHosts(hosts, "give them a capacity, or a queue, as on the site's other hosts",
+			"no job can ask for the cards of %s")
+	}},
+	{"capacity-without-cards", Problem, onMisfits(capacityWithoutCards)},
+	{"own-capacity-wrong", Problem, onMisfits(ownCapacityWrong)},
+	{"cards-kept-back", Note, onMisfits(func(m misfit) []Finding {
+		return when(m.keepsBack(), noRemedy, "%s", describeCapacity(m.Offer, m.count, m.cards))
+	})},
+	{"forced-count-on-host", Problem, forcedCountsOnHosts},
+	{"own-model-wrong", Problem, ownModelsWrong},
+	{"cards-drained", Note, onEachHost(func(o site.Offer) []Finding {
+		return when(o.Drained > 0, noRemedy, "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
+	})},
+	{"cards-faulty", Problem, onEachHost(func(o site.Offer) []Finding {
+		return when(o.Faulty > 0, examineCards(o.Host), "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
+	})},
+	{"cards-out-of-service", Problem, onEachHost(cardsOutOfService)},
+}}
+
+// isOursToCount reports whether the host's report can be used, and the site has no other count for its cards.
+func (f *facts) isOursToCount(o site.Offer) bool {
+	return o.Trusted() && f.survey.OtherCountOn(o, f.Site, nil) == ""
+}
+
+// onEachHost returns the function of a check that has a finding for each host with cards.
+func onEachHost(find func(site.Offer) []Finding) func(*facts) []Finding {
+	return func(f *facts) (found []Finding) {
+		for _, o := range f.offers.Where(func(o site.Offer) bool { return o.Cards > 0 }) {
+			for _, one := range find(o) {
+				found = append(found, one.on(o.Host))
+			}
 		}
-		d.checkCardsInService(offer)
-	}
-	d.checkStoredKinds(f)
-	d.checkParts(f)
-}
-
-func inSomeQueuesOnly(o site.Offer, count site.Count) bool {
-	having := slices.DeleteFunc(slices.Clone(o.Capacities), func(c site.Capacity) bool { return c.Name != count.Name || c.Queue == "" })
-	return len(having) > 0 && len(having) < len(o.Queues)
-}
-
-func (d *doctor) checkCapacity(f facts, o site.Offer, count site.Count) {
-	total := o.Total(count.Name)
-	if !f.site.Differs(count, o) || total.Count == 0 && (o.Cards == 0 || o.MIG > 0) {
-		return
-	}
-	has, fix := o.Host+" has "+count.Name+"="+total.Text, ""
-	cards, _ := f.site.CardsFor(count, o)
-	switch {
-	case total.Queue != "":
-		has, fix = has+" in "+total.Queue, "qconf -mq "+total.Queue
-	case o.Cards == 0:
-		fix = "qconf -dattr exechost complex_values " + count.Name + " " + o.Host
-	case cards == 0 && !count.IsGeneral():
-		fix = "if it is for the cards that are there: gpusensor setup --count " + count.Name + "=MODEL; else take it out with qconf -me " + o.Host
-	default:
-		fix = strings.ReplaceAll(f.remedyFor(o.Host, is(count.Name), "qconf -me NAMES"), "NAMES", o.Host)
-	}
-	switch {
-	case o.Cards == 0:
-		d.at(o.Host).problem("capacity-without-cards", fix, "%s, but no GPU", has)
-	case total.Queue != "" && total.Count < cards: // a site may keep cards back
-		d.at(o.Host).note("cards-kept-back", "%s, and %s", has, text.Count(cards, "GPU"))
-	case count.IsGeneral() && !o.Layout.IsZero():
-		d.at(o.Host).problem("capacity-wrong", fix, "%s but %s to hand out whole", has, text.Count(cards, "GPU"))
-	case !count.IsGeneral():
-		d.at(o.Host).problem("capacity-wrong", fix, "%s but %s of the model %s", has, text.Count(cards, "GPU"), count.Model)
-	default:
-		d.at(o.Host).problem("capacity-wrong", fix, "%s but %s", has, text.Count(cards, "GPU"))
+		return found
 	}
 }
 
-// checkCardsInService tells cards that are drained on purpose from those that have failed, on any host.
-func (d *doctor) checkCardsInService(o site.Offer) {
-	if o.Cards == 0 {
-		return
-	}
-	if o.Drained > 0 {
-		d.at(o.Host).note("cards-drained", "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
-	}
-	fix := "run gpusensor doctor on " + o.Host + ", which names the cards and their remedies"
+func examineCards(host string) string {
+	return "run gpusensor doctor on " + host + ", which names the cards and their remedies"
+}
+
+// cardsOutOfService leaves out those that are drained on purpose.
+func cardsOutOfService(o site.Offer) []Finding {
 	most := 0
 	for _, capacity := range o.Capacities {
 		if capacity.Name != site.ShareCount.Name && !site.IsProfileName(capacity.Name) {
 			most = max(most, min(capacity.Cards(), o.Cards))
 		}
 	}
-	switch inService := o.Cards - o.Unusable + o.Drained; {
-	case o.Faulty > 0:
-		d.at(o.Host).problem("cards-faulty", fix, "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
-	case inService < most:
-		d.at(o.Host).problem("cards-out-of-service", fix, "%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU"))
-	}
+	inService := o.Cards - o.Unusable + o.Drained
+	return when(o.Faulty == 0 && inService < most, examineCards(o.Host),
+		"%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU"))
 }
 
-// wrongKind returns the model, memory and capability in complex_values that the cards do not have.
-func wrongKind(values cluster.Object, cards site.Kind) (wrong cluster.Object) {
-	differing := cards.Without(site.KindIn(values)).Values()
-	for _, row := range attribute.Pinned {
-		if value := values.Get(row.Name); value != "" && differing.Get(row.Name) != "" {
-			wrong = wrong.With(row.Name, value)
+// misfit is a capacity that does not fit the host's cards, and that setup leaves to the site.
+type misfit struct {
+	site.Offer
+	count site.Count
+	total site.Capacity
+	cards int
+}
+
+// keepsBack reports whether a queue has fewer than there are, which a site may well want.
+func (m misfit) keepsBack() bool { return m.total.Queue != "" && m.total.Count < m.cards }
+
+func onMisfits(find func(misfit) []Finding) func(*facts) []Finding {
+	return func(f *facts) (found []Finding) {
+		counts := append(slices.Clone(f.Site.Counts), site.Slots)
+		for _, o := range f.offers {
+			for _, count := range counts {
+				m := misfit{Offer: o, count: count, total: o.Total(count.Name)}
+				if !f.Site.Differs(count, o) || m.total.Count == 0 && (o.Cards == 0 || o.MIG > 0) || lacksCards(o) ||
+					!f.setup.leaves(o.Host, "capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed") {
+					continue
+				}
+				m.cards, _ = f.Site.CardsFor(count, o)
+				for _, one := range find(m) {
+					found = append(found, one.on(o.Host))
+				}
+			}
 		}
+		return found
 	}
-	return wrong
 }
 
-// checkStoredKinds finds a model, memory or capability in complex_values that hides the
+// describeCapacity sets the host's capacity against the number that it should be.
+func describeCapacity(o site.Offer, count site.Count, cards int) string {
+	total := o.Total(count.Name)
+	has, should := fmt.Sprintf("%s has %s=%s", o.Host, count.Name, total.Text), text.Count(cards, "GPU")
+	if total.Queue != "" {
+		has += " in " + total.Queue
+	}
+	switch {
+	case o.Cards == 0:
+		return has + ", but no GPU"
+	case count.Profile != "":
+		should = text.Count(cards, "such instance")
+	case count.Model != "":
+		should += " of the model " + count.Model
+	case o.MIG > 0 || !o.Layout.IsZero():
+		should += " to hand out whole"
+	}
+	return has + " but " + should
+}
+
+func removeValue(name, host string) string {
+	return "qconf -dattr exechost complex_values " + name + " " + host
+}
+
+func capacityWithoutCards(m misfit) []Finding {
+	remedy := removeValue(m.count.Name, m.Host)
+	if m.total.Queue != "" {
+		remedy = "qconf -mq " + m.total.Queue
+	}
+	return when(m.Cards == 0, remedy, "%s", describeCapacity(m.Offer, m.count, 0))
+}
+
+func ownCapacityWrong(m misfit) []Finding {
+	remedy := "qconf -me " + m.Host
+	if m.total.Queue != "" {
+		remedy = "qconf -mq " + m.total.Queue
+	} else if m.cards == 0 && m.count.Model != "" {
+		remedy = fmt.Sprintf("if it is for the cards that are there: gpusensor setup --count %s=MODEL; else: %s",
+			m.count.Name, removeValue(m.count.Name, m.Host))
+	}
+	return when(m.Cards > 0 && !m.keepsBack(), remedy, "%s", describeCapacity(m.Offer, m.count, m.cards))
+}
+
+func forcedCountsOnHosts(f *facts) (found []Finding) {
+	for _, count := range f.Site.Counts {
+		hosts := f.hostsWhere(func(o site.Offer) bool {
+			inQueues := 0
+			for _, c := range o.Capacities {
+				if c.Name == count.Name && c.Queue != "" {
+					inQueues++
+				}
+			}
+			return count.IsForced() && o.OnHost(count.Name).Set && inQueues > 0 && inQueues < len(o.Queues)
+		})
+		found = append(found, aboutHosts(hosts, removeValue(count.Name, list(hosts)), "%[2]s is FORCED and has a capacity "+
+			"on the host as well as in a queue, which shuts all other jobs out of %[1]s", count.Name)...)
+	}
+	return found
+}
+
+// ownModelsWrong finds a model, memory or capability that setup does not keep, and that hides the
 // reported one: the scheduler then sends jobs that the prolog has to refuse, or none.
-func (d *doctor) checkStoredKinds(f facts) {
-	d.problemOn("stored-model-wrong", f.hostsWhere(func(o site.Offer) bool { return setup.ValuesToPin(o, f.Complexes) != nil }),
-		f.setup("--hosts NAMES"), "the pinned model, memory or capability does not match the hardware on %s")
-	var global cluster.Object
-	inQueues := map[string][]string{}
+func ownModelsWrong(f *facts) []Finding {
+	global, inQueues, withoutCards := groups{}, groups{}, groups{}
 	for i, o := range f.offers {
-		if o.Layout.Models != nil { // checkParts sees to those
+		if o.Layout.Models != nil { // setup keeps those
 			continue
 		}
-		d.checkStoredKind(o, f.Hosts[i], f)
-		for _, value := range wrongKind(f.GlobalHost.Values, o.Reported) {
-			global = global.With(value.Name, value.Value)
+		addWrong := func(to groups, values cluster.Object, item string) {
+			for _, value := range o.Reported.Without(site.KindIn(values)).Values() {
+				if values.Get(value.Name) != "" {
+					to.add(value.Name, item)
+				}
+			}
 		}
+		addWrong(global, f.GlobalHost.Values, o.Host)
 		for _, instance := range f.Hosts[i].Instances {
-			for _, value := range wrongKind(instance.Values(), o.Reported) {
-				inQueues[value.Name] = append(inQueues[value.Name], instance.Name())
+			addWrong(inQueues, instance.Values(), instance.Name())
+		}
+		if o.Reporting && !o.HasGPUs() {
+			for _, value := range o.Stored.Values() {
+				withoutCards.add(value.Name, o.Host)
 			}
 		}
 	}
-	for _, value := range global {
-		d.problem("stored-model-wrong", "qconf -dattr exechost complex_values "+value.Name+" global", "the global host has %s=%s, which not all cards match", value.Name, value.Value)
-	}
-	for _, name := range slices.Sorted(maps.Keys(inQueues)) {
-		d.problemOn("stored-model-wrong", inQueues[name], "take it out of the queue's complex_values with qconf -mq", "the stored "+name+" does not match the hardware in %s")
-	}
-}
-
-// checkStoredKind finds what setup would not correct on a host.
-func (d *doctor) checkStoredKind(o site.Offer, host cluster.Host, f facts) {
-	if o.Reporting && !o.HasGPUs() {
-		for _, value := range o.Stored.Values() {
-			d.at(o.Host).problem("stored-model-wrong", "qconf -dattr exechost complex_values "+value.Name+" "+o.Host, "%s has %s=%s, but no GPU", o.Host, value.Name, value.Value)
-		}
-	}
-	for _, value := range wrongKind(host.Values, o.Reported) {
-		if setup.ValuesToPin(o, f.Complexes).Get(value.Name) == "" {
-			d.at(o.Host).problem("stored-model-wrong", "qconf -me "+o.Host, "%s has %s=%s, but reports %s", o.Host, value.Name, value.Value, o.Reported.Values().Get(value.Name))
-		}
-	}
+	return slices.Concat(global.each(func(name string, hosts []string) []Finding {
+		return aboutHosts(hosts, removeValue(name, "global"),
+			"the global host has %[2]s=%[3]s, which the cards of %[1]s do not match", name, f.GlobalHost.Values.Get(name))
+	}), inQueues.each(func(name string, instances []string) []Finding {
+		return aboutHosts(instances, "take it out of the queue's complex_values with qconf -mq",
+			"the stored %[2]s does not match the hardware in %[1]s", name)
+	}), withoutCards.each(func(name string, hosts []string) []Finding {
+		return aboutHosts(hosts, removeValue(name, list(hosts)), "%[2]s is stored, but no GPU is on %[1]s", name)
+	}))
 }

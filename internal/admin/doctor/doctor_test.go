@@ -1,171 +1,178 @@
 package doctor
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"gpusensor/gpu"
-	"gpusensor/internal/config"
+	"github.com/google/go-cmp/cmp"
+
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/host/state"
 	"gpusensor/qconf"
 )
 
-// object reads "name=value name=value".
-func object(entries string) (o cluster.Object) {
-	for entry := range strings.FieldsSeq(entries) {
-		name, value, _ := strings.Cut(entry, "=")
-		o = o.With(name, value)
+// summary returns a line for each finding.
+func summary(report Report) (lines []string) {
+	for _, f := range report.Findings {
+		lines = append(lines, fmt.Sprint(f.Name, " ", f.Severity, " ", f.Hosts, " ", f.Remedy))
 	}
-	return o
+	return lines
 }
 
-const (
-	fourT4s  = "load_avg=0 cuda.count=4 cuda.healthy=4 cuda.error=0 cuda.hook=1 cuda.model=Tesla_T4 cuda.mem=17179869184 cuda.cc=7.5 "
-	t4Values = "cuda.model=Tesla_T4 cuda.mem=16G cuda.cc=7.5 "
-	hook     = "root@/usr/bin/gpusensor-hook "
-)
-
-// oneHost returns the facts of a cluster whose only host, node01, is in the queue gpu.q.
-func oneHost(load, values string) (f facts) {
-	f.Complexes = qconf.ComplexList{Rows: []qconf.Complex{
-		{Name: "gpu", Type: "INT", Consumable: "JOB"}, {Name: "cuda.model", Type: "CSTRING"}, {Name: "cuda.mem", Type: "MEMORY"}, {Name: "cuda.cc", Type: "DOUBLE"},
-	}}
-	f.Hosts = []cluster.Host{{Name: "node01", Load: object(load), Values: object(values)}}
-	f.Global = object("load_sensor=/usr/bin/gpusensor")
-	queue := object("qname=gpu.q").With("prolog", hook+"prolog").With("epilog", hook+"epilog")
-	f.Queues, f.Instances = []cluster.Object{queue}, []cluster.Instance{{Queue: "gpu.q", Host: "node01", Object: queue}}
-	f.JoinInstances()
-	return newDoctor().complete(f)
-}
-
-func newDoctor() *doctor {
-	d := &doctor{config: config.Default(), site: site.New("gpu"), reporter: reporter{report: &Report{}, hosts: []string{"node01"}}}
-	d.Cluster.Env = []string{"SGE_ROOT=/nowhere"}
-	return d
-}
-
-// wantFindings runs a check, whose report must have want, or no finding if that is "".
-func wantFindings(t *testing.T, want string, check func(*doctor)) {
+func wantFindings(t *testing.T, w *world, want ...string) {
 	t.Helper()
-	d := newDoctor()
-	d.section("")
-	check(d)
-	got := d.report.Text(false)
-	if found := strings.Contains(got, "WRONG") || strings.Contains(got, "note "); found != (want != "") || !strings.Contains(got, want) {
-		t.Errorf("want %q, got:\n%s", want, got)
+	if difference := cmp.Diff(want, summary(w.report())); difference != "" {
+		t.Errorf("-want +got:\n%s%s", difference, w.report().Text(false))
 	}
 }
 
-func TestCapacities(t *testing.T) {
-	for _, c := range []struct{ load, values, want string }{
-		{fourT4s, t4Values + "gpu=4", ""},
-		{fourT4s, t4Values, "none on node01"},
-		{fourT4s, t4Values + "gpu=5", "node01 has gpu=5 but 4 GPUs\n       fix: gpusensor setup --force --hosts node01"},
-		{fourT4s + "cuda.unusable=1", t4Values + "gpu=4", "but 3 GPUs in service"},
-		{fourT4s + "cuda.unusable=1 cuda.drained=1", t4Values + "gpu=4", "note   capacities: 1 GPU drained on node01"},
-		{fourT4s + "cuda.mig=1 cuda.healthy=3", t4Values, "node01 has 1 faulty GPU"},
-		{fourT4s + "cuda.mig=1", t4Values, ""},
-		{fourT4s, t4Values + "gpu=4 cuda.cc=12", "does not match the hardware on node01"},
-		{"load_avg=0 cuda.count=0 cuda.healthy=0 cuda.error=0", "gpu=2", "has gpu=2, but no GPU"},
-		{"", t4Values + "gpu=4", ""}, // nothing is concluded from a host that is down
+// A check's remedy is run either in a cell, by the end-to-end tests, or on values.
+func TestEveryCheckHasACase(t *testing.T) {
+	listed, err := os.ReadFile("testdata/remedies-in-a-cell.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	inCell := strings.Fields(string(listed))
+	severities := map[string]Severity{}
+	for _, family := range families {
+		for _, check := range family.checks {
+			isIts := func(c checkCase) bool { return c.check == check.name }
+			if !slices.ContainsFunc(cases[family.section], isIts) && !slices.Contains(inCell, check.name) {
+				t.Errorf("%s of the section %q has no case", check.name, family.section)
+			}
+			if other, isShared := severities[check.name]; isShared && (other != check.severity || slices.Contains(inCell, check.name)) {
+				t.Errorf("the checks called %s need one severity, and each a case on values", check.name)
+			}
+			severities[check.name] = check.severity
+		}
+	}
+	for _, name := range inCell {
+		if severities[name] == "" {
+			t.Errorf("no check is called %s", name)
+		}
+	}
+}
+
+func TestChecks(t *testing.T) {
+	for section, ofSection := range cases {
+		for _, c := range ofSection {
+			t.Run(c.check, func(t *testing.T) {
+				w := soundWorld(t)
+				isIts := func(f Finding) bool { return f.Name == c.check && f.Section == section }
+				c.damage(w)
+				report := w.report()
+				own := slices.DeleteFunc(slices.Clone(report.Findings), func(f Finding) bool { return !isIts(f) })
+				if shown := (Report{Sections: []string{section}, Findings: own}).Text(false); own == nil || !strings.Contains(shown, c.want) {
+					t.Fatalf("want %q in:\n%s", c.want, report.Text(false))
+				}
+				for _, f := range report.Findings {
+					if (f.Remedy == "") != (f.Severity == Note) || strings.Contains(f.Message, "%!") {
+						t.Errorf("got %+v", f)
+					}
+				}
+				if c.mend == nil && own[0].Severity == Note {
+					return
+				}
+				if c.mend(w); slices.ContainsFunc(w.report().Findings, isIts) {
+					t.Errorf("after the remedy:\n%s", w.report().Text(false))
+				}
+			})
+		}
+	}
+}
+
+func TestNothingIsFoundAfterSetup(t *testing.T) {
+	const leftOpen = "left-open note [node01] "
+	for name, c := range map[string]struct {
+		cover plan.Cover
+		want  []string
+	}{
+		"plain":         {},
+		"--sensor-only": {plan.Cover{{Hooks: plan.NoHooks}}, []string{leftOpen}},
+		"--queue":       {plan.Cover{{Queues: []string{"gpu.q"}}}, []string{leftOpen}},
+		"--observe":     {plan.Cover{{Hooks: plan.Observe}}, []string{"observed note [] ", leftOpen}},
 	} {
-		wantFindings(t, c.want, func(d *doctor) { d.checkCapacities(oneHost(c.load, c.values)) })
+		t.Run(name, func(t *testing.T) {
+			w := freshWorld(t)
+			w.runSetup(plan.Intent{Cover: c.cover}, false)
+			wantFindings(t, w, c.want...)
+		})
 	}
 }
 
-func TestSensors(t *testing.T) {
-	for load, want := range map[string]string{
-		fourT4s:                 "",
-		"":                      "no execd is heard from on node01",
-		"load_avg=0":            "not reporting on node01",
-		fourT4s + "cuda.slow=1": "slow GPUs on node01",
-		fourT4s + "cuda.error=9 cuda.strerror=Driver_Not_Loaded": "Driver Not Loaded\n       fix: on the host: modprobe nvidia",
-	} {
-		wantFindings(t, want, func(d *doctor) { d.checkSensors(oneHost(load, "gpu=4")) })
-	}
-}
-
-func TestHooks(t *testing.T) {
-	for prolog, want := range map[string]string{
-		hook + "prolog":                  "fix: qconf -as node01",
-		"NONE":                           "fix: gpusensor setup --hosts node01",
-		"root@/usr/bin/gpusensor prolog": "run without gpusensor-hook",
-		"sgeadmin@/usr/bin/gpusensor-hook prolog": "not run as root",
-	} {
-		f := oneHost(fourT4s, "gpu=4")
-		f.Instances[0].Object = f.Instances[0].With("prolog", prolog)
-		wantFindings(t, want, func(d *doctor) { d.checkHooks(f) })
-	}
-}
-
-func TestStoredKindsOfQueuesAndTheGlobalHost(t *testing.T) {
-	f := oneHost(fourT4s, t4Values+"gpu=4")
-	f.GlobalHost.Values = object("cuda.cc=0 cuda.mem=16G")
-	wantFindings(t, "the global host has cuda.cc=0,", func(d *doctor) { d.checkCapacities(f) })
-	f = oneHost(fourT4s, t4Values+"gpu=4")
-	f.Hosts[0].Instances[0].Object = object("complex_values=cuda.mem=0")
-	wantFindings(t, "the stored cuda.mem does not match the hardware in gpu.q@node01", func(d *doctor) { d.checkCapacities(f) })
+func TestAfterAnUpgrade(t *testing.T) {
+	w := freshWorld(t)
+	w.runSetup(plan.Intent{Cover: plan.Cover{{Hooks: plan.NoHooks}}}, false)
+	w.Complexes.Rows = slices.DeleteFunc(w.Complexes.Rows, func(row qconf.Complex) bool { return row.Name == "cuda.slow" })
+	w.setQueue("prolog", "root@"+program+" prolog")
+	w.setQueue("epilog", "root@"+program+" epilog")
+	const asBefore = " gpusensor setup --queue gpu.q"
+	wantFindings(t, w, "complexes-missing problem []"+asBefore, "quota-wrong problem []"+asBefore,
+		"wrapper-missing problem [node01]"+asBefore, "hooks-changed problem [node01]"+asBefore, "left-open note [node01] ")
+	w.runSetup(plan.Intent{}, false)
+	wantFindings(t, w)
 }
 
 func TestRemedyIsWhatSetupWouldDo(t *testing.T) {
-	const split = fourT4s + "cuda.mig=4 cuda.cards=v1/Tesla_T4:n4:s16384:a15110:c75:m1 cuda.profiles=v1/1g.10gb:n7 "
+	const split = "cuda.mig=4 cuda.cards=v1/Tesla_T4:n4:s16384:a15110:c75:m1 cuda.profiles=v1/1g.10gb:n7"
+	const force = "gpusensor setup --force --hosts node01"
 	for _, c := range []struct{ load, values, want string }{
-		{split, t4Values, "not those that setup counted\n       fix: gpusensor setup --hosts node01"},
-		{split, t4Values + "gpu=7", "not those that setup counted\n       fix: gpusensor setup --force --hosts node01"},
-		{fourT4s, t4Values, "no GPU job runs there\n       fix: gpusensor setup --hosts node01"},
-		{fourT4s, t4Values + "gpu=5(0-4)", "but 4 GPUs\n       fix: qconf -me node01"},
+		{split, "", "mig-changed problem [node01] gpusensor setup"},
+		{split, "gpu=7", "mig-changed problem [node01] " + force},
+		{"", "gpu=", "capacity-missing problem [node01] gpusensor setup"},
+		{"", "gpu=5", "capacity-wrong problem [node01] " + force},
+		{"", "gpu=5(0-4)", "own-capacity-wrong problem [node01] qconf -me node01"},
+		{"", "cuda.cc=12", "stored-model-wrong problem [node01] gpusensor setup"},
 	} {
-		wantFindings(t, c.want, func(d *doctor) { d.checkCapacities(oneHost(c.load, c.values)) })
-	}
-}
-
-func TestFindingsHaveTheirHosts(t *testing.T) {
-	d := newDoctor()
-	d.checkCapacities(oneHost(fourT4s+"cuda.unusable=1 cuda.drained=1", "gpu=5"))
-	var got []string
-	for _, f := range d.report.without([]string{"capacity-wrong"}).Findings {
-		got = append(got, fmt.Sprint(f.Name, " ", f.Severity, " ", f.Hosts))
-	}
-	if want := []string{"capacity-wrong problem [node01]", "cards-drained note [node01]", "stored-model-wrong problem [node01]"}; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
-	}
-	if left := d.report.without([]string{"cards-drained"}).Findings; len(left) != 2 {
-		t.Errorf("got %+v", left)
-	}
-}
-
-func TestEveryNoteCanBeSilenced(t *testing.T) {
-	files, _ := filepath.Glob("*.go")
-	var names []string
-	for _, file := range files {
-		source, _ := os.ReadFile(file)
-		for _, call := range regexp.MustCompile(`\.note(?:On)?\("([^"]*)"`).FindAllSubmatch(source, -1) {
-			names = append(names, string(call[1]))
+		w := soundWorld(t)
+		w.reports(c.load)
+		w.setValues(c.values)
+		if got := summary(w.report()); !slices.Contains(got, c.want) {
+			t.Errorf("want %q, got %q", c.want, got)
 		}
 	}
-	if names = distinct(names); !slices.Equal(names, noteNames) {
-		t.Errorf("the notes are %q", names)
-	}
 }
 
-func TestEachFaultHasItsRemedy(t *testing.T) {
-	for want, fault := range map[string]gpu.State{
-		"":                             {},
-		"reboot it":                    {Lost: gpu.Fault{Code: 15}},
-		"restart nvidia-fabricmanager": {FabricDown: "has not started"},
-		"restart nvidia-imex":          {RecoveryAction: 5},
-		"nvidia-smi -r -i 2":           {HardwareXID: 48, FabricDown: "has not started"},
-		"nvidia-smi -i 2 -c DEFAULT":   {ComputeMode: gpu.Known(2)},
-		"ps -fp 4711":                  {Processes: gpu.Known([]int{4711})},
-	} {
-		card := state.Card{Index: 2, Device: gpu.Device{Properties: gpu.Properties{UUID: "GPU-2"}, State: fault}}
-		wantFindings(t, want, func(d *doctor) { d.checkCard(card, true) })
+func TestNothingElseIsConcludedFromAHostThatIsDown(t *testing.T) {
+	w := soundWorld(t)
+	w.Hosts[0].Load = nil
+	wantFindings(t, w, "execd-down problem [node01] start sge_execd there")
+}
+
+func TestOneCauseIsToldOnce(t *testing.T) {
+	w := soundWorld(t)
+	w.Access = cluster.Access{}
+	wantFindings(t, w, "qstat-denied problem [node01] qconf -as node01")
+}
+
+func TestOnlyNotesAreSilenced(t *testing.T) {
+	w := soundWorld(t)
+	w.reports("cuda.unusable=1 cuda.drained=1 cuda.slow=1")
+	slow := summary(w.report())[0]
+	wantFindings(t, w, slow, "cards-drained note [node01] ")
+	w.configure("doctor: {silence: [cards-drained]}")
+	wantFindings(t, w, slow)
+	w.configure("doctor: {silence: [cards-slow]}")
+	const refused = "configuration-broken problem [] gpusensor doctor --json shows the names; a problem cannot be silenced"
+	wantFindings(t, w, refused, slow, "cards-drained note [node01] ")
+}
+
+func TestJSON(t *testing.T) {
+	w := soundWorld(t)
+	w.Quotas, w.Supplies[0].Instances[0].State = nil, "d"
+	report := w.report()
+	report.Sections, report.Findings[0].Message = report.Sections[:1], "…"
+	got, err := json.Marshal(report)
+	w.must(err)
+	const want = `{"version":1,"sections":["configuration"],"findings":[` +
+		`{"name":"quota-wrong","severity":"problem","section":"capacities","hosts":[],"message":"…","remedy":"gpusensor setup"},` +
+		`{"name":"queue-closed","severity":"note","section":"queues and jobs","hosts":["node01"],` +
+		`"message":"disabled or suspended: gpu.q@node01","remedy":""}]}`
+	if string(got) != want {
+		t.Errorf("got %s", got)
 	}
 }

@@ -8,19 +8,72 @@ import (
 	"slices"
 	"syscall"
 
-	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
 
-// checkPrograms looks at this host's copy of each program that Grid Engine runs for gpusensor.
-func (d *doctor) checkPrograms(f facts) {
-	d.section("programs")
-	name := d.hostName()
-	runsHere := map[string]bool{}
+// trustedFiles is this host's copy of what root trusts: the configuration, the site file, and each
+// program that Grid Engine runs for gpusensor.
+type trustedFiles struct {
+	// found has them, the targets of their links, and the directories on the way to either.
+	found []fileStatus
+	// missing are the programs that this host runs and lacks.
+	missing []string
+	// common is the cell's common directory, which belongs to Grid Engine's admin user.
+	common fileStatus
+}
+
+type fileStatus struct {
+	path     string
+	mode     fs.FileMode
+	uid, gid uint32
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func statusOf(path string, info fs.FileInfo) fileStatus {
+	owner := info.Sys().(*syscall.Stat_t)
+	return fileStatus{path, info.Mode(), owner.Uid, owner.Gid}
+}
+
+func (f *facts) readTrustedFiles() (files trustedFiles) {
+	if info, err := os.Stat(f.CommonDir); err == nil {
+		files.common = statusOf(f.CommonDir, info)
+	}
+	programs := f.programs()
+	paths := append(f.config.File.Paths(), f.config.Replay, site.Path(f.CommonDir))
+	seen := map[string]bool{}
+	for _, path := range slices.Concat(paths, slices.Sorted(maps.Keys(programs))) {
+		if !exists(path) {
+			if programs[path] {
+				files.missing = append(files.missing, path)
+			}
+			continue
+		}
+		path, _ = filepath.Abs(path)
+		target, _ := filepath.EvalSymlinks(path)
+		for _, step := range []string{path, target} {
+			for ; filepath.IsAbs(step) && !seen[step]; step = filepath.Dir(step) {
+				seen[step] = true
+				if info, err := os.Lstat(step); err == nil && info.Mode()&fs.ModeSymlink == 0 {
+					files.found = append(files.found, statusOf(step, info))
+				}
+			}
+		}
+	}
+	return files
+}
+
+// programs says of each path whether it runs on this host.
+func (f *facts) programs() (runsHere map[string]bool) {
+	runsHere = map[string]bool{}
 	add := func(command cluster.Command, hook, host string) {
 		if command.Ours() || hook != "" && command.Calls(hook) {
-			runsHere[command.Program()] = runsHere[command.Program()] || cluster.SameHost(host, name)
+			runsHere[command.Program()] = runsHere[command.Program()] || cluster.SameHost(host, f.here.name)
 		}
 	}
 	for _, h := range f.Hosts {
@@ -30,40 +83,32 @@ func (d *doctor) checkPrograms(f facts) {
 		add(cluster.Command(f.Setting(h.Name, cluster.ShepherdCmd)), "shepherd", h.Name)
 	}
 	for _, i := range f.Instances {
-		add(i.Hook("prolog", f.Configurations), "prolog", i.Host)
-		add(i.Hook("epilog", f.Configurations), "epilog", i.Host)
+		add(f.hooks[i.Name()].prolog, "prolog", i.Host)
+		add(f.hooks[i.Name()].epilog, "epilog", i.Host)
 	}
-	add(cluster.Command(f.Global.Get("jsv_url")), "", cell.Env(d.Cluster.Env).Qmaster())
-	for _, path := range slices.Sorted(maps.Keys(runsHere)) {
-		if _, err := os.Stat(path); err == nil {
-			d.checkWriters(path)
-		} else if runsHere[path] {
-			d.problem("program-missing", "install the package here, or: gpusensor setup --path", "Grid Engine runs %s, which this host lacks", path)
-		}
-	}
+	add(cluster.Command(f.Global.Get("jsv_url")), "", f.qmaster)
+	return runsHere
 }
 
-// checkWriters finds who else than root and Grid Engine's admin user could replace a file
-// that root trusts: through the file, or a directory on the way to it or to a link's target.
-func (d *doctor) checkWriters(path string) {
-	path, _ = filepath.Abs(path)
-	target, _ := filepath.EvalSymlinks(path)
-	var common syscall.Stat_t
-	_ = syscall.Stat(cell.Env(d.Cluster.Env).CommonDir(), &common) // whose owner is the admin user
-	for _, step := range []string{path, target} {
-		for ; filepath.IsAbs(step) && !slices.Contains(d.seenFiles, step); step = filepath.Dir(step) {
-			d.seenFiles = append(d.seenFiles, step)
-			info, err := os.Lstat(step)
-			if err != nil || info.Mode()&fs.ModeSymlink != 0 {
-				continue
-			}
-			owner := info.Sys().(*syscall.Stat_t)
-			groupWrites := info.Mode()&0o020 != 0 && owner.Gid != 0 && owner.Gid != common.Gid
-			if owner.Uid != 0 && owner.Uid != common.Uid {
-				d.problem("file-owner", "chown root "+text.Quote(step), "%s belongs to uid %d, who could so act as root", step, owner.Uid)
-			} else if sticky := info.IsDir() && info.Mode()&fs.ModeSticky != 0; (groupWrites || info.Mode()&0o002 != 0) && !sticky {
-				d.problem("file-writable", "chmod go-w "+text.Quote(step), "others can write to %s, and so act as root", step)
-			}
+var fileChecks = family{section: "files", ofThisHost: true, applies: always, checks: []check{
+	{"program-missing", Problem, func(f *facts) []Finding {
+		return about(f.trusted.missing, "install the package here, or: gpusensor setup --path PATH",
+			"Grid Engine runs %s, which this host lacks")
+	}},
+	{"file-owner", Problem, func(f *facts) (found []Finding) {
+		for _, file := range f.trusted.found {
+			found = append(found, when(file.uid != 0 && file.uid != f.trusted.common.uid, "chown root "+text.Quote(file.path),
+				"%s belongs to uid %d, who could so act as root", file.path, file.uid)...)
 		}
-	}
-}
+		return found
+	}},
+	{"file-writable", Problem, func(f *facts) (found []Finding) {
+		for _, file := range f.trusted.found {
+			groupWrites := file.mode&0o020 != 0 && file.gid != 0 && file.gid != f.trusted.common.gid
+			isSticky := file.mode.IsDir() && file.mode&fs.ModeSticky != 0
+			found = append(found, when((groupWrites || file.mode&0o002 != 0) && !isSticky, "chmod go-w "+text.Quote(file.path),
+				"others can write to %s, and so act as root", file.path)...)
+		}
+		return found
+	}},
+}}

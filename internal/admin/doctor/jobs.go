@@ -1,117 +1,126 @@
 package doctor
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"gpusensor/internal/admin/why"
-
 	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
 
-func (d *doctor) checkQueuesAndJobs(ctx context.Context, f facts) {
-	d.section("queues and jobs")
-	gpuHosts := f.hostsWhere(site.Offer.HandsOutCards)
-	var inError, closed []string
-	for _, i := range f.queueStates {
-		if state := i.Get("state"); strings.Contains(state, "E") {
-			inError = append(inError, i.Name())
-		} else if strings.ContainsAny(state, "dDsSC") && slices.Contains(gpuHosts, i.Host) {
-			closed = append(closed, i.Name())
+var jobChecks = family{section: "queues and jobs", applies: (*facts).hasCluster, checks: []check{
+	{"cluster-unreadable", Problem, func(f *facts) []Finding {
+		return failures("check that qstat and qhost work", f.jobsError)
+	}},
+	{"queue-in-error", Problem, func(f *facts) []Finding {
+		names := f.instancesWhere(func(i qstat.QueueInstance) bool { return strings.Contains(i.State, "E") })
+		return aboutHosts(names, "see why with qstat -f -explain E, then: qmod -cq "+list(names), "in error: %s")
+	}},
+	{"queue-closed", Note, func(f *facts) []Finding {
+		gpuHosts := f.hostsWhere(site.Offer.HandsOutCards)
+		return aboutHosts(f.instancesWhere(func(i qstat.QueueInstance) bool {
+			return strings.ContainsAny(i.State, "dDsSC") && slices.Contains(gpuHosts, i.Host)
+		}), noRemedy, "disabled or suspended: %s")
+	}},
+	{"queue-without-cards", Problem, queuesWithoutCards},
+	{"environment-without-cards", Note, func(f *facts) (found []Finding) {
+		hooked, counted := f.queuesWithCards()
+		for _, q := range f.survey.SlotQueues {
+			if hooked[q.Name] && counted[q.Name] && !f.Site.CountsSlotsOf(q.Name) && q.Environment != "" {
+				found = append(found, finding(noRemedy, "-pe %s gets a job no card without -l %s; if each slot of %s is one: %s",
+					q.Environment, f.Site.Main().Name, q.Name, countSlotsOf(q.Name)))
+			}
 		}
-	}
-	d.problemOn("queue-in-error", inError, "see why with qstat -f -explain E, then: qmod -cq NAMES", "in error: %s")
-	d.noteOn("queue-closed", closed, "disabled or suspended: %s")
-	d.checkQueuesWithoutCards(f)
-	d.checkWaitingJobs(ctx, f)
-	d.checkJobsWithoutCards(f)
-}
+		return found
+	}},
+	{"jobs-in-error", Problem, func(f *facts) []Finding {
+		var failed []int
+		for _, job := range f.Jobs {
+			if job.Waits() && job.InError() && job.AsksForGPUs(f.Site) {
+				failed = append(failed, job.Number)
+			}
+		}
+		return aboutJobs(failed, "do as the job's output says; if it need not be submitted again: qmod -cj ",
+			"GPU jobs in error: %s")
+	}},
+	{"jobs-unmatched", Problem, func(f *facts) []Finding {
+		return aboutJobs(f.screening.Unmatched, "gpusensor why JOB compares each with the hosts; then: qdel ",
+			"jobs wait for a number, model, size or capability of GPUs that no host has: %s")
+	}},
+	{"jobs-fractional", Problem, func(f *facts) []Finding {
+		return aboutJobs(f.screening.Fractional, "have them submitted again with a whole number; then: qdel ",
+			"jobs wait for a part of a card, and will go into error: %s")
+	}},
+	{"jobs-without-count", Problem, func(f *facts) []Finding {
+		remedy := "gpusensor setup --count NAME, if that is how the site counts cards"
+		if main := f.Site.Main(); main.Name != "" {
+			remedy = "have them submitted again with -l " + main.Name + "=1; or " + remedy
+		}
+		return f.jobsWithoutCount(remedy, func(way string) bool { return !namesQueue(way) })
+	}},
+	// Such jobs may want only the queue's CPUs.
+	{"jobs-name-gpu-queue", Note, func(f *facts) []Finding { return f.jobsWithoutCount(noRemedy, namesQueue) }},
+	{"cards-stranded", Note, strandedCards},
+}}
 
-// checkQueuesWithoutCards finds hooked queues that are meant for GPUs, and whose jobs get none.
-func (d *doctor) checkQueuesWithoutCards(f facts) {
-	meantForGPUs := func(queue string) bool {
-		return site.SoundsLikeGPUs(queue) || slices.ContainsFunc(f.survey.SlotQueues, func(q survey.SlotQueue) bool { return q.Name == queue })
-	}
-	counted, hooked := map[string]bool{}, map[string]bool{}
-	for i, o := range f.offers {
-		for _, instance := range f.Hosts[i].Instances {
-			prolog := instance.Hook("prolog", f.Configurations)
-			hooked[instance.Queue] = hooked[instance.Queue] || prolog.Calls("prolog") && o.HandsOutCards()
-			counted[instance.Queue] = counted[instance.Queue] || slices.ContainsFunc(o.Capacities, func(c site.Capacity) bool {
-				isShut := instance.Values().Get(c.Name) != "" && site.ParseCapacity(instance.Values().Get(c.Name)).Count == 0
-				return c.Count > 0 && (c.Queue == instance.Queue || c.Queue == "" && !isShut)
-			})
-		}
-	}
-	for _, queue := range slices.Sorted(maps.Keys(hooked)) {
-		if hooked[queue] && !counted[queue] && meantForGPUs(queue) {
-			d.problem("queue-without-cards", "give it a capacity; or, if each of its slots is a card: gpusensor setup --count slots --queue "+queue, "no job in %s can get a card, since nothing counts them there", queue)
-		}
-	}
-	for _, queue := range f.survey.SlotQueues {
-		if hooked[queue.Name] && counted[queue.Name] && !f.site.CountsSlotsOf(queue.Name) && queue.Environment != "" {
-			d.note("environment-without-cards", "-pe %s gets a job no card without -l %s; if each slot of %s is one: gpusensor setup --count slots --queue %[3]s", queue.Environment, f.site.Main().Name, queue.Name)
-		}
-	}
-}
-
-// jobNames returns the numbers in order, each once.
-func jobNames(numbers []int) (names []string) {
+// aboutJobs ends the remedy with the jobs' numbers.
+func aboutJobs(numbers []int, remedy, format string) []Finding {
+	var names []string
 	for _, number := range slices.Compact(slices.Sorted(slices.Values(numbers))) {
 		names = append(names, strconv.Itoa(number))
 	}
-	return names
+	return about(names, remedy+list(names), format)
 }
 
-func (d *doctor) checkWaitingJobs(ctx context.Context, f facts) {
-	var failed []int
-	for _, row := range f.jobs {
-		if row.Waits() && row.InError() && row.AsksForGPUs(f.site) {
-			failed = append(failed, row.Number)
+func countSlotsOf(queue string) string { return "gpusensor setup --count slots --queue " + queue }
+
+// queuesWithCards says of each queue whether it has the hooks on a GPU host, and whether some capacity is open to it.
+func (f *facts) queuesWithCards() (hooked, counted map[string]bool) {
+	hooked, counted = map[string]bool{}, map[string]bool{}
+	for n, o := range f.offers {
+		for _, i := range f.Hosts[n].Instances {
+			hooked[i.Queue] = hooked[i.Queue] || f.hooks[i.Name()].installed && o.HandsOutCards()
+			counted[i.Queue] = counted[i.Queue] || slices.ContainsFunc(o.Capacities, func(c site.Capacity) bool {
+				own := site.ParseCapacity(i.Values().Get(c.Name))
+				return c.Count > 0 && (c.Queue == i.Queue || c.Queue == "" && (!own.Set || own.Count > 0))
+			})
 		}
 	}
-	d.problemOn("jobs-in-error", jobNames(failed), "do as the job's output says; if it need not be submitted again: qmod -cj NAMES", "GPU jobs in error: %s")
-	found, err := why.Screen(ctx, d.qstat(), f.site, f.jobs)
-	if err != nil {
-		d.failed("cluster-unreadable", err, "check that qstat and qhost work")
-		return
-	}
-	d.problemOn("jobs-unmatched", jobNames(found.Unmatched), "gpusensor why JOB compares each with the hosts; then: qdel NAMES",
-		"jobs wait for a number, model, size or capability of GPUs that no host has: %s")
-	d.problemOn("jobs-fractional", jobNames(found.Fractional), "have them submitted again with a whole number; then: qdel NAMES",
-		"jobs wait for a part of a card, and will go into error: %s")
+	return hooked, counted
 }
 
-// checkJobsWithoutCards finds the jobs that ask for GPUs in a way that gets them none.
-func (d *doctor) checkJobsWithoutCards(f facts) {
-	enforcing := map[string]bool{}
-	for _, instance := range f.Instances {
-		if prolog := instance.Hook("prolog", f.Configurations); prolog.Calls("prolog") && !prolog.Observes() {
-			enforcing[instance.Name()] = true
+// queuesWithoutCards finds hooked queues that are meant for GPUs, and whose jobs get none.
+func queuesWithoutCards(f *facts) (found []Finding) {
+	hooked, counted := f.queuesWithCards()
+	for _, queue := range slices.Sorted(maps.Keys(hooked)) {
+		mayCountSlots := slices.ContainsFunc(f.survey.SlotQueues, func(q survey.SlotQueue) bool { return q.Name == queue })
+		if hooked[queue] && !counted[queue] && (site.SoundsLikeGPUs(queue) || mayCountSlots) {
+			found = append(found, finding("give it a capacity; or, if each of its slots is a card: "+countSlotsOf(queue),
+				"no job in %s can get a card, since nothing counts them there", queue))
 		}
 	}
-	byWay := map[string][]int{}
-	for _, job := range f.jobs {
-		way := f.survey.WouldGetNoCard(job, f.site)
-		if way == "" || len(enforcing) == 0 || job.Host != "" && !enforcing[job.Queue+"@"+job.Host] {
+	return found
+}
+
+func namesQueue(way string) bool { return strings.HasPrefix(way, "-q ") }
+
+// jobsWithoutCount finds the jobs that ask for GPUs in one of the ways that get them none.
+func (f *facts) jobsWithoutCount(remedy string, isAbout func(way string) bool) []Finding {
+	anyEnforced := slices.ContainsFunc(slices.Collect(maps.Values(f.hooks)), func(h hooks) bool { return h.enforced })
+	byWay, seen := groups{}, map[int]bool{}
+	for _, job := range f.Jobs {
+		if seen[job.Number] || !anyEnforced || !job.Waits() && !f.hooks[job.Queue+"@"+job.Host].enforced {
 			continue
 		}
-		byWay[way] = append(byWay[way], job.Number)
-	}
-	fix := "gpusensor setup --count, if that is how the site counts cards"
-	if main := f.site.Main(); main.Name != "" {
-		fix = "have them submitted again with -l " + main.Name + "=1; or " + fix
-	}
-	for _, way := range slices.Sorted(maps.Keys(byWay)) {
-		format := "jobs ask for " + strings.ReplaceAll(way, "%", "%%") + " but request no count, and get no card: %s"
-		if strings.HasPrefix(way, "-q ") { // they may only want its CPUs
-			d.noteOn("jobs-without-count", jobNames(byWay[way]), format)
-		} else {
-			d.problemOn("jobs-without-count", jobNames(byWay[way]), fix, format)
+		seen[job.Number] = true
+		if way := f.survey.WouldGetNoCard(job, f.Site); way != "" && isAbout(way) {
+			byWay.add(way, strconv.Itoa(job.Number))
 		}
 	}
+	return byWay.each(func(way string, jobs []string) []Finding {
+		return about(jobs, remedy, "jobs ask for %[2]s but request no count, and get no card: %[1]s", way)
+	})
 }

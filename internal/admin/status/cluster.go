@@ -2,14 +2,9 @@ package status
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
-	"gpusensor/internal/gridengine/qstat"
-	"gpusensor/internal/gridengine/site"
-	"gpusensor/qconf"
 )
 
 // Cluster is the JSON of "gpusensor status --cluster".
@@ -72,16 +67,6 @@ type Total struct {
 	Request string `json:"request,omitempty"`
 	Hosts   int    `json:"hosts"`
 	Counts
-}
-
-// OfClusterWith reads the cluster, and returns [OfCluster].
-func OfClusterWith(ctx context.Context, client qstat.Client, s site.Site, _ []qstat.Row) (Cluster, error) {
-	reader := model.Reader{Client: cluster.Client{Client: qconf.Client{Env: client.Env, Timeout: client.Timeout}}}
-	c, err := reader.Read(ctx, s, model.Parts{Jobs: true, Supplies: true})
-	if err != nil {
-		return Cluster{}, err
-	}
-	return OfCluster(&c)
 }
 
 // OfCluster returns the sums for each host, and their totals. It needs the Jobs and the Supplies.

@@ -52,7 +52,7 @@ func TestSitesOwnHooksGoOnRunning(t *testing.T) {
 	wantNothingLeft(t, c)
 
 	c.Master.Run(editGlobal("prolog", telling+" changed"))
-	c.Master.Run(awaitFinding(t, c.Master, "the hooks of all.q hide it"))
+	c.Master.Run(awaitFinding(t, c.Master, "hide the configuration's prolog"))
 	wantText(t, runJob(alice, "-l h=node01 probe"), " changed ")
 	c.Master.Run(editGlobal("prolog", telling+` \$job_owner`) + "gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)

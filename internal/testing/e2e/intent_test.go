@@ -71,7 +71,7 @@ func TestExportOfARolloutInStages(t *testing.T) {
 
 	// Its queue's own hooks only observe.
 	c.Master.Run("qconf -dconf node02")
-	c.Master.Run(awaitFinding(t, c.Master, "the hooks are not as they were set up"))
+	c.Master.Run(awaitFinding(t, c.Master, "the task wrapper is missing or changed on node02"))
 	wantText(t, c.Master.Run("qconf -sconf node02; gpusensor setup --from setup.yaml --check"), "shepherd_cmd")
 
 	c.Master.Run("echo damaged >$SGE_ROOT/default/common/gpusensor.intent")

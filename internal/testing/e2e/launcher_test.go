@@ -95,8 +95,9 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	alice.Await("gpusensor status --cluster | grep -E 'node01 .* 1 +2 +1$'")
 	wantEqual(t, given, "visible=0 host=0 open=3ctl")
 	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
-	wantEqual(t, awaitFinding(t, c.Master, "those of all.q, other.q run without gpusensor-hook"), "gpusensor setup")
-	wantEqual(t, awaitFinding(t, c.Master, "a job that cannot be confined runs anyway"), "gpusensor setup")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "those of all.q, other.q are missing or out of date",
+		"a job that cannot be confined runs anyway", "fix: gpusensor setup --queue all.q,other.q --parallel\n",
+		"not every queue of node01, node02 is covered")
 	c.Master.Run(awaitFinding(t, c.Master, "the start_proc_args of smp runs without gpusensor-hook"))
 	wantEqual(t, c.Master.Run("gpusensor setup --export | tee setup.yaml"), "version: 1\npath: "+c.Dir+`/bin/gpusensor
 cover:

@@ -48,7 +48,7 @@ func wantSettled(t *testing.T, c *testcell.Cell, flags ...string) {
 	t.Helper()
 	wantText(t, c.Master.Run("gpusensor setup "+strings.Join(flags, " ")), "Nothing to change.")
 	report, _ := c.Master.Try("gpusensor doctor")
-	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  hooks", "WRONG  queues", "WRONG  complexes")
+	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  instances", "WRONG  hooks", "WRONG  queues", "WRONG  complexes")
 }
 
 func TestJobsGetMIGInstances(t *testing.T) {
@@ -88,7 +88,7 @@ func TestJobsGetMIGInstances(t *testing.T) {
 	awaitValue(c, "cuda.usable.mig.1g.10gb=0")
 	gone := submit(alice, "-l mig.1g.10gb=1 holder")
 	wantWaiting(t, c, gone)
-	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not those that setup counted", "gpusensor setup --hosts node01")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not those that setup counted")
 	c.Master.Run("qdel " + gone + "; gpusensor setup --hosts node01")
 	wantEqual(t, runJob(alice, "-l mig.7g.80gb=1 holder"), given(1, 0))
 	wantSettled(t, c)
@@ -204,7 +204,7 @@ func TestLayoutsWhileTheHostChanges(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor setup --force"), "set gpu=1 on node01")
 	wantEqual(t, cardsOf(alice, "-l gpu_mem=1G")+cardsOf(alice, "-l gpu=1"), "01")
 
-	wantFailure(t, c.Master, "qconf -rattr queue hostlist NONE all.q; gpusensor doctor", 1, "node01 is no longer in a queue, but still takes jobs in its copies")
+	wantFailure(t, c.Master, "qconf -rattr queue hostlist NONE all.q; gpusensor doctor", 1, "a shared card of node01")
 	wantEqual(t, c.Master.Run("gpusensor setup >/dev/null; qconf -sql | xargs"), "all.q other.q")
 }
 

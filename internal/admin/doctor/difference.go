@@ -1,0 +1,241 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/text"
+)
+
+// setupPlan is what setup would do, if root ran it with what it has been asked for.
+type setupPlan struct {
+	differences []difference
+	// leftOpen are the hosts that plain setup would cover better than the cover does.
+	leftOpen []string
+	// failure is what setup would stop at. The differences are then only those up to there.
+	failure error
+}
+
+// difference is one of setup's changes, as the check with that name tells of it.
+type difference struct {
+	check string
+	// item is what the message lists for it.
+	item  string
+	hosts []string
+	// forced says that setup makes it only with --force.
+	forced bool
+}
+
+func ofHost(check, host string) difference {
+	return difference{check: check, item: host, hosts: []string{host}}
+}
+
+func (f *facts) askSetup() (p setupPlan) {
+	told := map[string]bool{}
+	for _, goal := range f.goals {
+		differences, err := f.differences(goal)
+		p.differences, p.failure = append(p.differences, differences...), cmp.Or(p.failure, err)
+	}
+	for _, d := range p.differences {
+		told[d.check+d.item] = true
+	}
+	for _, goal := range f.goals {
+		goal.Force = true
+		differences, _ := f.differences(goal)
+		for _, d := range differences {
+			isAboutCards := d.check == "capacity-wrong" || d.check == "mig-changed"
+			// Cards that a layout has lost may come back, and so have a check of their own.
+			if d.forced = true; isAboutCards && !told[d.check+d.item] && !lacksCards(f.offerOf(d.hosts[0])) {
+				p.differences = append(p.differences, d)
+			}
+		}
+	}
+	if f.cover != nil {
+		differences, _ := f.differences(plan.Intent{Ignore: f.goals[0].Told.Ignore}.Goals(f.goals[0].Options)[0])
+		for _, d := range differences {
+			if d.check == "wrapper-missing" || d.check == "sensor-not-configured" {
+				p.leftOpen = append(p.leftOpen, d.hosts...)
+			}
+		}
+	}
+	return p
+}
+
+// differences gives each change that the goal asks for the name of its check.
+func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
+	wanted, err := plan.Want(goal, f.State)
+	for _, c := range plan.Diff(f.State, wanted).Changes {
+		d := difference{check: "setup-pending", item: c.Address.String()}
+		switch {
+		case c.Kind == plan.ComplexKind && c.Before == "":
+			d = difference{check: "complexes-missing", item: c.Object}
+		case c.Kind == plan.ConfigurationKind && c.Entry == "load_sensor":
+			for _, host := range f.hostsWithoutSensor(c) {
+				all = append(all, ofHost("sensor-not-configured", host))
+			}
+		case c.Kind == plan.ConfigurationKind && c.IsWrapper():
+			d = ofHost("wrapper-missing", c.Object)
+		case c.Kind == plan.LinkKind:
+			d = difference{check: "link-missing", item: c.Object}
+		case c.Kind == plan.NoticeKind:
+			d = difference{check: "setup-interrupted", item: "execd has not been made to read the hosts' configurations"}
+		case c.Kind == plan.QueueKind && c.IsHook():
+			d = difference{check: "hooks-changed", item: c.Object, hosts: f.hostsOfQueueChange(c)}
+		case c.Kind == plan.QueueKind:
+			d = difference{check: "queue-values-wrong", item: c.Object, hosts: f.hostsOfQueueChange(c)}
+		case c.Kind == plan.InstanceKind:
+			d = difference{check: "queue-values-wrong", item: c.Object, hosts: []string{hostOf(c.Object)}}
+		case c.Kind == plan.QuotaKind && f.Stored.Digest != "": // without a site file the quota is not yet due
+			d = difference{check: "quota-wrong", item: c.Object}
+		case c.Kind == plan.HostKind:
+			d = f.hostDifference(c, d)
+		case c.Kind == plan.SiteKind:
+			all = slices.Concat(all, f.countDifferences(wanted.Site), f.layoutDifferences(wanted.Site))
+		}
+		all = append(all, d)
+	}
+	return all, err
+}
+
+// hostsWithoutSensor returns those whose load_sensor the change is for. A host that reports
+// without the program in its list has a script of the site's that runs it.
+func (f *facts) hostsWithoutSensor(c plan.Change) []string {
+	return f.hostsWhere(func(o site.Offer) bool {
+		_, hasOwn := f.Local[o.Host].Lookup(c.Entry)
+		isFor := c.Object == o.Host || c.Object == plan.Global && !hasOwn
+		return isFor && (!o.Reporting || f.Setting(o.Host, c.Entry) == "")
+	})
+}
+
+// hostsOfQueueChange returns those for which the entry, with its overrides, differs.
+func (f *facts) hostsOfQueueChange(c plan.Change) []string {
+	before, overridesBefore := cluster.Overrides(c.Before)
+	after, overridesAfter := cluster.Overrides(c.After)
+	return f.hostsWhere(func(o site.Offer) bool {
+		differs := cmp.Or(overridesBefore.Get(o.Host), before) != cmp.Or(overridesAfter.Get(o.Host), after)
+		return differs && (slices.Contains(o.Queues, c.Object) || overridesAfter.Get(o.Host) != "")
+	})
+}
+
+// hostDifference is for an item of a host's complex_values.
+func (f *facts) hostDifference(c plan.Change, otherwise difference) difference {
+	count, isCount := f.Site.Count(c.Entry)
+	switch {
+	case attribute.IsOurs(c.Entry):
+		return ofHost("stored-model-wrong", c.Object)
+	case site.IsProfileName(c.Entry):
+		return ofHost("mig-changed", c.Object)
+	case !isCount:
+		return otherwise
+	case c.Before == "":
+		return ofHost("capacity-missing", c.Object)
+	case count.LacksIDs(site.ParseCapacity(c.Before)):
+		return ofHost("rsmap-without-ids", c.Object)
+	}
+	d := ofHost("capacity-wrong", c.Object)
+	d.item = describeCapacity(f.offerOf(c.Object), count, site.ParseCapacity(c.After).Cards())
+	return d
+}
+
+func (f *facts) countDifferences(wanted site.Site) (all []difference) {
+	for _, count := range wanted.OfWholeCards().Counts {
+		switch stored, known := f.Stored.Count(count.Name); {
+		case !known:
+			all = append(all, difference{check: "count-unknown", item: count.Name})
+		case !slices.Equal(stored.Queues, count.Queues):
+			all = append(all, difference{check: "count-queues-changed", item: count.Name})
+		case stored.Per != "" && (stored.Per != count.Per || stored.Default != count.Default):
+			all = append(all, difference{check: "count-redefined", item: count.Name})
+		}
+	}
+	return all
+}
+
+func (f *facts) layoutDifferences(wanted site.Site) (all []difference) {
+	for _, o := range f.offers {
+		add := func(differs bool, check string) {
+			if differs {
+				all = append(all, ofHost(check, o.Host))
+			}
+		}
+		now, next := f.Stored.Layouts[o.Host], wanted.Layouts[o.Host]
+		add(now.HasMIG != next.HasMIG || !maps.Equal(now.Instances, next.Instances), "mig-changed")
+		add(now.HasMIG && next.HasMIG && !slices.Equal(now.ClosedToMIG, next.ClosedToMIG), "mig-queues-changed")
+		add(!slices.Equal(now.Models, next.Models), "models-changed")
+		add(!slices.Equal(now.Shares, next.Shares), "shares-changed")
+		add(f.HasWrapper(o.Host) && f.Stored.Shepherds[o.Host] != wanted.Shepherds[o.Host], "wrapper-hides-script")
+		add(f.HasWrapper(o.Host) && slices.Contains(wanted.Strict, o.Host) && !f.Stored.IsStrict(o.Host), "wrapper-lenient")
+	}
+	return all
+}
+
+// bySetup returns the check that tells of the differences with its name. The format takes their items.
+func bySetup(name string, severity Severity, format string) check {
+	return check{name, severity, func(f *facts) (found []Finding) {
+		for _, forced := range []bool{false, true} {
+			var items, hosts []string
+			for _, d := range f.setup.differences {
+				if d.check == name && d.forced == forced {
+					items, hosts = append(items, d.item), append(hosts, d.hosts...)
+				}
+			}
+			if items == nil {
+				continue
+			}
+			one := finding(f.cover.Replay(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
+			if forced {
+				one.Remedy = f.cover.Command("--force --hosts " + list(one.Hosts))
+			} else if severity == Note {
+				one.Message, one.Remedy = one.Message+"; to change that: "+one.Remedy, noRemedy
+			}
+			found = append(found, one)
+		}
+		return found
+	}}
+}
+
+// leaves reports whether setup, even with --force, would make no change on the host that one of
+// the checks tells of. That is unknown where it would stop.
+func (p setupPlan) leaves(host string, checks ...string) bool {
+	return p.failure == nil && !slices.ContainsFunc(p.differences, func(d difference) bool {
+		return slices.Contains(checks, d.check) && d.hosts[0] == host
+	})
+}
+
+var setupChecks = family{section: "setup", applies: (*facts).hasCluster, checks: []check{
+	{"setup-blocked", Problem, setupBlocked},
+	bySetup("setup-interrupted", Problem, "it was interrupted: %s"),
+	{"setup-pending", Note, func(f *facts) []Finding {
+		isTold := func(d difference) bool { return d.check != "setup-pending" && !d.forced }
+		if slices.ContainsFunc(f.setup.differences, isTold) { // by a finding with the same remedy
+			return nil
+		}
+		return bySetup("setup-pending", Note, "not as it was set up: %s").find(f)
+	}},
+	{"left-open", Note, func(f *facts) []Finding {
+		return aboutHosts(text.Distinct(f.setup.leftOpen), noRemedy,
+			"not every queue of %s is covered, so a job there can open any card; to close that: gpusensor setup")
+	}},
+}}
+
+// setupBlocked leaves out the causes that have checks of their own.
+func setupBlocked(f *facts) []Finding {
+	err := f.setup.failure
+	if err == nil || slices.Concat(countsNotConsumable(f), launcherMissing(f), qstatDenied(f), cannotConfine(f)) != nil {
+		return nil
+	}
+	remedy := strings.Join(strings.Fields(strings.ReplaceAll(hint.Of(err), "\n ", " •")), " ")
+	if _, isUnclear := errors.AsType[*survey.UnclearError](err); isUnclear || remedy == "" {
+		remedy = "do as this says: " + f.cover.Command("--dry-run")
+	}
+	return []Finding{finding(remedy, "it would stop, and so not all could be checked: %v", err)}
+}

@@ -1,0 +1,164 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gpusensor/internal/admin/accounting"
+	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/admin/status"
+	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/usage"
+	"gpusensor/sensor"
+)
+
+// Options say what to examine.
+type Options struct {
+	Config, Replay string
+	// Path is where this program is, and RunDir is state.RunDir on a real host.
+	Path, RunDir string
+	Cluster      cluster.Client
+}
+
+// facts are all that the checks go by.
+type facts struct {
+	// State has the cluster, unless there is a clusterError, and the files that setup keeps.
+	plan.State
+	clusterError error
+	qmaster      string
+	config       config.Config
+	// configLoadError is that of a configuration for which the defaults stand in.
+	configLoadError error
+	configErrors    []error
+	here            thisHost
+	trusted         trustedFiles
+
+	// goals are what setup has been asked for, within the cover.
+	goals     []plan.Goal
+	cover     plan.Cover
+	screening fit.Screening
+	// stocks has what is free on each host, while any job runs.
+	stocks []status.ClusterHost
+	// jobsError is that of working out the last two, which can take a question to qmaster.
+	jobsError error
+	// gaps are the hosts whose records the folder for usage records lacks.
+	gaps       []accounting.Gap
+	usageError error
+
+	// The rest is derived.
+	offers site.Offers
+	survey survey.Survey
+	// hooks are those of each queue instance, by its name.
+	hooks map[string]hooks
+	setup setupPlan
+}
+
+// hooks are what runs before and after a queue instance's jobs.
+type hooks struct {
+	prolog, epilog cluster.Command
+	// installed says that the prolog is gpusensor's, and enforced that it does more than observe.
+	installed, enforced bool
+}
+
+func read(ctx context.Context, options Options) *facts {
+	env := cell.Env(options.Cluster.Env)
+	f := &facts{qmaster: env.Qmaster()}
+	f.readConfiguration(options.Config, env.CommonDir())
+	f.clusterError = f.readCluster(ctx, model.Reader{Client: options.Cluster}, options.Path)
+	f.here = f.readThisHost(options)
+	f.trusted = f.readTrustedFiles()
+	return f
+}
+
+func (f *facts) readConfiguration(explicit, commonDir string) {
+	f.config, f.configLoadError = config.Load(explicit, commonDir)
+	f.configErrors = ConfigErrors(f.config)
+	f.Files, _ = plan.LoadFiles(commonDir, f.config.Consumable, cluster.State{}) // Files has each one's error
+}
+
+func (f *facts) readCluster(ctx context.Context, reader model.Reader, path string) (err error) {
+	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: fit.ToScreen}
+	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err != nil {
+		f.Cluster = model.Cluster{State: cluster.State{Flavour: reader.Flavour(ctx)}}
+		return err
+	}
+	f.recallIntent(path)
+	if f.MayWrite = true; exists(f.goals[0].Path) {
+		f.MissingLinks = slices.DeleteFunc(plan.Links(f.goals[0].Path), exists)
+	}
+	if f.goals, err = setup.Resolve(ctx, reader.Client, f.goals); err != nil {
+		return err
+	}
+	f.derive()
+	f.screening, f.jobsError = fit.Screen(&f.Cluster)
+	if f.jobsError == nil && slices.ContainsFunc(f.Jobs, func(job qstat.Row) bool { return !job.Waits() }) {
+		var now status.Cluster
+		now, f.jobsError = status.OfCluster(&f.Cluster)
+		f.stocks = now.Hosts
+	}
+	if f.Stored.UsageDir != "" {
+		records := accounting.Reader{Timeout: min(reader.Timeout, 5*time.Second)}
+		var arrivals []accounting.Arrival
+		if arrivals, f.usageError = records.Folder(usage.Folder(f.Stored.UsageDir)); f.usageError == nil {
+			f.gaps = accounting.Gaps(arrivals, f.offers, f.Stored.Digest, time.Time{})
+		}
+	}
+	return nil
+}
+
+// recallIntent takes a cluster that is not set up to want plain setup, with the program at path.
+func (f *facts) recallIntent(path string) {
+	intent, _ := f.Intent()
+	settings, _ := f.config.Sensor()
+	complexes := plan.Complexes{Attributes: sensor.Options(settings.Groups())}
+	f.cover = intent.Cover
+	f.goals = intent.Standing().Goals(plan.Options{Path: path, Consumable: f.config.Consumable, Complexes: complexes})
+}
+
+// derive works out what several checks need.
+func (f *facts) derive() {
+	f.offers = f.Site.Offers(f.Hosts)
+	f.survey = survey.Take(survey.SitesOwn(f.Cluster.State, f.Stored, nil), f.Jobs, nil)
+	f.hooks = map[string]hooks{}
+	for _, i := range f.Instances {
+		prolog, epilog := i.Hook("prolog", f.Configurations), i.Hook("epilog", f.Configurations)
+		installed := prolog.Calls("prolog")
+		f.hooks[i.Name()] = hooks{prolog, epilog, installed, installed && !prolog.Observes()}
+	}
+	f.setup = f.askSetup()
+}
+
+func (f *facts) hasCluster() bool { return f.clusterError == nil }
+
+func (f *facts) hostsWhere(holds func(site.Offer) bool) []string {
+	return f.offers.Where(holds).Hosts()
+}
+
+// anyHooks reports whether those of some queue on the host pass.
+func (f *facts) anyHooks(o site.Offer, passes func(hooks) bool) bool {
+	return slices.ContainsFunc(o.Queues, func(queue string) bool { return passes(f.hooks[queue+"@"+o.Host]) })
+}
+
+// offerOf takes one of the cluster's hosts.
+func (f *facts) offerOf(host string) site.Offer {
+	return f.offers[slices.IndexFunc(f.Hosts, func(h cluster.Host) bool { return h.Name == host })]
+}
+
+// instancesWhere returns the names of the queue instances for which holds is true.
+func (f *facts) instancesWhere(holds func(qstat.QueueInstance) bool) (names []string) {
+	for _, i := range f.QueueInstances() {
+		if holds(i) {
+			names = append(names, i.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,49 @@
+package doctor
+
+import (
+	"slices"
+
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/submit/policy"
+)
+
+func (f *facts) hasJSV() bool { return cluster.Command(f.Global.Get("jsv_url")).Ours() }
+
+// hasPolicy reports whether there is one or should be. One that is broken has been told of.
+func (f *facts) hasPolicy() bool {
+	_, err := policy.Read(f.config)
+	return f.hasCluster() && err == nil && f.configLoadError == nil && (policy.Present(f.config) || f.hasJSV())
+}
+
+// seesQmastersConfiguration is false where qmaster's host may have a file of its own with the policy.
+func (f *facts) seesQmastersConfiguration() bool {
+	ofCell := config.Candidates("", f.CommonDir)[1]
+	return cluster.SameHost(f.qmaster, f.here.name) || slices.Contains(f.config.File.Paths(), ofCell)
+}
+
+var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks: []check{
+	{"policy-missing", Problem, func(f *facts) []Finding {
+		return when(!policy.Present(f.config) && f.seesQmastersConfiguration(),
+			`put the policy back, or write "policy: {}" to have no rules`,
+			"the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
+	}},
+	{"policy-not-checked", Note, func(f *facts) []Finding {
+		return when(!policy.Present(f.config) && !f.seesQmastersConfiguration(), noRemedy,
+			"the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", f.qmaster)
+	}},
+	{"policy-mismatch", Problem, func(f *facts) []Finding {
+		if !policy.Present(f.config) {
+			return nil
+		}
+		rules, _ := policy.Read(f.config)
+		return failures("change the policy", rules.For(f.Stored).Mismatches(f.Cluster.State)...)
+	}},
+	{"policy-not-installed", Note, func(f *facts) []Finding {
+		return when(!f.hasJSV(), noRemedy, "it is not the server JSV; gpusensor setup --policy makes it that")
+	}},
+	{"policy-on-trial", Note, func(f *facts) []Finding {
+		rules, _ := policy.Read(f.config)
+		return when(f.hasJSV() && rules.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")
+	}},
+}}
