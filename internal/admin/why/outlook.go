@@ -69,8 +69,8 @@ func (f *explainer) addTime() {
 		for _, l := range f.Limits {
 			l.Left = l.FreeOnceEnded(ends[i])
 		}
-		_, slots := f.Place(rule, lasting.Instances)
-		return slots >= f.FewestSlots
+		usable, slots := f.Place(rule, lasting.Instances)
+		return slots >= f.FewestSlots && f.KeepsRoomForMaster(rule, usable)
 	})
 	if first < len(ends) {
 		f.promise("Enough should be free", ends[first])

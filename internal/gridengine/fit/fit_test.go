@@ -167,3 +167,14 @@ func TestScreenGivesAlikeJobsOneVerdict(t *testing.T) {
 		t.Errorf("got %v of %d jobs, %v", got, len(c.Examined), err)
 	}
 }
+
+func TestOtherTasksMayCrowdTheMasterOut(t *testing.T) {
+	for request, want := range map[string]bool{"gpu=2 $round_robin 2": true, "gpu=2 $round_robin 3": false, "gpu=1 $round_robin 3": true} {
+		c := twoHosts(site.PerJob, nil)
+		c.Supplies[1].Values["slots"] = qstat.NewValue("2", qstat.OfHost, qstat.Consumable)
+		f := New(c, submission(site.PerJob, request), nil)
+		if o := f.Loosest(nil); o.Failed != nil || f.KeepsRoomForMaster(o.Rule, o.Instances) != want {
+			t.Errorf("%s: want %t; failed %v", request, want, o.Failed)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -39,6 +40,20 @@ func (f *Fit) Place(rule int, instances []*Instance) (usable []*Instance, slots 
 		}
 	}
 	return usable, slots
+}
+
+// KeepsRoomForMaster reports whether the master task is sure to get one of the instances that Place
+// returned. The scheduler does not go back on a slot: where only some of a host's queues can take
+// the master, it may first give all that the host has left to other tasks in the rest.
+func (f *Fit) KeepsRoomForMaster(rule int, usable []*Instance) bool {
+	for onHost := range byHost(usable) {
+		release(onHost)
+		fill(slices.DeleteFunc(slices.Clone(onHost), (*Instance).takesMaster), cmp.Or(rule, f.FewestSlots)-1)
+		if slices.ContainsFunc(onHost, func(s *Instance) bool { return s.takesMaster() && s.room() > 0 }) {
+			return true
+		}
+	}
+	return false
 }
 
 func release(instances []*Instance) {
