@@ -36,7 +36,8 @@ func TestRead(t *testing.T) {
 			t.Fatalf("got %+v, %v", snapshot, err)
 		}
 		good, lost := snapshot.Devices[0], snapshot.Devices[1]
-		if good.UUID != testdriver.UUID(0) || good.Celsius != gpu.Known(31) || len(good.PCIe) != 2 || good.Unhealthy() != "" {
+		if good.UUID != testdriver.UUID(0) || good.Celsius != gpu.Known(31) ||
+			len(good.PCIe) != 2 || good.Unhealthy() != "" {
 			t.Errorf("the good card is %+v", good)
 		}
 		if lost.Lost.Code != gpuIsLost {

@@ -81,7 +81,8 @@ func dispatch(args []string, version string) error {
 
 func newApp(version string) *cli.App {
 	onUsageError := func(c *cli.Context, err error, _ bool) error {
-		return usageError(c, "%s", strings.Replace(err.Error(), "parse error", "expected a whole number or, for a time, one with a unit such as 30s", 1))
+		const expected = "expected a whole number or, for a time, one with a unit such as 30s"
+		return usageError(c, "%s", strings.Replace(err.Error(), "parse error", expected, 1))
 	}
 	app := &cli.App{
 		Name: "gpusensor", HelpName: "gpusensor", Version: version,
@@ -92,9 +93,11 @@ func newApp(version string) *cli.App {
 		Flags:  commonFlags(),
 		Action: runSensor,
 		Commands: []*cli.Command{
-			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(), usageCommand(), jobCommand(), metricsCommand(),
+			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(),
+			usageCommand(), jobCommand(), metricsCommand(),
 			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
-			whyCommand(), limitsCommand(), envCommand(), execCommand(), maskCommand(), prologCommand(), epilogCommand(), jsvCommand(),
+			whyCommand(), limitsCommand(), envCommand(), execCommand(), maskCommand(),
+			prologCommand(), epilogCommand(), jsvCommand(),
 		},
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {},

@@ -41,15 +41,19 @@ func drainCommand() *cli.Command {
 				return err
 			}
 			if uuids[index] == "" {
-				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver", "GPU %d has never answered", index)
+				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver",
+					"GPU %d has never answered", index)
 			}
-			drain := state.Drain{UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release")}
+			drain := state.Drain{
+				UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release"),
+			}
 			if err := here.Drain(drain); err != nil {
 				return err
 			}
 			syslog.Printf("GPU %d (%s) is drained by uid %d: %s", index, drain.UUID, os.Getuid(), drain.Reason)
 			if held := reportDrain(here, drain); held && c.Bool("wait") {
-				return hint.Errorf("run this again when the job has ended", "GPU %d is drained, but not yet free", index)
+				return hint.Errorf("run this again when the job has ended",
+					"GPU %d is drained, but not yet free", index)
 			} else if c.Bool("wait") {
 				return awaitRelease(here)
 			}
@@ -79,7 +83,8 @@ func awaitRelease(here state.Host) error {
 	const timeout = 5 * time.Minute
 	for deadline := time.Now().Add(timeout); driver.HelperRunsIn(string(here.Spool)); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			return hint.Errorf("check that execd is running; a driver that stays hung needs a reboot", "the sensor has not let go of the devices within %v", timeout)
+			return hint.Errorf("check that execd is running; a driver that stays hung needs a reboot",
+				"the sensor has not let go of the devices within %v", timeout)
 		}
 	}
 	fmt.Println("It has let go.")
@@ -101,7 +106,8 @@ func resumeCommand() *cli.Command {
 			} else if err == nil {
 				fmt.Printf("GPU %d was not drained.\n", index)
 			}
-			if drains, _ := here.Drains(); slices.ContainsFunc(drains, func(d state.Drain) bool { return d.RemapFailed && d.UUID == uuids[index] }) {
+			failedRemap := func(d state.Drain) bool { return d.RemapFailed && d.UUID == uuids[index] }
+			if drains, _ := here.Drains(); slices.ContainsFunc(drains, failedRemap) {
 				fmt.Println("It stays out of service, since its row remapping has failed. If that is mended, run this again.")
 			}
 			return err
@@ -132,7 +138,8 @@ func namedGPU(c *cli.Context) (here state.Host, uuids []string, index int, err e
 		index = slices.Index(inventory.UUIDs, name)
 	}
 	if index < 0 || index >= len(inventory.UUIDs) {
-		return here, nil, 0, usageError(c, "there is no GPU %s: this host has %s, counted from 0", name, text.Count(len(inventory.UUIDs), "GPU"))
+		return here, nil, 0, usageError(c, "there is no GPU %s: this host has %s, counted from 0",
+			name, text.Count(len(inventory.UUIDs), "GPU"))
 	}
 	return here, inventory.UUIDs, index, nil
 }

@@ -22,7 +22,8 @@ import (
 
 func execCommand() *cli.Command {
 	return &cli.Command{
-		Name: "exec", Usage: "run one rank of a parallel program on its share of the GPUs and CPUs", ArgsUsage: "-- COMMAND [ARGUMENT...]",
+		Name: "exec", Usage: "run one rank of a parallel program on its share of the GPUs and CPUs",
+		ArgsUsage:   "-- COMMAND [ARGUMENT...]",
 		Description: "Example: mpirun gpusensor exec -- ./train",
 		Flags: []cli.Flag{
 			switchFlag("keep-gpus", "bind CPUs only, for a program that chooses its GPU by rank (the default under torchrun)"),

@@ -18,7 +18,9 @@ import (
 func commonFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "config", Usage: "read the configuration from `FILE`", TakesFile: true},
-		&cli.StringFlag{Name: "replay", Usage: "use the recorded host in `FILE` instead of the driver", TakesFile: true},
+		&cli.StringFlag{
+			Name: "replay", Usage: "use the recorded host in `FILE` instead of the driver", TakesFile: true,
+		},
 	}
 }
 

@@ -21,7 +21,8 @@ func jobCommand() *cli.Command {
 	return &cli.Command{
 		Name: "job", Usage: "show how a running or ended job used its GPUs, from the cluster's records or those in FILEs", ArgsUsage: "JOB[.TASK] [FILE...]",
 		Flags: []cli.Flag{
-			switchFlag("all", fmt.Sprintf("show every task and host, even if there are over %d", accounting.MaxRuns)), jsonFlag(), timeoutFlag(),
+			switchFlag("all", fmt.Sprintf("show every task and host, even if there are over %d", accounting.MaxRuns)),
+			jsonFlag(), timeoutFlag(),
 		},
 		Action: showJob,
 	}
@@ -91,9 +92,11 @@ func readJob(c *cli.Context, source *recordSource) error {
 func whyNoRecord(c *cli.Context, id spool.JobID, source *recordSource) error {
 	name := c.Args().First()
 	if c.NArg() > 1 {
-		return hint.Errorf("gpusensor usage --by job FILE... lists the jobs there", "these files have no record of job %s", name)
+		return hint.Errorf("gpusensor usage --by job FILE... lists the jobs there",
+			"these files have no record of job %s", name)
 	}
-	rows, _ := qstat.Client{Env: os.Environ(), Timeout: jobPatience(c)}.Jobs(c.Context) // without them, the answer is only vaguer
+	// Without them, the answer is only vaguer.
+	rows, _ := qstat.Client{Env: os.Environ(), Timeout: jobPatience(c)}.Jobs(c.Context)
 	rows = slices.DeleteFunc(rows, func(row qstat.Row) bool {
 		return row.Number != id.Number || id.Task != 0 && row.Host != "" && row.Tasks != fmt.Sprint(id.Task)
 	})
@@ -103,7 +106,9 @@ func whyNoRecord(c *cli.Context, id spool.JobID, source *recordSource) error {
 	case !slices.ContainsFunc(rows, func(row qstat.Row) bool { return row.AsksForGPUs(source.site) }):
 		return hint.Errorf("gpusensor status --cluster shows what can be requested", "job %s requests no GPU", name)
 	case !slices.ContainsFunc(rows, func(row qstat.Row) bool { return row.Host != "" }):
-		return hint.Errorf(fmt.Sprint("gpusensor why ", id.Number, " says what it waits for"), "job %s has not started", name)
+		return hint.Errorf(fmt.Sprint("gpusensor why ", id.Number, " says what it waits for"),
+			"job %s has not started", name)
 	}
-	return hint.Errorf("try again after a load interval; if this stays, its queue may lack the hooks", "job %s runs, but no figures have arrived yet", name)
+	return hint.Errorf("try again after a load interval; if this stays, its queue may lack the hooks",
+		"job %s runs, but no figures have arrived yet", name)
 }

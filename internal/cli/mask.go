@@ -23,8 +23,12 @@ func maskCommand() *cli.Command {
 		Flags: []cli.Flag{
 			switchFlag("reverse", "give rank 0 the highest CPUs"),
 			switchFlag("random", "deal the same shares out at random", "r"),
-			&cli.Uint64Flag{Name: "seed", Usage: "repeat the random deal numbered `N`", DefaultText: "a new one", Base: 10},
-			&cli.StringFlag{Name: "format", Value: "mask", Usage: "print `mask`s, or with list a CPU list on each line"},
+			&cli.Uint64Flag{
+				Name: "seed", Usage: "repeat the random deal numbered `N`", DefaultText: "a new one", Base: 10,
+			},
+			&cli.StringFlag{
+				Name: "format", Value: "mask", Usage: "print `mask`s, or with list a CPU list on each line",
+			},
 			switchFlag("show", "draw a row for each rank, with CPU 0 on the left"),
 		},
 		Action: runMask,
@@ -64,7 +68,8 @@ func runMask(c *cli.Context) error {
 func numberArgument(c *cli.Context, position int, name string, least, most int) (int, error) {
 	n, err := strconv.Atoi(c.Args().Get(position))
 	if err != nil || n < least || n > most {
-		return 0, usageError(c, "%s must be a whole number from %d to %d, not %.40q", name, least, most, c.Args().Get(position))
+		return 0, usageError(c, "%s must be a whole number from %d to %d, not %.40q",
+			name, least, most, c.Args().Get(position))
 	}
 	return n, nil
 }

@@ -79,7 +79,8 @@ func (s *recordSource) readNamed(paths []string) error {
 	}
 	arrivals, err := s.Folder(usage.Folder(paths[0]))
 	if err == nil && !usage.Folder(paths[0]).HasRecords() {
-		return hint.Errorf("name the logs themselves, or a copy of the shared folder", "%s has no host's directory with records", paths[0])
+		return hint.Errorf("name the logs themselves, or a copy of the shared folder",
+			"%s has no host's directory with records", paths[0])
 	}
 	s.caveats.Lacking = accounting.Gaps(arrivals, nil, "", time.Time{})
 	return err

@@ -36,20 +36,23 @@ func ownOptions(command *cli.Command) []option {
 func TestReferenceOfCommandsIsCurrent(t *testing.T) {
 	var page strings.Builder
 	for _, command := range newApp("").Commands {
-		fmt.Fprintf(&page, "## %s\n\n`%s`: %s.\n\n", command.Name, strings.TrimSpace("gpusensor "+command.Name+" "+command.ArgsUsage), command.Usage)
+		fmt.Fprintf(&page, "## %s\n\n`%s`: %s.\n\n",
+			command.Name, strings.TrimSpace("gpusensor "+command.Name+" "+command.ArgsUsage), command.Usage)
 		for _, o := range ownOptions(command) {
 			fmt.Fprintf(&page, "- `%s`: %s\n", o.synopsis, o.meaning)
 		}
 		page.WriteString("\n")
 	}
-	reference.Check(t, "../../docs/commands.md", "<!-- "+reference.Notice+" -->", strings.TrimSpace(strings.ReplaceAll(page.String(), "\n\n\n", "\n\n"))+"\n")
+	reference.Check(t, "../../docs/commands.md", "<!-- "+reference.Notice+" -->",
+		strings.TrimSpace(strings.ReplaceAll(page.String(), "\n\n\n", "\n\n"))+"\n")
 }
 
 func TestReferenceInManPageIsCurrent(t *testing.T) {
 	escape := strings.NewReplacer(`\`, `\e`, "-", `\-`).Replace
 	page := ""
 	for _, command := range newApp("").Commands {
-		page += fmt.Sprintf(".SS %s\n%s.\n", escape(strings.TrimSpace(command.Name+" "+command.ArgsUsage)), escape(command.Usage))
+		page += fmt.Sprintf(".SS %s\n%s.\n",
+			escape(strings.TrimSpace(command.Name+" "+command.ArgsUsage)), escape(command.Usage))
 		for _, o := range ownOptions(command) {
 			page += fmt.Sprintf(".TP\n.B %s\n%s\n", escape(o.synopsis), escape(o.meaning))
 		}
@@ -63,7 +66,8 @@ func TestReferenceInCompletionsIsCurrent(t *testing.T) {
 	quote := strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace
 	for _, command := range newApp("").Commands {
 		names = append(names, command.Name)
-		fish += fmt.Sprintf("complete -c gpusensor -f -n __fish_use_subcommand -a %s -d '%s'\n", command.Name, quote(command.Usage))
+		fish += fmt.Sprintf("complete -c gpusensor -f -n __fish_use_subcommand -a %s -d '%s'\n",
+			command.Name, quote(command.Usage))
 		var flags []string
 		for _, o := range optionsOf(command.Flags) {
 			flags = append(flags, "--"+o.names[0])
@@ -72,7 +76,8 @@ func TestReferenceInCompletionsIsCurrent(t *testing.T) {
 		}
 		cases += fmt.Sprintf("    %s) echo %s ;;\n", command.Name, strings.Join(flags, " "))
 	}
-	words := "_gpusensor_words() {\n    case $1 in\n" + cases + "    '') echo " + strings.Join(names, " ") + " --config --replay --help --version ;;\n    esac\n}\n"
+	words := "_gpusensor_words() {\n    case $1 in\n" + cases + "    '') echo " + strings.Join(names,
+		" ") + " --config --replay --help --version ;;\n    esac\n}\n"
 	reference.Check(t, "../../packaging/completion.bash", "# "+reference.Notice, words)
 	reference.Check(t, "../../packaging/completion.zsh", "# "+reference.Notice, words+"_gpusensor_complete\n")
 	reference.Check(t, "../../packaging/completion.fish", "# "+reference.Notice, fish)

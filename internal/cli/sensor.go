@@ -24,7 +24,10 @@ func runSensor(c *cli.Context) error {
 		}
 	}
 	memory.KeepSmall()
-	loadSensor := loadsensor.New(loadsensor.Options{Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(), Name: os.Getenv("HOST"), Env: os.Environ()})
+	loadSensor := loadsensor.New(loadsensor.Options{
+		Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(),
+		Name: os.Getenv("HOST"), Env: os.Environ(),
+	})
 	defer loadSensor.Close()
 	var trimmer memory.Trimmer
 	return attribute.Serve(os.Stdin, os.Stdout, hostName(), func() attribute.Report {

@@ -18,7 +18,10 @@ func usageCommand() *cli.Command {
 		Name: "usage", Usage: "sum the usage records of the cluster, in FILEs, or in this host's log and its rotations", ArgsUsage: "[FILE...]",
 		Flags: []cli.Flag{
 			switchFlag("cluster", "read every host's records; works on any submit host"),
-			&cli.StringSliceFlag{Name: "by", DefaultText: "user", Usage: "sum by those in `LIST`: user, job, project, queue, model, host, month"},
+			&cli.StringSliceFlag{
+				Name: "by", DefaultText: "user",
+				Usage: "sum by those in `LIST`: user, job, project, queue, model, host, month",
+			},
 			&cli.StringFlag{Name: "since", Usage: "count from `TIME`, such as 2026-11-03, 2026-11-03T09:30 or 30d"},
 			&cli.StringFlag{Name: "until", Usage: "count up to the start of `TIME`"},
 			&cli.StringFlag{Name: "month", Usage: "count only `MONTH`, such as 2026-11, this or last"},
@@ -58,7 +61,9 @@ func sumUsage(c *cli.Context) error {
 	case sums.IsEmpty():
 		defer warn("no record matches")
 	}
-	return sums.WriteTable(os.Stdout, accounting.Layout{Total: c.Bool("cluster"), Bars: term.IsTerminal(int(os.Stdout.Fd()))})
+	return sums.WriteTable(os.Stdout, accounting.Layout{
+		Total: c.Bool("cluster"), Bars: term.IsTerminal(int(os.Stdout.Fd())),
+	})
 }
 
 func readUsage(c *cli.Context, source *recordSource, until time.Time) error {
@@ -95,7 +100,8 @@ func wantedSums(c *cli.Context) (sums *accounting.Sums, err error) {
 	}
 	sums = &accounting.Sums{}
 	var by, jobs []string
-	for name, list := range map[string]*[]string{"by": &by, "job": &jobs, "user": &sums.Filter.Users, "project": &sums.Filter.Projects} {
+	lists := map[string]*[]string{"by": &by, "job": &jobs, "user": &sums.Filter.Users, "project": &sums.Filter.Projects}
+	for name, list := range lists {
 		if *list, err = listFlag(c, name); err != nil {
 			return nil, err
 		}

@@ -88,7 +88,8 @@ func fromFile(file *yamlfile.File) (Config, error) {
 		return Default(), err
 	}
 	if !complexName.MatchString(top.Consumable) || len(top.Consumable) > 100 {
-		return Default(), file.Errorf([]string{"consumable"}, "consumable: %.60q is not a name for a complex, such as gpu", top.Consumable)
+		return Default(), file.Errorf([]string{"consumable"},
+			"consumable: %.60q is not a name for a complex, such as gpu", top.Consumable)
 	}
 	if top.Replay != "" && !filepath.IsAbs(top.Replay) {
 		top.Replay = filepath.Join(filepath.Dir(file.PathOf("replay")), top.Replay)

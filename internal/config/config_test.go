@@ -70,14 +70,16 @@ func TestFilesThatStandForHugeValuesAreRefused(t *testing.T) {
 		"in a list":            "sensor: {hardware_xids: [{" + repeat("a,", 5000) + "}]}",
 		"as a key":             "sensor: {? {" + repeat("a,", 5000) + "}: 1}",
 		"up to the size limit": "consumable: {" + repeat("a,", 500_000) + "}",
-		"aliases":              "jobs: [&a [" + repeat("x,", 1000) + "], &b [" + repeat("*a,", 1000) + "]]\nconsumable: [" + repeat("*b,", 1000) + "]",
-		"an alias of keys":     "jobs: &a {" + repeat("a,", 5000) + "}\nreplay: *a",
+		"aliases": "jobs: [&a [" + repeat("x,", 1000) + "], &b [" + repeat("*a,",
+			1000) + "]]\nconsumable: [" + repeat("*b,", 1000) + "]",
+		"an alias of keys": "jobs: &a {" + repeat("a,", 5000) + "}\nreplay: *a",
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err := load(t, "version: 1\n"+content)
 		runtime.ReadMemStats(&after)
-		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || len(err.Error()) > 500 || allocated > 50 {
+		allocated := (after.TotalAlloc - before.TotalAlloc) >> 20
+		if err == nil || len(err.Error()) > 500 || allocated > 50 {
 			t.Errorf("%s: %d MiB allocated, and the error is %.500v", name, allocated, err)
 		}
 	}
@@ -85,7 +87,8 @@ func TestFilesThatStandForHugeValuesAreRefused(t *testing.T) {
 
 func TestCellsFileIsFound(t *testing.T) {
 	const commonDir = "/sge/north/common"
-	if got := strings.Join(Candidates("", commonDir), " "); got != "/etc/gpusensor/config.yaml /sge/north/common/gpusensor.yaml" {
+	got := strings.Join(Candidates("", commonDir), " ")
+	if got != "/etc/gpusensor/config.yaml /sge/north/common/gpusensor.yaml" {
 		t.Error(got)
 	}
 	if _, err := Load(filepath.Join(t.TempDir(), "missing.yaml"), commonDir); err == nil {
@@ -104,7 +107,8 @@ func FuzzConfiguration(f *testing.F) {
 			loaded, err = fromFile(file)
 		}
 		settings, sectionError := loaded.Sensor()
-		if err = errors.Join(err, sectionError); err != nil && !strings.HasPrefix(err.Error(), "c.yaml") || settings.Timeout.Duration <= 0 {
+		err = errors.Join(err, sectionError)
+		if err != nil && !strings.HasPrefix(err.Error(), "c.yaml") || settings.Timeout.Duration <= 0 {
 			t.Errorf("timeout %v, error %v", settings.Timeout, err)
 		}
 	})
@@ -116,7 +120,8 @@ func TestExampleShowsTheDefaults(t *testing.T) {
 		jobs, jobsError := c.Jobs()
 		usage, usageError := c.Usage()
 		jobs.Confine = cmp.Or(jobs.Confine, ConfineOrRefuse) // as it is once setup has run
-		return fmt.Sprint(c.Consumable, sensor.Timeouts(), sensor.Groups(), jobs, usage, sensorError, jobsError, usageError)
+		return fmt.Sprint(c.Consumable, sensor.Timeouts(), sensor.Groups(),
+			jobs, usage, sensorError, jobsError, usageError)
 	}
 	example, err := Load("../../examples/config.yaml", "")
 	if got, want := describe(example), describe(Default()); err != nil || got != want {
@@ -127,7 +132,9 @@ func TestExampleShowsTheDefaults(t *testing.T) {
 func TestHostsFileOverridesTheCellsKeyByKey(t *testing.T) {
 	host, cell := filepath.Join(t.TempDir(), "host.yaml"), filepath.Join(t.TempDir(), "cell.yaml")
 	layered := func(hosts, cells string) (Config, error) {
-		if err := errors.Join(os.WriteFile(host, []byte(hosts), 0o644), os.WriteFile(cell, []byte("version: 1\n"+cells), 0o644)); err != nil {
+		err := errors.Join(os.WriteFile(host, []byte(hosts), 0o644),
+			os.WriteFile(cell, []byte("version: 1\n"+cells), 0o644))
+		if err != nil {
 			t.Fatal(err)
 		}
 		return loadLayers([]string{host, cell}, false)
@@ -140,10 +147,12 @@ func TestHostsFileOverridesTheCellsKeyByKey(t *testing.T) {
 	}
 	want := []string{
 		"jobs.wait=9s host.yaml:3", "jobs.confine=false cell.yaml:3", "sensor.hardware_xids=3 host.yaml:5",
-		"policy.queues.a.q.max_gpus=4 host.yaml:6", "policy.queues.a.q.max_slots=2 cell.yaml:5", "replay=r.yaml cell.yaml:2",
+		"policy.queues.a.q.max_gpus=4 host.yaml:6", "policy.queues.a.q.max_slots=2 cell.yaml:5",
+		"replay=r.yaml cell.yaml:2",
 	}
 	jobs, jobsError := loaded.Jobs()
-	if !slices.Equal(got, want) || jobs.Confine != ConfineNever || loaded.Replay != filepath.Join(filepath.Dir(cell), "r.yaml") || errors.Join(err, jobsError) != nil {
+	if !slices.Equal(got, want) || jobs.Confine != ConfineNever ||
+		loaded.Replay != filepath.Join(filepath.Dir(cell), "r.yaml") || errors.Join(err, jobsError) != nil {
 		t.Errorf("got %q, %+v, %s, %v", got, jobs, loaded.Replay, errors.Join(err, jobsError))
 	}
 	if loaded, _ = layered("", cells); !loaded.File.Has("policy") {

@@ -21,7 +21,10 @@ type Jobs struct {
 
 // Jobs returns the section, or the defaults and an error.
 func (c Config) Jobs() (Jobs, error) {
-	return section(c, "jobs", Jobs{Wait: Duration{5 * time.Second}, GiveUpAfter: Duration{10 * time.Minute}, OverShare: OverShare{End: true}})
+	return section(c, "jobs", Jobs{
+		Wait: Duration{5 * time.Second}, GiveUpAfter: Duration{10 * time.Minute},
+		OverShare: OverShare{End: true},
+	})
 }
 
 // Confinement says whether jobs are put in a device cgroup.

@@ -17,7 +17,8 @@ func (c Config) Usage() (Usage, error) {
 	if u.Log == "none" {
 		u.Log = ""
 	} else if !filepath.IsAbs(u.Log) {
-		return defaults, c.File.Errorf([]string{"usage", "log"}, "usage.log: expected an absolute path or none, not %.60q", u.Log)
+		return defaults,
+			c.File.Errorf([]string{"usage", "log"}, "usage.log: expected an absolute path or none, not %.60q", u.Log)
 	}
 	return u, err
 }

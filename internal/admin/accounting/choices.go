@@ -49,7 +49,8 @@ func ChoicesOf(s site.Site, offers site.Offers) (c Choices) {
 			if match := profileSize.FindStringSubmatch(profile); match != nil {
 				gib, _ := strconv.ParseFloat(match[1], 64)
 				_, own := gpu.Instance{Profile: profile, TotalBytes: gpu.Known(uint64(gib * (1 << 30)))}.Memory()
-				c.instances = append(c.instances, choice{float64(own.Value), fmt.Sprintf("a MIG instance (-l %s=1)", site.ProfileCount(profile).Name)})
+				words := fmt.Sprintf("a MIG instance (-l %s=1)", site.ProfileCount(profile).Name)
+				c.instances = append(c.instances, choice{float64(own.Value), words})
 			}
 		}
 		for _, shared := range layout.Shares {
@@ -62,7 +63,8 @@ func ChoicesOf(s site.Site, offers site.Offers) (c Choices) {
 // headroom allows for a peak between two samples, and for the memory that the driver keeps.
 const headroom = 1.25
 
-// fitting returns the smallest choice of each sort that has room for the peak, and is clearly smaller than what was held.
+// fitting returns the smallest choice of each sort that has room for the peak, and is clearly smaller
+// than what was held.
 func (c Choices) fitting(peak, held float64, parts, cards bool) (fits []string) {
 	needed := peak * headroom
 	suits := func(bytes float64) bool { return bytes >= needed && bytes <= 0.75*held }

@@ -40,7 +40,8 @@ func newCopyFinder(paths []string, remembersAll bool) *copyFinder {
 		return path == "-" || err != nil || !info.Mode().IsRegular()
 	}
 	return &copyFinder{
-		remembersAll: remembersAll || slices.ContainsFunc(paths, isStream), paths: paths, counts: make([]int, len(paths)),
+		remembersAll: remembersAll || slices.ContainsFunc(paths, isStream),
+		paths:        paths, counts: make([]int, len(paths)),
 		newer: &usage.Seen{}, older: &usage.Seen{}, newerExtent: noExtent, olderExtent: noExtent,
 	}
 }

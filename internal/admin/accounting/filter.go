@@ -46,14 +46,17 @@ func (p Period) clip(start, end time.Time) (from, to time.Time, within bool) {
 
 // monthOf returns the month that t is in, in t's time zone.
 func monthOf(t time.Time) Period {
-	return Period{firstMoment(t.Year(), t.Month(), 1, t.Location()), firstMoment(t.Year(), t.Month()+1, 1, t.Location())}
+	year, month, _ := t.Date()
+	return Period{firstMoment(year, month, 1, t.Location()), firstMoment(year, month+1, 1, t.Location())}
 }
 
 // firstMoment returns when a day begins. Where the clocks change then, it has no midnight or two.
 func firstMoment(year int, month time.Month, day int, zone *time.Location) time.Time {
 	noon := time.Date(year, month, day, 12, 0, 0, 0, zone)
 	const longest = 16 * 60 // minutes from a day's start to its noon
-	minutes := sort.Search(longest, func(n int) bool { return noon.Add(-time.Duration(n+1)*time.Minute).Day() != noon.Day() })
+	minutes := sort.Search(longest, func(n int) bool {
+		return noon.Add(-time.Duration(n+1)*time.Minute).Day() != noon.Day()
+	})
 	return noon.Add(-time.Duration(minutes) * time.Minute)
 }
 

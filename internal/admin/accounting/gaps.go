@@ -2,7 +2,6 @@ package accounting
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -63,7 +62,8 @@ func Gaps(arrivals []Arrival, offers site.Offers, digest string, until time.Time
 	byName := byShortName(arrivals)
 	for _, a := range arrivals {
 		if a.Err != nil {
-			gaps = append(gaps, Gap{Host: a.Host, Cause: Unreadable, Reason: strings.ReplaceAll(a.Err.Error(), "\n", "; ")})
+			reason := strings.ReplaceAll(a.Err.Error(), "\n", "; ")
+			gaps = append(gaps, Gap{Host: a.Host, Cause: Unreadable, Reason: reason})
 		}
 	}
 	for _, o := range offers {
@@ -135,7 +135,8 @@ func Sentences(gaps []Gap) (sentences []string) {
 		hosts[gap.Reason] = append(hosts[gap.Reason], gap.Host)
 	}
 	for _, reason := range reasons {
-		sentences = append(sentences, text.Line(fmt.Sprintf("records may be lacking from %s: %s", strings.Join(hosts[reason], ", "), reason)))
+		from := strings.Join(hosts[reason], ", ")
+		sentences = append(sentences, text.Line("records may be lacking from "+from+": "+reason))
 	}
 	return sentences
 }

@@ -36,17 +36,17 @@ func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (repo
 	slices.SortFunc(records, func(a, b usage.Record) int { return b.Start.Compare(a.Start) })
 	report = JobReport{Version: 1, Job: id.Number, Task: id.Task}
 	var sum total
-	var latest occasion
+	var latest lifetime
 	for i := range records {
 		r := &records[i]
 		if i == 0 {
-			latest = occasionOf(r)
+			latest = lifetimeOf(r)
 		}
-		if r.User != records[0].User || !latest.isSameJob(occasionOf(r)) {
+		if r.User != records[0].User || !latest.isSameJob(lifetimeOf(r)) {
 			report.Older++
 			continue
 		}
-		if latest = latest.with(occasionOf(r)); !isOf(r, id) {
+		if latest = latest.with(lifetimeOf(r)); !isOf(r, id) {
 			continue
 		}
 		if report.Name == "" {
@@ -173,7 +173,8 @@ func (j JobReport) runHeading(r usage.Record) string {
 	if isStale(r) {
 		when = fmt.Sprintf("from %s, last seen running at %s", minute(r.Start), minute(r.End()))
 	} else if r.Running {
-		when = fmt.Sprintf("running since %s, for %s as of %s", minute(r.Start), span(r.Seconds), r.End().Local().Format("15:04"))
+		when = fmt.Sprintf("running since %s, for %s as of %s",
+			minute(r.Start), span(r.Seconds), r.End().Local().Format("15:04"))
 	}
 	return text.Line(fmt.Sprintf("%s: %s, %s", j.place(r), strings.Join(kinds, " and "), when))
 }

@@ -93,7 +93,8 @@ func (s *Sums) WriteTable(to io.Writer, layout Layout) error {
 	return out.Flush()
 }
 
-// bar is as long as the row's GPU time is of the most that any row has. A row that was never sampled is neither used nor idle.
+// bar is as long as the row's GPU time is of the most that any row has. A row that was never sampled
+// is neither used nor idle.
 func (t *total) bar(most float64) string {
 	const width = 16
 	if t.gpuSeconds <= 0 {
@@ -171,7 +172,10 @@ func (s *Sums) WriteJSON(to io.Writer, caveats Caveats) error {
 		for _, d := range s.By {
 			shown[d] = new(s.label(t, d))
 		}
-		line, err := json.Marshal(row{t.job, shown[User], shown[Project], shown[Queue], shown[Model], shown[Host], shown[Month], t.amounts()})
+		line, err := json.Marshal(row{
+			t.job, shown[User], shown[Project], shown[Queue], shown[Model], shown[Host], shown[Month],
+			t.amounts(),
+		})
 		if err != nil {
 			return err
 		}

@@ -91,7 +91,8 @@ var errSilent = errors.New("the file server does not answer")
 // those that are left once nothing has come for the Timeout.
 func (r *Reader) Folder(folder usage.Folder) ([]Arrival, error) {
 	if err := folder.Check(r.Timeout); err != nil {
-		return nil, hint.Errorf("use a host that has the folder mounted; gpusensor doctor checks it", "cannot read the usage records: %w", err)
+		return nil, hint.Errorf("use a host that has the folder mounted; gpusensor doctor checks it",
+			"cannot read the usage records: %w", err)
 	}
 	hosts, err := folder.Hosts()
 	arrivals, waiting := make([]Arrival, len(hosts)), make(chan int, len(hosts))
@@ -101,7 +102,7 @@ func (r *Reader) Folder(folder usage.Folder) ([]Arrival, error) {
 	}
 	close(waiting)
 	var watch watchdog
-	var booked untasked
+	var booked taskless
 	scan := usage.Scan{
 		Job: r.Job,
 		Each: func(record usage.Record) error {

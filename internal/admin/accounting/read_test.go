@@ -70,7 +70,10 @@ func TestHostThatHangsIsNamedAndCostsNoOther(t *testing.T) {
 
 func TestGaps(t *testing.T) {
 	written := time.Now()
-	arrivals := []Arrival{{Host: "astray", Written: written.Add(-2 * overdue)}, {Host: "plain", Written: written.Add(-2 * overdue)}}
+	arrivals := []Arrival{
+		{Host: "astray", Written: written.Add(-2 * overdue)},
+		{Host: "plain", Written: written.Add(-2 * overdue)},
+	}
 	for _, host := range []string{"fine", "down", "full", "moved", "off", "retired"} {
 		arrivals = append(arrivals, Arrival{Host: host, Written: written, NoLog: host == "off"})
 	}
@@ -78,8 +81,10 @@ func TestGaps(t *testing.T) {
 		return site.Offer{Host: host, Up: true, Reporting: true, Digest: digest, Cards: cards, UsageLag: lag}
 	}
 	offers := site.Offers{
-		up("Fine.example.org", "s", 1, 0), up("plain", "s", 0, 0), up("new", "s", 1, 0), up("full", "s", 1, 9), up("moved", "t", 1, 0), up("off", "s", 1, 0),
-		up("astray", "s", 1, 0), {Host: "down"}, {Host: "dead", Load: map[string]float64{"gpu": 4}}, {Host: "plain-and-down"},
+		up("Fine.example.org", "s", 1, 0), up("plain", "s", 0, 0), up("new", "s", 1, 0),
+		up("full", "s", 1, 9), up("moved", "t", 1, 0), up("off", "s", 1, 0),
+		up("astray", "s", 1, 0), {Host: "down"}, {Host: "dead", Load: map[string]float64{"gpu": 4}},
+		{Host: "plain-and-down"},
 	}
 	for until, want := range map[time.Time]string{
 		{}:      "astray:never_came dead:silent down:silent full:held_up moved:other_site_file new:never_came off:turned_off",

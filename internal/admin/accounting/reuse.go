@@ -12,14 +12,14 @@ import (
 // records do not say when it was submitted.
 const reuseGap = 90 * 24 * 3600
 
-// occasion tells apart the jobs that one user has had under one number. Its times are Unix seconds.
-type occasion struct{ submitted, start, end uint32 }
+// lifetime tells apart the jobs that one user has had under one number. Its times are Unix seconds.
+type lifetime struct{ submitted, start, end uint32 }
 
-func occasionOf(r *usage.Record) occasion {
-	return occasion{uint32(r.Submitted), uint32(r.Start.Unix()), uint32(r.End().Unix())}
+func lifetimeOf(r *usage.Record) lifetime {
+	return lifetime{uint32(r.Submitted), uint32(r.Start.Unix()), uint32(r.End().Unix())}
 }
 
-func (o occasion) isSameJob(other occasion) bool {
+func (o lifetime) isSameJob(other lifetime) bool {
 	if o.submitted == 0 || other.submitted == 0 {
 		return int64(max(o.start, other.start))-int64(min(o.end, other.end)) <= reuseGap
 	}
@@ -29,7 +29,7 @@ func (o occasion) isSameJob(other occasion) bool {
 	return apart%quarterHour == 0 && apart <= mostZonesApart
 }
 
-// with returns the occasion of a job that has had both runs.
-func (o occasion) with(other occasion) occasion {
-	return occasion{cmp.Or(o.submitted, other.submitted), min(o.start, other.start), max(o.end, other.end)}
+// with returns the lifetime of a job that has had both runs.
+func (o lifetime) with(other lifetime) lifetime {
+	return lifetime{cmp.Or(o.submitted, other.submitted), min(o.start, other.start), max(o.end, other.end)}
 }

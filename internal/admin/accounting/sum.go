@@ -54,7 +54,7 @@ type key struct{ job, labels, reuse uint32 }
 // total is a sum of records, or of their parts.
 type total struct {
 	key
-	occasion           occasion
+	lifetime           lifetime
 	records            uint32
 	hasPeak, hasJoules bool
 	gpuSeconds         float64
@@ -223,7 +223,7 @@ func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
 		s.labels, s.labelIndex[values] = append(s.labels, values), k.labels
 	}
 	at, known := s.index[k]
-	for known && k.job != 0 && !s.at(at).occasion.isSameJob(occasionOf(r)) {
+	for known && k.job != 0 && !s.at(at).lifetime.isSameJob(lifetimeOf(r)) {
 		k.reuse++
 		at, known = s.index[k]
 	}
@@ -231,9 +231,9 @@ func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
 		if at = uint32(len(s.index)); at%blockSize == 0 {
 			s.blocks = append(s.blocks, new([blockSize]total))
 		}
-		s.index[k], s.at(at).key, s.at(at).occasion = at, k, occasionOf(r)
+		s.index[k], s.at(at).key, s.at(at).lifetime = at, k, lifetimeOf(r)
 	} else if k.job != 0 {
-		s.at(at).occasion = s.at(at).occasion.with(occasionOf(r))
+		s.at(at).lifetime = s.at(at).lifetime.with(lifetimeOf(r))
 	}
 	return s.at(at)
 }
@@ -260,7 +260,7 @@ func (s *Sums) sorted() []*total {
 				break
 			}
 		}
-		return cmp.Or(order, cmp.Compare(a.occasion.start, b.occasion.start))
+		return cmp.Or(order, cmp.Compare(a.lifetime.start, b.lifetime.start))
 	})
 	return totals
 }

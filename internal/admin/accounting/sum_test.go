@@ -54,11 +54,18 @@ func someRecords() []usage.Record {
 		Version: 1, Host: "a", Job: 10, Task: 1, User: "bob", Start: at("2026-10-31 23:00"), Seconds: 4 * 3600,
 		GPUs: []usage.GPU{{Model: "T4"}, {Model: "H100"}}, Figures: figures(50, 7, 800),
 	}, {
-		Version: 2, Host: "b", Job: 9, Task: 2, User: "alice", Labels: usage.Labels{Project: "p", Queue: "q", Name: "n"}, Start: at("2026-11-05"), Seconds: 100,
-		GPUs: []usage.GPU{{Model: "H100", Figures: figures(100, 5, 30)}, {Model: "H100", Figures: figures(0, 1, 10)}}, Figures: figures(50, 5, 40),
+		Version: 2, Host: "b", Job: 9, Task: 2, User: "alice",
+		Labels: usage.Labels{Project: "p", Queue: "q", Name: "n"}, Start: at("2026-11-05"), Seconds: 100,
+		GPUs: []usage.GPU{
+			{Model: "H100", Figures: figures(100, 5, 30)}, {Model: "H100", Figures: figures(0, 1, 10)},
+		}, Figures: figures(50, 5, 40),
 	}, {
-		Version: 2, Host: "b", Job: 11, Task: 1, User: "bob", Labels: usage.Labels{Queue: "q", Name: "n"}, Start: at("2026-12-01"), Seconds: 1000,
-		GPUs: []usage.GPU{{Model: "H100", Profile: "1g.10gb", Fraction: 0.125, Samples: 4, BusySamples: 3}, {Model: "T4", Share: true, Fraction: 0.5}},
+		Version: 2, Host: "b", Job: 11, Task: 1, User: "bob",
+		Labels: usage.Labels{Queue: "q", Name: "n"}, Start: at("2026-12-01"), Seconds: 1000,
+		GPUs: []usage.GPU{
+			{Model: "H100", Profile: "1g.10gb", Fraction: 0.125, Samples: 4, BusySamples: 3},
+			{Model: "T4", Share: true, Fraction: 0.5},
+		},
 	}}
 }
 
@@ -87,7 +94,8 @@ func TestSums(t *testing.T) {
 		for _, r := range someRecords() {
 			sums.Add(&r)
 		}
-		if got := strings.Join(strings.Split(strings.TrimSpace(output(t, sums.WriteCSV)), "\n")[1:], " "); got != c.want {
+		got := strings.Join(strings.Split(strings.TrimSpace(output(t, sums.WriteCSV)), "\n")[1:], " ")
+		if got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
 		}
 	}
@@ -98,7 +106,10 @@ func TestPeriodsAndMonthsAddUpToTheWhole(t *testing.T) {
 		moment := func(name string) time.Time {
 			return at("2026-01").Add(time.Duration(rapid.IntRange(0, 400).Draw(t, name)) * 6 * time.Hour)
 		}
-		r := usage.Record{Start: moment("start"), Seconds: float64(rapid.IntRange(0, 400).Draw(t, "length")) * 6 * 3600, GPUs: []usage.GPU{{}}}
+		r := usage.Record{
+			Start: moment("start"), Seconds: float64(rapid.IntRange(0, 400).Draw(t, "length")) * 6 * 3600,
+			GPUs: []usage.GPU{{}},
+		}
 		r.Energy = new(1000.0)
 		edge := moment("edge")
 		var seconds, joules float64
@@ -118,8 +129,10 @@ func TestPeriodsAndMonthsAddUpToTheWhole(t *testing.T) {
 func TestTimes(t *testing.T) {
 	now := at("2026-03-31 12:00")
 	for text, want := range map[string]string{
-		"2026-11": "2026-11-01 00:00", "2026-1-3": "2026-01-03 00:00", "2026-11-03 09:30:10": "2026-11-03 09:30", "2026-11-03T09:30:00Z": "2026-11-03 11:30",
-		"yesterday": "2026-03-30 00:00", "2w": "2026-03-17 12:00", "90m": "2026-03-31 10:30", "2026-02-30": "", "11/03/2026": "", "-3d": "", "": "",
+		"2026-11": "2026-11-01 00:00", "2026-1-3": "2026-01-03 00:00", "2026-11-03 09:30:10": "2026-11-03 09:30",
+		"2026-11-03T09:30:00Z": "2026-11-03 11:30",
+		"yesterday":            "2026-03-30 00:00", "2w": "2026-03-17 12:00", "90m": "2026-03-31 10:30",
+		"2026-02-30": "", "11/03/2026": "", "-3d": "", "": "",
 	} {
 		if got, err := ParseTime(text, now); (err != nil) != (want == "") || err == nil && minute(got) != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
@@ -142,7 +155,8 @@ T4                  1        4.00   50%            7        0.00  ████�
 T4 share            1        0.14     -            -           -  ·
 TOTAL               3        8.23   50%            7        0.00
 `
-	if got := output(t, func(w io.Writer) error { return sums.WriteTable(w, Layout{Total: true, Bars: true}) }); got != want {
+	got := output(t, func(w io.Writer) error { return sums.WriteTable(w, Layout{Total: true, Bars: true}) })
+	if got != want {
 		t.Errorf("got:\n%s", got)
 	}
 }
@@ -166,7 +180,9 @@ func FuzzRecord(f *testing.F) {
 			return
 		}
 		var document struct{ Rows []row }
-		must(t, json.Unmarshal([]byte(output(t, func(w io.Writer) error { return sums.WriteJSON(w, Caveats{}) })), &document))
+		must(t, json.Unmarshal([]byte(output(t, func(w io.Writer) error {
+			return sums.WriteJSON(w, Caveats{})
+		})), &document))
 		for _, r := range document.Rows {
 			if r.Records < 1 || r.GPUSeconds < 0 || r.Idle != nil && (*r.Idle < 0 || *r.Idle > 100) {
 				t.Errorf("JSON: %+v", r)
@@ -182,7 +198,8 @@ func FuzzRecord(f *testing.F) {
 			}
 		}
 		table := output(t, func(w io.Writer) error { return sums.WriteTable(w, Layout{Bars: true}) })
-		if strings.Count(table, "\n") != len(rows) || strings.ContainsFunc(strings.ReplaceAll(table+page, "\n", ""), unicode.IsControl) {
+		if strings.Count(table, "\n") != len(rows) ||
+			strings.ContainsFunc(strings.ReplaceAll(table+page, "\n", ""), unicode.IsControl) {
 			t.Errorf("text: %q", table+page)
 		}
 	})
@@ -194,7 +211,8 @@ func TestMonthWhoseFirstMidnightDoesNotExist(t *testing.T) {
 	now := time.Date(2023, 11, 5, 0, 0, 0, 0, zone)
 	september, _ := ParseMonth("2023-09", now)
 	october, _ := ParseMonth("last", now)
-	if got := october.Since.Format(time.DateTime); got != "2023-10-01 01:00:00" || !september.Until.Equal(october.Since) {
+	got := october.Since.Format(time.DateTime)
+	if got != "2023-10-01 01:00:00" || !september.Until.Equal(october.Since) {
 		t.Errorf("September ends at %v, and October begins at %v", september.Until, got)
 	}
 }
@@ -208,7 +226,9 @@ func TestJobsThatHadTheSameNumberStayApart(t *testing.T) {
 		return r
 	}
 	for want, records := range map[string][]usage.Record{
-		"[200 100]": {run("2026-01-02", "2026-01-01"), run("2026-01-09", "2026-01-08"), run("2026-09-01", "2026-01-01")},
+		"[200 100]": {
+			run("2026-01-02", "2026-01-01"), run("2026-01-09", "2026-01-08"), run("2026-09-01", "2026-01-01"),
+		},
 		"[100 200]": {run("2026-01-02", ""), run("2026-09-01", ""), run("2026-09-09", "")},
 	} {
 		sums := Sums{By: []Dimension{Job}}
@@ -227,9 +247,12 @@ func TestJobsThatHadTheSameNumberStayApart(t *testing.T) {
 
 func TestCardsOfHostsWithoutATask(t *testing.T) {
 	start := at("2026-11-05")
-	var booked untasked
+	var booked taskless
 	for _, r := range []usage.Record{
-		{Host: "a", Start: start, Seconds: 1000, Elsewhere: []usage.Booking{{Host: "never", Cards: 4}, {Host: "late", Cards: 2}, {Host: "prompt", Cards: 2}}},
+		{
+			Host: "a", Start: start, Seconds: 1000,
+			Elsewhere: []usage.Booking{{Host: "never", Cards: 4}, {Host: "late", Cards: 2}, {Host: "prompt", Cards: 2}},
+		},
 		{Host: "b", Start: start, Seconds: 1000, Elsewhere: []usage.Booking{{Host: "noticed", Cards: 1}}},
 		{Host: "noticed", Start: start.Add(-time.Second), Seconds: 1020, NoTask: true},
 		{Host: "late.example.org", Start: start.Add(600 * time.Second), Seconds: 400},

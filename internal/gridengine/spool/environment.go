@@ -41,7 +41,9 @@ func (t Task) Environment() ([]string, error) {
 
 // SetEnvironment replaces the lines of the task's environment.
 func (t Task) SetEnvironment(lines []string) error {
-	return t.Spool.AsOwner(func() error { return os.WriteFile(t.environmentFile(), []byte(strings.Join(lines, "\n")+"\n"), 0o644) })
+	return t.Spool.AsOwner(func() error {
+		return os.WriteFile(t.environmentFile(), []byte(strings.Join(lines, "\n")+"\n"), 0o644)
+	})
 }
 
 // CheckEnvironmentFits fails if the task's environment is too large for Linux to start any

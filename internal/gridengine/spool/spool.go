@@ -107,7 +107,9 @@ func (d Dir) Requests(id JobID, names ...string) (bool, error) {
 
 // A request in a job's record is the name, an empty shortcut, a type of four bytes and the value.
 // The pattern starts with fixed bytes, which makes it quick on a large environment.
-var requestAfterName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x00\x00\x00\x00\x00[\x01-\x1f]([ -~]*)`) })
+var requestAfterName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\x00\x00\x00\x00\x00[\x01-\x1f]([ -~]*)`)
+})
 
 // endsWithName tells "gpu" from the end of "ngpu" or "my.gpu". The name itself may have any characters.
 func endsWithName(text []byte, name string) bool {

@@ -126,7 +126,8 @@ func TestExportAppends(t *testing.T) {
 	if err := job.Export([]string{"A=", "SGE_GPU=1"}); err != nil {
 		t.Fatal(err)
 	}
-	if got, _ := os.ReadFile(job.environmentFile()); string(got) != "MY_GPU=SGE_GPU=7\nA=\nSGE_GPU=1\n" || !job.HasVariable("A") {
+	got, _ := os.ReadFile(job.environmentFile())
+	if string(got) != "MY_GPU=SGE_GPU=7\nA=\nSGE_GPU=1\n" || !job.HasVariable("A") {
 		t.Errorf("the environment is %q", got)
 	}
 }
@@ -134,13 +135,17 @@ func TestExportAppends(t *testing.T) {
 func TestEnvironmentFits(t *testing.T) {
 	kibibytes := func(n int) string { return strings.Repeat("V="+strings.Repeat("x", 1021)+"\n", n) }
 	for name, c := range map[string]struct{ config, hostfile, environment, want string }{
-		"no limit":                 {config: "h_stack=INFINITY\n", environment: kibibytes(1000)},
-		"over a quarter of it":     {config: "h_stack=2M\n", environment: kibibytes(600), want: "-l h_stack=4M"},
-		"the lower of two limits":  {config: "h_stack=64M\ns_stack=2M\n", environment: kibibytes(600), want: "-l h_stack=4M"},
+		"no limit":             {config: "h_stack=INFINITY\n", environment: kibibytes(1000)},
+		"over a quarter of it": {config: "h_stack=2M\n", environment: kibibytes(600), want: "-l h_stack=4M"},
+		"the lower of two limits": {
+			config: "h_stack=64M\ns_stack=2M\n", environment: kibibytes(600), want: "-l h_stack=4M",
+		},
 		"a limit for each slot":    {config: "h_stack=2M\n", hostfile: "node01 2\n", environment: kibibytes(600)},
 		"a limit below the lowest": {config: "h_stack=1K\n", environment: kibibytes(200)},
 		"too large in all":         {environment: kibibytes(6200), want: "larger than Linux allows"},
-		"one variable too long":    {environment: "V=" + strings.Repeat("x", 128<<10), want: "larger than Linux allows"},
+		"one variable too long": {
+			environment: "V=" + strings.Repeat("x", 128<<10), want: "larger than Linux allows",
+		},
 	} {
 		job := batchJob(t, c.config)
 		write(t, job.environmentFile(), c.environment)

@@ -29,11 +29,13 @@ func TestNoRankIsStarved(t *testing.T) {
 		near    [][]int
 		want    string
 	}{
-		"one CPU before the boundary":  {[]int{16, 16}, "15-30", [][]int{{0}, {1}}, "[15-22 23-30]"},
-		"and no GPUs":                  {[]int{16, 16}, "15-30", [][]int{nil, nil}, "[16-22 23-29]"},
-		"both GPUs on the small node":  {[]int{16, 16}, "14-29", [][]int{{0}, {0}}, "[14,16-18 15,19-21]"},
-		"a lone rank on a small node":  {[]int{16, 16}, "15-30", [][]int{{0}}, "[15-22]"},
-		"three GPUs on one node":       {[]int{8, 8}, "0-15", [][]int{{0}, {0}, {0}, {1}}, "[0-2,8 3-5,9 6-7,10-11 12-15]"},
+		"one CPU before the boundary": {[]int{16, 16}, "15-30", [][]int{{0}, {1}}, "[15-22 23-30]"},
+		"and no GPUs":                 {[]int{16, 16}, "15-30", [][]int{nil, nil}, "[16-22 23-29]"},
+		"both GPUs on the small node": {[]int{16, 16}, "14-29", [][]int{{0}, {0}}, "[14,16-18 15,19-21]"},
+		"a lone rank on a small node": {[]int{16, 16}, "15-30", [][]int{{0}}, "[15-22]"},
+		"three GPUs on one node": {
+			[]int{8, 8}, "0-15", [][]int{{0}, {0}, {0}, {1}}, "[0-2,8 3-5,9 6-7,10-11 12-15]",
+		},
 		"slightly uneven nodes":        {[]int{6, 10}, "0-15", [][]int{{0}, {1}}, "[0-5 6-15]"},
 		"the other node of the socket": {[]int{4, 4, 4, 4}, "0-15", [][]int{{2}}, "[8-15]"},
 	} {
@@ -45,7 +47,8 @@ func TestNoRankIsStarved(t *testing.T) {
 }
 
 func drawMachine(t *rapid.T) (topology Topology, allowed cpuset.CPUSet) {
-	topology = machineOf(rapid.IntRange(1, 2).Draw(t, "threads"), rapid.SliceOfN(rapid.IntRange(1, 16), 1, 4).Draw(t, "cores")...)
+	topology = machineOf(rapid.IntRange(1, 2).Draw(t, "threads"),
+		rapid.SliceOfN(rapid.IntRange(1, 16), 1, 4).Draw(t, "cores")...)
 	all := topology.All().List()
 	first := rapid.IntRange(0, len(all)-1).Draw(t, "first")
 	last := rapid.IntRange(first, len(all)-1).Draw(t, "last")
@@ -108,7 +111,8 @@ func TestOverlappingRanksGetHalfAnEvenShareOfTime(t *testing.T) {
 		near := rapid.SliceOfN(gpuNodes, allowed.Size()+1, 2*allowed.Size()).Draw(t, "near")
 		shares := make([]cpuset.CPUSet, len(near))
 		for rank := range near {
-			if shares[rank] = Overlapping(topology, allowed, near, rank); shares[rank].IsEmpty() || !shares[rank].IsSubsetOf(allowed) {
+			shares[rank] = Overlapping(topology, allowed, near, rank)
+			if shares[rank].IsEmpty() || !shares[rank].IsSubsetOf(allowed) {
 				t.Fatalf("rank %d has %v of %v", rank, shares[rank], allowed)
 			}
 		}

@@ -39,7 +39,8 @@ func (m machine) writeRoot(t *testing.T) string {
 	root := t.TempDir()
 	write := func(name, content string) {
 		path := filepath.Join(root, "sys/devices/system", name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil || os.WriteFile(path, []byte(content+"\n"), 0o644) != nil {
+		err := os.MkdirAll(filepath.Dir(path), 0o755)
+		if err != nil || os.WriteFile(path, []byte(content+"\n"), 0o644) != nil {
 			t.Fatal(path, err)
 		}
 	}
@@ -53,8 +54,9 @@ func (m machine) writeRoot(t *testing.T) string {
 		for _, cpu := range inSocket.List() {
 			threads := m.cpusWhere(func(_, core int) bool { return core == cpu%16 })
 			for name, content := range map[string]string{
-				"thread_siblings_list": threads.String(), "thread_siblings": Hex(threads)[2:], "core_siblings": Hex(inSocket)[2:],
-				"core_id": fmt.Sprint(cpu % 16), "physical_package_id": fmt.Sprint(socket),
+				"thread_siblings_list": threads.String(), "thread_siblings": Hex(threads)[2:],
+				"core_siblings": Hex(inSocket)[2:],
+				"core_id":       fmt.Sprint(cpu % 16), "physical_package_id": fmt.Sprint(socket),
 			} {
 				write(fmt.Sprintf("cpu/cpu%d/topology/%s", cpu, name), content)
 			}
@@ -89,7 +91,10 @@ func TestPlaceAgreesWithHwloc(t *testing.T) {
 		"in order":    {ranks: []int{1, 2, 4, 16, 32}},
 		"interleaved": {machine: machine{interleaved: true}, ranks: []int{1, 2, 8, 32}},
 		"offline":     {machine: machine{true, cpuset.New(2, 18, 4, 20, 5, 21, 7, 23)}, ranks: []int{2, 4, 6, 12}},
-		"cpuset":      {restricted: cpuset.New(0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27), ranks: []int{2, 4, 8}},
+		"cpuset": {
+			restricted: cpuset.New(0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27),
+			ranks:      []int{2, 4, 8},
+		},
 	} {
 		root := c.writeRoot(t)
 		topology, err := ReadTopology(os.DirFS(root + "/sys"))
@@ -103,7 +108,8 @@ func TestPlaceAgreesWithHwloc(t *testing.T) {
 				t.Errorf("%s, %d ranks with GPUs of unknown place:\n got %v\nwant %v", name, ranks, got, want)
 			}
 		}
-		want := append(hwloc(t, root, "hwloc-calc", "--pi", "numa:1", "x"+Hex(allowed)), hwloc(t, root, "hwloc-calc", "--pi", "numa:0", "x"+Hex(allowed))...)
+		want := append(hwloc(t, root, "hwloc-calc", "--pi", "numa:1", "x"+Hex(allowed)),
+			hwloc(t, root, "hwloc-calc", "--pi", "numa:0", "x"+Hex(allowed))...)
 		if got := masks(Place(topology, allowed, [][]int{{1}, {0}})); !slices.Equal(got, want) {
 			t.Errorf("%s, GPUs on nodes 1 and 0:\n got %v\nwant %v", name, got, want)
 		}
@@ -116,7 +122,8 @@ func FuzzList(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var list, again List
-		if list.UnmarshalText([]byte(text)) == nil && (again.UnmarshalText([]byte(list.String())) != nil || !again.Equals(list.CPUSet)) {
+		if list.UnmarshalText([]byte(text)) == nil &&
+			(again.UnmarshalText([]byte(list.String())) != nil || !again.Equals(list.CPUSet)) {
 			t.Errorf("%q became %v, then %v", text, list, again)
 		}
 	})

@@ -105,7 +105,8 @@ func (s *session) fillUse(c *card, state *gpu.State, works bool) {
 	state.Processes, state.ProcessBytes = rest.ids()
 	state.Residents, state.UsedBytes = residents, c.lastBytes
 	if c.UsesHostMemory {
-		state.UsedBytes.Known = c.last.complete && !slices.ContainsFunc(c.last.processes, func(p listed) bool { return p.bytes == 0 })
+		lacksSize := func(p listed) bool { return p.bytes == 0 }
+		state.UsedBytes.Known = c.last.complete && !slices.ContainsFunc(c.last.processes, lacksSize)
 		for _, process := range c.last.processes {
 			state.UsedBytes.Value += process.bytes
 		}
@@ -130,7 +131,8 @@ func (s *session) registerEvents(handle nvml.Device) {
 	if s.events == nil {
 		return
 	}
-	if handle.RegisterEvents(nvml.EventTypeXidCriticalError|nvml.EventTypeGpuUnavailableError, s.events) != nvml.SUCCESS {
+	const faults = nvml.EventTypeXidCriticalError | nvml.EventTypeGpuUnavailableError
+	if handle.RegisterEvents(faults, s.events) != nvml.SUCCESS {
 		_ = handle.RegisterEvents(nvml.EventTypeXidCriticalError, s.events)
 	}
 }
@@ -212,7 +214,9 @@ func readState(handle nvml.Device) (gpu.State, gpu.Reading[nvml.Utilization]) {
 		UncorrectedECC: known(uncorrected, eccCode).Value,
 		Failing:        failing(ratesCode, celsiusCode, eccCode, powerCode),
 	}
-	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION}}
+	fields := []nvml.FieldValue{
+		{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION},
+	}
 	if handle.GetFieldValues(fields) == nvml.SUCCESS {
 		state.RecoveryAction = int(fieldNumber(fields[0]).Value)
 		state.Millijoules = fieldNumber(fields[1])

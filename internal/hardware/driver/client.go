@@ -163,7 +163,9 @@ func (c *Client) awaitReply() reply {
 		c.StartTook = time.Since(askedAt)
 	}
 	if !arrived {
-		c.stuck = gpu.Fault{Code: CodeTimeout, Text: fmt.Sprintf("Timeout: the driver gave no answer within %v", timeout)}
+		c.stuck = gpu.Fault{
+			Code: CodeTimeout, Text: fmt.Sprintf("Timeout: the driver gave no answer within %v", timeout),
+		}
 		c.probedAt = time.Time{}
 		return reply{Fault: c.stuck}
 	}

@@ -31,7 +31,9 @@ func (s *session) readInstances(c *card, state *gpu.State) {
 		case code != nvml.SUCCESS:
 			state.Failing = cmp.Or(state.Failing, instanceFault(code))
 		case instance.Profile == "":
-			state.Failing = cmp.Or(state.Failing, gpu.Fault{Code: CodeUnknown, Text: "no profile in the name of " + instance.UUID})
+			state.Failing = cmp.Or(state.Failing, gpu.Fault{
+				Code: CodeUnknown, Text: "no profile in the name of " + instance.UUID,
+			})
 		default:
 			c.instances, state.Instances = append(c.instances, instance), append(state.Instances, instance.Instance)
 		}

@@ -71,7 +71,8 @@ func (s *session) limitMemory(limit MemoryLimit) gpu.Fault {
 		return gpu.Fault{Code: int(nvml.ERROR_NOT_FOUND), Text: "no such card answers"}
 	}
 	// The soft limit is what the cgroup is sure to get, and the hard one the most that it can.
-	if code := s.cards[index].handle.SetMemoryLimits_v1(limit.CgroupDir, limit.Bytes, limit.Bytes); code != nvml.SUCCESS {
+	handle := s.cards[index].handle
+	if code := handle.SetMemoryLimits_v1(limit.CgroupDir, limit.Bytes, limit.Bytes); code != nvml.SUCCESS {
 		return fault(code)
 	}
 	return gpu.Fault{}

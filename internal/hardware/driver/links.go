@@ -30,7 +30,8 @@ func (s *session) nvLinks(handle nvml.Device) (toGPU []int, toSwitches int) {
 		if state, code := handle.GetNvLinkState(link); code != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
 			continue
 		}
-		if kind, code := handle.GetNvLinkRemoteDeviceType(link); code == nvml.SUCCESS && kind == nvml.NVLINK_DEVICE_TYPE_SWITCH {
+		kind, code := handle.GetNvLinkRemoteDeviceType(link)
+		if code == nvml.SUCCESS && kind == nvml.NVLINK_DEVICE_TYPE_SWITCH {
 			toSwitches++
 			continue
 		}

@@ -58,7 +58,10 @@ func startProcess(env []string) (*process, error) {
 	if err != nil {
 		return nil, errors.Join(err, requests.Close(), replies.Close())
 	}
-	p := &process{command: command, requests: requests, replies: replies, buffered: bufio.NewReader(replies), exited: make(chan struct{})}
+	p := &process{
+		command: command, requests: requests, replies: replies, buffered: bufio.NewReader(replies),
+		exited: make(chan struct{}),
+	}
 	p.encoder, p.decoder = gob.NewEncoder(requests), gob.NewDecoder(p.buffered)
 	go func() {
 		_ = command.Wait()

@@ -30,11 +30,16 @@ var knownPrograms = []struct {
 	names []string
 }{
 	{displayServer, []string{
-		"X", "Xorg", "Xwayland", "Xvnc", "Xdcv", "dcvagent", "nxnode.bin", "gnome-shell", "gnome-remote-desktop-daemon", "mutter",
-		"kwin_wayland", "kwin_x11", "cinnamon", "xfwm4", "marco", "picom", "weston", "sway", "labwc", "niri", "Hyprland", "cosmic-comp",
+		"X", "Xorg", "Xwayland", "Xvnc", "Xdcv", "dcvagent", "nxnode.bin",
+		"gnome-shell", "gnome-remote-desktop-daemon", "mutter",
+		"kwin_wayland", "kwin_x11", "cinnamon", "xfwm4", "marco", "picom", "weston",
+		"sway", "labwc", "niri", "Hyprland", "cosmic-comp",
 	}},
 	{mpsServer, []string{"nvidia-cuda-mps-server"}},
-	{agent, []string{"nv-hostengine", "dcgm-exporter", "nvidia-persistenced", "nvidia-powerd", "nvidia-smi", "nvtop", "gpud", "netdata", "telegraf"}},
+	{agent, []string{
+		"nv-hostengine", "dcgm-exporter", "nvidia-persistenced", "nvidia-powerd", "nvidia-smi", "nvtop",
+		"gpud", "netdata", "telegraf",
+	}},
 }
 
 // identity is what /proc says of a listed process. That of one which cannot be seen is zero.
@@ -75,7 +80,8 @@ func isInstalled(process proc.Process) bool {
 		return true
 	}
 	path, owner, err := process.Executable()
-	return errors.Is(err, fs.ErrPermission) || err == nil && owner == 0 && strings.HasPrefix(filepath.Base(path), process.Name)
+	return errors.Is(err, fs.ErrPermission) ||
+		err == nil && owner == 0 && strings.HasPrefix(filepath.Base(path), process.Name)
 }
 
 func runs(process proc.Process, program string) bool {
@@ -138,7 +144,9 @@ func (l listing) withoutResidents(identityOf func(pid int) identity, hasDisplay,
 			id.role == usersProgram && id.seen && process.onlyGraphics && process.bytes < desktopBytes &&
 				(hasDisplay || slices.ContainsFunc(l.processes, servesItsUser))
 		if desktop || id.role == agent || id.role == mpsServer && (!l.hidesMPSClients || !mayHaveClients) {
-			residents = append(residents, gpu.Resident{PID: process.pid, Name: id.name, Bytes: process.bytes, Desktop: desktop})
+			residents = append(residents, gpu.Resident{
+				PID: process.pid, Name: id.name, Bytes: process.bytes, Desktop: desktop,
+			})
 		} else {
 			rest.processes = append(rest.processes, process)
 		}

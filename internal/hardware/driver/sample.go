@@ -50,7 +50,10 @@ func SampleOf(devices []gpu.Device, uuid string) (Sample, gpu.Reading[int]) {
 }
 
 func sampleOfCard(state *gpu.State) Sample {
-	sample := Sample{Processes: state.Processes, ProcessBytes: state.ProcessBytes, UsedBytes: state.UsedBytes, SlowedDown: state.Slow != "", Slow: state.Slow}
+	sample := Sample{
+		Processes: state.Processes, ProcessBytes: state.ProcessBytes, UsedBytes: state.UsedBytes,
+		SlowedDown: state.Slow != "", Slow: state.Slow,
+	}
 	for _, resident := range state.Residents {
 		sample.UsedBytes.Value -= min(resident.Bytes, sample.UsedBytes.Value)
 		sample.OthersWork = sample.OthersWork || resident.Desktop

@@ -87,7 +87,10 @@ func (s *session) read(asked request) reply {
 	}
 	answer.States = states.data
 	if inventoryChanged || asked.Links || capsMajor != s.capsMajor {
-		answer.Inventory = &gpu.Snapshot{Driver: s.driver, CUDAVersion: s.cudaVersion, CapsMajor: s.capsMajor, Devices: make([]gpu.Device, count)}
+		answer.Inventory = &gpu.Snapshot{
+			Driver: s.driver, CUDAVersion: s.cudaVersion, CapsMajor: s.capsMajor,
+			Devices: make([]gpu.Device, count),
+		}
 		for i, c := range s.cards {
 			answer.Inventory.Devices[i].Properties = c.Properties
 		}
@@ -161,7 +164,10 @@ func (s *session) raisedXIDs() []XID {
 			case event.EventType == nvml.EventTypeGpuUnavailableError:
 				raised = append(raised, XID{UUID: c.UUID, Index: index})
 			case event.EventType == nvml.EventTypeXidCriticalError && event.EventData != 0:
-				part := caps.Part{GPUInstance: instanceID(event.GpuInstanceId), ComputeInstance: instanceID(event.ComputeInstanceId)}
+				part := caps.Part{
+					GPUInstance:     instanceID(event.GpuInstanceId),
+					ComputeInstance: instanceID(event.ComputeInstanceId),
+				}
 				raised = append(raised, XID{UUID: c.UUID, Index: index, Code: int(event.EventData), Part: part})
 			}
 		}

@@ -36,10 +36,11 @@ var videoEngines = []engine{
 	{nvml.DEC_UTILIZATION_SAMPLES, nvml.Device.GetDecoderUtilization},
 }
 
-var memoryEngine = engine{nvml.MEMORY_UTILIZATION_SAMPLES, func(handle nvml.Device) (percent, period uint32, code nvml.Return) {
-	rates, code := handle.GetUtilizationRates()
-	return rates.Memory, 0, code
-}}
+var memoryEngine = engine{nvml.MEMORY_UTILIZATION_SAMPLES,
+	func(handle nvml.Device) (percent, period uint32, code nvml.Return) {
+		rates, code := handle.GetUtilizationRates()
+		return rates.Memory, 0, code
+	}}
 
 // now is 0 for an engine that the card lacks.
 func (e engine) now(handle nvml.Device) gpu.Reading[int] {
@@ -86,7 +87,8 @@ func (c *card) work(since, now time.Time) Work {
 		samples := buffered(c.handle, e.samples, since, now)
 		if samples == nil { // its reading of the moment has to do
 			reading := e.now(c.handle)
-			samples, allKnown, polled = []sample{{now, reading.Value}}, allKnown && reading.Known, polled || reading.Value > 0
+			samples = []sample{{now, reading.Value}}
+			allKnown, polled = allKnown && reading.Known, polled || reading.Value > 0
 		}
 		others = append(others, samples)
 	}
@@ -209,7 +211,8 @@ func (c *counters) allocate() bool {
 
 // between returns the utilisation of the busiest engine between the two samples.
 func (c *counters) between() gpu.Reading[float64] {
-	for _, metrics := range [][]nvml.GpmMetricId{append(slices.Clip(instanceMetrics), nvml.GPM_METRIC_NVENC_0_UTIL), instanceMetrics} {
+	withEncoder := append(slices.Clip(instanceMetrics), nvml.GPM_METRIC_NVENC_0_UTIL)
+	for _, metrics := range [][]nvml.GpmMetricId{withEncoder, instanceMetrics} {
 		query := &nvml.GpmMetricsGetType{NumMetrics: uint32(len(metrics)), Sample1: c.earlier, Sample2: c.later}
 		for i, id := range metrics {
 			query.Metrics[i].MetricId = uint32(id)

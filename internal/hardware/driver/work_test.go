@@ -25,13 +25,16 @@ func TestWorkIsThatOfTheBusiestEngine(t *testing.T) {
 		others [][]sample
 		want   string
 	}{
-		"cores alone":                  {each(1, 100, 0, 0, 20), [][]sample{nil}, "30 4s"},
-		"engines take turns":           {each(1, 100, 0, 0, 0), [][]sample{each(1, 9, 60, 0, 0), each(1, 0, 0, 40, 0)}, "50 4s"},
+		"cores alone": {each(1, 100, 0, 0, 20), [][]sample{nil}, "30 4s"},
+		"engines take turns": {
+			each(1, 100, 0, 0, 0), [][]sample{each(1, 9, 60, 0, 0), each(1, 0, 0, 40, 0)}, "50 4s",
+		},
 		"an engine with longer spans":  {each(1, 0, 0, 0, 0), [][]sample{{{at(2), 80}, {at(4), 0}}}, "40 4s"},
 		"the buffer has lost the rest": {each(31, 100, 0), nil, "50 2s"},
 	} {
 		work := busiest(epoch, c.cores, c.others)
-		if got := fmt.Sprint(work.Percent.Value, " ", work.Covered); got != c.want || work.Until != c.cores[len(c.cores)-1].end {
+		got := fmt.Sprint(work.Percent.Value, " ", work.Covered)
+		if got != c.want || work.Until != c.cores[len(c.cores)-1].end {
 			t.Errorf("%s: got %s until %v, want %s", name, got, work.Until, c.want)
 		}
 	}

@@ -61,13 +61,16 @@ func checkInstance(instance gpu.Instance, earlier []gpu.Instance) error {
 		return errors.New("gpu_instance and compute_instance cannot be negative")
 	case slices.ContainsFunc(earlier, sameIDs):
 		return errors.New("it has the gpu_instance and compute_instance of another; give each its own pair")
-	case len(instance.CapMinors) != 0 && len(instance.CapMinors) != 2, slices.ContainsFunc(instance.CapMinors, badMinor):
+	case len(instance.CapMinors) != 0 && len(instance.CapMinors) != 2,
+		slices.ContainsFunc(instance.CapMinors, badMinor):
 		return fmt.Errorf("cap_minors needs two numbers from 0 to %d", 1<<caps.MinorBits-1)
 	}
 	return checkProcessBytes(instance.Processes, instance.ProcessBytes)
 }
 
 // The pattern is compiled on first use, so that a hook does not pay for it at its start.
-var profilePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][\w.,+-]+)?$`) })
+var profilePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([+-][\w.,+-]+)?$`)
+})
 
 func isProfile(name string) bool { return profilePattern().MatchString(name) }

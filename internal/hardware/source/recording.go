@@ -65,7 +65,8 @@ func ReadRecording(path string) (Recording, error) {
 		seen[d.UUID] = true
 		for _, links := range []int{len(d.NVLinks), len(d.PCIe)} {
 			if links != 0 && links != len(host.Devices) {
-				return Recording{}, file.Errorf(at, "nvlinks and pcie need one entry for each of the %d GPUs", len(host.Devices))
+				return Recording{},
+					file.Errorf(at, "nvlinks and pcie need one entry for each of the %d GPUs", len(host.Devices))
 			}
 		}
 		if err := checkProcessBytes(d.Processes, d.ProcessBytes); err != nil {

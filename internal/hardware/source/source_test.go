@@ -170,7 +170,9 @@ func TestLimitMemory(t *testing.T) {
 	s.Replay = "host.yaml"
 	wantError(t, limit(s, card, cgroup, 1), true, "replayed")
 	want(t, host.MemoryLimits(), []testdriver.MemoryLimit{
-		{Card: 1, Cgroup: cgroup, Soft: 10 << 30, Hard: 10 << 30}, {Card: 0, Cgroup: cgroup, Soft: 1 << 30, Hard: 1 << 30},
+		{
+			Card: 1, Cgroup: cgroup, Soft: 10 << 30, Hard: 10 << 30,
+		}, {Card: 0, Cgroup: cgroup, Soft: 1 << 30, Hard: 1 << 30},
 	})
 }
 

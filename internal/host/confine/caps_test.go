@@ -57,12 +57,14 @@ func wantOpen(t *testing.T, g Group, open, denied []DeviceNode) {
 	name := func(node DeviceNode) string { return fmt.Sprintf("node-%d-%d-", node.Major, node.Minor) }
 	nodes := slices.Concat(open, denied)
 	for _, node := range nodes {
-		must(t, unix.Mknod(filepath.Join(probe.Dir, name(node)), unix.S_IFCHR|0o600, int(unix.Mkdev(uint32(node.Major), uint32(node.Minor)))))
+		must(t, unix.Mknod(filepath.Join(probe.Dir, name(node)), unix.S_IFCHR|0o600,
+			int(unix.Mkdev(uint32(node.Major), uint32(node.Minor)))))
 	}
 	output, err := probe.Output()
 	must(t, err)
 	for _, node := range nodes {
-		if strings.Contains(string(output), name(node)+"' for reading: Operation not permitted") != slices.Contains(denied, node) {
+		if strings.Contains(string(output),
+			name(node)+"' for reading: Operation not permitted") != slices.Contains(denied, node) {
 			t.Errorf("%v should be open: %t\n%s", node, slices.Contains(open, node), output)
 		}
 	}
@@ -72,16 +74,25 @@ func TestOnlyTheJobsInstanceCanBeOpened(t *testing.T) {
 	const lateOnOwnCard, onOtherCard = 130, 147
 	instance := []DeviceNode{CardNode(0), capNode(12), capNode(13)}
 	unrelated := []DeviceNode{CardNode(255), {testdriver.CapsMajor - 1, 1}}
-	others := []DeviceNode{CardNode(1), CardNode(12), capNode(0), capNode(1), capNode(2), capNode(21), capNode(onOtherCard), capNode(255)}
+	others := []DeviceNode{
+		CardNode(1), CardNode(12), capNode(0), capNode(1), capNode(2), capNode(21), capNode(onOtherCard),
+		capNode(255),
+	}
 	for name, c := range map[string]struct {
 		v1 bool
 		// list, unless nil, is all that the site allows.
 		list []string
 	}{
-		"v2":                    {},
-		"v1":                    {v1: true},
-		"v1, a list of majors":  {true, []string{"c 195:* rw", "c 400:* r"}},
-		"v1, a list of devices": {true, []string{"c 195:0 rw", "c 195:1 rw", "c 195:255 rw", "c 400:2 r", "c 400:12 r", "c 400:13 r", "c 400:130 r"}},
+		"v2":                   {},
+		"v1":                   {v1: true},
+		"v1, a list of majors": {true, []string{"c 195:* rw", "c 400:* r"}},
+		"v1, a list of devices": {
+			true,
+			[]string{
+				"c 195:0 rw", "c 195:1 rw", "c 195:255 rw", "c 400:2 r", "c 400:12 r", "c 400:13 r",
+				"c 400:130 r",
+			},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			site, host := newSite(t, c.v1), migHost(t, 0, 12, 13, 21, onOtherCard, 255)
@@ -94,8 +105,10 @@ func TestOnlyTheJobsInstanceCanBeOpened(t *testing.T) {
 				must(t, errors.Join(g.restrict(allowed, host), g.restrict(allowed, host)))
 				return g
 			}
-			wantOpen(t, job("1.1", instance), slices.Concat(instance, unrelated), append(others, capNode(lateOnOwnCard)))
-			wantOpen(t, job("2.1", instance[:1]), slices.Concat(instance[:1], unrelated), slices.Concat(others, instance[1:]))
+			wantOpen(t, job("1.1", instance), slices.Concat(instance, unrelated),
+				append(others, capNode(lateOnOwnCard)))
+			wantOpen(t, job("2.1", instance[:1]), slices.Concat(instance[:1], unrelated),
+				slices.Concat(others, instance[1:]))
 			wantOpen(t, job("3.1", nil), unrelated, slices.Concat(others, instance))
 		})
 	}
@@ -113,7 +126,8 @@ func TestMajorThatOnlyTheAllowedNodesName(t *testing.T) {
 
 func TestUnknownDeviceNumberIsRefused(t *testing.T) {
 	for _, node := range []DeviceNode{CardNode(-1), {0, 12}} {
-		if err := Group(t.TempDir()).Restrict([]DeviceNode{node}); err == nil || !strings.Contains(err.Error(), "device number") {
+		err := Group(t.TempDir()).Restrict([]DeviceNode{node})
+		if err == nil || !strings.Contains(err.Error(), "device number") {
 			t.Errorf("%v gives %v", node, err)
 		}
 	}

@@ -32,11 +32,13 @@ func drmNodes(host caps.Host) (nodes []drmNode) {
 	for _, path := range numbers {
 		var node drmNode
 		content, _ := os.ReadFile(path)
-		if _, err := fmt.Sscanf(string(content), "%d:%d", &node.Major, &node.Minor); err != nil || node.Major != drmMajor {
+		_, err := fmt.Sscanf(string(content), "%d:%d", &node.Major, &node.Minor)
+		if err != nil || node.Major != drmMajor {
 			continue
 		}
 		device := filepath.Join(filepath.Dir(path), "device")
-		if vendor, _ := os.ReadFile(filepath.Join(device, "vendor")); strings.TrimSpace(string(vendor)) == nvidiaVendor {
+		vendor, _ := os.ReadFile(filepath.Join(device, "vendor"))
+		if strings.TrimSpace(string(vendor)) == nvidiaVendor {
 			target, _ := os.Readlink(device)
 			node.busID = filepath.Base(target)
 		}

@@ -82,7 +82,8 @@ func Search(host, spool string) map[string][]Group {
 			if err != nil || !entry.IsDir() {
 				return nil
 			}
-			if job, ours := strings.CutPrefix(entry.Name(), Name(host, "")); ours && Group(path).belongsTo(spool, home) {
+			job, ours := strings.CutPrefix(entry.Name(), Name(host, ""))
+			if ours && Group(path).belongsTo(spool, home) {
 				job = strings.TrimSuffix(job, markerSuffix)
 				found[job] = append(found[job], Group(path))
 			}

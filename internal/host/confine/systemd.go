@@ -70,7 +70,8 @@ func (g Group) CheckSafeFromSystemd(pid int) error {
 		return hint.Errorf("add Delegate=yes under [Service] with systemctl edit "+unit.Name+", and restart it",
 			"%s lacks Delegate=yes, so systemd moves jobs out of their device cgroups", unit.Name)
 	case !strings.Contains(string(g), "/"+unit.Name):
-		return hint.Errorf("use a kernel with cgroup v2", "this systemd does not delegate devices to %s, so it moves jobs out of their device cgroups", unit.Name)
+		return hint.Errorf("use a kernel with cgroup v2",
+			"this systemd does not delegate devices to %s, so it moves jobs out of their device cgroups", unit.Name)
 	}
 	return nil
 }

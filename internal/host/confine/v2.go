@@ -27,25 +27,33 @@ func (g Group) restrictV2(r rules) error {
 	if err != nil {
 		return err
 	}
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.CGroupDevice, Instructions: deviceFilter(r), License: "Apache-2.0"})
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Type: ebpf.CGroupDevice, Instructions: deviceFilter(r), License: "Apache-2.0",
+	})
 	if err != nil {
 		return fmt.Errorf("cannot load the device filter: %w", err)
 	}
 	defer func() { _ = program.Close() }()
 	// Unlike a link, this attachment outlasts the hook.
-	attachment := link.RawAttachProgramOptions{Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice, Flags: unix.BPF_F_ALLOW_MULTI}
+	attachment := link.RawAttachProgramOptions{
+		Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice, Flags: unix.BPF_F_ALLOW_MULTI,
+	}
 	if err := link.RawAttachProgram(attachment); err != nil {
 		return fmt.Errorf("cannot attach the device filter to %s: %w", g, err)
 	}
 	if now, err := countFilters(cgroup, unix.BPF_F_QUERY_EFFECTIVE); err != nil || now <= inherited {
-		_ = link.RawDetachProgram(link.RawDetachProgramOptions{Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice})
+		_ = link.RawDetachProgram(link.RawDetachProgramOptions{
+			Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice,
+		})
 		return fmt.Errorf("a device filter on %s would replace the one that it inherits", g)
 	}
 	return nil
 }
 
 func countFilters(cgroup int, flags uint32) (int, error) {
-	found, err := link.QueryPrograms(link.QueryOptions{Target: cgroup, Attach: ebpf.AttachCGroupDevice, QueryFlags: flags})
+	found, err := link.QueryPrograms(link.QueryOptions{
+		Target: cgroup, Attach: ebpf.AttachCGroupDevice, QueryFlags: flags,
+	})
 	if err != nil {
 		return 0, fmt.Errorf("cannot list a cgroup's device filters: %w", err)
 	}
@@ -68,7 +76,8 @@ func deviceFilter(r rules) asm.Instructions {
 		asm.Or.Reg(asm.R4, asm.R3),
 	}
 	for _, node := range r.allowed {
-		filter = append(filter, asm.LoadImm(asm.R5, int64(node.Major)<<caps.MinorBits|int64(node.Minor), asm.DWord), asm.JEq.Reg(asm.R4, asm.R5, allow))
+		filter = append(filter, asm.LoadImm(asm.R5, int64(node.Major)<<caps.MinorBits|int64(node.Minor), asm.DWord),
+			asm.JEq.Reg(asm.R4, asm.R5, allow))
 	}
 	for _, major := range append([]int{drmMajor}, r.capsMajors...) {
 		filter = append(filter, asm.JEq.Imm(asm.R2, int32(major), deny))

@@ -149,7 +149,8 @@ func (s *search) growFromEach(base set, candidates []int) {
 			for _, index := range candidates {
 				// Of two that are equally close, the better connected leaves more to grow into.
 				larger := s.with(grown, index)
-				better := next.members == nil || cmp.Or(cmp.Compare(larger.inside, next.inside), cmp.Compare(larger.ties, next.ties)) > 0
+				better := next.members == nil ||
+					cmp.Or(cmp.Compare(larger.inside, next.inside), cmp.Compare(larger.ties, next.ties)) > 0
 				if better && !slices.Contains(grown.members, index) {
 					next = larger
 				}

@@ -16,7 +16,8 @@ func connected(n int, link func(a, b int) (nvLinks int, path string)) []gpu.Devi
 		devices[a].NVLinks, devices[a].PCIe = make([]int, n), make([]string, n)
 		for b := range a {
 			nvLinks, path := link(b, a)
-			devices[a].NVLinks[b], devices[b].NVLinks[a], devices[a].PCIe[b], devices[b].PCIe[a] = nvLinks, nvLinks, path, path
+			devices[a].NVLinks[b], devices[b].NVLinks[a], devices[a].PCIe[b],
+				devices[b].PCIe[a] = nvLinks, nvLinks, path, path
 		}
 	}
 	return devices
@@ -49,7 +50,10 @@ func merit(devices []gpu.Device, free, set []int) []int {
 	for _, a := range set {
 		for _, b := range free {
 			path := devices[a].PCIe[b]
-			measures := []int{devices[a].NVLinks[b], map[string]int{"PIX": 2, "PXB": 1}[path], map[string]int{"PIX": 2, "PXB": 2, "PHB": 2, "NODE": 1}[path]}
+			measures := []int{
+				devices[a].NVLinks[b], map[string]int{"PIX": 2, "PXB": 1}[path],
+				map[string]int{"PIX": 2, "PXB": 2, "PHB": 2, "NODE": 1}[path],
+			}
 			for i, measure := range measures {
 				if slices.Contains(set, b) {
 					figures[i] += measure
@@ -66,9 +70,11 @@ func TestChooseMatchesBruteForce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(1, 9).Draw(t, "GPUs")
 		devices := connected(n, func(int, int) (int, string) {
-			return rapid.SampledFrom([]int{0, 0, 1, 2, 18}).Draw(t, "NVLinks"), rapid.SampledFrom([]string{"PIX", "PXB", "PHB", "NODE", "SYS", "unknown"}).Draw(t, "path")
+			return rapid.SampledFrom([]int{0, 0, 1, 2, 18}).Draw(t, "NVLinks"),
+				rapid.SampledFrom([]string{"PIX", "PXB", "PHB", "NODE", "SYS", "unknown"}).Draw(t, "path")
 		})
-		free := slices.Sorted(slices.Values(rapid.SliceOfNDistinct(rapid.IntRange(0, n-1), 1, n, rapid.ID).Draw(t, "free")))
+		free := slices.Sorted(slices.Values(rapid.SliceOfNDistinct(rapid.IntRange(0, n-1),
+			1, n, rapid.ID).Draw(t, "free")))
 		count := rapid.IntRange(1, len(free)).Draw(t, "count")
 		chosen := closestCards(devices, free, count, nil)
 		strays := slices.ContainsFunc(chosen, func(i int) bool { return !slices.Contains(free, i) })
@@ -82,7 +88,8 @@ func TestChooseMatchesBruteForce(t *testing.T) {
 					set = append(set, index)
 				}
 			}
-			if bits.OnesCount(mask) == count && slices.Compare(merit(devices, free, set), merit(devices, free, chosen)) > 0 {
+			if bits.OnesCount(mask) == count &&
+				slices.Compare(merit(devices, free, set), merit(devices, free, chosen)) > 0 {
 				t.Fatalf("chose %v, but %v is better", chosen, set)
 			}
 		}
@@ -109,7 +116,8 @@ func TestChoose(t *testing.T) {
 func TestIdentify(t *testing.T) {
 	devices := paired(4)
 	devices[3].UUID = "GPU-0a1b2c3d-1111"
-	if got := cardsOf(Identify(WholeCards(devices, "gpu"), []string{"1", "gpu2", "GPU-0a1b", "GPU-ffff0", "4", "first"})); !slices.Equal(got, []int{1, 2, 3}) {
+	got := cardsOf(Identify(WholeCards(devices, "gpu"), []string{"1", "gpu2", "GPU-0a1b", "GPU-ffff0", "4", "first"}))
+	if !slices.Equal(got, []int{1, 2, 3}) {
 		t.Error(got)
 	}
 }

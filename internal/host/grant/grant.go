@@ -43,7 +43,9 @@ func (g Grant) Holds(uuid string) bool { return g.HoldsPart(uuid, caps.Part{}) }
 
 // HoldsPart reports whether the grant has any of that part of the GPU.
 func (g Grant) HoldsPart(uuid string, part caps.Part) bool {
-	return slices.ContainsFunc(g.Units, func(held Unit) bool { return held.CardID() == uuid && (held.Place == nil || part.Has(*held.Place)) })
+	return slices.ContainsFunc(g.Units, func(held Unit) bool {
+		return held.CardID() == uuid && (held.Place == nil || part.Has(*held.Place))
+	})
 }
 
 func path(dir spool.Dir, id spool.JobID) string {

@@ -63,7 +63,8 @@ static char **with_answered_variables(char **environment) {
   long start = (CALL(brk, 0) + 15) & ~15L, end = start + most * sizeof *environment;
   if (CALL(brk, end) < end) return 0;
   char **all = (char **)start;
-  for (long i = 0; i < count; i++) ((char *volatile *)all)[i] = environment[i]; /* volatile, or this becomes a call of memcpy */
+  /* Without volatile this becomes a call of memcpy. */
+  for (long i = 0; i < count; i++) ((char *volatile *)all)[i] = environment[i];
   for (char *variable = answer + length(answer) + 1; *variable; variable += length(variable) + 1) {
     long i = 0;
     while (i < count && !same_name(all[i], variable)) i++;

@@ -148,7 +148,8 @@ static int buffer_stderr(int error_pipe) {
     long ready = CALL(ppoll, &readable, 1, &left), room = sizeof child_stderr.text - child_stderr.length;
     if (ready == -EINTR) continue;
     if (ready <= 0) return 0;
-    long got = room ? CALL(read, error_pipe, child_stderr.text + child_stderr.length, room) : CALL(read, error_pipe, overflow, sizeof overflow);
+    long got = room ? CALL(read, error_pipe, child_stderr.text + child_stderr.length, room)
+                    : CALL(read, error_pipe, overflow, sizeof overflow);
     if (got <= 0) return 1;
     if (room) child_stderr.length += got;
   }
@@ -197,7 +198,8 @@ __attribute__((noreturn)) static void guard(const char *program, char **argv, ch
   while (CALL(wait4, child, &status) == -EINTR) continue;
 
   int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  int is_usage_error = code == 2 && starts_with(child_stderr.text, "gpusensor: "); /* the Go runtime exits with 2 as well */
+  /* The Go runtime exits with 2 as well. */
+  int is_usage_error = code == 2 && starts_with(child_stderr.text, "gpusensor: ");
   if (code == 0 || code == REQUEUE || code == JOB_ERROR || code == NOT_IN_A_JOB || is_usage_error) {
     CALL(write, STDERR_FILENO, child_stderr.text, child_stderr.length);
     if (!in_a_job(environment) || (is_prolog && code != NOT_IN_A_JOB && !is_usage_error)) exit_with(code);

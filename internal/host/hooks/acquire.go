@@ -26,7 +26,7 @@ func (h *hook) acquire() error {
 	if !h.hostIsManaged() {
 		return h.acquireOnUnmanagedHost()
 	}
-	h.begin()
+	h.prepareGrant()
 	defer h.stopPriming()
 	if err := h.checkTasksWillBeConfined(); err != nil {
 		return err
@@ -41,7 +41,8 @@ func (h *hook) acquire() error {
 	gpus := h.openGPUs(driverTimeout)
 	defer gpus.Close()
 	var meanwhile sync.WaitGroup
-	// Without a sensor to ask, the driver starts while qstat runs. Not so for a parallel task, whose job may be charged no GPU on this host.
+	// Without a sensor to ask, the driver starts while qstat runs. Not so for a parallel task, whose
+	// job may be charged no GPU on this host.
 	if requests, _ := h.seemsToAskForGPUs(); requests && !h.Parallel() {
 		meanwhile.Go(gpus.Prefetch)
 	}
@@ -60,8 +61,8 @@ func (h *hook) acquire() error {
 	return h.acquireGPUs(charge, gpus)
 }
 
-// begin prepares for a grant on a host that hands out GPUs. The caller must call stopPriming.
-func (h *hook) begin() {
+// prepareGrant is for a host that hands out GPUs. The caller must call stopPriming.
+func (h *hook) prepareGrant() {
 	h.host.NoteHook()
 	if os.Geteuid() == 0 && h.jobs.Confine != config.ConfineNever {
 		h.stopPriming = confine.Prime()
@@ -85,7 +86,8 @@ func (h *hook) warnOfHostsWithoutGPUs(charge qstat.Charge) {
 	default:
 		return
 	}
-	h.warn(fmt.Sprintf("job %s is given GPUs only on %s, and none on %s, since %s", h.Job, h.host.Name(), text.Some(others), cause))
+	h.warn(fmt.Sprintf("job %s is given GPUs only on %s, and none on %s, since %s",
+		h.Job, h.host.Name(), text.Some(others), cause))
 }
 
 // hostIsManaged reports whether the host hands out GPUs. It asks the driver only if the
@@ -153,7 +155,10 @@ func (h *hook) acquireGPUs(charge qstat.Charge, gpus *relay.GPUs) error {
 	if err := errors.Join(h.configError, h.siteError, h.host.CheckRoom()); err != nil {
 		return err
 	}
-	wanted := pick.Demand{Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs, MostCards: h.host.Inventory().Most, Place: charge.Place}
+	wanted := pick.Demand{
+		Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs,
+		MostCards: h.host.Inventory().Most, Place: charge.Place,
+	}
 	if h.clientWillNotWait() { // it is still there to show the refusal then
 		gpus.SetDeadline(h.started.Add(qrshTimeout - time.Second/2))
 	}

@@ -58,7 +58,8 @@ func (h *hook) noteUnconfined(g grant.Grant, cause error) {
 	incidents.Told = len(g.Units) == 0 || !h.Parallel()
 	h.host.SaveIncidents(h.Job, incidents)
 	if len(g.Units) > 0 {
-		h.warn(fmt.Sprintf("job %s runs unconfined on %s, so it must keep to CUDA_VISIBLE_DEVICES: %v", h.Job, h.host.Name(), cause))
+		h.warn(fmt.Sprintf("job %s runs unconfined on %s, so it must keep to CUDA_VISIBLE_DEVICES: %v",
+			h.Job, h.host.Name(), cause))
 	} else {
 		h.host.Logf("job %s runs unconfined: %v", h.Job, cause)
 	}

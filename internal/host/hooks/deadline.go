@@ -29,5 +29,7 @@ func (h *hook) countFrom(start time.Time) {
 	)
 	h.started = start
 	left := time.Until(start.Add(h.ScriptTimeout())) - reserve
-	h.deadline = time.Now().Add(h.within(max(left, atLeast)))
+	if end := time.Now().Add(max(left, atLeast)); end.Before(h.deadline) {
+		h.deadline = end
+	}
 }

@@ -56,7 +56,8 @@ func (w wrapper) startEarlyProlog() error {
 
 // listenAndStart leaves the process to be reaped by the shepherd.
 func listenAndStart(listener int, name string) error {
-	if err := errors.Join(unix.Bind(listener, &unix.SockaddrUnix{Name: "@" + name}), unix.Listen(listener, 8)); err != nil {
+	address := &unix.SockaddrUnix{Name: "@" + name}
+	if err := errors.Join(unix.Bind(listener, address), unix.Listen(listener, 8)); err != nil {
 		return err
 	}
 	attributes := syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2, earlyListener: uintptr(listener)}}
@@ -92,7 +93,7 @@ func (w wrapper) serveGuard() error {
 		return ErrNotInAJob
 	}
 	h.stopPriming()
-	h.begin() // the site's scripts may have outlasted the first priming
+	h.prepareGrant() // the site's scripts may have outlasted the first priming
 	if err := h.admitWithoutGPUs(owner); err != nil {
 		return err
 	}

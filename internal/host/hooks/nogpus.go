@@ -47,7 +47,7 @@ func (w wrapper) checkChargedNothing() (h *hook, owner string, chargedNothing bo
 	if asks, err := h.seemsToAskForGPUs(); asks || err != nil || h.siteError != nil {
 		return nil, "", false
 	}
-	h.begin()
+	h.prepareGrant()
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	charge, err := h.askCharge(ctx)

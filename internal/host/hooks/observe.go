@@ -36,7 +36,9 @@ func (h *hook) observe() error {
 	ctx, cancel := context.WithTimeout(context.Background(), qrshTimeout-time.Second)
 	defer cancel()
 	charge, err := h.askCharge(ctx)
-	seen := state.Observation{JobID: h.Job, Owner: charge.Owner, Needs: charge.Needs, Request: charge.Request, Place: charge.Place}
+	seen := state.Observation{
+		JobID: h.Job, Owner: charge.Owner, Needs: charge.Needs, Request: charge.Request, Place: charge.Place,
+	}
 	switch {
 	case errors.Is(err, site.ErrBadRequest), errors.Is(err, cell.ErrDenied), errors.Is(err, spool.ErrForged):
 		seen.Refusal = err.Error()

@@ -63,7 +63,8 @@ func TestMixedHost(t *testing.T) {
 	cards := recorded(t, eightH100)
 	cards.Devices[5].Name = "Tesla T4"
 	host := newTestHost(t, cards)
-	host.submit(1, "gpu=2", "cuda.model=*t4*").wantRefusal(StatusRequeue, "the job needs 2, and 1 can be given", "and the job asks for *t4*")
+	host.submit(1, "gpu=2", "cuda.model=*t4*").wantRefusal(StatusRequeue, "the job needs 2, and 1 can be given",
+		"and the job asks for *t4*")
 
 	all := host.submit(2, "gpu=8")
 	_, output := all.prolog()

@@ -23,7 +23,8 @@ func (h *hook) chargeWithRetries() (qstat.Charge, error) {
 	deadline := time.Now().Add(h.within(qmasterTimeout) - time.Second)
 	for {
 		charge, err := h.askCharge(ctx)
-		permanent := errors.Is(err, site.ErrBadRequest) || errors.Is(err, spool.ErrForged) || errors.Is(err, cell.ErrDenied)
+		permanent := errors.Is(err, site.ErrBadRequest) ||
+			errors.Is(err, spool.ErrForged) || errors.Is(err, cell.ErrDenied)
 		if err == nil || permanent || time.Now().After(deadline) {
 			return charge, err
 		}

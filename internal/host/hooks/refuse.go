@@ -39,7 +39,8 @@ type verdict struct {
 func (h *hook) judge(cause error) verdict {
 	const inError = "goes into error"
 	switch {
-	case errors.Is(cause, site.ErrBadRequest), errors.Is(cause, state.ErrNotPrivileged), errors.Is(cause, spool.ErrForged):
+	case errors.Is(cause, site.ErrBadRequest), errors.Is(cause, state.ErrNotPrivileged),
+		errors.Is(cause, spool.ErrForged):
 		return verdict{StatusJobError, inError, cause}
 	case errors.Is(cause, syscall.EFBIG):
 		cause = errors.New("its h_fsize is too low for its prolog, and cannot be lifted on this host; submit it again with -l h_fsize=16M or more")
@@ -105,7 +106,10 @@ func (h *hook) tellClient(refusal error) bool {
 		if _, err := h.confine(g); err != nil {
 			return err
 		}
-		return h.Export([]string{"CUDA_VISIBLE_DEVICES=", "QRSH_WRAPPER=/bin/sh", "QRSH_COMMAND=" + strings.Join(words, wordSeparator)})
+		return h.Export([]string{
+			"CUDA_VISIBLE_DEVICES=", "QRSH_WRAPPER=/bin/sh",
+			"QRSH_COMMAND=" + strings.Join(words, wordSeparator),
+		})
 	})
 	return err == nil
 }

@@ -96,3 +96,26 @@ func TestWaitsEndWithTheHooksTime(t *testing.T) {
 		t.Errorf("got %d, %v", status, err)
 	}
 }
+
+func TestSitesScriptCountsAgainstThePrologsTime(t *testing.T) {
+	host := newTestHost(t, recorded(t, oneT4))
+	job := host.submit(1, "gpu=1")
+	for _, c := range []struct {
+		config     string
+		used, left time.Duration
+	}{
+		{"", 0, acquireTime},
+		{"script_timeout=120", time.Minute, 30 * time.Second},
+		{"script_timeout=120", 110 * time.Second, 5 * time.Second},
+		{"script_timeout=600", 2 * time.Minute, acquireTime},
+		{"script_timeout=50", 0, 20 * time.Second},
+	} {
+		host.write(job.Dir+"/config", c.config+"\n")
+		before := time.Now()
+		h := job.hook()
+		h.countFrom(before.Add(-c.used))
+		if h.deadline.Before(before.Add(c.left)) || h.deadline.After(time.Now().Add(c.left)) {
+			t.Errorf("%+v: %v are left", c, h.deadline.Sub(before))
+		}
+	}
+}

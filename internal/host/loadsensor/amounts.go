@@ -22,7 +22,8 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 	usable := supply.Usable(main)
 	if !withholdsCards { // a process without a grant is then a job's
 		for i := range supply.Cards {
-			if card := &supply.Cards[i]; card.Occupied() && card.OutOfService() == "" && card.Shared == nil && !card.MIG {
+			card := &supply.Cards[i]
+			if card.Occupied() && card.OutOfService() == "" && card.Shared == nil && !card.MIG {
 				usable++
 			}
 		}
@@ -31,7 +32,9 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 	if k.hasState && s.HasQuota(k.host.Name()) {
 		for _, pool := range s.Pools(supply.Bookings.Layout) {
 			if pool.LoadValue != main.LoadValue {
-				report.Others = append(report.Others, attribute.Number{Name: pool.LoadValue, Value: ifKnown(supply.Usable(pool))})
+				report.Others = append(report.Others, attribute.Number{
+					Name: pool.LoadValue, Value: ifKnown(supply.Usable(pool)),
+				})
 			}
 		}
 		return
@@ -40,8 +43,11 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 		if pool.Narrowed { // a load value holds for all of the host's queues
 			pool.Queues = nil
 		}
-		if countIsTooHigh(supply, pool, withholdsCards) || report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set {
-			report.Others = append(report.Others, attribute.Number{Name: pool.Count.Name, Value: ifKnown(supply.Free(pool))})
+		isFirstOnHost := report.First && pool.Queues == nil && supply.Offer.OnHost(pool.Count.Name).Set
+		if countIsTooHigh(supply, pool, withholdsCards) || isFirstOnHost {
+			report.Others = append(report.Others, attribute.Number{
+				Name: pool.Count.Name, Value: ifKnown(supply.Free(pool)),
+			})
 		}
 	}
 }
@@ -57,5 +63,6 @@ func countIsTooHigh(supply pick.Supply, pool site.Pool, withholdsCards bool) boo
 	case !count.IsWhole():
 		return supply.Usable(pool) < supply.Bookings.Layout.Instances[count.Profile]
 	}
-	return withholdsCards && (supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
+	return withholdsCards &&
+		(supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
 }

@@ -25,7 +25,8 @@ func (k *keeper) confineAgain(grants []grant.Grant, waived bool) {
 		for _, found := range escapes {
 			g := grants[slices.IndexFunc(grants, func(g grant.Grant) bool { return g.JobID == found.Job })]
 			var failure error
-			if k.host.Locked(time.Second, func() error { failure = k.confineProcesses(g, found.Outside); return nil }) != nil {
+			confine := func() error { failure = k.confineProcesses(g, found.Outside); return nil }
+			if k.host.Locked(time.Second, confine) != nil {
 				return // until the next report
 			}
 			if k.noteEscape(found, failure, g.ConfineRequired && !waived); failure == nil {
@@ -61,8 +62,11 @@ func (k *keeper) noteEscape(found escape.Escape, failure error, required bool) {
 		if end {
 			verdict = "is ended"
 		}
-		k.host.Logf("job %s %s, since it has left its cgroup and cannot be confined again: %s: %v", found.Job, verdict, found.Cause, failure)
-		k.editIncidents(found.Job, func(incidents *state.Incidents) { incidents.Unconfined, incidents.Ended = found.Cause, end })
+		k.host.Logf("job %s %s, since it has left its cgroup and cannot be confined again: %s: %v",
+			found.Job, verdict, found.Cause, failure)
+		k.editIncidents(found.Job, func(incidents *state.Incidents) {
+			incidents.Unconfined, incidents.Ended = found.Cause, end
+		})
 	}
 	if end {
 		for _, pid := range found.Processes {
@@ -109,7 +113,8 @@ func beyondGrant(g grant.Grant, card *gpu.Device) (pids []int) {
 		return card.Processes.Value
 	}
 	for _, instance := range card.Instances {
-		if !slices.ContainsFunc(g.Units, func(u grant.Unit) bool { return u.ID == instance.UUID || u.ID == card.UUID }) {
+		covers := func(u grant.Unit) bool { return u.ID == instance.UUID || u.ID == card.UUID }
+		if !slices.ContainsFunc(g.Units, covers) {
 			pids = append(pids, instance.Processes.Value...)
 		}
 	}

@@ -74,7 +74,10 @@ func (h *testHost) setCards(cards gpu.Snapshot) {
 }
 
 func (h *testHost) options() Options {
-	return Options{Config: h.path("config.yaml"), Replay: h.path("cards.yaml"), RunDir: h.RunDir, Spool: h.Spool, Env: h.Env, Logger: h.Logger}
+	return Options{
+		Config: h.path("config.yaml"), Replay: h.path("cards.yaml"), RunDir: h.RunDir, Spool: h.Spool,
+		Env: h.Env, Logger: h.Logger,
+	}
 }
 
 func (h *testHost) startWith(options Options) *Sensor {

@@ -113,8 +113,9 @@ func (k *keeper) updateInventory(snapshot gpu.Snapshot, settings jobSettings, co
 	if len(updated.UUIDs) == 0 {
 		return nil
 	}
-	updated.Consumable, updated.ConfineRequired, updated.ConfineWaived = settings.consumable, settings.confineRequired, settings.confineWaived
-	updated.ConfineOff, updated.Site = settings.confineOff, nil
+	updated.Consumable, updated.ConfineOff = settings.consumable, settings.confineOff
+	updated.ConfineRequired, updated.ConfineWaived = settings.confineRequired, settings.confineWaived
+	updated.Site = nil
 	if counting.Digest != "" {
 		updated.Site = &counting
 	}

@@ -91,7 +91,8 @@ func TestDriverThatIsGoneIsReportedAndLoggedOnce(t *testing.T) {
 
 	host.setCards(healthy)
 	wantCounts(t, restarted, "unusable=0")
-	if want := []string{"Driver Not Loaded", "the GPUs are reported without error again"}; !slices.Equal(host.log, want) {
+	want := []string{"Driver Not Loaded", "the GPUs are reported without error again"}
+	if !slices.Equal(host.log, want) {
 		t.Errorf("logged %q", host.log)
 	}
 }
@@ -118,7 +119,8 @@ func TestNoCardIsFreeWhileTheDrainsCannotBeRead(t *testing.T) {
 	host.write(host.Spool.Path("gpusensor.drains"), "damaged")
 	s := host.start()
 	wantCounts(t, s, "gpu=0 unusable=0")
-	if fault := s.Report().Snapshot.Fault; fault.Code != driver.CodeBadInput || !strings.Contains(fault.Text, "gpusensor.drains") {
+	fault := s.Report().Snapshot.Fault
+	if fault.Code != driver.CodeBadInput || !strings.Contains(fault.Text, "gpusensor.drains") {
 		t.Errorf("the fault is %v", fault)
 	}
 }
@@ -157,7 +159,9 @@ func TestSensorRunByHandReadsTheStateButWritesNone(t *testing.T) {
 func TestFaultDrainSurvivesTheRemovalOfTheRunDirectory(t *testing.T) {
 	host := newTestHost(t, eightH100)
 	s := host.start()
-	host.check(host.NoteXIDs([]state.XID{{XID: driver.XID{UUID: host.cards.Devices[2].UUID, Index: 2, Code: 79}, Hardware: true}}))
+	host.check(host.NoteXIDs([]state.XID{{
+		XID: driver.XID{UUID: host.cards.Devices[2].UUID, Index: 2, Code: 79}, Hardware: true,
+	}}))
 	wantCounts(t, s, "gpu=7 unusable=1")
 	host.check(os.RemoveAll(host.RunDir))
 	if got := s.Report().Snapshot.Devices[2].HardwareXID; got != 79 {

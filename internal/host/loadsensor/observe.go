@@ -72,7 +72,9 @@ func (k *keeper) judge(seen state.Observation, snapshot gpu.Snapshot, s site.Sit
 	for _, other := range others {
 		bookings.Grants = append(bookings.Grants, grant.Grant{JobID: other.JobID, Units: other.Units})
 	}
-	units, err := pick.Demand{Site: s, Needs: seen.Needs, Request: seen.Request, Place: seen.Place}.Units(snapshot, bookings)
+	units, err := pick.Demand{
+		Site: s, Needs: seen.Needs, Request: seen.Request, Place: seen.Place,
+	}.Units(snapshot, bookings)
 	if snapshot.Fault.Code != 0 {
 		err = fmt.Errorf("cannot read the GPUs: %s", snapshot.Fault.Text)
 	}
@@ -106,5 +108,8 @@ func loadValuesOf(summary state.ObservedSummary) attribute.Observed {
 	for _, seen := range summary.LatestUnasked[max(len(summary.LatestUnasked)-named, 0):] {
 		jobs = append(jobs, fmt.Sprintf("%d:%.32s", seen.Number, seen.Owner))
 	}
-	return attribute.Observed{Jobs: summary.Jobs, Refused: summary.Refused, Unasked: summary.Unasked, LatestUnasked: strings.Join(jobs, "/")}
+	return attribute.Observed{
+		Jobs: summary.Jobs, Refused: summary.Refused, Unasked: summary.Unasked,
+		LatestUnasked: strings.Join(jobs, "/"),
+	}
 }

@@ -10,7 +10,9 @@ import (
 func TestObservedJobIsJudgedByItsQueue(t *testing.T) {
 	h := newTestHost(t, "host-8xh100.yaml")
 	s := site.New("gpu").WithCount(site.ShareCount)
-	s.Layouts = map[string]site.Layout{hostName: {Shares: []site.SharedCard{{Queue: "gpu.share3.q", Card: 3, UUID: h.cards.Devices[3].UUID, Bytes: 70 << 30}}}}
+	s.Layouts = map[string]site.Layout{hostName: {Shares: []site.SharedCard{{
+		Queue: "gpu.share3.q", Card: 3, UUID: h.cards.Devices[3].UUID, Bytes: 70 << 30,
+	}}}}
 	h.check(h.SaveObservation(state.Observation{
 		JobID: h.runJob(1, 0), Needs: []site.Need{{Count: site.ShareCount, Units: 1, Bytes: 10 << 30}},
 		Place: site.Place{Slots: 1, Queues: map[string]int{"gpu.share3.q": 1}, FirstQueue: "gpu.share3.q"},

@@ -46,7 +46,8 @@ func (k *keeper) askCapacities(s site.Site) capacities {
 		} else if err != nil {
 			return capacities{}, err
 		}
-		if s.SlotQueues != nil || slices.ContainsFunc(s.Counts, func(count site.Count) bool { return count.Queues != nil }) {
+		isInQueues := func(count site.Count) bool { return count.Queues != nil }
+		if s.SlotQueues != nil || slices.ContainsFunc(s.Counts, isInQueues) {
 			hosts[0].Instances, err = k.cluster().Instances(ctx, "*@"+name)
 		}
 		return capacities{s.Offer(hosts[0]), true}, err

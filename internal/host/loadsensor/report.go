@@ -80,8 +80,9 @@ func (k *keeper) uses(cards []state.Card, activity state.Activity) (uses []attri
 		if use.Holders == nil && use.Instances == nil && use.Reason == "" && use.Slow == "" {
 			continue
 		}
+		idlestFirst := func(a, b attribute.Holder) int { return cmp.Compare(b.Idle.Value, a.Idle.Value) }
 		// Where a value has no room for all of them, the idlest are worth most.
-		slices.SortStableFunc(use.Holders, func(a, b attribute.Holder) int { return cmp.Compare(b.Idle.Value, a.Idle.Value) })
+		slices.SortStableFunc(use.Holders, idlestFirst)
 		if uses == nil {
 			uses = make([]attribute.Use, len(cards))
 		}

@@ -36,7 +36,8 @@ func (s *serving) close() {
 // the driver beside a sensor that is just doing so.
 func (s *Sensor) listen() {
 	host, serving := s.keeper.host, &s.serving
-	if !s.keeper.underExecd || s.source.Replay != "" || serving.listener != nil && file.StampOf(host.SocketPath()) == serving.stamp {
+	if !s.keeper.underExecd || s.source.Replay != "" ||
+		serving.listener != nil && file.StampOf(host.SocketPath()) == serving.stamp {
 		return
 	}
 	serving.close()

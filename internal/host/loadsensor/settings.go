@@ -97,7 +97,10 @@ func (s *Sensor) takeConfig(loaded config.Config) error {
 	s.config = loaded
 	jobs, jobsError := loaded.Jobs()
 	if s.badJobSettings = jobsError != nil; jobsError == nil {
-		s.jobs = jobSettings{loaded.Consumable, jobs.Confine == config.ConfineOrRefuse, jobs.Confine.IsWaived(), jobs.Confine == config.ConfineNever}
+		s.jobs = jobSettings{
+			loaded.Consumable, jobs.Confine == config.ConfineOrRefuse, jobs.Confine.IsWaived(),
+			jobs.Confine == config.ConfineNever,
+		}
 		s.keeper.shares.end = jobs.OverShare.End
 	}
 	settings, err := loaded.Sensor()

@@ -43,8 +43,9 @@ func (k *keeper) checkShares(card *state.Card, end bool) {
 		switch {
 		case !held.Unit.Share:
 		case held.UsedBytes.Value > held.Unit.MemoryBytes:
-			startedSo := slices.ContainsFunc(card.Holders, func(g grant.Grant) bool { return g.JobID == held.Job && g.EndsOverShare })
-			k.handleOverShare(card, held, end && startedSo)
+			mayBeEnded := func(g grant.Grant) bool { return g.JobID == held.Job && g.EndsOverShare }
+			startedUnderRule := slices.ContainsFunc(card.Holders, mayBeEnded)
+			k.handleOverShare(card, held, end && startedUnderRule)
 		case card.ProcessBytes == nil && !held.UsedBytes.Known:
 			k.noteUnwatchedShare(card, held.Job)
 		}
@@ -69,7 +70,8 @@ func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool)
 		subject = "it is ended, since it"
 	}
 	sentence := fmt.Sprintf("%s uses %s of GPU %d, and its share is %s; request more with -l %s", subject,
-		syntax.Size(float64(held.UsedBytes.Value)), card.Index, syntax.Size(float64(held.Unit.MemoryBytes)), held.Unit.Resource)
+		syntax.Size(float64(held.UsedBytes.Value)), card.Index,
+		syntax.Size(float64(held.Unit.MemoryBytes)), held.Unit.Resource)
 	if known := k.host.Incidents(held.Job); known.OverShare == "" || end && !known.EndedOverShare {
 		k.host.Logf("job %s: %s", held.Job, sentence)
 		save := func(told bool) error {

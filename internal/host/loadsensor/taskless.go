@@ -94,5 +94,6 @@ func (k *keeper) countTaskless(jobs []spool.JobID, s site.Site, log string) (fai
 
 // books reports whether the booking is that of the job on the host.
 func books(b qstat.Booking, job spool.JobID, host string) bool {
-	return b.Row.Number == job.Number && cmp.Or(b.Row.Tasks, "1") == fmt.Sprint(job.Task) && cluster.SameHost(b.Host, host)
+	return b.Row.Number == job.Number &&
+		cmp.Or(b.Row.Tasks, "1") == fmt.Sprint(job.Task) && cluster.SameHost(b.Host, host)
 }

@@ -125,7 +125,9 @@ func (k *keeper) keepUsage(metered *meter.Meter, devices []gpu.Device, configura
 	}
 	if u.logging.isDue(u.changed, busy) {
 		settings, _ := configuration.Usage() // the hooks tell of a broken section
-		u.logging.run(k, "usage records wait in /run, since their log cannot be written: %v", func() error { return k.logUsage(settings.Log, devices) })
+		u.logging.run(k, "usage records wait in /run, since their log cannot be written: %v", func() error {
+			return k.logUsage(settings.Log, devices)
+		})
 	}
 	if now.folder != "" && u.sharing.isDue(u.changed, busy) {
 		settings, _ := configuration.Usage()

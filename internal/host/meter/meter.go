@@ -69,7 +69,8 @@ func Resume(last state.Activity) Meter { return Meter{last: last} }
 // Follow takes the grants as they are now. A unit that has been given back gets one more sample.
 func (m *Meter) Follow(grants []grant.Grant, now time.Time) {
 	for _, w := range m.watches {
-		w.ended = !slices.ContainsFunc(grants, func(g grant.Grant) bool { return g.JobID == w.job && w.unit.Among(g.Units) })
+		holds := func(g grant.Grant) bool { return g.JobID == w.job && w.unit.Among(g.Units) }
+		w.ended = !slices.ContainsFunc(grants, holds)
 	}
 	for _, g := range grants {
 		for _, unit := range g.Units {
@@ -194,7 +195,10 @@ func (m *Meter) Report(devices []gpu.Device, now time.Time) state.Activity {
 			continue
 		}
 		earlier := m.last.Of(w.job, w.unit.ID)
-		doing := state.Doing{JobID: w.job, Unit: w.unit.ID, QuietSince: w.quietSince, Idle: w.interval.Watched && !w.interval.Busy && !w.quietSince.After(m.last.At)}
+		doing := state.Doing{
+			JobID: w.job, Unit: w.unit.ID, QuietSince: w.quietSince,
+			Idle: w.interval.Watched && !w.interval.Busy && !w.quietSince.After(m.last.At),
+		}
 		if mean := w.interval.Mean(); mean.Known {
 			doing.Utilization = new(usage.WholePercent(mean.Value))
 		}

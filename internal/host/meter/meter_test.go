@@ -86,7 +86,8 @@ func TestPollingKeepsStepWithNoRhythm(t *testing.T) {
 				}
 			}
 			if whole := r.Take(job)[card.ID]; math.Abs(whole.Mean().Value-30) > 5 || math.Abs(whole.Seconds-600) > 1 {
-				t.Errorf("with a cycle of %v and an interval of %v: %.1f%% over %.0f s", cycle, interval, whole.Mean().Value, whole.Seconds)
+				t.Errorf("with a cycle of %v and an interval of %v: %.1f%% over %.0f s",
+					cycle, interval, whole.Mean().Value, whole.Seconds)
 			}
 		}
 	}
@@ -135,7 +136,8 @@ func TestTimeThatWasNotSeenIsNotIdle(t *testing.T) {
 	r := newRun(card, running(1), steady(gpu.Known(0)))
 	want := func(idle bool, since time.Time) {
 		t.Helper()
-		if doing := r.interval(40 * time.Second); doing.Idle != idle || idle && doing.QuietSince.Sub(since).Abs() > time.Second {
+		doing := r.interval(40 * time.Second)
+		if doing.Idle != idle || idle && doing.QuietSince.Sub(since).Abs() > time.Second {
 			t.Errorf("got %+v, want idle %v since %v", doing, idle, since)
 		}
 	}
@@ -173,7 +175,8 @@ func TestBriefPeakAndBriefWorkCount(t *testing.T) {
 		t.Errorf("%+v", doing)
 	}
 	r.Follow(nil, r.now)
-	if ended, period := r.Ended(), r.Take(job)[card.ID]; len(ended) != 1 || period.PeakBytes.Value != 9 || !r.IsEmpty() {
+	ended, period := r.Ended(), r.Take(job)[card.ID]
+	if len(ended) != 1 || period.PeakBytes.Value != 9 || !r.IsEmpty() {
 		t.Errorf("%v ended with %+v", ended, period)
 	}
 }

@@ -54,9 +54,11 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 
 // shareFor gives a share of the card that the job's queue stands for.
 func (d Demand) shareFor(need site.Need, devices []gpu.Device, cards []state.Card) ([]grant.Unit, error) {
-	i := slices.IndexFunc(cards, func(c state.Card) bool { return c.Shared != nil && c.Shared.Queue == d.Place.FirstQueue })
+	isOfTheQueue := func(c state.Card) bool { return c.Shared != nil && c.Shared.Queue == d.Place.FirstQueue }
+	i := slices.IndexFunc(cards, isOfTheQueue)
 	if i < 0 {
-		return nil, fmt.Errorf("%w: no card that is shared through %s is there", ErrTooFew, text.Line(d.Place.FirstQueue))
+		return nil, fmt.Errorf("%w: no card that is shared through %s is there",
+			ErrTooFew, text.Line(d.Place.FirstQueue))
 	}
 	card := &cards[i]
 	reason := card.WhyNoShares()
@@ -67,7 +69,8 @@ func (d Demand) shareFor(need site.Need, devices []gpu.Device, cards []state.Car
 		reason = "only " + syntax.Size(float64(left)) + " is left"
 	}
 	if reason != "" {
-		return nil, fmt.Errorf("%w: the job needs %s of GPU %d: %s", ErrTooFew, syntax.Size(float64(need.Bytes)), i, text.Line(reason))
+		return nil, fmt.Errorf("%w: the job needs %s of GPU %d: %s",
+			ErrTooFew, syntax.Size(float64(need.Bytes)), i, text.Line(reason))
 	}
 	unit := grant.WholeCards(devices, need.Count.Name)[i]
 	unit.Share, unit.MemoryBytes = true, need.Bytes

@@ -60,7 +60,8 @@ func (d Demand) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []g
 func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Card, earlier []grant.Unit) ([]grant.Unit, error) {
 	all := grant.WholeCards(devices, need.Count.Name)
 	capacity, ids := d.Offer.Total(need.Count.Name), d.IDs[need.Count.Name]
-	covered := slices.DeleteFunc(slices.Clone(all), func(u grant.Unit) bool { return !d.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) })
+	isNotCovered := func(u grant.Unit) bool { return !d.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) }
+	covered := slices.DeleteFunc(slices.Clone(all), isNotCovered)
 	offered, granted := d.named(all, covered, capacity, ids)
 	count := need.Units
 	if capacity.Shared() && ids != nil {
@@ -82,9 +83,11 @@ func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Car
 			reason = "its id is not in the host's capacity"
 		case reason != "":
 		case !unit.Among(covered):
-			reason = fmt.Sprintf("its model is %s, and %s is for %s", site.KindOf(&card.Device).Model, need.Count.Name, need.Count.Model)
+			reason = fmt.Sprintf("its model is %s, and %s is for %s",
+				site.KindOf(&card.Device).Model, need.Count.Name, need.Count.Model)
 		case !need.accepts(&card.Device):
-			reason = fmt.Sprintf("its model is %s, which is not that of the job's queue", site.KindOf(&card.Device).Model)
+			reason = fmt.Sprintf("its model is %s, which is not that of the job's queue",
+				site.KindOf(&card.Device).Model)
 		case mismatches != nil:
 			reason = mismatches[0]
 		}
@@ -107,7 +110,8 @@ func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Car
 func choose(devices []gpu.Device, usable []grant.Unit, count int, granted []grant.Unit, isSlow func(grant.Unit) bool) []grant.Unit {
 	soundOf := func(units []grant.Unit) []grant.Unit { return slices.DeleteFunc(slices.Clone(units), isSlow) }
 	areMixed := func(units []grant.Unit) bool {
-		return count > 1 && slices.ContainsFunc(units, func(u grant.Unit) bool { return devices[u.Card].Name != devices[units[0].Card].Name })
+		isOtherModel := func(u grant.Unit) bool { return devices[u.Card].Name != devices[units[0].Card].Name }
+		return count > 1 && slices.ContainsFunc(units, isOtherModel)
 	}
 	all, sound := ofOneModel(devices, usable, count, granted), ofOneModel(devices, soundOf(usable), count, granted)
 	if len(sound) >= count && (!areMixed(sound) || areMixed(all)) {
@@ -123,7 +127,8 @@ func choose(devices []gpu.Device, usable []grant.Unit, count int, granted []gran
 }
 
 func tooFew(needed, usable int, reasons []string) error {
-	return fmt.Errorf("%w: the job needs %d, and %d can be given%s", ErrTooFew, needed, usable, strings.Join(reasons, ""))
+	return fmt.Errorf("%w: the job needs %d, and %d can be given%s",
+		ErrTooFew, needed, usable, strings.Join(reasons, ""))
 }
 
 // withSubstitutes replaces each granted unit that cannot be given by the last one that can. The

@@ -46,7 +46,8 @@ func (s Supply) HasLost(unit grant.Unit) bool {
 	case i < 0 || s.Cards[i].OutOfService() != "":
 		return true
 	case unit.Profile != "":
-		return !slices.ContainsFunc(s.Cards[i].Instances, func(instance gpu.Instance) bool { return instance.UUID == unit.ID })
+		isUnit := func(instance gpu.Instance) bool { return instance.UUID == unit.ID }
+		return !slices.ContainsFunc(s.Cards[i].Instances, isUnit)
 	}
 	return s.Cards[i].Split || unit.Share != (s.Cards[i].Shared != nil)
 }
@@ -57,7 +58,8 @@ func (s Supply) isIn(pool site.Pool, held grant.Unit) bool {
 	}
 	i := slices.IndexFunc(s.Cards, func(c state.Card) bool { return c.UUID == held.ID && c.Name != "" })
 	if i < 0 { // an instance, or a card that no longer tells its model
-		return pool.Count.IsGeneral() && pool.LoadValue == attribute.Usable.Name || pool.Queues == nil && held.Resource == pool.Count.Name
+		return pool.Count.IsGeneral() && pool.LoadValue == attribute.Usable.Name ||
+			pool.Queues == nil && held.Resource == pool.Count.Name
 	}
 	return s.isOfModel(pool, &s.Cards[i].Device)
 }
@@ -79,7 +81,8 @@ func (s Supply) Free(pool site.Pool) (free int) {
 	}
 	for i := range s.Cards {
 		card := &s.Cards[i]
-		if pool.Count.Share && card.Shared != nil && slices.Contains(pool.Queues, card.Shared.Queue) && card.WhyNoShares() == "" {
+		if pool.Count.Share && card.Shared != nil &&
+			slices.Contains(pool.Queues, card.Shared.Queue) && card.WhyNoShares() == "" {
 			return int(card.ShareableBytes())
 		}
 		for _, instance := range card.Instances {

@@ -65,7 +65,8 @@ func (j Job) translate(visible List, granted []GPU) ([]GPU, error) {
 		return granted, nil // all of the master's cards, as by their UUIDs
 	case err != nil && len(gpus) == 0:
 		gpus = granted[:min(count, len(granted))]
-		return gpus, fmt.Errorf("%s does not fit the job's GPUs on this host, so its ranks share %s", visible, showing(gpus))
+		return gpus, fmt.Errorf("%s does not fit the job's GPUs on this host, so its ranks share %s",
+			visible, showing(gpus))
 	}
 	return gpus, err
 }

@@ -45,7 +45,8 @@ func Listen(path string, uid, gid int, sensor Sensor) (io.Closer, error) {
 		return nil, err
 	}
 	listener.SetUnlinkOnClose(false) // the next sensor may be listening there by then
-	if err := errors.Join(os.Chmod(temporary, 0o600), os.Lchown(temporary, uid, gid), os.Rename(temporary, path)); err != nil {
+	err = errors.Join(os.Chmod(temporary, 0o600), os.Lchown(temporary, uid, gid), os.Rename(temporary, path))
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	go func() {

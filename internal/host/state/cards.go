@@ -94,7 +94,8 @@ func (b Bookings) Cards(devices []gpu.Device) []Card {
 			}
 		}
 		for _, g := range b.Grants {
-			if slices.ContainsFunc(g.Units, func(held grant.Unit) bool { return isCard(devices, i, held.CardID(), held.Card) }) {
+			isOnCard := func(held grant.Unit) bool { return isCard(devices, i, held.CardID(), held.Card) }
+			if slices.ContainsFunc(g.Units, isOnCard) {
 				card.Holders = append(card.Holders, g)
 			}
 		}

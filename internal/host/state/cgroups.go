@@ -27,7 +27,8 @@ func (h Host) CgroupName(id spool.JobID) string { return confine.Name(h.Spool.Ho
 
 // Confined reports whether the process is under the job's device rules.
 func (h Host) Confined(id spool.JobID, pid int) bool {
-	return slices.ContainsFunc(confine.ReadMounts().Of(pid), func(g confine.Group) bool { return g.Obeys(h.CgroupName(id)) })
+	obeys := func(g confine.Group) bool { return g.Obeys(h.CgroupName(id)) }
+	return slices.ContainsFunc(confine.ReadMounts().Of(pid), obeys)
 }
 
 // Cgroups returns the cgroups that have been created for the job.

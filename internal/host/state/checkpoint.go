@@ -103,7 +103,8 @@ func (h Host) recoverEnded(lost map[uint64]usage.Tally, log string) (recovered [
 	logs, err := usage.Logs(log)
 	for _, path := range slices.Backward(logs) {
 		if len(lost) > 0 { // what cannot be read at worst makes a copy, which counts once
-			_ = usage.ReadFile(path, func(r usage.Record) error { delete(lost, r.Identity()); return nil }, func(error) {})
+			found := func(r usage.Record) error { delete(lost, r.Identity()); return nil }
+			_ = usage.ReadFile(path, found, func(error) {})
 		}
 	}
 	for _, tally := range lost {

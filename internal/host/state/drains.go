@@ -61,7 +61,8 @@ func (h Host) NoteRemaps(devices []gpu.Device, drains []Drain, timeout time.Dura
 	for i := range devices {
 		card := &devices[i]
 		isIts := func(d Drain) bool { return d.RemapFailed && d.UUID == card.UUID }
-		remembered, readable := slices.ContainsFunc(drains, isIts), !card.MIG && card.Lost.Code == 0 && card.Failing.Code == 0
+		remembered := slices.ContainsFunc(drains, isIts)
+		readable := !card.MIG && card.Lost.Code == 0 && card.Failing.Code == 0
 		if card.UUID == "" || card.RemapFailed == remembered || remembered && !readable {
 			continue
 		}
@@ -84,7 +85,8 @@ func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 		if exists(h.path(xidsFile)) {
 			return nil
 		}
-		faults := slices.DeleteFunc(append([]Drain{}, drains...), func(d Drain) bool { return !d.ForFault() || d.RemapFailed })
+		isStored := func(d Drain) bool { return !d.ForFault() || d.RemapFailed }
+		faults := slices.DeleteFunc(append([]Drain{}, drains...), isStored)
 		return h.Spool.AsOwner(func() error { return file.WriteState(h.path(xidsFile), faults) })
 	})
 }
@@ -101,7 +103,8 @@ func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
 		return d.UUID == uuids[index] || replaced
 	}
 	err = h.Locked(LockTimeout, func() error {
-		manual, manualError := h.editDrains(h.manualDrainsFile(), func(d Drain) bool { return ends(d) && !d.RemapFailed })
+		endsManual := func(d Drain) bool { return ends(d) && !d.RemapFailed }
+		manual, manualError := h.editDrains(h.manualDrainsFile(), endsManual)
 		faults, faultsError := h.editDrains(h.path(xidsFile), ends)
 		if manual+faults == 0 && manualError == nil {
 			manual, manualError = h.editDrains(h.manualDrainsFile(), ends)

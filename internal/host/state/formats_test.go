@@ -16,7 +16,8 @@ func spoolWith(t *testing.T, files map[string]string) Host {
 	dir := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil || os.WriteFile(path, []byte(content), 0o644) != nil {
+		err := os.MkdirAll(filepath.Dir(path), 0o755)
+		if err != nil || os.WriteFile(path, []byte(content), 0o644) != nil {
 			t.Fatal(path, err)
 		}
 	}
@@ -34,7 +35,8 @@ func TestOnlyGrantsOfRunningJobsCount(t *testing.T) {
 		"active_jobs/2.3/gpusensor.grant": grantOfVersion1(2, "an earlier boot"), "jobs/00/0000/0002.3": "",
 		"active_jobs/3.3/gpusensor.grant": "damaged",
 	}
-	if live, stale, err := grant.List(spoolWith(t, files).Spool); live != nil || fmt.Sprint(stale) != "[1.3 3.3]" || err != nil {
+	live, stale, err := grant.List(spoolWith(t, files).Spool)
+	if live != nil || fmt.Sprint(stale) != "[1.3 3.3]" || err != nil {
 		t.Errorf("live %v, stale %v, %v", live, stale, err)
 	}
 	files["jobs/00/0000/0003.3"], files["active_jobs/3.3/gpusensor.grant"] = "", `{"version":2}`

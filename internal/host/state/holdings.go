@@ -53,7 +53,8 @@ func (h Host) Use(card *Card, activity Activity) attribute.Use {
 	}
 	for _, held := range h.Holdings(card) {
 		holder := attribute.Holder{Job: held.Job.String(), User: held.Owner, UsedBytes: held.UsedBytes}
-		if at := slices.IndexFunc(card.Instances, func(i gpu.Instance) bool { return i.UUID == held.Unit.ID }); at >= 0 {
+		isHeld := func(i gpu.Instance) bool { return i.UUID == held.Unit.ID }
+		if at := slices.IndexFunc(card.Instances, isHeld); at >= 0 {
 			holder.Instance = gpu.Known(uint64(at))
 		} else if held.Unit.Share {
 			holder.ShareBytes = gpu.Known(held.Unit.MemoryBytes)

@@ -119,7 +119,9 @@ func (h Host) Announce() error {
 			return nil
 		})
 	}
-	if announced, err := Open(h.RunDir); err == nil && announced.Spool == h.Spool && announced.KnownAs == h.KnownAs && slices.Equal(announced.Env, h.Env) {
+	announced, err := Open(h.RunDir)
+	if err == nil && announced.Spool == h.Spool &&
+		announced.KnownAs == h.KnownAs && slices.Equal(announced.Env, h.Env) {
 		return nil
 	}
 	return file.WriteState(h.path(hostFile), h)
@@ -173,7 +175,8 @@ func (h Host) CheckRoom() error {
 	lacksBytes := room.Blocks > 0 && room.Bavail*uint64(room.Bsize) < minBytes
 	lacksFiles := room.Files > 0 && room.Ffree < minFiles
 	if lacksBytes || lacksFiles {
-		return hint.Errorf("make room in /run; du -xh /run | sort -h shows what fills it", "/run is full, so no GPU is granted")
+		return hint.Errorf("make room in /run; du -xh /run | sort -h shows what fills it",
+			"/run is full, so no GPU is granted")
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ type Inventory struct {
 	// Models are by index too, for a card that is lost.
 	Models []string `json:"models,omitempty"`
 	MIG    bool     `json:"mig"`
-	// HasCapacity says that Grid Engine counts the host's GPUs or their instances. It is up to date only while MIG is on.
+	// HasCapacity says that Grid Engine counts the host's GPUs or their instances. It is up to date
+	// only while MIG is on.
 	HasCapacity bool `json:"has_capacity,omitempty"`
 	// Most is the most GPUs that the host has had.
 	Most int `json:"most"`
@@ -37,10 +38,12 @@ func (i Inventory) MIGLeftAlone() bool { return i.MIG && !i.HasCapacity }
 
 // Equal compares inventories.
 func (i Inventory) Equal(other Inventory) bool {
-	return slices.Equal(i.UUIDs, other.UUIDs) && slices.Equal(i.BusIDs, other.BusIDs) && slices.Equal(i.Models, other.Models) &&
+	return slices.Equal(i.UUIDs, other.UUIDs) &&
+		slices.Equal(i.BusIDs, other.BusIDs) && slices.Equal(i.Models, other.Models) &&
 		i.MIG == other.MIG && i.HasCapacity == other.HasCapacity && i.Most == other.Most &&
-		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired && i.ConfineWaived == other.ConfineWaived &&
-		i.ConfineOff == other.ConfineOff && i.siteDigest() == other.siteDigest()
+		i.Consumable == other.Consumable && i.ConfineRequired == other.ConfineRequired &&
+		i.ConfineWaived == other.ConfineWaived && i.ConfineOff == other.ConfineOff &&
+		i.siteDigest() == other.siteDigest()
 }
 
 func (i Inventory) siteDigest() string {

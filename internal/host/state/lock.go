@@ -42,7 +42,8 @@ func locked(path string, timeout time.Duration, change func() error) error {
 		case err != nil:
 			return fmt.Errorf("cannot lock %s: %w", path, err)
 		case time.Now().After(deadline):
-			return hint.Errorf("lslocks names the process that has it", "cannot lock %s: it is still taken after %s", path, timeout)
+			return hint.Errorf("lslocks names the process that has it",
+				"cannot lock %s: it is still taken after %s", path, timeout)
 		}
 		time.Sleep(pause)
 	}

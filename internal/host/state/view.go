@@ -62,7 +62,8 @@ func (h Host) View(snapshot gpu.Snapshot, recorded bool) (View, error) {
 	}
 	v.Cards = bookings.Cards(devices)
 	for i := range v.Cards { // in a job's cgroup the driver numbers the job's cards from 0
-		if at := slices.Index(inventory.UUIDs, v.Cards[i].UUID); v.InsideJob != nil && v.Cards[i].UUID != "" && at >= 0 {
+		at := slices.Index(inventory.UUIDs, v.Cards[i].UUID)
+		if v.InsideJob != nil && v.Cards[i].UUID != "" && at >= 0 {
 			v.Cards[i].Index = at
 		}
 	}

@@ -64,7 +64,9 @@ func meaningOf(code int) string {
 func (i Inventory) FromKernelLog(logged []kernellog.XID, hardware []int) (xids []XID) {
 	for _, message := range logged {
 		if index := slices.Index(i.BusIDs, message.BusID); index >= 0 && index < len(i.UUIDs) {
-			x := Classify(driver.XID{UUID: i.UUIDs[index], Index: index, Code: message.Code, Part: message.Part}, hardware)
+			x := Classify(driver.XID{
+				UUID: i.UUIDs[index], Index: index, Code: message.Code, Part: message.Part,
+			}, hardware)
 			x.Sequence = message.Sequence
 			xids = append(xids, x)
 		}

@@ -88,12 +88,14 @@ func (c Copy) Run() error {
 		// What was copied is noted, so that each try does not add it again.
 		summary.Written, summary.Pending = c.earlier.Written, c.earlier.Pending
 		for _, p := range c.earlier.Copied {
-			if !slices.ContainsFunc(summary.Copied, func(now progress) bool { return now.FirstLine == p.FirstLine && now.Bytes >= p.Bytes }) {
+			reaches := func(now progress) bool { return now.FirstLine == p.FirstLine && now.Bytes >= p.Bytes }
+			if !slices.ContainsFunc(summary.Copied, reaches) {
 				summary.Copied = append(summary.Copied, p)
 			}
 		}
 	}
-	return errors.Join(failure, c.asOwner(func() error { return file.WriteState(c.Folder.hostFile(c.Host, summaryName), summary) }))
+	write := func() error { return file.WriteState(c.Folder.hostFile(c.Host, summaryName), summary) }
+	return errors.Join(failure, c.asOwner(write))
 }
 
 func (c *Copy) asOwner(write func() error) error { return file.AsMakerOf(string(c.Folder), write) }

@@ -22,7 +22,10 @@ func must(t interface{ Fatal(...any) }, err error) {
 }
 
 func recordOf(host string, job int) Record {
-	return Record{Version: formatVersion, Host: host, Job: job, Task: 1, User: "alice", GPUs: []GPU{{}}, Start: time.Unix(1e9, 0).UTC()}
+	return Record{
+		Version: formatVersion, Host: host, Job: job, Task: 1, User: "alice", GPUs: []GPU{{}},
+		Start: time.Unix(1e9, 0).UTC(),
+	}
 }
 
 // copyingHost has a log and a folder.
@@ -34,7 +37,10 @@ type copyingHost struct {
 
 func newCopyingHost(t interface{ Fatal(...any) }, dir string) *copyingHost {
 	h := &copyingHost{t: t, log: filepath.Join(dir, "log", "usage.jsonl")}
-	h.Copy = Copy{Folder: Folder(filepath.Join(dir, "folder")), Host: "node01", Logs: []string{h.log}, Damaged: func(error) {}}
+	h.Copy = Copy{
+		Folder: Folder(filepath.Join(dir, "folder")), Host: "node01", Logs: []string{h.log},
+		Damaged: func(error) {},
+	}
 	must(t, os.MkdirAll(string(h.Folder), 0o755))
 	return h
 }
@@ -120,7 +126,8 @@ func TestNothingIsCopiedTwiceWithoutNeed(t *testing.T) {
 		t.Error("no error")
 	}
 	copied, err := os.ReadFile(h.Folder.hostFile(h.Host, "jobs-0.jsonl"))
-	if want := string(recordOf("node01", 1).line()) + string(recordOf("node01", 2).line()); err != nil || string(copied) != want {
+	want := string(recordOf("node01", 1).line()) + string(recordOf("node01", 2).line())
+	if err != nil || string(copied) != want {
 		t.Errorf("got %s, %v", copied, err)
 	}
 }

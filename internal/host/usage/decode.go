@@ -9,8 +9,8 @@ import (
 	"github.com/go-faster/jx"
 )
 
-// decoder reads a Record from JSON as encoding/json would, which takes 26 s for a million where this takes 3. Its records
-// share memory with the line and with each other.
+// decoder reads a Record from JSON as encoding/json would, which takes 26 s for a million where
+// this takes 3. Its records share memory with the line and with each other.
 type decoder struct {
 	json jx.Decoder
 	// hasNull spares a look at each value of a line that has none.

@@ -115,7 +115,8 @@ func (f Folder) HasRecords() bool {
 	hosts, err := f.Hosts()
 	return err != nil || slices.ContainsFunc(hosts, func(host string) bool {
 		entries, err := os.ReadDir(f.hostFile(host, ""))
-		return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !strings.Contains(entry.Name(), summaryName) })
+		holdsRecords := func(entry fs.DirEntry) bool { return !strings.Contains(entry.Name(), summaryName) }
+		return err != nil || slices.ContainsFunc(entries, holdsRecords)
 	})
 }
 

@@ -54,7 +54,8 @@ func Logs(log string) (paths []string, err error) {
 	}
 	for _, entry := range entries {
 		suffix, related := strings.CutPrefix(entry.Name(), filepath.Base(log))
-		rotated := len(suffix) > 1 && strings.ContainsAny(suffix[:1], ".-") && strings.ContainsAny(suffix[1:2], "0123456789")
+		rotated := len(suffix) > 1 && strings.ContainsAny(suffix[:1], ".-") &&
+			strings.ContainsAny(suffix[1:2], "0123456789")
 		if related && (suffix == "" || rotated || slices.Contains([]string{".gz", ".zst", ".xz", ".bz2"}, suffix)) {
 			paths = append(paths, filepath.Join(filepath.Dir(log), entry.Name()))
 		}

@@ -30,8 +30,12 @@ func (p Period) Mean() gpu.Reading[float64] {
 // Plus returns the Period that both make together.
 func (p Period) Plus(later Period) Period {
 	return Period{
-		Work: p.Work + later.Work, Seconds: p.Seconds + later.Seconds, Watched: p.Watched || later.Watched, Busy: p.Busy || later.Busy,
-		PeakBytes:   gpu.Reading[uint64]{Value: max(p.PeakBytes.Value, later.PeakBytes.Value), Known: p.PeakBytes.Known || later.PeakBytes.Known},
+		Work: p.Work + later.Work, Seconds: p.Seconds + later.Seconds,
+		Watched: p.Watched || later.Watched, Busy: p.Busy || later.Busy,
+		PeakBytes: gpu.Reading[uint64]{
+			Value: max(p.PeakBytes.Value, later.PeakBytes.Value),
+			Known: p.PeakBytes.Known || later.PeakBytes.Known,
+		},
 		SlowSeconds: p.SlowSeconds + later.SlowSeconds, Slow: cmp.Or(later.Slow, p.Slow),
 	}
 }

@@ -155,7 +155,8 @@ func (r *Record) inRange() bool {
 	within := func(figure *float64, limit float64) bool { return figure == nil || *figure >= 0 && *figure <= limit }
 	sound := func(f *Figures) bool { return within(f.MeanUtilization, 100) && within(f.Energy, 1e18) }
 	for i := range r.GPUs {
-		if g := &r.GPUs[i]; !sound(&g.Figures) || !within(&g.Fraction, 1) || g.BusySamples < 0 || g.BusySamples > g.Samples {
+		g := &r.GPUs[i]
+		if !sound(&g.Figures) || !within(&g.Fraction, 1) || g.BusySamples < 0 || g.BusySamples > g.Samples {
 			return false
 		}
 	}

@@ -75,7 +75,8 @@ func TestCompressedLogThatIsCutShortIsReported(t *testing.T) {
 
 func TestLongLineCountsAsOne(t *testing.T) {
 	_, problems := readAs(t, "log", []byte(strings.Repeat(" ", 2*maxLine)+"x\ny\n"))
-	if len(problems) != 2 || !strings.Contains(problems[0].Error(), "log:1: longer than") || !strings.Contains(problems[1].Error(), "log:2: ") {
+	if len(problems) != 2 || !strings.Contains(problems[0].Error(), "log:1: longer than") ||
+		!strings.Contains(problems[1].Error(), "log:2: ") {
 		t.Errorf("got %v", problems)
 	}
 }
@@ -109,7 +110,9 @@ func TestEmptyFileIsAnEmptyLog(t *testing.T) {
 
 func TestRotationsAreFound(t *testing.T) {
 	dir := t.TempDir()
-	rotations := []string{"usage.jsonl.2.xz", "usage.jsonl.gz", "usage.jsonl.1", "usage.jsonl-20261101.zst", "usage.jsonl"}
+	rotations := []string{
+		"usage.jsonl.2.xz", "usage.jsonl.gz", "usage.jsonl.1", "usage.jsonl-20261101.zst", "usage.jsonl",
+	}
 	for _, name := range append([]string{"usage.jsonl.lock", "usage.jsonl2", "pending.node01.json"}, rotations...) {
 		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o644))
 	}
@@ -118,7 +121,8 @@ func TestRotationsAreFound(t *testing.T) {
 	for i := range paths {
 		paths[i] = filepath.Base(paths[i])
 	}
-	if !slices.Equal(slices.Sorted(slices.Values(paths)), slices.Sorted(slices.Values(rotations))) || paths[len(paths)-1] != "usage.jsonl" {
+	if !slices.Equal(slices.Sorted(slices.Values(paths)), slices.Sorted(slices.Values(rotations))) ||
+		paths[len(paths)-1] != "usage.jsonl" {
 		t.Errorf("got %v", paths)
 	}
 }

@@ -187,7 +187,8 @@ func (r Record) Slowdowns() (sentences []string) {
 	for _, g := range r.GPUs {
 		if g.Slow != "" {
 			seconds := func(n float64) time.Duration { return time.Duration(math.Round(n)) * time.Second }
-			sentences = append(sentences, fmt.Sprintf("GPU %d was slow (%s) for %v of %v", g.Index, g.Slow, seconds(g.SlowSeconds), seconds(r.Seconds)))
+			sentences = append(sentences, fmt.Sprintf("GPU %d was slow (%s) for %v of %v",
+				g.Index, g.Slow, seconds(g.SlowSeconds), seconds(r.Seconds)))
 		}
 	}
 	return slices.Compact(sentences)

@@ -35,11 +35,15 @@ type meter struct {
 // Begin starts the tally of a grant on these devices.
 func Begin(host string, g grant.Grant, labels Labels, devices []gpu.Device, log string) Tally {
 	t := Tally{Log: log, Record: Record{
-		Version: formatVersion, Host: host, Job: g.Number, Task: g.Task, User: g.Owner, Labels: labels, Start: time.Now().UTC(),
+		Version: formatVersion, Host: host, Job: g.Number, Task: g.Task,
+		User: g.Owner, Labels: labels, Start: time.Now().UTC(),
 	}}
 	for _, unit := range g.Units {
 		card := &devices[unit.Card]
-		held := GPU{Index: unit.Card, UUID: unit.ID, Model: card.Name, Profile: unit.Profile, Share: unit.Share, Memory: unit.MemoryBytes}
+		held := GPU{
+			Index: unit.Card, UUID: unit.ID, Model: card.Name, Profile: unit.Profile, Share: unit.Share,
+			Memory: unit.MemoryBytes,
+		}
 		if !unit.IsWhole() {
 			held.Fraction = fraction(unit, card)
 		}
@@ -182,7 +186,8 @@ func (t *Tally) advance(devices []gpu.Device) {
 		g := &r.GPUs[i]
 		g.Energy = higher(g.Energy, joulesBetween(t.Meters[i].Millijoules, energyCounter(devices, *g)))
 	}
-	r.Energy = cmp.Or(energyOf(r.GPUs), higher(r.Energy, joulesBetween(t.Millijoules, energyCounter(devices, r.GPUs...))))
+	r.Energy = cmp.Or(energyOf(r.GPUs),
+		higher(r.Energy, joulesBetween(t.Millijoules, energyCounter(devices, r.GPUs...))))
 }
 
 // higher returns the one that is known, or the higher of the two.

@@ -22,7 +22,8 @@ func TestHistoryKeepsItsSizeAndShape(t *testing.T) {
 		s.add(float64(age), percent)
 	}
 	stored, _ := json.Marshal(s)
-	if want := strings.Repeat("90 ", 15) + "3" + strings.Repeat(" 0", 15); string(s.history()) != want || len(stored) > 1000 {
+	want := strings.Repeat("90 ", 15) + "3" + strings.Repeat(" 0", 15)
+	if string(s.history()) != want || len(stored) > 1000 {
 		t.Errorf("got %q in %d bytes, want %q", s.history(), len(stored), want)
 	}
 }
@@ -31,13 +32,17 @@ func TestSilenceIsAGapInTheHistory(t *testing.T) {
 	var s series
 	s.add(512, 50)
 	s.add(4096, 100)
-	if want := strings.Repeat("50 ", 4) + strings.Repeat("- ", 23) + "100 100 100 100 100"; string(s.history()) != want {
+	want := strings.Repeat("50 ", 4) + strings.Repeat("- ", 23) + "100 100 100 100 100"
+	if string(s.history()) != want {
 		t.Errorf("got %q, want %q", s.history(), want)
 	}
 }
 
 func TestPartsHaveOnlyTheirOwnFigures(t *testing.T) {
-	card := gpu.Device{Properties: gpu.Properties{Name: "A100", TotalBytes: gpu.Known[uint64](80 << 30)}, State: gpu.State{Millijoules: gpu.Known[uint64](1)}}
+	card := gpu.Device{
+		Properties: gpu.Properties{Name: "A100", TotalBytes: gpu.Known[uint64](80 << 30)},
+		State:      gpu.State{Millijoules: gpu.Known[uint64](1)},
+	}
 	devices := []gpu.Device{card, card}
 	tally := Begin("h", grant.Grant{Units: []grant.Unit{
 		{ID: "shared", Share: true, MemoryBytes: 8 << 30},
@@ -53,7 +58,8 @@ func TestPartsHaveOnlyTheirOwnFigures(t *testing.T) {
 	tally.End(devices)
 	for i, want := range []string{"A100 share 0.1 4294967296 1/1 50 false", "A100 1c.2g.20gb 0.125 0 0/1 0 false", "A100 3g.40gb 0.5 1073741824 1/1 70 true"} {
 		g := tally.Record.GPUs[i]
-		got := fmt.Sprintf("%s %v %d %d/%d %d %v", g.Kind(), g.Cards(), *g.PeakMemory, g.BusySamples, g.Samples, *g.History.Points()[0], g.HasUtilization())
+		got := fmt.Sprintf("%s %v %d %d/%d %d %v",
+			g.Kind(), g.Cards(), *g.PeakMemory, g.BusySamples, g.Samples, *g.History.Points()[0], g.HasUtilization())
 		if got != want || g.Energy != nil {
 			t.Errorf("got %s, %+v; want %s", got, g.Figures, want)
 		}
@@ -101,7 +107,8 @@ func TestOnlyASlowdownThatLastsIsTold(t *testing.T) {
 	tally.Sample(nil, map[string]Period{"a": {SlowSeconds: 82, Slow: "heat"}})
 	tally.Sample(nil, nil)
 	var read Record
-	if err := new(decoder).record(tally.Record.line(), &read); err != nil || fmt.Sprint(read.Slowdowns()) != "[GPU 0 was slow (heat) for 1m30s of 10m0s]" {
+	err := new(decoder).record(tally.Record.line(), &read)
+	if err != nil || fmt.Sprint(read.Slowdowns()) != "[GPU 0 was slow (heat) for 1m30s of 10m0s]" {
 		t.Error(read.Slowdowns(), err)
 	}
 }

@@ -16,10 +16,14 @@ func TestWhatWasNotSampledIsAbsent(t *testing.T) {
 		return gpu.Device{Properties: gpu.Properties{UUID: uuid}, State: state}
 	}
 	counted := func(a, b uint64) []gpu.Device {
-		return []gpu.Device{device("a", gpu.State{Millijoules: gpu.Known(a)}), device("b", gpu.State{Millijoules: gpu.Known(b)})}
+		return []gpu.Device{
+			device("a", gpu.State{Millijoules: gpu.Known(a)}),
+			device("b", gpu.State{Millijoules: gpu.Known(b)}),
+		}
 	}
 	begin := func() Tally {
-		return Begin("h", grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5000, 5000), "")
+		return Begin("h",
+			grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5000, 5000), "")
 	}
 	for name, last := range map[string][]gpu.Device{"no reading": nil, "a GPU is gone": counted(20000, 0)[:1], "driver reloaded": counted(1, 1)} {
 		tally := begin()
@@ -34,7 +38,8 @@ func TestWhatWasNotSampledIsAbsent(t *testing.T) {
 		"other": {Work: 7, Seconds: 1, PeakBytes: gpu.Known[uint64](9 << 30)},
 		"a":     {Work: 50, Seconds: 1, PeakBytes: gpu.Known[uint64](1 << 30)},
 	})
-	if tally.End(counted(3605000, 3605000)); !strings.HasSuffix(tally.Record.Summary(), "mean utilisation 75%, peak memory 2G, energy 2.0 Wh") {
+	tally.End(counted(3605000, 3605000))
+	if !strings.HasSuffix(tally.Record.Summary(), "mean utilisation 75%, peak memory 2G, energy 2.0 Wh") {
 		t.Error(tally.Record.Summary())
 	}
 }
@@ -48,7 +53,8 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 		t.Fatal(err)
 	}
 	job, damaged := 0, 0
-	if err := ReadFile(log, func(r Record) error { job = r.Job; return nil }, func(error) { damaged++ }); err != nil || job != 7 || damaged != 1 {
+	err := ReadFile(log, func(r Record) error { job = r.Job; return nil }, func(error) { damaged++ })
+	if err != nil || job != 7 || damaged != 1 {
 		t.Errorf("job %d, %d damaged lines, %v", job, damaged, err)
 	}
 }
@@ -56,12 +62,16 @@ func TestLineCutShortSpoilsNoOther(t *testing.T) {
 func TestEnergyOutlastsAMissingReading(t *testing.T) {
 	counted := func(joules ...uint64) (devices []gpu.Device) {
 		for i, j := range joules {
-			devices = append(devices, gpu.Device{Properties: gpu.Properties{UUID: "ab"[i : i+1]}, State: gpu.State{Millijoules: gpu.Known(1000 * j)}})
+			devices = append(devices, gpu.Device{
+				Properties: gpu.Properties{UUID: "ab"[i : i+1]},
+				State:      gpu.State{Millijoules: gpu.Known(1000 * j)},
+			})
 		}
 		return devices
 	}
 	for want, last := range map[string][]gpu.Device{"100 200 300": nil, "150 200 350": counted(155), "100 210 310": counted(6, 215)} {
-		tally := Begin("h", grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5, 5), "")
+		tally := Begin("h",
+			grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5, 5), "")
 		tally.Sample(counted(105, 205), nil)
 		tally.End(last)
 		r := tally.Record

@@ -38,7 +38,8 @@ func (o Output) Append(text string) error {
 		}
 		var info syscall.Stat_t
 		err = syscall.Fstat(int(file.Fd()), &info)
-		if err == nil && (info.Ino != o.Inode || int(info.Uid) != o.UID || info.Mode&syscall.S_IFMT != syscall.S_IFREG) {
+		if err == nil &&
+			(info.Ino != o.Inode || int(info.Uid) != o.UID || info.Mode&syscall.S_IFMT != syscall.S_IFREG) {
 			err = fmt.Errorf("%s has been replaced", o.Path)
 		} else if err == nil {
 			_, err = file.WriteString(text)

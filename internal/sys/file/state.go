@@ -37,7 +37,8 @@ func ReadState[State any](path string) (state State, found bool, err error) {
 		err = fmt.Errorf("its format version is %d, not %d", file.Version, version)
 	}
 	if err != nil {
-		return state, false, hint.Errorf("upgrade gpusensor if a newer one wrote it; else repair or remove the file", "cannot read %s: %w", path, err)
+		return state, false, hint.Errorf("upgrade gpusensor if a newer one wrote it; else repair or remove the file",
+			"cannot read %s: %w", path, err)
 	}
 	return file.State, true, nil
 }

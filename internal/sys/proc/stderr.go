@@ -30,7 +30,8 @@ func (p Process) AppendToStderr(text string) error {
 		return err
 	}
 	// The kernel's own file systems have no blocks, and their files act on the writer's rights.
-	if stat.Mode&unix.S_IFMT != unix.S_IFREG || int(stat.Uid) != p.RealUID || flags&unix.O_APPEND == 0 || filesystem.Blocks == 0 {
+	if stat.Mode&unix.S_IFMT != unix.S_IFREG || int(stat.Uid) != p.RealUID ||
+		flags&unix.O_APPEND == 0 || filesystem.Blocks == 0 {
 		return fmt.Errorf("the standard error of process %d is not its own log file", p.PID)
 	}
 	_, err = file.WriteString(text)

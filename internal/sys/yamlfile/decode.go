@@ -216,11 +216,13 @@ func (d *decoder) leaf(node *yaml.Node, target reflect.Value, key string) error 
 		return d.file.errorAt(node, "%s: expected a single value", key)
 	}
 	wrongType := func() error {
-		return d.file.errorAt(node, "%s: expected %s, not %.60q", key, expected(target.Kind()), cmp.Or(node.Value, "a list or section"))
+		return d.file.errorAt(node, "%s: expected %s, not %.60q",
+			key, expected(target.Kind()), cmp.Or(node.Value, "a list or section"))
 	}
+	isNested := func(item *yaml.Node) bool { return resolve(item).Kind != yaml.ScalarNode }
 	// Nested values are kept from yaml.v3, which would build an error for every pair of equal keys
 	// in them. So are fractions for whole numbers, where it would turn 1.5 into 1.
-	nested := slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return resolve(item).Kind != yaml.ScalarNode })
+	nested := slices.ContainsFunc(node.Content, isNested)
 	fraction := !isText && target.CanInt() && node.ShortTag() == "!!float"
 	if node.Kind == yaml.MappingNode || nested || fraction {
 		return wrongType()

@@ -53,7 +53,8 @@ func Read(path string) (*File, error) {
 func Parse(path string, content []byte) (*File, error) {
 	f := &File{Path: path, root: &yaml.Node{Kind: yaml.MappingNode, Line: 1}}
 	if countItems(content) > maxItems {
-		return nil, hint.Errorf("check that it is the right file", "%s has more than the limit of %d keys and items", path, maxItems)
+		return nil, hint.Errorf("check that it is the right file",
+			"%s has more than the limit of %d keys and items", path, maxItems)
 	}
 	documents := yaml.NewDecoder(bytes.NewReader(content))
 	for {
@@ -86,7 +87,8 @@ func Parse(path string, content []byte) (*File, error) {
 func countItems(content []byte) (count int) {
 	for line := range bytes.Lines(content) {
 		// YAML ends a comment at other line breaks too.
-		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) && !bytes.ContainsAny(bytes.TrimSpace(line), "\r\u0085\u2028\u2029") {
+		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) &&
+			!bytes.ContainsAny(bytes.TrimSpace(line), "\r\u0085\u2028\u2029") {
 			continue
 		}
 		for _, separator := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n", "-\r"} {

@@ -21,7 +21,8 @@ func merged(over, base *yaml.Node) *yaml.Node {
 	if isNull(over) {
 		return base
 	}
-	if base = resolve(base); over.Kind != yaml.MappingNode || base.Kind != yaml.MappingNode || child(over, "<<") != nil {
+	base = resolve(base)
+	if over.Kind != yaml.MappingNode || base.Kind != yaml.MappingNode || child(over, "<<") != nil {
 		return over
 	}
 	both, places := *over, map[string]int{}

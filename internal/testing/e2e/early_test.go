@@ -37,6 +37,12 @@ func TestJobWithoutGPUsBehindTheSitesScripts(t *testing.T) {
 	wantEqual(t, runJob(alice, "-q own.q -v KILL=1 probe"), untouched+"\n"+noGPUs)
 	wantText(t, askedBy(), "gpusensor-hook prolog")
 
+	// The guard takes only root's word that a job is confined.
+	node.As("alice").Run(`perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(Local => "\0not-roots", Listen => 1) or die;
+		open F, ">listening"; print { $s->accept } "1"' >/dev/null 2>&1 &`)
+	node.Await("[ -e listening ]")
+	wantFailure(t, node, "gpusensor-hook prolog --early not-roots", 1, "no sge_shepherd above it")
+
 	// Only qmaster knows of a default.
 	c.Master.Run(`qconf -sc | awk '$1 == "gpu" { $7 = 1 } 1' >complexes; qconf -Mc complexes`)
 	wantEqual(t, runJob(alice, "-q own.q probe"), untouched+"\nvisible=0 host=0 open=3ctl")

@@ -33,7 +33,8 @@ func TestUsageHasCardsWithoutATaskWhereTheMasterHasNone(t *testing.T) {
 	report, err := awaitEnd(alice, lazy)
 	must(t, err)
 	run := report.Runs[0]
-	wantEqual(t, fmt.Sprint(run.NoTask, run.CutShort, run.Seconds > 0, report.Total.GPUSeconds/run.Seconds), "true false true 2")
+	wantEqual(t, fmt.Sprint(run.NoTask, run.CutShort, run.Seconds > 0, report.Total.GPUSeconds/run.Seconds),
+		"true false true 2")
 	wantEqual(t, sums(lazy), "node02,alice,vision,gpu.q,1")
 
 	// A task that comes within a minute is not late.

@@ -69,7 +69,8 @@ func (h Host) ProfilerMinors() (minors []int) {
 	table, _ := os.ReadFile(h.path("proc/driver/nvidia-caps/sys-minors"))
 	for line := range strings.Lines(string(table)) {
 		name, number, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if minor, err := strconv.Atoi(number); err == nil && (name == "profiler-device" || name == "profiler-context" || name == "trace-device") {
+		isProfilers := name == "profiler-device" || name == "profiler-context" || name == "trace-device"
+		if minor, err := strconv.Atoi(number); err == nil && isProfilers {
 			minors = append(minors, minor)
 		}
 	}

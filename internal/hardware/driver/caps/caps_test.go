@@ -22,7 +22,10 @@ func TestNumbersAreThoseOfTheDriver(t *testing.T) {
 		card     int
 		instance Access
 		want     []int
-	}{{0, Access{0, 0}, []int{3, 4}}, {1, Access{1, 2}, []int{147, 150}}, {31, Access{14, 7}, []int{4314, 4322}}, {0, Access{0, 8}, nil}, {32, Access{}, nil}} {
+	}{
+		{0, Access{0, 0}, []int{3, 4}}, {1, Access{1, 2}, []int{147, 150}},
+		{31, Access{14, 7}, []int{4314, 4322}}, {0, Access{0, 8}, nil}, {32, Access{}, nil},
+	} {
 		minors, err := table.OfCard(c.card)
 		if got := minors.Of(c.instance); err != nil || !slices.Equal(got, c.want) {
 			t.Errorf("%v: got %v, %v", c, got, err)

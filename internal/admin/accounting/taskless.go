@@ -6,10 +6,10 @@ import (
 	"gpusensor/internal/host/usage"
 )
 
-// untasked finds the time for which parallel jobs held cards on a host before they started a task
+// taskless finds the time for which parallel jobs held cards on a host before they started a task
 // there, where that host has no record of it, as for a job that ended between two load reports.
 // The job's master host has its bookings.
-type untasked struct {
+type taskless struct {
 	masters []usage.Record
 	runs    map[taskOnHost][]Period
 }
@@ -20,7 +20,7 @@ type taskOnHost struct {
 }
 
 // note copies what it keeps of the record.
-func (u *untasked) note(r *usage.Record) {
+func (u *taskless) note(r *usage.Record) {
 	if r.Elsewhere != nil {
 		labels := r.Labels
 		labels.Project, labels.Queue = strings.Clone(r.Project), strings.Clone(r.Queue)
@@ -39,7 +39,7 @@ func (u *untasked) note(r *usage.Record) {
 }
 
 // records returns one for each such time, once all hosts' records have been noted.
-func (u *untasked) records() (records []usage.Record) {
+func (u *taskless) records() (records []usage.Record) {
 	for _, master := range u.masters {
 		for _, booking := range master.Elsewhere {
 			r, hasTask := master, false
