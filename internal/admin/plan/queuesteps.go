@@ -68,16 +68,29 @@ func (d *differ) copySteps(changes []Change) (steps []Step) {
 	name := changes[0].Object
 	parent := d.Site.Parents[name]
 	hooks, changes := split(changes, Change.IsHook)
-	restored, changes := split(changes, func(c Change) bool { return c.Entry == initialState })
-	if restored != nil {
-		steps = append(steps, recordedStep("give "+name+" back the initial_state "+restored[0].After, restored...))
+	restored, ofHosts := split(changes, func(c Change) bool { return c.Entry == initialState })
+	from := d.state.Queue(name)
+	if from == nil {
+		from = d.state.Queue(parent)
 	}
-	if changes != nil {
-		present := d.state.Queue(name)
-		if present == nil {
-			present = d.state.Queue(parent)
+	after := Patch(from, changes)
+
+	// A new instance starts as that of the parent is now, whatever their initial_state: somebody has
+	// closed or opened that host.
+	joining := without(cluster.SplitList(after.Get("hostlist")), cluster.SplitList(d.state.Queue(name).Get("hostlist")))
+	where, setting := Address{QueueKind, name, initialState}, after.Get(initialState)
+	temporary, summary := d.initialStateLikeParent(name, joining, setting)
+	if temporary != setting {
+		write, meanwhile := d.copyHostsStep(after, ofHosts), Change{where, from.Get(initialState), temporary}
+		write.Changes, write.Recorded = append(write.Changes, meanwhile), append(write.Recorded, meanwhile)
+		steps = []Step{write, recordedStep(summary, Change{where, temporary, setting})}
+	} else {
+		if restored != nil {
+			steps = append(steps, recordedStep("give "+name+" back the initial_state "+setting, restored...))
 		}
-		steps = append(steps, d.copyHostSteps(Patch(present, restored), changes)...)
+		if ofHosts != nil {
+			steps = append(steps, d.copyHostsStep(after, ofHosts))
+		}
 	}
 	if hooks != nil {
 		steps = append(steps, Step{Summary: "give " + name + " the hooks of " + parent, Changes: hooks})
@@ -85,34 +98,22 @@ func (d *differ) copySteps(changes []Change) (steps []Step) {
 	return steps
 }
 
-// copyHostSteps writes a copy with its hosts, given the queue that it starts from. A new instance starts
-// as that of the parent is now, whatever their initial_state: somebody has closed or opened that host.
-func (d *differ) copyHostSteps(from cluster.Object, changes []Change) []Step {
-	name := changes[0].Object
-	parent, after := d.Site.Parents[name], Patch(from, changes)
-	had, hosts := cluster.SplitList(d.state.Queue(name).Get("hostlist")), cluster.SplitList(after.Get("hostlist"))
+// copyHostsStep writes a copy with its hosts and their values, given the copy as it will be.
+func (d *differ) copyHostsStep(after cluster.Object, changes []Change) Step {
+	name, hosts := changes[0].Object, cluster.SplitList(after.Get("hostlist"))
 	_, overrides := cluster.Overrides(after.Get(complexValues))
 	var parts []string
 	for _, host := range hosts {
 		parts = append(parts, overrides.Get(host)+" on "+host)
 	}
-	write := Step{Summary: fmt.Sprintf("let %s have %s", name, text.Some(parts)), Changes: changes}
+	step := Step{Summary: fmt.Sprintf("let %s have %s", name, text.Some(parts)), Changes: changes}
 	if made, isNew := OfWhole(changes); isNew {
-		write.Summary = fmt.Sprintf("add the queue %s, a copy of %s, with %s", name, parent, text.Some(parts))
-		write.Recorded = []Change{made}
-	} else if leaving := without(had, hosts); leaving != nil {
-		write.Summary = fmt.Sprintf("take %s off %s, and let it have %s", name, text.Some(leaving), text.Some(parts))
+		step.Summary = fmt.Sprintf("add the queue %s, %s, with %s", name, made.After, text.Some(parts))
+		step.Recorded = []Change{made}
+	} else if leaving := without(cluster.SplitList(d.state.Queue(name).Get("hostlist")), hosts); leaving != nil {
+		step.Summary = fmt.Sprintf("take %s off %s, and let it have %s", name, text.Some(leaving), text.Some(parts))
 	}
-
-	setting := from.Get(initialState)
-	temporary, summary := d.initialStateLikeParent(name, without(hosts, had), setting)
-	if temporary == setting {
-		return []Step{write}
-	}
-	where := Address{QueueKind, name, initialState}
-	write.Changes = append(slices.Clip(changes), Change{where, setting, temporary})
-	write.Recorded = append(write.Recorded, Change{where, setting, temporary})
-	return []Step{write, recordedStep(summary, Change{where, temporary, setting})}
+	return step
 }
 
 // initialStateLikeParent returns the setting with which a copy starts on new hosts as its parent is there.

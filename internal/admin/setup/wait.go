@@ -103,8 +103,13 @@ func (r Runner) awaitUnreported(ctx context.Context, complexes []string) error {
 		return nil
 	}
 	hosts, err := r.Cluster.AllHosts(ctx)
+	var reported string // by the last host that was looked at and has any
 	wait := plan.Wait{What: "the sensor to stop on", IsAwaited: func(h cluster.Host) bool {
-		return slices.ContainsFunc(h.Load, func(e cluster.Entry) bool { return slices.Contains(complexes, e.Name) })
+		i := slices.IndexFunc(h.Load, func(e cluster.Entry) bool { return slices.Contains(complexes, e.Name) })
+		if i >= 0 {
+			reported = h.Load[i].Name
+		}
+		return i >= 0
 	}}.Among(hosts)
 	if wait.Hosts == nil {
 		return err
@@ -121,7 +126,8 @@ func (r Runner) awaitUnreported(ctx context.Context, complexes []string) error {
 	if left == nil {
 		return err
 	}
+	// execd reports only what has changed since qmaster last answered it, and so can fail to take a value back.
 	return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down, "+
-		"or restart an execd that was once killed with qconf -ke; then run this again",
-		"they are still reported by %s", strings.Join(left, ", "))
+		"or else restart execd there; then run this again",
+		"they are still reported by %s, such as %s", strings.Join(left, ", "), reported)
 }
