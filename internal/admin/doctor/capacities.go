@@ -91,8 +91,11 @@ func onMisfits(find func(misfit) []Finding) func(*facts) []Finding {
 		for _, o := range f.offers {
 			for _, count := range counts {
 				m := misfit{Offer: o, count: count, total: o.Total(count.Name)}
-				if !f.Site.Differs(count, o) || m.total.Count == 0 && (o.Cards == 0 || o.MIG > 0) || lacksCards(o) ||
-					!f.setup.leaves(o.Host, "capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed") {
+				isRightlyZero := m.total.Count == 0 && (o.Cards == 0 || o.MIG > 0)
+				if !f.Site.Differs(count, o) || isRightlyZero || lacksCards(o) {
+					continue
+				}
+				if !f.setup.leaves(o.Host, "capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed") {
 					continue
 				}
 				m.cards, _ = f.Site.CardsFor(count, o)
@@ -148,8 +151,8 @@ func ownCapacityWrong(m misfit) []Finding {
 	return when(m.Cards > 0 && !m.keepsBack(), remedy, "%s", describeCapacity(m.Offer, m.count, m.cards))
 }
 
-func forcedCountsOnHosts(f *facts) (found []Finding) {
-	for _, count := range f.Site.Counts {
+func forcedCountsOnHosts(f *facts) []Finding {
+	return each(f.Site.Counts, func(count site.Count) []Finding {
 		hosts := f.hostsWhere(func(o site.Offer) bool {
 			inQueues := 0
 			for _, c := range o.Capacities {
@@ -159,10 +162,10 @@ func forcedCountsOnHosts(f *facts) (found []Finding) {
 			}
 			return count.IsForced() && o.OnHost(count.Name).Set && inQueues > 0 && inQueues < len(o.Queues)
 		})
-		found = append(found, aboutHosts(hosts, removeValue(count.Name, list(hosts)), "%[2]s is FORCED and has a capacity "+
-			"on the host as well as in a queue, which shuts all other jobs out of %[1]s", count.Name)...)
-	}
-	return found
+		return aboutHosts(hosts, removeValue(count.Name, list(hosts)),
+			"%[2]s is FORCED and has a capacity on the host as well as in a queue, which shuts all other jobs out of %[1]s",
+			count.Name)
+	})
 }
 
 // ownModelsWrong finds a model, memory or capability that setup does not keep, and that hides the
@@ -192,7 +195,8 @@ func ownModelsWrong(f *facts) []Finding {
 	}
 	return slices.Concat(global.each(func(name string, hosts []string) []Finding {
 		return aboutHosts(hosts, removeValue(name, "global"),
-			"the global host has %[2]s=%[3]s, which the cards of %[1]s do not match", name, f.GlobalHost.Values.Get(name))
+			"the global host has %[2]s=%[3]s, which the cards of %[1]s do not match",
+			name, f.GlobalHost.Values.Get(name))
 	}), inQueues.each(func(name string, instances []string) []Finding {
 		return aboutHosts(instances, "take it out of the queue's complex_values with qconf -mq",
 			"the stored %[2]s does not match the hardware in %[1]s", name)

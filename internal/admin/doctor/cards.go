@@ -49,13 +49,11 @@ var cardChecks = family{section: "this host's GPUs", ofThisHost: true, applies: 
 		}
 		return found
 	}},
-	{"cards-out-of-service", Problem, func(f *facts) (found []Finding) {
-		for _, card := range f.here.view.Cards {
-			if remedy := cardRemedy(card, f.here.handsOutCards); remedy != "" {
-				found = append(found, finding(remedy, "GPU %d is out of service: %s", card.Index, card.WhyNotFree()))
-			}
-		}
-		return found
+	{"cards-out-of-service", Problem, func(f *facts) []Finding {
+		return each(f.here.view.Cards, func(card state.Card) []Finding {
+			remedy := cardRemedy(card, f.here.handsOutCards)
+			return when(remedy != "", remedy, "GPU %d is out of service: %s", card.Index, card.WhyNotFree())
+		})
 	}},
 	{"instance-out-of-service", Problem, instancesOutOfService},
 	{"cards-slow", Problem, slowCards},

@@ -20,7 +20,8 @@ var configurationChecks = family{section: "configuration", applies: always, chec
 		return when(f.here.replay != "", noRemedy, "the recorded host %s stands in for the driver", f.here.replay)
 	}},
 	{"site-file-damaged", Problem, func(f *facts) []Finding {
-		return when(f.SiteError != nil, "remove it, and run gpusensor setup with the --count that it had", "%v", f.SiteError)
+		const remedy = "remove it, and run gpusensor setup with the --count that it had"
+		return when(f.SiteError != nil, remedy, "%v", f.SiteError)
 	}},
 	{"record-damaged", Problem, func(f *facts) []Finding {
 		const remedy = "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of"

@@ -137,7 +137,9 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 		return when(f.here.confinement.cannotLiftLimits, noRemedy,
 			"execd lacks CAP_SYS_RESOURCE, so a job with h_vmem or h_data below 1G goes into error")
 	}},
-	{"confinement-off", Note, func(f *facts) []Finding { return when(f.here.confinement.isOff, noRemedy, "switched off") }},
+	{"confinement-off", Note, func(f *facts) []Finding {
+		return when(f.here.confinement.isOff, noRemedy, "switched off")
+	}},
 	{"job-unconfined", Problem, func(f *facts) (found []Finding) {
 		for _, job := range f.here.confinement.escaped {
 			found = append(found, finding(fmt.Sprint("remove that cause; to end the job: qdel ", job.Number),
@@ -163,24 +165,28 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 			"to leave the jobs' cgroups alone; add it with systemctl edit", unit)
 	}},
 	{"scopes-with-cgroup-v1", Problem, func(f *facts) []Finding {
-		return when(f.here.confinement.isV1 && f.here.confinement.usesScopes && !f.SwitchedOff(f.here.name, "ENABLE_SYSTEMD"),
+		inScopes := f.here.confinement.usesScopes && !f.SwitchedOff(f.here.name, "ENABLE_SYSTEMD")
+		return when(inScopes && f.here.confinement.isV1,
 			"add ENABLE_SYSTEMD=false to execd_params with qconf -mconf, or use a kernel with cgroup v2",
 			"Grid Engine moves each job to a systemd scope, where a device cgroup of v1 does not hold")
 	}},
 	{"script-moves-jobs", Problem, scriptsThatMoveJobs},
 	{"pam-moves-jobs", Problem, func(f *facts) []Finding {
-		daemons := slices.DeleteFunc([]string{"qlogin_daemon", "rlogin_daemon", "rsh_daemon"}, func(daemon string) bool {
-			return f.here.confinement.pamFile == "" || !strings.Contains(f.Setting(f.here.name, daemon), "sshd")
-		})
-		return about(daemons, "set them to builtin with qconf -mconf, or give that sshd a PAM service without pam_systemd",
-			"sshd serves %s, and pam_systemd in %s moves its sessions out of the job's cgroup", f.here.confinement.pamFile)
+		file := f.here.confinement.pamFile
+		isSafe := func(daemon string) bool {
+			return file == "" || !strings.Contains(f.Setting(f.here.name, daemon), "sshd")
+		}
+		return about(slices.DeleteFunc([]string{"qlogin_daemon", "rlogin_daemon", "rsh_daemon"}, isSafe),
+			"set them to builtin with qconf -mconf, or give that sshd a PAM service without pam_systemd",
+			"sshd serves %s, and pam_systemd in %s moves its sessions out of the job's cgroup", file)
 	}},
 	{"apptainer-instances", Note, func(f *facts) []Finding {
 		if f.here.confinement.isV1 {
 			return nil
 		}
-		return about(f.here.confinement.apptainerFiles, noRemedy, "an Apptainer instance that a job starts gets a cgroup "+
-			`of its own, outside the job's; "systemd cgroups = no" in %s prevents that`)
+		return about(f.here.confinement.apptainerFiles, noRemedy,
+			"an Apptainer instance that a job starts gets a cgroup of its own, outside the job's; "+
+				`"systemd cgroups = no" in %s prevents that`)
 	}},
 }}
 

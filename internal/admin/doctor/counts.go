@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"slices"
-
 	"gpusensor/internal/gridengine/site"
 )
 
@@ -13,8 +11,10 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 	bySetup("count-queues-changed", Problem, "the queues that hold a capacity of %s are not those that setup last saw"),
 	bySetup("count-redefined", Note, "%s has been redefined since setup, and the policy does not know"),
 	{"slot-queue-missing", Note, func(f *facts) []Finding {
-		missing := slices.DeleteFunc(slices.Clone(f.Site.SlotQueues), func(queue string) bool { return f.Queue(queue) != nil })
-		return about(missing, noRemedy, "the slots of %s count as cards, but there is no such queue")
+		return each(f.Site.SlotQueues, func(queue string) []Finding {
+			return when(f.Queue(queue) == nil, noRemedy,
+				"the slots of %s count as cards, but there is no such queue", queue)
+		})
 	}},
 	{"site-file-missing", Problem, func(f *facts) []Finding {
 		return aboutHosts(f.withOtherSiteFile(f.Stored.Digest == "" && f.SiteError == nil),
@@ -28,18 +28,16 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 	}},
 	{"site-file-not-shared", Note, func(f *facts) []Finding {
 		hosts := f.withOtherSiteFile(f.Stored.Digest != "" && !f.Stored.HooksNeedFile(f.config.Consumable))
-		return aboutHosts(hosts, noRemedy, "the site file is missing or different on %s; copy %s there", site.Path(f.CommonDir))
+		return aboutHosts(hosts, noRemedy,
+			"the site file is missing or different on %s; copy %s there", site.Path(f.CommonDir))
 	}},
 }}
 
-func countsNotConsumable(f *facts) (found []Finding) {
-	for _, count := range f.Site.Counts {
-		if count.Exists() && count.Per == "" {
-			found = append(found, finding("make it one with qconf -mc, or name another with gpusensor setup --count NAME",
-				"%s is not a consumable", count.Name))
-		}
-	}
-	return found
+func countsNotConsumable(f *facts) []Finding {
+	const remedy = "make it one with qconf -mc, or name another with gpusensor setup --count NAME"
+	return each(f.Site.Counts, func(count site.Count) []Finding {
+		return when(count.Exists() && count.Per == "", remedy, "%s is not a consumable", count.Name)
+	})
 }
 
 // withOtherSiteFile returns the GPU hosts whose site file is not this host's, if that matters.

@@ -2,17 +2,13 @@ package doctor
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"gpusensor/internal/admin/plan"
-	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
 
@@ -87,7 +83,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		case c.Kind == plan.LinkKind:
 			d = difference{check: "link-missing", item: c.Object}
 		case c.Kind == plan.NoticeKind:
-			d = difference{check: "setup-interrupted", item: "execd has not been made to read the hosts' configurations"}
+			d = difference{check: "setup-interrupted", item: "the hosts' own configurations"}
 		case c.Kind == plan.QueueKind && c.IsHook():
 			d = difference{check: "hooks-changed", item: c.Object, hosts: f.hostsOfQueueChange(c)}
 		case c.Kind == plan.QueueKind:
@@ -99,7 +95,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		case c.Kind == plan.HostKind:
 			d = f.hostDifference(c, d)
 		case c.Kind == plan.SiteKind:
-			all = slices.Concat(all, f.countDifferences(wanted.Site), f.layoutDifferences(wanted.Site))
+			all = slices.Concat(all, f.countDifferences(wanted.Site), f.siteDifferencesOfHosts(wanted.Site))
 		}
 		all = append(all, d)
 	}
@@ -160,7 +156,7 @@ func (f *facts) countDifferences(wanted site.Site) (all []difference) {
 	return all
 }
 
-func (f *facts) layoutDifferences(wanted site.Site) (all []difference) {
+func (f *facts) siteDifferencesOfHosts(wanted site.Site) (all []difference) {
 	for _, o := range f.offers {
 		add := func(differs bool, check string) {
 			if differs {
@@ -172,8 +168,10 @@ func (f *facts) layoutDifferences(wanted site.Site) (all []difference) {
 		add(now.HasMIG && next.HasMIG && !slices.Equal(now.ClosedToMIG, next.ClosedToMIG), "mig-queues-changed")
 		add(!slices.Equal(now.Models, next.Models), "models-changed")
 		add(!slices.Equal(now.Shares, next.Shares), "shares-changed")
-		add(f.HasWrapper(o.Host) && f.Stored.Shepherds[o.Host] != wanted.Shepherds[o.Host], "wrapper-hides-script")
-		add(f.HasWrapper(o.Host) && slices.Contains(wanted.Strict, o.Host) && !f.Stored.IsStrict(o.Host), "wrapper-lenient")
+		if f.HasWrapper(o.Host) {
+			add(f.Stored.Shepherds[o.Host] != wanted.Shepherds[o.Host], "wrapper-hides-script")
+			add(slices.Contains(wanted.Strict, o.Host) && !f.Stored.IsStrict(o.Host), "wrapper-lenient")
+		}
 	}
 	return all
 }
@@ -209,33 +207,4 @@ func (p setupPlan) leaves(host string, checks ...string) bool {
 	return p.failure == nil && !slices.ContainsFunc(p.differences, func(d difference) bool {
 		return slices.Contains(checks, d.check) && d.hosts[0] == host
 	})
-}
-
-var setupChecks = family{section: "setup", applies: (*facts).hasCluster, checks: []check{
-	{"setup-blocked", Problem, setupBlocked},
-	bySetup("setup-interrupted", Problem, "it was interrupted: %s"),
-	{"setup-pending", Note, func(f *facts) []Finding {
-		isTold := func(d difference) bool { return d.check != "setup-pending" && !d.forced }
-		if slices.ContainsFunc(f.setup.differences, isTold) { // by a finding with the same remedy
-			return nil
-		}
-		return bySetup("setup-pending", Note, "not as it was set up: %s").find(f)
-	}},
-	{"left-open", Note, func(f *facts) []Finding {
-		return aboutHosts(text.Distinct(f.setup.leftOpen), noRemedy,
-			"not every queue of %s is covered, so a job there can open any card; to close that: gpusensor setup")
-	}},
-}}
-
-// setupBlocked leaves out the causes that have checks of their own.
-func setupBlocked(f *facts) []Finding {
-	err := f.setup.failure
-	if err == nil || slices.Concat(countsNotConsumable(f), launcherMissing(f), qstatDenied(f), cannotConfine(f)) != nil {
-		return nil
-	}
-	remedy := strings.Join(strings.Fields(strings.ReplaceAll(hint.Of(err), "\n ", " •")), " ")
-	if _, isUnclear := errors.AsType[*survey.UnclearError](err); isUnclear || remedy == "" {
-		remedy = "do as this says: " + f.cover.Command("--dry-run")
-	}
-	return []Finding{finding(remedy, "it would stop, and so not all could be checked: %v", err)}
 }

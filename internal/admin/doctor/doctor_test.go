@@ -44,7 +44,8 @@ func TestEveryCheckHasACase(t *testing.T) {
 			if !slices.ContainsFunc(cases[family.section], isIts) && !slices.Contains(inCell, check.name) {
 				t.Errorf("%s of the section %q has no case", check.name, family.section)
 			}
-			if other, isShared := severities[check.name]; isShared && (other != check.severity || slices.Contains(inCell, check.name)) {
+			other, isShared := severities[check.name]
+			if isShared && (other != check.severity || slices.Contains(inCell, check.name)) {
 				t.Errorf("the checks called %s need one severity, and each a case on values", check.name)
 			}
 			severities[check.name] = check.severity
@@ -66,7 +67,8 @@ func TestChecks(t *testing.T) {
 				c.damage(w)
 				report := w.report()
 				own := slices.DeleteFunc(slices.Clone(report.Findings), func(f Finding) bool { return !isIts(f) })
-				if shown := (Report{Sections: []string{section}, Findings: own}).Text(false); own == nil || !strings.Contains(shown, c.want) {
+				shown := Report{Sections: []string{section}, Findings: own}.Text(false)
+				if own == nil || !strings.Contains(shown, c.want) {
 					t.Fatalf("want %q in:\n%s", c.want, report.Text(false))
 				}
 				for _, f := range report.Findings {
@@ -107,12 +109,14 @@ func TestNothingIsFoundAfterSetup(t *testing.T) {
 func TestAfterAnUpgrade(t *testing.T) {
 	w := freshWorld(t)
 	w.runSetup(plan.Intent{Cover: plan.Cover{{Hooks: plan.NoHooks}}}, false)
-	w.Complexes.Rows = slices.DeleteFunc(w.Complexes.Rows, func(row qconf.Complex) bool { return row.Name == "cuda.slow" })
+	isNew := func(row qconf.Complex) bool { return row.Name == "cuda.slow" }
+	w.Complexes.Rows = slices.DeleteFunc(w.Complexes.Rows, isNew)
 	w.setQueue("prolog", "root@"+program+" prolog")
 	w.setQueue("epilog", "root@"+program+" epilog")
 	const asBefore = " gpusensor setup --queue gpu.q"
 	wantFindings(t, w, "complexes-missing problem []"+asBefore, "quota-wrong problem []"+asBefore,
-		"wrapper-missing problem [node01]"+asBefore, "hooks-changed problem [node01]"+asBefore, "left-open note [node01] ")
+		"wrapper-missing problem [node01]"+asBefore, "hooks-changed problem [node01]"+asBefore,
+		"left-open note [node01] ")
 	w.runSetup(plan.Intent{}, false)
 	wantFindings(t, w)
 }
@@ -169,7 +173,8 @@ func TestJSON(t *testing.T) {
 	got, err := json.Marshal(report)
 	w.must(err)
 	const want = `{"version":1,"sections":["configuration"],"findings":[` +
-		`{"name":"quota-wrong","severity":"problem","section":"capacities","hosts":[],"message":"…","remedy":"gpusensor setup"},` +
+		`{"name":"quota-wrong","severity":"problem","section":"capacities","hosts":[],` +
+		`"message":"…","remedy":"gpusensor setup"},` +
 		`{"name":"queue-closed","severity":"note","section":"queues and jobs","hosts":["node01"],` +
 		`"message":"disabled or suspended: gpu.q@node01","remedy":""}]}`
 	if string(got) != want {

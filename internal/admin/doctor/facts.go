@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/submit/policy"
 	"gpusensor/sensor"
 )
 
@@ -39,8 +42,11 @@ type facts struct {
 	// configLoadError is that of a configuration for which the defaults stand in.
 	configLoadError error
 	configErrors    []error
-	here            thisHost
-	trusted         trustedFiles
+	// policy is nil where the configuration has none.
+	policy      *policy.Policy
+	policyError error
+	here        thisHost
+	trusted     trustedFiles
 
 	// goals are what setup has been asked for, within the cover.
 	goals     []plan.Goal
@@ -82,6 +88,9 @@ func read(ctx context.Context, options Options) *facts {
 func (f *facts) readConfiguration(explicit, commonDir string) {
 	f.config, f.configLoadError = config.Load(explicit, commonDir)
 	f.configErrors = ConfigErrors(f.config)
+	if f.policy, f.policyError = policy.Read(f.config); !policy.Present(f.config) {
+		f.policy = nil
+	}
 	f.Files, _ = plan.LoadFiles(commonDir, f.config.Consumable, cluster.State{}) // Files has each one's error
 }
 
@@ -95,10 +104,12 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 	if f.MayWrite = true; exists(f.goals[0].Path) {
 		f.MissingLinks = slices.DeleteFunc(plan.Links(f.goals[0].Path), exists)
 	}
-	if f.goals, err = setup.Resolve(ctx, reader.Client, f.goals); err != nil {
-		return err
+	resolved, unknownGroup := setup.Resolve(ctx, reader.Client, f.goals)
+	if unknownGroup == nil {
+		f.goals = resolved
 	}
 	f.derive()
+	f.setup.failure = cmp.Or(unknownGroup, f.setup.failure)
 	f.screening, f.jobsError = fit.Screen(&f.Cluster)
 	if f.jobsError == nil && slices.ContainsFunc(f.Jobs, func(job qstat.Row) bool { return !job.Waits() }) {
 		var now status.Cluster
@@ -141,6 +152,11 @@ func (f *facts) hasCluster() bool { return f.clusterError == nil }
 
 func (f *facts) hostsWhere(holds func(site.Offer) bool) []string {
 	return f.offers.Where(holds).Hosts()
+}
+
+// anywhere reports whether the hooks of some queue instance pass.
+func (f *facts) anywhere(passes func(hooks) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(f.hooks)), passes)
 }
 
 // anyHooks reports whether those of some queue on the host pass.

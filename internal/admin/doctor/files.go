@@ -95,20 +95,18 @@ var fileChecks = family{section: "files", ofThisHost: true, applies: always, che
 		return about(f.trusted.missing, "install the package here, or: gpusensor setup --path PATH",
 			"Grid Engine runs %s, which this host lacks")
 	}},
-	{"file-owner", Problem, func(f *facts) (found []Finding) {
-		for _, file := range f.trusted.found {
-			found = append(found, when(file.uid != 0 && file.uid != f.trusted.common.uid, "chown root "+text.Quote(file.path),
-				"%s belongs to uid %d, who could so act as root", file.path, file.uid)...)
-		}
-		return found
+	{"file-owner", Problem, func(f *facts) []Finding {
+		return each(f.trusted.found, func(file fileStatus) []Finding {
+			return when(file.uid != 0 && file.uid != f.trusted.common.uid, "chown root "+text.Quote(file.path),
+				"%s belongs to uid %d, who could so act as root", file.path, file.uid)
+		})
 	}},
-	{"file-writable", Problem, func(f *facts) (found []Finding) {
-		for _, file := range f.trusted.found {
+	{"file-writable", Problem, func(f *facts) []Finding {
+		return each(f.trusted.found, func(file fileStatus) []Finding {
 			groupWrites := file.mode&0o020 != 0 && file.gid != 0 && file.gid != f.trusted.common.gid
 			isSticky := file.mode.IsDir() && file.mode&fs.ModeSticky != 0
-			found = append(found, when((groupWrites || file.mode&0o002 != 0) && !isSticky, "chmod go-w "+text.Quote(file.path),
-				"others can write to %s, and so act as root", file.path)...)
-		}
-		return found
+			return when((groupWrites || file.mode&0o002 != 0) && !isSticky, "chmod go-w "+text.Quote(file.path),
+				"others can write to %s, and so act as root", file.path)
+		})
 	}},
 }}

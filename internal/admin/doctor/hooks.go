@@ -2,8 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/gridengine/cluster"
@@ -16,12 +14,15 @@ import (
 const withoutLauncher = "without " + cluster.HookName + ", so a job with a tiny h_vmem can put the queue in error"
 
 var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: []check{
-	bySetup("wrapper-missing", Problem, "the task wrapper is missing or changed on %s, so jobs and tasks can open any GPU"),
-	bySetup("wrapper-lenient", Problem, "as an earlier release has set up %s, a job that cannot be confined runs anyway"),
+	bySetup("wrapper-missing", Problem,
+		"the task wrapper is missing or changed on %s, so jobs and tasks can open any GPU"),
+	bySetup("wrapper-lenient", Problem,
+		"as an earlier release has set up %s, a job that cannot be confined runs anyway"),
 	bySetup("wrapper-hides-script", Problem,
 		"the global shepherd_cmd has changed since setup, and the task wrapper hides it on %s"),
 	bySetup("link-missing", Problem, "the task wrapper needs the link %s"),
-	bySetup("hooks-changed", Problem, "those of %s are missing or out of date, or hide the configuration's prolog or epilog"),
+	bySetup("hooks-changed", Problem,
+		"those of %s are missing or out of date, or hide the configuration's prolog or epilog"),
 	{"hooks-not-root", Note, func(f *facts) []Finding {
 		return aboutHosts(f.instancesWhere(func(i qstat.QueueInstance) bool {
 			h := f.hooks[i.Name]
@@ -35,7 +36,7 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 		var paths []string
 		for _, script := range f.survey.Scripts {
 			isChained := func(h hooks) bool { return h.enforced && h.prolog.SitesOwn() == script }
-			if slices.ContainsFunc(slices.Collect(maps.Values(f.hooks)), isChained) && survey.SetsVisibleDevices(script) {
+			if f.anywhere(isChained) && survey.SetsVisibleDevices(script) {
 				paths = append(paths, script.Program())
 			}
 		}
@@ -52,7 +53,8 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 	}},
 	{"confinement-unavailable", Problem, cannotConfine},
 	{"job-unconfined", Problem, onHosts(func(o site.Offer) bool { return o.Unconfined > 0 },
-		"running jobs are not confined to their GPUs on %s", "gpusensor status on those hosts names the jobs and the cause")},
+		"running jobs are not confined to their GPUs on %s",
+		"gpusensor status on those hosts names the jobs and the cause")},
 	{"qstat-denied", Problem, qstatDenied},
 	{"keep-active", Problem, func(f *facts) []Finding {
 		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return f.KeepsActive(o.Host) }),
@@ -80,7 +82,8 @@ func qstatDenied(f *facts) []Finding {
 func launcherMissing(f *facts) []Finding {
 	usesLauncher := func(h hooks) bool { return h.prolog.Ours() && !h.prolog.LacksLauncher() }
 	return aboutHosts(f.hostsWhere(func(o site.Offer) bool { return o.LacksLauncher() && f.anyHooks(o, usesLauncher) }),
-		"install the whole package there", cluster.HookName+" is missing on %s, so the next job puts the queue in error")
+		"install the whole package there",
+		cluster.HookName+" is missing on %s, so the next job puts the queue in error")
 }
 
 // environmentsWithoutLauncher finds hooks that the site has put in a parallel environment, where setup changes nothing.

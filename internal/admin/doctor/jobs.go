@@ -26,15 +26,13 @@ var jobChecks = family{section: "queues and jobs", applies: (*facts).hasCluster,
 		}), noRemedy, "disabled or suspended: %s")
 	}},
 	{"queue-without-cards", Problem, queuesWithoutCards},
-	{"environment-without-cards", Note, func(f *facts) (found []Finding) {
+	{"environment-without-cards", Note, func(f *facts) []Finding {
 		hooked, counted := f.queuesWithCards()
-		for _, q := range f.survey.SlotQueues {
-			if hooked[q.Name] && counted[q.Name] && !f.Site.CountsSlotsOf(q.Name) && q.Environment != "" {
-				found = append(found, finding(noRemedy, "-pe %s gets a job no card without -l %s; if each slot of %s is one: %s",
-					q.Environment, f.Site.Main().Name, q.Name, countSlotsOf(q.Name)))
-			}
-		}
-		return found
+		return each(f.survey.SlotQueues, func(q survey.SlotQueue) []Finding {
+			return when(hooked[q.Name] && counted[q.Name] && !f.Site.CountsSlotsOf(q.Name) && q.Environment != "",
+				noRemedy, "-pe %s gets a job no card without -l %s; if each slot of %s is one: %s",
+				q.Environment, f.Site.Main().Name, q.Name, countSlotsOf(q.Name))
+		})
 	}},
 	{"jobs-in-error", Problem, func(f *facts) []Finding {
 		var failed []int
@@ -93,23 +91,22 @@ func (f *facts) queuesWithCards() (hooked, counted map[string]bool) {
 }
 
 // queuesWithoutCards finds hooked queues that are meant for GPUs, and whose jobs get none.
-func queuesWithoutCards(f *facts) (found []Finding) {
+func queuesWithoutCards(f *facts) []Finding {
 	hooked, counted := f.queuesWithCards()
-	for _, queue := range slices.Sorted(maps.Keys(hooked)) {
-		mayCountSlots := slices.ContainsFunc(f.survey.SlotQueues, func(q survey.SlotQueue) bool { return q.Name == queue })
-		if hooked[queue] && !counted[queue] && (site.SoundsLikeGPUs(queue) || mayCountSlots) {
-			found = append(found, finding("give it a capacity; or, if each of its slots is a card: "+countSlotsOf(queue),
-				"no job in %s can get a card, since nothing counts them there", queue))
-		}
-	}
-	return found
+	return each(slices.Sorted(maps.Keys(hooked)), func(queue string) []Finding {
+		isIt := func(q survey.SlotQueue) bool { return q.Name == queue }
+		isForGPUs := site.SoundsLikeGPUs(queue) || slices.ContainsFunc(f.survey.SlotQueues, isIt)
+		return when(isForGPUs && hooked[queue] && !counted[queue],
+			"give it a capacity; or, if each of its slots is a card: "+countSlotsOf(queue),
+			"no job in %s can get a card, since nothing counts them there", queue)
+	})
 }
 
 func namesQueue(way string) bool { return strings.HasPrefix(way, "-q ") }
 
 // jobsWithoutCount finds the jobs that ask for GPUs in one of the ways that get them none.
 func (f *facts) jobsWithoutCount(remedy string, isAbout func(way string) bool) []Finding {
-	anyEnforced := slices.ContainsFunc(slices.Collect(maps.Values(f.hooks)), func(h hooks) bool { return h.enforced })
+	anyEnforced := f.anywhere(func(h hooks) bool { return h.enforced })
 	byWay, seen := groups{}, map[int]bool{}
 	for _, job := range f.Jobs {
 		if seen[job.Number] || !anyEnforced || !job.Waits() && !f.hooks[job.Queue+"@"+job.Host].enforced {

@@ -61,7 +61,8 @@ func observed(f *facts) []Finding {
 func observedHere(f *facts) []Finding {
 	const shown = 10
 	seen := f.here.observed
-	found := []Finding{finding(noRemedy, "%s since %s, of which %d would have been refused; removing %s starts the count anew",
+	found := []Finding{finding(noRemedy,
+		"%s since %s, of which %d would have been refused; removing %s starts the count anew",
 		text.Count(seen.Jobs, "job"), seen.Since.Local().Format("2006-01-02 15:04"), seen.Refused, f.here.observedFile)}
 	for _, job := range seen.LatestRefused[max(len(seen.LatestRefused)-shown, 0):] {
 		found = append(found, finding(noRemedy, "job %s of %s would have been refused: %s",

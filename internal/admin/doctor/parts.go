@@ -12,7 +12,8 @@ import (
 
 var partChecks = family{section: "instances, models and shares", applies: (*facts).hasCluster, checks: []check{
 	bySetup("mig-changed", Problem, "the MIG instances of %s are not those that setup counted"),
-	bySetup("mig-queues-changed", Problem, "the queues of %s that can give a job a MIG instance are not those that setup saw"),
+	bySetup("mig-queues-changed", Problem,
+		"the queues of %s that can give a job a MIG instance are not those that setup saw"),
 	bySetup("models-changed", Problem, "the models or the queues of %s are not those that setup made copies for"),
 	bySetup("shares-changed", Problem, "a shared card of %s has been replaced, or it or its queue is gone"),
 	bySetup("queue-values-wrong", Problem, "not as the MIG instances, models and shared cards need them: %s"),
@@ -37,8 +38,9 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 	}},
 	{"models-hidden", Note, func(f *facts) []Finding {
 		hosts := f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.Stored.Digest })
-		return aboutHosts(hosts, noRemedy, "a load value hides the models of %s, so no job that names one starts there; "+
-			"if that lasts over two load intervals, restart execd there")
+		return aboutHosts(hosts, noRemedy,
+			"a load value hides the models of %s, so no job that names one starts there; "+
+				"if that lasts over two load intervals, restart execd there")
 	}},
 	{"shares-only-watched", Note, func(f *facts) []Finding {
 		var hosts []string
@@ -81,7 +83,8 @@ func copiesThatDiffer(f *facts) []Finding {
 	}
 	return entries.each(func(name string, differing []string) []Finding {
 		return about(differing, noRemedy,
-			"%[2]s differs from %[3]s, of which it is a copy, in %[1]s; qconf -mq %[2]s changes that", name, f.Site.Parents[name])
+			"%[2]s differs from %[3]s, of which it is a copy, in %[1]s; qconf -mq %[2]s changes that",
+			name, f.Site.Parents[name])
 	})
 }
 

@@ -12,8 +12,7 @@ func (f *facts) hasJSV() bool { return cluster.Command(f.Global.Get("jsv_url")).
 
 // hasPolicy reports whether there is one or should be. One that is broken has been told of.
 func (f *facts) hasPolicy() bool {
-	_, err := policy.Read(f.config)
-	return f.hasCluster() && err == nil && f.configLoadError == nil && (policy.Present(f.config) || f.hasJSV())
+	return f.hasCluster() && f.policyError == nil && f.configLoadError == nil && (f.policy != nil || f.hasJSV())
 }
 
 // seesQmastersConfiguration is false where qmaster's host may have a file of its own with the policy.
@@ -24,26 +23,25 @@ func (f *facts) seesQmastersConfiguration() bool {
 
 var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks: []check{
 	{"policy-missing", Problem, func(f *facts) []Finding {
-		return when(!policy.Present(f.config) && f.seesQmastersConfiguration(),
+		return when(f.policy == nil && f.seesQmastersConfiguration(),
 			`put the policy back, or write "policy: {}" to have no rules`,
 			"the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
 	}},
 	{"policy-not-checked", Note, func(f *facts) []Finding {
-		return when(!policy.Present(f.config) && !f.seesQmastersConfiguration(), noRemedy,
-			"the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s", f.qmaster)
+		return when(f.policy == nil && !f.seesQmastersConfiguration(), noRemedy,
+			"the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s",
+			f.qmaster)
 	}},
 	{"policy-mismatch", Problem, func(f *facts) []Finding {
-		if !policy.Present(f.config) {
+		if f.policy == nil {
 			return nil
 		}
-		rules, _ := policy.Read(f.config)
-		return failures("change the policy", rules.For(f.Stored).Mismatches(f.Cluster.State)...)
+		return failures("change the policy", f.policy.For(f.Stored).Mismatches(f.Cluster.State)...)
 	}},
 	{"policy-not-installed", Note, func(f *facts) []Finding {
 		return when(!f.hasJSV(), noRemedy, "it is not the server JSV; gpusensor setup --policy makes it that")
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
-		rules, _ := policy.Read(f.config)
-		return when(f.hasJSV() && rules.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")
+		return when(f.hasJSV() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")
 	}},
 }}

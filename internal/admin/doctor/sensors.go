@@ -1,39 +1,12 @@
 package doctor
 
 import (
-	"fmt"
 	"slices"
 
-	"gpusensor/complexgen"
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
 )
-
-var complexChecks = family{section: "complexes", applies: (*facts).hasCluster, checks: []check{
-	bySetup("complexes-missing", Problem, "missing: %s"),
-	{"complex-wrong", Problem, func(f *facts) []Finding {
-		var differing []string
-		for _, kept := range f.installComplexes().Kept {
-			row := kept.Present
-			differing = append(differing, fmt.Sprintf("%s (%s %s)", row.Name, row.Type, row.Relation))
-		}
-		return about(differing, "gpusensor install-complexes --force", "of the wrong type or relation: %s")
-	}},
-	{"complex-clash", Problem, func(f *facts) (found []Finding) {
-		for _, clash := range f.installComplexes().Clashes {
-			found = append(found, finding("give "+clash.Owner+" another shortcut: qconf -mc",
-				"%s cannot be defined: it is the shortcut of %s", clash.Name, clash.Owner))
-		}
-		return found
-	}},
-}}
-
-// installComplexes returns the plan of that command.
-func (f *facts) installComplexes() complexgen.Plan {
-	planned, _ := complexgen.Install(f.Complexes, f.goals[0].Definitions(f.offers), false)
-	return planned
-}
 
 var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, checks: []check{
 	bySetup("sensor-not-configured", Problem, "not configured on %s"),
@@ -66,6 +39,7 @@ func sensorErrors(f *facts) []Finding {
 		}
 	}
 	return byError.each(func(reason string, hosts []string) []Finding {
-		return aboutHosts(hosts, "on the host: "+driverRemedy(f.offerOf(hosts[0]).Error.Code), "error on %s: %s", reason)
+		code := f.offerOf(hosts[0]).Error.Code
+		return aboutHosts(hosts, "on the host: "+driverRemedy(code), "error on %s: %s", reason)
 	})
 }

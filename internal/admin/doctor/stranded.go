@@ -19,6 +19,15 @@ import (
 // roomQuota is the name of the resource quota set that doctor suggests.
 const roomQuota = "gpu_room"
 
+// The advice for stranded cards takes their hosts.
+const (
+	capJobsAdvice     = `on %s the GPU jobs themselves take it all; "by_gpus" in the policy caps their slots and memory`
+	requireGPUsAdvice = `jobs without cards run in the GPU queues of %s; "gpus: required" in the policy keeps them out`
+	addQueueAdvice    = "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: " +
+		"qconf -aq gpu.q, then gpusensor setup"
+	lowerQuotaAdvice = "if that lasts on %s after today's jobs have ended, lower the limits: qconf -mrqs " + roomQuota
+)
+
 // roomLimit holds some queues of each host to less than the host has of a consumable.
 type roomLimit struct{ queues, consumable, amount string }
 
@@ -44,20 +53,19 @@ func strandedCards(f *facts) []Finding {
 		forCards, others := f.queuesByPurpose(host, general)
 		all = append(all, host.Name)
 		if filled == nil {
-			advice.add(`on %s the GPU jobs themselves take it all; "by_gpus" in the policy caps their slots and memory`, host.Name)
+			advice.add(capJobsAdvice, host.Name)
 		}
 		if slices.ContainsFunc(forCards, isFilled) {
-			advice.add(`jobs without cards run in the GPU queues of %s; "gpus: required" in the policy keeps them out`, host.Name)
+			advice.add(requireGPUsAdvice, host.Name)
 		}
 		if !slices.ContainsFunc(others, isFilled) {
 			continue
 		}
 		if forCards == nil {
-			advice.add("a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: "+
-				"qconf -aq gpu.q, then gpusensor setup", host.Name)
+			advice.add(addQueueAdvice, host.Name)
 		}
 		if f.isInRoomQuota(host.Name, stock.Lacks) {
-			advice.add("if that lasts on %s after today's jobs have ended, lower the limits: qconf -mrqs "+roomQuota, host.Name)
+			advice.add(lowerQuotaAdvice, host.Name)
 		} else {
 			limit := roomLimit{list(others), stock.Lacks, amountForOthers(host, stock, slotsPerCard)}
 			limits[limit] = append(limits[limit], host.Name)
@@ -104,7 +112,8 @@ func (f *facts) queuesByPurpose(host cluster.Host, general map[string]bool) (for
 		hasCapacity := slices.ContainsFunc(f.Site.Counts, func(c site.Count) bool {
 			return site.ParseCapacity(i.Values().Get(c.Name)).Count > 0
 		})
-		if site.SoundsLikeGPUs(i.Queue) || f.Site.CountsSlotsOf(i.Queue) || hasCapacity || hasGeneral && !general[i.Queue] {
+		besideGeneral := hasGeneral && !general[i.Queue]
+		if site.SoundsLikeGPUs(i.Queue) || f.Site.CountsSlotsOf(i.Queue) || hasCapacity || besideGeneral {
 			forCards = append(forCards, i.Queue)
 		} else {
 			others = append(others, i.Queue)
@@ -152,7 +161,8 @@ func quotaCommand(limits map[roomLimit][]string, present []cluster.QuotaSet) str
 	}
 	var rules []string
 	for limit, hosts := range limits {
-		rule := fmt.Sprintf("limit queues %s hosts {%s} to %s=%s", limit.queues, list(hosts), limit.consumable, limit.amount)
+		rule := fmt.Sprintf("limit queues %s hosts {%s} to %s=%s",
+			limit.queues, list(hosts), limit.consumable, limit.amount)
 		rules = append(rules, text.Quote(rule))
 	}
 	slices.Sort(rules)

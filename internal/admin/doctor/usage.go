@@ -20,15 +20,16 @@ var usageChecks = family{section: "usage records", applies: (*facts).collectsUsa
 			"they stay on each host; gpusensor setup adds a shared folder, for usage --cluster and job")
 	}},
 	{"usage-folder-unreadable", Problem, func(f *facts) []Finding {
+		dir := f.Stored.UsageDir
 		hosts, reason := f.usageGaps(accounting.Unreadable)
 		return slices.Concat(
-			when(f.usageError != nil, "mount "+f.Stored.UsageDir+" here, or create it with gpusensor setup"+orAnotherFolder,
-				"%v", f.usageError),
-			aboutHosts(hosts, "check "+f.Stored.UsageDir+" and its file server", "those of %s cannot be read: %s", reason))
+			failures("mount "+dir+" here, or create it with gpusensor setup"+orAnotherFolder, f.usageError),
+			aboutHosts(hosts, "check "+dir+" and its file server", "those of %s cannot be read: %s", reason))
 	}},
 	{"usage-held-up", Problem, func(f *facts) []Finding {
 		hosts, _ := f.usageGaps(accounting.HeldUp)
-		remedy := "syslog there says why: " + f.Stored.UsageDir + " must be mounted, have room, and be writable by its owner"
+		remedy := "syslog there says why: " + f.Stored.UsageDir +
+			" must be mounted, have room, and be writable by its owner"
 		return aboutHosts(hosts, remedy+orAnotherFolder, "they do not reach the shared folder from %s, and wait there")
 	}},
 	{"usage-not-arriving", Problem, func(f *facts) []Finding {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/admin/plan"
@@ -51,7 +50,7 @@ func freshWorld(t *testing.T) *world {
 	w.CommonDir, w.qmaster, w.MayWrite = t.TempDir(), "node01", true
 	w.configure("")
 	w.Hosts = []cluster.Host{{Name: "node01", Load: with(nil, fourT4s)}}
-	w.Local, w.Access = map[string]cluster.Object{}, w.adminHost()
+	w.Local, w.Access = map[string]cluster.Object{}, cluster.Access{Admin: []string{"node01"}}
 	w.Supplies = []qstat.Supply{{}}
 	w.addQueue("gpu.q", "slots=16")
 	w.here = thisHost{name: "node01", handsOutCards: true, confinement: &confinement{}}
@@ -61,15 +60,6 @@ func freshWorld(t *testing.T) *world {
 		w.here.view.Cards = append(w.here.view.Cards, state.Card{Index: i, Device: card})
 	}
 	return w
-}
-
-// adminHost returns the Access of node01, which can only be had from a qconf.
-func (w *world) adminHost() cluster.Access {
-	w.must(os.WriteFile(w.path("qconf"), []byte("#!/bin/sh\necho node01\n"), 0o755))
-	client := cluster.Client{Client: qconf.Client{Env: []string{"PATH=" + w.CommonDir}, Timeout: time.Minute}}
-	access, err := client.Access(w.t.Context())
-	w.must(err)
-	return access
 }
 
 // soundWorld is as setup leaves it.
@@ -118,7 +108,8 @@ func (w *world) setQueue(name, value string) {
 
 // define adds a complex, or replaces its namesake.
 func (w *world) define(row string) {
-	parsed, err := qconf.ParseComplexes("#name shortcut type relop requestable consumable default urgency\n" + row + "\n")
+	const heading = "#name shortcut type relop requestable consumable default urgency\n"
+	parsed, err := qconf.ParseComplexes(heading + row + "\n")
 	w.must(err)
 	isReplaced := func(old qconf.Complex) bool { return old.Name == parsed.Rows[0].Name }
 	w.Complexes.Rows = append(slices.DeleteFunc(slices.Clone(w.Complexes.Rows), isReplaced), parsed.Rows[0])

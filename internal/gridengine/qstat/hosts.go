@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 )
 
@@ -19,15 +18,6 @@ func (c Client) Offers(ctx context.Context, s site.Site) (offers site.Offers, er
 		offers = append(offers, s.Offer(host.Host))
 	}
 	return offers, err
-}
-
-// Instances lists the queue instances. Each has only its slots and its "state", such as E.
-func (c Client) Instances(ctx context.Context) (instances []cluster.Instance, err error) {
-	hosts, err := c.qhost(ctx, "-q")
-	for _, host := range hosts {
-		instances = append(instances, host.Instances...)
-	}
-	return instances, err
 }
 
 // valuesOn returns some of one host's.

@@ -58,7 +58,8 @@ var remediesForWholeCards = []remedyCase{
 		qdel -u root; qconf -purge queue prolog all.q@node02`},
 	{check: "jobs-in-error", damage: `qsub -o $PWD/later/out -j y -l gpu=1 -b y true
 		until qstat | grep -q Eqw; do sleep 0.2; done; mkdir later`},
-	{check: "jobs-unmatched", damage: `for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do
+	{check: "jobs-unmatched",
+		damage: `for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do
 		qsub -l $request -b y true; done`},
 	{check: "jobs-fractional", damage: "qsub -h -l gpu=0.5 -b y true"},
 	{check: "launcher-not-used", damage: `qconf -mattr pe start_proc_args "root@$CELL/bin/gpusensor prolog" smp`},
@@ -66,7 +67,8 @@ var remediesForWholeCards = []remedyCase{
 	{check: "count-queues-changed", damage: addQueue("gpu.q", "slots 2", "hostlist node01", "complex_values gpu=2")},
 	{check: "forced-count-on-host", damage: addComplexes("gpu gpu INT <= FORCED YES 0 0")},
 	{check: "own-capacity-wrong", edit: "s/gpu=5/gpu=2/", damage: "qconf -mattr queue complex_values gpu=5 gpu.q"},
-	{check: "count-unknown", damage: addComplexes("gpu_h100 gpu_h100 INT <= YES JOB 0 0") + setValues("node02", "gpu_h100=2")},
+	{check: "count-unknown",
+		damage: addComplexes("gpu_h100 gpu_h100 INT <= YES JOB 0 0") + setValues("node02", "gpu_h100=2")},
 	{check: "queue-without-cards", damage: addQueue("cuda.q", "slots 2", "hostlist node01")},
 }
 
