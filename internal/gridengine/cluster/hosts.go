@@ -25,7 +25,8 @@ type Host struct {
 // Up reports whether qmaster hears from the host.
 func (h Host) Up() bool { return h.Load.Get("load_avg") != "" }
 
-func (c Client) globalHost(ctx context.Context) (Host, error) {
+// GlobalHost reads the values that hold for the whole cluster.
+func (c Client) GlobalHost(ctx context.Context) (Host, error) {
 	objects, err := c.Objects(ctx, "-se", "hostname", []string{"global"})
 	if len(objects) == 0 {
 		return Host{}, err

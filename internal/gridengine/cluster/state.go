@@ -39,7 +39,7 @@ func (c Client) State(ctx context.Context) (s State, err error) {
 		func() (err error) { s.Instances, err = c.Instances(ctx, "*@*"); return err },
 		func() (err error) { s.Queues, err = c.All(ctx, "-sq", "qname"); return err },
 		func() (err error) { s.Environments, err = c.All(ctx, "-sp", "pe_name"); return err },
-		func() (err error) { s.GlobalHost, err = c.globalHost(ctx); return err },
+		func() (err error) { s.GlobalHost, err = c.GlobalHost(ctx); return err },
 		func() (err error) { s.Quotas, err = c.Quotas(ctx); return err },
 		func() (err error) { s.Projects, err = c.Names(ctx, "-sprjl"); return err },
 		func() (err error) { s.Access, err = c.Access(ctx); return err },

@@ -7,14 +7,18 @@
 package jsv
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cell"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/syslog"
+	"gpusensor/qconf"
 )
 
 type phase int
@@ -48,6 +52,10 @@ func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error 
 		configuration: configuration, commonDir: env.CommonDir(),
 		defaultOf: cache.DefaultOf, definition: cache.Definition,
 		rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print,
+		cluster: &known.Cache{Log: syslog.Print, Read: func() (cluster.State, error) {
+			return known.Read(context.Background(), cluster.Client{Client: qconf.Client{Env: env}})
+		}},
+		place: nil,
 	})
 }
 

@@ -2,6 +2,7 @@ package jsv
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -9,6 +10,10 @@ import (
 	"testing"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/submit/known"
+	"gpusensor/internal/submit/policy"
 )
 
 const rules = "version: 1\npolicy:\n  queues:\n    all.q: {max_memory: 10G}\n    gpu.q: {gpus: required}\n"
@@ -20,6 +25,9 @@ func isolatedVerifier(configPath string) *verifier {
 		defaultOf:     func(string) float64 { return 0 },
 		groupsOf:      func(string) []string { return nil },
 		log:           func(string) {},
+		cluster: &known.Cache{
+			Read: func() (cluster.State, error) { return cluster.State{}, errors.New("no qconf") }, Log: func(string) {},
+		},
 	}
 }
 
@@ -31,7 +39,7 @@ type peer struct {
 	replies *bufio.Reader
 }
 
-func start(t testing.TB, configuration string) *peer {
+func start(t testing.TB, configuration string, edits ...func(*verifier)) *peer {
 	p := &peer{t: t, config: filepath.Join(t.TempDir(), "c.yaml")}
 	p.configure(configuration)
 	in, to, err := os.Pipe()
@@ -40,8 +48,12 @@ func start(t testing.TB, configuration string) *peer {
 	p.must(err)
 	p.to, p.replies = to, bufio.NewReader(from)
 	done := make(chan error, 1)
+	v := isolatedVerifier(p.config)
+	for _, edit := range edits {
+		edit(v)
+	}
 	go func() {
-		done <- serveAs(nil, in, out, isolatedVerifier(p.config))
+		done <- serveAs(nil, in, out, v)
 		_, _ = in.Close(), out.Close()
 	}()
 	t.Cleanup(func() {
@@ -213,4 +225,17 @@ func TestOnlyAnEmptySectionMeansNoRules(t *testing.T) {
 			t.Errorf("%q:\n%s", configuration, reply)
 		}
 	}
+}
+
+func TestPlacementCorrectsOnlyJobsWithGPUs(t *testing.T) {
+	p := start(t, rules, func(v *verifier) {
+		v.cluster.Read = func() (cluster.State, error) { return cluster.State{}, nil }
+		v.place = func(_ *model.Cluster, job policy.Job) (policy.Job, []string) {
+			job.Reserve, job.SoftResources, job.SoftQueues = "y", job.SoftResources+",cuda.model=T4", "gpu.q"
+			return job, []string{"-R y"}
+		}
+	})
+	want(t, p.submit("N x", "l_hard gpu=2", "l_soft arch=x", "q_hard gpu.q"),
+		"PARAM l_soft arch=x,cuda.model=T4\nPARAM q_soft gpu.q\nPARAM R y\nRESULT STATE CORRECT -R y\n")
+	want(t, p.submit("N x", "q_hard other.q"), "RESULT STATE ACCEPT")
 }

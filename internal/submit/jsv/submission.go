@@ -56,6 +56,12 @@ func (s *submission) field(name []byte) *string {
 		return &s.job.Reservation
 	case "r":
 		return &s.job.Rerun
+	case "R":
+		return &s.job.Reserve
+	case "l_soft", "global_l_soft":
+		return &s.job.SoftResources
+	case "q_soft", "global_q_soft":
+		return &s.job.SoftQueues
 	case "m":
 		return &s.job.MailWhen
 	case "M":
@@ -158,6 +164,9 @@ func (s *submission) corrections(before, after *policy.Job) []string {
 	compare("q_hard", before.Global.Queues, after.Global.Queues)
 	compare("master_q_hard", before.Master.Queues, after.Master.Queues)
 	compare("slave_q_hard", before.Slave.Queues, after.Slave.Queues)
+	compare("l_soft", before.SoftResources, after.SoftResources)
+	compare("q_soft", before.SoftQueues, after.SoftQueues)
+	compare("R", before.Reserve, after.Reserve)
 	compare("P", before.Project, after.Project)
 	compare("r", before.Rerun, after.Rerun)
 	compare("M", before.MailTo, after.MailTo)

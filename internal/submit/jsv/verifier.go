@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
@@ -21,7 +23,11 @@ const (
 	maxMessage    = 1000
 )
 
-// verifier answers jobs by the last policy that could be read.
+// Correction changes a job that has passed the checks and the policy, and returns what it has added as
+// options of qsub. It is called only for a job that concerns GPUs, and only while the cluster is known.
+type Correction func(c *model.Cluster, job policy.Job) (corrected policy.Job, changes []string)
+
+// verifier answers jobs by the cluster's cards and the last policy that could be read.
 type verifier struct {
 	configuration *config.Watcher
 	defaultOf     func(complexName string) float64
@@ -30,8 +36,13 @@ type verifier struct {
 	commonDir     string
 	groupsOf      func(user string) []string
 	log           func(message string)
+	cluster       *known.Cache
+	// place may be nil.
+	place Correction
 
 	policy *policy.Policy
+	// site is nil until it has been read.
+	site *site.Site
 	// loadError is why the configuration could not be used the last time it was read.
 	loadError error
 	siteStamp file.Stamp
@@ -78,66 +89,90 @@ func (v *verifier) load() (*policy.Policy, error) {
 	if siteError != nil {
 		return nil, siteError
 	}
+	if v.site == nil || v.site.Sum() != counting.Sum() { // another pointer has the cluster read again
+		v.site = &counting
+	}
 	return fresh.For(counting), err
 }
 
-// decide returns the verdict and, for an accepted job, the parameters to send back.
-func (v *verifier) decide(s *submission, job policy.Job) (verdict policy.Verdict, corrections []string) {
+// byPolicy returns the policy's verdict, whatever its mode.
+func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 	if v.policy == nil {
-		return policy.Refuse("policy",
-			"The submit policy cannot be read; tell the administrators: "+v.loadError.Error()), nil
+		return policy.Refuse("policy", "The submit policy cannot be read; tell the administrators: "+v.loadError.Error())
 	}
 	if s.uncheckable != "" {
 		return policy.Refuse("protocol",
-			"This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script"), nil
+			"This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script")
 	}
 	job.User.OtherGroups, job.DefaultOf, job.Definition, job.Rules = v.groupsOf, v.defaultOf, v.definition, v.rules
-	job.AtClient = s.context == "client"
-	if verdict = v.policy.Decide(job); verdict.Refusal != "" {
-		return verdict, nil
-	}
-	corrections = s.corrections(&job, &verdict.Job)
-	if slices.ContainsFunc(corrections, func(line string) bool { return len(line) > maxCorrection }) {
-		return policy.Refuse("protocol",
-			fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection)), nil
-	}
-	return verdict, corrections
+	return v.policy.Decide(job)
 }
 
-// answer sends a job's log line and corrections, and then exactly one RESULT.
+// byCards takes a job that the policy accepts, and has it placed.
+func (v *verifier) byCards(verdict *policy.Verdict) {
+	if v.site == nil || !known.ConcernsGPUs(v.site, &verdict.Job) {
+		return
+	}
+	c := v.cluster.Get(v.site)
+	if c == nil || v.place == nil {
+		return
+	}
+	if placed, changes := v.place(c, verdict.Job); changes != nil {
+		verdict.Job, verdict.Changes = placed, append(verdict.Changes, changes...)
+		verdict.Rules = append(verdict.Rules, "placement")
+	}
+}
+
+// answer sends a job's log lines and corrections, and then exactly one RESULT.
 func (v *verifier) answer(peer *pipes, s *submission) {
 	if v.reloadedAt != peer.reads { // jobs that arrived in one read get the same policy
 		v.reload()
 		v.reloadedAt = peer.reads
 	}
 	job := s.toJob()
-	verdict, corrections := v.decide(s, job)
+	job.AtClient = s.context == "client"
+	verdict := v.byPolicy(s, job)
+	if v.policy != nil && v.policy.Mode == policy.Warn {
+		if verdict.Refusal != "" || s.corrections(&job, &verdict.Job) != nil {
+			v.report(peer, s, &job, &verdict, "would have ")
+		}
+		verdict = policy.Verdict{Job: job}
+	}
+	var corrections []string
+	if verdict.Refusal == "" && s.uncheckable == "" {
+		v.byCards(&verdict)
+	}
+	if verdict.Refusal == "" {
+		corrections = s.corrections(&job, &verdict.Job)
+	}
+	if slices.ContainsFunc(corrections, func(line string) bool { return len(line) > maxCorrection }) {
+		corrections, verdict = nil, policy.Refuse("protocol",
+			fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection))
+	}
 	if verdict.Refusal == "" && corrections == nil {
 		peer.send("RESULT STATE ACCEPT")
 		return
 	}
-	state, action, detail := outcome(&verdict)
-	warnOnly := v.policy != nil && v.policy.Mode == policy.Warn
-	if warnOnly {
-		action = "would have " + action
+	state, detail := v.report(peer, s, &job, &verdict, "")
+	for _, correction := range corrections {
+		peer.send("PARAM ", correction)
 	}
-	entry := action + " job " + text.Cut(cmp.Or(s.id, s.name), 40) +
+	peer.send("RESULT STATE ", state, " ", detail)
+}
+
+// report logs a verdict that refuses or changes a job, and returns the words of its RESULT.
+func (v *verifier) report(peer *pipes, s *submission, job *policy.Job, verdict *policy.Verdict, mood string) (state, detail string) {
+	state, action, detail := outcome(verdict)
+	entry := mood + action + " job " + text.Cut(cmp.Or(s.id, s.name), 40) +
 		" of " + text.Cut(job.User.Name, 40) +
-		" (" + text.Cut(describe(s, &job), 500) + ")" +
+		" (" + text.Cut(describe(s, job), 500) + ")" +
 		" by " + strings.Join(verdict.Rules, ", ") + ": " + detail
 	v.log(entry)
 	// qsub prints a client JSV's log on standard output, where it would spoil -terse.
 	if s.context != "client" || s.verify == "v" || s.verify == "p" {
 		peer.send("LOG INFO ", entry)
 	}
-	if warnOnly {
-		peer.send("RESULT STATE ACCEPT")
-		return
-	}
-	for _, correction := range corrections {
-		peer.send("PARAM ", correction)
-	}
-	peer.send("RESULT STATE ", state, " ", detail)
+	return state, detail
 }
 
 // outcome words a verdict that refuses or changes a job: the protocol's state, the log's verb,

@@ -34,6 +34,8 @@ type Job struct {
 	Project, Reservation string
 	Rerun                string
 	MailWhen, MailTo     string
+	// Reserve is its -R, and SoftResources and SoftQueues the lists of its soft -l and -q.
+	Reserve, SoftResources, SoftQueues string
 	// Environment is the job's -pe.
 	Environment        string
 	MinSlots, MaxSlots int

@@ -1,0 +1,84 @@
+// Package known has the cluster as the JSV knows it: what is configured, with no job on it.
+package known
+
+import (
+	"cmp"
+	"strconv"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+)
+
+// Idle returns the cluster that a configuration describes, with all its capacities free. A host that
+// is down keeps its stored values and capacities.
+func Idle(state cluster.State, stored site.Site) *model.Cluster {
+	c := model.Cluster{State: state, Site: stored.WithComplexes(state.Complexes), Qmaster: qmasterOf(state)}
+	sources := map[string]qstat.Source{}
+	for _, row := range state.Complexes.Rows {
+		if site.PerOf(row) != "" {
+			sources[row.Name] = qstat.Consumable
+		}
+	}
+	store := func(values qstat.Values, entries cluster.Object, level qstat.Level) {
+		for _, entry := range entries {
+			values[entry.Name] = qstat.NewValue(entry.Value, level, cmp.Or(sources[entry.Name], qstat.Fixed))
+		}
+	}
+	for _, host := range state.Hosts {
+		supply := qstat.Supply{Offer: c.Site.Offer(host), Values: qstat.Values{}}
+		for _, name := range c.Site.Names() {
+			if text := host.Load.Get(name); text != "" {
+				supply.Values[name] = qstat.NewValue(text, qstat.OfHost, qstat.Load)
+			}
+		}
+		store(supply.Values, state.GlobalHost.Values, qstat.OfCluster)
+		store(supply.Values, host.Values, qstat.OfHost)
+		for _, i := range host.Instances {
+			instance := qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}}
+			instance.Slots, _ = strconv.Atoi(i.Get("slots"))
+			store(instance.Values, i.Values(), qstat.OfQueue)
+			supply.Instances = append(supply.Instances, instance)
+		}
+		c.Supplies = append(c.Supplies, supply)
+	}
+	return new(c.Indexed())
+}
+
+// qmaster answers from the configuration, and in a job's favour where that does not tell.
+type qmaster struct {
+	all          qstat.Selection
+	environments []cluster.Object
+}
+
+func qmasterOf(state cluster.State) qmaster {
+	q := qmaster{qstat.Selection{}, state.Environments}
+	for _, host := range state.Hosts {
+		for _, instance := range host.Instances {
+			q.all[instance.Name()] = true
+		}
+	}
+	return q
+}
+
+func (q qmaster) Select(_, _ string) qstat.Selection { return q.all }
+
+func (q qmaster) Spreads(string) bool { return true }
+
+// Environment takes a wildcard too. It is zero unless all that match have one rule.
+func (q qmaster) Environment(name string) (found qstat.Environment) {
+	for _, environment := range q.environments {
+		if !syntax.Match(name, environment.Get("pe_name")) {
+			continue
+		}
+		rule := cluster.AllocationRuleOf(environment)
+		if found.Rule != "" && found.Rule != rule {
+			return qstat.Environment{}
+		}
+		slots, _ := strconv.Atoi(environment.Get("slots"))
+		found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
+	}
+	return found
+}
