@@ -55,12 +55,22 @@ policy:
         2: {max_slots: 24, max_memory: 300G}
         4: {max_slots: 32, max_memory: 512G}
 
-  # A job without -P gets the first that it fits. Give the projects their shares and
-  # quotas in Grid Engine.
+  # Every job must fit a tier. One without -P gets the project of the first that it fits.
+  # To report by research group, write name: for project: and add require_project: true.
   tiers:
     - {project: interactive, max_runtime: 4h, max_gpus: 1}
     - {project: twoday, max_runtime: 2d}
     - {project: sevenday, max_runtime: 7d, max_gpus: 2}
+
+  # For qrsh, qlogin and qsh.
+  interactive:
+    max_runtime: 12h
+    defaults: {runtime: 2h}
+
+  # gpusensor setup makes quotas of these.
+  gpus_at_once:
+    users: {other: 16}
+    tiers: {sevenday: 8}
 
   reservations:
     other: {max_gpus: 8, max_memory: 1T}

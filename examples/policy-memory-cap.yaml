@@ -1,7 +1,7 @@
 # gpu.q is for GPU jobs of at most 10G. batch.q takes any job, with or without GPUs, of up to 256G.
 version: 1
 policy:
-  memory_complex: h_vmem
+  memory_complex: h_rss
   memory_per: slot
   defaults:
     memory: 2G

@@ -59,7 +59,7 @@ func showLimits(c *cli.Context) error {
 	groups, use := new(policy.GroupCache), qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}
 	all := limits{View: rules.For(counting).ViewFor(policy.User{Name: account.Username, OtherGroups: groups.Of})}
 	all.List, err = quota.Of(c.Context, use, newCluster(c), counting,
-		quota.User{Name: all.User, Groups: groups.Of(all.User)})
+		quota.User{Name: all.User, GroupsOf: groups.Of, HeldInTiers: rules.AtOnce.HeldInTiers()})
 	noPolicy := "no submit policy in " + cmp.Or(strings.Join(loaded.File.Paths(), " or "), "this host's configuration")
 	switch {
 	case err != nil && !all.HasPolicy && errors.Is(err, cell.ErrNotFound):

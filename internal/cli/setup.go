@@ -113,6 +113,9 @@ func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err
 		warn("only setup reads %s: the hosts need it as %s",
 			commonFlag(c, "config"), strings.Join(config.Candidates("", commonDir()), " or "))
 	}
+	if rules, err := policy.Read(loaded); err == nil && policy.Present(loaded) && !configIsElsewhere(c) {
+		options.Rules = rules
+	}
 	if !intent.Policy {
 		return options, nil
 	}

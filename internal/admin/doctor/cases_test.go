@@ -312,6 +312,8 @@ var cases = map[string][]checkCase{
 		{"policy-mismatch", "fix: qconf -aq no.q", all(define("h_vmem h_vmem MEMORY <= YES YES 0 0"),
 			configure("policy: {memory_complex: h_vmem, queues: {no.q: {}}}")),
 			func(w *world) { w.addQueue("no.q", "") }},
+		{"policy-quota-wrong", "quota/gpusensor_users",
+			all(withJSV, configure("policy: {gpus_at_once: {users: {other: 2}}}")), runSetup},
 		{"policy-not-installed", "not the server JSV", configure("policy: {}"), withJSV},
 		{"policy-on-trial", "mode: warn", all(withJSV, configure("policy: {mode: warn}")), configure("policy: {}")},
 	},

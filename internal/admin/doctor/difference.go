@@ -72,6 +72,8 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 	for _, c := range plan.Diff(f.State, wanted).Changes {
 		d := difference{check: "setup-pending", item: c.Address.String()}
 		switch {
+		case c.IsForPolicyQuotas():
+			d = difference{check: "policy-quota-wrong", item: c.Address.String()}
 		case c.Kind == plan.ComplexKind && c.Before == "":
 			d = difference{check: "complexes-missing", item: c.Object}
 		case c.Kind == plan.ConfigurationKind && c.Entry == "load_sensor":
@@ -126,6 +128,8 @@ func (f *facts) hostsOfQueueChange(c plan.Change) []string {
 func (f *facts) hostDifference(c plan.Change, otherwise difference) difference {
 	count, isCount := f.Site.Count(c.Entry)
 	switch {
+	case c.Entry == attribute.CUDAVersion.Name:
+		return otherwise
 	case attribute.IsOurs(c.Entry):
 		return ofHost("stored-model-wrong", c.Object)
 	case site.IsProfileName(c.Entry):

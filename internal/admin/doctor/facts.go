@@ -132,7 +132,11 @@ func (f *facts) recallIntent(path string) {
 	settings, _ := f.config.Sensor()
 	complexes := plan.Complexes{Attributes: sensor.Options(settings.Groups())}
 	f.cover = intent.Cover
-	f.goals = intent.Standing().Goals(plan.Options{Path: path, Consumable: f.config.Consumable, Complexes: complexes})
+	options := plan.Options{Path: path, Consumable: f.config.Consumable, Complexes: complexes}
+	if f.policyError == nil {
+		options.Rules = f.policy
+	}
+	f.goals = intent.Standing().Goals(options)
 }
 
 // derive works out what several checks need.

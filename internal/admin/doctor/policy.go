@@ -38,6 +38,7 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 		}
 		return failures("change the policy", f.policy.For(f.Stored).Mismatches(f.Cluster.State)...)
 	}},
+	bySetup("policy-quota-wrong", Problem, "the quotas are not as gpus_at_once says: %s"),
 	{"policy-not-installed", Note, func(f *facts) []Finding {
 		return when(!f.hasJSV(), noRemedy, "it is not the server JSV; gpusensor setup --policy makes it that")
 	}},

@@ -148,6 +148,8 @@ func (w *world) runSetup(intent plan.Intent, force bool) {
 		switch changes := []plan.Change{c}; {
 		case c.Kind == plan.ComplexKind:
 			w.define(c.After)
+		case c.Kind == plan.HostKind && c.Object == plan.Global:
+			w.GlobalHost.Values = plan.Patch(w.GlobalHost.Values, changes)
 		case c.Kind == plan.HostKind:
 			w.Hosts[0].Values = plan.Patch(w.Hosts[0].Values, changes)
 		case c.Kind == plan.ConfigurationKind && c.Object == plan.Global:

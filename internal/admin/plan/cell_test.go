@@ -108,6 +108,10 @@ func (c *cell) change(changes []Change) {
 			})
 			c.Complexes.Rows = append(others, list.Rows...)
 		case HostKind:
+			if name == Global {
+				c.GlobalHost.Values = Patch(c.GlobalHost.Values, of)
+				continue
+			}
 			c.Hosts[name[0]-'a'].Values = Patch(c.Hosts[name[0]-'a'].Values, of)
 		case ConfigurationKind:
 			if name == Global {
@@ -208,6 +212,7 @@ func (c *cell) lines() (lines []string) {
 	for host, local := range c.Local {
 		add(ConfigurationKind, host, local)
 	}
+	add(HostKind, Global, c.GlobalHost.Values)
 	for _, host := range c.Hosts {
 		add(HostKind, host.Name, host.Values)
 	}

@@ -86,6 +86,11 @@ func (v *view) copySettings(name string, wanted map[string]queueValues, hooks Se
 		settings.set(Address{QueueKind, name, complexValues}, cluster.WithOverrides(standard, values))
 	}
 	if present == nil { // it gets the rest from its parent
+		if types, lacking := v.typesOfCopy(parent, hosts); lacking != "" {
+			settings.set(Address{QueueKind, name, "qtype"}, types)
+			settings.caution("unlike %s, %s takes %s jobs too, since no other queue reaches its cards",
+				parent, name, strings.ToLower(lacking))
+		}
 		return settings, nil
 	}
 	// A run that was interrupted may have left the one with which it added hosts.
@@ -96,6 +101,34 @@ func (v *view) copySettings(name string, wanted map[string]queueValues, hooks Se
 		settings.set(Address{QueueKind, name, hook}, hooks.valueOr(Address{QueueKind, parent, hook}, ofParent))
 	}
 	return settings, nil
+}
+
+// typesOfCopy returns the qtype with which a new copy takes the jobs of all the queues that hand out cards on
+// its hosts, and a type in that which its parent lacks there, or "".
+func (v *view) typesOfCopy(parent string, hosts []string) (types, lacking string) {
+	var instances []cluster.Instance
+	for _, host := range v.Hosts {
+		for _, i := range host.Instances {
+			if slices.Contains(hosts, host.Name) && !v.isCopy(i.Queue) && v.isEnforced(host, i.Queue) {
+				instances = append(instances, i)
+			}
+		}
+	}
+	var wanted []string
+	for _, kind := range []string{"BATCH", "INTERACTIVE"} {
+		isOffered, parentLacks := false, false
+		for _, i := range instances {
+			has := strings.Contains(i.Get("qtype"), kind)
+			isOffered, parentLacks = isOffered || has, parentLacks || !has && i.Queue == parent
+		}
+		if isOffered {
+			wanted = append(wanted, kind)
+		}
+		if isOffered && parentLacks {
+			lacking = kind
+		}
+	}
+	return strings.Join(wanted, " "), lacking
 }
 
 // valuesOfCopy returns the hosts that a copy is to have, and its overrides of complex_values, given those that it has.

@@ -65,7 +65,7 @@ func (d *differ) phases() []phase {
 	configuration := func(entry string) func(Change) bool {
 		return func(c Change) bool { return c.Kind == ConfigurationKind && (c.Entry == entry || d.removes) }
 	}
-	isHostValue := of(HostKind, LayoutKind)
+	isHostValue := func(c Change) bool { return of(HostKind, LayoutKind)(c) && c.Object != Global }
 	// Hooks without the site file would start a job that asks for a part of a card without one.
 	isForLayout := func(c Change) bool { return isHostValue(c) && d.view != nil && d.view.concernsLayout(c.Object) }
 	isPlainValue := func(c Change) bool { return isHostValue(c) && !isForLayout(c) }
@@ -79,6 +79,7 @@ func (d *differ) phases() []phase {
 		{AtOnce, of(SiteKind, RecordKind), fileSteps},
 		{AtOnce, of(IntentKind, FolderKind, LinkKind), pathSteps},
 		{AtOnce, of(ComplexKind), d.complexSteps},
+		{AtOnce, func(c Change) bool { return c.Kind == HostKind && c.Object == Global }, hostSteps},
 		{AtOnce, configuration(loadSensor), d.configurationSteps},
 		{AtOnce, of(NoticeKind), func([]Change) []Step {
 			return []Step{noticeStep("what an interrupted run has set")}

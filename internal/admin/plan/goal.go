@@ -33,6 +33,8 @@ type Options struct {
 	Consumable string
 	// Policy, unless nil, is what the server JSV is installed for.
 	Policy *policy.Policy
+	// Rules is the configuration's policy. Where it is nil, the policy's quotas are left as they are.
+	Rules *policy.Policy
 	// Wait bounds each wait for reports; 0 derives it from load_report_time.
 	Wait time.Duration
 }

@@ -16,7 +16,7 @@ import (
 const quotaDescription = `"gpusensor setup: keeps jobs from GPUs that are out of service"`
 
 func isOurQuota(set cluster.QuotaSet) bool {
-	hasOurName := set.Name == site.HostQuotaSet || set.Name == site.QueueQuotaSet
+	hasOurName := set.Name == site.HostQuotaSet || set.Name == site.QueueQuotaSet || isPolicyQuota(set.Name)
 	return hasOurName && strings.Contains(set.Description, "gpusensor setup")
 }
 
@@ -72,6 +72,9 @@ const costOfQuota = "on many GPU hosts the quota slows the scheduler " +
 	"where its runs are already long against schedule_interval, use --quota=false"
 
 func addsQuota(name string) string {
+	if isPolicyQuota(name) {
+		return "add the resource quota " + name + ", for the policy's gpus_at_once"
+	}
 	return "add the resource quota " + name + ", which keeps jobs from cards that are out of service"
 }
 
@@ -149,7 +152,7 @@ func (s *State) quota(name string) (cluster.QuotaSet, bool) {
 func (s *State) quotaSettings(needs site.Site) (settings Settings, err error) {
 	wanted := QuotaSets(needs)
 	for _, set := range s.Quotas {
-		if isOurQuota(set) && !slices.ContainsFunc(wanted, set.Equal) {
+		if isOurQuota(set) && !isPolicyQuota(set.Name) && !slices.ContainsFunc(wanted, set.Equal) {
 			settings.set(Address{Kind: QuotaKind, Object: set.Name}, "")
 		}
 	}

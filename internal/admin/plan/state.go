@@ -89,6 +89,7 @@ func (s *State) values() func(Address) string {
 	for _, host := range s.Hosts {
 		add(HostKind, host.Name, host.Values)
 	}
+	add(HostKind, Global, s.GlobalHost.Values)
 	for _, queue := range s.Queues {
 		add(QueueKind, queue.Get("qname"), queue)
 	}

@@ -32,6 +32,26 @@ func isPinned(name string) bool {
 	})
 }
 
+// versionCeiling returns the change of a host's stored cuda.version. A site's own stays.
+func (v *view) versionCeiling(o site.Offer, host cluster.Host) (values cluster.Object) {
+	row := attribute.CUDAVersion
+	definition, _ := v.Complexes.Find(row.Name)
+	isAsInTable := definition.Type == row.Type && definition.Relation == row.Relation
+	switch stored, reported := host.Values.Get(row.Name), host.Load.Get(row.Name); {
+	case !o.Trusted():
+	case stored == "" && reported != "" && o.Cards > 0 && isAsInTable:
+		values = values.With(row.Name, attribute.AnyCUDAVersion)
+	case stored == attribute.AnyCUDAVersion && reported == "":
+		values = values.With(row.Name, "")
+	}
+	return values
+}
+
+// isVersionCeiling reports whether a stored value is one that, without the sensor, would match any request.
+func isVersionCeiling(value cluster.Entry) bool {
+	return value == cluster.Entry{Name: attribute.CUDAVersion.Name, Value: attribute.AnyCUDAVersion}
+}
+
 // hostValues returns the complex_values of those hosts to set up that pass.
 func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 	for i, o := range v.offers {
@@ -39,7 +59,7 @@ func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 			continue
 		}
 		values := slices.Concat(ValuesToPin(o, v.Complexes), v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
-		settings.setEach(HostKind, o.Host, values)
+		settings.setEach(HostKind, o.Host, slices.Concat(values, v.versionCeiling(o, v.Hosts[i])))
 
 		// A host is marked from the first change for its layout until the last one that takes that back.
 		// A run that follows an interrupted one knows by it whose capacity to restore.

@@ -135,6 +135,10 @@ func (v *view) settings() (Settings, error) {
 	if err != nil {
 		return all, err
 	}
+	ofPolicy, err := v.policyQuotaSettings()
+	if all = slices.Concat(all, v.heldCapacities(), ofPolicy); err != nil {
+		return all, err
+	}
 	v.noteTroubledHosts()
 	all = slices.Concat(all, jsv, v.hostValues(func(host string) bool { return !v.concernsLayout(host) }))
 

@@ -8,12 +8,12 @@ import (
 	"gpusensor/qconf"
 )
 
-// SitesOwn returns the cluster without what setup has added for MIG instances, models and
-// shares, which a survey would take for habits of the site's.
+// SitesOwn returns the cluster without what setup has added for MIG instances, models,
+// shares and quotas, which a survey would take for habits of the site's.
 func SitesOwn(state cluster.State, s site.Site, ignored []string) cluster.State {
 	state.Complexes.Rows = slices.DeleteFunc(slices.Clone(state.Complexes.Rows), func(row qconf.Complex) bool {
 		isIgnored := slices.Contains(ignored, row.Name) || slices.Contains(s.Ignored, row.Name)
-		return site.IsProfileName(row.Name) && site.PerOf(row) != "" && !isIgnored
+		return site.IsHeld(row.Name) || site.IsProfileName(row.Name) && site.PerOf(row) != "" && !isIgnored
 	})
 	if s.Layouts == nil {
 		return state

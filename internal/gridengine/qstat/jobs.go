@@ -20,6 +20,8 @@ type Row struct {
 	// Tasks is an array's task or range of tasks.
 	Tasks string
 	Owner string
+	// Project is known only from RunningWithProjects.
+	Project string
 	// Queue and Host are empty for a job that waits.
 	Queue, Host string
 	// Master is set unless this is one of a parallel job's other slots.
@@ -118,6 +120,14 @@ func (c Client) Jobs(ctx context.Context) ([]Row, error) {
 	return c.list(ctx, "prs", "*")
 }
 
+// RunningWithProjects lists everybody's running jobs.
+func (c Client) RunningWithProjects(ctx context.Context) ([]Row, error) {
+	if c.defaultsChangeListings() {
+		return c.jobsFromDetails(ctx)
+	}
+	return c.list(ctx, "r", "*", "-ext")
+}
+
 func (c Client) runningJobsOf(ctx context.Context, owner string) ([]Row, error) {
 	if c.defaultsChangeListings() {
 		return c.jobsFromDetails(ctx)
@@ -151,6 +161,8 @@ func parseJobs(document []byte) (rows []Row, err error) {
 			row.Tasks = t.text()
 		case "JB_owner":
 			row.Owner = t.text()
+		case "JB_project":
+			row.Project = t.text()
 		case "queue_name":
 			row.Queue, row.Host, _ = strings.Cut(t.text(), "@")
 		case "master":

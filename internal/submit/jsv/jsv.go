@@ -51,7 +51,7 @@ func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error 
 	return serveAs(thisProgram(), in, out, &verifier{
 		configuration: configuration, commonDir: env.CommonDir(),
 		defaultOf: cache.DefaultOf, definition: cache.Definition,
-		rules: cache.Rules, groupsOf: groups.Of, log: syslog.Print,
+		rules: cache.Rules, queues: cache.Queues, groupsOf: groups.Of, log: syslog.Print,
 		cluster: &known.Cache{Log: syslog.Print, Read: func() (cluster.State, error) {
 			return known.Read(context.Background(), cluster.Client{Client: qconf.Client{Env: env}})
 		}},
@@ -113,6 +113,7 @@ func (s *session) start() {
 	}
 	s.submission.reset()
 	s.phase = receiving
+	s.verifier.prepare(s.pipes)
 	s.send("STARTED")
 }
 

@@ -16,7 +16,7 @@ import (
 	"gpusensor/internal/submit/policy"
 )
 
-const rules = "version: 1\npolicy:\n  queues:\n    all.q: {max_memory: 10G}\n    gpu.q: {gpus: required}\n"
+const rules = "version: 1\npolicy:\n  memory_complex: h_vmem\n  queues:\n    all.q: {max_memory: 10G}\n    gpu.q: {gpus: required}\n"
 
 // isolatedVerifier uses neither qconf, the name service nor the system log.
 func isolatedVerifier(configPath string) *verifier {
@@ -118,7 +118,7 @@ func want(t testing.TB, reply string, parts ...string) {
 func TestOnlyWhatChangesIsSent(t *testing.T) {
 	reply := start(t, rules).submit("CMDARG0 print(1)\nSTART\nQUIT\n\xff", "l_hard arch=\xe9*,h_rt=0x10", "N job", "q_hard all.q")
 	_, sent, _ := strings.Cut(reply, "\n")
-	if sent != "PARAM l_hard arch=\xe9*,h_rt=0x10,h_vmem=10G\nRESULT STATE CORRECT -l h_vmem=10G\n" {
+	if sent != "PARAM ac gpusensor_added=-l h_vmem=10G\nPARAM l_hard arch=\xe9*,h_rt=0x10,h_vmem=10G\nRESULT STATE CORRECT -l h_vmem=10G\n" {
 		t.Errorf("%q", reply)
 	}
 	want(t, reply, "LOG INFO corrected job job of alice (-l arch=", "by defaults.memory")
@@ -196,7 +196,7 @@ func TestTranscriptsOfOpenClusterScheduler(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := start(t, "version: 1\npolicy: {queues: {all.q: {max_memory: 10G}}}\n")
+			p := start(t, "version: 1\npolicy: {memory_complex: h_vmem, queues: {all.q: {max_memory: 10G}}}\n")
 			want(t, p.play(c.job), c.want...)
 		})
 	}

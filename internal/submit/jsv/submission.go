@@ -16,6 +16,9 @@ type submission struct {
 
 	context, id, name, verify, minSlots, maxSlots string
 
+	origin     origin
+	jobContext jobContext
+
 	seen map[string]struct{}
 	// lastWasKept says that the last parameter was one with a field here.
 	lastWasKept bool
@@ -107,6 +110,8 @@ func (s *submission) markUncheckable(why string) { s.uncheckable = cmp.Or(s.unch
 func (s *submission) add(line []byte, truncated bool) {
 	parameter, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
 	if !isParameter {
+		s.origin.addVariable(line)
+		s.jobContext.isCut = s.jobContext.isCut || s.jobContext.isLast
 		if s.lastWasKept && !bytes.HasPrefix(line, []byte("ENV ")) {
 			s.markUncheckable("an option has a line break in it")
 		}
@@ -115,6 +120,10 @@ func (s *submission) add(line []byte, truncated bool) {
 	name, value, _ := bytes.Cut(parameter, []byte(" "))
 	field := s.field(name)
 	s.lastWasKept = field != nil
+	s.origin.addParameter(name, value)
+	if s.jobContext.isLast = string(name) == "ac"; s.jobContext.isLast {
+		s.jobContext.entries, s.jobContext.isCut = string(value), truncated
+	}
 	name = name[:min(len(name), 40)]
 	if _, twice := s.seen[string(name)]; twice {
 		s.markUncheckable("its parameter " + string(name) + " is given twice")
@@ -132,6 +141,7 @@ func (s *submission) add(line []byte, truncated bool) {
 
 func (s *submission) toJob() policy.Job {
 	job := s.job
+	job.Interactive = s.origin.interactive
 	job.Global.Resources = cmp.Or(job.Global.Resources, s.globalResources)
 	job.Global.Queues = cmp.Or(job.Global.Queues, s.globalQueues)
 	job.Master.Queues = cmp.Or(job.Master.Queues, s.masterQueues)

@@ -33,10 +33,12 @@ type verifier struct {
 	defaultOf     func(complexName string) float64
 	definition    func(complexName string) qconf.Complex
 	rules         func() policy.AllocationRules
-	commonDir     string
-	groupsOf      func(user string) []string
-	log           func(message string)
-	cluster       *known.Cache
+	// queues may be nil. With it, jobs are routed by their kind, which takes their environment.
+	queues    func() []policy.Queue
+	commonDir string
+	groupsOf  func(user string) []string
+	log       func(message string)
+	cluster   *known.Cache
 	// place may be nil.
 	place Correction
 
@@ -95,6 +97,17 @@ func (v *verifier) load() (*policy.Policy, error) {
 	return fresh.For(counting), err
 }
 
+// prepare reads the policy for the next job, and asks for the job's environment if its kind can bear on the verdict.
+func (v *verifier) prepare(peer *pipes) {
+	if v.reloadedAt != peer.reads { // jobs that arrived in one read get the same policy
+		v.reload()
+		v.reloadedAt = peer.reads
+	}
+	if v.queues != nil && v.policy != nil && v.policy.GoesByKind() {
+		peer.send("SEND ENV")
+	}
+}
+
 // byPolicy returns the policy's verdict, whatever its mode.
 func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 	if v.policy == nil {
@@ -105,6 +118,7 @@ func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 			"This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script")
 	}
 	job.User.OtherGroups, job.DefaultOf, job.Definition, job.Rules = v.groupsOf, v.defaultOf, v.definition, v.rules
+	job.Queues = v.queues
 	return v.policy.Decide(job)
 }
 
@@ -125,10 +139,6 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 
 // answer sends a job's log lines and corrections, and then exactly one RESULT.
 func (v *verifier) answer(peer *pipes, s *submission) {
-	if v.reloadedAt != peer.reads { // jobs that arrived in one read get the same policy
-		v.reload()
-		v.reloadedAt = peer.reads
-	}
 	job := s.toJob()
 	job.AtClient = s.context == "client"
 	verdict := v.byPolicy(s, job)
@@ -154,6 +164,9 @@ func (v *verifier) answer(peer *pipes, s *submission) {
 		return
 	}
 	state, detail := v.report(peer, s, &job, &verdict, "")
+	if corrections != nil {
+		s.jobContext.sendNote(peer, detail)
+	}
 	for _, correction := range corrections {
 		peer.send("PARAM ", correction)
 	}

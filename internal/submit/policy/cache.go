@@ -21,6 +21,7 @@ type ClusterCache struct {
 	Env       cell.Env
 	complexes cached[map[string]*definition]
 	rules     cached[AllocationRules]
+	queues    cached[[]Queue]
 }
 
 // definition is a complex, with what a job is charged that does not request it.
@@ -72,6 +73,14 @@ func (c *ClusterCache) Rules() AllocationRules {
 			rules[environment.Get("pe_name")] = cluster.AllocationRuleOf(environment)
 		}
 		return rules, err
+	})
+}
+
+// Queues returns the cluster queues, or nil if this host may not read them.
+func (c *ClusterCache) Queues() []Queue {
+	return c.queues.get("the types of the queues", func() ([]Queue, error) {
+		queues, err := cluster.Client{Client: qconf.Client{Env: c.Env}}.All(context.Background(), "-sq", "qname")
+		return QueuesOf(queues), err
 	})
 }
 

@@ -87,6 +87,9 @@ func (p *Policy) check(r *ruleset, d *resources, slots int) violation {
 	if p.MemoryPer == site.PerSlot && slots > 1 {
 		leastPerSlot, mostPerSlot = min(d.memory.Master, d.memory.Slave), max(d.memory.Master, d.memory.Slave)
 	}
+	if d.memory.Master == notRequested {
+		memory, leastPerSlot, mostPerSlot = notRequested, notRequested, notRequested
+	}
 	allowance := r.allowance(v.gpus)
 	atLeast(ruleMinSlots, float64(r.MinSlots), float64(slots))
 	atLeast(ruleMinMemory, float64(r.MinMemory), memory)

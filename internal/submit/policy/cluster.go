@@ -8,6 +8,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/qconf"
 )
 
 // Mismatches returns an error with a hint for each place where the policy does not fit the cluster.
@@ -31,9 +32,17 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		}
 	}
 	for _, tier := range p.Tiers {
-		if !slices.Contains(projects, tier.Project) {
+		if tier.Project != "" && !slices.Contains(projects, tier.Project) {
 			problem("qconf -aprj", "the policy names the project %s, which does not exist", tier.Project)
 		}
+	}
+	found = append(found, p.AtOnce.UnknownProjects(projects)...)
+	if p.RequireProject && projects == nil {
+		problem("qconf -aprj", "the policy requires a project, and there is none")
+	}
+	if p.passesOverAddressSpace(complexes) {
+		problem(`write "memory_complex: h_vmem" in the policy, or "memory_complex: `+defaultMemoryComplex+`" if that is meant`,
+			"the policy's rules for memory go by %s, but Grid Engine counts h_vmem", defaultMemoryComplex)
 	}
 	type counting struct {
 		name, key string
@@ -70,6 +79,20 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		return append(found, ofEnvironment...)
 	}
 	return append(found, p.roomMismatches(state)...)
+}
+
+// passesOverAddressSpace reports whether the site books memory by h_vmem, and has rules that only by default do not.
+func (p *Policy) passesOverAddressSpace(complexes qconf.ComplexList) bool {
+	addressSpace, _ := complexes.Find("h_vmem")
+	if p.memoryIsNamed || site.PerOf(addressSpace) == "" {
+		return false
+	}
+	limitsMemory := func(r *ruleset) bool {
+		return r != nil && r.MinMemory+r.MaxMemory+r.MinMemoryPerSlot+r.MaxMemoryPerSlot+r.allowance(1).MaxMemory > 0
+	}
+	defaults := p.forInteractive().Defaults
+	return defaults.Memory+defaults.MemoryPerGPU > 0 ||
+		slices.ContainsFunc(slices.Concat(p.queues, p.tiers, []*ruleset{p.interactive}), limitsMemory)
 }
 
 // environmentMismatches returns what would keep a job with default slots from starting, or from getting them.

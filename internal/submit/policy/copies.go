@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"gpusensor/internal/text"
 )
 
 // A queue and its copies are written as one expression, gpu.q|gpu.share2.q. Grid Engine rejects
@@ -20,10 +22,17 @@ func (p *Policy) findCopies() {
 	p.queues = slices.Clone(p.queues)
 	for i, queue := range p.queues {
 		bound := *queue
-		bound.copies = nil
+		bound.copies, bound.sharedCards = nil, nil
 		for _, name := range p.copies[queue.name] {
 			if !p.hasOwnLimits(name) {
 				bound.copies = append(bound.copies, name)
+			}
+		}
+		for _, layout := range p.site.Layouts {
+			for _, card := range layout.Shares {
+				if card.Queue == queue.name || slices.Contains(bound.copies, card.Queue) {
+					bound.sharedCards = text.Distinct(bound.sharedCards, []string{card.Queue})
+				}
 			}
 		}
 		p.queues[i] = &bound

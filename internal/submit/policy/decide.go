@@ -20,6 +20,9 @@ type Verdict struct {
 	Changes []string
 	// Rules names the keys of the policy that refused or changed the job.
 	Rules []string
+
+	// tier is the one that the job is in, or nil.
+	tier *ruleset
 }
 
 func (v *Verdict) addChange(rule, change string) {
@@ -54,6 +57,11 @@ type applicable struct {
 	named []*ruleset
 	// queues and tiers, unless nil, are choices of which one must fit.
 	queues, tiers []*ruleset
+	// tier is the one that the job names, and forAllTasks its list of queues.
+	tier        *ruleset
+	forAllTasks string
+	// configured are the cluster's queues, or nil if those are unknown or make no difference.
+	configured []Queue
 }
 
 // Decide accepts, corrects or refuses a job. It ignores the Mode, which is left to the caller.
@@ -62,12 +70,22 @@ func (p *Policy) Decide(job Job) Verdict {
 	if verdict, refused := p.refuseUser(job.User); refused {
 		return verdict
 	}
+	// Only the server JSV sees the project that a user has by default.
+	if p.RequireProject && job.Project == "" && !job.AtClient {
+		return Refuse("require_project", "Every job needs a project; this one has none. Add -P with that of your group")
+	}
+	if job.Interactive && p.interactive != nil {
+		p = p.forInteractive()
+	}
 	v, withSlots := p.judgeWithDefaultSlots(&job)
 	if !withSlots {
 		v = p.judge(job)
 	}
 	if v.Refusal == "" && p.copies != nil {
 		p.widen(&v)
+	}
+	if v.Refusal == "" && !p.AtOnce.isZero() {
+		return p.chargeQuotas(v)
 	}
 	return v
 }
@@ -90,6 +108,9 @@ func (p *Policy) judge(job Job) Verdict {
 	if why := p.whyNoHostHasParts(&asked); why != "" {
 		return Refuse("request", why)
 	}
+	if job.Queues != nil && (s.queues != nil || asked.runtime == notRequested && p.GoesByKind()) {
+		s.configured = job.Queues()
+	}
 	placed, violations := p.place(asked, &s)
 	if violations != nil {
 		nearest := slices.MinFunc(violations, func(a, b violation) int { return cmp.Compare(a.distance(), b.distance()) })
@@ -108,11 +129,17 @@ func (p *Policy) judge(job Job) Verdict {
 		// Its reservation may be in any queue, the policy's or not.
 		v.route("!(" + strings.ReplaceAll(p.withTheirCopies(unfit), ",", "|") + ")")
 	}
-	if placed.tier != nil {
-		v.Job.Project = placed.tier.name
+	v.tier = cmp.Or(s.tier, placed.tier)
+	if placed.tier != nil && placed.tier.project != "" && job.Project == "" && !p.RequireProject {
+		v.Job.Project = placed.tier.project
 		v.addChange(placed.tier.key, "-P "+v.Job.Project)
 	}
 	return v
+}
+
+// GoesByKind reports whether the policy can route a job or give it a run time, and so must know if it is Interactive.
+func (p *Policy) GoesByKind() bool {
+	return p.Defaults.Runtime != 0 || p.queues != nil || p.tiers != nil || p.interactive != nil
 }
 
 // queuesBut returns the names of the policy's other queues.
@@ -138,7 +165,8 @@ func (p *Policy) refuseUser(user User) (verdict Verdict, refused bool) {
 	return verdict, true
 }
 
-// applicableTo reports false for a job that is only for queues which the policy does not name.
+// applicableTo reports false for a job that is only for queues which the policy does not name, unless
+// the rules for interactive jobs hold for it.
 func (p *Policy) applicableTo(job *Job, d *resources) (s applicable, applies bool) {
 	s.job = job
 	if reservation := p.reservation(job.Reservation); reservation != nil {
@@ -146,6 +174,11 @@ func (p *Policy) applicableTo(job *Job, d *resources) (s applicable, applies boo
 		return s, true
 	}
 	forAllTasks := cmp.Or(job.Global.Queues, d.queueName)
+	s.forAllTasks = forAllTasks
+	var own []*ruleset
+	if job.Interactive && p.interactive != nil {
+		own = []*ruleset{p.interactive}
+	}
 	forSomeTasks := job.Master.Queues + "," + job.Slave.Queues
 	for _, queue := range p.queues {
 		allowedByQname := d.queueName == "" || queue.isIn(d.queueName)
@@ -157,12 +190,14 @@ func (p *Policy) applicableTo(job *Job, d *resources) (s applicable, applies boo
 	if forAllTasks == "" && (job.Master.Queues == "" || job.Slave.Queues == "" && d.slots.most > 1) {
 		s.queues = p.queues
 	} else if s.named == nil {
-		return s, false
+		s.mandatory = own
+		return s, own != nil
 	}
-	s.mandatory = slices.Clip(s.named)
-	if i := slices.IndexFunc(p.tiers, func(tier *ruleset) bool { return tier.name == job.Project }); i >= 0 {
-		s.mandatory = append(s.mandatory, p.tiers[i])
-	} else if job.Project == "" {
+	s.mandatory = append(slices.Clip(s.named), own...)
+	isNamed := func(tier *ruleset) bool { return tier.project != "" && tier.project == job.Project }
+	if i := slices.IndexFunc(p.tiers, isNamed); i >= 0 {
+		s.tier, s.mandatory = p.tiers[i], append(s.mandatory, p.tiers[i])
+	} else {
 		s.tiers = p.tiers
 	}
 	return s, true

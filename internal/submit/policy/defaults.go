@@ -22,15 +22,37 @@ func (l *Limits) longestRuntime(gpus int) float64 {
 // withDefaults fills in what the job does not request. A default is adjusted to the rules, so
 // that no job is refused for something it did not ask for. Where neither the policy nor the
 // complex has a default, the job gets the most that the rules allow.
-func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset) resources {
-	runtime := p.defaultRuntime(&d, s.tiers, rules)
-	memory := p.defaultMemory(&d, rules)
-	// A job that outlasted its reservation could not start, and the reservation bounds it anyway.
-	if d.runtime == notRequested && s.job.Reservation == "" {
-		d.runtime = max(runtime, d.softRuntime)
+func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset, a aim) resources {
+	// A job that asked for more time or memory than its reservation has could not start.
+	if s.job.Reservation != "" {
+		if d.memory.Master != notRequested || d.memory.Slave != notRequested {
+			fillIn(&d.memory, func() float64 { return 0 })
+		}
+		return d
 	}
+	if d.runtime == notRequested {
+		d.runtime = max(s.withinQueues(p.defaultRuntime(&d, s.tiers, rules), &d, a), d.softRuntime)
+	}
+	if a.tier != nil {
+		rules = append(slices.Clip(rules), a.tier)
+	}
+	memory := p.defaultMemory(&d, rules)
 	fillIn(&d.memory, func() float64 { return memory })
 	return d
+}
+
+// withinQueues cuts a default run time down to the queues' own h_rt. Without one, Grid Engine does that itself.
+func (s *applicable) withinQueues(runtime float64, d *resources, a aim) float64 {
+	if math.IsInf(runtime, 1) {
+		return runtime
+	} else if s.queues == nil {
+		return min(runtime, s.longestUnrouted())
+	}
+	for _, queue := range a.queues {
+		_, longest := s.offeredBy(queue, d)
+		runtime = min(runtime, longest)
+	}
+	return runtime
 }
 
 func (p *Policy) defaultRuntime(d *resources, tiers, rules []*ruleset) float64 {
@@ -51,33 +73,63 @@ func (p *Policy) defaultRuntime(d *resources, tiers, rules []*ruleset) float64 {
 	return runtime
 }
 
+// The memory for each slot below which a default is not cut for the sake of a range of slots.
+const (
+	leastForRange     = 256 << 20
+	leastForOpenRange = 1 << 30
+)
+
+// openEnd is what Grid Engine makes of the end of a range such as "4-".
+const openEnd = 9999999
+
+// defaultMemory returns a request that suits as much of the job's range of slots as the other rules leave it.
 func (p *Policy) defaultMemory(d *resources, rules []*ruleset) float64 {
-	gpus := d.gpusAt(d.slots.least)
-	memory := orUnlimited(cmp.Or(p.Defaults.Memory, Size(d.complexMemory)))
-	// A request is either charged once for each slot, or shared by all slots.
-	timesCharged, sharedBy := float64(d.slots.least), 1.0
-	if p.MemoryPer == site.PerJob {
-		timesCharged, sharedBy = 1, float64(d.slots.least)
+	slots := d.slots
+	if slots.least != slots.most {
+		unsized := *d
+		unsized.memory = nothingOf(p.MemoryPer)
+		if narrowed, v := p.fitAll(rules, unsized); !v.broken() {
+			slots = narrowed.slots
+		}
 	}
-	if perGPU := p.memoryForCards(d); perGPU > 0 {
+	forFewest, leastForFewest, mostForFewest := p.memoryWith(slots.least, d, rules)
+	if slots.least == slots.most {
+		return forFewest
+	}
+	forMost, _, _ := p.memoryWith(slots.most, d, rules)
+	floor := float64(leastForRange)
+	if slots.most >= openEnd {
+		floor = cmp.Or(float64(p.Defaults.Memory), d.complexMemory, leastForOpenRange)
+	}
+	return min(max(forMost, min(floor, forFewest), leastForFewest), mostForFewest)
+}
+
+// memoryWith returns the default request for that many slots, and the least and the most that the rules allow.
+func (p *Policy) memoryWith(slots int, d *resources, rules []*ruleset) (memory, least, most float64) {
+	gpus := d.gpusAt(slots)
+	memory, most = orUnlimited(cmp.Or(p.Defaults.Memory, Size(d.complexMemory))), math.Inf(1)
+	// A request is either charged once for each slot, or shared by all slots.
+	timesCharged, sharedBy := float64(slots), 1.0
+	if p.MemoryPer == site.PerJob {
+		timesCharged, sharedBy = 1, float64(slots)
+	}
+	if perGPU := p.memoryForCards(d, slots); perGPU > 0 {
 		memory = math.Floor(perGPU / timesCharged)
 	}
 	for _, r := range rules {
 		mostPerJob := min(orUnlimited(r.MaxMemory), orUnlimited(r.allowance(gpus).MaxMemory))
-		least := max(float64(r.MinMemory)/timesCharged, float64(r.MinMemoryPerSlot)*sharedBy)
-		most := min(mostPerJob/timesCharged, orUnlimited(r.MaxMemoryPerSlot)*sharedBy)
-		memory = min(max(memory, math.Ceil(least)), math.Floor(most))
+		least = max(least, math.Ceil(max(float64(r.MinMemory)/timesCharged, float64(r.MinMemoryPerSlot)*sharedBy)))
+		most = min(most, math.Floor(min(mostPerJob/timesCharged, orUnlimited(r.MaxMemoryPerSlot)*sharedBy)))
 	}
-	return memory
+	return min(max(memory, least), most), least, most
 }
 
 // memoryForCards returns the default for all of a job's whole cards, or 0.
-func (p *Policy) memoryForCards(d *resources) float64 {
+func (p *Policy) memoryForCards(d *resources, slots int) float64 {
 	if p.Defaults.MemoryPerGPU == 0 {
 		return 0
 	}
-	cards := d.cardsAt(d.slots.least)
-	return min(cards*float64(p.Defaults.MemoryPerGPU), 1<<62)
+	return min(d.cardsAt(slots)*float64(p.Defaults.MemoryPerGPU), 1<<62)
 }
 
 // writeDefaults adds to the job what withDefaults added to its resources.
@@ -99,9 +151,9 @@ func (p *Policy) writeDefaults(v *Verdict, asked, given *resources) {
 	default:
 		scope = nil
 	}
-	if scope != nil && !math.IsInf(memory, 1) && memory != asked.complexMemory {
+	if scope != nil && v.Job.Reservation == "" && !math.IsInf(memory, 1) && memory != asked.complexMemory {
 		rule := "defaults.memory"
-		if p.memoryForCards(asked) > 0 {
+		if p.memoryForCards(asked, asked.slots.least) > 0 {
 			rule = "defaults.memory_per_gpu"
 		}
 		request(scope, p.MemoryComplex, Size(memory).request(), rule)

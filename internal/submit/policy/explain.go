@@ -21,9 +21,12 @@ func (p *Policy) explain(nearest violation, asked resources, s applicable) strin
 	case isTier && s.tiers == nil:
 		fix = cmp.Or(p.otherTier(asked, s), fix)
 	case isTier && len(s.tiers) > 1:
-		problem = "No project takes this job. The nearest: " + problem
-	case len(s.queues) > 1:
+		problem = "No tier takes this job. The nearest: " + problem
+	case len(s.queues) > 1 && nearest.ruleset != p.interactive:
 		problem = "No queue takes this job. The nearest: " + problem
+	}
+	if nearest.ruleset == p.interactive {
+		fix += ", or submit it with qsub"
 	}
 	return problem + ". " + fix
 }
@@ -54,6 +57,9 @@ func (p *Policy) otherQueues(asked resources, s applicable) string {
 		named = append(named, queue.name)
 	}
 	s.mandatory, s.queues = s.mandatory[len(s.named):], p.queues
+	if s.job.Queues != nil {
+		s.configured = s.job.Queues()
+	}
 	placed, violations := p.place(asked, &s)
 	if violations != nil {
 		return ""
@@ -65,9 +71,9 @@ func (p *Policy) otherQueues(asked resources, s applicable) string {
 
 // otherTier suggests a project that would accept the job, or returns "".
 func (p *Policy) otherTier(asked resources, s applicable) string {
-	s.mandatory, s.tiers = s.named, p.tiers
+	s.mandatory, s.tiers = s.mandatory[:len(s.mandatory)-1], p.tiers // the tier that the job names is the last
 	placed, violations := p.place(asked, &s)
-	if violations != nil {
+	if violations != nil || placed.tier.project == "" {
 		return ""
 	}
 	return fmt.Sprintf("Project %s would take it: use -P %[1]s", placed.tier.name)

@@ -50,6 +50,10 @@ type Job struct {
 	// Rules, unless nil, returns the allocation rule of each parallel environment, or nil if they
 	// cannot be read. It is called only for a parallel job with GPUs.
 	Rules func() AllocationRules
+	// Queues, unless nil, returns those of the cluster, or nil if they cannot be read.
+	Queues func() []Queue
+	// Interactive says that it comes from qrsh, qlogin or qsh.
+	Interactive bool
 	// AtClient says that the server JSV is still to see the job.
 	AtClient bool
 }
@@ -156,7 +160,8 @@ func (p *Policy) resourcesOf(job *Job) (resources, error) {
 // addComplexDefaults adds what Grid Engine itself will charge for what the job does not request.
 func (p *Policy) addComplexDefaults(d *resources, job *Job) {
 	defaultOf := func(name string) float64 {
-		if job.DefaultOf == nil || p.Queues == nil && p.Tiers == nil && p.Reservations == nil {
+		hasLimits := p.Queues != nil || p.Tiers != nil || p.Reservations != nil || p.interactive != nil
+		if job.DefaultOf == nil || !hasLimits && p.AtOnce.isZero() {
 			return 0
 		}
 		return job.DefaultOf(name)

@@ -44,6 +44,7 @@ func (p *Policy) splitNames() {
 	splitNames(&p.BlockedUsers, isCommaOrBlank)
 	splitNames(&p.Maintenance.Exempt, isCommaOrBlank)
 	splitNames(&p.Defaults.SubmitHosts, isCommaOrBlank)
+	p.Interactive.splitNames()
 	for i := range p.Tiers {
 		p.Tiers[i].splitNames()
 	}
@@ -65,11 +66,12 @@ func (p *Policy) checkNames(file *yamlfile.File) (failure error) {
 			}
 		}
 	}
-	checkLimits := func(l Limits, section, key string) {
-		check(l.Users, section, key, "users")
-		check(l.Groups, section, key, "groups")
-		check(l.Models, section, key, "models")
+	checkLimits := func(l Limits, path ...string) {
+		check(l.Users, append(path, "users")...)
+		check(l.Groups, append(path, "groups")...)
+		check(l.Models, append(path, "models")...)
 	}
+	checkLimits(p.Interactive.Limits, "interactive")
 	check(p.BlockedUsers, "blocked_users")
 	check(p.Maintenance.Exempt, "maintenance", "exempt")
 	for _, queue := range p.queues {

@@ -10,7 +10,7 @@ import (
 
 // wantVerdicts takes for each job all the changes or, after "!", a part of the refusal.
 // An accepted job must pass a second JSV unchanged.
-func wantVerdicts(t *testing.T, section string, s site.Site, jobs map[string]string) {
+func wantVerdicts(t *testing.T, section string, s site.Site, jobs map[string]string, queues ...string) {
 	t.Helper()
 	unbound, err := parse(section)
 	if err != nil {
@@ -18,8 +18,14 @@ func wantVerdicts(t *testing.T, section string, s site.Site, jobs map[string]str
 	}
 	p := unbound.For(s)
 	consumables := map[string]string{"gpu": "YES", "licence": "YES", "scratch": "JOB", "cuda.model": "NO"}
+	for _, name := range []string{site.Held, site.HeldIn("long")} {
+		consumables[name] = "JOB"
+	}
 	for options, want := range jobs {
 		job := submit(options)
+		if queues != nil {
+			job.Queues = func() []Queue { return queuesFrom(queues) }
+		}
 		job.Definition = func(name string) (c qconf.Complex) {
 			if consumables[name] != "" {
 				c = qconf.Complex{Name: name, Consumable: consumables[name]}
@@ -107,7 +113,7 @@ func TestDefaultsForEachGPU(t *testing.T) {
 		"-l gpu=1,cuda.model=*h100*": "-pe smp 4 -l h_vmem=8G",
 		"-l gpu=1,licence=1":         "-l h_vmem=32G",
 		"-l gpu=1,unknown=1":         "-l h_vmem=32G",
-		"-l gpu=1 -ar 3":             "-l h_vmem=32G",
+		"-l gpu=1 -ar 3":             "",
 		"-l gpu_mem=1G":              "-l h_vmem=1G",
 		"-l mig.1g.10gb=1":           "-l h_vmem=1G",
 	})

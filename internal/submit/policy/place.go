@@ -1,34 +1,121 @@
 package policy
 
-import "slices"
+import (
+	"cmp"
+	"math"
+	"slices"
+)
 
 // placement is a job's resources with their defaults, and the choices that they fit.
 type placement struct {
 	resources
 	queues []string
 	tier   *ruleset
+	// starts has the ways in which the job can start in those queues.
+	starts starts
 }
 
-// place returns either a placement or why there is none.
+// aim is the choices to which a job's defaults are adjusted.
+type aim struct {
+	queues []*ruleset
+	// tier may be nil. It bears only on memory, since the default run time suits some tier already.
+	tier *ruleset
+}
+
+// place returns either a placement or why there is none. The defaults stay as they are, unless they keep
+// the job from every queue, from those of its kind, or from a part of its range of slots.
 func (p *Policy) place(asked resources, s *applicable) (placement, []violation) {
-	placed, violations := p.placeWithin(asked, s, s.mandatory)
-	if violations == nil || s.queues == nil {
-		return placed, violations
+	best, violations := p.placeWithin(asked, s, aim{})
+	found := violations == nil
+	if found && s.isIdeal(&best, &asked) {
+		return best, nil
 	}
-	// Perhaps only the defaults broke a rule: try again with them adjusted to each queue's limits.
-	violations = nil
-	for _, queue := range s.queues {
-		placed, broken := p.placeWithin(asked, s, append(slices.Clip(s.mandatory), queue))
-		if broken == nil {
-			return placed, nil
+	var ofUsableQueues, ofOtherQueues []violation
+	// More slots alone are no reason to move a job to a queue whose minimums its defaults do not meet.
+	var staysIn []string
+	if found && best.starts == s.job.needs() && !s.guessesTypes() {
+		staysIn = best.queues
+	}
+	for a := range s.aims {
+		if staysIn != nil && slices.ContainsFunc(a.queues, func(q *ruleset) bool { return !slices.Contains(staysIn, q.name) }) {
+			continue
 		}
-		violations = append(violations, broken...)
+		placed, broken := p.placeWithin(asked, s, a)
+		switch {
+		case broken == nil && s.isIdeal(&placed, &asked):
+			return placed, nil
+		case broken == nil && (!found || s.compare(&placed, &best) > 0):
+			best, found = placed, true
+		case a.tier != nil || len(a.queues) != 1:
+		case s.canUse(a.queues[0], &asked):
+			ofUsableQueues = append(ofUsableQueues, broken...)
+		default:
+			ofOtherQueues = append(ofOtherQueues, broken...)
+		}
+	}
+	switch {
+	case found && (best.starts != 0 || ofUsableQueues == nil):
+		return best, nil
+	case ofUsableQueues != nil:
+		return placement{}, ofUsableQueues
+	case ofOtherQueues != nil:
+		return placement{}, ofOtherQueues
 	}
 	return placement{}, violations
 }
 
-func (p *Policy) placeWithin(asked resources, s *applicable, mandatory []*ruleset) (placement, []violation) {
-	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory))
+// aims yields each queue, for an interactive job each pair of them, and then the same with each tier.
+func (s *applicable) aims(yield func(aim) bool) {
+	for t := -1; t < len(s.tiers); t++ {
+		var tier *ruleset
+		if t >= 0 {
+			if tier = s.tiers[t]; !yield(aim{tier: tier}) {
+				return
+			}
+		}
+		for i := range s.queues {
+			if !yield(aim{s.queues[i : i+1], tier}) {
+				return
+			}
+		}
+		for i := 0; s.job.Interactive && i < len(s.queues); i++ {
+			for _, other := range s.queues[i+1:] {
+				if !yield(aim{[]*ruleset{s.queues[i], other}, tier}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *applicable) canUse(queue *ruleset, d *resources) bool {
+	ways, _ := s.offeredBy(queue, d)
+	return ways != 0
+}
+
+// guessesTypes reports whether any queue may be the only interactive one, as far as this host may know.
+func (s *applicable) guessesTypes() bool { return s.job.Interactive && s.configured == nil }
+
+// isIdeal reports whether no other defaults could do better.
+func (s *applicable) isIdeal(placed *placement, asked *resources) bool {
+	choseMemory := asked.memory.Master != notRequested && asked.memory.Slave != notRequested
+	return placed.starts == s.job.needs() && (placed.slots == asked.slots || choseMemory) &&
+		(!s.guessesTypes() || len(placed.queues) == len(s.queues))
+}
+
+// compare is positive if a is the better placement.
+func (s *applicable) compare(a, b *placement) int {
+	order := cmp.Or(cmp.Compare(a.starts, b.starts),
+		cmp.Compare(a.slots.most, b.slots.most), cmp.Compare(b.slots.least, a.slots.least))
+	if s.guessesTypes() {
+		return cmp.Or(cmp.Compare(len(a.queues), len(b.queues)), order)
+	}
+	return order
+}
+
+func (p *Policy) placeWithin(asked resources, s *applicable, a aim) (placement, []violation) {
+	mandatory := append(slices.Clip(s.mandatory), a.queues...)
+	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory, a))
 	if v.broken() {
 		return placement{}, []violation{v}
 	}
@@ -42,9 +129,16 @@ func (p *Policy) placeWithin(asked resources, s *applicable, mandatory []*rulese
 		return placement{}, violations
 	}
 	for _, queue := range s.queues {
-		if slots, _ := p.fit(queue, &placed.resources); slots == placed.slots {
-			placed.queues = append(placed.queues, queue.name)
+		if slots, _ := p.fit(queue, &placed.resources); slots != placed.slots {
+			continue
 		}
+		placed.queues = append(placed.queues, queue.name)
+		if ways, longest := s.offeredBy(queue, &d); d.runtime <= longest || math.IsInf(d.runtime, 1) {
+			placed.starts |= ways
+		}
+	}
+	if s.queues == nil || s.job.Reservation != "" { // where it runs is not the policy's choice
+		placed.starts = s.job.needs()
 	}
 	return placed, nil
 }

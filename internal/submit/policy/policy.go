@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
 	"gpusensor/internal/config"
@@ -24,6 +25,10 @@ type Policy struct {
 	Defaults  Defaults          `yaml:"defaults"`
 	Queues    map[string]Limits `yaml:"queues"`
 	Tiers     []Tier            `yaml:"tiers"`
+	// Interactive holds for qrsh, qlogin and qsh, beside the other rules.
+	Interactive    Interactive `yaml:"interactive"`
+	RequireProject bool        `yaml:"require_project"`
+	AtOnce         AtOnce      `yaml:"gpus_at_once"`
 	// Reservations are by id; "other" stands for those that are not listed.
 	Reservations map[string]Limits `yaml:"reservations"`
 	BlockedUsers []string          `yaml:"blocked_users"`
@@ -33,11 +38,20 @@ type Policy struct {
 	site    site.Site
 	queues  []*ruleset
 	tiers   []*ruleset
+	// interactive is nil where such jobs have no rules of their own.
+	interactive *ruleset
+	// memoryIsNamed says that the site has chosen the MemoryComplex.
+	memoryIsNamed bool
 	// copies has the site's CopiesOf each queue that has any.
 	copies map[string][]string
 }
 
-const otherReservations = "other"
+// other is the key that stands for the reservations, users or projects that are not listed.
+const other = "other"
+
+// defaultMemoryComplex limits resident memory. h_vmem limits address space, of which CUDA maps far more
+// than it uses, and mem_free is a load value, which "qsub -w e" and DRMAA do not see.
+const defaultMemoryComplex = "h_rss"
 
 // Defaults apply to what a job does not request.
 type Defaults struct {
@@ -83,10 +97,40 @@ type Allowance struct {
 	MaxMemory Size  `yaml:"max_memory" json:"max_memory,omitempty"`
 }
 
-// Tier is a project with the limits for being in it.
+// Tier is a class of jobs with the limits for being in it. It has either a Name, or a Project for the jobs without one.
 type Tier struct {
+	Name    string `yaml:"name" json:"name,omitempty"`
 	Project string `yaml:"project" json:"project"`
 	Limits  `yaml:",inline"`
+}
+
+func (t *Tier) label() string { return cmp.Or(t.Name, t.Project) }
+
+// Interactive is the limits and defaults of interactive jobs.
+type Interactive struct {
+	Limits   `yaml:",inline"`
+	Defaults InteractiveDefaults `yaml:"defaults" json:"defaults"`
+}
+
+// InteractiveDefaults take the place of the Defaults with their names.
+type InteractiveDefaults struct {
+	Runtime      Time  `yaml:"runtime" json:"runtime,omitempty"`
+	Memory       Size  `yaml:"memory" json:"memory,omitempty"`
+	MemoryPerGPU Size  `yaml:"memory_per_gpu" json:"memory_per_gpu,omitempty"`
+	SlotsPerGPU  Count `yaml:"slots_per_gpu" json:"slots_per_gpu,omitempty"`
+}
+
+func (own InteractiveDefaults) over(d Defaults) Defaults {
+	d.Runtime, d.Memory = cmp.Or(own.Runtime, d.Runtime), cmp.Or(own.Memory, d.Memory)
+	d.MemoryPerGPU, d.SlotsPerGPU = cmp.Or(own.MemoryPerGPU, d.MemoryPerGPU), cmp.Or(own.SlotsPerGPU, d.SlotsPerGPU)
+	return d
+}
+
+// forInteractive returns the policy with the defaults of interactive jobs.
+func (p *Policy) forInteractive() *Policy {
+	own := *p
+	own.Defaults = p.Interactive.Defaults.over(p.Defaults)
+	return &own
 }
 
 // Maintenance refuses new jobs for the time being.
@@ -111,25 +155,34 @@ type ruleset struct {
 	name, title, key string
 	// copies are those of a queue that have no limits of their own, and so have these.
 	copies []string
+	// sharedCards are those of the queue and its copies that hand out shares.
+	sharedCards []string
+	// project is that of a tier, if it has one.
+	project string
 }
 
 // Read returns the policy of a configuration; without such a section, one with no rules. If its
 // only fault is a rule that can have no effect, it returns both the policy and the error.
 func Read(c config.Config) (*Policy, error) {
-	p := &Policy{
-		Mode: Enforce, MemoryComplex: "h_vmem", MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable),
-	}
+	p := &Policy{Mode: Enforce, MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable)}
 	noValue := yamlfile.DecodeRules(c.File, p, "policy")
 	if noValue != nil && !errors.Is(noValue, yamlfile.ErrNoValue) {
 		return nil, noValue
 	}
+	p.memoryIsNamed, p.MemoryComplex = p.MemoryComplex != "", cmp.Or(p.MemoryComplex, defaultMemoryComplex)
 	p.splitNames()
+	if !reflect.ValueOf(p.Interactive).IsZero() {
+		p.interactive = &ruleset{Limits: p.Interactive.Limits, title: "interactive use", key: "interactive"}
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.Queues)) {
 		p.queues = append(p.queues, &ruleset{Limits: p.Queues[name], name: name, title: name, key: "queues." + name})
 	}
 	for _, tier := range p.Tiers {
-		p.tiers = append(p.tiers,
-			&ruleset{Limits: tier.Limits, name: tier.Project, title: "project " + tier.Project, key: "tiers." + tier.Project})
+		r := &ruleset{Limits: tier.Limits, name: tier.label(), project: tier.Project, key: "tiers." + tier.label()}
+		if r.title = "tier " + r.name; tier.Project != "" {
+			r.title = "project " + r.name
+		}
+		p.tiers = append(p.tiers, r)
 	}
 	if p.MemoryPer == site.PerHost {
 		return nil, c.File.Errorf([]string{"policy", "memory_per"},
@@ -154,7 +207,7 @@ func Present(c config.Config) bool { return c.File.Has("policy") }
 
 // reservation returns the limits of an advance reservation, or nil.
 func (p *Policy) reservation(id string) *ruleset {
-	for _, key := range []string{id, otherReservations} {
+	for _, key := range []string{id, other} {
 		if limits, ok := p.Reservations[key]; ok && id != "" {
 			return &ruleset{Limits: limits, name: id, title: "reservation " + id, key: "reservations." + key}
 		}

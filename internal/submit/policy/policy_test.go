@@ -14,6 +14,9 @@ import (
 
 // parse takes the policy section in flow style; it begins on line 2.
 func parse(section string) (*Policy, error) {
+	if !strings.Contains(section, "memory_complex") {
+		section = "memory_complex: h_vmem, " + section
+	}
 	file, err := yamlfile.Parse("c.yaml", []byte("version: 1\npolicy: {"+section+"}"))
 	if err != nil {
 		return nil, err
@@ -21,7 +24,7 @@ func parse(section string) (*Policy, error) {
 	return Read(config.Config{Consumable: "gpu", File: file})
 }
 
-// submit reads options like those of qsub, with -pe for a bare range.
+// submit reads options like those of qsub, with -pe for a bare range, and "-by qrsh" or "-by client".
 func submit(options string) Job {
 	job := Job{User: User{Name: "alice", Group: "staff", OtherGroups: func(string) []string { return []string{"lab"} }}}
 	fields := map[string]*string{
@@ -30,7 +33,9 @@ func submit(options string) Job {
 		"-M": &job.MailTo, "-u": &job.User.Name,
 	}
 	for words := strings.Fields(options); len(words) > 0; words = words[2:] {
-		if words[0] != "-pe" {
+		if words[0] == "-by" {
+			job.Interactive, job.AtClient = words[1] == "qrsh", words[1] == "client"
+		} else if words[0] != "-pe" {
 			*fields[words[0]] = words[1]
 		} else if n, _ := fmt.Sscanf(words[1], "%d-%d", &job.MinSlots, &job.MaxSlots); n == 1 {
 			job.MaxSlots = job.MinSlots
@@ -106,8 +111,8 @@ func TestVerdicts(t *testing.T) {
 		},
 		"defaults: {runtime: 1d}, tiers: [{project: vip, users: bob}, {project: short, max_runtime: 4h}, {project: long, max_runtime: 7d, max_gpus: 1}]": {
 			"-l h_rt=60": "-P short", "-u bob -l h_rt=60": "-P vip", "": "-l h_rt=24:00:00 -P long", "-l gpu=2": "-l h_rt=4:00:00 -P short",
-			"-P short": "-l h_rt=4:00:00", "-P other -l h_rt=9999:0:0": "", "-P vip": "!not open to alice",
-			"-P short -l h_rt=5:0:0": "!Project long would take it", "-l h_rt=200:0:0": "!No project takes this job",
+			"-P short": "-l h_rt=4:00:00", "-P other -l h_rt=9999:0:0": "!No tier takes this job", "-P vip": "!not open to alice",
+			"-P short -l h_rt=5:0:0": "!Project long would take it", "-l h_rt=200:0:0": "!No tier takes this job",
 		},
 		"queues: {a.q: {max_slots: 2, max_runtime: 1h}}, reservations: {7: {max_slots: 8}}": {
 			"-ar 7 -q a.q -pe 8": "", "-ar 7 -pe 9": "!reservation 7 allows at most 8 slots", "-ar 8 -pe 2": "", "-ar 8 -pe 3": "!at most 2 slots",
@@ -145,6 +150,13 @@ func TestContradictionsAreErrors(t *testing.T) {
 		"queues: {a.q: {users: [“alice”]}}":                               "has quotes in it",
 		"blocked_users: ['ali*']":                                         "is not one name",
 		"tiers: [{project: a, groups: ['@lab']}]":                         "is not one name",
+		"tiers: [{name: a, project: b}]":                                  "or else a name of its own",
+		"interactive: {max_runtime: 1h, defaults: {runtime: 2h}}":         "interactive.defaults.runtime: 2:00:00 is more than",
+		"interactive: {defaults: {slots_per_gpu: 2}}":                     "slots need a parallel environment",
+		"interactive: {users: ['*']}":                                     "is not one name",
+		"gpus_at_once: {users: {'*': 2}}":                                 "or other for each of the rest",
+		"gpus_at_once: {users: {bob: }}":                                  "it has no value",
+		"gpus_at_once: {tiers: {long: 2}}":                                "one of the tiers",
 		"mode: strict":                                                    "expected one of [enforce warn]",
 	} {
 		if _, err := parse(section); err == nil || !strings.Contains(err.Error(), want) {

@@ -56,7 +56,7 @@ func (p *Policy) canDivide(job *Job, asked *resources) bool {
 		if name = p.fullName(name); name == "" || name == "h_rt" || name == p.fullName(p.MemoryComplex) || p.site.HasCount(name) {
 			continue
 		}
-		if other := job.Definition(name); other.Name == "" || site.PerOf(other) == site.PerSlot && other.Relation != "EXCL" {
+		if row := job.Definition(name); row.Name == "" || site.PerOf(row) == site.PerSlot && row.Relation != "EXCL" {
 			return false
 		}
 	}

@@ -22,7 +22,7 @@ func (p *Policy) validate(file *yamlfile.File) error {
 		return file.Errorf(append([]string{"policy"}, path...), "policy.%s: %s", strings.Join(path, "."), problem)
 	}
 	if !plainName.MatchString(p.MemoryComplex) || p.site.HasCount(p.MemoryComplex) {
-		return at("expected the name of a memory complex, such as h_vmem", "memory_complex")
+		return at("expected the name of a memory complex, such as h_rss", "memory_complex")
 	} else if domain := p.Defaults.MailDomain; domain != "" && !plainName.MatchString(domain) {
 		return at("expected a domain without @, such as example.org", "defaults", "mail_domain")
 	} else if rerun := p.Defaults.Rerun; rerun != nil && *rerun {
@@ -38,17 +38,18 @@ func (p *Policy) validate(file *yamlfile.File) error {
 	}
 	for i, tier := range p.Tiers {
 		index := strconv.Itoa(i)
-		if !plainName.MatchString(tier.Project) {
-			return at("each tier needs the name of a project", "tiers", index, "project")
-		} else if slices.ContainsFunc(p.Tiers[:i], func(earlier Tier) bool { return earlier.Project == tier.Project }) {
-			return at(tier.Project+" is a tier already", "tiers", index, "project")
+		isSame := func(earlier Tier) bool { return earlier.label() == tier.label() }
+		if !plainName.MatchString(tier.label()) || tier.Name != "" && tier.Project != "" {
+			return at("each tier needs the name of a project, or else a name of its own", "tiers", index, "project")
+		} else if slices.ContainsFunc(p.Tiers[:i], isSame) {
+			return at(tier.label()+" is a tier already", "tiers", index, "project")
 		} else if key, problem := tier.contradiction(); problem != "" {
 			return at(problem, "tiers", index, key)
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.Reservations)) {
-		if n, _ := strconv.Atoi(id); strconv.Itoa(n) != id && id != otherReservations {
-			return at("expected a reservation's number, or "+otherReservations, "reservations", id)
+		if n, _ := strconv.Atoi(id); strconv.Itoa(n) != id && id != other {
+			return at("expected a reservation's number, or "+other, "reservations", id)
 		} else if key, problem := p.Reservations[id].contradiction(); problem != "" {
 			return at(problem, "reservations", id, key)
 		}
@@ -61,6 +62,14 @@ func (p *Policy) validate(file *yamlfile.File) error {
 	}
 	if key, problem := p.unusableDefault(); problem != "" {
 		return at(problem, "defaults", key)
+	}
+	if key, problem := p.Interactive.contradiction(); problem != "" {
+		return at(problem, "interactive", key)
+	} else if key, problem := p.unusableInteractiveDefault(); problem != "" {
+		return at(problem, "interactive", "defaults", key)
+	}
+	if path, problem := p.unusableQuota(); problem != "" {
+		return at(problem, append([]string{"gpus_at_once"}, path...)...)
 	}
 	return nil
 }
@@ -92,6 +101,24 @@ func (p *Policy) unusableDefault() (key, problem string) {
 		return "memory", "it is more than any queue allows"
 	}
 	return "", ""
+}
+
+func (p *Policy) unusableInteractiveDefault() (key, problem string) {
+	own := p.Interactive
+	for _, check := range [][2]string{
+		{"runtime", exceeds(own.Defaults.Runtime, "max_runtime", own.MaxRuntime)},
+		{"memory", exceeds(own.Defaults.Memory, "max_memory", own.MaxMemory)},
+		{"memory_per_gpu", exceeds(own.Defaults.MemoryPerGPU, "max_memory", own.MaxMemory)},
+		{"slots_per_gpu", exceeds(own.Defaults.SlotsPerGPU, "max_slots", own.MaxSlots)},
+	} {
+		if check[1] != "" {
+			return check[0], check[1]
+		}
+	}
+	if own.Defaults.SlotsPerGPU != 0 && p.Defaults.Environment == "" {
+		return "slots_per_gpu", "slots need a parallel environment; give policy.defaults slots_per_gpu and parallel_environment"
+	}
+	return p.forInteractive().unusableDefault()
 }
 
 // exceeds describes how a limit is above one that should be greater, or returns "".

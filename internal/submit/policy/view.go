@@ -38,6 +38,9 @@ type View struct {
 	Queues       map[string]Limits   `json:"queues"`
 	Tiers        []Tier              `json:"tiers"`
 	Reservations map[string]Limits   `json:"reservations"`
+	// Interactive is nil where such jobs have no rules of their own, or are not open to the user.
+	Interactive    *Interactive `json:"interactive,omitempty"`
+	RequireProject bool         `json:"require_project,omitempty"`
 }
 
 // ViewFor leaves out what is not open to the user.
@@ -58,6 +61,9 @@ func (p *Policy) ViewFor(user User) View {
 		GPUComplexes: []string{}, HasPolicy: p.present, QueueCopies: map[string][]string{}, SlotQueues: p.site.SlotQueues,
 		Defaults: p.Defaults, Queues: open(p.Queues), Reservations: open(p.Reservations),
 		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.isAllowedBy(&tier.Limits) }),
+	}
+	if view.RequireProject = p.RequireProject; p.interactive != nil && user.isAllowedBy(&p.Interactive.Limits) {
+		view.Interactive = &p.Interactive
 	}
 	view.addCounts(p.site)
 	for _, queue := range p.queues {
@@ -95,7 +101,10 @@ func (v View) Write(out io.Writer) error {
 		page.WriteString("These rules are on trial, and not enforced.\n\n")
 	}
 	page.WriteString(limitsTable("QUEUE", byName(v.Queues)))
-	page.WriteString(limitsTable("PROJECT", v.Tiers))
+	page.WriteString(limitsTable("TIER", v.Tiers))
+	if v.Interactive != nil {
+		page.WriteString(limitsTable("INTERACTIVE", []Tier{{Name: "qrsh, qlogin", Limits: v.Interactive.Limits}}))
+	}
 	page.WriteString(limitsTable("RESERVATION", byName(v.Reservations)))
 	for _, queue := range slices.Sorted(maps.Keys(v.QueueCopies)) {
 		copies := strings.Join(v.QueueCopies[queue], ", ")
@@ -120,6 +129,9 @@ func (v View) howToAsk() []string {
 		first = append(first, "Each slot in "+strings.Join(v.SlotQueues, " or ")+" is a GPU.")
 	}
 	lines := []string{strings.Join(first, " ")}
+	if v.RequireProject {
+		lines = append(lines, "Every job needs a project, given with -P.")
+	}
 	if v.InstanceComplexes != nil {
 		lines = append(lines, "A MIG instance is -l "+strings.Join(v.InstanceComplexes, "=1 or ")+"=1.")
 	}
@@ -129,31 +141,40 @@ func (v View) howToAsk() []string {
 	return lines
 }
 
-func (v View) describeDefaults() (lines []string) {
+func (v View) describeDefaults() []string {
+	lines := v.describe("Defaults", v.Defaults)
+	if v.Interactive != nil {
+		own := v.Interactive.Defaults.over(Defaults{Environment: v.Defaults.Environment})
+		lines = append(lines, v.describe("Interactive defaults", own)...)
+	}
+	return lines
+}
+
+func (v View) describe(title string, d Defaults) (lines []string) {
 	var options, perGPU []string
-	if v.Defaults.Runtime != 0 {
-		options = append(options, "-l h_rt="+v.Defaults.Runtime.String())
+	if d.Runtime != 0 {
+		options = append(options, "-l h_rt="+d.Runtime.String())
 	}
-	if v.Defaults.Memory != 0 {
-		options = append(options, "-l "+v.MemoryComplex+"="+v.Defaults.Memory.request())
+	if d.Memory != 0 {
+		options = append(options, "-l "+v.MemoryComplex+"="+d.Memory.request())
 	}
-	if v.Defaults.Rerun != nil {
+	if d.Rerun != nil {
 		options = append(options, "-r n")
 	}
-	if v.Defaults.MailDomain != "" {
-		options = append(options, "-M "+v.User+"@"+v.Defaults.MailDomain)
+	if d.MailDomain != "" {
+		options = append(options, "-M "+v.User+"@"+d.MailDomain)
 	}
 	if options != nil {
-		lines = append(lines, "Defaults: "+strings.Join(options, " "))
+		lines = append(lines, title+": "+strings.Join(options, " "))
 	}
-	if v.Defaults.SlotsPerGPU != 0 {
-		perGPU = append(perGPU, text.Count(int(v.Defaults.SlotsPerGPU), "slot")+" of -pe "+v.Defaults.Environment)
+	if d.SlotsPerGPU != 0 {
+		perGPU = append(perGPU, text.Count(int(d.SlotsPerGPU), "slot")+" of -pe "+d.Environment)
 	}
-	if v.Defaults.MemoryPerGPU != 0 {
-		perGPU = append(perGPU, v.Defaults.MemoryPerGPU.String()+" of memory")
+	if d.MemoryPerGPU != 0 {
+		perGPU = append(perGPU, d.MemoryPerGPU.String()+" of memory")
 	}
 	if perGPU != nil {
-		lines = append(lines, "Defaults for each whole GPU: "+strings.Join(perGPU, " and "))
+		lines = append(lines, title+" for each whole GPU: "+strings.Join(perGPU, " and "))
 	}
 	return lines
 }
@@ -161,7 +182,7 @@ func (v View) describeDefaults() (lines []string) {
 func byName(all map[string]Limits) []Tier {
 	var named []Tier
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		named = append(named, Tier{name, all[name]})
+		named = append(named, Tier{Name: name, Limits: all[name]})
 	}
 	return named
 }
@@ -178,7 +199,7 @@ func limitsTable(kind string, rows []Tier) string {
 		} else if l.GPUs != Forbidden {
 			gpus = between(0, l.MaxGPUs)
 		}
-		t.Add(l.Project, gpus, between(l.MinSlots, l.MaxSlots), between(l.MinMemory, l.MaxMemory),
+		t.Add(l.label(), gpus, between(l.MinSlots, l.MaxSlots), between(l.MinMemory, l.MaxMemory),
 			between(l.MinMemoryPerSlot, l.MaxMemoryPerSlot), between(l.MinRuntime, l.MaxRuntime), cmp.Or(strings.Join(l.Models, ", "), "-"))
 		counts := slices.Sorted(maps.Keys(l.ByGPUs))
 		if l.MaxRuntimeWithoutGPU != 0 {

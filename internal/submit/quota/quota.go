@@ -19,8 +19,11 @@ import (
 
 // User is whose quotas are wanted.
 type User struct {
-	Name   string
-	Groups []string
+	Name string
+	// GroupsOf returns the groups of any user.
+	GroupsOf func(user string) []string
+	// HeldInTiers are the complexes that the quotas of the policy's tiers count.
+	HeldInTiers []string
 }
 
 // Quota is one rule's limit on one count.
@@ -47,19 +50,32 @@ type List struct {
 }
 
 // Of returns the user's quotas: from qquota those in use, and from qconf, where that answers,
-// the rest. It leaves out setup's own sets.
+// the rest. It leaves out setup's sets for cards that are out of service.
 func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s site.Site, user User) (List, error) {
 	list := List{Quotas: []Quota{}}
-	uses, err := use.Quotas(ctx, user.Name, append(s.CountNames(), site.Slots.Name))
+	resources := slices.Concat(s.CountNames(), []string{site.Slots.Name, site.Held}, user.HeldInTiers)
+	uses, err := use.Quotas(ctx, user.Name, resources)
 	if err != nil {
 		return list, err
 	}
-	rules, err := rulesFor(ctx, configuration, user)
+	held, err := readHoldings(ctx, use, s, uses)
+	if err != nil {
+		return list, err
+	}
+	lists := accessLists{members: map[string][]string{}, read: func(list string) (string, error) {
+		return configuration.Run(ctx, "-su", list)
+	}}
+	held.isUser = func(item, name string) bool {
+		return User{Name: name, GroupsOf: user.GroupsOf}.matches(item, lists.membersOf)
+	}
+	sets, err := configuration.Quotas(ctx)
+	rules := applicable(sets, user, lists.membersOf)
+	err = cmp.Or(err, lists.err)
 	list.Complete = err == nil
 	for _, u := range uses {
 		applies := u.SurelyCovers(user.Name) || slices.ContainsFunc(rules, func(r qstat.QuotaUse) bool { return r.Rule == u.Rule })
 		if applies || !list.Complete {
-			list.add(s, u, !applies)
+			list.add(s, u, held, !applies)
 		}
 	}
 	if errors.Is(err, cell.ErrDenied) {
@@ -70,24 +86,27 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 	for _, r := range rules {
 		isSame := func(u qstat.QuotaUse) bool { return u.Rule == r.Rule && u.Limit.Resource == r.Limit.Resource }
 		if !slices.ContainsFunc(uses, isSame) {
-			list.add(s, r, false)
+			list.add(s, r, holdings{}, false)
 		}
 	}
 	return list, nil
 }
 
 // add takes in a quota if it is one of GPUs.
-func (l *List) add(s site.Site, u qstat.QuotaUse, uncertain bool) {
+func (l *List) add(s site.Site, u qstat.QuotaUse, held holdings, uncertain bool) {
 	count, isCount := s.Count(u.Limit.Resource)
 	covers := func(queue string) bool {
 		return qstat.Admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
 	}
 	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, covers)
-	if !isCount && !slotsAreCards || site.IsSetupsRule(u.Rule) {
+	if !isCount && !slotsAreCards && !site.IsHeld(u.Limit.Resource) || site.IsSetupsRule(u.Rule) {
 		return
 	}
 	q := Quota{Rule: u.Rule, Resource: u.Limit.Resource, Uncertain: uncertain, isSize: count.Share}
 	q.Used, _ = syntax.Number(cmp.Or(u.Limit.Used, "0"))
+	if isCount && !count.Share {
+		q.Used = held.used(u, q.Used)
+	}
 	if limit, err := site.Amount(u.Limit.Most); err == nil {
 		q.Limit = &limit
 	} else {
@@ -121,6 +140,9 @@ func (l List) String() (page string) {
 			table.Add(q.Rule, q.Resource, q.spell(q.Used), limit, cmp.Or(q.Filter, "everyone"))
 		}
 		page = table.String()
+	}
+	if slices.ContainsFunc(l.Quotas, func(q Quota) bool { return site.IsHeld(q.Resource) }) {
+		page += site.Held + " counts each card, MIG instance and share as one.\n"
 	}
 	var uncertain []string
 	for _, q := range l.Quotas {

@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -10,34 +9,36 @@ import (
 	"gpusensor/internal/gridengine/syntax"
 )
 
-// rulesFor returns each limit of the rules that can apply to the user, as qquota would if it were in use.
-func rulesFor(ctx context.Context, c cluster.Client, user User) ([]qstat.QuotaUse, error) {
-	sets, err := c.Quotas(ctx)
-	if err != nil {
-		return nil, err
-	}
-	members := map[string][]string{}
-	limits := applicable(sets, user, func(list string) []string {
-		if _, read := members[list]; !read && err == nil {
-			var out string
-			out, err = c.Run(ctx, "-su", list)
-			_, entries, _ := strings.Cut(out, "\nentries ")
-			members[list] = strings.Split(strings.TrimSpace(entries), ",")
-		}
-		return members[list]
-	})
-	return limits, err
+// accessLists reads each list once. err is the first failure.
+type accessLists struct {
+	read    func(list string) (string, error)
+	members map[string][]string
+	err     error
 }
 
-// applicable takes the entries of each access list from membersOf. Only the first rule of a set
+func (a *accessLists) membersOf(list string) []string {
+	if _, isRead := a.members[list]; !isRead && a.err == nil {
+		var out string
+		out, a.err = a.read(list)
+		_, entries, _ := strings.Cut(out, "\nentries ")
+		a.members[list] = strings.Split(strings.TrimSpace(entries), ",")
+	}
+	return a.members[list]
+}
+
+// matches reports whether an item of a rule's users stands for the user.
+func (u User) matches(item string, membersOf func(list string) []string) bool {
+	if list, isList := strings.CutPrefix(item, "@"); isList {
+		return slices.ContainsFunc(membersOf(list), u.is)
+	}
+	return syntax.Match(item, u.Name)
+}
+
+// applicable returns each limit of the rules that can apply to the user, as qquota would if it were in use.
+// Only the first rule of a set
 // that matches a job applies, so one that matches all of the user's jobs hides the rest.
 func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) []string) (limits []qstat.QuotaUse) {
-	isUser := func(item string) bool {
-		if list, isList := strings.CutPrefix(item, "@"); isList {
-			return slices.ContainsFunc(membersOf(list), user.is)
-		}
-		return syntax.Match(item, user.Name)
-	}
+	isUser := func(item string) bool { return user.matches(item, membersOf) }
 	for _, set := range sets {
 		for _, rule := range set.ParsedRules() {
 			if !set.Enabled || !qstat.Admits(rule.Users, isUser) {
@@ -65,7 +66,7 @@ func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) 
 // is reports whether an entry of an access list, a user or a @group, stands for the user.
 func (u User) is(entry string) bool {
 	group, isGroup := strings.CutPrefix(entry, "@")
-	return entry == u.Name || isGroup && slices.Contains(u.Groups, group)
+	return entry == u.Name || isGroup && slices.Contains(u.GroupsOf(u.Name), group)
 }
 
 func isAll(filter []string) bool {

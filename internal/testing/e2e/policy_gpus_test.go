@@ -15,7 +15,7 @@ func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
 			t.Parallel()
 			c := policyCell(t, "policy-memory-cap.yaml", "", "")
 			alice := c.Master.As("alice")
-			const policy = "version: 1\npolicy: {queues: {all.q: {max_slots: 6}}, defaults: {memory_per_gpu: 6G, slots_per_gpu: 3, parallel_environment: %s}}"
+			const policy = "version: 1\npolicy: {memory_complex: h_vmem, queues: {all.q: {max_slots: 6}}, defaults: {memory_per_gpu: 6G, slots_per_gpu: 3, parallel_environment: %s}}"
 			c.Master.Run(addComplexes("gpu gpu INT <= YES "+consumable+" 0 0", "licence lic INT <= YES YES 0 0") +
 				"qconf -aattr exechost complex_values gpu=4 node01")
 			writePolicy(t, c, fmt.Sprintf(policy, "mpi"))

@@ -19,7 +19,8 @@ func writePolicy(t testing.TB, c *testcell.Cell, content string) {
 func policyCell(t testing.TB, example, queues, projects string) *testcell.Cell {
 	c := testcell.Start(t, program, 1)
 	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
-	writePolicy(t, c, readFile(t, repository, "examples", example))
+	// Unlike resident memory, address space is limited on every flavour.
+	writePolicy(t, c, strings.ReplaceAll(readFile(t, repository, "examples", example), "h_rss", "h_vmem"))
 	c.Master.Run(fmt.Sprintf(`for name in %s; do qconf -sq all.q | sed "s/^qname.*/qname $name/" >queue; qconf -Aq queue; done
 		for name in %s; do printf '%%s %%s\n' name $name oticket 0 fshare 0 acl NONE xacl NONE >project; qconf -Aprj project; done`, queues, projects))
 	return c
@@ -44,6 +45,15 @@ int main(int argc, char **argv) {
   return failed;
 }`
 
+// buildDRMAAClient makes ./drmaa, which submits a job with the options that it is given.
+func buildDRMAAClient(c *testcell.Cell) {
+	headers, libraries := "/usr/lib/gridengine-drmaa/include", "/usr/lib/gridengine-drmaa/lib"
+	if tree := os.Getenv("GRID_ENGINE_TREE"); tree != "" {
+		headers, libraries = tree+"/include", "$SGE_ROOT/lib/$SGE_ARCH"
+	}
+	c.Master.Run(fmt.Sprintf("cc -o drmaa -I%s %s %s/libdrmaa.so -Wl,-rpath,%[3]s", headers, c.Write("drmaa.c", drmaaClient), libraries))
+}
+
 func TestMemoryCapPolicy(t *testing.T) {
 	t.Parallel()
 	c := policyCell(t, "policy-memory-cap.yaml", "gpu.q batch.q", "")
@@ -64,11 +74,7 @@ func TestMemoryCapPolicy(t *testing.T) {
 	wantNoText(t, accepted(alice, "-q all.q"), "h_vmem")
 	wantEqual(t, alice.Run("qrsh -now n 'echo $QUEUE $(ulimit -v)'"), "batch.q 2097152")
 
-	headers, libraries := "/usr/lib/gridengine-drmaa/include", "/usr/lib/gridengine-drmaa/lib"
-	if tree := os.Getenv("GRID_ENGINE_TREE"); tree != "" {
-		headers, libraries = tree+"/include", "$SGE_ROOT/lib/$SGE_ARCH"
-	}
-	c.Master.Run(fmt.Sprintf("cc -o drmaa -I%s %s %s/libdrmaa.so -Wl,-rpath,%[3]s", headers, c.Write("drmaa.c", drmaaClient), libraries))
+	buildDRMAAClient(c)
 	wantFailure(t, alice, "./drmaa '-q gpu.q -l gpu=1,h_vmem=96G'", 1, refusal)
 	wantText(t, alice.Run("qstat -j $(./drmaa '-h -w n -l h_vmem=20G')"), "batch.q")
 
@@ -96,7 +102,7 @@ func TestMemoryCapPolicy(t *testing.T) {
 func TestPolicyKeepsAComplexsOwnDefault(t *testing.T) {
 	t.Parallel()
 	c := policyCell(t, "policy-memory-cap.yaml", "small.q", "")
-	writePolicy(t, c, "version: 1\npolicy: {queues: {all.q: {max_memory: 10G}, small.q: {max_memory: 1G}}}")
+	writePolicy(t, c, "version: 1\npolicy: {memory_complex: h_vmem, queues: {all.q: {max_memory: 10G}, small.q: {max_memory: 1G}}}")
 	c.Master.Run(addComplexes("h_vmem h_vmem MEMORY <= YES YES 2G 0") + "gpusensor setup --policy")
 	alice := c.Master.As("alice")
 	wantNoText(t, accepted(alice, "-q all.q"), "h_vmem")
