@@ -23,7 +23,7 @@ _gpusensor_words() {
     install-complexes) echo --dry-run --timeout --devices --force --config --replay ;;
     check-config) echo --config --replay ;;
     record) echo --config --replay ;;
-    why) echo --json --timeout --config --replay ;;
+    why) echo --all --user --json --timeout --config --replay ;;
     limits) echo --json --user --timeout --config --replay ;;
     env) echo --csh --config --replay ;;
     exec) echo --keep-gpus --split-gpus --config --replay ;;

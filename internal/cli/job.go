@@ -15,11 +15,14 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/proc"
 )
 
 func jobCommand() *cli.Command {
 	return &cli.Command{
-		Name: "job", Usage: "show how a running or ended job used its GPUs, from the cluster's records or those in FILEs", ArgsUsage: "JOB[.TASK] [FILE...]",
+		Name: "job", Usage: "show how a running or ended job used its GPUs, from the cluster's records or those in FILEs",
+		ArgsUsage:   "[JOB[.TASK] [FILE...]]",
+		Description: "Without JOB it shows the job that it is called from, which may be a qrsh or a qlogin.",
 		Flags: []cli.Flag{
 			switchFlag("all", fmt.Sprintf("show every task and host, even if there are over %d", accounting.MaxRuns)),
 			jsonFlag(), timeoutFlag(),
@@ -29,11 +32,9 @@ func jobCommand() *cli.Command {
 }
 
 func showJob(c *cli.Context) error {
-	id, err := accounting.ParseJob(c.Args().First())
-	if err != nil && c.Args().Present() {
-		return usageError(c, "%.40q: %v", c.Args().First(), err)
-	} else if err != nil {
-		return usageError(c, "which job? qstat lists those that run, and gpusensor usage --cluster --by job those that have ended")
+	id, err := jobInQuestion(c)
+	if err != nil {
+		return err
 	}
 	var records []usage.Record
 	source := newRecordSource(c, func(r *usage.Record) { records = append(records, *r) })
@@ -54,6 +55,27 @@ func showJob(c *cli.Context) error {
 		_, err = fmt.Print(report.Text(c.Bool("all"), colored()))
 	}
 	return err
+}
+
+// jobInQuestion takes an empty argument for none, since qrsh and qlogin do not set $JOB_ID.
+func jobInQuestion(c *cli.Context) (spool.JobID, error) {
+	if word := c.Args().First(); word != "" {
+		id, err := accounting.ParseJob(word)
+		if err != nil {
+			return id, usageError(c, "%.40q: %v", word, err)
+		}
+		return id, nil
+	}
+	if here, err := state.Open(state.RunDir); err == nil {
+		if task, found := here.Spool.TaskOf(proc.Self()); found {
+			return task.Job, nil
+		}
+	}
+	if id, err := accounting.ParseJob(os.Getenv("JOB_ID")); err == nil { // on a host without the sensor
+		return id, nil
+	}
+	return spool.JobID{}, usageError(c,
+		"which job? qstat lists those that run, and gpusensor usage --cluster --by job those that have ended")
 }
 
 // jobPatience is short, since qmaster only adds to the answer.
@@ -90,7 +112,7 @@ func readJob(c *cli.Context, source *recordSource) error {
 }
 
 func whyNoRecord(c *cli.Context, id spool.JobID, source *recordSource) error {
-	name := c.Args().First()
+	name := cmp.Or(c.Args().First(), fmt.Sprint(id.Number))
 	if c.NArg() > 1 {
 		return hint.Errorf("gpusensor usage --by job FILE... lists the jobs there",
 			"these files have no record of job %s", name)
@@ -98,7 +120,7 @@ func whyNoRecord(c *cli.Context, id spool.JobID, source *recordSource) error {
 	// Without them, the answer is only vaguer.
 	rows, _ := qstat.Client{Env: os.Environ(), Timeout: jobPatience(c)}.Jobs(c.Context)
 	rows = slices.DeleteFunc(rows, func(row qstat.Row) bool {
-		return row.Number != id.Number || id.Task != 0 && row.Host != "" && row.Tasks != fmt.Sprint(id.Task)
+		return row.Number != id.Number || id.Task != 0 && row.Host != "" && !row.IsTask(id.Task)
 	})
 	switch {
 	case len(rows) == 0:

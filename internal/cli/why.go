@@ -23,9 +23,22 @@ import (
 func whyCommand() *cli.Command {
 	return &cli.Command{
 		Name: "why", Usage: "tell why a job is waiting, or each of yours; works on any submit host", ArgsUsage: "[JOB...]",
-		Flags: []cli.Flag{jsonFlag(), timeoutFlag()},
+		Flags: []cli.Flag{
+			switchFlag("all", "tell of everybody's waiting jobs, grouped by cause"),
+			&cli.StringSliceFlag{
+				Name: "user", Aliases: []string{"u"}, Usage: "tell of the waiting jobs of `USER`, grouped by cause",
+			},
+			jsonFlag(), timeoutFlag(),
+		},
 		Action: func(c *cli.Context) error {
-			var question why.Question
+			owners, err := listFlag(c, "user")
+			if err != nil {
+				return err
+			} else if c.Args().Present() && (c.Bool("all") || owners != nil) || c.Bool("all") && owners != nil {
+				return usageError(c, "give only one of JOB, --user and --all")
+			}
+			all := c.Bool("all") || slices.Contains(owners, "*") // as for qstat
+			question := why.Question{Owners: owners, All: all, IsRoot: os.Geteuid() == 0}
 			for _, argument := range c.Args().Slice() {
 				job, task, isTask := strings.Cut(argument, ".") // an array's tasks all wait for the same
 				number, err := strconv.ParseUint(job, 10, 32)
@@ -55,6 +68,12 @@ func whyCommand() *cli.Command {
 			report, err := why.Ask(c.Context, model.Reader{Client: newCluster(c)}, counting, question)
 			if err != nil {
 				return err
+			}
+			for _, owner := range owners {
+				hasAnswer := slices.ContainsFunc(report.Answers, func(a why.Answer) bool { return a.Owner == owner })
+				if _, err := user.Lookup(owner); err != nil && !hasAnswer && !question.All {
+					warn("this host knows no user %.40q", owner)
+				}
 			}
 			for _, warning := range report.Warnings {
 				warn("%s", warning)

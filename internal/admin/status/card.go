@@ -9,6 +9,7 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/syntax"
@@ -66,6 +67,8 @@ type Holding struct {
 	// Idle says that the holder does nothing there, and IdleSeconds for how long the sensor has seen that.
 	Idle        bool `json:"idle"`
 	IdleSeconds *int `json:"idle_seconds,omitempty"`
+	// Suspended is known only for the cluster's cards.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // Part is a share, or what an Instance has in common with one.
@@ -134,6 +137,22 @@ func (g *GPU) add(h attribute.Holder) {
 		g.Holding = held
 	case !slices.Contains(g.SharedWith, *held.Holder) && *g.Holder != *held.Holder:
 		g.SharedWith = append(g.SharedWith, *held.Holder)
+	}
+}
+
+// markSuspended takes the jobs that run on the card's host.
+func (g *GPU) markSuspended(jobs []model.Holder) {
+	mark := func(h *Holding) {
+		h.Suspended = h.Holder != nil && slices.ContainsFunc(jobs, func(job model.Holder) bool {
+			return job.Row.Number == h.Holder.Number && job.Row.IsTask(h.Holder.Task) && job.Row.Suspended()
+		})
+	}
+	mark(&g.Holding)
+	for i := range g.Instances {
+		mark(&g.Instances[i].Holding)
+	}
+	for i := range g.Shares {
+		mark(&g.Shares[i].Holding)
 	}
 }
 

@@ -62,6 +62,7 @@ func OfCards(c *model.Cluster) (Cards, error) {
 		for index, report := range supply.EachCard {
 			if report.Live {
 				card := clusterCard(supply.Host, index, report)
+				card.markSuspended(c.HoldersOn(supply.Host))
 				for _, shared := range supply.Layout.Shares {
 					if shared.Card == index {
 						card.ShareableBytes = shared.Bytes
@@ -167,6 +168,9 @@ func (c Cards) Table(colored bool) string {
 		note := text.Cut(card.note(), noteWidth)
 		for _, r := range card.rows() {
 			job, user := r.jobAndUser()
+			if r.Suspended {
+				note = text.Cut(strings.TrimSuffix("suspended; "+note, "; "), noteWidth)
+			}
 			color := cmp.Or(colorIf(card.Reason != "", text.Red), colorIf(r.Idle || card.Slow != "", text.Yellow))
 			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name,
 				r.memory(false), r.busy(false), job, user, r.idleTime(), note)

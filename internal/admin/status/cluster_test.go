@@ -187,3 +187,17 @@ func TestAStrayProcessIsUnusableOnAMixedHostToo(t *testing.T) {
 		wantLines(t, cardsOf(t, s, []qstat.Supply{host}, nil).Cluster.Table(false), "a H100 - "+want+" mixed: not by model")
 	}
 }
+
+func TestIdleCardsSayWhenTheirJobIsSuspended(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	host := testcluster.Host(s, "a", "cuda.count=3 gpu=0", cardOf("0", "T4", "jobs=v1/1.1:bob:i60"),
+		cardOf("1", "T4", "jobs=v1/2.1:bob:i60"), cardOf("2", "T4", "jobs=v1/2.2:bob:i60"))
+	var jobs []qstat.Row
+	for _, job := range []qstat.Row{{Number: 1, State: "S"}, {Number: 2, Tasks: "1", State: "Rr"}, {Number: 2, Tasks: "2", State: "s"}} {
+		row := testcluster.Running(job.Number, "all.q@a", "gpu=1")
+		row.Tasks, row.State = job.Tasks, job.State
+		jobs = append(jobs, row)
+	}
+	wantLines(t, cardsOf(t, s, []qstat.Supply{host}, jobs).OnlyIdle(time.Minute).Table(false),
+		"a 0 T4 0.0/80G - 1.1 bob 1m suspended", "a 1 T4 0.0/80G - 2.1 bob 1m", "a 2 T4 0.0/80G - 2.2 bob 1m suspended")
+}

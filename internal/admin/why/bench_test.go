@@ -129,7 +129,7 @@ func BenchmarkWhy(b *testing.B) {
 			}
 			for b.Loop() {
 				report, err := Ask(b.Context(), client, s, Question{User: "alice"})
-				if err != nil || len(report.Answers) != min(ofAlice, mostRequests) || report.Answers[0].By.IsZero() || report.Answers[0].Suggestions == nil {
+				if err != nil || len(report.Answers) != min(ofAlice, mostOfOwner) || report.Answers[0].ByJob == 0 || report.Answers[0].Suggestions == nil {
 					b.Fatal(report, err)
 				}
 				_ = report.String()

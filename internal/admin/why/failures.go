@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/wait"
 
 	"gpusensor/internal/gridengine/qstat"
@@ -34,9 +35,9 @@ func (f *explainer) addFailures() {
 		task, _ = strconv.Atoi(j.row.Tasks[:strings.IndexAny(j.row.Tasks+"-", "-,")])
 	}
 	path := errorFile(j, task)
-	// The path is the owner's choice, so for anybody else it might lead to a file of their own.
-	if j.Owner == f.User {
-		a.Prolog = prologsWords(endOf(path), j.Number, task, strings.Contains(failure.Message, "prolog"))
+	// The path is the owner's choice, so with anybody else's rights it might lead to a file of their own.
+	if ids, canAct := f.actAs(j.Owner); canAct {
+		a.Prolog = prologsWords(endOfAs(ids, path), j.Number, task, strings.Contains(failure.Message, "prolog"))
 	}
 	if !hasErrors {
 		a.notef("It has been started before, and was put back in the queue.")
@@ -52,9 +53,13 @@ func (f *explainer) addFailures() {
 		a.notef("What the prolog wrote is in %s.", path)
 	}
 	a.Advice = fmt.Sprintf("Once the cause is gone, let it try again with: qmod -cj %d", j.Number)
+	if f.Scheduler.RefusesHost {
+		a.Advice = fmt.Sprintf("Once the cause is gone, %s, or have this run on an admin host: qmod -cj %d",
+			f.resubmit(), j.Number)
+	}
 	said := slices.Concat(a.Scheduler, a.Prolog)
 	if f.PrologsRefusal(j.row.Request(f.Site)) != nil || slices.ContainsFunc(said, asksToSubmitAgain) {
-		a.Advice = fmt.Sprintf("As it is, it would only fail again. Submit a corrected job, and: qdel %d", j.Number)
+		a.Advice = "As it is, it would only fail again: " + f.resubmit() + ", corrected."
 	}
 }
 
@@ -93,23 +98,31 @@ func errorFile(j job, task int) string {
 // fileTimeout is for a file server that hangs.
 const fileTimeout = 2 * time.Second
 
-// endOf returns the last lines of a regular file; none if it cannot be read.
-func endOf(path string) []string {
-	const most = 64 << 10
-	content, _ := wait.For(fileTimeout, func() []byte {
-		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-		if err != nil {
-			return nil
+// endOfAs returns the last lines of a regular file; none if it cannot be read with the ids, which may be nil.
+func endOfAs(ids *syscall.Credential, path string) []string {
+	content, _ := wait.For(fileTimeout, func() (content []byte) {
+		if ids == nil {
+			return endOf(path)
 		}
-		defer func() { _ = file.Close() }()
-		info, err := file.Stat()
-		if err != nil || !info.Mode().IsRegular() {
-			return nil
-		}
-		content, _ := io.ReadAll(io.NewSectionReader(file, max(info.Size()-most, 0), most))
+		_ = file.As(int(ids.Uid), int(ids.Gid), func() error { content = endOf(path); return nil })
 		return content
 	})
 	return strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' })
+}
+
+func endOf(path string) []byte {
+	const most = 64 << 10
+	opened, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = opened.Close() }()
+	info, err := opened.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	content, _ := io.ReadAll(io.NewSectionReader(opened, max(info.Size()-most, 0), most))
+	return content
 }
 
 // prologsWords finds the hooks' last refusal of the task with its hint. If there is none and a

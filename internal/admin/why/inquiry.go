@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
@@ -27,6 +28,8 @@ type inquiry struct {
 	// waiting has the rows that the scheduler tries to place, in the order in which it does.
 	waiting []qstat.Row
 
+	// accounts has the ids with which root acts as a job's owner; nil for one whom this host does not know.
+	accounts  once.Map[string, *syscall.Credential]
 	userHolds once.Map[string, []qstat.Row]
 	reserving func() []job
 	// wantedHosts has the instances that each of the reserving jobs could use.
@@ -52,7 +55,7 @@ func inTurn(a, b qstat.Row) int {
 
 // waitingAmong returns the jobs in question that wait: in the order in which they were named, or else in turn.
 func (q Question) waitingAmong(_ site.Site, rows []qstat.Row) (numbers []int) {
-	rows = list.Where(rows, func(r qstat.Row) bool { return r.Waits() && (q.Numbers != nil || r.Owner == q.User) })
+	rows = list.Where(rows, func(r qstat.Row) bool { return r.Waits() && (q.Numbers != nil || q.isAbout(r.Owner)) })
 	slices.SortStableFunc(rows, inTurn)
 	waits := map[int]bool{}
 	for _, row := range rows {
@@ -70,7 +73,7 @@ func (q Question) waitingAmong(_ site.Site, rows []qstat.Row) (numbers []int) {
 // looks at the front of the line, where reservations are made.
 func (p *inquiry) readReserving() (jobs []job) {
 	const front = 500
-	if p.Scheduler.NeverReserves {
+	if p.Scheduler.NeverReserves() {
 		return nil
 	}
 	rows := p.waiting[:min(len(p.waiting), front)]

@@ -15,12 +15,14 @@ import (
 type Report struct {
 	Version int      `json:"version"`
 	Answers []Answer `json:"answers"`
+	// Causes sum up the answers to a question about users, and give those their order.
+	Causes []Group `json:"causes,omitempty"`
 	// Unexamined are the jobs beyond the most different requests that one call looks into.
 	Unexamined []int `json:"unexamined,omitempty"`
 	// Warnings name what could not be read.
 	Warnings []string `json:"warnings,omitempty"`
 
-	user string
+	question Question
 }
 
 // Answer says why a job waits.
@@ -34,11 +36,15 @@ type Answer struct {
 	// Reason is one sentence, and Notes are those that follow it.
 	Reason  string   `json:"reason"`
 	Figures *Figures `json:"figures,omitempty"`
-	// By is when the cause will be gone at the latest, and ByJob the job whose end does that.
-	By          time.Time    `json:"by,omitzero"`
-	ByJob       int          `json:"by_job,omitempty"`
+	// ByJob is the job whose end removes the cause, and By when that is at the latest, if other jobs cannot move it.
+	By    time.Time `json:"by,omitzero"`
+	ByJob int       `json:"by_job,omitempty"`
+	// OvertakenBy are later jobs that run where it could.
+	OvertakenBy []int        `json:"overtaken_by,omitempty"`
 	Notes       []string     `json:"notes,omitempty"`
 	Suggestions []Suggestion `json:"suggestions,omitempty"`
+	// Resubmit says how to follow a suggestion that has no Qalter.
+	Resubmit string `json:"resubmit,omitempty"`
 	// Prolog and Scheduler have those programs' own words.
 	Prolog    []string `json:"prolog,omitempty"`
 	Scheduler []string `json:"scheduler,omitempty"`
@@ -59,6 +65,8 @@ type Figures struct {
 type Suggestion struct {
 	Options []string `json:"options"`
 
+	// Qalter has the arguments that give the job that request, where the cluster is known to allow it.
+	Qalter []string `json:"qalter,omitempty"`
 	// onlyDropsQueues says that it is the job's own request without its -q.
 	onlyDropsQueues bool
 }
@@ -91,12 +99,21 @@ func (a *Answer) say(verdict Verdict, cause fit.Cause, format string, args ...an
 // String returns a paragraph for each answer.
 func (r Report) String() string {
 	paragraphs := list.Map(r.Answers, Answer.paragraph)
-	if paragraphs == nil {
-		paragraphs = append(paragraphs, text.Line(r.user)+" has no waiting jobs.\n")
+	switch q := r.question; {
+	case r.Causes != nil:
+		paragraphs = list.Map(r.Causes, Group.section)
+	case paragraphs != nil:
+	case q.All:
+		paragraphs = []string{"No job is waiting.\n"}
+	case q.Owners != nil:
+		have := text.Plural(len(q.Owners), " has", " have")
+		paragraphs = []string{text.Line(text.Some(q.Owners)) + have + " no waiting jobs.\n"}
+	default:
+		paragraphs = []string{text.Line(q.User) + " has no waiting jobs.\n"}
 	}
 	if r.Unexamined != nil {
-		const format = "Only the first %d different requests were looked into. For %s, run gpusensor why JOB.\n"
-		paragraphs = append(paragraphs, fmt.Sprintf(format, mostRequests, jobList(r.Unexamined)))
+		const format = "One call looks into %d different requests of a user's, and %d in all. For %s, run gpusensor why JOB.\n"
+		paragraphs = append(paragraphs, fmt.Sprintf(format, mostOfOwner, mostRequests, jobList(r.Unexamined)))
 	}
 	return strings.Join(paragraphs, "\n")
 }
@@ -133,8 +150,17 @@ func (a Answer) paragraph() (paragraph string) {
 		}
 		opening = "Or "
 	}
+	if a.Resubmit != "" {
+		add("", a.Resubmit)
+	} else if a.Suggestions != nil {
+		purpose := text.Plural(len(a.Suggestions), "To change it: ", "To take the first: ")
+		add(purpose, "qalter "+spellOptions(a.Suggestions[0].Qalter))
+	}
 	if a.Alike != nil {
 		add("", "The same goes for "+jobList(a.Alike)+".")
+	}
+	if a.Alike != nil && a.Figures != nil && !a.By.IsZero() {
+		add("", fmt.Sprintf("The time is only for job %d, which comes first.", a.Job))
 	}
 	return paragraph
 }

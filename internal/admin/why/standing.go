@@ -21,7 +21,7 @@ func (f *explainer) explainStanding() bool {
 		f.a.say(NotNow, fit.InError, "is in error")
 	case f.job.row.Held() && f.hasUserHold():
 		f.a.say(NotNow, fit.OnHold, "is on hold")
-		f.a.Advice = fmt.Sprintf("To release it: qrls %d", f.Number)
+		f.adviseAltering("release it", "-h", "qrls")
 	case f.Predecessors != nil && (f.job.row.Held() || f.job.row.MayBeHeld):
 		f.explainDependency()
 	case f.job.row.Held():
@@ -90,7 +90,7 @@ func (f *explainer) explainJobLimits() bool {
 	hasTasks := "has " + text.Count(len(ofArray), "task")
 	hasJobs := "waits because " + f.Owner + " has " + text.Count(len(ofUser), "job")
 	if reached(ofArray, f.TasksAtOnce, fit.ArrayLimit, hasTasks, "its -tc allows %d") {
-		f.a.Advice = fmt.Sprintf("To allow more: qalter -tc N %d", f.Number)
+		f.adviseAltering("allow more", "-tc", "qalter -tc N")
 		return true
 	}
 	isDropped := slices.ContainsFunc(f.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })

@@ -35,7 +35,9 @@ func (f *explainer) suggest() {
 func (f *explainer) offerFirst(requests ...qstat.Submission) {
 	const mostChecks = 8
 	trialsLeft, mostJobs := 3, f.Scheduler.JobsPerUser
-	if f.Owner != f.User || f.Special || mostJobs > 0 && len(f.tasksOf(f.Owner)) >= mostJobs {
+	_, asOwner := f.actAs(f.Owner)
+	isManager := f.now.Fits || f.now.Fails // the scheduler tries the job for nobody else
+	if !asOwner && !isManager || f.Special || mostJobs > 0 && len(f.tasksOf(f.Owner)) >= mostJobs {
 		return
 	}
 	defaults := list.Where(f.job.row.Items, func(item qstat.Item) bool { return !f.Requests(item.Name) })
@@ -48,12 +50,14 @@ func (f *explainer) offerFirst(requests ...qstat.Submission) {
 			continue
 		}
 		request = f.tidy(request)
-		if options, isComplete := f.submitChecks(); f.tryLike(qstat.AsItIs, request, options...).Fits {
+		if options, isComplete := f.submitChecks(); f.tryRequest(qstat.AsItIs, request, options...).Fits {
 			if !isComplete && f.a.Suggestions == nil {
 				f.a.notef("The site's checks at submission cannot be tried from here, and may refuse another request.")
 			}
-			dropsQueues := len(request.Queues) < len(f.job.Queues)
-			f.a.Suggestions = append(f.a.Suggestions, Suggestion{append([]string{}, request.Options()...), dropsQueues})
+			if !asOwner && f.a.Suggestions == nil {
+				f.a.notef("What could start was tried as %s; only root can try it as %s.", f.User, f.Owner)
+			}
+			f.addSuggestion(request)
 			return
 		}
 		if trialsLeft--; trialsLeft == 0 {

@@ -29,12 +29,22 @@ func (f *explainer) try(premise qstat.Premise) qstat.Trial {
 	return f.tryLike(premise, f.Submission)
 }
 
-// tryLike gives no answer unless a job of the asking user's can have the same request.
-func (p *inquiry) tryLike(premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
-	if s.Owner != p.User || s.Special || s.Reservation != 0 {
+// tryLike gives no answer unless it can try the same request as the owner.
+func (p *inquiry) tryLike(premise qstat.Premise, s qstat.Submission) qstat.Trial {
+	if _, canAct := p.actAs(s.Owner); !canAct {
 		return qstat.Trial{}
 	}
-	trial, err := p.client.TryOptions(p.ctx, premise, append(s.Options(), more...))
+	return p.tryRequest(premise, s)
+}
+
+// tryRequest tries it as the owner if it can, and else as the asker.
+func (p *inquiry) tryRequest(premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
+	if s.Special || s.Reservation != 0 {
+		return qstat.Trial{}
+	}
+	client := p.client
+	client.As, _ = p.actAs(s.Owner)
+	trial, err := client.TryOptions(p.ctx, premise, append(s.Options(), more...))
 	p.Faults.Warn("ask the scheduler", err)
 	if !trial.Fits && !trial.Fails {
 		return qstat.Trial{}

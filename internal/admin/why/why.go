@@ -20,20 +20,23 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Question is who asks, and about which jobs: without any, all of that user's that wait.
+// Question is who asks, and about which waiting jobs: the Numbers, those of the Owners, All, or else the asker's own.
 type Question struct {
 	User    string
+	IsRoot  bool
 	Numbers []int
+	Owners  []string
+	All     bool
 	// PolicyJSV is the path of gpusensor-jsv, if this host has that and the submit policy.
 	PolicyJSV string
 }
 
 // Each different request takes qmaster a few trial runs of the scheduler.
-const mostRequests, requestsAtOnce = 20, 4
+const mostOfOwner, mostRequests, requestsAtOnce = 20, 200, 4
 
 // Ask answers a question. It changes no job, but a suggestion uses up a job number.
 func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Report, error) {
-	report := Report{Version: 1, Answers: []Answer{}, user: q.User}
+	report := Report{Version: 1, Answers: []Answer{}, question: q}
 	c, err := reader.Read(ctx, s, model.Parts{Examine: q.waitingAmong, QuotaUses: true})
 	if err != nil {
 		return report, err
@@ -47,9 +50,12 @@ func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Rep
 		}
 	}
 	groups := groupAlike(list.Map(c.Examined, func(s qstat.Submission) job { return newJob(s, p.byNumber[s.Number]) }))
-	examined := min(len(groups), mostRequests)
-	report.Answers = append(report.Answers, p.answerAll(groups[:examined])...)
-	report.Unexamined, report.Warnings = numbersOf(slices.Concat(groups[examined:]...)), c.Faults.Warnings()
+	chosen, rest := chooseGroups(groups)
+	report.Answers = append(report.Answers, p.answerAll(chosen)...)
+	report.Unexamined, report.Warnings = numbersOf(slices.Concat(rest...)), c.Faults.Warnings()
+	if q.isSurvey() {
+		report.groupByCause()
+	}
 	return report, c.Faults.Err()
 }
 
@@ -91,7 +97,7 @@ func newJob(submission qstat.Submission, rows []qstat.Row) job {
 func groupAlike(jobs []job) (groups [][]job) {
 	index := map[string]int{}
 	for _, j := range jobs {
-		key := fmt.Sprint(j.Owner, j.row.State, j.Options(), j.After.Unix(), j.Predecessors, j.Reservation)
+		key := fmt.Sprint(j.Owner, j.row.State, j.Options(), j.After.Unix(), j.Predecessors, j.Reservation, j.Reserves)
 		if j.Special || j.Output.Array || j.row.InError() || j.wasRequeued() {
 			key = fmt.Sprint(j.Number)
 		}

@@ -35,7 +35,7 @@ func TestEveryJobIsAnsweredOrNamed(t *testing.T) {
 	for _, answer := range report.Answers {
 		jobs = append(append(jobs, answer.Job), answer.Alike...)
 	}
-	if err != nil || len(report.Answers) != mostRequests || len(jobs) != 100 || len(text.Distinct(jobs)) != 100 || !strings.Contains(report.String(), "run gpusensor why JOB") {
+	if err != nil || len(report.Answers) != mostOfOwner || len(jobs) != 100 || len(text.Distinct(jobs)) != 100 || !strings.Contains(report.String(), "run gpusensor why JOB") {
 		t.Errorf("%v\n%v", err, report)
 	}
 }

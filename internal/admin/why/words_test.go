@@ -105,7 +105,7 @@ func TestOnlyAJobThatCouldRunAsItIsShouldBeCleared(t *testing.T) {
 		failed := qstat.Submission{Number: 2, Owner: "bob", Items: items, FewestSlots: 1, Failures: []qstat.Failure{{Message: c.failure}}}
 		now := model.Cluster{Site: s, Qmaster: openQmaster{}, Jobs: []qstat.Row{row}}.Indexed()
 		a := newInquiry(t.Context(), &now, qstat.Client{}, Question{}).answer(newJob(failed, now.Jobs))
-		if !strings.HasSuffix(a.Advice, c.want) {
+		if !strings.Contains(a.Advice, c.want) {
 			t.Errorf("gpu=%s after %q: %s", c.gpus, c.failure, a.Advice)
 		}
 	}

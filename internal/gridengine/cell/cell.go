@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"gpusensor/internal/hint"
@@ -84,12 +85,27 @@ func find(name string, dirs []string) (string, error) {
 // Run runs the program at path in the root directory, away from any user's dot files,
 // and returns its output, also when it fails.
 func (e Env) Run(ctx context.Context, timeout time.Duration, path string, args ...string) ([]byte, error) {
+	return e.RunAs(ctx, nil, timeout, path, args...)
+}
+
+// RunAs is Run under another user's ids, unless those are nil. That takes root. The user's dot files
+// can name programs to run, so these get neither root's terminal nor more than Grid Engine's variables.
+func (e Env) RunAs(
+	ctx context.Context, ids *syscall.Credential, timeout time.Duration, path string, args ...string,
+) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, path, args...)
 	var stdout, stderr bytes.Buffer
 	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = "/", &stdout, &stderr, time.Second
 	command.Env = append(slices.Clone(e), "SGE_SINGLE_LINE=1", "LC_ALL=C")
+	if ids != nil {
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: ids, Setsid: true}
+		command.Env = slices.DeleteFunc(command.Env, func(variable string) bool {
+			name, _, _ := strings.Cut(variable, "=")
+			return !strings.HasPrefix(name, "SGE_") && !slices.Contains([]string{"PATH", "LD_LIBRARY_PATH", "LC_ALL"}, name)
+		})
+	}
 	err := command.Run()
 	name := strings.Join(append([]string{filepath.Base(path)}, args[:min(len(args), 1)]...), " ")
 	switch {

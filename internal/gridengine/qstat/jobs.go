@@ -105,6 +105,12 @@ func (r Row) MayRunIn(queue string) bool {
 // Waits reports whether the row is of a job, or of tasks, that have not been placed.
 func (r Row) Waits() bool { return r.Host == "" }
 
+// IsTask reports whether a running row is of that task. A job that is no array is task 1.
+func (r Row) IsTask(task int) bool { return cmp.Or(r.Tasks, "1") == strconv.Itoa(task) }
+
+// Suspended reports whether the job is, by itself, with its queue, or for a threshold.
+func (r Row) Suspended() bool { return strings.ContainsAny(r.State, "sST") }
+
 // InError reports whether the job must be cleared with qmod -cj before it can run.
 func (r Row) InError() bool { return strings.Contains(r.State, "E") }
 

@@ -13,6 +13,7 @@ import (
 	"html"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
 
@@ -23,6 +24,8 @@ import (
 type Client struct {
 	Env     cell.Env
 	Timeout time.Duration
+	// As, unless nil, is the user as whom root runs them.
+	As *syscall.Credential
 }
 
 func (c Client) run(ctx context.Context, program string, args ...string) ([]byte, error) {
@@ -30,7 +33,7 @@ func (c Client) run(ctx context.Context, program string, args ...string) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	return c.Env.Run(ctx, c.Timeout, path, args...)
+	return c.Env.RunAs(ctx, c.As, c.Timeout, path, args...)
 }
 
 // element returns the first element called tag, or nil.

@@ -2,39 +2,80 @@ package qstat
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/syntax"
 )
 
 // Scheduler is the part of the scheduler's configuration that keeps jobs waiting.
 type Scheduler struct {
 	// JobsPerUser is maxujobs, and TasksPerArray max_aj_instances; 0 if there is no limit, or if it is not known.
 	JobsPerUser, TasksPerArray int
-	// NeverReserves says that -R y is known to have no effect.
-	NeverReserves bool
-	// JSV is the global jsv_url; "" if that is not known.
-	JSV string
+	// IsRead says that the next two are known.
+	IsRead bool
+	// MostReservations is max_reservation, and DefaultDuration the seconds for which a job without
+	// h_rt is expected to run, which may be infinite.
+	MostReservations int
+	DefaultDuration  float64
+	// JSV is the global jsv_url; "" if that is not known. Alterable is jsv_allowed_mod, which is empty for "none".
+	JSV       string
+	Alterable []string
+	// RefusesHost says that qmaster answers qconf and qmod only on admin hosts, and that this is none.
+	RefusesHost bool
+}
+
+// NeverReserves reports whether -R y is known to have no effect.
+func (s Scheduler) NeverReserves() bool { return s.IsRead && s.MostReservations == 0 }
+
+// Forbids reports whether qmaster is known to refuse qalter, even to a manager, for one of these options.
+func (s Scheduler) Forbids(job Submission, options ...string) bool {
+	if s.JSV == "" || strings.EqualFold(s.JSV, "none") {
+		return false
+	}
+	scope := ""
+	if job.hasSets {
+		scope = "global_"
+	}
+	needed := map[string][]string{
+		"-l": {scope + "l_hard"}, "-q": {scope + "q_hard"}, "-pe": {"pe_name", "pe_min"}, "-R": {"R"}, "-h": {"h"},
+	}
+	isBarred := func(name string) bool { return !slices.Contains(s.Alterable, name) }
+	return len(s.Alterable) == 0 ||
+		slices.ContainsFunc(options, func(option string) bool { return slices.ContainsFunc(needed[option], isBarred) })
+}
+
+// Allows reports whether qalter is known to work with these options.
+func (s Scheduler) Allows(job Submission, options ...string) bool {
+	return s.JSV != "" && !s.Forbids(job, options...)
 }
 
 // Scheduler reads what it can. Where qconf is refused, classic spooling has the same in a file.
 func (c Client) Scheduler(ctx context.Context) Scheduler {
+	var s Scheduler
 	read := func(option, file string) cluster.Object {
 		listing, err := c.run(ctx, "qconf", option)
 		if err != nil {
+			s.RefusesHost = errors.Is(err, cell.ErrDenied)
 			listing, _ = os.ReadFile(filepath.Join(c.Env.CommonDir(), file))
 		}
 		return cluster.ParseEntries(string(listing))
 	}
 	scheduler, global := read("-ssconf", "sched_configuration"), read("-sconf", "configuration")
-	jobs, _ := strconv.Atoi(scheduler.Get("maxujobs"))
-	tasks, _ := strconv.Atoi(global.Get("max_aj_instances"))
-	jsv, _ := global.Lookup("jsv_url")
-	return Scheduler{jobs, tasks, scheduler.Get("max_reservation") == "0", jsv}
+	s.Alterable = cluster.SplitList(global.Get("jsv_allowed_mod"))
+	s.JSV, _ = global.Lookup("jsv_url")
+	s.JobsPerUser, _ = strconv.Atoi(scheduler.Get("maxujobs"))
+	s.TasksPerArray, _ = strconv.Atoi(global.Get("max_aj_instances"))
+	most, err := strconv.Atoi(scheduler.Get("max_reservation"))
+	s.MostReservations, s.IsRead = most, err == nil
+	s.DefaultDuration, _ = syntax.Seconds(scheduler.Get("default_duration"))
+	return s
 }
 
 // Environment is a parallel environment.

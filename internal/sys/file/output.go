@@ -31,7 +31,7 @@ func (o Output) Append(text string) error {
 	if o.Path == "" {
 		return errors.New("it is not a file")
 	}
-	return as(o.UID, o.GID, func() error {
+	return As(o.UID, o.GID, func() error {
 		file, err := os.OpenFile(o.Path, os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 		if err != nil {
 			return err

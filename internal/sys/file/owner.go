@@ -31,7 +31,7 @@ func AsOwnerOf(dir string, write func() error) error {
 	if err != nil {
 		return err
 	}
-	return as(uid, gid, write)
+	return As(uid, gid, write)
 }
 
 // AsMakerOf is AsOwnerOf for a directory that anybody may have made. A link stands for its target
@@ -43,10 +43,11 @@ func AsMakerOf(dir string, write func() error) error {
 	} else if info.Uid == 0 || os.Geteuid() != 0 {
 		return AsOwnerOf(dir, write)
 	}
-	return as(int(info.Uid), int(info.Gid), write)
+	return As(int(info.Uid), int(info.Gid), write)
 }
 
-func as(uid, gid int, write func() error) error {
+// As lets root run a function with another user's file permissions.
+func As(uid, gid int, write func() error) error {
 	runtime.LockOSThread() // these ids belong to the thread
 	defer runtime.UnlockOSThread()
 	// Changing them clears the parent-death signal, which ends a hook when its guard dies.

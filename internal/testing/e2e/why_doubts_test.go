@@ -17,7 +17,7 @@ func TestWhyKnowsThatOnlyTheFirstRuleOfASetApplies(t *testing.T) {
 	c := twoModels(t)
 	c.Master.Run(quotaOfOneRule("fair", `users alice to gpu=8\nlimit users * to gpu=2`))
 	holder := c.occupy(c.bob, "-l gpu=2,h=node01,h_rt=1:0:0")[0]
-	id, output := c.wantWhy(fourH100s, "the most that are free is 2 (node01)", "when job "+holder+" reaches", "with: -l gpu=4,cuda.model='*l40s*'")
+	id, output := c.wantWhy(fourH100s, "the most that are free is 2 (node01)", "when job "+holder, "with: -l gpu=4,cuda.model='*l40s*'")
 	wantNoText(t, output, "quota")
 
 	othersView := c.bob.Run("gpusensor why " + id)
@@ -41,7 +41,7 @@ func TestWhyTellsOfAJobWithAWildcardEnvironment(t *testing.T) {
 func TestWhyGoesByTheLimitThatAJobStartedWith(t *testing.T) {
 	t.Parallel()
 	c := twoModels(t)
-	holder := c.occupy(c.bob, "-l gpu=2,h=node01,h_rt=1:0:0")[0]
+	holder := c.occupy(c.bob, "-l gpu=4,h=node01,h_rt=1:0:0")[0]
 	c.Master.Run("qconf -mattr queue h_rt 0:0:1 all.q")
 	letExecdCatchUp(c.Cell)
 	answer := c.answers(c.alice, submit(c.alice, fourH100s+" sleeper"))[0]

@@ -31,7 +31,8 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 
 	holder := c.occupy(c.bob, "-l gpu=2,h=node01,h_rt=2:0:0")[0]
 	c.wantWhyOf(holder, "is not waiting: it has started on node01")
-	first, _ := c.wantWhy(fourH100s, "asks for 4 H100s on one host; the most that are free is 2 (node01).",
+	c.Master.Run(setSchedulerEntry("max_reservation", "8"))
+	first, _ := c.wantWhy("-R y "+fourH100s, "asks for 4 H100s on one host; the most that are free is 2 (node01).",
 		"when job "+holder+" reaches its run time limit.", "It could start now with: -l gpu=4,cuda.model='*l40s*'\nOr with: -l gpu=2,cuda.model='*h100*'")
 	answer := c.answers(c.alice, first)[0]
 	wantEqual(t, *answer.Figures, why.Figures{Resource: "gpu", Wanted: 4, Available: 2, Host: "node01"})
@@ -39,12 +40,12 @@ func TestWhyTellsOfCardsAndWhatToDo(t *testing.T) {
 		t.Errorf("the holder's limit is said to come in %v", left)
 	}
 	hopeless := submit(c.bob, "-l gpu=9 sleeper")
-	second := submit(c.alice, fourH100s+" sleeper")
+	second := submit(c.alice, "-R y "+fourH100s+" sleeper")
 	c.wantWhyOf(second, "1 job ahead of it wants such GPUs too")
 	c.bob.Run("qdel " + hopeless)
 	slip, _ := c.wantWhy("-l gpu=1,cuda.model=l40s", "It could start now with: -l gpu=1,cuda.model='*l40s*'")
 	c.alice.Run("qdel " + slip)
-	c.wantWhyOf("", "Job "+first+" asks", "The same goes for job "+second+".")
+	c.wantWhyOf("", "Job "+first+" asks", "The same goes for job "+second+".", "The time is only for job "+first)
 	othersView := c.bob.Run("gpusensor why " + first)
 	wantText(t, othersView, "the most that are free is 2 (node01)", "only for its owner")
 	wantNoText(t, othersView, "could start")

@@ -1,0 +1,151 @@
+package why
+
+import (
+	"cmp"
+	"slices"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/sys/list"
+	"gpusensor/internal/text"
+)
+
+// addTurn tells who is ahead of the job and who overtakes it, and gives a time if neither can move that.
+// limit is the one that the job is nearest to fitting.
+func (f *explainer) addTurn(limit *fit.Limit) {
+	usable := f.Narrow(f.outcome.Rule, f.stages.Lasting()).Instances
+	holdings, ahead := f.rivalHoldings(limit, usable), f.countAhead(limit, usable)
+	last, isEndless := f.lastToEnd()
+	later := list.Where(holdings, func(h model.Holding) bool {
+		return h.Row.Number > f.Number && !h.Row.Started.Before(f.Submitted) && !h.Row.Started.Before(f.After)
+	})
+	gathers := f.mustGather(holdings, last)
+	opening := "" // what lets later jobs take its room
+	if gathers || len(later) > 0 {
+		opening = f.whyNoRoomIsKept(holdings, last)
+	}
+	if opening != "" && len(later) > 0 {
+		f.a.OvertakenBy = text.Distinct(list.Map(later, func(h model.Holding) int { return h.Row.Number }))
+		f.a.notef("It is being overtaken: %s came later, and %s where it could.",
+			jobList(f.a.OvertakenBy), text.Plural(len(f.a.OvertakenBy), "runs", "run"))
+	}
+	if opening != "" && !gathers {
+		opening = "the scheduler has put later jobs first"
+	}
+	switch {
+	case isEndless:
+		f.a.notef("No time can be given: jobs that would have to end have no run time limit.")
+	case last == nil:
+	case opening == "" && ahead == 0:
+		f.promise("Enough should be free", last)
+	default:
+		f.a.ByJob = last.Row.Number
+		f.a.notef("It would fit when job %d has ended, but no time can be given: %s.",
+			f.a.ByJob, cmp.Or(opening, "it is not first in line"))
+	}
+	if ahead > 0 {
+		what := f.outcome.Failed.Resource.Name
+		if f.outcome.Failed.Resource.IsGPUs() {
+			what = "such GPUs"
+		}
+		f.a.notef("%s ahead of it %s %s too, and may be served first.",
+			text.Count(ahead, "job"), text.Plural(ahead, "wants", "want"), what)
+	}
+	if gathers && opening != "" {
+		f.adviseReserving()
+	}
+}
+
+// rivalHoldings returns what running jobs have of the resource that the job lacks, where it could use that.
+func (f *explainer) rivalHoldings(limit *fit.Limit, usable []*fit.Instance) (holdings []model.Holding) {
+	if limit.Global {
+		return limit.Holdings
+	}
+	r := limit.Resource
+	stock := f.Stock(model.Consumable{Name: r.Name, Per: r.Per})
+	for i, s := range usable {
+		if r.Count.Share || r.Count.IsWhole() && r.IsGPUs() && s.Supply.Layout.Models != nil {
+			holdings = append(holdings, stock.Holdings(s.Host, s.Queue)...) // other queues have other cards
+		} else if i == 0 || usable[i-1].Host != s.Host {
+			holdings = append(holdings, stock.Holdings(s.Host, "")...)
+		}
+	}
+	return holdings
+}
+
+// mustGather reports whether the job needs more than the last task to end gives back, so that a smaller job can
+// take a part of its room meanwhile. Where that task is not known, it may be any.
+func (f *explainer) mustGather(holdings []model.Holding, last *model.Holder) bool {
+	type task struct {
+		number int
+		tasks  string
+	}
+	held := map[task]float64{}
+	for _, h := range holdings {
+		held[task{h.Row.Number, h.Row.Tasks}] += h.Amount
+	}
+	needed, _ := f.outcome.Failed.Resource.Demand().Total(f.FewestSlots, f.PE.Rule)
+	const roundedTo = 0.999 // a card that is divided among slots
+	if last != nil {
+		return held[task{last.Row.Number, last.Row.Tasks}] < needed*roundedTo
+	}
+	for _, amount := range held {
+		if amount < needed*roundedTo {
+			return true
+		}
+	}
+	return false
+}
+
+// whyNoRoomIsKept returns "" if the job's own reservation lets in only jobs that end before last does, which may be nil.
+func (f *explainer) whyNoRoomIsKept(holdings []model.Holding, last *model.Holder) string {
+	s := f.Scheduler
+	// The scheduler plans by a job's own h_rt, and not by its queue's.
+	isMisjudged := func(h model.Holding) bool {
+		return !h.End.IsZero() && model.ByEnd(h.Holder, last) <= 0 && h.Row.Requested(qstat.RunTime) == ""
+	}
+	isAhead := func(other job) bool { return inTurn(other.row, f.job.row) < 0 }
+	switch {
+	case !f.Reserves || s.NeverReserves():
+		return "nothing is reserved for it, so later jobs can take what comes free"
+	case !s.IsRead:
+		return "this host may not read whether the scheduler honours its -R y"
+	case len(list.Where(f.reserving(), isAhead)) >= s.MostReservations:
+		return "the scheduler makes " + text.Count(s.MostReservations, "reservation") + ", and jobs ahead of it have those"
+	case last == nil || slices.ContainsFunc(holdings, isMisjudged):
+		return "jobs without their own h_rt leave its reservation open to later ones"
+	case s.DefaultDuration < last.End.Sub(f.Now).Seconds():
+		return "a later job without h_rt is taken to be short (default_duration), and may outlast its reservation's start"
+	}
+	return ""
+}
+
+// countAhead counts the jobs whose turn comes first, and that ask for the same resource under the same
+// quota, or in the same queues and of the same models, and for no more cards than those hosts have.
+func (f *explainer) countAhead(limit *fit.Limit, usable []*fit.Instance) int {
+	r, ahead := limit.Resource, map[int]bool{}
+	queues, models := namesOf(usable, queueOf), namesOf(usable, (*fit.Instance).Model)
+	mostCards := slices.Max(list.Map(usable, func(s *fit.Instance) int { return s.Supply.Cards }))
+	isOwnQuota := limit.Quota != nil && slices.Equal(limit.Quota.Users, []string{f.Owner})
+	for _, row := range f.waiting {
+		if inTurn(row, f.job.row) >= 0 {
+			break
+		}
+		amount, _ := site.Amount(row.Requested(r.Name))
+		isTooLarge := r.IsGPUs() && r.Count.IsWhole() && amount > float64(mostCards) ||
+			limit.Quota != nil && amount > limit.Size
+		if isTooLarge || !r.IsSlots() && !row.Requests(r.Name) || isOwnQuota && row.Owner != f.Owner {
+			continue
+		}
+		wanted := cmp.Or(row.Requested(attribute.Model.Name), "*")
+		isWanted := func(model string) bool { return syntax.MatchFold(wanted, model) }
+		if limit.Global || slices.ContainsFunc(queues, row.MayRunIn) && slices.ContainsFunc(models, isWanted) {
+			ahead[row.Number] = true
+		}
+	}
+	return len(ahead)
+}
