@@ -32,7 +32,7 @@ _gpusensor_words() {
     mask) echo --reverse --random --seed --format --show --config --replay ;;
     prolog) echo --observe --with --with-global --config --replay ;;
     epilog) echo --observe --with --with-global --config --replay ;;
-    jsv) echo --config --replay ;;
+    jsv) echo --policy --with --config --replay ;;
     '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv --config --replay --help --version ;;
     esac
 }

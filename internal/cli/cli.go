@@ -20,6 +20,7 @@ import (
 	"gpusensor/internal/host/hookguard"
 	"gpusensor/internal/host/hooks"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/submit/jsv"
 	"gpusensor/internal/text"
 )
 
@@ -64,7 +65,7 @@ func dispatch(args []string, version string) error {
 	if name := filepath.Base(args[0]); name == cluster.ShepherdName || strings.HasPrefix(name, "sge_shepherd") {
 		return withStatus(hooks.WrapShepherd(hookguard.StartedAs(), state.RunDir))
 	} else if name == cluster.JSVName && len(args) == 1 {
-		return serveJSV("")
+		return serveJSV("", jsv.Options{})
 	} else if name == cluster.JSVName {
 		args = slices.Insert(args, 1, "jsv")
 	}

@@ -84,7 +84,7 @@ func setValues(c *cli.Context, intent *plan.Intent) {
 		}
 	}
 	if c.IsSet("policy") {
-		intent.Policy = c.Bool("policy")
+		intent.Policy = new(c.Bool("policy"))
 	}
 	intent.Devices = cmp.Or(c.Int("devices"), intent.Devices)
 }

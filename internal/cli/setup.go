@@ -51,7 +51,7 @@ func setupCommand() *cli.Command {
 			switchFlag("observe", "let the hooks change nothing for jobs, and record what they would have done"),
 			switchFlag("sensor-only", "report and count the GPUs, but add no hooks"),
 			switchFlag("parallel", "with --queue, also cover parallel tasks on the GPU hosts outside those queues"),
-			switchFlag("policy", "enforce the configuration's policy, as the server JSV"),
+			switchFlag("policy", "have the server JSV enforce the configuration's policy; --policy=false installs no JSV at all"),
 			switchFlag("force", "replace definitions and capacities that differ")),
 		Action: runSetup,
 	}
@@ -116,7 +116,7 @@ func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err
 	if rules, err := policy.Read(loaded); err == nil && policy.Present(loaded) && !configIsElsewhere(c) {
 		options.Rules = rules
 	}
-	if !intent.Policy {
+	if !intent.AsksForPolicy() {
 		return options, nil
 	}
 	if err := checkPolicyIsReady(c, loaded, options.Path); err != nil {

@@ -314,10 +314,12 @@ var cases = map[string][]checkCase{
 			func(w *world) { w.addQueue("no.q", "") }},
 		{"policy-quota-wrong", "quota/gpusensor_users",
 			all(withJSV, configure("policy: {gpus_at_once: {users: {other: 2}}}")), runSetup},
-		{"policy-not-installed", "not the server JSV", configure("policy: {}"), withJSV},
+		{"policy-not-installed", "not enforced", configure("policy: {}"), withJSV},
 		{"policy-on-trial", "mode: warn", all(withJSV, configure("policy: {mode: warn}")), configure("policy: {}")},
 	},
 	"setup": {
+		{"jsv-broken", "refuses all jobs", func(w *world) { w.remove("gpusensor.jsv") }, runSetup},
+		{"jsv-missing", "to change that: gpusensor setup", setGlobal("jsv_url=/site/jsv"), runSetup},
 		{"setup-blocked", "could be counting the same cards",
 			all(define("ngpus ngpus INT <= YES JOB 0 0"), setValues("ngpus=4")),
 			func(w *world) { w.runSetup(plan.Intent{Count: []string{"gpu"}}, false) }},

@@ -82,6 +82,10 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 			}
 		case c.Kind == plan.ConfigurationKind && c.IsWrapper():
 			d = ofHost("wrapper-missing", c.Object)
+		case c.Kind == plan.ScriptKind && c.Object == f.ServerJSV().Program() && c.After != "" && plan.IsBroken(c.Before):
+			d = difference{check: "jsv-broken", item: c.Object}
+		case c.IsJSV() && !f.ServerJSV().Ours():
+			d = difference{check: "jsv-missing", item: "the server JSV"}
 		case c.Kind == plan.LinkKind:
 			d = difference{check: "link-missing", item: c.Object}
 		case c.Kind == plan.NoticeKind:

@@ -101,6 +101,7 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 		return err
 	}
 	f.recallIntent(path)
+	f.CommonMount = setup.MountOf(reader.Env)
 	if f.MayWrite = true; exists(f.goals[0].Path) {
 		f.MissingLinks = slices.DeleteFunc(plan.Links(f.goals[0].Path), exists)
 	}

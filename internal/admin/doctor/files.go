@@ -86,7 +86,12 @@ func (f *facts) programs() (runsHere map[string]bool) {
 		add(f.hooks[i.Name()].prolog, "prolog", i.Host)
 		add(f.hooks[i.Name()].epilog, "epilog", i.Host)
 	}
-	add(cluster.Command(f.Global.Get("jsv_url")), "", f.qmaster)
+	if jsv := f.ServerJSV(); filepath.Dir(jsv.Program()) != f.CommonDir {
+		add(jsv, "", f.qmaster)
+	} else if jsv.Ours() { // a script that is missing has a check of its own
+		add(jsv, "", "")
+		add(cluster.Command(f.goals[0].Path), "", f.qmaster)
+	}
 	return runsHere
 }
 

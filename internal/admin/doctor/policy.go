@@ -8,11 +8,11 @@ import (
 	"gpusensor/internal/submit/policy"
 )
 
-func (f *facts) hasJSV() bool { return cluster.Command(f.Global.Get("jsv_url")).Ours() }
+func (f *facts) enforcesPolicy() bool { return f.ServerJSV().IsPolicyJSV() }
 
 // hasPolicy reports whether there is one or should be. One that is broken has been told of.
 func (f *facts) hasPolicy() bool {
-	return f.hasCluster() && f.policyError == nil && f.configLoadError == nil && (f.policy != nil || f.hasJSV())
+	return f.hasCluster() && f.policyError == nil && f.configLoadError == nil && (f.policy != nil || f.enforcesPolicy())
 }
 
 // seesQmastersConfiguration is false where qmaster's host may have a file of its own with the policy.
@@ -40,9 +40,9 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 	}},
 	bySetup("policy-quota-wrong", Problem, "the quotas are not as gpus_at_once says: %s"),
 	{"policy-not-installed", Note, func(f *facts) []Finding {
-		return when(!f.hasJSV(), noRemedy, "it is not the server JSV; gpusensor setup --policy makes it that")
+		return when(!f.enforcesPolicy(), noRemedy, "it is not enforced; gpusensor setup --policy does that")
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
-		return when(f.hasJSV() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")
+		return when(f.enforcesPolicy() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")
 	}},
 }}

@@ -12,6 +12,8 @@ import (
 var setupChecks = family{section: "setup", applies: (*facts).hasCluster, checks: []check{
 	{"setup-blocked", Problem, setupBlocked},
 	bySetup("setup-interrupted", Problem, "it was interrupted before it made execd read %s"),
+	bySetup("jsv-broken", Problem, "qmaster refuses all jobs, since it cannot run %s"),
+	bySetup("jsv-missing", Note, "gpusensor is not %s, so mistakes in requests for GPUs are accepted"),
 	{"setup-pending", Note, func(f *facts) []Finding {
 		isTold := func(d difference) bool { return d.check != "setup-pending" && !d.forced }
 		if slices.ContainsFunc(f.setup.differences, isTold) { // by a finding with the same remedy

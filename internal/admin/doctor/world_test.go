@@ -48,6 +48,7 @@ func with(object cluster.Object, entries string) cluster.Object {
 func freshWorld(t *testing.T) *world {
 	w := &world{t: t}
 	w.CommonDir, w.qmaster, w.MayWrite = t.TempDir(), "node01", true
+	w.SharesWithQmaster = true
 	w.configure("")
 	w.Hosts = []cluster.Host{{Name: "node01", Load: with(nil, fourT4s)}}
 	w.Local, w.Access = map[string]cluster.Object{}, cluster.Access{Admin: []string{"node01"}}
@@ -158,6 +159,10 @@ func (w *world) runSetup(intent plan.Intent, force bool) {
 			w.Local[c.Object] = plan.Patch(w.Local[c.Object], changes)
 		case c.Kind == plan.QueueKind && c.IsHook():
 			w.setQueue(c.Entry, c.After)
+		case c.Kind == plan.ScriptKind:
+			if w.must(file.Remove(c.Object)); c.After != "" {
+				w.must(os.WriteFile(c.Object, []byte(c.After), 0o755))
+			}
 		case c.Kind == plan.QuotaKind:
 			w.Quotas = cluster.ParseQuotas(c.After)
 		case c.Kind == plan.SiteKind:

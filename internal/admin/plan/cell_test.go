@@ -43,7 +43,7 @@ type cell struct {
 
 func newCell(t *testing.T, reports ...string) *cell {
 	c := &cell{t: t, dir: t.TempDir(), reports: map[string]string{}}
-	c.Global = cluster.ParseAssignments("load_sensor=none,prolog=none,epilog=none,shepherd_cmd=none,jsv_url=none")
+	c.Global = cluster.ParseAssignments("load_sensor=none,prolog=none,epilog=none,shepherd_cmd=none,jsv_url=none,jsv_allowed_mod=h")
 	c.Local = map[string]cluster.Object{}
 	for i, report := range reports {
 		name := string(rune('a' + i))
@@ -67,6 +67,7 @@ func (c *cell) set(values ...string) *cell {
 
 func (c *cell) read() State {
 	s := State{Cluster: model.Cluster{State: c.State, Jobs: c.jobs}, HeadNode: HeadNode{MayWrite: true}}
+	s.SharesWithQmaster = true
 	s.Hosts, s.Queues, s.Local = slices.Clone(c.Hosts), slices.Clone(c.Queues), maps.Clone(c.Local)
 	var err error
 	if s.Files, err = LoadFiles(c.dir, site.DefaultCount, c.State); err != nil {
@@ -129,6 +130,10 @@ func (c *cell) change(changes []Change) {
 				return set.Name == name
 			})
 			c.Quotas = append(others, cluster.ParseQuotas(value)...)
+		case ScriptKind:
+			if c.must(file.Remove(name)); value != "" {
+				c.must(os.WriteFile(name, []byte(value), 0o755))
+			}
 		case SiteKind, RecordKind, IntentKind:
 			if value == "" {
 				c.must(os.Remove(name))

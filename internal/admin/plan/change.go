@@ -35,6 +35,8 @@ const (
 	FolderKind Kind = "folder"
 	// LinkKind has the link's target as its value.
 	LinkKind Kind = "link"
+	// ScriptKind has the script's text as its value.
+	ScriptKind Kind = "script"
 )
 
 // LayoutKind is only in the record, where it marks a host whose capacities were set for a layout.

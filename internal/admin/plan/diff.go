@@ -84,7 +84,10 @@ func (d *differ) phases() []phase {
 		{AtOnce, of(NoticeKind), func([]Change) []Step {
 			return []Step{noticeStep("what an interrupted run has set")}
 		}},
-		{AtOnce, configuration(jsvURL), d.configurationSteps},
+		// qmaster refuses every job while the script that jsv_url names is missing.
+		{AtOnce, func(c Change) bool { return c.Kind == ScriptKind && (d.removes || !isRemoval(c)) }, pathSteps},
+		{AtOnce, func(c Change) bool { return c.Kind == ConfigurationKind && c.IsJSV() }, d.configurationSteps},
+		{AtOnce, func(c Change) bool { return c.Kind == ScriptKind && !d.removes }, pathSteps},
 		{AfterReports, isPlainValue, hostSteps},
 		{AfterSiteFile, isQueueHook, d.hookSteps},
 		{AfterSiteFile, configuration(cluster.ShepherdCmd), d.configurationSteps},

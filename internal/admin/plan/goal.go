@@ -20,6 +20,8 @@ type Goal struct {
 	UsageDir string
 	// Replays says that the cover has other scopes, which may have been set up already.
 	Replays bool
+	// NoJSV takes the program out as the server JSV.
+	NoJSV bool
 	Parts
 	Progress
 }
@@ -62,7 +64,8 @@ func (in Intent) Goals(options Options) (goals []Goal) {
 	for _, scope := range scopes {
 		goals = append(goals, Goal{
 			Options: options, Scope: scope, UsageDir: in.UsageDir, Replays: replays, Parts: Parts{Quota: in.Quota},
-			Told: survey.Told{Counts: in.Count, Ignore: in.Ignore, Queues: scope.Queues, SlotQueues: in.SlotQueues},
+			NoJSV: in.refusesJSV(),
+			Told:  survey.Told{Counts: in.Count, Ignore: in.Ignore, Queues: scope.Queues, SlotQueues: in.SlotQueues},
 		})
 	}
 	last := &goals[len(goals)-1]

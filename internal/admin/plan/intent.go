@@ -21,8 +21,8 @@ type Intent struct {
 	Share      map[string][]int `yaml:"share,omitempty,flow"`
 	CopyQueues []string         `yaml:"copy_queues,omitempty,flow"`
 	Quota      *bool            `yaml:"quota,omitempty"`
-	// Policy makes the program the server JSV.
-	Policy bool `yaml:"policy,omitempty"`
+	// Policy, if true, has the server JSV enforce the policy. If false, the program is no JSV at all.
+	Policy *bool `yaml:"policy,omitempty"`
 	// UsageDir is the shared folder for usage records, or NoUsageDir.
 	UsageDir string `yaml:"usage_dir,omitempty"`
 	// Devices is the number of GPUs that complexes are defined for.
@@ -45,6 +45,11 @@ func (in Intent) HandsOutParts() bool {
 	}
 	return in.ByModel != nil && in.ByModel.On
 }
+
+// AsksForPolicy reports whether Policy is true.
+func (in Intent) AsksForPolicy() bool { return in.Policy != nil && *in.Policy }
+
+func (in Intent) refusesJSV() bool { return in.Policy != nil && !*in.Policy }
 
 // Standing returns the part that the site file does not have. A plan for it starts from that file.
 func (in Intent) Standing() Intent {

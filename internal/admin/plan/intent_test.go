@@ -84,7 +84,7 @@ func TestIntentIsReadAsItWasWritten(t *testing.T) {
 		Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"),
 		Count:      []string{"gpu", "v100=*"},
 		SlotQueues: []string{"k.q"}, Ignore: []string{"no"}, ByModel: &ByModel{true, []string{"b"}}, Share: map[string][]int{"@a": {0, 1}, "b": {}},
-		CopyQueues: []string{"gpu.q"}, Quota: new(false), Policy: true, UsageDir: NoUsageDir, Devices: 16,
+		CopyQueues: []string{"gpu.q"}, Quota: new(false), Policy: new(true), UsageDir: NoUsageDir, Devices: 16,
 	}
 	if got, err := readIntent(t, want.YAML()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v from\n%s", got, err, want.YAML())
@@ -128,7 +128,7 @@ func TestStoredIntentOfVersion1(t *testing.T) {
 	if err := os.WriteFile(intentPath(dir), []byte(stored), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	want := &storedIntent{coverOf("hosts=a queues=q observe; hosts=b"), "/x/gpusensor", []string{"i"}, 9}
+	want := &storedIntent{coverOf("hosts=a queues=q observe; hosts=b"), "/x/gpusensor", []string{"i"}, 9, false}
 	if got, err := loadIntent(dir); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

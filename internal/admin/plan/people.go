@@ -39,7 +39,7 @@ func isPolicyQuota(name string) bool {
 // the JSV no job would request what they count.
 func (v *view) atOnce() (caps policy.AtOnce, known bool) {
 	rules := v.goal.Rules
-	hasJSV := v.goal.Policy != nil || cluster.Command(v.Global.Get(jsvURL)).Ours()
+	hasJSV := v.goal.Policy != nil || v.ServerJSV().IsPolicyJSV() && !v.goal.NoJSV
 	if rules != nil && rules.Mode == policy.Enforce && hasJSV {
 		caps = rules.AtOnce
 	}

@@ -26,10 +26,18 @@ type State struct {
 type HeadNode struct {
 	// MayWrite says that this user can write in the common directory.
 	MayWrite bool
+	CommonMount
 	// MissingLinks are those of the program's Links that this host lacks, though it has the program.
 	MissingLinks []string
 	// UsageFolder is nil if it has not been looked at. The plan then leaves it alone.
 	UsageFolder *Folder
+}
+
+// CommonMount is what the file system of the common directory means for a JSV there.
+type CommonMount struct {
+	// SharesWithQmaster says that qmaster is taken to see what this host writes.
+	SharesWithQmaster bool
+	RunsNoScripts     bool
 }
 
 // Folder is the state of the shared one for usage records.
@@ -47,6 +55,8 @@ type Files struct {
 	Record Record
 	// asked is nil where no run has stored what it was asked for.
 	asked *storedIntent
+	// scripts are those for the server JSV, by path.
+	scripts map[string]string
 
 	SiteError, RecordError, IntentError error
 }
@@ -54,7 +64,7 @@ type Files struct {
 // LoadFiles takes the configuration's consumable. Its error is that of the site file and the
 // record, without which nothing may be changed.
 func LoadFiles(commonDir, consumable string, c cluster.State) (Files, error) {
-	f := Files{CommonDir: commonDir}
+	f := Files{CommonDir: commonDir, scripts: loadScripts(commonDir)}
 	// The C sensor has some of the same complexes, but not this one.
 	_, wasSetUp := c.Complexes.Find(attribute.Healthy.Name)
 	f.Stored, f.SiteError = site.Load(commonDir, consumable)
@@ -145,6 +155,8 @@ func (s *State) wholeValue(where Address) string {
 		if !s.UsageFolder.Missing {
 			return exists
 		}
+	case ScriptKind:
+		return s.scripts[where.Object]
 	case LinkKind:
 		if !slices.Contains(s.MissingLinks, where.Object) {
 			return cluster.ProgramName

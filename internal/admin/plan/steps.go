@@ -36,6 +36,11 @@ func pathSteps(changes []Change) (steps []Step) {
 			summary += ", which has no usage records"
 		case c.Kind == FolderKind:
 			summary = collectsUsageIn(c.Object)
+		case c.Kind == ScriptKind && c.After != "":
+			summary = "write " + c.Object + ", which has gpusensor check each job when it is submitted"
+			if own := cluster.SitesJSVIn(c.After); own != "" {
+				summary += ", after " + own.Program()
+			}
 		case c.After != "":
 			summary = "link " + c.Object + " to " + c.After
 		}
@@ -139,6 +144,8 @@ func describeEntries(changes []Change) string {
 	for _, c := range changes {
 		if c.Entry != "" && c.After == "" {
 			parts = append(parts, "remove "+c.Entry)
+		} else if c.After == everySwitch {
+			parts = append(parts, "set "+c.Entry+" to every switch of qalter")
 		} else if c.Entry != "" {
 			parts = append(parts, "set "+c.Entry+" to "+c.After)
 		}

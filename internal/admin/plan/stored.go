@@ -22,6 +22,7 @@ type storedIntent struct {
 	Path    string   `json:"path,omitempty"`
 	Ignore  []string `json:"ignore,omitempty"`
 	Devices int      `json:"devices,omitempty"`
+	NoJSV   bool     `json:"no_jsv,omitempty"`
 }
 
 func intentPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.intent") }
@@ -59,6 +60,9 @@ func (s *State) Remember(intent Intent, wasSetUp bool) []Change {
 	}
 	asked.Path, asked.Devices = cmp.Or(intent.Path, asked.Path), cmp.Or(intent.Devices, asked.Devices)
 	asked.Ignore = text.Distinct(asked.Ignore, intent.Ignore)
+	if intent.Policy != nil {
+		asked.NoJSV = intent.refusesJSV()
+	}
 	if c := (Change{s.intentFile(), s.wholeValue(s.intentFile()), asValue(asked)}); c.Before != c.After && s.MayWrite {
 		return []Change{c}
 	}
@@ -76,7 +80,9 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 		Path: cmp.Or(asked.Path, s.SensorPath()), Devices: asked.Devices,
 		Count: survey.Items(s.Stored.Counts), SlotQueues: those(s.Stored.SlotQueues, s.hasQueue),
 		Ignore: those(asked.Ignore, func(name string) bool { _, found := s.Complexes.Find(name); return found }),
-		Policy: cluster.Command(s.Global.Get(jsvURL)).Ours(),
+	}
+	if jsv := s.ServerJSV(); jsv.IsPolicyJSV() || asked.NoJSV && !jsv.Ours() {
+		in.Policy = new(jsv.IsPolicyJSV())
 	}
 	for _, scope := range asked.Cover {
 		hosts, queues := those(scope.Hosts, s.hasHost), those(scope.Queues, s.hasQueue)

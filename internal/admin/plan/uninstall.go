@@ -46,7 +46,8 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	}
 	complexes := r.complexesToRemove()
 	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
-		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues), r.configurations(), r.hooks(),
+		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
+		r.configurations(), r.withoutJSV(), r.hooks(),
 		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
 	)}
 	wanted.Notes = r.notes.all()
@@ -159,7 +160,7 @@ func sitesOwn(entry cluster.Entry) (own string, hasOurs bool) {
 	switch {
 	case entry.Name == loadSensor && HasSensor(entry.Value):
 		return withoutSensor(entry.Value), true
-	case slices.Contains([]string{cluster.ShepherdCmd, jsvURL, "prolog", "epilog"}, entry.Name) && command.Ours():
+	case slices.Contains([]string{cluster.ShepherdCmd, "prolog", "epilog"}, entry.Name) && command.Ours():
 		return string(command.SitesOwn()), true
 	}
 	return entry.Value, false

@@ -179,12 +179,12 @@ func TestOrderOfAPlan(t *testing.T) {
 	}
 	c := newCell(t, mixed, fourH100).set("configuration/global/load_sensor=" + program)
 	p, err := c.plan(goalOf(Intent{ByModel: &ByModel{On: true}}))
-	if got := kindsOf(p); got != "site complex host configuration notice host queue quota" || err != nil {
+	if got := kindsOf(p); got != "site complex script configuration host configuration notice host queue quota" || err != nil {
 		t.Errorf("setup: %s, %v", got, err)
 	}
 	c.take(p, allSteps)
 	wanted, err := WantRemoved(Removal{All: true, Force: true}, c.read())
-	if got := kindsOf(Diff(c.read(), wanted)); got != "quota queue configuration notice host complex site" || err != nil {
+	if got := kindsOf(Diff(c.read(), wanted)); got != "quota queue configuration notice host script complex site" || err != nil {
 		t.Errorf("uninstall: %s, %v", got, err)
 	}
 }

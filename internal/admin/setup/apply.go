@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/renameio/v2"
+
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/hint"
@@ -163,6 +165,10 @@ func (r Runner) changeFiles(changes []plan.Change) error {
 		err := file.AsOwnerOf(r.commonDir(), func() error {
 			if c.After == "" {
 				return file.Remove(c.Object)
+			}
+			if c.Kind == plan.ScriptKind {
+				return renameio.WriteFile(c.Object, []byte(c.After), 0o755,
+					renameio.WithTempDir(r.commonDir()), renameio.WithStaticPermissions(0o755))
 			}
 			return file.WriteState(c.Object, json.RawMessage(c.After))
 		})

@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
@@ -29,7 +32,7 @@ func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err 
 	if s.Cluster, err = r.reader().Read(ctx, site.Site{}, model.Parts{Configuration: true, Jobs: true}); err != nil {
 		return s, err
 	}
-	s.MayWrite = mayWrite(r.commonDir())
+	s.MayWrite, s.CommonMount = mayWrite(r.commonDir()), MountOf(r.Cluster.Env)
 	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.Cluster.State)
 	s.Site = s.Stored.WithComplexes(s.Complexes)
 	return s, err
@@ -109,6 +112,34 @@ func mayCreate(dir string) error {
 func mayWrite(dir string) bool {
 	err := unix.Access(dir, unix.W_OK)
 	return err == nil || os.Geteuid() == 0 && errors.Is(err, unix.EACCES) // root can write as the owner
+}
+
+// MountOf takes a common directory on a local disk to be this host's own, unless qmaster runs here.
+func MountOf(env cell.Env) plan.CommonMount {
+	var mount unix.Statfs_t
+	if unix.Statfs(env.CommonDir(), &mount) != nil {
+		return plan.CommonMount{}
+	}
+	const zfs = 0x2fc12fc1
+	isLocal := slices.Contains([]int64{
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
+	}, mount.Type)
+	return plan.CommonMount{SharesWithQmaster: !isLocal || isThisHost(env.Qmaster()), RunsNoScripts: mount.Flags&unix.ST_NOEXEC != 0}
+}
+
+// isThisHost also knows a host by the name of another of its interfaces.
+func isThisHost(name string) bool {
+	if own, _ := os.Hostname(); cluster.SameHost(own, name) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), folderTimeout)
+	defer cancel()
+	addresses, _ := net.DefaultResolver.LookupHost(ctx, name)
+	interfaces, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(interfaces, func(own net.Addr) bool {
+		address, _, _ := strings.Cut(own.String(), "/")
+		return slices.Contains(addresses, address)
+	})
 }
 
 // Resolve replaces the names and @groups of hosts in the goals by execution hosts.

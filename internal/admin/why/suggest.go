@@ -3,7 +3,6 @@ package why
 import (
 	"cmp"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -70,10 +69,10 @@ func (f *explainer) offerFirst(requests ...qstat.Submission) {
 // skips for one. isComplete is false if qmaster is known to have a JSV that they leave out.
 func (p *inquiry) submitChecks() (options []string, isComplete bool) {
 	url := p.Scheduler.JSV
-	if strings.EqualFold(url, "none") {
-		return nil, true
-	} else if p.PolicyJSV != "" && (url == "" || filepath.Base(url) == cluster.JSVName) {
-		return []string{"-jsv", p.PolicyJSV}, true
+	if jsv := cluster.Command(url); strings.EqualFold(url, "none") || jsv.IsChecksJSV() {
+		return nil, !jsv.ChainsJSV()
+	} else if p.PolicyJSV != "" && (url == "" || jsv.IsPolicyJSV()) {
+		return []string{"-jsv", p.PolicyJSV}, !jsv.ChainsJSV()
 	}
 	return nil, url == ""
 }

@@ -45,7 +45,7 @@ func (c Command) Program() string {
 // Ours reports whether the command is this program, under any of its names.
 func (c Command) Ours() bool {
 	name := filepath.Base(c.Program())
-	return name == ProgramName || name == HookName || name == ShepherdName || name == JSVName
+	return name == ProgramName || name == HookName || name == ShepherdName || c.IsPolicyJSV() || c.IsChecksJSV()
 }
 
 // The flags of a hook. What follows one of the last two is the site's own command, which the

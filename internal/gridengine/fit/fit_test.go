@@ -120,7 +120,7 @@ func TestNowLaterOrNever(t *testing.T) {
 
 func TestMasterNeedsAQueueWhoseCapacityIsHidden(t *testing.T) {
 	job := submission(site.PerJob, "gpu=1,cuda.mem=80G $fill_up 2")
-	if !New(twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}), job, nil).lacksGPUsForGood() {
+	if !New(twoHosts(site.PerJob, selector{"-l gpu=1": {"all.q@a"}}), job, nil).LacksGPUsForGood() {
 		t.Error("the master is put in a queue that cannot give it a card")
 	}
 	job = submission(site.PerJob, "gpu=1 $fill_up 20")
@@ -146,7 +146,7 @@ func TestEachScopeMustFit(t *testing.T) {
 		for request, want := range map[string]bool{"gpu=4 $fill_up 2": false, "gpu=5 $fill_up 2": true, "gpu=5 $fill_up 1": scope == site.MasterTask} {
 			job := submission(site.PerSlot, request)
 			job.Items[0].Scope = scope
-			if got := New(twoHosts(site.PerSlot, nil), job, nil).lacksGPUsForGood(); got != want {
+			if got := New(twoHosts(site.PerSlot, nil), job, nil).LacksGPUsForGood(); got != want {
 				t.Errorf("%s in scope %d: got %t", request, scope, got)
 			}
 		}

@@ -51,7 +51,7 @@ func Screen(c *model.Cluster) (Screening, error) {
 		rows := alike[submission.Number]
 		var verdict map[int]bool
 		switch f := New(c, submission, rows[0].Items); {
-		case f.lacksGPUsForGood():
+		case f.LacksGPUsForGood():
 			verdict = unmatched
 		case f.PrologsRefusal(rows[0].Request(c.Site)) != nil:
 			verdict = fractional
@@ -65,9 +65,9 @@ func Screen(c *model.Cluster) (Screening, error) {
 	return Screening{slices.Sorted(maps.Keys(unmatched)), slices.Sorted(maps.Keys(fractional))}, c.Faults.Err()
 }
 
-// lacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
+// LacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
 // whoever owns it and whatever else it needs.
-func (f *Fit) lacksGPUsForGood() bool {
+func (f *Fit) LacksGPUsForGood() bool {
 	o := f.Loosest(func(s Stage) bool {
 		isForOthers := s.Resource != nil && !f.isAboutGPUs(s.Resource)
 		return s.Term != ForGood || s.Cause == NoAccess || s.OfQuotas || isForOthers
@@ -91,7 +91,7 @@ func (f *Fit) taskLacksGPUs(scope site.Scope) bool {
 			task.Items = append(task.Items, item)
 		}
 	}
-	return task.Items != nil && New(f.cluster, task, nil).lacksGPUsForGood()
+	return task.Items != nil && New(f.cluster, task, nil).LacksGPUsForGood()
 }
 
 // PrologsRefusal returns why the prolog is sure to refuse the request, as for a fraction of a card; or nil.

@@ -48,7 +48,7 @@ func replay(t *testing.T, dir, input string) string {
 	must(err)
 	out, err := os.Create(filepath.Join(dir, "out"))
 	must(err)
-	must(serveAs(nil, in, out, isolatedVerifier(filepath.Join(dir, "c.yaml"))))
+	must(serveAs(nil, in, out, "", isolatedVerifier(filepath.Join(dir, "c.yaml"))))
 	must(in.Close())
 	must(out.Close())
 	replies, err := os.ReadFile(out.Name())

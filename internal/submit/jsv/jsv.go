@@ -7,6 +7,7 @@
 package jsv
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -40,15 +41,26 @@ type session struct {
 	peerWaits bool
 	// program is nil where the verifier is not to follow an upgrade.
 	program *program
+	// first is nil unless the site has a JSV of its own.
+	first *sitesJSV
+}
+
+// Options say how jobs are verified.
+type Options struct {
+	// WithoutPolicy refuses only mistakes, and accepts a job whenever that fails.
+	WithoutPolicy bool
+	// With, unless empty, is the path of the site's own JSV, which sees each job first.
+	With string
 }
 
 // Serve verifies jobs by the policy in the watched configuration, until QUIT or the end of in.
 // env is the environment for qconf, which is asked for defaults and parallel environments.
 // After an upgrade it hands the session to the new program.
-func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error {
+func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env, options Options) error {
 	cache := &policy.ClusterCache{Env: env}
 	groups := &policy.GroupCache{}
-	return serveAs(thisProgram(), in, out, &verifier{
+	return serveAs(thisProgram(), in, out, options.With, &verifier{
+		withoutPolicy: options.WithoutPolicy,
 		configuration: configuration, commonDir: env.CommonDir(),
 		defaultOf: cache.DefaultOf, definition: cache.Definition,
 		rules: cache.Rules, queues: cache.Queues, groupsOf: groups.Of, log: syslog.Print,
@@ -59,8 +71,12 @@ func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env) error 
 	})
 }
 
-func serveAs(p *program, in, out *os.File, v *verifier) error {
+func serveAs(p *program, in, out *os.File, with string, v *verifier) error {
 	s := session{pipes: newPipes(in, out), verifier: v, program: p}
+	if with != "" {
+		s.first, s.keepsLongLines = &sitesJSV{path: with}, true
+		defer s.first.stop()
+	}
 	if p != nil && p.tookOver {
 		s.start()
 	}
@@ -88,6 +104,9 @@ func (s *session) handle(line []byte, truncated bool) (quit bool) {
 		s.phase = idle
 	case s.phase != idle:
 		s.submission.add(line, truncated)
+		if s.first != nil && s.phase == receiving {
+			s.first.pass(line)
+		}
 	case command == "START" && !s.forged():
 		s.start()
 	case command == "QUIT" && !s.forged():
@@ -107,13 +126,16 @@ func (s *session) start() {
 	}
 	// Nothing is under way after a real START, which the new program answers.
 	if s.peerWaits && s.program != nil {
-		if err := s.program.handOverIfUpgraded(); err != nil {
+		if err := s.program.handOverIfUpgraded(s.first.stop); err != nil {
 			s.verifier.log("the JSV stays the old program: " + err.Error())
 		}
 	}
 	s.submission.reset()
 	s.phase = receiving
 	s.verifier.prepare(s.pipes)
+	if s.first != nil {
+		s.first.start(s.pipes)
+	}
 	s.send("STARTED")
 }
 
@@ -128,9 +150,25 @@ func (s *session) begin() {
 	if moreFollows {
 		return // the real BEGIN is still to come
 	}
-	s.verifier.answer(s.pipes, &s.submission)
+	_, _ = s.writer.Write(s.answer()) // Flush reports a failure
 	s.phase = idle
 	if !s.submission.sawName() && !s.peerWaits {
 		s.phase = discarding
 	}
+}
+
+// answer lets the site's JSV have the first word, and gives its RESULT unless there is more to say.
+func (s *session) answer() []byte {
+	if s.first == nil {
+		return s.verifier.answer(&s.submission, s.reads)
+	}
+	result, accepted := s.first.verify(s.pipes, &s.submission)
+	if !accepted {
+		return []byte(result + "\n")
+	}
+	reply := s.verifier.answer(&s.submission, s.reads)
+	if rest, isUnchanged := bytes.CutSuffix(reply, []byte(accept)); isUnchanged {
+		return append(rest, result+"\n"...)
+	}
+	return reply
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"gpusensor/internal/config"
@@ -35,11 +36,12 @@ func isolatedVerifier(configPath string) *verifier {
 type peer struct {
 	t       testing.TB
 	config  string
+	with    string
 	to      *os.File
 	replies *bufio.Reader
 }
 
-func start(t testing.TB, configuration string, edits ...func(*verifier)) *peer {
+func start(t testing.TB, configuration string, edits ...func(*peer, *verifier)) *peer {
 	p := &peer{t: t, config: filepath.Join(t.TempDir(), "c.yaml")}
 	p.configure(configuration)
 	in, to, err := os.Pipe()
@@ -50,10 +52,10 @@ func start(t testing.TB, configuration string, edits ...func(*verifier)) *peer {
 	done := make(chan error, 1)
 	v := isolatedVerifier(p.config)
 	for _, edit := range edits {
-		edit(v)
+		edit(p, v)
 	}
 	go func() {
-		done <- serveAs(nil, in, out, v)
+		done <- serveAs(nil, in, out, p.with, v)
 		_, _ = in.Close(), out.Close()
 	}()
 	t.Cleanup(func() {
@@ -79,7 +81,11 @@ func (p *peer) configure(content string) {
 func (p *peer) submit(parameters ...string) (reply string) {
 	_, err := p.to.WriteString("START\n")
 	p.must(err)
-	if line, _ := p.replies.ReadString('\n'); line != "STARTED\n" {
+	line := "SEND ENV\n"
+	for line == "SEND ENV\n" {
+		line, _ = p.replies.ReadString('\n')
+	}
+	if line != "STARTED\n" {
 		p.t.Fatalf("START was answered with %q", line)
 	}
 	for _, parameter := range append([]string{"CONTEXT server", "USER alice"}, parameters...) {
@@ -228,8 +234,7 @@ func TestOnlyAnEmptySectionMeansNoRules(t *testing.T) {
 }
 
 func TestPlacementCorrectsOnlyJobsWithGPUs(t *testing.T) {
-	p := start(t, rules, func(v *verifier) {
-		v.cluster.Read = func() (cluster.State, error) { return cluster.State{}, nil }
+	p := start(t, rules, withT4s(new(atomic.Int32)), func(_ *peer, v *verifier) {
 		v.place = func(_ *model.Cluster, job policy.Job) (policy.Job, []string) {
 			job.Reserve, job.SoftResources, job.SoftQueues = "y", job.SoftResources+",cuda.model=T4", "gpu.q"
 			return job, []string{"-R y"}

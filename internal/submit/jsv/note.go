@@ -13,13 +13,13 @@ type jobContext struct {
 	isLast, isCut bool
 }
 
-// sendNote adds the changes to those that a client JSV has noted. Grid Engine takes only a whole context,
+// appendNote adds the changes to those that a client JSV has noted. Grid Engine takes only a whole context,
 // so one that cannot be sent back as it is gets no note.
-func (c *jobContext) sendNote(peer *pipes, changes string) {
+func (c *jobContext) appendNote(reply []byte, changes string) []byte {
 	if c.isCut || len(c.entries)+len(changes) > maxCorrection {
-		return
+		return reply
 	}
-	write := func(part string) { _, _ = peer.writer.WriteString(part) } // Flush reports a failure
+	write := func(part string) { reply = append(reply, part...) }
 	write("PARAM ac ")
 	earlier := ""
 	for entry := range strings.SplitSeq(c.entries, ",") {
@@ -41,4 +41,5 @@ func (c *jobContext) sendNote(peer *pipes, changes string) {
 		}
 	}
 	write("\n")
+	return reply
 }

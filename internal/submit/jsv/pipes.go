@@ -2,6 +2,7 @@ package jsv
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"os"
 
@@ -16,8 +17,9 @@ type pipes struct {
 	in, out *os.File
 	reader  *bufio.Reader
 	writer  *bufio.Writer
-	// lineStart holds the start of a line that was too long.
-	lineStart []byte
+	// lineStart holds the start of a line that was too long, or all of it with keepsLongLines.
+	lineStart      []byte
+	keepsLongLines bool
 	// reads counts the times that more input was fetched.
 	reads int
 }
@@ -45,9 +47,11 @@ func (p *pipes) readLine() (line []byte, truncated bool, err error) {
 	case err == nil:
 		return line[:len(line)-1], false, nil
 	case errors.Is(err, bufio.ErrBufferFull):
-		p.lineStart = append(p.lineStart[:0], line[:200]...)
+		p.lineStart = append(p.lineStart[:0], line...)
 		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = p.reader.ReadSlice('\n')
+			if line, err = p.reader.ReadSlice('\n'); p.keepsLongLines {
+				p.lineStart = append(p.lineStart, bytes.TrimSuffix(line, []byte("\n"))...)
+			}
 		}
 		return p.lineStart, true, err
 	case len(line) > 0: // the last line has no newline

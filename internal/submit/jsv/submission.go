@@ -139,6 +139,25 @@ func (s *submission) add(line []byte, truncated bool) {
 	}
 }
 
+// change takes in a parameter as the site's JSV has set it, which holds under each of its names.
+func (s *submission) change(name, value string) {
+	if name == "ac" {
+		s.jobContext.entries, s.jobContext.isCut = value, false
+	}
+	for _, names := range [][2]string{{"l_hard", "global_l_hard"}, {"q_hard", "global_q_hard"}, {"masterq", "master_q_hard"}} {
+		if name == names[0] || name == names[1] {
+			*s.field([]byte(names[0])) = value
+			if other := s.field([]byte(names[1])); *other != "" {
+				*other = value
+			}
+			return
+		}
+	}
+	if field := s.field([]byte(name)); field != nil {
+		*field = value
+	}
+}
+
 func (s *submission) toJob() policy.Job {
 	job := s.job
 	job.Interactive = s.origin.interactive

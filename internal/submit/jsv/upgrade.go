@@ -32,7 +32,7 @@ func thisProgram() *program {
 }
 
 // handOverIfUpgraded execs the program if its file has been replaced, and so returns only if it has not or cannot.
-func (p *program) handOverIfUpgraded() error {
+func (p *program) handOverIfUpgraded(prepare func()) error {
 	stamp := file.StampOf(p.path)
 	if stamp == p.stamp || stamp == (file.Stamp{}) {
 		return nil
@@ -44,5 +44,6 @@ func (p *program) handOverIfUpgraded() error {
 	if err := exec.CommandContext(ctx, p.path, "--help").Run(); err != nil {
 		return fmt.Errorf("%s does not run: %w", p.path, err)
 	}
+	prepare()
 	return syscall.Exec(p.path, os.Args, append(os.Environ(), tookOverVariable+"=1"))
 }

@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/known"
+	"gpusensor/internal/submit/mistakes"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
@@ -41,9 +44,16 @@ type verifier struct {
 	cluster   *known.Cache
 	// place may be nil.
 	place Correction
+	// withoutPolicy leaves the configuration's policy out, and accepts a job if anything else goes wrong.
+	withoutPolicy bool
+
+	mistakes mistakes.Finder
+	judging  wait.Background
+	// reply has the lines for the job at hand.
+	reply []byte
 
 	policy *policy.Policy
-	// site is nil until it has been read.
+	// site is nil without a site file.
 	site *site.Site
 	// loadError is why the configuration could not be used the last time it was read.
 	loadError error
@@ -57,6 +67,10 @@ func (v *verifier) reload() {
 	changed := v.configuration.Changed() || stamp != v.siteStamp
 	v.siteStamp = stamp
 	if !changed && v.loadError == nil {
+		return
+	}
+	if v.withoutPolicy {
+		v.reloadSite(changed)
 		return
 	}
 	fresh, err := v.load()
@@ -91,18 +105,43 @@ func (v *verifier) load() (*policy.Policy, error) {
 	if siteError != nil {
 		return nil, siteError
 	}
-	if v.site == nil || v.site.Sum() != counting.Sum() { // another pointer has the cluster read again
+	v.keepSite(counting)
+	return fresh.For(counting), err
+}
+
+// reloadSite needs nothing of the configuration that the site file lacks, and so does without a broken one.
+func (v *verifier) reloadSite(changed bool) {
+	loaded, _ := v.configuration.Load()
+	counting, err := site.Load(v.commonDir, cmp.Or(loaded.Consumable, site.DefaultCount))
+	if v.loadError = err; err != nil && changed {
+		v.log("jobs are not checked: " + hint.Line(err))
+	}
+	v.keepSite(counting)
+}
+
+// keepSite keeps the pointer to one that is the same, since another has the cluster read again.
+func (v *verifier) keepSite(counting site.Site) {
+	if counting.Digest == "" {
+		v.site = nil
+	} else if v.site == nil || v.site.Sum() != counting.Sum() {
 		v.site = &counting
 	}
-	return fresh.For(counting), err
+}
+
+// reloadAt gives the same files to the jobs that arrived in one read.
+func (v *verifier) reloadAt(reads int) {
+	if v.reloadedAt != reads {
+		v.reload()
+		v.reloadedAt = reads
+	}
 }
 
 // prepare reads the policy for the next job, and asks for the job's environment if its kind can bear on the verdict.
 func (v *verifier) prepare(peer *pipes) {
-	if v.reloadedAt != peer.reads { // jobs that arrived in one read get the same policy
-		v.reload()
-		v.reloadedAt = peer.reads
+	if v.withoutPolicy { // answer reads the site, where a hang costs no job
+		return
 	}
+	v.reloadAt(peer.reads)
 	if v.queues != nil && v.policy != nil && v.policy.GoesByKind() {
 		peer.send("SEND ENV")
 	}
@@ -110,6 +149,9 @@ func (v *verifier) prepare(peer *pipes) {
 
 // byPolicy returns the policy's verdict, whatever its mode.
 func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
+	if v.withoutPolicy {
+		return policy.Verdict{Job: job}
+	}
 	if v.policy == nil {
 		return policy.Refuse("policy", "The submit policy cannot be read; tell the administrators: "+v.loadError.Error())
 	}
@@ -122,12 +164,22 @@ func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 	return v.policy.Decide(job)
 }
 
-// byCards takes a job that the policy accepts, and has it placed.
+// byCards takes a job that the policy accepts, and refuses its mistakes or has it placed.
 func (v *verifier) byCards(verdict *policy.Verdict) {
 	if v.site == nil || !known.ConcernsGPUs(v.site, &verdict.Job) {
 		return
 	}
+	arrived := time.Now()
 	c := v.cluster.Get(v.site)
+	if c != nil && v.mistakes.Find(c, &verdict.Job) != "" {
+		if c = v.cluster.Since(v.site, arrived); c == nil { // a host may just have been added
+			return
+		}
+		if mistake := v.mistakes.Find(c, &verdict.Job); mistake != "" {
+			*verdict = policy.Refuse("cards", mistake)
+			return
+		}
+	}
 	if c == nil || v.place == nil {
 		return
 	}
@@ -137,14 +189,51 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 	}
 }
 
-// answer sends a job's log lines and corrections, and then exactly one RESULT.
-func (v *verifier) answer(peer *pipes, s *submission) {
+const accept = "RESULT STATE ACCEPT\n"
+
+// patience is how long a job waits where there is no policy. qmaster itself waits 10 s.
+var patience = 6 * time.Second
+
+// answer returns a job's log lines and corrections, and then exactly one RESULT. They are valid until
+// the next call. reads is the pipes' count of those.
+func (v *verifier) answer(s *submission, reads int) []byte {
+	if !v.withoutPolicy {
+		return v.judge(s)
+	}
+	own, replies := *s, make(chan []byte, 1) // work that hangs outlives the job
+	v.judging.Start(patience, func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				v.log(fmt.Sprint("checking a job has failed: ", cause))
+			}
+		}()
+		v.reloadAt(reads)
+		replies <- v.judge(&own)
+	})
+	select {
+	case reply := <-replies:
+		return reply
+	default:
+		go v.log("job " + text.Cut(own.id, 40) + " is accepted unchecked")
+		return []byte(accept)
+	}
+}
+
+func (v *verifier) say(parts ...string) {
+	for _, part := range parts {
+		v.reply = append(v.reply, part...)
+	}
+	v.reply = append(v.reply, '\n')
+}
+
+func (v *verifier) judge(s *submission) []byte {
+	v.reply = v.reply[:0]
 	job := s.toJob()
 	job.AtClient = s.context == "client"
 	verdict := v.byPolicy(s, job)
 	if v.policy != nil && v.policy.Mode == policy.Warn {
 		if verdict.Refusal != "" || s.corrections(&job, &verdict.Job) != nil {
-			v.report(peer, s, &job, &verdict, "would have ")
+			v.report(s, &job, &verdict, "would have ")
 		}
 		verdict = policy.Verdict{Job: job}
 	}
@@ -156,25 +245,28 @@ func (v *verifier) answer(peer *pipes, s *submission) {
 		corrections = s.corrections(&job, &verdict.Job)
 	}
 	if slices.ContainsFunc(corrections, func(line string) bool { return len(line) > maxCorrection }) {
+		if v.withoutPolicy || v.policy.Mode == policy.Warn {
+			return append(v.reply, accept...)
+		}
 		corrections, verdict = nil, policy.Refuse("protocol",
 			fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection))
 	}
 	if verdict.Refusal == "" && corrections == nil {
-		peer.send("RESULT STATE ACCEPT")
-		return
+		return append(v.reply, accept...)
 	}
-	state, detail := v.report(peer, s, &job, &verdict, "")
+	state, detail := v.report(s, &job, &verdict, "")
 	if corrections != nil {
-		s.jobContext.sendNote(peer, detail)
+		v.reply = s.jobContext.appendNote(v.reply, detail)
 	}
 	for _, correction := range corrections {
-		peer.send("PARAM ", correction)
+		v.say("PARAM ", correction)
 	}
-	peer.send("RESULT STATE ", state, " ", detail)
+	v.say("RESULT STATE ", state, " ", detail)
+	return v.reply
 }
 
 // report logs a verdict that refuses or changes a job, and returns the words of its RESULT.
-func (v *verifier) report(peer *pipes, s *submission, job *policy.Job, verdict *policy.Verdict, mood string) (state, detail string) {
+func (v *verifier) report(s *submission, job *policy.Job, verdict *policy.Verdict, mood string) (state, detail string) {
 	state, action, detail := outcome(verdict)
 	entry := mood + action + " job " + text.Cut(cmp.Or(s.id, s.name), 40) +
 		" of " + text.Cut(job.User.Name, 40) +
@@ -183,7 +275,7 @@ func (v *verifier) report(peer *pipes, s *submission, job *policy.Job, verdict *
 	v.log(entry)
 	// qsub prints a client JSV's log on standard output, where it would spoil -terse.
 	if s.context != "client" || s.verify == "v" || s.verify == "p" {
-		peer.send("LOG INFO ", entry)
+		v.say("LOG INFO ", entry)
 	}
 	return state, detail
 }
@@ -199,8 +291,13 @@ func outcome(verdict *policy.Verdict) (state, action, detail string) {
 	default:
 		state, action, detail = "CORRECT", "corrected", strings.Join(verdict.Changes, " ")
 	}
+	return state, action, message(detail)
+}
+
+// message makes text fit for a RESULT. Open Cluster Scheduler's qmaster takes that for a format of printf.
+func message(detail string) string {
 	detail = strings.ReplaceAll(strings.TrimSpace(detail), "\n", " ")
-	return state, action, text.Cut(detail, maxMessage)
+	return text.Cut(strings.ReplaceAll(detail, "%", "％"), maxMessage)
 }
 
 // describe returns the job's request for the log, as options of qsub.

@@ -9,15 +9,14 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/sys/wait"
 )
 
 const (
 	// lifetime is the age at which a reading is replaced, while jobs go on with it.
 	lifetime = 30 * time.Second
-	// patience bounds a job's wait for one reading. Two of them keep within the 10 s that qmaster gives
-	// a JSV. qconf may itself be waiting for the thread of qmaster that waits for the job.
-	patience = 2 * time.Second
+	// patience bounds a job's wait for the cluster, of the 10 s that qmaster gives a JSV. qconf may itself
+	// be waiting for the thread of qmaster that waits for the job.
+	patience = 3 * time.Second
 )
 
 // Cache has the last reading of the cluster that succeeded. It is for one caller at a time.
@@ -26,8 +25,9 @@ type Cache struct {
 	Read func() (cluster.State, error)
 	Log  func(message string)
 
-	last    atomic.Pointer[reading]
-	reading wait.Background
+	last atomic.Pointer[reading]
+	// done is closed when the last attempt has ended.
+	done chan struct{}
 	// triedAt is when the last attempt began, and triedFor the site that it was for.
 	triedAt  time.Time
 	triedFor *site.Site
@@ -43,32 +43,54 @@ type reading struct {
 // Get returns the cluster, or nil if it is not known. It waits only the first time that it is given a site.
 // The cluster must not be changed, and is the same pointer until it is read again.
 func (c *Cache) Get(s *site.Site) *model.Cluster {
-	if s != c.triedFor {
-		c.start(s, patience)
-	} else if time.Since(c.triedAt) > lifetime {
-		c.start(s, 0)
+	switch now := time.Now(); {
+	case c.isReading():
+	case s != c.triedFor:
+		return c.Since(s, now)
+	case now.Sub(c.triedAt) > lifetime:
+		c.start(s)
 	}
-	return c.Since(s, time.Time{})
+	return c.lastSince(s, time.Time{})
 }
 
 // Since returns the cluster as it has been read after a moment, or nil if that cannot be had in time.
 func (c *Cache) Since(s *site.Site, moment time.Time) *model.Cluster {
-	if c.triedAt.Before(moment) {
-		c.start(s, patience)
+	timeout := time.After(time.Until(moment.Add(patience)))
+	for c.isReading() || c.triedAt.Before(moment) {
+		if !c.isReading() && c.triedAt.Before(moment) {
+			c.start(s)
+		}
+		select {
+		case <-c.done:
+		case <-timeout:
+			c.Log("a job is not checked against the cluster's cards, since qconf is slow")
+			return nil
+		}
 	}
+	return c.lastSince(s, moment)
+}
+
+func (c *Cache) lastSince(s *site.Site, moment time.Time) *model.Cluster {
 	if last := c.last.Load(); last != nil && last.site == s && !last.began.Before(moment) {
 		return last.cluster
 	}
 	return nil
 }
 
-func (c *Cache) start(s *site.Site, timeout time.Duration) {
-	if c.reading.Running() {
-		return
+func (c *Cache) isReading() bool {
+	select {
+	case <-c.done:
+		return false
+	default:
+		return c.done != nil
 	}
-	began := time.Now()
-	c.triedAt, c.triedFor = began, s
-	c.reading.Start(timeout, func() {
+}
+
+func (c *Cache) start(s *site.Site) {
+	began, done := time.Now(), make(chan struct{})
+	c.triedAt, c.triedFor, c.done = began, s, done
+	go func() {
+		defer close(done)
 		idle, err := c.readIdle(s)
 		if err == nil {
 			c.last.Store(&reading{idle, s, began})
@@ -76,7 +98,7 @@ func (c *Cache) start(s *site.Site, timeout time.Duration) {
 			c.Log("jobs are not checked against the cluster's cards: " + err.Error())
 		}
 		c.failing = err != nil
-	})
+	}()
 }
 
 func (c *Cache) readIdle(s *site.Site) (_ *model.Cluster, err error) {

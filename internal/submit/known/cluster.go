@@ -3,7 +3,10 @@ package known
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
@@ -40,6 +43,9 @@ func Idle(state cluster.State, stored site.Site) *model.Cluster {
 			instance := qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}}
 			instance.Slots, _ = strconv.Atoi(i.Get("slots"))
 			store(instance.Values, i.Values(), qstat.OfQueue)
+			maps.DeleteFunc(instance.Values, func(name string, own qstat.Value) bool { // the host's hides it
+				return own.Source == qstat.Fixed && supply.Values[name].Source == qstat.Fixed
+			})
 			supply.Instances = append(supply.Instances, instance)
 		}
 		c.Supplies = append(c.Supplies, supply)
@@ -63,7 +69,18 @@ func qmasterOf(state cluster.State) qmaster {
 	return q
 }
 
-func (q qmaster) Select(_, _ string) qstat.Selection { return q.all }
+// Select goes only by the queues of -q, and not by their hosts.
+func (q qmaster) Select(option, value string) qstat.Selection {
+	if option != "-q" {
+		return q.all
+	}
+	some, items := qstat.Selection{}, strings.Split(value, ",")
+	for name := range q.all {
+		queue, _, _ := strings.Cut(name, "@")
+		some[name] = slices.ContainsFunc(items, func(item string) bool { return syntax.MatchQueue(item, queue) })
+	}
+	return some
+}
 
 func (q qmaster) Spreads(string) bool { return true }
 

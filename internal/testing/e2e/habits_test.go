@@ -222,7 +222,7 @@ func TestOneSetUpForOneHostAndTwo(t *testing.T) {
 
 func TestQstatsDefaultOptionsChangeNoAnswer(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "", 4, 4)
+	c := gpuCell(t, "--policy=false", 4, 4)
 	alice := c.Master.As("alice")
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
 	hold(alice, "-pe mpi 4 -l gpu=1")

@@ -68,7 +68,7 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
 	c.Write("probe", probeScript)
 	c.Master.Run(addComplexes("ngpus g INT <= YES YES 0 0") + `printf 'version: 1\nconsumable: ngpus\n' >$SGE_ROOT/default/common/gpusensor.yaml
-		gpusensor setup --force`)
+		gpusensor setup --force --policy=false`)
 	alice := c.Master.As("alice")
 	wantEqual(t, runJob(alice, "-pe smp 2 -l g probe"), "visible=0,1 host=0,1 open=23ctl")
 

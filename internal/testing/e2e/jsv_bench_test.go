@@ -100,3 +100,32 @@ func BenchmarkClientJSV(b *testing.B) {
 		return command
 	}), "ms/process")
 }
+
+// BenchmarkJSVInACell has the JSV hold each job against a cluster too. It leaves out the start, in which that is read.
+func BenchmarkJSVInACell(b *testing.B) {
+	shipped := testcell.Unpacked(b, "gridengine") + "/usr/share/gridengine"
+	c := policyCell(b, "policy-campus.yaml", "small.q bigmem.q t4.q l40s.q h100.q", "")
+	c.Master.Run("gpusensor setup")
+	scripts := map[string]string{
+		"perl":   "env SGE_ROOT=" + shipped + " perl " + shipped + "/util/resources/jsv/jsv.pl",
+		"policy": "gpusensor jsv", "plain": "gpusensor jsv --policy=false",
+	}
+	rates := map[string][]float64{}
+	for range 7 {
+		for name, script := range scripts {
+			const warmUp, jobs = 1000, 30_000
+			var start time.Time
+			withoutSyslog := "exec unshare --mount sh -c 'mount --bind /dev/null /dev/log; exec " + script + "'"
+			verify(b, c.Master.Command(b.Context(), withoutSyslog), warmUp+jobs, func(results int) {
+				if results == warmUp {
+					start = time.Now()
+				} else if results == warmUp+jobs {
+					rates[name] = append(rates[name], jobs/time.Since(start).Seconds())
+				}
+			})
+		}
+	}
+	for _, name := range []string{"policy", "plain"} {
+		b.ReportMetric(median(rates[name])/median(rates["perl"]), name+"-×perl")
+	}
+}

@@ -89,7 +89,7 @@ const wholeConfiguration = `export SGE_SINGLE_LINE=1
 	for queue in $(qconf -sql); do qconf -sq $queue; done
 	for environment in $(qconf -spl); do qconf -sp $environment; done
 	qconf -srqs 2>&1 || true
-	ls $SGE_ROOT/default/common | grep -e site -e record || true`
+	ls $SGE_ROOT/default/common | grep -e site -e record -e jsv || true`
 
 // editGlobal returns a script that sets one entry of the global configuration.
 func editGlobal(name, value string) string {

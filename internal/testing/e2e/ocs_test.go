@@ -114,6 +114,7 @@ func TestScopedRequests(t *testing.T) {
 	c.Write("tasks", "qrsh -inherit -cwd node02 $PWD/probe; . ./holder")
 	job := submit(alice, "-pe mpi 2 -scope master -q all.q@node01 -l gpu=1 -scope slave -l gpu=2 tasks")
 	alice.Await("[ $(grep -c visible out." + job + ") = 2 ]")
+	c.Master.Run("gpusensor setup --policy=false")
 	hopeless := submit(alice, "-h -pe mpi 2 -scope master -l gpu=9 probe")
 	var cluster status.Cluster
 	must(t, json.Unmarshal([]byte(alice.Run("gpusensor status --cluster --json")), &cluster))

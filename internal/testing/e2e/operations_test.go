@@ -63,7 +63,7 @@ func TestStatusAndMetricsOfAHost(t *testing.T) {
 
 func TestStatusOfTheCluster(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "", 4, 4, 0)
+	c := gpuCell(t, "--policy=false", 4, 4, 0)
 	alice := c.Master.As("alice")
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "qconf -dh node03")
 	hold(alice, "-pe mpi 4 -masterq all.q@node01 -l gpu=2")

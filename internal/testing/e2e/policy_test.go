@@ -58,9 +58,6 @@ func TestMemoryCapPolicy(t *testing.T) {
 	t.Parallel()
 	c := policyCell(t, "policy-memory-cap.yaml", "gpu.q batch.q", "")
 	alice := c.Master.As("alice")
-	c.Master.Run(editGlobal("jsv_url", c.Dir+"/root/util/resources/jsv/jsv.sh"))
-	wantFailure(t, c.Master, "gpusensor setup --policy", 1, "would replace the server JSV", "sge_request")
-	c.Master.Run(editGlobal("jsv_url", c.None()))
 	before := c.Master.Run(wholeConfiguration)
 	wantText(t, c.Master.Run("gpusensor setup --policy"), "link "+c.Dir+"/bin/gpusensor-jsv", "qalter")
 
@@ -120,7 +117,9 @@ func TestCampusPolicy(t *testing.T) {
 	wantText(t, accepted(alice, "-m e"), "h_rt=3600,mem_free=4G", "hard_queue_list: l40s.q,small.q,t4.q", "project: interactive", "alice@example.edu")
 	wantText(t, accepted(alice, "-l h_rt=30:0:0 -pe smp 2-"), "hard_queue_list: small.q\n", "project: twoday", "range: 2-48")
 	wantText(t, accepted(alice, "-l mf=500G,h_rt=100::"), "hard_queue_list: bigmem.q\n", "project: sevenday")
+	c.Master.Run(setValues("node01", "cuda.model=NVIDIA_L40S"))
 	wantText(t, accepted(alice, "-l gpu=2,cuda.model='*l40s*|*t4',cuda.mem=40G"), "hard_queue_list: l40s.q\n", "project: twoday", "smp range: 8", "mem_free=64G")
+	c.Master.Run(setValues("node01", "cuda.model=NVIDIA_H100_80GB_HBM3"))
 	for options, refusal := range map[string]string{
 		"-q t4.q -l h_rt=5:0:0":              "4:00:00 of run time without a GPU; this job asks for 5:00:00. small.q would take it",
 		"-q 'h*@node01' -l gpu=1 -pe smp 21": "at most 20 slots with 1 GPU",

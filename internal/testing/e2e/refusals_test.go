@@ -123,7 +123,7 @@ func TestPrologChecksTheRealCards(t *testing.T) {
 
 func TestRefusedQrsh(t *testing.T) {
 	t.Parallel()
-	c := gpuCell(t, "", 2)
+	c := gpuCell(t, "--policy=false", 2)
 	blindScheduler(c)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.Run("gpusensor drain 1 --reason fan")

@@ -26,6 +26,7 @@ type remedyCase struct {
 const (
 	siteFile   = " $SGE_ROOT/default/common/gpusensor.site"
 	recordFile = " $SGE_ROOT/default/common/gpusensor.record"
+	jsvScript  = " $SGE_ROOT/default/common/gpusensor.jsv"
 )
 
 // remediesForWholeCards are for a cell that is not set up, with two hosts of two cards.
@@ -58,8 +59,10 @@ var remediesForWholeCards = []remedyCase{
 		qdel -u root; qconf -purge queue prolog all.q@node02`},
 	{check: "jobs-in-error", damage: `qsub -o $PWD/later/out -j y -l gpu=1 -b y true
 		until qstat | grep -q Eqw; do sleep 0.2; done; mkdir later`},
+	{check: "jsv-broken", damage: "install /dev/null" + jsvScript + "; " + editGlobal("jsv_url", jsvScript)},
+	{check: "jsv-missing", damage: editGlobal("jsv_url", "none")},
 	{check: "jobs-unmatched",
-		damage: `for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do
+		damage: `gpusensor setup --policy=false; for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do
 		qsub -l $request -b y true; done`},
 	{check: "jobs-fractional", damage: "qsub -h -l gpu=0.5 -b y true"},
 	{check: "launcher-not-used", damage: `qconf -mattr pe start_proc_args "root@$CELL/bin/gpusensor prolog" smp`},

@@ -36,7 +36,7 @@ func TestSetupThenRequestByModel(t *testing.T) {
 		"-w e -l cuda.model='*h100*',cuda.mem=80G": "node02", "-w e -l cuda.cc=8.0": "node02",
 		"-w e -l cuda.mem=16G,cuda.model=tesla_t4": "node01", "-l cuda.9.util=10,cuda.0.freeMem=70G,cuda.version=12000": "node02",
 	} {
-		wantEqual(t, runJob(alice, request+" job.sh"), host)
+		wantEqual(t, runJob(alice, "-l gpu=1 "+request+" job.sh"), host)
 	}
 	wantFailure(t, alice, "qsub -w e -l cuda.mem=81G job.sh", 1, "no suitable queues")
 
@@ -46,7 +46,7 @@ func TestSetupThenRequestByModel(t *testing.T) {
 
 	c.Master.Run("gpusensor uninstall")
 	wantText(t, c.Master.Run("qconf -sc"), "cuda.model")
-	c.Master.Await("! pgrep -x gpusensor")
+	c.Master.Await("! pgrep -fx $CELL/bin/gpusensor")
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 	wantText(t, c.Master.Run("gpusensor uninstall --all"), "Nothing to change")

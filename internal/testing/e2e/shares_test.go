@@ -30,7 +30,7 @@ func TestSharingCardsByMemory(t *testing.T) {
 	useCgroupV2(node)
 	node.GPUs.AllowMemoryLimits()
 	c.Write("holder", sharerScript)
-	wantText(t, c.Master.Run("gpusensor setup --share node01:2,3"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
+	wantText(t, c.Master.Run("gpusensor setup --share node01:2,3 --policy=false"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
 	wantSettled(t, c)
 	wantNoText(t, c.Master.Run("gpusensor doctor"), "cannot hold jobs to their shares")
 	wantFailure(t, c.Master, "gpusensor setup --share node01:4", 1, "node01 has no GPU 4 to share")

@@ -53,7 +53,7 @@ func TestWhyGoesByTheLimitThatAJobStartedWith(t *testing.T) {
 
 func TestWhyNeverGivesUpOnWhatAReservationHolds(t *testing.T) {
 	t.Parallel()
-	c := newWhyCell(t, gpuCell(t, "", 2, 2, 0))
+	c := newWhyCell(t, gpuCell(t, "--policy=false", 2, 2, 0))
 	c.Master.Run(addComplexes("licence licence INT <= YES JOB 0 0") + `qconf -mattr exechost complex_values licence=1 global
 		qconf -mattr queue slots 0 all.q@node03
 		qrsub -N course -d 1:0:0 -u bob -pe smp 16 -l gpu=2,licence=1,h=node02`)
@@ -79,7 +79,7 @@ func TestWhyTellsOfTooFewHostsOfAKind(t *testing.T) {
 	t.Parallel()
 	cell := testcell.Start(t, program, 2)
 	cell.Nodes[1].GPUs.Fill(1, testdriver.T4)
-	equip(cell, "", []int{1})
+	equip(cell, "--policy=false", []int{1})
 	c := newWhyCell(t, cell)
 	for _, kind := range []string{"cuda.mem=80G", "cuda.cc=9", "cuda.model='*h100*'"} {
 		_, output := c.wantWhy("-pe mpi 20 -l gpu=1,"+kind, "can never start", "enough for 16")
@@ -99,7 +99,7 @@ func TestDoctorCondemnsOnlyWhatWhyDoes(t *testing.T) {
 	cell := testcell.Start(t, program, 2)
 	fit(cell.Nodes[0], testdriver.T4, testdriver.H100)
 	fit(cell.Nodes[1], testdriver.T4, testdriver.A100)
-	cell.Master.Run("gpusensor setup --by-model; qconf -kt scheduler; " + addComplexes("gpu gpu DOUBLE <= YES YES 0 0") + "gpusensor setup")
+	cell.Master.Run("gpusensor setup --by-model --policy=false; qconf -kt scheduler; " + addComplexes("gpu gpu DOUBLE <= YES YES 0 0") + "gpusensor setup")
 	c := newWhyCell(t, cell)
 	for _, request := range []string{
 		"-l gpu=1,cuda.model='*a100*'", "-l gpu=1,cuda.model='*h100*'", "-l gpu=1,cuda.mem=80G", "-pe mpi 4 -l gpu=1", "-pe smp 2 -l gpu=0.5",

@@ -87,9 +87,8 @@ func (h *Host) As(user string) *Host {
 	return &other
 }
 
-// Try runs a bash script, which stops at the first failure, and returns all its output,
-// trimmed, with its exit status.
-func (h *Host) Try(script string) (string, int) {
+// Command returns one that runs a bash script, which stops at the first failure.
+func (h *Host) Command(ctx context.Context, script string) *exec.Cmd {
 	args := []string{"--target", strconv.Itoa(h.cell.init), "--pid", "--mount", "--net", "--uts"}
 	if h.holder != "" {
 		args = append(args, "nsenter", "--target", h.holder, "--mount", "--net", "--uts")
@@ -100,10 +99,16 @@ func (h *Host) Try(script string) (string, int) {
 	if h.user != "" {
 		args = append(args, "setpriv", "--reuid", h.user, "--regid", h.user, "--init-groups", "env", "HOME="+h.cell.Dir+"/home/"+h.user)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
-	defer cancel()
 	command := exec.CommandContext(ctx, "nsenter", append(args, "bash", "--norc", "-ec", `cd "$CELL/work"`+"\n"+script)...)
 	command.Env, command.WaitDelay = h.cell.env(), time.Second
+	return command
+}
+
+// Try runs such a script, and returns all its output, trimmed, with its exit status.
+func (h *Host) Try(script string) (string, int) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	defer cancel()
+	command := h.Command(ctx, script)
 	output, err := command.CombinedOutput()
 	if command.ProcessState == nil {
 		return err.Error(), -1
