@@ -88,8 +88,8 @@ func (p *Policy) chargeQuotas(v Verdict) Verdict {
 		return v
 	}
 	tier := ""
-	if v.tier != nil && p.AtOnce.Tiers[v.tier.name] != 0 {
-		tier = v.tier.name
+	if p.AtOnce.Tiers[v.tier] != 0 {
+		tier = v.tier
 	}
 	d := asked
 	for _, quota := range [...]struct {

@@ -21,8 +21,8 @@ type Verdict struct {
 	// Rules names the keys of the policy that refused or changed the job.
 	Rules []string
 
-	// tier is the one that the job is in, or nil.
-	tier *ruleset
+	// tier is the name of the one that the job is in, if any.
+	tier string
 }
 
 func (v *Verdict) addChange(rule, change string) {
@@ -57,9 +57,8 @@ type applicable struct {
 	named []*ruleset
 	// queues and tiers, unless nil, are choices of which one must fit.
 	queues, tiers []*ruleset
-	// tier is the one that the job names, and forAllTasks its list of queues.
-	tier        *ruleset
-	forAllTasks string
+	// tier is the one that the job names, or nil.
+	tier *ruleset
 	// configured are the cluster's queues, or nil if those are unknown or make no difference.
 	configured []Queue
 }
@@ -129,7 +128,9 @@ func (p *Policy) judge(job Job) Verdict {
 		// Its reservation may be in any queue, the policy's or not.
 		v.route("!(" + strings.ReplaceAll(p.withTheirCopies(unfit), ",", "|") + ")")
 	}
-	v.tier = cmp.Or(s.tier, placed.tier)
+	if tier := cmp.Or(s.tier, placed.tier); tier != nil {
+		v.tier = tier.name
+	}
 	if placed.tier != nil && placed.tier.project != "" && job.Project == "" && !p.RequireProject {
 		v.Job.Project = placed.tier.project
 		v.addChange(placed.tier.key, "-P "+v.Job.Project)
@@ -174,7 +175,6 @@ func (p *Policy) applicableTo(job *Job, d *resources) (s applicable, applies boo
 		return s, true
 	}
 	forAllTasks := cmp.Or(job.Global.Queues, d.queueName)
-	s.forAllTasks = forAllTasks
 	var own []*ruleset
 	if job.Interactive && p.interactive != nil {
 		own = []*ruleset{p.interactive}

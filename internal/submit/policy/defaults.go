@@ -46,11 +46,13 @@ func (s *applicable) withinQueues(runtime float64, d *resources, a aim) float64 
 	if math.IsInf(runtime, 1) {
 		return runtime
 	} else if s.queues == nil {
-		return min(runtime, s.longestUnrouted())
+		return min(runtime, s.longestUnrouted(d))
 	}
 	for _, queue := range a.queues {
-		_, longest := s.offeredBy(queue, d)
-		runtime = min(runtime, longest)
+		if queue != nil {
+			_, longest := s.offeredBy(queue, d)
+			runtime = min(runtime, longest)
+		}
 	}
 	return runtime
 }

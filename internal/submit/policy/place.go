@@ -15,10 +15,10 @@ type placement struct {
 	starts starts
 }
 
-// aim is the choices to which a job's defaults are adjusted.
+// aim is the choices to which a job's defaults are adjusted. Any of them may be nil.
 type aim struct {
-	queues []*ruleset
-	// tier may be nil. It bears only on memory, since the default run time suits some tier already.
+	queues [2]*ruleset
+	// tier bears only on memory, since the default run time suits some tier already.
 	tier *ruleset
 }
 
@@ -36,8 +36,9 @@ func (p *Policy) place(asked resources, s *applicable) (placement, []violation) 
 	if found && best.starts == s.job.needs() && !s.guessesTypes() {
 		staysIn = best.queues
 	}
+	isElsewhere := func(queue *ruleset) bool { return queue != nil && !slices.Contains(staysIn, queue.name) }
 	for a := range s.aims {
-		if staysIn != nil && slices.ContainsFunc(a.queues, func(q *ruleset) bool { return !slices.Contains(staysIn, q.name) }) {
+		if staysIn != nil && slices.ContainsFunc(a.queues[:], isElsewhere) {
 			continue
 		}
 		placed, broken := p.placeWithin(asked, s, a)
@@ -46,7 +47,7 @@ func (p *Policy) place(asked resources, s *applicable) (placement, []violation) 
 			return placed, nil
 		case broken == nil && (!found || s.compare(&placed, &best) > 0):
 			best, found = placed, true
-		case a.tier != nil || len(a.queues) != 1:
+		case a.tier != nil || a.queues[1] != nil:
 		case s.canUse(a.queues[0], &asked):
 			ofUsableQueues = append(ofUsableQueues, broken...)
 		default:
@@ -74,13 +75,13 @@ func (s *applicable) aims(yield func(aim) bool) {
 			}
 		}
 		for i := range s.queues {
-			if !yield(aim{s.queues[i : i+1], tier}) {
+			if !yield(aim{[2]*ruleset{s.queues[i]}, tier}) {
 				return
 			}
 		}
 		for i := 0; s.job.Interactive && i < len(s.queues); i++ {
 			for _, other := range s.queues[i+1:] {
-				if !yield(aim{[]*ruleset{s.queues[i], other}, tier}) {
+				if !yield(aim{[2]*ruleset{s.queues[i], other}, tier}) {
 					return
 				}
 			}
@@ -114,7 +115,12 @@ func (s *applicable) compare(a, b *placement) int {
 }
 
 func (p *Policy) placeWithin(asked resources, s *applicable, a aim) (placement, []violation) {
-	mandatory := append(slices.Clip(s.mandatory), a.queues...)
+	mandatory := slices.Clip(s.mandatory)
+	for _, queue := range a.queues {
+		if queue != nil {
+			mandatory = append(mandatory, queue)
+		}
+	}
 	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory, a))
 	if v.broken() {
 		return placement{}, []violation{v}

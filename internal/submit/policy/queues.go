@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -80,11 +81,12 @@ func (s *applicable) offeredBy(r *ruleset, d *resources) (ways starts, runtime f
 
 // longestUnrouted returns the run time with which a job that the policy does not route can still
 // start in each of its ways.
-func (s *applicable) longestUnrouted() float64 {
+func (s *applicable) longestUnrouted(d *resources) float64 {
+	named := cmp.Or(s.job.Global.Queues, d.queueName)
 	var waiting, immediate, ofAny float64
 	for i := range s.configured {
 		q := &s.configured[i]
-		if s.forAllTasks != "" && !hasQueue(s.forAllTasks, q.name) {
+		if named != "" && !hasQueue(named, q.name) {
 			continue
 		}
 		ofAny = max(ofAny, q.runtime)
