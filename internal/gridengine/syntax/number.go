@@ -68,7 +68,7 @@ func Size(bytes float64) string {
 // Seconds reads a time: a Number of seconds, or hours:minutes:seconds, in which a part
 // may be empty.
 func Seconds(text string) (float64, error) {
-	invalid := fmt.Errorf("%.40q is not a time such as 3600 or 12:00:00", text)
+	invalid := func() error { return fmt.Errorf("%.40q is not a time such as 3600 or 12:00:00", text) }
 	parts := strings.Split(text, ":")
 	if len(parts) == 1 {
 		if seconds, err := Number(text); err == nil {
@@ -76,14 +76,14 @@ func Seconds(text string) (float64, error) {
 		}
 	}
 	if len(parts) != 3 {
-		return 0, invalid
+		return 0, invalid()
 	}
 	total := 0.0
 	for _, part := range parts {
 		n, ok := clockNumber(part)
 		total = total*60 + n
 		if !ok || math.IsInf(total, 1) {
-			return 0, invalid
+			return 0, invalid()
 		}
 	}
 	return total, nil

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -78,71 +79,64 @@ func (p *Policy) unusableQuota() (path []string, problem string) {
 
 // chargeQuotas refuses an accepted job that could never start within its quotas, and else has it request
 // what they count: the most GPUs that it can get.
-func (p *Policy) chargeQuotas(v Verdict) Verdict {
-	job := &v.Job
-	if job.Reservation != "" { // no quota holds there, and it has not reserved the count
-		return v
-	}
-	asked, _ := p.resourcesOf(job)
-	if asked.gpusAt(asked.slots.most) == 0 {
-		return v
-	}
-	tier := ""
+func (p *Policy) chargeQuotas(v *Verdict) {
+	job, tier := &v.Job, ""
 	if p.AtOnce.Tiers[v.tier] != 0 {
 		tier = v.tier
 	}
-	d := asked
-	for _, quota := range [...]struct {
+	type quota struct {
 		key, kind, name string
-		caps            Caps
-	}{
-		{"users", "", job.User.Name, p.AtOnce.Users},
-		{"projects", "project ", job.Project, p.AtOnce.Projects},
-		{"tiers", "tier ", tier, p.AtOnce.Tiers},
+		most            Count
+	}
+	var tightest quota
+	for _, q := range [...]quota{
+		{"users", "", job.User.Name, p.AtOnce.Users.of(job.User.Name)},
+		{"projects", "project ", job.Project, p.AtOnce.Projects.of(job.Project)},
+		{"tiers", "tier ", tier, p.AtOnce.Tiers[tier]},
 	} {
-		most := quota.caps.of(quota.name)
-		var over violation
-		if d.slots, over = p.fit(&ruleset{Limits: Limits{MaxGPUs: most}}, &d); over.broken() {
-			return Refuse("gpus_at_once."+quota.key, fmt.Sprintf(
-				"%s may hold %s at once; this job asks for %d. Ask for %[2]s or fewer in all",
-				quota.kind+quota.name, text.Count(int(most), "GPU"), over.gpus))
+		if q.most != 0 && (tightest.most == 0 || q.most < tightest.most) {
+			tightest = q
 		}
 	}
-	if d.slots != asked.slots {
-		job.MinSlots, job.MaxSlots = d.slots.least, d.slots.most
-		v.addChange("gpus_at_once", fmt.Sprintf("slots %d-%d", d.slots.least, d.slots.most))
+	if tightest.most == 0 {
+		return
 	}
-	// A job that no quota covers may have an open range of slots, and must not drain the count's capacity.
-	if p.AtOnce.Users.of(job.User.Name) != 0 || p.AtOnce.Projects.of(job.Project) != 0 || tier != "" {
-		v.requestHeld(d.gpusAt(d.slots.most), tier)
+	if v.gpus > int(tightest.most) {
+		d, _ := p.resourcesOf(job)
+		slots, over := p.fit(&ruleset{Limits: Limits{MaxGPUs: tightest.most}}, &d)
+		if over.broken() {
+			*v = Refuse("gpus_at_once."+tightest.key, fmt.Sprintf(
+				"%s may hold %s at once; this job asks for %d. Ask for %[2]s or fewer in all",
+				tightest.kind+tightest.name, text.Count(int(tightest.most), "GPU"), over.gpus))
+			return
+		}
+		job.MinSlots, job.MaxSlots, v.gpus = slots.least, slots.most, d.gpusAt(slots.most)
+		v.addChange("gpus_at_once", fmt.Sprintf("slots %d-%d", slots.least, slots.most))
 	}
-	return v
+	v.requestHeld(tier)
 }
 
 // requestHeld replaces whatever the job says of itself. It leaves out a count that setup has yet to add,
 // since qmaster would refuse the job.
-func (v *Verdict) requestHeld(gpus int, tier string) {
-	names := []string{site.Held}
-	if tier != "" {
-		names = append(names, site.HeldIn(tier))
+func (v *Verdict) requestHeld(tier string) {
+	isDefined := func(name string) bool { return v.Job.Definition != nil && v.Job.Definition(name).Name != "" }
+	if !isDefined(site.Held) {
+		return
 	}
-	scope := &v.Job.Global
-	var wanted, present, others []string
-	for _, name := range names {
-		if v.Job.Definition != nil && v.Job.Definition(name).Name != "" {
-			wanted = append(wanted, name+"="+strconv.Itoa(gpus))
+	amount := "=" + strconv.Itoa(v.gpus)
+	wanted := site.Held + amount
+	if tier != "" && isDefined(site.HeldIn(tier)) {
+		wanted += "," + site.HeldIn(tier) + amount
+	}
+	others := v.Job.Global.Resources
+	if strings.Contains(others, site.Held) {
+		isHeld := func(item string) bool { name, _, _ := strings.Cut(item, "="); return site.IsHeld(name) }
+		items := strings.Split(others, ",")
+		if strings.Join(list.Where(items, isHeld), ",") == wanted {
+			return
 		}
+		others = strings.Join(slices.DeleteFunc(items, isHeld), ",")
 	}
-	for item := range strings.SplitSeq(scope.Resources, ",") {
-		if name, _, _ := strings.Cut(item, "="); site.IsHeld(name) {
-			present = append(present, item)
-		} else if item != "" {
-			others = append(others, item)
-		}
-	}
-	slices.Sort(present)
-	if wanted != nil && !slices.Equal(present, slices.Sorted(slices.Values(wanted))) {
-		scope.Resources = strings.Join(append(others, wanted...), ",")
-		v.addChange("gpus_at_once", "-l "+strings.Join(wanted, ","))
-	}
+	v.Job.Global.Resources = strings.TrimPrefix(others+","+wanted, ",")
+	v.addChange("gpus_at_once", "-l "+wanted)
 }

@@ -55,6 +55,10 @@ func (l *Limits) allowance(gpus int) Allowance {
 	return Allowance{}
 }
 
+func (r *ruleset) limitsMemory() bool {
+	return r != nil && (r.MinMemory+r.MaxMemory+r.MinMemoryPerSlot+r.MaxMemoryPerSlot > 0 || r.ByGPUs != nil)
+}
+
 // check returns the first rule that the job breaks with that many slots. Those that
 // more slots would fix come before those that fewer would.
 func (p *Policy) check(r *ruleset, d *resources, slots int) violation {

@@ -87,12 +87,9 @@ func (p *Policy) passesOverAddressSpace(complexes qconf.ComplexList) bool {
 	if p.memoryIsNamed || site.PerOf(addressSpace) == "" {
 		return false
 	}
-	limitsMemory := func(r *ruleset) bool {
-		return r != nil && r.MinMemory+r.MaxMemory+r.MinMemoryPerSlot+r.MaxMemoryPerSlot+r.allowance(1).MaxMemory > 0
-	}
 	defaults := p.forInteractive().Defaults
 	return defaults.Memory+defaults.MemoryPerGPU > 0 ||
-		slices.ContainsFunc(slices.Concat(p.queues, p.tiers, []*ruleset{p.interactive}), limitsMemory)
+		slices.ContainsFunc(slices.Concat(p.queues, p.tiers, []*ruleset{p.interactive}), (*ruleset).limitsMemory)
 }
 
 // environmentMismatches returns what would keep a job with default slots from starting, or from getting them.

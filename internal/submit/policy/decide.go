@@ -23,6 +23,8 @@ type Verdict struct {
 
 	// tier is the name of the one that the job is in, if any.
 	tier string
+	// gpus is the most that it can get, where the policy has quotas.
+	gpus int
 }
 
 func (v *Verdict) addChange(rule, change string) {
@@ -83,8 +85,9 @@ func (p *Policy) Decide(job Job) Verdict {
 	if v.Refusal == "" && p.copies != nil {
 		p.widen(&v)
 	}
-	if v.Refusal == "" && !p.AtOnce.isZero() {
-		return p.chargeQuotas(v)
+	// No quota holds in a reservation, which has not reserved what they count either.
+	if v.Refusal == "" && v.gpus > 0 && job.Reservation == "" {
+		p.chargeQuotas(&v)
 	}
 	return v
 }
@@ -98,6 +101,9 @@ func (p *Policy) judge(job Job) Verdict {
 	job = v.Job
 	asked, err := p.resourcesOf(&job)
 	s, applies := p.applicableTo(&job, &asked)
+	if !p.AtOnce.isZero() {
+		v.gpus = asked.gpusAt(asked.slots.most)
+	}
 	if !applies {
 		return v
 	}
@@ -120,6 +126,7 @@ func (p *Policy) judge(job Job) Verdict {
 	p.writeDefaults(&v, &asked, &placed.resources)
 	if placed.slots != asked.slots {
 		v.Job.MinSlots, v.Job.MaxSlots = placed.slots.least, placed.slots.most
+		v.gpus = min(v.gpus, placed.gpusAt(placed.slots.most))
 		v.addChange("slots", fmt.Sprintf("slots %d-%d", placed.slots.least, placed.slots.most))
 	}
 	if placed.queues != nil && job.Reservation == "" {

@@ -65,12 +65,15 @@ func (p *Policy) place(asked resources, s *applicable) (placement, []violation) 
 	return placement{}, violations
 }
 
-// aims yields each queue, for an interactive job each pair of them, and then the same with each tier.
+// aims yields each queue, for an interactive job each pair of them, and then the same with each tier
+// that limits memory.
 func (s *applicable) aims(yield func(aim) bool) {
 	for t := -1; t < len(s.tiers); t++ {
 		var tier *ruleset
 		if t >= 0 {
-			if tier = s.tiers[t]; !yield(aim{tier: tier}) {
+			if tier = s.tiers[t]; !tier.limitsMemory() {
+				continue
+			} else if !yield(aim{tier: tier}) {
 				return
 			}
 		}

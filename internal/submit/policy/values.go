@@ -70,8 +70,11 @@ func (t *Time) UnmarshalText(text []byte) error {
 
 // String spells the time as -l takes it.
 func (t Time) String() string {
-	seconds := int64(min(t, 1e15))
-	return fmt.Sprintf("%d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60)
+	seconds := int64(max(min(t, 1e15), 0))
+	digit := func(n int64) byte { return '0' + byte(n) }
+	var buffer [24]byte // most jobs get a run time, and Sprintf is slow
+	return string(append(strconv.AppendInt(buffer[:0], seconds/3600, 10),
+		':', digit(seconds/600%6), digit(seconds/60%10), ':', digit(seconds/10%6), digit(seconds%10)))
 }
 
 // UnmarshalText reads a positive whole number.
