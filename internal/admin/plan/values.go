@@ -58,8 +58,9 @@ func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 		if !v.covers(o.Host) || !passes(o.Host) {
 			continue
 		}
-		values := slices.Concat(ValuesToPin(o, v.Complexes), v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
-		settings.setEach(HostKind, o.Host, slices.Concat(values, v.versionCeiling(o, v.Hosts[i])))
+		values := slices.Concat(ValuesToPin(o, v.Complexes), v.versionCeiling(o, v.Hosts[i]),
+			v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
+		settings.setEach(HostKind, o.Host, values)
 
 		// A host is marked from the first change for its layout until the last one that takes that back.
 		// A run that follows an interrupted one knows by it whose capacity to restore.
