@@ -69,6 +69,9 @@ func TestQuotasFollowThePolicy(t *testing.T) {
 	c.wantLinesWith("quota/")
 	c.uninstall(Removal{All: true}, allSteps)
 	c.wantLines(before)
+	if taken := c.uninstall(Removal{All: true}, allSteps); taken != 0 {
+		t.Errorf("a second uninstall took %d steps", taken)
+	}
 }
 
 func TestASitesQuotaWithThePolicysNameStays(t *testing.T) {
