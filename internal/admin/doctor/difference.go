@@ -132,7 +132,7 @@ func (f *facts) hostsOfQueueChange(c plan.Change) []string {
 func (f *facts) hostDifference(c plan.Change, otherwise difference) difference {
 	count, isCount := f.Site.Count(c.Entry)
 	switch {
-	case c.Entry == attribute.CUDAVersion.Name:
+	case c.Entry == attribute.CUDAVersion.Name, attribute.IsPreference(c.Entry):
 		return otherwise
 	case attribute.IsOurs(c.Entry):
 		return ofHost("stored-model-wrong", c.Object)

@@ -44,6 +44,7 @@ type cell struct {
 func newCell(t *testing.T, reports ...string) *cell {
 	c := &cell{t: t, dir: t.TempDir(), reports: map[string]string{}}
 	c.Global = cluster.ParseAssignments("load_sensor=none,prolog=none,epilog=none,shepherd_cmd=none,jsv_url=none,jsv_allowed_mod=h")
+	c.SchedulerConfiguration = cluster.ParseAssignments("max_reservation=0,default_duration=INFINITY")
 	c.Local = map[string]cluster.Object{}
 	for i, report := range reports {
 		name := string(rune('a' + i))
@@ -120,6 +121,8 @@ func (c *cell) change(changes []Change) {
 			} else if c.Local[name] = Patch(c.Local[name], of); isGone {
 				delete(c.Local, name)
 			}
+		case SchedulerKind:
+			c.SchedulerConfiguration = Patch(c.SchedulerConfiguration, of)
 		case QueueKind:
 			queue := Patch(c.Queue(cmp.Or(strings.TrimPrefix(whole.After, CopyOf), name)), of).With("qname", name)
 			if c.Queues = slices.DeleteFunc(c.Queues, func(q cluster.Object) bool { return q.Get("qname") == name }); !isGone {
@@ -214,6 +217,7 @@ func (c *cell) lines() (lines []string) {
 		}
 	}
 	add(ConfigurationKind, Global, c.Global)
+	add(SchedulerKind, Global, c.SchedulerConfiguration)
 	for host, local := range c.Local {
 		add(ConfigurationKind, host, local)
 	}

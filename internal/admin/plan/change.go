@@ -18,9 +18,11 @@ const (
 	HostKind          Kind = "host"
 	InstanceKind      Kind = "queue instance"
 	ConfigurationKind Kind = "configuration"
-	QueueKind         Kind = "queue"
-	EnvironmentKind   Kind = "pe"
-	QuotaKind         Kind = "quota"
+	// SchedulerKind is the scheduler's configuration, whose object is Global.
+	SchedulerKind   Kind = "scheduler"
+	QueueKind       Kind = "queue"
+	EnvironmentKind Kind = "pe"
+	QuotaKind       Kind = "quota"
 	// NoticeKind is "due" for the global configuration until that is written again, which makes
 	// execd notice that its host has gained or lost one of its own.
 	NoticeKind Kind = "notice"

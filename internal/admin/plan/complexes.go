@@ -72,7 +72,8 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 			wanted = append(wanted, v.definitionOf(count))
 		}
 	}
-	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(), v.goal.Definitions(v.offers))
+	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(),
+		v.goal.Definitions(v.offers), v.preferred.definitions())
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {
 		if err != nil || !v.mustChargeOtherwise(count) {

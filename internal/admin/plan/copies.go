@@ -30,6 +30,10 @@ func (v *view) queueSettings(hooks Settings) (Settings, error) {
 		isKnown := v.covers(o.Host) && (o.Trusted() || o.Layout.IsZero())
 		if (isKnown || lacksQueue(o)) && !v.missedSiteFile(o.Host) {
 			wanted[o.Host] = InstanceValues(v.site, o, v.Hosts[i])
+			for _, model := range o.Layout.Models {
+				values := wanted[o.Host][model.Queue]
+				wanted[o.Host][model.Queue] = append(values, v.preferred.of(cardPlace{o.Host, model.Queue})...)
+			}
 		}
 	}
 	removals, err := v.removalOfCopies(v.site)

@@ -94,6 +94,7 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, isForLayout, hostSteps},
 		{AfterSiteFile, isQueueValue, d.queueSteps},
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
+		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},
 	}
 	if d.removes {
 		slices.Reverse(phases)

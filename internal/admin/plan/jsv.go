@@ -63,7 +63,7 @@ func beside(program, name string) string { return filepath.Join(filepath.Dir(pro
 // without it if the goal covers everything. Other goals only keep up one that is there.
 func (v *view) jsvSettings() (Settings, error) {
 	switch present := v.ServerJSV(); {
-	case v.goal.NoJSV, v.goal.Policy == nil && !present.Ours() && v.asked != nil && v.asked.NoJSV:
+	case v.declinesJSV():
 		return v.withoutJSV(), nil
 	case v.goal.Policy != nil, present.IsPolicyJSV():
 		return v.policyJSV()
@@ -71,6 +71,12 @@ func (v *view) jsvSettings() (Settings, error) {
 		return v.checksJSV(), nil
 	}
 	return nil, nil
+}
+
+// declinesJSV reports whether this run or an earlier one has been asked for none.
+func (v *view) declinesJSV() bool {
+	wasDeclined := v.asked != nil && v.asked.NoJSV && !v.ServerJSV().Ours()
+	return v.goal.NoJSV || wasDeclined && v.goal.Policy == nil
 }
 
 // withoutJSV gives the site its own back.

@@ -16,8 +16,8 @@ import (
 type State struct {
 	// Cluster has its configuration and its jobs. Its supplies and reservations matter only to copies of queues.
 	model.Cluster
-	// SchedulerConfiguration and DefaultRequests, the cell's sge_request, matter only to the removal of complexes.
-	SchedulerConfiguration, DefaultRequests string
+	// DefaultRequests, the cell's sge_request, matters only to the removal of complexes.
+	DefaultRequests string
 	Files
 	HeadNode
 }
@@ -93,6 +93,7 @@ func (s *State) values() func(Address) string {
 	add := func(kind Kind, name string, object cluster.Object) {
 		objects[Address{Kind: kind, Object: name}] = object
 	}
+	add(SchedulerKind, Global, s.SchedulerConfiguration)
 	for host, local := range s.Local {
 		add(ConfigurationKind, host, local)
 	}

@@ -38,7 +38,7 @@ func (r *remover) checkNothingElseUses(names []string, wanted Wanted) error {
 	for _, host := range append(slices.Clip(r.Hosts), r.GlobalHost) {
 		check(host.ReportVariables, "report_variables of "+host.Name, "qconf -me "+host.Name)
 	}
-	check(r.SchedulerConfiguration, "the scheduler's configuration", "qconf -msconf")
+	check(r.SchedulerConfiguration.String(), "the scheduler's configuration", "qconf -msconf")
 	for line := range strings.Lines(r.DefaultRequests) {
 		options, _, _ := strings.Cut(line, "#")
 		check(options, "the cell's sge_request", "edit "+filepath.Join(r.CommonDir, "sge_request"))

@@ -26,8 +26,9 @@ func ValuesToPin(offer site.Offer, complexes qconf.ComplexList) (values cluster.
 	return values
 }
 
+// isPinned reports whether a value that setup stores only describes the cards.
 func isPinned(name string) bool {
-	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool {
+	return attribute.IsPreference(name) || slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool {
 		return row.Name == name
 	})
 }
@@ -61,6 +62,7 @@ func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 		values := slices.Concat(ValuesToPin(o, v.Complexes), v.versionCeiling(o, v.Hosts[i]),
 			v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
 		settings.setEach(HostKind, o.Host, values)
+		settings.setEach(HostKind, o.Host, v.preferred.changesOn(v.Hosts[i]))
 
 		// A host is marked from the first change for its layout until the last one that takes that back.
 		// A run that follows an interrupted one knows by it whose capacity to restore.

@@ -26,6 +26,9 @@ type view struct {
 	// digest returns the Sum of the site.
 	digest func() string
 
+	// preferred is zero until the site is decided.
+	preferred preferences
+
 	notes, shareNotes *notes
 }
 
@@ -56,6 +59,7 @@ func Want(goal Goal, state State) (wanted Wanted, err error) {
 		return wanted, err
 	}
 
+	v.preferred = v.preferences()
 	complexes, list, err := v.complexes()
 	if err != nil {
 		return wanted, err
@@ -159,7 +163,7 @@ func (v *view) settings() (Settings, error) {
 		return all, err
 	}
 	quotas, err := v.quotaSettings(v.site)
-	return slices.Concat(all, queues, quotas), err
+	return slices.Concat(all, queues, quotas, v.schedulerSettings()), err
 }
 
 // announcements stand in for the steps that depend on reports which are still to come, and tell

@@ -68,9 +68,10 @@ var sites = map[string]struct {
 		reports: []string{mixed, fourH100}, values: []string{"queue/all.q/complex_values=tmp=1G"},
 		intent: Intent{ByModel: &ByModel{On: true}},
 		has: []string{
-			"queue/all.q/complex_values=tmp=1G,[a=tmp=1G,gpu=2,cuda.model=H100,cuda.mem=80G,cuda.cc=9.0]",
+			"queue/all.q/complex_values=tmp=1G,[a=tmp=1G,gpu=2,cuda.model=H100,cuda.mem=80G,cuda.cc=9.0,cuda.prefer.2=1]",
 			"queue/all.t4.q/hostlist=a",
-			"queue/all.t4.q/complex_values=NONE,[a=tmp=1G,gpu=1,cuda.model=Tesla_T4,cuda.mem=16G,cuda.cc=7.5]",
+			"queue/all.t4.q/complex_values=NONE,[a=tmp=1G,gpu=1,cuda.model=Tesla_T4,cuda.mem=16G,cuda.cc=7.5," +
+				"cuda.prefer.1=1,cuda.prefer.2=1]",
 			"host/a/slots=16",
 		},
 		lacks: []string{"host/a/cuda.model", "host/b/slots"},
@@ -179,12 +180,12 @@ func TestOrderOfAPlan(t *testing.T) {
 	}
 	c := newCell(t, mixed, fourH100).set("configuration/global/load_sensor=" + program)
 	p, err := c.plan(goalOf(Intent{ByModel: &ByModel{On: true}}))
-	if got := kindsOf(p); got != "site complex script configuration host configuration notice host queue quota" || err != nil {
+	if got := kindsOf(p); got != "site complex script configuration host configuration notice host queue quota scheduler" || err != nil {
 		t.Errorf("setup: %s, %v", got, err)
 	}
 	c.take(p, allSteps)
 	wanted, err := WantRemoved(Removal{All: true, Force: true}, c.read())
-	if got := kindsOf(Diff(c.read(), wanted)); got != "quota queue configuration notice host script complex site" || err != nil {
+	if got := kindsOf(Diff(c.read(), wanted)); got != "scheduler quota queue configuration notice host script complex site" || err != nil {
 		t.Errorf("uninstall: %s, %v", got, err)
 	}
 }

@@ -39,6 +39,12 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 			return err
 		}
 		return r.Cluster.Load(ctx, "-Mp", "environment", plan.Patch(environment, changes).String())
+	case plan.SchedulerKind:
+		scheduler, err := r.Cluster.SchedulerConfiguration(ctx)
+		if err != nil {
+			return err
+		}
+		return r.Cluster.Load(ctx, "-Msconf", "scheduler", plan.Patch(scheduler, changes).String())
 	case plan.QuotaKind:
 		if first.After == "" {
 			return r.qconf(ctx, "-drqs", first.Object)

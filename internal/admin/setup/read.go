@@ -73,8 +73,7 @@ func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.
 	}
 	requests, _ := os.ReadFile(filepath.Join(s.CommonDir, "sge_request"))
 	s.DefaultRequests, s.UsageFolder = string(requests), lookInto(s.Stored.UsageDir)
-	s.SchedulerConfiguration, err = r.Cluster.Run(ctx, "-ssconf")
-	return s, err
+	return s, nil
 }
 
 // lookAt takes a folder for usage records, or "" for none.

@@ -108,3 +108,9 @@ func (c Client) RewriteGlobal(ctx context.Context) error {
 	}
 	return c.Load(ctx, "-Mconf", "global", all.Global.String())
 }
+
+// SchedulerConfiguration reads it. -Msconf refuses one that lacks an entry.
+func (c Client) SchedulerConfiguration(ctx context.Context) (Object, error) {
+	out, err := c.Run(ctx, "-ssconf")
+	return ParseEntries(out), err
+}

@@ -18,8 +18,9 @@ type State struct {
 	// GlobalHost has the complex_values that hold for the whole cluster.
 	GlobalHost Host
 	Configurations
-	Queues    []Object
-	Instances []Instance
+	SchedulerConfiguration Object
+	Queues                 []Object
+	Instances              []Instance
 	// Environments are the parallel environments.
 	Environments []Object
 	Quotas       []QuotaSet
@@ -40,6 +41,7 @@ func (c Client) State(ctx context.Context) (s State, err error) {
 		func() (err error) { s.Queues, err = c.All(ctx, "-sq", "qname"); return err },
 		func() (err error) { s.Environments, err = c.All(ctx, "-sp", "pe_name"); return err },
 		func() (err error) { s.GlobalHost, err = c.GlobalHost(ctx); return err },
+		func() (err error) { s.SchedulerConfiguration, err = c.SchedulerConfiguration(ctx); return err },
 		func() (err error) { s.Quotas, err = c.Quotas(ctx); return err },
 		func() (err error) { s.Projects, err = c.Names(ctx, "-sprjl"); return err },
 		func() (err error) { s.Access, err = c.Access(ctx); return err },

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func reportOf(cards int, memory string) string {
+	return fmt.Sprintf("cuda.count=%d,cuda.healthy=%[1]d,cuda.model=M%[2]s,cuda.mem=%[2]s,cuda.cc=8.0", cards, memory) + sound
+}
+
+// preferenceCounts returns how many each host has, as digits.
+func (c *cell) preferenceCounts() (counts string) {
+	for _, host := range c.Hosts {
+		counts += strconv.Itoa(strings.Count(host.Values.Assignments(), "cuda.prefer."))
+	}
+	return counts
+}
+
+func TestSmallCardsAndSmallHostsArePreferred(t *testing.T) {
+	t4, a100, h100 := reportOf(2, "16G"), reportOf(4, "40G"), reportOf(4, "80G")
+	for want, reports := range map[string][]string{
+		"0":                  {h100},
+		"010":                {h100, t4, noCards},
+		"0231":               {h100, a100, t4, reportOf(2, "80G")},
+		"887766554433221100": slices.Repeat([]string{h100}, 18),
+		"33221100776655440":  slices.Concat(slices.Repeat([]string{h100}, 8), slices.Repeat([]string{t4}, 8), []string{noCards}),
+	} {
+		c := newCell(t, reports...)
+		c.setup(Intent{}, allSteps)
+		if got := c.preferenceCounts(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestPreferencesFollowTheCardsButNotAFailure(t *testing.T) {
+	c := newCell(t, reportOf(4, "80G"), reportOf(4, "16G"), reportOf(4, "40G"))
+	c.setup(Intent{}, allSteps)
+	c.reports["b"] = "cuda.count=0,cuda.healthy=0,cuda.error=9,cuda.confinement=ok"
+	if c.setup(Intent{}, allSteps); c.preferenceCounts() != "021" {
+		t.Errorf("without a driver: %s", c.preferenceCounts())
+	}
+	c.reports["b"] = reportOf(4, "141G")
+	if c.setup(Intent{}, allSteps); c.preferenceCounts() != "102" {
+		t.Errorf("with new cards: %s", c.preferenceCounts())
+	}
+}
+
+func TestSitesOwnSchedulerSettingsStay(t *testing.T) {
+	c := newCell(t, fourH100).set("scheduler/global/max_reservation=5")
+	c.setup(Intent{}, allSteps)
+	c.change(new(c.read()).Remember(Intent{}, false))
+	if got := c.SchedulerConfiguration.Assignments(); got != "max_reservation=5,default_duration=8760:00:00" {
+		t.Errorf("got %s", got)
+	}
+	p, err := c.set("scheduler/global/default_duration=INFINITY").plan(goalOf(Intent{}))
+	if p.Changes != nil || len(p.Notes) != 1 || err != nil {
+		t.Errorf("a value that was put back gives %v, %q, %v", p.Changes, p.Notes, err)
+	}
+}
