@@ -17,6 +17,7 @@ import (
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/submit/known"
+	"gpusensor/internal/submit/placement"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/syslog"
 	"gpusensor/qconf"
@@ -67,7 +68,7 @@ func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env, option
 		cluster: &known.Cache{Log: syslog.Print, Read: func() (cluster.State, error) {
 			return known.Read(context.Background(), cluster.Client{Client: qconf.Client{Env: env}})
 		}},
-		place: nil,
+		place: new(placement.Placer).Place,
 	})
 }
 

@@ -1,0 +1,46 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// placingCell has four H100s in each of node01 and node02, and two T4s in node03.
+func placingCell(t *testing.T) *testcell.Cell {
+	c := testcell.Start(t, program, 3)
+	c.Nodes[2].GPUs.Fill(2, testdriver.T4)
+	// With Grid Engine's own adjustment, each job that starts makes its host look busier than the others.
+	c.Master.Run("qconf -ssconf | sed 's/^job_load_adjustments.*/job_load_adjustments np_load_avg=50/' >s; qconf -Msconf s")
+	equip(c, "", []int{4, 4})
+	return c
+}
+
+func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
+	t.Parallel()
+	c := placingCell(t)
+	alice := c.Master.As("alice")
+	c.Write("task", "until [ -e stop.$JOB_ID -o -e stop.$JOB_ID.$SGE_TASK_ID ]; do sleep 0.2; done\n")
+	awaitHosts := func(job, want string) {
+		t.Helper()
+		hosts := `qstat -s r | awk '$1 == ` + job + ` { sub(/.*@/, "", $8); print $8 }' | sort | xargs`
+		alice.Await(fmt.Sprintf("[ $(%s | wc -w) = %d ]", hosts, len(strings.Fields(want))))
+		wantEqual(t, alice.Run(hosts), want)
+	}
+	burst := submit(alice, "-t 1-5 -l gpu=1 task")
+	awaitHosts(burst, "node01 node01 node01 node03 node03")
+	whole := submit(alice, "-l gpu=4 task")
+	awaitHosts(whole, "node02")
+
+	// Only node01 is of use to the next large job, which has no h_rt. A short job may fill its free card.
+	large := submit(alice, "-l gpu=4,h=node01 probe")
+	later := submit(alice, "-l gpu=1 task")
+	wantText(t, runJob(alice, "-l gpu=1,h_rt=600 probe"), "visible=0")
+	wantEqual(t, jobState(c, later), "qw")
+	alice.Run("touch stop." + burst)
+	wantText(t, finish(alice, large), "visible=0,1,2,3")
+	awaitHosts(later, "node03")
+}
