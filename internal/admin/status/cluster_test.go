@@ -168,3 +168,22 @@ func TestFreeCardsUnderEachWayOfCounting(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobsCardsAreInTheQueueOfItsMaster(t *testing.T) {
+	models := []site.ModelQueue{
+		{Queue: "h100.q", Kind: site.Kind{Model: "H100"}, Cards: 2}, {Queue: "t4.q", Kind: site.Kind{Model: "T4"}, Cards: 2},
+	}
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}, Layouts: map[string]site.Layout{"a": {Models: models}}}
+	other, master := testcluster.Running(1, "h100.q@a", "gpu=2"), testcluster.Running(1, "t4.q@a", "gpu=2")
+	other.Master, other.Slots, master.Slots = false, 2, 2
+	wantLines(t, cardsOf(t, s, []qstat.Supply{testcluster.Host(s, "a", "@h100.q @t4.q gpu=2")}, []qstat.Row{other, master}).Cluster.Table(false),
+		"a H100 - 2 0 0", "a T4 - 0 2 0")
+}
+
+func TestAStrayProcessIsUnusableOnAMixedHostToo(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	for unusable, want := range map[string]string{"1": "0 0 1", "0": "0 1 0"} { // without hooks, it may be a job's
+		host := testcluster.Host(s, "a", "cuda.model=mixed cuda.count=2 gpu=2 cuda.unusable="+unusable, cardOf("0", "H100", "procs=1"), cardOf("1", "T4"))
+		wantLines(t, cardsOf(t, s, []qstat.Supply{host}, nil).Cluster.Table(false), "a H100 - "+want+" mixed: not by model")
+	}
+}

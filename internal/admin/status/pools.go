@@ -31,10 +31,15 @@ func (c counter) free(count site.Count, queues ...string) int {
 	return int(min(c.stock(count).Free(c.Host, queues...)+unbookedRest, math.MaxInt32))
 }
 
-// cardsHeld returns the whole cards of the jobs in a queue, or of all if it is empty.
-func (c counter) cardsHeld(queue string) (cards int) {
+// held returns how many units of a count the jobs in a queue have, or all jobs if it is empty.
+func (c counter) held(count site.Count, queue string) int {
+	return int(math.Round(c.stock(count).Held(c.Host, queue)))
+}
+
+// cardsHeld returns the whole cards that jobs have, by whichever counts.
+func (c counter) cardsHeld() (cards int) {
 	for _, h := range c.cluster.HoldersOn(c.Host) {
-		if h.Charged.Amounts != nil && (queue == "" || h.Place.Queues[queue] > 0) {
+		if h.Charged.Amounts != nil {
 			cards += c.cluster.Site.Cards(h.Charged)
 		}
 	}
@@ -127,7 +132,7 @@ func (c counter) isPart(index int) bool {
 }
 
 func (c counter) wholeCards() (n Counts, counted bool) {
-	n = Counts{InUse: c.cardsHeld(""), Unusable: c.Unusable}
+	n = Counts{InUse: c.cardsHeld(), Unusable: c.Unusable}
 	n.Free, counted = c.freeCards(n.InUse)
 	// Where the hooks are not in use, the scheduler counts unusable GPUs as free.
 	if c.Up && c.Reporting && (c.Unusable > 0 || c.Cards == 0) {
@@ -203,17 +208,20 @@ func (c counter) models(whole Counts) (pools []Pool) {
 	if c.Reported.Model != attribute.Mixed || slices.ContainsFunc(c.EachCard, unknown) {
 		return nil
 	}
+	// What the sensor counts as unusable without giving a reason is in use outside Grid Engine.
+	hasStrays := c.Unusable > len(list.Where(c.EachCard, func(card site.CardReport) bool { return card.Reason != "" }))
 	for index, card := range c.EachCard {
 		if c.isPart(index) || slices.ContainsFunc(pools, func(p Pool) bool { return p.Model == card.Model }) {
 			continue
 		}
 		var n Counts
 		for _, alike := range c.wholeCardsOf(card.Model) {
-			busy := alike.Holders != nil || alike.Processes.Value > 0
+			isStray := hasStrays && alike.Holders == nil && alike.Processes.Value > 0
+			busy := alike.Holders != nil || alike.Processes.Value > 0 && !isStray
 			if busy {
 				n.InUse++
 			}
-			if alike.Reason != "" {
+			if alike.Reason != "" || isStray {
 				n.Unusable++
 			} else if !busy {
 				n.Free++
@@ -230,7 +238,8 @@ func (c counter) models(whole Counts) (pools []Pool) {
 // modelQueues counts a host that has a queue for each model.
 func (c counter) modelQueues() (pools []Pool) {
 	for _, own := range c.Layout.Models {
-		n := Counts{InUse: c.cardsHeld(own.Queue), Free: c.free(c.cluster.Site.Main(), own.Queue)}
+		main := c.cluster.Site.Main()
+		n := Counts{InUse: c.held(main, own.Queue), Free: c.free(main, own.Queue)}
 		all := list.Map(c.wholeCardsOf(own.Kind.Model), func(card site.CardReport) unit {
 			held := card.Holders != nil
 			return unit{held, card.Reason != "" || !held && card.Processes.Value > 0}
@@ -270,7 +279,7 @@ func (c counter) instances() (pools []Pool) {
 			continue
 		}
 		pool := Pool{Request: count.Name}
-		pool.Free, pool.InUse = c.free(count), int(math.Round(c.stock(count).Held(c.Host, "")))
+		pool.Free, pool.InUse = c.free(count), c.held(count, "")
 		var all []unit
 		for _, card := range c.EachCard {
 			for at, instance := range card.Instances {

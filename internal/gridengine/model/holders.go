@@ -94,6 +94,10 @@ func (c *Cluster) findHoldings(k Consumable) map[place][]Holding {
 				continue
 			}
 			add(place{host, ""}, Holding{h, amount})
+			if k.Per == site.PerJob { // whichever queues its other slots are in
+				add(place{host, h.Row.Queue}, Holding{h, amount})
+				continue
+			}
 			for queue, slots := range h.Place.Queues {
 				add(place{host, queue}, Holding{h, amount * float64(slots) / float64(h.Place.Slots)})
 			}

@@ -28,7 +28,7 @@ func (c Client) WithCharging(ctx context.Context, rows []Row, s site.Site) site.
 
 // Booking is what a running job, or a task of an array, is charged on one host.
 type Booking struct {
-	// Row is the job's first.
+	// Row is that of the job's master task.
 	Row     Row
 	Host    string
 	Place   site.Place
@@ -65,9 +65,10 @@ func bookingsWhere(rows []Row, s site.Site, wanted func(Row) bool) (bookings []B
 		if !slices.ContainsFunc(parts, wanted) {
 			continue
 		}
-		request := parts[0].Request(s)
+		master := parts[max(slices.IndexFunc(parts, func(r Row) bool { return r.Master }), 0)]
+		request := master.Request(s)
 		for host, place := range placesOf(parts, request.Scoped) {
-			bookings = append(bookings, Booking{parts[0], host, place, request.At(s, place)})
+			bookings = append(bookings, Booking{master, host, place, request.At(s, place)})
 		}
 	}
 	return bookings
