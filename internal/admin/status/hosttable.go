@@ -98,6 +98,9 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 				fmt.Sprintf("process %d belongs to job %s, which has no grant on it", p.PID, p.Job))
 		}
 	}
+	if note == "stray" && g.Reason == "" && g.Holder == nil && !g.MIG && g.ShareableBytes == 0 {
+		explanations = append(explanations, "the hooks give it to no job while that runs")
+	}
 	residents := list.Map(g.Residents, func(r Resident) string { return r.Name })
 	if residents != nil {
 		explanations = append(explanations, "the host runs "+text.Some(slices.Compact(residents))+" on it")

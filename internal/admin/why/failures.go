@@ -52,6 +52,15 @@ func (f *explainer) addFailures() {
 		a.notef("What the prolog wrote is in %s.", path)
 	}
 	a.Advice = fmt.Sprintf("Once the cause is gone, let it try again with: qmod -cj %d", j.Number)
+	said := slices.Concat(a.Scheduler, a.Prolog)
+	if f.PrologsRefusal(j.row.Request(f.Site)) != nil || slices.ContainsFunc(said, asksToSubmitAgain) {
+		a.Advice = fmt.Sprintf("As it is, it would only fail again. Submit a corrected job, and: qdel %d", j.Number)
+	}
+}
+
+// asksToSubmitAgain recognises the hooks' remedy for a fault of the job's own.
+func asksToSubmitAgain(line string) bool {
+	return strings.Contains(line, "submit the job again") || strings.Contains(line, "submit it again with")
 }
 
 // errorFile returns where Grid Engine sends a task's standard error.

@@ -92,3 +92,21 @@ func TestWhichJobsAreInQuestion(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAJobThatCouldRunAsItIsShouldBeCleared(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
+	for _, c := range []struct{ gpus, failure, want string }{
+		{"0.5", "prolog failed", "qdel 2"},
+		{"1", "its environment needs a larger stack; submit it again with -l h_stack=3M", "qdel 2"},
+		{"1", "cannot open the output file", "qmod -cj 2"},
+	} {
+		items := []qstat.Item{{Name: "gpu", Value: c.gpus, Per: site.PerJob, Type: qstat.Integer}}
+		row := qstat.Row{Number: 2, State: "Eqw", Items: items}
+		failed := qstat.Submission{Number: 2, Owner: "bob", Items: items, FewestSlots: 1, Failures: []qstat.Failure{{Message: c.failure}}}
+		now := model.Cluster{Site: s, Qmaster: openQmaster{}, Jobs: []qstat.Row{row}}.Indexed()
+		a := newInquiry(t.Context(), &now, qstat.Client{}, Question{}).answer(newJob(failed, now.Jobs))
+		if !strings.HasSuffix(a.Advice, c.want) {
+			t.Errorf("gpu=%s after %q: %s", c.gpus, c.failure, a.Advice)
+		}
+	}
+}

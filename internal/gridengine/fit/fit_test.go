@@ -135,7 +135,7 @@ func TestPartOfACardOnlyWhereTheRuleIsSure(t *testing.T) {
 	} {
 		c, job := twoHosts(site.PerSlot, nil), submission(site.PerSlot, request)
 		row := qstat.Row{Items: job.Items}
-		if got := New(c, job, nil).getsPartOfACard(row.Request(c.Site)); got != want {
+		if got := New(c, job, nil).PrologsRefusal(row.Request(c.Site)) != nil; got != want {
 			t.Errorf("%s: got %t", request, got)
 		}
 	}
@@ -176,5 +176,18 @@ func TestOtherTasksMayCrowdTheMasterOut(t *testing.T) {
 		if o := f.Loosest(nil); o.Failed != nil || f.KeepsRoomForMaster(o.Rule, o.Instances) != want {
 			t.Errorf("%s: want %t; failed %v", request, want, o.Failed)
 		}
+	}
+}
+
+func TestAQueuesSizeCountsAllThatAParallelJobHoldsThere(t *testing.T) {
+	c := twoHosts(site.PerJob, nil)
+	c.Supplies[1].Values = values("gpu=hc:1")
+	c.Supplies[1].Instances[0].Values["gpu"] = qstat.NewValue("0", qstat.OfQueue, qstat.Consumable)
+	other, master := testcluster.Running(2, "all.t4.q@b", "gpu=2"), testcluster.Running(2, "all.q@b", "gpu=2")
+	other.Master, other.Slots, master.Slots = false, 2, 2
+	c.Jobs = append(c.Jobs, other, master)
+	o := New(new(c.Indexed()), submission(site.PerJob, "gpu=2,cuda.model=A100"), nil).Loosest(nil)
+	if o.Failed == nil || o.Failed.Cause != CardsTaken {
+		t.Errorf("got %+v", o.Failed)
 	}
 }

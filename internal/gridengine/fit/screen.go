@@ -53,7 +53,7 @@ func Screen(c *model.Cluster) (Screening, error) {
 		switch f := New(c, submission, rows[0].Items); {
 		case f.lacksGPUsForGood():
 			verdict = unmatched
-		case f.getsPartOfACard(rows[0].Request(c.Site)):
+		case f.PrologsRefusal(rows[0].Request(c.Site)) != nil:
 			verdict = fractional
 		default:
 			continue
@@ -94,11 +94,11 @@ func (f *Fit) taskLacksGPUs(scope site.Scope) bool {
 	return task.Items != nil && New(f.cluster, task, nil).lacksGPUsForGood()
 }
 
-// getsPartOfACard reports whether the allocation rule is sure to charge the job a fraction of a card.
-func (f *Fit) getsPartOfACard(request site.ScopedRequest) bool {
+// PrologsRefusal returns why the prolog is sure to refuse the request, as for a fraction of a card; or nil.
+func (f *Fit) PrologsRefusal(request site.ScopedRequest) error {
 	rules, counting := f.Rules(), f.cluster.Site
 	if len(rules) > 1 || rules[0] == AnyNumber {
-		return false
+		return nil
 	}
 	for _, r := range f.Resources {
 		if r.IsGPUs() {
@@ -108,5 +108,5 @@ func (f *Fit) getsPartOfACard(request site.ScopedRequest) bool {
 		}
 	}
 	_, err := counting.Needs(request.At(counting, site.Place{Slots: rules[0], Master: true}))
-	return err != nil
+	return err
 }

@@ -152,7 +152,7 @@ func TestWhyTellsOfAJobsOwnState(t *testing.T) {
 		return id
 	}
 	id := inError("-l gpu=0.5")
-	c.wantWhyOf(id, "is in error.", "The prolog says:", "the request gpu=0.5 cannot be served", "hint: submit the job again", "qmod -cj "+id)
+	c.wantWhyOf(id, "is in error.", "The prolog says:", "the request gpu=0.5 cannot be served", "hint: submit the job again", "qdel "+id)
 	c.wantWhyOf(inError("-o /nowhere/out"), "is in error.", "Grid Engine says:", "/nowhere/out")
 	c.Master.Run(copyOfAllQueue("own.q", "prolog", c.Write("refuse", "#!/bin/sh\nprintf 'no licence\\033[2J\\n' >&2; exit 100\n")))
 	c.wantWhyOf(inError("-q own.q -t 3-3"), "1 task is in error; the first is task 3.", "The prolog says:\n    no licence?[2J")
