@@ -57,6 +57,9 @@ func TestJobsStayConfinedUnderSystemd(t *testing.T) {
 				wantNothingLeft(t, c)
 			}
 			oneAndTwoHosts()
+			// The shepherd starts these itself, so it must have stayed where the task wrapper has put it.
+			c.Master.Run("qconf -mattr pe start_proc_args $PWD/probe smp; qconf -mattr pe stop_proc_args $PWD/probe smp")
+			wantEqual(t, runJob(alice, "-pe smp 1 -l h=node01 -b y true"), noGPUs+"\n"+noGPUs)
 			wantText(t, c.Nodes[0].Run("gpusensor doctor"), "note   confinement: "+testcell.ExecdUnit+" lacks Delegate=yes")
 			if c.OCS {
 				wantText(t, runJob(alice, "-l gpu=1 -b y cat /proc/self/cgroup"), "/cell-jobs.slice/")
