@@ -85,6 +85,11 @@ func List(dir spool.Dir) (live []Grant, stale []spool.JobID, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	return ListOf(dir, ids)
+}
+
+// ListOf is List for these jobs.
+func ListOf(dir spool.Dir, ids []spool.JobID) (live []Grant, stale []spool.JobID, err error) {
 	for _, id := range ids {
 		g, found, err := Of(dir, id)
 		if !found && err == nil {

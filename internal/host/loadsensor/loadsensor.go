@@ -119,7 +119,7 @@ func (s *Sensor) Report() attribute.Report {
 	}
 	bookings, bookingsError := s.keeper.readBookings(report.Snapshot.Devices)
 	activity := s.measure(bookings.Grants, bookingsError == nil, report.Snapshot.Devices)
-	s.keeper.watchTaskless(bookings.Grants, counting, s.config)
+	s.keeper.watchTaskless(bookings, counting, s.config)
 	report.UsageLag = s.keeper.keepUsage(&s.metering.meter, report.Snapshot.Devices, s.config, counting)
 
 	stateError := s.keeper.stateError(bookingsError, cmp.Or(announceError, xidError))

@@ -14,6 +14,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/wait"
 )
@@ -28,15 +29,14 @@ type tasklessWatch struct {
 	loggedError string
 }
 
-// watchTaskless looks at the jobs that run here without one of the grants.
-func (k *keeper) watchTaskless(grants []grant.Grant, s site.Site, configuration config.Config) {
+// watchTaskless looks at the jobs that run here without a grant.
+func (k *keeper) watchTaskless(bookings state.Bookings, s site.Site, configuration config.Config) {
 	w := &k.taskless
 	if !k.underExecd || len(k.inventory.UUIDs) == 0 || w.Running() {
 		return
 	}
-	jobs, _ := k.host.Spool.Jobs()
-	jobs = slices.DeleteFunc(jobs, func(id spool.JobID) bool {
-		isGranted := slices.ContainsFunc(grants, func(g grant.Grant) bool { return g.JobID == id })
+	jobs := slices.DeleteFunc(slices.Clone(bookings.Jobs), func(id spool.JobID) bool {
+		isGranted := slices.ContainsFunc(bookings.Grants, func(g grant.Grant) bool { return g.JobID == id })
 		return isGranted || k.host.Spool.IsMasterOf(id) || !k.host.Spool.Runs(id)
 	})
 	w.settled = slices.DeleteFunc(w.settled, func(id spool.JobID) bool { return !slices.Contains(jobs, id) })

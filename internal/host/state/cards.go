@@ -7,6 +7,7 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
 )
 
@@ -35,6 +36,8 @@ type Bookings struct {
 	// MIGLeftAlone says that the host has MIG on and does not hand out cards.
 	MIGLeftAlone bool
 	Layout       site.Layout
+	// Jobs are all that have a directory, with a grant or without.
+	Jobs []spool.JobID
 }
 
 // Bookings reads the drains and the live grants. The zero Host has none.
@@ -43,12 +46,13 @@ func (h Host) Bookings(inventory Inventory) (Bookings, error) {
 		return Bookings{MIGLeftAlone: true}, nil
 	}
 	drains, drainsError := h.Drains()
-	grants, _, grantsError := grant.List(h.Spool)
+	jobs, jobsError := h.Spool.Jobs()
+	grants, _, grantsError := grant.ListOf(h.Spool, jobs)
 	var layout site.Layout
 	if inventory.Site != nil {
 		layout = inventory.Site.LayoutOf(h.Name())
 	}
-	return Bookings{drains, grants, inventory.MIGLeftAlone(), layout}, cmp.Or(drainsError, grantsError)
+	return Bookings{drains, grants, inventory.MIGLeftAlone(), layout, jobs}, cmp.Or(drainsError, jobsError, grantsError)
 }
 
 // BookingsFor is Bookings with the saved inventory, updated from the snapshot.
