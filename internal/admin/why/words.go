@@ -134,7 +134,7 @@ func (f *explainer) explain() {
 	case s.Resource != nil:
 		f.explainValue()
 	case s.Cause == fit.WrongQueue:
-		queues, place := strings.Join(f.Submission.Queues, ","), queueOf
+		queues, place := strings.Join(f.Queues, ","), queueOf
 		if strings.Contains(queues, "@") { // as closely as the job names them
 			place = func(s *fit.Instance) string { return s.Name }
 		}
