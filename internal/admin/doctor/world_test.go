@@ -112,7 +112,7 @@ func (w *world) define(row string) {
 	parsed, err := qconf.ParseComplexes(heading + row + "\n")
 	w.must(err)
 	isReplaced := func(old qconf.Complex) bool { return old.Name == parsed.Rows[0].Name }
-	w.Complexes.Rows = append(slices.DeleteFunc(slices.Clone(w.Complexes.Rows), isReplaced), parsed.Rows[0])
+	w.Complexes.Rows = append(slices.DeleteFunc(w.Complexes.Rows, isReplaced), parsed.Rows[0])
 }
 
 // editSite changes the site file, which node01 then has too.
