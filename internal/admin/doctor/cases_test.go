@@ -316,6 +316,7 @@ var cases = map[string][]checkCase{
 		{"policy-on-trial", "mode: warn", all(withJSV, configure("policy: {mode: warn}")), configure("policy: {}")},
 	},
 	"setup": {
+		{"setup-pending", "quota/gpusensor", setValues("gpu=4(0,0,1,1)"), runSetup},
 		{"setup-blocked", "could be counting the same cards",
 			all(define("ngpus ngpus INT <= YES JOB 0 0"), setValues("ngpus=4")),
 			func(w *world) { w.runSetup(plan.Intent{Count: []string{"gpu"}}, false) }},

@@ -90,7 +90,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 			d = difference{check: "queue-values-wrong", item: c.Object, hosts: f.hostsOfQueueChange(c)}
 		case c.Kind == plan.InstanceKind:
 			d = difference{check: "queue-values-wrong", item: c.Object, hosts: []string{hostOf(c.Object)}}
-		case c.Kind == plan.QuotaKind && f.Stored.Digest != "": // without a site file the quota is not yet due
+		case c.Kind == plan.QuotaKind && f.hasLostQuota(c, wanted.Site):
 			d = difference{check: "quota-wrong", item: c.Object}
 		case c.Kind == plan.HostKind:
 			d = f.hostDifference(c, d)
@@ -100,6 +100,11 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		all = append(all, d)
 	}
 	return all, err
+}
+
+// hasLostQuota is false for one that is only to cover other hosts, and where there is no site file to name any.
+func (f *facts) hasLostQuota(c plan.Change, wanted site.Site) bool {
+	return f.Stored.Digest != "" && (c.Before == "" || slices.Equal(f.Stored.QuotaHosts, wanted.QuotaHosts))
 }
 
 // hostsWithoutSensor returns those whose load_sensor the change is for. A host that reports

@@ -88,7 +88,7 @@ var remediesForParts = []remedyCase{
 	{check: "capacity-without-cards", damage: setValues("node03", "gpu=2")},
 	{check: "own-model-wrong", damage: setValues("node03", "cuda.cc=8")},
 	{check: "stored-model-wrong", damage: setValues("node01", "cuda.cc=8")},
-	{check: "setup-pending", damage: "qconf -dattr exechost complex_values slots node01"},
+	{check: "setup-pending", damage: `sed -i 's/"counts":/"silent":["node03"],&/'` + siteFile},
 	{check: "queue-values-wrong", damage: "qconf -mattr queue complex_values gpu_mem=1G all.share1.q@node01"},
 	{check: "queue-values-wrong", damage: "qconf -dq all.t4.q"},
 	{check: "shares-changed", damage: `sed -i 's/"uuid":"GPU-/&of-an-earlier-card-/'` + siteFile},
