@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,18 +36,18 @@ const program = "/usr/bin/gpusensor"
 // on, all in the queue all.q. Each reports as soon as it has the sensor.
 type cell struct {
 	cluster.State
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	reports map[string]string
 	jobs    []qstat.Row
 }
 
-func newCell(t *testing.T, reports ...string) *cell {
+func newCell(t testing.TB, reports ...string) *cell {
 	c := &cell{t: t, dir: t.TempDir(), reports: map[string]string{}}
 	c.Global = cluster.ParseAssignments("load_sensor=none,prolog=none,epilog=none,shepherd_cmd=none,jsv_url=none")
 	c.Local = map[string]cluster.Object{}
 	for i, report := range reports {
-		name := string(rune('a' + i))
+		name := strconv.FormatInt(int64(10+i), 36)
 		c.Hosts, c.reports[name] = append(c.Hosts, cluster.Host{Name: name}), report
 	}
 	c.Access.Admin = cluster.HostNames(c.Hosts)
@@ -108,7 +109,8 @@ func (c *cell) change(changes []Change) {
 			})
 			c.Complexes.Rows = append(others, list.Rows...)
 		case HostKind:
-			c.Hosts[name[0]-'a'].Values = Patch(c.Hosts[name[0]-'a'].Values, of)
+			host := &c.Hosts[slices.IndexFunc(c.Hosts, func(h cluster.Host) bool { return h.Name == name })]
+			host.Values = Patch(host.Values, of)
 		case ConfigurationKind:
 			if name == Global {
 				c.Global = Patch(c.Global, of)
