@@ -36,7 +36,7 @@ func (v *view) capacities(o site.Offer) (values cluster.Object) {
 		case cards == 0 && !count.IsGeneral():
 			v.notes.add("%s of the model %s; if it is for other cards, say so with --count %s=MODEL",
 				mismatch, count.Model, count.Name)
-		case total.Queue != "" && o.Layout.Models != nil: // planInstances sets those
+		case total.Queue != "" && o.Layout.Models != nil: // instanceSettings sets those
 		case total.Queue != "":
 			v.notes.add("%s; a queue's capacity is left to you: qconf -mq %s", mismatch, total.Queue)
 		case total.IDs != nil:

@@ -45,7 +45,7 @@ type Plan struct {
 	// Changes are the Settings that differ from the State, and Steps make them.
 	Changes []Change
 	Steps   []Step
-	// Record is that of the State.
+	// Record starts as a copy of that of the State.
 	Record *Record
 }
 
@@ -65,14 +65,14 @@ func (d *differ) phases() []phase {
 	configuration := func(entry string) func(Change) bool {
 		return func(c Change) bool { return c.Kind == ConfigurationKind && (c.Entry == entry || d.removes) }
 	}
-	isHostValue := of(HostKind, LayoutKind)
+	isHostValue, isOfQueue := of(HostKind, LayoutKind), of(QueueKind, InstanceKind)
 	// Hooks without the site file would start a job that asks for a part of a card without one.
 	isForLayout := func(c Change) bool { return isHostValue(c) && d.view != nil && d.view.concernsLayout(c.Object) }
 	isPlainValue := func(c Change) bool { return isHostValue(c) && !isForLayout(c) }
 	isQueueHook := func(c Change) bool {
 		return c.Kind == EnvironmentKind || c.Kind == QueueKind && c.IsHook() && !d.state.isCopy(c.Object)
 	}
-	isQueueValue := func(c Change) bool { return of(QueueKind, InstanceKind)(c) && !isQueueHook(c) }
+	isQueueValue := func(c Change) bool { return isOfQueue(c) && !isQueueHook(c) }
 
 	phases := []phase{
 		// The site file is first, so that a manager who may not write it has changed nothing.
@@ -107,13 +107,15 @@ type differ struct {
 
 // Diff returns the plan that gives the cluster the wanted settings.
 func Diff(state State, wanted Wanted) Plan {
-	p := Plan{Wanted: wanted, Record: &state.Record}
+	p := Plan{Wanted: wanted, Record: state.Record.clone()}
 	cautions, valueAt := map[Address][]string{}, state.values()
 	remarks := notes{lines: slices.Clone(wanted.Notes)}
 	for _, setting := range wanted.Settings.merged() {
 		if now := valueAt(setting.Address); now != setting.Value {
 			p.Changes = append(p.Changes, Change{setting.Address, now, setting.Value})
-			cautions[setting.Address] = setting.cautions
+			if setting.cautions != nil {
+				cautions[setting.Address] = setting.cautions
+			}
 			for _, note := range setting.notes {
 				remarks.add("%s", note)
 			}
@@ -122,13 +124,17 @@ func Diff(state State, wanted Wanted) Plan {
 	p.Notes = remarks.lines
 
 	d := differ{wanted, &state, map[string]bool{}}
-	left := p.Changes
-	for _, phase := range d.phases() {
-		var changes []Change
-		if changes, left = split(left, phase.has); changes == nil {
+	phases := d.phases()
+	changesOf := make([][]Change, len(phases))
+	for _, c := range p.Changes {
+		i := slices.IndexFunc(phases, func(phase phase) bool { return phase.has(c) })
+		changesOf[i] = append(changesOf[i], c)
+	}
+	for i, phase := range phases {
+		if changesOf[i] == nil {
 			continue
 		}
-		for _, step := range phase.steps(changes) {
+		for _, step := range phase.steps(changesOf[i]) {
 			if !wanted.removes {
 				step.Stage = phase.stage
 			}
@@ -149,8 +155,8 @@ func Diff(state State, wanted Wanted) Plan {
 }
 
 // merged returns one setting for each address, in the place of its first.
-func (all Settings) merged() (merged Settings) {
-	index := map[Address]int{}
+func (all Settings) merged() Settings {
+	index, merged := make(map[Address]int, len(all)), make(Settings, 0, len(all))
 	for _, setting := range all {
 		if i, seen := index[setting.Address]; seen {
 			merged[i] = setting

@@ -10,6 +10,7 @@ import (
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -86,7 +87,7 @@ func (v *view) hookSettings() (settings Settings, err error) {
 	}
 	// On a host without GPUs the hooks return before they ask anything.
 	gpuHosts := hooked.Where(func(o site.Offer) bool { return o.HasGPUs() || !o.Reporting }).Hosts()
-	for _, host := range those(gpuHosts, v.KeepsActive) {
+	for _, host := range list.Where(gpuHosts, v.KeepsActive) {
 		v.notes.addHost("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", host)
 	}
 	if err := v.checkHooksCanRun(gpuHosts); err != nil || v.goal.observes() {
@@ -151,7 +152,7 @@ func (v *view) checkHooksCanRun(hosts []string) error {
 				count.Name, text.Some(denied))
 		}
 	}
-	if wrapped := those(hosts, v.HasWrapper); v.goal.observes() && wrapped != nil {
+	if wrapped := list.Where(hosts, v.HasWrapper); v.goal.observes() && wrapped != nil {
 		return hint.Errorf("run gpusensor uninstall first",
 			"the task wrapper on %s would go on confining jobs under --observe", text.Some(wrapped))
 	}
@@ -163,9 +164,8 @@ func (v *view) noteJobs(hooks Settings, hosts []string) {
 	if len(hooks) == 0 {
 		return
 	}
-	runsOnCards := func(r qstat.Row) bool {
-		return r.Host != "" && r.AsksForGPUs(v.site) && slices.Contains(hosts, r.Host)
-	}
+	isHooked := setOf(hosts)
+	runsOnCards := func(r qstat.Row) bool { return isHooked[r.Host] && r.AsksForGPUs(v.site) }
 	if running := v.jobNumbers(runsOnCards); running != nil {
 		hooks.note("GPU jobs are running already (%s); a new job can be given a GPU that they have not begun to use",
 			text.Some(running))

@@ -1,29 +1,19 @@
 package plan
 
 import (
-	"slices"
-
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
-// those returns the names that pass; nil if none does.
-func those(names []string, passes func(string) bool) (some []string) {
-	for _, name := range names {
-		if passes(name) {
-			some = append(some, name)
-		}
-	}
-	return some
-}
-
 // failing returns the names that do not pass; nil if all do.
 func failing(names []string, passes func(string) bool) []string {
-	return those(names, func(name string) bool { return !passes(name) })
+	return list.Where(names, func(name string) bool { return !passes(name) })
 }
 
 // without returns the names that are not among the others; nil if there are none.
 func without(names, others []string) []string {
-	return failing(names, func(name string) bool { return slices.Contains(others, name) })
+	isOther := setOf(others)
+	return failing(names, func(name string) bool { return isOther[name] })
 }
 
 // hasAll and union take nil for all names.
@@ -36,6 +26,14 @@ func union(names, others []string) []string {
 		return nil
 	}
 	return text.Distinct(names, others)
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
 }
 
 func nilIfEmpty[Value any](m map[string]Value) map[string]Value {

@@ -2,11 +2,9 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/text"
@@ -16,6 +14,12 @@ import (
 func (w Wanted) LeftOpen() string {
 	v := w.view
 	var queues, tasks, waived, unknown, driverless, sites, running []string
+	hasEarlierJob, interval := map[string]bool{}, LoadInterval(v.Global)
+	for _, job := range v.Jobs {
+		if job.Started.Before(v.Record.Wrapped[job.Host].Add(interval)) {
+			hasEarlierJob[job.Host] = true
+		}
+	}
 	for i, o := range v.offers {
 		if !o.HasGPUs() {
 			if !o.Reporting {
@@ -42,8 +46,7 @@ func (w Wanted) LeftOpen() string {
 		if o.Confinement == attribute.ConfinementWaived {
 			waived = append(waived, o.Host)
 		}
-		inForce := v.Record.Wrapped[o.Host].Add(LoadInterval(v.Global))
-		if slices.ContainsFunc(v.Jobs, func(job qstat.Row) bool { return job.Host == o.Host && job.Started.Before(inForce) }) {
+		if hasEarlierJob[o.Host] {
 			running = append(running, o.Host)
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +41,13 @@ func loadRecord(commonDir string, wasSetUp bool) (Record, error) {
 		r.index[c.Address] = i
 	}
 	return r, err
+}
+
+func (r *Record) clone() *Record {
+	c := *r
+	c.Changes, c.Superseded = slices.Clone(r.Changes), slices.Clone(r.Superseded)
+	c.Wrapped, c.index = maps.Clone(r.Wrapped), maps.Clone(r.index)
+	return &c
 }
 
 // at returns the change that is recorded for a place.

@@ -9,6 +9,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/sys/list"
 )
 
 // Wait is for something that only the hosts' reports show.
@@ -78,7 +79,7 @@ func (p Progress) After(w Wanted) Progress {
 }
 
 // Unheard returns the hosts that should have reported, and have not.
-func (w Wanted) Unheard() []string { return those(w.view.goal.Silent, w.view.covers) }
+func (w Wanted) Unheard() []string { return list.Where(w.view.goal.Silent, w.view.covers) }
 
 // lacksReportsForHooks reports whether a host that is to get hooks has not shown that it has the
 // program. A hook whose program is missing puts queues in error.

@@ -67,10 +67,23 @@ func (v *view) sensorSettings() (settings Settings) {
 	return settings
 }
 
-// MovedSensors returns the hosts that report through a program at another path.
+// FormerReports returns the hosts whose reports have to lapse before one can show that the program
+// is at its path. Those of a sensor that is gone, as after an uninstall, matter only to hooks.
+func (w Wanted) FormerReports() []string {
+	if goal := w.view.goal; goal.Hooks == NoHooks && !goal.Replays {
+		return w.MovedSensors()
+	}
+	return w.view.targets.Where(w.view.reportsThroughAnother).Hosts()
+}
+
+// MovedSensors returns the hosts that report through the program at another path.
 func (w Wanted) MovedSensors() []string {
 	return w.view.targets.Where(func(o site.Offer) bool {
-		list := w.view.Setting(o.Host, loadSensor)
-		return o.Reporting && HasSensor(list) && withSensor(list, w.view.goal.Path) != list
+		return w.view.reportsThroughAnother(o) && HasSensor(w.view.Setting(o.Host, loadSensor))
 	}).Hosts()
+}
+
+func (v *view) reportsThroughAnother(o site.Offer) bool {
+	list := v.Setting(o.Host, loadSensor)
+	return o.Reporting && withSensor(list, v.goal.Path) != list
 }

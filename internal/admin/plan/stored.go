@@ -13,6 +13,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -74,12 +75,12 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 	}
 	in := Intent{
 		Path: cmp.Or(asked.Path, s.SensorPath()), Devices: asked.Devices,
-		Count: survey.Items(s.Stored.Counts), SlotQueues: those(s.Stored.SlotQueues, s.hasQueue),
-		Ignore: those(asked.Ignore, func(name string) bool { _, found := s.Complexes.Find(name); return found }),
+		Count: survey.Items(s.Stored.Counts), SlotQueues: list.Where(s.Stored.SlotQueues, s.hasQueue),
+		Ignore: list.Where(asked.Ignore, func(name string) bool { _, found := s.Complexes.Find(name); return found }),
 		Policy: cluster.Command(s.Global.Get(jsvURL)).Ours(),
 	}
 	for _, scope := range asked.Cover {
-		hosts, queues := those(scope.Hosts, s.hasHost), those(scope.Queues, s.hasQueue)
+		hosts, queues := list.Where(scope.Hosts, s.hasHost), list.Where(scope.Queues, s.hasQueue)
 		if scope.Queues != nil && queues == nil {
 			scope = Scope{Hosts: scope.Hosts, Hooks: NoHooks}
 		}
@@ -96,18 +97,19 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 }
 
 func (s *State) addSiteFile(in *Intent) {
-	shares, parents := map[string][]int{}, []string{}
+	shares, parentOn := map[string][]int{}, map[string]string{}
 	var split []string
 	anyLeftMixed := false
 	for _, host := range s.Hosts {
 		layout := s.Stored.Layouts[host.Name]
 		if layout.Models != nil {
-			split, parents = append(split, host.Name), append(parents, layout.Models[0].Queue)
+			split, parentOn[host.Name] = append(split, host.Name), layout.Models[0].Queue
 		} else {
 			anyLeftMixed = anyLeftMixed || site.KindIn(host.Values).Model == attribute.Mixed
 		}
 		for _, card := range layout.Shares {
-			shares[host.Name], parents = append(shares[host.Name], card.Card), append(parents, s.Stored.Parents[card.Queue])
+			shares[host.Name] = append(shares[host.Name], card.Card)
+			parentOn[host.Name] = s.Stored.Parents[card.Queue]
 		}
 	}
 	if split != nil {
@@ -116,7 +118,7 @@ func (s *State) addSiteFile(in *Intent) {
 			in.ByModel.Hosts = split
 		}
 	}
-	in.Share, in.CopyQueues = nilIfEmpty(shares), those(text.Distinct(parents), s.hasQueue)
+	in.Share, in.CopyQueues = nilIfEmpty(shares), s.copyQueues(parentOn)
 	if s.Stored.NoQuota {
 		in.Quota = new(false)
 	}
@@ -125,6 +127,22 @@ func (s *State) addSiteFile(in *Intent) {
 	} else if s.Stored.UsageDir != string(usage.DefaultFolder(s.CommonDir)) {
 		in.UsageDir = s.Stored.UsageDir
 	}
+}
+
+// copyQueues takes the queue that each host has copies of. As far as an order can, it makes that the
+// first that the host is in.
+func (s *State) copyQueues(parentOn map[string]string) (queues []string) {
+	left := list.Where(text.Distinct(slices.Collect(maps.Values(parentOn))), s.hasQueue)
+	for left != nil {
+		takesNoOthersHost := func(queue string) bool {
+			return !slices.ContainsFunc(s.InstancesOf(queue), func(i cluster.Instance) bool {
+				return parentOn[i.Host] != queue && slices.Contains(left, parentOn[i.Host])
+			})
+		}
+		queues = append(queues, cmp.Or(cmp.Or(list.Where(left, takesNoOthersHost)...), left[0]))
+		left = without(left, queues)
+	}
+	return queues
 }
 
 func (s *State) hasQueue(name string) bool { return s.Queue(name) != nil }
@@ -142,7 +160,7 @@ func (s *State) SensorPath() string {
 	for _, host := range slices.Sorted(maps.Keys(s.Local)) {
 		sensors = append(sensors, cluster.SplitList(s.Local[host].Get(loadSensor))...)
 	}
-	return cmp.Or(those(sensors, IsSensor)...)
+	return cmp.Or(list.Where(sensors, IsSensor)...)
 }
 
 // visibleCover returns what the cluster's configuration shows to be covered.
@@ -159,9 +177,9 @@ func (s *State) visibleCover() (cover Cover) {
 		}
 	}
 	hosts := cluster.HostNames(s.Hosts)
-	withSensor := those(hosts, func(host string) bool { return HasSensor(s.Setting(host, loadSensor)) })
+	withSensor := list.Where(hosts, func(host string) bool { return HasSensor(s.Setting(host, loadSensor)) })
 	add(Scope{Hooks: NoHooks, Hosts: withSensor}, 0)
-	if wrapped := those(hosts, s.CoversQueues); wrapped != nil {
+	if wrapped := list.Where(hosts, s.CoversQueues); wrapped != nil {
 		add(Scope{Hosts: wrapped}, len(s.Stored.Offers(s.Hosts).Where(site.Offer.HandsOutCards)))
 	}
 	parallel := cluster.Command(s.Global.Get(cluster.ShepherdCmd)).Ours()

@@ -53,26 +53,6 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	return wanted, r.checkNothingElseUses(complexes, wanted)
 }
 
-// WantUndone returns the inverse of the first steps of a run, which has added no hook yet, given the
-// state before them and after. New complexes stay where there was a sensor, since that may report them.
-func WantUndone(steps []Step, before, after State) Wanted {
-	wanted, hadSensor := Wanted{removes: true}, before.SensorPath() != ""
-	for _, step := range slices.Backward(steps) {
-		for _, c := range step.Changes {
-			hasRecords := c.Kind == FolderKind && after.UsageFolder.HasRecords
-			mayBeReported := c.Kind == ComplexKind && c.Before == "" && hadSensor
-			if !hasRecords && !mayBeReported {
-				wanted.Settings.set(c.Address, c.Before)
-			}
-		}
-	}
-	wanted.Settings.set(notice, "")
-	if !before.Record.Found && !hadSensor {
-		wanted.Settings.set(after.recordFile(), "")
-	}
-	return wanted
-}
-
 func (r *remover) checkCallingScripts() error {
 	objects := slices.Concat(r.Queues, r.Environments, []cluster.Object{r.Global}, slices.Collect(maps.Values(r.Local)))
 	for _, command := range r.Stored.Shepherds {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"gpusensor/internal/admin/survey"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
@@ -22,6 +23,8 @@ type view struct {
 	site, before site.Site
 	// offers are those of all Hosts, in their order, and targets those of the hosts to set up.
 	offers, targets site.Offers
+	// covered has the names of the targets.
+	covered map[string]bool
 
 	// digest returns the Sum of the site.
 	digest func() string
@@ -75,21 +78,35 @@ func Want(goal Goal, state State) (wanted Wanted, err error) {
 func (v *view) with(s site.Site) *view {
 	next := *v
 	next.site, next.digest = s, sync.OnceValue(s.Sum)
-	if v.offers == nil || !reflect.DeepEqual(s.Layouts, v.site.Layouts) || len(s.Counts) != len(v.site.Counts) {
+	// Decoding the hosts is most of the time of a plan, and few parts of a site bear on it.
+	areStale := v.offers == nil || !reflect.DeepEqual(s.Layouts, v.site.Layouts) || len(s.Counts) != len(v.site.Counts)
+	if areStale {
 		next.offers = s.Offers(v.Hosts)
 		for i, o := range next.offers {
 			// A first report that comes after the wait is left to the next run.
 			next.offers[i].Reporting = o.Reporting && !slices.Contains(v.goal.Silent, o.Host)
 		}
 	}
-	next.targets = next.offers.Where(func(o site.Offer) bool { return next.covers(o.Host) })
+	if areStale || !slices.Equal(s.Silent, v.site.Silent) {
+		next.covered = next.coveredHosts()
+		next.targets = slices.DeleteFunc(slices.Clone(next.offers), func(o site.Offer) bool { return !next.covers(o.Host) })
+	}
 	return &next
 }
 
-// covers leaves out the hosts that are taken to have neither cards nor the program.
-func (v *view) covers(host string) bool {
-	return v.goal.coversAll() && !slices.Contains(v.site.Silent, host) || slices.Contains(v.goal.Hosts, host)
+// coveredHosts leaves out those that are taken to have neither cards nor the program, unless they are named.
+func (v *view) coveredHosts() map[string]bool {
+	if !v.goal.coversAll() {
+		return setOf(v.goal.Hosts)
+	}
+	covered := setOf(cluster.HostNames(v.Hosts))
+	for _, host := range v.site.Silent {
+		delete(covered, host)
+	}
+	return covered
 }
+
+func (v *view) covers(host string) bool { return v.covered[host] }
 
 // counts returns the site with the counts that it is to have.
 func (v *view) counts() (site.Site, error) {

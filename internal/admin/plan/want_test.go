@@ -9,6 +9,7 @@ import (
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 )
 
 const (
@@ -93,7 +94,7 @@ func TestSetupGivesWhatIsAskedAndUninstallTakesItBack(t *testing.T) {
 				t.Errorf("lacks %q", missing)
 			}
 			for _, start := range s.lacks {
-				if found := those(c.lines(), func(line string) bool { return strings.HasPrefix(line, start) }); found != nil {
+				if found := list.Where(c.lines(), func(line string) bool { return strings.HasPrefix(line, start) }); found != nil {
 					t.Errorf("has %q", found)
 				}
 			}
@@ -139,7 +140,7 @@ func TestSetupAfterAnUninstallThatKeepsTheCounts(t *testing.T) {
 			c.setup(s.intent, allSteps)
 			complete := c.lines()
 			c.uninstall(Removal{}, allSteps)
-			if left := those(c.lines(), func(line string) bool { return strings.Contains(line, program) }); left != nil {
+			if left := list.Where(c.lines(), func(line string) bool { return strings.Contains(line, program) }); left != nil {
 				t.Errorf("uninstall leaves %q", left)
 			}
 			c.setup(s.intent, allSteps)
@@ -156,17 +157,6 @@ func TestUninstallKeepsWhatWasEditedSince(t *testing.T) {
 	c.uninstall(Removal{All: true}, allSteps)
 	edited := newCell(t, fourH100).set(gpuCount, "configuration/global/load_sensor=/new", "queue/all.q/prolog=/new")
 	c.wantLines(edited.set("configuration/a/xterm=/x", "host/a/gpu=2").lines())
-}
-
-func TestFirstStepsAreUndone(t *testing.T) {
-	c := newCell(t, fourH100, fourH100).set("configuration/a/load_sensor=/own")
-	lines, before := c.lines(), c.read()
-	first, err := c.plan(goalOf(Intent{Cover: coverOf("hosts=a,b")}))
-	c.must(err)
-	c.take(first, allSteps)
-	after := c.read()
-	c.take(Diff(after, WantUndone(first.Steps, before, after)), allSteps)
-	c.wantLines(lines)
 }
 
 func TestOrderOfAPlan(t *testing.T) {

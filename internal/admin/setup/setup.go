@@ -35,17 +35,22 @@ func (r Runner) Setup(ctx context.Context, intent plan.Intent, options plan.Opti
 		return err
 	}
 	wasSetUp := false
+	var start checkpoint
 	for i, goal := range goals {
 		u := &run{Runner: r, goal: goal}
 		_, proceed, err := r.showAndConfirm(ctx, u.makePlan)
-		before := u.state
 		if i == 0 {
-			wasSetUp = before.SensorPath() != ""
+			wasSetUp = u.state.SensorPath() != ""
+		}
+		if i == 0 || slices.ContainsFunc(r.Outcome.taken[start.steps:], isForHooks) {
+			start = checkpoint{u.state, len(r.Outcome.taken)}
 		}
 		if proceed {
-			if err = u.carryOut(ctx); u.isRefused && i == 0 {
-				return u.takeBack(ctx, before, err)
-			}
+			err = u.carryOut(ctx)
+		}
+		if u.isRefused && !r.DryRun {
+			u.takeBack(ctx, start, err)
+			return err
 		}
 		isLast := i == len(goals)-1 && !r.DryRun
 		if isLast && (err == nil || u.isInForce) {
@@ -115,28 +120,6 @@ func (u *run) carryOut(ctx context.Context) error {
 	}
 	u.say("Set up: %s.", summary(u.plan.Targets()))
 	return nil
-}
-
-// takeBack is for a run that was stopped by what only the sensors could tell. It returns the cause.
-func (u *run) takeBack(ctx context.Context, before plan.State, cause error) error {
-	u.say("Taking back this run's changes: %v", cause)
-	taken := u.Outcome.taken
-	undo := func(ctx context.Context) (plan.Plan, error) {
-		state, err := u.readForSetup(ctx, u.goal)
-		if err != nil {
-			return plan.Plan{}, err
-		}
-		state.UsageFolder = lookInto(u.plan.Site.UsageDir)
-		return plan.Diff(state, plan.WantUndone(taken, before, state)), nil
-	}
-	p, err := undo(ctx)
-	if err == nil {
-		err = u.finish(ctx, p, undo)
-	}
-	if err != nil {
-		u.say("note: not all were taken back: %v", err)
-	}
-	return cause
 }
 
 func (u *run) remember(intent plan.Intent, wasSetUp bool) {

@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -25,12 +26,12 @@ func (u *run) waitLimit() time.Duration { return cmp.Or(u.goal.Wait, defaultWait
 // awaitReports waits for the sensors' first reports, and notes the hosts that stay silent. It fails
 // if one of those had reported through the program at another path.
 func (u *run) awaitReports(ctx context.Context) (hasWaited bool, err error) {
-	wait, moved := u.plan.FirstReports(), u.plan.MovedSensors()
-	if moved != nil {
+	wait, former := u.plan.FirstReports(), u.plan.FormerReports()
+	if former != nil {
 		pause := 2*plan.LoadInterval(u.state.Global) + 2*time.Second
 		u.say("waiting %v for the reports of the former sensor to lapse", pause)
 		time.Sleep(pause)
-		wait.Hosts = text.Distinct(wait.Hosts, moved)
+		wait.Hosts = text.Distinct(wait.Hosts, former)
 	}
 	// An interrupted run may have made a configuration that execd has not noticed.
 	if slices.ContainsFunc(wait.Hosts, func(host string) bool { return u.state.Local[host] != nil }) {
@@ -39,8 +40,8 @@ func (u *run) awaitReports(ctx context.Context) (hasWaited bool, err error) {
 		}
 	}
 	u.goal.Silent, err = u.await(ctx, wait, u.waitLimit())
-	lost := slices.DeleteFunc(moved, func(host string) bool { return !slices.Contains(u.goal.Silent, host) })
-	if len(lost) > 0 {
+	isSilent := func(host string) bool { return slices.Contains(u.goal.Silent, host) }
+	if lost := list.Where(u.plan.MovedSensors(), isSilent); lost != nil {
 		u.isRefused, err = true, u.noReportFrom(lost)
 	}
 	return wait.Hosts != nil, err
