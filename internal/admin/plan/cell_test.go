@@ -104,10 +104,10 @@ func (c *cell) change(changes []Change) {
 		switch isGone := isWhole && whole.After == ""; of[0].Kind {
 		case ComplexKind:
 			list, _ := qconf.ParseComplexes(value)
-			others := slices.DeleteFunc(slices.Clone(c.Complexes.Rows), func(row qconf.Complex) bool {
+			c.Complexes.Rows = slices.DeleteFunc(slices.Clone(c.Complexes.Rows), func(row qconf.Complex) bool {
 				return row.Name == name
 			})
-			c.Complexes.Rows = append(others, list.Rows...)
+			c.Complexes.Rows = append(c.Complexes.Rows, list.Rows...)
 		case HostKind:
 			host := &c.Hosts[slices.IndexFunc(c.Hosts, func(h cluster.Host) bool { return h.Name == name })]
 			host.Values = Patch(host.Values, of)
@@ -123,10 +123,10 @@ func (c *cell) change(changes []Change) {
 				c.Queues = append(c.Queues, queue)
 			}
 		case QuotaKind:
-			others := slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool {
+			c.Quotas = slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool {
 				return set.Name == name
 			})
-			c.Quotas = append(others, cluster.ParseQuotas(value)...)
+			c.Quotas = append(c.Quotas, cluster.ParseQuotas(value)...)
 		case SiteKind, RecordKind, IntentKind:
 			if value == "" {
 				c.must(os.Remove(name))
@@ -190,12 +190,12 @@ func (c *cell) setup(in Intent, most int) (taken int) {
 	return taken
 }
 
-func (c *cell) uninstall(removal Removal, most int) int {
+func (c *cell) uninstall(removal Removal, most int) {
 	c.t.Helper()
 	state := c.read()
 	wanted, err := WantRemoved(removal, state)
 	c.must(err)
-	return c.take(Diff(state, wanted), most)
+	c.take(Diff(state, wanted), most)
 }
 
 // lines returns the whole configuration in order, a value on each line.

@@ -25,7 +25,7 @@ func (s *State) HasCopies() bool {
 
 // queueSettings make the queues what the layouts need, given the settings of their hooks.
 func (v *view) queueSettings(hooks Settings) (Settings, error) {
-	wanted := map[string]queueValues{}
+	wanted := map[string]QueueValues{}
 	for i, o := range v.offers {
 		isKnown := v.covers(o.Host) && (o.Trusted() || o.Layout.IsZero())
 		if (isKnown || lacksQueue(o)) && !v.missedSiteFile(o.Host) {
@@ -56,7 +56,7 @@ func lacksQueue(o site.Offer) bool { return without(o.Layout.Queues(), o.Queues)
 const initialState = "initial_state"
 
 // copySettings are a copy's hosts, their values and its hooks. The rest of it is the site's to change.
-func (v *view) copySettings(name string, wanted map[string]queueValues, hooks Settings) (settings Settings, err error) {
+func (v *view) copySettings(name string, wanted map[string]QueueValues, hooks Settings) (settings Settings, err error) {
 	parent, present := v.site.Parents[name], v.Queue(name)
 	if present != nil && !v.isCopy(name) {
 		return nil, hint.Errorf("rename or remove it with qconf",
@@ -99,7 +99,7 @@ func (v *view) copySettings(name string, wanted map[string]queueValues, hooks Se
 }
 
 // valuesOfCopy returns the hosts that a copy is to have, and its overrides of complex_values, given those that it has.
-func (v *view) valuesOfCopy(name string, present cluster.Object, wanted map[string]queueValues) ([]string, cluster.Object) {
+func (v *view) valuesOfCopy(name string, present cluster.Object, wanted map[string]QueueValues) ([]string, cluster.Object) {
 	var hosts []string
 	var overrides cluster.Object
 	for i, o := range v.offers {

@@ -11,15 +11,15 @@ import (
 
 const complexValues = "complex_values"
 
-// queueValues has complex_values for the instances on one host, by their queues.
-type queueValues map[string]cluster.Object
+// QueueValues has complex_values for the instances on one host, by their queues.
+type QueueValues map[string]cluster.Object
 
 // InstanceValues returns what a host's layout needs in the complex_values of each of its queues.
-func InstanceValues(s site.Site, o site.Offer, host cluster.Host) queueValues {
+func InstanceValues(s site.Site, o site.Offer, host cluster.Host) QueueValues {
 	if o.Layout.Queues() == nil && o.Layout.ClosedToMIG == nil {
 		return nil
 	}
-	wanted, main := queueValues{}, s.Main()
+	wanted, main := QueueValues{}, s.Main()
 	// Where only some queues have a FORCED count, a value in another would shut its jobs out.
 	closed := func(own cluster.Object) cluster.Object {
 		isOpen := main.Queues == nil || o.OnHost(main.Name).Set || own.Get(main.Name) != ""
@@ -57,7 +57,7 @@ func InstanceValues(s site.Site, o site.Offer, host cluster.Host) queueValues {
 // instanceSettings give the instances of the site's own queues the wanted values, which are by
 // host and queue, and take back those that setup gave them and that are no longer wanted.
 // They leave alone the hosts that wanted lacks.
-func (s *State) instanceSettings(wanted map[string]queueValues) (settings Settings) {
+func (s *State) instanceSettings(wanted map[string]QueueValues) (settings Settings) {
 	for _, instance := range s.ownInstances() {
 		ofHost, isConcerned := wanted[instance.Host]
 		if !isConcerned {

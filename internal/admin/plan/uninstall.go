@@ -40,7 +40,7 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 		return Wanted{}, err
 	}
 	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
-	noValues := map[string]queueValues{}
+	noValues := map[string]QueueValues{}
 	for _, host := range r.Hosts {
 		noValues[host.Name] = nil
 	}

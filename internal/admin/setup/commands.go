@@ -28,7 +28,7 @@ func (r Runner) InstallComplexes(ctx context.Context, complexes plan.Complexes) 
 		if state.Complexes, err = r.Cluster.Complexes(ctx); err == nil && complexes.Devices == 0 {
 			state.Hosts, err = r.Cluster.AllHosts(ctx)
 		}
-		state.Files, _ = plan.LoadFiles(r.commonDir(), site.DefaultCount, state.Cluster.State)
+		state.Files, _ = plan.LoadFiles(r.commonDir(), site.DefaultCount, state.State)
 		if err = cmp.Or(err, state.RecordError); err != nil {
 			return plan.Plan{}, err
 		}

@@ -30,7 +30,7 @@ func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err 
 		return s, err
 	}
 	s.MayWrite = mayWrite(r.commonDir())
-	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.Cluster.State)
+	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.State)
 	s.Site = s.Stored.WithComplexes(s.Complexes)
 	return s, err
 }
