@@ -115,7 +115,7 @@ func (s Site) Names() []string {
 }
 
 func numberIn(values cluster.Object, name string) float64 {
-	number, _ := syntax.Number(values.Get(name))
+	number, _ := syntax.Number(cmp.Or(values.Get(name), "0")) // an error for each absent value would be slow
 	return number
 }
 
