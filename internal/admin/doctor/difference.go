@@ -70,7 +70,7 @@ func (f *facts) askSetup() (p setupPlan) {
 func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 	wanted, err := plan.Want(goal, f.State)
 	for _, c := range plan.Diff(f.State, wanted).Changes {
-		d := difference{check: "setup-pending", item: c.Address.String()}
+		d := difference{check: "setup-pending", item: c.String()}
 		switch {
 		case c.Kind == plan.ComplexKind && c.Before == "":
 			d = difference{check: "complexes-missing", item: c.Object}
