@@ -7,7 +7,6 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -50,16 +49,6 @@ func (v *view) strictHosts() []string {
 	return v.offers.Where(func(o site.Offer) bool {
 		return v.needsWrapper(o) && v.wrapsSomeQueues(o.Host) || v.Stored.IsStrict(o.Host)
 	}).Hosts()
-}
-
-// HidingGlobalShepherd returns the hosts whose task wrapper stands for the global shepherd_cmd, and runs another.
-func (s *State) HidingGlobalShepherd() []string {
-	inherited := string(cluster.Command(s.Global.Get(cluster.ShepherdCmd)).SitesOwn())
-	return list.Where(slices.Sorted(maps.Keys(s.Local)), func(host string) bool {
-		isOurs := cluster.Command(s.Local[host].Get(cluster.ShepherdCmd)).Ours()
-		hidesGlobal := s.Record.added(Address{ConfigurationKind, host, cluster.ShepherdCmd})
-		return isOurs && hidesGlobal && s.Stored.ShepherdOf(host) != inherited
-	})
 }
 
 // wrapperSettings put the task wrapper into the configuration of each of the hosts that needs it, and
