@@ -25,7 +25,7 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 			"no job can ask for the cards of %s")
 	}},
 	{"capacity-without-cards", Problem, onMisfits(capacityWithoutCards)},
-	{"own-capacity-wrong", Problem, onMisfits(ownCapacityWrong)},
+	{"own-capacity-wrong", Problem, func(f *facts) []Finding { return onMisfits(f.ownCapacityWrong)(f) }},
 	{"cards-kept-back", Note, onMisfits(func(m misfit) []Finding {
 		return when(m.keepsBack(), noRemedy, "%s", describeCapacity(m.Offer, m.count, m.cards))
 	})},
@@ -140,13 +140,13 @@ func capacityWithoutCards(m misfit) []Finding {
 	return when(m.Cards == 0, remedy, "%s", describeCapacity(m.Offer, m.count, 0))
 }
 
-func ownCapacityWrong(m misfit) []Finding {
+func (f *facts) ownCapacityWrong(m misfit) []Finding {
 	remedy := "qconf -me " + m.Host
 	if m.total.Queue != "" {
 		remedy = "qconf -mq " + m.total.Queue
 	} else if m.cards == 0 && m.count.Model != "" {
-		remedy = fmt.Sprintf("if it is for the cards that are there: gpusensor setup --count %s=MODEL; else: %s",
-			m.count.Name, removeValue(m.count.Name, m.Host))
+		remedy = fmt.Sprintf("if it is for the cards that are there: %s; else: %s",
+			f.setupWith("--count "+m.count.Name+"=MODEL"), removeValue(m.count.Name, m.Host))
 	}
 	return when(m.Cards > 0 && !m.keepsBack(), remedy, "%s", describeCapacity(m.Offer, m.count, m.cards))
 }

@@ -20,7 +20,7 @@ var configurationChecks = family{section: "configuration", applies: always, chec
 		return when(f.here.replay != "", noRemedy, "the recorded host %s stands in for the driver", f.here.replay)
 	}},
 	{"site-file-damaged", Problem, func(f *facts) []Finding {
-		const remedy = "remove it, and run gpusensor setup with the --count that it had"
+		remedy := "remove it, and run " + f.setupWith("") + " with the --count that it had"
 		return when(f.SiteError != nil, remedy, "%v", f.SiteError)
 	}},
 	{"record-damaged", Problem, func(f *facts) []Finding {

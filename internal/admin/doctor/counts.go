@@ -18,7 +18,7 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 	}},
 	{"site-file-missing", Problem, func(f *facts) []Finding {
 		return aboutHosts(f.withOtherSiteFile(f.Stored.Digest == "" && f.SiteError == nil),
-			"copy "+site.Path(f.CommonDir)+" from there to this host, or run gpusensor setup and copy it to them",
+			"copy "+site.Path(f.CommonDir)+" from there to this host, or run "+f.setupAgain()+" and copy it to them",
 			"this host lacks the site file of %s")
 	}},
 	{"site-file-differs", Problem, func(f *facts) []Finding {
@@ -34,7 +34,7 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 }}
 
 func countsNotConsumable(f *facts) []Finding {
-	const remedy = "make it one with qconf -mc, or name another with gpusensor setup --count NAME"
+	remedy := "make it one with qconf -mc, or name another with " + f.setupWith("--count NAME")
 	return each(f.Site.Counts, func(count site.Count) []Finding {
 		return when(count.Exists() && count.Per == "", remedy, "%s is not a consumable", count.Name)
 	})

@@ -194,9 +194,9 @@ func bySetup(name string, severity Severity, format string) check {
 			if items == nil {
 				continue
 			}
-			one := finding(f.cover.Replay(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
+			one := finding(f.setupAgain(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
 			if forced {
-				one.Remedy = f.cover.Command("--force --hosts " + list(one.Hosts))
+				one.Remedy = f.forcedSetup(one.Hosts)
 			} else if severity == Note {
 				one.Message, one.Remedy = one.Message+"; to change that: "+one.Remedy, noRemedy
 			}

@@ -88,15 +88,15 @@ func TestChecks(t *testing.T) {
 }
 
 func TestNothingIsFoundAfterSetup(t *testing.T) {
-	const leftOpen = "left-open note [node01] "
+	const open = "left-open note [node01] "
 	for name, c := range map[string]struct {
 		cover plan.Cover
 		want  []string
 	}{
 		"plain":         {},
-		"--sensor-only": {plan.Cover{{Hooks: plan.NoHooks}}, []string{leftOpen}},
-		"--queue":       {plan.Cover{{Queues: []string{"gpu.q"}}}, []string{leftOpen}},
-		"--observe":     {plan.Cover{{Hooks: plan.Observe}}, []string{"observed note [] ", leftOpen}},
+		"--sensor-only": {plan.Cover{{Hooks: plan.NoHooks}}, []string{open}},
+		"--queue":       {plan.Cover{{Queues: []string{"gpu.q"}}}, []string{open}},
+		"--observe":     {plan.Cover{{Hooks: plan.Observe}}, []string{"observed note [] ", open}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := freshWorld(t)

@@ -49,9 +49,11 @@ type facts struct {
 	trusted     trustedFiles
 
 	// goals are what setup has been asked for, within the cover.
-	goals     []plan.Goal
-	cover     plan.Cover
-	screening fit.Screening
+	goals []plan.Goal
+	cover plan.Cover
+	// unstoredPath is where the hosts have the program, if setup would take another without --path.
+	unstoredPath string
+	screening    fit.Screening
 	// stocks has what is free on each host, while any job runs.
 	stocks []status.ClusterHost
 	// jobsError is that of working out the last two, which can take a question to qmaster.
@@ -131,7 +133,10 @@ func (f *facts) recallIntent(path string) {
 	intent, _ := f.Intent()
 	settings, _ := f.config.Sensor()
 	complexes := plan.Complexes{Attributes: sensor.Options(settings.Groups())}
-	f.cover = intent.Cover
+	f.cover, f.unstoredPath = intent.Cover, ""
+	if intent.Path != cmp.Or(plan.Remembered(f.CommonDir).Path, path) {
+		f.unstoredPath = intent.Path
+	}
 	f.goals = intent.Standing().Goals(plan.Options{Path: path, Consumable: f.config.Consumable, Complexes: complexes})
 }
 

@@ -92,7 +92,7 @@ func (f *facts) programs() (runsHere map[string]bool) {
 
 var fileChecks = family{section: "files", ofThisHost: true, applies: always, checks: []check{
 	{"program-missing", Problem, func(f *facts) []Finding {
-		return about(f.trusted.missing, "install the package here, or: gpusensor setup --path PATH",
+		return about(f.trusted.missing, "install the package here, or: "+f.setupWith("--path PATH"),
 			"Grid Engine runs %s, which this host lacks")
 	}},
 	{"file-owner", Problem, func(f *facts) []Finding {

@@ -31,7 +31,7 @@ var jobChecks = family{section: "queues and jobs", applies: (*facts).hasCluster,
 		return each(f.survey.SlotQueues, func(q survey.SlotQueue) []Finding {
 			return when(hooked[q.Name] && counted[q.Name] && !f.Site.CountsSlotsOf(q.Name) && q.Environment != "",
 				noRemedy, "-pe %s gets a job no card without -l %s; if each slot of %s is one: %s",
-				q.Environment, f.Site.Main().Name, q.Name, countSlotsOf(q.Name))
+				q.Environment, f.Site.Main().Name, q.Name, f.countSlotsOf(q.Name))
 		})
 	}},
 	{"jobs-in-error", Problem, func(f *facts) []Finding {
@@ -53,7 +53,7 @@ var jobChecks = family{section: "queues and jobs", applies: (*facts).hasCluster,
 			"jobs wait for a part of a card, and will go into error: %s")
 	}},
 	{"jobs-without-count", Problem, func(f *facts) []Finding {
-		remedy := "gpusensor setup --count NAME, if that is how the site counts cards"
+		remedy := f.setupWith("--count NAME") + ", if that is how the site counts cards"
 		if main := f.Site.Main(); main.Name != "" {
 			remedy = "have them submitted again with -l " + main.Name + "=1; or " + remedy
 		}
@@ -73,7 +73,7 @@ func aboutJobs(numbers []int, remedy, format string) []Finding {
 	return about(names, remedy+list(names), format)
 }
 
-func countSlotsOf(queue string) string { return "gpusensor setup --count slots --queue " + queue }
+func (f *facts) countSlotsOf(queue string) string { return f.setupOfQueue(queue, "--count slots") }
 
 // queuesWithCards says of each queue whether it has the hooks on a GPU host, and whether some capacity is open to it.
 func (f *facts) queuesWithCards() (hooked, counted map[string]bool) {
@@ -97,7 +97,7 @@ func queuesWithoutCards(f *facts) []Finding {
 		isIt := func(q survey.SlotQueue) bool { return q.Name == queue }
 		isForGPUs := site.SoundsLikeGPUs(queue) || slices.ContainsFunc(f.survey.SlotQueues, isIt)
 		return when(isForGPUs && hooked[queue] && !counted[queue],
-			"give it a capacity; or, if each of its slots is a card: "+countSlotsOf(queue),
+			"give it a capacity; or, if each of its slots is a card: "+f.countSlotsOf(queue),
 			"no job in %s can get a card, since nothing counts them there", queue)
 	})
 }

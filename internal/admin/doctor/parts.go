@@ -18,15 +18,22 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 	bySetup("shares-changed", Problem, "a shared card of %s has been replaced, or it or its queue is gone"),
 	bySetup("queue-values-wrong", Problem, "not as the MIG instances, models and shared cards need them: %s"),
 	{"mig-without-queue", Problem, func(f *facts) []Finding {
+		if !f.cover.Enforces() { // the site has asked for no cards to be handed out
+			return nil
+		}
 		hosts := f.hostsWhere(func(o site.Offer) bool {
 			return o.MIG > 0 && !o.Layout.HasMIG && !lacksCards(o) && f.isOursToCount(o) &&
 				f.setup.leaves(o.Host, "mig-changed")
 		})
-		return aboutHosts(hosts, "qconf -aq, and then gpusensor setup", plan.NoQueueForMIG)
+		setup := f.setupWith("")
+		if f.cover != nil {
+			setup = f.setupOfQueue("QUEUE", "")
+		}
+		return aboutHosts(hosts, "qconf -aq, and then "+setup, plan.NoQueueForMIG)
 	}},
 	{"cards-missing", Problem, func(f *facts) []Finding {
 		hosts := f.hostsWhere(lacksCards)
-		force := f.cover.Command("--force --hosts " + list(hosts))
+		force := f.forcedSetup(hosts)
 		return aboutHosts(hosts, "run gpusensor doctor there; if the cards are gone for good: "+force,
 			"fewer cards are on %s than setup saw")
 	}},

@@ -39,7 +39,7 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 		return failures("change the policy", f.policy.For(f.Stored).Mismatches(f.Cluster.State)...)
 	}},
 	{"policy-not-installed", Note, func(f *facts) []Finding {
-		return when(!f.hasJSV(), noRemedy, "it is not the server JSV; gpusensor setup --policy makes it that")
+		return when(!f.hasJSV(), noRemedy, "it is not the server JSV; %s makes it that", f.setupWith("--policy"))
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
 		return when(f.hasJSV() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")

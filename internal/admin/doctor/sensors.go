@@ -17,7 +17,7 @@ var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, check
 			isExpected := plan.HasSensor(f.Setting(o.Host, "load_sensor")) && !slices.Contains(f.Stored.Silent, o.Host)
 			return o.Up && !o.Reporting && isExpected
 		})
-		const remedy = "run gpusensor doctor there; if the program is elsewhere: gpusensor setup --path PATH"
+		remedy := "run gpusensor doctor there; if the program is elsewhere: " + f.setupWith("--path PATH")
 		return aboutHosts(silent, remedy, "not reporting on %s")
 	}},
 	{"jobs-section-broken", Problem, onHosts(func(o site.Offer) bool { return o.BadJobSettings },

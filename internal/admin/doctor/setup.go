@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"gpusensor/internal/hint"
-	"gpusensor/internal/text"
 )
 
 var setupChecks = family{section: "setup", applies: (*facts).hasCluster, checks: []check{
@@ -19,17 +18,33 @@ var setupChecks = family{section: "setup", applies: (*facts).hasCluster, checks:
 		}
 		return bySetup("setup-pending", Note, "not as it was set up: %s").find(f)
 	}},
-	{"left-open", Note, func(f *facts) []Finding {
-		return aboutHosts(text.Distinct(f.setup.leftOpen), noRemedy,
-			"not every queue of %s is covered, so jobs there can open any card; to close that: gpusensor setup")
-	}},
+	{"left-open", Note, leftOpen},
 }}
+
+func leftOpen(f *facts) []Finding {
+	var withCards, unknown []string
+	for _, o := range f.offers {
+		switch {
+		case !slices.Contains(f.setup.leftOpen, o.Host):
+		case o.HasGPUs():
+			withCards = append(withCards, o.Host)
+		default:
+			unknown = append(unknown, o.Host)
+		}
+	}
+	const toClose = "; to close that: %s"
+	plain := f.setupFor(nil, "")
+	return slices.Concat(
+		aboutHosts(withCards, noRemedy, "not every queue of %s is covered, or a new one would not be, "+
+			"and jobs in such a queue can open any card"+toClose, plain),
+		aboutHosts(unknown, noRemedy, "no sensor runs on %s, so jobs can open any cards that are there"+toClose, plain))
+}
 
 // setupBlocked leaves out the causes that have checks of their own.
 func setupBlocked(f *facts) []Finding {
 	err := f.setup.failure
 	told := slices.Concat(countsNotConsumable(f), launcherMissing(f), qstatDenied(f), cannotConfine(f))
 	choicesInOneLine := strings.ReplaceAll(hint.Of(err), "\n  ", " • ")
-	return when(err != nil && told == nil, cmp.Or(choicesInOneLine, "do as this says: "+f.cover.Command("--dry-run")),
+	return when(err != nil && told == nil, cmp.Or(choicesInOneLine, "do as this says: "+f.setupWith("--dry-run")),
 		"it would stop, and so not all could be checked: %v", err)
 }

@@ -7,7 +7,9 @@ import (
 	"gpusensor/internal/admin/accounting"
 )
 
-const orAnotherFolder = "; or name a shared folder, or none: gpusensor setup --usage-dir DIR"
+func (f *facts) orAnotherFolder() string {
+	return "; or name a shared folder, or none: " + f.setupWith("--usage-dir DIR")
+}
 
 func (f *facts) collectsUsage() bool {
 	return f.hasCluster() && f.Stored.Digest != "" && !f.Stored.NoUsageDir
@@ -17,24 +19,24 @@ func (f *facts) collectsUsage() bool {
 var usageChecks = family{section: "usage records", applies: (*facts).collectsUsage, checks: []check{
 	{"usage-not-shared", Note, func(f *facts) []Finding {
 		return when(f.Stored.UsageDir == "", noRemedy,
-			"they stay on each host; gpusensor setup adds a shared folder, for usage --cluster and job")
+			"they stay on each host; %s adds a shared folder, for usage --cluster and job", f.setupWith(""))
 	}},
 	{"usage-folder-unreadable", Problem, func(f *facts) []Finding {
 		dir := f.Stored.UsageDir
 		hosts, reason := f.usageGaps(accounting.Unreadable)
 		return slices.Concat(
-			failures("mount "+dir+" here, or create it with gpusensor setup"+orAnotherFolder, f.usageError),
+			failures("mount "+dir+" here, or create it with "+f.setupWith("")+f.orAnotherFolder(), f.usageError),
 			aboutHosts(hosts, "check "+dir+" and its file server", "those of %s cannot be read: %s", reason))
 	}},
 	{"usage-held-up", Problem, func(f *facts) []Finding {
 		hosts, _ := f.usageGaps(accounting.HeldUp)
 		remedy := "syslog there says why: " + f.Stored.UsageDir +
 			" must be mounted, have room, and be writable by its owner"
-		return aboutHosts(hosts, remedy+orAnotherFolder, "they do not reach the shared folder from %s, and wait there")
+		return aboutHosts(hosts, remedy+f.orAnotherFolder(), "they do not reach the shared folder from %s, and wait there")
 	}},
 	{"usage-not-arriving", Problem, func(f *facts) []Finding {
 		hosts, _ := f.usageGaps(accounting.NeverCame)
-		return aboutHosts(hosts, "mount the same "+f.Stored.UsageDir+" there as here"+orAnotherFolder,
+		return aboutHosts(hosts, "mount the same "+f.Stored.UsageDir+" there as here"+f.orAnotherFolder(),
 			"none have arrived from %s, or not for an hour")
 	}},
 	{"usage-log-off", Note, func(f *facts) []Finding {

@@ -113,6 +113,7 @@ func mayWrite(dir string) bool {
 
 // Resolve replaces the names and @groups of hosts in the goals by execution hosts.
 func Resolve(ctx context.Context, client cluster.Client, goals []plan.Goal) (_ []plan.Goal, err error) {
+	goals = slices.Clone(goals)
 	for i := range goals {
 		goal := &goals[i]
 		for _, hosts := range []*[]string{&goal.Hosts, &goal.ModelHosts} {
