@@ -65,11 +65,14 @@ func runSetup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	runner := newAskingRunner(c)
+	if intent.Path == "" {
+		intent.Path = runner.EarlierPath(c.Context, ownPath())
+	}
 	options, err := setupOptions(c, intent)
 	if err != nil {
 		return err
 	}
-	runner := newAskingRunner(c)
 	err = runner.Setup(c.Context, intent, options)
 	if unclear, is := errors.AsType[*survey.UnclearError](err); is {
 		err = hint.With(err, choices(c, unclear))

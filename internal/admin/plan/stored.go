@@ -44,6 +44,9 @@ func Remembered(commonDir string) (options Options) {
 	return options
 }
 
+// HasIntent reports whether a run has stored what it was asked for.
+func (f Files) HasIntent() bool { return f.asked != nil }
+
 // Remember returns the change that adds the intent of a run which has taken its steps to the stored
 // one; nil if there is none to make. wasSetUp says that other runs came before it.
 func (s *State) Remember(intent Intent, wasSetUp bool) []Change {

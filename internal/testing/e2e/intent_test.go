@@ -85,6 +85,11 @@ func TestSetupRemembersThePathThatItWasGiven(t *testing.T) {
 	c.Master.Run("gpusensor setup --path $PWD/hosts/gpusensor --devices 9")
 	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change")
 	wantText(t, c.Master.Run("gpusensor setup --export"), "path: "+c.Dir+"/work/hosts/gpusensor", "devices: 9")
+
+	c.Master.Run("rm $SGE_ROOT/default/common/gpusensor.intent") // which earlier releases did not store
+	for range 2 {
+		wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change")
+	}
 }
 
 func TestChangeWhileSetupAsks(t *testing.T) {
