@@ -29,7 +29,7 @@ func (v *view) queueSettings(hooks Settings) (Settings, error) {
 	for i, o := range v.offers {
 		isKnown := v.covers(o.Host) && (o.Trusted() || o.Layout.IsZero())
 		if (isKnown || lacksQueue(o)) && !v.missedSiteFile(o.Host) {
-			wanted[o.Host] = InstanceValues(v.site, o, v.Hosts[i])
+			wanted[o.Host] = instanceValues(v.site, o, v.Hosts[i])
 		}
 	}
 	removals, err := v.removalOfCopies(v.site)

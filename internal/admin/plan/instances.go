@@ -14,8 +14,8 @@ const complexValues = "complex_values"
 // QueueValues has complex_values for the instances on one host, by their queues.
 type QueueValues map[string]cluster.Object
 
-// InstanceValues returns what a host's layout needs in the complex_values of each of its queues.
-func InstanceValues(s site.Site, o site.Offer, host cluster.Host) QueueValues {
+// instanceValues returns what a host's layout needs in the complex_values of each of its queues.
+func instanceValues(s site.Site, o site.Offer, host cluster.Host) QueueValues {
 	if o.Layout.Queues() == nil && o.Layout.ClosedToMIG == nil {
 		return nil
 	}

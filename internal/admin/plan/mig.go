@@ -17,7 +17,7 @@ func (v *view) migLayout(o site.Offer, host cluster.Host) site.Layout {
 		return site.Layout{}
 	}
 	hasHooks := func(queue string) bool { return v.isEnforced(host, queue) }
-	closed, anyOpen := QueuesClosedToMIG(v.site.WithComplexes(v.Complexes), host, hasHooks)
+	closed, anyOpen := queuesClosedToMIG(v.site.WithComplexes(v.Complexes), host, hasHooks)
 	if !anyOpen {
 		v.notes.addHost(NoQueueForMIG+"; add such a queue", o.Host)
 		return site.Layout{}
@@ -25,14 +25,14 @@ func (v *view) migLayout(o site.Offer, host cluster.Host) site.Layout {
 	return site.Layout{HasMIG: true, Instances: o.Instances, ClosedToMIG: closed}
 }
 
-// NoQueueForMIG takes the names of hosts for which QueuesClosedToMIG finds no open queue.
+// NoQueueForMIG takes the names of hosts for which queuesClosedToMIG finds no open queue.
 const NoQueueForMIG = "the MIG instances of %s are not handed out: " +
 	"that needs the hooks in a queue there whose jobs need not take a whole card"
 
-// QueuesClosedToMIG returns the host's queues in which a job would start without its instance, or
+// queuesClosedToMIG returns the host's queues in which a job would start without its instance, or
 // would have to take a whole card too. A host on which no queue hasHooks is only counted, and so
 // they are not needed there.
-func QueuesClosedToMIG(s site.Site, host cluster.Host, hasHooks func(queue string) bool) (closed []string, anyOpen bool) {
+func queuesClosedToMIG(s site.Site, host cluster.Host, hasHooks func(queue string) bool) (closed []string, anyOpen bool) {
 	own := slices.DeleteFunc(slices.Clone(host.Instances), func(i cluster.Instance) bool {
 		return s.Parents[i.Queue] != ""
 	})

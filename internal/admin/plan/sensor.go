@@ -14,16 +14,16 @@ const loadSensor = "load_sensor"
 // cSensor is the name of the load sensor in C that sites may have used before.
 const cSensor = "cuda_sensor"
 
-// IsSensor reports whether an item of load_sensor is this program.
-func IsSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
+// isSensor reports whether an item of load_sensor is this program.
+func isSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
 
 // HasSensor reports whether a value of load_sensor names this program.
-func HasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), IsSensor) }
+func HasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), isSensor) }
 
 // withSensor returns the list with path at the place of this program, or else at its end.
 func withSensor(list, path string) string {
 	sensors := cluster.SplitList(list)
-	switch i := slices.IndexFunc(sensors, IsSensor); {
+	switch i := slices.IndexFunc(sensors, isSensor); {
 	case i < 0:
 		sensors = append(sensors, path)
 	case sensors[i] == path:
@@ -36,10 +36,10 @@ func withSensor(list, path string) string {
 
 func withoutSensor(list string) string {
 	sensors := cluster.SplitList(list)
-	if !slices.ContainsFunc(sensors, IsSensor) {
+	if !slices.ContainsFunc(sensors, isSensor) {
 		return list
 	}
-	return strings.Join(slices.DeleteFunc(sensors, IsSensor), ",")
+	return strings.Join(slices.DeleteFunc(sensors, isSensor), ",")
 }
 
 // sensorSettings make the program run on the hosts. A host's own list replaces the global one, so a

@@ -37,13 +37,13 @@ func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]stri
 func (v *view) earlierShares(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard) {
 	var taken []int
 	for _, earlier := range o.Layout.Shares {
-		if index, isThere := IndexOf(earlier, host, o.Cards); isThere {
+		if index, isThere := indexOf(earlier, host, o.Cards); isThere {
 			taken = append(taken, index)
 		}
 	}
 	for _, earlier := range o.Layout.Shares {
 		parent := v.site.Parents[earlier.Queue]
-		index, isThere := IndexOf(earlier, host, o.Cards)
+		index, isThere := indexOf(earlier, host, o.Cards)
 		card, err := sharedCard(o, host, index)
 		switch {
 		case !v.isEnforced(host, parent):
@@ -67,9 +67,9 @@ func uuidOf(host cluster.Host, index int) string {
 	return host.Load.Get(attribute.CardPrefix(index) + attribute.CardUUID.Name)
 }
 
-// IndexOf returns the index that a shared card has now, among so many. If it is gone, it returns
+// indexOf returns the index that a shared card has now, among so many. If it is gone, it returns
 // the one that it had, and false.
-func IndexOf(card site.SharedCard, host cluster.Host, cards int) (index int, isThere bool) {
+func indexOf(card site.SharedCard, host cluster.Host, cards int) (index int, isThere bool) {
 	for index := range cards {
 		uuid := uuidOf(host, index)
 		areKnown := uuid != "" && card.UUID != ""

@@ -163,7 +163,7 @@ func (s *State) SensorPath() string {
 	for _, host := range slices.Sorted(maps.Keys(s.Local)) {
 		sensors = append(sensors, cluster.SplitList(s.Local[host].Get(loadSensor))...)
 	}
-	return cmp.Or(list.Where(sensors, IsSensor)...)
+	return cmp.Or(list.Where(sensors, isSensor)...)
 }
 
 // visibleCover returns what the cluster's configuration shows to be covered.

@@ -46,7 +46,7 @@ func (s *State) undoneInConfiguration(c Change, now string) string {
 	} else if c.Entry != loadSensor || !HasSensor(now) {
 		return now
 	}
-	if former := list.Where(cluster.SplitList(c.Before), IsSensor); former != nil {
+	if former := list.Where(cluster.SplitList(c.Before), isSensor); former != nil {
 		return withSensor(now, former[0])
 	}
 	return cmp.Or(withoutSensor(now), s.None())

@@ -157,7 +157,7 @@ func (r *remover) localWithoutOurs(host string, entry cluster.Entry, none string
 	inherited, _ := sitesOwn(cluster.Entry{Name: entry.Name, Value: r.Global.Get(entry.Name)})
 	isInherited := own == inherited
 	if entry.Name == loadSensor { // a list that setup has copied has the program first
-		isFirst := IsSensor(cluster.SplitList(entry.Value)[0])
+		isFirst := isSensor(cluster.SplitList(entry.Value)[0])
 		isInherited = isFirst && slices.Equal(cluster.SplitList(own), cluster.SplitList(inherited))
 	}
 	if isInherited {

@@ -10,9 +10,9 @@ import (
 	"gpusensor/qconf"
 )
 
-// ValuesToPin returns the model, memory and capability that are missing or wrong in a host's
+// valuesToPin returns the model, memory and capability that are missing or wrong in a host's
 // complex_values. Only a report without errors counts, and only a complex of the right type.
-func ValuesToPin(offer site.Offer, complexes qconf.ComplexList) (values cluster.Object) {
+func valuesToPin(offer site.Offer, complexes qconf.ComplexList) (values cluster.Object) {
 	if !offer.Trusted() || offer.Layout.Models != nil {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 		if !v.covers(o.Host) || !passes(o.Host) {
 			continue
 		}
-		values := slices.Concat(ValuesToPin(o, v.Complexes), v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
+		values := slices.Concat(valuesToPin(o, v.Complexes), v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
 		settings.setEach(HostKind, o.Host, values)
 
 		// A host is marked from the first change for its layout until the last one that takes that back.
