@@ -70,7 +70,7 @@ func (f *facts) askSetup() (p setupPlan) {
 func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 	wanted, err := plan.Want(goal, f.State)
 	for _, c := range plan.Diff(f.State, wanted).Changes {
-		d := difference{check: "setup-pending", item: c.Address.String()}
+		d := difference{check: "setup-pending", item: c.String()}
 		switch {
 		case c.IsForPolicyQuotas():
 			d = difference{check: "policy-quota-wrong", item: c.Address.String()}
@@ -96,7 +96,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 			d = difference{check: "queue-values-wrong", item: c.Object, hosts: f.hostsOfQueueChange(c)}
 		case c.Kind == plan.InstanceKind:
 			d = difference{check: "queue-values-wrong", item: c.Object, hosts: []string{hostOf(c.Object)}}
-		case c.Kind == plan.QuotaKind && f.Stored.Digest != "": // without a site file the quota is not yet due
+		case c.Kind == plan.QuotaKind && f.hasLostQuota(c, wanted.Site):
 			d = difference{check: "quota-wrong", item: c.Object}
 		case c.Kind == plan.HostKind:
 			d = f.hostDifference(c, d)
@@ -106,6 +106,11 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		all = append(all, d)
 	}
 	return all, err
+}
+
+// hasLostQuota is false for one that is only to cover other hosts, and where there is no site file to name any.
+func (f *facts) hasLostQuota(c plan.Change, wanted site.Site) bool {
+	return f.Stored.Digest != "" && (c.Before == "" || slices.Equal(f.Stored.QuotaHosts, wanted.QuotaHosts))
 }
 
 // hostsWithoutSensor returns those whose load_sensor the change is for. A host that reports
@@ -197,9 +202,9 @@ func bySetup(name string, severity Severity, format string) check {
 			if items == nil {
 				continue
 			}
-			one := finding(f.cover.Replay(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
+			one := finding(f.setupAgain(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
 			if forced {
-				one.Remedy = f.cover.Command("--force --hosts " + list(one.Hosts))
+				one.Remedy = f.forcedSetup(one.Hosts)
 			} else if severity == Note {
 				one.Message, one.Remedy = one.Message+"; to change that: "+one.Remedy, noRemedy
 			}

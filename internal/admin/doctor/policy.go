@@ -40,7 +40,7 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 	}},
 	bySetup("policy-quota-wrong", Problem, "the quotas are not as gpus_at_once says: %s"),
 	{"policy-not-installed", Note, func(f *facts) []Finding {
-		return when(!f.enforcesPolicy(), noRemedy, "it is not enforced; gpusensor setup --policy does that")
+		return when(!f.enforcesPolicy(), noRemedy, "it is not enforced; %s does that", f.setupWith("--policy"))
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
 		return when(f.enforcesPolicy() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")

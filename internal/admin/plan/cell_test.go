@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,19 +36,19 @@ const program = "/usr/bin/gpusensor"
 // on, all in the queue all.q. Each reports as soon as it has the sensor.
 type cell struct {
 	cluster.State
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	reports map[string]string
 	jobs    []qstat.Row
 }
 
-func newCell(t *testing.T, reports ...string) *cell {
+func newCell(t testing.TB, reports ...string) *cell {
 	c := &cell{t: t, dir: t.TempDir(), reports: map[string]string{}}
 	c.Global = cluster.ParseAssignments("load_sensor=none,prolog=none,epilog=none,shepherd_cmd=none,jsv_url=none,jsv_allowed_mod=h")
 	c.SchedulerConfiguration = cluster.ParseAssignments("max_reservation=0,default_duration=INFINITY")
 	c.Local = map[string]cluster.Object{}
 	for i, report := range reports {
-		name := string(rune('a' + i))
+		name := strconv.FormatInt(int64(10+i), 36)
 		c.Hosts, c.reports[name] = append(c.Hosts, cluster.Host{Name: name}), report
 	}
 	c.Access.Admin = cluster.HostNames(c.Hosts)
@@ -105,16 +106,17 @@ func (c *cell) change(changes []Change) {
 		switch isGone := isWhole && whole.After == ""; of[0].Kind {
 		case ComplexKind:
 			list, _ := qconf.ParseComplexes(value)
-			others := slices.DeleteFunc(slices.Clone(c.Complexes.Rows), func(row qconf.Complex) bool {
+			c.Complexes.Rows = slices.DeleteFunc(slices.Clone(c.Complexes.Rows), func(row qconf.Complex) bool {
 				return row.Name == name
 			})
-			c.Complexes.Rows = append(others, list.Rows...)
+			c.Complexes.Rows = append(c.Complexes.Rows, list.Rows...)
 		case HostKind:
 			if name == Global {
 				c.GlobalHost.Values = Patch(c.GlobalHost.Values, of)
 				continue
 			}
-			c.Hosts[name[0]-'a'].Values = Patch(c.Hosts[name[0]-'a'].Values, of)
+			host := &c.Hosts[slices.IndexFunc(c.Hosts, func(h cluster.Host) bool { return h.Name == name })]
+			host.Values = Patch(host.Values, of)
 		case ConfigurationKind:
 			if name == Global {
 				c.Global = Patch(c.Global, of)
@@ -129,10 +131,10 @@ func (c *cell) change(changes []Change) {
 				c.Queues = append(c.Queues, queue)
 			}
 		case QuotaKind:
-			others := slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool {
+			c.Quotas = slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool {
 				return set.Name == name
 			})
-			c.Quotas = append(others, cluster.ParseQuotas(value)...)
+			c.Quotas = append(c.Quotas, cluster.ParseQuotas(value)...)
 		case ScriptKind:
 			if c.must(file.Remove(name)); value != "" {
 				c.must(os.WriteFile(name, []byte(value), 0o755))
@@ -200,7 +202,7 @@ func (c *cell) setup(in Intent, most int) (taken int) {
 	return taken
 }
 
-func (c *cell) uninstall(removal Removal, most int) int {
+func (c *cell) uninstall(removal Removal, most int) (taken int) {
 	c.t.Helper()
 	state := c.read()
 	wanted, err := WantRemoved(removal, state)

@@ -14,16 +14,16 @@ const loadSensor = "load_sensor"
 // cSensor is the name of the load sensor in C that sites may have used before.
 const cSensor = "cuda_sensor"
 
-// IsSensor reports whether an item of load_sensor is this program.
-func IsSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
+// isSensor reports whether an item of load_sensor is this program.
+func isSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
 
 // HasSensor reports whether a value of load_sensor names this program.
-func HasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), IsSensor) }
+func HasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), isSensor) }
 
 // withSensor returns the list with path at the place of this program, or else at its end.
 func withSensor(list, path string) string {
 	sensors := cluster.SplitList(list)
-	switch i := slices.IndexFunc(sensors, IsSensor); {
+	switch i := slices.IndexFunc(sensors, isSensor); {
 	case i < 0:
 		sensors = append(sensors, path)
 	case sensors[i] == path:
@@ -36,10 +36,10 @@ func withSensor(list, path string) string {
 
 func withoutSensor(list string) string {
 	sensors := cluster.SplitList(list)
-	if !slices.ContainsFunc(sensors, IsSensor) {
+	if !slices.ContainsFunc(sensors, isSensor) {
 		return list
 	}
-	return strings.Join(slices.DeleteFunc(sensors, IsSensor), ",")
+	return strings.Join(slices.DeleteFunc(sensors, isSensor), ",")
 }
 
 // sensorSettings make the program run on the hosts. A host's own list replaces the global one, so a
@@ -67,10 +67,23 @@ func (v *view) sensorSettings() (settings Settings) {
 	return settings
 }
 
-// MovedSensors returns the hosts that report through a program at another path.
+// FormerReports returns the hosts whose reports have to lapse before one can show that the program
+// is at its path. Those of a sensor that is gone, as after an uninstall, matter only to hooks.
+func (w Wanted) FormerReports() []string {
+	if goal := w.view.goal; goal.Hooks == NoHooks && !goal.Replays {
+		return w.MovedSensors()
+	}
+	return w.view.targets.Where(w.view.reportsThroughAnother).Hosts()
+}
+
+// MovedSensors returns the hosts that report through the program at another path.
 func (w Wanted) MovedSensors() []string {
 	return w.view.targets.Where(func(o site.Offer) bool {
-		list := w.view.Setting(o.Host, loadSensor)
-		return o.Reporting && HasSensor(list) && withSensor(list, w.view.goal.Path) != list
+		return w.view.reportsThroughAnother(o) && HasSensor(w.view.Setting(o.Host, loadSensor))
 	}).Hosts()
+}
+
+func (v *view) reportsThroughAnother(o site.Offer) bool {
+	list := v.Setting(o.Host, loadSensor)
+	return o.Reporting && withSensor(list, v.goal.Path) != list
 }

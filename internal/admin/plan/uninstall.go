@@ -40,7 +40,7 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 		return Wanted{}, err
 	}
 	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
-	noValues := map[string]queueValues{}
+	noValues := map[string]QueueValues{}
 	for _, host := range r.Hosts {
 		noValues[host.Name] = nil
 	}
@@ -52,26 +52,6 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	)}
 	wanted.Notes = r.notes.all()
 	return wanted, r.checkNothingElseUses(complexes, wanted)
-}
-
-// WantUndone returns the inverse of the first steps of a run, which has added no hook yet, given the
-// state before them and after. New complexes stay where there was a sensor, since that may report them.
-func WantUndone(steps []Step, before, after State) Wanted {
-	wanted, hadSensor := Wanted{removes: true}, before.SensorPath() != ""
-	for _, step := range slices.Backward(steps) {
-		for _, c := range step.Changes {
-			hasRecords := c.Kind == FolderKind && after.UsageFolder.HasRecords
-			mayBeReported := c.Kind == ComplexKind && c.Before == "" && hadSensor
-			if !hasRecords && !mayBeReported {
-				wanted.Settings.set(c.Address, c.Before)
-			}
-		}
-	}
-	wanted.Settings.set(notice, "")
-	if !before.Record.Found && !hadSensor {
-		wanted.Settings.set(after.recordFile(), "")
-	}
-	return wanted
 }
 
 func (r *remover) checkCallingScripts() error {
@@ -178,7 +158,7 @@ func (r *remover) localWithoutOurs(host string, entry cluster.Entry, none string
 	inherited, _ := sitesOwn(cluster.Entry{Name: entry.Name, Value: r.Global.Get(entry.Name)})
 	isInherited := own == inherited
 	if entry.Name == loadSensor { // a list that setup has copied has the program first
-		isFirst := IsSensor(cluster.SplitList(entry.Value)[0])
+		isFirst := isSensor(cluster.SplitList(entry.Value)[0])
 		isInherited = isFirst && slices.Equal(cluster.SplitList(own), cluster.SplitList(inherited))
 	}
 	if isInherited {

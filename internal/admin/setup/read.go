@@ -33,7 +33,7 @@ func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err 
 		return s, err
 	}
 	s.MayWrite, s.CommonMount = mayWrite(r.commonDir()), MountOf(r.Cluster.Env)
-	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.Cluster.State)
+	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.State)
 	s.Site = s.Stored.WithComplexes(s.Complexes)
 	return s, err
 }
@@ -143,6 +143,7 @@ func isThisHost(name string) bool {
 
 // Resolve replaces the names and @groups of hosts in the goals by execution hosts.
 func Resolve(ctx context.Context, client cluster.Client, goals []plan.Goal) (_ []plan.Goal, err error) {
+	goals = slices.Clone(goals)
 	for i := range goals {
 		goal := &goals[i]
 		for _, hosts := range []*[]string{&goal.Hosts, &goal.ModelHosts} {
