@@ -105,6 +105,9 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 	for round := 0; c.Master.Run("sleep 1.5; qstat -u '*' | head -n 1") != ""; round++ {
 		if round%6 == 0 {
 			c.Master.Run(clearErrors)
+			if inError, _ := c.Master.Try("qselect -qs E 2>/dev/null"); inError != "" { // its jobs would wait for ever
+				t.Fatalf("in error: %s", inError)
+			}
 		}
 		for _, node := range c.Nodes {
 			for i := range 8 {
