@@ -1,6 +1,7 @@
 package jsv
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -18,21 +19,28 @@ import (
 	"gpusensor/qconf"
 )
 
-// withT4s gives the verifier a host with two T4s and so many more. qconf fails while that is negative.
+// t4s is a host with two T4s and so many more. qconf fails while that is negative or nil.
+type t4s struct{ more *atomic.Int32 }
+
+func (h t4s) Definitions(_ context.Context, s *cluster.State) error {
+	if h.more == nil || h.more.Load() < 0 {
+		return errors.New("qconf has failed")
+	}
+	s.Complexes.Rows = []qconf.Complex{{Name: "gpu", Shortcut: "gpu", Type: "INT", Consumable: "JOB"}}
+	return nil
+}
+
+func (h t4s) Hosts(_ context.Context, s *cluster.State) error {
+	values := cluster.ParseAssignments(fmt.Sprint("cuda.model=Tesla_T4,gpu=", 2+h.more.Load()))
+	instance := cluster.Instance{Queue: "gpu.q", Host: "a", Object: cluster.ParseAssignments("slots=8")}
+	s.Hosts = []cluster.Host{{Name: "a", Values: values, Instances: []cluster.Instance{instance}}}
+	return nil
+}
+
 func withT4s(more *atomic.Int32) func(*peer, *verifier) {
 	return func(p *peer, v *verifier) {
-		v.commonDir = filepath.Dir(p.config)
+		v.commonDir, v.cluster.Source = filepath.Dir(p.config), t4s{more}
 		p.must(file.WriteState(site.Path(v.commonDir), site.New("gpu")))
-		v.cluster.Read = func() (s cluster.State, err error) {
-			if more.Load() < 0 {
-				return s, errors.New("qconf has failed")
-			}
-			s.Complexes.Rows = []qconf.Complex{{Name: "gpu", Shortcut: "gpu", Type: "INT", Consumable: "JOB"}}
-			values := cluster.ParseAssignments(fmt.Sprint("cuda.model=Tesla_T4,gpu=", 2+more.Load()))
-			instance := cluster.Instance{Queue: "gpu.q", Host: "a", Object: cluster.ParseAssignments("slots=8")}
-			s.Hosts = []cluster.Host{{Name: "a", Values: values, Instances: []cluster.Instance{instance}}}
-			return s, nil
-		}
 	}
 }
 
@@ -40,14 +48,22 @@ func withoutPolicy(_ *peer, v *verifier) { v.withoutPolicy = true }
 
 const refusedForCards = "RESULT STATE REJECT No host"
 
-func TestARefusalGoesByTheClusterAsItIsNow(t *testing.T) {
+func TestTheClusterIsReadAgainAfterSetup(t *testing.T) {
 	for _, mode := range []func(*peer, *verifier){withoutPolicy, func(*peer, *verifier) {}} {
 		var more atomic.Int32
 		p := start(t, "version: 1\npolicy: {}", withT4s(&more), mode)
+		setUp := func(cards int32) {
+			more.Store(cards)
+			common := filepath.Dir(p.config)
+			for before := file.StampOf(common); file.StampOf(common) == before; { // until its clock has ticked
+				p.must(file.WriteState(filepath.Join(common, "gpusensor.record"), site.New("gpu")))
+			}
+		}
 		want(t, p.submit("N x", "l_hard gpu=4"), refusedForCards, "Use -l gpu=2\n")
-		more.Store(-1)
+		setUp(-1)
 		want(t, p.submit("N x", "l_hard gpu=4"), accept)
-		more.Store(2)
+		want(t, p.submit("N x", "l_hard gpu=4,cuda.mem=80"), "RESULT STATE REJECT cuda.mem=80 is 80 bytes")
+		setUp(2)
 		want(t, p.submit("N x", "l_hard gpu=4"), accept)
 		want(t, p.submit("N x", "l_hard gpu=5"), refusedForCards)
 	}

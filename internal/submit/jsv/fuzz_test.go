@@ -68,7 +68,7 @@ func FuzzEachJobGetsOneResult(f *testing.F) {
 	if err := os.WriteFile(filepath.Join(dir, "c.yaml"), []byte(everyKindOfRule), 0o644); err != nil {
 		f.Fatal(err)
 	}
-	wellFormed := regexp.MustCompile(`^(STARTED\n(LOG INFO .+\n)?(RESULT STATE (ACCEPT|REJECT .+)|(PARAM \w+ .+\n)+RESULT STATE CORRECT .+)\n)+$`)
+	wellFormed := regexp.MustCompile(`^(SEND ENV\nSTARTED\n(LOG INFO .+\n)?(RESULT STATE (ACCEPT|REJECT .+)|(PARAM \w+ .+\n)+RESULT STATE CORRECT .+)\n)+$`)
 	f.Fuzz(func(t *testing.T, lines string) {
 		replies := replay(t, dir, "START\n"+lines+"\nPARAM N first\nBEGIN\n"+transcript("q_hard other.q"))
 		if !wellFormed.MatchString(replies) {

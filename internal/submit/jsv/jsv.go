@@ -8,7 +8,6 @@ package jsv
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -55,19 +54,17 @@ type Options struct {
 }
 
 // Serve verifies jobs by the policy in the watched configuration, until QUIT or the end of in.
-// env is the environment for qconf, which is asked for defaults and parallel environments.
+// env is the environment for qconf, which is asked for the cluster's configuration.
 // After an upgrade it hands the session to the new program.
 func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env, options Options) error {
-	cache := &policy.ClusterCache{Env: env}
-	groups := &policy.GroupCache{}
+	cache := &known.Cache{
+		Source:   known.Qconf{Client: cluster.Client{Client: qconf.Client{Env: env}}},
+		TakeTurn: known.TurnIn(env.CommonDir()), Log: syslog.Print,
+	}
 	return serveAs(thisProgram(), in, out, options.With, &verifier{
 		withoutPolicy: options.WithoutPolicy,
 		configuration: configuration, commonDir: env.CommonDir(),
-		defaultOf: cache.DefaultOf, definition: cache.Definition,
-		rules: cache.Rules, queues: cache.Queues, groupsOf: groups.Of, log: syslog.Print,
-		cluster: &known.Cache{Log: syslog.Print, Read: func() (cluster.State, error) {
-			return known.Read(context.Background(), cluster.Client{Client: qconf.Client{Env: env}})
-		}},
+		cluster: cache, lookups: lookupsIn(cache, new(policy.GroupCache).Of), log: syslog.Print,
 		place: new(placement.Placer).Place,
 	})
 }

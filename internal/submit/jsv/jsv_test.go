@@ -2,7 +2,6 @@ package jsv
 
 import (
 	"bufio"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,7 +10,6 @@ import (
 	"testing"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
@@ -21,14 +19,12 @@ const rules = "version: 1\npolicy:\n  memory_complex: h_vmem\n  queues:\n    all
 
 // isolatedVerifier uses neither qconf, the name service nor the system log.
 func isolatedVerifier(configPath string) *verifier {
+	cache := &known.Cache{
+		Source: t4s{}, Log: func(string) {}, TakeTurn: func() (func(), bool) { return func() {}, true },
+	}
 	return &verifier{
-		configuration: config.Watch(configPath, ""),
-		defaultOf:     func(string) float64 { return 0 },
-		groupsOf:      func(string) []string { return nil },
-		log:           func(string) {},
-		cluster: &known.Cache{
-			Read: func() (cluster.State, error) { return cluster.State{}, errors.New("no qconf") }, Log: func(string) {},
-		},
+		configuration: config.Watch(configPath, ""), log: func(string) {},
+		cluster: cache, lookups: lookupsIn(cache, func(string) []string { return nil }),
 	}
 }
 

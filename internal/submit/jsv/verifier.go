@@ -33,22 +33,19 @@ type Correction func(c *model.Cluster, job policy.Job) (corrected policy.Job, ch
 // verifier answers jobs by the cluster's cards and the last policy that could be read.
 type verifier struct {
 	configuration *config.Watcher
-	defaultOf     func(complexName string) float64
-	definition    func(complexName string) qconf.Complex
-	rules         func() policy.AllocationRules
-	// queues may be nil. With it, jobs are routed by their kind, which takes their environment.
-	queues    func() []policy.Queue
-	commonDir string
-	groupsOf  func(user string) []string
-	log       func(message string)
-	cluster   *known.Cache
+	commonDir     string
+	log           func(message string)
+	cluster       *known.Cache
+	lookups       lookups
 	// place may be nil.
 	place Correction
 	// withoutPolicy leaves the configuration's policy out, and accepts a job if anything else goes wrong.
 	withoutPolicy bool
 
 	mistakes mistakes.Finder
-	judging  wait.Background
+	// bare stands in for a cluster that is not known.
+	bare    *model.Cluster
+	judging wait.Background
 	// reply has the lines for the job at hand.
 	reply []byte
 
@@ -57,9 +54,23 @@ type verifier struct {
 	site *site.Site
 	// loadError is why the configuration could not be used the last time it was read.
 	loadError error
-	siteStamp file.Stamp
+	// The common directory changes whenever setup stores one of its files.
+	siteStamp, commonStamp file.Stamp
 	// reloadedAt is the pipes' count of reads at the last reload.
 	reloadedAt int
+}
+
+// lookups are those of a [policy.Job].
+type lookups struct {
+	groupsOf   func(user string) []string
+	defaultOf  func(complexName string) float64
+	definition func(complexName string) qconf.Complex
+	rules      func() policy.AllocationRules
+	queues     func() []policy.Queue
+}
+
+func lookupsIn(c *known.Cache, groupsOf func(user string) []string) lookups {
+	return lookups{groupsOf, c.DefaultOf, c.Definition, c.Rules, c.Queues}
 }
 
 func (v *verifier) reload() {
@@ -124,16 +135,20 @@ func (v *verifier) keepSite(counting site.Site) {
 	if counting.Digest == "" {
 		v.site = nil
 	} else if v.site == nil || v.site.Sum() != counting.Sum() {
-		v.site = &counting
+		v.site, v.bare = &counting, known.Bare(counting)
 	}
 }
 
 // reloadAt gives the same files to the jobs that arrived in one read.
 func (v *verifier) reloadAt(reads int) {
-	if v.reloadedAt != reads {
-		v.reload()
-		v.reloadedAt = reads
+	if v.reloadedAt == reads {
+		return
 	}
+	stamp, earlier := file.StampOf(v.commonDir), v.site
+	if v.reload(); stamp != v.commonStamp || v.site != earlier {
+		v.cluster.Reset(v.site)
+	}
+	v.commonStamp, v.reloadedAt = stamp, reads
 }
 
 // prepare reads the policy for the next job, and asks for the job's environment if its kind can bear on the verdict.
@@ -142,7 +157,7 @@ func (v *verifier) prepare(peer *pipes) {
 		return
 	}
 	v.reloadAt(peer.reads)
-	if v.queues != nil && v.policy != nil && v.policy.GoesByKind() {
+	if v.policy != nil && v.policy.GoesByKind() {
 		peer.send("SEND ENV")
 	}
 }
@@ -159,8 +174,8 @@ func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 		return policy.Refuse("protocol",
 			"This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script")
 	}
-	job.User.OtherGroups, job.DefaultOf, job.Definition, job.Rules = v.groupsOf, v.defaultOf, v.definition, v.rules
-	job.Queues = v.queues
+	job.User.OtherGroups, job.DefaultOf, job.Definition = v.lookups.groupsOf, v.lookups.defaultOf, v.lookups.definition
+	job.Rules, job.Queues = v.lookups.rules, v.lookups.queues
 	return v.policy.Decide(job)
 }
 
@@ -169,16 +184,13 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 	if v.site == nil || !known.ConcernsGPUs(v.site, &verdict.Job) {
 		return
 	}
-	arrived := time.Now()
-	c := v.cluster.Get(v.site)
+	c := v.cluster.Cluster()
 	if c != nil && v.mistakes.Find(c, &verdict.Job) != "" {
-		if c = v.cluster.Since(v.site, arrived); c == nil { // a host may just have been added
-			return
-		}
-		if mistake := v.mistakes.Find(c, &verdict.Job); mistake != "" {
-			*verdict = policy.Refuse("cards", mistake)
-			return
-		}
+		c = v.cluster.Recent()
+	}
+	if mistake := v.mistakes.Find(cmp.Or(c, v.bare), &verdict.Job); mistake != "" {
+		*verdict = policy.Refuse("cards", mistake)
+		return
 	}
 	if c == nil || v.place == nil {
 		return
@@ -230,6 +242,7 @@ func (v *verifier) judge(s *submission) []byte {
 	v.reply = v.reply[:0]
 	job := s.toJob()
 	job.AtClient = s.context == "client"
+	v.cluster.Arrive(job.AtClient)
 	verdict := v.byPolicy(s, job)
 	if v.policy != nil && v.policy.Mode == policy.Warn {
 		if verdict.Refusal != "" || s.corrections(&job, &verdict.Job) != nil {

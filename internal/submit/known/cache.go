@@ -3,133 +3,204 @@ package known
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/submit/policy"
+	"gpusensor/qconf"
 )
 
 const (
 	// lifetime is the age at which a reading is replaced, while jobs go on with it.
 	lifetime = 30 * time.Second
-	// patience bounds a job's wait for the cluster, of the 10 s that qmaster gives a JSV. qconf may itself
-	// be waiting for the thread of qmaster that waits for the job.
+	// recent is the age up to which a reading is not checked before a refusal.
+	recent = time.Second
+	// patience bounds a job's wait, of the 10 s that qmaster gives a JSV.
 	patience = 3 * time.Second
+	// patienceOutOfTurn is for a job that has no reading to go by, while another JSV waits too.
+	patienceOutOfTurn = time.Second / 2
 )
 
-// Cache has the last reading of the cluster that succeeded. It is for one caller at a time.
+// Cache has the last reading of the cluster, and replaces it in the background. It is for one caller at a time.
+//
+// Each of qmaster's few threads has a JSV, and answers no qconf while it waits for that. So only one JSV
+// at a time waits for a reading, and one that has waited in vain does not wait again for a lifetime.
 type Cache struct {
-	// Read returns the configuration, as the function Read does.
-	Read func() (cluster.State, error)
-	Log  func(message string)
+	Source Source
+	// TakeTurn reports false while another JSV of the cell has the turn to wait.
+	TakeTurn func() (release func(), taken bool)
+	Log      func(message string)
 
-	last atomic.Pointer[reading]
-	// done is closed when the last attempt has ended.
-	done chan struct{}
-	// triedAt is when the last attempt began, and triedFor the site that it was for.
-	triedAt  time.Time
-	triedFor *site.Site
-	failing  bool
-}
-
-type reading struct {
+	site        *site.Site
+	definitions definitions
+	// cluster is nil if the last reading has failed, or is from before a Reset.
 	cluster *model.Cluster
-	site    *site.Site
-	began   time.Time
+	// readAt is when the last reading ended, and underWay the next, or nil.
+	readAt   time.Time
+	underWay *reading
+	failing  bool
+
+	// arrived and atClient are of the job at hand.
+	arrived      time.Time
+	atClient     bool
+	noWaitBefore time.Time
 }
 
-// Get returns the cluster, or nil if it is not known. It waits only the first time that it is given a site.
+// reading has its definitions once defined is closed, and the rest once done is.
+type reading struct {
+	defined, done chan struct{}
+	cancel        func()
+	definitions   definitions
+	cluster       *model.Cluster
+	err           error
+	ended         time.Time
+}
+
+// Reset says that setup may have changed the cluster. The site is nil where there is none.
+func (c *Cache) Reset(s *site.Site) {
+	if c.underWay != nil {
+		c.underWay.cancel()
+	}
+	c.site, c.cluster, c.underWay, c.readAt, c.noWaitBefore = s, nil, nil, time.Time{}, time.Time{}
+}
+
+// Arrive begins a job. A server JSV reads the cluster at its first, to have it for those that need it.
+func (c *Cache) Arrive(atClient bool) {
+	c.arrived, c.atClient = time.Now(), atClient
+	if c.collect(); c.readAt.IsZero() && c.site != nil && !atClient {
+		c.renewAfter(0)
+	}
+}
+
+// Cluster returns the [Idle] cluster, or nil if that is not known. It waits only if there is no reading.
 // The cluster must not be changed, and is the same pointer until it is read again.
-func (c *Cache) Get(s *site.Site) *model.Cluster {
-	switch now := time.Now(); {
-	case c.isReading():
-	case s != c.triedFor:
-		return c.Since(s, now)
-	case now.Sub(c.triedAt) > lifetime:
-		c.start(s)
+func (c *Cache) Cluster() *model.Cluster {
+	if c.cluster == nil {
+		return c.Recent()
 	}
-	return c.lastSince(s, time.Time{})
+	c.renewAfter(lifetime)
+	return c.cluster
 }
 
-// Since returns the cluster as it has been read after a moment, or nil if that cannot be had in time.
-func (c *Cache) Since(s *site.Site, moment time.Time) *model.Cluster {
-	timeout := time.After(time.Until(moment.Add(patience)))
-	for c.isReading() || c.triedAt.Before(moment) {
-		if !c.isReading() && c.triedAt.Before(moment) {
-			c.start(s)
+// Recent is Cluster for a job that would be refused: a host may just have been added. Where the job
+// cannot wait, it gets the last reading, and the next jobs get the new one.
+func (c *Cache) Recent() *model.Cluster {
+	if c.renewAfter(recent); c.underWay != nil {
+		c.await(c.underWay.done, c.cluster != nil)
+	}
+	return c.cluster
+}
+
+// defined waits only where jobs have not kept the reading up to date.
+func (c *Cache) defined() *definitions {
+	if c.renewAfter(lifetime); c.underWay != nil && c.arrived.Sub(c.readAt) > 2*lifetime {
+		c.await(c.underWay.defined, !c.readAt.IsZero())
+	}
+	return &c.definitions
+}
+
+// DefaultOf returns what Grid Engine charges a job for a consumable that it does not request.
+// That is 0 if it has no default, or this host may not read it.
+func (c *Cache) DefaultOf(name string) float64 {
+	if d := c.defined().complexes[name]; d != nil {
+		return d.charged
+	}
+	return 0
+}
+
+// Definition is zero if there is no such complex, or this host may not read it.
+func (c *Cache) Definition(name string) qconf.Complex {
+	if d := c.defined().complexes[name]; d != nil {
+		return d.Complex
+	}
+	return qconf.Complex{}
+}
+
+// Rules returns those of the parallel environments, or nil if this host may not read them.
+func (c *Cache) Rules() policy.AllocationRules { return c.defined().rules }
+
+// Queues returns the cluster queues, or nil if this host may not read them.
+func (c *Cache) Queues() []policy.Queue { return c.defined().queues }
+
+func (c *Cache) renewAfter(age time.Duration) {
+	if c.underWay == nil && c.arrived.Sub(c.readAt) > age {
+		ctx, cancel := context.WithCancel(context.Background())
+		c.underWay = &reading{defined: make(chan struct{}), done: make(chan struct{}), cancel: cancel}
+		go c.underWay.run(ctx, c.Source, c.site)
+	}
+}
+
+func (c *Cache) await(part <-chan struct{}, canDoWithout bool) {
+	defer c.collect()
+	if isClosed(part) || c.arrived.Before(c.noWaitBefore) {
+		return
+	}
+	limit := patience
+	if !c.atClient { // which holds up none of qmaster's threads
+		if release, taken := c.TakeTurn(); taken {
+			defer release()
+		} else if limit = patienceOutOfTurn; canDoWithout {
+			return
 		}
-		select {
-		case <-c.done:
-		case <-timeout:
-			c.Log("a job is not checked against the cluster's cards, since qconf is slow")
-			return nil
-		}
 	}
-	return c.lastSince(s, moment)
-}
-
-func (c *Cache) lastSince(s *site.Site, moment time.Time) *model.Cluster {
-	if last := c.last.Load(); last != nil && last.site == s && !last.began.Before(moment) {
-		return last.cluster
-	}
-	return nil
-}
-
-func (c *Cache) isReading() bool {
 	select {
-	case <-c.done:
-		return false
-	default:
-		return c.done != nil
+	case <-part:
+	case <-time.After(time.Until(c.arrived.Add(limit))):
+		c.noWaitBefore = time.Now().Add(lifetime)
+		c.Log("qconf is slow or qmaster busy, so jobs do not wait for the cluster to be read")
 	}
 }
 
-func (c *Cache) start(s *site.Site) {
-	began, done := time.Now(), make(chan struct{})
-	c.triedAt, c.triedFor, c.done = began, s, done
-	go func() {
-		defer close(done)
-		idle, err := c.readIdle(s)
-		if err == nil {
-			c.last.Store(&reading{idle, s, began})
-		} else if !c.failing {
-			c.Log("jobs are not checked against the cluster's cards: " + err.Error())
-		}
-		c.failing = err != nil
-	}()
+// collect takes over what the reading that is under way has found.
+func (c *Cache) collect() {
+	r := c.underWay
+	if r == nil {
+		return
+	}
+	isDone := isClosed(r.done)
+	if isClosed(r.defined) {
+		c.definitions.update(r.definitions)
+	}
+	if !isDone {
+		return
+	}
+	if r.err != nil && !c.failing {
+		c.Log("jobs are judged without the cluster's configuration: " + r.err.Error())
+	}
+	c.cluster, c.readAt, c.failing, c.underWay = r.cluster, r.ended, r.err != nil, nil
 }
 
-func (c *Cache) readIdle(s *site.Site) (_ *model.Cluster, err error) {
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *reading) run(ctx context.Context, source Source, s *site.Site) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
+			r.err = fmt.Errorf("%v", cause)
 		}
+		if !isClosed(r.defined) {
+			close(r.defined)
+		}
+		r.cancel()
+		r.ended = time.Now()
+		close(r.done)
 	}()
-	state, err := c.Read()
-	if err != nil {
-		return nil, err
+	var state cluster.State
+	r.err = source.Definitions(ctx, &state)
+	r.definitions = definitionsOf(state)
+	close(r.defined)
+	if r.err != nil || s == nil {
+		return
 	}
-	return Idle(state, *s), nil
-}
-
-// Read returns the complexes, the hosts with their queue instances and the parallel environments.
-// It makes one call after another, to take no more than one of qmaster's threads.
-func Read(ctx context.Context, client cluster.Client) (s cluster.State, err error) {
-	if s.Complexes, err = client.Complexes(ctx); err != nil {
-		return s, err
+	if r.err = source.Hosts(ctx, &state); r.err == nil {
+		r.cluster = Idle(state, *s)
 	}
-	if s.Hosts, err = client.AllHosts(ctx); err != nil {
-		return s, err
-	}
-	if s.GlobalHost, err = client.GlobalHost(ctx); err != nil {
-		return s, err
-	}
-	if s.Instances, err = client.Instances(ctx, "*@*"); err != nil {
-		return s, err
-	}
-	s.Environments, err = client.All(ctx, "-sp", "pe_name")
-	s.JoinInstances()
-	return s, err
 }

@@ -8,11 +8,13 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/qconf"
 )
 
 // Idle returns the cluster that a configuration describes, with all its capacities free. A host that
@@ -51,6 +53,27 @@ func Idle(state cluster.State, stored site.Site) *model.Cluster {
 		c.Supplies = append(c.Supplies, supply)
 	}
 	return new(c.Indexed())
+}
+
+// Bare returns a cluster without hosts, which has only the complexes that the site file tells of.
+func Bare(s site.Site) *model.Cluster {
+	var state cluster.State
+	define := func(name, shortcut, kind string, per site.Per) {
+		consumable := map[site.Per]string{site.PerSlot: "YES", site.PerJob: "JOB", site.PerHost: "HOST"}[per]
+		state.Complexes.Rows = append(state.Complexes.Rows,
+			qconf.Complex{Name: name, Shortcut: shortcut, Type: kind, Consumable: consumable})
+	}
+	for _, count := range s.Counts {
+		if count.Share {
+			define(count.Name, count.Shortcut, "MEMORY", count.Per)
+		} else {
+			define(count.Name, count.Shortcut, "DOUBLE", count.Per)
+		}
+	}
+	for _, row := range attribute.OfHost {
+		define(row.Name, row.Name, row.Type, "")
+	}
+	return new(model.Cluster{State: state, Site: s, Qmaster: qmasterOf(state)}.Indexed())
 }
 
 // qmaster answers from the configuration, and in a job's favour where that does not tell.

@@ -32,7 +32,8 @@ type request struct {
 // mostRemembered bounds a Finder's memory.
 const mostRemembered = 1024
 
-// Find returns what to tell the job's submitter, or "" if it has no mistake. It takes a [known.Idle] cluster.
+// Find returns what to tell the job's submitter, or "" if it has no mistake. It takes a [known.Idle]
+// cluster, or a [known.Bare] one for the mistakes that show without the hosts.
 func (f *Finder) Find(c *model.Cluster, job *policy.Job) string {
 	if c != f.cluster || len(f.found) >= mostRemembered {
 		f.cluster, f.found = c, map[request]string{}
@@ -57,8 +58,7 @@ func find(c *model.Cluster, job *policy.Job) string {
 	d := draft{Cluster: c, job: known.Submission(c, job).Without(func(item qstat.Item) bool {
 		return !c.Site.HasCount(item.Name) && !attribute.IsOurs(item.Name)
 	})}
-	// Without any card there is nothing to judge by, as where hosts come and go with the jobs.
-	if len(d.job.Items) == 0 || !slices.ContainsFunc(c.Supplies, hasCapacity) {
+	if len(d.job.Items) == 0 {
 		return ""
 	}
 	if job.Global.Queues != "" && job.Master.Queues+job.Slave.Queues == "" {
@@ -68,9 +68,14 @@ func find(c *model.Cluster, job *policy.Job) string {
 		d.respell(&d.job.Items[i])
 	}
 	d.addMissingGPU()
-	d.roundUp()
+	d.dropShareBesideCards()
+	// Without any card there is nothing more to judge by, as where hosts come and go with the jobs.
+	hasCards := slices.ContainsFunc(c.Supplies, hasCapacity)
+	if hasCards {
+		d.roundUp()
+	}
 	meant := []string{options(d.job)}
-	if d.isBeyondTheCards() {
+	if hasCards && d.isBeyondTheCards() {
 		d.faults = append(d.faults, "No host"+inQueues(d.job)+" can give "+meant[0]+d.forSlots(), d.whatThereIs())
 		meant = d.nearest()
 	}

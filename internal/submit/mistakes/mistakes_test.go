@@ -92,6 +92,7 @@ func TestMistakesGetTheLineThatWasMeant(t *testing.T) {
 		"-l gpu=1,cuda.mem=40000":       "Use -l gpu=1,cuda.mem=40000M",
 		"-l gpu_mem=10":                 "gpu_mem=10 is 10 bytes. Use -l gpu_mem=10G",
 		"-l gpu_mem=40G":                "A host has at most gpu_mem=16G. Use -l gpu_mem=16G",
+		"-l gpu=1,gpu_mem=20G":          "gpu_mem asks for a share. Use -l gpu=1,cuda.mem=20G",
 		"-l mig.1g.10gb=8":              "Use -l mig.1g.10gb=7",
 		"-l gpu=1,cuda.model=h100":      "not the whole name of a model. Use -l gpu=1,cuda.model='*h100*'",
 		"-l gpu=1,cuda.model=*h100":     "Use -l gpu=1,cuda.model='*h100*'",
@@ -131,7 +132,21 @@ func TestDoubtLetsAJobThrough(t *testing.T) {
 	wantAdvice(t, clusterOf(t, "JOB", twoT4, "gpu=4"), map[string]string{
 		"-l gpu=4,cuda.model=*a100*,cuda.mem=40G": "", "-l gpu=1,cuda.model=t4": "", "-l gpu=5": "Use -l gpu=4",
 	})
-	wantAdvice(t, clusterOf(t, "JOB", ""), map[string]string{"-l gpu=1": "", "-l cuda.mem=80G": ""})
+	wantAdvice(t, clusterOf(t, "JOB", ""), map[string]string{"-l gpu=9": "", "-l gpu=1,cuda.model=t4": ""})
+}
+
+func TestSomeMistakesShowWithoutTheHosts(t *testing.T) {
+	s := site.Site{Counts: []site.Count{{Name: "gpu", Shortcut: "g", Per: site.PerJob}, site.ShareCount}}
+	wantAdvice(t, known.Bare(s), map[string]string{
+		"-l cuda.mem=80G":            "Use -l gpu=1,cuda.mem=80G",
+		"-l g=1,cuda.mem=80":         "Use -l gpu=1,cuda.mem=80G",
+		"-l gpu_mem=10":              "Use -l gpu_mem=10G",
+		"-l gpu=1,cuda.version=12.4": "Use -l gpu=1,cuda.version=12040",
+
+		"-l gpu=9": "", "-l gpu=1,cuda.model=t4": "", "-l gpu_mem=1T": "", "-l gpu=0.5": "",
+	})
+	s.Counts[0].Default = 1
+	wantAdvice(t, known.Bare(s), map[string]string{"-l cuda.mem=80G": ""})
 }
 
 func TestAWordNamesOnlyItsOwnModel(t *testing.T) {

@@ -122,6 +122,26 @@ func (d *draft) addMissingGPU() {
 	}
 }
 
+// dropShareBesideCards is for a job of one slot that asks for a share and for whole cards, which no queue has
+// both of. What is meant is cards of that size.
+func (d *draft) dropShareBesideCards() {
+	isShare := func(item qstat.Item) bool {
+		count, _ := d.Site.Count(item.Name)
+		amount, _ := syntax.Number(item.Value)
+		return count.Share && amount > 0
+	}
+	i := slices.IndexFunc(d.job.Items, isShare)
+	if i < 0 || d.job.MostSlots > 1 || d.Site.Cards(known.Request(d.Cluster, d.job).Master) == 0 {
+		return
+	}
+	d.faults = append(d.faults, "A job gets either whole cards or a share of one, and "+d.job.Items[i].Name+" asks for a share")
+	if d.job.Requests(attribute.Memory.Name) {
+		d.job = d.job.Without(isShare)
+	} else {
+		d.job.Items[i].Name, d.job.Items[i].Per = attribute.Memory.Name, ""
+	}
+}
+
 // roundUp corrects an amount that is sure to come to a part of a card, which the prolog would refuse.
 func (d *draft) roundUp() {
 	for i, item := range d.job.Items {

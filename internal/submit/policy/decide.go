@@ -110,9 +110,6 @@ func (p *Policy) judge(job Job) Verdict {
 	if err != nil {
 		return Refuse("request", err.Error())
 	}
-	if why := p.whyNoHostHasParts(&asked); why != "" {
-		return Refuse("request", why)
-	}
 	if job.Queues != nil && (s.queues != nil || asked.runtime == notRequested && p.GoesByKind()) {
 		s.configured = job.Queues()
 	}

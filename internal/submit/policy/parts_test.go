@@ -69,14 +69,6 @@ func TestPartsOfCardsAreGPUs(t *testing.T) {
 		"-q cpu.q -l gpu_mem=1G":    "!cpu.q allows no GPUs; this job asks for 1. gpu.q would take it",
 		"-q gpu.q -l mig.1g.10gb=0": "!only for jobs that use a GPU",
 	})
-	wantVerdicts(t, "", s, map[string]string{
-		"-l mig.1g.10gb=7":    "",
-		"-l gpu_mem=40G":      "",
-		"-l mig.1g.10gb=8":    "!No host has more than 7 MIG instances of 1g.10gb; this job asks for 8",
-		"-l mig.3g.40gb=1":    "!No host has a MIG instance of 3g.40gb",
-		"-l gpu_mem=41G":      "!No shared card has more than 40G; this job asks for 41G. Ask for -l gpu_mem=40G or less, or for a whole card with -l gpu=1",
-		"-l gpu=1,gpu_mem=1G": "!either whole cards or a share",
-	})
 }
 
 func TestCopiesOfAQueueHaveItsLimitsAndRouting(t *testing.T) {

@@ -88,7 +88,7 @@ func (v *View) addCounts(s site.Site) {
 			v.InstanceComplexes = append(v.InstanceComplexes, count.Name)
 		}
 	}
-	_, v.LargestShare = largestShare(s)
+	v.LargestShare = largestShare(s)
 }
 
 // Write prints the view as tables.
@@ -228,4 +228,16 @@ func between[L limit](least, most L) string {
 		return "≥ " + least.String()
 	}
 	return least.String() + "-" + most.String()
+}
+
+// largestShare returns the most that a job can have of any shared card, rounded down to what reads well in a request.
+func largestShare(s site.Site) Size {
+	const mib = 1 << 20
+	var most Size
+	for _, layout := range s.Layouts {
+		for _, card := range layout.Shares {
+			most = max(most, Size(card.Bytes/mib*mib))
+		}
+	}
+	return most
 }

@@ -26,10 +26,14 @@ func TestPolicyServesInteractiveWorkAndHoldsPeopleToTheirQuotas(t *testing.T) {
 	wantSettled(t, c, "--queue all.q,short.q")
 
 	const qrsh = "timeout -s KILL 60 qrsh "
-	// On a busy machine qrsh may give up before its job starts.
-	alice.Await(`[ "$(` + qrsh + `-l gpu=1 printenv QUEUE)" = short.q ]`)
-	wantEqual(t, alice.Run(qrsh+"-now n -l gpu=1 printenv QUEUE"), "all.q")
-	alice.Await(`[ "$(` + qrsh + `-l gpu_mem=5G printenv QUEUE)" = all.share3.q ]`)
+	for options, queue := range map[string]string{
+		"-l gpu=1": "short.q", "-now n -l gpu=1": "all.q",
+		"-l gpu_mem=5G": "all.share3.q", "-q short.q -l gpu_mem=5G": "all.share3.q",
+	} {
+		wantEqual(t, alice.Run(qrsh+options+" printenv QUEUE"), queue)
+		// A job counts against the quota until its host reports its end, and a plain qrsh does not wait for that.
+		alice.Await(`[ -z "$(qstat)" ]`)
+	}
 	for _, client := range []string{"qrsh true", "qrsh -now n true", "qrsh", "qlogin -now n", "qsh -display a:0"} {
 		program, rest, _ := strings.Cut(client, " ")
 		wantFailure(t, alice, "timeout -s KILL 60 "+program+" -l gpu=2 "+rest, 1, "interactive use allows at most 1 GPU")
