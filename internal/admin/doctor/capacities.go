@@ -13,7 +13,8 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 	bySetup("capacity-missing", Problem, "none on %s, so no GPU job runs there"),
 	bySetup("capacity-wrong", Problem, "%s"),
 	bySetup("rsmap-without-ids", Problem, "the count is an RSMAP, but has no ids on %s"),
-	bySetup("stored-model-wrong", Problem, "the pinned model, memory or capability does not match the hardware on %s"),
+	bySetup("stored-model-wrong", Problem,
+		"the pinned model, memory, capability or CUDA version does not match the driver or hardware on %s"),
 	bySetup("quota-wrong", Problem, "the resource quota %s is missing, changed or disabled, "+
 		"so jobs can be sent to cards that are out of service (--quota=false does without it)"),
 	{"cards-uncounted", Problem, func(f *facts) []Finding {

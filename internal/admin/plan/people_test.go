@@ -85,15 +85,18 @@ func TestASitesQuotaWithThePolicysNameStays(t *testing.T) {
 	c.wantLinesWith("quota/", "quota/gpusensor_users=to slots=1")
 }
 
-func TestStoredCUDAVersionNeverHidesTheDrivers(t *testing.T) {
+func TestStoredCUDAVersionFollowsTheDriver(t *testing.T) {
 	const withDriver = fourH100 + ",cuda.version=12040"
 	c := newCell(t, withDriver, withDriver, withDriver, noCards).set("host/b/cuda.version=12000")
+	const stored, sitesOwn = "/cuda.version=1", "host/b/cuda.version=12000"
 	c.setup(Intent{}, allSteps)
-	c.wantLinesWith("/cuda.version=1", "host/b/cuda.version=12000")
-	c.wantLinesWith("=999999", "host/a/cuda.version=999999", "host/c/cuda.version=999999")
-	c.reports["c"] = noCards
+	c.wantLinesWith(stored, "host/a/cuda.version=12040", sitesOwn, "host/c/cuda.version=12040")
+	c.reports["a"], c.reports["c"] = fourH100+",cuda.version=13000", noCards
 	c.setup(Intent{}, allSteps)
-	c.wantLinesWith("=999999", "host/a/cuda.version=999999")
+	c.wantLinesWith(stored, "host/a/cuda.version=13000", sitesOwn)
+	c.reports["a"] = fourH100 + ",cuda.version=11080"
+	c.setup(Intent{}, allSteps)
+	c.wantLinesWith(stored, "host/a/cuda.version=11080", sitesOwn)
 	c.uninstall(Removal{}, allSteps)
-	c.wantLinesWith("=999999")
+	c.wantLinesWith(stored, sitesOwn)
 }

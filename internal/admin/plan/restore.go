@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"gpusensor/complexgen"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -70,9 +71,9 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 			where := Address{HostKind, host.Name, value.Name}
 			c, recorded := r.Record.at(where)
 			switch {
-			case isVersionCeiling(value), slices.Contains(removed, value.Name), isPinned(value.Name) && !recorded && r.Record.Partial:
+			case slices.Contains(removed, value.Name), isPinned(value.Name) && !recorded && r.Record.Partial:
 				settings.set(where, "")
-			case !r.All && !isPinned(value.Name), recorded && value.Value == c.Before:
+			case !r.All && !isPinned(value.Name) && value.Name != attribute.CUDAVersion.Name, recorded && value.Value == c.Before:
 			case recorded && (r.Record.hasLeft(where, value.Value) || isPinned(value.Name)):
 				settings.set(where, c.Before)
 			case recorded:

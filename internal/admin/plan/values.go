@@ -7,6 +7,7 @@ import (
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/qconf"
 )
 
@@ -33,24 +34,21 @@ func isPinned(name string) bool {
 	})
 }
 
-// versionCeiling returns the change of a host's stored cuda.version. A site's own stays.
-func (v *view) versionCeiling(o site.Offer, host cluster.Host) (values cluster.Object) {
+// versionToPin returns the change of a host's stored cuda.version, which "qsub -w e" needs. The scheduler goes
+// by the lesser of that and the load value, and by the stored one while the sensor is silent. A site's own stays.
+func (v *view) versionToPin(o site.Offer, host cluster.Host) (values cluster.Object) {
 	row := attribute.CUDAVersion
 	definition, _ := v.Complexes.Find(row.Name)
 	isAsInTable := definition.Type == row.Type && definition.Relation == row.Relation
-	switch stored, reported := host.Values.Get(row.Name), host.Load.Get(row.Name); {
-	case !o.Trusted():
-	case stored == "" && reported != "" && o.Cards > 0 && isAsInTable:
-		values = values.With(row.Name, attribute.AnyCUDAVersion)
-	case stored == attribute.AnyCUDAVersion && reported == "":
-		values = values.With(row.Name, "")
+	stored, reported := host.Values.Get(row.Name), ""
+	if version, _ := syntax.Number(host.Load.Get(row.Name)); version > 0 && o.Cards > 0 && isAsInTable {
+		reported = strconv.Itoa(int(version))
+	}
+	_, isOurs := v.Record.original(Address{HostKind, o.Host, row.Name}, stored)
+	if o.Trusted() && (stored == "" || isOurs) && stored != reported {
+		values = values.With(row.Name, reported)
 	}
 	return values
-}
-
-// isVersionCeiling reports whether a stored value is one that, without the sensor, would match any request.
-func isVersionCeiling(value cluster.Entry) bool {
-	return value == cluster.Entry{Name: attribute.CUDAVersion.Name, Value: attribute.AnyCUDAVersion}
 }
 
 // hostValues returns the complex_values of those hosts to set up that pass.
@@ -59,7 +57,7 @@ func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 		if !v.covers(o.Host) || !passes(o.Host) {
 			continue
 		}
-		values := slices.Concat(valuesToPin(o, v.Complexes), v.versionCeiling(o, v.Hosts[i]),
+		values := slices.Concat(valuesToPin(o, v.Complexes), v.versionToPin(o, v.Hosts[i]),
 			v.capacities(o), v.valuesForCopies(o, v.Hosts[i]))
 		settings.setEach(HostKind, o.Host, values)
 		settings.setEach(HostKind, o.Host, v.preferred.changesOn(v.Hosts[i]))

@@ -136,10 +136,6 @@ var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUD
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}
 
-// AnyCUDAVersion is what setup stores as a GPU host's CUDAVersion, for "qsub -w e". The scheduler goes by the
-// lesser of that and the load value, and so always by the driver that the host has now.
-const AnyCUDAVersion = "999999"
-
 // The attributes of a card that are read back from qmaster.
 var (
 	CardName  = Row[gpu.Device]{"name", "RESTRING", exactly, "Model", func(d *gpu.Device) value { return textValue(d.Name) }}

@@ -146,7 +146,7 @@ func TestRequestFollowsItsScope(t *testing.T) {
 	document := ocsJob(ocsRequests(site.AllTasks, requestXML("cuda.cc", "8", "0"))+ocsRequests(site.MasterTask, requestXML("cuda.model", "*h100*", "0"))+
 		ocsRequests(site.SlaveTasks, requestXML("cuda.mem", "1k", "0")), "")
 	master, other, both := chargeIn(t, document, part("a", 1, 1, true)), chargeIn(t, document, part("b", 1, 1, false)), chargeIn(t, document, part("a", 1, 2, true))
-	if got := fmt.Sprint(master.Request, other.Request, both.Request, master.Immediate); got != "{map[] [*h100*] 0 8} {map[] [] 1000 8} {map[] [*h100*] 1000 8} true" {
+	if got := fmt.Sprint(master.Request, other.Request, both.Request, master.Immediate); got != "{map[] [*h100*] 0 8 0} {map[] [] 1000 8 0} {map[] [*h100*] 1000 8 0} true" {
 		t.Error(got)
 	}
 }

@@ -16,6 +16,8 @@ type Request struct {
 	// the least that each card must have.
 	Models             []string
 	Memory, Capability float64
+	// CUDAVersion is the least that the driver must run.
+	CUDAVersion float64 `json:",omitempty"`
 }
 
 // Add takes in one item of -l, and ignores one that is not about GPUs. It fails for a
@@ -29,6 +31,8 @@ func (r *Request) Add(s Site, name, value string) error {
 		r.Models = append(slices.Clip(r.Models), value)
 	case name == attribute.Capability.Name:
 		r.Capability, _ = syntax.Number(value)
+	case name == attribute.CUDAVersion.Name:
+		r.CUDAVersion, _ = syntax.Number(value)
 	case name == attribute.Memory.Name:
 		memory, err := syntax.Number(value)
 		r.Memory = memory

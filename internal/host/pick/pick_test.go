@@ -124,3 +124,16 @@ func TestPick(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobGetsNoCardFromADriverThatIsTooOld(t *testing.T) {
+	d := Demand{Needs: []site.Need{{Count: site.Count{Name: "gpu"}, Units: 1}}}
+	if err := d.Request.Add(d.Site, "cuda.version", "12040"); err != nil {
+		t.Fatal(err)
+	}
+	for version, isRefused := range map[int]bool{12020: true, 12040: false} {
+		_, err := d.Units(gpu.Snapshot{CUDAVersion: gpu.Known(version)}, state.Bookings{})
+		if strings.Contains(fmt.Sprint(err), "needs cuda.version=12040") != isRefused {
+			t.Errorf("with %d: %v", version, err)
+		}
+	}
+}

@@ -143,7 +143,7 @@ func TestVisibleForgeriesAreRefused(t *testing.T) {
 func TestTranscriptGetsOneResultForEachJob(t *testing.T) {
 	replies := start(t, rules).play("START\nPARAM CONTEXT client\nPARAM CMDARG0 x\nBEGIN\nSTART\nQUIT\nPARAM N a\nBEGIN\n" +
 		"START\nPARAM N b\nPARAM q_hard other.q\nBEGIN\nQUIT\nSTART\n")
-	if lines := strings.Split(replies, "\n"); len(lines) != 5 || !strings.HasPrefix(lines[1], "RESULT STATE REJECT") || lines[3] != "RESULT STATE ACCEPT" {
+	if lines := strings.Split(replies, "\n"); len(lines) != 7 || !strings.HasPrefix(lines[2], "RESULT STATE REJECT") || lines[5] != "RESULT STATE ACCEPT" {
 		t.Error(replies)
 	}
 }

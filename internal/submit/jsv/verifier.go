@@ -179,11 +179,38 @@ func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 	return v.policy.Decide(job)
 }
 
-// byCards takes a job that the policy accepts, and refuses its mistakes or has it placed.
-func (v *verifier) byCards(verdict *policy.Verdict) {
-	if v.site == nil || !known.ConcernsGPUs(v.site, &verdict.Job) {
+// enforced is byPolicy, but only logs the verdict of a policy that is on trial.
+func (v *verifier) enforced(s *submission, job *policy.Job) policy.Verdict {
+	verdict := v.byPolicy(s, *job)
+	if v.policy == nil || v.policy.Mode != policy.Warn {
+		return verdict
+	}
+	if verdict.Refusal != "" || s.corrections(job, &verdict.Job) != nil {
+		v.report(s, job, &verdict, "would have ")
+	}
+	return policy.Verdict{Job: *job}
+}
+
+// reachShares lets an accepted job for a share into the queues that have one, provided that it keeps their limits.
+func (v *verifier) reachShares(s *submission, verdict *policy.Verdict) {
+	job := verdict.Job
+	if !known.MayMissShares(&job) {
 		return
 	}
+	job.Global.Queues = known.QueuesWithShares(cmp.Or(v.cluster.Cluster(), v.bare), &job)
+	if job.Global.Queues == verdict.Job.Global.Queues {
+		return
+	}
+	wider := v.enforced(s, &job)
+	if wider.Refusal == "" {
+		wider.Changes = slices.Concat(verdict.Changes, []string{"-q " + job.Global.Queues}, wider.Changes)
+		wider.Rules = slices.Concat(verdict.Rules, []string{"shares"}, wider.Rules)
+	}
+	*verdict = wider
+}
+
+// byCards takes a GPU job that the policy accepts, and refuses its mistakes or has it placed.
+func (v *verifier) byCards(verdict *policy.Verdict) {
 	c := v.cluster.Cluster()
 	if c != nil && v.mistakes.Find(c, &verdict.Job) != "" {
 		c = v.cluster.Recent()
@@ -243,17 +270,13 @@ func (v *verifier) judge(s *submission) []byte {
 	job := s.toJob()
 	job.AtClient = s.context == "client"
 	v.cluster.Arrive(job.AtClient)
-	verdict := v.byPolicy(s, job)
-	if v.policy != nil && v.policy.Mode == policy.Warn {
-		if verdict.Refusal != "" || s.corrections(&job, &verdict.Job) != nil {
-			v.report(s, &job, &verdict, "would have ")
+	verdict := v.enforced(s, &job)
+	if verdict.Refusal == "" && s.uncheckable == "" && v.site != nil && known.ConcernsGPUs(v.site, &verdict.Job) {
+		if v.reachShares(s, &verdict); verdict.Refusal == "" {
+			v.byCards(&verdict)
 		}
-		verdict = policy.Verdict{Job: job}
 	}
 	var corrections []string
-	if verdict.Refusal == "" && s.uncheckable == "" {
-		v.byCards(&verdict)
-	}
 	if verdict.Refusal == "" {
 		corrections = s.corrections(&job, &verdict.Job)
 	}

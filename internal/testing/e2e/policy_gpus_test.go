@@ -66,8 +66,8 @@ func TestPolicyRoutesPartsOfCardsAndCopiesOfQueues(t *testing.T) {
 		"-q cpu.q -l mig.1g.10gb=1":      "cpu.q allows no GPUs",
 		"-q gpu.t4.q -pe smp 3 -l gpu=1": "gpu.q allows at most 2 slots",
 		"-q gpu.share2.q -l gpu_mem=0":   "only for jobs that use a GPU",
-		"-l gpu_mem=81G":                 "No shared card has more than 81090M",
-		"-l mig.1g.10gb=2":               "No host has more than 1 MIG instance",
+		"-l gpu_mem=81G":                 "Use -l gpu_mem=81090M",
+		"-l mig.1g.10gb=2":               "Use -l mig.1g.10gb=1",
 	} {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}

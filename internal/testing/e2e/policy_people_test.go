@@ -91,6 +91,8 @@ func TestVersionIsVerifiedAndFractionsAreCounted(t *testing.T) {
 	wantWaiting(t, c, waiting)
 	changeDriver(13000)
 	finish(alice, waiting)
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "CUDA version does not match")
+	c.Master.Run("gpusensor setup")
 	runJob(alice, "-w e -l gpu=1,cuda.version=13000 -b y true")
 
 	c.Master.Run(`qconf -au alice,bob lab
