@@ -137,7 +137,7 @@ func (f *facts) hostsOfQueueChange(c plan.Change) []string {
 func (f *facts) hostDifference(c plan.Change, otherwise difference) difference {
 	count, isCount := f.Site.Count(c.Entry)
 	switch {
-	case c.Entry == attribute.CUDAVersion.Name && c.Before == "", attribute.IsPreference(c.Entry):
+	case c.Entry == attribute.CUDAVersion.Name && c.Before == "", attribute.IsPreference(c.Entry), c.Entry == attribute.Urgency:
 		return otherwise
 	case attribute.IsOurs(c.Entry):
 		return ofHost("stored-model-wrong", c.Object)

@@ -73,7 +73,7 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 		}
 	}
 	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(),
-		v.goal.Definitions(v.offers), v.preferred.definitions())
+		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions())
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {
 		if err != nil || !v.mustChargeOtherwise(count) {

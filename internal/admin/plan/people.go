@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
@@ -137,10 +138,15 @@ func policyQuotaSets(caps policy.AtOnce, s site.Site) []cluster.QuotaSet {
 	}
 }
 
-// globalValuesOf returns the removal of the global host's capacities of those complexes that are the policy's.
+// isOurGlobalValue reports whether it is one that setup stores for the whole cluster.
+func isOurGlobalValue(value cluster.Entry) bool {
+	return site.IsHeld(value.Name) || value.Name == attribute.Urgency
+}
+
+// globalValuesOf returns the removal of those for complexes that go.
 func (s *State) globalValuesOf(removed []string) (settings Settings) {
 	for _, value := range s.GlobalHost.Values {
-		if site.IsHeld(value.Name) && slices.Contains(removed, value.Name) {
+		if isOurGlobalValue(value) && slices.Contains(removed, value.Name) {
 			settings.set(Address{HostKind, Global, value.Name}, "")
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"gpusensor/internal/gridengine/attribute"
 )
 
 func reportOf(cards int, memory string) string {
@@ -60,5 +62,29 @@ func TestSitesOwnSchedulerSettingsStay(t *testing.T) {
 	p, err := c.set("scheduler/global/default_duration=INFINITY").plan(goalOf(Intent{}))
 	if p.Changes != nil || len(p.Notes) != 1 || err != nil {
 		t.Errorf("a value that was put back gives %v, %q, %v", p.Changes, p.Notes, err)
+	}
+}
+
+func TestUrgencyGivesWayToTheSitesOwnOrder(t *testing.T) {
+	urgency := func(c *cell) string {
+		c.setup(Intent{}, allSteps)
+		row, _ := c.Complexes.Find(attribute.Urgency)
+		return row.Urgency + "/" + c.GlobalHost.Values.Get(attribute.Urgency)
+	}
+	for _, own := range []string{
+		"scheduler/global/weight_tickets_share=10000", "scheduler/global/weight_tickets_functional=1",
+		"scheduler/global/weight_waiting_time=0.278000", "complex/gpu=gpu gpu INT <= YES JOB 0 500",
+	} {
+		if got := urgency(newCell(t, fourH100).set(own)); got != "/" {
+			t.Errorf("with %s: %s", own, got)
+		}
+		c := newCell(t, fourH100).set("scheduler/global/weight_waiting_time=0.000000")
+		if got := urgency(c) + " " + urgency(c.set(own)); got != "1000/1024 0/1024" {
+			t.Errorf("before and after %s: %s", own, got)
+		}
+		c.uninstall(Removal{All: true}, allSteps)
+		if _, stays := c.Complexes.Find(attribute.Urgency); stays || len(c.GlobalHost.Values) > 0 {
+			t.Errorf("after %s, uninstall leaves it", own)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
@@ -33,8 +32,8 @@ func (r *remover) checkNothingElseUses(names []string, wanted Wanted) error {
 		values := queue.Get(complexValues) + " " + queue.Get("load_thresholds") + " " + queue.Get("suspend_thresholds")
 		check(values, "the queue "+name, "qconf -mq "+name)
 	}
-	isHeld := func(value cluster.Entry) bool { return site.IsHeld(value.Name) } // which go with their complexes
-	check(slices.DeleteFunc(slices.Clone(r.GlobalHost.Values), isHeld).String(), "the global host", "qconf -me global")
+	ofSite := slices.DeleteFunc(slices.Clone(r.GlobalHost.Values), isOurGlobalValue) // ours go with their complexes
+	check(ofSite.String(), "the global host", "qconf -me global")
 	for _, host := range append(slices.Clip(r.Hosts), r.GlobalHost) {
 		check(host.ReportVariables, "report_variables of "+host.Name, "qconf -me "+host.Name)
 	}

@@ -157,7 +157,7 @@ func (v *view) settings() (Settings, error) {
 		return all, err
 	}
 	ofPolicy, err := v.policyQuotaSettings()
-	if all = slices.Concat(all, v.heldCapacities(), ofPolicy); err != nil {
+	if all = slices.Concat(all, v.heldCapacities(), v.urgencySettings(), ofPolicy); err != nil {
 		return all, err
 	}
 	v.noteTroubledHosts()

@@ -77,7 +77,8 @@ func (p *inquiry) submitChecks() (options []string, isComplete bool) {
 	return nil, url == ""
 }
 
-// tidy writes a request as people do: with the GPUs first, and times in hours and minutes.
+// tidy writes a request as people do: with the GPUs first, times in hours and minutes, and without
+// what only the JSV writes.
 func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 	var counts, others []qstat.Item
 	for _, r := range request.Items {
@@ -86,7 +87,7 @@ func (p *inquiry) tidy(request qstat.Submission) qstat.Submission {
 		}
 		if p.Site.HasCount(r.Name) {
 			counts = append(counts, r)
-		} else {
+		} else if r.Name != attribute.Urgency && !site.IsHeld(r.Name) {
 			others = append(others, r)
 		}
 	}

@@ -14,3 +14,10 @@ func Preference(step int) string { return preferencePrefix + strconv.Itoa(step) 
 
 // IsPreference reports whether a complex is named as Preference would.
 func IsPreference(name string) bool { return strings.HasPrefix(name, preferencePrefix) }
+
+// Urgency is a complex that setup stores for the whole cluster, at MostUrgency. A job that requests it
+// waits in line as if each of its slots were that many more.
+const (
+	Urgency     = prefix + "urgency"
+	MostUrgency = 1024
+)

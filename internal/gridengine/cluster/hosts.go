@@ -18,8 +18,17 @@ type Host struct {
 	// Values are its complex_values, and Load what its execd last reported.
 	Values, Load    Object
 	ReportVariables string
+	Access          AccessLists
 	// Instances are its queues. Only State fills them in.
 	Instances []Instance
+}
+
+// AccessLists say who may use a host or a queue: its user_lists, xuser_lists, projects and xprojects.
+type AccessLists [4]string
+
+// AccessOf returns those of a host or a queue instance.
+func AccessOf(o Object) AccessLists {
+	return AccessLists{o.Get("user_lists"), o.Get("xuser_lists"), o.Get("projects"), o.Get("xprojects")}
 }
 
 // Up reports whether qmaster hears from the host.
@@ -37,7 +46,7 @@ func (c Client) GlobalHost(ctx context.Context) (Host, error) {
 func hostFrom(name string, o Object) Host {
 	return Host{
 		Name: name, Values: ParseAssignments(o.Get("complex_values")), Load: ParseAssignments(o.Get("load_values")),
-		ReportVariables: o.Get("report_variables"),
+		ReportVariables: o.Get("report_variables"), Access: AccessOf(o),
 	}
 }
 

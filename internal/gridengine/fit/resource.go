@@ -36,7 +36,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		} else if r.Type == qstat.Boolean && r.Per == site.PerSlot {
 			r.Per = site.PerHost
 		}
-		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) {
+		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) && r.Name != attribute.Urgency {
 			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
 		}
 	}

@@ -1,9 +1,11 @@
-// Package placement adds to a GPU job what the scheduler needs to place it well. It adds only what
-// cannot keep a job from starting.
+// Package placement adds to a GPU job what the scheduler needs to place it well. It adds nothing that
+// could keep a job from ever starting.
 package placement
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
@@ -13,6 +15,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/sys/list"
 )
 
 // mostRemembered bounds the requests whose answers are kept.
@@ -23,57 +26,88 @@ type Placer struct {
 	cluster *model.Cluster
 	// preferences is the soft request for all that the cluster has.
 	preferences string
-	needs       map[request]need
+	additions   map[request]addition
 }
 
-// request is the part of a job that its need depends on.
+// request is the part of a job that its addition depends on.
 type request struct {
-	global, master, slave, environment string
-	fewestSlots, mostSlots             int
+	global, master, slave  policy.Scope
+	environment            string
+	fewestSlots, mostSlots int
 }
 
-// need is what a job asks of whole cards.
-type need struct {
-	cards float64
-	// spansHosts says that it can get cards on several.
-	spansHosts bool
+// addition is what a request gets.
+type addition struct {
+	reserves, prefers bool
+	// hard are the further items of its -l, and resources is that list as a whole.
+	hard, resources string
 }
 
-// Place returns the job with a reservation if it is for several cards, which smaller jobs would
-// otherwise take one by one, and with soft requests for the cards that setup prefers. The changes
-// are options of qsub; nil if there are none.
+// Place returns the job with what it needs for its whole cards: a reservation, a place in the line, one
+// model on all its hosts, and soft requests for the cards that setup prefers. The changes are options
+// of qsub; nil if there are none.
 func (p *Placer) Place(c *model.Cluster, job policy.Job) (_ policy.Job, changes []string) {
 	if job.Reservation != "" { // which has its hosts already
 		return job, nil
 	}
-	n := p.needOf(c, &job)
-	if n.cards > 1 && job.Reserve == "" {
+	a := p.additionFor(c, &job)
+	if a.reserves && job.Reserve == "" {
 		job.Reserve, changes = "y", append(changes, "-R y")
 	}
+	if a.resources != job.Global.Resources {
+		job.Global.Resources, changes = a.resources, append(changes, "-l "+cmp.Or(a.hard, attribute.Urgency+"=0"))
+	}
 	// The scheduler only counts the soft requests that are not met, so ours would outweigh the job's own.
-	// A job on several hosts would get the last of the small cards beside large ones.
-	hasOwn := job.SoftResources != "" || job.SoftQueues != ""
-	if n.cards > 0 && p.preferences != "" && !hasOwn && !n.spansHosts {
+	if a.prefers && p.preferences != "" && job.SoftResources == "" && job.SoftQueues == "" {
 		job.SoftResources, changes = p.preferences, append(changes, "-soft -l "+p.preferences)
 	}
 	return job, changes
 }
 
-func (p *Placer) needOf(c *model.Cluster, job *policy.Job) need {
-	if c != p.cluster || len(p.needs) >= mostRemembered {
-		*p = Placer{c, preferencesOf(c), map[request]need{}}
+func (p *Placer) additionFor(c *model.Cluster, job *policy.Job) addition {
+	if c != p.cluster || len(p.additions) >= mostRemembered {
+		*p = Placer{c, preferencesOf(c), map[request]addition{}}
 	}
-	key := request{job.Global.Resources, job.Master.Resources, job.Slave.Resources, job.Environment, job.MinSlots, job.MaxSlots}
-	n, isKnown := p.needs[key]
+	key := request{job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots}
+	a, isKnown := p.additions[key]
 	if !isKnown {
-		n = wholeCardsOf(c, known.Submission(c, job))
-		p.needs[key] = n
+		a = workOut(c, *job)
+		p.additions[key] = a
 	}
-	return n
+	return a
 }
 
-// wholeCardsOf returns the fewest that the job can start with.
-func wholeCardsOf(c *model.Cluster, job qstat.Submission) (n need) {
+func workOut(c *model.Cluster, job policy.Job) addition {
+	// An urgency that the job brings, as from qresub, may be more than its due.
+	own := list.Where(strings.Split(job.Global.Resources, ","), func(item string) bool {
+		name, _, _ := strings.Cut(item, "=")
+		return name != "" && name != attribute.Urgency
+	})
+	job.Global.Resources = strings.Join(own, ",")
+	submission := known.Submission(c, &job)
+	if job.Global.Queues != "" {
+		submission.Queues = strings.Split(job.Global.Queues, ",")
+	}
+	cards, spansHosts := wholeCardsOf(c, submission)
+	var hard []string
+	if isScoped := job.Master != (policy.Scope{}) || job.Slave != (policy.Scope{}); spansHosts && !isScoped {
+		if name := oneModel(c, submission); name != "" {
+			submission, hard = withModel(submission, name), append(hard, attribute.Model.Name+"="+name)
+		}
+	}
+	if amount := urgencyOf(c, submission, cards); amount > 0 {
+		hard = append(hard, attribute.Urgency+"="+strconv.FormatFloat(amount, 'g', 6, 64))
+	}
+	return addition{
+		reserves: cards > 1,
+		// A job on several hosts would get the last of the small cards beside large ones.
+		prefers: cards > 0 && !spansHosts,
+		hard:    strings.Join(hard, ","), resources: strings.Join(append(own, hard...), ","),
+	}
+}
+
+// wholeCardsOf returns the fewest that the job can start with, and whether it can get them on several hosts.
+func wholeCardsOf(c *model.Cluster, job qstat.Submission) (cards float64, spansHosts bool) {
 	rule := cluster.OnOneHost
 	if job.Environment != "" {
 		rule = c.Qmaster.Environment(job.Environment).Rule
@@ -83,10 +117,10 @@ func wholeCardsOf(c *model.Cluster, job qstat.Submission) (n need) {
 	asked := known.Request(c, job)
 	for _, count := range c.Site.OfWholeCards().Counts {
 		least, _ := asked.Demand(count).Total(job.FewestSlots, rule)
-		n.cards = max(n.cards, least)
-		n.spansHosts = n.spansHosts || least > 0 && maySpread && count.Per != site.PerJob
+		cards = max(cards, least)
+		spansHosts = spansHosts || least > 0 && maySpread && count.Per != site.PerJob
 	}
-	return n
+	return cards, spansHosts
 }
 
 // preferencesOf leaves out those that no cards have any more.

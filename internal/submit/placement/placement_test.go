@@ -68,3 +68,115 @@ func TestWhatJobsGet(t *testing.T) {
 		}
 	}
 }
+
+// mixedCluster has three hosts with two T4s and two with four H100s, and a count that is charged on each host.
+// The edits, as in "h1/h_rt=60", are to a host's instance of all.q.
+func mixedCluster(t *testing.T, edits ...string) cluster.State {
+	complexes, err := qconf.ParseComplexes(`gpu g INT <= YES HOST 0 0
+		cuda.model cuda.model RESTRING == YES NO NONE 0
+		cuda.mem cuda.mem MEMORY <= YES NO 0 0
+		cuda.urgency cuda.urgency DOUBLE <= YES NO 0 1000
+		h_rt h_rt TIME <= YES NO 0:0:0 0
+		mem_free mf MEMORY <= YES NO 0 0
+		num_proc p INT == YES NO 0 0
+		owned owned BOOL == FORCED NO 0 0`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	state := cluster.State{Complexes: complexes, GlobalHost: cluster.Host{Values: cluster.ParseAssignments("cuda.urgency=1024")}}
+	for _, name := range []string{"t1", "t2", "t3", "h1", "h2"} {
+		values, load := "gpu=2,cuda.model=T4,cuda.mem=16G", "load_avg=0,num_proc=8,mem_free=1G,mem_total=512G"
+		if name[0] == 'h' {
+			values, load = "gpu=4,cuda.model=H100,cuda.mem=80G", "load_avg=0,num_proc=64,mem_free=1G,mem_total=256G"
+		}
+		instance := cluster.ParseAssignments("slots=8,pe_list=smp one,h_rt=INFINITY,user_lists=NONE")
+		for _, edit := range edits {
+			if entry, isForIt := strings.CutPrefix(edit, name+"/"); isForIt {
+				attribute, value, _ := strings.Cut(entry, "=")
+				instance = instance.With(attribute, value)
+			}
+		}
+		state.Hosts = append(state.Hosts, cluster.Host{
+			Name: name, Values: cluster.ParseAssignments(values), Load: cluster.ParseAssignments(load),
+		})
+		state.Instances = append(state.Instances, cluster.Instance{Queue: "all.q", Host: name, Object: instance})
+	}
+	for _, rules := range []string{"pe_name=smp,allocation_rule=$pe_slots", "pe_name=one,allocation_rule=1"} {
+		state.Environments = append(state.Environments, cluster.ParseAssignments(rules+",slots=999"))
+	}
+	state.JoinInstances()
+	return state
+}
+
+// placedOn returns the hard -l of a job once it is placed.
+func placedOn(state cluster.State, job policy.Job) string {
+	job, _ = new(Placer).Place(known.Idle(state, site.New("gpu")), job)
+	return job.Global.Resources
+}
+
+func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
+	for _, c := range []struct {
+		asked string
+		slots int
+		want  string
+	}{
+		{"gpu=1", 1, "gpu=1"},
+		{"gpu=1,cuda.mem=16G", 1, "gpu=1,cuda.mem=16G"},
+		{"gpu=1,cuda.model=T4", 1, "gpu=1,cuda.model=T4"},
+		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=16"},
+		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=2"},
+		{"gpu=2", 1, "gpu=2,cuda.urgency=32"},
+		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=112"},
+		{"gpu=4", 3, "gpu=4,cuda.urgency=37.3333"},
+		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=32"},
+		{"gpu=1,cuda.urgency=999", 1, "gpu=1"},
+		{"h_rt=60,cuda.urgency=999", 1, "h_rt=60"},
+	} {
+		if got := placedOn(mixedCluster(t), jobFor(c.asked, "smp", c.slots)); got != c.want {
+			t.Errorf("%s with %d slots: got %s, want %s", c.asked, c.slots, got, c.want)
+		}
+	}
+	off, withoutValue := mixedCluster(t), mixedCluster(t)
+	off.Complexes.Rows[3].Urgency, withoutValue.GlobalHost.Values = "0", nil
+	if got := placedOn(off, jobFor("gpu=4", "", 0)) + " " + placedOn(withoutValue, jobFor("gpu=4", "", 0)); got != "gpu=4 gpu=4" {
+		t.Errorf("where it is of no use, or would keep the job from starting: %s", got)
+	}
+}
+
+func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
+	withQuota := func(rule string) cluster.State {
+		state := mixedCluster(t)
+		state.Quotas = []cluster.QuotaSet{{Name: "own", Enabled: true, Rules: []string{rule}}}
+		return state
+	}
+	down, restricted := mixedCluster(t), mixedCluster(t)
+	down.Hosts[3].Load, restricted.Hosts[3].Access[0] = nil, "owners"
+	for name, c := range map[string]struct {
+		state cluster.State
+		asked string
+		hosts int
+		want  string
+	}{
+		"the most cards":             {mixedCluster(t), "gpu=1", 2, "H100"},
+		"enough hosts":               {mixedCluster(t), "gpu=1", 3, "T4"},
+		"more than any model has":    {mixedCluster(t), "gpu=1", 4, ""},
+		"one host":                   {mixedCluster(t), "gpu=1", 1, ""},
+		"only one model will do":     {mixedCluster(t), "gpu=4", 2, ""},
+		"its own choice":             {mixedCluster(t), "gpu=1,cuda.model=*", 2, "*"},
+		"memory that both have":      {mixedCluster(t), "gpu=1,mf=100G,h_rt=600", 2, "H100"},
+		"memory that one has":        {mixedCluster(t), "gpu=1,mf=300G", 2, ""},
+		"what only qmaster compares": {mixedCluster(t), "gpu=1,p=8", 2, ""},
+		"a host is down":             {down, "gpu=1", 2, "T4"},
+		"a host lacks the -pe":       {mixedCluster(t, "h1/pe_list=smp"), "gpu=1", 2, "T4"},
+		"a host's run time limit":    {mixedCluster(t, "h1/h_rt=00:05:00"), "gpu=1,h_rt=600", 2, "T4"},
+		"a queue's access list":      {mixedCluster(t, "h1/user_lists=owners"), "gpu=1", 2, ""},
+		"a host's access list":       {restricted, "gpu=1", 2, ""},
+		"a forced attribute":         {mixedCluster(t, "h1/complex_values=owned=TRUE"), "gpu=1", 2, ""},
+		"a quota for some hosts":     {withQuota("users bob hosts @h100 to slots=0"), "gpu=1", 2, ""},
+		"a quota for all hosts":      {withQuota("users {*} hosts {*} to slots=8"), "gpu=1", 2, "H100"},
+	} {
+		if got := cluster.ParseAssignments(placedOn(c.state, jobFor(c.asked, "one", c.hosts))).Get("cuda.model"); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}

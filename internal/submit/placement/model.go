@@ -1,0 +1,133 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/fit"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
+)
+
+// oneModel returns the model for a job that could get several on its hosts: the one with the most cards
+// that can serve it alone. It is "" if the job names one, or if the scheduler might never give it that one.
+// Grid Engine cannot be asked for "any, but the same on all hosts".
+func oneModel(c *model.Cluster, job qstat.Submission) string {
+	namesHosts := slices.ContainsFunc(job.Queues, func(queue string) bool { return strings.Contains(queue, "@") })
+	if job.Requests(attribute.Model.Name) || namesHosts || hasQuotaForSomeHosts(c) {
+		return ""
+	}
+	c, job, isKnown := openTo(c, job)
+	if !isKnown {
+		return ""
+	}
+	instances := hostsFor(c, job)
+	cards := cardsByModel(c, instances)
+	if len(cards) < 2 || !haveSameAccess(c, instances) {
+		return ""
+	}
+	byMostCards := func(a, b string) int { return cmp.Or(cmp.Compare(cards[b], cards[a]), cmp.Compare(a, b)) }
+	for _, name := range slices.SortedFunc(maps.Keys(cards), byMostCards) {
+		if name != "" && name != attribute.Mixed && hostsFor(c, withModel(job, name)) != nil {
+			return name
+		}
+	}
+	return ""
+}
+
+func withModel(job qstat.Submission, name string) qstat.Submission {
+	job.Items = append(slices.Clip(job.Items), qstat.Item{Name: attribute.Model.Name, Value: name})
+	return job
+}
+
+func cardsByModel(c *model.Cluster, instances []*fit.Instance) map[string]float64 {
+	type pool struct{ host, model string }
+	sizes, cards := map[pool]float64{}, map[string]float64{}
+	for _, instance := range instances {
+		for _, count := range c.Site.OfWholeCards().Counts {
+			capacity, _ := instance.Value(count.Name)
+			sizes[pool{instance.Host, instance.Model()}] = max(sizes[pool{instance.Host, instance.Model()}], capacity.Amount)
+		}
+	}
+	for pool, size := range sizes {
+		cards[pool.model] += size
+	}
+	return cards
+}
+
+// openTo returns the part of the cluster that is up, offers the job's parallel environment and has limits
+// that the job keeps, with the load values that it asks about; and the job without those limits.
+// isKnown is false if only qmaster could compare one of its items.
+func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.Submission, isKnown bool) {
+	open, limited := *c, map[string]bool{}
+	open.Supplies = nil
+	for i, host := range c.Hosts {
+		supply := c.Supplies[i]
+		supply.Values, supply.Instances = maps.Clone(supply.Values), nil
+		for _, item := range job.Items {
+			load := host.Load.Get(cmp.Or(model.TotalOf(item.Name), item.Name))
+			if _, isStored := supply.Values[item.Name]; !isStored && load != "" {
+				supply.Values[item.Name] = qstat.NewValue(load, qstat.OfHost, qstat.Fixed)
+			}
+		}
+		for j, instance := range host.Instances {
+			isOpen := host.Up() && slices.Contains(cluster.SplitList(instance.Get("pe_list")), job.Environment)
+			for _, item := range job.Items {
+				if limit, isLimit := qstat.Amount(instance.Get(item.Name)); isLimit {
+					asked, _ := qstat.Amount(item.Value)
+					isOpen, limited[item.Name] = isOpen && asked <= limit, true
+				}
+			}
+			if isOpen {
+				supply.Instances = append(supply.Instances, c.Supplies[i].Instances[j])
+			}
+		}
+		open.Supplies = append(open.Supplies, supply)
+	}
+	job = job.Without(func(item qstat.Item) bool { return limited[item.Name] && item.Per == "" })
+	isKnown = !slices.ContainsFunc(job.Items, func(item qstat.Item) bool {
+		return item.Per == "" && (&fit.Resource{Item: item}).Relation() == ""
+	})
+	return new(open.Indexed()), job, isKnown
+}
+
+// haveSameAccess reports whether a job that may use one of the instances may use them all.
+func haveSameAccess(c *model.Cluster, instances []*fit.Instance) bool {
+	among, kinds := map[string]bool{}, map[string]bool{}
+	for _, instance := range instances {
+		among[instance.Name] = true
+	}
+	for _, host := range c.Hosts {
+		for _, instance := range host.Instances {
+			if among[instance.Name()] {
+				forced := list.Where(slices.Concat(host.Values, instance.Values()), func(value cluster.Entry) bool {
+					row, _ := c.Complexes.Find(value.Name)
+					return row.Requestable == "FORCED" && !c.Site.HasCount(row.Name)
+				})
+				kinds[fmt.Sprint(host.Access, cluster.AccessOf(instance.Object), instance.Get("qtype"), forced)] = true
+			}
+		}
+	}
+	return len(kinds) == 1
+}
+
+// hasQuotaForSomeHosts reports whether a rule of the site's may keep a job from some hosts or queues.
+func hasQuotaForSomeHosts(c *model.Cluster) bool {
+	for _, set := range c.Quotas {
+		for _, rule := range set.ParsedRules() {
+			places := cluster.FilterNames(slices.Concat(rule.Hosts, rule.Queues))
+			isForSome := slices.ContainsFunc(places, func(name string) bool { return name != "*" })
+			if set.Enabled && isForSome && !site.IsSetupsRule(rule.Name) {
+				return true
+			}
+		}
+	}
+	return false
+}
