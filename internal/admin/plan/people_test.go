@@ -50,7 +50,7 @@ func TestQuotasFollowThePolicy(t *testing.T) {
 		"quota/gpusensor_users=users alice to gpus_held=4,gpu=4; users {*} to gpus_held=2,gpu=2",
 	}
 	c.wantLinesWith("quota/gpusensor_", all...)
-	c.wantLinesWith("host/global/", "host/global/gpus_held.long=1000000", "host/global/gpus_held=1000000")
+	c.wantLinesWith("host/global/gpus", "host/global/gpus_held.long=1000000", "host/global/gpus_held=1000000")
 
 	if taken := c.setup(Intent{}, allSteps); taken != 0 {
 		t.Errorf("a run that does not know the policy took %d steps", taken)

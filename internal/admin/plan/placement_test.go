@@ -73,12 +73,12 @@ func TestUrgencyGivesWayToTheSitesOwnOrder(t *testing.T) {
 	}
 	for _, own := range []string{
 		"scheduler/global/weight_tickets_share=10000", "scheduler/global/weight_tickets_functional=1",
-		"scheduler/global/weight_waiting_time=0.278000", "complex/gpu=gpu gpu INT <= YES JOB 0 500",
+		"complex/gpu=gpu gpu INT <= YES JOB 0 500",
 	} {
 		if got := urgency(newCell(t, fourH100).set(own)); got != "/" {
 			t.Errorf("with %s: %s", own, got)
 		}
-		c := newCell(t, fourH100).set("scheduler/global/weight_waiting_time=0.000000")
+		c := newCell(t, fourH100).set("scheduler/global/weight_tickets_share=0")
 		if got := urgency(c) + " " + urgency(c.set(own)); got != "1000/1024 0/1024" {
 			t.Errorf("before and after %s: %s", own, got)
 		}

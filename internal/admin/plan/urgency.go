@@ -12,11 +12,10 @@ import (
 // standardUrgency is Grid Engine's for a slot.
 const standardUrgency = "1000"
 
-// sitesOrderCounts reports whether the site orders waiting jobs by fair share, by their age or by its
-// own urgency for cards. Ours would outweigh that.
+// sitesOrderCounts reports whether the site orders waiting jobs by fair share or by its own urgency for
+// cards. Ours would outweigh that.
 func (v *view) sitesOrderCounts() bool {
-	weights := list.Map([]string{"weight_tickets_functional", "weight_tickets_share", "weight_waiting_time"},
-		v.SchedulerConfiguration.Get)
+	weights := list.Map([]string{"weight_tickets_functional", "weight_tickets_share"}, v.SchedulerConfiguration.Get)
 	for _, count := range v.site.Counts {
 		row, _ := v.Complexes.Find(count.Name)
 		weights = append(weights, row.Urgency)

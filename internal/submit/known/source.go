@@ -15,7 +15,7 @@ type Source interface {
 	// Definitions fills in the complexes, the parallel environments and the cluster queues, up to a
 	// failure: a plain submit host may read none of them, or only the complexes.
 	Definitions(ctx context.Context, s *cluster.State) error
-	// Hosts fills in those, with their queue instances.
+	// Hosts fills in those, with their queue instances and the quotas.
 	Hosts(ctx context.Context, s *cluster.State) error
 }
 
@@ -45,6 +45,9 @@ func (q Qconf) Hosts(ctx context.Context, s *cluster.State) (err error) {
 		return err
 	}
 	if s.GlobalHost, err = q.Client.GlobalHost(ctx); err != nil {
+		return err
+	}
+	if s.Quotas, err = q.Client.Quotas(ctx); err != nil {
 		return err
 	}
 	s.Instances, err = q.Client.Instances(ctx, "*@*")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -51,41 +52,64 @@ func seededDay(seed uint64) (jobs []dayJob) {
 	return jobs
 }
 
-// BenchmarkBusyDay replays one day on two cells at once, each with four H100s in one host and two
-// T4s in another. Both have had plain setup, and the second then loses the JSV that places jobs.
+// BenchmarkBusyDay replays some days, all at the same time, each on two cells with four H100s in one host
+// and two T4s in another. Both have had plain setup, and one then loses the JSV that places jobs.
+// It logs each day's figures, and reports their means.
 func BenchmarkBusyDay(b *testing.B) {
-	cells := map[string]*testcell.Cell{"placed": nil, "unplaced": nil}
-	for name := range cells {
-		c := testcell.Start(b, program, 2)
-		c.Nodes[0].GPUs.Fill(4, testdriver.H100)
-		c.Nodes[1].GPUs.Fill(2, testdriver.T4)
-		c.Master.Run("gpusensor setup")
-		c.Write("timed", `start=$(date +%s.%N); sleep $4; echo $1 $2 $3 $start $(date +%s.%N) >>runs`+"\n")
-		cells[name] = c
+	const days = 6
+	var placed, unplaced [days]*testcell.Cell
+	for day := range days {
+		placed[day], unplaced[day] = dayCell(b), dayCell(b)
+		unplaced[day].Master.Run(editGlobal("jsv_url", "none"))
 	}
-	cells["unplaced"].Master.Run(editGlobal("jsv_url", "none"))
-
-	var script strings.Builder
-	for _, job := range seededDay(1) {
-		fmt.Fprintf(&script, "(sleep %.1f; qsub -cwd -j y -o /dev/null -t 1-%d -l %s timed %s %d $(date +%%s.%%N) %.1f) &\n",
-			job.at*dayHour.Seconds(), job.tasks, job.request, job.kind, job.cards, job.length*dayHour.Seconds())
-	}
-	for _, c := range cells {
-		c.Master.Run(c.Write("day", "#!/bin/bash\n"+script.String()+"wait; touch submitted\n") + " >day.log 2>&1 &")
-	}
-	for name, c := range cells {
-		for c.Master.Run(`[ -e submitted ] && [ -z "$(qstat)" ] || echo busy`) != "" {
-			time.Sleep(5 * time.Second)
+	for day := range days {
+		var script strings.Builder
+		for _, job := range seededDay(uint64(day + 1)) {
+			fmt.Fprintf(&script, "(sleep %.1f; qsub -cwd -j y -o /dev/null -t 1-%d -l %s timed %s %d $(date +%%s.%%N) %.1f) &\n",
+				job.at*dayHour.Seconds(), job.tasks, job.request, job.kind, job.cards, job.length*dayHour.Seconds())
 		}
-		reportDay(b, name, c.Master.Run("cat runs"))
+		for _, c := range []*testcell.Cell{placed[day], unplaced[day]} {
+			c.Master.Run(c.Write("day", "#!/bin/bash\n"+script.String()+"wait; touch submitted\n") + " >day.log 2>&1 &")
+		}
+	}
+	means := map[string]float64{}
+	for day := range days {
+		before, after := figuresOfDay(b, unplaced[day]), figuresOfDay(b, placed[day])
+		line := fmt.Sprint("day ", day+1)
+		for _, unit := range slices.Sorted(maps.Keys(before)) {
+			line += fmt.Sprintf("; %s %.2f to %.2f", unit, before[unit], after[unit])
+			means["unplaced-"+unit] += before[unit] / days
+			means["placed-"+unit] += after[unit] / days
+		}
+		b.Log(line)
+	}
+	for unit, mean := range means {
+		b.ReportMetric(mean, unit)
 	}
 }
 
-// reportDay takes a line for each run. The use of the cards is that between the first submission and the last end.
-func reportDay(b *testing.B, name, runs string) {
+// dayCell has the scheduler's own times compressed as the day's are.
+func dayCell(b *testing.B) *testcell.Cell {
 	b.Helper()
+	c := testcell.Start(b, program, 2)
+	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
+	c.Nodes[1].GPUs.Fill(2, testdriver.T4)
+	c.Master.Run(fmt.Sprintf(`gpusensor setup
+		qconf -ssconf | awk '$1 == "weight_waiting_time" { $2 *= %d } $1 == "params" { $2 = "DURATION_OFFSET=1" } 1' >s
+		qconf -Msconf s`, time.Hour/dayHour) + "\n" + editGlobal("load_report_time", "00:00:10"))
+	c.Write("timed", `start=$(date +%s.%N); sleep $4; echo $1 $2 $3 $start $(date +%s.%N) >>runs`+"\n")
+	return c
+}
+
+// figuresOfDay waits for its end, and returns them by their units. The use of the cards is that between
+// the first submission and the last end.
+func figuresOfDay(b *testing.B, c *testcell.Cell) map[string]float64 {
+	b.Helper()
+	for c.Master.Run(`[ -e submitted ] && [ -z "$(qstat)" ] || echo busy`) != "" {
+		time.Sleep(5 * time.Second)
+	}
 	waits, first, last, held := map[string][]float64{}, math.Inf(1), 0.0, 0.0
-	for line := range strings.Lines(runs) {
+	for line := range strings.Lines(c.Master.Run("cat runs")) {
 		var kind string
 		var cards, submitted, start, end float64
 		_, err := fmt.Sscan(line, &kind, &cards, &submitted, &start, &end)
@@ -99,8 +123,8 @@ func reportDay(b *testing.B, name, runs string) {
 		}
 		return mean
 	}
-	b.ReportMetric(slices.Max(waits["four"]), name+"-longest-h-for-4-cards")
-	b.ReportMetric(mean(waits["large"]), name+"-mean-h-for-80G")
-	b.ReportMetric(mean(waits["any"]), name+"-mean-h-for-any")
-	b.ReportMetric(100*held/6/(last-first), name+"-%-use")
+	return map[string]float64{
+		"longest-h-for-4-cards": slices.Max(waits["four"]), "mean-h-for-80G": mean(waits["large"]),
+		"mean-h-for-any": mean(waits["any"]), "%-use": 100 * held / 6 / (last - first),
+	}
 }
