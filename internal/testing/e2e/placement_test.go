@@ -37,10 +37,36 @@ func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 
 	// Only node01 is of use to the next large job, which has no h_rt. A short job may fill its free card.
 	large := submit(alice, "-l gpu=4,h=node01 probe")
-	later := submit(alice, "-l gpu=1 task")
+	later := submit(alice, "-pe smp 4 -l gpu=1 task") // which Grid Engine would put first, for its slots
 	wantText(t, runJob(alice, "-l gpu=1,h_rt=600 probe"), "visible=0")
 	wantEqual(t, jobState(c, later), "qw")
 	alice.Run("touch stop." + burst)
 	wantText(t, finish(alice, large), "visible=0,1,2,3")
 	awaitHosts(later, "node03")
+
+	// A job that needs a large card is served before an earlier one that would take any.
+	filler := submit(alice, "-t 1-5 -l gpu=1 task")
+	awaitHosts(filler, "node01 node01 node01 node01 node03")
+	anyCard, only80G := submit(alice, "-l gpu=1 task"), submit(alice, "-l gpu=1,cuda.mem=80G task")
+	wantNoText(t, alice.Run("gpusensor why "+only80G), "urgency")
+	alice.Run("touch stop." + filler + ".5")
+	awaitHosts(only80G, "node01")
+	wantEqual(t, jobState(c, anyCard), "qw")
+}
+
+func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 3)
+	c.Nodes[2].GPUs.Fill(1, testdriver.T4)
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("each", "1") + "qconf -aattr queue pe_list each all.q")
+	equip(c, "", []int{1, 1})
+	alice := c.Master.As("alice")
+	holder := submit(alice, "-l gpu=1,h=node02 holder")
+	alice.Await("grep -q visible out." + holder)
+	c.Write("hosts", `cut -d" " -f1 $PE_HOSTFILE | sort | xargs`)
+	alike := submit(alice, "-pe each 2 -l gpu=1 hosts")
+	alice.Run("qalter -R n " + alike)
+	wantEqual(t, runJob(alice, "-pe each 2 -l gpu=1,cuda.model='*' hosts"), "node01 node03")
+	finish(alice, holder)
+	wantEqual(t, finish(alice, alike), "node01 node02")
 }
