@@ -65,7 +65,7 @@ func epilogCommand() *cli.Command {
 			case c.Bool("observe"):
 				return nil
 			}
-			return hooks.Epilog(hookOptions(c), os.Stdout, os.Stderr)
+			return withStatus(hooks.Epilog(hookOptions(c), os.Stdout, os.Stderr))
 		},
 	}
 }

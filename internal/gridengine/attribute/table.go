@@ -39,6 +39,7 @@ type Host struct {
 	Observed   Observed
 	// UsageLag is for how many seconds the usage records have been held up.
 	UsageLag int
+	Faulted  FaultedJobs
 }
 
 // Observed sums up what hooks in observe mode have seen on a host.
@@ -125,13 +126,15 @@ var (
 		func(h *Host) value { return number(h.Observed.Unasked).when(h.Observed.Jobs > 0) }}
 	UnaskedJobs = Row[Host]{prefix + "unaskedJobs", "RESTRING", exactly, "The latest of these with their users, as in `17:alice/23:bob`",
 		func(h *Host) value { return textValue(h.Observed.LatestUnasked) }}
+	TaskFaults = Row[Host]{prefix + "taskFaults", "RESTRING", exactly, "While the host has parallel jobs of other master hosts: the time in ms, then those whose cards have failed",
+		func(h *Host) value { return h.Faulted.value() }}
 	UsageLag = Row[Host]{prefix + "usageLag", "INT", atMost, "Seconds for which usage records have not reached the shared folder; absent while they do",
 		func(h *Host) value { return number(h.UsageLag).when(h.UsageLag > 0) }}
 )
 
 // OfHost lists them in the order of the report.
 var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Unconfined, Confinement, Launcher, SlowStart,
-	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}

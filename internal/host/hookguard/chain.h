@@ -119,6 +119,6 @@ __attribute__((noreturn)) static void run_hook(const char *program, char **argv,
   if (!has_script) guard(program, argv, environment);
   long child = CALL(clone, SIGCHLD);
   if (child == 0) guard(program, argv, environment);
-  wait_for(child);
-  exit_with(run_sites_own(program, hook, with + 1, environment));
+  int requeue = child > 0 && wait_for(child) == REQUEUE, status = run_sites_own(program, hook, with + 1, environment);
+  exit_with(status == 0 && requeue ? REQUEUE : status);
 }

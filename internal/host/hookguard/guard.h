@@ -175,7 +175,7 @@ static void explain_crash(const char *program, int exit_code, const char *too_lo
 }
 
 /* Runs the program as the hook that argv names, and exits with a status that affects only
- * the job. What a failed epilog leaves is cleaned up later, so an epilog never fails the job. */
+ * the job. What a failed epilog leaves is cleaned up later, so an epilog at most requeues the job. */
 __attribute__((noreturn)) static void guard(const char *program, char **argv, char **environment) {
   int is_prolog = equal(command_of(argv), "prolog"), ends[2] = {-1, -1}, status = 0;
   if (has_argument(argv, "--observe") && in_a_job(environment)) {
@@ -202,7 +202,7 @@ __attribute__((noreturn)) static void guard(const char *program, char **argv, ch
   int is_usage_error = code == 2 && starts_with(child_stderr.text, "gpusensor: ");
   if (code == 0 || code == REQUEUE || code == JOB_ERROR || code == NOT_IN_A_JOB || is_usage_error) {
     CALL(write, STDERR_FILENO, child_stderr.text, child_stderr.length);
-    if (!in_a_job(environment) || (is_prolog && code != NOT_IN_A_JOB && !is_usage_error)) exit_with(code);
+    if (code == REQUEUE || !in_a_job(environment) || (is_prolog && code != NOT_IN_A_JOB && !is_usage_error)) exit_with(code);
   } else if (is_prolog) {
     explain_crash(program, code, too_low);
   }

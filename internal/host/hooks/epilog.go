@@ -14,29 +14,35 @@ import (
 	"gpusensor/internal/sys/syslog"
 )
 
-// Epilog takes the job's GPUs back, and tells it what went wrong with them. What it cannot
-// clean up is left to a later sweep, so it fails only outside a job.
-func Epilog(options Options, out, warnings io.Writer) error {
+// Epilog takes the job's GPUs back, tells it what went wrong with them, and requeues it if that
+// has made it fail. What it cannot clean up is left to a later sweep, so it fails only outside a job.
+func Epilog(options Options, out, warnings io.Writer) (status int, err error) {
 	h, err := findHook(options)
 	if errors.Is(err, ErrNotInAJob) {
-		return err
+		return 1, err
 	}
 	if err == nil {
-		err = h.epilog(out, warnings)
+		h.ownsStatus = statusReachesShepherd()
+		status, err = h.epilog(out, warnings)
 	}
 	if err != nil {
 		syslog.Printf("epilog: %s", hint.Line(err))
 	}
-	return nil
+	return status, nil
 }
 
-func (h *hook) epilog(out, warnings io.Writer) error {
+func (h *hook) epilog(out, warnings io.Writer) (status int, err error) {
 	g, granted, _ := grant.Of(h.Spool, h.Job)
-	hadGPUs := granted && len(g.Units) > 0
+	hadGPUs, failed := granted && len(g.Units) > 0, granted && h.FailedByItself()
 	if hadGPUs {
 		h.noteLastXIDs()
 	}
-	err := h.release()
+	if hadGPUs && failed { // a read makes the sensor note the driver's events for the jobs that have a grant
+		gpus := h.openGPUs(probeTimeout)
+		gpus.Read()
+		gpus.Close()
+	}
+	err = h.release()
 	var snapshot gpu.Snapshot
 	var gpus *relay.GPUs
 	if hadGPUs {
@@ -51,11 +57,20 @@ func (h *hook) epilog(out, warnings io.Writer) error {
 	if summary := h.endUsage(snapshot.Devices); summary != "" {
 		_, _ = fmt.Fprintln(out, summary)
 	}
-	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
 	if hadGPUs {
 		h.awaitLowerQuota(g, snapshot, gpus)
 	}
-	return err
+	if failed { // last, so that a qdel during the wait is seen
+		line, requeue := h.rerunAfterFault(hadGPUs)
+		if line != "" {
+			printLines(warnings, []string{line})
+		}
+		if requeue {
+			status = StatusRequeue
+		}
+	}
+	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
+	return status, err
 }
 
 // release kills the processes that the job left on its GPUs, and then ends its grant.

@@ -159,7 +159,8 @@ func (j testJob) prolog() (status int, output string) {
 
 func (j testJob) epilog() (output string) {
 	var out strings.Builder
-	j.host.check(j.hook().epilog(&out, &out))
+	_, err := j.hook().epilog(&out, &out)
+	j.host.check(err)
 	return out.String()
 }
 

@@ -56,6 +56,8 @@ type hook struct {
 	requestsCount func() (bool, error)
 	// immediate says that qmaster has shown the job to have "-now y".
 	immediate bool
+	// ownsStatus says that the shepherd gets the hook's exit status.
+	ownsStatus bool
 	// titles and elsewhere are for the usage record.
 	titles    qstat.Titles
 	elsewhere []usage.Booking

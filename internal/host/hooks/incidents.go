@@ -59,20 +59,23 @@ func (h *hook) noteFailedCards(g grant.Grant, snapshot gpu.Snapshot) {
 	}
 	if failures != nil {
 		_ = h.host.Locked(5*time.Second, func() error {
-			h.host.NoteCardIncidents(h.Job, failures...)
+			h.host.NoteCardFaults(h.Job, failures...)
 			return nil
 		})
 	}
 }
 
-// incidentLines returns the incidents that are not yet in the job's output, from this host and
-// from the others whose spool directory can be seen from here.
-func (h *hook) incidentLines() (lines []string) {
-	var hosts []state.Host
+// visibleHosts returns the job's other hosts, whose spool directories may be seen from here, and then this one.
+func (h *hook) visibleHosts() (hosts []state.Host) {
 	for _, other := range h.OtherHosts() {
 		hosts = append(hosts, state.Host{Spool: h.Spool.Beside(other.Name)})
 	}
-	for _, host := range append(hosts, h.host) {
+	return append(hosts, h.host)
+}
+
+// incidentLines returns the incidents that are not yet in the job's output.
+func (h *hook) incidentLines() (lines []string) {
+	for _, host := range h.visibleHosts() {
 		incidents := host.Incidents(h.Job)
 		tell := func(sentence string) {
 			lines = append(lines, fmt.Sprintf("job %s on %s: %s", h.Job, host.Name(), sentence))

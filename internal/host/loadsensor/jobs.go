@@ -104,7 +104,7 @@ func (k *keeper) noteFailedCards(grants []grant.Grant, devices []gpu.Device) {
 	for _, g := range grants {
 		if failures := state.CardFailures(g, devices); failures != nil {
 			_ = k.host.Locked(lockTimeout, func() error {
-				k.host.NoteCardIncidents(g.JobID, failures...)
+				k.host.NoteCardFaults(g.JobID, failures...)
 				return nil
 			})
 		}

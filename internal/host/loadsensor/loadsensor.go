@@ -115,6 +115,7 @@ func (s *Sensor) Report() attribute.Report {
 	s.listen()
 	s.keeper.sweep()
 	s.keeper.watchRequeues()
+	began := time.Now()
 	report := s.readGPUs()
 	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.reports < firstReports
 	if report.First {
@@ -134,6 +135,7 @@ func (s *Sensor) Report() attribute.Report {
 
 	stateError := s.keeper.stateError(bookingsError, cmp.Or(announceError, xidError))
 	release := s.keeper.addBookings(&report, counting, bookings, activity, stateError == nil)
+	report.Faulted = s.keeper.faultedJobs(bookings.Jobs, began)
 	report.Confinement = s.keeper.confinement(s.jobs)
 	report.Observed = s.keeper.observe(report.Snapshot, counting)
 	if s.siteFile.err == nil {

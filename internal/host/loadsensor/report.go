@@ -61,6 +61,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings sta
 	hasTrouble := sum.outOfService+sum.occupied > 0 || cardsAreMissing || !stateIsKnown
 	withholdsCards := k.hasState && hasTrouble && !bookings.MIGLeftAlone && (sum.held || k.hooksInUse())
 	supply := pick.Supply{Site: s, Bookings: bookings, Cards: cards, MostCards: k.inventory.Most}
+	supply.Bookings.Grants = k.withoutTasksFailedUnits(supply)
 	if withholdsCards {
 		report.Unusable += sum.occupied
 	}

@@ -26,6 +26,8 @@ type Incidents struct {
 	Told bool `json:"told,omitempty"`
 	// Cards has a sentence for each thing that has happened to one of its GPUs.
 	Cards []string `json:"cards,omitempty"`
+	// Fault says that one of those is a failure of the card, and not of the program.
+	Fault bool `json:"fault,omitempty"`
 	// Slow has a sentence for each of its cards that has been slow.
 	Slow []string `json:"slow,omitempty"`
 	// OverShare says how it went over its share of a card, and ToldOverShare that its output has that already.
@@ -62,17 +64,23 @@ func (h Host) ForgetIncidents(id spool.JobID) {
 	_ = h.Spool.AsOwner(func() error { return file.Remove(h.incidentsFile(id)) })
 }
 
-// NoteCardIncidents adds and logs the sentences that are new. The caller holds the lock.
-func (h Host) NoteCardIncidents(id spool.JobID, sentences ...string) {
+// NoteCardFaults is noteCardIncidents for failures of the job's cards.
+func (h Host) NoteCardFaults(id spool.JobID, sentences ...string) {
+	h.noteCardIncidents(id, true, sentences...)
+}
+
+// noteCardIncidents adds and logs the sentences that are new. The caller holds the lock.
+func (h Host) noteCardIncidents(id spool.JobID, fault bool, sentences ...string) {
 	incidents := h.Incidents(id)
-	before := len(incidents.Cards)
+	before, isFirstFault := len(incidents.Cards), fault && !incidents.Fault
+	incidents.Fault = incidents.Fault || fault
 	for _, sentence := range sentences {
-		if !slices.Contains(incidents.Cards, sentence) && len(incidents.Cards) < maxCardIncidents {
+		if !slices.Contains(incidents.Cards, sentence) && (isFirstFault || len(incidents.Cards) < maxCardIncidents) {
 			incidents.Cards = append(incidents.Cards, sentence)
 			h.Logf("job %s: %s", id, sentence)
 		}
 	}
-	if len(incidents.Cards) > before {
+	if len(incidents.Cards) > before || isFirstFault {
 		h.SaveIncidents(id, incidents)
 	}
 }
