@@ -36,9 +36,6 @@ type Report struct {
 	// and so keeps those of an execd that was killed. These have a placeholder for each value
 	// that comes and goes, and the next one drops it.
 	First bool
-	// Early keeps the placeholders for a report that follows closely. execd takes back only a value
-	// that qmaster has acknowledged before the next report, and would leave any other for ever.
-	Early bool
 }
 
 // placeholder is read as no value.
@@ -93,7 +90,7 @@ func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 func (r *Report) appendTo(block []byte, hostField string) []byte {
 	block = append(block, "begin\n"...)
 	block = appendLines(block, hostField, OfHost, &r.Host)
-	if r.First || r.Early {
+	if r.First {
 		block = appendPlaceholders(block, hostField, []Row[Host]{Profiles, UsageLag, BadJobSettings}, &r.Host)
 	}
 	groups := r.Groups.Rows()
@@ -110,7 +107,7 @@ func (r *Report) appendTo(block []byte, hostField string) []byte {
 		if n < len(r.Uses) && !r.Groups.NoLive {
 			block = appendLines(block, prefix, OfUse, &r.Uses[n])
 		}
-		if (r.First || r.Early) && !r.Groups.NoLive {
+		if r.First && !r.Groups.NoLive {
 			var use Use
 			if n < len(r.Uses) {
 				use = r.Uses[n]

@@ -42,7 +42,7 @@ type Sensor struct {
 	hasLauncher bool
 
 	badJobSettings bool
-	reports        int
+	opening        opening
 
 	source   source.Source
 	keeper   *keeper
@@ -51,15 +51,7 @@ type Sensor struct {
 	// The errors that were logged last, so that each is logged once.
 	loggedFault          gpu.Fault
 	loggedInventoryError string
-	// lastFirstReport is zero where execd has not started the sensor.
-	lastFirstReport time.Time
 }
-
-// firstReports is two, since execd does not pass on the one that it asks for as it starts.
-const firstReports = 2
-
-// acknowledgementTime is how long a busy execd may take to hear that qmaster has a report.
-const acknowledgementTime = 4 * time.Second
 
 // jobSettings are the settings that the inventory keeps for hooks that find the configuration broken.
 type jobSettings struct {
@@ -116,12 +108,7 @@ func (s *Sensor) Report() attribute.Report {
 	s.keeper.sweep()
 	s.keeper.watchRequeues()
 	report := s.readGPUs()
-	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.reports < firstReports
-	if report.First {
-		s.lastFirstReport = time.Now()
-	}
-	report.Early = time.Since(s.lastFirstReport) < acknowledgementTime
-	s.reports++
+	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.opening.includes(time.Now())
 	s.updateInventory(report.Snapshot, counting)
 	var xidError error
 	if s.source.Replay == "" {

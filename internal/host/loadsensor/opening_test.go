@@ -1,0 +1,44 @@
+package loadsensor
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"gpusensor/internal/gridengine/attribute"
+)
+
+func TestFirstReportsLastUntilQmasterCanHaveOne(t *testing.T) {
+	for _, c := range []struct{ first, later []time.Duration }{
+		{first: []time.Duration{0, 40}, later: []time.Duration{80, 120}},
+		{first: []time.Duration{0, 0, 1, 2, 3}, later: []time.Duration{4, 5}},
+		{first: []time.Duration{0, 10, 13}, later: []time.Duration{14}},
+	} {
+		var o opening
+		for i, second := range append(c.first, c.later...) {
+			if got := o.includes(time.Unix(1e9, 0).Add(second * time.Second)); got != (i < len(c.first)) {
+				t.Errorf("%v: got %v for report %d", c, got, i)
+			}
+		}
+	}
+}
+
+func TestOnlyFirstReportsToExecdHavePlaceholders(t *testing.T) {
+	host := newTestHost(t, eightH100)
+	hasPlaceholders := func(s *Sensor) bool {
+		var out strings.Builder
+		host.check(attribute.Serve(strings.NewReader("\n"), &out, "a", s.Report))
+		return strings.Contains(out.String(), "a:cuda.profiles:NONE\n")
+	}
+	s := host.start()
+	if !hasPlaceholders(s) || !hasPlaceholders(s) {
+		t.Error("a first report has none")
+	}
+	if s.opening.ends = time.Now(); hasPlaceholders(s) {
+		t.Error("a later report has them")
+	}
+	byHand := host.options()
+	if byHand.Spool = ""; hasPlaceholders(host.startWith(byHand)) {
+		t.Error("a sensor that is run by hand has them")
+	}
+}
