@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum { NOT_IN_A_JOB = 1, REQUEUE = 99, JOB_ERROR = 100, CANNOT_EXECUTE = 127 };
-enum { TIMEOUT_SECONDS = 110 }; /* Grid Engine allows 120 */
+enum { TIMEOUT_SECONDS = 110 }; /* Grid Engine allows 120, unless the site has set another SCRIPT_TIMEOUT */
 
 /* The child is marked by its name, since any variable could be the submitter's. */
 static char guarded_name[] = "gpusensor-hook";
@@ -137,9 +137,10 @@ __attribute__((noreturn)) static void exec_hook(const char *program, char **argv
 
 /* The start of what the child wrote to its standard error. It is held back until the child
  * has exited normally, so that a job never gets a trace of the Go runtime. */
-static struct { char text[8192]; long length; } child_stderr;
+static struct { char text[8192]; long start, length; } child_stderr;
 
-/* Reads the pipe until the child closes it by ending. Returns 0 if time runs out first. */
+/* Reads the pipe until the child closes it by ending. Returns 0 if time runs out first. The child
+ * can shorten that time by beginning with a NUL and a byte for the seconds: see limitGuard in package hooks. */
 static int buffer_stderr(int error_pipe) {
   struct { long seconds, nanoseconds; } left = {TIMEOUT_SECONDS, 0}; /* ppoll counts it down */
   for (;;) {
@@ -152,6 +153,11 @@ static int buffer_stderr(int error_pipe) {
                     : CALL(read, error_pipe, overflow, sizeof overflow);
     if (got <= 0) return 1;
     if (room) child_stderr.length += got;
+    if (child_stderr.length >= 2 && !child_stderr.text[0] && !child_stderr.start) {
+      unsigned char seconds = child_stderr.text[1];
+      if (seconds <= left.seconds) left.seconds = seconds, left.nanoseconds = 0;
+      child_stderr.start = 2;
+    }
   }
 }
 
@@ -199,9 +205,9 @@ __attribute__((noreturn)) static void guard(const char *program, char **argv, ch
 
   int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   /* The Go runtime exits with 2 as well. */
-  int is_usage_error = code == 2 && starts_with(child_stderr.text, "gpusensor: ");
+  int is_usage_error = code == 2 && starts_with(child_stderr.text + child_stderr.start, "gpusensor: ");
   if (code == 0 || code == REQUEUE || code == JOB_ERROR || code == NOT_IN_A_JOB || is_usage_error) {
-    CALL(write, STDERR_FILENO, child_stderr.text, child_stderr.length);
+    CALL(write, STDERR_FILENO, child_stderr.text + child_stderr.start, child_stderr.length - child_stderr.start);
     if (!in_a_job(environment) || (is_prolog && code != NOT_IN_A_JOB && !is_usage_error)) exit_with(code);
   } else if (is_prolog) {
     explain_crash(program, code, too_low);

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/sys/syslog"
+
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/sys/proc"
 )
@@ -29,34 +32,34 @@ func (s SiteScript) String() string {
 
 // SitesProlog prepares for a site's prolog that runs as the named user, or for "" as the job's owner.
 func SitesProlog(options Options, name string) (SiteScript, error) {
-	h, err := findHook(options)
+	task, _, err := findTask(options.RunDir)
 	if err != nil {
 		return SiteScript{}, err
 	}
-	return h.siteScript(name)
+	return siteScript(task, name)
 }
 
 // SitesEpilog is SitesProlog for an epilog. It also takes back the variables that gpusensor's
 // prolog set, so that a script which locks cards of its own choice unlocks the same ones.
 func SitesEpilog(options Options, name string) (SiteScript, error) {
-	h, err := findHook(options)
+	task, _, err := findTask(options.RunDir)
 	if err != nil {
 		return SiteScript{}, err
 	}
-	lines, _ := h.Environment()
+	lines, _ := task.Environment()
 	rest, restored := grant.WithoutVariables(lines)
 	if len(rest) < len(lines) {
-		if err := h.SetEnvironment(rest); err != nil {
-			h.host.Logf("the site's epilog of job %s finds gpusensor's variables in its environment file: %v", h.Job, err)
+		if err := task.SetEnvironment(rest); err != nil {
+			syslog.Printf("the site's epilog of job %s finds gpusensor's variables in its environment file: %v", task.Job, err)
 		}
 	}
-	script, err := h.siteScript(name)
+	script, err := siteScript(task, name)
 	script.Variables = append(script.Variables, restored...)
 	return script, err
 }
 
-func (h *hook) siteScript(name string) (script SiteScript, err error) {
-	owner, err := h.Owner()
+func siteScript(task spool.Task, name string) (script SiteScript, err error) {
+	owner, err := task.Owner()
 	if err != nil {
 		return script, err
 	}
@@ -70,20 +73,20 @@ func (h *hook) siteScript(name string) (script SiteScript, err error) {
 	}
 	script.IDs = append([]string{account.Uid, account.Gid}, groups...)
 	if account.Username == owner {
-		script.Variables = h.withheldVariables()
+		script.Variables = withheldVariables(task)
 	}
 	return script, nil
 }
 
 // withheldVariables returns those of the job's that Grid Engine keeps from a hook which runs
 // as another user, as the guard does. TMPDIR is one.
-func (h *hook) withheldVariables() (withheld []string) {
+func withheldVariables(task spool.Task) (withheld []string) {
 	given := map[string]bool{}
 	for _, variable := range (proc.Process{PID: os.Getppid()}).Environment() {
 		name, _, _ := strings.Cut(variable, "=")
 		given[name] = true
 	}
-	lines, _ := h.Environment()
+	lines, _ := task.Environment()
 	return slices.DeleteFunc(lines, func(line string) bool {
 		name, _, isVariable := strings.Cut(line, "=")
 		return !isVariable || given[name] || strings.Contains(line, "\x00")

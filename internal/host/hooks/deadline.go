@@ -1,6 +1,12 @@
 package hooks
 
-import "time"
+import (
+	"os"
+	"time"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/sys/proc"
+)
 
 // Each of these is cut to what is left of the hook's time.
 const (
@@ -32,4 +38,23 @@ func (h *hook) countFrom(start time.Time) {
 	if end := time.Now().Add(max(left, atLeast)); end.Before(h.deadline) {
 		h.deadline = end
 	}
+}
+
+// startOfScript returns when the shepherd started the prolog or epilog that this process is a part of.
+func startOfScript() time.Time {
+	whole, _ := proc.Self().ShepherdsChild()
+	return time.Now().Add(-whole.Age())
+}
+
+// limitGuard tells the guard when to end this process at the latest. That also holds where it hangs
+// in a call without a deadline, such as one to the common directory. Nothing may have been written
+// to standard error before.
+func limitGuard(task spool.Task) {
+	_, _ = os.Stderr.Write([]byte{0, guardSeconds(task.ScriptTimeout() - time.Since(startOfScript()))})
+}
+
+// guardSeconds takes what is left of the shepherd's time.
+func guardSeconds(left time.Duration) byte {
+	const toExit = 3 * time.Second
+	return byte(min(max((left-toExit)/time.Second, 1), 255))
 }

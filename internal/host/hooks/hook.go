@@ -75,49 +75,68 @@ type hook struct {
 
 // findHook returns the hook for the job whose shepherd started this process.
 func findHook(options Options) (*hook, error) {
-	shepherd, ok := proc.Self().Shepherd()
+	task, shepherd, err := findTask(options.RunDir)
+	if err != nil {
+		return nil, err
+	}
+	if os.Geteuid() != 0 {
+		host, err := state.Open(options.RunDir)
+		if err != nil {
+			return nil, err
+		}
+		return newHook(task, shepherd.PID, host, options), nil
+	}
+	environment, err := shepherd.Environ()
+	if err != nil {
+		return nil, err
+	}
+	return newRootHook(task, shepherd.PID, environment, options), nil
+}
+
+// findTask returns the job whose shepherd started this process, and limits the guard to its time.
+// It reads nothing in the common directory.
+func findTask(runDir string) (task spool.Task, shepherd procfs.Proc, err error) {
+	pid, ok := proc.Self().Shepherd()
 	if !ok {
-		return nil, hint.With(ErrNotInAJob, "install it with gpusensor setup; where /proc is mounted with hidepid, it must run as root")
+		const remedy = "install it with gpusensor setup; where /proc is mounted with hidepid, it must run as root"
+		return task, shepherd, hint.With(ErrNotInAJob, remedy)
+	}
+	if shepherd, err = procfs.NewProc(pid); err != nil {
+		return task, shepherd, err
 	}
 	if os.Geteuid() == 0 {
-		return findHookAsRoot(shepherd, options)
+		task, err = taskOfShepherd(shepherd)
+	} else {
+		task, err = announcedTask(pid, runDir)
 	}
-	return findHookAsUser(shepherd, options)
+	if err == nil {
+		limitGuard(task)
+	}
+	return task, shepherd, err
 }
 
-// findHookAsRoot takes the job and execd's environment from the shepherd's process.
-func findHookAsRoot(shepherd int, options Options) (*hook, error) {
-	process, err := procfs.NewProc(shepherd)
-	if err != nil {
-		return nil, err
-	}
-	dir, err := process.Cwd()
-	if err != nil {
-		return nil, err
-	}
-	environment, err := process.Environ()
-	if err != nil {
-		return nil, err
-	}
+// taskOfShepherd needs root.
+func taskOfShepherd(shepherd procfs.Proc) (spool.Task, error) {
+	dir, err := shepherd.Cwd()
 	task, ok := spool.TaskAt(dir)
-	if !ok {
-		return nil, fmt.Errorf("the shepherd's directory %s is not a job's", dir)
+	if err == nil && !ok {
+		err = fmt.Errorf("the shepherd's directory %s is not a job's", dir)
 	}
-	return newRootHook(task, shepherd, environment, options), nil
+	return task, err
 }
 
-// findHookAsUser relies on what the load sensor announced, since only root can read the
-// shepherd's directory and environment.
-func findHookAsUser(shepherd int, options Options) (*hook, error) {
-	host, err := state.Open(options.RunDir)
+// announcedTask relies on what the load sensor announced, since only root can read the
+// shepherd's directory.
+func announcedTask(shepherd int, runDir string) (spool.Task, error) {
+	host, err := state.Open(runDir)
 	if err != nil {
-		return nil, hint.With(err, "a hook that does not run as root needs the sensor: run gpusensor setup")
+		return spool.Task{}, hint.With(err, "a hook that does not run as root needs the sensor: run gpusensor setup")
 	}
 	task, ok := host.Spool.TaskOf(proc.Self())
 	if !ok {
-		return nil, fmt.Errorf("no job in %s has the shepherd %d", host.Spool, shepherd)
+		err = fmt.Errorf("no job in %s has the shepherd %d", host.Spool, shepherd)
 	}
-	return newHook(task, shepherd, host, options), nil
+	return task, err
 }
 
 // newRootHook is newHook for root, which does not need the load sensor to have run.

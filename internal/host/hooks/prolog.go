@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"gpusensor/internal/hint"
-	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/sys/syslog"
 )
 
@@ -27,8 +26,7 @@ func Prolog(options Options, warnings io.Writer) (status int, err error) {
 		syslog.Printf("a job goes into error: %s", hint.Line(err))
 		return StatusJobError, err
 	}
-	whole, _ := proc.Self().ShepherdsChild()
-	h.countFrom(time.Now().Add(-whole.Age()))
+	h.countFrom(startOfScript())
 	return h.prolog(warnings)
 }
 

@@ -119,3 +119,13 @@ func TestSitesScriptCountsAgainstThePrologsTime(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGuardEndsAHookBeforeTheShepherdDoes(t *testing.T) {
+	for left, want := range map[time.Duration]byte{
+		time.Minute: 57, 4900 * time.Millisecond: 1, -time.Minute: 1, time.Hour: 255,
+	} {
+		if got := guardSeconds(left); got != want {
+			t.Errorf("with %v left it has %d s", left, got)
+		}
+	}
+}

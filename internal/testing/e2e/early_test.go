@@ -5,10 +5,12 @@ import (
 	"testing"
 )
 
-// ownProlog tells what it can open, and how its job's early prolog fares.
+// ownProlog tells what it can open, and how its job's early prolog fares. It stands in for
+// SCRIPT_TIMEOUT, which Son of Grid Engine lacks.
 const ownProlog = `#!/bin/sh
 $SGE_O_WORKDIR/probe
 [ -z "$KILL" ] || kill -KILL $(pgrep -P $(cat $SGE_JOB_SPOOL_DIR/pid) -f early-prolog)
+[ -z "$LIMIT" ] || sed -i "s/^script_timeout=.*/script_timeout=$LIMIT/" $SGE_JOB_SPOOL_DIR/config
 sleep ${SLEEP:-0}
 `
 
@@ -50,8 +52,15 @@ func TestJobWithoutGPUsBehindTheSitesScripts(t *testing.T) {
 	// The site's prolog and the wait for the lock would come to more than the shepherd allows.
 	node.Run("flock /run/gpusensor/lock sh -c 'touch locked; until [ -e unlock ]; do sleep 0.1; done' >/dev/null 2>&1 &")
 	node.Await("[ -e locked ]")
-	job := submit(alice, "-q own.q -l gpu=0 -v SLEEP=2 probe")
+	job := submit(alice, "-q own.q -l gpu=0 -v SLEEP=2,LIMIT=20 probe")
 	c.Master.Await("grep -q 'is requeued: cannot lock' out." + job + " || qselect -qs E")
 	c.Master.Run("qdel " + job + "; touch unlock")
+
+	// So would the site's prolog and a common directory that hangs.
+	node.Run("cd $SGE_ROOT/default/common; mkfifo hang; mv gpusensor.site good; ln hang gpusensor.site")
+	job = submit(alice, "-q own.q -l gpu=1 -v SLEEP=2,LIMIT=7 probe")
+	// That is less than the guard's own limit.
+	c.Master.Run(`timeout 100 sh -c "until grep -qs 'in time, so the job is requeued' out.` + job + `; do sleep 0.2; done"`)
+	node.Run("qdel " + job + "; cd $SGE_ROOT/default/common; mv good gpusensor.site; : <>hang")
 	wantNothingLeft(t, c)
 }
