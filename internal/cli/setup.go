@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,7 +32,7 @@ func setupCommand() *cli.Command {
 			devicesFlag(mostReported),
 			&cli.StringSliceFlag{Name: "hosts", Usage: "set up only the hosts and @groups in `LIST`"},
 			&cli.StringFlag{Name: "path", Usage: "the program is `BINARY` on the hosts",
-				DefaultText: "as last given, or where this one is",
+				DefaultText: "where they run it, or else where this one is",
 				TakesFile:   true, Action: checkPath},
 			&cli.StringFlag{Name: "usage-dir", Usage: "collect the hosts' usage records in the shared `DIR`, or none",
 				DefaultText: "in the cell's common directory",
@@ -65,14 +64,11 @@ func runSetup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	runner := newAskingRunner(c)
-	if intent.Path == "" {
-		intent.Path = runner.EarlierPath(c.Context, ownPath())
-	}
 	options, err := setupOptions(c, intent)
 	if err != nil {
 		return err
 	}
+	runner := newAskingRunner(c)
 	err = runner.Setup(c.Context, intent, options)
 	if unclear, is := errors.AsType[*survey.UnclearError](err); is {
 		err = hint.With(err, choices(c, unclear))
@@ -101,12 +97,7 @@ func exportIntent(c *cli.Context) error {
 }
 
 func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err error) {
-	options = plan.Remembered(commonDir())
-	options.Path = cmp.Or(intent.Path, options.Path, ownPath())
-	options.Force, options.Wait = c.Bool("force"), c.Duration("wait")
-	if err := checkPath(c, options.Path); err != nil {
-		return options, err
-	}
+	options.OwnPath, options.Force, options.Wait = ownPath(), c.Bool("force"), c.Duration("wait")
 	loaded, settings, err := loadSensorConfig(c)
 	if err != nil {
 		return options, err
@@ -122,7 +113,7 @@ func setupOptions(c *cli.Context, intent plan.Intent) (options plan.Options, err
 	if !intent.AsksForPolicy() {
 		return options, nil
 	}
-	if err := checkPolicyIsReady(c, loaded, options.Path); err != nil {
+	if err := checkPolicyIsReady(c, loaded); err != nil {
 		return options, err
 	}
 	options.Policy, err = policy.Read(loaded)
@@ -164,11 +155,9 @@ func configIsElsewhere(c *cli.Context) bool {
 }
 
 // checkPolicyIsReady looks for what would make the JSV refuse every job, or none.
-func checkPolicyIsReady(c *cli.Context, loaded config.Config, program string) error {
+func checkPolicyIsReady(c *cli.Context, loaded config.Config) error {
 	remedy := "put it in " + config.Candidates("", commonDir())[1] + ", readable by all"
-	if _, err := os.Stat(program); err != nil {
-		return hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
-	} else if !policy.Present(loaded) {
+	if !policy.Present(loaded) {
 		return hint.Errorf(remedy, "the configuration has no policy")
 	} else if configIsElsewhere(c) {
 		return hint.Errorf(remedy, "a JSV takes no arguments, so it would not read %s", loaded.File.Path)

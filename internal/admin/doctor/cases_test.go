@@ -1,7 +1,10 @@
 package doctor
 
 import (
+	"encoding/json"
 	"errors"
+
+	"gpusensor/internal/sys/file"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/admin/accounting"
@@ -252,6 +255,10 @@ var cases = map[string][]checkCase{
 		{"hooks-not-root", "in gpu.q@node01",
 			all(removeWrapper, setQueue("prolog", "sgeadmin@/usr/bin/gpusensor-hook prolog")),
 			setQueue("prolog", launcher+"prolog")},
+		{"epilog-missing", "without its epilog in gpu.q@node01", func(w *world) {
+			askedForNoHooks(w)
+			all(removeWrapper, setQueue("prolog", launcher+"prolog"))(w)
+		}, setQueue("epilog", launcher+"epilog")},
 		{"launcher-missing", "missing on node01", reports("cuda.hook=0"), reports("cuda.hook=1")},
 		{"script-lacks-launcher", "script calls gpusensor without",
 			all(removeWrapper, script("prolog", "gpusensor prolog")),
@@ -341,4 +348,8 @@ func driverFault(code int, want string) checkCase {
 	return checkCase{"driver-unusable", want,
 		func(w *world) { w.here.snapshot = gpu.Snapshot{Fault: gpu.Fault{Code: code}} },
 		func(w *world) { w.here.snapshot = gpu.Snapshot{Devices: make([]gpu.Device, 4)} }}
+}
+
+func askedForNoHooks(w *world) {
+	w.must(file.WriteState(w.path("gpusensor.intent"), json.RawMessage(`{"cover":[{"hooks":"none"}]}`)))
 }

@@ -18,7 +18,7 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 	}},
 	{"site-file-missing", Problem, func(f *facts) []Finding {
 		return aboutHosts(f.withOtherSiteFile(f.Stored.Digest == "" && f.SiteError == nil),
-			"copy "+site.Path(f.CommonDir)+" from there to this host, or run "+f.setupAgain()+" and copy it to them",
+			"copy "+site.Path(f.CommonDir)+" from there to this host, or run "+f.cover.Replay()+" and copy it to them",
 			"this host lacks the site file of %s")
 	}},
 	{"site-file-differs", Problem, func(f *facts) []Finding {

@@ -88,14 +88,21 @@ func TestForcedRemedyMendsInstancesBehindAQueuesHooks(t *testing.T) {
 	wantFindings(t, w, "left-open note [node01] ")
 }
 
-// An earlier release has not stored its --path, and setup would take its own.
-func TestRemedyLeavesTheProgramWhereItIs(t *testing.T) {
+func TestHooksAddedByHandOutsideTheCover(t *testing.T) {
 	w := freshWorld(t)
-	w.setGlobal("load_sensor=/shared/gpusensor")
-	w.runSetup(oneQueue, false)
-	w.Quotas = nil
-	wantInReport(t, w, "fix: gpusensor setup --queue gpu.q --path /shared/gpusensor\n")
-	wantInReport(t, w, "to close that: gpusensor setup --path /shared/gpusensor\n")
+	w.runSetup(plan.Intent{Cover: plan.Cover{{Hooks: plan.NoHooks}}}, false)
+	askedForNoHooks(w)
+	w.setQueue("prolog", "root@"+program+" prolog")
+	w.setQueue("epilog", "/site/epilog")
+	got := strings.Join(summary(w.report()), "\n")
+	for _, want := range []string{
+		"epilog-missing problem [node01] qconf -mattr queue epilog '" + launcher + "epilog --with /site/epilog' gpu.q@node01",
+		"launcher-not-used problem [node01] qconf -mattr queue prolog '" + launcher + "prolog' gpu.q@node01",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
 }
 
 func TestHostWithoutTheSensorIsNotSaidToHaveCards(t *testing.T) {

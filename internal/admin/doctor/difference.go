@@ -202,7 +202,7 @@ func bySetup(name string, severity Severity, format string) check {
 			if items == nil {
 				continue
 			}
-			one := finding(f.setupAgain(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
+			one := finding(f.cover.Replay(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
 			if forced {
 				one.Remedy = f.forcedSetup(one.Hosts)
 			} else if severity == Note {

@@ -49,11 +49,9 @@ type facts struct {
 	trusted     trustedFiles
 
 	// goals are what setup has been asked for, within the cover.
-	goals []plan.Goal
-	cover plan.Cover
-	// unstoredPath is where the hosts have the program, if setup would take another without --path.
-	unstoredPath string
-	screening    fit.Screening
+	goals     []plan.Goal
+	cover     plan.Cover
+	screening fit.Screening
 	// stocks has what is free on each host, while any job runs.
 	stocks []status.ClusterHost
 	// jobsError is that of working out the last two, which can take a question to qmaster.
@@ -104,9 +102,7 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 	}
 	f.recallIntent(path)
 	f.CommonMount = setup.MountOf(reader.Env)
-	if f.MayWrite = true; exists(f.goals[0].Path) {
-		f.MissingLinks = slices.DeleteFunc(plan.Links(f.goals[0].Path), exists)
-	}
+	f.MayWrite, f.MissingLinks = true, setup.MissingLinks(f.goals[0].Path)
 	resolved, unknownGroup := setup.Resolve(ctx, reader.Client, f.goals)
 	if unknownGroup == nil {
 		f.goals = resolved
@@ -134,10 +130,7 @@ func (f *facts) recallIntent(path string) {
 	intent, _ := f.Intent()
 	settings, _ := f.config.Sensor()
 	complexes := plan.Complexes{Attributes: sensor.Options(settings.Groups())}
-	f.cover, f.unstoredPath = intent.Cover, ""
-	if intent.Path != cmp.Or(plan.Remembered(f.CommonDir).Path, path) {
-		f.unstoredPath = intent.Path
-	}
+	f.cover = intent.Cover
 	options := plan.Options{Path: path, Consumable: f.config.Consumable, Complexes: complexes}
 	if f.policyError == nil {
 		options.Rules = f.policy

@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/gridengine/cluster"
@@ -29,7 +31,21 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 			return h.installed && h.prolog.User() != "root@" && f.offerOf(i.Host).HandsOutCards()
 		}), noRemedy, "not run as root, so jobs are not confined, in %s")
 	}},
-	{"launcher-not-used", Problem, environmentsWithoutLauncher},
+	{"epilog-missing", Problem, func(f *facts) []Finding {
+		return f.hooksToMendByHand("epilog", "gpusensor's prolog runs without its epilog in %s", func(h hooks) cluster.Command {
+			if !h.enforced || h.epilog.Calls("epilog") {
+				return ""
+			}
+			return h.epilog.WithHook("epilog", cluster.LauncherOf(f.goals[0].Path))
+		})
+	}},
+	{"launcher-not-used", Problem, func(f *facts) []Finding {
+		return slices.Concat(environmentsWithoutLauncher(f),
+			f.hooksToMendByHand("prolog", "the prolog of %s runs "+withoutLauncher,
+				func(h hooks) cluster.Command { return throughLauncher(h.prolog) }),
+			f.hooksToMendByHand("epilog", "the epilog of %s runs "+withoutLauncher,
+				func(h hooks) cluster.Command { return throughLauncher(h.epilog) }))
+	}},
 	{"launcher-missing", Problem, launcherMissing},
 	{"script-lacks-launcher", Note, scriptsWithoutLauncher},
 	{"script-sets-devices", Note, func(f *facts) []Finding {
@@ -86,13 +102,40 @@ func launcherMissing(f *facts) []Finding {
 		cluster.HookName+" is missing on %s, so the next job puts the queue in error")
 }
 
+// throughLauncher returns "" unless the command is a hook that lacks it.
+func throughLauncher(command cluster.Command) cluster.Command {
+	if !command.LacksLauncher() {
+		return ""
+	}
+	return command.At(cluster.LauncherOf(command.Program()))
+}
+
+// hooksToMendByHand is for the queue instances whose hooks setup leaves alone, as it does outside
+// the cover. mend returns what the entry should be, or "" if it is right.
+func (f *facts) hooksToMendByHand(entry, format string, mend func(hooks) cluster.Command) []Finding {
+	byValue := groups{}
+	for _, i := range f.Instances {
+		isToldOf := func(d difference) bool {
+			isIts := d.check == "hooks-changed" && d.item == i.Queue || d.check == "wrapper-missing"
+			return isIts && slices.Contains(d.hosts, i.Host)
+		}
+		mended := mend(f.hooks[i.Name()])
+		if mended != "" && f.setup.failure == nil && !slices.ContainsFunc(f.setup.differences, isToldOf) {
+			byValue.add(string(mended), i.Name())
+		}
+	}
+	return byValue.each(func(value string, instances []string) []Finding {
+		remedy := fmt.Sprintf("qconf -mattr queue %s %s %s", entry, text.Quote(value), strings.Join(instances, " "))
+		return aboutHosts(instances, remedy, format)
+	})
+}
+
 // environmentsWithoutLauncher finds hooks that the site has put in a parallel environment, where setup changes nothing.
 func environmentsWithoutLauncher(f *facts) (found []Finding) {
 	for _, pe := range f.Environments {
 		for _, entry := range []string{"start_proc_args", "stop_proc_args"} {
-			if command, name := cluster.Command(pe.Get(entry)), pe.Get("pe_name"); command.LacksLauncher() {
-				mended := text.Quote(string(command.At(cluster.LauncherOf(command.Program()))))
-				remedy := fmt.Sprintf("qconf -mattr pe %s %s %s", entry, mended, name)
+			if mended, name := throughLauncher(cluster.Command(pe.Get(entry))), pe.Get("pe_name"); mended != "" {
+				remedy := fmt.Sprintf("qconf -mattr pe %s %s %s", entry, text.Quote(string(mended)), name)
 				found = append(found, finding(remedy, "the %s of %s runs "+withoutLauncher, entry, name))
 			}
 		}

@@ -28,8 +28,8 @@ type Goal struct {
 
 // Options are what a run takes from its surroundings.
 type Options struct {
-	// Path, which is where the program is on the hosts, and Devices hold where the intent has none; see Remembered.
-	Path string
+	// Path is where the program is on the hosts, and OwnPath where this one is; see [State.Recalled].
+	Path, OwnPath string
 	Complexes
 	// Consumable is that of the configuration.
 	Consumable string

@@ -55,8 +55,7 @@ func (v *view) hooksQueue(name string) bool {
 	return slices.Contains(v.goal.Queues, name) || v.goal.observes() && v.goal.Queues == nil
 }
 
-// hookedHosts returns those that the goal's hooks run on.
-func (v *view) hookedHosts() map[string]bool {
+func (v *view) findHookedHosts() map[string]bool {
 	hookable, hooked := v.hookableHosts(), map[string]bool{}
 	for _, o := range v.targets {
 		hooked[o.Host] = hookable[o.Host] && (v.needsWrapper(o) || slices.ContainsFunc(o.Queues, v.hooksQueue))

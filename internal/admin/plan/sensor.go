@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"gpusensor/internal/sys/list"
+
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
 )
 
 const loadSensor = "load_sensor"
@@ -17,8 +19,13 @@ const cSensor = "cuda_sensor"
 // isSensor reports whether an item of load_sensor is this program.
 func isSensor(path string) bool { return filepath.Base(path) == cluster.ProgramName }
 
+// sensorIn returns the path of this program in a value of load_sensor, or "".
+func sensorIn(sensors string) string {
+	return cmp.Or(list.Where(cluster.SplitList(sensors), isSensor)...)
+}
+
 // HasSensor reports whether a value of load_sensor names this program.
-func HasSensor(list string) bool { return slices.ContainsFunc(cluster.SplitList(list), isSensor) }
+func HasSensor(list string) bool { return sensorIn(list) != "" }
 
 // withSensor returns the list with path at the place of this program, or else at its end.
 func withSensor(list, path string) string {
@@ -68,22 +75,18 @@ func (v *view) sensorSettings() (settings Settings) {
 }
 
 // FormerReports returns the hosts whose reports have to lapse before one can show that the program
-// is at its path. Those of a sensor that is gone, as after an uninstall, matter only to hooks.
-func (w Wanted) FormerReports() []string {
-	if goal := w.view.goal; goal.Hooks == NoHooks && !goal.Replays {
-		return w.MovedSensors()
+// is at its path, and those among them that run it at another. The reports of a sensor that is gone,
+// as after an uninstall, matter only to hooks.
+func (w Wanted) FormerReports() (hosts, moved []string) {
+	v := w.view
+	for _, o := range v.targets {
+		switch sensors := v.Setting(o.Host, loadSensor); {
+		case !o.Reporting || sensorIn(sensors) == v.goal.Path:
+		case HasSensor(sensors):
+			hosts, moved = append(hosts, o.Host), append(moved, o.Host)
+		case v.goal.Hooks != NoHooks || v.goal.Replays:
+			hosts = append(hosts, o.Host)
+		}
 	}
-	return w.view.targets.Where(w.view.reportsThroughAnother).Hosts()
-}
-
-// MovedSensors returns the hosts that report through the program at another path.
-func (w Wanted) MovedSensors() []string {
-	return w.view.targets.Where(func(o site.Offer) bool {
-		return w.view.reportsThroughAnother(o) && HasSensor(w.view.Setting(o.Host, loadSensor))
-	}).Hosts()
-}
-
-func (v *view) reportsThroughAnother(o site.Offer) bool {
-	list := v.Setting(o.Host, loadSensor)
-	return o.Reporting && withSensor(list, v.goal.Path) != list
+	return hosts, moved
 }

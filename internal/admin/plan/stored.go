@@ -37,16 +37,29 @@ func loadIntent(commonDir string) (*storedIntent, error) {
 	return &asked, nil
 }
 
-// Remembered returns the Path and the Devices that earlier runs were given.
-func Remembered(commonDir string) (options Options) {
-	if asked, _ := loadIntent(commonDir); asked != nil { // the plan fails for one that is damaged
-		options.Path, options.Devices = asked.Path, asked.Devices
+// Recalled returns the options with the Path and the Devices that they leave to earlier runs.
+func (s *State) Recalled(options Options) Options {
+	options.Path = cmp.Or(options.Path, s.programPath(), options.OwnPath)
+	if s.asked != nil {
+		options.Devices = cmp.Or(options.Devices, s.asked.Devices)
 	}
 	return options
 }
 
-// HasIntent reports whether a run has stored what it was asked for.
-func (f Files) HasIntent() bool { return f.asked != nil }
+// programPath returns the one that setup was last given, or else one that has worked on a host; or "".
+func (s *State) programPath() string {
+	if s.asked != nil && s.asked.Path != "" {
+		return s.asked.Path
+	}
+	for _, host := range s.Hosts {
+		if path := sensorIn(s.Setting(host.Name, loadSensor)); path != "" {
+			if o := s.Stored.Offer(host); o.Reporting || !o.Up && o.HasGPUs() {
+				return path
+			}
+		}
+	}
+	return ""
+}
 
 // Remember returns the change that adds the intent of a run which has taken its steps to the stored
 // one; nil if there is none to make. wasSetUp says that other runs came before it.
@@ -81,7 +94,7 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 		asked = &storedIntent{Cover: s.visibleCover()}
 	}
 	in := Intent{
-		Path: cmp.Or(asked.Path, s.SensorPath()), Devices: asked.Devices,
+		Path: cmp.Or(s.programPath(), s.SensorPath()), Devices: asked.Devices,
 		Count: survey.Items(s.Stored.Counts), SlotQueues: list.Where(s.Stored.SlotQueues, s.hasQueue),
 		Ignore: list.Where(asked.Ignore, func(name string) bool { _, found := s.Complexes.Find(name); return found }),
 	}
@@ -165,11 +178,11 @@ func (s *State) hasHost(name string) bool {
 
 // SensorPath returns where load_sensor has the program, or "".
 func (s *State) SensorPath() string {
-	sensors := cluster.SplitList(s.Global.Get(loadSensor))
+	path := sensorIn(s.Global.Get(loadSensor))
 	for _, host := range slices.Sorted(maps.Keys(s.Local)) {
-		sensors = append(sensors, cluster.SplitList(s.Local[host].Get(loadSensor))...)
+		path = cmp.Or(path, sensorIn(s.Local[host].Get(loadSensor)))
 	}
-	return cmp.Or(list.Where(sensors, isSensor)...)
+	return path
 }
 
 // visibleCover returns what the cluster's configuration shows to be covered.

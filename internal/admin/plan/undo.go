@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -46,8 +45,8 @@ func (s *State) undoneInConfiguration(c Change, now string) string {
 	} else if c.Entry != loadSensor || !HasSensor(now) {
 		return now
 	}
-	if former := list.Where(cluster.SplitList(c.Before), isSensor); former != nil {
-		return withSensor(now, former[0])
+	if former := sensorIn(c.Before); former != "" {
+		return withSensor(now, former)
 	}
 	return cmp.Or(withoutSensor(now), s.None())
 }

@@ -62,7 +62,7 @@ func TestLeftOverReportsDoNotVouchForThePath(t *testing.T) {
 		state := newCell(t, fourH100).read()
 		state.Hosts[0].Load = cluster.ParseAssignments("load_avg=0," + fourH100)
 		wanted, err := Want(goalOf(Intent{Path: "/not/there/gpusensor", Cover: coverOf(cover)}), state)
-		if got := wanted.FormerReports(); !slices.Equal(got, want) || wanted.MovedSensors() != nil || err != nil {
+		if got, moved := wanted.FormerReports(); !slices.Equal(got, want) || moved != nil || err != nil {
 			t.Errorf("%s: waits for %q, %v", cover, got, err)
 		}
 	}
@@ -91,5 +91,23 @@ func TestTakingAPlanLeavesItsStateAlone(t *testing.T) {
 	c.take(Diff(state, wanted), allSteps)
 	if state.Record.added(Address{Kind: ComplexKind, Object: "gpu"}) {
 		t.Error("the state's record has changed")
+	}
+}
+
+func TestTheProgramStaysWhereItHasWorked(t *testing.T) {
+	const there, own = "/shared/gpusensor", "/home/gpusensor"
+	for _, c := range []struct{ name, load, values, stored, given, want string }{
+		{name: "it reports", load: "load_avg=0," + fourH100, want: there},
+		{name: "its host is down", values: "gpu=4", want: there},
+		{name: "it is silent", load: "load_avg=0", values: "gpu=4", want: own},
+		{name: "another is stored", load: "load_avg=0," + fourH100, stored: program, want: program},
+		{name: "another is given", load: "load_avg=0," + fourH100, stored: there, given: program, want: program},
+	} {
+		state := newCell(t, fourH100).set("configuration/global/load_sensor=" + there).read()
+		state.Hosts[0].Load, state.Hosts[0].Values = cluster.ParseAssignments(c.load), cluster.ParseAssignments(c.values)
+		state.asked = &storedIntent{Path: c.stored}
+		if got := state.Recalled(Options{Path: c.given, OwnPath: own}).Path; got != c.want {
+			t.Errorf("%s: got %s", c.name, got)
+		}
 	}
 }

@@ -28,6 +28,8 @@ type view struct {
 
 	// digest returns the Sum of the site.
 	digest func() string
+	// hookedHosts returns those that the goal's hooks run on.
+	hookedHosts func() map[string]bool
 
 	// preferred is zero until the site is decided.
 	preferred preferences
@@ -81,7 +83,7 @@ func Want(goal Goal, state State) (wanted Wanted, err error) {
 // with returns the view for another site.
 func (v *view) with(s site.Site) *view {
 	next := *v
-	next.site, next.digest = s, sync.OnceValue(s.Sum)
+	next.site, next.digest, next.hookedHosts = s, sync.OnceValue(s.Sum), sync.OnceValue(next.findHookedHosts)
 	// Decoding the hosts is most of the time of a plan, and few parts of a site bear on it.
 	areStale := v.offers == nil || !reflect.DeepEqual(s.Layouts, v.site.Layouts) || len(s.Counts) != len(v.site.Counts)
 	if areStale {

@@ -30,7 +30,8 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 	case plan.ConfigurationKind:
 		return r.changeConfigurations(ctx, changes)
 	case plan.NoticeKind:
-		return r.Cluster.RewriteGlobal(ctx)
+		_, err := r.Cluster.RewriteGlobal(ctx)
+		return err
 	case plan.QueueKind:
 		return r.changeQueue(ctx, changes)
 	case plan.EnvironmentKind:

@@ -3,10 +3,8 @@ package setup
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"gpusensor/internal/admin/plan"
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 )
@@ -52,23 +50,4 @@ func (r Runner) Export(ctx context.Context, consumable string) (plan.Intent, err
 			"there is nothing to export: this cluster is not set up")
 	}
 	return intent, nil
-}
-
-// EarlierPath returns where the hosts run the program, if that is not at path and a release that
-// stored no intent has put it there; else "". A failure to read is left to the run itself.
-func (r Runner) EarlierPath(ctx context.Context, path string) string {
-	var state plan.State
-	if state.Files, _ = plan.LoadFiles(r.commonDir(), site.DefaultCount, cluster.State{}); state.HasIntent() {
-		return ""
-	}
-	state.Configurations, _ = r.Cluster.Configurations(ctx)
-	earlier := state.SensorPath()
-	if earlier == "" || earlier == path {
-		return ""
-	}
-	hosts, _ := r.Cluster.AllHosts(ctx)
-	if !slices.ContainsFunc(state.Stored.Offers(hosts), func(o site.Offer) bool { return o.Reporting }) {
-		return "" // as after a run with a wrong --path
-	}
-	return earlier
 }

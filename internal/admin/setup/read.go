@@ -45,7 +45,8 @@ func (r Runner) readForCopies(ctx context.Context, s *plan.State) error {
 	return err
 }
 
-func (r Runner) readForSetup(ctx context.Context, goal plan.Goal) (plan.State, error) {
+// readForSetup also completes the goal's options.
+func (r Runner) readForSetup(ctx context.Context, goal *plan.Goal) (plan.State, error) {
 	s, err := r.read(ctx, goal.Consumable)
 	if err = cmp.Or(err, s.IntentError); err == nil && (goal.ChangesCopies() || s.HasCopies()) {
 		err = r.readForCopies(ctx, &s)
@@ -53,12 +54,14 @@ func (r Runner) readForSetup(ctx context.Context, goal plan.Goal) (plan.State, e
 	if err != nil {
 		return s, err
 	}
-	if _, err := os.Stat(goal.Path); err == nil {
-		s.MissingLinks = slices.DeleteFunc(plan.Links(goal.Path), func(link string) bool {
-			_, err := os.Stat(link)
-			return err == nil
-		})
+	goal.Options = s.Recalled(goal.Options)
+	if err := plan.CheckPath(goal.Path); err != nil {
+		return s, hint.Errorf("give another with --path", "Grid Engine cannot be given %q: the path %v", goal.Path, err)
 	}
+	if _, err := os.Stat(goal.Path); err != nil && goal.Policy != nil {
+		return s, hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
+	}
+	s.MissingLinks = MissingLinks(goal.Path)
 	s.UsageFolder = lookAt(goal.UsageDirIn(s))
 	return s, nil
 }
@@ -74,6 +77,18 @@ func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.
 	requests, _ := os.ReadFile(filepath.Join(s.CommonDir, "sge_request"))
 	s.DefaultRequests, s.UsageFolder = string(requests), lookInto(s.Stored.UsageDir)
 	return s, nil
+}
+
+// MissingLinks returns those that this host lacks beside the program; nil if it lacks that too.
+func MissingLinks(program string) []string {
+	exists := func(path string) bool {
+		_, err := os.Stat(path)
+		return err == nil
+	}
+	if !exists(program) {
+		return nil
+	}
+	return slices.DeleteFunc(plan.Links(program), exists)
 }
 
 // lookAt takes a folder for usage records, or "" for none.

@@ -36,10 +36,13 @@ func (r Runner) Setup(ctx context.Context, intent plan.Intent, options plan.Opti
 	}
 	wasSetUp := false
 	var start checkpoint
+	options = goals[0].Options
 	for i, goal := range goals {
+		goal.Options = options
 		u := &run{Runner: r, goal: goal}
 		_, proceed, err := r.showAndConfirm(ctx, u.makePlan)
 		if i == 0 {
+			options = u.goal.Options // so that all scopes get the same path
 			wasSetUp = u.state.SensorPath() != ""
 		}
 		if i == 0 || slices.ContainsFunc(r.Outcome.taken[start.steps:], isForHooks) {
@@ -66,7 +69,7 @@ func (r Runner) Setup(ctx context.Context, intent plan.Intent, options plan.Opti
 }
 
 func (u *run) makePlan(ctx context.Context) (_ plan.Plan, err error) {
-	if u.state, err = u.readForSetup(ctx, u.goal); err != nil {
+	if u.state, err = u.readForSetup(ctx, &u.goal); err != nil {
 		return plan.Plan{}, err
 	}
 	wanted, err := plan.Want(u.goal, u.state)

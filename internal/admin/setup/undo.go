@@ -26,7 +26,7 @@ func (u *run) takeBack(ctx context.Context, to checkpoint, cause error) {
 	}
 	u.say("Taking back this run's changes: %v", cause)
 	undo := func(ctx context.Context) (plan.Plan, error) {
-		state, err := u.readForSetup(ctx, u.goal)
+		state, err := u.readForSetup(ctx, &u.goal)
 		if err != nil {
 			return plan.Plan{}, err
 		}

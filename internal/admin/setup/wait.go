@@ -26,25 +26,32 @@ func (u *run) waitLimit() time.Duration { return cmp.Or(u.goal.Wait, defaultWait
 // awaitReports waits for the sensors' first reports, and notes the hosts that stay silent. It fails
 // if one of those had reported through the program at another path.
 func (u *run) awaitReports(ctx context.Context) (hasWaited bool, err error) {
-	wait, former := u.plan.FirstReports(), u.plan.FormerReports()
+	wait := u.plan.FirstReports()
+	former, moved := u.plan.FormerReports()
 	if former != nil {
 		pause := 2*plan.LoadInterval(u.state.Global) + 2*time.Second
 		u.say("waiting %v for the reports of the former sensor to lapse", pause)
 		time.Sleep(pause)
 		wait.Hosts = text.Distinct(wait.Hosts, former)
 	}
-	// An interrupted run may have made a configuration that execd has not noticed.
-	if slices.ContainsFunc(wait.Hosts, func(host string) bool { return u.state.Local[host] != nil }) {
-		if err := u.Cluster.RewriteGlobal(ctx); err != nil {
+	// An interrupted run without a record may have made a configuration that execd has not noticed.
+	hasOwn := func(host string) bool { return u.state.Local[host] != nil }
+	if slices.ContainsFunc(wait.Hosts, hasOwn) && !slices.ContainsFunc(u.Outcome.taken, writesGlobal) {
+		if _, err := u.Cluster.RewriteGlobal(ctx); err != nil {
 			return false, err
 		}
 	}
 	u.goal.Silent, err = u.await(ctx, wait, u.waitLimit())
 	isSilent := func(host string) bool { return slices.Contains(u.goal.Silent, host) }
-	if lost := list.Where(u.plan.MovedSensors(), isSilent); lost != nil {
+	if lost := list.Where(moved, isSilent); lost != nil {
 		u.isRefused, err = true, u.noReportFrom(lost)
 	}
 	return wait.Hosts != nil, err
+}
+
+func writesGlobal(step plan.Step) bool {
+	c := step.Changes[0]
+	return c.Kind == plan.NoticeKind || c.Kind == plan.ConfigurationKind && c.Object == plan.Global
 }
 
 func (u *run) noReportFrom(hosts []string) error {
@@ -115,15 +122,12 @@ func (r Runner) awaitUnreported(ctx context.Context, complexes []string) error {
 	if wait.Hosts == nil {
 		return err
 	}
-	configurations, err := r.Cluster.Configurations(ctx)
+	// An interrupted run may have removed a configuration that execd still goes by.
+	global, err := r.Cluster.RewriteGlobal(ctx)
 	if err != nil {
 		return err
 	}
-	// An interrupted run may have removed a configuration that execd still goes by.
-	if err := r.Cluster.Load(ctx, "-Mconf", plan.Global, configurations.Global.String()); err != nil {
-		return err
-	}
-	left, err := r.await(ctx, wait, defaultWait(configurations.Global))
+	left, err := r.await(ctx, wait, defaultWait(global))
 	if left == nil {
 		return err
 	}

@@ -99,14 +99,14 @@ func parseConfigurations(out string) Configurations {
 	return all
 }
 
-// RewriteGlobal writes the global configuration back unchanged. A running execd notices
+// RewriteGlobal writes the global configuration back unchanged, and returns it. A running execd notices
 // that it has gained or lost a configuration of its own only then.
-func (c Client) RewriteGlobal(ctx context.Context) error {
+func (c Client) RewriteGlobal(ctx context.Context) (Object, error) {
 	all, err := c.Configurations(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.Load(ctx, "-Mconf", "global", all.Global.String())
+	return all.Global, c.Load(ctx, "-Mconf", "global", all.Global.String())
 }
 
 // SchedulerConfiguration reads it. -Msconf refuses one that lacks an entry.

@@ -110,7 +110,7 @@ func TestChangeWhileSetupAsks(t *testing.T) {
 func TestSetupThatStopsBeforeExecdIsTold(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--sensor-only", 2)
-	wantFailure(t, c.Master, failingQconf(`[ $1 = -Mconf ]`)+"gpusensor setup", 1, "done: set shepherd_cmd")
+	wantFailure(t, c.Master, failingQconf(`[ $1 = -Mconf ]`)+"gpusensor setup --policy=false", 1, "done: set shepherd_cmd")
 	wantText(t, c.Master.Run("gpusensor setup"), "what an interrupted run has set")
 	wantEqual(t, runJob(c.Master.As("alice"), "probe"), noGPUs)
 	wantSettled(t, c)
