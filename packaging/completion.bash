@@ -13,8 +13,8 @@ _gpusensor_words() {
     setup) echo --dry-run --timeout --yes --json --check --export --from --devices --hosts --path --usage-dir --wait --queue --count --ignore --by-model --share --quota --observe --sensor-only --parallel --policy --force --config --replay ;;
     doctor) echo --json --timeout --config --replay ;;
     status) echo --cluster --cards --idle --json --watch --interval --timeout --config --replay ;;
-    drain) echo --reason --release --wait --config --replay ;;
-    resume) echo --config --replay ;;
+    drain) echo --reason --release --wait --timeout --config --replay ;;
+    resume) echo --timeout --config --replay ;;
     usage) echo --cluster --by --since --until --month --user --project --job --json --csv --timeout --config --replay ;;
     job) echo --all --json --timeout --config --replay ;;
     metrics) echo --output --config --replay ;;

@@ -1,33 +1,38 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"os/user"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/admin/orders"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/hardware/driver"
-	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/sys/syslog"
 	"gpusensor/internal/text"
 )
 
 const maxReason = 200
 
+const cardsUsage = "[HOST:|@GROUP:]N[,N...] | HOST | @GROUP | UUID..."
+
 func drainCommand() *cli.Command {
 	return &cli.Command{
-		Name: "drain", Usage: "take GPU N of this host out of service", ArgsUsage: "N",
+		Name: "drain", Usage: "take GPUs out of service, on this host or on others", ArgsUsage: cardsUsage,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "reason", Value: "no reason given", Usage: "say why in `TEXT`"},
 			switchFlag("release", "keep no device open between reports, for a reset or a new driver"),
-			switchFlag("wait", "with --release, wait for that; fail if a job still holds the GPU"),
+			switchFlag("wait", "with --release on the GPU's host, wait for that; fail if a job still holds the GPU"),
+			timeoutFlag(),
 		},
 		Action: func(c *cli.Context) error {
 			if len(c.String("reason")) > maxReason {
@@ -36,30 +41,82 @@ func drainCommand() *cli.Command {
 			if c.Bool("wait") && !c.Bool("release") {
 				return usageError(c, "--wait needs --release")
 			}
-			here, uuids, index, err := namedGPU(c)
+			named, err := namedGPUs(c)
 			if err != nil {
 				return err
 			}
-			if uuids[index] == "" {
-				return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver",
-					"GPU %d has never answered", index)
+			if c.Bool("wait") && named.elsewhere != nil {
+				return usageError(c, "--wait is for a GPU of this host, named by its number alone")
 			}
-			drain := state.Drain{
-				UUID: uuids[index], Index: index, Reason: c.String("reason"), Release: c.Bool("release"),
+			verb := attribute.ToDrain
+			if c.Bool("release") {
+				verb = attribute.ToRelease
 			}
-			if err := here.Drain(drain); err != nil {
+			if err := sendOrders(c, verb, named.elsewhere); err != nil {
 				return err
 			}
-			syslog.Printf("GPU %d (%s) is drained by uid %d: %s", index, drain.UUID, os.Getuid(), drain.Reason)
-			if held := reportDrain(here, drain); held && c.Bool("wait") {
-				return hint.Errorf("run this again when the job has ended",
-					"GPU %d is drained, but not yet free", index)
-			} else if c.Bool("wait") {
-				return awaitRelease(here)
-			}
-			return nil
+			return drainHere(c, named)
 		},
 	}
+}
+
+func drainHere(c *cli.Context, named gpuNames) (err error) {
+	for _, index := range named.indices {
+		if named.uuids[index] == "" {
+			return hint.Errorf("it gets no jobs as it is; drain another GPU with --release to free the driver",
+				"GPU %d has never answered", index)
+		}
+		drain := state.Drain{
+			UUID: named.uuids[index], Index: index, By: administrator(),
+			Reason: c.String("reason"), Release: c.Bool("release"),
+		}
+		if err := named.here.Drain(drain); err != nil {
+			return err
+		}
+		syslog.Printf("GPU %d (%s) is drained by uid %d: %s", index, drain.UUID, os.Getuid(), drain.Reason)
+		if held := reportDrain(named.here, drain); held && c.Bool("wait") {
+			err = hint.Errorf("run this again when the job has ended", "GPU %d is drained, but not yet free", index)
+		}
+	}
+	if err == nil && c.Bool("wait") {
+		return awaitRelease(named.here)
+	}
+	return err
+}
+
+// administrator returns the name of the user, or of the one who has become root with sudo.
+func administrator() string {
+	if name := os.Getenv("SUDO_USER"); name != "" && os.Getuid() == 0 {
+		return text.Cut(name, 64)
+	}
+	if me, err := user.Current(); err == nil {
+		return me.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
+}
+
+func sendOrders(c *cli.Context, verb attribute.Verb, targets []orders.Target) error {
+	if targets == nil {
+		return nil
+	}
+	drain := attribute.Drain{By: administrator(), Since: time.Now().Truncate(time.Millisecond), Reason: c.String("reason")}
+	sent, err := orders.Send(c.Context, newCluster(c), attribute.Order{Drain: drain, Verb: verb}, targets)
+	for _, told := range sent {
+		cards := text.Some(list.Map(told.Orders, attribute.Order.Cards))
+		syslog.Printf("%s of %s on %s is ordered by uid %d: %s", verb, cards, told.Host, os.Getuid(), drain.Reason)
+		switch {
+		case verb == attribute.ToResume:
+			fmt.Printf("%s: resumed %s, within the host's next two load reports.\n", told.Host, cards)
+		case told.Silent:
+			fmt.Printf("%s: drained %s, as the host has them when it reports its cards again.\n", told.Host, cards)
+		default:
+			fmt.Printf("%s: drained %s.\n", told.Host, cards)
+		}
+	}
+	if len(sent) > 0 && verb != attribute.ToResume {
+		fmt.Println("A job that has such a GPU keeps it until it ends; no other gets it until gpusensor resume.")
+	}
+	return err
 }
 
 // reportDrain reports whether a job holds the GPU.
@@ -93,53 +150,33 @@ func awaitRelease(here state.Host) error {
 
 func resumeCommand() *cli.Command {
 	return &cli.Command{
-		Name: "resume", Usage: "put GPU N of this host back in service, after a drain or an XID", ArgsUsage: "N",
+		Name: "resume", Usage: "put GPUs back in service, after a drain or an XID", ArgsUsage: cardsUsage,
+		Flags: []cli.Flag{timeoutFlag()},
 		Action: func(c *cli.Context) error {
-			here, uuids, index, err := namedGPU(c)
+			named, err := namedGPUs(c)
 			if err != nil {
 				return err
 			}
-			resumed, err := here.Resume(uuids, index)
-			if err == nil && resumed {
-				syslog.Printf("GPU %d (%s) is resumed by uid %d", index, uuids[index], os.Getuid())
-				fmt.Printf("GPU %d is no longer drained.\n", index)
-			} else if err == nil {
-				fmt.Printf("GPU %d was not drained.\n", index)
-			}
-			failedRemap := func(d state.Drain) bool { return d.RemapFailed && d.UUID == uuids[index] }
-			if drains, _ := here.Drains(); slices.ContainsFunc(drains, failedRemap) {
-				fmt.Println("It stays out of service, since its row remapping has failed. If that is mended, run this again.")
+			err = sendOrders(c, attribute.ToResume, named.elsewhere)
+			for _, index := range named.indices {
+				err = cmp.Or(err, resumeHere(named.here, named.uuids, index))
 			}
 			return err
 		},
 	}
 }
 
-// namedGPU goes by the sensor's inventory where there is one, since the driver may be the
-// very thing that is wrong.
-func namedGPU(c *cli.Context) (here state.Host, uuids []string, index int, err error) {
-	name := c.Args().First()
-	index, notANumber := strconv.Atoi(name)
-	if c.NArg() != 1 || notANumber != nil && !strings.HasPrefix(name, "GPU-") {
-		return here, nil, 0, usageError(c, "%s takes one GPU, by its number or UUID", c.Command.Name)
+func resumeHere(here state.Host, uuids []string, index int) error {
+	resumed, err := here.Resume(uuids, index)
+	if err == nil && resumed {
+		syslog.Printf("GPU %d (%s) is resumed by uid %d", index, uuids[index], os.Getuid())
+		fmt.Printf("GPU %d is no longer drained.\n", index)
+	} else if err == nil {
+		fmt.Printf("GPU %d was not drained.\n", index)
 	}
-	if here, err = state.Open(state.RunDir); err != nil {
-		return here, nil, 0, err
+	failedRemap := func(d state.Drain) bool { return d.RemapFailed && d.UUID == uuids[index] }
+	if drains, _ := here.Drains(); slices.ContainsFunc(drains, failedRemap) {
+		fmt.Println("It stays out of service, since its row remapping has failed. If that is mended, run this again.")
 	}
-	inventory := here.Inventory()
-	if inventory.UUIDs == nil {
-		loaded, settings, err := loadSensorConfig(c)
-		if err != nil {
-			return here, nil, 0, err
-		}
-		inventory = inventory.Updated(source.Once(loaded.Replay, driverOptions(settings)))
-	}
-	if notANumber != nil {
-		index = slices.Index(inventory.UUIDs, name)
-	}
-	if index < 0 || index >= len(inventory.UUIDs) {
-		return here, nil, 0, usageError(c, "there is no GPU %s: this host has %s, counted from 0",
-			name, text.Count(len(inventory.UUIDs), "GPU"))
-	}
-	return here, inventory.UUIDs, index, nil
+	return err
 }

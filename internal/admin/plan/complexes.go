@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	"gpusensor/complexgen"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/sys/list"
 	"gpusensor/qconf"
 	"gpusensor/sensor"
 )
@@ -26,8 +28,21 @@ type Complexes struct {
 
 // Definitions returns the complexes that the hosts need.
 func (c Complexes) Definitions(offers site.Offers) []qconf.Complex {
-	mostReported := min(offers.MostCards(), source.MaxGPUs)
-	return complexgen.Definitions(cmp.Or(c.Devices, max(LeastDevices, mostReported)), c.Attributes)
+	return complexgen.Definitions(c.devices(offers), c.Attributes)
+}
+
+func (c Complexes) devices(offers site.Offers) int {
+	return cmp.Or(c.Devices, max(LeastDevices, min(offers.MostCards(), source.MaxGPUs)))
+}
+
+// orderDefinitions returns the complexes in which drain and resume leave their orders.
+func (c Complexes) orderDefinitions(offers site.Offers) []qconf.Complex {
+	return list.Map(attribute.OrderNames(c.devices(offers)), func(name string) qconf.Complex {
+		return qconf.Complex{
+			Name: name, Shortcut: name, Type: "RESTRING", Relation: "==", Requestable: "NO", Consumable: "NO",
+			Default: "NONE", Urgency: "0",
+		}
+	})
 }
 
 // WantComplexes returns only the sensor's complexes.
@@ -73,7 +88,7 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 		}
 	}
 	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(),
-		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions())
+		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions(), v.goal.orderDefinitions(v.offers))
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {
 		if err != nil || !v.mustChargeOtherwise(count) {

@@ -71,7 +71,8 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 			where := Address{HostKind, host.Name, value.Name}
 			c, recorded := r.Record.at(where)
 			switch {
-			case slices.Contains(removed, value.Name), isPinned(value.Name) && !recorded && r.Record.Partial:
+			case slices.Contains(removed, value.Name), attribute.IsOrder(value.Name),
+				isPinned(value.Name) && !recorded && r.Record.Partial:
 				settings.set(where, "")
 			case !r.All && !isPinned(value.Name) && value.Name != attribute.CUDAVersion.Name, recorded && value.Value == c.Before:
 			case recorded && (r.Record.hasLeft(where, value.Value) || isPinned(value.Name)):

@@ -31,6 +31,8 @@ type GPU struct {
 	MIG          bool     `json:"mig"`
 	Healthy      bool     `json:"healthy"`
 	Drained      bool     `json:"drained"`
+	// Drain says who has drained it, when and why.
+	Drain *attribute.Drain `json:"drain,omitempty"`
 	// Reason says why the card is out of service.
 	Reason string `json:"reason,omitempty"`
 	// Slow is the cause of a hardware slowdown that lasts.
@@ -107,7 +109,7 @@ func pointer[T any](r gpu.Reading[T]) *T {
 
 // show adds what is known of the card beyond its readings.
 func (g *GPU) show(use attribute.Use) {
-	g.Reason, g.Slow = use.Reason, use.Slow
+	g.Reason, g.Slow, g.Drain = use.Reason, use.Slow, use.Drain
 	for _, i := range use.Instances {
 		g.Instances = append(g.Instances, Instance{
 			Profile: i.Profile, Request: site.ProfileCount(i.Profile).Name,
@@ -202,6 +204,20 @@ func (g GPU) held() []row {
 
 func (g GPU) heldBy(job spool.JobID) bool {
 	return slices.ContainsFunc(g.held(), func(r row) bool { return r.Holder.JobID == job })
+}
+
+// whyOutOfService returns the card's fault, and then its drain with who made it and when.
+func (g GPU) whyOutOfService() (lines []string) {
+	if g.Reason != "" {
+		lines = append(lines, g.Reason)
+	}
+	if g.Drain != nil && !g.Healthy {
+		lines = append(lines, g.Drain.String())
+	}
+	if g.Drain != nil {
+		lines = append(lines, "drained "+g.Drain.Origin())
+	}
+	return lines
 }
 
 func (g GPU) health() string {

@@ -53,11 +53,12 @@ func OfCards(c *model.Cluster) (Cards, error) {
 			continue
 		}
 		if note := missingOn(supply, host); note != "" {
-			at := slices.IndexFunc(view.Missing, func(m Missing) bool { return m.Note == note })
-			if at < 0 {
-				at, view.Missing = len(view.Missing), append(view.Missing, Missing{Note: note})
+			view.note(supply.Host, note)
+		}
+		if !slices.ContainsFunc(supply.EachCard, func(c site.CardReport) bool { return c.Live }) {
+			for _, order := range supply.OrderedDrains() {
+				view.note(supply.Host, fmt.Sprintf("%s was drained %s: %s", order.Cards(), order.Origin(), order.Reason))
 			}
-			view.Missing[at].Hosts = append(view.Missing[at].Hosts, supply.Host)
 		}
 		for index, report := range supply.EachCard {
 			if report.Live {
@@ -73,6 +74,14 @@ func OfCards(c *model.Cluster) (Cards, error) {
 		}
 	}
 	return view, err
+}
+
+func (c *Cards) note(host, note string) {
+	at := slices.IndexFunc(c.Missing, func(m Missing) bool { return m.Note == note })
+	if at < 0 {
+		at, c.Missing = len(c.Missing), append(c.Missing, Missing{Note: note})
+	}
+	c.Missing[at].Hosts = append(c.Missing[at].Hosts, host)
 }
 
 func missingOn(supply qstat.Supply, host ClusterHost) string {
@@ -106,9 +115,10 @@ func holdersOfWholeCards(supply qstat.Supply) (holders int) {
 
 func clusterCard(host string, index int, report site.CardReport) ClusterCard {
 	g := GPU{
-		Index: index, Model: report.Model, RequestModel: report.Model,
+		Index: index, UUID: report.UUID, Model: report.Model, RequestModel: report.Model,
 		UsedBytes: pointer(report.UsedBytes), Utilization: pointer(report.Utilization),
-		MIG: report.Instances != nil, Healthy: report.Healthy, Drained: strings.HasPrefix(report.Reason, "drained:"),
+		MIG: report.Instances != nil, Healthy: report.Healthy,
+		Drained: report.Drain != nil || strings.HasPrefix(report.Reason, "drained:"),
 	}
 	g.show(report.Use)
 	if !g.Healthy {
@@ -183,8 +193,10 @@ func (c Cards) Table(colored bool) string {
 	}
 	var below strings.Builder
 	for _, card := range c.Cards {
-		if len(card.Reason) > noteWidth || card.Reason != "" && !strings.Contains(table, card.Reason) {
-			below.WriteString(text.Line(fmt.Sprintf("%s GPU %d: %s", card.Host, card.Index, card.Reason)) + "\n")
+		for _, line := range card.whyOutOfService() {
+			if len(line) > noteWidth || !strings.Contains(table, line) {
+				below.WriteString(text.Line(fmt.Sprintf("%s GPU %d: %s", card.Host, card.Index, line)) + "\n")
+			}
 		}
 	}
 	for _, missing := range c.Missing {

@@ -109,7 +109,7 @@ func (g GPU) describe() (health, note string, color text.Color, explanations []s
 		color, explanations = text.Yellow, append([]string{"slow: " + g.Slow}, explanations...)
 	}
 	if g.Reason != "" {
-		color, explanations = text.Red, append([]string{g.Reason}, explanations...)
+		color, explanations = text.Red, append(g.whyOutOfService(), explanations...)
 	}
 	return g.health(), note, color, explanations
 }

@@ -40,6 +40,9 @@ type Host struct {
 	// UsageLag is for how many seconds the usage records have been held up.
 	UsageLag int
 	Faulted  FaultedJobs
+	// Ordered is the time of the latest Order that the host has carried out, in milliseconds since 1970, or 0.
+	// It is unknown where execd does not run the sensor.
+	Ordered gpu.Reading[uint64]
 }
 
 // Observed sums up what hooks in observe mode have seen on a host.
@@ -108,6 +111,8 @@ var (
 	Profiles = Row[Host]{prefix + "profiles", "RESTRING", exactly, "The number of MIG instances of each profile, as in `v1/1g.10gb:n7`; absent if none", profilesValue}
 	Drained  = Row[Host]{prefix + "drained", "INT", atMost, "Healthy GPUs that an administrator has drained",
 		func(h *Host) value { return number(h.Drained) }}
+	Ordered = Row[Host]{prefix + "ordered", "RESTRING", exactly, "The time of the latest `drain` or `resume` from another host that this one has carried out, in milliseconds since 1970, or 0",
+		func(h *Host) value { return reading(h.Ordered) }}
 	Unconfined = Row[Host]{prefix + "unconfined", "INT", atMost, "Running jobs that the hooks should have confined to their GPUs, and that are not",
 		func(h *Host) value { return number(h.Unconfined) }}
 	Confinement = Row[Host]{prefix + "confinement", "RESTRING", exactly, "`ok` if jobs can be confined, `waived` if they are not and the configuration allows that, `untried` until the host has had cards, and else why they cannot",
@@ -133,7 +138,7 @@ var (
 )
 
 // OfHost lists them in the order of the report.
-var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Unconfined, Confinement, Launcher, SlowStart,
+var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Ordered, Unconfined, Confinement, Launcher, SlowStart,
 	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.

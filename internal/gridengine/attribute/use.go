@@ -19,6 +19,8 @@ type Use struct {
 	Instances []Instance
 	// Reason says why the card is out of service, and Slow why it is slow.
 	Reason, Slow string
+	// Drain is an administrator's, and nil if there is none.
+	Drain *Drain
 }
 
 // Holder is a job that has the card, or a part of it.
@@ -51,10 +53,12 @@ var (
 		func(u *Use) value { return textValue(escape(u.Reason)) }}
 	CardSlow = Row[Use]{"slow", "RESTRING", exactly, "Why it is slow: `power_brake`, `heat` or `hardware_slowdown`; absent if it is not",
 		func(u *Use) value { return textValue(escape(u.Slow)) }}
+	CardDrain = Row[Use]{"drain", "RESTRING", exactly,
+		"When an administrator drained it, in milliseconds since 1970, who and why, as in `v1/1798621200000:carol:fan`; absent if nobody has", drainValue}
 )
 
 // OfUse are reported with those of Live.
-var OfUse = []Row[Use]{CardJobs, CardInstances, CardReason, CardSlow}
+var OfUse = []Row[Use]{CardJobs, CardInstances, CardReason, CardDrain, CardSlow}
 
 const (
 	listVersion = "v1"

@@ -3,9 +3,11 @@ package qstat
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 )
 
@@ -61,4 +63,15 @@ func (c Client) Usable(ctx context.Context, host string, pools []site.Pool) (map
 		usable[name] = int(min(value.Amount, 1<<53))
 	}
 	return usable, err
+}
+
+// Orders returns those that are stored for a host with that many cards, oldest first.
+func (c Client) Orders(ctx context.Context, host string, cards int) ([]attribute.Order, error) {
+	hosts, err := c.qhost(ctx, "-h", host, "-F", nameList(attribute.OrderNames(cards)))
+	if err != nil {
+		return nil, err
+	} else if len(hosts) == 0 {
+		return nil, fmt.Errorf("qhost does not list %s", host)
+	}
+	return site.OrdersIn(hosts[0].Load), nil
 }

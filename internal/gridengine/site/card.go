@@ -14,7 +14,8 @@ type CardReport struct {
 	// Model is empty for a card that is lost. Memory is as on the box, or 0.
 	Model  string
 	Memory float64
-	// Live says that the host reports the rest.
+	UUID   string
+	// Live says that the host reports the UUID and the rest.
 	Live, Healthy          bool
 	Utilization, Processes gpu.Reading[int]
 	UsedBytes, FreeBytes   gpu.Reading[uint64]
@@ -28,9 +29,13 @@ func CardNames(cards int) (names []string) {
 			attribute.CardName.Name, attribute.CardHealthy.Name, attribute.CardUtilization.Name,
 			attribute.CardProcesses.Name, attribute.CardUsed.Name, attribute.CardFree.Name,
 			attribute.CardJobs.Name, attribute.CardInstances.Name, attribute.CardReason.Name, attribute.CardSlow.Name,
+			attribute.CardUUID.Name, attribute.CardDrain.Name,
 		} {
 			names = append(names, attribute.CardPrefix(index)+name)
 		}
+	}
+	if cards > 0 {
+		names = append(names, attribute.OrderNames(cards)...)
 	}
 	return names
 }
@@ -42,7 +47,7 @@ func (o Offer) CardReports(load cluster.Object, cards int) (reports []CardReport
 		if index < len(o.Kinds) {
 			card.Model, card.Memory = cmp.Or(card.Model, o.Kinds[index].Model), o.Kinds[index].Memory
 		}
-		reports = append(reports, card)
+		reports = append(reports, o.withOrders(card, index))
 	}
 	return reports
 }
@@ -50,7 +55,7 @@ func (o Offer) CardReports(load cluster.Object, cards int) (reports []CardReport
 func cardReport(load cluster.Object, prefix string) CardReport {
 	get := func(name string) string { return load.Get(prefix + name) }
 	healthy := readingOf[int](get(attribute.CardHealthy.Name))
-	return CardReport{
+	card := CardReport{
 		Model: get(attribute.CardName.Name), Live: healthy.Known, Healthy: healthy.Value == 1,
 		Utilization: readingOf[int](get(attribute.CardUtilization.Name)),
 		Processes:   readingOf[int](get(attribute.CardProcesses.Name)),
@@ -59,6 +64,8 @@ func cardReport(load cluster.Object, prefix string) CardReport {
 		Use: attribute.ParseUse(get(attribute.CardJobs.Name), get(attribute.CardInstances.Name),
 			get(attribute.CardReason.Name), get(attribute.CardSlow.Name)),
 	}
+	card.UUID, card.Drain = get(attribute.CardUUID.Name), attribute.ParseDrain(get(attribute.CardDrain.Name))
+	return card
 }
 
 func readingOf[N int | uint64](value string) gpu.Reading[N] {

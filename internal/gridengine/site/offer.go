@@ -23,6 +23,10 @@ type Offer struct {
 	Cards, Unusable, MIG int
 	// Faulty counts the unhealthy ones, and Drained the healthy ones that an administrator has drained.
 	Faulty, Drained int
+	// Orders are those that are stored for the host, oldest first. Ordered is as in attribute.Host, and unknown
+	// for a sensor that is too old to take them.
+	Orders  []attribute.Order
+	Ordered gpu.Reading[uint64]
 	// Slow counts those with a hardware slowdown that lasts.
 	Slow int
 	// Unconfined counts the running jobs that are outside their cgroups.
@@ -70,6 +74,8 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Unusable:       number(attribute.Unusable.Name),
 		Faulty:         max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
 		Drained:        number(attribute.Drained.Name),
+		Orders:         append(OrdersIn(host.Values), OrdersIn(host.Load)...), // qhost shows them as load values
+		Ordered:        readingOf[uint64](host.Load.Get(attribute.Ordered.Name)),
 		MIG:            number(attribute.MIG.Name),
 		Unconfined:     number(attribute.Unconfined.Name),
 		Confinement:    attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),

@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
@@ -17,6 +19,7 @@ import (
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/pick"
 	"gpusensor/internal/host/relay"
+	"gpusensor/internal/host/state"
 	"gpusensor/internal/text"
 )
 
@@ -162,14 +165,19 @@ func (h *hook) acquireGPUs(charge qstat.Charge, gpus *relay.GPUs) error {
 	if h.clientWillNotWait() { // it is still there to show the refusal then
 		gpus.SetDeadline(h.started.Add(qrshTimeout - time.Second/2))
 	}
-	var capacityError error
+	var orders []attribute.Order
+	var capacityError, ordersError error
 	var meanwhile sync.WaitGroup
 	meanwhile.Go(func() { wanted.Offer, capacityError = h.offer(charge) })
+	meanwhile.Go(func() { orders, ordersError = h.orders() })
 	meanwhile.Go(h.readKernelLog)
 	snapshot := gpus.Read()
 	meanwhile.Wait()
-	if capacityError != nil {
-		return capacityError
+	if err := cmp.Or(capacityError, ordersError); err != nil {
+		return err
+	}
+	if err := h.host.Obey(orders, h.host.Inventory().Updated(snapshot).UUIDs, h.within(state.LockTimeout)); err != nil {
+		return err
 	}
 	deadline := time.Now().Add(h.cardTimeout())
 	for {

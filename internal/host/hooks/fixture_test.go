@@ -46,7 +46,7 @@ func newTestHost(t *testing.T, cards gpu.Snapshot) *testHost {
 	h.program("qstat", `cat "$SGE_ROOT/qstat.$2"`)
 	h.program("qdel", `echo "$@" >"$SGE_ROOT/deleted"`)
 	h.program("qconf", `echo 'gpu gpu INT <= YES JOB 0 0'`)
-	h.program("qhost", "")
+	h.program("qhost", `echo "<qhost><host name='node01'></host></qhost>"`)
 	h.configure("")
 	h.setCards(cards)
 	return h

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
@@ -76,4 +77,9 @@ func (h *hook) offer(charge qstat.Charge) (site.Offer, error) {
 		return site.Offer{}, err
 	}
 	return h.site.Offer(hosts[0]), nil
+}
+
+// orders are asked for before each grant, so that a drain from another host holds at once.
+func (h *hook) orders() ([]attribute.Order, error) {
+	return h.host.AskOrders(h.host.Inventory(), h.clientTimeout())
 }

@@ -39,3 +39,20 @@ func (q *cachedQuery[Answer]) forget() {
 	q.answer.Store(nil)
 	q.uses = 0
 }
+
+// pace spaces work that is too dear for every report.
+type pace struct {
+	reports int
+	last    time.Time
+}
+
+// isDue is called once for each report. It is true for the first, and then for every so many. Reports
+// that come faster than any load interval count for less.
+func (p *pace) isDue(every int) bool {
+	p.reports++
+	if !p.last.IsZero() && (p.reports < every || time.Since(p.last) < time.Duration(every)*time.Second/2) {
+		return false
+	}
+	*p = pace{last: time.Now()}
+	return true
+}

@@ -43,6 +43,7 @@ type keeper struct {
 	hasProlog cachedQuery[bool]
 	capacity  cachedQuery[capacities]
 	jobs      jobWatch
+	orders    orderWatch
 	shares    shareWatch
 	usage     usageWork
 	taskless  tasklessWatch

@@ -115,6 +115,7 @@ func (s *Sensor) Report() attribute.Report {
 	if s.source.Replay == "" {
 		xidError = s.keeper.noteXIDs(s.source.TakeRaised(), s.settings.HardwareXIDs)
 	}
+	report.Ordered = s.keeper.obeyOrders()
 	bookings, bookingsError := s.keeper.readBookings(report.Snapshot.Devices)
 	activity := s.measure(bookings.Grants, bookingsError == nil, report.Snapshot.Devices)
 	s.keeper.watchTaskless(bookings, counting, s.config)

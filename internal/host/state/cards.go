@@ -128,7 +128,7 @@ func (c *Card) OutOfService() string {
 	case unhealthy != "":
 		return unhealthy
 	case c.Drain != nil:
-		return "drained: " + c.Drain.Reason
+		return c.Drain.Account().String()
 	case c.Partitioned:
 		return "MIG is on"
 	case c.LacksInstanceNodes():

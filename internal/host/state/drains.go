@@ -1,11 +1,13 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/sys/file"
 )
 
@@ -14,6 +16,8 @@ type Drain struct {
 	UUID  string    `json:"uuid"`
 	Index int       `json:"index"`
 	Since time.Time `json:"since"`
+	// By is the administrator's user name.
+	By string `json:"by,omitempty"`
 	// XID or Unavailable is set for a drain that a hardware fault caused, which a reboot ends.
 	XID         int    `json:"xid,omitempty"`
 	Unavailable bool   `json:"unavailable,omitempty"`
@@ -27,6 +31,11 @@ type Drain struct {
 
 // ForFault reports whether a hardware fault caused the drain, and not an administrator.
 func (d Drain) ForFault() bool { return d.XID != 0 || d.Unavailable || d.RemapFailed }
+
+// Account says who made an administrator's drain, when and why.
+func (d Drain) Account() attribute.Drain {
+	return attribute.Drain{By: d.By, Since: d.Since, Reason: d.Reason}
+}
 
 func (h Host) manualDrainsFile() string { return h.Spool.Path("gpusensor.drains") }
 
@@ -43,7 +52,7 @@ func (h Host) Drain(drain Drain) error {
 }
 
 func (h Host) addDrain(path string, drain Drain) error {
-	drain.Since = time.Now().UTC().Truncate(time.Second)
+	drain.Since = cmp.Or(drain.Since, time.Now().UTC().Truncate(time.Millisecond))
 	sameCard := func(d Drain) bool {
 		return d.UUID == drain.UUID && (d.UUID != "" || d.Index == drain.Index) && d.RemapFailed == drain.RemapFailed
 	}
@@ -95,13 +104,7 @@ func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 // are those of all the host's GPUs. It reports whether there were any. A failed row remap is
 // forgotten only if nothing else was ended, so that a drain for a repartition does not end it.
 func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
-	ends := func(d Drain) bool {
-		if d.UUID == "" { // the card had never answered, so only its index is known
-			return d.Index == index
-		}
-		replaced := d.Index == index && !slices.Contains(uuids, d.UUID)
-		return d.UUID == uuids[index] || replaced
-	}
+	ends := func(d Drain) bool { return d.isAt(uuids, index) }
 	err = h.Locked(LockTimeout, func() error {
 		endsManual := func(d Drain) bool { return ends(d) && !d.RemapFailed }
 		manual, manualError := h.editDrains(h.manualDrainsFile(), endsManual)
@@ -127,4 +130,13 @@ func (h Host) editDrains(path string, drop func(Drain) bool, add ...Drain) (drop
 		return 0, nil
 	}
 	return dropped, h.Spool.AsOwner(func() error { return file.WriteState(path, append(kept, add...)) })
+}
+
+// isAt reports whether it is a drain of the GPU at index, or of one that this has replaced.
+func (d Drain) isAt(uuids []string, index int) bool {
+	if d.UUID == "" { // the card had never answered, so only its index is known
+		return d.Index == index
+	}
+	replaced := d.Index == index && !slices.Contains(uuids, d.UUID)
+	return d.UUID == uuids[index] || replaced
 }

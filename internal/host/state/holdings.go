@@ -42,6 +42,9 @@ func (h Host) Holdings(card *Card) (holdings []Holding) {
 // Use returns who holds the card and what they have done with it, as that is reported.
 func (h Host) Use(card *Card, activity Activity) attribute.Use {
 	use := attribute.Use{Reason: card.OutOfService(), Slow: card.Slow}
+	if card.Drain != nil {
+		use.Drain = new(card.Drain.Account())
+	}
 	for _, i := range card.Instances {
 		instance := attribute.Instance{Profile: i.Profile, GPUInstance: gpu.Known(uint64(i.GPUInstance))}
 		if instance.UsedBytes, instance.TotalBytes = i.Memory(); i.SharesMemory() {
