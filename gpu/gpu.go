@@ -82,6 +82,8 @@ type State struct {
 	Slow           string `yaml:"slow,omitempty"`
 	RemapFailed    bool   `yaml:"row_remap_failed,omitempty"`
 	UncorrectedECC uint64 `yaml:"uncorrected_ecc,omitempty"`
+	// CorrectedECC counts, as UncorrectedECC does, the errors since the driver was loaded.
+	CorrectedECC Reading[uint64] `yaml:"corrected_ecc,omitempty"`
 	// RecoveryAction is NVML's nvmlDeviceGpuRecoveryAction_t; 0 is none.
 	RecoveryAction int `yaml:"recovery_action,omitempty"`
 	// HardwareXID is the XID of a hardware fault that has not been cleared.

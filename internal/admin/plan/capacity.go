@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
@@ -41,7 +42,7 @@ func (v *view) capacities(o site.Offer) (values cluster.Object) {
 			v.notes.add("%s; a queue's capacity is left to you: qconf -mq %s", mismatch, total.Queue)
 		case total.IDs != nil:
 			v.notes.add("%s; an RSMAP's ids are left to you: qconf -me %s", mismatch, o.Host)
-		case differs && !v.goal.Force:
+		case differs && !v.goal.Force && !v.followsCards(count, o):
 			v.notes.add("%s; --force sets that", mismatch)
 		default:
 			values = values.With(count.Name, v.capacityFor(count, o))
@@ -56,6 +57,16 @@ func (v *view) countsWholeCards(o site.Offer) bool {
 		count, _ := v.site.Count(c.Name)
 		return count.IsWhole() && v.before.Parents[c.Queue] == ""
 	})
+}
+
+// followsCards reports whether a capacity that setup has set is to change, since the host has gained cards
+// or has had them replaced. One that has only lost some keeps it, as they may come back.
+func (v *view) followsCards(count site.Count, o site.Offer) bool {
+	own := o.OnHost(count.Name)
+	cards, _ := v.site.CardsFor(count, o)
+	isOneModel := func(kind site.Kind) bool { return kind.Model != "" && kind.Model != attribute.Mixed }
+	areReplaced := isOneModel(o.Stored) && isOneModel(o.Reported) && !strings.EqualFold(o.Stored.Model, o.Reported.Model)
+	return v.Record.hasLeft(Address{HostKind, o.Host, count.Name}, own.Text) && (cards > own.Count || areReplaced)
 }
 
 // followsLayout reports whether the host's capacity is to change with its layout, as one does

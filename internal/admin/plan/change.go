@@ -39,6 +39,8 @@ const (
 	LinkKind Kind = "link"
 	// ScriptKind has the script's text as its value.
 	ScriptKind Kind = "script"
+	// TimerKind is a timer of systemd, and has the text of its service as its value.
+	TimerKind Kind = "timer"
 )
 
 // LayoutKind is only in the record, where it marks a host whose capacities were set for a layout.

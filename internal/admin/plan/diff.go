@@ -96,6 +96,7 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, isQueueValue, d.queueSteps},
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
 		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},
+		{AfterSiteFile, of(TimerKind), timerSteps},
 	}
 	if d.removes {
 		slices.Reverse(phases)

@@ -24,6 +24,8 @@ type Goal struct {
 	NoJSV bool
 	Parts
 	Progress
+	// unattended is nil but for Tend.
+	unattended *unattended
 }
 
 // Options are what a run takes from its surroundings.

@@ -115,8 +115,8 @@ func (v *view) queueHookSettings(queue cluster.Object, hosts map[string]bool) (s
 		return hosts[o.Host] && slices.Contains(o.Queues, name) && o.LacksLauncher()
 	}
 	if lacking := v.targets.Where(lacksLauncher).Hosts(); lacking != nil {
-		return nil, hint.Errorf("install the whole package there, and run setup again",
-			"%s is missing on %s", cluster.HookName, text.Some(lacking))
+		return nil, hostsError{hint.Errorf("install the whole package there, and run setup again",
+			"%s is missing on %s", cluster.HookName, text.Some(lacking)), lacking}
 	}
 	for _, hook := range queueHooks {
 		value, err := v.onQueue(hookForm{hook, cluster.LauncherOf(v.goal.Path), v.goal.observes()}, queue, instances, whole)
@@ -138,17 +138,17 @@ func (v *view) queueHookSettings(queue cluster.Object, hosts map[string]bool) (s
 // checkHooksCanRun fails where the hooks could not learn what a job was charged, or not merely observe.
 func (v *view) checkHooksCanRun(hosts []string) error {
 	if denied := failing(hosts, v.Access.MayRunQstat); denied != nil {
-		return hint.Errorf("allow it with: qconf -as "+strings.Join(denied, ","),
-			"the hooks need qstat, which may not be run on %s", text.Some(denied))
+		return hostsError{hint.Errorf("allow it with: qconf -as "+strings.Join(denied, ","),
+			"the hooks need qstat, which may not be run on %s", text.Some(denied)), denied}
 	}
 	for _, count := range v.site.Counts {
 		if count.Default == 0 {
 			continue
 		}
 		if denied := failing(hosts, v.Access.IsAdmin); denied != nil {
-			return hint.Errorf("allow it with: qconf -ah "+strings.Join(denied, ","),
+			return hostsError{hint.Errorf("allow it with: qconf -ah "+strings.Join(denied, ","),
 				"%s has a default, so the hooks need qconf -sc, which may not be run on %s",
-				count.Name, text.Some(denied))
+				count.Name, text.Some(denied)), denied}
 		}
 	}
 	if wrapped := list.Where(hosts, v.HasWrapper); v.goal.observes() && wrapped != nil {

@@ -61,7 +61,7 @@ func (v *view) withLayouts() (s site.Site, err error) {
 
 // layoutOf adds the queues that it needs to parents. A host whose report cannot be used keeps its layout.
 func (v *view) layoutOf(o site.Offer, host cluster.Host, parents map[string]string) (layout site.Layout, err error) {
-	isTrusted := v.covers(o.Host) && o.Trusted()
+	isTrusted := v.covers(o.Host) && o.Trusted() && !v.staysUncounted(o.Host)
 	if isTrusted && v.lacksCards(o) {
 		v.notes.add("%s reports %s and had %d, so its MIG instances, models and shares stay as they are; "+
 			"--force goes by those that are left", o.Host, text.Count(o.Cards, "GPU"), o.Layout.Cards)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 	"gpusensor/qconf"
 )
 
@@ -45,6 +47,32 @@ func (v *view) quotaHosts() (hosts []string) {
 	return hosts
 }
 
+// withRuleHosts returns the site with only the QuotaHosts that the quota's rules are to name. While tend
+// runs, a host that has all its cards is left out, and tend alone moves one in or out.
+func (v *view) withRuleHosts() site.Site {
+	s := v.site
+	if !v.IsTended {
+		return s
+	}
+	isNamed, isLeftOut := map[string]bool{}, map[string]bool{}
+	for _, set := range list.Where(v.Quotas, isOurQuota) {
+		for _, rule := range set.ParsedRules() {
+			maps.Copy(isNamed, setOf(cluster.FilterNames(rule.Hosts)))
+		}
+	}
+	for _, o := range v.offers {
+		isLeftOut[o.Host] = !isNamed[o.Host]
+		if v.goal.unattended != nil && o.Reporting {
+			isLeftOut[o.Host] = o.HasAll
+		}
+		if o.Capacities != nil && !site.CanDoWithoutQuota(s.Pools(o.Layout), o) {
+			isLeftOut[o.Host] = false
+		}
+	}
+	s.QuotaHosts = list.Where(s.QuotaHosts, func(host string) bool { return !isLeftOut[host] })
+	return s
+}
+
 // suitsQuota leaves the load value to a host whose RSMAP repeats ids, since its count is not one of cards.
 func (v *view) suitsQuota(o site.Offer, host cluster.Host) bool {
 	getsCapacity := v.covers(o.Host) && o.Trusted() && o.Cards > 0 && v.otherCountOn(o) == ""
@@ -67,9 +95,8 @@ func (v *view) countOutsideQuota(o site.Offer) string {
 // manyQuotaHosts is the size from which the quota adds half to a scheduling run; see docs/performance.md.
 const manyQuotaHosts = 50
 
-const costOfQuota = "on many GPU hosts the quota slows the scheduler " +
-	"(in a benchmark, 1.5 times with 50 and 5 times with 200); " +
-	"where its runs are already long against schedule_interval, use --quota=false"
+const costOfQuota = "on many GPU hosts the quota slows the scheduler, " +
+	"until gpusensor tend keeps it to those that have a bad card"
 
 func addsQuota(name string) string {
 	if isPolicyQuota(name) {

@@ -129,3 +129,9 @@ func LoadInterval(configuration cluster.Object) time.Duration {
 	}
 	return time.Duration(seconds) * time.Second
 }
+
+// TimeToConfigure is how long an execd may take to go by a changed configuration. It learns of that after
+// its next load report, and does not show that it has.
+func TimeToConfigure(global cluster.Object) time.Duration {
+	return LoadInterval(global) + 3*time.Second
+}

@@ -3,8 +3,10 @@ package plan
 import (
 	"encoding/json"
 	"errors"
+	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -31,6 +33,8 @@ type HeadNode struct {
 	MissingLinks []string
 	// UsageFolder is nil if it has not been looked at. The plan then leaves it alone.
 	UsageFolder *Folder
+	// Timer is nil if it has not been looked at. The plan then leaves it alone.
+	Timer *Timer
 }
 
 // CommonMount is what the file system of the common directory means for a JSV there.
@@ -57,6 +61,10 @@ type Files struct {
 	asked *storedIntent
 	// scripts are those for the server JSV, by path.
 	scripts map[string]string
+	// SetUpAt is when the intent was last stored, and TendedAt when tend last ran; each is zero for never.
+	SetUpAt, TendedAt time.Time
+	// IsTended says that tend is running, and so keeps the quota to the hosts that need it.
+	IsTended bool
 
 	SiteError, RecordError, IntentError error
 }
@@ -70,6 +78,12 @@ func LoadFiles(commonDir, consumable string, c cluster.State) (Files, error) {
 	f.Stored, f.SiteError = site.Load(commonDir, consumable)
 	f.Record, f.RecordError = loadRecord(commonDir, wasSetUp || HasSensor(c.Global.Get(loadSensor)))
 	f.asked, f.IntentError = loadIntent(commonDir)
+	if info, err := os.Stat(intentPath(commonDir)); err == nil {
+		f.SetUpAt = info.ModTime()
+	}
+	if info, err := os.Stat(TendPath(commonDir)); err == nil {
+		f.TendedAt, f.IsTended = info.ModTime(), time.Since(info.ModTime()) < TendSilence
+	}
 	return f, errors.Join(f.SiteError, f.RecordError)
 }
 
@@ -156,6 +170,8 @@ func (s *State) wholeValue(where Address) string {
 		if !s.UsageFolder.Missing {
 			return exists
 		}
+	case TimerKind:
+		return s.Timer.Service
 	case ScriptKind:
 		return s.scripts[where.Object]
 	case LinkKind:

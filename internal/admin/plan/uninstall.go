@@ -47,7 +47,7 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	complexes := r.complexesToRemove()
 	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
 		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
-		r.configurations(), r.withoutJSV(), r.scheduler(), r.hooks(),
+		r.configurations(), r.withoutJSV(), r.scheduler(), r.timer(), r.hooks(),
 		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
 	)}
 	wanted.Notes = r.notes.all()

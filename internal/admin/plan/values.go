@@ -54,7 +54,7 @@ func (v *view) versionToPin(o site.Offer, host cluster.Host) (values cluster.Obj
 // hostValues returns the complex_values of those hosts to set up that pass.
 func (v *view) hostValues(passes func(host string) bool) (settings Settings) {
 	for i, o := range v.offers {
-		if !v.covers(o.Host) || !passes(o.Host) {
+		if !v.covers(o.Host) || !passes(o.Host) || v.staysUncounted(o.Host) {
 			continue
 		}
 		values := slices.Concat(valuesToPin(o, v.Complexes), v.versionToPin(o, v.Hosts[i]),

@@ -102,11 +102,14 @@ func (v *view) with(s site.Site) *view {
 
 // coveredHosts leaves out those that are taken to have neither cards nor the program, unless they are named.
 func (v *view) coveredHosts() map[string]bool {
-	if !v.goal.coversAll() {
-		return setOf(v.goal.Hosts)
+	covered, leftOut := setOf(v.goal.Hosts), []string(nil)
+	if v.goal.coversAll() {
+		covered, leftOut = setOf(cluster.HostNames(v.Hosts)), v.site.Silent
 	}
-	covered := setOf(cluster.HostNames(v.Hosts))
-	for _, host := range v.site.Silent {
+	if v.goal.unattended != nil {
+		leftOut = slices.Concat(leftOut, v.goal.unattended.leftAlone)
+	}
+	for _, host := range leftOut {
 		delete(covered, host)
 	}
 	return covered
@@ -181,8 +184,8 @@ func (v *view) settings() (Settings, error) {
 	if err != nil {
 		return all, err
 	}
-	quotas, err := v.quotaSettings(v.site)
-	return slices.Concat(all, queues, quotas, v.schedulerSettings()), err
+	quotas, err := v.quotaSettings(v.withRuleHosts())
+	return slices.Concat(all, queues, quotas, v.schedulerSettings(), v.timerSettings()), err
 }
 
 // announcements stand in for the steps that depend on reports which are still to come, and tell
@@ -220,7 +223,7 @@ func (v *view) announcements() []Step {
 	}
 	if !v.site.NoQuota {
 		parts = append(parts, addsQuota(site.HostQuotaSet))
-		if len(v.site.QuotaHosts)+len(awaited) >= manyQuotaHosts {
+		if len(v.site.QuotaHosts)+len(awaited) >= manyQuotaHosts && !v.IsTended {
 			last.Cautions = append(last.Cautions, costOfQuota)
 		}
 	}

@@ -84,14 +84,14 @@ func (v *view) wrapperSettings(hosts site.Offers) (settings Settings) {
 func checkHostsConfine(hosts site.Offers) error {
 	const leaveOut = "  leave them open: gpusensor setup --hosts OTHERS"
 	if old := hosts.Where(func(o site.Offer) bool { return o.Reporting && o.Confinement == "" }).Hosts(); old != nil {
-		return hint.Errorf("choose one:\n  install this version there, wait for their next report, and run setup again\n"+leaveOut,
-			"jobs cannot be kept to their cards on %s, whose gpusensor is older than this one", text.Some(old))
+		return hostsError{hint.Errorf("choose one:\n  install this version there, wait for their next report, and run setup again\n"+leaveOut,
+			"jobs cannot be kept to their cards on %s, whose gpusensor is older than this one", text.Some(old)), old}
 	}
 	unable := hosts.Where(site.Offer.CannotConfine)
 	if unable == nil {
 		return nil
 	}
-	return hint.Errorf("choose one:\n  mend that as gpusensor doctor says there, and run setup again\n"+
+	return hostsError{hint.Errorf("choose one:\n  mend that as gpusensor doctor says there, and run setup again\n"+
 		"  run their jobs unconfined: write \"jobs: {confine: true}\" in their configuration, and run setup again\n"+leaveOut,
-		"jobs cannot be kept to their cards on %s: %s", text.Some(unable.Hosts()), unable[0].Confinement)
+		"jobs cannot be kept to their cards on %s: %s", text.Some(unable.Hosts()), unable[0].Confinement), unable.Hosts()}
 }

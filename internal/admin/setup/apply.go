@@ -51,6 +51,8 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 			return r.qconf(ctx, "-drqs", first.Object)
 		}
 		return r.Cluster.Load(ctx, "-Arqs", "quota", first.After)
+	case plan.TimerKind:
+		return r.changeTimer(ctx, first)
 	case plan.LinkKind:
 		if first.After == "" {
 			return os.Remove(first.Object)

@@ -7,10 +7,20 @@ import (
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/file"
 )
 
 // Uninstall changes back what setup has recorded, and takes out what is this program's by name.
 func (r Runner) Uninstall(ctx context.Context, removal plan.Removal) error {
+	return r.inTurn(func() error {
+		if err := r.uninstall(ctx, removal); err != nil || r.DryRun || !mayWrite(r.commonDir()) {
+			return err
+		}
+		return file.AsOwnerOf(r.commonDir(), func() error { return file.Remove(plan.TendPath(r.commonDir())) })
+	})
+}
+
+func (r Runner) uninstall(ctx context.Context, removal plan.Removal) error {
 	return r.carryOutAtOnce(ctx, func(ctx context.Context) (plan.Plan, error) {
 		state, err := r.readForRemoval(ctx, removal)
 		if err != nil {

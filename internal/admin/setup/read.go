@@ -61,7 +61,12 @@ func (r Runner) readForSetup(ctx context.Context, goal *plan.Goal) (plan.State, 
 	if _, err := os.Stat(goal.Path); err != nil && goal.Policy != nil {
 		return s, hint.Errorf("install it on qmaster's host, and run setup --policy there", "the JSV is missing: %w", err)
 	}
-	s.MissingLinks = MissingLinks(goal.Path)
+	if s.MissingLinks = MissingLinks(goal.Path); s.MayWrite {
+		s.Timer = TimerOf(r.Cluster.Env, goal.Path)
+	}
+	if s.Timer != nil && !s.SharesWithQmaster { // tend would write the files for this host alone
+		s.Timer.Units = ""
+	}
 	s.UsageFolder = lookAt(goal.UsageDirIn(s))
 	return s, nil
 }
@@ -71,7 +76,7 @@ func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.
 	if err == nil && s.HasCopies() {
 		err = r.readForCopies(ctx, &s)
 	}
-	if err != nil || !removal.All {
+	if s.Timer = TimerOf(r.Cluster.Env, "/"); err != nil || !removal.All { // the program need not be there any more
 		return s, err
 	}
 	requests, _ := os.ReadFile(filepath.Join(s.CommonDir, "sge_request"))
@@ -81,10 +86,6 @@ func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.
 
 // MissingLinks returns those that this host lacks beside the program; nil if it lacks that too.
 func MissingLinks(program string) []string {
-	exists := func(path string) bool {
-		_, err := os.Stat(path)
-		return err == nil
-	}
 	if !exists(program) {
 		return nil
 	}

@@ -29,6 +29,10 @@ type run struct {
 
 // Setup gives the cluster what the intent asks for, and adds that to the stored one.
 func (r Runner) Setup(ctx context.Context, intent plan.Intent, options plan.Options) error {
+	return r.inTurn(func() error { return r.setUp(ctx, intent, options) })
+}
+
+func (r Runner) setUp(ctx context.Context, intent plan.Intent, options plan.Options) error {
 	defer r.progress("")
 	goals, err := Resolve(ctx, r.Cluster, intent.Goals(options))
 	if err != nil {

@@ -74,10 +74,9 @@ func (u *run) awaitModels(ctx context.Context) error {
 	return err
 }
 
-// awaitEffect waits until the hosts go by what was set up, so that the next job is covered. execd
-// learns of a change to its configuration after its next load report, and does not show that it has.
+// awaitEffect waits until the hosts go by what was set up, so that the next job is covered.
 func (u *run) awaitEffect(ctx context.Context) error {
-	inForce := time.Now().Add(plan.LoadInterval(u.state.Global) + 3*time.Second)
+	inForce := time.Now().Add(plan.TimeToConfigure(u.state.Global))
 	_, err := u.await(ctx, u.plan.NewSiteFile(), u.waitLimit())
 	if left := time.Until(inForce); err == nil && u.changesWrapper && left > 0 {
 		u.say("waiting %v for execd to read its configuration", left.Round(time.Second))

@@ -37,6 +37,10 @@ type GPU struct {
 	Reason string `json:"reason,omitempty"`
 	// Slow is the cause of a hardware slowdown that lasts.
 	Slow string `json:"slow,omitempty"`
+	// CorrectedECC and UncorrectedECC count errors since the driver was loaded, on a card with ECC.
+	CorrectedECC   *uint64              `json:"corrected_ecc_errors,omitempty"`
+	UncorrectedECC *uint64              `json:"uncorrected_ecc_errors,omitempty"`
+	XIDs           []attribute.XIDCount `json:"xids,omitempty"`
 	// Holding is that of the whole card.
 	Holding
 	// SharedWith are the further holders of a card whose id an RSMAP repeats.

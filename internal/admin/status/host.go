@@ -77,6 +77,8 @@ func (r hostReader) gpuOf(card *state.Card) GPU {
 		Watts: thousandths(card.Milliwatts), Joules: thousandths(card.Millijoules),
 		MIG: card.MIG, Healthy: card.Unhealthy() == "", Drained: card.Drain != nil,
 	}
+	g.XIDs, g.CorrectedECC = card.XIDs, pointer(card.CorrectedECC)
+	g.UncorrectedECC = pointer(gpu.Reading[uint64]{Value: card.UncorrectedECC, Known: card.ECC && card.Lost.Code == 0})
 	if card.Shared != nil {
 		g.ShareableBytes = card.ShareableBytes()
 	}

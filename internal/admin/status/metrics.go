@@ -56,6 +56,10 @@ var cardMetrics = []metric[GPU]{
 var moreCardMetrics = []metric[GPU]{
 	{"slow", "gauge", "1 if the GPU has a hardware slowdown that lasts.",
 		func(g GPU) *float64 { return truth(g.Slow != "") }},
+	{"corrected_ecc_errors_total", "counter", "Memory errors that ECC has corrected since the driver was loaded.",
+		func(g GPU) *float64 { return scaled(g.CorrectedECC, 1) }},
+	{"uncorrected_ecc_errors_total", "counter", "Memory errors that ECC could not correct since the driver was loaded.",
+		func(g GPU) *float64 { return scaled(g.UncorrectedECC, 1) }},
 	{"idle_seconds", "gauge", "How long all holders of the GPU have been idle; 0 if it has none.", func(g GPU) *float64 {
 		times := list.Map(g.held(), func(r row) float64 { return *idleSeconds(r) })
 		if times == nil {
@@ -82,6 +86,9 @@ var moreCardMetrics = []metric[GPU]{
 }
 
 var slowMetrics = []metric[GPU]{{"slow_info", "gauge", "1 for each slow GPU, with the cause.", func(GPU) *float64 { return new(1.0) }}}
+
+var xidMetrics = []metric[int]{{"xid_errors_total", "counter", "XIDs that the GPU has raised in this host, by their number.",
+	func(count int) *float64 { return new(float64(count)) }}}
 
 func usedBytes(r row) *float64   { return scaled(r.UsedBytes, 1) }
 func totalBytes(r row) *float64  { return scaled(r.TotalBytes, 1) }
@@ -153,11 +160,15 @@ func write[Subject any](out *strings.Builder, prefix string, metrics []metric[Su
 func (h Host) Metrics() string {
 	var cards, slow, cardsWithHolders []series[GPU]
 	var instances, holders []series[row]
+	var xids []series[int]
 	for _, g := range h.GPUs {
 		card := label("gpu", strconv.Itoa(g.Index)) + "," + label("uuid", g.UUID) + "," + label("model", g.Model)
 		cards = append(cards, labelled(g, card))
 		if g.Slow != "" {
 			slow = append(slow, labelled(g, card, label("cause", g.Slow)))
+		}
+		for _, x := range g.XIDs {
+			xids = append(xids, labelled(x.Count, card, label("xid", strconv.Itoa(x.Code))))
 		}
 		if g.Holder != nil {
 			cardsWithHolders = append(cardsWithHolders, labelled(g, card, g.Holder.labels()))
@@ -183,6 +194,7 @@ func (h Host) Metrics() string {
 	write(&out, "gpusensor_", hostMetrics, []series[Host]{{subject: h}})
 	write(&out, "gpusensor_card_", slices.Concat(cardMetrics, moreCardMetrics), cards)
 	write(&out, "gpusensor_card_", slowMetrics, slow)
+	write(&out, "gpusensor_card_", xidMetrics, xids)
 	write(&out, "gpusensor_instance_", instanceMetrics, instances)
 	write(&out, "gpusensor_holder_", holderMetrics, holders)
 	write(&out, "gpusensor_gpu_", cardMetrics, cardsWithHolders)

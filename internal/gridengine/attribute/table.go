@@ -27,6 +27,8 @@ type Host struct {
 	Unusable, Drained, Unconfined int
 	// Usable is unknown on a host that has never had a card.
 	Usable gpu.Reading[int]
+	// Withholds says that the host has less to give than it is counted for. It is unknown where Usable is.
+	Withholds gpu.Reading[bool]
 	// ByModel says that the host's queues carry its models, which a value of the host's would hide.
 	ByModel        bool
 	BadJobSettings bool
@@ -105,6 +107,8 @@ var (
 		func(h *Host) value { return number(h.Unusable) }}
 	Usable = Row[Host]{prefix + "usable", "INT", atLeast, "Whole GPUs that are free or held by a job; the quota limits the host to these. Where it covers them, `cuda.usable.NAME` is the same for a model's count, a MIG profile or a queue",
 		func(h *Host) value { return reading(h.Usable) }}
+	Withholds = Row[Host]{prefix + "withholds", "INT", exactly, "1 while the host has less to give than its capacities say; `tend` keeps the quota to such hosts",
+		func(h *Host) value { return boolean(h.Withholds.Value).when(h.Withholds.Known) }}
 	BadJobSettings = Row[Host]{prefix + "badJobSettings", "INT", exactly, "1 while the `jobs` section of the host's configuration is broken, and the hooks refuse GPU jobs; absent otherwise",
 		func(h *Host) value { return number(1).when(h.BadJobSettings) }}
 	Hardware = Row[Host]{prefix + "cards", "RESTRING", exactly, "Each run of like GPUs with its length, MiB on the box and to be had, capability, and `m1` if MIG is on, as in `v1/Tesla_T4:n2:s16384:a15110:c75`", hardwareValue}
@@ -139,7 +143,7 @@ var (
 
 // OfHost lists them in the order of the report.
 var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Ordered, Unconfined, Confinement, Launcher, SlowStart,
-	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag, Usable, Withholds, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}

@@ -21,6 +21,8 @@ type Use struct {
 	Reason, Slow string
 	// Drain is an administrator's, and nil if there is none.
 	Drain *Drain
+	// XIDs has the latest first.
+	XIDs []XIDCount
 }
 
 // Holder is a job that has the card, or a part of it.
@@ -58,7 +60,7 @@ var (
 )
 
 // OfUse are reported with those of Live.
-var OfUse = []Row[Use]{CardJobs, CardInstances, CardReason, CardDrain, CardSlow}
+var OfUse = []Row[Use]{CardJobs, CardInstances, CardReason, CardDrain, CardSlow, CardXIDs}
 
 const (
 	listVersion = "v1"

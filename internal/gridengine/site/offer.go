@@ -27,6 +27,8 @@ type Offer struct {
 	// for a sensor that is too old to take them.
 	Orders  []attribute.Order
 	Ordered gpu.Reading[uint64]
+	// HasAll says that the sensor withholds nothing, and would by a load value where the quota does not.
+	HasAll bool
 	// Slow counts those with a hardware slowdown that lasts.
 	Slow int
 	// Unconfined counts the running jobs that are outside their cgroups.
@@ -80,6 +82,7 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Unconfined:     number(attribute.Unconfined.Name),
 		Confinement:    attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
 		Launcher:       number(attribute.Launcher.Name) == 1,
+		HasAll:         host.Load.Get(attribute.Withholds.Name) != "" && number(attribute.Withholds.Name) == 0,
 		Slow:           number(attribute.Slow.Name),
 		UsageLag:       number(attribute.UsageLag.Name),
 		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,

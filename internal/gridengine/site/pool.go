@@ -84,3 +84,12 @@ func (s Site) PoolValues() (names []string) {
 	}
 	return names
 }
+
+// CanDoWithoutQuota reports whether a load value can keep jobs from the bad units of a host's pools too.
+// One holds for all of its queues, and only beside a capacity of the host's own.
+func CanDoWithoutQuota(pools []Pool, o Offer) bool {
+	return !slices.ContainsFunc(pools, func(pool Pool) bool {
+		hasAny := pool.Count.Model == "" || o.Total(pool.Count.Name).Set
+		return pool.Queues != nil || hasAny && !o.OnHost(pool.Count.Name).Set
+	})
+}

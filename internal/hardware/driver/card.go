@@ -216,10 +216,11 @@ func readState(handle nvml.Device) (gpu.State, gpu.Reading[nvml.Utilization]) {
 	}
 	fields := []nvml.FieldValue{
 		{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}, {FieldId: nvml.FI_DEV_TOTAL_ENERGY_CONSUMPTION},
+		{FieldId: nvml.FI_DEV_ECC_SBE_VOL_TOTAL},
 	}
 	if handle.GetFieldValues(fields) == nvml.SUCCESS {
 		state.RecoveryAction = int(fieldNumber(fields[0]).Value)
-		state.Millijoules = fieldNumber(fields[1])
+		state.Millijoules, state.CorrectedECC = fieldNumber(fields[1]), fieldNumber(fields[2])
 	}
 	return state, known(rates, ratesCode)
 }

@@ -91,6 +91,7 @@ func (c *codec) state(s *gpu.State) {
 	reading(c, &s.Milliwatts)
 	reading(c, &s.Millijoules)
 	number(c, &s.UncorrectedECC)
+	reading(c, &s.CorrectedECC)
 	number(c, &s.RecoveryAction)
 	number(c, &s.HardwareXID)
 	c.text(&s.Slow)

@@ -1,6 +1,8 @@
 package loadsensor
 
 import (
+	"slices"
+
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
@@ -29,17 +31,28 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 		}
 	}
 	report.Usable = gpu.Known(ifKnown(usable))
+	pools := s.Pools(supply.Bookings.Layout)
+	isTooHigh := func(pool site.Pool) bool { return countIsTooHigh(supply, pool, withholdsCards) }
+	report.Withholds = gpu.Reading[bool]{Value: withholdsCards || slices.ContainsFunc(pools, isTooHigh), Known: k.hasState}
 	if k.hasState && s.HasQuota(k.host.Name()) {
-		for _, pool := range s.Pools(supply.Bookings.Layout) {
+		for _, pool := range pools {
 			if pool.LoadValue != main.LoadValue {
 				report.Others = append(report.Others, attribute.Number{
 					Name: pool.LoadValue, Value: ifKnown(supply.Usable(pool)),
 				})
 			}
 		}
-		return
+		if !report.Withholds.Value {
+			k.inQuota.forget()
+		}
+		// tend takes a sound host out of the quota's rule, and may not have put it back yet.
+		needsLoadValue := report.First || report.Withholds.Value && !k.ruleNamesHost(s, supply.Bookings.Grants != nil)
+		if !needsLoadValue || !site.CanDoWithoutQuota(pools, k.askCapacities(s).Offer) {
+			return
+		}
+		supply.Offer = k.askCapacities(s).Offer
 	}
-	for _, pool := range s.Pools(supply.Bookings.Layout) {
+	for _, pool := range pools {
 		if pool.Narrowed { // a load value holds for all of the host's queues
 			pool.Queues = nil
 		}

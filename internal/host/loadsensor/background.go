@@ -28,6 +28,11 @@ func (q *cachedQuery[Answer]) get(fallback Answer, ask func() (Answer, error)) A
 		})
 	}
 	q.uses++
+	return q.last(fallback)
+}
+
+// last is get without a question.
+func (q *cachedQuery[Answer]) last(fallback Answer) Answer {
 	if answer := q.answer.Load(); answer != nil {
 		return *answer
 	}

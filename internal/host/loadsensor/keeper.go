@@ -41,6 +41,7 @@ type keeper struct {
 	triedKernelLog bool
 
 	hasProlog cachedQuery[bool]
+	inQuota   cachedQuery[bool]
 	capacity  cachedQuery[capacities]
 	jobs      jobWatch
 	orders    orderWatch

@@ -53,3 +53,21 @@ func (k *keeper) askCapacities(s site.Site) capacities {
 		return capacities{s.Offer(hosts[0]), true}, err
 	})
 }
+
+// ruleNamesHost is false unless the quota is known to limit this host. qquota tells that only while jobs
+// run here; without any, a load value is exact and does no harm beside the quota.
+func (k *keeper) ruleNamesHost(s site.Site, hasJobs bool) bool {
+	if !k.inQuota.last(false) {
+		k.inQuota.forget()
+	}
+	if !hasJobs {
+		return k.inQuota.last(false)
+	}
+	return k.inQuota.get(false, func() (bool, error) {
+		client := qstat.Client{Env: k.host.Env, Timeout: 30 * time.Second}
+		uses, err := client.Quotas(context.Background(), "root", s.CountNames())
+		return slices.ContainsFunc(uses, func(use qstat.QuotaUse) bool {
+			return site.IsSetupsRule(use.Rule) && cluster.HasHost(use.Hosts, k.host.Name())
+		}), err
+	})
+}

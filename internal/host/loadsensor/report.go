@@ -78,7 +78,7 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings sta
 func (k *keeper) uses(cards []state.Card, activity state.Activity) (uses []attribute.Use) {
 	for i := range cards {
 		use := k.host.Use(&cards[i], activity)
-		if use.Holders == nil && use.Instances == nil && use.Reason == "" && use.Slow == "" {
+		if use.Holders == nil && use.Instances == nil && use.Reason == "" && use.Slow == "" && use.XIDs == nil {
 			continue
 		}
 		idlestFirst := func(a, b attribute.Holder) int { return cmp.Compare(b.Idle.Value, a.Idle.Value) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/grant"
@@ -26,6 +27,7 @@ type Card struct {
 	Split bool
 	// Shared is set for a card that is set aside for sharing.
 	Shared *site.SharedCard
+	XIDs   []attribute.XIDCount
 }
 
 // Bookings is what the host knows of its cards beyond what the driver says: which are drained
@@ -38,6 +40,7 @@ type Bookings struct {
 	Layout       site.Layout
 	// Jobs are all that have a directory, with a grant or without.
 	Jobs []spool.JobID
+	XIDs XIDCounts
 }
 
 // Bookings reads the drains and the live grants. The zero Host has none.
@@ -52,7 +55,8 @@ func (h Host) Bookings(inventory Inventory) (Bookings, error) {
 	if inventory.Site != nil {
 		layout = inventory.Site.LayoutOf(h.Name())
 	}
-	return Bookings{drains, grants, inventory.MIGLeftAlone(), layout, jobs}, cmp.Or(drainsError, jobsError, grantsError)
+	return Bookings{drains, grants, inventory.MIGLeftAlone(), layout, jobs, h.XIDCounts()},
+		cmp.Or(drainsError, jobsError, grantsError)
 }
 
 // BookingsFor is Bookings with the saved inventory, updated from the snapshot.
@@ -76,7 +80,7 @@ func isCard(devices []gpu.Device, i int, uuid string, index int) bool {
 func (b Bookings) Cards(devices []gpu.Device) []Card {
 	cards := make([]Card, len(devices))
 	for i := range devices {
-		card := Card{Device: devices[i], Index: i, Split: devices[i].MIG && b.Layout.HasMIG}
+		card := Card{Device: devices[i], Index: i, Split: devices[i].MIG && b.Layout.HasMIG, XIDs: b.XIDs[devices[i].UUID]}
 		for s, shared := range b.Layout.Shares {
 			if isCard(devices, i, shared.UUID, shared.Card) {
 				card.Shared, card.Split = &b.Layout.Shares[s], false

@@ -41,7 +41,7 @@ func (h Host) Holdings(card *Card) (holdings []Holding) {
 
 // Use returns who holds the card and what they have done with it, as that is reported.
 func (h Host) Use(card *Card, activity Activity) attribute.Use {
-	use := attribute.Use{Reason: card.OutOfService(), Slow: card.Slow}
+	use := attribute.Use{Reason: card.OutOfService(), Slow: card.Slow, XIDs: card.XIDs}
 	if card.Drain != nil {
 		use.Drain = new(card.Drain.Account())
 	}

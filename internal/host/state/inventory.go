@@ -94,6 +94,9 @@ func (i Inventory) Updated(snapshot gpu.Snapshot) Inventory {
 	now.UUIDs = updated(i.UUIDs, func(d *gpu.Device) string { return d.UUID })
 	now.BusIDs = updated(i.BusIDs, func(d *gpu.Device) string { return d.BusID })
 	now.Models = updated(i.Models, func(d *gpu.Device) string { return d.Name })
+	if !slices.ContainsFunc(now.UUIDs, func(uuid string) bool { return uuid == "" || slices.Contains(i.UUIDs, uuid) }) {
+		now.Most = count // all have been replaced, so none is missing
+	}
 	// A host that had only whole cards goes on handing them out until qmaster says otherwise.
 	now.MIG = snapshot.HasMIG()
 	if now.MIG != i.MIG {

@@ -3,7 +3,9 @@ package state
 import (
 	"fmt"
 	"slices"
+	"time"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/host/grant"
@@ -49,9 +51,10 @@ const (
 
 // meaningOf ends a sentence about an XID. Of most, the catalogue does not say whose fault they are.
 func meaningOf(code int) string {
-	switch code {
-	case 13, 31, 43:
+	if attribute.IsProgramsXID(code) {
 		return ", which usually comes from the program and not from the card"
+	}
+	switch code {
 	case 63, 92, 94, 171, 172:
 		return ", an error in the card's memory"
 	case 144, 145, 146, 147, 148, 149, 150:
@@ -96,12 +99,14 @@ func (h Host) NoteXIDs(xids []XID) error {
 	}
 	mark, _, _ := file.ReadState[uint64](h.path(kernelLogFile))
 	live, _, _ := grant.List(h.Spool)
+	faults, _, _ := file.ReadState[[]Drain](h.path(xidsFile))
 	newMark := mark
+	var fresh []XID
 	for _, x := range xids {
 		if x.Sequence != 0 && x.Sequence <= mark {
 			continue
 		}
-		newMark = max(newMark, x.Sequence)
+		newMark, fresh = max(newMark, x.Sequence), append(fresh, x)
 		if x.Hardware {
 			if err := h.drainForFault(x); err != nil {
 				return err
@@ -117,6 +122,9 @@ func (h Host) NoteXIDs(xids []XID) error {
 				h.noteCardIncidents(g.JobID, x.Hardware, x.String())
 			}
 		}
+	}
+	if fresh != nil {
+		h.countXIDs(fresh, faults, time.Now())
 	}
 	if newMark == mark {
 		return nil

@@ -277,6 +277,10 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
       field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
       field->value.ullVal = card->millijoules;
       field->nvmlReturn = NVML_SUCCESS;
+    } else if (field->fieldId == NVML_FI_DEV_ECC_SBE_VOL_TOTAL && card->ecc == 1) {
+      field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+      field->value.ullVal = 7;
+      field->nvmlReturn = NVML_SUCCESS;
     }
   }
   return NVML_SUCCESS;

@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"hash/crc32"
+	"slices"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+)
+
+// Memory is what tend needs beside the Record to tell an administrator's edits from its own.
+type Memory struct {
+	// Begun are the addresses of changes that may be in the record without having been made.
+	Begun []string `json:"begun,omitempty"`
+	// Sums are checksums of setup's values that the record does not have, by address, as they were last found right.
+	Sums map[string]uint32 `json:"sums,omitempty"`
+}
+
+func checksum(value string) uint32 { return crc32.ChecksumIEEE([]byte(value)) }
+
+// wasEdited reports whether somebody else has changed the value since setup or tend did.
+func (m Memory) wasEdited(s *State, c Change) bool {
+	if slices.Contains(m.Begun, c.String()) {
+		return false
+	} else if sum, isKnown := m.Sums[c.String()]; isKnown {
+		return sum != checksum(c.Before)
+	}
+	_, isRecorded := s.Record.at(c.Address)
+	return isRecorded && !s.Record.hasLeft(c.Address, c.Before)
+}
+
+// next takes the changes that are due, now or later.
+func (m Memory) next(s *State, due []Change, t Tended) Memory {
+	next, valueAt := Memory{Sums: map[string]uint32{}}, s.values()
+	for _, c := range due {
+		if slices.Contains(t.Changes, c) || slices.Contains(m.Begun, c.String()) {
+			next.Begun = append(next.Begun, c.String())
+		}
+	}
+	unrecorded := []Address{{Kind: QuotaKind, Object: site.HostQuotaSet}, {Kind: QuotaKind, Object: site.QueueQuotaSet}}
+	for _, queue := range s.Queues {
+		if name := queue.Get("qname"); s.isCopy(name) {
+			for _, entry := range append([]string{"hostlist", complexValues}, queueHooks...) {
+				unrecorded = append(unrecorded, Address{QueueKind, name, entry})
+			}
+		}
+	}
+	for _, where := range unrecorded {
+		next.Sums[where.String()] = checksum(valueAt(where))
+	}
+	for _, c := range t.Edited {
+		if sum, isKnown := m.Sums[c.String()]; isKnown {
+			next.Sums[c.String()] = sum
+		}
+	}
+	return next
+}
+
+// ForgetRemovedHosts drops what went with a host that is no longer among them, so that one which gets
+// its name is new. It reports whether there was any.
+func (s *State) ForgetRemovedHosts() (hasAny bool) {
+	hosts := setOf(append(cluster.HostNames(s.Hosts), Global))
+	for _, c := range s.Record.Changes {
+		isOfHost := c.Kind == HostKind || c.Kind == LayoutKind || c.Kind == ConfigurationKind && s.Local[c.Object] == nil
+		if isOfHost && !hosts[c.Object] && c.Before != c.After {
+			s.Record.forget(c.Address)
+			hasAny = true
+		}
+	}
+	return hasAny
+}

@@ -1,0 +1,50 @@
+package setup
+
+import (
+	"context"
+	"slices"
+
+	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/hint"
+)
+
+// Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
+// the plan for that state, also with an error. A dry run needs no turn.
+func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, turn Turn) (first plan.Tended, err error) {
+	memory := turn.Memory()
+	if state.ForgetRemovedHosts() && !r.DryRun {
+		if err := state.Record.Save(r.commonDir()); err != nil {
+			return first, err
+		}
+	}
+	if first, err = plan.Tend(goals, state, memory); err != nil {
+		return first, err
+	} else if r.DryRun {
+		r.Outcome.add(first.Steps...)
+		return first, nil
+	} else if first.Steps == nil {
+		return first, turn.Remember(first.Memory)
+	}
+	var last []plan.Step
+	for range 2 * (len(goals) + 1) {
+		if state, err = r.read(ctx, goals[0].Consumable); err == nil && state.HasCopies() {
+			err = r.readForCopies(ctx, &state)
+		}
+		if err != nil {
+			return first, err
+		}
+		t, err := plan.Tend(goals, state, memory)
+		if err != nil {
+			return first, err
+		}
+		if memory, err = t.Memory, turn.Remember(t.Memory); err != nil || t.Steps == nil {
+			return first, err
+		} else if slices.EqualFunc(t.Steps, last, plan.Step.Equal) { // qconf exits with 0 for some changes that it has not made
+			return first, hint.Errorf("see qmaster's messages file", "after the changes this is still to do: %s", last[0].Summary)
+		}
+		if last, err = t.Steps, r.apply(ctx, &t.Plan, plan.AfterSiteFile); err != nil {
+			return first, err
+		}
+	}
+	return first, nil // the hosts keep changing, and the next run goes on
+}

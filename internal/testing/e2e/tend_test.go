@@ -1,0 +1,153 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
+)
+
+// withMail has each mail's subject and recipients added to the file "subjects", and its text to "mail".
+func withMail(c *testcell.Cell) {
+	mailer := c.Write("mailer", "#!/bin/sh\ncd "+c.Dir+`/work; [ ! -e mail-fails ] || { echo no route; exit 1; }; cat >>mail; echo "$2 to $3" >>subjects`+"\n")
+	c.Master.Run(editGlobal("mailer", mailer) + editGlobal("administrator_mail", "ops@localhost") + ": >subjects")
+}
+
+// tendUntil runs tend again and again, as its timer does.
+func tendUntil(c *testcell.Cell, condition string) {
+	c.Master.Await("gpusensor tend >>tend.log 2>&1; sleep 1; " + condition)
+}
+
+// wantOneMail returns its text.
+func wantOneMail(t *testing.T, c *testcell.Cell, subject string) string {
+	t.Helper()
+	tendUntil(c, "[ -s subjects ]")
+	wantEqual(t, c.Master.Run("cat subjects; : >subjects"), "gpusensor: "+subject+" to ops@localhost")
+	return c.Master.Run("cat mail; : >mail")
+}
+
+// fit gives a node cards whose UUIDs no other has.
+func fit(node *testcell.Host, count int, model testdriver.Model) {
+	node.GPUs.Fill(count, model)
+	for i := range count {
+		testdriver.SetText(node.GPUs.Cards[i].UUID[:], fmt.Sprintf("GPU-%s-%d-%d", node.Name, model.MiB, i))
+	}
+}
+
+func stopExecd(c *testcell.Cell, node *testcell.Host) {
+	pid := node.Run("cat $CELL/*/" + node.Name + "/execd.pid $CELL/spool/*/" + node.Name + "/execd.pid 2>/dev/null || true")
+	c.Master.Run("qconf -ke " + node.Name)
+	c.Master.Await("! grep -qs '^State:.[RSD]' /proc/" + pid + "/status")
+}
+
+func TestNightWithNobodyTyping(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 3)
+	first, second, third, alice := c.Nodes[0], c.Nodes[1], c.Nodes[2], c.Master.As("alice")
+	fit(first, 2, testdriver.H100)
+	fit(second, 1, testdriver.T4)
+	fit(third, 2, testdriver.H100)
+	first.EnableMIG()
+	stopExecd(c, third)
+	c.Master.Run(`qconf -dattr queue hostlist node03 all.q; qconf -se node03 | grep -v -e ^load_values -e ^processors >host; qconf -de node03`)
+	withMail(c)
+	wantFailure(t, c.Master, "gpusensor tend", 1, "run gpusensor setup first")
+	equip(c, "", nil)
+	c.Write("victim", victim)
+	wantText(t, c.Master.Run("gpusensor tend --dry-run; qconf -srqs"), "remove the resource quota gpusensor", "node01,node02")
+	wantText(t, c.Master.Run("gpusensor tend; qconf -srqs 2>&1 || true"), "No resource quota set")
+	wantEqual(t, c.Master.Run(countingQconf+"gpusensor tend; grep -v '^-\\(s\\|help\\)' calls || true"), "Nothing to do.")
+
+	// A host is added, and a job that waits for it starts with its card and no other.
+	c.Master.Run("qconf -Ae host; qconf -aattr queue hostlist node03 all.q")
+	waiting := submit(alice, "-l gpu=1,h=node03 probe")
+	third.StartExecd()
+	wantText(t, wantOneMail(t, c, "2 events (added) on node03"), "node03: GPU 1 is new", "GPU-node03-81559-1")
+	wantEqual(t, finish(alice, waiting), "visible=0 host=0 open=1ctl")
+
+	// A card is swapped for another model.
+	stopExecd(c, second)
+	fit(second, 1, testdriver.L40S)
+	second.StartExecd()
+	c.Master.Await("qconf -se node02 | grep -q L40S")
+	wantText(t, wantOneMail(t, c, "2 events (added, removed) on node02"), "GPU 0 is gone · Tesla_T4", "GPU 0 is new · NVIDIA_L40S")
+	wantEqual(t, runJob(alice, "-w e -l gpu=1,cuda.model='*l40s*' probe"), "visible=0 host=0 open=0ctl")
+
+	// One is repartitioned.
+	first.GPUs.Partition(1, "3g.40gb", "3g.40gb")
+	wantOneMail(t, c, "node01: GPU 1 has 2 of 3g.40gb now")
+	wantText(t, runJob(alice, "-l mig.3g.40gb=1 probe"), "visible=MIG-")
+
+	// One fails under a job, which has had both cards of its host.
+	job := submit(alice, "-r y -l gpu=1,cuda.mem=80G,h='node03|node01' victim false")
+	card := cardOfVictim(alice, job)
+	failing, other := third, first
+	if strings.Contains(alice.Run("cat out."+job), "node01") {
+		failing, other = first, third
+	}
+	c.Master.Run("touch mail-fails")
+	logXID(failing, card, 79)
+	alice.Run("touch die." + job)
+	wantText(t, finish(alice, job), requeued, "run 1 on ")
+	tendUntil(c, "grep -q 'no route' tend.log")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "1 event cannot be sent", "no route")
+	c.Master.Run("rm mail-fails")
+	wantOneMail(t, c, fmt.Sprintf("%s: GPU %d is out of service: hardware XID 79", failing.Name, card))
+	rule := c.Master.Run("qconf -srqs")
+	wantText(t, rule, "hosts {"+failing.Name+"}")
+	wantNoText(t, rule, other.Name)
+	wantText(t, failing.Run("gpusensor metrics"), `xid="79"} 1`, "gpusensor_card_corrected_ecc_errors_total")
+
+	// A site's command gets the message in place of the mailer.
+	c.Master.Configure("version: 1\nevents: {command: " + c.Write("hook", "#!/bin/sh\ncat >"+c.Dir+"/work/json\n") + "}\n")
+	failing.Run(fmt.Sprint("gpusensor resume ", card))
+	tendUntil(c, "[ -s json ]")
+	wantText(t, c.Master.Run("cat json"), `"kind":"mended"`, `"subject":"gpusensor: `+failing.Name)
+	history := alice.Run(fmt.Sprintf("gpusensor events --since 1h --card %s:%d | awk '{ print $3 }' | xargs", failing.Name, card))
+	wantEqual(t, strings.TrimPrefix(history, "added "), "xid broken mended")
+	wantText(t, alice.Run("gpusensor events --host node02 --json"), `"kind": "action"`, "cuda.model=NVIDIA_L40S")
+	wantNoText(t, c.Master.Run("cat subjects; gpusensor doctor"), "gpusensor:", "WRONG")
+}
+
+// tend has taken the host out of the quota, and does not run again.
+func TestBadCardIsKeptFromJobsWhenTendHasStopped(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 2)
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	c.Master.Run("for i in 1 2 3; do gpusensor tend & done; wait; gpusensor tend")
+	wantEqual(t, c.Master.Run("gpusensor events | grep -c action"), "1")
+	node.Run("gpusensor drain 0")
+	awaitLoad(c, "1")
+	holder, next := submit(alice, "-l gpu=1 holder"), ""
+	alice.Await("grep -q visible out." + holder)
+	awaitLoad(c, "0")
+	next = submit(alice, "-l gpu=1 probe")
+	wantWaiting(t, c, next)
+	wantText(t, alice.Run("gpusensor metrics --cluster"), `gpusensor_waiting_jobs{state="queued"} 1`, "gpusensor_last_tend_timestamp_seconds")
+
+	c.Master.Run("touch -d '6 minutes ago' $SGE_ROOT/default/common/gpusensor.tend")
+	wantFailure(t, c.Master, "gpusensor doctor", 1, "tend: it has not run since")
+	c.Master.Run("gpusensor tend; gpusensor doctor")
+	awaitLoad(c, "") // which would lag behind the quota
+	finish(alice, holder)
+	wantEqual(t, finish(alice, next), "visible=0 host=1 open=0ctl")
+	wantNoText(t, node.Syslog(), "requeued")
+}
+
+func TestSetupInstallsTheTimer(t *testing.T) {
+	t.Parallel()
+	c := testcell.StartWithSystemd(t, program, 1, testcell.Systemd{})
+	node := c.Nodes[0]
+	node.GPUs.Fill(1, testdriver.T4)
+	wantText(t, c.Master.Run("gpusensor setup"), "/etc/cron.d/gpusensor", "* * * * * root env SGE_ROOT=")
+	// The node stands in for the head node, whose disk has the common directory.
+	node.Run(`for unit in sysinit timers; do printf '[Unit]\nDefaultDependencies=no\n' >/run/systemd/system/$unit.target; done
+		echo 10.88.0.2 master >hosts; cat /etc/hosts >>hosts`)
+	wantText(t, node.Run("gpusensor setup; systemctl is-active gpusensor-tend.timer"), "done: have gpusensor-tend.timer", "active")
+	wantText(t, node.Run("gpusensor setup"), "Nothing to change.")
+	wantText(t, node.Run("systemctl start gpusensor-tend.service; gpusensor events"), "remove the resource quota")
+	wantText(t, node.Run("gpusensor uninstall"), "done: remove gpusensor-tend.timer")
+	wantNoText(t, node.Run("ls -R /etc/systemd/system; systemctl list-timers --all"), "gpusensor")
+}
