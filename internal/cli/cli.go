@@ -95,7 +95,7 @@ func newApp(version string) *cli.App {
 		Action: runSensor,
 		Commands: []*cli.Command{
 			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(),
-			usageCommand(), jobCommand(), metricsCommand(),
+			tendCommand(), eventsCommand(), usageCommand(), jobCommand(), metricsCommand(),
 			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
 			whyCommand(), limitsCommand(), envCommand(), execCommand(), maskCommand(),
 			prologCommand(), epilogCommand(), jsvCommand(),

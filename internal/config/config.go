@@ -83,6 +83,7 @@ func fromFile(file *yamlfile.File) (Config, error) {
 		Usage      yamlfile.Skipped `yaml:"usage"`
 		Policy     yamlfile.Skipped `yaml:"policy"`
 		Doctor     yamlfile.Skipped `yaml:"doctor"`
+		Events     yamlfile.Skipped `yaml:"events"`
 	}{Consumable: DefaultConsumable}
 	if err := yamlfile.Decode(file, &top); err != nil {
 		return Default(), err

@@ -85,3 +85,11 @@ func Plural(n int, one, several string) string {
 	}
 	return several
 }
+
+// Prefixed returns s after the prefix, or "" if s is empty.
+func Prefixed(prefix, s string) string {
+	if s == "" {
+		return ""
+	}
+	return prefix + s
+}

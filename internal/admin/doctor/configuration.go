@@ -56,8 +56,9 @@ func ConfigErrors(loaded config.Config) (found []error) {
 	_, sensorError := loaded.Sensor()
 	_, jobsError := loaded.Jobs()
 	_, usageError := loaded.Usage()
+	_, eventsError := loaded.Events()
 	_, policyError := policy.Read(loaded)
-	found = append(found, sensorError, jobsError, usageError, policyError, checkSilence(loaded))
+	found = append(found, sensorError, jobsError, usageError, eventsError, policyError, checkSilence(loaded))
 	return slices.DeleteFunc(found, func(err error) bool { return err == nil })
 }
 

@@ -31,14 +31,16 @@ type family struct {
 var families = []family{
 	configurationChecks, cardChecks, confinementChecks, observedHereChecks, clusterChecks,
 	complexChecks, sensorChecks, countChecks, capacityChecks, partChecks, hookChecks, fileChecks,
-	jobChecks, observedChecks, usageChecks, policyChecks, setupChecks,
+	jobChecks, observedChecks, usageChecks, policyChecks, setupChecks, tendChecks,
 }
 
 // Examine changes nothing, apart from a trial cgroup that it removes again. For that it may
 // mount cgroup v2, as the first job would.
 func Examine(ctx context.Context, options Options) Report { return judge(read(ctx, options)) }
 
-func judge(f *facts) Report {
+func judge(f *facts) Report { return judgeBy(families, f) }
+
+func judgeBy(families []family, f *facts) Report {
 	report := Report{Version: 1, Findings: []Finding{}}
 	settings, _ := f.config.Doctor() // an error is among the configErrors
 	for _, family := range families {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpusensor/internal/admin/accounting"
+	"gpusensor/internal/admin/events"
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/admin/setup"
 	"gpusensor/internal/admin/status"
@@ -59,6 +60,10 @@ type facts struct {
 	// gaps are the hosts whose records the folder for usage records lacks.
 	gaps       []accounting.Gap
 	usageError error
+	// unknownGroup is the failure to find a host group of the cover.
+	unknownGroup error
+	journal      events.Journal
+	journalError error
 
 	// The rest is derived.
 	offers site.Offers
@@ -76,12 +81,19 @@ type hooks struct {
 }
 
 func read(ctx context.Context, options Options) *facts {
+	f := readShared(ctx, options)
+	f.journal, f.journalError = events.Load(f.CommonDir)
+	f.here = f.readThisHost(options)
+	f.trusted = f.readTrustedFiles()
+	return f
+}
+
+// readShared reads what is the same from every host.
+func readShared(ctx context.Context, options Options) *facts {
 	env := cell.Env(options.Cluster.Env)
 	f := &facts{qmaster: env.Qmaster()}
 	f.readConfiguration(options.Config, env.CommonDir())
 	f.clusterError = f.readCluster(ctx, model.Reader{Client: options.Cluster}, options.Path)
-	f.here = f.readThisHost(options)
-	f.trusted = f.readTrustedFiles()
 	return f
 }
 
@@ -104,7 +116,7 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 	f.CommonMount = setup.MountOf(reader.Env)
 	f.MayWrite, f.MissingLinks = true, setup.MissingLinks(f.goals[0].Path)
 	resolved, unknownGroup := setup.Resolve(ctx, reader.Client, f.goals)
-	if unknownGroup == nil {
+	if f.unknownGroup = unknownGroup; unknownGroup == nil {
 		f.goals = resolved
 	}
 	f.derive()

@@ -65,7 +65,7 @@ func (v *view) withRuleHosts() site.Site {
 		if v.goal.unattended != nil && o.Reporting {
 			isLeftOut[o.Host] = o.HasAll
 		}
-		if o.Capacities != nil && !site.CanDoWithoutQuota(s.Pools(o.Layout), o) {
+		if !site.CanDoWithoutQuota(s.Pools(o.Layout), o) {
 			isLeftOut[o.Host] = false
 		}
 	}

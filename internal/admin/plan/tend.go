@@ -64,7 +64,7 @@ func Tend(goals []Goal, state State, memory Memory) (Tended, error) {
 		}
 	}
 	for _, c := range due {
-		t.Busy = append(t.Busy, state.hostsOf(c)...)
+		t.Busy = append(t.Busy, state.HostsOf(c)...)
 	}
 	t.Busy, t.Memory = text.Distinct(t.Busy), memory.next(&state, due, t)
 	return t, nil
@@ -112,7 +112,7 @@ func (t *Tended) planAroundHosts(goal *Goal, state State, memory Memory) (Plan, 
 		}
 		var hosts []string
 		for _, c := range edited {
-			if hosts = append(hosts, state.hostsOf(c)...); !slices.Contains(t.Edited, c) {
+			if hosts = append(hosts, state.HostsOf(c)...); !slices.Contains(t.Edited, c) {
 				t.Edited = append(t.Edited, c)
 			}
 		}
@@ -159,8 +159,8 @@ func (a Address) followsHosts() bool {
 	return false
 }
 
-// hostsOf returns those that a change is about.
-func (s *State) hostsOf(c Change) []string {
+// HostsOf returns those that a change is about.
+func (s *State) HostsOf(c Change) []string {
 	switch c.Kind {
 	case HostKind, ConfigurationKind, LayoutKind:
 		return []string{c.Object}
@@ -179,7 +179,7 @@ func (s *State) losingCapacity(p Plan) (hosts []string) {
 	for _, c := range p.Changes {
 		isCapacity := (c.Kind == HostKind || c.Kind == InstanceKind) && p.Site.HasCount(c.Entry)
 		if isCapacity && site.ParseCapacity(c.After).Count < site.ParseCapacity(c.Before).Count {
-			hosts = append(hosts, s.hostsOf(c)...)
+			hosts = append(hosts, s.HostsOf(c)...)
 		}
 	}
 	for _, host := range s.Hosts {

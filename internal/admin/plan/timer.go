@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
@@ -25,7 +24,7 @@ type Timer struct {
 	// Service is the text of the one that is there, if its timer is enabled. IsMasked says that the site wants none.
 	Service  string
 	IsMasked bool
-	// Env has the variables that find the cell, as NAME=value.
+	// Env has the variables that find the cell, as NAME=value, with SGE_ROOT first.
 	Env []string
 }
 
@@ -44,21 +43,16 @@ WantedBy=timers.target
 
 func (t Timer) address() Address { return Address{Kind: TimerKind, Object: t.Units} }
 
-func (t Timer) environment() (line string) {
-	for _, variable := range t.Env {
-		line += " " + strings.ReplaceAll(strconv.Quote(variable), "%", "%%")
-	}
-	return "\nEnvironment=" + strings.TrimSpace(line) + "\n"
-}
+func unitWord(word string) string { return strings.ReplaceAll(strconv.Quote(word), "%", "%%") }
 
 // isForThisCell is false if another cell of the same name has the units.
 func (t Timer) isForThisCell() bool {
-	root := cell.Env(t.Env).Get("SGE_ROOT")
-	return t.Units != "" && (t.Service == "" || strings.Contains(t.Service, strconv.Quote("SGE_ROOT="+root)))
+	return t.Units != "" && (t.Service == "" || strings.Contains(t.Service, unitWord(t.Env[0])))
 }
 
 func (t Timer) service(program string) string {
-	return "[Unit]\nDescription=Look after the GPUs of a Grid Engine cell\n\n[Service]\nType=oneshot" + t.environment() +
+	return "[Unit]\nDescription=Look after the GPUs of a Grid Engine cell\n\n[Service]\nType=oneshot\n" +
+		"Environment=" + strings.Join(list.Map(t.Env, unitWord), " ") + "\n" +
 		"ExecStart=" + program + " tend\nTimeoutStartSec=5min\nLogLevelMax=notice\n"
 }
 

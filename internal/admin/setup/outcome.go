@@ -59,3 +59,6 @@ func (o *Outcome) nothingChanged() string {
 	}
 	return "nothing was changed"
 }
+
+// Taken returns the Steps as they were planned.
+func (o *Outcome) Taken() []plan.Step { return o.taken }

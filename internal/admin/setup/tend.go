@@ -11,6 +11,9 @@ import (
 // Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
 // the plan for that state, also with an error. A dry run needs no turn.
 func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, turn Turn) (first plan.Tended, err error) {
+	if !state.SharesWithQmaster {
+		return first, hint.Errorf("run it on qmaster's host", "%s is on a disk of this host's own", r.commonDir())
+	}
 	memory := turn.Memory()
 	if state.ForgetRemovedHosts() && !r.DryRun {
 		if err := state.Record.Save(r.commonDir()); err != nil {

@@ -1,0 +1,60 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/text"
+)
+
+// Cluster is what tend goes by: the findings that do not depend on where they are looked for, and what they were made from.
+type Cluster struct {
+	Findings []Finding
+	Config   config.Config
+	// IsRead says that State has the cluster.
+	IsRead bool
+	State  plan.State
+	// Goals are what setup has been asked for. Err, which has a finding too, says why nothing may be changed for them.
+	Goals []plan.Goal
+	Err   error
+}
+
+// ExamineCluster leaves this host's own cards and cgroups alone.
+func ExamineCluster(ctx context.Context, options Options) Cluster {
+	f := readShared(ctx, options)
+	f.here.name, _ = os.Hostname()
+	f.trusted = f.readTrustedFiles()
+	ofCluster := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f.ofThisHost })
+	return Cluster{
+		Findings: judgeBy(ofCluster, f).Findings, Config: f.config, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
+		Err: cmp.Or(f.clusterError, f.configLoadError, f.SiteError, f.RecordError, f.IntentError, f.unknownGroup),
+	}
+}
+
+var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f.hasCluster() && !f.SetUpAt.IsZero() }, checks: []check{
+	{"tend-stopped", Problem, func(f *facts) []Finding {
+		return when(!f.TendedAt.IsZero() && !f.IsTended,
+			"run gpusensor tend on the head node, and see why its timer or cron does not; to do without it: rm "+text.Quote(plan.TendPath(f.CommonDir)),
+			"it has not run since %s, so new hosts stay unused and nobody is told of faults", f.TendedAt.Format("2006-01-02 15:04"))
+	}},
+	{"tend-never-ran", Note, func(f *facts) []Finding {
+		return when(f.TendedAt.IsZero() && time.Since(f.SetUpAt) > plan.TendSilence, noRemedy,
+			"it has never run, so new hosts stay unused and nobody is told of faults; gpusensor setup has its timer or its line for cron")
+	}},
+	{"events-damaged", Problem, func(f *facts) []Finding { return failures("", f.journalError) }},
+	{"tend-cannot-tell", Problem, func(f *facts) []Finding {
+		return when(f.journal.SendError != "", "mend the mailer, or events.command; the next run then sends them",
+			"%s cannot be sent: %s", text.Count(len(f.journal.Unsent), "event"), f.journal.SendError)
+	}},
+	{"nobody-is-told", Note, func(f *facts) []Finding {
+		settings, _ := f.config.Events()
+		return when(f.IsTended && settings.Command == "" && cluster.SplitList(f.Global.Get("administrator_mail")) == nil, noRemedy,
+			"faults go only to syslog and gpusensor events; set administrator_mail with qconf -mconf, or events.command")
+	}},
+}}

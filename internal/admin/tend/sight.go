@@ -1,0 +1,69 @@
+package tend
+
+import (
+	"slices"
+	"time"
+
+	"gpusensor/internal/admin/doctor"
+	"gpusensor/internal/admin/events"
+	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/admin/setup"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
+	"gpusensor/internal/text"
+)
+
+// notTold are doctor's problems that are for the owners of jobs to mend, or that only doctor can tell.
+var notTold = []string{"jobs-in-error", "jobs-unmatched", "jobs-fractional", "jobs-without-count", "tend-stopped", "tend-cannot-tell"}
+
+// sightOf takes what was read, the plan for that, and why it was not carried out, if so.
+func sightOf(found doctor.Cluster, tended plan.Tended, failure error) events.Sight {
+	state := &found.State
+	s := events.Sight{Now: time.Now().Truncate(time.Second), IsRead: found.IsRead, Busy: tended.Busy}
+	s.Cell = events.Cell{
+		Mailer: state.Global.Get("mailer"), Administrators: cluster.SplitList(state.Global.Get("administrator_mail")),
+		Interval: plan.LoadInterval(state.Global),
+	}
+	for i, offer := range state.Site.Offers(state.Hosts) {
+		s.Hosts = append(s.Hosts, events.Host{Offer: offer, Reports: offer.CardReports(state.Hosts[i].Load, source.MaxGPUs)})
+	}
+	add := func(name string, hosts []string, message, remedy string) {
+		s.Problems = append(s.Problems, events.Event{Name: name, Hosts: hosts, Message: message, Remedy: remedy})
+	}
+	for _, f := range found.Findings {
+		if f.Severity == doctor.Problem && !slices.Contains(notTold, f.Name) {
+			add(f.Name, f.Hosts, f.Message, f.Remedy)
+		}
+	}
+	for _, c := range tended.Edited {
+		add("edit-kept", state.HostsOf(c), "tend does not undo the edit of "+c.String()+", and so changes nothing that depends on it",
+			"gpusensor setup puts it back; --dry-run shows what that would change")
+	}
+	if tended.Shrinking != nil {
+		add("many-hosts-shrink", tended.Shrinking, "tend has stopped short of taking capacity from "+text.Count(len(tended.Shrinking), "host"),
+			"if their cards are as they should be: gpusensor setup")
+	}
+	for host, err := range tended.Refused {
+		add("host-not-covered", []string{host}, "it gets no GPU jobs: "+err.Error(), hint.Of(err))
+	}
+	if failure != nil && found.Err == nil { // doctor has a finding for that
+		add("tend-failed", nil, "tend has failed: "+failure.Error(), hint.Of(failure))
+	}
+	return s
+}
+
+// actions returns an event for each step that has been taken or, in a dry run, would be.
+func actions(outcome *setup.Outcome) []events.Event {
+	return list.Map(outcome.Taken(), func(step plan.Step) events.Event {
+		e := events.Event{Time: time.Now().Truncate(time.Second), Kind: events.Action, Message: step.Summary}
+		for _, c := range step.Changes {
+			if c.Kind == plan.HostKind || c.Kind == plan.ConfigurationKind {
+				e.Hosts = append(e.Hosts, c.Object)
+			}
+		}
+		e.Hosts = text.Distinct(e.Hosts)
+		return e
+	})
+}
