@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/sys/list"
 )

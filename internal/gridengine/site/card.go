@@ -65,6 +65,7 @@ func cardReport(load cluster.Object, prefix string) CardReport {
 			get(attribute.CardReason.Name), get(attribute.CardSlow.Name)),
 	}
 	card.UUID, card.Drain = get(attribute.CardUUID.Name), attribute.ParseDrain(get(attribute.CardDrain.Name))
+	card.XIDs = attribute.ParseXIDs(get(attribute.CardXIDs.Name))
 	return card
 }
 

@@ -28,8 +28,8 @@ func wantOneMail(t *testing.T, c *testcell.Cell, subject string) string {
 	return c.Master.Run("cat mail; : >mail")
 }
 
-// fit gives a node cards whose UUIDs no other has.
-func fit(node *testcell.Host, count int, model testdriver.Model) {
+// giveCards gives a node cards whose UUIDs no other has.
+func giveCards(node *testcell.Host, count int, model testdriver.Model) {
 	node.GPUs.Fill(count, model)
 	for i := range count {
 		testdriver.SetText(node.GPUs.Cards[i].UUID[:], fmt.Sprintf("GPU-%s-%d-%d", node.Name, model.MiB, i))
@@ -37,7 +37,7 @@ func fit(node *testcell.Host, count int, model testdriver.Model) {
 }
 
 func stopExecd(c *testcell.Cell, node *testcell.Host) {
-	pid := node.Run("cat $CELL/*/" + node.Name + "/execd.pid $CELL/spool/*/" + node.Name + "/execd.pid 2>/dev/null || true")
+	pid := node.Run("cat $CELL/spool/" + node.Name + "/execd.pid")
 	c.Master.Run("qconf -ke " + node.Name)
 	c.Master.Await("! grep -qs '^State:.[RSD]' /proc/" + pid + "/status")
 }
@@ -46,9 +46,9 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 3)
 	first, second, third, alice := c.Nodes[0], c.Nodes[1], c.Nodes[2], c.Master.As("alice")
-	fit(first, 2, testdriver.H100)
-	fit(second, 1, testdriver.T4)
-	fit(third, 2, testdriver.H100)
+	giveCards(first, 2, testdriver.H100)
+	giveCards(second, 1, testdriver.T4)
+	giveCards(third, 2, testdriver.H100)
 	first.EnableMIG()
 	stopExecd(c, third)
 	c.Master.Run(`qconf -dattr queue hostlist node03 all.q; qconf -se node03 | grep -v -e ^load_values -e ^processors >host; qconf -de node03`)
@@ -69,7 +69,7 @@ func TestNightWithNobodyTyping(t *testing.T) {
 
 	// A card is swapped for another model.
 	stopExecd(c, second)
-	fit(second, 1, testdriver.L40S)
+	giveCards(second, 1, testdriver.L40S)
 	second.StartExecd()
 	c.Master.Await("qconf -se node02 | grep -q L40S")
 	wantText(t, wantOneMail(t, c, "2 events (added, removed) on node02"), "GPU 0 is gone · Tesla_T4", "GPU 0 is new · NVIDIA_L40S")
@@ -120,10 +120,10 @@ func TestBadCardIsKeptFromJobsWhenTendHasStopped(t *testing.T) {
 	wantEqual(t, c.Master.Run("gpusensor events | grep -c action"), "1")
 	node.Run("gpusensor drain 0")
 	awaitLoad(c, "1")
-	holder, next := submit(alice, "-l gpu=1 holder"), ""
+	holder := submit(alice, "-l gpu=1 holder")
 	alice.Await("grep -q visible out." + holder)
 	awaitLoad(c, "0")
-	next = submit(alice, "-l gpu=1 probe")
+	next := submit(alice, "-l gpu=1 probe")
 	wantWaiting(t, c, next)
 	wantText(t, alice.Run("gpusensor metrics --cluster"), `gpusensor_waiting_jobs{state="queued"} 1`, "gpusensor_last_tend_timestamp_seconds")
 
@@ -142,9 +142,9 @@ func TestSetupInstallsTheTimer(t *testing.T) {
 	node := c.Nodes[0]
 	node.GPUs.Fill(1, testdriver.T4)
 	wantText(t, c.Master.Run("gpusensor setup"), "/etc/cron.d/gpusensor", "* * * * * root env SGE_ROOT=")
-	// The node stands in for the head node, whose disk has the common directory.
+	// The node stands in for the head node. A common directory that is not on a local disk is taken to be qmaster's.
 	node.Run(`for unit in sysinit timers; do printf '[Unit]\nDefaultDependencies=no\n' >/run/systemd/system/$unit.target; done
-		echo 10.88.0.2 master >hosts; cat /etc/hosts >>hosts`)
+		cd $SGE_ROOT/default; cp -a common /run; mount -t ramfs -o mode=755 common common; cp -a /run/common .`)
 	wantText(t, node.Run("gpusensor setup; systemctl is-active gpusensor-tend.timer"), "done: have gpusensor-tend.timer", "active")
 	wantText(t, node.Run("gpusensor setup"), "Nothing to change.")
 	wantText(t, node.Run("systemctl start gpusensor-tend.service; gpusensor events"), "remove the resource quota")

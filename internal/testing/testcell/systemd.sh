@@ -23,6 +23,7 @@ cat >"$own/boot" <<'END'
 mount -t proc proc /proc
 mount --bind -o ro /proc/sys /proc/sys
 mount --bind "$own/controllers" /proc/cgroups
+mount -t tmpfs -o mode=755 units /etc/systemd/system
 umount -R /sys/fs/cgroup
 mount -o remount,bind,ro /sys
 if $v1; then
@@ -35,7 +36,7 @@ else
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
 fi
 exec setpriv --bounding-set -sys_module,-sys_boot,-sys_time env -i container=test SYSTEMD_GENERATOR_PATH=/run/no-generators \
-    SYSTEMD_UNIT_PATH=/run/systemd/transient:/run/systemd/system /lib/systemd/systemd --log-target=null --default-standard-output=null
+    SYSTEMD_UNIT_PATH=/run/systemd/transient:/etc/systemd/system:/run/systemd/system /lib/systemd/systemd --log-target=null --default-standard-output=null
 END
 for cgroup in $cgroups; do
     mkdir "$cgroup/$(hostname)"
