@@ -105,7 +105,7 @@ func TestTendThatIsKilledIsCompletedByTheNext(t *testing.T) {
 		if first := c.want(); first.Edited != nil {
 			t.Errorf("after %d steps, its own changes are taken for edits: %v", most, first.Edited)
 		}
-		return c.lines(), taken
+		return slices.DeleteFunc(c.lines(), func(line string) bool { return strings.Contains(line, c.dir) }), taken
 	}
 	whole, steps := run(allSteps)
 	for most := range steps {

@@ -2,9 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
+	"syscall"
 	"testing"
+	"time"
 
 	"gpusensor/internal/testing/testcell"
+	"gpusensor/internal/testing/testdriver"
 )
 
 func BenchmarkThousandHosts(b *testing.B) {
@@ -28,9 +32,38 @@ func BenchmarkThousandHosts(b *testing.B) {
 		start=${EPOCHREALTIME/./}; gpusensor status --cluster >table; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/status")
 	wantEqual(b, c.Master.Run("grep -c ^phantom table"), "1000")
 
+	reportIdleTend(b, c)
 	// A waiting job and a wrong capacity each make doctor read or plan more.
 	c.Master.Run("qconf -mattr exechost complex_values gpu=5 phantom7; qsub -l gpu=9 -b y true")
 	b.ReportMetric(medianOfMicroseconds(c.Master.Run(`for i in {1..5}; do
 		start=${EPOCHREALTIME/./}; gpusensor doctor >found 2>&1 || true; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/doctor")
 	wantText(b, c.Master.Run("cat found"), "phantom7 has gpu=5", "that no host has: 1")
+}
+
+// reportIdleTend measures runs that have nothing to do. One execd cannot report all of a real host's values for so
+// many, so a wrapper adds those of four cards to what qconf prints, and its time is in the figure.
+func reportIdleTend(b *testing.B, c *testcell.Cell) {
+	b.Helper()
+	c.Nodes[0].GPUs.Fill(4, testdriver.T4)
+	values := c.Nodes[0].Run(`echo | gpusensor | awk -F: '$2 ~ /^cuda.[0-9]/ { printf ",%s=%s", $2, $3 }'`)
+	c.Nodes[0].GPUs.Count = 0
+	c.Master.Run("mkdir padded; cp " + c.Write("qconf", fmt.Sprintf(`#!/bin/bash
+		echo "$1" >>$CELL/work/calls
+		[ "$1" = -se ] || exec $SGE_ROOT/bin/$SGE_ARCH/qconf "$@"
+		$SGE_ROOT/bin/$SGE_ARCH/qconf "$@" | sed '/^load_values.*cuda.count=4/s/$/%s/'`, values)) + " padded")
+	const padded = "PATH=$PWD/padded:$PATH; "
+	c.Master.Await(padded + "gpusensor tend | grep -q 'Nothing to do'")
+	var times []float64
+	var peak int64
+	for range 5 {
+		run, start := c.Master.Command(b.Context(), padded+": >calls; exec gpusensor tend"), time.Now()
+		output, err := run.CombinedOutput()
+		times = append(times, time.Since(start).Seconds())
+		must(b, err)
+		wantEqual(b, string(output)+c.Master.Run(`grep -v '^-\(s\|help\)' calls || true`), "Nothing to do.\n")
+		peak = max(peak, run.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+	}
+	slices.Sort(times)
+	b.ReportMetric(times[2], "s/tend")
+	b.ReportMetric(float64(peak)/1024, "MiB/tend")
 }

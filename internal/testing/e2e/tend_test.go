@@ -51,7 +51,7 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	giveCards(third, 2, testdriver.H100)
 	first.EnableMIG()
 	stopExecd(c, third)
-	c.Master.Run(`qconf -dattr queue hostlist node03 all.q; qconf -se node03 | grep -v -e ^load_values -e ^processors >host; qconf -de node03`)
+	c.Master.Run(`qconf -dattr queue hostlist node03 all.q; SGE_SINGLE_LINE=1 qconf -se node03 | grep -v -e ^load_values -e ^processors >host; qconf -de node03`)
 	withMail(c)
 	wantFailure(t, c.Master, "gpusensor tend", 1, "run gpusensor setup first")
 	equip(c, "", nil)
