@@ -59,6 +59,9 @@ func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings sta
 	// Without hooks jobs have no grants, and every job's process would look like a stray one.
 	cardsAreMissing := len(devices) < k.inventory.Most || (len(devices) == 0 && hasCards)
 	hasTrouble := sum.outOfService+sum.occupied > 0 || cardsAreMissing || !stateIsKnown
+	if hasTrouble && k.hasState && s.HasQuota(k.host.Name()) && !k.hasProlog.last(false) {
+		k.hasProlog.forget() // it may be from before setup
+	}
 	withholdsCards := k.hasState && hasTrouble && !bookings.MIGLeftAlone && (sum.held || k.hooksInUse())
 	supply := pick.Supply{Site: s, Bookings: bookings, Cards: cards, MostCards: k.inventory.Most}
 	supply.Bookings.Grants = k.withoutTasksFailedUnits(supply)

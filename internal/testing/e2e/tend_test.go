@@ -53,6 +53,11 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	stopExecd(c, third)
 	c.Master.Run(`qconf -dattr queue hostlist node03 all.q; SGE_SINGLE_LINE=1 qconf -se node03 | grep -v -e ^load_values -e ^processors >host; qconf -de node03`)
 	withMail(c)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(c.Master.Run("grep -v '^Nothing to do' tend.log; gpusensor doctor | grep -v ^ok; grep -o '.troubles.*' $SGE_ROOT/default/common/gpusensor.events || true"))
+		}
+	})
 	wantFailure(t, c.Master, "gpusensor tend", 1, "run gpusensor setup first")
 	equip(c, "", nil)
 	c.Write("victim", victim)
