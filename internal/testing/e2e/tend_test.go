@@ -17,7 +17,7 @@ func withMail(c *testcell.Cell) {
 
 // tendUntil runs tend again and again, as its timer does.
 func tendUntil(c *testcell.Cell, condition string) {
-	c.Master.Await("gpusensor tend >>tend.log 2>&1; sleep 1; " + condition)
+	c.Master.Await("gpusensor tend >>tend.log 2>&1 || true; sleep 1; " + condition)
 }
 
 // wantOneMail returns its text.
@@ -55,7 +55,7 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	withMail(c)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.Master.Run("grep -v '^Nothing to do' tend.log; gpusensor doctor | grep -v ^ok; grep -o '.troubles.*' $SGE_ROOT/default/common/gpusensor.events || true"))
+			t.Log(c.Master.Run("grep -v '^Nothing to do' tend.log | uniq; gpusensor doctor | grep -v ^ok || true; grep -o '.troubles.*' $SGE_ROOT/default/common/gpusensor.events || true"))
 		}
 	})
 	wantFailure(t, c.Master, "gpusensor tend", 1, "run gpusensor setup first")
