@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/internal/admin/doctor"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/source"
@@ -24,9 +25,10 @@ func runSensor(c *cli.Context) error {
 		}
 	}
 	memory.KeepSmall()
+	examiner := doctor.HostExaminer{Config: c.String("config"), Replay: c.String("replay"), Path: ownPath()}
 	loadSensor := loadsensor.New(loadsensor.Options{
 		Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(),
-		Name: os.Getenv("HOST"), Env: os.Environ(),
+		Name: os.Getenv("HOST"), Env: os.Environ(), Examine: examiner.Examine,
 	})
 	defer loadSensor.Close()
 	var trimmer memory.Trimmer

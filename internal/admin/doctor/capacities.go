@@ -32,13 +32,13 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 	})},
 	{"forced-count-on-host", Problem, forcedCountsOnHosts},
 	{"own-model-wrong", Problem, ownModelsWrong},
-	{"cards-drained", Note, onEachHost(func(o site.Offer) []Finding {
+	{"cards-drained", Note, onEachHost("cards-drained", func(o site.Offer) []Finding {
 		return when(o.Drained > 0, noRemedy, "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
 	})},
-	{"cards-faulty", Problem, onEachHost(func(o site.Offer) []Finding {
+	{"cards-faulty", Problem, onEachHost("cards-out-of-service", func(o site.Offer) []Finding {
 		return when(o.Faulty > 0, examineCards(o.Host), "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
 	})},
-	{"cards-out-of-service", Problem, onEachHost(cardsOutOfService)},
+	{"cards-out-of-service", Problem, onEachHost("cards-out-of-service", cardsOutOfService)},
 }}
 
 // isOursToCount reports whether the host's report can be used, and the site has no other count for its cards.
@@ -46,10 +46,11 @@ func (f *facts) isOursToCount(o site.Offer) bool {
 	return o.Trusted() && f.survey.OtherCountOn(o, f.Site, nil) == ""
 }
 
-// onEachHost returns the function of a check that has a finding for each host with cards.
-func onEachHost(find func(site.Offer) []Finding) func(*facts) []Finding {
+// onEachHost returns the function of a check that has a finding for each host with cards, unless that
+// tells more under the name told.
+func onEachHost(told string, find func(site.Offer) []Finding) func(*facts) []Finding {
 	return func(f *facts) (found []Finding) {
-		for _, o := range f.offers.Where(func(o site.Offer) bool { return o.Cards > 0 }) {
+		for _, o := range f.offers.Where(func(o site.Offer) bool { return o.Cards > 0 && !f.tells(o, told) }) {
 			for _, one := range find(o) {
 				found = append(found, one.on(o.Host))
 			}

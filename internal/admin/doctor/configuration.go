@@ -20,8 +20,7 @@ var configurationChecks = family{section: "configuration", applies: always, chec
 		return when(f.here.replay != "", noRemedy, "the recorded host %s stands in for the driver", f.here.replay)
 	}},
 	{"site-file-damaged", Problem, func(f *facts) []Finding {
-		remedy := "remove it, and run " + f.setupWith("") + " with the --count that it had"
-		return when(f.SiteError != nil, remedy, "%v", f.SiteError)
+		return when(f.SiteError != nil, f.siteFileRemedy(), "%v", f.SiteError)
 	}},
 	{"record-damaged", Problem, func(f *facts) []Finding {
 		const remedy = "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of"
@@ -32,6 +31,10 @@ var configurationChecks = family{section: "configuration", applies: always, chec
 		return when(f.IntentError != nil, remedy, "%v", f.IntentError)
 	}},
 }}
+
+func (f *facts) siteFileRemedy() string {
+	return "remove it, and run " + f.setupWith("") + " with the --count that it had"
+}
 
 var clusterChecks = family{section: "cluster", applies: func(f *facts) bool { return !f.hasCluster() }, checks: []check{
 	{"cluster-not-checked", Note, func(f *facts) []Finding {

@@ -26,6 +26,7 @@ type confinement struct {
 	// With a trialError, all that follows is empty.
 	trialError, systemdError error
 	isV1                     bool
+	triedIn                  confine.Group
 	// undelegatedUnit is execd's, and usesScopes says that Grid Engine gives each job a systemd scope.
 	undelegatedUnit string
 	usesScopes      bool
@@ -41,8 +42,8 @@ type escapedJob struct {
 	cause string
 }
 
-// readConfinement tries a cgroup where execd's jobs get theirs.
-func (f *facts) readConfinement(host state.Host, name string) *confinement {
+// readConfinement tries a cgroup where execd's jobs get theirs, unless that has worked in parent before.
+func (f *facts) readConfinement(host state.Host, name string, parent confine.Group) *confinement {
 	execd, alive := proc.Read(host.Spool.Execd())
 	if !alive {
 		execd = proc.Self()
@@ -61,11 +62,12 @@ func (f *facts) readConfinement(host state.Host, name string) *confinement {
 	if c.notRoot = os.Geteuid() != 0; c.notRoot {
 		return c
 	}
-	var parent confine.Group
-	if parent, c.trialError = host.TryConfinement(execd.PID, false); c.trialError != nil {
-		return c
+	if parent == "" {
+		if parent, c.trialError = host.TryConfinement(execd.PID, false); c.trialError != nil {
+			return c
+		}
 	}
-	c.isV1, c.scripts = parent.IsV1(), f.readLateScripts(name)
+	c.triedIn, c.isV1, c.scripts = parent, parent.IsV1(), f.readLateScripts(name)
 	if !confine.UnderSystemd() {
 		return c
 	}

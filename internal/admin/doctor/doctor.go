@@ -39,15 +39,29 @@ var families = []family{
 func Examine(ctx context.Context, options Options) Report { return judge(read(ctx, options)) }
 
 func judge(f *facts) Report {
-	report := Report{Version: 1, Findings: []Finding{}}
+	f.readOtherHosts()
+	report := judgeBy(families, f)
+	if len(f.elsewhere) > 0 {
+		report.Sections = append(report.Sections, otherHostsSection)
+		report.Findings = append(report.Findings, f.otherHosts(report.Findings)...)
+	}
+	return report
+}
+
+func (f *facts) silences(name string, severity Severity) bool {
 	settings, _ := f.config.Doctor() // an error is among the configErrors
+	return severity == Note && slices.Contains(settings.Silence, name)
+}
+
+func judgeBy(families []family, f *facts) Report {
+	report := Report{Version: 1, Findings: []Finding{}}
 	for _, family := range families {
 		if !family.applies(f) {
 			continue
 		}
 		report.Sections = append(report.Sections, family.section)
 		for _, check := range family.checks {
-			if check.severity == Note && slices.Contains(settings.Silence, check.name) {
+			if f.silences(check.name, check.severity) {
 				continue
 			}
 			for _, found := range check.find(f) {

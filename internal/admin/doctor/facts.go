@@ -13,6 +13,7 @@ import (
 	"gpusensor/internal/admin/status"
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/fit"
@@ -66,6 +67,8 @@ type facts struct {
 	// hooks are those of each queue instance, by its name.
 	hooks map[string]hooks
 	setup setupPlan
+	// elsewhere has the findings of each other host that reports any or none.
+	elsewhere map[string][]attribute.Finding
 }
 
 // hooks are what runs before and after a queue instance's jobs.
@@ -80,7 +83,7 @@ func read(ctx context.Context, options Options) *facts {
 	f := &facts{qmaster: env.Qmaster()}
 	f.readConfiguration(options.Config, env.CommonDir())
 	f.clusterError = f.readCluster(ctx, model.Reader{Client: options.Cluster}, options.Path)
-	f.here = f.readThisHost(options)
+	f.readThisHost(options)
 	f.trusted = f.readTrustedFiles()
 	return f
 }
@@ -142,13 +145,17 @@ func (f *facts) recallIntent(path string) {
 func (f *facts) derive() {
 	f.offers = f.Site.Offers(f.Hosts)
 	f.survey = survey.Take(survey.SitesOwn(f.Cluster.State, f.Stored, nil), f.Jobs, nil)
+	f.deriveHooks()
+	f.setup = f.askSetup()
+}
+
+func (f *facts) deriveHooks() {
 	f.hooks = map[string]hooks{}
 	for _, i := range f.Instances {
 		prolog, epilog := i.Hook("prolog", f.Configurations), i.Hook("epilog", f.Configurations)
 		installed := prolog.Calls("prolog")
 		f.hooks[i.Name()] = hooks{prolog, epilog, installed, installed && !prolog.Observes()}
 	}
-	f.setup = f.askSetup()
 }
 
 func (f *facts) hasCluster() bool { return f.clusterError == nil }

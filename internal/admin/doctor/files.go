@@ -95,10 +95,13 @@ func (f *facts) programs() (runsHere map[string]bool) {
 	return runsHere
 }
 
+func (f *facts) programRemedy() string {
+	return "install the package here, or: " + f.setupWith("--path PATH")
+}
+
 var fileChecks = family{section: "files", ofThisHost: true, applies: always, checks: []check{
 	{"program-missing", Problem, func(f *facts) []Finding {
-		return about(f.trusted.missing, "install the package here, or: "+f.setupWith("--path PATH"),
-			"Grid Engine runs %s, which this host lacks")
+		return about(f.trusted.missing, f.programRemedy(), "Grid Engine runs %s, which this host lacks")
 	}},
 	{"file-owner", Problem, func(f *facts) []Finding {
 		return each(f.trusted.found, func(file fileStatus) []Finding {

@@ -65,6 +65,13 @@ func onHosts(holds func(site.Offer) bool, format, remedy string) func(*facts) []
 	return func(f *facts) []Finding { return aboutHosts(f.hostsWhere(holds), remedy, format) }
 }
 
+// onUntoldHosts is onHosts for those that do not tell more under the name told.
+func onUntoldHosts(told string, holds func(site.Offer) bool, format, remedy string) func(*facts) []Finding {
+	return func(f *facts) []Finding {
+		return onHosts(func(o site.Offer) bool { return holds(o) && !f.tells(o, told) }, format, remedy)(f)
+	}
+}
+
 // failures returns a finding for each error that is not nil. The remedy is for those without a hint.
 func failures(remedy string, errs ...error) []Finding {
 	return each(errs, func(err error) []Finding { return when(err != nil, cmp.Or(hint.Of(err), remedy), "%v", err) })

@@ -68,7 +68,7 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 			"%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 	}},
 	{"confinement-unavailable", Problem, cannotConfine},
-	{"job-unconfined", Problem, onHosts(func(o site.Offer) bool { return o.Unconfined > 0 },
+	{"job-unconfined", Problem, onUntoldHosts("job-unconfined", func(o site.Offer) bool { return o.Unconfined > 0 },
 		"running jobs are not confined to their GPUs on %s",
 		"gpusensor status on those hosts names the jobs and the cause")},
 	{"qstat-denied", Problem, qstatDenied},
@@ -86,8 +86,10 @@ func (f *facts) enforcingHosts(holds func(site.Offer) bool) []string {
 }
 
 func cannotConfine(f *facts) []Finding {
-	return aboutHosts(f.enforcingHosts(site.Offer.CannotConfine), "run gpusensor doctor there",
-		"jobs cannot be confined on %s")
+	hosts := f.enforcingHosts(func(o site.Offer) bool {
+		return o.CannotConfine() && !f.tells(o, "confinement-unavailable", "cgroup-unsafe")
+	})
+	return aboutHosts(hosts, "run gpusensor doctor there", "jobs cannot be confined on %s")
 }
 
 func qstatDenied(f *facts) []Finding {

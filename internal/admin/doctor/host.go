@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/hardware/driver"
 	"gpusensor/internal/hardware/kernellog"
 	"gpusensor/internal/hardware/source"
+	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/state"
 )
 
@@ -31,7 +32,8 @@ type thisHost struct {
 	confinement *confinement
 }
 
-func (f *facts) readThisHost(options Options) (h thisHost) {
+func (f *facts) readThisHost(options Options) {
+	h := &f.here
 	host, openError := state.Open(options.RunDir)
 	h.name, _ = os.Hostname()
 	if openError == nil {
@@ -45,11 +47,17 @@ func (f *facts) readThisHost(options Options) (h thisHost) {
 	h.replay = cmp.Or(options.Replay, f.config.Replay)
 	timeouts := driver.Timeouts(settings.Timeouts())
 	h.snapshot = source.Once(h.replay, driver.Options{Timeouts: timeouts, Residents: settings.Residents})
+	f.readHostState(host, openError, expectsCards, "")
+}
+
+// readHostState completes f.here, which has its name and snapshot. triedIn is as for readConfinement.
+func (f *facts) readHostState(host state.Host, openError error, expectsCards bool, triedIn confine.Group) {
+	h := &f.here
 	var viewError, observedError error
 	h.view, viewError = host.View(h.snapshot, h.replay != "")
 	h.hasNoCards = !h.view.HasNone && driver.Absent(h.snapshot) && !expectsCards
 	if h.view.HasNone || h.hasNoCards {
-		return h
+		return
 	}
 	h.roomError = host.CheckRoom()
 	if openError == nil {
@@ -65,11 +73,10 @@ func (f *facts) readThisHost(options Options) (h thisHost) {
 		}
 		h.observedFile = host.ObservedFile()
 		if !h.view.MIGLeftAlone {
-			h.confinement = f.readConfinement(host, h.name)
+			h.confinement = f.readConfinement(host, h.name, triedIn)
 		}
 	} else if errors.Is(openError, state.ErrNotAnnounced) {
 		openError = nil
 	}
 	h.stateError = errors.Join(openError, viewError, observedError)
-	return h
 }

@@ -46,7 +46,9 @@ func observed(f *facts) []Finding {
 			}
 		}
 	}
-	withDetails := hosts.Where(func(o site.Offer) bool { return o.Observed.Refused+o.Observed.Unasked > 0 })
+	withDetails := hosts.Where(func(o site.Offer) bool {
+		return o.Observed.Refused+o.Observed.Unasked > 0 && !f.tells(o, "observed-here")
+	})
 	silent := hosts.Where(func(o site.Offer) bool { return o.HasGPUs() && !o.Reporting })
 	return slices.Concat(
 		[]Finding{finding(noRemedy,

@@ -34,7 +34,7 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 	{"cards-missing", Problem, func(f *facts) []Finding {
 		hosts := f.hostsWhere(lacksCards)
 		force := f.forcedSetup(hosts)
-		return aboutHosts(hosts, "run gpusensor doctor there; if the cards are gone for good: "+force,
+		return aboutHosts(hosts, "on the host: nvidia-smi; dmesg | grep NVRM; if the cards are gone for good: "+force,
 			"fewer cards are on %s than setup saw")
 	}},
 	{"models-mixed", Note, func(f *facts) []Finding {

@@ -55,7 +55,10 @@ func (r Report) Text(colored bool) string {
 		wrong = text.Red.Paint(wrong)
 	}
 	for _, section := range r.Sections {
-		before := out.Len()
+		before, fix := out.Len(), "fix"
+		if section == otherHostsSection {
+			fix = "fix there"
+		}
 		for _, f := range r.Findings {
 			switch {
 			case f.Section != section:
@@ -63,7 +66,7 @@ func (r Report) Text(colored bool) string {
 				fmt.Fprintf(&out, "note   %s: %s\n", section, text.Line(f.Message))
 			default:
 				fmt.Fprintf(&out, "%s  %s: %s\n", wrong, section, text.Line(f.Message))
-				fmt.Fprintf(&out, "       fix: %s\n", text.Line(f.Remedy))
+				fmt.Fprintf(&out, "       %s: %s\n", fix, text.Line(f.Remedy))
 			}
 		}
 		if out.Len() == before {

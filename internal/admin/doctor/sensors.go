@@ -20,10 +20,11 @@ var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, check
 		remedy := "run gpusensor doctor there; if the program is elsewhere: " + f.setupWith("--path PATH")
 		return aboutHosts(silent, remedy, "not reporting on %s")
 	}},
-	{"jobs-section-broken", Problem, onHosts(func(o site.Offer) bool { return o.BadJobSettings },
+	{"jobs-section-broken", Problem, onUntoldHosts("configuration-broken", func(o site.Offer) bool { return o.BadJobSettings },
 		"the jobs section of the configuration is broken on %s, so the hooks refuse GPU jobs",
 		"run gpusensor check-config there")},
-	{"cards-slow", Problem, onHosts(func(o site.Offer) bool { return o.Slow > 0 }, "slow GPUs on %s",
+	{"cards-slow", Problem, onUntoldHosts("cards-slow", func(o site.Offer) bool { return o.Slow > 0 },
+		"slow GPUs on %s",
 		"gpusensor status --cluster --cards shows the causes; check the power supplies and cooling there")},
 	{"sensor-error", Problem, sensorErrors},
 }}
@@ -40,6 +41,10 @@ func sensorErrors(f *facts) []Finding {
 	}
 	return byError.each(func(reason string, hosts []string) []Finding {
 		code := f.offerOf(hosts[0]).Error.Code
-		return aboutHosts(hosts, "on the host: "+driverRemedy(code), "error on %s: %s", reason)
+		remedy, _ := f.ownRemedy(hosts[0], "configuration-broken", "run-directory-full", "state-unreadable")
+		if code != driver.CodeBadInput || remedy == "" {
+			remedy = driverRemedy(code)
+		}
+		return aboutHosts(hosts, "on the host: "+remedy, "error on %s: %s", reason)
 	})
 }

@@ -32,6 +32,8 @@ type Report struct {
 	Uses []Use
 	// Others are load values that are not in the table, such as that of a count.
 	Others []Number
+	// Findings are from FindingsValues.
+	Findings []Text
 	// First marks the first reports of a sensor. qmaster drops a value only when execd sees it go,
 	// and so keeps those of an execd that was killed. These have a placeholder for each value
 	// that comes and goes, and the next one drops it.
@@ -117,6 +119,9 @@ func (r *Report) appendTo(block []byte, hostField string) []byte {
 	}
 	for _, other := range r.Others {
 		block = appendLine(block, hostField, string(text.AppendName(nil, other.Name)), number(other.Value))
+	}
+	for _, piece := range r.Findings {
+		block = appendLine(block, hostField, piece.Name, textValue(piece.Value))
 	}
 	return append(block, "end\n"...)
 }

@@ -54,12 +54,16 @@ func (c Client) HasProlog(ctx context.Context, host string) (bool, error) {
 	if err != nil || len(instances) == 0 {
 		return false, err
 	}
-	// For a host without a configuration of its own qconf fails, but prints the global one.
-	out, _ := c.Run(ctx, "-sconf", "global,"+instances[0].Host)
-	configurations := parseConfigurations(out)
+	configurations := c.configurationsOf(ctx, instances[0].Host)
 	runsProlog := func(i Instance) bool {
 		prolog := i.Hook("prolog", configurations)
 		return prolog.Calls("prolog") && !prolog.Observes()
 	}
 	return slices.ContainsFunc(instances, runsProlog), nil
+}
+
+func (c Client) configurationsOf(ctx context.Context, host string) Configurations {
+	// For a host without a configuration of its own qconf fails, but prints the global one.
+	out, _ := c.Run(ctx, "-sconf", "global,"+host)
+	return parseConfigurations(out)
 }

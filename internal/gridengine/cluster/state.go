@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -48,6 +49,20 @@ func (c Client) State(ctx context.Context) (s State, err error) {
 		func() error { s.Flavour = c.Flavour(ctx); return nil },
 	)
 	s.JoinInstances()
+	return s, err
+}
+
+// StateOn reads what says which programs run on one host. The State has no Hosts if that has no queue.
+func (c Client) StateOn(ctx context.Context, host string) (s State, err error) {
+	if s.Instances, err = c.Instances(ctx, "*@"+host); len(s.Instances) == 0 || err != nil {
+		return State{}, err
+	}
+	s.Hosts = []Host{{Name: s.Instances[0].Host}}
+	if s.Configurations = c.configurationsOf(ctx, s.Hosts[0].Name); s.Global == nil {
+		return State{}, errors.New("qconf -sconf printed nothing")
+	}
+	s.Flavour = c.Flavour(ctx)
+	s.Environments, err = c.All(ctx, "-sp", "pe_name")
 	return s, err
 }
 

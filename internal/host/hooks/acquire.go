@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"gpusensor/internal/config"
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/driver"
@@ -48,6 +47,7 @@ func (h *hook) acquire() error {
 	// job may be charged no GPU on this host.
 	if requests, _ := h.seemsToAskForGPUs(); requests && !h.Parallel() {
 		meanwhile.Go(gpus.Prefetch)
+		meanwhile.Go(func() { _ = h.askOrders() }) // acquireGPUs tries again
 	}
 	charge, err := h.chargeWithRetries()
 	meanwhile.Wait()
@@ -165,18 +165,17 @@ func (h *hook) acquireGPUs(charge qstat.Charge, gpus *relay.GPUs) error {
 	if h.clientWillNotWait() { // it is still there to show the refusal then
 		gpus.SetDeadline(h.started.Add(qrshTimeout - time.Second/2))
 	}
-	var orders []attribute.Order
 	var capacityError, ordersError error
 	var meanwhile sync.WaitGroup
 	meanwhile.Go(func() { wanted.Offer, capacityError = h.offer(charge) })
-	meanwhile.Go(func() { orders, ordersError = h.orders() })
+	meanwhile.Go(func() { ordersError = h.askOrders() })
 	meanwhile.Go(h.readKernelLog)
 	snapshot := gpus.Read()
 	meanwhile.Wait()
 	if err := cmp.Or(capacityError, ordersError); err != nil {
 		return err
 	}
-	if err := h.host.Obey(orders, h.host.Inventory().Updated(snapshot).UUIDs, h.within(state.LockTimeout)); err != nil {
+	if err := h.host.Obey(h.orders, h.host.Inventory().Updated(snapshot).UUIDs, h.within(state.LockTimeout)); err != nil {
 		return err
 	}
 	deadline := time.Now().Add(h.cardTimeout())

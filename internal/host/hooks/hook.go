@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
@@ -58,6 +59,9 @@ type hook struct {
 	immediate bool
 	// ownsStatus says that the shepherd gets the hook's exit status.
 	ownsStatus bool
+	// orders are the host's, once qmaster has told them.
+	orders    []attribute.Order
+	hasOrders bool
 	// titles and elsewhere are for the usage record.
 	titles    qstat.Titles
 	elsewhere []usage.Booking

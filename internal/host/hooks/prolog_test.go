@@ -59,6 +59,12 @@ func TestUnusableCardsAreNotGranted(t *testing.T) {
 	host.submit(2, "gpu=1").wantCards("2")
 }
 
+func TestNoCardIsGrantedWhileTheDrainsAreUnknown(t *testing.T) {
+	host := newTestHost(t, recorded(t, faultyL40S))
+	host.program("qhost", "echo broken >&2; exit 1")
+	host.submit(1, "gpu=1").wantRefusal(StatusRequeue, "cannot ask qmaster which GPUs are drained", "broken")
+}
+
 func TestMixedHost(t *testing.T) {
 	cards := recorded(t, eightH100)
 	cards.Devices[5].Name = "Tesla T4"

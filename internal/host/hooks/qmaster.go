@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
@@ -79,7 +78,11 @@ func (h *hook) offer(charge qstat.Charge) (site.Offer, error) {
 	return h.site.Offer(hosts[0]), nil
 }
 
-// orders are asked for before each grant, so that a drain from another host holds at once.
-func (h *hook) orders() ([]attribute.Order, error) {
-	return h.host.AskOrders(h.host.Inventory(), h.clientTimeout())
+// askOrders comes before each grant, so that a drain from another host holds at once.
+func (h *hook) askOrders() (err error) {
+	if !h.hasOrders {
+		h.orders, err = h.host.AskOrders(h.host.Inventory(), h.clientTimeout())
+		h.hasOrders = err == nil
+	}
+	return err
 }

@@ -44,10 +44,11 @@ type Sensor struct {
 	badJobSettings bool
 	opening        opening
 
-	source   source.Source
-	keeper   *keeper
-	metering metering
-	serving  serving
+	source      source.Source
+	keeper      *keeper
+	metering    metering
+	serving     serving
+	examination examination
 	// The errors that were logged last, so that each is logged once.
 	loggedFault          gpu.Fault
 	loggedInventoryError string
@@ -70,6 +71,8 @@ type Options struct {
 	// Name is the host's in Grid Engine.
 	Name string
 	Env  cell.Env
+	// Examine, if set, gives the findings that the sensor reports under execd.
+	Examine Examiner
 	// Logger, if set, gets the lines that would go to syslog.
 	Logger func(line string)
 }
@@ -77,7 +80,7 @@ type Options struct {
 // New returns a Sensor.
 func New(options Options) *Sensor {
 	s := &Sensor{replay: options.Replay, keeper: newKeeper(options)}
-	s.files = watchFiles(options, s.keeper)
+	s.files, s.examination.examine = watchFiles(options, s.keeper), options.Examine
 	s.metering.meter = meter.Resume(s.keeper.host.Activity())
 	s.config.File = config.Default().File // and no consumable, so that the inventory's counts
 	s.settings, _ = s.config.Sensor()
@@ -109,6 +112,7 @@ func (s *Sensor) Report() attribute.Report {
 	s.keeper.watchRequeues()
 	began := time.Now()
 	report := s.readGPUs()
+	asRead := report.Snapshot
 	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.opening.includes(time.Now())
 	s.updateInventory(report.Snapshot, counting)
 	var xidError error
@@ -136,6 +140,7 @@ func (s *Sensor) Report() attribute.Report {
 		report.Snapshot.Fault = withError(report.Snapshot.Fault, err)
 	}
 	s.logIfChanged(report.Snapshot.Fault)
+	report.Findings = s.findings(&report, asRead)
 	return report
 }
 

@@ -153,7 +153,7 @@ func TestJobThatLeavesItsCgroup(t *testing.T) {
 	wantEqual(t, fmt.Sprint(len(host.Unconfined), host.Unconfined[0].User), "1alice")
 	wantText(t, alice.Run("gpusensor status --cluster"), "1 job not confined")
 	awaitFinding(t, node, cause)
-	awaitFinding(t, c.Master, "not confined to their GPUs on node01")
+	awaitFinding(t, c.Master, "node01: job "+job+".1 of alice can open other jobs' GPUs")
 	node.Run("kill " + pid)
 	wantText(t, finish(alice, job), "it was not kept to its own GPUs", cause)
 	wantEqual(t, finish(c.Master, bystander), "visible=0 host=0 open=3ctl")

@@ -222,7 +222,7 @@ func TestRealHosts(t *testing.T) {
 	wantText(t, desktop.As("alice").Run("gpusensor status"), "GPU 0: the host runs kwin_wayland")
 
 	wantText(t, awaitFinding(t, braked, "slow (power brake), and handed out last: GPU 0,1,2,3,4,5,6,7"), "power supplies")
-	awaitFinding(t, c.Master, "slow GPUs on node06")
+	awaitFinding(t, c.Master, "node06: slow (power brake)")
 	awaitTable(t, alice, "gpusensor status --cluster", `^node06 .* 7 1 0 8 slow$`)
 	awaitTable(t, alice, "gpusensor status --cluster --cards", `^node06 7 .* slow: power brake$`)
 	awaitTable(t, braked, "gpusensor status", `^7 NVIDIA.* slow - -$`, `^GPU 7: slow: power brake$`)

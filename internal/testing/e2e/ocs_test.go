@@ -57,7 +57,7 @@ func TestRSMAP(t *testing.T) {
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=3 open=0ctl")
 	node.Run("gpusensor resume 1")
 
-	for damage, problem := range map[string]string{"4": "has no ids on node01", "4(0-3),cuda.cc=12": "does not match the hardware on node01"} {
+	for damage, problem := range map[string]string{"4": "has no ids on node01", "4(0-3),cuda.cc=12": "does not match the driver or hardware on node01"} {
 		setIDs(damage)
 		c.Master.Run(awaitFinding(t, c.Master, problem))
 		c.Master.Await("gpusensor doctor")

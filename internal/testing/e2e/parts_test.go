@@ -216,7 +216,7 @@ func TestValuesOfAKilledExecdAreDropped(t *testing.T) {
 	node.GPUs.Cards[1].UncorrectedECC = 1
 	awaitLoad(c, "1")
 	awaitValue(c, "cuda.badJobSettings=1")
-	wantFailure(t, c.Master, "gpusensor doctor", 1, "the jobs section of the configuration is broken on node01")
+	awaitFinding(t, c.Master, "node01: /etc/gpusensor/config.yaml:2: jobs.confine")
 	node.Run("kill -9 $(cat $CELL/spool/node01/execd.pid)")
 	node.Configure("version: 1\n")
 	node.GPUs.Cards[1].UncorrectedECC = 0

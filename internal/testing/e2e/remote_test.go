@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,4 +89,45 @@ func TestDrainOfAHostThatIsDown(t *testing.T) {
 	job := submit(alice, "-l gpu=2 probe")
 	node.StartExecd()
 	wantText(t, finish(alice, job), "host=2,3 ")
+}
+
+func TestDoctorGivesAHostsOwnFindings(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	node := c.Nodes[0]
+	starter := c.Write("starter", "#!/bin/sh\nsystemd-run --scope --property=devices \"$@\"\n")
+	c.Master.Run("qconf -mattr queue starter_method " + starter + " all.q")
+	equip(c, "", []int{8})
+	testdriver.SetText(node.GPUs.Driver[:], "570.86.15")
+	for card := range 7 {
+		node.GPUs.Cards[card].UncorrectedECC = 1
+	}
+	node.Configure("version: 1\njobs: {confine: maybe}\n")
+	node.Run(`chmod o+w /etc/gpusensor/config.yaml; gpusensor drain 7 --reason 'a, "b"'`)
+
+	// ofNode lists the findings of those sections, without the name of the host.
+	ofNode := func(host *testcell.Host, sections ...string) (lines []string) {
+		for _, f := range findingsOn(t, host) {
+			if slices.Contains(sections, f.Section) {
+				lines = append(lines, fmt.Sprintln(f.Name, f.Severity, strings.TrimPrefix(f.Message, "node01: "), f.Remedy))
+			}
+		}
+		return slices.Sorted(slices.Values(lines))
+	}
+	var own, told []string
+	defer func() { wantEqual(t, strings.Join(told, ""), strings.Join(own, "")) }()
+	testcell.Eventually(t, "the head node tells what the host does", func() bool {
+		own, told = ofNode(node, "configuration", "this host's GPUs", "confinement", "files"), ofNode(c.Master, "other hosts")
+		return slices.Equal(own, told)
+	})
+	wantText(t, strings.Join(told, ""), "GPU 6 is out of service", "gpusensor resume 6", `a, "b"`,
+		"configuration-broken", "file-writable", "script-moves-jobs")
+	onHeadNode, _ := c.Master.Try("gpusensor doctor")
+	wantNoText(t, onHeadNode, "run gpusensor")
+
+	c.Master.Run("qconf -mattr queue starter_method NONE all.q; gpusensor resume node01")
+	node.Run("chmod o-w /etc/gpusensor/config.yaml")
+	node.Configure("version: 1\n")
+	node.GPUs.Fill(8, testdriver.H100)
+	c.Master.Await("gpusensor doctor")
 }
