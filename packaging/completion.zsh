@@ -33,7 +33,8 @@ _gpusensor_words() {
     prolog) echo --observe --with --with-global --config --replay ;;
     epilog) echo --observe --with --with-global --config --replay ;;
     jsv) echo --policy --with --config --replay ;;
-    '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv --config --replay --help --version ;;
+    login) echo --exempt --config --replay ;;
+    '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv login --config --replay --help --version ;;
     esac
 }
 _gpusensor_complete

@@ -1,4 +1,4 @@
-# For /etc/profile.d: gives an interactive qrsh or qlogin shell its job's GPU variables.
+# For /etc/profile.d: gives an interactive qrsh, qlogin or ssh shell its job's GPU variables.
 if ( -d /run/gpusensor && -X gpusensor ) then
     eval "`gpusensor env --csh`"
 endif

@@ -98,7 +98,7 @@ func newApp(version string) *cli.App {
 			usageCommand(), jobCommand(), metricsCommand(),
 			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
 			whyCommand(), limitsCommand(), envCommand(), execCommand(), maskCommand(),
-			prologCommand(), epilogCommand(), jsvCommand(),
+			prologCommand(), epilogCommand(), jsvCommand(), loginCommand(),
 		},
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {},

@@ -14,7 +14,7 @@ import (
 func envCommand() *cli.Command {
 	return &cli.Command{
 		Name: "env", Usage: `print the calling job's GPU variables, for: eval "$(gpusensor env)"`,
-		Description: "Outside a job it prints nothing.",
+		Description: "In a confined login it prints those for the cards of all your jobs on the host, and elsewhere nothing.",
 		Flags:       []cli.Flag{switchFlag("csh", "print them for csh and tcsh")},
 		Action: func(c *cli.Context) error {
 			own, found, err := hooks.FindOwn(state.RunDir)

@@ -17,13 +17,13 @@ import (
 var cardChecks = family{section: "this host's GPUs", ofThisHost: true, applies: always, checks: []check{
 	{"host-not-checked", Note, func(f *facts) []Finding {
 		return when(f.here.view.HasNone, noRemedy,
-			"not checked, since job %s has none and cannot see the host's; run gpusensor doctor outside a job",
-			f.here.view.InsideJob)
+			"not checked, since %s has none and cannot see the host's; run gpusensor doctor outside it",
+			f.here.view.Inside())
 	}},
 	{"inside-job", Note, func(f *facts) []Finding {
-		return when(f.here.view.InsideJob != nil && len(f.here.view.Cards) > 0, noRemedy,
-			"only those of job %s are checked, under the host's numbers; run any fix outside the job",
-			f.here.view.InsideJob)
+		return when(f.here.view.Inside() != "" && len(f.here.view.Cards) > 0, noRemedy,
+			"only those of %s are checked, under the host's numbers; run any fix outside it",
+			f.here.view.Inside())
 	}},
 	{"no-cards", Note, func(f *facts) []Finding {
 		cause := cmp.Or(f.here.snapshot.Fault.Text, "the driver finds none")

@@ -268,6 +268,7 @@ var cases = map[string][]checkCase{
 		{"script-sets-devices-late", "after the prolog",
 			script("starter_method", "export CUDA_VISIBLE_DEVICES=0"), script("starter_method", "true")},
 		{"confinement-unavailable", "on node01", reports("cuda.confinement=no_cgroup"), reports("cuda.confinement=ok")},
+		{"logins-not-confined", "every card on node01", reports("cuda.logins=0"), reports("cuda.logins=1")},
 		{"job-unconfined", "on node01", reports("cuda.unconfined=1"), reports("cuda.unconfined=0")},
 	},
 	"files": {

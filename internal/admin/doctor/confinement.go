@@ -13,6 +13,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/login"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/text"
@@ -32,7 +33,7 @@ type confinement struct {
 	usesScopes      bool
 	// scripts has, by their paths, the parts of the site's own scripts that run after the hook.
 	scripts map[string]string
-	// pamFile gives sshd pam_systemd, and the apptainerFiles let Apptainer ask systemd for cgroups.
+	// pamFile gives sshd pam_systemd without our line after it, and the apptainerFiles let Apptainer ask systemd for cgroups.
 	pamFile        string
 	apptainerFiles []string
 }
@@ -77,7 +78,10 @@ func (f *facts) readConfinement(host state.Host, name string, parent confine.Gro
 	}
 	c.usesScopes = f.Flavour.UsesScopes() && exists(filepath.Join(host.Env.CommonDir(), "slice_name"))
 	if strings.HasPrefix(string(parent), "/sys/fs/cgroup") {
-		c.pamFile, c.apptainerFiles = findPAMSystemd("sshd", 0), findApptainerFiles()
+		c.apptainerFiles = findApptainerFiles()
+		if sshd := login.ReadService(login.ServiceFile); !sshd.Confines {
+			c.pamFile = sshd.SystemdFile
+		}
 	}
 	return c
 }
@@ -99,25 +103,6 @@ func (f *facts) readLateScripts(host string) map[string]string {
 		}
 	}
 	return scripts
-}
-
-// findPAMSystemd returns the file through which a PAM service uses pam_systemd, or "".
-func findPAMSystemd(service string, depth int) string {
-	path := filepath.Join("/etc/pam.d", service)
-	content, _ := os.ReadFile(path)
-	includes := func(word string) bool { return word == "@include" || word == "include" || word == "substack" }
-	for line := range strings.Lines(string(content)) {
-		line, _, _ = strings.Cut(line, "#")
-		if strings.Contains(line, "pam_systemd.so") {
-			return path
-		}
-		if words := strings.Fields(line); slices.ContainsFunc(words, includes) && depth < 4 {
-			if file := findPAMSystemd(words[len(words)-1], depth+1); file != "" {
-				return file
-			}
-		}
-	}
-	return ""
 }
 
 func findApptainerFiles() (paths []string) {
@@ -179,7 +164,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 			return file == "" || !strings.Contains(f.Setting(f.here.name, daemon), "sshd")
 		}
 		return about(slices.DeleteFunc([]string{"qlogin_daemon", "rlogin_daemon", "rsh_daemon"}, isSafe),
-			"set them to builtin with qconf -mconf, or give that sshd a PAM service without pam_systemd",
+			"set them to builtin with qconf -mconf, or end "+login.ServiceFile+" with: "+login.Line,
 			"sshd serves %s, and pam_systemd in %s moves its sessions out of the job's cgroup", file)
 	}},
 	{"apptainer-instances", Note, func(f *facts) []Finding {

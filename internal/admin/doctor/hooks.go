@@ -9,6 +9,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/login"
 	"gpusensor/internal/text"
 )
 
@@ -71,6 +72,10 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 	{"job-unconfined", Problem, onUntoldHosts("job-unconfined", func(o site.Offer) bool { return o.Unconfined > 0 },
 		"running jobs are not confined to their GPUs on %s",
 		"gpusensor status on those hosts names the jobs and the cause")},
+	{"logins-not-confined", Note, func(f *facts) []Finding {
+		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return o.OpenLogins }), noRemedy,
+			"a login by ssh can open every card on %s; gpusensor login --help has the line for "+login.ServiceFile)
+	}},
 	{"qstat-denied", Problem, qstatDenied},
 	{"keep-active", Problem, func(f *facts) []Finding {
 		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return f.KeepsActive(o.Host) }),

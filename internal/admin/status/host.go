@@ -27,6 +27,8 @@ type Host struct {
 	Missing int `json:"missing_gpus,omitempty"`
 	// InsideJob is the job from inside which only some of the cards can be seen.
 	InsideJob *spool.JobID `json:"inside_job,omitempty"`
+	// InsideLogin says the same of a login by ssh.
+	InsideLogin bool `json:"inside_login,omitempty"`
 	// LastReport is when the load sensor made its latest report.
 	LastReport time.Time `json:"last_report,omitzero"`
 }
@@ -55,7 +57,7 @@ func OfHost(name string, snapshot gpu.Snapshot, here state.Host, recorded bool) 
 	view, err := here.View(snapshot, recorded)
 	host := Host{
 		Version: 1, Host: name, Driver: snapshot.Driver, Error: snapshot.Fault.Text, GPUs: []GPU{},
-		Missing: view.Missing, InsideJob: view.InsideJob, LastReport: view.LastReport,
+		Missing: view.Missing, InsideJob: view.InsideJob, InsideLogin: view.InsideLogin, LastReport: view.LastReport,
 	}
 	for _, g := range view.Grants {
 		if cause := here.Incidents(g.JobID).Unconfined; cause != "" {

@@ -60,6 +60,9 @@ func (h Host) Table(colored bool) string {
 	if h.InsideJob != nil {
 		fmt.Fprintf(&explanations, "Job %s sees only its own GPUs, here under the host's numbers.\n", h.InsideJob)
 	}
+	if h.InsideLogin {
+		explanations.WriteString("This login sees only the GPUs of your jobs, here under the host's numbers.\n")
+	}
 	for _, job := range h.Unconfined {
 		line := fmt.Sprintf("Job %s of %s is not confined: %s", job.JobID, job.User, job.Cause)
 		explanations.WriteString(text.Line(line) + "\n")

@@ -43,6 +43,8 @@ type Host struct {
 	// Ordered is the time of the latest Order that the host has carried out, in milliseconds since 1970, or 0.
 	// It is unknown where execd does not run the sensor.
 	Ordered gpu.Reading[uint64]
+	// ConfinesLogins is unknown on a host without sshd or cards.
+	ConfinesLogins gpu.Reading[bool]
 }
 
 // Observed sums up what hooks in observe mode have seen on a host.
@@ -119,6 +121,8 @@ var (
 		func(h *Host) value { return textValue(escape(h.Confinement)) }}
 	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
 		func(h *Host) value { return boolean(h.Launcher) }}
+	Logins = Row[Host]{prefix + "logins", "INT", exactly, "1 if sshd has the PAM line that confines logins; absent without sshd or cards",
+		func(h *Host) value { return boolean(h.ConfinesLogins.Value).when(h.ConfinesLogins.Known) }}
 	SlowStart = Row[Host]{prefix + "slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
 		func(h *Host) value { return tenths(int(h.SlowStart.Milliseconds() / 100)).when(h.SlowStart > 0) }}
 	SiteFile = Row[Host]{prefix + "site", "RESTRING", exactly, "A checksum of the host's site file; absent if it has none",
@@ -138,7 +142,7 @@ var (
 )
 
 // OfHost lists them in the order of the report.
-var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Ordered, Unconfined, Confinement, Launcher, SlowStart,
+var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Ordered, Unconfined, Confinement, Launcher, Logins, SlowStart,
 	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag, Usable, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.

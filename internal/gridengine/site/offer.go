@@ -35,6 +35,8 @@ type Offer struct {
 	Confinement string
 	// Launcher says that gpusensor-hook is installed.
 	Launcher bool
+	// OpenLogins says that the host has an sshd whose logins are not confined.
+	OpenLogins bool
 	// BadJobSettings says that the hooks refuse GPU jobs for a broken configuration.
 	BadJobSettings bool
 	// Digest is that of the site file that the host has.
@@ -80,6 +82,7 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Unconfined:     number(attribute.Unconfined.Name),
 		Confinement:    attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
 		Launcher:       number(attribute.Launcher.Name) == 1,
+		OpenLogins:     reported(attribute.Logins.Name) && number(attribute.Logins.Name) == 0,
 		Slow:           number(attribute.Slow.Name),
 		UsageLag:       number(attribute.UsageLag.Name),
 		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,

@@ -110,6 +110,14 @@ func TestOnlyTheJobsInstanceCanBeOpened(t *testing.T) {
 			wantOpen(t, job("2.1", instance[:1]), slices.Concat(instance[:1], unrelated),
 				slices.Concat(others, instance[1:]))
 			wantOpen(t, job("3.1", nil), unrelated, slices.Concat(others, instance))
+
+			login := site.Child(Name("test", "alice@login"))
+			must(t, os.Mkdir(string(login), 0o755))
+			for _, count := range []int{0, 3, 1, 0, 3} {
+				_, err := login.change(instance[:count], host, time.Minute)
+				must(t, err)
+				wantOpen(t, login, slices.Concat(instance[:count], unrelated), slices.Concat(others, instance[count:]))
+			}
 		})
 	}
 }

@@ -76,6 +76,23 @@ func (g Group) CheckSafeFromSystemd(pid int) error {
 	return nil
 }
 
+// UserManager returns the cgroup of the user's own systemd, for a g that is directly inside a session's
+// scope. tmux and systemd-run --user have their programs started there. It returns "" if there
+// is none in cgroup v2, and for a user who sits at the host, whose desktop runs there.
+func (g Group) UserManager() Group {
+	slice := g.parent().parent()
+	var uid int
+	if _, err := fmt.Sscanf(filepath.Base(string(slice)), "user-%d.slice", &uid); err != nil {
+		return ""
+	}
+	manager := slice.Child(fmt.Sprintf("user@%d.service", uid))
+	sessions, _ := os.ReadFile(fmt.Sprint("/run/systemd/users/", uid))
+	if !manager.Exists() || manager.IsV1() || strings.Contains(string(sessions), "\nSEATS=seat") {
+		return ""
+	}
+	return manager
+}
+
 // Scope is a systemd scope that a job is about to be moved to. The zero Scope is none.
 type Scope struct{ Slice, Name string }
 

@@ -41,6 +41,24 @@ func (g Group) restrictV1(r rules) error {
 	return g.write("devices.deny", deny...)
 }
 
+func (g Group) changeV1(r rules) error {
+	for _, node := range r.allowed {
+		for _, access := range []string{"rwm", "rw", "r"} { // each fails if it is more than the parent allows
+			if g.write("devices.allow", node.rule(access)) == nil {
+				break
+			}
+		}
+	}
+	own, err := os.ReadFile(g.file("devices.list"))
+	if err != nil {
+		return err
+	}
+	if !strings.HasPrefix(string(own), "a ") {
+		return g.narrowList(r, string(own))
+	}
+	return g.restrictV1(r)
+}
+
 // narrowList is for a cgroup in which only listed devices are allowed. There a denial removes
 // only an entry that it matches exactly, so an entry for a whole major has to be replaced.
 func (g Group) narrowList(r rules, inherited string) error {

@@ -23,12 +23,60 @@ func (g Group) restrictV2(r rules) error {
 	if own, err := countFilters(cgroup, 0); err != nil || own > 0 {
 		return err
 	}
+	return g.attachFilter(cgroup, r)
+}
+
+// changeV2 attaches the new filter before it detaches the old ones, so nothing is ever open that neither allows.
+func (g Group) changeV2(r rules) error {
+	dir, err := os.Open(string(g))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	cgroup := int(dir.Fd())
+	old, err := link.QueryPrograms(link.QueryOptions{Target: cgroup, Attach: ebpf.AttachCGroupDevice})
+	if err != nil {
+		return fmt.Errorf("cannot list a cgroup's device filters: %w", err)
+	}
+	if err := g.attachFilter(cgroup, r); err != nil {
+		return err
+	}
+	for _, attached := range old.Programs {
+		if err := detachIfOurs(cgroup, attached.ID); err != nil {
+			return fmt.Errorf("cannot detach the earlier device filter of %s: %w", g, err)
+		}
+	}
+	return nil
+}
+
+// filterName tells our filters from systemd's.
+const filterName = "gpusensor"
+
+func detachIfOurs(cgroup int, id ebpf.ProgramID) error {
+	program, err := ebpf.NewProgramFromID(id)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = program.Close() }()
+	if info, err := program.Info(); err != nil || info.Name != filterName {
+		return err
+	}
+	return detachFilter(cgroup, program)
+}
+
+func detachFilter(cgroup int, program *ebpf.Program) error {
+	return link.RawDetachProgram(link.RawDetachProgramOptions{
+		Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice,
+	})
+}
+
+func (g Group) attachFilter(cgroup int, r rules) error {
 	inherited, err := countFilters(cgroup, unix.BPF_F_QUERY_EFFECTIVE)
 	if err != nil {
 		return err
 	}
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Type: ebpf.CGroupDevice, Instructions: deviceFilter(r), License: "Apache-2.0",
+		Name: filterName, Type: ebpf.CGroupDevice, Instructions: deviceFilter(r), License: "Apache-2.0",
 	})
 	if err != nil {
 		return fmt.Errorf("cannot load the device filter: %w", err)
@@ -42,9 +90,7 @@ func (g Group) restrictV2(r rules) error {
 		return fmt.Errorf("cannot attach the device filter to %s: %w", g, err)
 	}
 	if now, err := countFilters(cgroup, unix.BPF_F_QUERY_EFFECTIVE); err != nil || now <= inherited {
-		_ = link.RawDetachProgram(link.RawDetachProgramOptions{
-			Target: cgroup, Program: program, Attach: ebpf.AttachCGroupDevice,
-		})
+		_ = detachFilter(cgroup, program)
 		return fmt.Errorf("a device filter on %s would replace the one that it inherits", g)
 	}
 	return nil

@@ -124,10 +124,10 @@ static void handle_job_signals(void (*handler)(int)) {
   set_handler(SIGCHLD, SIG_DFL);
 }
 
-__attribute__((noreturn)) static void exec_hook(const char *program, char **argv, long parent, int error_pipe) {
+__attribute__((noreturn)) static void exec_hook(const char *program, char **argv, char *variable, long parent, int error_pipe) {
   /* Where the address space stays limited, an arena for each thread would use it up. */
   static char one_arena[] = "MALLOC_ARENA_MAX=1";
-  char *environment[] = {one_arena, 0};
+  char *environment[] = {one_arena, variable, 0};
   argv[0] = guarded_name;
   CALL(dup3, error_pipe, STDERR_FILENO, 0);
   if (CALL(prctl, PR_SET_PDEATHSIG, SIGKILL) == 0 && CALL(getppid, 0) == parent && CALL(chdir, "/") == 0)
@@ -141,8 +141,8 @@ static struct { char text[8192]; long start, length; } child_stderr;
 
 /* Reads the pipe until the child closes it by ending. Returns 0 if time runs out first. The child
  * can shorten that time by beginning with a NUL and a byte for the seconds: see limitGuard in package hooks. */
-static int buffer_stderr(int error_pipe) {
-  struct { long seconds, nanoseconds; } left = {TIMEOUT_SECONDS, 0}; /* ppoll counts it down */
+static int buffer_stderr(int error_pipe, long seconds) {
+  struct { long seconds, nanoseconds; } left = {seconds, 0}; /* ppoll counts it down */
   for (;;) {
     static char overflow[4096];
     struct pollfd readable = {error_pipe, POLLIN, 0};
@@ -194,9 +194,9 @@ __attribute__((noreturn)) static void guard(const char *program, char **argv, ch
 
   long parent = CALL(getpid, 0), child = CALL(pipe2, ends, O_CLOEXEC);
   if (child == 0) child = CALL(clone, SIGCHLD);
-  if (child == 0) exec_hook(program, argv, parent, ends[1]);
+  if (child == 0) exec_hook(program, argv, 0, parent, ends[1]);
   CALL(close, ends[1]);
-  if (child < 0 || !buffer_stderr(ends[0])) {
+  if (child < 0 || !buffer_stderr(ends[0], TIMEOUT_SECONDS)) {
     if (child > 0) CALL(kill, child, SIGKILL);
     if (is_prolog) print_error("gpusensor: the prolog could not run to its end in time, so the job is requeued\n");
     exit_with(is_prolog ? REQUEUE : 0);

@@ -43,6 +43,12 @@ func (h *hook) epilog(out, warnings io.Writer) (status int, err error) {
 		gpus.Close()
 	}
 	err = h.release()
+	if hadGPUs && h.host.HasLogins() {
+		_ = h.host.Locked(5*time.Second, func() error { // or the next prolog or report does it
+			h.host.UpdateLogins()
+			return nil
+		})
+	}
 	var snapshot gpu.Snapshot
 	var gpus *relay.GPUs
 	if hadGPUs {

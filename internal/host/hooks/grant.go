@@ -62,6 +62,7 @@ func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot
 		if err := h.saveAndApply(g); err != nil {
 			return err
 		}
+		h.host.UpdateLogins()
 		h.warnOfMixedModels(g, devices)
 		h.warnOfSeveralInstances(g)
 		h.beginUsage(g, wanted.Place, devices)

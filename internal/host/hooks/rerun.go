@@ -36,9 +36,9 @@ func (h *hook) rerunAfterFault(hadGPUs bool) (line string, requeue bool) {
 		}
 	}
 	asks, _ := h.seemsToAskForGPUs()
-	ctx, cancel := context.WithDeadline(context.Background(), h.started.Add(reportTimeout+qmasterTimeout))
+	h.deadline = h.reportDeadline().Add(refuseTime)
+	ctx, cancel := context.WithDeadline(context.Background(), h.deadline)
 	defer cancel()
-	h.deadline, _ = ctx.Deadline()
 	if (hadGPUs || asks) && h.OtherHosts() != nil {
 		// Even for a known fault, so that qmaster has heard of it before the job is placed again.
 		if _, obstacle := h.checkRerunnable(ctx); obstacle == nil {
@@ -111,7 +111,7 @@ func (h *hook) awaitOtherHosts(ctx context.Context) (faulty []string) {
 		if allHeard {
 			break
 		}
-		if time.Since(h.started) > reportTimeout {
+		if time.Now().After(h.reportDeadline()) {
 			h.host.Logf("job %s ends before all its hosts have reported whether a card has failed under it", h.Job)
 			break
 		}

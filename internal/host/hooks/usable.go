@@ -17,6 +17,11 @@ import (
 // within the 120 s that Grid Engine gives it.
 const reportTimeout = 85 * time.Second
 
+// reportDeadline ends the epilog's waits for load reports. It leaves time to requeue the job.
+func (h *hook) reportDeadline() time.Time {
+	return h.started.Add(min(reportTimeout, h.ScriptTimeout()-refuseTime))
+}
+
 // awaitLowerQuota keeps a job whose unit has gone out of service from ending until qmaster has
 // heard of that. The unit counted as usable while the job held it, so the next job would be sent
 // to it. The grant is released already.
@@ -24,7 +29,7 @@ func (h *hook) awaitLowerQuota(released grant.Grant, snapshot gpu.Snapshot, gpus
 	if !h.site.HasQuota(h.host.Name()) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout-time.Since(h.started))
+	ctx, cancel := context.WithDeadline(context.Background(), h.reportDeadline())
 	defer cancel()
 	for ; h.quotaIsTooHigh(ctx, released, snapshot); snapshot = gpus.Read() {
 		select {

@@ -1,6 +1,7 @@
 package loadsensor
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/login"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
@@ -23,7 +25,9 @@ type jobWatch struct {
 	// searched are the jobs whose cgroups have been searched for, because they have no note.
 	searched []spool.JobID
 	// canConfine says that a trial has succeeded.
-	canConfine bool
+	canConfine  bool
+	readingSSHD wait.Background
+	sshd        atomic.Pointer[login.Service]
 }
 
 // confinement returns the load value. It tries a cgroup until that has worked once.
@@ -45,6 +49,19 @@ func (k *keeper) confinement(settings jobSettings) string {
 		return attribute.ConfinementWaived
 	}
 	return text.Cut(hint.Line(err), 300)
+}
+
+func (k *keeper) confinesLogins() gpu.Reading[bool] {
+	if !k.underExecd || !k.hasCards() {
+		return gpu.Reading[bool]{}
+	}
+	// The line may name a program on a file server that hangs.
+	k.jobs.readingSSHD.Start(50*time.Millisecond, func() {
+		sshd := login.ReadService(login.ServiceFile)
+		k.jobs.sshd.Store(&sshd)
+	})
+	sshd := cmp.Or(k.jobs.sshd.Load(), &login.Service{})
+	return gpu.Reading[bool]{Value: sshd.Confines, Known: sshd.Exists}
 }
 
 // watchJobs deals with the jobs that have left their cgroups, and returns the number of those that are not confined.

@@ -129,6 +129,7 @@ func (s *Sensor) Report() attribute.Report {
 	release := s.keeper.addBookings(&report, counting, bookings, activity, stateError == nil)
 	report.Faulted = s.keeper.faultedJobs(bookings.Jobs, began)
 	report.Confinement = s.keeper.confinement(s.jobs)
+	report.ConfinesLogins = s.keeper.confinesLogins()
 	report.Observed = s.keeper.observe(report.Snapshot, counting)
 	if s.siteFile.err == nil {
 		report.SiteDigest = counting.Digest

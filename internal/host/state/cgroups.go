@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"gpusensor/internal/gridengine/spool"
@@ -65,6 +66,11 @@ func (h Host) RestoreCgroupNotes() {
 	for job, groups := range h.searchCgroups() {
 		if id, ok := spool.ParseJobID(job); ok && !h.HasCgroupNote(id) {
 			_ = file.WriteState(h.jobFile(cgroupsDir, id), h.foundCgroups(id, groups))
+		}
+		if user, isLogin := strings.CutSuffix(job, loginSuffix); isLogin && !exists(h.loginsFile(user)) {
+			var noted logins
+			noted.add(groups...)
+			_ = h.saveLogins(user, noted)
 		}
 	}
 }

@@ -117,13 +117,19 @@ func (jobOf JobFinder) Share(job spool.JobID, pids gpu.Reading[[]int], bytes []u
 }
 
 // JobOfProcess finds a process's job: by its cgroup if that is the cgroup of one of the grants, and
-// else by its shepherd or its group, both of which a process can lose.
+// else by its shepherd or its group, both of which a process can lose. What a login uses of a shared
+// card counts against its user's share.
 func (h Host) JobOfProcess(process proc.Process, grants []grant.Grant, mounts confine.Mounts) (spool.JobID, bool) {
 	for _, group := range mounts.Of(process.PID) {
 		for _, g := range grants {
 			if group.Obeys(h.CgroupName(g.JobID)) {
 				return g.JobID, true
 			}
+		}
+	}
+	for _, g := range grants {
+		if _, hasShare := g.Share(); hasShare && h.isInLogin(g.Owner, mounts.Of(process.PID)) {
+			return g.JobID, true
 		}
 	}
 	task, found := h.Spool.TaskOf(process)

@@ -18,8 +18,8 @@ func (h Host) ended(dir string) []spool.JobID {
 	return slices.DeleteFunc(ids, h.Spool.Runs)
 }
 
-// NeedsSweep reports whether a job that has ended left something behind.
-func (h Host) NeedsSweep() bool { return len(h.ended(cgroupsDir)) > 0 }
+// NeedsSweep reports whether a job that has ended left something behind, or a login may have.
+func (h Host) NeedsSweep() bool { return len(h.ended(cgroupsDir)) > 0 || h.HasLogins() }
 
 // Sweep cleans up after ended jobs whose epilog did not, and returns the live grants. The
 // caller holds the lock.
@@ -29,6 +29,7 @@ func (h Host) Sweep() ([]grant.Grant, error) {
 			_ = h.removeCgroups(id, h.notedCgroups(id), KillTimeout) // the next sweep tries again
 		}
 	}
+	h.UpdateLogins()
 	live, stale, err := grant.List(h.Spool)
 	// With KEEP_ACTIVE a requeued job gets its old directory back, and must not find a
 	// grant there whose GPUs have gone to another.

@@ -1,12 +1,14 @@
 package state
 
 import (
+	"os"
 	"slices"
 	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/confine"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/sys/proc"
 )
 
@@ -21,6 +23,8 @@ type View struct {
 	// InsideJob is the job whose cgroup hides some of the cards, and HasNone says that it hides all.
 	InsideJob *spool.JobID
 	HasNone   bool
+	// InsideLogin says the same of a confined login.
+	InsideLogin bool
 	// Missing counts the cards that the host has had, and that the driver no longer lists.
 	Missing int
 }
@@ -40,8 +44,13 @@ func (h Host) View(snapshot gpu.Snapshot, recorded bool) (View, error) {
 	// visible are the UUIDs of the cards that the driver should list here.
 	visible := inventory.UUIDs
 	if !recorded && len(snapshot.Devices) < inventory.Most {
-		if job, inJob := h.JobOfProcess(proc.Self(), bookings.Grants, confine.ReadMounts()); inJob {
-			visible = bookings.cardsOf(job)
+		mounts := confine.ReadMounts()
+		if user, inLogin := h.LoginOf(os.Getpid(), mounts); inLogin {
+			visible = cardsOf(LoginGrant(user, bookings.Grants))
+			v.InsideLogin, v.HasNone = true, len(visible)+len(snapshot.Devices) == 0
+		} else if job, inJob := h.JobOfProcess(proc.Self(), bookings.Grants, mounts); inJob {
+			g, _, _ := grant.Of(h.Spool, job)
+			visible = cardsOf(g)
 			v.InsideJob, v.HasNone = &job, len(visible)+len(snapshot.Devices) == 0
 		} else if snapshot.Fault.Code == 0 {
 			v.Missing = inventory.Most - len(snapshot.Devices)
@@ -63,21 +72,28 @@ func (h Host) View(snapshot gpu.Snapshot, recorded bool) (View, error) {
 	v.Cards = bookings.Cards(devices)
 	for i := range v.Cards { // in a job's cgroup the driver numbers the job's cards from 0
 		at := slices.Index(inventory.UUIDs, v.Cards[i].UUID)
-		if v.InsideJob != nil && v.Cards[i].UUID != "" && at >= 0 {
+		if (v.InsideJob != nil || v.InsideLogin) && v.Cards[i].UUID != "" && at >= 0 {
 			v.Cards[i].Index = at
 		}
 	}
 	return v, err
 }
 
-// cardsOf returns the UUIDs of the cards that the job has any of, in the host's order.
-func (b Bookings) cardsOf(job spool.JobID) (uuids []string) {
-	for _, g := range b.Grants {
-		for _, unit := range g.Units {
-			if g.JobID == job {
-				uuids = append(uuids, unit.CardID())
-			}
-		}
+// cardsOf returns the UUIDs of the cards that the grant has any of, in the host's order.
+func cardsOf(g grant.Grant) (uuids []string) {
+	for _, unit := range g.Units {
+		uuids = append(uuids, unit.CardID())
 	}
 	return slices.Compact(uuids)
+}
+
+// Inside names what hides some of the cards, as "job 7.1"; "" if nothing does.
+func (v View) Inside() string {
+	switch {
+	case v.InsideLogin:
+		return "this login"
+	case v.InsideJob != nil:
+		return "job " + v.InsideJob.String()
+	}
+	return ""
 }

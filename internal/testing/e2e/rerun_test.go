@@ -18,6 +18,9 @@ const victim = `#!/bin/bash
 	"$@"
 `
 
+// breakerScript breaks its card in each run.
+const breakerScript = `echo "4,$(($(wc -l </dev/kmsg) + 1)),1,-;NVRM: Xid (PCI:0000:1$SGE_GPU:00): 79, pid=1" >>/dev/kmsg; exit 1`
+
 const (
 	requeued    = "and is requeued to run again from its start"
 	notRunAgain = "and is not run again: "
@@ -62,8 +65,7 @@ func TestJobThatACardKilled(t *testing.T) {
 		alice.Run("touch die." + job)
 	}
 
-	// This one breaks a card in each run, until the limit.
-	c.Write("breaker", `echo run; echo "4,$(($(wc -l </dev/kmsg) + 1)),1,-;NVRM: Xid (PCI:0000:1$SGE_GPU:00): 79, pid=1" >>/dev/kmsg; exit 1`)
+	c.Write("breaker", breakerScript)
 	c.Nodes[1].Run("chmod 666 /dev/kmsg")
 	breaker := submit(alice, "-r y -q all.q -l gpu=1,h=node02 breaker")
 
@@ -87,7 +89,7 @@ func TestJobThatACardKilledBetweenReports(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 3)
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
-	equip(c, "", []int{4, 1, 1})
+	equip(c, "", []int{7, 1, 1})
 	alice := c.Master.As("alice")
 	c.Write("victim", victim)
 	c.Write("tasks", `other=$(awk 'NR == 2 { print $1 }' $PE_HOSTFILE); echo "task on $other"
@@ -95,6 +97,9 @@ func TestJobThatACardKilledBetweenReports(t *testing.T) {
 	c.Nodes[0].Run("for other in node02 node03; do mount -t tmpfs hidden $CELL/spool/$other; done")
 	c.Master.Run("qconf -ds node01; " + editGlobal("load_report_time", "00:00:05"))
 
+	c.Write("breaker", breakerScript)
+	c.Nodes[0].Run("chmod 666 /dev/kmsg")
+	breaker := submit(alice, "-r y -l gpu=1,h=node01 breaker")
 	single := submit(alice, "-r y -l gpu=1,h=node01 -b y ./victim false")
 	card := cardOfVictim(alice, single)
 	parallel := submit(alice, "-r y -pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks")
@@ -108,6 +113,7 @@ func TestJobThatACardKilledBetweenReports(t *testing.T) {
 	alice.Run(fmt.Sprintf("touch die.%s die.%s", single, parallel))
 
 	wantText(t, finish(alice, single), "hardware XID 48", requeued, "run 1 on node01")
+	wantText(t, finish(alice, breaker), requeued, notRunAgain+"it has been requeued before, and this host cannot count")
 	output := finish(alice, parallel)
 	wantText(t, output, "after a fault of its GPU on "+bad.Name+", "+requeued, "task on "+good.Name)
 	wantEqual(t, strings.Count(output, "task on "), 2)

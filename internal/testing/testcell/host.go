@@ -2,7 +2,6 @@ package testcell
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -69,7 +68,7 @@ func (h *Host) StartExecd() {
 		h.Run("systemctl start " + ExecdUnit)
 		return
 	}
-	h.Run(fmt.Sprintf(`for cgroup in %s; do [ ! -d $cgroup ] || echo $$ >$cgroup/cgroup.procs; done; sge_execd >/dev/null 2>&1 &`, strings.Join(h.cell.cgroups, " ")))
+	h.Run(h.cell.joinCgroups() + "sge_execd >/dev/null 2>&1 &")
 }
 
 // Configure replaces the host's /etc/gpusensor/config.yaml.

@@ -12,6 +12,7 @@ mount -t overlay -o "lowerdir=${packages:+$packages/usr:}/usr,upperdir=$CELL/lay
 mount -t overlay -o "lowerdir=/etc,upperdir=$CELL/layers/etc,workdir=$CELL/layers/etc.work" etc /etc
 hash -r
 mkdir -p /etc/gpusensor
+rm -f /etc/pam.d/sshd # a host has an sshd only if its test starts one
 # execd drops LD_LIBRARY_PATH, so the stand-in driver is installed, ahead of any real one.
 sed -i "1i $CELL/lib" /etc/ld.so.conf
 mount -t tmpfs cache /var/cache/ldconfig

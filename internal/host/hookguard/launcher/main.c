@@ -1,10 +1,12 @@
-/* gpusensor-hook, the prolog and epilog: it runs the gpusensor beside it under the guard. */
+/* gpusensor-hook, the prolog, the epilog and the line in sshd's PAM: it runs the gpusensor beside it under the guard. */
 #include "../chain.h"
+#include "login.h"
 
 __attribute__((noreturn)) static void launch(char **argv, char **environment) {
   static const char name[] = "gpusensor";
   static char program[4096];
-  if (!is_hook(argv)) {
+  int is_login = equal(command_of(argv), "login");
+  if (!is_hook(argv) && !is_login) {
     print_error("gpusensor-hook: this is a hook for Grid Engine to run, as gpusensor-hook prolog or gpusensor-hook epilog\n"
                 "hint: install it with gpusensor setup\n");
     exit_with(2);
@@ -13,6 +15,7 @@ __attribute__((noreturn)) static void launch(char **argv, char **environment) {
   if (end < 0) end = 0; /* the child then looks in /, and fails */
   while (end > 0 && program[end - 1] != '/') end--;
   for (unsigned i = 0; i < sizeof name; i++) program[end + i] = name[i];
+  if (is_login) guard_login(program, argv, environment);
   run_hook(program, argv, environment);
 }
 
