@@ -73,7 +73,7 @@ type Total struct {
 func OfCluster(c *model.Cluster) (Cluster, error) {
 	view := Cluster{Version: 1, Hosts: []ClusterHost{}, Totals: Totals{Models: []Total{}}}
 	for i := range c.Supplies {
-		host := counter{c, &c.Supplies[i]}.host()
+		host := counter{c, c.Host(&c.Supplies[i])}.host()
 		hasPools := host.Counts != (Counts{}) || len(host.Models)+len(host.Instances)+len(host.Shares) > 0
 		if c.Supplies[i].Cards == 0 && !hasPools {
 			continue

@@ -2,10 +2,8 @@ package status
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
-	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
@@ -14,46 +12,15 @@ import (
 	"gpusensor/internal/text"
 )
 
-// counter sorts one host's units into free, in use, unusable and stranded. What the scheduler has
-// left comes from the cluster's pools, and what is wrong with the rest from the sensor.
+// counter labels one host's units, and tells which of the free ones are stranded.
 type counter struct {
 	cluster *model.Cluster
-	*qstat.Supply
-}
-
-func (c counter) stock(count site.Count) *model.Stock {
-	return c.cluster.Stock(model.Consumable{Name: count.Name, Per: count.Per})
-}
-
-// free returns how many units of a count the scheduler has left for some queues, or for the whole host.
-func (c counter) free(count site.Count, queues ...string) int {
-	const unbookedRest = 0.1 // what jobs that ask for a fraction for each slot may leave over, or take too much
-	return int(min(c.stock(count).Free(c.Host, queues...)+unbookedRest, math.MaxInt32))
-}
-
-// held returns how many units of a count the jobs in a queue have, or all jobs if it is empty.
-func (c counter) held(count site.Count, queue string) int {
-	return int(math.Round(c.stock(count).Held(c.Host, queue)))
-}
-
-// cardsHeld returns the whole cards that jobs have, by whichever counts.
-func (c counter) cardsHeld() (cards int) {
-	for _, h := range c.cluster.HoldersOn(c.Host) {
-		if h.Charged.Amounts != nil {
-			cards += c.cluster.Site.Cards(h.Charged)
-		}
-	}
-	return cards
-}
-
-// own returns those of the queues that are on the host.
-func (c counter) own(queues []string) []string {
-	return list.Where(queues, func(queue string) bool { return slices.Contains(c.Queues, queue) })
+	model.Host
 }
 
 func (c counter) host() ClusterHost {
 	kind := c.Kind()
-	host := ClusterHost{Host: c.Host, Slow: c.Slow}
+	host := ClusterHost{Host: c.Supply.Host, Slow: c.Slow}
 	host.Model, host.MemoryBytes = kind.Model, uint64(min(kind.Memory, 1<<53))
 	counted := true
 	if c.Layout.Models != nil {
@@ -62,7 +29,9 @@ func (c counter) host() ClusterHost {
 			host.Counts = host.plus(pool.Counts)
 		}
 	} else {
-		host.Counts, counted = c.wholeCards()
+		var whole model.Units
+		whole, counted = c.WholeCards()
+		host.Counts = c.withStranded(whole, c.queuesWithCapacity()...)
 		host.Models = c.models(host.Counts)
 	}
 	host.Instances, host.Shares = c.instances(), c.shares()
@@ -95,13 +64,9 @@ func (c counter) note(counted bool, lacks string) string {
 	return ""
 }
 
-// onThisHost applies what holds for the whole host. Jobs come through the queues or, if there are
-// none, through any.
-func (c counter) onThisHost(n Counts, queues ...string) Counts {
-	n.Free = max(n.Free, 0)
-	if !c.Up {
-		n.Free, n.Unusable = 0, n.Free
-	}
+// withStranded takes units whose jobs come through the queues or, if there are none, through any.
+func (c counter) withStranded(units model.Units, queues ...string) Counts {
+	n := Counts{Free: units.Free, InUse: units.InUse, Unusable: units.Unusable}
 	if n.Free > 0 && (model.UsedUp(c.Supply) != "" || c.areFull(queues)) {
 		n.Stranded = n.Free
 	}
@@ -126,26 +91,6 @@ func (c counter) areFull(queues []string) bool {
 	return len(instances) > 0 && !slices.ContainsFunc(instances, hasRoom)
 }
 
-// isPart reports whether the card is handed out in instances or shares.
-func (c counter) isPart(index int) bool {
-	return c.Layout.IsShared(index) || c.Layout.HasMIG && c.EachCard[index].Instances != nil
-}
-
-func (c counter) wholeCards() (n Counts, counted bool) {
-	n = Counts{InUse: c.cardsHeld(), Unusable: c.Unusable}
-	n.Free, counted = c.freeCards(n.InUse)
-	// Where the hooks are not in use, the scheduler counts unusable GPUs as free.
-	if c.Up && c.Reporting && (c.Unusable > 0 || c.Cards == 0) {
-		n.Free = min(n.Free, c.Cards-c.Unusable)
-	}
-	for index, card := range c.EachCard {
-		if c.isPart(index) && card.Reason != "" {
-			n.Unusable = max(n.Unusable-1, 0)
-		}
-	}
-	return c.onThisHost(n, c.queuesWithCapacity()...), counted
-}
-
 // queuesWithCapacity returns the host's queues in which the site keeps its counts of whole cards;
 // nil if some are kept on hosts.
 func (c counter) queuesWithCapacity() []string {
@@ -156,121 +101,23 @@ func (c counter) queuesWithCapacity() []string {
 		}
 		queues = append(queues, count.Queues...)
 	}
-	return c.own(queues)
+	return c.Own(queues)
 }
 
-// freeCards returns how many cards the scheduler has left on a host, and whether it counts any there.
-// Counts for any model all count the same cards, and those of single models add up.
-func (c counter) freeCards(inUse int) (free int, counted bool) {
-	var bounds []int
-	ofModels, hasModels := 0, false
-	for _, count := range c.cluster.Site.Counts {
-		_, onHost := c.Load[count.Name]
-		switch queues := c.own(count.Queues); {
-		case !count.IsWhole():
-		case !onHost && len(queues) > 0: // qhost does not show a queue's capacity
-			bounds = append(bounds, c.Cards-inUse, c.free(count, queues...))
-		case onHost && count.IsGeneral():
-			bounds = append(bounds, c.free(count, queues...))
-		case onHost:
-			ofModels, hasModels = ofModels+c.free(count, queues...), true
-		}
-	}
-	if slots := c.Total(site.Slots.Name); slots.Set {
-		// The host's own slots are no bound: cards beside which it lacks them are stranded, and still free.
-		bounds = append(bounds, slots.Count-inUse)
-		if quota := c.stock(site.Slots).OfSensor(c.Host, c.cluster.Site.SlotQueues[0]); quota != nil {
-			bounds = append(bounds, int(quota.Free))
-		}
-	}
-	if hasModels {
-		bounds = append(bounds, ofModels)
-	}
-	if bounds == nil {
-		return 0, false
-	}
-	return max(slices.Min(bounds), 0), true
-}
-
-// wholeCardsOf returns those of a model as the sensor last saw them.
-func (c counter) wholeCardsOf(name string) (cards []site.CardReport) {
-	for index, card := range c.EachCard {
-		if card.Model == name && !c.isPart(index) {
-			cards = append(cards, card)
-		}
-	}
-	return cards
-}
-
-// models divides a mixed host whose cards the scheduler counts as one pool, if it reports each card.
-func (c counter) models(whole Counts) (pools []Pool) {
-	unknown := func(card site.CardReport) bool { return !card.Live || card.Model == "" && card.Healthy }
-	if c.Reported.Model != attribute.Mixed || slices.ContainsFunc(c.EachCard, unknown) {
-		return nil
-	}
-	// What the sensor counts as unusable without giving a reason is in use outside Grid Engine.
-	hasStrays := c.Unusable > len(list.Where(c.EachCard, func(card site.CardReport) bool { return card.Reason != "" }))
-	for index, card := range c.EachCard {
-		if c.isPart(index) || slices.ContainsFunc(pools, func(p Pool) bool { return p.Model == card.Model }) {
-			continue
-		}
-		var n Counts
-		for _, alike := range c.wholeCardsOf(card.Model) {
-			isStray := hasStrays && alike.Holders == nil && alike.Processes.Value > 0
-			busy := alike.Holders != nil || alike.Processes.Value > 0 && !isStray
-			if busy {
-				n.InUse++
-			}
-			if alike.Reason != "" || isStray {
-				n.Unusable++
-			} else if !busy {
-				n.Free++
-			}
-		}
-		n.Free = min(n.Free, whole.Free)
-		n.Stranded = min(n.Free, whole.Stranded)
-		whole.Free -= n.Free
-		pools = append(pools, Pool{Model: card.Model, MemoryBytes: uint64(card.Memory), Counts: n})
+func (c counter) models(whole Counts) []Pool {
+	var pools []Pool
+	for _, m := range c.MixedModels() {
+		n := Counts{m.Free, m.InUse, m.Unusable, min(m.Free, whole.Stranded)}
+		pools = append(pools, Pool{Model: m.Model, MemoryBytes: uint64(m.Memory), Counts: n})
 	}
 	return pools
 }
 
-// modelQueues counts a host that has a queue for each model.
-func (c counter) modelQueues() (pools []Pool) {
-	for _, own := range c.Layout.Models {
-		main := c.cluster.Site.Main()
-		n := Counts{InUse: c.held(main, own.Queue), Free: c.free(main, own.Queue)}
-		all := list.Map(c.wholeCardsOf(own.Kind.Model), func(card site.CardReport) unit {
-			held := card.Holders != nil
-			return unit{held, card.Reason != "" || !held && card.Processes.Value > 0}
-		})
-		n = c.onThisHost(c.lessUnusable(n, all, own.Cards), own.Queue)
-		pools = append(pools, Pool{Model: own.Kind.Model, MemoryBytes: uint64(own.Kind.Memory), Counts: n})
-	}
-	return pools
-}
-
-// unit is a card or an instance as the sensor last saw it.
-type unit struct{ held, unusable bool }
-
-// lessUnusable takes what is unusable out of what the scheduler has left. That includes the units which
-// setup found and which are gone, as a card is that no longer tells its model.
-func (c counter) lessUnusable(n Counts, seen []unit, found int) Counts {
-	if !c.Reporting || c.Cards > 0 && !slices.ContainsFunc(c.EachCard, func(card site.CardReport) bool { return card.Live }) {
-		return n
-	}
-	usable := 0
-	n.Unusable = max(found-len(seen), 0)
-	for _, u := range seen {
-		if u.unusable {
-			n.Unusable++
-		}
-		if u.held || !u.unusable {
-			usable++
-		}
-	}
-	n.Free = min(n.Free, usable-n.InUse)
-	return n
+func (c counter) modelQueues() []Pool {
+	return list.Map(c.Layout.Models, func(own site.ModelQueue) Pool {
+		n := c.withStranded(c.OfModelQueue(own), own.Queue)
+		return Pool{Model: own.Kind.Model, MemoryBytes: uint64(own.Kind.Memory), Counts: n}
+	})
 }
 
 func (c counter) instances() (pools []Pool) {
@@ -278,20 +125,15 @@ func (c counter) instances() (pools []Pool) {
 		if _, hasCapacity := c.Load[count.Name]; count.Profile == "" || !hasCapacity {
 			continue
 		}
-		pool := Pool{Request: count.Name}
-		pool.Free, pool.InUse = c.free(count), c.held(count, "")
-		var all []unit
+		pool := Pool{Request: count.Name, Counts: c.withStranded(c.OfProfile(count))}
 		for _, card := range c.EachCard {
-			for at, instance := range card.Instances {
+			for _, instance := range card.Instances {
 				if instance.Profile == count.Profile {
 					pool.Model, pool.MemoryBytes = card.Model, instance.TotalBytes.Value
-					holdsIt := func(h attribute.Holder) bool { return h.Instance == gpu.Known(uint64(at)) }
-					all = append(all, unit{slices.ContainsFunc(card.Holders, holdsIt), card.Reason != ""})
 				}
 			}
 		}
-		n := c.lessUnusable(pool.Counts, all, c.Layout.Instances[count.Profile])
-		if pool.Counts = c.onThisHost(n); pool.Counts != (Counts{}) {
+		if pool.Counts != (Counts{}) {
 			pools = append(pools, pool)
 		}
 	}
@@ -301,21 +143,10 @@ func (c counter) instances() (pools []Pool) {
 func (c counter) shares() (pools []Pool) {
 	for _, shared := range c.Layout.Shares {
 		pool := Pool{Request: site.ShareCount.Name, Card: &shared.Card, MemoryBytes: shared.Bytes}
-		stock := c.stock(site.ShareCount)
-		pool.InUse = int(min(stock.Held(c.Host, shared.Queue), 1<<53))
-		pool.Free = int(shared.Bytes) - pool.InUse // to the byte, where qhost rounds
-		outOfService := c.Reporting && shared.Card >= c.Cards
 		if shared.Card < len(c.EachCard) {
-			card := c.EachCard[shared.Card]
-			pool.Model, outOfService = card.Model, card.Reason != ""
+			pool.Model = c.EachCard[shared.Card].Model
 		}
-		if quota := stock.OfSensor(c.Host, shared.Queue); quota != nil {
-			outOfService = quota.InService == 0
-		}
-		if outOfService {
-			pool.Free, pool.Unusable = 0, int(shared.Bytes)
-		}
-		pool.Counts = c.onThisHost(pool.Counts, shared.Queue)
+		pool.Counts = c.withStranded(c.OfSharedCard(shared), shared.Queue)
 		pools = append(pools, pool)
 	}
 	return pools

@@ -235,7 +235,7 @@ func (s *Stock) sensorPool(host *qstat.Supply, queues []string, usable float64) 
 func (s *Stock) withBadCards(pool *Pool, host *qstat.Supply) *Pool {
 	switch bad := float64(host.Drained + host.Faulty); {
 	case s.count.IsGeneral() && host.Layout.IsZero() && host.Unusable > 0:
-		pool.InService = max(min(pool.InService, float64(host.Cards-host.Unusable)), pool.Free)
+		pool.InService = max(min(pool.InService, float64(usableCards(host))), pool.Free)
 	case bad > 0 && s.count.IsWhole():
 		pool.doubtful = bad
 	case bad > 0:
