@@ -245,7 +245,7 @@ var cases = map[string][]checkCase{
 			all(addCopy, editSite(func(s *site.Site) { s.QuotaHosts, s.NoQuota = nil, true })), nil},
 		{"copy-differs", "of which it is a copy, in slots",
 			all(addCopy, setQueue("slots", "1")), setQueue("slots", "16")},
-		{"copy-enabled", "closes them too: gpu.share0.q@node01",
+		{"copy-enabled", "close them too: qmod -d gpu.share0.q@node01",
 			all(addCopy, func(w *world) { w.Supplies[0].Instances[0].State = "d" }),
 			func(w *world) { w.Supplies[0].Instances[1].State = "d" }},
 		{"rule-misses-copy", "does not hold for its copy gpu.share0.q",

@@ -162,7 +162,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 	{"unit-not-delegated", Note, func(f *facts) []Finding {
 		unit := f.here.confinement.undelegatedUnit
 		return when(unit != "", noRemedy, "%s lacks Delegate=yes, so systemd does not promise "+
-			"to leave the jobs' cgroups alone; add it with systemctl edit", unit)
+			"to leave the jobs' cgroups alone; add it under [Service]: systemctl edit %[1]s", unit)
 	}},
 	{"scopes-with-cgroup-v1", Problem, func(f *facts) []Finding {
 		inScopes := f.here.confinement.usesScopes && !f.SwitchedOff(f.here.name, "ENABLE_SYSTEMD")

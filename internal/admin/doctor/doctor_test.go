@@ -3,10 +3,11 @@ package doctor
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"gpusensor/internal/testing/remedy"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -30,22 +31,21 @@ func wantFindings(t *testing.T, w *world, want ...string) {
 	}
 }
 
-// A check's remedy is run either in a cell, by the end-to-end tests, or on values.
+// A check has a case in a cell or on values. Both demand that a cell runs each command that it prints.
 func TestEveryCheckHasACase(t *testing.T) {
-	listed, err := os.ReadFile("testdata/remedies-in-a-cell.txt")
-	if err != nil {
-		t.Fatal(err)
+	var inCell []string
+	for _, run := range remedy.Listed() {
+		inCell = append(inCell, run.Check)
 	}
-	inCell := strings.Fields(string(listed))
 	severities := map[string]Severity{}
 	for _, family := range families {
 		for _, check := range family.checks {
-			isIts := func(c checkCase) bool { return c.check == check.name }
-			if !slices.ContainsFunc(cases[family.section], isIts) && !slices.Contains(inCell, check.name) {
+			hasCase := slices.ContainsFunc(cases[family.section], func(c checkCase) bool { return c.check == check.name })
+			if !hasCase && !slices.Contains(inCell, check.name) {
 				t.Errorf("%s of the section %q has no case", check.name, family.section)
 			}
 			other, isShared := severities[check.name]
-			if isShared && (other != check.severity || slices.Contains(inCell, check.name)) {
+			if isShared && (other != check.severity || !hasCase) {
 				t.Errorf("the checks called %s need one severity, and each a case on values", check.name)
 			}
 			severities[check.name] = check.severity
@@ -74,6 +74,9 @@ func TestChecks(t *testing.T) {
 				for _, f := range report.Findings {
 					if (f.Remedy == "") != (f.Severity == Note) || strings.Contains(f.Message, "%!") {
 						t.Errorf("got %+v", f)
+					}
+					if kinds := remedy.NotRun(f.Name, f.Message+"; "+f.Remedy); len(kinds) > 0 {
+						t.Errorf("no test runs %q as %s prints it: add a case to e2e/remedies_test.go", kinds, f.Name)
 					}
 				}
 				if c.mend == nil && own[0].Severity == Note {

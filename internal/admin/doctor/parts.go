@@ -100,8 +100,9 @@ func copiesStillEnabled(f *facts) []Finding {
 	for _, instance := range f.QueueInstances() {
 		disabled[instance.Name] = strings.Contains(instance.State, "d")
 	}
-	return aboutHosts(f.instancesWhere(func(i qstat.QueueInstance) bool {
+	copies := f.instancesWhere(func(i qstat.QueueInstance) bool {
 		return disabled[f.Site.Parents[i.Queue]+"@"+i.Host] && !disabled[i.Name]
-	}), noRemedy, "these copies take jobs although the queue that they are copies of is disabled there; "+
-		"qmod -d closes them too: %s")
+	})
+	return aboutHosts(copies, noRemedy, "the copies %s take jobs although the queue that they are copies of "+
+		"is disabled there; to close them too: qmod -d %s", list(copies))
 }

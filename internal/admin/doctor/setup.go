@@ -2,8 +2,11 @@ package doctor
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
+
+	"gpusensor/internal/admin/survey"
 
 	"gpusensor/internal/hint"
 )
@@ -45,7 +48,13 @@ func leftOpen(f *facts) []Finding {
 func setupBlocked(f *facts) []Finding {
 	err := f.setup.failure
 	told := slices.Concat(countsNotConsumable(f), launcherMissing(f), qstatDenied(f), cannotConfine(f))
-	choicesInOneLine := strings.ReplaceAll(hint.Of(err), "\n  ", " • ")
-	return when(err != nil && told == nil, cmp.Or(choicesInOneLine, "do as this says: "+f.setupWith("--dry-run")),
+	remedy := strings.ReplaceAll(hint.Of(err), "\n  ", " • ")
+	if unclear, is := errors.AsType[*survey.UnclearError](err); is {
+		remedy = "choose one:"
+		for _, choice := range unclear.Choices {
+			remedy += " • " + f.setupWith(choice.Flags) + " (" + choice.Meaning + ")"
+		}
+	}
+	return when(err != nil && told == nil, cmp.Or(remedy, "do as this says: "+f.setupWith("--dry-run")),
 		"it would stop, and so not all could be checked: %v", err)
 }

@@ -25,7 +25,8 @@ var usageChecks = family{section: "usage records", applies: (*facts).collectsUsa
 		dir := f.Stored.UsageDir
 		hosts, reason := f.usageGaps(accounting.Unreadable)
 		return slices.Concat(
-			failures("mount "+dir+" here, or create it with "+f.setupWith("")+f.orAnotherFolder(), f.usageError),
+			when(f.usageError != nil, "mount "+dir+" here, or create it with "+f.setupWith("")+f.orAnotherFolder(),
+				"%v", f.usageError),
 			aboutHosts(hosts, "check "+dir+" and its file server", "those of %s cannot be read: %s", reason))
 	}},
 	{"usage-held-up", Problem, func(f *facts) []Finding {

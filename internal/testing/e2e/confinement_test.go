@@ -83,9 +83,9 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	node.Configure(ifPossible)
 	wantText(t, awaitFinding(t, node, testcell.ExecdUnit+" lacks Delegate=yes"), "systemctl edit "+testcell.ExecdUnit)
 	if c.OCS {
-		wantText(t, awaitFinding(t, node, "moves each job to a systemd scope"), "ENABLE_SYSTEMD=false")
 		wantText(t, runJob(alice, "-l gpu=2 probe"), "runs unconfined on node01", "visible=0,1 host=0,1 open=01234567ctl")
-		c.Master.Run(editGlobal("execd_params", "ENABLE_ADDGRP_KILL=false,ENABLE_SYSTEMD=false"))
+		runRemedies(t, c, remedyCase{check: "scopes-with-cgroup-v1", amongOthers: true,
+			run: []string{"qconf -mconf"}, edit: "s/^execd_params */&ENABLE_SYSTEMD=false,/"})
 		letExecdCatchUp(c)
 	}
 	job, given := hold(alice, "-l gpu=1")
@@ -98,6 +98,16 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	node.Configure("")
 	refused := submit(alice, "-l gpu=1 probe")
 	alice.Await("grep -q 'is requeued: confinement is required, but .*moves jobs out of their device cgroups' out." + refused)
+	runRemedies(t, c, delegating(remedyCase{check: "cgroup-unsafe", saying: "lacks Delegate", amongOthers: true}))
+}
+
+// delegating edits execd's unit. systemctl wants a terminal, and the cell's systemd reads no units in /etc.
+func delegating(c remedyCase) remedyCase {
+	const unit = testcell.ExecdUnit
+	c.run, c.edit = []string{"systemctl edit " + unit}, `2a [Service]\nDelegate=yes`
+	c.before = "ln -s /etc/systemd/system/" + unit + `.d /run/systemd/system/
+		systemctl() { script -qec "systemctl $*" /dev/null; }`
+	return c
 }
 
 // moveOut returns a script that moves a process from its job's cgroup to a new one beside it, after
@@ -156,6 +166,8 @@ func TestJobThatLeavesItsCgroup(t *testing.T) {
 	awaitFinding(t, c.Master, "not confined to their GPUs on node01")
 	node.Run("kill " + pid)
 	wantText(t, finish(alice, job), "it was not kept to its own GPUs", cause)
+	escape(noRoom)
+	runRemedies(t, c, remedyCase{check: "job-unconfined", saying: "can open"})
 	wantEqual(t, finish(c.Master, bystander), "visible=0 host=0 open=3ctl")
 
 	// A broken configuration does not lift the requirement.
@@ -207,8 +219,11 @@ func TestDoctorFindsWhatWouldMoveJobs(t *testing.T) {
 
 	c.Master.Run(editGlobal("qlogin_daemon", "/usr/sbin/sshd -i") + `mkdir -p /etc/pam.d /etc/apptainer; echo 'systemd cgroups = yes' >/etc/apptainer/apptainer.conf
 		echo '@include site-session' >/etc/pam.d/sshd; echo 'session optional pam_systemd.so' >/etc/pam.d/site-session`)
-	awaitFinding(t, node, "sshd serves qlogin_daemon, and pam_systemd in /etc/pam.d/site-session")
+	runRemedies(t, c, remedyCase{check: "pam-moves-jobs", amongOthers: true,
+		saying: "sshd serves qlogin_daemon, and pam_systemd in /etc/pam.d/site-session",
+		run:    []string{"qconf -mconf"}, edit: "s/^qlogin_daemon.*/qlogin_daemon builtin/"})
 	output, _ := node.Try("gpusensor doctor")
+	runRemedies(t, c, delegating(remedyCase{check: "unit-not-delegated", amongOthers: true}))
 	wantText(t, output, "an Apptainer instance that a job starts gets a cgroup of its own")
 }
 

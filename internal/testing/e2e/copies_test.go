@@ -22,7 +22,7 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 		"leave all.share3.q disabled on node02", "all.q has h_vmem=10G, and each of its copies as much again")
 	wantEqual(t, c.Master.Run("qselect -qs d | sort | xargs; qconf -sq all.share3.q | awk '/^initial_state/ { print $2 }'"), "all.q@node02 all.share3.q@node02\ndefault")
 	wantSettled(t, c, "--queue all.q")
-	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "qmod -d closes them too: all.share3.q@node01", "the driver on node01, node02 cannot hold jobs to their shares")
+	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"), "close them too: qmod -d all.share3.q@node01", "the driver on node01, node02 cannot hold jobs to their shares")
 }
 
 func TestCopyOfAQueueThatWasEnabledByHand(t *testing.T) {

@@ -74,10 +74,11 @@ func TestDoctorReadsAHost(t *testing.T) {
 	wantText(t, c.Master.Run("gpusensor doctor"), "disabled or suspended: all.q@node01")
 
 	node.Run("umount -l /sys/fs/cgroup")
-	awaitFinding(t, node, "confinement: not available")
-	c.Master.Run(editGlobal("load_sensor", "/not/there/gpusensor"))
-	awaitFinding(t, node, "not reporting on node01")
-	awaitFinding(t, node, "Grid Engine runs /not/there/gpusensor, which this host lacks")
+	runRemedies(t, c,
+		remedyCase{check: "confinement-unavailable", saying: "not available", amongOthers: true,
+			run: []string{"mount -t cgroup2 none /sys/fs/cgroup"}},
+		remedyCase{check: "sensor-silent", damage: editGlobal("load_sensor", "/not/there/gpusensor"), fill: newPath,
+			amongOthers: true})
 	wantFailure(t, c.Master, "SGE_QMASTER_PORT=1 gpusensor doctor", 1, "sge_qmaster is running")
 	if c.Master.Run("qconf -dh node01 -ds node01"); !c.OCS { // whose qconf answers on any host
 		output, _ := node.As("alice").Try("gpusensor doctor")

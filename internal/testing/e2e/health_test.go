@@ -116,8 +116,7 @@ func TestDoctorsRecipeForAReset(t *testing.T) {
 	finish(alice, job)
 	wantFailure(t, node, smi("3")+recipe, 3, "It has let go", "reset")
 	wantText(t, node.Run("gpusensor status"), "hardware XID 48")
-	wantText(t, node.Run(smi("0")+recipe), "no longer drained")
-	node.Await("gpusensor doctor")
+	runRemedies(t, c, remedyCase{check: "cards-out-of-service", saying: "XID", before: smi("0")})
 }
 
 func TestXIDOfAnInstanceConcernsItsJob(t *testing.T) {

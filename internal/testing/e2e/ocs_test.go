@@ -57,12 +57,12 @@ func TestRSMAP(t *testing.T) {
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=3 open=0ctl")
 	node.Run("gpusensor resume 1")
 
-	for damage, problem := range map[string]string{"4": "has no ids on node01", "4(0-3),cuda.cc=12": "does not match the hardware on node01"} {
-		setIDs(damage)
-		c.Master.Run(awaitFinding(t, c.Master, problem))
-		c.Master.Await("gpusensor doctor")
-		wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -se node01"), "gpu=4(0-3)")
-	}
+	c.Master.Run("qconf -ah node01")
+	runRemedies(t, c,
+		remedyCase{check: "rsmap-without-ids", damage: setValues("node01", "gpu=4")},
+		remedyCase{check: "stored-model-wrong", damage: setValues("node01", "cuda.cc=12")},
+		remedyCase{check: "own-capacity-wrong", damage: setValues("node01", "gpu=5(0-4)"), edit: "s/gpu=5(0-4)/gpu=4(0-3)/"})
+	wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -se node01"), "gpu=4(0-3)")
 	wantNothingLeft(t, c)
 }
 

@@ -112,8 +112,9 @@ func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
 	wantFailure(t, c.Master, "gpusensor setup --queue gpu.q --by-model --count slots", 1, "--by-model needs the cards to be counted by one plain number")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q"), "the MIG instances of node01 are not handed out")
-	wantFailure(t, c.Master, "gpusensor doctor", 1, "the MIG instances of node01 are not handed out")
-	c.Master.Run("gpusensor setup --queue all.q")
+	runRemedies(t, c, remedyCase{check: "mig-without-queue", edit: "s/^qname.*/qname mig.q/; s/^hostlist.*/hostlist node01/",
+		run: []string{"qconf -aq", "gpusensor setup --queue QUEUE"}, fill: []string{"QUEUE", "mig.q"}})
+	c.Master.Run("qconf -dq mig.q; gpusensor setup --queue all.q")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "Nothing to change.")
 	unhooked := submit(alice, "-q cpu.q -l mig.1g.10gb=1 probe")
 	wantText(t, runJob(alice, "-l mig.1g.10gb=1 probe"), "visible="+node.GPUs.InstanceUUID(3, 0))

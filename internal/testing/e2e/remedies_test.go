@@ -1,33 +1,32 @@
 package e2e
 
 import (
-	"cmp"
-	"slices"
-	"strings"
 	"testing"
 
-	"gpusensor/internal/admin/doctor"
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 )
-
-// remedyCase breaks a cell so that one of doctor's checks finds something, and the command that
-// doctor prints is then run. The cases of one cell build on each other.
-type remedyCase struct {
-	check string
-	// damage is a script. Without it or fit, the case goes on from what the last remedy has left.
-	damage string
-	// fit changes the cards.
-	fit func(nodes []*testcell.Host)
-	// edit is a sed script that stands for the administrator, where the command opens an editor.
-	edit string
-}
 
 const (
 	siteFile   = " $SGE_ROOT/default/common/gpusensor.site"
 	recordFile = " $SGE_ROOT/default/common/gpusensor.record"
 	jsvScript  = " $SGE_ROOT/default/common/gpusensor.jsv"
+	usageDir   = " $SGE_ROOT/default/common/gpusensor.usage"
+	cellConfig = " $SGE_ROOT/default/common/gpusensor.yaml"
+	// hideFolder gives the host an empty one for usage records, in which it cannot write.
+	hideFolder = "mount -t tmpfs -o ro none $(gpusensor setup --export | sed -n 's/^usage_dir: //p'); "
+	noJobs     = "qdel -u root; while qstat | grep -q .; do sleep 0.2; done"
 )
+
+var (
+	plainSetup = []string{"gpusensor setup"}
+	newPath    = []string{"PATH", "$CELL/bin/gpusensor"}
+	newFolder  = []string{"DIR", "$(mktemp -u $PWD/usage.XXX)"}
+)
+
+func setPolicy(policy string) string {
+	return "echo '{version: 1, policy: " + policy + "}' >" + cellConfig + "; "
+}
 
 // remediesForWholeCards are for a cell that is not set up, with two hosts of two cards.
 var remediesForWholeCards = []remedyCase{
@@ -48,12 +47,30 @@ var remediesForWholeCards = []remedyCase{
 	{check: "setup-interrupted",
 		damage: `sed -i 's/"changes":\[/&{"kind":"notice","object":"global","after":"due"},/'` + recordFile},
 	{check: "qstat-denied", damage: "qconf -dh node02 -ds node02"},
+	{check: "setup-blocked", damage: addComplexes("gpu gpu INT <= YES JOB 1 0"),
+		after: addComplexes("gpu gpu INT <= YES JOB 0 0")},
 	{check: "keep-active", edit: "s/,KEEP_ACTIVE=true//",
 		damage: editGlobal("execd_params", "ENABLE_ADDGRP_KILL=false,KEEP_ACTIVE=true")},
 	{check: "quota-wrong", damage: "qconf -drqs gpusensor"},
 	{check: "file-writable", damage: "chmod o+w $CELL/bin/gpusensor"},
 	{check: "file-writable", damage: "touch /etc/gpusensor/config.yaml; chmod 666 /etc/gpusensor/config.yaml"},
 	{check: "file-owner", damage: "chown alice $CELL/bin"},
+	{check: "cards-drained", saying: "until", damage: "gpusensor drain 1 --reason fan", run: []string{"gpusensor resume 1"}},
+	{check: "count-not-consumable", damage: addComplexes("gpu gpu INT <= YES NO 0 0"),
+		run: []string{"qconf -mc"}, edit: "/^gpu /s/ NO / JOB /"},
+	{check: "site-file-damaged", damage: "echo { >" + siteFile, before: "rm" + siteFile, run: plainSetup},
+	{check: "usage-not-shared", damage: `sed -i 's/,"usage_dir":"[^"]*"//'` + siteFile, run: plainSetup},
+	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", run: plainSetup,
+		after: "echo 'version: 1' >" + cellConfig}, // or idle hosts would take ten minutes to write again
+	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", fill: newFolder},
+	{check: "usage-not-arriving", damage: hideFolder, fill: newFolder},
+	{check: "usage-held-up", damage: hideFolder + "qsub -o /dev/null -j y -l gpu=1,h=node01 -b y true", fill: newFolder},
+	{check: "site-file-missing", run: plainSetup, fit: func(nodes []*testcell.Host) {
+		nodes[1].Run("cp -a $SGE_ROOT/default/common own; mount --bind own $SGE_ROOT/default/common")
+		nodes[0].Run("rm" + siteFile)
+	}, after: "cp" + siteFile + " own"},
+	{check: "program-missing", damage: editGlobal("load_sensor", "/not/there/gpusensor"), fill: newPath,
+		fit: func(nodes []*testcell.Host) { nodes[1].Run("umount -l $SGE_ROOT/default/common") }},
 	{check: "queue-in-error", damage: `qconf -mattr queue prolog /bin/false all.q@node02
 		qsub -o /dev/null -j y -l h=node02 -b y true; until qselect -qs E; do sleep 0.2; done
 		qdel -u root; qconf -purge queue prolog all.q@node02`},
@@ -69,6 +86,8 @@ var remediesForWholeCards = []remedyCase{
 	{check: "count-redefined", damage: addComplexes("gpu gpu INT <= YES YES 0 0")},
 	{check: "count-queues-changed", damage: addQueue("gpu.q", "slots 2", "hostlist node01", "complex_values gpu=2")},
 	{check: "forced-count-on-host", damage: addComplexes("gpu gpu INT <= FORCED YES 0 0")},
+	{check: "own-model-wrong", damage: "qconf -aattr queue complex_values cuda.cc=12 gpu.q",
+		run: []string{"qconf -mq"}, fill: []string{"-mq", "-mq gpu.q"}, edit: "s/,cuda.cc=[0-9.]*//"},
 	{check: "own-capacity-wrong", edit: "s/gpu=5/gpu=2/", damage: "qconf -mattr queue complex_values gpu=5 gpu.q"},
 	{check: "count-unknown",
 		damage: addComplexes("gpu_h100 gpu_h100 INT <= YES JOB 0 0") + setValues("node02", "gpu_h100=2")},
@@ -83,38 +102,80 @@ var remediesForParts = []remedyCase{
 	{check: "mig-changed", damage: setValues("node02", "mig.1g.10gb=5")},
 	{check: "mig-queues-changed", damage: addQueue("cpu.q", "hostlist node02", "prolog NONE", "epilog NONE")},
 	{check: "hooks-changed", damage: "qconf -mattr queue epilog NONE all.q"},
+	{check: "setup-blocked", damage: editGlobal("prolog", "/bin/true [x]"),
+		run: []string{"qconf -mconf"}, edit: "s/^prolog.*/prolog none/"},
+	{check: "launcher-not-used", damage: addQueue("own.q", "hostlist node02 node03", "epilog NONE", "prolog NONE") +
+		`qconf -mattr queue prolog "root@$CELL/bin/gpusensor prolog" own.q`},
+	{check: "epilog-missing", after: "qconf -dq own.q"},
 	{check: "link-missing", damage: "rm $CELL/bin/gpusensor-shepherd"},
 	{check: "wrapper-lenient", damage: `sed -i 's/,"strict":\[[^]]*\]//'` + siteFile},
 	{check: "left-open"},
+	{check: "copy-enabled", damage: "qmod -d all.q@node01"},
+	{check: "copy-differs", saying: "all.t4.q", damage: "qmod -e '*'; qconf -mattr queue priority 5 all.t4.q",
+		run: []string{"qconf -mq all.t4.q"}, edit: "s/^priority.*/priority 0/"},
 	{check: "wrapper-hides-script", damage: editGlobal("shepherd_cmd", "/bin/true")},
 	{check: "wrapper-hides-script", damage: editGlobal("shepherd_cmd", "none")},
 	{check: "capacity-without-cards", damage: setValues("node03", "gpu=2")},
+	{check: "capacity-without-cards", edit: "s/^complex_values.*/complex_values NONE/",
+		damage: addQueue("none.q", "hostlist node03", "complex_values gpu=2"), after: "qconf -dq none.q"},
 	{check: "own-model-wrong", damage: setValues("node03", "cuda.cc=8")},
 	{check: "stored-model-wrong", damage: setValues("node01", "cuda.cc=8")},
+	{check: "capacity-wrong", damage: setValues("node01", "gpu=3")},
 	{check: "setup-pending", damage: `sed -i 's/"counts":/"silent":["node03"],&/'` + siteFile},
 	{check: "queue-values-wrong", damage: "qconf -mattr queue complex_values gpu_mem=1G all.share1.q@node01"},
 	{check: "queue-values-wrong", damage: "qconf -dq all.t4.q"},
 	{check: "shares-changed", damage: `sed -i 's/"uuid":"GPU-/&of-an-earlier-card-/'` + siteFile},
-	{check: "models-changed", damage: "qconf -dattr queue hostlist node01 all.q"},
+	{check: "models-mixed", damage: "gpusensor setup --by-model=false", run: []string{"gpusensor setup --by-model"}},
+	{check: "setup-blocked", saying: "runs in it", run: []string{"qmod -d all.t4.q@node01"}, after: noJobs,
+		damage: `qsub -o /dev/null -j y -q all.t4.q -l gpu=1 -b y sleep 600; until qstat -s r | grep -q .; do sleep 0.2; done
+		qconf -mattr queue subordinate_list all.t4.q cpu.q; qconf -dattr queue hostlist node01 all.q`},
+	{check: "setup-blocked", run: []string{"qconf -mq cpu.q"}, edit: "s/^subordinate_list.*/subordinate_list NONE/"},
+	{check: "models-changed"},
+	{check: "cards-missing", amongOthers: true, fit: func(nodes []*testcell.Host) { nodes[1].GPUs.Count = 0 }},
 }
 
-// Doctor's own tests hold its checks against that list and against their cases on values.
-func TestRemediesInACellAreListed(t *testing.T) {
-	var checks []string
-	for _, c := range slices.Concat(remediesForWholeCards, remediesForParts) {
-		checks = append(checks, c.check+"\n")
-	}
-	slices.Sort(checks)
-	listed := readFile(t, repository, "internal/admin/doctor/testdata/remedies-in-a-cell.txt")
-	wantEqual(t, strings.Join(slices.Compact(checks), ""), listed)
+// remediesForHabits are for a cell that is not set up, with one host of four H100s.
+var remediesForHabits = []remedyCase{
+	{check: "setup-blocked", run: []string{"gpusensor setup --count gpu"},
+		damage: addComplexes("gpu gpu INT <= YES JOB 0 0", "ngpus ngpus INT <= YES JOB 0 0") +
+			setValues("node01", "gpu=4,ngpus=4")},
+	{check: "setup-blocked", run: []string{"qconf -mrqs"}, edit: "s/name *gpusensor/name ours/", after: "gpusensor setup",
+		damage: "qconf -srqs gpusensor | sed 's/description.*/description ours/' >quota; qconf -Mrqs quota"},
+	{check: "jobs-without-count", damage: "qconf -drqs ours; qsub -h -l ngpus=1 -b y true",
+		run: []string{"gpusensor setup --count NAME"}, fill: []string{"NAME", "ngpus"}},
+	{check: "count-not-consumable", damage: noJobs + "; " + addComplexes("ngpus ngpus INT <= YES NO 0 0"),
+		run: []string{"gpusensor setup --count NAME"}, fill: []string{"NAME", "gpu"}},
+	{check: "cards-stranded", saying: "first need a queue",
+		damage: setValues("node01", "slots=16") + "qsub -o /dev/null -j y -pe smp 16 -b y sleep 600",
+		run:    []string{"qconf -aq gpu.q", "gpusensor setup"}, edit: "s/^hostlist.*/hostlist node01/"},
+	{check: "cards-stranded", saying: "keeps room"},
+	{check: "cards-stranded", saying: "lower the limits", edit: "s/slots=[0-9]*/slots=8/", after: noJobs},
+
+	{check: "policy-not-installed", damage: setPolicy("{}"), run: []string{"gpusensor setup --policy"}},
+	{check: "policy-quota-wrong", damage: setPolicy("{gpus_at_once: {users: {other: 2}}}")},
+	{check: "policy-mismatch", damage: setPolicy("{queues: {no.q: {}}}"), after: "gpusensor setup"},
+	{check: "policy-mismatch", damage: setPolicy("{tiers: [{project: lab}]}"), edit: "s/^name.*/name lab/"},
+	{check: "policy-mismatch", damage: setPolicy("{memory_complex: ram}"), edit: "$a ram ram MEMORY <= YES YES 0 0"},
+	{check: "policy-mismatch",
+		damage: "qconf -mattr queue rerun TRUE gpu.q; " + setPolicy("{defaults: {rerun: false}, queues: {gpu.q: {}}}")},
+	{check: "policy-mismatch", damage: setPolicy("{gpus_per: host}")},
+
+	{check: "own-capacity-wrong", damage: "gpusensor setup --policy=false; rm" + cellConfig + "; " + countOfAnotherModel},
+	{check: "own-capacity-wrong", damage: setValues("node01", "gpu_a100=4"),
+		run: []string{"gpusensor setup --count gpu_a100=MODEL"}, fill: []string{"MODEL", "h100"}},
+	{check: "environment-without-cards", damage: addEnvironment("gpu_pe", "\\$pe_slots") +
+		"qconf -mattr queue slots 4 gpu.q; qconf -mattr queue pe_list gpu_pe gpu.q"},
 }
+
+var countOfAnotherModel = addComplexes("gpu_a100 gpu_a100 INT <= YES JOB 0 0") + setValues("node01", "gpu_a100=4") +
+	"gpusensor setup"
 
 func TestRemediesForWholeCards(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Fill(2, testdriver.H100)
-	runRemedies(t, c, remediesForWholeCards)
+	runRemedies(t, c, remediesForWholeCards...)
 }
 
 func TestRemediesForParts(t *testing.T) {
@@ -125,46 +186,11 @@ func TestRemediesForParts(t *testing.T) {
 	c.Nodes[1].EnableMIG()
 	equip(c, "--queue all.q --by-model --share node01:1", nil)
 	c.Master.Run("gpusensor doctor")
-	runRemedies(t, c, remediesForParts)
+	runRemedies(t, c, remediesForParts...)
 }
 
-// runRemedies also sees that a remedy leaves no other problem, unless the next case is for that.
-func runRemedies(t *testing.T, c *testcell.Cell, cases []remedyCase) {
-	node := c.Nodes[0]
-	for i, one := range cases {
-		node.Run(one.damage)
-		if one.fit != nil {
-			one.fit(c.Nodes)
-		}
-		isIt := func(f doctor.Finding) bool { return f.Name == one.check }
-		found := awaitDoctor(t, node, one.check, isIt)
-		// A command stands last, after any words and a colon.
-		printed := cmp.Or(found.Remedy, found.Message)
-		command := printed[strings.LastIndex(": "+printed, ": "):]
-		t.Logf("%s: %s: %s", one.check, found.Message, command)
-		// qconf takes a file for unchanged unless its time differs.
-		editor := c.Write("editor", "#!/bin/sh\nsed -i '"+one.edit+"' \"$1\"; touch -d tomorrow \"$1\"\n")
-		// Son of Grid Engine's qmod -cj exits with 1 when it has worked.
-		if output, status := node.Try("export EDITOR=" + editor + "; " + command); status != 0 {
-			wantText(t, output, "cleared error state of job")
-		}
-
-		goesOn := i+1 < len(cases) && cases[i+1].damage == "" && cases[i+1].fit == nil
-		awaitNone(t, node, func(f doctor.Finding) bool { return isIt(f) || f.Severity == doctor.Problem && !goesOn })
-	}
-}
-
-// awaitNone waits until doctor has no such finding.
-func awaitNone(t *testing.T, host *testcell.Host, isIt func(doctor.Finding) bool) {
-	t.Helper()
-	var left []doctor.Finding
-	defer func() {
-		if len(left) > 0 {
-			t.Logf("%+v", left)
-		}
-	}()
-	testcell.Eventually(t, "the remedy has worked", func() bool {
-		left = slices.DeleteFunc(findingsOn(t, host), func(f doctor.Finding) bool { return !isIt(f) })
-		return len(left) == 0
-	})
+func TestRemediesForASitesHabits(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 1, false, "true")
+	runRemedies(t, c, remediesForHabits...)
 }

@@ -1,0 +1,127 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpusensor/internal/admin/doctor"
+	"gpusensor/internal/testing/remedy"
+	"gpusensor/internal/testing/testcell"
+)
+
+// remedyCase breaks a cell so that one of doctor's checks finds something, and the command that
+// doctor prints is then run. The cases of one cell build on each other.
+type remedyCase struct {
+	check string
+	// saying is a part of the message, where the check has other findings that stay.
+	saying string
+	// damage is a script. Without it or fit, the case goes on from what the last remedy has left.
+	damage string
+	// fit changes the cards.
+	fit func(nodes []*testcell.Host)
+	// run has the commands that stand among words. Without it, the command is what follows the last colon.
+	run []string
+	// fill has pairs of a word in capitals and what the administrator puts in its place.
+	fill []string
+	// edit is a sed script that stands for the administrator, where the command opens an editor.
+	edit string
+	// before and after are scripts that do what the words around the command say.
+	before, after string
+	// amongOthers says that the cell has other problems, which stay.
+	amongOthers bool
+}
+
+// commandIn returns the case's commands as a finding prints them.
+func (c remedyCase) commandIn(t *testing.T, printed string) string {
+	t.Helper()
+	if c.run == nil {
+		return printed[strings.LastIndex(": "+printed, ": "):]
+	}
+	for _, command := range c.run {
+		// No further flag may follow.
+		if !regexp.MustCompile(regexp.QuoteMeta(command) + `($|[,;:]| [^-])`).MatchString(printed) {
+			t.Fatalf("%q is not a whole command in %q", command, printed)
+		}
+	}
+	return strings.Join(c.run, "; ")
+}
+
+// runRemedies also sees that a remedy leaves no other problem, unless the next case is for that,
+// and that the test runs just what package remedy lists for it.
+func runRemedies(t *testing.T, c *testcell.Cell, cases ...remedyCase) {
+	t.Helper()
+	node := c.Nodes[0]
+	var ran, listed []string
+	for i, one := range cases {
+		node.Run(one.damage)
+		if one.fit != nil {
+			one.fit(c.Nodes)
+		}
+		isIt := func(f doctor.Finding) bool { return f.Name == one.check && strings.Contains(f.Message, one.saying) }
+		found := awaitDoctor(t, node, one.check, isIt)
+		printed := strings.TrimSuffix(found.Message+": "+found.Remedy, ": ")
+		if kinds := remedy.NotRun(one.check, printed); len(kinds) > 0 {
+			t.Errorf("no test is listed to run %q of %s: %s", kinds, one.check, printed)
+		}
+		command := one.commandIn(t, printed)
+		t.Logf("%s: %s: %s", one.check, found.Message, command)
+		for _, kind := range remedy.Kinds(command) {
+			ran = append(ran, fmt.Sprintln(t.Name(), one.check, kind))
+		}
+		// qconf takes a file for unchanged unless its time differs.
+		editor := c.Write("editor", "#!/bin/sh\nsed -i '"+one.edit+"' \"$1\"; touch -d tomorrow \"$1\"\n")
+		script := []string{"export EDITOR=" + editor, one.before, strings.NewReplacer(one.fill...).Replace(command), one.after}
+		// Son of Grid Engine's qmod -cj exits with 1 when it has worked.
+		if output, status := node.Try(strings.Join(script, "\n")); status != 0 {
+			wantText(t, output, "cleared error state of job")
+		}
+		goesOn := one.amongOthers || i+1 < len(cases) && cases[i+1].damage == "" && cases[i+1].fit == nil
+		awaitNone(t, node, func(f doctor.Finding) bool { return isIt(f) || f.Severity == doctor.Problem && !goesOn })
+	}
+	for _, run := range remedy.Listed() {
+		if run.Test == t.Name() && slices.ContainsFunc(cases, func(c remedyCase) bool { return c.check == run.Check }) {
+			listed = append(listed, fmt.Sprintln(run.Test, run.Check, run.Kind))
+		}
+	}
+	if ran = slices.Compact(slices.Sorted(slices.Values(ran))); !slices.Equal(ran, listed) {
+		t.Errorf("remedy/run.txt should have, for these checks:\n%s", strings.Join(ran, ""))
+	}
+}
+
+func TestEachTestThatIsListedForARemedyExists(t *testing.T) {
+	files, _ := filepath.Glob("*_test.go")
+	var source []byte
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		must(t, err)
+		source = append(source, content...)
+	}
+	for _, run := range remedy.Listed() {
+		_, rest, _ := strings.Cut(string(source), "\nfunc "+run.Test+"(")
+		if body, _, _ := strings.Cut(rest, "\n}\n"); !strings.Contains(body, "runRemedies(") {
+			t.Errorf("%s runs no remedy", run.Test)
+		} else if !strings.Contains(string(source), `check: "`+run.Check+`"`) {
+			t.Errorf("%s has no case", run.Check)
+		}
+	}
+}
+
+// awaitNone waits until doctor has no such finding.
+func awaitNone(t *testing.T, host *testcell.Host, isIt func(doctor.Finding) bool) {
+	t.Helper()
+	var left []doctor.Finding
+	defer func() {
+		if len(left) > 0 {
+			t.Logf("%+v", left)
+		}
+	}()
+	testcell.Eventually(t, "the remedy has worked", func() bool {
+		left = slices.DeleteFunc(findingsOn(t, host), func(f doctor.Finding) bool { return !isIt(f) })
+		return len(left) == 0
+	})
+}
