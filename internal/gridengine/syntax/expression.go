@@ -100,9 +100,12 @@ func (p *parser) wildcard() bool {
 	}
 	pattern := p.rest[:length]
 	p.rest = p.rest[length:]
-	pattern = bracket.ReplaceAllStringFunc(pattern, forPathMatch)
+	hasBracket := strings.Contains(pattern, "[") // few have, and regular expressions are slow
+	if hasBracket {
+		pattern = bracket.ReplaceAllStringFunc(pattern, forPathMatch)
+	}
 	matches, err := path.Match(pattern, p.name)
-	if err != nil || pattern == "" || strings.Contains(pattern, `\`) || rareBracket.MatchString(pattern) {
+	if err != nil || pattern == "" || strings.Contains(pattern, `\`) || hasBracket && rareBracket.MatchString(pattern) {
 		p.malformed = true
 	}
 	return matches

@@ -69,12 +69,12 @@ func Size(bytes float64) string {
 // may be empty.
 func Seconds(text string) (float64, error) {
 	invalid := func() error { return fmt.Errorf("%.40q is not a time such as 3600 or 12:00:00", text) }
-	parts := strings.Split(text, ":")
-	if len(parts) == 1 {
+	if !strings.Contains(text, ":") {
 		if seconds, err := Number(text); err == nil {
 			return seconds, nil
 		}
 	}
+	parts := strings.Split(text, ":")
 	if len(parts) != 3 {
 		return 0, invalid()
 	}

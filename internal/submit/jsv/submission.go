@@ -19,7 +19,9 @@ type submission struct {
 	origin     origin
 	jobContext jobContext
 
-	seen map[string]struct{}
+	// seenIn has for each parameter the serial of the last job with it. Most jobs have the same, so it is kept.
+	seenIn map[string]*int
+	serial int
 	// lastWasKept says that the last parameter was one with a field here.
 	lastWasKept bool
 	// uncheckable, unless empty, says why the parameters cannot be trusted.
@@ -30,12 +32,12 @@ type submission struct {
 const maxParameters = 1 << 16
 
 func (s *submission) reset() {
-	seen := s.seen
-	clear(seen)
-	if seen == nil {
-		seen = map[string]struct{}{}
+	const usual = 256
+	seenIn := s.seenIn
+	if seenIn == nil || len(seenIn) > usual {
+		seenIn = map[string]*int{}
 	}
-	*s = submission{seen: seen}
+	*s = submission{seenIn: seenIn, serial: s.serial + 1}
 }
 
 // field returns where a parameter is kept, or nil if the policy does not need it.
@@ -99,8 +101,8 @@ func (s *submission) field(name []byte) *string {
 
 // sawName reports whether the parameter N has arrived, even if its value was empty or too long.
 func (s *submission) sawName() bool {
-	_, seen := s.seen["N"]
-	return seen
+	last := s.seenIn["N"]
+	return last != nil && *last == s.serial
 }
 
 func (s *submission) markUncheckable(why string) { s.uncheckable = cmp.Or(s.uncheckable, why) }
@@ -108,7 +110,7 @@ func (s *submission) markUncheckable(why string) { s.uncheckable = cmp.Or(s.unch
 // add reads a line that is not a command. Grid Engine passes on a job's newlines as they
 // are, so any line may be the rest of the parameter before it.
 func (s *submission) add(line []byte, truncated bool) {
-	parameter, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
+	rest, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
 	if !isParameter {
 		s.origin.addVariable(line)
 		s.jobContext.isCut = s.jobContext.isCut || s.jobContext.isLast
@@ -117,7 +119,7 @@ func (s *submission) add(line []byte, truncated bool) {
 		}
 		return
 	}
-	name, value, _ := bytes.Cut(parameter, []byte(" "))
+	name, value, _ := bytes.Cut(rest, []byte(" "))
 	field := s.field(name)
 	s.lastWasKept = field != nil
 	s.origin.addParameter(name, value)
@@ -125,12 +127,14 @@ func (s *submission) add(line []byte, truncated bool) {
 		s.jobContext.entries, s.jobContext.isCut = string(value), truncated
 	}
 	name = name[:min(len(name), 40)]
-	if _, twice := s.seen[string(name)]; twice {
+	switch last := s.seenIn[string(name)]; {
+	case last != nil && *last == s.serial:
 		s.markUncheckable("its parameter " + string(name) + " is given twice")
 		return
-	}
-	if s.lastWasKept || len(s.seen) < maxParameters {
-		s.seen[string(name)] = struct{}{}
+	case last != nil:
+		*last = s.serial
+	case s.lastWasKept || len(s.seenIn) < maxParameters:
+		s.seenIn[string(name)] = new(s.serial)
 	}
 	if s.lastWasKept && truncated {
 		s.markUncheckable("its parameter " + string(name) + " is longer than the limit of 64 KiB")
@@ -175,13 +179,15 @@ func (s *submission) toJob() policy.Job {
 	return job
 }
 
-// corrections returns the parameters in which after differs, as "name value". The others
-// are not sent, so that Grid Engine keeps them exactly as submitted.
-func (s *submission) corrections(before, after *policy.Job) []string {
-	var changed []string
+// parameter is one that is sent back.
+type parameter struct{ name, value string }
+
+// corrections appends the parameters in which after differs. The others are not sent, so that
+// Grid Engine keeps them exactly as submitted.
+func (s *submission) corrections(changed []parameter, before, after *policy.Job) []parameter {
 	compare := func(name, was, is string) {
 		if was != is {
-			changed = append(changed, name+" "+is)
+			changed = append(changed, parameter{name, is})
 		}
 	}
 	compare("l_hard", before.Global.Resources, after.Global.Resources)

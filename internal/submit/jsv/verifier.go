@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/model"
@@ -15,7 +14,6 @@ import (
 	"gpusensor/internal/submit/mistakes"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
-	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
@@ -41,11 +39,11 @@ type verifier struct {
 	place Correction
 	// withoutPolicy leaves the configuration's policy out, and accepts a job if anything else goes wrong.
 	withoutPolicy bool
+	guard         *guard
 
 	mistakes mistakes.Finder
 	// bare stands in for a cluster that is not known.
-	bare    *model.Cluster
-	judging wait.Background
+	bare *model.Cluster
 	// reply has the lines for the job at hand.
 	reply []byte
 
@@ -185,8 +183,9 @@ func (v *verifier) enforced(s *submission, job *policy.Job) policy.Verdict {
 	if v.policy == nil || v.policy.Mode != policy.Warn {
 		return verdict
 	}
-	if verdict.Refusal != "" || s.corrections(job, &verdict.Job) != nil {
-		v.report(s, job, &verdict, "would have ")
+	if verdict.Refusal != "" || s.corrections(nil, job, &verdict.Job) != nil {
+		_, action, detail := outcome(&verdict)
+		v.report(s, job, &verdict, "would have "+action, detail)
 	}
 	return policy.Verdict{Job: *job}
 }
@@ -224,14 +223,14 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 	}
 	if placed, changes := v.place(c, verdict.Job); changes != nil {
 		verdict.Job, verdict.Changes = placed, append(verdict.Changes, changes...)
-		verdict.Rules = append(verdict.Rules, "placement")
+		verdict.Rules = append(verdict.Rules, placementRule)
 	}
 }
 
-const accept = "RESULT STATE ACCEPT\n"
-
-// patience is how long a job waits where there is no policy. qmaster itself waits 10 s.
-var patience = 6 * time.Second
+const (
+	accept        = "RESULT STATE ACCEPT\n"
+	placementRule = "placement"
+)
 
 // answer returns a job's log lines and corrections, and then exactly one RESULT. They are valid until
 // the next call. reads is the pipes' count of those.
@@ -239,23 +238,18 @@ func (v *verifier) answer(s *submission, reads int) []byte {
 	if !v.withoutPolicy {
 		return v.judge(s)
 	}
-	own, replies := *s, make(chan []byte, 1) // work that hangs outlives the job
-	v.judging.Start(patience, func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				v.log(fmt.Sprint("checking a job has failed: ", cause))
-			}
-		}()
-		v.reloadAt(reads)
-		replies <- v.judge(&own)
-	})
-	select {
-	case reply := <-replies:
-		return reply
-	default:
-		go v.log("job " + text.Cut(own.id, 40) + " is accepted unchecked")
+	if v.guard == nil {
+		v.guard = newGuard(func(s *submission, reads int) []byte {
+			v.reloadAt(reads)
+			return v.judge(s)
+		})
+	}
+	reply, err := v.guard.answer(s, reads)
+	if err != nil {
+		go v.log("job " + text.Cut(s.id, 40) + " is accepted unchecked: " + err.Error())
 		return []byte(accept)
 	}
+	return reply
 }
 
 func (v *verifier) say(parts ...string) {
@@ -276,35 +270,37 @@ func (v *verifier) judge(s *submission) []byte {
 			v.byCards(&verdict)
 		}
 	}
-	var corrections []string
+	corrections := make([]parameter, 0, 16)
 	if verdict.Refusal == "" {
-		corrections = s.corrections(&job, &verdict.Job)
+		corrections = s.corrections(corrections, &job, &verdict.Job)
 	}
-	if slices.ContainsFunc(corrections, func(line string) bool { return len(line) > maxCorrection }) {
+	if slices.ContainsFunc(corrections, func(p parameter) bool { return len(p.name)+len(p.value) >= maxCorrection }) {
 		if v.withoutPolicy || v.policy.Mode == policy.Warn {
 			return append(v.reply, accept...)
 		}
 		corrections, verdict = nil, policy.Refuse("protocol",
 			fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection))
 	}
-	if verdict.Refusal == "" && corrections == nil {
+	if verdict.Refusal == "" && len(corrections) == 0 {
 		return append(v.reply, accept...)
 	}
-	state, detail := v.report(s, &job, &verdict, "")
-	if corrections != nil {
+	state, action, detail := outcome(&verdict)
+	if !slices.Equal(verdict.Rules, []string{placementRule}) { // which nearly every GPU job gets
+		v.report(s, &job, &verdict, action, detail)
+	}
+	if len(corrections) > 0 {
 		v.reply = s.jobContext.appendNote(v.reply, detail)
 	}
 	for _, correction := range corrections {
-		v.say("PARAM ", correction)
+		v.say("PARAM ", correction.name, " ", correction.value)
 	}
 	v.say("RESULT STATE ", state, " ", detail)
 	return v.reply
 }
 
-// report logs a verdict that refuses or changes a job, and returns the words of its RESULT.
-func (v *verifier) report(s *submission, job *policy.Job, verdict *policy.Verdict, mood string) (state, detail string) {
-	state, action, detail := outcome(verdict)
-	entry := mood + action + " job " + text.Cut(cmp.Or(s.id, s.name), 40) +
+// report logs a verdict that refuses or changes a job, in the words of its outcome.
+func (v *verifier) report(s *submission, job *policy.Job, verdict *policy.Verdict, action, detail string) {
+	entry := action + " job " + text.Cut(cmp.Or(s.id, s.name), 40) +
 		" of " + text.Cut(job.User.Name, 40) +
 		" (" + text.Cut(describe(s, job), 500) + ")" +
 		" by " + strings.Join(verdict.Rules, ", ") + ": " + detail
@@ -313,7 +309,6 @@ func (v *verifier) report(s *submission, job *policy.Job, verdict *policy.Verdic
 	if s.context != "client" || s.verify == "v" || s.verify == "p" {
 		v.say("LOG INFO ", entry)
 	}
-	return state, detail
 }
 
 // outcome words a verdict that refuses or changes a job: the protocol's state, the log's verb,

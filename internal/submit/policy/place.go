@@ -154,7 +154,8 @@ func (p *Policy) placeWithin(asked resources, s *applicable, a aim) (placement, 
 
 // choose returns the first of the choices that allows the most of the job's slots, or
 // else the rule that the job breaks in each.
-func (p *Policy) choose(choices []*ruleset, d *resources) (best *ruleset, slots slotRange, violations []violation) {
+func (p *Policy) choose(choices []*ruleset, d *resources) (best *ruleset, slots slotRange, _ []violation) {
+	violations := make([]violation, 0, 8) // most jobs break some, and need none
 	slots = d.slots
 	for _, choice := range choices {
 		fitting, v := p.fit(choice, d)
@@ -167,8 +168,8 @@ func (p *Policy) choose(choices []*ruleset, d *resources) (best *ruleset, slots 
 			best, slots = choice, fitting
 		}
 	}
-	if best != nil {
+	if best != nil || len(violations) == 0 {
 		return best, slots, nil
 	}
-	return nil, slots, violations
+	return nil, slots, slices.Clone(violations)
 }
