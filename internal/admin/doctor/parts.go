@@ -6,6 +6,7 @@ import (
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -83,6 +84,8 @@ func copiesThatDiffer(f *facts) []Finding {
 	for name, parent := range f.Site.Parents {
 		for _, entry := range f.Queue(name) {
 			isItsOwn := slices.Contains([]string{"qname", "hostlist", "complex_values"}, entry.Name)
+			// Setup gives a copy both types where the host's other queues need that.
+			isItsOwn = isItsOwn || entry == cluster.Entry{Name: "qtype", Value: "BATCH INTERACTIVE"}
 			if value, found := f.Queue(parent).Lookup(entry.Name); found && !isItsOwn && value != entry.Value {
 				entries.add(name, entry.Name)
 			}

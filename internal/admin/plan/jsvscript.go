@@ -61,7 +61,7 @@ func checksScript(program string, own cluster.Command) string {
 		`exec 3>&2 2>/dev/null # qmaster refuses a job for anything on standard error
 works() {
 	[ "$(date +%s)" -ge "$retry" ] || return
-	printf 'START\nPARAM N trial\nBEGIN\n' | timeout -s KILL 3 PROGRAM jsv --policy=false |
+	printf 'START\nPARAM CONTEXT client\nPARAM N trial\nBEGIN\n' | timeout -s KILL 3 PROGRAM jsv --policy=false |
 		grep -q '^RESULT STATE ACCEPT' && return
 	retry=$(($(date +%s) + 60))
 	logger -t gpusensor -p daemon.warning "jobs are not checked, since PROGRAM jsv does not answer"

@@ -11,7 +11,6 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/syntax"
 )
 
 // Fit is one request laid over the cluster.
@@ -190,7 +189,7 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 	for i := range f.cluster.QuotaUses[f.Owner] {
 		rule := &f.cluster.QuotaUses[f.Owner][i]
 		most, isAmount := qstat.Amount(rule.Limit.Most)
-		isForJob := admits(rule.Projects, f.Project) && admits(rule.Environments, f.Environment)
+		isForJob := rule.CoversJob(f.Project, f.Environment)
 		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !isForJob {
 			continue
 		}
@@ -200,7 +199,7 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 		set, _, _ := strings.Cut(rule.Rule, "/")
 		var instances []*Instance
 		for _, s := range f.Instances {
-			if !f.covers(rule, s) {
+			if !rule.CoversInstance(s.Queue, s.Host, f.onHostsOf) {
 				continue
 			}
 			if first := decided[ruled{set, s}]; first == "" || first == rule.Rule {
@@ -217,13 +216,8 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 	}
 }
 
-func (f *Fit) covers(rule *qstat.QuotaUse, s *Instance) bool {
-	return admits(rule.Queues, s.Queue) && qstat.Admits(rule.Hosts, func(item string) bool {
-		if strings.HasPrefix(item, "@") {
-			return f.cluster.Qmaster.Select("-q", "*@"+item)[s.Name]
-		}
-		return syntax.MatchFold(item, s.Host)
-	})
+func (f *Fit) onHostsOf(group string) qstat.Selection {
+	return f.cluster.Qmaster.Select("-q", "*@"+group)
 }
 
 // countedBy returns the holdings at an instance that are sure to count against the rule.
@@ -232,11 +226,6 @@ func (f *Fit) countedBy(rule *qstat.QuotaUse, holdings []model.Holding) []model.
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(holdings), func(h model.Holding) bool {
-		return h.Row.Owner != f.Owner || !admits(rule.Environments, h.Row.Environment)
+		return h.Row.Owner != f.Owner || !rule.CoversJob("", h.Row.Environment)
 	})
-}
-
-// admits reports whether a filter lets a name through. No item matches an empty one.
-func admits(filter []string, name string) bool {
-	return qstat.Admits(filter, func(item string) bool { return name != "" && syntax.Match(item, name) })
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"gpusensor/internal/gridengine/syntax"
 )
 
 // QuotaUse is what qquota shows of one resource under one rule.
@@ -73,6 +75,30 @@ func parseQuotas(document []byte) ([]QuotaUse, error) {
 // that other users' jobs count against, where an earlier one of its set covers this user.
 func (u QuotaUse) SurelyCovers(user string) bool {
 	return strings.HasSuffix(u.Rule, "/1") || len(u.Users) == 1 && u.Users[0] == user
+}
+
+// CoversJob reports whether the rule's filters let a job with this project and parallel environment through.
+// Either may be "".
+func (u QuotaUse) CoversJob(project, environment string) bool {
+	return admitsName(u.Projects, project) && admitsName(u.Environments, environment)
+}
+
+// CoversQueue reports whether the rule's filter lets a cluster queue through.
+func (u QuotaUse) CoversQueue(queue string) bool { return admitsName(u.Queues, queue) }
+
+// CoversInstance is CoversQueue for the queue on one host. onHostsOf returns the instances on those of a @group.
+func (u QuotaUse) CoversInstance(queue, host string, onHostsOf func(group string) Selection) bool {
+	return u.CoversQueue(queue) && Admits(u.Hosts, func(item string) bool {
+		if strings.HasPrefix(item, "@") {
+			return onHostsOf(item)[queue+"@"+host]
+		}
+		return syntax.MatchFold(item, host)
+	})
+}
+
+// admitsName takes no item to match an empty name.
+func admitsName(filter []string, name string) bool {
+	return Admits(filter, func(item string) bool { return name != "" && syntax.Match(item, name) })
 }
 
 // Admits reports whether a rule's filter lets something through. An exclusion wins over an inclusion.

@@ -131,6 +131,7 @@ func (r ScopedRequest) At(s Site, place Place) (sum Request) {
 		if Scope(scope).Covers(place) {
 			sum.Models = append(sum.Models, request.Models...)
 			sum.Memory, sum.Capability = max(sum.Memory, request.Memory), max(sum.Capability, request.Capability)
+			sum.CUDAVersion = max(sum.CUDAVersion, request.CUDAVersion)
 		}
 	}
 	sum.Models = slices.Compact(slices.Sorted(slices.Values(sum.Models)))

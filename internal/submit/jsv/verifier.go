@@ -41,9 +41,10 @@ type verifier struct {
 	withoutPolicy bool
 	guard         *guard
 
-	mistakes mistakes.Finder
-	// bare stands in for a cluster that is not known.
-	bare *model.Cluster
+	// typos are the mistakes that show on a bare cluster, which stands in for one that is not known.
+	mistakes, typos mistakes.Finder
+	lastMistake     string
+	bare            *model.Cluster
 	// reply has the lines for the job at hand.
 	reply []byte
 
@@ -210,11 +211,24 @@ func (v *verifier) reachShares(s *submission, verdict *policy.Verdict) {
 
 // byCards takes a GPU job that the policy accepts, and refuses its mistakes or has it placed.
 func (v *verifier) byCards(verdict *policy.Verdict) {
-	c := v.cluster.Cluster()
-	if c != nil && v.mistakes.Find(c, &verdict.Job) != "" {
-		c = v.cluster.Recent()
+	find := func(c *model.Cluster) string {
+		if c == nil {
+			return v.typos.Find(v.bare, &verdict.Job)
+		}
+		return v.mistakes.Find(c, &verdict.Job)
 	}
-	if mistake := v.mistakes.Find(cmp.Or(c, v.bare), &verdict.Job); mistake != "" {
+	c := v.cluster.Cluster()
+	mistake := find(c)
+	if mistake != "" && find(nil) == "" { // it depends on the hosts
+		if mistake == v.lastMistake {
+			c = v.cluster.Recent()
+		} else {
+			c = v.cluster.Fresh()
+		}
+		mistake = find(c)
+		v.lastMistake = mistake
+	}
+	if mistake != "" {
 		*verdict = policy.Refuse("cards", mistake)
 		return
 	}

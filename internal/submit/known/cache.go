@@ -15,7 +15,7 @@ import (
 const (
 	// lifetime is the age at which a reading is replaced, while jobs go on with it.
 	lifetime = 30 * time.Second
-	// recent is the age up to which a reading is not checked before a refusal.
+	// recent is the age up to which a reading, or its failure, holds for a job that is like an earlier one.
 	recent = time.Second
 	// patience bounds a job's wait, of the 10 s that qmaster gives a JSV.
 	patience = 3 * time.Second
@@ -84,10 +84,15 @@ func (c *Cache) Cluster() *model.Cluster {
 	return c.cluster
 }
 
-// Recent is Cluster for a job that would be refused: a host may just have been added. Where the job
+// Fresh is Cluster for a job that would be refused: a host may just have been added. Where the job
 // cannot wait, it gets the last reading, and the next jobs get the new one.
-func (c *Cache) Recent() *model.Cluster {
-	if c.renewAfter(recent); c.underWay != nil {
+func (c *Cache) Fresh() *model.Cluster { return c.noOlderThan(0) }
+
+// Recent is Fresh for a job that repeats a mistake, as one of a loop does.
+func (c *Cache) Recent() *model.Cluster { return c.noOlderThan(recent) }
+
+func (c *Cache) noOlderThan(age time.Duration) *model.Cluster {
+	if c.renewAfter(age); c.underWay != nil {
 		c.await(c.underWay.done, c.cluster != nil)
 	}
 	return c.cluster

@@ -85,8 +85,9 @@ func TestOnlyTheFirstJobAndRefusalsWait(t *testing.T) {
 		r.want(0, r.mistake, 2, 2*second)
 		r.want(time.Hour, r.goodJob, 2, 0)
 		r.want(2*second, r.goodJob, 3, 0)
+		r.want(time.Millisecond, func() int { return numberOf(r.Fresh()) }, 4, 2*second)
 		r.Reset(r.site)
-		r.want(0, r.goodJob, 4, 2*second)
+		r.want(0, r.goodJob, 5, 2*second)
 	})
 }
 

@@ -18,7 +18,7 @@ func ConcernsGPUs(s *site.Site, job *policy.Job) bool {
 	if s.SlotQueues != nil || slices.ContainsFunc(s.Counts, func(c site.Count) bool { return c.Default > 0 }) {
 		return true
 	}
-	for _, list := range listsOf(job) {
+	for _, list := range job.Requests() {
 		for item := range strings.SplitSeq(list, ",") {
 			name, _, _ := strings.Cut(item, "=")
 			isNamed := func(c site.Count) bool { return c.Name == name || c.Shortcut == name }
@@ -28,12 +28,6 @@ func ConcernsGPUs(s *site.Site, job *policy.Job) bool {
 		}
 	}
 	return false
-}
-
-func listsOf(job *policy.Job) [3]string {
-	return [...]string{
-		site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources,
-	}
 }
 
 var types = map[string]qstat.Type{
@@ -46,7 +40,7 @@ var types = map[string]qstat.Type{
 func Submission(c *model.Cluster, job *policy.Job) qstat.Submission {
 	s := qstat.Submission{Owner: job.User.Name, Environment: job.Environment, FewestSlots: max(job.MinSlots, 1)}
 	s.MostSlots = max(job.MaxSlots, s.FewestSlots)
-	for scope, list := range listsOf(job) {
+	for scope, list := range job.Requests() {
 		for text := range strings.SplitSeq(list, ",") {
 			name, value, _ := strings.Cut(text, "=")
 			if name == "" {

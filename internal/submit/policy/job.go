@@ -58,6 +58,13 @@ type Job struct {
 	AtClient bool
 }
 
+// Requests returns the lists of its hard -l, by [site.Scope].
+func (job *Job) Requests() [3]string {
+	return [...]string{
+		site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources,
+	}
+}
+
 // Scope has the lists of a job's hard -l and -q.
 type Scope struct{ Resources, Queues string }
 
@@ -141,10 +148,7 @@ func (p *Policy) resourcesOf(job *Job) (resources, error) {
 	d.slots.most = max(job.MaxSlots, d.slots.least)
 	p.initGPUs(&d, job)
 	var firstError error
-	lists := [...]string{
-		site.AllTasks: job.Global.Resources, site.MasterTask: job.Master.Resources, site.SlaveTasks: job.Slave.Resources,
-	}
-	for scope, list := range lists {
+	for scope, list := range job.Requests() {
 		for item := range strings.SplitSeq(list, ",") {
 			name, value, _ := strings.Cut(item, "=")
 			if err := p.addRequest(&d, site.Scope(scope), p.fullName(name), value); err != nil {

@@ -3,20 +3,18 @@ package quota
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/syntax"
 )
 
 // holdings works out what is held under a rule where jobs ask for fractions of a card for each slot.
 // qquota cuts the use of an INT down to a whole number, and so shows 0 for three slots with gpu=0.333.
 type holdings struct {
 	bookings []qstat.Booking
-	// isUser and isInstance report whether a filter's item surely stands for the user, or the queue instance.
-	isUser     func(item, user string) bool
-	isInstance func(hostGroup, instance string) bool
+	// isUser reports whether a filter's item surely stands for the user.
+	isUser    func(item, user string) bool
+	onHostsOf func(group string) qstat.Selection
 }
 
 // readHoldings asks for the jobs only if a count that may have fractions is in use.
@@ -31,11 +29,11 @@ func readHoldings(ctx context.Context, c qstat.Client, s site.Site, uses []qstat
 	rows, err := c.RunningWithProjects(ctx)
 	h.bookings = qstat.Bookings(rows, c.WithCharging(ctx, rows, s))
 	groups := map[string]qstat.Selection{}
-	h.isInstance = func(group, instance string) bool {
+	h.onHostsOf = func(group string) qstat.Selection {
 		if _, isRead := groups[group]; !isRead {
 			groups[group], _ = c.Select(ctx, "-q", "*@"+group) // without it, qquota's figure stands
 		}
-		return groups[group][instance]
+		return groups[group]
 	}
 	return h, err
 }
@@ -63,16 +61,6 @@ func (h holdings) used(rule qstat.QuotaUse, shown float64) float64 {
 }
 
 func (h holdings) countsAgainst(rule qstat.QuotaUse, b qstat.Booking) bool {
-	matches := func(name string) func(string) bool {
-		return func(item string) bool { return name != "" && syntax.Match(item, name) }
-	}
-	isOnHost := func(item string) bool {
-		if strings.HasPrefix(item, "@") {
-			return h.isInstance(item, b.Row.Queue+"@"+b.Host)
-		}
-		return syntax.MatchFold(item, b.Host)
-	}
 	return qstat.Admits(rule.Users, func(item string) bool { return h.isUser(item, b.Row.Owner) }) &&
-		qstat.Admits(rule.Projects, matches(b.Row.Project)) && qstat.Admits(rule.Environments, matches(b.Row.Environment)) &&
-		qstat.Admits(rule.Queues, matches(b.Row.Queue)) && qstat.Admits(rule.Hosts, isOnHost)
+		rule.CoversJob(b.Row.Project, b.Row.Environment) && rule.CoversInstance(b.Row.Queue, b.Host, h.onHostsOf)
 }

@@ -95,10 +95,7 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 // add takes in a quota if it is one of GPUs.
 func (l *List) add(s site.Site, u qstat.QuotaUse, held holdings, uncertain bool) {
 	count, isCount := s.Count(u.Limit.Resource)
-	covers := func(queue string) bool {
-		return qstat.Admits(u.Queues, func(expression string) bool { return syntax.Match(expression, queue) })
-	}
-	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, covers)
+	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, u.CoversQueue)
 	if !isCount && !slotsAreCards && !site.IsHeld(u.Limit.Resource) || site.IsSetupsRule(u.Rule) {
 		return
 	}

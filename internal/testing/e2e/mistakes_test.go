@@ -47,7 +47,7 @@ func TestPlainSetupCatchesMistakesAndCostsNothing(t *testing.T) {
 	c.Master.Run("qconf -ke node01")
 	accepted(alice, "-l gpu=4,cuda.model='*h100*'")
 	c.Master.Run("qconf -mattr exechost complex_values gpu=8 node01")
-	alice.Await("qsub -h -b y -l gpu=8 true") // a reading of the last second still counts
+	accepted(alice, "-l gpu=8")
 
 	// The program is lost, and so are those of this cell that run.
 	const submitMany = "for i in {1..8}; do qsub -h -b y -l gpu=9 true; done"

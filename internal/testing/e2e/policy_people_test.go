@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 )
 
@@ -25,6 +26,7 @@ func TestPolicyServesInteractiveWorkAndHoldsPeopleToTheirQuotas(t *testing.T) {
 		"gpusensor_users", "all.share3.q takes interactive jobs too")
 	wantSettled(t, c, "--queue all.q,short.q")
 
+	wantNoText(t, c.Master.Run("gpusensor doctor"), "qtype")
 	const qrsh = "timeout -s KILL 60 qrsh "
 	for options, queue := range map[string]string{
 		"-l gpu=1": "short.q", "-now n -l gpu=1": "all.q",
@@ -89,6 +91,14 @@ func TestVersionIsVerifiedAndFractionsAreCounted(t *testing.T) {
 	waiting := submit(alice, "-w e -l gpu=1,cuda.version=12040 -b y true")
 	runJob(alice, "-w e -l gpu=1,cuda.version=12020 -b y true")
 	wantWaiting(t, c, waiting)
+
+	// Without the sensor the scheduler goes by the earlier driver, and only the prolog keeps the job from this one.
+	c.Master.Run(editGlobal("load_sensor", "none"))
+	testcell.Eventually(t, "the job is requeued", func() bool {
+		return strings.Contains(c.Nodes[0].Syslog(), "is requeued: the job needs cuda.version=12040, and the driver has 12020")
+	})
+	c.Master.Run(editGlobal("load_sensor", "$CELL/bin/gpusensor"))
+
 	changeDriver(13000)
 	finish(alice, waiting)
 	wantFailure(t, c.Master, "gpusensor doctor", 1, "CUDA version does not match")
