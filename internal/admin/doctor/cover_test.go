@@ -112,3 +112,10 @@ func TestHostWithoutTheSensorIsNotSaidToHaveCards(t *testing.T) {
 	wantFindings(t, w, "left-open note [cpu01] ")
 	wantInReport(t, w, "no sensor runs on cpu01, so jobs can open any cards that are there")
 }
+
+func TestRemedyForMixedModelsKeepsToTheCover(t *testing.T) {
+	w := freshWorld(t)
+	w.runSetup(oneQueue, false)
+	w.reports(twoModels)
+	wantInReport(t, w, "gpusensor setup --by-model --queue gpu.q changes that")
+}

@@ -42,7 +42,7 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 		countsModels := slices.ContainsFunc(f.Site.Counts, func(count site.Count) bool { return count.Model != "" })
 		return aboutHosts(f.hostsWhere(func(o site.Offer) bool {
 			return !countsModels && o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels()
-		}), noRemedy, plan.MixedHosts(f.Site))
+		}), noRemedy, plan.MixedHosts(f.Site, f.cover))
 	}},
 	{"models-hidden", Note, func(f *facts) []Finding {
 		hosts := f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.Stored.Digest })

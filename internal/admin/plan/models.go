@@ -34,14 +34,17 @@ func (v *view) modelsOf(o site.Offer, host cluster.Host, earlier []site.ModelQue
 		return modelQueues(o, parent, parents), checkCountSuitsModels(counting)
 	}
 	if !slices.ContainsFunc(counting.Counts, func(count site.Count) bool { return count.Model != "" }) {
-		v.notes.addHost(MixedHosts(counting), o.Host)
+		v.notes.addHost(MixedHosts(counting, Cover{v.goal.Scope}), o.Host)
 	}
 	return nil, nil
 }
 
 // MixedHosts says what cannot be asked of hosts with several models, and takes their names.
-func MixedHosts(s site.Site) string {
-	remedy := "gpusensor setup --by-model changes that"
+func MixedHosts(s site.Site, cover Cover) string {
+	if len(cover) != 1 || !cover.Enforces() { // with the flags of which --by-model would be refused
+		cover = nil
+	}
+	remedy := cover.Command("--by-model") + " changes that"
 	if checkCountSuitsModels(s) != nil {
 		remedy = "a count for each model changes that, as in gpusensor setup --count h100,t4"
 	}
