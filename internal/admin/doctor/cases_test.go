@@ -328,7 +328,7 @@ var cases = map[string][]checkCase{
 		{"jsv-broken", "refuses all jobs", func(w *world) { w.remove("gpusensor.jsv") }, runSetup},
 		{"jsv-missing", "to change that: gpusensor setup", setGlobal("jsv_url=/site/jsv"), runSetup},
 		{"setup-pending", "quota/gpusensor", setValues("gpu=4(0,0,1,1)"), runSetup},
-		{"setup-blocked", "fix: choose one: • gpusensor setup --count gpu (",
+		{"setup-blocked", "• gpusensor setup --count gpu (jobs that",
 			all(define("ngpus ngpus INT <= YES JOB 0 0"), setValues("ngpus=4")),
 			func(w *world) { w.runSetup(plan.Intent{Count: []string{"gpu"}}, false) }},
 		{"setup-blocked", "fix: rename it with qconf -mrqs",

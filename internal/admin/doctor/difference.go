@@ -73,7 +73,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		d := difference{check: "setup-pending", item: c.String()}
 		switch {
 		case c.IsForPolicyQuotas():
-			d = difference{check: "policy-quota-wrong", item: c.Address.String()}
+			d = difference{check: "policy-quota-wrong", item: c.String()}
 		case c.Kind == plan.ComplexKind && c.Before == "":
 			d = difference{check: "complexes-missing", item: c.Object}
 		case c.Kind == plan.ConfigurationKind && c.Entry == "load_sensor":

@@ -32,7 +32,8 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 		}), noRemedy, "not run as root, so jobs are not confined, in %s")
 	}},
 	{"epilog-missing", Problem, func(f *facts) []Finding {
-		return f.hooksToMendByHand("epilog", "gpusensor's prolog runs without its epilog in %s", func(h hooks) cluster.Command {
+		const format = "gpusensor's prolog runs without its epilog in %s"
+		return f.hooksToMendByHand("epilog", format, func(h hooks) cluster.Command {
 			if !h.enforced || h.epilog.Calls("epilog") {
 				return ""
 			}

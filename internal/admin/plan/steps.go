@@ -142,11 +142,13 @@ func (d *differ) configurationSteps(changes []Change) (steps []Step) {
 func describeEntries(changes []Change) string {
 	var parts []string
 	for _, c := range changes {
-		if c.Entry != "" && c.After == "" {
+		switch {
+		case c.Entry == "":
+		case c.After == "":
 			parts = append(parts, "remove "+c.Entry)
-		} else if c.After == everySwitch {
+		case c.After == everySwitch:
 			parts = append(parts, "set "+c.Entry+" to every switch of qalter")
-		} else if c.Entry != "" {
+		default:
 			parts = append(parts, "set "+c.Entry+" to "+c.After)
 		}
 	}

@@ -155,8 +155,8 @@ func (h Host) lessUnusable(n Units, units seen, found int) Units {
 	return h.ifUp(n)
 }
 
-// ModelUnits are the whole cards of one model.
-type ModelUnits struct {
+// Cards are the whole cards of one model.
+type Cards struct {
 	Model  string
 	Memory float64
 	Units
@@ -164,20 +164,20 @@ type ModelUnits struct {
 
 // MixedModels divides the WholeCards of a mixed host, which the scheduler counts as one pool. It
 // returns nil unless the host reports each card.
-func (h Host) MixedModels() (models []ModelUnits) {
+func (h Host) MixedModels() (models []Cards) {
 	unknown := func(card site.CardReport) bool { return !card.Live || card.Model == "" && card.Healthy }
 	if h.Reported.Model != attribute.Mixed || slices.ContainsFunc(h.EachCard, unknown) {
 		return nil
 	}
 	whole, _ := h.WholeCards()
 	for index, card := range h.EachCard {
-		if h.isInParts(index) || slices.ContainsFunc(models, func(m ModelUnits) bool { return m.Model == card.Model }) {
+		if h.isInParts(index) || slices.ContainsFunc(models, func(m Cards) bool { return m.Model == card.Model }) {
 			continue
 		}
 		n := h.seenOf(card.Model).Units
 		n.Free = min(n.Free, whole.Free)
 		whole.Free -= n.Free
-		models = append(models, ModelUnits{card.Model, card.Memory, n})
+		models = append(models, Cards{card.Model, card.Memory, n})
 	}
 	return models
 }

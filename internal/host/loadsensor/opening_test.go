@@ -31,7 +31,7 @@ func TestOnlyFirstReportsToExecdHavePlaceholders(t *testing.T) {
 		return strings.Contains(out.String(), "a:cuda.profiles:NONE\n")
 	}
 	s := host.start()
-	if !hasPlaceholders(s) || !hasPlaceholders(s) {
+	if first, second := hasPlaceholders(s), hasPlaceholders(s); !first || !second {
 		t.Error("a first report has none")
 	}
 	if s.opening.ends = time.Now(); hasPlaceholders(s) {
