@@ -56,6 +56,8 @@ type reading struct {
 	cluster       *model.Cluster
 	err           error
 	ended         time.Time
+	// awaitedOutOfTurn belongs to the Cache.
+	awaitedOutOfTurn bool
 }
 
 // Reset says that setup may have changed the cluster. The site is nil where there is none.
@@ -142,19 +144,30 @@ func (c *Cache) await(part <-chan struct{}, canDoWithout bool) {
 	if isClosed(part) || c.arrived.Before(c.noWaitBefore) {
 		return
 	}
-	limit := patience
 	if !c.atClient { // which holds up none of qmaster's threads
-		if release, taken := c.TakeTurn(); taken {
-			defer release()
-		} else if limit = patienceOutOfTurn; canDoWithout {
+		release, taken := c.TakeTurn()
+		if !taken {
+			if r := c.underWay; !canDoWithout && !r.awaitedOutOfTurn {
+				r.awaitedOutOfTurn = true
+				c.closesWithin(part, patienceOutOfTurn)
+			}
 			return
 		}
+		defer release()
 	}
+	if !c.closesWithin(part, patience) {
+		c.noWaitBefore = time.Now().Add(lifetime)
+	}
+}
+
+// closesWithin counts from the job's arrival.
+func (c *Cache) closesWithin(part <-chan struct{}, limit time.Duration) bool {
 	select {
 	case <-part:
+		return true
 	case <-time.After(time.Until(c.arrived.Add(limit))):
-		c.noWaitBefore = time.Now().Add(lifetime)
 		c.Log("qconf is slow or qmaster busy, so jobs do not wait for the cluster to be read")
+		return false
 	}
 }
 

@@ -34,5 +34,6 @@ func TestABurstOfJobsGetsItsVerdicts(t *testing.T) {
 	alice.Run("qdel -u alice")
 	burst("gpu=4", "gpu=2")
 	burst("gpu=1,cuda.model=t4", "gpu=1,cuda.model='*t4*'")
-	wantEqual(t, strings.Count(alice.Run("qstat -j '*'"), "gpusensor_added=-R y"), 2*each)
+	placed := alice.Run(`for job in $(qstat | awk 'NR > 2 { print $1 }'); do qstat -j $job | grep '^reserve:'; done`)
+	wantEqual(t, strings.Count(placed, "reserve:"), 2*each)
 }
