@@ -93,6 +93,8 @@ func TestObserveMode(t *testing.T) {
 	c.Master.Run("gpusensor setup --queue all.q")
 	wantEqual(t, cardsOf(alice, "-l gpus=1"), "2")
 	wantNoText(t, c.Master.Run("gpusensor doctor"), "observe")
+	runRemedies(t, c, remedyCase{check: "setup-blocked", run: []string{"gpusensor uninstall"}, amongOthers: true,
+		damage: `sed -i 's/"queues":/"hooks":"observe",&/' $SGE_ROOT/default/common/gpusensor.intent`})
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }

@@ -97,8 +97,11 @@ var remediesForWholeCards = []remedyCase{
 // remediesForParts are for a cell of which only all.q is covered. node01 has two models and a
 // shared card, node02 a card that can have MIG on, and node03 none.
 var remediesForParts = []remedyCase{
-	{check: "mig-changed", damage: setValues("node02", "gpu=7"),
-		fit: func(nodes []*testcell.Host) { nodes[1].GPUs.Partition(0, "1g.10gb", "3g.40gb") }},
+	{check: "setup-blocked", run: []string{"qconf -mc"}, edit: "/^mig.1g.10gb /d",
+		amongOthers: true,
+		damage:      addComplexes("mig.1g.10gb mig.1g.10gb BOOL == YES NO 0 0"),
+		fit:         func(nodes []*testcell.Host) { nodes[1].GPUs.Partition(0, "1g.10gb", "3g.40gb") }},
+	{check: "mig-changed", damage: setValues("node02", "gpu=7")},
 	{check: "mig-changed", damage: setValues("node02", "mig.1g.10gb=5")},
 	{check: "mig-queues-changed", damage: addQueue("cpu.q", "hostlist node02", "prolog NONE", "epilog NONE")},
 	{check: "hooks-changed", damage: "qconf -mattr queue epilog NONE all.q"},
