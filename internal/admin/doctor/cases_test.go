@@ -3,11 +3,14 @@ package doctor
 import (
 	"encoding/json"
 	"errors"
+	"os"
+	"time"
 
 	"gpusensor/internal/sys/file"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/admin/accounting"
+	"gpusensor/internal/admin/events"
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/admin/status"
 	"gpusensor/internal/gridengine/cell"
@@ -52,6 +55,13 @@ func gaps(all ...accounting.Gap) step  { return func(w *world) { w.gaps = all } 
 func queued(jobs ...qstat.Row) step    { return func(w *world) { w.Jobs = jobs } }
 func runSetup(w *world)                { w.runSetup(plan.Intent{}, false) }
 func forceSetup(w *world)              { w.runSetup(plan.Intent{}, true) }
+
+// aged writes one of the files of setup and tend, as if that long ago.
+func aged(name string, age time.Duration) step {
+	return func(w *world) {
+		w.must(os.Chtimes(w.write(name, `{"version":1,"state":{"cover":[{}]}}`), time.Time{}, time.Now().Add(-age)))
+	}
+}
 
 // script makes a script of the site's the value of a queue's entry.
 func script(entry, content string) step {
@@ -99,6 +109,16 @@ var (
 
 // cases are by section.
 var cases = map[string][]checkCase{
+	"tend": {
+		{"tend-stopped", "has not run since", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", time.Hour)), aged("gpusensor.tend", 0)},
+		{"tend-stopped", "to do without it", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", time.Hour)), remove("gpusensor.tend")},
+		{"tend-never-ran", "has never run", aged("gpusensor.intent", time.Hour), aged("gpusensor.tend", 0)},
+		{"nobody-is-told", "only to syslog", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", 0)), setGlobal("administrator_mail=ops")},
+		{"events-damaged", "repair or remove", all(aged("gpusensor.intent", 0), garble("gpusensor.events")), remove("gpusensor.events")},
+		{"tend-cannot-tell", "1 event cannot be sent: no route", all(aged("gpusensor.intent", 0), func(w *world) {
+			w.must((&events.Journal{Unsent: make([]events.Event, 1), SendError: "no route"}).Save(w.CommonDir))
+		}), func(w *world) { w.must(new(events.Journal).Save(w.CommonDir)) }},
+	},
 	"configuration": {
 		{"configuration-broken", "config.yaml:2: jobs.confine", configure("jobs: {confine: maybe}"), configure("")},
 		{"configuration-broken", "not valid YAML", garble("config.yaml"), configure("")},
@@ -245,7 +265,7 @@ var cases = map[string][]checkCase{
 			all(addCopy, editSite(func(s *site.Site) { s.QuotaHosts, s.NoQuota = nil, true })), nil},
 		{"copy-differs", "of which it is a copy, in slots",
 			all(addCopy, setQueue("slots", "1")), setQueue("slots", "16")},
-		{"copy-enabled", "closes them too: gpu.share0.q@node01",
+		{"copy-enabled", "close them too: qmod -d gpu.share0.q@node01",
 			all(addCopy, func(w *world) { w.Supplies[0].Instances[0].State = "d" }),
 			func(w *world) { w.Supplies[0].Instances[1].State = "d" }},
 		{"rule-misses-copy", "does not hold for its copy gpu.share0.q",
@@ -268,6 +288,7 @@ var cases = map[string][]checkCase{
 		{"script-sets-devices-late", "after the prolog",
 			script("starter_method", "export CUDA_VISIBLE_DEVICES=0"), script("starter_method", "true")},
 		{"confinement-unavailable", "on node01", reports("cuda.confinement=no_cgroup"), reports("cuda.confinement=ok")},
+		{"logins-not-confined", "every card on node01", reports("cuda.logins=0"), reports("cuda.logins=1")},
 		{"job-unconfined", "on node01", reports("cuda.unconfined=1"), reports("cuda.unconfined=0")},
 	},
 	"files": {
@@ -328,7 +349,7 @@ var cases = map[string][]checkCase{
 		{"jsv-broken", "refuses all jobs", func(w *world) { w.remove("gpusensor.jsv") }, runSetup},
 		{"jsv-missing", "to change that: gpusensor setup", setGlobal("jsv_url=/site/jsv"), runSetup},
 		{"setup-pending", "quota/gpusensor", setValues("gpu=4(0,0,1,1)"), runSetup},
-		{"setup-blocked", "could be counting the same cards",
+		{"setup-blocked", "• gpusensor setup --count gpu (jobs that",
 			all(define("ngpus ngpus INT <= YES JOB 0 0"), setValues("ngpus=4")),
 			func(w *world) { w.runSetup(plan.Intent{Count: []string{"gpu"}}, false) }},
 		{"setup-blocked", "fix: rename it with qconf -mrqs",

@@ -13,6 +13,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
+	"gpusensor/internal/host/login"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/text"
@@ -26,12 +27,13 @@ type confinement struct {
 	// With a trialError, all that follows is empty.
 	trialError, systemdError error
 	isV1                     bool
+	triedIn                  confine.Group
 	// undelegatedUnit is execd's, and usesScopes says that Grid Engine gives each job a systemd scope.
 	undelegatedUnit string
 	usesScopes      bool
 	// scripts has, by their paths, the parts of the site's own scripts that run after the hook.
 	scripts map[string]string
-	// pamFile gives sshd pam_systemd, and the apptainerFiles let Apptainer ask systemd for cgroups.
+	// pamFile gives sshd pam_systemd without our line after it, and the apptainerFiles let Apptainer ask systemd for cgroups.
 	pamFile        string
 	apptainerFiles []string
 }
@@ -41,8 +43,8 @@ type escapedJob struct {
 	cause string
 }
 
-// readConfinement tries a cgroup where execd's jobs get theirs.
-func (f *facts) readConfinement(host state.Host, name string) *confinement {
+// readConfinement tries a cgroup where execd's jobs get theirs, unless that has worked in parent before.
+func (f *facts) readConfinement(host state.Host, name string, parent confine.Group) *confinement {
 	execd, alive := proc.Read(host.Spool.Execd())
 	if !alive {
 		execd = proc.Self()
@@ -61,11 +63,12 @@ func (f *facts) readConfinement(host state.Host, name string) *confinement {
 	if c.notRoot = os.Geteuid() != 0; c.notRoot {
 		return c
 	}
-	var parent confine.Group
-	if parent, c.trialError = host.TryConfinement(execd.PID, false); c.trialError != nil {
-		return c
+	if parent == "" {
+		if parent, c.trialError = host.TryConfinement(execd.PID, false); c.trialError != nil {
+			return c
+		}
 	}
-	c.isV1, c.scripts = parent.IsV1(), f.readLateScripts(name)
+	c.triedIn, c.isV1, c.scripts = parent, parent.IsV1(), f.readLateScripts(name)
 	if !confine.UnderSystemd() {
 		return c
 	}
@@ -75,7 +78,10 @@ func (f *facts) readConfinement(host state.Host, name string) *confinement {
 	}
 	c.usesScopes = f.Flavour.UsesScopes() && exists(filepath.Join(host.Env.CommonDir(), "slice_name"))
 	if strings.HasPrefix(string(parent), "/sys/fs/cgroup") {
-		c.pamFile, c.apptainerFiles = findPAMSystemd("sshd", 0), findApptainerFiles()
+		c.apptainerFiles = findApptainerFiles()
+		if sshd := login.ReadService(login.ServiceFile); !sshd.Confines {
+			c.pamFile = sshd.SystemdFile
+		}
 	}
 	return c
 }
@@ -97,25 +103,6 @@ func (f *facts) readLateScripts(host string) map[string]string {
 		}
 	}
 	return scripts
-}
-
-// findPAMSystemd returns the file through which a PAM service uses pam_systemd, or "".
-func findPAMSystemd(service string, depth int) string {
-	path := filepath.Join("/etc/pam.d", service)
-	content, _ := os.ReadFile(path)
-	includes := func(word string) bool { return word == "@include" || word == "include" || word == "substack" }
-	for line := range strings.Lines(string(content)) {
-		line, _, _ = strings.Cut(line, "#")
-		if strings.Contains(line, "pam_systemd.so") {
-			return path
-		}
-		if words := strings.Fields(line); slices.ContainsFunc(words, includes) && depth < 4 {
-			if file := findPAMSystemd(words[len(words)-1], depth+1); file != "" {
-				return file
-			}
-		}
-	}
-	return ""
 }
 
 func findApptainerFiles() (paths []string) {
@@ -162,7 +149,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 	{"unit-not-delegated", Note, func(f *facts) []Finding {
 		unit := f.here.confinement.undelegatedUnit
 		return when(unit != "", noRemedy, "%s lacks Delegate=yes, so systemd does not promise "+
-			"to leave the jobs' cgroups alone; add it with systemctl edit", unit)
+			"to leave the jobs' cgroups alone; add it under [Service]: systemctl edit %[1]s", unit)
 	}},
 	{"scopes-with-cgroup-v1", Problem, func(f *facts) []Finding {
 		inScopes := f.here.confinement.usesScopes && !f.SwitchedOff(f.here.name, "ENABLE_SYSTEMD")
@@ -177,7 +164,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 			return file == "" || !strings.Contains(f.Setting(f.here.name, daemon), "sshd")
 		}
 		return about(slices.DeleteFunc([]string{"qlogin_daemon", "rlogin_daemon", "rsh_daemon"}, isSafe),
-			"set them to builtin with qconf -mconf, or give that sshd a PAM service without pam_systemd",
+			"set them to builtin with qconf -mconf, or end "+login.ServiceFile+" with: "+login.Line,
 			"sshd serves %s, and pam_systemd in %s moves its sessions out of the job's cgroup", file)
 	}},
 	{"apptainer-instances", Note, func(f *facts) []Finding {

@@ -14,6 +14,7 @@ import (
 	"gpusensor/internal/admin/status"
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/fit"
@@ -71,6 +72,8 @@ type facts struct {
 	// hooks are those of each queue instance, by its name.
 	hooks map[string]hooks
 	setup setupPlan
+	// elsewhere has the findings of each other host that reports any or none.
+	elsewhere map[string][]attribute.Finding
 }
 
 // hooks are what runs before and after a queue instance's jobs.
@@ -83,7 +86,7 @@ type hooks struct {
 func read(ctx context.Context, options Options) *facts {
 	f := readShared(ctx, options)
 	f.journal, f.journalError = events.Load(f.CommonDir)
-	f.here = f.readThisHost(options)
+	f.readThisHost(options)
 	f.trusted = f.readTrustedFiles()
 	return f
 }
@@ -154,13 +157,17 @@ func (f *facts) recallIntent(path string) {
 func (f *facts) derive() {
 	f.offers = f.Site.Offers(f.Hosts)
 	f.survey = survey.Take(survey.SitesOwn(f.Cluster.State, f.Stored, nil), f.Jobs, nil)
+	f.deriveHooks()
+	f.setup = f.askSetup()
+}
+
+func (f *facts) deriveHooks() {
 	f.hooks = map[string]hooks{}
 	for _, i := range f.Instances {
 		prolog, epilog := i.Hook("prolog", f.Configurations), i.Hook("epilog", f.Configurations)
 		installed := prolog.Calls("prolog")
 		f.hooks[i.Name()] = hooks{prolog, epilog, installed, installed && !prolog.Observes()}
 	}
-	f.setup = f.askSetup()
 }
 
 func (f *facts) hasCluster() bool { return f.clusterError == nil }

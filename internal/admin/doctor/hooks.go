@@ -9,6 +9,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/login"
 	"gpusensor/internal/text"
 )
 
@@ -32,7 +33,8 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 		}), noRemedy, "not run as root, so jobs are not confined, in %s")
 	}},
 	{"epilog-missing", Problem, func(f *facts) []Finding {
-		return f.hooksToMendByHand("epilog", "gpusensor's prolog runs without its epilog in %s", func(h hooks) cluster.Command {
+		const format = "gpusensor's prolog runs without its epilog in %s"
+		return f.hooksToMendByHand("epilog", format, func(h hooks) cluster.Command {
 			if !h.enforced || h.epilog.Calls("epilog") {
 				return ""
 			}
@@ -68,9 +70,13 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 			"%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 	}},
 	{"confinement-unavailable", Problem, cannotConfine},
-	{"job-unconfined", Problem, onHosts(func(o site.Offer) bool { return o.Unconfined > 0 },
+	{"job-unconfined", Problem, onUntoldHosts("job-unconfined", func(o site.Offer) bool { return o.Unconfined > 0 },
 		"running jobs are not confined to their GPUs on %s",
 		"gpusensor status on those hosts names the jobs and the cause")},
+	{"logins-not-confined", Note, func(f *facts) []Finding {
+		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return o.OpenLogins }), noRemedy,
+			"a login by ssh can open every card on %s; gpusensor login --help has the line for "+login.ServiceFile)
+	}},
 	{"qstat-denied", Problem, qstatDenied},
 	{"keep-active", Problem, func(f *facts) []Finding {
 		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return f.KeepsActive(o.Host) }),
@@ -86,8 +92,10 @@ func (f *facts) enforcingHosts(holds func(site.Offer) bool) []string {
 }
 
 func cannotConfine(f *facts) []Finding {
-	return aboutHosts(f.enforcingHosts(site.Offer.CannotConfine), "run gpusensor doctor there",
-		"jobs cannot be confined on %s")
+	hosts := f.enforcingHosts(func(o site.Offer) bool {
+		return o.CannotConfine() && !f.tells(o, "confinement-unavailable", "cgroup-unsafe")
+	})
+	return aboutHosts(hosts, "run gpusensor doctor there", "jobs cannot be confined on %s")
 }
 
 func qstatDenied(f *facts) []Finding {

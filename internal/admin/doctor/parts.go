@@ -6,6 +6,7 @@ import (
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 )
@@ -34,14 +35,14 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 	{"cards-missing", Problem, func(f *facts) []Finding {
 		hosts := f.hostsWhere(lacksCards)
 		force := f.forcedSetup(hosts)
-		return aboutHosts(hosts, "run gpusensor doctor there; if the cards are gone for good: "+force,
+		return aboutHosts(hosts, "on the host: nvidia-smi; dmesg | grep NVRM; if the cards are gone for good: "+force,
 			"fewer cards are on %s than setup saw")
 	}},
 	{"models-mixed", Note, func(f *facts) []Finding {
 		countsModels := slices.ContainsFunc(f.Site.Counts, func(count site.Count) bool { return count.Model != "" })
 		return aboutHosts(f.hostsWhere(func(o site.Offer) bool {
 			return !countsModels && o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels()
-		}), noRemedy, plan.MixedHosts(f.Site))
+		}), noRemedy, plan.MixedHosts(f.Site, f.cover))
 	}},
 	{"models-hidden", Note, func(f *facts) []Finding {
 		hosts := f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.Stored.Digest })
@@ -83,6 +84,8 @@ func copiesThatDiffer(f *facts) []Finding {
 	for name, parent := range f.Site.Parents {
 		for _, entry := range f.Queue(name) {
 			isItsOwn := slices.Contains([]string{"qname", "hostlist", "complex_values"}, entry.Name)
+			// Setup gives a copy both types where the host's other queues need that.
+			isItsOwn = isItsOwn || entry == cluster.Entry{Name: "qtype", Value: "BATCH INTERACTIVE"}
 			if value, found := f.Queue(parent).Lookup(entry.Name); found && !isItsOwn && value != entry.Value {
 				entries.add(name, entry.Name)
 			}
@@ -100,8 +103,9 @@ func copiesStillEnabled(f *facts) []Finding {
 	for _, instance := range f.QueueInstances() {
 		disabled[instance.Name] = strings.Contains(instance.State, "d")
 	}
-	return aboutHosts(f.instancesWhere(func(i qstat.QueueInstance) bool {
+	copies := f.instancesWhere(func(i qstat.QueueInstance) bool {
 		return disabled[f.Site.Parents[i.Queue]+"@"+i.Host] && !disabled[i.Name]
-	}), noRemedy, "these copies take jobs although the queue that they are copies of is disabled there; "+
-		"qmod -d closes them too: %s")
+	})
+	return aboutHosts(copies, noRemedy, "the copies %s take jobs although the queue that they are copies of "+
+		"is disabled there; to close them too: qmod -d %s", list(copies))
 }

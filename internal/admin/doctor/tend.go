@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"os"
 	"slices"
 	"time"
 
@@ -28,11 +27,10 @@ type Cluster struct {
 // ExamineCluster leaves this host's own cards and cgroups alone.
 func ExamineCluster(ctx context.Context, options Options) Cluster {
 	f := readShared(ctx, options)
-	f.here.name, _ = os.Hostname()
 	f.trusted = f.readTrustedFiles()
 	ofCluster := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f.ofThisHost })
 	return Cluster{
-		Findings: judgeBy(ofCluster, f).Findings, Config: f.config, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
+		Findings: judgeWithOtherHosts(ofCluster, f).Findings, Config: f.config, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
 		Err: cmp.Or(f.clusterError, f.configLoadError, f.SiteError, f.RecordError, f.IntentError, f.unknownGroup),
 	}
 }
@@ -40,7 +38,7 @@ func ExamineCluster(ctx context.Context, options Options) Cluster {
 var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f.hasCluster() && !f.SetUpAt.IsZero() }, checks: []check{
 	{"tend-stopped", Problem, func(f *facts) []Finding {
 		return when(!f.TendedAt.IsZero() && !f.IsTended,
-			"run gpusensor tend on the head node, and see why its timer or cron does not; to do without it: rm "+text.Quote(plan.TendPath(f.CommonDir)),
+			"see why its timer or cron does not run it on the head node; to do without it, remove "+plan.TendPath(f.CommonDir),
 			"it has not run since %s, so new hosts stay unused and nobody is told of faults", f.TendedAt.Format("2006-01-02 15:04"))
 	}},
 	{"tend-never-ran", Note, func(f *facts) []Finding {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"gpusensor/gpu"
+	"gpusensor/internal/admin/events"
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
@@ -127,6 +128,7 @@ func (w *world) editSite(edit func(*site.Site)) {
 // refresh does what read does, without Grid Engine.
 func (w *world) refresh() {
 	w.readConfiguration(w.path("config.yaml"), w.CommonDir)
+	w.journal, w.journalError = events.Load(w.CommonDir)
 	w.JoinInstances()
 	w.Site = w.Stored.WithComplexes(w.Complexes)
 	w.recallIntent(program)

@@ -15,7 +15,7 @@ import (
 const (
 	// lifetime is the age at which a reading is replaced, while jobs go on with it.
 	lifetime = 30 * time.Second
-	// recent is the age up to which a reading is not checked before a refusal.
+	// recent is the age up to which a reading, or its failure, holds for a job that is like an earlier one.
 	recent = time.Second
 	// patience bounds a job's wait, of the 10 s that qmaster gives a JSV.
 	patience = 3 * time.Second
@@ -56,6 +56,8 @@ type reading struct {
 	cluster       *model.Cluster
 	err           error
 	ended         time.Time
+	// awaitedOutOfTurn belongs to the Cache.
+	awaitedOutOfTurn bool
 }
 
 // Reset says that setup may have changed the cluster. The site is nil where there is none.
@@ -84,10 +86,15 @@ func (c *Cache) Cluster() *model.Cluster {
 	return c.cluster
 }
 
-// Recent is Cluster for a job that would be refused: a host may just have been added. Where the job
+// Fresh is Cluster for a job that would be refused: a host may just have been added. Where the job
 // cannot wait, it gets the last reading, and the next jobs get the new one.
-func (c *Cache) Recent() *model.Cluster {
-	if c.renewAfter(recent); c.underWay != nil {
+func (c *Cache) Fresh() *model.Cluster { return c.noOlderThan(0) }
+
+// Recent is Fresh for a job that repeats a mistake, as one of a loop does.
+func (c *Cache) Recent() *model.Cluster { return c.noOlderThan(recent) }
+
+func (c *Cache) noOlderThan(age time.Duration) *model.Cluster {
+	if c.renewAfter(age); c.underWay != nil {
 		c.await(c.underWay.done, c.cluster != nil)
 	}
 	return c.cluster
@@ -137,19 +144,30 @@ func (c *Cache) await(part <-chan struct{}, canDoWithout bool) {
 	if isClosed(part) || c.arrived.Before(c.noWaitBefore) {
 		return
 	}
-	limit := patience
 	if !c.atClient { // which holds up none of qmaster's threads
-		if release, taken := c.TakeTurn(); taken {
-			defer release()
-		} else if limit = patienceOutOfTurn; canDoWithout {
+		release, taken := c.TakeTurn()
+		if !taken {
+			if r := c.underWay; !canDoWithout && !r.awaitedOutOfTurn {
+				r.awaitedOutOfTurn = true
+				c.closesWithin(part, patienceOutOfTurn)
+			}
 			return
 		}
+		defer release()
 	}
+	if !c.closesWithin(part, patience) {
+		c.noWaitBefore = time.Now().Add(lifetime)
+	}
+}
+
+// closesWithin counts from the job's arrival.
+func (c *Cache) closesWithin(part <-chan struct{}, limit time.Duration) bool {
 	select {
 	case <-part:
+		return true
 	case <-time.After(time.Until(c.arrived.Add(limit))):
-		c.noWaitBefore = time.Now().Add(lifetime)
 		c.Log("qconf is slow or qmaster busy, so jobs do not wait for the cluster to be read")
+		return false
 	}
 }
 

@@ -42,7 +42,7 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 	wantEqual(t, runJob(alice, "-q later.q -l gpu=1 probe"), one)
 	wantEqual(t, runJob(alice, "-q later.q probe"), noGPUs)
 	wantEqual(t, runJob(alice, "-q own.q -l gpu=1 probe"), "prolog as alice\n"+one+"\nepilog as sgeadmin")
-	wantText(t, c.Master.Run("gpusensor doctor >found; gpusensor setup"), "Nothing to change", nothingOpen)
+	wantText(t, c.Nodes[0].Run("gpusensor doctor >found; gpusensor setup"), "Nothing to change", nothingOpen)
 
 	// A job's own text is written to the same file as its prolog.
 	forger := submit(alice, `probe $'x\nprolog=none'`)
