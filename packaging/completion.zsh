@@ -17,9 +17,11 @@ _gpusensor_words() {
     status) echo --cluster --cards --idle --json --watch --interval --timeout --config --replay ;;
     drain) echo --reason --release --wait --timeout --config --replay ;;
     resume) echo --timeout --config --replay ;;
+    tend) echo --dry-run --timeout --config --replay ;;
+    events) echo --host --card --since --until --json --config --replay ;;
     usage) echo --cluster --by --since --until --month --user --project --job --json --csv --timeout --config --replay ;;
     job) echo --all --json --timeout --config --replay ;;
-    metrics) echo --output --config --replay ;;
+    metrics) echo --output --cluster --timeout --config --replay ;;
     uninstall) echo --dry-run --timeout --yes --json --all --force --config --replay ;;
     complexes) echo --devices --config --replay ;;
     install-complexes) echo --dry-run --timeout --devices --force --config --replay ;;
@@ -34,7 +36,7 @@ _gpusensor_words() {
     epilog) echo --observe --with --with-global --config --replay ;;
     jsv) echo --policy --with --config --replay ;;
     login) echo --exempt --config --replay ;;
-    '') echo setup doctor status drain resume usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv login --config --replay --help --version ;;
+    '') echo setup doctor status drain resume tend events usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv login --config --replay --help --version ;;
     esac
 }
 _gpusensor_complete
