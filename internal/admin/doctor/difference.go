@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -46,7 +47,10 @@ func (f *facts) askSetup() (p setupPlan) {
 	}
 	for _, goal := range f.goals {
 		goal.Force = true
-		differences, _ := f.differences(goal)
+		differences, err := f.differences(goal)
+		if err != nil && p.failure == nil {
+			p.failure = fmt.Errorf("with --force, %w", err)
+		}
 		for _, d := range differences {
 			isAboutCards := d.check == "capacity-wrong" || d.check == "mig-changed"
 			// Cards that a layout has lost may come back, and so have a check of their own.

@@ -52,7 +52,11 @@ func setupBlocked(f *facts) []Finding {
 	if unclear, is := errors.AsType[*survey.UnclearError](err); is {
 		remedy = "choose one:"
 		for _, choice := range unclear.Choices {
-			remedy += " • " + f.setupWith(choice.Flags) + " (" + choice.Meaning + ")"
+			command := f.setupWith(choice.Flags)
+			if flags, queues, has := strings.Cut(choice.Flags, " --queue "); has { // the cover's would add to these
+				command = f.setupOfQueue(queues, flags)
+			}
+			remedy += " • " + command + " (" + choice.Meaning + ")"
 		}
 	}
 	return when(err != nil && told == nil, cmp.Or(remedy, "do as this says: "+f.setupWith("--dry-run")),

@@ -8,14 +8,14 @@ import (
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/text"
 )
 
 // Cluster is what tend goes by: the findings that do not depend on where they are looked for, and what they were made from.
 type Cluster struct {
 	Findings []Finding
-	Config   config.Config
+	// Events is nil if that section of the configuration cannot be read.
+	Events *config.Events
 	// IsRead says that State has the cluster.
 	IsRead bool
 	State  plan.State
@@ -29,8 +29,12 @@ func ExamineCluster(ctx context.Context, options Options) Cluster {
 	f := readShared(ctx, options)
 	f.trusted = f.readTrustedFiles()
 	ofCluster := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f.ofThisHost })
+	var settings *config.Events
+	if section, err := f.config.Events(); err == nil && f.configLoadError == nil {
+		settings = &section
+	}
 	return Cluster{
-		Findings: judgeWithOtherHosts(ofCluster, f).Findings, Config: f.config, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
+		Findings: judgeWithOtherHosts(ofCluster, f).Findings, Events: settings, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
 		Err: cmp.Or(f.clusterError, f.configLoadError, f.SiteError, f.RecordError, f.IntentError, f.unknownGroup),
 	}
 }
@@ -43,7 +47,7 @@ var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f
 	}},
 	{"tend-never-ran", Note, func(f *facts) []Finding {
 		return when(f.TendedAt.IsZero() && time.Since(f.SetUpAt) > plan.TendSilence, noRemedy,
-			"it has never run, so new hosts stay unused and nobody is told of faults; gpusensor setup has its timer or its line for cron")
+			"it has never run, so new hosts stay unused and nobody is told of faults; setup installs its timer, or prints its line for cron")
 	}},
 	{"events-damaged", Problem, func(f *facts) []Finding { return failures("", f.journalError) }},
 	{"tend-cannot-tell", Problem, func(f *facts) []Finding {
@@ -52,7 +56,7 @@ var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f
 	}},
 	{"nobody-is-told", Note, func(f *facts) []Finding {
 		settings, _ := f.config.Events()
-		return when(f.IsTended && settings.Command == "" && cluster.SplitList(f.Global.Get("administrator_mail")) == nil, noRemedy,
+		return when(f.IsTended && settings.Command == "" && f.Global.Get("administrator_mail") == "", noRemedy,
 			"faults go only to syslog and gpusensor events; set administrator_mail with qconf -mconf, or events.command")
 	}},
 }}

@@ -32,6 +32,10 @@ type Host struct {
 // tellsOfCards is false where what the host leaves out may still be there.
 func (h Host) tellsOfCards() bool { return h.Reporting && (h.Cards > 0 || h.Trusted()) }
 
+func (h Host) lists(uuid string) bool {
+	return slices.ContainsFunc(h.Reports, func(report site.CardReport) bool { return report.UUID == uuid })
+}
+
 // recently is how far back a card's XIDs are counted.
 const recently = 30 * 24 * time.Hour
 

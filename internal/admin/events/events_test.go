@@ -157,8 +157,13 @@ func TestWhatCannotBeSeenIsNeitherMendedNorGone(t *testing.T) {
 	if told := n.wantTold("a: GPU 1 is out of service: lost"); told[0].Events[0].Card.UUID != "GPU-2" {
 		t.Errorf("a card that no longer answers is %v", told[0].Events[0].Card)
 	}
-	n.sight.Hosts, n.sight.Problems = nil, nil
-	n.wantTold("2 events (removed) on a")
+	n.sight.Hosts[0].Reports = []site.CardReport{{Live: true, Healthy: true, UUID: "GPU-9"}}
+	n.sight.Problems = []Event{{Name: "edit-kept", Message: "edited"}}
+	n.wantTold("2 events (added, broken) on a")
+	n.sight.Problems, n.sight.Unjudged = nil, []string{"edit-kept"}
+	n.wantTold()
+	n.sight.Hosts = nil
+	n.wantTold("3 events (removed) on a")
 }
 
 func TestChangesAreToldOnceTendHasMadeThem(t *testing.T) {

@@ -27,6 +27,8 @@ type Journal struct {
 	SendError string  `json:"send_error,omitempty"`
 	// Cell is kept to tell that qmaster does not answer.
 	Cell Cell `json:"cell"`
+	// Command is the last events.command that could be read, to tell that the configuration is broken.
+	Command string `json:"command,omitempty"`
 	// Fresh are the events that have been added since it was loaded.
 	Fresh []Event `json:"-"`
 }

@@ -77,7 +77,7 @@ func (m Message) Send(ctx context.Context, command string, cell Cell) error {
 		content, _ := json.Marshal(m)
 		program = exec.CommandContext(ctx, command)
 		program.Stdin = bytes.NewReader(append(content, '\n'))
-	case cell.Administrators != nil:
+	case len(cell.Administrators) > 0:
 		program = exec.CommandContext(ctx, cell.Mailer, append([]string{"-s", m.Subject}, cell.Administrators...)...)
 		program.Stdin = strings.NewReader(m.Text)
 	default:

@@ -20,6 +20,8 @@ type Sight struct {
 	Hosts  []Host
 	// Problems are of the kind Broken, and about no card.
 	Problems []Event
+	// Unjudged are the names of the problems that could not be looked for.
+	Unjudged []string
 	// Busy are the hosts on which tend has changes to make.
 	Busy []string
 }
@@ -70,10 +72,12 @@ func (j *Journal) Observe(s Sight) {
 		case isSeen:
 		case !t.IsTold:
 			delete(j.Troubles, key)
-		case !s.IsRead, exists && !h.tellsOfCards() && isTroubled[h.Host]: // what cannot be seen is not mended
+		case !s.IsRead, slices.Contains(s.Unjudged, t.Name), exists && !h.tellsOfCards() && isTroubled[h.Host]: // what cannot be seen is not mended
 			seen[key] = t.Event
 		case t.Hosts != nil && !exists, t.Card != nil && t.Card.UUID != "" && indexOf(j.Cards[h.Host], t.Card.UUID) < 0:
 			delete(j.Troubles, key) // its going has been told
+		case t.Card != nil && t.Card.UUID != "" && !h.lists(t.Card.UUID):
+			seen[key] = t.Event
 		case t.GoneAt.IsZero():
 			t.GoneAt = s.Now
 			j.Troubles[key] = t
@@ -135,7 +139,7 @@ func (j *Journal) troublesIn(s Sight) map[string]Event {
 		}
 		for _, host := range problem.Hosts {
 			e := problem
-			if e.Hosts = []string{host}; !hasBadCard[host] || !slices.Contains(aboutCards, e.Name) {
+			if e.Hosts = []string{host}; !hasBadCard[host] || !slices.Contains(aboutCards, e.Name) || j.Troubles[e.key()].IsTold {
 				seen[e.key()] = e
 			}
 		}

@@ -197,16 +197,16 @@ func (s *State) removalOfCopies(needs site.Site) (settings Settings, err error) 
 func (s *State) checkNotInUse(queue string, staying []string) error {
 	for _, job := range s.Jobs {
 		if job.Queue == queue && !slices.Contains(staying, job.Host) {
-			return hint.Errorf("close it with qmod -d "+queue+"@"+job.Host+", and run this again when its jobs have ended",
-				"the queue %s cannot be removed from %s while job %d runs in it", queue, job.Host, job.Number)
+			return hostsError{hint.Errorf("close it with qmod -d "+queue+"@"+job.Host+", and run this again when its jobs have ended",
+				"the queue %s cannot be removed from %s while job %d runs in it", queue, job.Host, job.Number), []string{job.Host}}
 		}
 	}
 	for _, r := range s.Reservations {
 		for i, host := range r.Hosts {
 			if r.Queues[i] == queue && !slices.Contains(staying, host) {
-				return hint.Errorf(fmt.Sprintf("run this again when it has ended, or after qrdel %d", r.ID),
+				return hostsError{hint.Errorf(fmt.Sprintf("run this again when it has ended, or after qrdel %d", r.ID),
 					"the queue %s cannot be removed from %s while advance reservation %d holds slots in it",
-					queue, host, r.ID)
+					queue, host, r.ID), []string{host}}
 			}
 		}
 	}

@@ -97,6 +97,8 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
 		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},
 		{AfterSiteFile, of(TimerKind), timerSteps},
+		// Without it, tend does not put back what an interrupted removal has taken out.
+		{AtOnce, func(c Change) bool { return c.Kind == IntentKind && d.removes }, pathSteps},
 	}
 	if d.removes {
 		slices.Reverse(phases)

@@ -44,7 +44,7 @@ func (v *view) withLayouts() (s site.Site, err error) {
 	for i, o := range v.offers {
 		layout, err := v.layoutOf(o, v.Hosts[i], parents)
 		if err != nil {
-			return s, err
+			return s, hostsError{err, []string{o.Host}}
 		}
 		for _, queue := range layout.Queues() {
 			if parent := s.Parents[queue]; parent != "" && parents[queue] == "" {
@@ -185,7 +185,7 @@ func (v *view) withCountsOfParts(s site.Site) (_ site.Site, err error) {
 		}
 		for _, count := range counts {
 			if s, err = v.withCountOfParts(s, count, host); err != nil {
-				return s, err
+				return s, hostsError{err, []string{host}}
 			}
 		}
 	}

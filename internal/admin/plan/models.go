@@ -41,10 +41,10 @@ func (v *view) modelsOf(o site.Offer, host cluster.Host, earlier []site.ModelQue
 
 // MixedHosts says what cannot be asked of hosts with several models, and takes their names.
 func MixedHosts(s site.Site, cover Cover) string {
-	if len(cover) != 1 || !cover.Enforces() { // with the flags of which --by-model would be refused
-		cover = nil
-	}
 	remedy := cover.Command("--by-model") + " changes that"
+	if len(cover) > 1 || len(cover) == 1 && !cover.Enforces() { // with the flags of which --by-model would be refused
+		remedy = Cover(nil).Command("--by-model") + " changes that, and covers all hosts and queues"
+	}
 	if checkCountSuitsModels(s) != nil {
 		remedy = "a count for each model changes that, as in gpusensor setup --count h100,t4"
 	}

@@ -23,6 +23,8 @@ type Record struct {
 
 	// Wrapped has when each host got the task wrapper. A job that began before is not confined.
 	Wrapped map[string]time.Time `json:"wrapped,omitempty"`
+	// Noticed is when execd was last made to notice the hosts' own configurations.
+	Noticed time.Time `json:"noticed,omitzero"`
 	// Found is false where there is no record yet.
 	Found bool `json:"-"`
 	index map[Address]int
@@ -105,7 +107,9 @@ func (r *Record) ForgetUndone(step Step) (hasAny bool) {
 	for _, c := range step.Recorded {
 		if r.undoes(c) {
 			r.forget(c.Address)
-			hasAny = true
+			if hasAny = true; c.Address == notice {
+				r.Noticed = time.Now()
+			}
 		}
 	}
 	return hasAny

@@ -51,14 +51,18 @@ func (s *State) programPath() string {
 	if s.asked != nil && s.asked.Path != "" {
 		return s.asked.Path
 	}
+	var working []string
 	for _, host := range s.Hosts {
 		if path := sensorIn(s.Setting(host.Name, loadSensor)); path != "" {
 			if o := s.Stored.Offer(host); o.Reporting || !o.Up && o.HasGPUs() {
-				return path
+				if path == sensorIn(s.Global.Get(loadSensor)) { // a host's own may be on trial
+					return path
+				}
+				working = append(working, path)
 			}
 		}
 	}
-	return ""
+	return cmp.Or(working...)
 }
 
 // Remember returns the change that adds the intent of a run which has taken its steps to the stored

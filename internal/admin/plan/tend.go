@@ -88,7 +88,8 @@ func (s *State) awaitingWrapper(goals []Goal) []string {
 			isInQueues := goal.Queues == nil || len(without(goal.Queues, o.Queues)) < len(goal.Queues)
 			return goal.enforces() && hasAll(goal.Hosts, []string{o.Host}) && isInQueues
 		}
-		isInForce := s.HasWrapper(o.Host) && s.Now.Sub(s.Record.Wrapped[o.Host]) > TimeToConfigure(s.Global)
+		since := min(s.Now.Sub(s.Record.Wrapped[o.Host]), s.Now.Sub(s.Record.Noticed))
+		isInForce := s.HasWrapper(o.Host) && !s.Record.added(notice) && since > TimeToConfigure(s.Global)
 		return o.Capacities == nil && o.Cards > 0 && !isInForce && slices.ContainsFunc(goals, wraps)
 	}).Hosts()
 }

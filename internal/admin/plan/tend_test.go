@@ -95,6 +95,20 @@ func TestNewHostGetsItsCapacityOnlyAfterItsWrapper(t *testing.T) {
 	}
 }
 
+func TestNewHostGetsNoCapacityWithALateNotice(t *testing.T) {
+	c := newTended(t, fourH100)
+	c.addHost("b", fourH100)
+	for c.valueOf("configuration/b/shepherd_cmd") == "" {
+		c.tend(1)
+	}
+	record := c.read().Record
+	record.Wrapped["b"], record.Noticed = time.Now().Add(-time.Hour), time.Time{}
+	c.must(record.Save(c.dir))
+	c.want("host/b/gpu=")
+	c.later = time.Minute
+	c.want("host/b/gpu=4")
+}
+
 func TestTendThatIsKilledIsCompletedByTheNext(t *testing.T) {
 	run := func(most int) (lines []string, taken int) {
 		c := newTended(t, fourH100, fourH100, fourH100)
@@ -135,7 +149,7 @@ func TestTendFollowsCardsButNotFailures(t *testing.T) {
 func TestTendUndoesNoEdit(t *testing.T) {
 	for _, edit := range []string{
 		"host/a/gpu=", "host/a/gpu=3", "host/a/cuda.model=mine", "configuration/a/shepherd_cmd=/own",
-		"configuration/global/jsv_url=none", "scheduler/global/max_reservation=0", "host/global/cuda.urgency=",
+		"configuration/a/load_sensor=/own", "configuration/global/jsv_url=none", "scheduler/global/max_reservation=0", "host/global/cuda.urgency=",
 	} {
 		c := newTended(t, reportOf(4, "80G"), reportOf(4, "80G"))
 		c.set(edit)

@@ -53,7 +53,8 @@ func (t Timer) isForThisCell() bool {
 func (t Timer) service(program string) string {
 	return "[Unit]\nDescription=Look after the GPUs of a Grid Engine cell\n\n[Service]\nType=oneshot\n" +
 		"Environment=" + strings.Join(list.Map(t.Env, unitWord), " ") + "\n" +
-		"ExecStart=" + program + " tend\nTimeoutStartSec=5min\nLogLevelMax=notice\n"
+		"ExecStart=" + program + " tend\nTimeoutStartSec=5min\nLogLevelMax=notice\n" +
+		"KillMode=process\n" // a mailer delivers after it has returned
 }
 
 // CronLine returns the line of a file in /etc/cron.d that does the timer's work.

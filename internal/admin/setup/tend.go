@@ -9,12 +9,15 @@ import (
 )
 
 // Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
-// the plan for that state, also with an error. A dry run needs no turn.
+// the plan for that state, also with an error.
 func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, turn Turn) (first plan.Tended, err error) {
 	if !state.SharesWithQmaster {
 		return first, hint.Errorf("run it on qmaster's host", "%s is on a disk of this host's own", r.commonDir())
 	}
-	memory := turn.Memory()
+	if _, isSetUp := state.Intent(); !isSetUp || state.SetUpAt.IsZero() {
+		return first, hint.Errorf("run gpusensor setup", "none of the hosts that setup was asked for is left")
+	}
+	memory, began := turn.Memory(), state.Now
 	if state.ForgetRemovedHosts() && !r.DryRun {
 		if err := state.Record.Save(r.commonDir()); err != nil {
 			return first, err
@@ -36,6 +39,7 @@ func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, t
 		if err != nil {
 			return first, err
 		}
+		state.Now = began // the time that these steps take is none that execd has had
 		t, err := plan.Tend(goals, state, memory)
 		if err != nil {
 			return first, err

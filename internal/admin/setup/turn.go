@@ -32,6 +32,12 @@ func TakeTurn(commonDir string) (Turn, error) {
 	return turn, err
 }
 
+// LookAtTurn is for a dry run, which needs only the Memory.
+func LookAtTurn(commonDir string) (turn Turn) {
+	turn.file, _ = os.Open(plan.TendPath(commonDir))
+	return turn
+}
+
 func takeTurn(commonDir string, create int, patience time.Duration) (turn Turn, err error) {
 	err = file.AsOwnerOf(commonDir, func() (err error) { // whoever could open it could stop tend
 		turn.file, err = os.OpenFile(plan.TendPath(commonDir), os.O_RDWR|unix.O_NOFOLLOW|create, 0o600)
@@ -79,14 +85,15 @@ func (r Runner) inTurn(command func() error) error {
 		return command()
 	}
 	defer turn.End()
-	info, err := turn.file.Stat()
-	if err != nil {
-		return err
+	if err = command(); err == nil || r.Outcome.Changed {
+		turn.forget(r.commonDir())
 	}
-	// tend is not to take this run's changes for edits, nor this for a run of its own.
-	if err := turn.file.Truncate(0); err != nil {
-		return err
+	return err
+}
+
+// forget keeps tend from taking a command's changes for edits, and leaves the time of its last run as it is.
+func (t Turn) forget(commonDir string) {
+	if info, err := t.file.Stat(); err == nil && t.file.Truncate(0) == nil {
+		_ = file.AsOwnerOf(commonDir, func() error { return os.Chtimes(t.file.Name(), time.Time{}, info.ModTime()) })
 	}
-	_ = file.AsOwnerOf(r.commonDir(), func() error { return os.Chtimes(turn.file.Name(), time.Time{}, info.ModTime()) })
-	return command()
 }

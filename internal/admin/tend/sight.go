@@ -46,7 +46,10 @@ func sightOf(found doctor.Cluster, tended plan.Tended, failure error) events.Sig
 			"if their cards are as they should be: gpusensor setup")
 	}
 	for host, err := range tended.Refused {
-		add("host-not-covered", []string{host}, "it gets no GPU jobs: "+err.Error(), hint.Of(err))
+		add("host-not-covered", []string{host}, "tend leaves it alone: "+err.Error(), hint.Of(err))
+	}
+	if failure != nil {
+		s.Unjudged = []string{"edit-kept", "many-hosts-shrink", "host-not-covered"}
 	}
 	if failure != nil && found.Err == nil { // doctor has a finding for that
 		add("tend-failed", nil, "tend has failed: "+failure.Error(), hint.Of(failure))

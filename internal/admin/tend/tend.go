@@ -35,7 +35,10 @@ func Run(ctx context.Context, options Options) error {
 		return hint.Errorf("run gpusensor setup first", "there is nothing to tend: %s has no record of a setup", commonDir)
 	}
 	var turn setup.Turn
-	if !options.DryRun {
+	if options.DryRun {
+		turn = setup.LookAtTurn(commonDir)
+		defer turn.End()
+	} else {
 		var err error
 		if turn, err = setup.TakeTurn(commonDir); errors.Is(err, setup.ErrTaken) {
 			_, _ = fmt.Fprintf(options.Out, "Nothing was done: %v.\n", err)
@@ -62,7 +65,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	options.show(journal.Fresh)
 	if err == nil && !options.DryRun {
-		err = tell(ctx, &journal, found.Config, commonDir)
+		err = tell(ctx, &journal, found.Events, commonDir)
 	}
 	return errors.Join(failure, err)
 }
@@ -84,12 +87,14 @@ func (o Options) show(fresh []events.Event) {
 }
 
 // tell saves the journal first, so that a run that is killed tells something twice rather than not at all.
-func tell(ctx context.Context, journal *events.Journal, loaded config.Config, commonDir string) error {
+func tell(ctx context.Context, journal *events.Journal, settings *config.Events, commonDir string) error {
+	if settings != nil {
+		journal.Command = settings.Command
+	}
 	if err := journal.Save(commonDir); err != nil || !journal.IsDue(time.Now()) {
 		return err
 	}
-	settings, _ := loaded.Events() // without which the message, and with it that error, goes by mail
-	err := events.NewMessage(journal.Unsent).Send(ctx, settings.Command, journal.Cell)
+	err := events.NewMessage(journal.Unsent).Send(ctx, journal.Command, journal.Cell)
 	if err == nil {
 		journal.Unsent, journal.SendError = nil, ""
 	} else {

@@ -57,11 +57,10 @@ func (k *keeper) askCapacities(s site.Site) capacities {
 // ruleNamesHost is false unless the quota is known to limit this host. qquota tells that only while jobs
 // run here; without any, a load value is exact and does no harm beside the quota.
 func (k *keeper) ruleNamesHost(s site.Site, hasJobs bool) bool {
-	if !k.inQuota.last(false) {
-		k.inQuota.forget()
-	}
 	if !hasJobs {
-		return k.inQuota.last(false)
+		return false
+	} else if !k.inQuota.last(false) {
+		k.inQuota.forget()
 	}
 	return k.inQuota.get(false, func() (bool, error) {
 		client := qstat.Client{Env: k.host.Env, Timeout: 30 * time.Second}

@@ -15,8 +15,8 @@ import (
 	"gpusensor/internal/testing/testdriver"
 )
 
-// dayHour is how long an hour of the replayed day takes.
-const dayHour = 15 * time.Second
+// compressed is how long an hour of the replayed day takes.
+const compressed = 15 * time.Second
 
 // dayJob is one submission. Its times are in hours.
 type dayJob struct {
@@ -43,7 +43,7 @@ func seededDay(seed uint64) (jobs []dayJob) {
 			job := group.job
 			job.at, job.length = 20*random.Float64(), group.shortest+(group.longest-group.shortest)*random.Float64()
 			if random.IntN(2) == 0 {
-				job.request += fmt.Sprintf(",h_rt=%.0f", 1.3*job.length*dayHour.Seconds()+10)
+				job.request += fmt.Sprintf(",h_rt=%.0f", 1.3*job.length*compressed.Seconds()+10)
 			}
 			jobs = append(jobs, job)
 		}
@@ -66,7 +66,7 @@ func BenchmarkBusyDay(b *testing.B) {
 		var script strings.Builder
 		for _, job := range seededDay(uint64(day + 1)) {
 			fmt.Fprintf(&script, "(sleep %.1f; qsub -cwd -j y -o /dev/null -t 1-%d -l %s timed %s %d $(date +%%s.%%N) %.1f) &\n",
-				job.at*dayHour.Seconds(), job.tasks, job.request, job.kind, job.cards, job.length*dayHour.Seconds())
+				job.at*compressed.Seconds(), job.tasks, job.request, job.kind, job.cards, job.length*compressed.Seconds())
 		}
 		for _, c := range []*testcell.Cell{placed[day], unplaced[day]} {
 			c.Master.Run(c.Write("day", "#!/bin/bash\n"+script.String()+"wait; touch submitted\n") + " >day.log 2>&1 &")
@@ -96,7 +96,7 @@ func dayCell(b *testing.B) *testcell.Cell {
 	c.Nodes[1].GPUs.Fill(2, testdriver.T4)
 	c.Master.Run(fmt.Sprintf(`gpusensor setup
 		qconf -ssconf | awk '$1 == "weight_waiting_time" { $2 *= %d } $1 == "params" { $2 = "DURATION_OFFSET=1" } 1' >s
-		qconf -Msconf s`, time.Hour/dayHour) + "\n" + editGlobal("load_report_time", "00:00:10"))
+		qconf -Msconf s`, time.Hour/compressed) + "\n" + editGlobal("load_report_time", "00:00:10"))
 	c.Write("timed", `start=$(date +%s.%N); sleep $4; echo $1 $2 $3 $start $(date +%s.%N) >>runs`+"\n")
 	return c
 }
@@ -114,7 +114,7 @@ func figuresOfDay(b *testing.B, c *testcell.Cell) map[string]float64 {
 		var cards, submitted, start, end float64
 		_, err := fmt.Sscan(line, &kind, &cards, &submitted, &start, &end)
 		must(b, err)
-		waits[kind] = append(waits[kind], (start-submitted)/dayHour.Seconds())
+		waits[kind] = append(waits[kind], (start-submitted)/compressed.Seconds())
 		first, last, held = min(first, submitted), max(last, end), held+cards*(end-start)
 	}
 	mean := func(values []float64) (mean float64) {
