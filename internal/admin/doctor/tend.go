@@ -57,6 +57,6 @@ var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f
 	{"nobody-is-told", Note, func(f *facts) []Finding {
 		settings, _ := f.config.Events()
 		return when(f.IsTended && settings.Command == "" && f.Global.Get("administrator_mail") == "", noRemedy,
-			"faults go only to syslog and gpusensor events; set administrator_mail with qconf -mconf, or events.command")
+			"faults go only to syslog and gpusensor events; administrator_mail and events.command are both unset")
 	}},
 }}

@@ -117,9 +117,10 @@ func BenchmarkJSVInACell(b *testing.B) {
 			var start time.Time
 			withoutSyslog := "exec unshare --mount sh -c 'mount --bind /dev/null /dev/log; exec " + script + "'"
 			verify(b, c.Master.Command(b.Context(), withoutSyslog), warmUp+jobs, func(results int) {
-				if results == warmUp {
+				switch results {
+				case warmUp:
 					start = time.Now()
-				} else if results == warmUp+jobs {
+				case warmUp + jobs:
 					rates[name] = append(rates[name], jobs/time.Since(start).Seconds())
 				}
 			})
