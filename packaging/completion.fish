@@ -164,6 +164,6 @@ complete -c gpusensor -n '__fish_seen_subcommand_from jsv' -l with -d 'show each
 complete -c gpusensor -n '__fish_seen_subcommand_from jsv' -l config -d 'read the configuration from FILE'
 complete -c gpusensor -n '__fish_seen_subcommand_from jsv' -l replay -d 'use the recorded host in FILE instead of the driver'
 complete -c gpusensor -f -n __fish_use_subcommand -a login -d 'keep a login to the GPUs of its user\'s jobs'
-complete -c gpusensor -n '__fish_seen_subcommand_from login' -l exempt -d 'leave the members of GROUP alone, as root is; may be repeated'
+complete -c gpusensor -n '__fish_seen_subcommand_from login' -l exempt -d 'leave the members of GROUP alone, in place of wheel and sudo; may be repeated'
 complete -c gpusensor -n '__fish_seen_subcommand_from login' -l config -d 'read the configuration from FILE'
 complete -c gpusensor -n '__fish_seen_subcommand_from login' -l replay -d 'use the recorded host in FILE instead of the driver'

@@ -107,6 +107,10 @@ func sendOrders(c *cli.Context, verb attribute.Verb, targets []orders.Target) er
 		switch {
 		case verb == attribute.ToResume:
 			fmt.Printf("%s: resumed %s, within the host's next two load reports.\n", told.Host, cards)
+			for _, index := range told.RemapFailed {
+				fmt.Printf("The row remapping of GPU %d has failed. If it stays out of service and that is mended, "+
+					"run: gpusensor resume %s:%[1]d\n", index, told.Host)
+			}
 		case told.Silent:
 			fmt.Printf("%s: drained %s, as the host has them when it reports its cards again.\n", told.Host, cards)
 		default:

@@ -14,7 +14,7 @@ func loginCommand() *cli.Command {
 		Name: "login", Category: "run by sshd", Usage: "keep a login to the GPUs of its user's jobs",
 		Description: "The last session line of " + login.ServiceFile + " runs it:\n" + login.Line,
 		Flags: []cli.Flag{
-			&cli.StringSliceFlag{Name: "exempt", Usage: "leave the members of `GROUP` alone, as root is; may be repeated"},
+			&cli.StringSliceFlag{Name: "exempt", Usage: "leave the members of `GROUP` alone, in place of wheel and sudo; may be repeated"},
 		},
 		Action: func(c *cli.Context) error {
 			return login.Confine(state.RunDir, os.Getenv("PAM_USER"), c.StringSlice("exempt"))

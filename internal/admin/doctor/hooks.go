@@ -75,7 +75,8 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 		"gpusensor status on those hosts names the jobs and the cause")},
 	{"logins-not-confined", Note, func(f *facts) []Finding {
 		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return o.OpenLogins }), noRemedy,
-			"a login by ssh can open every card on %s; gpusensor login --help has the line for "+login.ServiceFile)
+			"a login by ssh can open every card on %s; sshd needs UsePAM yes, and gpusensor login --help has the line for "+
+				login.ServiceFile)
 	}},
 	{"qstat-denied", Problem, qstatDenied},
 	{"keep-active", Problem, func(f *facts) []Finding {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
@@ -35,6 +36,8 @@ type ForHost struct {
 	Orders []attribute.Order
 	// Silent says that the host does not report its cards now.
 	Silent bool
+	// RemapFailed has those of the orders' cards that report a failed row remap.
+	RemapFailed []int
 	// values are the complex_values to set.
 	values cluster.Object
 }
@@ -93,7 +96,8 @@ func (b *batch) add(target Target, hosts []cluster.Host) error {
 	found := false
 	for _, host := range hosts {
 		offer := site.Site{}.Offer(host)
-		uuids := list.Map(offer.CardReports(host.Load, offer.Cards), func(c site.CardReport) string { return c.UUID })
+		cards := offer.CardReports(host.Load, offer.Cards)
+		uuids := list.Map(cards, func(c site.CardReport) string { return c.UUID })
 		if offer.Reporting && !offer.HasGPUs() || target.Place == "" && !slices.Contains(uuids, target.Cards[0]) {
 			continue
 		}
@@ -106,7 +110,7 @@ func (b *batch) add(target Target, hosts []cluster.Host) error {
 			return err
 		}
 		found = true
-		b.store(host, orders, uuids == nil)
+		b.store(host, orders, uuids == nil).noteFailedRemaps(cards)
 	}
 	switch {
 	case found:
@@ -162,7 +166,7 @@ func (b *batch) ordersFor(host site.Offer, uuids, cards []string) (orders []attr
 	return orders, nil
 }
 
-func (b *batch) store(host cluster.Host, orders []attribute.Order, silent bool) {
+func (b *batch) store(host cluster.Host, orders []attribute.Order, silent bool) *ForHost {
 	at := slices.IndexFunc(b.hosts, func(told ForHost) bool { return told.Host == host.Name })
 	if at < 0 {
 		at, b.hosts = len(b.hosts), append(b.hosts, ForHost{Host: host.Name, Silent: silent})
@@ -178,4 +182,15 @@ func (b *batch) store(host cluster.Host, orders []attribute.Order, silent bool) 
 		told.values = told.values.With(name, attribute.OrdersValue(append(others, order)...))
 	}
 	told.Orders = append(told.Orders, orders...)
+	return told
+}
+
+func (f *ForHost) noteFailedRemaps(cards []site.CardReport) {
+	f.RemapFailed = nil
+	for index, card := range cards {
+		covers := func(order attribute.Order) bool { return order.Covers(index, card.UUID) }
+		if card.Reason == (gpu.State{RemapFailed: true}).Unhealthy() && slices.ContainsFunc(f.Orders, covers) {
+			f.RemapFailed = append(f.RemapFailed, index)
+		}
+	}
 }

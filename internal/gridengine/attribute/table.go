@@ -125,7 +125,7 @@ var (
 		func(h *Host) value { return textValue(escape(h.Confinement)) }}
 	Launcher = Row[Host]{prefix + "hook", "INT", exactly, "1 if `gpusensor-hook` is installed beside the program",
 		func(h *Host) value { return boolean(h.Launcher) }}
-	Logins = Row[Host]{prefix + "logins", "INT", exactly, "1 if sshd has the PAM line that confines logins; absent without sshd or cards",
+	Logins = Row[Host]{prefix + "logins", "INT", exactly, "1 if sshd runs the PAM line that confines logins; absent without sshd or cards",
 		func(h *Host) value { return boolean(h.ConfinesLogins.Value).when(h.ConfinesLogins.Known) }}
 	SlowStart = Row[Host]{prefix + "slowStart", "DOUBLE", atMost, "Seconds that the driver took to start for the sensor; absent if under 2",
 		func(h *Host) value { return tenths(int(h.SlowStart.Milliseconds() / 100)).when(h.SlowStart > 0) }}

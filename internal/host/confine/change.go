@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -51,10 +52,11 @@ func (g Group) change(allowed []DeviceNode, host caps.Host, timeout time.Duratio
 }
 
 func (g Group) holdersOfDenied(r rules) (pids []int) {
+	own := mountsInMemory("self")
 	for _, inner := range g.tree() {
 		members, _ := os.ReadFile(inner.file("cgroup.procs"))
 		for member := range strings.FieldsSeq(string(members)) {
-			if pid, _ := strconv.Atoi(member); pid > 0 && slices.ContainsFunc(openNodes(pid), r.denies) {
+			if pid, _ := strconv.Atoi(member); pid > 0 && slices.ContainsFunc(openNodes(pid, own), r.denies) {
 				pids = append(pids, pid)
 			}
 		}
@@ -62,15 +64,42 @@ func (g Group) holdersOfDenied(r rules) (pids []int) {
 	return pids
 }
 
-// openNodes looks only at files in /dev, since any other may be on a file server that hangs.
-func openNodes(pid int) (nodes []DeviceNode) {
+// openNodes looks only at files in a dev directory that is kept in memory, since any other may be on a
+// file server that hangs. own are the mountsInMemory of this process.
+func openNodes(pid int, own map[string]bool) (nodes []DeviceNode) {
+	its := sync.OnceValue(func() map[string]bool { return mountsInMemory(strconv.Itoa(pid)) })
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, descriptor := range descriptors {
+		if path, _ := os.Readlink(descriptor); !strings.Contains(path, "/dev/") {
+			continue
+		}
+		details, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%s", pid, filepath.Base(descriptor)))
+		_, rest, _ := strings.Cut(string(details), "\nmnt_id:\t")
+		if mount, _, _ := strings.Cut(rest, "\n"); !own[mount] && !its()[mount] {
+			continue
+		}
 		var info unix.Stat_t
-		path, _ := os.Readlink(descriptor)
-		if strings.Contains(path, "/dev/") && unix.Stat(descriptor, &info) == nil && info.Mode&unix.S_IFMT == unix.S_IFCHR {
+		if unix.Stat(descriptor, &info) == nil && info.Mode&unix.S_IFMT == unix.S_IFCHR {
 			nodes = append(nodes, DeviceNode{int(unix.Major(info.Rdev)), int(unix.Minor(info.Rdev))})
 		}
 	}
 	return nodes
+}
+
+// mountsInMemory returns the ids of the tmpfs and devtmpfs mounts that a process sees.
+func mountsInMemory(process string) map[string]bool {
+	table, _ := os.ReadFile(filepath.Join("/proc", process, "mountinfo"))
+	return parseMountsInMemory(string(table))
+}
+
+func parseMountsInMemory(table string) map[string]bool {
+	ids := map[string]bool{}
+	for line := range strings.Lines(table) {
+		id, _, _ := strings.Cut(line, " ")
+		_, after, _ := strings.Cut(line, " - ")
+		if fsType, _, _ := strings.Cut(after, " "); fsType == "tmpfs" || fsType == "devtmpfs" {
+			ids[id] = true
+		}
+	}
+	return ids
 }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -86,11 +87,22 @@ func (g Group) UserManager() Group {
 		return ""
 	}
 	manager := slice.Child(fmt.Sprintf("user@%d.service", uid))
-	sessions, _ := os.ReadFile(fmt.Sprint("/run/systemd/users/", uid))
-	if !manager.Exists() || manager.IsV1() || strings.Contains(string(sessions), "\nSEATS=seat") {
+	if !manager.Exists() || manager.IsV1() || manager.HasDesktop() {
 		return ""
 	}
 	return manager
+}
+
+// HasDesktop reports whether g is the cgroup of the own systemd of a user who sits at the host.
+func (g Group) HasDesktop() bool { return g.hasDesktop("/run/systemd/users") }
+
+func (g Group) hasDesktop(usersDir string) bool {
+	var uid int
+	if _, err := fmt.Sscanf(filepath.Base(string(g)), "user@%d.service", &uid); err != nil {
+		return false
+	}
+	sessions, _ := os.ReadFile(filepath.Join(usersDir, strconv.Itoa(uid)))
+	return strings.Contains(string(sessions), "\nSEATS=seat")
 }
 
 // Scope is a systemd scope that a job is about to be moved to. The zero Scope is none.

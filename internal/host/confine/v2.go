@@ -28,6 +28,13 @@ func (g Group) restrictV2(r rules) error {
 
 // changeV2 attaches the new filter before it detaches the old ones, so nothing is ever open that neither allows.
 func (g Group) changeV2(r rules) error {
+	return g.replaceFilters(func(cgroup int) error { return g.attachFilter(cgroup, r) })
+}
+
+// Unrestrict takes our device rules off a cgroup of v2.
+func (g Group) Unrestrict() error { return g.replaceFilters(func(int) error { return nil }) }
+
+func (g Group) replaceFilters(attach func(cgroup int) error) error {
 	dir, err := os.Open(string(g))
 	if err != nil {
 		return err
@@ -38,7 +45,7 @@ func (g Group) changeV2(r rules) error {
 	if err != nil {
 		return fmt.Errorf("cannot list a cgroup's device filters: %w", err)
 	}
-	if err := g.attachFilter(cgroup, r); err != nil {
+	if err := attach(cgroup); err != nil {
 		return err
 	}
 	for _, attached := range old.Programs {

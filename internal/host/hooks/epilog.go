@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"strconv"
 	"time"
 
 	"gpusensor/gpu"
@@ -11,6 +13,7 @@ import (
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/relay"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/syslog"
 )
 
@@ -33,7 +36,9 @@ func Epilog(options Options, out, warnings io.Writer) (status int, err error) {
 
 func (h *hook) epilog(out, warnings io.Writer) (status int, err error) {
 	g, granted, _ := grant.Of(h.Spool, h.Job)
-	hadGPUs, failed := granted && len(g.Units) > 0, granted && h.FailedByItself()
+	hadGPUs := granted && len(g.Units) > 0
+	// A parallel job has no grant on a master host without GPUs.
+	failed := (granted || h.OtherHosts() != nil) && h.FailedByItself() && h.isFirstEpilog()
 	if hadGPUs {
 		h.noteLastXIDs()
 	}
@@ -77,6 +82,17 @@ func (h *hook) epilog(out, warnings io.Writer) (status int, err error) {
 	}
 	h.host.ForgetIncidents(h.Job) // a job may have two epilogs
 	return status, err
+}
+
+// isFirstEpilog is true once in each run of the job, which may have two epilogs, and with KEEP_ACTIVE
+// the directory of its last run.
+func (h *hook) isFirstEpilog() bool {
+	path, run := filepath.Join(h.Dir, "gpusensor.epilog"), strconv.Itoa(h.shepherd)
+	if noted, _, _ := file.ReadState[string](path); noted == run {
+		return false
+	}
+	_ = file.AsOwnerOf(h.Dir, func() error { return file.WriteState(path, run) }) // or a rerun counts twice
+	return true
 }
 
 // release kills the processes that the job left on its GPUs, and then ends its grant.

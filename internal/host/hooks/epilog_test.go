@@ -72,3 +72,18 @@ func TestEpilogTellsOfIncidentsOnOtherHosts(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestMasterHostWithoutAGrantJudgesAFaultElsewhereOnce(t *testing.T) {
+	host := newTestHost(t, noDriver)
+	job := host.submit(1)
+	host.write(filepath.Join(job.Dir, "pe_hostfile"), hostName+" 1\nother 1\n")
+	host.write(filepath.Join(job.Dir, "usage"), "exit_status=1\n")
+	host.write(filepath.Join(job.Dir, "trace"), "")
+	other := state.Host{Spool: spool.Dir(host.path("other")), Logger: host.Logger}
+	host.check(os.MkdirAll(other.Spool.JobDir(job.Job), 0o755))
+	other.SaveIncidents(job.Job, state.Incidents{Fault: true})
+	wantText(t, job.epilog(), "has failed after a fault of its GPU on other")
+	if again := job.epilog(); again != "" {
+		t.Errorf("a second epilog printed %q", again)
+	}
+}

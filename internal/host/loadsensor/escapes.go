@@ -95,7 +95,7 @@ func (k *keeper) endTrespassers(grants []grant.Grant, devices []gpu.Device, waiv
 		}
 		for index := range devices {
 			for _, pid := range beyondGrant(g, &devices[index]) {
-				if job, _ := jobOf(pid); job != g.JobID {
+				if origin, _ := jobOf(pid); origin.Job != g.JobID {
 					continue
 				}
 				sentence := fmt.Sprintf("process %d was ended, since it used GPU %d, which is not the job's; %s", pid, index, cause)

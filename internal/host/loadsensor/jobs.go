@@ -58,6 +58,7 @@ func (k *keeper) confinesLogins() gpu.Reading[bool] {
 	// The line may name a program on a file server that hangs.
 	k.jobs.readingSSHD.Start(50*time.Millisecond, func() {
 		sshd := login.ReadService(login.ServiceFile)
+		sshd.Confines = sshd.Confines && !login.SkipsPAM(login.ConfigFile)
 		k.jobs.sshd.Store(&sshd)
 	})
 	sshd := cmp.Or(k.jobs.sshd.Load(), &login.Service{})

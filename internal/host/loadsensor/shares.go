@@ -92,6 +92,9 @@ func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool)
 	}
 	if end {
 		k.endJob(held.Job, card)
+		for _, pid := range held.Logins {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
 	}
 }
 

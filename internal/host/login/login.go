@@ -23,6 +23,9 @@ import (
 // timeout leaves the time to log before the launcher gives up.
 const timeout = 4 * time.Second
 
+// usualAdministrators are the exempt groups if none are named.
+var usualAdministrators = []string{"wheel", "sudo"}
+
 // Confine confines the session that sshd is opening for the user, unless that is root or in an
 // exempt group. Its error is also logged, since nobody sees the output.
 func Confine(runDir, name string, exempt []string) error {
@@ -76,8 +79,12 @@ func returnToJob(host state.Host, sshd proc.Process) error {
 }
 
 func isExempt(account *user.User, groups []string) (bool, error) {
-	if account.Uid == "0" || groups == nil {
-		return account.Uid == "0", nil
+	if account.Uid == "0" {
+		return true, nil
+	}
+	areNamed := len(groups) > 0
+	if !areNamed {
+		groups = usualAdministrators
 	}
 	own, err := account.GroupIds()
 	if err != nil {
@@ -85,7 +92,7 @@ func isExempt(account *user.User, groups []string) (bool, error) {
 	}
 	return slices.ContainsFunc(groups, func(name string) bool {
 		group, err := user.LookupGroup(name)
-		if err != nil {
+		if err != nil && areNamed {
 			syslog.Printf("the exempt group %q is passed over: %v", name, err)
 		}
 		return err == nil && slices.Contains(own, group.Gid)

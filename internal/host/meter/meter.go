@@ -44,8 +44,9 @@ type Meter struct {
 
 // watch follows one job on one unit.
 type watch struct {
-	job  spool.JobID
-	unit grant.Unit
+	job   spool.JobID
+	owner string
+	unit  grant.Unit
 	// ended says that the job has given the unit back.
 	ended bool
 	// sampledAt is the time of the last sample, and workUntil how far the work has been read.
@@ -77,7 +78,7 @@ func (m *Meter) Follow(grants []grant.Grant, now time.Time) {
 			if slices.ContainsFunc(m.watches, func(w *watch) bool { return w.job == g.JobID && w.unit.ID == unit.ID }) {
 				continue
 			}
-			w := &watch{job: g.JobID, unit: unit, sampledAt: now, workUntil: now, quietSince: now, polled: true}
+			w := &watch{job: g.JobID, owner: g.Owner, unit: unit, sampledAt: now, workUntil: now, quietSince: now, polled: true}
 			if earlier := m.last.Of(g.JobID, unit.ID); earlier.Unit != "" && m.last.At.Before(now) {
 				w.sampledAt, w.workUntil, w.quietSince = m.last.At, m.last.At, earlier.QuietSince
 			}
@@ -128,7 +129,7 @@ func (w *watch) add(s driver.Sample, jobOf state.JobFinder, now time.Time) {
 	p := usage.Period{PeakBytes: s.UsedBytes, Slow: s.Slow}
 	mayRun := !s.Processes.Known || len(s.Processes.Value) > 0
 	if w.unit.Share {
-		mayRun, p.PeakBytes = jobOf.Share(w.job, s.Processes, s.ProcessBytes)
+		mayRun, p.PeakBytes = jobOf.Share(w.job, w.owner, s.Processes, s.ProcessBytes)
 		if !w.wasOver && p.PeakBytes.Value > w.unit.MemoryBytes {
 			w.wasOver, w.newlyOver = true, true
 		}

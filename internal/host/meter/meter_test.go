@@ -46,7 +46,9 @@ func newRun(unit grant.Unit, answer driver.Sample, percent func(time.Duration) g
 }
 
 // Process 1 is the job's, and process 2 another's.
-func jobOf(pid int) (spool.JobID, bool) { return spool.JobID{Number: 6 + pid, Task: 1}, pid <= 2 }
+func jobOf(pid int) (state.Origin, bool) {
+	return state.Origin{Job: spool.JobID{Number: 6 + pid, Task: 1}}, pid <= 2
+}
 
 func (r *run) sample(allWork bool) {
 	r.Sample(func(probes []driver.Probe) []driver.Sample {

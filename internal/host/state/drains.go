@@ -104,18 +104,22 @@ func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 // are those of all the host's GPUs. It reports whether there were any. A failed row remap is
 // forgotten only if nothing else was ended, so that a drain for a repartition does not end it.
 func (h Host) Resume(uuids []string, index int) (resumed bool, err error) {
-	ends := func(d Drain) bool { return d.isAt(uuids, index) }
 	err = h.Locked(LockTimeout, func() error {
-		endsManual := func(d Drain) bool { return ends(d) && !d.RemapFailed }
-		manual, manualError := h.editDrains(h.manualDrainsFile(), endsManual)
-		faults, faultsError := h.editDrains(h.path(xidsFile), ends)
-		if manual+faults == 0 && manualError == nil {
-			manual, manualError = h.editDrains(h.manualDrainsFile(), ends)
-		}
-		resumed = manual+faults > 0
-		return errors.Join(manualError, faultsError)
+		resumed, err = h.endDrains(func(d Drain) bool { return d.isAt(uuids, index) })
+		return err
 	})
 	return resumed, err
+}
+
+// endDrains ends a failed row remap only if it ends nothing else. The caller holds the lock.
+func (h Host) endDrains(ends func(Drain) bool) (ended bool, err error) {
+	endsManual := func(d Drain) bool { return ends(d) && !d.RemapFailed }
+	manual, manualError := h.editDrains(h.manualDrainsFile(), endsManual)
+	faults, faultsError := h.editDrains(h.path(xidsFile), ends)
+	if manual+faults == 0 && manualError == nil {
+		manual, manualError = h.editDrains(h.manualDrainsFile(), ends)
+	}
+	return manual+faults > 0, errors.Join(manualError, faultsError)
 }
 
 // editDrains drops and adds drains in one file, which it writes only if that changes it.

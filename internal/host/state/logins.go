@@ -156,24 +156,26 @@ func (h Host) UpdateLogins() {
 
 func (h Host) updateLoginsOf(user string, nodes []confine.DeviceNode) {
 	before := h.notedLogins(user)
-	hasEnded := func(group confine.Group) bool {
+	isDoneWith := func(group confine.Group) bool {
 		if strings.HasSuffix(string(group), loginSuffix) {
 			_ = os.Remove(string(group)) // which fails unless it is empty
 		}
-		return !group.Exists()
+		// A user may sit down at the host after logging in, and leave it again.
+		return !group.Exists() || group.HasDesktop() && group.Unrestrict() == nil
 	}
-	now := logins{Groups: slices.DeleteFunc(slices.Clone(before.Groups), hasEnded), Nodes: nodes}
+	now := logins{Nodes: nodes}
+	now.add(slices.DeleteFunc(slices.Clone(before.Groups), isDoneWith)...)
 	if len(now.Groups) == 0 {
 		_ = os.Remove(h.loginsFile(user))
 		return
 	}
 	isNews := !slices.Equal(before.Nodes, nodes)
-	if before.Applied && !isNews && len(now.Groups) == len(before.Groups) {
+	if before.Applied && !isNews && slices.Equal(now.Groups, before.Groups) {
 		return
 	}
 	_ = h.saveLogins(user, now) // in case this process is killed half way
 	var failure error
-	for _, group := range now.Groups {
+	for _, group := range slices.DeleteFunc(slices.Clone(now.Groups), confine.Group.HasDesktop) {
 		killed, err := group.Change(nodes, KillTimeout)
 		if failure = errors.Join(failure, err); killed != nil && (isNews || err == nil) {
 			h.Logf("the processes %v of a login of %s are ended, since they have a GPU open that no job of that user holds", killed, user)

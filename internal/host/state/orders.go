@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,13 +43,14 @@ func (h Host) AskOrders(inventory Inventory, timeout time.Duration) ([]attribute
 }
 
 // Obey carries out those of the host's orders that are new. They come oldest first, and uuids are those of
-// all the host's GPUs. Without any, the orders wait.
+// all the host's GPUs. An order by number waits until the host has such a GPU.
 func (h Host) Obey(orders []attribute.Order, uuids []string, lockTimeout time.Duration) error {
-	if len(uuids) == 0 || slices.Equal(orders, h.obeyed()) {
+	if obeyed := h.obeyed(); len(uuids) == 0 || slices.Equal(withoutWaiting(orders, obeyed, uuids), obeyed) {
 		return nil
 	}
 	return h.Locked(lockTimeout, func() error {
 		obeyed := h.obeyed()
+		orders := withoutWaiting(orders, obeyed, uuids)
 		for _, order := range orders {
 			if slices.Contains(obeyed, order) {
 				continue
@@ -67,6 +67,18 @@ func (h Host) Obey(orders []attribute.Order, uuids []string, lockTimeout time.Du
 			return file.WriteState(h.ordersFile(), attribute.OrdersValue(orders...))
 		})
 	})
+}
+
+// withoutWaiting leaves out the new orders for a number that no GPU has now, unless a later order replaces them.
+func withoutWaiting(orders, obeyed []attribute.Order, uuids []string) (due []attribute.Order) {
+	for i, order := range orders {
+		replacesIt := func(later attribute.Order) bool { return later.Covers(order.Index, "") }
+		hasNoCard := order.UUID == "" && order.Index >= len(uuids)
+		if !hasNoCard || slices.Contains(obeyed, order) || slices.ContainsFunc(orders[i+1:], replacesIt) {
+			due = append(due, order)
+		}
+	}
+	return due
 }
 
 func (h Host) carryOut(order attribute.Order, uuids []string) error {
@@ -94,16 +106,16 @@ func (h Host) carryOut(order attribute.Order, uuids []string) error {
 	return nil
 }
 
-// endEarlierDrains leaves a drain that has come while the order was on its way, and a failed row remap.
+// endEarlierDrains leaves a drain that has come while the order was on its way. It ends a failed row
+// remap as Resume does, and so only for a card that is named.
 func (h Host) endEarlierDrains(resume attribute.Order, cards map[int]string, uuids []string) error {
 	ends := func(d Drain) bool {
 		isCovered := resume.IsForAll() || d.UUID != "" && d.UUID == resume.UUID
 		for index := range cards {
 			isCovered = isCovered || index != attribute.NoIndex && d.isAt(uuids, index)
 		}
-		return isCovered && !d.RemapFailed && !d.Since.After(resume.Since)
+		return isCovered && !d.Since.After(resume.Since) && (!d.RemapFailed || !resume.IsForAll())
 	}
-	_, manualError := h.editDrains(h.manualDrainsFile(), ends)
-	_, faultsError := h.editDrains(h.path(xidsFile), ends)
-	return errors.Join(manualError, faultsError)
+	_, err := h.endDrains(ends)
+	return err
 }

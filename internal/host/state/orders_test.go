@@ -83,3 +83,36 @@ func TestOrderedResumeEndsOnlyEarlierDrains(t *testing.T) {
 	obey(t, h, "a b c", orderFor(attribute.ToResume, attribute.NoIndex, "", time.Now()))
 	wantDrains(t, h, "[2:0]")
 }
+
+func TestOrderedResumeEndsAFailedRemapLast(t *testing.T) {
+	h, now := announcedHost(t), time.Now().Add(time.Second)
+	check(t, h.addDrain(h.manualDrainsFile(), remapDrain("b", 1)))
+	check(t, h.Drain(Drain{UUID: "b", Index: 1}))
+	obey(t, h, "a b", orderFor(attribute.ToResume, 1, "b", now))
+	wantDrains(t, h, "[1:0]")
+	obey(t, h, "a b", orderFor(attribute.ToResume, attribute.NoIndex, "", now.Add(time.Second)))
+	wantDrains(t, h, "[1:0]")
+	obey(t, h, "a b", orderFor(attribute.ToResume, 1, "b", now.Add(2*time.Second)))
+	wantDrains(t, h, "[]")
+}
+
+func TestDrainByNumberWaitsForItsCard(t *testing.T) {
+	h, drain := announcedHost(t), orderFor(attribute.ToDrain, 1, "", time.Now())
+	obey(t, h, "a", drain)
+	if wantDrains(t, h, "[]"); h.Ordered() != 0 {
+		t.Error("the order counts as carried out")
+	}
+	obey(t, h, "a b", drain)
+	wantDrains(t, h, "[1:0]")
+	resume(t, h, []string{"a", "b"}, 1)
+	obey(t, h, "a", drain)
+	obey(t, h, "a b", drain)
+	wantDrains(t, h, "[]")
+
+	h = announcedHost(t)
+	resumeAll := orderFor(attribute.ToResume, attribute.NoIndex, "", time.Now().Add(time.Second))
+	obey(t, h, "a", drain)
+	obey(t, h, "a", drain, resumeAll)
+	obey(t, h, "a b", drain, resumeAll)
+	wantDrains(t, h, "[]")
+}

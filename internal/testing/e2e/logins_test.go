@@ -120,6 +120,8 @@ func TestLoginsBySSH(t *testing.T) {
 	const ssh, confined = "ssh node01 $PWD/probe", "visible=unset host=unset open=ctl"
 	c.Master.Run("sed -i 's/^wheel:.*/&bob/' /etc/group")
 	wantEqual(t, c.Master.As("bob").Run(ssh), untouched)
+	c.Master.Run("sed -i 's/hook login$/& --exempt sudo/' /etc/pam.d/sshd")
+	wantEqual(t, c.Master.As("bob").Run(ssh), confined)
 
 	// What the session has set does not reach the program.
 	c.Write("variables", "GOMEMLIMIT=4GB\n")
@@ -158,6 +160,10 @@ func TestLoginsBySSHWithPAMSystemd(t *testing.T) {
 				wantText(t, c.Nodes[0].Run(inManager), "open=3ctl")
 				finish(c.Master.As("bob"), job)
 				wantText(t, c.Nodes[0].Run(inManager), "open=ctl")
+				c.Nodes[0].Run("echo SEATS=seat0 >>/run/systemd/users/$(id -u bob)") // bob sits down at the host
+				c.Nodes[0].Await("sh -c '" + inManager + "' | grep open=01234567ctl")
+				c.Nodes[0].Run("sed -i /^SEATS=seat0/d /run/systemd/users/$(id -u bob)")
+				c.Nodes[0].Await("sh -c '" + inManager + "' | grep open=ctl")
 			}
 			c.Write("bob-node01.ask", "exit")
 			checkLogins(t, c, c.Nodes[0])
