@@ -347,6 +347,13 @@ var cases = map[string][]checkCase{
 	},
 	"setup": {
 		{"jsv-broken", "refuses all jobs", func(w *world) { w.remove("gpusensor.jsv") }, runSetup},
+		{"calendar-blocks-jobs", "under the calendar of gpu.q", func(w *world) {
+			where := plan.Address{Kind: plan.SchedulerKind, Object: plan.Global, Entry: "max_reservation"}
+			record := plan.Record{Changes: []plan.Change{{Address: where, Before: "0", After: "32"}}}
+			w.must(record.Save(w.CommonDir))
+			w.SchedulerConfiguration = with(nil, "max_reservation=32")
+			w.setQueue("calendar", "night")
+		}, runSetup},
 		{"jsv-missing", "to change that: gpusensor setup", setGlobal("jsv_url=/site/jsv"), runSetup},
 		{"setup-pending", "quota/gpusensor", setValues("gpu=4(0,0,1,1)"), runSetup},
 		{"setup-blocked", "• gpusensor setup --count gpu (jobs that",

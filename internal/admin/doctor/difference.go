@@ -86,6 +86,8 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 			d = difference{check: "jsv-broken", item: c.Object}
 		case c.IsJSV() && !f.ServerJSV().Ours():
 			d = difference{check: "jsv-missing", item: "the server JSV"}
+		case c.EndsReservations():
+			d = difference{check: "calendar-blocks-jobs", item: text.Some(f.QueuesWithCalendars())}
 		case c.Kind == plan.LinkKind:
 			d = difference{check: "link-missing", item: c.Object}
 		case c.Kind == plan.NoticeKind:

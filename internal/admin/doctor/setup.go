@@ -15,6 +15,8 @@ var setupChecks = family{section: "setup", applies: (*facts).hasCluster, checks:
 	{"setup-blocked", Problem, setupBlocked},
 	bySetup("setup-interrupted", Problem, "it was interrupted before it made execd read %s"),
 	bySetup("jsv-broken", Problem, "qmaster refuses all jobs, since it cannot run %s"),
+	bySetup("calendar-blocks-jobs", Problem,
+		"with the max_reservation that it has set, no job without h_rt starts under the calendar of %s"),
 	bySetup("jsv-missing", Note, "gpusensor is not %s, so mistakes in requests for GPUs are accepted"),
 	{"setup-pending", Note, func(f *facts) []Finding {
 		isTold := func(d difference) bool { return d.check != "setup-pending" && !d.forced }

@@ -165,6 +165,8 @@ func (w *world) runSetup(intent plan.Intent, force bool) {
 			if w.must(file.Remove(c.Object)); c.After != "" {
 				w.must(os.WriteFile(c.Object, []byte(c.After), 0o755))
 			}
+		case c.Kind == plan.SchedulerKind:
+			w.SchedulerConfiguration = plan.Patch(w.SchedulerConfiguration, changes)
 		case c.Kind == plan.QuotaKind:
 			w.Quotas = cluster.ParseQuotas(c.After)
 		case c.Kind == plan.SiteKind:

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/qstat"
 )
 
 func reportOf(cards int, memory string) string {
@@ -85,6 +86,52 @@ func TestUrgencyGivesWayToTheSitesOwnOrder(t *testing.T) {
 		c.uninstall(Removal{All: true}, allSteps)
 		if _, stays := c.Complexes.Find(attribute.Urgency); stays || len(c.GlobalHost.Values) > 0 {
 			t.Errorf("after %s, uninstall leaves it", own)
+		}
+	}
+}
+
+func TestNothingIsReservedWhileAQueueHasACalendar(t *testing.T) {
+	const standard, reserving = "max_reservation=0,default_duration=INFINITY", "max_reservation=32,default_duration=8760:00:00"
+	c := newCell(t, fourH100, fourH100)
+	for _, step := range []struct {
+		edit, want string
+		intent     Intent
+		isNoted    bool
+	}{
+		{"queue/all.q/calendar=NONE,[b=night]", standard, Intent{}, true},
+		{"queue/all.q/calendar=NONE", reserving, Intent{}, false},
+		{"queue/all.q/calendar=night", standard, Intent{}, true},
+		{"queue/all.q/calendar=NONE", reserving, Intent{}, false},
+		{"queue/all.q/calendar=night", standard, Intent{Cover: Cover{{Hosts: []string{"a"}}}}, false},
+		{"scheduler/global/max_reservation=32", "max_reservation=32,default_duration=INFINITY", Intent{}, false},
+	} {
+		c.set(step.edit).setup(step.intent, allSteps)
+		c.change(new(c.read()).Remember(Intent{}, false))
+		p, err := c.plan(goalOf(step.intent))
+		isNoted := strings.Contains(strings.Join(p.Notes, " "), "calendar of all.q")
+		if got := c.SchedulerConfiguration.Assignments(); got != step.want || isNoted != step.isNoted || err != nil {
+			t.Errorf("after %s: %s, %q, %v", step.edit, got, p.Notes, err)
+		}
+	}
+}
+
+func TestUninstallNamesTheJobsThatWaitForAModel(t *testing.T) {
+	c := newCell(t, fourH100, fourH100)
+	c.setup(Intent{}, allSteps)
+	c.jobs = []qstat.Row{{Number: 7}, {Number: 8}, {Number: 9, Host: "a"}}
+	c.jobs[0].Items = []qstat.Item{{Name: "cuda.model", Value: "H100"}}
+	c.jobs[1].Items, c.jobs[2].Items = []qstat.Item{{Name: "h_rt", Value: "60"}}, c.jobs[0].Items
+	for removal, want := range map[Removal]string{
+		{}: "request cuda.model, and will never start: 7; afterwards", {All: true}: "one of them, and will never start: 7",
+	} {
+		wanted, err := WantRemoved(removal, c.read())
+		c.must(err)
+		var cautions []string
+		for _, step := range Diff(c.read(), wanted).Steps {
+			cautions = append(cautions, step.Cautions...)
+		}
+		if got := strings.Join(cautions, "\n"); !strings.Contains(got, want) || strings.Count(got, "never start") != 1 {
+			t.Errorf("%+v: got %q", removal, got)
 		}
 	}
 }

@@ -96,6 +96,22 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 	return append(settings, r.valuesToPutBack(removed)...)
 }
 
+// cautionOfStrandedJobs names the waiting jobs that request a stored value which goes while its complex stays.
+func (r *remover) cautionOfStrandedJobs(all Settings, removed []string) {
+	for _, row := range append(slices.Clip(attribute.Pinned), attribute.CUDAVersion) {
+		waiting := r.jobNumbers(func(job qstat.Row) bool { return job.Host == "" && job.Requests(row.Name) })
+		if waiting == nil || slices.Contains(removed, row.Name) {
+			continue
+		}
+		for i, setting := range all {
+			if setting.Entry == row.Name && setting.Value == "" {
+				all[i:i+1].caution("these waiting jobs request %s, and will never start: %s; "+
+					"afterwards give each its -l without that, with qalter, or submit it again", row.Name, text.Some(waiting))
+			}
+		}
+	}
+}
+
 // valuesToPutBack returns the site's own values that setup took off its hosts.
 func (r *remover) valuesToPutBack(removed []string) (settings Settings) {
 	for _, c := range r.Record.Changes {

@@ -1,6 +1,10 @@
 package plan
 
-import "strings"
+import (
+	"strings"
+
+	"gpusensor/internal/text"
+)
 
 // reservationSettings are the values of the scheduler's configuration with which a job for several
 // cards can keep them from later jobs, each in place of Grid Engine's default.
@@ -12,13 +16,38 @@ var reservationSettings = []struct{ entry, standard, wanted string }{
 
 func schedulerEntry(name string) Address { return Address{SchedulerKind, Global, name} }
 
+// EndsReservations reports whether the change takes setup's max_reservation back.
+func (c Change) EndsReservations() bool {
+	return c.Address == schedulerEntry(reservationSettings[0].entry) && c.After == reservationSettings[0].standard
+}
+
+// QueuesWithCalendars returns those that have one on any host. A scheduler that reserves books a calendar's
+// closings too, and then starts no job there that might outlast the next one, as any without h_rt might.
+func (s *State) QueuesWithCalendars() (queues []string) {
+	for _, instance := range s.Instances {
+		if calendar := instance.Get("calendar"); calendar != "" && !strings.EqualFold(calendar, "NONE") {
+			queues = append(queues, instance.Queue)
+		}
+	}
+	return text.Distinct(queues)
+}
+
 // placesJobs reports whether the goal has the JSV steer jobs to cards.
 func (v *view) placesJobs() bool {
 	return v.goal.coversAll() && v.goal.coversQueues() && !v.declinesJSV()
 }
 
 // schedulerSettings leave the site any value of its own, and a default that it has put back since a whole run of setup.
+// Where a queue has a calendar, any goal takes back what setup has set.
 func (v *view) schedulerSettings() (settings Settings) {
+	if queues := v.QueuesWithCalendars(); queues != nil {
+		settings = v.originalScheduler()
+		if most := reservationSettings[0]; v.placesJobs() && settings[0].Value == most.standard {
+			v.notes.add("a job for several cards can wait for ever behind smaller ones: with %s above %s, "+
+				"no job without h_rt would start under the calendar of %s", most.entry, most.standard, text.Some(queues))
+		}
+		return settings
+	}
 	if !v.placesJobs() {
 		return nil
 	}
@@ -37,18 +66,22 @@ func (v *view) schedulerSettings() (settings Settings) {
 	return settings
 }
 
-// scheduler returns its configuration as it was.
-func (r *remover) scheduler() (settings Settings) {
-	for _, s := range reservationSettings {
-		where, now := schedulerEntry(s.entry), r.SchedulerConfiguration.Get(s.entry)
-		settings.set(where, r.Record.originalOr(where, now, now))
+// originalScheduler returns the reservationSettings as they were before setup.
+func (s *State) originalScheduler() (settings Settings) {
+	for _, setting := range reservationSettings {
+		where, now := schedulerEntry(setting.entry), s.SchedulerConfiguration.Get(setting.entry)
+		settings.set(where, s.Record.originalOr(where, now, now))
 	}
 	return settings
 }
 
 func (d *differ) schedulerSteps(changes []Change) []Step {
 	summary := describeEntries(changes) + " in the scheduler's configuration"
-	if !d.removes {
+	switch {
+	case d.removes:
+	case d.state.QueuesWithCalendars() != nil:
+		summary += ", so that jobs without h_rt start in queues with a calendar"
+	default:
 		summary += ", so that a job for several cards is not overtaken for ever"
 	}
 	return []Step{recordedStep(summary, changes...)}

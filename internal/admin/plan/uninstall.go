@@ -47,9 +47,10 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	complexes := r.complexesToRemove()
 	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
 		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
-		r.configurations(), r.withoutJSV(), r.scheduler(), r.timer(), r.hooks(),
+		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.timer(), r.hooks(),
 		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
 	)}
+	r.cautionOfStrandedJobs(wanted.Settings, complexes)
 	wanted.Notes = r.notes.all()
 	return wanted, r.checkNothingElseUses(complexes, wanted)
 }

@@ -13,6 +13,7 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
@@ -36,6 +37,8 @@ func (h t4s) Hosts(_ context.Context, s *cluster.State) error {
 	s.Hosts = []cluster.Host{{Name: "a", Values: values, Instances: []cluster.Instance{instance}}}
 	return nil
 }
+
+func (t4s) Closed(context.Context) (qstat.Selection, error) { return nil, nil }
 
 func withT4s(more *atomic.Int32) func(*peer, *verifier) {
 	return func(p *peer, v *verifier) {
@@ -85,6 +88,13 @@ func TestWithoutAPolicyOnlyMistakesAreRefused(t *testing.T) {
 	want(t, p.submit("N x", "l_hard gpu=4"), refusedForCards)
 	p.must(os.WriteFile(site.Path(filepath.Dir(p.config)), []byte("{"), 0o644))
 	wantOnly(t, p.submit("N x", "l_hard gpu=4"), accept)
+}
+
+func TestNoJobEscapesItsQuotaWhileTheComplexesAreUnread(t *testing.T) {
+	const capped = "version: 1\npolicy: {gpus_at_once: {users: {other: 2}}}"
+	unread, beforeSetup := start(t, capped, withT4s(nil)), start(t, capped, withT4s(new(atomic.Int32)))
+	want(t, unread.submit("N x", "l_hard gpu=1"), "PARAM l_hard gpu=1,gpus_held=1\n")
+	wantOnly(t, beforeSetup.submit("N x", "l_hard gpu=1"), accept)
 }
 
 func wantOnly(t *testing.T, reply, wanted string) {

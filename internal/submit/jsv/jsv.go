@@ -65,7 +65,7 @@ func Serve(in, out *os.File, configuration *config.Watcher, env cell.Env, option
 		withoutPolicy: options.WithoutPolicy,
 		configuration: configuration, commonDir: env.CommonDir(),
 		cluster: cache, lookups: lookupsIn(cache, new(policy.GroupCache).Of), log: syslog.Print,
-		place: new(placement.Placer).Place,
+		place: (&placement.Placer{Current: cache.Current}).Place,
 	})
 }
 

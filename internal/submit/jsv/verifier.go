@@ -61,15 +61,16 @@ type verifier struct {
 
 // lookups are those of a [policy.Job].
 type lookups struct {
-	groupsOf   func(user string) []string
-	defaultOf  func(complexName string) float64
-	definition func(complexName string) qconf.Complex
-	rules      func() policy.AllocationRules
-	queues     func() []policy.Queue
+	groupsOf       func(user string) []string
+	defaultOf      func(complexName string) float64
+	definition     func(complexName string) qconf.Complex
+	rules          func() policy.AllocationRules
+	queues         func() []policy.Queue
+	lacksComplexes func() bool
 }
 
 func lookupsIn(c *known.Cache, groupsOf func(user string) []string) lookups {
-	return lookups{groupsOf, c.DefaultOf, c.Definition, c.Rules, c.Queues}
+	return lookups{groupsOf, c.DefaultOf, c.Definition, c.Rules, c.Queues, c.LacksComplexes}
 }
 
 func (v *verifier) reload() {
@@ -174,7 +175,7 @@ func (v *verifier) byPolicy(s *submission, job policy.Job) policy.Verdict {
 			"This job cannot be checked, because "+s.uncheckable+". Put text of several lines in a file or a job script")
 	}
 	job.User.OtherGroups, job.DefaultOf, job.Definition = v.lookups.groupsOf, v.lookups.defaultOf, v.lookups.definition
-	job.Rules, job.Queues = v.lookups.rules, v.lookups.queues
+	job.Rules, job.Queues, job.LacksComplexes = v.lookups.rules, v.lookups.queues, v.lookups.lacksComplexes
 	return v.policy.Decide(job)
 }
 

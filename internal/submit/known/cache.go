@@ -93,6 +93,20 @@ func (c *Cache) Fresh() *model.Cluster { return c.noOlderThan(0) }
 // Recent is Fresh for a job that repeats a mistake, as one of a loop does.
 func (c *Cache) Recent() *model.Cluster { return c.noOlderThan(recent) }
 
+// Current is Cluster for a choice that an old reading would spoil. It waits only where jobs have not
+// kept the reading up to date, and is nil if no new one comes.
+func (c *Cache) Current() *model.Cluster {
+	if c.isOld() {
+		c.noOlderThan(lifetime)
+	}
+	if c.isOld() {
+		return nil
+	}
+	return c.cluster
+}
+
+func (c *Cache) isOld() bool { return c.arrived.Sub(c.readAt) > 2*lifetime }
+
 func (c *Cache) noOlderThan(age time.Duration) *model.Cluster {
 	if c.renewAfter(age); c.underWay != nil {
 		c.await(c.underWay.done, c.cluster != nil)
@@ -102,7 +116,7 @@ func (c *Cache) noOlderThan(age time.Duration) *model.Cluster {
 
 // defined waits only where jobs have not kept the reading up to date.
 func (c *Cache) defined() *definitions {
-	if c.renewAfter(lifetime); c.underWay != nil && c.arrived.Sub(c.readAt) > 2*lifetime {
+	if c.renewAfter(lifetime); c.underWay != nil && c.isOld() {
 		c.await(c.underWay.defined, !c.readAt.IsZero())
 	}
 	return &c.definitions
@@ -124,6 +138,9 @@ func (c *Cache) Definition(name string) qconf.Complex {
 	}
 	return qconf.Complex{}
 }
+
+// LacksComplexes reports whether they have never been read.
+func (c *Cache) LacksComplexes() bool { return c.defined().complexes == nil }
 
 // Rules returns those of the parallel environments, or nil if this host may not read them.
 func (c *Cache) Rules() policy.AllocationRules { return c.defined().rules }
@@ -218,7 +235,11 @@ func (r *reading) run(ctx context.Context, source Source, s *site.Site) {
 	if r.err != nil || s == nil {
 		return
 	}
-	if r.err = source.Hosts(ctx, &state); r.err == nil {
-		r.cluster = Idle(state, *s)
+	if r.err = source.Hosts(ctx, &state); r.err != nil {
+		return
+	}
+	closed, err := source.Closed(ctx)
+	if r.err = err; err == nil {
+		r.cluster = IdleWith(state, *s, closed)
 	}
 }

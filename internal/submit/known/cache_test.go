@@ -11,6 +11,7 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/qconf"
 )
@@ -40,6 +41,8 @@ func (r *rig) Hosts(_ context.Context, s *cluster.State) error {
 	s.Hosts = make([]cluster.Host, r.readings.Load())
 	return nil
 }
+
+func (*rig) Closed(context.Context) (qstat.Selection, error) { return nil, nil }
 
 func withRig(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -88,6 +91,17 @@ func TestOnlyTheFirstJobAndRefusalsWait(t *testing.T) {
 		r.want(time.Millisecond, func() int { return numberOf(r.Fresh()) }, 4, 2*second)
 		r.Reset(r.site)
 		r.want(0, r.goodJob, 5, 2*second)
+	})
+}
+
+func TestNoChoiceIsMadeFromAnOldReading(t *testing.T) {
+	withRig(t, func(r *rig) {
+		choice := func() int { r.Cluster(); return numberOf(r.Current()) }
+		r.want(0, choice, 1, 2*second)
+		r.want(lifetime+second, choice, 1, 0)
+		r.want(time.Hour, choice, 3, 2*second)
+		r.notTurn.Store(true)
+		r.want(time.Hour, choice, 0, 0)
 	})
 }
 

@@ -19,7 +19,10 @@ import (
 
 // Idle returns the cluster that a configuration describes, with all its capacities free. A host that
 // is down keeps its stored values and capacities.
-func Idle(state cluster.State, stored site.Site) *model.Cluster {
+func Idle(state cluster.State, stored site.Site) *model.Cluster { return IdleWith(state, stored, nil) }
+
+// IdleWith is Idle with some closed queue instances, which all count as disabled.
+func IdleWith(state cluster.State, stored site.Site, closed qstat.Selection) *model.Cluster {
 	c := model.Cluster{State: state, Site: stored.WithComplexes(state.Complexes), Qmaster: qmasterOf(state)}
 	sources := map[string]qstat.Source{}
 	for _, row := range state.Complexes.Rows {
@@ -44,6 +47,9 @@ func Idle(state cluster.State, stored site.Site) *model.Cluster {
 		for _, i := range host.Instances {
 			instance := qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}}
 			instance.Slots, _ = strconv.Atoi(i.Get("slots"))
+			if closed[instance.Name] {
+				instance.State = "d"
+			}
 			store(instance.Values, i.Values(), qstat.OfQueue)
 			maps.DeleteFunc(instance.Values, func(name string, own qstat.Value) bool { // the host's hides it
 				return own.Source == qstat.Fixed && supply.Values[name].Source == qstat.Fixed

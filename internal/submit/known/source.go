@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/submit/policy"
@@ -17,6 +18,8 @@ type Source interface {
 	Definitions(ctx context.Context, s *cluster.State) error
 	// Hosts fills in those, with their queue instances and the quotas.
 	Hosts(ctx context.Context, s *cluster.State) error
+	// Closed returns the queue instances that take no job until an administrator acts.
+	Closed(ctx context.Context) (qstat.Selection, error)
 }
 
 // Qconf is the Source of a real cell.
@@ -53,6 +56,11 @@ func (q Qconf) Hosts(ctx context.Context, s *cluster.State) (err error) {
 	s.Instances, err = q.Client.Instances(ctx, "*@*")
 	s.JoinInstances()
 	return err
+}
+
+// Closed is that of a [Source]. It leaves out what passes by itself: alarms, calendars and subordination.
+func (q Qconf) Closed(ctx context.Context) (qstat.Selection, error) {
+	return qstat.Client{Env: q.Client.Env, Timeout: lifetime}.Select(ctx, "-qs", "cdosuE")
 }
 
 // definitions are what the policy needs of the configuration. A part that has not been read is nil.

@@ -13,6 +13,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/list"
 )
 
@@ -42,6 +43,17 @@ func oneModel(c *model.Cluster, job qstat.Submission) string {
 	return ""
 }
 
+// wishesForCards reports whether a job has a soft request for cards, hosts or queues, which a model might overrule.
+func wishesForCards(job *policy.Job) bool {
+	for item := range strings.SplitSeq(job.SoftResources, ",") {
+		name, _, _ := strings.Cut(item, "=")
+		if attribute.IsOurs(name) || slices.Contains([]string{"h", "hostname", "q", "qname"}, name) {
+			return true
+		}
+	}
+	return job.SoftQueues != ""
+}
+
 func withModel(job qstat.Submission, name string) qstat.Submission {
 	job.Items = append(slices.Clip(job.Items), qstat.Item{Name: attribute.Model.Name, Value: name})
 	return job
@@ -62,7 +74,7 @@ func cardsByModel(c *model.Cluster, instances []*fit.Instance) map[string]float6
 	return cards
 }
 
-// openTo returns the part of the cluster that is up, offers the job's parallel environment and has limits
+// openTo returns the part of the cluster that is open, offers the job's parallel environment and has limits
 // that the job keeps, with the load values that it asks about; and the job without those limits.
 // isKnown is false if only qmaster could compare one of its items.
 func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.Submission, isKnown bool) {
@@ -78,7 +90,8 @@ func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.S
 			}
 		}
 		for j, instance := range host.Instances {
-			isOpen := host.Up() && slices.Contains(cluster.SplitList(instance.Get("pe_list")), job.Environment)
+			isOpen := host.Up() && c.Supplies[i].Instances[j].State == "" &&
+				slices.Contains(cluster.SplitList(instance.Get("pe_list")), job.Environment)
 			for _, item := range job.Items {
 				if limit, isLimit := qstat.Amount(instance.Get(item.Name)); isLimit {
 					asked, _ := qstat.Amount(item.Value)

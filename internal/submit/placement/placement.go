@@ -23,6 +23,9 @@ const mostRemembered = 1024
 
 // Placer remembers what it has worked out for the last cluster. Its zero value is ready.
 type Placer struct {
+	// Current, unless nil, returns a reading that is new enough to choose a model by, or nil.
+	Current func() *model.Cluster
+
 	cluster *model.Cluster
 	// preferences is the soft request for all that the cluster has.
 	preferences string
@@ -34,11 +37,12 @@ type request struct {
 	global, master, slave  policy.Scope
 	environment            string
 	fewestSlots, mostSlots int
+	mayGetModel            bool
 }
 
 // addition is what a request gets.
 type addition struct {
-	reserves, prefers bool
+	reserves, prefers, hasModel bool
 	// hard are the further items of its -l, and resources is that list as a whole.
 	hard, resources string
 }
@@ -50,7 +54,11 @@ func (p *Placer) Place(c *model.Cluster, job policy.Job) (_ policy.Job, changes 
 	if job.Reservation != "" { // which has its hosts already
 		return job, nil
 	}
-	a := p.additionFor(c, &job)
+	a := p.additionFor(c, &job, !wishesForCards(&job))
+	if a.hasModel && p.Current != nil {
+		current := p.Current()
+		a = p.additionFor(cmp.Or(current, c), &job, current != nil)
+	}
 	if a.reserves && job.Reserve == "" {
 		job.Reserve, changes = "y", append(changes, "-R y")
 	}
@@ -64,20 +72,22 @@ func (p *Placer) Place(c *model.Cluster, job policy.Job) (_ policy.Job, changes 
 	return job, changes
 }
 
-func (p *Placer) additionFor(c *model.Cluster, job *policy.Job) addition {
+func (p *Placer) additionFor(c *model.Cluster, job *policy.Job, mayGetModel bool) addition {
 	if c != p.cluster || len(p.additions) >= mostRemembered {
-		*p = Placer{c, preferencesOf(c), map[request]addition{}}
+		*p = Placer{p.Current, c, preferencesOf(c), map[request]addition{}}
 	}
-	key := request{job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots}
+	// Only a setup that places jobs stores preferences, as it does wherever there are two models.
+	mayGetModel = mayGetModel && p.preferences != ""
+	key := request{job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots, mayGetModel}
 	a, isKnown := p.additions[key]
 	if !isKnown {
-		a = workOut(c, *job)
+		a = workOut(c, *job, mayGetModel)
 		p.additions[key] = a
 	}
 	return a
 }
 
-func workOut(c *model.Cluster, job policy.Job) addition {
+func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
 	// An urgency that the job brings, as from qresub, may be more than its due.
 	own := list.Where(strings.Split(job.Global.Resources, ","), func(item string) bool {
 		name, _, _ := strings.Cut(item, "=")
@@ -90,16 +100,18 @@ func workOut(c *model.Cluster, job policy.Job) addition {
 	}
 	cards, spansHosts := wholeCardsOf(c, submission)
 	var hard []string
-	if isScoped := job.Master != (policy.Scope{}) || job.Slave != (policy.Scope{}); spansHosts && !isScoped {
+	isScoped := job.Master != (policy.Scope{}) || job.Slave != (policy.Scope{})
+	if mayGetModel && spansHosts && !isScoped {
 		if name := oneModel(c, submission); name != "" {
 			submission, hard = withModel(submission, name), append(hard, attribute.Model.Name+"="+name)
 		}
 	}
+	hasModel := hard != nil
 	if amount := urgencyOf(c, submission, cards); amount > 0 {
 		hard = append(hard, attribute.Urgency+"="+strconv.FormatFloat(amount, 'g', 6, 64))
 	}
 	return addition{
-		reserves: cards > 1,
+		reserves: cards > 1, hasModel: hasModel,
 		// A job on several hosts would get the last of the small cards beside large ones.
 		prefers: cards > 0 && !spansHosts,
 		hard:    strings.Join(hard, ","), resources: strings.Join(append(own, hard...), ","),

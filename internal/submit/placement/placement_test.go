@@ -7,6 +7,7 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
@@ -85,7 +86,7 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 	}
 	state := cluster.State{Complexes: complexes, GlobalHost: cluster.Host{Values: cluster.ParseAssignments("cuda.urgency=1024")}}
 	for _, name := range []string{"t1", "t2", "t3", "h1", "h2"} {
-		values, load := "gpu=2,cuda.model=T4,cuda.mem=16G", "load_avg=0,num_proc=8,mem_free=1G,mem_total=512G"
+		values, load := "gpu=2,cuda.model=T4,cuda.mem=16G,cuda.prefer.1=1", "load_avg=0,num_proc=8,mem_free=1G,mem_total=512G"
 		if name[0] == 'h' {
 			values, load = "gpu=4,cuda.model=H100,cuda.mem=80G", "load_avg=0,num_proc=64,mem_free=1G,mem_total=256G"
 		}
@@ -177,6 +178,38 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 	} {
 		if got := cluster.ParseAssignments(placedOn(c.state, jobFor(c.asked, "one", c.hosts))).Get("cuda.model"); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestNoModelIsChosenAgainstAWishOrFromAnOldReading(t *testing.T) {
+	state, notPlaced := mixedCluster(t), mixedCluster(t)
+	for i, host := range notPlaced.Hosts {
+		notPlaced.Hosts[i].Values = host.Values.Without("cuda.prefer.1")
+	}
+	open := known.Idle(state, site.New("gpu"))
+	closed := known.IdleWith(state, site.New("gpu"), qstat.Selection{"all.q@h1": true})
+	var placer Placer
+	for _, c := range []struct {
+		name                   string
+		current                *model.Cluster
+		soft, softQueues, want string
+	}{
+		{"no wish", open, "", "", "H100"},
+		{"a soft model", open, "arch=x,cuda.model=T4", "", ""},
+		{"a soft host", open, "h=t*", "", ""},
+		{"a soft queue", open, "", "t4.q", ""},
+		{"another soft request", open, "arch=x", "", "H100"},
+		{"no new reading", nil, "", "", ""},
+		{"a queue has been disabled since", closed, "", "", "T4"},
+		{"setup does not place jobs", known.Idle(notPlaced, site.New("gpu")), "", "", ""},
+	} {
+		job := jobFor("gpu=1", "one", 2)
+		job.SoftResources, job.SoftQueues = c.soft, c.softQueues
+		placer.Current = func() *model.Cluster { return c.current }
+		job, _ = placer.Place(open, job)
+		if got := cluster.ParseAssignments(job.Global.Resources).Get("cuda.model"); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}
 }

@@ -117,9 +117,13 @@ func (p *Policy) chargeQuotas(v *Verdict) {
 }
 
 // requestHeld replaces whatever the job says of itself. It leaves out a count that setup has yet to add,
-// since qmaster would refuse the job.
+// since qmaster would refuse the job. A server JSV that cannot tell takes the counts to be there, so that
+// no job escapes.
 func (v *Verdict) requestHeld(tier string) {
-	isDefined := func(name string) bool { return v.Job.Definition != nil && v.Job.Definition(name).Name != "" }
+	isAssumed := !v.Job.AtClient && v.Job.LacksComplexes != nil && v.Job.LacksComplexes()
+	isDefined := func(name string) bool {
+		return isAssumed || v.Job.Definition != nil && v.Job.Definition(name).Name != ""
+	}
 	if !isDefined(site.Held) {
 		return
 	}

@@ -119,6 +119,10 @@ func TestJobsRequestWhatTheQuotasCount(t *testing.T) {
 	if v := p.Decide(job); v.Refusal != "" || len(v.Changes) > 0 {
 		t.Errorf("before setup has added the complex: %q %q", v.Refusal, v.Changes)
 	}
+	job.LacksComplexes, job.AtClient = func() bool { return true }, true
+	if v := p.Decide(job); v.Refusal != "" || len(v.Changes) > 0 {
+		t.Errorf("at a client that may not read the complexes: %q %q", v.Refusal, v.Changes)
+	}
 }
 
 func TestDefaultMemorySpoilsNoRequest(t *testing.T) {

@@ -47,6 +47,8 @@ type Job struct {
 	DefaultOf func(name string) float64
 	// Definition, unless nil, looks a complex up by its name or shortcut. It is zero if that fails.
 	Definition func(name string) qconf.Complex
+	// LacksComplexes, unless nil, reports whether Definition fails for want of a reading.
+	LacksComplexes func() bool
 	// Rules, unless nil, returns the allocation rule of each parallel environment, or nil if they
 	// cannot be read. It is called only for a parallel job with GPUs.
 	Rules func() AllocationRules

@@ -69,4 +69,8 @@ func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {
 	wantEqual(t, runJob(alice, "-pe each 2 -l gpu=1,cuda.model='*' hosts"), "node01 node03")
 	finish(alice, holder)
 	wantEqual(t, finish(alice, alike), "node01 node02")
+
+	// A change in the common directory has the JSV read the cluster again.
+	c.Master.Run("qmod -d all.q@node02; touch $SGE_ROOT/default/common/changed")
+	wantEqual(t, runJob(alice, "-pe each 2 -l gpu=1 hosts"), "node01 node03")
 }

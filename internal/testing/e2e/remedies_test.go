@@ -148,6 +148,10 @@ var remediesForHabits = []remedyCase{
 		run: []string{"gpusensor setup --count NAME"}, fill: []string{"NAME", "ngpus"}},
 	{check: "count-not-consumable", damage: noJobs + "; " + addComplexes("ngpus ngpus INT <= YES NO 0 0"),
 		run: []string{"gpusensor setup --count NAME"}, fill: []string{"NAME", "gpu"}},
+	{check: "calendar-blocks-jobs",
+		damage: `printf '%s\n' 'calendar_name leap' 'year 29.2.2036=off' 'week NONE' >calendar; qconf -Acal calendar
+		qconf -mattr queue calendar leap all.q@node01`,
+		after: "timeout 60 qsub -sync y -o /dev/null -j y -b y true && qconf -purge queue calendar all.q@node01"},
 	{check: "cards-stranded", saying: "first need a queue",
 		damage: setValues("node01", "slots=16") + "qsub -o /dev/null -j y -pe smp 16 -b y sleep 600",
 		run:    []string{"qconf -aq gpu.q", "gpusensor setup"}, edit: "s/^hostlist.*/hostlist node01/"},
