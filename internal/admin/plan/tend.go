@@ -137,7 +137,8 @@ func planForTend(goal Goal, state State, memory Memory) (p Plan, edited []Change
 	wanted.announced = nil
 	wanted.Settings = slices.DeleteFunc(wanted.Settings.merged(), func(s Setting) bool {
 		c := Change{s.Address, valueAt(s.Address), s.Value}
-		if c.Before == c.After || !c.followsHosts() {
+		makesWayForCalendar := c.Kind == SchedulerKind && state.Record.undoes(c)
+		if c.Before == c.After || !c.followsHosts() && !makesWayForCalendar {
 			return true
 		}
 		isEdited := memory.wasEdited(&state, c)

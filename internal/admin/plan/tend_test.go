@@ -159,6 +159,12 @@ func TestTendUndoesNoEdit(t *testing.T) {
 	}
 }
 
+func TestTendEndsReservationsForANewCalendar(t *testing.T) {
+	c := newTended(t, fourH100)
+	c.set("queue/all.q/calendar=night")
+	c.want("scheduler/global/max_reservation=0", "scheduler/global/default_duration=INFINITY")
+}
+
 func TestHostThatWasRemovedIsNewWhenItComesBack(t *testing.T) {
 	c := newTended(t, fourH100, fourH100)
 	c.Hosts, c.later = c.Hosts[:1], time.Minute

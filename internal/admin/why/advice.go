@@ -68,7 +68,8 @@ func (f *explainer) adviseAltering(purpose, option, command string) {
 func (f *explainer) adviseReserving() {
 	switch s := f.Scheduler; {
 	case s.NeverReserves():
-		f.a.Advice = "The scheduler keeps room for no job; an administrator can raise its max_reservation from 0."
+		f.a.Advice = "The scheduler keeps room for no job; an administrator can raise its max_reservation from 0, " +
+			"unless a queue has a calendar."
 	case f.Reserves:
 	case f.Scheduler.Allows(f.job.Submission, "-R"):
 		f.a.Advice = fmt.Sprintf("To have room kept for it: qalter -R y %d", f.Number)

@@ -102,10 +102,10 @@ func TestCapacityStopsFollowingTheCardsAfterSharing(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--queue all.q --share node01:1", 2)
 	c.Master.Run("gpusensor setup --share node01:none")
-	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
+	c.Nodes[0].GPUs.Fill(1, testdriver.H100)
 	reboot(c.Nodes[0])
-	awaitValue(c, "cuda.count=4")
-	wantText(t, c.Master.Run("gpusensor setup --dry-run"), "node01 has gpu=2 but reports 4 GPUs; --force sets that")
+	awaitValue(c, "cuda.count=1")
+	wantText(t, c.Master.Run("gpusensor setup --dry-run"), "node01 has gpu=2 but reports 1 GPU; --force sets that")
 }
 
 func TestSharedCardMovesToTheIndexOfOneThatIsGone(t *testing.T) {
