@@ -60,7 +60,7 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	finish(bob, array)
 	c.Write("spread", "qrsh -inherit $(awk 'NR == 2 { print $1 }' $PE_HOSTFILE) true\n")
 	c.Master.Run(`qconf -sc | sed '/^gpu /s/ \(JOB\|HOST\) / YES /' >complexes; qconf -Mc complexes`)
-	parallel := submit(alice, "-pe mpi 2 -l gpu=1 -P vision spread")
+	parallel := submit(alice, "-pe mpi 2 -l gpu=1,cuda.model='*' -P vision spread")
 	finish(alice, parallel)
 	alice.Await("[ $(gpusensor job " + parallel + " | grep -c '^node0[12]: .* from ') = 2 ] && [ $(gpusensor job " + array + " | grep -c '^task . on .* from ') = 3 ]")
 	wantNoText(t, alice.Run("gpusensor job "+array+".2"), "task 1", "task 3")
@@ -68,7 +68,7 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 		"project,queue,user,records\nNONE,all.q,bob,3\nvision,all.q,alice,3")
 
 	wantNoText(t, alice.Run("gpusensor job "+parallel), "of its 2 hosts")
-	lazy := submit(alice, "-pe mpi 2 -l gpu=1 probe")
+	lazy := submit(alice, "-pe mpi 2 -l gpu=1,cuda.model='*' probe")
 	finish(alice, lazy)
 	alice.Await("gpusensor job " + lazy + " | grep -q 'It held 1 GPU on node0. for .* without starting a task there'")
 	wantEqual(t, alice.Run("gpusensor usage --cluster --by job --csv | grep ^"+lazy+", | cut -d, -f3"), "2")

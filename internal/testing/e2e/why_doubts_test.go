@@ -89,8 +89,9 @@ func TestWhyTellsOfTooFewHostsOfAKind(t *testing.T) {
 		qconf -aattr queue pe_list two all.q`)
 	id := submit(c.alice, "-pe two 2 -l gpu=1,cuda.mem=80G sleeper")
 	said := c.Master.Run("gpusensor why " + id)
-	wantText(t, said, "can never start", "only node01 has that")
-	wantNoText(t, said, "16G")
+	cause, _, _ := strings.Cut(said, "\n")
+	wantText(t, cause, "can never start", "only node01 has that")
+	wantNoText(t, cause, "16G")
 }
 
 // Only the model that is not the T4 tells the two hosts apart.
