@@ -25,8 +25,8 @@ func (m Memory) wasEdited(s *State, c Change) bool {
 	} else if sum, isKnown := m.Sums[c.String()]; isKnown {
 		return sum != checksum(c.Before)
 	}
-	if _, isRecorded := s.Record.at(c.Address); isRecorded {
-		return !s.Record.hasLeft(c.Address, c.Before)
+	if last, isRecorded := s.Record.at(c.Address); isRecorded { // an earlier value of setup's has been put back
+		return !sameValue(last.After, c.Before)
 	}
 	// A host that is set up has since been given a value of its own, which hides the global one.
 	return c.Kind == ConfigurationKind && c.Entry == loadSensor && c.Before != "" && s.HasWrapper(c.Object)

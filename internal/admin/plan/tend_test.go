@@ -159,6 +159,14 @@ func TestTendUndoesNoEdit(t *testing.T) {
 	}
 }
 
+func TestTendKeepsAnEarlierValueThatIsPutBack(t *testing.T) {
+	c := newTended(t, reportOf(4, "80G"))
+	c.reports["a"] = reportOf(8, "80G")
+	c.want("host/a/gpu=8")
+	c.set("host/a/gpu=4")
+	c.want("host/a/gpu=4")
+}
+
 func TestTendEndsReservationsForANewCalendar(t *testing.T) {
 	c := newTended(t, fourH100)
 	c.set("queue/all.q/calendar=night")

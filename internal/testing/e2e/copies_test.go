@@ -56,13 +56,16 @@ func TestCopyGetsItsInitialStateBackAfterTwoInterruptions(t *testing.T) {
 
 func TestInterruptedEndOfSharing(t *testing.T) {
 	t.Parallel()
-	for next, says := range map[string]string{"setup": "set gpu=4 on node01, node02", "uninstall": "take gpusensor out"} {
+	for next, says := range map[string]string{"setup": "set gpu=4 on node02", "uninstall": "take gpusensor out"} {
 		t.Run("then "+next, func(t *testing.T) {
 			t.Parallel()
 			c, before := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES JOB 0 0")+setValues("node01", "gpu=4")+"true")
 			c.Master.Run("gpusensor setup --queue all.q --share node01:2,3,node02:3")
 			wantFailure(t, c.Master, failingAfterSiteFile+"gpusensor setup --share node01:none,node02:none", 1, "done: write how cards are counted")
 			wantText(t, c.Master.Run("gpusensor "+next), says, "remove the queue all.share3.q")
+			if next == "setup" {
+				wantEqual(t, c.Master.Run("qhost -F gpu | grep -c 'hc:gpu=4'"), "2")
+			}
 			c.Master.Run("gpusensor uninstall --all")
 			wantEqual(t, c.Master.Run(wholeConfiguration), before)
 		})

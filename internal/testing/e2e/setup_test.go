@@ -78,8 +78,8 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Crash = 1
 	c.Master.Await("qconf -se node01 | grep -q cuda.count=2 && qconf -se node02 | grep -q cuda.error=999")
-	wantText(t, c.Master.Run("gpusensor setup"), "cuda.mem=80G,cuda.cc=9.0 on node01", "no values taken from node02",
-		"node01 has gpu=1 but reports 2 GPUs; --force sets that")
+	wantText(t, c.Master.Run("gpusensor setup"), "cuda.mem=80G,cuda.cc=9.0,gpu=2 on node01", "no values taken from node02")
+	wantText(t, c.Master.Run(setValues("node01", "gpu=3")+"gpusensor setup"), "node01 has gpu=3 but reports 2 GPUs; --force sets that")
 	wantText(t, c.Master.Run("gpusensor setup --force"), "set gpu=2 on node01")
 	wantText(t, c.Master.Run("qhost -F cuda.model -h node02"), "Tesla_T4")
 
