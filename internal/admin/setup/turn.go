@@ -60,15 +60,24 @@ func takeTurn(commonDir string, create int, patience time.Duration) (turn Turn, 
 // End lets the next run have it.
 func (t Turn) End() { _ = t.file.Close() }
 
+// storedMemory is what a Turn's file has.
+type storedMemory struct {
+	Version int         `json:"version"`
+	State   plan.Memory `json:"state"`
+}
+
 // Memory is empty if there is none that can be read.
-func (t Turn) Memory() (memory plan.Memory) {
-	_ = json.NewDecoder(io.NewSectionReader(t.file, 0, math.MaxInt32)).Decode(&memory)
-	return memory
+func (t Turn) Memory() plan.Memory {
+	var stored storedMemory
+	if json.NewDecoder(io.NewSectionReader(t.file, 0, math.MaxInt32)).Decode(&stored) != nil || stored.Version != 1 {
+		return plan.Memory{}
+	}
+	return stored.State
 }
 
 // Remember also shows that tend is running. The file is written in place, since it is the lock.
 func (t Turn) Remember(memory plan.Memory) error {
-	content, _ := json.Marshal(memory)
+	content, _ := json.Marshal(storedMemory{1, memory})
 	_, err := t.file.WriteAt(content, 0)
 	return cmp.Or(err, t.file.Truncate(int64(len(content))))
 }
