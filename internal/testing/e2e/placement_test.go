@@ -37,6 +37,7 @@ func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 
 	// Only node01 is of use to the next large job, which has no h_rt. A short job may fill its free card.
 	large := submit(alice, "-l gpu=4,h=node01 probe")
+	alice.Run("sleep 2")                              // a job that starts in the same second as the running ones is taken to end with them
 	later := submit(alice, "-pe smp 4 -l gpu=1 task") // which Grid Engine would put first, for its slots
 	wantText(t, runJob(alice, "-l gpu=1,h_rt=600 probe"), "visible=0")
 	wantEqual(t, jobState(c, later), "qw")

@@ -35,7 +35,9 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 	awaitLoad(c, "3")
 	wantNoText(t, c.Master.Run("qconf -srqs 2>&1 || true"), "gpusensor")
 	c.Master.Run("gpusensor setup --quota")
+	last, _ := hold(alice, "-l gpu=1") // the sensor sees the quota only while a job counts against it
 	awaitLoad(c, "")
+	finish(alice, last)
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }

@@ -12,6 +12,8 @@ mount -t overlay -o "lowerdir=${packages:+$packages/usr:}/usr,upperdir=$CELL/lay
 mount -t overlay -o "lowerdir=/etc,upperdir=$CELL/layers/etc,workdir=$CELL/layers/etc.work" etc /etc
 hash -r
 mkdir -p /etc/gpusensor
+# Root's jobs and logins run none of this machine's start-up files, which may be slow, print, or leave locks behind.
+for file in ~root/.{profile,bash_profile,bash_login,bashrc}; do [ ! -f "$file" ] || mount --bind /dev/null "$file"; done
 rm -f /etc/pam.d/sshd # a host has an sshd only if its test starts one
 # execd drops LD_LIBRARY_PATH, so the stand-in driver is installed, ahead of any real one.
 sed -i "1i $CELL/lib" /etc/ld.so.conf
