@@ -22,7 +22,7 @@ __attribute__((noreturn)) static void guard_login(const char *program, char **ar
   handle_job_signals(SIG_IGN);
   lift_limits();
   CALL(umask, 022);
-  int ends[2] = {-1, -1}, status = 0;
+  int ends[2] = {-1, -1};
   long parent = CALL(getpid, 0), child = CALL(pipe2, ends, O_CLOEXEC);
   if (child == 0) child = CALL(clone, SIGCHLD);
   if (child == 0) exec_hook(program, argv, user, parent, ends[1]);
