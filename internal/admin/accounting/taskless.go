@@ -24,7 +24,7 @@ func (u *taskless) note(r *usage.Record) {
 	if r.Elsewhere != nil {
 		labels := r.Labels
 		labels.Project, labels.Queue = strings.Clone(r.Project), strings.Clone(r.Queue)
-		labels.Name = strings.Clone(r.Name)
+		labels.Name, labels.Department = strings.Clone(r.Name), strings.Clone(r.Department)
 		u.masters = append(u.masters, usage.Record{
 			Version: r.Version, Job: r.Job, Task: r.Task, User: strings.Clone(r.User), Labels: labels,
 			Start: r.Start, Seconds: r.Seconds, Running: r.Running, Elsewhere: r.Elsewhere,

@@ -28,8 +28,8 @@ type Part struct {
 
 // Titles are what a usage record calls a job by.
 type Titles struct {
-	Name, Project string
-	Submitted     time.Time
+	Name, Project, Department string
+	Submitted                 time.Time
 }
 
 // Charge is what the scheduler charged a job for a Part.

@@ -49,7 +49,7 @@ func parseDetails(document []byte, id spool.JobID, s site.Site) (d details, err 
 		return d, fmt.Errorf("qstat does not know job %d", id.Number)
 	}
 	unescape := strings.NewReplacer("%lt;", "<").Replace // which is how qstat -j writes it
-	titles := Titles{unescape(job.Name), unescape(job.Project), job.Submitted}
+	titles := Titles{unescape(job.Name), unescape(job.Project), job.Department, job.Submitted}
 	d = details{owner: job.Owner, titles: titles, immediate: job.Immediate, site: s}
 	for _, item := range job.Items {
 		d.request.Add(s, item.Scope, item.Name, item.Value)

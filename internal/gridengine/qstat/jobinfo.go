@@ -63,7 +63,7 @@ func parseSubmission(number int, job []byte) Submission {
 	binding, typeBits := textOf(job, "BN_strategy"), numberOf(job, "JB_type")
 	s := Submission{
 		Number: number, Name: textOf(job, "JB_job_name"),
-		Owner: textOf(job, "JB_owner"), Project: textOf(job, "JB_project"),
+		Owner: textOf(job, "JB_owner"), Project: textOf(job, "JB_project"), Department: textOf(job, "JB_department"),
 		Submitted: parseTime(textOf(job, "JB_submission_time")), Immediate: typeBits&immediateBit != 0,
 		Environment: textOf(job, "JB_pe"), FewestSlots: 1, MostSlots: 1,
 		After: parseTime(textOf(job, "JB_execution_time")), TasksAtOnce: numberOf(job, "JB_ja_task_concurrency"),

@@ -13,6 +13,7 @@ import (
 type Submission struct {
 	Number               int
 	Name, Owner, Project string
+	Department           string
 	// Items are its hard -l.
 	Items []Item
 	// Queues are its -q, and MasterQueues its -masterq.

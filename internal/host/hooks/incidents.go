@@ -55,7 +55,10 @@ func (h *hook) noteFailedCards(g grant.Grant, snapshot gpu.Snapshot) {
 		return
 	}
 	if code != 0 {
-		failures = []string{"the driver failed: " + snapshot.Fault.Text}
+		failures = nil
+		for _, held := range g.Units {
+			failures = append(failures, state.CardIncident{Card: held.Card, Sentence: "the driver failed: " + snapshot.Fault.Text})
+		}
 	}
 	if failures != nil {
 		_ = h.host.Locked(5*time.Second, func() error {

@@ -17,6 +17,7 @@ import (
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/sys/wait"
+	"gpusensor/internal/text"
 )
 
 // tasklessWatch counts the cards that a parallel job holds on this host before it starts a task
@@ -45,8 +46,12 @@ func (k *keeper) watchTaskless(bookings state.Bookings, s site.Site, configurati
 		return
 	}
 	settings, _ := configuration.Usage() // the hooks tell of a broken section
+	var card usage.GPU                   // which ones the job will get is open, so the model is known only where all have the same
+	if models := text.Distinct(k.inventory.Models); len(models) == 1 {
+		card.Model = models[0]
+	}
 	w.Start(0, func() {
-		err := k.countTaskless(jobs, s, settings.Log)
+		err := k.countTaskless(jobs, s, card, settings.Log)
 		if err != nil && err.Error() != w.loggedError {
 			w.loggedError = err.Error()
 			k.host.Logf("the cards that a parallel job holds here without a task are not counted yet: %v", err)
@@ -54,7 +59,7 @@ func (k *keeper) watchTaskless(bookings state.Bookings, s site.Site, configurati
 	})
 }
 
-func (k *keeper) countTaskless(jobs []spool.JobID, s site.Site, log string) (failure error) {
+func (k *keeper) countTaskless(jobs []spool.JobID, s site.Site, card usage.GPU, log string) (failure error) {
 	client := qstat.Client{Env: k.host.Env, Timeout: 30 * time.Second}
 	bookings := sync.OnceValues(func() ([]qstat.Booking, error) {
 		rows, err := client.Jobs(context.Background())
@@ -80,7 +85,8 @@ func (k *keeper) countTaskless(jobs []spool.JobID, s site.Site, log string) (fai
 		labels := usage.LabelsOf(charge.Titles, part.Place)
 		labels.Array, labels.Parallel = all[at].Row.Tasks != "", true
 		record := usage.Record{Host: part.Host, User: charge.Owner, Labels: labels, Start: all[at].Row.Started}
-		return false, k.host.BeginTasklessUsage(job, usage.BeginWithoutTask(job, record, cards, log))
+		tally := usage.BeginWithoutTask(job, record, slices.Repeat([]usage.GPU{card}, cards), log)
+		return false, k.host.BeginTasklessUsage(job, tally)
 	}
 	for _, job := range jobs {
 		if settled, err := count(job); err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/spool"
@@ -28,6 +29,8 @@ type Incidents struct {
 	Cards []string `json:"cards,omitempty"`
 	// Fault says that one of those is a failure of the card, and not of the program.
 	Fault bool `json:"fault,omitempty"`
+	// Failed are the indices of the cards that have had such a failure.
+	Failed []int `json:"failed,omitempty"`
 	// Slow has a sentence for each of its cards that has been slow.
 	Slow []string `json:"slow,omitempty"`
 	// OverShare says how it went over its share of a card, and ToldOverShare that its output has that already.
@@ -37,6 +40,11 @@ type Incidents struct {
 	EndedOverShare bool `json:"ended_over_share,omitempty"`
 	// UnwatchedShare says why the job's use of its share cannot be checked.
 	UnwatchedShare string `json:"unwatched_share,omitempty"`
+	// WarnedIdle says that it has been told of its idle cards, and EndedIdle why it is ended for them.
+	WarnedIdle bool   `json:"warned_idle,omitempty"`
+	EndedIdle  string `json:"ended_idle,omitempty"`
+	// Notified is when it got the signal that comes before that end.
+	Notified time.Time `json:"notified,omitzero"`
 }
 
 // maxCardIncidents bounds the file of a job whose card raises one XID after another.
@@ -64,30 +72,39 @@ func (h Host) ForgetIncidents(id spool.JobID) {
 	_ = h.Spool.AsOwner(func() error { return file.Remove(h.incidentsFile(id)) })
 }
 
-// NoteCardFaults is noteCardIncidents for failures of the job's cards.
-func (h Host) NoteCardFaults(id spool.JobID, sentences ...string) {
-	h.noteCardIncidents(id, true, sentences...)
+// CardIncident is something that has happened to one of a job's cards.
+type CardIncident struct {
+	Card     int
+	Sentence string
 }
 
-// noteCardIncidents adds and logs the sentences that are new. The caller holds the lock.
-func (h Host) noteCardIncidents(id spool.JobID, fault bool, sentences ...string) {
+// NoteCardFaults is noteCardIncidents for failures of the job's cards.
+func (h Host) NoteCardFaults(id spool.JobID, failures ...CardIncident) {
+	h.noteCardIncidents(id, true, failures...)
+}
+
+// noteCardIncidents adds and logs those that are new. The caller holds the lock.
+func (h Host) noteCardIncidents(id spool.JobID, fault bool, happened ...CardIncident) {
 	incidents := h.Incidents(id)
-	before, isFirstFault := len(incidents.Cards), fault && !incidents.Fault
+	before, isFirstFault := len(incidents.Cards)+len(incidents.Failed), fault && !incidents.Fault
 	incidents.Fault = incidents.Fault || fault
-	for _, sentence := range sentences {
-		if !slices.Contains(incidents.Cards, sentence) && (isFirstFault || len(incidents.Cards) < maxCardIncidents) {
-			incidents.Cards = append(incidents.Cards, sentence)
-			h.Logf("job %s: %s", id, sentence)
+	for _, one := range happened {
+		if fault && !slices.Contains(incidents.Failed, one.Card) {
+			incidents.Failed = append(incidents.Failed, one.Card)
+		}
+		if !slices.Contains(incidents.Cards, one.Sentence) && (isFirstFault || len(incidents.Cards) < maxCardIncidents) {
+			incidents.Cards = append(incidents.Cards, one.Sentence)
+			h.Logf("job %s: %s", id, one.Sentence)
 		}
 	}
-	if len(incidents.Cards) > before || isFirstFault {
+	if len(incidents.Cards)+len(incidents.Failed) > before {
 		h.SaveIncidents(id, incidents)
 	}
 }
 
-// CardFailures returns a sentence for each of the grant's GPUs that the devices show to be
+// CardFailures returns one for each of the grant's GPUs that the devices show to be
 // unhealthy or gone. It leaves out XIDs, which NoteXIDs reports.
-func CardFailures(g grant.Grant, devices []gpu.Device) (sentences []string) {
+func CardFailures(g grant.Grant, devices []gpu.Device) (failures []CardIncident) {
 	for _, held := range g.Units {
 		reason := "lost: the driver no longer lists it"
 		for i := range devices {
@@ -102,8 +119,8 @@ func CardFailures(g grant.Grant, devices []gpu.Device) (sentences []string) {
 			}
 		}
 		if reason != "" {
-			sentences = append(sentences, fmt.Sprintf("GPU %d failed: %s", held.Card, reason))
+			failures = append(failures, CardIncident{held.Card, fmt.Sprintf("GPU %d failed: %s", held.Card, reason)})
 		}
 	}
-	return sentences
+	return failures
 }

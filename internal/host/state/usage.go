@@ -1,10 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"gpusensor/gpu"
@@ -136,9 +138,14 @@ func (h Host) SampleUsage(id spool.JobID, devices []gpu.Device, periods map[stri
 
 // addIncidents copies what happened to the job's cards. The tally keeps what it has if the job's directory is gone.
 func (h Host) addIncidents(id spool.JobID, tally *usage.Tally) {
-	if sentences := h.Incidents(id).Cards; len(sentences) > 0 {
-		tally.Record.Incidents = sentences
+	incidents, r := h.Incidents(id), &tally.Record
+	if len(incidents.Cards) > 0 {
+		r.Incidents = incidents.Cards
 	}
+	for i, g := range r.GPUs {
+		r.GPUs[i].Failed = g.Failed || slices.Contains(incidents.Failed, g.Index)
+	}
+	r.EndedIdle = cmp.Or(incidents.EndedIdle, r.EndedIdle)
 }
 
 // UsageStamp changes when a record is completed, and again when it is logged.

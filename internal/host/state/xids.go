@@ -119,7 +119,7 @@ func (h Host) NoteXIDs(xids []XID) error {
 		}
 		for _, g := range live {
 			if g.HoldsPart(x.UUID, x.Part) && (x.Code != companionXID || x.Hardware) {
-				h.noteCardIncidents(g.JobID, x.Hardware, x.String())
+				h.noteCardIncidents(g.JobID, x.Hardware, CardIncident{x.Index, x.String()})
 			}
 		}
 	}

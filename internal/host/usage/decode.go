@@ -42,6 +42,10 @@ func (d *decoder) record(line []byte, r *Record) error {
 			r.User, err = d.text()
 		case "project":
 			r.Project, err = d.text()
+		case "department":
+			r.Department, err = d.text()
+		case "ended_idle":
+			r.EndedIdle, err = d.text()
 		case "queue":
 			r.Queue, err = d.text()
 		case "name":
@@ -119,6 +123,8 @@ func (d *decoder) gpu(g *GPU) error {
 			var history string
 			history, err = d.text()
 			g.History = History(history)
+		case "failed":
+			g.Failed, err = d.json.Bool()
 		case "slow":
 			g.Slow, err = d.text()
 		case "slow_seconds":

@@ -37,6 +37,8 @@ type Record struct {
 	Figures
 	// Incidents has a sentence for each thing that happened to one of the cards.
 	Incidents []string `json:"incidents,omitempty"`
+	// EndedIdle says why the job was ended for its idle cards.
+	EndedIdle string `json:"ended_idle,omitempty"`
 	// Elsewhere is in the record of the master host.
 	Elsewhere []Booking `json:"elsewhere,omitempty"`
 	// NoTask marks the time before a parallel job's first task on another host. That host's sensor
@@ -50,9 +52,10 @@ type Record struct {
 
 // Labels are what Grid Engine says about a job.
 type Labels struct {
-	Project string `json:"project,omitempty"`
-	Queue   string `json:"queue,omitempty"`
-	Name    string `json:"name,omitempty"`
+	Project    string `json:"project,omitempty"`
+	Department string `json:"department,omitempty"`
+	Queue      string `json:"queue,omitempty"`
+	Name       string `json:"name,omitempty"`
 	// Array marks a task of an array, and Parallel a job that may have other hosts.
 	Array    bool `json:"array,omitempty"`
 	Parallel bool `json:"parallel,omitempty"`
@@ -65,8 +68,8 @@ type Labels struct {
 // LabelsOf returns those that qmaster tells. The queue is the one with most of the slots at the place.
 func LabelsOf(titles qstat.Titles, place site.Place) Labels {
 	labels := Labels{
-		Project: text.Cut(titles.Project, 100), Name: text.Cut(titles.Name, 100),
-		Submitted: max(titles.Submitted.Unix(), 0),
+		Project: text.Cut(titles.Project, 100), Department: text.Cut(titles.Department, 100),
+		Name: text.Cut(titles.Name, 100), Submitted: max(titles.Submitted.Unix(), 0),
 	}
 	if len(place.Queues) > 0 {
 		bySlots := func(a, b string) int { return place.Queues[a] - place.Queues[b] }
@@ -108,6 +111,8 @@ type GPU struct {
 	// Slow is the cause for which its card was slow, for SlowSeconds of the job's time.
 	Slow        string  `json:"slow,omitempty"`
 	SlowSeconds float64 `json:"slow_seconds,omitempty"`
+	// Failed says that its card has failed under the job.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // IsWhole reports whether it is a whole card.

@@ -59,8 +59,8 @@ const TaskGrace = time.Minute
 
 // BeginWithoutTask starts the tally of the cards that a parallel job holds on a host where it has
 // no task. The record has the host, the user, the labels and, if that is known, the job's start.
-func BeginWithoutTask(job spool.JobID, r Record, cards int, log string) Tally {
-	r.Version, r.Job, r.Task, r.NoTask, r.GPUs = formatVersion, job.Number, job.Task, true, make([]GPU, cards)
+func BeginWithoutTask(job spool.JobID, r Record, cards []GPU, log string) Tally {
+	r.Version, r.Job, r.Task, r.NoTask, r.GPUs = formatVersion, job.Number, job.Task, true, cards
 	if now := time.Now(); r.Start.IsZero() || r.Start.After(now) {
 		r.Start = now
 	}

@@ -33,6 +33,7 @@ type Policy struct {
 	Reservations map[string]Limits `yaml:"reservations"`
 	BlockedUsers []string          `yaml:"blocked_users"`
 	Maintenance  Maintenance       `yaml:"maintenance"`
+	Weights      Weights           `yaml:"weights"`
 
 	present bool
 	site    site.Site
