@@ -16,7 +16,7 @@ type Source interface {
 	// Definitions fills in the complexes, the parallel environments and the cluster queues, up to a
 	// failure: a plain submit host may read none of them, or only the complexes.
 	Definitions(ctx context.Context, s *cluster.State) error
-	// Hosts fills in those, with their queue instances and the quotas.
+	// Hosts fills in those, with their queue instances, the quotas and the scheduler's configuration.
 	Hosts(ctx context.Context, s *cluster.State) error
 	// Closed returns the queue instances that take no job until an administrator acts.
 	Closed(ctx context.Context) (qstat.Selection, error)
@@ -51,6 +51,9 @@ func (q Qconf) Hosts(ctx context.Context, s *cluster.State) (err error) {
 		return err
 	}
 	if s.Quotas, err = q.Client.Quotas(ctx); err != nil {
+		return err
+	}
+	if s.SchedulerConfiguration, err = q.Client.SchedulerConfiguration(ctx); err != nil {
 		return err
 	}
 	s.Instances, err = q.Client.Instances(ctx, "*@*")

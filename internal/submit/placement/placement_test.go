@@ -85,6 +85,7 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 		t.Fatal(err)
 	}
 	state := cluster.State{Complexes: complexes, GlobalHost: cluster.Host{Values: cluster.ParseAssignments("cuda.urgency=1024")}}
+	state.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0.278")
 	for _, name := range []string{"t1", "t2", "t3", "h1", "h2"} {
 		values, load := "gpu=2,cuda.model=T4,cuda.mem=16G,cuda.prefer.1=1", "load_avg=0,num_proc=8,mem_free=1G,mem_total=512G"
 		if name[0] == 'h' {
@@ -124,12 +125,13 @@ func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
 		{"gpu=1", 1, "gpu=1"},
 		{"gpu=1,cuda.mem=16G", 1, "gpu=1,cuda.mem=16G"},
 		{"gpu=1,cuda.model=T4", 1, "gpu=1,cuda.model=T4"},
-		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=16"},
-		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=2"},
-		{"gpu=2", 1, "gpu=2,cuda.urgency=32"},
-		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=112"},
-		{"gpu=4", 3, "gpu=4,cuda.urgency=37.3333"},
-		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=32"},
+		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=67"},
+		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=7.5"},
+		{"gpu=2", 1, "gpu=2,cuda.urgency=63"},
+		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=63"},
+		{"gpu=4", 3, "gpu=4,cuda.urgency=20.3333"},
+		{"gpu=4", 96, "gpu=4"},
+		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=63"},
 		{"gpu=1,cuda.urgency=999", 1, "gpu=1"},
 		{"h_rt=60,cuda.urgency=999", 1, "h_rt=60"},
 	} {
@@ -137,7 +139,11 @@ func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
 			t.Errorf("%s with %d slots: got %s, want %s", c.asked, c.slots, got, c.want)
 		}
 	}
-	off, withoutValue := mixedCluster(t), mixedCluster(t)
+	off, withoutValue, ageless := mixedCluster(t), mixedCluster(t), mixedCluster(t)
+	ageless.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0")
+	if got := placedOn(ageless, jobFor("gpu=1,cuda.mem=17G", "", 0)); got != "gpu=1,cuda.mem=17G,cuda.urgency=63" {
+		t.Errorf("where waiting counts for nothing, a lead would starve the jobs for several cards: %s", got)
+	}
 	off.Complexes.Rows[3].Urgency, withoutValue.GlobalHost.Values = "0", nil
 	if got := placedOn(off, jobFor("gpu=4", "", 0)) + " " + placedOn(withoutValue, jobFor("gpu=4", "", 0)); got != "gpu=4 gpu=4" {
 		t.Errorf("where it is of no use, or would keep the job from starting: %s", got)

@@ -11,11 +11,13 @@ import (
 	"gpusensor/internal/gridengine/site"
 )
 
-// What a job's cards count for in the line, in slots. A host seldom has more cores for a card, so a job's
-// real slots decide only among jobs that are alike in cards.
 const (
-	forEachFurtherCard = 32
-	forLargeCards      = 16
+	// choosySlots is how many slots a job stands for in the line if not any one card will do for it. A job
+	// with a single card seldom has as many of its own.
+	choosySlots = 64
+	// largeCardLead is how many more a job for one large card stands for. While cards are kept for a job that needs
+	// several, it would else wait beside idle ones. Grid Engine's default makes an hour of waiting worth a slot.
+	largeCardLead = 4
 )
 
 // urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none. A reservation holds
@@ -24,14 +26,20 @@ const (
 func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64) float64 {
 	row, _ := c.Complexes.Find(attribute.Urgency)
 	allowed, _ := qstat.Amount(c.GlobalHost.Values.Get(attribute.Urgency))
-	if weight, _ := qstat.Amount(row.Urgency); weight == 0 || cards == 0 {
+	weight, _ := qstat.Amount(row.Urgency)
+	slots := float64(choosySlots)
+	switch {
+	case weight == 0 || cards == 0:
+		return 0
+	case math.Round(cards) > 1:
+	case needsLargeCards(c, job):
+		// The lead is no more than waiting makes up in as many hours, so that nobody starves.
+		perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
+		slots += largeCardLead * min(perSecond*3600/weight, 1)
+	default:
 		return 0
 	}
-	slots := forEachFurtherCard * max(math.Round(cards)-1, 0)
-	if needsLargeCards(c, job) {
-		slots += forLargeCards
-	}
-	return min(slots/float64(job.FewestSlots), allowed) // Grid Engine multiplies it by them
+	return min(slots/float64(job.FewestSlots)-1, allowed) // Grid Engine multiplies it by them, and adds their own
 }
 
 // needsLargeCards reports whether the smallest of the cluster's whole cards are of no use to a job.
