@@ -111,7 +111,10 @@ func (f *facts) readConfiguration(explicit, commonDir string) {
 
 func (f *facts) readCluster(ctx context.Context, reader model.Reader, path string) (err error) {
 	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: fit.ToScreen}
-	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err != nil {
+	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err == nil {
+		f.Members, err = setup.MembersOf(ctx, reader.Client, f.RememberedGroups())
+	}
+	if err != nil {
 		f.Cluster = model.Cluster{State: cluster.State{Flavour: reader.Flavour(ctx)}}
 		return err
 	}

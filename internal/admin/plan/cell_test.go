@@ -40,6 +40,7 @@ type cell struct {
 	dir     string
 	reports map[string]string
 	jobs    []qstat.Row
+	members map[string][]string
 }
 
 func newCell(t testing.TB, reports ...string) *cell {
@@ -69,7 +70,7 @@ func (c *cell) set(values ...string) *cell {
 
 func (c *cell) read() State {
 	s := State{Cluster: model.Cluster{State: c.State, Jobs: c.jobs}, HeadNode: HeadNode{MayWrite: true}}
-	s.SharesWithQmaster = true
+	s.SharesWithQmaster, s.Members = true, c.members
 	s.Hosts, s.Queues, s.Local = slices.Clone(c.Hosts), slices.Clone(c.Queues), maps.Clone(c.Local)
 	var err error
 	if s.Files, err = LoadFiles(c.dir, site.DefaultCount, c.State); err != nil {

@@ -17,10 +17,10 @@ func (s *State) isCopy(queue string) bool {
 	return s.Record.added(Address{Kind: QueueKind, Object: queue})
 }
 
-// HasCopies reports whether a plan may have to change or remove some.
+// HasCopies reports whether a plan may have to add, change or remove some.
 func (s *State) HasCopies() bool {
 	isCopy := func(queue cluster.Object) bool { return s.isCopy(queue.Get("qname")) }
-	return s.Stored.Parents != nil || slices.ContainsFunc(s.Queues, isCopy)
+	return s.Stored.Parents != nil || s.toCome().ByModel || s.RememberedGroups() != nil || slices.ContainsFunc(s.Queues, isCopy)
 }
 
 // queueSettings make the queues what the layouts need, given the settings of their hooks.

@@ -23,6 +23,8 @@ type Intent struct {
 	Quota      *bool            `yaml:"quota,omitempty"`
 	// Policy, if true, has the server JSV enforce the policy. If false, the program is no JSV at all.
 	Policy *bool `yaml:"policy,omitempty"`
+	// FairShare, if true, has tend order the waiting GPU jobs by their owners' recent use.
+	FairShare *bool `yaml:"fair_share,omitempty"`
 	// UsageDir is the shared folder for usage records, or NoUsageDir.
 	UsageDir string `yaml:"usage_dir,omitempty"`
 	// Devices is the number of GPUs that complexes are defined for.

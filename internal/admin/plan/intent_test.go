@@ -128,7 +128,7 @@ func TestStoredIntentOfVersion1(t *testing.T) {
 	if err := os.WriteFile(intentPath(dir), []byte(stored), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	want := &storedIntent{coverOf("hosts=a queues=q observe; hosts=b"), "/x/gpusensor", []string{"i"}, 9, false}
+	want := &storedIntent{Cover: coverOf("hosts=a queues=q observe; hosts=b"), Path: "/x/gpusensor", Ignore: []string{"i"}, Devices: 9}
 	if got, err := loadIntent(dir); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -133,6 +133,11 @@ func (v *view) queueToCopy(host string) (string, error) {
 	if v.goal.CopyQueues != nil {
 		return cmp.Or(v.copyQueueAmong(own), v.goal.CopyQueues[0]), nil
 	}
+	for _, queue := range v.toCome().CopyQueues {
+		if slices.Contains(own, queue) {
+			return queue, nil
+		}
+	}
 	switch len(own) {
 	case 0:
 		return "", hint.Errorf("add it to the hostlist of one", "%s is in no queue", host)

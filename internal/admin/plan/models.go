@@ -24,7 +24,7 @@ func (v *view) modelsOf(o site.Offer, host cluster.Host, earlier []site.ModelQue
 		parent = v.copyQueueAmong(o.Queues)
 	case earlier != nil:
 		parent = earlier[0].Queue
-	case isAsked && o.Queues != nil:
+	case (isAsked || v.remembersByModel(o.Host)) && o.Queues != nil:
 		if parent, err = v.queueToCopy(o.Host); err != nil {
 			return nil, err
 		}

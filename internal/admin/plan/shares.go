@@ -14,7 +14,10 @@ import (
 // sharesOf returns the host's shared cards, and adds their queues to parents.
 func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
 	indices, named := v.goal.Shares[o.Host]
-	if !named {
+	if !named && o.Queues != nil {
+		indices = v.rememberedShares(o)
+	}
+	if !named && indices == nil {
 		return v.earlierShares(o, host, parents), nil
 	}
 	for _, index := range indices {

@@ -20,6 +20,8 @@ type State struct {
 	model.Cluster
 	// DefaultRequests, the cell's sge_request, matters only to the removal of complexes.
 	DefaultRequests string
+	// Members has the execution hosts of each of the RememberedGroups that has any.
+	Members map[string][]string
 	Files
 	HeadNode
 }

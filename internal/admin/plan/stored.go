@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"gpusensor/internal/admin/survey"
 	"gpusensor/internal/gridengine/attribute"
@@ -19,11 +18,13 @@ import (
 
 // storedIntent is the part of the runs' intents that the site file does not have.
 type storedIntent struct {
-	Cover   Cover    `json:"cover"`
-	Path    string   `json:"path,omitempty"`
-	Ignore  []string `json:"ignore,omitempty"`
-	Devices int      `json:"devices,omitempty"`
-	NoJSV   bool     `json:"no_jsv,omitempty"`
+	Cover     Cover    `json:"cover"`
+	Path      string   `json:"path,omitempty"`
+	Ignore    []string `json:"ignore,omitempty"`
+	Devices   int      `json:"devices,omitempty"`
+	NoJSV     bool     `json:"no_jsv,omitempty"`
+	FairShare bool     `json:"fair_share,omitempty"`
+	partsToCome
 }
 
 func intentPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.intent") }
@@ -84,6 +85,10 @@ func (s *State) Remember(intent Intent, wasSetUp bool) []Change {
 	if intent.Policy != nil {
 		asked.NoJSV = intent.refusesJSV()
 	}
+	if intent.FairShare != nil {
+		asked.FairShare = *intent.FairShare
+	}
+	asked.partsToCome = asked.with(intent)
 	if c := (Change{s.intentFile(), s.wholeValue(s.intentFile()), asValue(asked)}); c.Before != c.After && s.MayWrite {
 		return []Change{c}
 	}
@@ -118,7 +123,11 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 	if isSetUp && in.Cover[0].includes(Scope{}) {
 		in.Cover = nil
 	}
+	if asked.FairShare {
+		in.FairShare = new(true)
+	}
 	s.addSiteFile(&in)
+	s.addPartsToCome(&in)
 	return in, isSetUp
 }
 
@@ -175,7 +184,7 @@ func (s *State) hasQueue(name string) bool { return s.Queue(name) != nil }
 
 // hasHost takes any @group to exist.
 func (s *State) hasHost(name string) bool {
-	return strings.HasPrefix(name, "@") || slices.ContainsFunc(s.Hosts, func(host cluster.Host) bool {
+	return isGroup(name) || slices.ContainsFunc(s.Hosts, func(host cluster.Host) bool {
 		return cluster.SameHost(host.Name, name)
 	})
 }

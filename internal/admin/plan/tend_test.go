@@ -262,3 +262,43 @@ func TestTimerOrItsLineForCron(t *testing.T) {
 		}
 	}
 }
+
+func TestNewHostGetsTheModelsAndSharesThatWereAskedFor(t *testing.T) {
+	on, off := Intent{ByModel: &ByModel{On: true}}, Intent{ByModel: &ByModel{}}
+	ofGroup := func(group string) Intent { return Intent{ByModel: &ByModel{true, []string{group}}} }
+	share := func(group string, cards ...int) Intent { return Intent{Share: map[string][]int{group: cards}} }
+	for name, c := range map[string]struct {
+		runs           []Intent
+		copies, export string
+	}{
+		"nothing":                 {nil, "", ""},
+		"all hosts":               {[]Intent{on, {}}, "all.t4.q", "by_model: true"},
+		"taken back":              {[]Intent{on, off}, "", ""},
+		"one host":                {[]Intent{{ByModel: on.ByModel, Cover: coverOf("hosts=a")}}, "", ""},
+		"its group":               {[]Intent{ofGroup("@new")}, "all.t4.q", "by_model: ['@new']"},
+		"another group":           {[]Intent{ofGroup("@gone")}, "", ""},
+		"shares of its group":     {[]Intent{share("@new", 2)}, "all.share2.q", "share: {'@new': [2]}"},
+		"shares that were ended":  {[]Intent{share("@new", 2), share("@new")}, "", ""},
+		"shares of another group": {[]Intent{share("@gone", 2)}, "", ""},
+	} {
+		cell := newTended(t, fourH100)
+		for _, run := range c.runs {
+			cell.change(new(cell.read()).Remember(run, true))
+		}
+		cell.addHost("b", mixed+",cuda.2.uuid=GPU-2")
+		cell.members = map[string][]string{"@new": {"b"}}
+		cell.want("host/b/gpu=")
+		cell.later = time.Minute
+		cell.want()
+		state := cell.read()
+		if got := strings.Join(without(state.Stored.Layouts["b"].Queues(), []string{"all.q"}), " "); got != c.copies {
+			t.Errorf("%s: the copies are %q, want %q", name, got, c.copies)
+		}
+		if in, _ := state.Intent(); in.HandsOutParts() != (c.export != "") || !strings.Contains(in.YAML(), c.export) {
+			t.Errorf("%s: exported as\n%s", name, in.YAML())
+		}
+		if cell.valueOf("host/b/gpu") == "" || cell.setup(Intent{}, allSteps) != 0 {
+			t.Errorf("%s: the host is not set up", name)
+		}
+	}
+}

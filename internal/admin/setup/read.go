@@ -34,8 +34,24 @@ func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err 
 	}
 	s.MayWrite, s.CommonMount = mayWrite(r.commonDir()), MountOf(r.Cluster.Env)
 	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.State)
-	s.Site = s.Stored.WithComplexes(s.Complexes)
+	if s.Site = s.Stored.WithComplexes(s.Complexes); err == nil {
+		s.Members, err = MembersOf(ctx, r.Cluster, s.RememberedGroups())
+	}
 	return s, err
+}
+
+// MembersOf returns the execution hosts of each host group. It leaves out a group that has none, or is gone.
+func MembersOf(ctx context.Context, client cluster.Client, groups []string) (map[string][]string, error) {
+	members := map[string][]string{}
+	for _, group := range groups {
+		hosts, err := client.Resolve(ctx, []string{group})
+		if errors.Is(err, cell.ErrUnreachable) || errors.Is(err, cell.ErrTimeout) {
+			return nil, err
+		} else if err == nil {
+			members[group] = hosts
+		}
+	}
+	return members, nil
 }
 
 // readForCopies adds the parts that it takes to change copies of queues.

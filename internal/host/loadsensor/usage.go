@@ -25,6 +25,22 @@ type usageWork struct {
 	changed   time.Time
 	// logs belongs to the sharing chore, and has every log that this sensor has seen in use.
 	logs []string
+	// looked is when it last began to look whether the folder still has this host's summary.
+	looked    time.Time
+	looking   wait.Background
+	isEmptied atomic.Bool
+}
+
+// noticeEmptied has the folder filled again soon after it has been made anew.
+func (u *usageWork) noticeEmptied(host string) {
+	const pause = 5 * time.Second
+	if u.isEmptied.Swap(false) {
+		u.sharing.started = time.Time{}
+	}
+	if folder := u.situation.folder; time.Since(u.looked) >= pause && u.sharing.owedSince.Load() == 0 {
+		u.looked = time.Now()
+		u.looking.Start(0, func() { u.isEmptied.Store(folder.LacksSummary(host)) })
+	}
 }
 
 // usageSituation differs after a job has started or ended, and when the folder or the
@@ -46,7 +62,7 @@ type chore struct {
 }
 
 // isDue is true after each change. While jobs run or the work fails, it is true at growing
-// intervals of up to a minute, and else every ten, in case the folder has been emptied.
+// intervals of up to a minute, and else every ten, to show that the host is there.
 func (c *chore) isDue(changed time.Time, busy bool) bool {
 	if c.Running() {
 		return false
@@ -121,6 +137,7 @@ func (k *keeper) keepUsage(metered *meter.Meter, devices []gpu.Device, configura
 		u.situation, u.changed = now, time.Now()
 	}
 	if now.folder != "" {
+		u.noticeEmptied(k.host.Name())
 		lag = u.sharing.lag() // records that wait for the log are in the folder too
 	}
 	if u.logging.isDue(u.changed, busy) {

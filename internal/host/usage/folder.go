@@ -50,6 +50,12 @@ func (f Folder) Summary(host string) (Summary, bool, error) {
 	return file.ReadState[Summary](f.hostFile(host, summaryName))
 }
 
+// LacksSummary reports whether the host is sure to have none.
+func (f Folder) LacksSummary(host string) bool {
+	_, err := os.Stat(f.hostFile(host, summaryName))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // Hosts lists the hosts that have a directory.
 func (f Folder) Hosts() (hosts []string, err error) {
 	entries, err := os.ReadDir(string(f))

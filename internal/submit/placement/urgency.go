@@ -45,7 +45,7 @@ func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64) float64 {
 // needsLargeCards reports whether the smallest of the cluster's whole cards are of no use to a job.
 func needsLargeCards(c *model.Cluster, job qstat.Submission) bool {
 	counts := c.Site.OfWholeCards()
-	job = job.Without(func(item qstat.Item) bool { return !counts.HasCount(item.Name) && !describesCards(item) })
+	job = job.Without(func(item qstat.Item) bool { return !counts.HasCount(item.Name) && !isPinned(item) })
 	anyCard := qstat.Submission{FewestSlots: 1}
 	for _, item := range job.Items {
 		if counts.HasCount(item.Name) {
@@ -65,8 +65,8 @@ func needsLargeCards(c *model.Cluster, job qstat.Submission) bool {
 	return anyCard.Items != nil && smallest(job) > smallest(anyCard)
 }
 
-// describesCards reports whether an item is about what setup stores of them.
-func describesCards(item qstat.Item) bool {
+// isPinned reports whether an item is about the model, memory or capability of the cards.
+func isPinned(item qstat.Item) bool {
 	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool { return row.Name == item.Name })
 }
 

@@ -60,8 +60,7 @@ var remediesForWholeCards = []remedyCase{
 		run: []string{"qconf -mc"}, edit: "/^gpu /s/ NO / JOB /"},
 	{check: "site-file-damaged", damage: "echo { >" + siteFile, before: "rm" + siteFile, run: plainSetup},
 	{check: "usage-not-shared", damage: `sed -i 's/,"usage_dir":"[^"]*"//'` + siteFile, run: plainSetup},
-	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", run: plainSetup,
-		after: "echo 'version: 1' >" + cellConfig}, // or idle hosts would take ten minutes to write again
+	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", run: plainSetup},
 	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", fill: newFolder},
 	{check: "usage-not-arriving", damage: hideFolder, fill: newFolder},
 	{check: "usage-held-up", damage: hideFolder + "qsub -o /dev/null -j y -l gpu=1,h=node01 -b y true", fill: newFolder},
