@@ -17,7 +17,7 @@ const (
 	choosySlots = 64
 	// largeCardLead is how many more a job for one large card stands for. While cards are kept for a job that needs
 	// several, it would else wait beside idle ones. Grid Engine's default makes an hour of waiting worth a slot.
-	largeCardLead = 4
+	largeCardLead = 2
 )
 
 // urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none. A reservation holds

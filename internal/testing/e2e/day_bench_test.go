@@ -52,19 +52,37 @@ func seededDay(seed uint64) (jobs []dayJob) {
 	return jobs
 }
 
-// BenchmarkBusyDay replays some days, all at the same time, each on two cells with four H100s in one host
-// and two T4s in another. Both have had plain setup, and one then loses the JSV that places jobs.
-// It logs each day's figures, and reports their means.
+// BenchmarkBusyDay replays many days, since chance can double the figures of one. It logs each day's, and
+// reports their means.
 func BenchmarkBusyDay(b *testing.B) {
-	const days = 6
-	var placed, unplaced [days]*testcell.Cell
+	const days, atOnce = 24, 8
+	means := map[string]float64{}
+	for first := 1; first <= days; first += atOnce {
+		b.Run(fmt.Sprint("from day ", first), func(b *testing.B) {
+			for unit, sum := range replayDays(b, first, atOnce) {
+				means[unit] += sum / days
+			}
+		})
+	}
+	b.Run("mean", func(b *testing.B) {
+		for unit, mean := range means {
+			b.ReportMetric(mean, unit)
+		}
+	})
+}
+
+// replayDays runs each on two cells with four H100s in one host and two T4s in another. Both have had plain
+// setup, and one then loses the JSV that places jobs. It returns the sums of their figures.
+func replayDays(b *testing.B, first, days int) map[string]float64 {
+	b.Helper()
+	placed, unplaced := make([]*testcell.Cell, days), make([]*testcell.Cell, days)
 	for day := range days {
 		placed[day], unplaced[day] = dayCell(b), dayCell(b)
 		unplaced[day].Master.Run(editGlobal("jsv_url", "none"))
 	}
 	for day := range days {
 		var script strings.Builder
-		for _, job := range seededDay(uint64(day + 1)) {
+		for _, job := range seededDay(uint64(first + day)) {
 			fmt.Fprintf(&script, "(sleep %.1f; qsub -cwd -j y -o /dev/null -t 1-%d -l %s timed %s %d $(date +%%s.%%N) %.1f) &\n",
 				job.at*compressed.Seconds(), job.tasks, job.request, job.kind, job.cards, job.length*compressed.Seconds())
 		}
@@ -72,20 +90,18 @@ func BenchmarkBusyDay(b *testing.B) {
 			c.Master.Run(c.Write("day", "#!/bin/bash\n"+script.String()+"wait; touch submitted\n") + " >day.log 2>&1 &")
 		}
 	}
-	means := map[string]float64{}
+	sums := map[string]float64{}
 	for day := range days {
 		before, after := figuresOfDay(b, unplaced[day]), figuresOfDay(b, placed[day])
-		line := fmt.Sprint("day ", day+1)
+		line := fmt.Sprint("day ", first+day)
 		for _, unit := range slices.Sorted(maps.Keys(before)) {
 			line += fmt.Sprintf("; %s %.2f to %.2f", unit, before[unit], after[unit])
-			means["unplaced-"+unit] += before[unit] / days
-			means["placed-"+unit] += after[unit] / days
+			sums["unplaced-"+unit] += before[unit]
+			sums["placed-"+unit] += after[unit]
 		}
 		b.Log(line)
 	}
-	for unit, mean := range means {
-		b.ReportMetric(mean, unit)
-	}
+	return sums
 }
 
 // dayCell has the scheduler's own times compressed as the day's are.
