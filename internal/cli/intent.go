@@ -75,16 +75,15 @@ func setValues(c *cli.Context, intent *plan.Intent) {
 	if c.IsSet("by-model") {
 		intent.ByModel = &plan.ByModel{On: c.Bool("by-model")}
 	}
-	if c.IsSet("quota") {
-		intent.Quota = new(c.Bool("quota"))
+	for name, value := range map[string]**bool{"quota": &intent.Quota, "policy": &intent.Policy, "fair-share": &intent.FairShare} {
+		if c.IsSet(name) {
+			*value = new(c.Bool(name))
+		}
 	}
 	for name, value := range map[string]*string{"path": &intent.Path, "usage-dir": &intent.UsageDir} {
 		if c.IsSet(name) {
 			*value = filepath.Clean(c.String(name))
 		}
-	}
-	if c.IsSet("policy") {
-		intent.Policy = new(c.Bool("policy"))
 	}
 	intent.Devices = cmp.Or(c.Int("devices"), intent.Devices)
 }

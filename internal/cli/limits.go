@@ -14,6 +14,7 @@ import (
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/submit/quota"
@@ -24,13 +25,14 @@ import (
 type limits struct {
 	policy.View
 	quota.List
+	tended.Standing
 	// QuotasError is why the quotas could not be read.
 	QuotasError string `json:"quotas_error,omitempty"`
 }
 
 func limitsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "limits", Usage: "show your GPU quotas, and the submit policy's rules that apply to you",
+		Name: "limits", Usage: "show your GPU quotas, budgets and fair share, and the submit policy's rules that apply to you",
 		Flags:  []cli.Flag{jsonFlag(), &cli.StringFlag{Name: "user", Usage: "show those of `USER` instead"}, timeoutFlag()},
 		Action: showLimits,
 	}
@@ -58,6 +60,7 @@ func showLimits(c *cli.Context) error {
 	}
 	groups, use := new(policy.GroupCache), qstat.Client{Env: os.Environ(), Timeout: c.Duration("timeout")}
 	all := limits{View: rules.For(counting).ViewFor(policy.User{Name: account.Username, OtherGroups: groups.Of})}
+	all.Standing = quota.StandingOf(loadStanding(), all.User)
 	all.List, err = quota.Of(c.Context, use, newCluster(c), counting,
 		quota.User{Name: all.User, GroupsOf: groups.Of, HeldInTiers: rules.AtOnce.HeldInTiers()})
 	noPolicy := "no submit policy in " + cmp.Or(strings.Join(loaded.File.Paths(), " or "), "this host's configuration")
@@ -89,6 +92,15 @@ func (l limits) print(noPolicy string) error {
 	if l.QuotasError != "" {
 		quotas = "The quotas cannot be read: " + text.Line(l.QuotasError) + "\n"
 	}
-	_, err := fmt.Print("\n" + quotas)
+	_, err := fmt.Print("\n" + quotas + quota.StandingText(l.Standing, l.User))
 	return err
+}
+
+// loadStanding returns an empty one where there are neither budgets nor fair share.
+func loadStanding() tended.Standing {
+	standing, err := tended.In(commonDir()).Standing().Load()
+	if err != nil {
+		warn("budgets and fair share are left out: %v", err)
+	}
+	return standing
 }

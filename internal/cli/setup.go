@@ -51,6 +51,7 @@ func setupCommand() *cli.Command {
 			switchFlag("sensor-only", "report and count the GPUs, but add no hooks"),
 			switchFlag("parallel", "with --queue, also cover parallel tasks on the GPU hosts outside those queues"),
 			switchFlag("policy", "have the server JSV enforce the configuration's policy; --policy=false installs no JSV at all"),
+			switchFlag("fair-share", "order the waiting GPU jobs by their owners' recent use; --fair-share=false takes that back"),
 			switchFlag("force", "replace definitions and capacities that differ")),
 		Action: runSetup,
 	}

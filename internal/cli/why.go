@@ -16,6 +16,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
 )
@@ -65,6 +66,8 @@ func whyCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			question.Standing = loadStanding()
+			question.Tickets, _ = tended.In(commonDir()).Tickets().Load() // tend tells of a damaged one
 			report, err := why.Ask(c.Context, model.Reader{Client: newCluster(c)}, counting, question)
 			if err != nil {
 				return err

@@ -2,6 +2,7 @@ package accounting
 
 import (
 	"strings"
+	"time"
 
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/submit/policy"
@@ -30,3 +31,6 @@ func (p *Price) Rate(g *usage.GPU) float64 {
 	}
 	return weight * g.Cards()
 }
+
+// Span spells a time as the reports do.
+func Span(d time.Duration) string { return span(d.Seconds()) }

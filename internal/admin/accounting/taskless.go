@@ -1,23 +1,29 @@
 package accounting
 
 import (
+	"slices"
 	"strings"
+	"time"
 
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/list"
 )
 
 // taskless finds the time for which parallel jobs held cards on a host before they started a task
 // there, where that host has no record of it, as for a job that ended between two load reports.
 // The job's master host has its bookings.
 type taskless struct {
-	masters []usage.Record
-	runs    map[taskOnHost][]Period
+	Masters []usage.Record `json:"masters,omitempty"`
+	// Runs are those of parallel jobs on any host, by taskOf.
+	Runs map[int64][]hostRun `json:"runs,omitempty"`
 }
 
-type taskOnHost struct {
-	job, task int
-	host      string
+type hostRun struct {
+	Host string `json:"host"`
+	Period
 }
+
+func taskOf(r *usage.Record) int64 { return int64(r.Job)<<31 | int64(r.Task) }
 
 // note copies what it keeps of the record.
 func (u *taskless) note(r *usage.Record) {
@@ -25,30 +31,61 @@ func (u *taskless) note(r *usage.Record) {
 		labels := r.Labels
 		labels.Project, labels.Queue = strings.Clone(r.Project), strings.Clone(r.Queue)
 		labels.Name, labels.Department = strings.Clone(r.Name), strings.Clone(r.Department)
-		u.masters = append(u.masters, usage.Record{
+		u.Masters = append(u.Masters, usage.Record{
 			Version: r.Version, Job: r.Job, Task: r.Task, User: strings.Clone(r.User), Labels: labels,
 			Start: r.Start, Seconds: r.Seconds, Running: r.Running, Elsewhere: r.Elsewhere,
 		})
 	} else if r.Parallel {
-		if u.runs == nil {
-			u.runs = map[taskOnHost][]Period{}
-		}
-		at := taskOnHost{r.Job, r.Task, strings.Clone(shortName(r.Host))}
-		u.runs[at] = append(u.runs[at], Period{r.Start, r.End()})
+		u.addRuns(taskOf(r), hostRun{strings.Clone(shortName(r.Host)), Period{r.Start, r.End()}})
 	}
+}
+
+func (u *taskless) addRuns(task int64, runs ...hostRun) {
+	if u.Runs == nil {
+		u.Runs = map[int64][]hostRun{}
+	}
+	u.Runs[task] = append(u.Runs[task], runs...)
+}
+
+// add takes in what another has noted.
+func (u *taskless) add(other taskless) {
+	u.Masters = append(u.Masters, other.Masters...)
+	for task, runs := range other.Runs {
+		u.addRuns(task, runs...)
+	}
+}
+
+// takeEnded moves the tasks to another that have not been heard of since then, nor are among the running ones.
+func (u *taskless) takeEnded(since time.Time, running []usage.Record) (ended taskless) {
+	isOpen := map[int64]bool{}
+	for _, r := range slices.Concat(running, u.Masters) {
+		isOpen[taskOf(&r)] = isOpen[taskOf(&r)] || r.Running || r.End().After(since)
+	}
+	for task, runs := range u.Runs {
+		isOpen[task] = isOpen[task] || slices.ContainsFunc(runs, func(run hostRun) bool { return run.Until.After(since) })
+		if !isOpen[task] {
+			ended.addRuns(task, runs...)
+			delete(u.Runs, task)
+		}
+	}
+	hasEnded := func(r usage.Record) bool { return !isOpen[taskOf(&r)] }
+	ended.Masters = list.Where(u.Masters, hasEnded)
+	u.Masters = slices.DeleteFunc(u.Masters, hasEnded)
+	return ended
 }
 
 // records returns one for each such time, once all hosts' records have been noted.
 func (u *taskless) records() (records []usage.Record) {
-	for _, master := range u.masters {
+	for _, master := range u.Masters {
 		for _, booking := range master.Elsewhere {
 			r, hasTask := master, false
 			r.Host, r.Hosts, r.Elsewhere, r.NoTask = booking.Host, 0, nil, true
-			for _, run := range u.runs[taskOnHost{r.Job, r.Task, shortName(r.Host)}] {
+			host := shortName(r.Host)
+			for _, run := range u.Runs[taskOf(&r)] {
 				// The hosts' clocks differ, and so do the ages of a running job's figures.
 				isEarlier := run.Until.Before(master.Start.Add(-usage.TaskGrace))
 				isLater := !master.Running && run.Since.After(master.End().Add(usage.TaskGrace))
-				if !isEarlier && !isLater {
+				if run.Host == host && !isEarlier && !isLater {
 					r.Seconds, r.Running, hasTask = min(r.Seconds, run.Since.Sub(r.Start).Seconds()), false, true
 				}
 			}

@@ -21,6 +21,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/host/usage"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/sensor"
@@ -111,6 +112,7 @@ func (f *facts) readConfiguration(explicit, commonDir string) {
 
 func (f *facts) readCluster(ctx context.Context, reader model.Reader, path string) (err error) {
 	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: fit.ToScreen}
+	parts.Tickets = f.HasFairShare() || f.policy != nil && f.policy.Budgets != nil || tended.In(f.CommonDir).Tickets().Exists()
 	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err == nil {
 		f.Members, err = setup.MembersOf(ctx, reader.Client, f.RememberedGroups())
 	}

@@ -6,6 +6,7 @@ import (
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/text"
 )
 
 func (f *facts) enforcesPolicy() bool { return f.ServerJSV().IsPolicyJSV() }
@@ -39,8 +40,21 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 		return failures("change the policy", f.policy.For(f.Stored).Mismatches(f.Cluster.State)...)
 	}},
 	bySetup("policy-quota-wrong", Problem, "the quotas are not as gpus_at_once says: %s"),
+	{"weight-unused", Note, func(f *facts) []Finding {
+		if f.policy == nil {
+			return nil
+		}
+		var models []string
+		for _, o := range f.offers {
+			for _, kind := range append(o.Kinds, o.Kind()) {
+				models = append(models, kind.Model)
+			}
+		}
+		unused := f.policy.Weights.Unused(text.Distinct(models))
+		return when(unused != nil, noRemedy, "no card that the cluster has now gets the weight of %s", text.Some(unused))
+	}},
 	{"policy-not-installed", Note, func(f *facts) []Finding {
-		return when(!f.enforcesPolicy(), noRemedy, "it is not enforced; %s does that", f.setupWith("--policy"))
+		return when(!f.enforcesPolicy() && !f.policy.IsOnlyForTend(), noRemedy, "it is not enforced; %s does that", f.setupWith("--policy"))
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
 		return when(f.enforcesPolicy() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")

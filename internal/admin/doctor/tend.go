@@ -8,6 +8,7 @@ import (
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
+	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/text"
 )
 
@@ -22,6 +23,8 @@ type Cluster struct {
 	// Goals are what setup has been asked for. Err, which has a finding too, says why nothing may be changed for them.
 	Goals []plan.Goal
 	Err   error
+	// Policy has no rules where there is none. It is nil if it cannot be read.
+	Policy *policy.Policy
 }
 
 // ExamineCluster leaves this host's own cards and cgroups alone.
@@ -33,7 +36,12 @@ func ExamineCluster(ctx context.Context, options Options) Cluster {
 	if section, err := f.config.Events(); err == nil && f.configLoadError == nil {
 		settings = &section
 	}
+	rules, err := policy.Read(f.config)
+	if err != nil {
+		rules = nil
+	}
 	return Cluster{
+		Policy:   rules,
 		Findings: judgeWithOtherHosts(ofCluster, f).Findings, Events: settings, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
 		Err: cmp.Or(f.clusterError, f.configLoadError, f.SiteError, f.RecordError, f.IntentError, f.unknownGroup),
 	}

@@ -23,6 +23,10 @@ const (
 	Resumed       Kind = "resumed"
 	// Action is a change that tend has made.
 	Action Kind = "action"
+	// Budget is that one has reached 80 or 100 percent. Idle and Ended are about a job that holds idle cards.
+	Budget Kind = "budget"
+	Idle   Kind = "idle"
+	Ended  Kind = "ended"
 )
 
 func (k Kind) isTold() bool {
@@ -38,6 +42,9 @@ type Event struct {
 	// Hosts are none for the cluster as a whole, and one for a card.
 	Hosts []string `json:"hosts,omitempty"`
 	Card  *Card    `json:"card,omitempty"`
+	// Job is JOB.TASK, and User its owner.
+	Job  string `json:"job,omitempty"`
+	User string `json:"user,omitempty"`
 	// XID was raised Count times since the last event for it.
 	XID     int    `json:"xid,omitempty"`
 	Count   int    `json:"count,omitempty"`

@@ -67,6 +67,11 @@ func NewMessage(events []Event) Message {
 
 const sendTimeout = 30 * time.Second
 
+// Mail sends it to one address.
+func (m Message) Mail(ctx context.Context, mailer, to string) error {
+	return m.Send(ctx, "", Cell{Mailer: mailer, Administrators: []string{to}})
+}
+
 // Send gives the message to the command, or else mails it as Grid Engine would. With neither it does nothing.
 func (m Message) Send(ctx context.Context, command string, cell Cell) error {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)

@@ -44,8 +44,8 @@ func (e *Event) key() string {
 
 func (e *Event) host() string { return cmp.Or(e.Hosts...) }
 
-// lasting is how long a trouble must be there, or be gone, to count. In less, a host may only have missed a change.
-func (c Cell) lasting() time.Duration { return 2*c.Interval + 3*time.Second }
+// Lasting is how long a trouble must be there, or be gone, to count. In less, a host may only have missed a change.
+func (c Cell) Lasting() time.Duration { return 2*c.Interval + 3*time.Second }
 
 // longestDelay bounds the wait for tend's changes to a host, and that for more events of the same cause.
 const longestDelay = 5 * time.Minute
@@ -96,7 +96,7 @@ func (j *Journal) noteBusy(s Sight) {
 
 func (j *Journal) isSettling(host string, now time.Time) bool {
 	since, isBusy := j.Busy[host]
-	return isBusy && now.Sub(since) < longestDelay+j.Cell.lasting()
+	return isBusy && now.Sub(since) < longestDelay+j.Cell.Lasting()
 }
 
 func (j *Journal) followHosts(s Sight, hosts map[string]Host) {
@@ -165,10 +165,10 @@ func (j *Journal) followTroubles(now time.Time, seen map[string]Event) {
 	var events []Event
 	for _, key := range slices.Sorted(maps.Keys(j.Troubles)) {
 		switch t := j.Troubles[key]; {
-		case !t.IsTold && now.Sub(t.Time) >= j.Cell.lasting() && !j.isSettling(t.host(), now):
+		case !t.IsTold && now.Sub(t.Time) >= j.Cell.Lasting() && !j.isSettling(t.host(), now):
 			t.IsTold = true
 			j.Troubles[key], events = t, append(events, t.Event)
-		case !t.GoneAt.IsZero() && now.Sub(t.GoneAt) >= j.Cell.lasting():
+		case !t.GoneAt.IsZero() && now.Sub(t.GoneAt) >= j.Cell.Lasting():
 			delete(j.Troubles, key)
 			events = append(events, t.mended())
 		}
@@ -208,5 +208,5 @@ func (j *Journal) IsDue(now time.Time) bool {
 	for _, t := range j.Troubles {
 		inFlux = inFlux || !t.IsTold || !t.GoneAt.IsZero()
 	}
-	return !inFlux || now.Sub(j.Unsent[0].Time) >= longestDelay+j.Cell.lasting()
+	return !inFlux || now.Sub(j.Unsent[0].Time) >= longestDelay+j.Cell.Lasting()
 }

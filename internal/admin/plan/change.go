@@ -23,6 +23,8 @@ const (
 	QueueKind       Kind = "queue"
 	EnvironmentKind Kind = "pe"
 	QuotaKind       Kind = "quota"
+	// JobKind has a job's number as its object.
+	JobKind Kind = "job"
 	// NoticeKind is "due" for the global configuration until that is written again, which makes
 	// execd notice that its host has gained or lost one of its own.
 	NoticeKind Kind = "notice"
@@ -35,6 +37,8 @@ const (
 	RecordKind Kind = "record"
 	IntentKind Kind = "intent"
 	FolderKind Kind = "folder"
+	// TendedKind is the directory of tend's files.
+	TendedKind Kind = "tended"
 	// LinkKind has the link's target as its value.
 	LinkKind Kind = "link"
 	// ScriptKind has the script's text as its value.

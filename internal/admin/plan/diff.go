@@ -95,7 +95,11 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, isForLayout, hostSteps},
 		{AfterSiteFile, isQueueValue, d.queueSteps},
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
+		{AfterSiteFile, func(c Change) bool { return c.Address == ticketWeight }, d.schedulerSteps},
 		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},
+		{AfterSiteFile, configuration(reportingParams.Entry), d.configurationSteps},
+		{AfterSiteFile, of(TendedKind), pathSteps},
+		{AfterSiteFile, of(JobKind), ticketSteps},
 		{AfterSiteFile, of(TimerKind), timerSteps},
 		// Without it, tend does not put back what an interrupted removal has taken out.
 		{AtOnce, func(c Change) bool { return c.Kind == IntentKind && d.removes }, pathSteps},

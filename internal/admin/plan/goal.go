@@ -22,6 +22,8 @@ type Goal struct {
 	Replays bool
 	// NoJSV takes the program out as the server JSV.
 	NoJSV bool
+	// FairShare is nil to leave it as it is.
+	FairShare *bool
 	Parts
 	Progress
 	// unattended is nil but for Tend.
@@ -66,8 +68,8 @@ func (in Intent) Goals(options Options) (goals []Goal) {
 	for _, scope := range scopes {
 		goals = append(goals, Goal{
 			Options: options, Scope: scope, UsageDir: in.UsageDir, Replays: replays, Parts: Parts{Quota: in.Quota},
-			NoJSV: in.refusesJSV(),
-			Told:  survey.Told{Counts: in.Count, Ignore: in.Ignore, Queues: scope.Queues, SlotQueues: in.SlotQueues},
+			NoJSV: in.refusesJSV(), FairShare: in.FairShare,
+			Told: survey.Told{Counts: in.Count, Ignore: in.Ignore, Queues: scope.Queues, SlotQueues: in.SlotQueues},
 		})
 	}
 	last := &goals[len(goals)-1]

@@ -9,7 +9,6 @@ import (
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/hint"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/qconf"
 )
@@ -33,7 +32,7 @@ func (a Address) IsForPolicyQuotas() bool {
 }
 
 func isPolicyQuota(name string) bool {
-	return name == userQuotaSet || name == projectQuotaSet || name == tierQuotaSet
+	return name == userQuotaSet || name == projectQuotaSet || name == tierQuotaSet || site.IsBudgetSet(name)
 }
 
 // atOnce returns the caps that are to hold, and false where this run does not know the policy. Without
@@ -78,15 +77,8 @@ func (v *view) policyQuotaSettings() (settings Settings, err error) {
 		return nil, errors.Join(unknown...)
 	}
 	for _, set := range policyQuotaSets(caps, v.site) {
-		where := Address{Kind: QuotaKind, Object: set.Name}
-		switch present, found := v.quota(set.Name); {
-		case found && !isOurQuota(present) && set.Rules != nil:
-			return nil, hint.Errorf("rename it with qconf -mrqs",
-				"setup needs the name %s for a resource quota, and the site has such a set", set.Name)
-		case set.Rules == nil && isOurQuota(present):
-			settings.set(where, "")
-		case set.Rules != nil && !set.Equal(present):
-			settings.set(where, set.String())
+		if err := v.wantPolicyQuota(&settings, set); err != nil {
+			return nil, err
 		}
 	}
 	return settings, nil

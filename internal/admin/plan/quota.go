@@ -99,7 +99,9 @@ const costOfQuota = "on many GPU hosts the quota slows the scheduler, " +
 	"until gpusensor tend keeps it to those that have a bad card"
 
 func addsQuota(name string) string {
-	if isPolicyQuota(name) {
+	if site.IsBudgetSet(name) {
+		return "set the resource quota " + name + " to what is left of the policy's budgets"
+	} else if isPolicyQuota(name) {
 		return "add the resource quota " + name + ", for the policy's gpus_at_once"
 	}
 	return "add the resource quota " + name + ", which keeps jobs from cards that are out of service"

@@ -78,7 +78,9 @@ func (s *State) originalScheduler() (settings Settings) {
 func (d *differ) schedulerSteps(changes []Change) []Step {
 	summary := describeEntries(changes) + " in the scheduler's configuration"
 	switch {
-	case d.removes:
+	case d.removes || d.state.Record.undoes(changes[0]) && changes[0].Address == ticketWeight:
+	case changes[0].Address == ticketWeight:
+		summary += ", so that fair share outweighs the time that a job has waited"
 	case d.state.QueuesWithCalendars() != nil:
 		summary += ", so that jobs without h_rt start in queues with a calendar"
 	default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
+	"gpusensor/internal/sys/file"
 )
 
 // State is what a plan is made from.
@@ -20,6 +23,8 @@ type State struct {
 	model.Cluster
 	// DefaultRequests, the cell's sge_request, matters only to the removal of complexes.
 	DefaultRequests string
+	// Tickets are those that tend has given. They matter only to a removal.
+	Tickets tended.Tickets
 	// Members has the execution hosts of each of the RememberedGroups that has any.
 	Members map[string][]string
 	Files
@@ -66,7 +71,8 @@ type Files struct {
 	// SetUpAt is when the intent was last stored, and TendedAt when tend last ran; each is zero for never.
 	SetUpAt, TendedAt time.Time
 	// IsTended says that tend is running, and so keeps the quota to the hosts that need it.
-	IsTended bool
+	IsTended     bool
+	hasTendedDir bool
 
 	SiteError, RecordError, IntentError error
 }
@@ -86,6 +92,7 @@ func LoadFiles(commonDir, consumable string, c cluster.State) (Files, error) {
 	if info, err := os.Stat(TendPath(commonDir)); err == nil {
 		f.TendedAt, f.IsTended = info.ModTime(), time.Since(info.ModTime()) < TendSilence
 	}
+	f.hasTendedDir = file.StampOf(string(tended.In(commonDir))) != file.Stamp{}
 	return f, errors.Join(f.SiteError, f.RecordError)
 }
 
@@ -122,6 +129,11 @@ func (s *State) values() func(Address) string {
 	}
 	for _, environment := range s.Environments {
 		add(EnvironmentKind, environment.Get("pe_name"), environment)
+	}
+	for _, row := range s.Jobs {
+		if row.OverrideTickets != 0 {
+			add(JobKind, strconv.Itoa(row.Number), cluster.Object{}.With(ticketsEntry, strconv.Itoa(row.OverrideTickets)))
+		}
 	}
 	instances := sync.OnceValue(s.instancesByName)
 	return func(where Address) (value string) {
@@ -170,6 +182,10 @@ func (s *State) wholeValue(where Address) string {
 		}
 	case FolderKind:
 		if !s.UsageFolder.Missing {
+			return exists
+		}
+	case TendedKind:
+		if s.hasTendedDir {
 			return exists
 		}
 	case TimerKind:

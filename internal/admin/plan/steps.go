@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
 
@@ -41,6 +42,8 @@ func pathSteps(changes []Change) (steps []Step) {
 			if own := cluster.SitesJSVIn(c.After); own != "" {
 				summary += ", after " + own.Program()
 			}
+		case c.Kind == IntentKind && c.After != "":
+			summary = fairShareSummary(c)
 		case c.After != "":
 			summary = "link " + c.Object + " to " + c.After
 		}
@@ -197,8 +200,10 @@ func describeHook(c Change) (value string, targets []string) {
 
 // quotaSteps replaces a set by removing and adding it: "qconf -Mrqs" with a file can replace all of the cluster's.
 func quotaSteps(changes []Change) (steps []Step) {
-	for _, c := range changes {
-		if c.Before != "" {
+	for i, c := range changes {
+		// Between the removal of a budget's set and its return, every job that waits for it could start.
+		if c.Before != "" && (c.After == "" || !site.IsBudgetSet(c.Object)) {
+			changes[i].Before = ""
 			steps = append(steps, Step{Summary: "remove the resource quota " + c.Object,
 				Changes: []Change{{c.Address, c.Before, ""}}})
 		}
@@ -206,7 +211,7 @@ func quotaSteps(changes []Change) (steps []Step) {
 	for _, c := range changes {
 		for _, set := range cluster.ParseQuotas(c.After) {
 			summary := addsQuota(c.Object) + ": " + text.Cut(strings.Join(set.Rules, "; "), 300)
-			steps = append(steps, Step{Summary: summary, Changes: []Change{{c.Address, "", c.After}}})
+			steps = append(steps, Step{Summary: summary, Changes: []Change{c}})
 		}
 	}
 	return steps

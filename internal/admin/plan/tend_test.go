@@ -11,16 +11,16 @@ import (
 	"gpusensor/internal/sys/list"
 )
 
-// tended is a cell that has had setup, with tend's memory.
-type tended struct {
+// tendedCell is a cell that has had setup, with tend's memory.
+type tendedCell struct {
 	*cell
 	memory Memory
 	// later is added to the time.
 	later time.Duration
 }
 
-func newTended(t *testing.T, reports ...string) *tended {
-	c := &tended{cell: newCell(t, list.Map(reports, func(report string) string { return report + withholdsNone })...)}
+func newTended(t *testing.T, reports ...string) *tendedCell {
+	c := &tendedCell{cell: newCell(t, list.Map(reports, func(report string) string { return report + withholdsNone })...)}
 	c.setup(Intent{}, allSteps)
 	c.change(new(c.read()).Remember(Intent{}, false))
 	c.must(os.WriteFile(TendPath(c.dir), nil, 0o600))
@@ -34,7 +34,7 @@ const (
 )
 
 // tend plans and takes steps until none is left or it has taken so many. It returns the first plan.
-func (c *tended) tend(most int) (first Tended, taken int) {
+func (c *tendedCell) tend(most int) (first Tended, taken int) {
 	c.t.Helper()
 	for round := range 5 {
 		state := c.read()
@@ -54,13 +54,13 @@ func (c *tended) tend(most int) (first Tended, taken int) {
 	return first, taken
 }
 
-func (c *tended) addHost(name, report string) {
+func (c *tendedCell) addHost(name, report string) {
 	c.Hosts, c.reports[name] = append(c.Hosts, cluster.Host{Name: name}), report+withholdsNone
 	c.Access.Admin = append(c.Access.Admin, name)
 	c.Queues[0] = c.Queues[0].With("hostlist", strings.Join(cluster.HostNames(c.Hosts), " "))
 }
 
-func (c *tended) valueOf(address string) string {
+func (c *tendedCell) valueOf(address string) string {
 	for _, line := range c.lines() {
 		if value, found := strings.CutPrefix(line, address+"="); found {
 			return value
@@ -70,7 +70,7 @@ func (c *tended) valueOf(address string) string {
 }
 
 // want runs tend, and takes lines as in "host/a/gpu=4".
-func (c *tended) want(lines ...string) Tended {
+func (c *tendedCell) want(lines ...string) Tended {
 	c.t.Helper()
 	first, _ := c.tend(allSteps)
 	for _, line := range lines {

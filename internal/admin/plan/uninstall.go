@@ -47,7 +47,8 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	complexes := r.complexesToRemove()
 	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
 		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
-		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.timer(), r.hooks(),
+		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.originalTicketWeight(), r.withoutTended(),
+		r.timer(), r.hooks(),
 		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
 	)}
 	r.cautionOfStrandedJobs(wanted.Settings, complexes)
@@ -141,6 +142,8 @@ func sitesOwn(entry cluster.Entry) (own string, hasOurs bool) {
 	switch {
 	case entry.Name == loadSensor && HasSensor(entry.Value):
 		return withoutSensor(entry.Value), true
+	case entry.Name == reportingParams.Entry && strings.Contains(entry.Value, usagePattern):
+		return withoutUsagePattern(entry.Value), true
 	case slices.Contains([]string{cluster.ShepherdCmd, "prolog", "epilog"}, entry.Name) && command.Ours():
 		return string(command.SitesOwn()), true
 	}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"gpusensor/internal/gridengine/attribute"
-	"gpusensor/internal/sys/list"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/qconf"
 )
 
@@ -15,14 +15,10 @@ const standardUrgency = "1000"
 // sitesOrderCounts reports whether the site orders waiting jobs by fair share or by its own urgency for
 // cards. Ours would outweigh that.
 func (v *view) sitesOrderCounts() bool {
-	weights := list.Map([]string{"weight_tickets_functional", "weight_tickets_share"}, v.SchedulerConfiguration.Get)
-	for _, count := range v.site.Counts {
+	return v.sitesTickets() > 0 || slices.ContainsFunc(v.site.Counts, func(count site.Count) bool {
 		row, _ := v.Complexes.Find(count.Name)
-		weights = append(weights, row.Urgency)
-	}
-	return slices.ContainsFunc(weights, func(weight string) bool {
-		number, _ := strconv.ParseFloat(weight, 64)
-		return number != 0
+		urgency, _ := strconv.ParseFloat(row.Urgency, 64)
+		return urgency != 0
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -16,6 +17,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/list"
 	"gpusensor/qconf"
 )
 
@@ -49,8 +51,15 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 	case plan.QuotaKind:
 		if first.After == "" {
 			return r.qconf(ctx, "-drqs", first.Object)
+		} else if first.Before != "" {
+			return r.replaceQuota(ctx, first)
 		}
 		return r.Cluster.Load(ctx, "-Arqs", "quota", first.After)
+	case plan.JobKind:
+		return r.reader().Qstat().SetTickets(ctx, 0, list.Map(changes, func(c plan.Change) int {
+			number, _ := strconv.Atoi(c.Object)
+			return number
+		}))
 	case plan.TimerKind:
 		return r.changeTimer(ctx, first)
 	case plan.LinkKind:
@@ -58,7 +67,7 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 			return os.Remove(first.Object)
 		}
 		return os.Symlink(first.After, first.Object)
-	case plan.FolderKind:
+	case plan.FolderKind, plan.TendedKind:
 		if first.After == "" {
 			return file.AsOwnerOf(first.Object, func() error { return os.RemoveAll(first.Object) })
 		}
@@ -71,6 +80,20 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 func (r Runner) qconf(ctx context.Context, args ...string) error {
 	_, err := r.Cluster.Run(ctx, args...)
 	return err
+}
+
+// replaceQuota must name the set, or qconf would replace all that there are with it.
+func (r Runner) replaceQuota(ctx context.Context, c plan.Change) error {
+	definition, err := os.CreateTemp("", "gpusensor")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(definition.Name()) }()
+	_, err = definition.WriteString(c.After)
+	if err = errors.Join(err, definition.Close()); err != nil {
+		return err
+	}
+	return r.qconf(ctx, "-Mrqs", definition.Name(), c.Object)
 }
 
 func (r Runner) readObject(ctx context.Context, option, firstEntry, name string) (cluster.Object, error) {

@@ -19,6 +19,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
 )
@@ -29,7 +30,9 @@ const folderTimeout = 5 * time.Second
 // read returns what every plan needs. It takes the configuration's consumable.
 func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err error) {
 	r.progress("reading the cluster")
-	if s.Cluster, err = r.reader().Read(ctx, site.Site{}, model.Parts{Configuration: true, Jobs: true}); err != nil {
+	s.Tickets, _ = tended.In(r.commonDir()).Tickets().Load() // without them, jobs only keep their places
+	parts := model.Parts{Configuration: true, Jobs: true, Tickets: len(s.Tickets) > 0}
+	if s.Cluster, err = r.reader().Read(ctx, site.Site{}, parts); err != nil {
 		return s, err
 	}
 	s.MayWrite, s.CommonMount = mayWrite(r.commonDir()), MountOf(r.Cluster.Env)

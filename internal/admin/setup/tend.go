@@ -55,3 +55,12 @@ func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, t
 	}
 	return first, nil // the hosts keep changing, and the next run goes on
 }
+
+// Take takes the steps of a plan that needs nobody's consent, and no record.
+func (r Runner) Take(ctx context.Context, p plan.Plan) error {
+	if r.DryRun {
+		r.Outcome.add(p.Steps...)
+		return nil
+	}
+	return r.apply(ctx, &p, plan.AfterSiteFile)
+}

@@ -18,8 +18,8 @@ import (
 // notTold are doctor's problems that are for the owners of jobs to mend, or that only doctor can tell.
 var notTold = []string{"jobs-in-error", "jobs-unmatched", "jobs-fractional", "jobs-without-count", "tend-stopped", "tend-cannot-tell"}
 
-// sightOf takes what was read, the plan for that, and why it was not carried out, if so.
-func sightOf(found doctor.Cluster, tended plan.Tended, failure error) events.Sight {
+// sightOf takes what was read, and the plan for that.
+func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
 	state := &found.State
 	s := events.Sight{Now: time.Now().Truncate(time.Second), IsRead: found.IsRead, Busy: tended.Busy}
 	s.Cell = events.Cell{
@@ -48,13 +48,18 @@ func sightOf(found doctor.Cluster, tended plan.Tended, failure error) events.Sig
 	for host, err := range tended.Refused {
 		add("host-not-covered", []string{host}, "tend leaves it alone: "+err.Error(), hint.Of(err))
 	}
+	return s
+}
+
+// addFailure takes that of the run, or nil.
+func addFailure(s *events.Sight, found doctor.Cluster, failure error) {
 	if failure != nil {
-		s.Unjudged = []string{"edit-kept", "many-hosts-shrink", "host-not-covered"}
+		s.Unjudged = []string{"edit-kept", "many-hosts-shrink", "host-not-covered", "records-lacking", "owners-not-mailed"}
 	}
 	if failure != nil && found.Err == nil { // doctor has a finding for that
-		add("tend-failed", nil, "tend has failed: "+failure.Error(), hint.Of(failure))
+		s.Problems = append(s.Problems,
+			events.Event{Name: "tend-failed", Message: "tend has failed: " + failure.Error(), Remedy: hint.Of(failure)})
 	}
-	return s
 }
 
 // actions returns an event for each step that has been taken or, in a dry run, would be.

@@ -17,6 +17,7 @@ import (
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/syslog"
 )
@@ -53,15 +54,24 @@ func Run(ctx context.Context, options Options) error {
 	}
 	found := doctor.ExamineCluster(ctx, options.Options)
 	runner := setup.Runner{Cluster: options.Cluster, Out: io.Discard, DryRun: options.DryRun, Outcome: setup.NewOutcome()}
-	tended, failure := plan.Tended{}, found.Err
+	changed, failure := plan.Tended{}, found.Err
 	if failure == nil {
-		tended, failure = runner.Tend(ctx, found.Goals, found.State, turn)
+		changed, failure = runner.Tend(ctx, found.Goals, found.State, turn)
 	}
 	// One that cannot be read is left as it is, since it has the history.
 	journal, err := events.Load(commonDir)
 	journal.Add(actions(runner.Outcome)...)
-	if err == nil {
-		journal.Observe(sightOf(found, tended, failure))
+	sight := sightOf(found, changed)
+	if found.Err == nil && found.Policy != nil && found.State.SharesWithQmaster { // doctor has findings for the others
+		failure = errors.Join(failure, new(round{
+			Options: options, ctx: ctx, runner: runner, state: found.State, sight: &sight, journal: &journal,
+			rules: found.Policy, dir: tended.In(commonDir), now: found.State.Now,
+		}).run())
+	} else {
+		sight.Unjudged = []string{"records-lacking", "owners-not-mailed"}
+	}
+	if addFailure(&sight, found, failure); err == nil {
+		journal.Observe(sight)
 	}
 	options.show(journal.Fresh)
 	if err == nil && !options.DryRun {

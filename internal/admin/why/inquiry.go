@@ -23,6 +23,8 @@ type inquiry struct {
 	Question
 	ctx    context.Context
 	client qstat.Client
+	// isBrief leaves out all but the cause of a job that does not fit, and so uses up no job numbers.
+	isBrief bool
 
 	byNumber map[int][]qstat.Row
 	// waiting has the rows that the scheduler tries to place, in the order in which it does.

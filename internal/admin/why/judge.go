@@ -13,7 +13,9 @@ import (
 // judge answers for a job that only the state of the cluster keeps waiting.
 func (f *explainer) judge() {
 	if f.now = f.try(qstat.AsItIs); f.now.Fits {
-		f.explainFitting()
+		if !f.isBrief {
+			f.explainFitting()
+		}
 		return
 	}
 	if f.Reservation != 0 {
@@ -32,6 +34,9 @@ func (f *explainer) judge() {
 		f.explainByScheduler(isHopeless, rival)
 	} else {
 		f.explain()
+	}
+	if f.isBrief {
+		return
 	}
 	isWhole := func(r *fit.Resource) bool { return r.IsGPUs() && r.Count.IsWhole() }
 	if f.a.Verdict == Never && f.AsksForShare() && slices.ContainsFunc(f.Resources, isWhole) {

@@ -40,9 +40,11 @@ type Answer struct {
 	By    time.Time `json:"by,omitzero"`
 	ByJob int       `json:"by_job,omitempty"`
 	// OvertakenBy are later jobs that run where it could.
-	OvertakenBy []int        `json:"overtaken_by,omitempty"`
-	Notes       []string     `json:"notes,omitempty"`
-	Suggestions []Suggestion `json:"suggestions,omitempty"`
+	OvertakenBy []int `json:"overtaken_by,omitempty"`
+	// AheadByFairShare are later jobs that wait ahead of it for that.
+	AheadByFairShare []int        `json:"ahead_by_fair_share,omitempty"`
+	Notes            []string     `json:"notes,omitempty"`
+	Suggestions      []Suggestion `json:"suggestions,omitempty"`
 	// Resubmit says how to follow a suggestion that has no Qalter.
 	Resubmit string `json:"resubmit,omitempty"`
 	// Prolog and Scheduler have those programs' own words.

@@ -15,6 +15,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
@@ -29,6 +30,9 @@ type Question struct {
 	All     bool
 	// PolicyJSV is the path of gpusensor-jsv, if this host has that and the submit policy.
 	PolicyJSV string
+	// Standing and Tickets are as tend has left them.
+	Standing tended.Standing
+	Tickets  tended.Tickets
 }
 
 // Each different request takes qmaster a few trial runs of the scheduler.
@@ -37,7 +41,7 @@ const mostOfOwner, mostRequests, requestsAtOnce = 20, 200, 4
 // Ask answers a question. It changes no job, but a suggestion uses up a job number.
 func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Report, error) {
 	report := Report{Version: 1, Answers: []Answer{}, question: q}
-	c, err := reader.Read(ctx, s, model.Parts{Examine: q.waitingAmong, QuotaUses: true})
+	c, err := reader.Read(ctx, s, model.Parts{Examine: q.waitingAmong, QuotaUses: true, Tickets: len(q.Tickets) > 0})
 	if err != nil {
 		return report, err
 	}
@@ -132,15 +136,31 @@ type explainer struct {
 	outcome  fit.Outcome
 }
 
+func (p *inquiry) explainerOf(j job) *explainer {
+	return &explainer{inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j, a: Answer{Job: j.Number, Owner: j.Owner}}
+}
+
 func (p *inquiry) answer(j job) Answer {
-	blank := Answer{Job: j.Number, Owner: j.Owner}
-	f := &explainer{inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j, a: blank}
+	f := p.explainerOf(j)
+	blank := f.a
 	isTried := !f.explainStanding()
-	if isTried {
+	standing := f.a
+	// The scheduler's trials would take a budget's quota for one that holds for good.
+	isLeftOut := func(s fit.Stage) bool { return s.Term != fit.ForGood || s.OfQuotas }
+	if f.a = blank; f.explainBudget() && f.Loosest(isLeftOut).Failed == nil {
+		if !isTried {
+			standing.notef("Besides: %s", f.a.Reason)
+			f.a = standing
+		}
+		f.addFailures()
+		return f.a
+	}
+	if f.a = standing; isTried {
 		f.judge()
+		f.addHours()
 	}
 	f.addFailures()
-	standing := f.a
+	standing = f.a
 	// A job that nothing could start should not be left to find that out once its turn comes.
 	if !isTried && standing.Cause != fit.InError && f.Loosest(nil).IsForGood() {
 		f.a = blank

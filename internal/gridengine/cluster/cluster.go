@@ -69,6 +69,9 @@ func (c Client) Flavour(ctx context.Context) Flavour {
 // UsesScopes reports whether the flavour can move jobs to systemd scopes.
 func (f Flavour) UsesScopes() bool { return f == "OCS" || f == "GCS" }
 
+// HasUsagePatterns reports whether reporting_params can pass a job's further figures on to qacct.
+func (f Flavour) HasUsagePatterns() bool { return f.UsesScopes() }
+
 // HasPerHostConsumables reports whether a consumable can be charged once on each host.
 func (f Flavour) HasPerHostConsumables() bool { return f.UsesScopes() || f == "UGE" || f == "AGE" }
 

@@ -20,6 +20,7 @@ const (
 	NoAccess      Cause = "access"
 	runTime       Cause = "run_time"
 	Quota         Cause = "quota"
+	Budget        Cause = "budget"
 	QueueClosed   Cause = "queue_closed"
 	OutOfService  Cause = "out_of_service"
 	CardsTaken    Cause = "cards_taken"

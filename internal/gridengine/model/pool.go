@@ -39,9 +39,14 @@ func (p *Pool) Covers(queue string) bool { return p.Queues == nil || slices.Cont
 
 // FreeOnceEnded returns what is free after the last job and all whose limits come before its own.
 func (p *Pool) FreeOnceEnded(last *Holder) float64 {
+	return p.FreeWithout(func(h *Holder) bool { return !h.End.IsZero() && ByEnd(h, last) <= 0 })
+}
+
+// FreeWithout returns what is free once some jobs have ended.
+func (p *Pool) FreeWithout(hasEnded func(*Holder) bool) float64 {
 	released := 0.0
 	for _, h := range p.Holdings {
-		if !h.End.IsZero() && ByEnd(h.Holder, last) <= 0 {
+		if hasEnded(h.Holder) {
 			released += h.Amount
 		}
 	}

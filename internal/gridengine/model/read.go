@@ -20,6 +20,8 @@ type Parts struct {
 	// Configuration is the State. qconf answers only on an admin host.
 	Configuration bool
 	Jobs          bool
+	// Tickets has the jobs read with those, and with their projects.
+	Tickets bool
 	// Supplies has the values of single cards only if some host's cannot be told from its sums.
 	// EveryCard is Supplies with those in any case.
 	Supplies, EveryCard bool
@@ -49,8 +51,12 @@ func (r Reader) Read(ctx context.Context, stored site.Site, parts Parts) (c Clus
 	}
 	client, s := r.Qstat(), c.Site
 	var examined []int
+	readJobs := client.Jobs
+	if parts.Tickets {
+		readJobs = client.JobsWithTickets
+	}
 	if parts.Examine != nil { // which values are needed depends on the jobs
-		if c.Jobs, err = client.Jobs(ctx); err != nil {
+		if c.Jobs, err = readJobs(ctx); err != nil {
 			return c, err
 		}
 		examined = parts.Examine(s, c.Jobs)
@@ -68,7 +74,7 @@ func (r Reader) Read(ctx context.Context, stored site.Site, parts Parts) (c Clus
 	}
 	readIf(parts.Jobs || examines, func() (err error) {
 		if parts.Examine == nil {
-			c.Jobs, err = client.Jobs(ctx)
+			c.Jobs, err = readJobs(ctx)
 		}
 		if !parts.Configuration && (forStatus || examines) {
 			c.Site = client.WithCharging(ctx, c.Jobs, s)

@@ -36,8 +36,8 @@ func (c Client) defaultOptions() (words []string) {
 
 // withStanding adds the holds and priorities of waiting jobs, which only a listing has. Those
 // that the default options keep out of it are marked MayBeHeld.
-func (c Client) withStanding(ctx context.Context, rows []Row) []Row {
-	var widest []string
+func (c Client) withStanding(ctx context.Context, rows []Row, options ...string) []Row {
+	widest := slices.Clip(options)
 	for _, filter := range [][]string{{"-q", "*"}, {"-l", "hostname=*"}} {
 		if slices.Contains(c.defaultOptions(), filter[0]) {
 			widest = append(widest, filter...)
@@ -91,7 +91,8 @@ func (c Client) jobsFromDetails(ctx context.Context) ([]Row, error) {
 // rows returns those of a listing for a job, given its parts that qhost shows.
 func (s Submission) rows(parts []Row) (rows []Row) {
 	waiting := Row{
-		Number: s.Number, Owner: s.Owner, Master: true, State: "qw", Slots: s.FewestSlots,
+		Number: s.Number, Owner: s.Owner, Project: s.Project, OverrideTickets: s.overrideTickets,
+		Master: true, State: "qw", Slots: s.FewestSlots,
 		Items: s.Items, Soft: s.soft, Queues: s.Queues, Environment: s.Environment, lacksDefaults: true,
 	}
 	for _, part := range parts {

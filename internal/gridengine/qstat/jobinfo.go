@@ -9,6 +9,7 @@ import (
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
 )
 
 // parseSubmissions reads the output of "qstat -xml -j".
@@ -55,7 +56,7 @@ func takeOut(document []byte, tag string) (inside, rest []byte) {
 }
 
 func parseSubmission(number int, job []byte) Submission {
-	const immediateBit, arrayBit = 0x1, 0x80
+	const immediateBit, interactiveBits, arrayBit = 0x1, 0x1e, 0x80
 	// These two are most of a job, and would be searched again for each tag that is absent.
 	tasks, job := takeOut(job, "JB_ja_tasks")
 	environment, job := takeOut(job, "JB_env_list")
@@ -71,6 +72,11 @@ func parseSubmission(number int, job []byte) Submission {
 		Special: textOf(job, "JB_checkpoint_name") != "" || binding != "" && binding != "no_job_binding",
 		Output:  parseOutput(job, textOf(fromHome, "VA_value")),
 		tasks:   tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
+	}
+	s.Interactive, s.overrideTickets = typeBits&interactiveBits != 0, numberOf(job, "JB_override_tickets")
+	if first, _, _ := bytes.Cut(element(job, "JB_mail_list"), []byte("</MR_host>")); textOf(first, "MR_user") != "" {
+		_, host, _ := bytes.Cut(first, []byte("<MR_host>"))
+		s.MailTo = textOf(first, "MR_user") + text.Prefixed("@", unescaped(host))
 	}
 	s.Output.Array = typeBits&arrayBit != 0
 	for _, list := range []string{"JB_jid_predecessor_list", "JB_ja_ad_predecessor_list"} {

@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/sys/list"
 )
 
 // Row is a line of "qstat -g t": a waiting job, a running job or array task, or one slot of
@@ -20,8 +21,9 @@ type Row struct {
 	// Tasks is an array's task or range of tasks.
 	Tasks string
 	Owner string
-	// Project is known only from RunningWithProjects.
-	Project string
+	// Project and OverrideTickets are known only from JobsWithTickets, and the first from RunningWithProjects.
+	Project         string
+	OverrideTickets int
 	// Queue and Host are empty for a job that waits.
 	Queue, Host string
 	// Master is set unless this is one of a parallel job's other slots.
@@ -118,12 +120,26 @@ func (r Row) InError() bool { return strings.Contains(r.State, "E") }
 func (r Row) Held() bool { return strings.Contains(r.State, "h") }
 
 // Jobs lists everybody's jobs, running and waiting.
-func (c Client) Jobs(ctx context.Context) ([]Row, error) {
+func (c Client) Jobs(ctx context.Context) ([]Row, error) { return c.jobs(ctx) }
+
+// JobsWithTickets is Jobs with their projects and tickets, which make the listing half as long again.
+func (c Client) JobsWithTickets(ctx context.Context) ([]Row, error) { return c.jobs(ctx, "-ext") }
+
+func (c Client) jobs(ctx context.Context, more ...string) ([]Row, error) {
 	if c.defaultsChangeListings() {
 		rows, err := c.jobsFromDetails(ctx)
-		return c.withStanding(ctx, rows), err
+		return c.withStanding(ctx, rows, more...), err
 	}
-	return c.list(ctx, "prs", "*")
+	return c.list(ctx, "prs", "*", more...)
+}
+
+// SetTickets gives jobs override tickets, as only a manager or an operator may. A job may have ended meanwhile.
+func (c Client) SetTickets(ctx context.Context, tickets int, jobs []int) error {
+	output, err := c.run(ctx, "qalter", "-ot", strconv.Itoa(tickets), strings.Join(list.Map(jobs, strconv.Itoa), ","))
+	if err != nil && strings.Contains(string(output)+err.Error(), "does not exist") {
+		return nil
+	}
+	return err
 }
 
 // RunningWithProjects lists everybody's running jobs.
@@ -169,6 +185,8 @@ func parseJobs(document []byte) (rows []Row, err error) {
 			row.Owner = t.text()
 		case "JB_project":
 			row.Project = t.text()
+		case "JB_override_tickets":
+			row.OverrideTickets, _ = strconv.Atoi(t.text())
 		case "queue_name":
 			row.Queue, row.Host, _ = strings.Cut(t.text(), "@")
 		case "master":

@@ -37,7 +37,12 @@ type Submission struct {
 	// Submitted is when, and Immediate says that it has "-now y".
 	Submitted time.Time
 	Immediate bool
+	// Interactive says that it comes from qrsh, qlogin or qsh.
+	Interactive bool
+	// MailTo is the first address of its -M.
+	MailTo string
 
+	overrideTickets int
 	// soft names the items of its soft -l.
 	soft []string
 	// hasSets says that its requests are in the sets of Open Cluster Scheduler, which also lists grants.

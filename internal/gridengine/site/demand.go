@@ -82,3 +82,14 @@ func (u *Units) Cards() float64 { return max(u.general, u.ofModels) }
 
 // Parts returns the MIG instances and shares.
 func (u *Units) Parts() float64 { return u.parts }
+
+// LeastCards returns the fewest whole ones that a job with so many slots can start with.
+func (s Site) LeastCards(asked ScopedRequest, slots int, rule cluster.AllocationRule) (cards float64) {
+	for _, count := range s.Counts {
+		if count.IsWhole() {
+			least, _ := asked.Demand(count).Total(slots, rule)
+			cards = max(cards, least)
+		}
+	}
+	return cards
+}

@@ -15,6 +15,12 @@ var architectures = map[string]struct{ from, to float64 }{
 	"ampere": {8, 8.7}, "ada": {8.9, 8.9}, "hopper": {9, 9}, "blackwell": {10, 12.1},
 }
 
+// IsArchitecture reports whether a word names one, such as hopper.
+func IsArchitecture(word string) bool {
+	_, found := architectures[word]
+	return found
+}
+
 var modelWord = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([kmpvahbl]\d{2,4}[a-z]?|[ptl]4|a2|g[hb]\d{2,3}|(rtx|gtx)(pro|a)?\d{3,4}(ti|ada)?|[1-5]0[5-9]0(ti)?|titan(x|xp|v|rtx)?)$`)
 })

@@ -15,7 +15,19 @@ const (
 	QueueQuotaSet = "gpusensor_queues"
 )
 
-// IsSetupsRule reports whether a rule, as qquota names it, is in one of those sets.
+// The names of the sets that tend keeps for the policy's budgets.
+const (
+	UserBudgetSet    = "gpusensor_user_budgets"
+	ProjectBudgetSet = "gpusensor_project_budgets"
+)
+
+// IsBudgetSet reports whether a set, or a rule as qquota names it, is for those.
+func IsBudgetSet(name string) bool {
+	set, _, _ := strings.Cut(name, "/")
+	return set == UserBudgetSet || set == ProjectBudgetSet
+}
+
+// IsSetupsRule reports whether a rule, as qquota names it, is in one of the sets that setup adds for bad cards.
 func IsSetupsRule(rule string) bool {
 	set, _, _ := strings.Cut(rule, "/")
 	return set == HostQuotaSet || set == QueueQuotaSet

@@ -1,6 +1,8 @@
 package spool
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,6 +11,7 @@ import (
 	"syscall"
 
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/proc"
 )
 
 // FailedByItself reports whether the job has ended in failure without being stopped. It is false
@@ -51,4 +54,43 @@ func (t Task) IsFirstRun() bool {
 	lines, _ := t.Environment()
 	return slices.Contains(lines, "RESTARTED=0") &&
 		!slices.Contains(lines, "RESTARTED=1") && !slices.Contains(lines, "RESTARTED=2")
+}
+
+// AddUsage adds a figure to those of a job that has ended. Open Cluster Scheduler passes it on to qacct.
+func (t Task) AddUsage(name string, figure float64) error {
+	path := filepath.Join(t.Dir, "usage")
+	return file.AsOwnerOf(path, func() error {
+		usage, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(usage, "%s=%.1f\n", name, figure)
+		return errors.Join(err, usage.Close())
+	})
+}
+
+// Notify has the shepherd send the job the signal that comes before its end. A job with -notify gets the site's
+// own, and the shepherd then ends it after its queue's notify time.
+func (t Task) Notify() error {
+	if seconds := t.Setting("notify"); len(seconds) > 0 && seconds[0] != "0" {
+		return t.Kill()
+	}
+	err := file.AsOwnerOf(t.Dir, func() error {
+		return os.WriteFile(filepath.Join(t.Dir, "signal"), []byte(strconv.Itoa(int(syscall.SIGUSR2))+"\n"), 0o644)
+	})
+	if err != nil {
+		return err
+	}
+	return t.tellShepherd(syscall.SIGTTIN) // which has it pass on the one in that file
+}
+
+// Kill has the shepherd end the job, as execd does for qdel.
+func (t Task) Kill() error { return t.tellShepherd(syscall.SIGTSTP) }
+
+func (t Task) tellShepherd(signal syscall.Signal) error {
+	first, isAlive := proc.Read(t.FirstProcess())
+	if !isAlive || first.Parent != t.Shepherd() {
+		return os.ErrProcessDone
+	}
+	return syscall.Kill(first.Parent, signal)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
@@ -82,6 +83,14 @@ func (t Task) Shepherd() int { return shepherdOf(t.Dir) }
 
 // FirstProcess returns the id of the process that the shepherd started after the prolog, or 0.
 func (t Task) FirstProcess() int { return pidIn(filepath.Join(t.Dir, "job_pid")) }
+
+// Began returns when that was started; the present if that is not known.
+func (t Task) Began() time.Time {
+	if info, err := os.Stat(filepath.Join(t.Dir, "job_pid")); err == nil {
+		return info.ModTime()
+	}
+	return time.Now()
+}
 
 // Group returns the id of the group that all of the task's processes have, or "".
 func (t Task) Group() string {

@@ -47,6 +47,9 @@ func (h *hook) endUsage(devices []gpu.Device) (summary string) {
 	}
 	_ = h.host.Locked(5*time.Second, func() error { // without the lock, the sensor ends it later
 		record, ended := h.host.EndUsage(h.Job, devices)
+		if ended {
+			h.tellQacct(&record)
+		}
 		if settings, _ := h.config.Usage(); ended && settings.Summary {
 			summary = record.Summary()
 		}

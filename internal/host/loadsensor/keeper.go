@@ -46,6 +46,7 @@ type keeper struct {
 	jobs      jobWatch
 	orders    orderWatch
 	shares    shareWatch
+	idle      idleWatch
 	usage     usageWork
 	taskless  tasklessWatch
 	requeues  wait.Background

@@ -122,6 +122,7 @@ func (s *Sensor) Report() attribute.Report {
 	report.Ordered = s.keeper.obeyOrders()
 	bookings, bookingsError := s.keeper.readBookings(report.Snapshot.Devices)
 	activity := s.measure(bookings.Grants, bookingsError == nil, report.Snapshot.Devices)
+	s.keeper.watchIdle(activity)
 	s.keeper.watchTaskless(bookings, counting, s.config)
 	report.UsageLag = s.keeper.keepUsage(&s.metering.meter, report.Snapshot.Devices, s.config, counting)
 

@@ -40,11 +40,12 @@ type Incidents struct {
 	EndedOverShare bool `json:"ended_over_share,omitempty"`
 	// UnwatchedShare says why the job's use of its share cannot be checked.
 	UnwatchedShare string `json:"unwatched_share,omitempty"`
-	// WarnedIdle says that it has been told of its idle cards, and EndedIdle why it is ended for them.
-	WarnedIdle bool   `json:"warned_idle,omitempty"`
-	EndedIdle  string `json:"ended_idle,omitempty"`
-	// Notified is when it got the signal that comes before that end.
-	Notified time.Time `json:"notified,omitzero"`
+	// IdleWarning is the last that tend had for it, and ToldIdle says that its output has that.
+	IdleWarning string `json:"idle_warning,omitempty"`
+	ToldIdle    bool   `json:"told_idle,omitempty"`
+	// EndedIdle says why it is ended for its idle cards. It has had the notify signal, and is killed at EndsAt.
+	EndedIdle string    `json:"ended_idle,omitempty"`
+	EndsAt    time.Time `json:"ends_at,omitzero"`
 }
 
 // maxCardIncidents bounds the file of a job whose card raises one XID after another.

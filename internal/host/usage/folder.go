@@ -1,8 +1,10 @@
 package usage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -102,7 +104,7 @@ func (f Folder) Read(host string, scan Scan, since time.Time) (Summary, error) {
 		failure = errors.Join(failure, once.File(f.hostFile(host, entry.Name())))
 	}
 	for _, r := range summary.Pending {
-		if pending[r.Identity()] && (scan.Job == 0 || r.Job == scan.Job) && r.check() == nil {
+		if pending[r.Identity()] && (scan.Job == 0 || r.Job == scan.Job) && r.IsSound() {
 			delete(pending, r.Identity())
 			failure = errors.Join(failure, scan.Each(r))
 		}
@@ -142,4 +144,67 @@ func writtenBefore(entry fs.DirEntry, since time.Time) bool {
 	}
 	info, err := entry.Info()
 	return err == nil && info.ModTime().Before(since.Add(-24*time.Hour))
+}
+
+// Range is the files in which a host keeps the records of some job numbers.
+type Range struct {
+	// Name is that of the plain file, which only grows, and Size is 0 where there is none.
+	Name string
+	Size int64
+	// Packed are the names of its compressed copies, and PackedSize is theirs together.
+	Packed     []string
+	PackedSize int64
+	// IsOld says that none has been written since the time that was asked about.
+	IsOld bool
+}
+
+// Ranges lists a host's.
+func (f Folder) Ranges(host string, since time.Time) (ranges []Range, err error) {
+	entries, err := os.ReadDir(f.hostFile(host, ""))
+	for _, entry := range entries {
+		name, holdsRecords := jobsOf(entry.Name())
+		if !holdsRecords {
+			continue
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return nil, err
+		}
+		if ranges == nil || ranges[len(ranges)-1].Name != name {
+			ranges = append(ranges, Range{Name: name, IsOld: true})
+		}
+		r := &ranges[len(ranges)-1]
+		if r.IsOld = r.IsOld && writtenBefore(entry, since); entry.Name() == name {
+			r.Size = info.Size()
+		} else {
+			r.Packed, r.PackedSize = append(r.Packed, entry.Name()), r.PackedSize+info.Size()
+		}
+	}
+	return ranges, err
+}
+
+// ReadPacked scans the compressed files of a host's range.
+func (f Folder) ReadPacked(host string, r Range, scan Scan) (failure error) {
+	for _, name := range r.Packed {
+		failure = errors.Join(failure, scan.File(f.hostFile(host, name)))
+	}
+	return failure
+}
+
+// ReadPlain scans the whole lines between two offsets of a range's plain file, and returns where the last one ends.
+func (f Folder) ReadPlain(host string, r Range, from, to int64, scan Scan) (end int64, err error) {
+	if from >= to {
+		return from, nil
+	}
+	records, err := os.Open(f.hostFile(host, r.Name))
+	if err != nil {
+		return from, err
+	}
+	defer func() { _ = records.Close() }()
+	tail := make([]byte, min(to-from, maxLine)) // the host may be in the middle of a line
+	if _, err := records.ReadAt(tail, to-int64(len(tail))); err != nil {
+		return from, err
+	}
+	end = to - int64(len(tail)) + int64(bytes.LastIndexByte(tail, '\n')+1)
+	return end, scan.read(io.NewSectionReader(records, from, end-from), records.Name())
 }

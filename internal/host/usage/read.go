@@ -138,6 +138,9 @@ func (d *decoder) parse(line []byte, r *Record) error {
 	return errors.New("not a usage record, which is one object of JSON on a line, in UTF-8")
 }
 
+// IsSound reports whether a log could have it.
+func (r *Record) IsSound() bool { return r.check() == nil }
+
 func (r *Record) check() error {
 	switch {
 	case r.Version < 1 || r.Version > formatVersion:

@@ -48,7 +48,8 @@ type verifier struct {
 	// reply has the lines for the job at hand.
 	reply []byte
 
-	policy *policy.Policy
+	policy  *policy.Policy
+	budgets budgets
 	// site is nil without a site file.
 	site *site.Site
 	// loadError is why the configuration could not be used the last time it was read.
@@ -148,6 +149,7 @@ func (v *verifier) reloadAt(reads int) {
 	if v.reload(); stamp != v.commonStamp || v.site != earlier {
 		v.cluster.Reset(v.site)
 	}
+	v.budgets.reload(v.commonDir)
 	v.commonStamp, v.reloadedAt = stamp, reads
 }
 
@@ -284,6 +286,9 @@ func (v *verifier) judge(s *submission) []byte {
 		if v.reachShares(s, &verdict); verdict.Refusal == "" {
 			v.byCards(&verdict)
 		}
+		if verdict.Refusal == "" && v.budgets.Budgets != nil {
+			v.byBudget(s, &verdict)
+		}
 	}
 	corrections := make([]parameter, 0, 16)
 	if verdict.Refusal == "" {
@@ -321,7 +326,7 @@ func (v *verifier) report(s *submission, job *policy.Job, verdict *policy.Verdic
 		" by " + strings.Join(verdict.Rules, ", ") + ": " + detail
 	v.log(entry)
 	// qsub prints a client JSV's log on standard output, where it would spoil -terse.
-	if s.context != "client" || s.verify == "v" || s.verify == "p" {
+	if s.context != "client" || job.Verify == "v" || job.Verify == "p" {
 		v.say("LOG INFO ", entry)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
+	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
 
@@ -37,6 +39,19 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		}
 	}
 	found = append(found, p.AtOnce.UnknownProjects(projects)...)
+	for _, name := range p.projectsForTend() {
+		if name != other && !slices.Contains(projects, name) {
+			problem("qconf -aprj", "the policy names the project %s, which does not exist", name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Idle.Queues)) {
+		if state.Queue(name) == nil && p.site.Parents[name] == "" {
+			problem("qconf -aq "+name, "the policy names the queue %s, which does not exist", name)
+		}
+	}
+	if p.IsOnlyForTend() {
+		return found
+	}
 	if p.RequireProject && projects == nil {
 		problem("qconf -aprj", "the policy requires a project, and there is none")
 	}
@@ -79,6 +94,12 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		return append(found, ofEnvironment...)
 	}
 	return append(found, p.roomMismatches(state)...)
+}
+
+// projectsForTend returns those that the keys for tend name.
+func (p *Policy) projectsForTend() []string {
+	ofBudgets := list.Where(list.Map(p.Budgets, func(b Budget) string { return b.Project }), plainName.MatchString)
+	return text.Distinct(ofBudgets, slices.Collect(maps.Keys(p.FairShare.Projects)), slices.Collect(maps.Keys(p.Idle.Projects)))
 }
 
 // passesOverAddressSpace reports whether the site books memory by h_vmem, and has rules that only by default do not.

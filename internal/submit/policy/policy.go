@@ -33,12 +33,16 @@ type Policy struct {
 	Reservations map[string]Limits `yaml:"reservations"`
 	BlockedUsers []string          `yaml:"blocked_users"`
 	Maintenance  Maintenance       `yaml:"maintenance"`
-	Weights      Weights           `yaml:"weights"`
+	// The next four are for tend, and need no JSV.
+	Weights   Weights   `yaml:"weights"`
+	FairShare FairShare `yaml:"fair_share"`
+	Budgets   []Budget  `yaml:"budgets"`
+	Idle      Idle      `yaml:"idle"`
 
-	present bool
-	site    site.Site
-	queues  []*ruleset
-	tiers   []*ruleset
+	present, isOnlyForTend bool
+	site                   site.Site
+	queues                 []*ruleset
+	tiers                  []*ruleset
 	// interactive is nil where such jobs have no rules of their own.
 	interactive *ruleset
 	// memoryIsNamed says that the site has chosen the MemoryComplex.
@@ -165,11 +169,17 @@ type ruleset struct {
 // Read returns the policy of a configuration; without such a section, one with no rules. If its
 // only fault is a rule that can have no effect, it returns both the policy and the error.
 func Read(c config.Config) (*Policy, error) {
-	p := &Policy{Mode: Enforce, MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable)}
+	blank := Policy{Mode: Enforce, MemoryPer: site.PerSlot, present: Present(c), site: site.New(c.Consumable)}
+	p := new(blank)
 	noValue := yamlfile.DecodeRules(c.File, p, "policy")
 	if noValue != nil && !errors.Is(noValue, yamlfile.ErrNoValue) {
 		return nil, noValue
 	}
+	ofTend := blank
+	ofTend.Mode, ofTend.Defaults.MailDomain = p.Mode, p.Defaults.MailDomain
+	withoutRules := ofTend
+	ofTend.Weights, ofTend.FairShare, ofTend.Budgets, ofTend.Idle = p.Weights, p.FairShare, p.Budgets, p.Idle
+	p.isOnlyForTend = reflect.DeepEqual(*p, ofTend) && !reflect.DeepEqual(*p, withoutRules)
 	p.memoryIsNamed, p.MemoryComplex = p.MemoryComplex != "", cmp.Or(p.MemoryComplex, defaultMemoryComplex)
 	p.splitNames()
 	if !reflect.ValueOf(p.Interactive).IsZero() {
@@ -202,6 +212,9 @@ func (p *Policy) For(s site.Site) *Policy {
 	bound.findCopies()
 	return &bound
 }
+
+// IsOnlyForTend reports whether it has some of tend's keys, and none of the JSV's rules.
+func (p *Policy) IsOnlyForTend() bool { return p.isOnlyForTend }
 
 // Present reports whether the configuration has a policy.
 func Present(c config.Config) bool { return c.File.Has("policy") }

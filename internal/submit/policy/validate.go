@@ -71,6 +71,13 @@ func (p *Policy) validate(file *yamlfile.File) error {
 	if path, problem := p.unusableQuota(); problem != "" {
 		return at(problem, append([]string{"gpus_at_once"}, path...)...)
 	}
+	for _, unusable := range []func() ([]string, string){
+		p.Weights.unusable, p.FairShare.unusable, p.unusableBudget, p.Idle.unusable,
+	} {
+		if path, problem := unusable(); problem != "" {
+			return at(problem, path...)
+		}
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/gridengine/syntax"
 )
@@ -67,6 +68,9 @@ func (t *Time) UnmarshalText(text []byte) error {
 	*t = Time(math.Round(seconds))
 	return nil
 }
+
+// Duration converts it.
+func (t Time) Duration() time.Duration { return time.Duration(t) * time.Second }
 
 // String spells the time as -l takes it.
 func (t Time) String() string {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/sys/list"
@@ -27,7 +28,7 @@ func (w Weights) keyFor(model string) string {
 	kind := site.Kind{Model: string(text.AppendValue(nil, model))} // as cuda.model spells it
 	byLongest := func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
 	for _, key := range slices.SortedFunc(maps.Keys(w), byLongest) {
-		if model != "" && (site.Site{}).Covers(site.Count{Model: key}, kind) {
+		if model != "" && (site.Site{}).Covers(site.Count{Model: strings.ToLower(key)}, kind) {
 			return key
 		}
 	}
@@ -38,6 +39,17 @@ func (w Weights) keyFor(model string) string {
 func (w Weights) Unused(models []string) []string {
 	used := list.Map(models, w.keyFor)
 	return list.Where(slices.Sorted(maps.Keys(w)), func(key string) bool { return !slices.Contains(used, key) })
+}
+
+func (w Weights) unusable() (path []string, problem string) {
+	for _, key := range slices.Sorted(maps.Keys(w)) {
+		if site.IsArchitecture(strings.ToLower(key)) {
+			return []string{"weights", key}, "usage records have no architecture; name its models, such as h100"
+		} else if key == other {
+			return []string{"weights", key}, "write '*' for the models that are not listed"
+		}
+	}
+	return nil, ""
 }
 
 // Number is a weight, a number of hours or of shares.

@@ -23,6 +23,8 @@ type Process struct {
 	// MayRaiseLimits: CAP_SYS_RESOURCE is in its bounding set, so a child that runs as root
 	// can raise a hard resource limit.
 	MayRaiseLimits bool
+	// IsStopped says that a signal or a debugger has stopped it.
+	IsStopped bool
 }
 
 // Read returns the process, unless it has ended.
@@ -43,6 +45,7 @@ func Read(pid int) (Process, bool) {
 			if strings.HasPrefix(value, "Z") {
 				return Process{}, false
 			}
+			p.IsStopped = strings.HasPrefix(strings.ToUpper(value), "T")
 		case "PPid":
 			p.Parent, _ = strconv.Atoi(value)
 		case "CapBnd":

@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
+	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
+)
+
+// A budget is kept by a resource quota, and not by holds. The scheduler then applies it to each job and task at the
+// moment that it would start, whenever that was submitted and whatever its owner does with qalter or qrls.
+
+const budgetQuotaDescription = `"gpusensor setup: kept by tend from the budgets in the policy"`
+
+// unlimitedCards is the limit of one who needs a rule only so that the last does not apply.
+const unlimitedCards = 1000000
+
+// nameInRule matches a name that a rule can have, and that stands there for itself alone.
+var nameInRule = regexp.MustCompile(`^[^\s,{}!*?\[\]|&()@#"'\\=$][^\s,{}!*?\[\]|&()#"'\\=]*$`)
+
+// ForBudgets returns the plan that makes the quotas say what is left of them.
+func ForBudgets(state State, standing *tended.Standing) (Plan, error) {
+	var settings Settings
+	for _, set := range []cluster.QuotaSet{
+		state.budgetSet(site.UserBudgetSet, tended.OfUser, standing),
+		state.budgetSet(site.ProjectBudgetSet, tended.OfProject, standing),
+	} {
+		if err := state.wantPolicyQuota(&settings, set); err != nil {
+			return Plan{}, err
+		}
+	}
+	return Diff(state, Wanted{Settings: settings}), nil
+}
+
+// wantPolicyQuota takes a set without rules for one that is not needed.
+func (s *State) wantPolicyQuota(settings *Settings, set cluster.QuotaSet) error {
+	where := Address{Kind: QuotaKind, Object: set.Name}
+	switch present, found := s.quota(set.Name); {
+	case found && !isOurQuota(present) && set.Rules != nil:
+		return hint.Errorf("rename it with qconf -mrqs",
+			"setup needs the name %s for a resource quota, and the site has such a set", set.Name)
+	case set.Rules == nil && isOurQuota(present):
+		settings.set(where, "")
+	case set.Rules != nil && !set.Equal(present):
+		settings.set(where, set.String())
+	}
+	return nil
+}
+
+// budgetSet has no rule for those who could not take more cards than their budgets allow.
+func (s *State) budgetSet(name string, kind tended.Kind, standing *tended.Standing) cluster.QuotaSet {
+	installed := 0
+	for _, o := range s.Site.Offers(s.Hosts) {
+		installed += max(o.Cards, o.OnHost(s.Site.Main().Name).Cards())
+	}
+	cardsOf := map[string]int{}
+	for _, b := range standing.Budgets {
+		cards := b.Cards()
+		if b.OnTrial || cards >= max(installed, 1) {
+			cards = unlimitedCards
+		}
+		if earlier, isKnown := cardsOf[b.Name]; b.Kind == kind && (!isKnown || cards < earlier) {
+			cardsOf[b.Name] = cards
+		}
+	}
+	ofRest, hasRest := cardsOf[""]
+	if !hasRest {
+		ofRest = unlimitedCards
+	}
+	names := map[int][]string{}
+	for _, name := range slices.Sorted(maps.Keys(cardsOf)) {
+		exists := kind == tended.OfUser || slices.Contains(s.Projects, name) // qmaster refuses a rule for another
+		if cardsOf[name] != ofRest && exists && nameInRule.MatchString(name) {
+			names[cardsOf[name]] = append(names[cardsOf[name]], name)
+		}
+	}
+	set := cluster.QuotaSet{Name: name, Description: budgetQuotaDescription, Enabled: true}
+	for _, cards := range slices.Sorted(maps.Keys(names)) {
+		set.Rules = append(set.Rules, s.budgetRules(fmt.Sprintf("%ss {%s}", kind, strings.Join(names[cards], ",")), cards)...)
+	}
+	if ofRest != unlimitedCards {
+		set.Rules = append(set.Rules, s.budgetRules(string(kind)+"s {*}", ofRest)...)
+	}
+	return set
+}
+
+// budgetRules allow so many whole cards at once. With none, they allow no part of a card either.
+func (s *State) budgetRules(filter string, cards int) (rules []string) {
+	// A quota charges a count's default to the jobs of every queue, so such a count is limited only where it has a capacity.
+	var everywhere []string
+	inQueue := map[string][]string{}
+	for _, count := range s.Site.Counts {
+		limit := fmt.Sprintf("%s=%d", count.Name, cards)
+		switch {
+		case !count.Exists(), cards > 0 && (!count.IsWhole() || count.Boolean):
+		case count.Default > 0 && count.Queues != nil:
+			for _, queue := range count.Queues {
+				inQueue[queue] = append(inQueue[queue], limit)
+			}
+		default:
+			everywhere = append(everywhere, limit)
+		}
+	}
+	for _, queue := range s.Site.SlotQueues {
+		inQueue[queue] = append(inQueue[queue], fmt.Sprintf("%s=%d", site.Slots.Name, cards))
+	}
+	for _, queue := range list.Where(slices.Sorted(maps.Keys(inQueue)), s.hasQueue) {
+		rules = append(rules, filter+" queues "+queue+" to "+strings.Join(slices.Concat(inQueue[queue], everywhere), ","))
+	}
+	if everywhere != nil {
+		rules = append(rules, filter+" to "+strings.Join(everywhere, ","))
+	}
+	return rules
+}

@@ -1,0 +1,111 @@
+package loadsensor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/gridengine/tended"
+	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/proc"
+	"gpusensor/internal/sys/wait"
+)
+
+// idleWatch carries out what tend has decided for jobs whose cards are idle. Only the head node sees all of a
+// job's hosts and who waits, and only the job's master host can write to its output and knows what it does just now.
+type idleWatch struct {
+	wait.Background
+	// notified are the jobs that are to be ended, whatever they do. It belongs to the background work.
+	notified []spool.JobID
+	// hasLooked says that the jobs have been searched for those, as after a restart.
+	hasLooked bool
+}
+
+func (k *keeper) watchIdle(activity state.Activity) {
+	w := &k.idle
+	if !k.underExecd || activity.Doings == nil || w.Running() {
+		return
+	}
+	isIdle := map[spool.JobID]bool{}
+	for _, doing := range activity.Doings {
+		wasIdle, isKnown := isIdle[doing.JobID]
+		isIdle[doing.JobID] = doing.Idle && (wasIdle || !isKnown)
+	}
+	var jobs []spool.JobID
+	for job, idle := range isIdle {
+		if idle || !w.hasLooked || slices.Contains(w.notified, job) {
+			jobs = append(jobs, job)
+		}
+	}
+	if w.hasLooked = true; jobs == nil {
+		return
+	}
+	w.Start(0, func() { // the common directory and a job's output may be on file servers that hang
+		decided, _ := tended.In(k.host.Env.CommonDir()).IdleJobs().Load() // tend tells of a damaged one
+		w.notified = nil
+		for _, job := range jobs {
+			if k.host.Spool.IsMasterOf(job) && k.handleIdle(job, decided[job.String()], isIdle[job], activity.At) {
+				w.notified = append(w.notified, job)
+			}
+		}
+	})
+}
+
+// handleIdle takes whether the job was idle here at that time, and reports whether it has been notified of its end.
+func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool, at time.Time) (isNotified bool) {
+	task, incidents := k.host.Spool.Tasks(job)[0], k.host.Incidents(job)
+	first, isAlive := proc.Read(task.FirstProcess())
+	if !isAlive || first.Parent != task.Shepherd() {
+		return false
+	} else if !incidents.EndsAt.IsZero() {
+		if time.Now().After(incidents.EndsAt) {
+			_ = task.Kill() // it has ended if that fails
+			_ = syscall.Kill(first.PID, syscall.SIGKILL)
+		}
+		return true
+	}
+	// A job that has been requeued since is another run.
+	if !isIdle || decided.Warning == "" || !decided.IsOf(task.Began()) {
+		return false
+	}
+	if incidents.IdleWarning != decided.Warning {
+		err := k.tellJob(job, first, decided.Warning)
+		k.editIncidents(job, func(i *state.Incidents) { i.IdleWarning, i.ToldIdle = decided.Warning, err == nil })
+		return false
+	}
+	const justNow = 5 * time.Second
+	end, wasWarned := decided.End, decided.Mailed || incidents.ToldIdle
+	if end == nil || !wasWarned || time.Now().After(end.Until) || time.Since(at) > justNow || first.IsStopped {
+		return false
+	}
+	k.editIncidents(job, func(i *state.Incidents) { i.EndedIdle, i.EndsAt = end.Reason, time.Now().Add(end.Notice) })
+	if k.host.Incidents(job).EndedIdle == "" {
+		return false // the next report tries again, so that no job is ended without a word
+	}
+	k.host.Logf("job %s is ended, since %s", job, end.Reason)
+	_ = k.tellJob(job, first, fmt.Sprintf("it is ended, since %s. It gets the notify signal now, and is killed after %v.",
+		end.Reason, end.Notice))
+	if err := task.Notify(); err != nil {
+		k.host.Logf("job %s cannot be notified: %v", job, err)
+	}
+	return true
+}
+
+// tellJob writes to the job's error output, be that a file or its owner's terminal.
+func (k *keeper) tellJob(job spool.JobID, first proc.Process, words string) error {
+	line := fmt.Sprintf("gpusensor: job %s: %s\n", job, words)
+	err, inTime := wait.For(time.Second, func() error {
+		if output := file.StderrOf(first.PID); output.Path != "" {
+			return output.Append(line)
+		}
+		return first.WriteToTerminal(line)
+	})
+	if !inTime {
+		return errors.New("its output does not answer")
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"gpusensor/internal/gridengine/tended"
+	"gpusensor/internal/testing/testcell"
+)
+
+func standingOf(t testing.TB, user *testcell.Host) (standing tended.Standing) {
+	t.Helper()
+	must(t, json.Unmarshal([]byte(user.Run("gpusensor limits --json")), &standing))
+	return standing
+}
+
+func chargedSeconds(t testing.TB, user *testcell.Host, flags string) float64 {
+	t.Helper()
+	var sums struct{ Total struct {
+		Charged float64 `json:"charged_seconds"`
+	} }
+	must(t, json.Unmarshal([]byte(user.Run("gpusensor usage --cluster --json "+flags)), &sums))
+	return sums.Total.Charged
+}
+
+func TestLightUserGoesFirstAndUninstallTakesThatBack(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	before := c.Master.Run(wholeConfiguration + "; qconf -ssconf")
+	equip(c, "", []int{1})
+	wantFailure(t, c.Master, "gpusensor setup --fair-share --check", 2, "order the waiting GPU jobs", "set weight_ticket to 2.000000")
+	wantText(t, c.Master.Run("gpusensor setup --fair-share; gpusensor setup --check; gpusensor setup --export"), "fair_share: true")
+
+	running, _ := hold(alice, "-l gpu=1")
+	heavy := submit(alice, "-l gpu=1 holder")
+	c.Master.Run("qmod -d all.q; sleep 2")
+	withoutGPU, light := submit(alice, "probe"), submit(bob, "-l gpu=1 holder")
+	laterWithoutGPU, managed := submit(bob, "probe"), submit(bob, "-h -l gpu=1 probe")
+	c.Master.Run("qalter -ot 7 " + managed)
+	tendUntil(c, "gpusensor why "+heavy+" | grep -q 'Fair share'")
+	wantText(t, alice.Run("gpusensor why "+heavy),
+		"Fair share puts the later job "+light+" ahead of it: alice has rank 2 of 2, with 100% of the recent use for a share of 50%.")
+	wantText(t, strings.Join(strings.Fields(alice.Run("gpusensor limits")), " "), "1 bob 50.0% 0.0% 0 2 alice 50.0% 100.0%")
+	const inTurn = "qstat -u '*' -s p | awk 'NR > 2 && $5 == \"qw\" { print $1 }' | xargs"
+	wantEqual(t, c.Master.Run(inTurn), strings.Join([]string{light, heavy, withoutGPU, laterWithoutGPU}, " "))
+
+	c.Master.Run("qmod -e all.q")
+	finish(alice, running)
+	bob.Await("grep -q visible out." + light)
+	wantEqual(t, jobState(c, heavy), "qw")
+	if c.OCS {
+		c.Master.Await("qacct -j " + running + " | grep -q gpu_seconds")
+		var seconds float64
+		_, err := fmt.Sscan(c.Master.Run("qacct -j "+running+" | awk '/gpu_seconds/ { print $2 }'"), &seconds)
+		must(t, err)
+		wantEqual(t, seconds, recordOf(t, c.Nodes[0], running).Seconds)
+		wantText(t, c.Master.Run("qacct -j "+running), "gpu_joules")
+	}
+
+	const tickets = `qstat -u '*' -ext -xml | sed -n 's|.*<JB_override_tickets>\([1-9][0-9]*\)<.*|\1|p' | sort -n | xargs`
+	wantEqual(t, c.Master.Run(tickets), "7 1000")
+	wantText(t, c.Master.Run("gpusensor uninstall"), "take back fair share's tickets from the jobs "+light)
+	wantEqual(t, c.Master.Run(tickets), "7")
+	c.Master.Run("qdel -u alice,bob")
+	c.Master.Await(`[ -z "$(qstat -u '*')" ]`)
+	c.Master.Run("gpusensor uninstall --all; [ ! -e $SGE_ROOT/default/common/gpusensor.tended ]")
+	wantEqual(t, c.Master.Run(wholeConfiguration+"; qconf -ssconf"), before)
+}
+
+func TestProjectStopsAtItsBudget(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 4)
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	withMail(c)
+	// At this weight a second is charged as a hundredth of an hour.
+	budget := func(hours string) string {
+		return setPolicy("{weights: {h100: 36}, budgets: [{project: vision, hours: " + hours + ", per: month}]}")
+	}
+	c.Master.Run(addProject("vision") + addProject("other1") + budget("0.05") + quotaOfOneRule("own", "users bob to gpu=3") + "gpusensor tend")
+	wantNoText(t, c.Master.Run("gpusensor doctor"), "not enforced")
+
+	// A burst gets no more cards than the budget has hours, and a job that runs is not ended.
+	array := submit(alice, "-P vision -t 1-4 -l gpu=1 holder")
+	tendUntil(c, "grep -q 100% subjects")
+	wantEqual(t, alice.Run("qstat -s r | grep -c holder"), "1")
+	turn := time.Now().AddDate(0, 1, 1-time.Now().Day()).Format(time.DateOnly)
+	wantText(t, c.Master.Run("cat mail"), "project vision has used 0.", " of 0.05 GPU hours", "wait until "+turn)
+	wantEqual(t, c.Master.Run("gpusensor tend --dry-run"), "Nothing to do.")
+
+	// Whoever submits is told, and neither qrls nor qalter lets the job start.
+	wantText(t, bob.Run("qsub -terse -P vision -l gpu=1 -cwd -j y -o 'out.$JOB_ID' probe 2>&1 >id"), "warning")
+	late, moved, held := bob.Run("cat id"), submit(bob, "-h -P other1 -l gpu=1 probe"), submit(bob, "-P vision -l gpu=1 probe 2>/dev/null")
+	bob.Run("qalter -P vision " + moved + "; qrls " + moved + " " + late)
+	c.Master.Run("qhold -h o " + held)
+	wantText(t, bob.Run("qstat -j "+late), "waits for a budget: project vision has used", turn)
+	wantText(t, bob.Run("gpusensor why "+late), "waits for a budget: project vision has used", "it can start on "+turn)
+	wantText(t, bob.Run("gpusensor why "+held), "on hold by an operator", "Besides: Job "+held+" waits for a budget")
+	wantFailure(t, bob, "qlogin -P vision -l gpu=1", 1, "would have to wait for a budget: project vision has used")
+	wantEqual(t, runJob(bob, "-P vision probe"), noGPUs)
+	wantText(t, runJob(bob, "-P other1 -l gpu=1 probe"), "visible=0")
+	alice.Run("touch stop." + array)
+	alice.Await("! qstat -s r | grep -q holder")
+	tendUntil(c, "grep -q 'to bob' subjects && ! gpusensor job --json "+array+" | grep -q 'running.: true'")
+	c.Master.Run("gpusensor tend")
+	wantEqual(t, jobState(c, late)+jobState(c, moved)+jobState(c, array), "qwqwqw")
+	wantEqual(t, c.Master.Run("grep 100% subjects | sort"),
+		"gpusensor: project vision has used 100% of the GPU budget to alice\ngpusensor: project vision has used 100% of the GPU budget to bob")
+	wantText(t, alice.Run("gpusensor limits; gpusensor events"), "GPU jobs wait", "at 100%: project vision has used")
+	used, charged := standingOf(t, alice).Budgets[0].Used*3600, chargedSeconds(t, alice, "--month this --project vision")
+	if math.Abs(used-charged) > 0.1 || charged < 0.05*3600 {
+		t.Errorf("the budget has %v s, and usage %v", used, charged)
+	}
+
+	// Records that are gone are said, and a raised budget lets the jobs start. The operator's hold stays.
+	c.Master.Run(budget("1000") + "rm" + usageDir + "/node01/jobs-*; gpusensor tend")
+	wantText(t, alice.Run("gpusensor limits"), "More may have been used: records of node01 have been deleted")
+	wantText(t, finish(bob, late)+finish(bob, moved), "visible=0")
+	wantEqual(t, jobState(c, held), "hqw")
+	wantText(t, c.Master.Run(budget("0")+"gpusensor tend; gpusensor uninstall"), "remove the resource quota gpusensor_project_budgets")
+	wantEqual(t, c.Master.Run("qconf -srqsl"), "own")
+}
