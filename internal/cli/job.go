@@ -42,7 +42,7 @@ func showJob(c *cli.Context) error {
 	if err := readJob(c, source); err != nil {
 		return err
 	}
-	report, found := accounting.NewJobReport(id, records, accounting.ChoicesOf(source.site, source.offers))
+	report, found := accounting.NewJobReport(id, records, accounting.ChoicesOf(source.site, source.offers), source.price(c))
 	if found && report.IsComplete() {
 		source.caveats.Lacking, source.caveats.HostsUnchecked = nil, ""
 	}

@@ -15,6 +15,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/submit/policy"
 )
 
 // recordSource is where the usage and job commands read records, and what they learn on the way.
@@ -44,6 +45,20 @@ func (s *recordSource) sharedFolder(c *cli.Context) (folder usage.Folder, err er
 		s.site, err = site.Load(commonDir(), s.config.Consumable)
 	}
 	return usage.Folder(s.site.UsageDir), err
+}
+
+// price returns nil, and notes why, if the weights cannot be read. The other figures do not depend on them.
+func (s *recordSource) price(c *cli.Context) *accounting.Price {
+	loaded, err := loadConfig(c)
+	var rules *policy.Policy
+	if err == nil {
+		rules, err = policy.Read(loaded)
+	}
+	if err != nil {
+		s.caveats.ChargeUnknown = err.Error()
+		return nil
+	}
+	return &accounting.Price{Weights: rules.Weights}
 }
 
 // readCluster reads the shared folder, and meanwhile asks which hosts should be in it.
@@ -96,6 +111,9 @@ func hostLogs(loaded config.Config) ([]string, error) {
 func (s *recordSource) warnOfCaveats() {
 	if s.caveats.Skipped > maxSkipWarnings {
 		warn("skipped %d damaged lines in all", s.caveats.Skipped)
+	}
+	if s.caveats.ChargeUnknown != "" {
+		warn("the charge is left out, since the policy's weights cannot be read: %s", s.caveats.ChargeUnknown)
 	}
 	if s.caveats.HostsUnchecked != "" {
 		warn("cannot tell whether any host's records are lacking: %s", s.caveats.HostsUnchecked)

@@ -20,7 +20,7 @@ func usageCommand() *cli.Command {
 			switchFlag("cluster", "read every host's records; works on any submit host"),
 			&cli.StringSliceFlag{
 				Name: "by", DefaultText: "user",
-				Usage: "sum by those in `LIST`: user, job, project, queue, model, host, month",
+				Usage: "sum by those in `LIST`: user, job, project, department, queue, model, host, month, day",
 			},
 			&cli.StringFlag{Name: "since", Usage: "count from `TIME`, such as 2026-11-03, 2026-11-03T09:30 or 30d"},
 			&cli.StringFlag{Name: "until", Usage: "count up to the start of `TIME`"},
@@ -41,6 +41,7 @@ func sumUsage(c *cli.Context) error {
 	}
 	debug.SetGCPercent(50) // the sums hold few pointers, so collecting often costs little
 	source := newRecordSource(c, sums.Add)
+	sums.Price = source.price(c)
 	if source.Since = sums.Filter.Since; len(sums.Filter.Jobs) == 1 {
 		source.Job = sums.Filter.Jobs[0].Number
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -20,6 +21,8 @@ type Advice struct {
 // The kinds of Advice.
 const (
 	failed      = "failed"
+	notCharged  = "not_charged"
+	endedIdle   = "ended_idle"
 	slow        = "slow"
 	cutShort    = "cut_short"
 	stale       = "stale"
@@ -82,7 +85,7 @@ func useOf(j JobReport) (u use) {
 				continue
 			}
 			used++
-			u.working.add(&r, &g, 1)
+			u.working.add(&r, &g, 1, nil)
 			u.hasParts, u.lacksMean = u.hasParts || !g.IsWhole(), u.lacksMean || !g.HasUtilization()
 			if u.leastMemory == 0 || g.Memory < u.leastMemory {
 				u.leastMemory = g.Memory
@@ -127,7 +130,9 @@ func (j JobReport) tense(ended, running string) string {
 
 func (j JobReport) advise(choices Choices) []Advice {
 	a := advisor{j, useOf(j), []Advice{}}
-	hasFailed := a.onCards()
+	hasIncidents := a.onCards()
+	a.onFreeTime()
+	a.onIdleEnding()
 	a.onLostRuns()
 	a.onSlowCards()
 	a.onHosts()
@@ -135,7 +140,7 @@ func (j JobReport) advise(choices Choices) []Advice {
 	case a.judged == 0 && slices.ContainsFunc(j.Runs, func(r usage.Record) bool { return r.Version > 1 }):
 		a.add(fewSamples, "There are too few samples to judge its use: one is taken at each load report, and it takes %d.",
 			minSamples)
-	case a.judged == 0, hasFailed: // a card that has failed looks unused
+	case a.judged == 0, hasIncidents: // a card that has failed looks unused
 	default:
 		if a.onUnused(); a.unused < a.judged {
 			a.onIdleness()
@@ -145,7 +150,7 @@ func (j JobReport) advise(choices Choices) []Advice {
 	return a.list
 }
 
-func (a *advisor) onCards() (hasFailed bool) {
+func (a *advisor) onCards() (hasIncidents bool) {
 	const maxTold = 5
 	runs := slices.DeleteFunc(slices.Clone(a.Runs), func(r usage.Record) bool { return r.Incidents == nil })
 	for _, r := range runs[:min(len(runs), maxTold)] {
@@ -156,6 +161,37 @@ func (a *advisor) onCards() (hasFailed bool) {
 			"Check the job's results, and submit it again if they are not whole.", text.Count(len(runs), "run"))
 	}
 	return len(runs) > 0
+}
+
+func (a *advisor) onFreeTime() {
+	free := 0.0
+	places := a.places(func(r usage.Record) bool { return slices.ContainsFunc(r.GPUs, hasFailed) })
+	for _, r := range a.Runs {
+		for _, g := range list.Where(r.GPUs, hasFailed) {
+			free += r.Seconds * g.Cards()
+		}
+	}
+	if places != nil {
+		a.add(notCharged, "Its time on a card that failed is free: %s GPU hours are not charged (%s).",
+			hours(free), text.Some(text.Distinct(places)))
+	}
+}
+
+func hasFailed(g usage.GPU) bool { return g.Failed }
+
+// onIdleEnding gives the first reason, since each host of a parallel job and each task may have one.
+func (a *advisor) onIdleEnding() {
+	ended := list.Where(a.Runs, func(r usage.Record) bool { return r.EndedIdle != "" })
+	if ended == nil {
+		return
+	}
+	which := "It was ended"
+	if tasks := text.Distinct(list.Map(ended, func(r usage.Record) int { return r.Task })); len(tasks) > 1 {
+		which = fmt.Sprintf("%d tasks were ended for idle cards, task %d", len(tasks), ended[0].Task)
+	} else if a.Array {
+		which = fmt.Sprintf("Task %d was ended", ended[0].Task)
+	}
+	a.add(endedIdle, "%s because %s. Do the work that needs no GPU in a job without one.", which, ended[0].EndedIdle)
 }
 
 func (a *advisor) onLostRuns() {
@@ -260,7 +296,7 @@ func (a *advisor) onIdleness() {
 		a.add(idleAtEnd, a.tense(
 			"Its GPUs did nothing for the last %s or more. What it does at its end could be a job without a GPU.",
 			"Its GPUs have done nothing for the last %s or more. Check that it does not hang."), span(shortest))
-	} else if idle := a.working.amounts().Idle; !a.lacksMean && idle != nil && 100-*idle < lowUtilization {
+	} else if idle := a.working.amounts(nil).Idle; !a.lacksMean && idle != nil && 100-*idle < lowUtilization {
 		a.add(mostlyIdle, "The GPUs that it used were busy for only %s of the time. "+
 			"Often a job waits for its data or its CPUs.", percent(100-*idle))
 	}
@@ -276,7 +312,7 @@ func (a *advisor) onMemory(choices Choices) {
 			}
 		}
 	}
-	peak, idle := float64(a.working.peak), a.working.amounts().Idle
+	peak, idle := float64(a.working.peak), a.working.amounts(nil).Idle
 	if peak == 0 || a.judged < a.held { // a run with few samples may have had its peak between them
 		return
 	}

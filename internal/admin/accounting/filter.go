@@ -50,6 +50,12 @@ func monthOf(t time.Time) Period {
 	return Period{firstMoment(year, month, 1, t.Location()), firstMoment(year, month+1, 1, t.Location())}
 }
 
+// dayOf returns the day that t is in, in t's time zone.
+func dayOf(t time.Time) Period {
+	year, month, day := t.Date()
+	return Period{firstMoment(year, month, day, t.Location()), firstMoment(year, month, day+1, t.Location())}
+}
+
 // firstMoment returns when a day begins. Where the clocks change then, it has no midnight or two.
 func firstMoment(year int, month time.Month, day int, zone *time.Location) time.Time {
 	noon := time.Date(year, month, day, 12, 0, 0, 0, zone)

@@ -32,7 +32,10 @@ type JobReport struct {
 
 // NewJobReport takes the records with the job's number, and reports whether any is of the task.
 // Grid Engine's numbers start again at some point, so the job is the latest that had this one.
-func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (report JobReport, found bool) {
+// With a nil price the report has no charge.
+func NewJobReport(
+	id spool.JobID, records []usage.Record, choices Choices, price *Price,
+) (report JobReport, found bool) {
 	slices.SortFunc(records, func(a, b usage.Record) int { return b.Start.Compare(a.Start) })
 	report = JobReport{Version: 1, Job: id.Number, Task: id.Task}
 	var sum total
@@ -54,14 +57,14 @@ func NewJobReport(id spool.JobID, records []usage.Record, choices Choices) (repo
 		}
 		report.Hosts = max(report.Hosts, r.Hosts)
 		report.Runs, report.Running = append(report.Runs, *r), report.Running || r.Running
-		sum.addRecord(r)
+		sum.addRecord(r, price)
 	}
 	if report.Runs == nil {
 		return report, false
 	}
 	slices.SortFunc(report.Runs, inOrder)
 	report.Array = report.Array || report.Runs[len(report.Runs)-1].Task > 1 // version 1 does not say
-	report.Total = sum.amounts()
+	report.Total = sum.amounts(price)
 	report.Advice = report.advise(choices)
 	return report, true
 }
@@ -116,11 +119,11 @@ func (j JobReport) Text(all, colored bool) string {
 
 // health is lowest for a run that went wrong, and else its utilisation. It is highest where that is unknown.
 func health(r usage.Record) float64 {
-	if r.Incidents != nil || r.CutShort || isStale(r) {
+	if r.Incidents != nil || r.EndedIdle != "" || r.CutShort || isStale(r) {
 		return -1
 	}
 	var sum total
-	if sum.addRecord(&r); sum.sampledSeconds == 0 {
+	if sum.addRecord(&r, nil); sum.sampledSeconds == 0 {
 		return 101
 	}
 	return 100 - 100*sum.idleShare()
@@ -142,6 +145,9 @@ func (j JobReport) heading() string {
 		line += ", queue " + j.Queue
 	}
 	figures := []string{hours(j.Total.GPUSeconds) + j.tense(" GPU hours", " GPU hours so far")}
+	if j.Total.showsCharge() {
+		figures = append(figures, "charged as "+hours(*j.Total.Charged))
+	}
 	if j.Total.Idle != nil {
 		figures = append(figures, percent(*j.Total.Idle)+" idle")
 	}

@@ -56,6 +56,9 @@ func TestAdvice(t *testing.T) {
 	changed := func(r usage.Record, change func(*usage.Record)) []usage.Record {
 		return []usage.Record{with(r, change)}
 	}
+	ended := func(host string, task int) usage.Record {
+		return with(run(host, task, idle), func(r *usage.Record) { r.EndedIdle = "job 15 waited" })
+	}
 	for name, c := range map[string]struct {
 		runs        []usage.Record
 		kinds, says string
@@ -118,6 +121,23 @@ func TestAdvice(t *testing.T) {
 			r.Incidents = []string{"GPU 0 failed: lost"}
 		}),
 			"failed failed", "a: GPU 0 failed: lost."},
+		"free time": {
+			one(busy, with(busy, func(g *usage.GPU) { g.Failed = true })), "not_charged",
+			"2.00 GPU hours are not charged (a).",
+		},
+		"the charge": {
+			one(busy, with(busy, func(g *usage.GPU) { g.Failed = true })), "not_charged",
+			": 4.00 GPU hours, charged as 2.00, 5% idle",
+		},
+		"no other charge": {one(busy), "", ": 2.00 GPU hours, 5% idle"},
+		"ended on two hosts": {
+			[]usage.Record{ended("a", 1), ended("b", 1)}, "ended_idle unused", "It was ended because job 15 waited. ",
+		},
+		"an ended task": {[]usage.Record{ended("a", 3)}, "ended_idle unused", "Task 3 was ended because job 15"},
+		"ended tasks": {
+			[]usage.Record{ended("a", 2), ended("a", 3)}, "ended_idle unused",
+			"2 tasks were ended for idle cards, task 2 because job 15",
+		},
 		"a crash": {changed(run("a", 1, busy), func(r *usage.Record) { r.CutShort = true }), "cut_short", ""},
 		"version 1": {
 			changed(run("a", 1, usage.GPU{}, usage.GPU{Index: 1}), func(r *usage.Record) {
@@ -126,7 +146,7 @@ func TestAdvice(t *testing.T) {
 			"", "0,1  not recorded  40%",
 		},
 	} {
-		report, _ := NewJobReport(spool.JobID{Number: 7}, c.runs, someChoices())
+		report, _ := NewJobReport(spool.JobID{Number: 7}, c.runs, someChoices(), &Price{})
 		var kinds []string
 		for _, advice := range report.Advice {
 			kinds = append(kinds, advice.Kind)
@@ -144,7 +164,7 @@ func TestLargeArrayShowsItsWorstTasks(t *testing.T) {
 	}
 	runs[2].CutShort = true
 	runs = append(runs, with(run("a", 1, card(0, 0)), func(r *usage.Record) { r.User, r.Start = "bob", at("2026-10") }))
-	report, _ := NewJobReport(spool.JobID{Number: 7}, runs, Choices{})
+	report, _ := NewJobReport(spool.JobID{Number: 7}, runs, Choices{}, &Price{})
 	page := report.Text(false, false)
 	for _, want := range []string{"of alice: 100.00 GPU hours", "task 3 on a: H100", "task 44 on", "task 50 on", "8 of 50 runs", "1 record of an earlier job"} {
 		if !strings.Contains(page, want) {
@@ -155,7 +175,7 @@ func TestLargeArrayShowsItsWorstTasks(t *testing.T) {
 	if some != MaxRuns || all != 50 {
 		t.Errorf("%d and %d runs", some, all)
 	}
-	if task, found := NewJobReport(spool.JobID{Number: 7, Task: 9}, runs, Choices{}); !found || len(task.Runs) != 1 {
+	if task, found := NewJobReport(spool.JobID{Number: 7, Task: 9}, runs, Choices{}, &Price{}); !found || len(task.Runs) != 1 {
 		t.Errorf("%+v", task)
 	}
 }
@@ -164,7 +184,7 @@ func TestJobThatWentWrongMayHaveRunElsewhere(t *testing.T) {
 	crashed := with(run("b", 1, card(0, 0)), func(r *usage.Record) { r.CutShort = true })
 	again := with(run("a", 1, card(0, 0)), func(r *usage.Record) { r.Start = r.Start.Add(3 * time.Hour) })
 	for want, runs := range map[bool][]usage.Record{false: {crashed}, true: {crashed, again}} {
-		if report, _ := NewJobReport(spool.JobID{Number: 7}, runs, Choices{}); report.IsComplete() != want {
+		if report, _ := NewJobReport(spool.JobID{Number: 7}, runs, Choices{}, &Price{}); report.IsComplete() != want {
 			t.Errorf("%d runs: complete is not %v", len(runs), want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,10 +24,21 @@ type Amounts struct {
 	Idle       *float64 `json:"idle_percent,omitempty"`
 	PeakMemory *uint64  `json:"peak_memory_bytes,omitempty"`
 	Energy     *float64 `json:"energy_joules,omitempty"`
+	// Charged is in seconds, and nil where the price is not known.
+	Charged *float64 `json:"charged_seconds,omitempty"`
 }
 
-func (t *total) amounts() Amounts {
+// showsCharge reports whether the charge, as it is printed, differs from the hours held.
+func (a Amounts) showsCharge() bool {
+	return a.Charged != nil && *a.Charged != a.GPUSeconds && hours(*a.Charged) != hours(a.GPUSeconds)
+}
+
+// amounts takes the price at which the total was added up.
+func (t *total) amounts(price *Price) Amounts {
 	a := Amounts{Records: int(t.records), GPUSeconds: roundToTenths(t.gpuSeconds)}
+	if price != nil {
+		a.Charged = new(roundToTenths(t.chargedSeconds))
+	}
 	if t.sampledSeconds > 0 {
 		a.Idle = new(roundToTenths(100 * t.idleShare()))
 	}
@@ -61,34 +73,44 @@ func (s *Sums) WriteTable(to io.Writer, layout Layout) error {
 			most = max(most, t.gpuSeconds)
 		}
 	}
+	showsCharge := slices.ContainsFunc(totals, func(t *total) bool {
+		return t.chargedSeconds != t.gpuSeconds && t.amounts(s.Price).showsCharge()
+	})
 	out := bufio.NewWriter(to) // Flush reports a failure
-	writeLine := func(label func(Dimension) string, records, hours, idle, peak, energy, bar string) {
+	writeLine := func(label func(Dimension) string, records, hours, idle, peak, energy, charge, bar string) {
 		for i, d := range s.By {
 			_, _ = fmt.Fprintf(out, "%-*s  ", widths[i], text.Cut(label(d), widths[i]))
 		}
-		_, _ = fmt.Fprintf(out, "%7s  %10s  %4s  %11s  %10s%s\n", records, hours, idle, peak, energy, bar)
+		_, _ = fmt.Fprintf(out, "%7s  %10s  %4s  %11s  %10s%s%s\n", records, hours, idle, peak, energy, charge, bar)
 	}
 	writeRow := func(label func(Dimension) string, bar string, a Amounts) {
+		charge := ""
+		if showsCharge {
+			charge = fmt.Sprintf("  %13s", hours(*a.Charged))
+		}
 		writeLine(label, strconv.Itoa(a.Records), hours(a.GPUSeconds), optional(a.Idle, "-", percent),
-			optional(a.PeakMemory, "-", syntax.Size), optional(a.Energy, "-", kilowattHours), bar)
+			optional(a.PeakMemory, "-", syntax.Size), optional(a.Energy, "-", kilowattHours), charge, bar)
 	}
 	if period := s.Filter.String(); period != "" {
 		_, _ = fmt.Fprintln(out, period)
 	}
-	bar := ""
+	charge, bar := "", ""
+	if showsCharge {
+		charge = "  CHARGED HOURS"
+	}
 	if layout.Bars {
 		bar = "  █ used ░ idle"
 	}
 	heading := func(d Dimension) string { return strings.ToUpper(d.String()) }
-	writeLine(heading, "RECORDS", "GPU HOURS", "IDLE", "PEAK MEMORY", "ENERGY KWH", bar)
+	writeLine(heading, "RECORDS", "GPU HOURS", "IDLE", "PEAK MEMORY", "ENERGY KWH", charge, bar)
 	for _, t := range totals {
 		if layout.Bars {
 			bar = t.bar(most)
 		}
-		writeRow(func(d Dimension) string { return cmp.Or(s.label(t, d), "-") }, bar, t.amounts())
+		writeRow(func(d Dimension) string { return cmp.Or(s.label(t, d), "-") }, bar, t.amounts(s.Price))
 	}
 	if layout.Total && len(totals) > 1 {
-		writeRow(func(d Dimension) string { return map[Dimension]string{s.By[0]: "TOTAL"}[d] }, "", s.all.amounts())
+		writeRow(func(d Dimension) string { return map[Dimension]string{s.By[0]: "TOTAL"}[d] }, "", s.all.amounts(s.Price))
 	}
 	return out.Flush()
 }
@@ -108,8 +130,15 @@ func (t *total) bar(most float64) string {
 	return "  " + strings.Repeat("█", int(length-idle)) + strings.Repeat("░", int(idle))
 }
 
-// WriteCSV writes the sums as CSV. A name that a spreadsheet would take for a formula gets a
-// leading apostrophe.
+// CSVName gives a name that a spreadsheet would take for a formula a leading apostrophe.
+func CSVName(name string) string {
+	if strings.IndexAny(strings.TrimSpace(name), "=+-@") == 0 {
+		return "'" + name
+	}
+	return name
+}
+
+// WriteCSV writes the sums as CSV.
 func (s *Sums) WriteCSV(to io.Writer) error {
 	out := csv.NewWriter(to) // Error reports a failure
 	plain := func(figure float64) string { return strconv.FormatFloat(figure, 'f', -1, 64) }
@@ -117,16 +146,15 @@ func (s *Sums) WriteCSV(to io.Writer) error {
 	for _, d := range s.By {
 		fields = append(fields, d.String())
 	}
-	_ = out.Write(append(fields, "records", "gpu_seconds", "idle_percent", "peak_memory_bytes", "energy_joules"))
+	_ = out.Write(append(fields,
+		"records", "gpu_seconds", "idle_percent", "peak_memory_bytes", "energy_joules", "charged_seconds"))
 	for _, t := range s.sorted() {
 		for i, d := range s.By {
-			if fields[i] = s.label(t, d); strings.IndexAny(strings.TrimSpace(fields[i]), "=+-@") == 0 {
-				fields[i] = "'" + fields[i]
-			}
+			fields[i] = CSVName(s.label(t, d))
 		}
-		a := t.amounts()
-		_ = out.Write(append(fields, strconv.Itoa(a.Records), plain(a.GPUSeconds),
-			optional(a.Idle, "", plain), optional(a.PeakMemory, "", plain), optional(a.Energy, "", plain)))
+		a := t.amounts(s.Price)
+		_ = out.Write(append(fields, strconv.Itoa(a.Records), plain(a.GPUSeconds), optional(a.Idle, "", plain),
+			optional(a.PeakMemory, "", plain), optional(a.Energy, "", plain), optional(a.Charged, "", plain)))
 	}
 	out.Flush()
 	return out.Error()
@@ -139,17 +167,21 @@ type Caveats struct {
 	HostsUnchecked string `json:"hosts_unchecked,omitempty"`
 	// Skipped counts the damaged lines and files.
 	Skipped int `json:"skipped,omitempty"`
+	// ChargeUnknown says why the weights could not be read.
+	ChargeUnknown string `json:"charge_unknown,omitempty"`
 }
 
 // row has the labels of the dimensions that are summed by.
 type row struct {
-	Job     uint32  `json:"job,omitempty"`
-	User    *string `json:"user,omitempty"`
-	Project *string `json:"project,omitempty"`
-	Queue   *string `json:"queue,omitempty"`
-	Model   *string `json:"model,omitempty"`
-	Host    *string `json:"host,omitempty"`
-	Month   *string `json:"month,omitempty"`
+	Job        uint32  `json:"job,omitempty"`
+	User       *string `json:"user,omitempty"`
+	Project    *string `json:"project,omitempty"`
+	Department *string `json:"department,omitempty"`
+	Queue      *string `json:"queue,omitempty"`
+	Model      *string `json:"model,omitempty"`
+	Host       *string `json:"host,omitempty"`
+	Month      *string `json:"month,omitempty"`
+	Day        *string `json:"day,omitempty"`
 	Amounts
 }
 
@@ -160,7 +192,7 @@ func (s *Sums) WriteJSON(to io.Writer, caveats Caveats) error {
 		Period
 		Caveats
 		Total Amounts `json:"total"`
-	}{1, s.Filter.Period, caveats, s.all.amounts()})
+	}{1, s.Filter.Period, caveats, s.all.amounts(s.Price)})
 	if err != nil {
 		return err
 	}
@@ -173,8 +205,8 @@ func (s *Sums) WriteJSON(to io.Writer, caveats Caveats) error {
 			shown[d] = new(s.label(t, d))
 		}
 		line, err := json.Marshal(row{
-			t.job, shown[User], shown[Project], shown[Queue], shown[Model], shown[Host], shown[Month],
-			t.amounts(),
+			t.job, shown[User], shown[Project], shown[Department], shown[Queue], shown[Model], shown[Host],
+			shown[Month], shown[Day], t.amounts(s.Price),
 		})
 		if err != nil {
 			return err

@@ -17,14 +17,16 @@ type Dimension int
 const (
 	User Dimension = iota
 	Project
+	Department
 	Queue
 	Model
 	Host
 	Month
+	Day
 	Job
 )
 
-var dimensionNames = []string{"user", "project", "queue", "model", "host", "month", "job"}
+var dimensionNames = []string{"user", "project", "department", "queue", "model", "host", "month", "day", "job"}
 
 func (d Dimension) String() string { return dimensionNames[d] }
 
@@ -57,7 +59,8 @@ type total struct {
 	lifetime           lifetime
 	records            uint32
 	hasPeak, hasJoules bool
-	gpuSeconds         float64
+	// gpuSeconds are the time held, and chargedSeconds its price.
+	gpuSeconds, chargedSeconds float64
 	// sampledSeconds are the GPU seconds whose use is known, and idleSeconds the unused part of those.
 	sampledSeconds, idleSeconds float64
 	peak                        uint64
@@ -74,10 +77,13 @@ func figuresOf(r *usage.Record, g *usage.GPU) usage.Figures {
 	return figures
 }
 
-// add adds a part, from 0 to 1, of one GPU's time.
-func (t *total) add(r *usage.Record, g *usage.GPU, part float64) {
+// add adds a part, from 0 to 1, of one GPU's time. Without a price nothing is charged.
+func (t *total) add(r *usage.Record, g *usage.GPU, part float64, price *Price) {
 	figures, seconds := figuresOf(r, g), r.Seconds*g.Cards()*part
 	t.gpuSeconds += seconds
+	if price != nil {
+		t.chargedSeconds += r.Seconds * price.Rate(g) * part
+	}
 	if figures.MeanUtilization != nil {
 		t.sampledSeconds += seconds
 		t.idleSeconds += seconds * (100 - *figures.MeanUtilization) / 100
@@ -99,10 +105,10 @@ func (t *total) add(r *usage.Record, g *usage.GPU, part float64) {
 func (t *total) idleShare() float64 { return t.idleSeconds / t.sampledSeconds }
 
 // addRecord adds all of a record.
-func (t *total) addRecord(r *usage.Record) {
+func (t *total) addRecord(r *usage.Record, price *Price) {
 	t.records++
 	for i := range r.GPUs {
-		t.add(r, &r.GPUs[i], 1)
+		t.add(r, &r.GPUs[i], 1, price)
 	}
 }
 
@@ -122,6 +128,8 @@ const blockSize = 1024
 type Sums struct {
 	By     []Dimension
 	Filter Filter
+	// Price is nil where it is not known. The sums then have no charge.
+	Price *Price
 	// WithoutProject counts the records that Filter.Projects left out because they do not tell theirs.
 	WithoutProject int
 
@@ -130,9 +138,15 @@ type Sums struct {
 	blocks     []*[blockSize]total
 	index      map[key]uint32
 	all        total
-	// month is that of the last record, and monthName its label.
-	month     Period
-	monthName string
+	// dates are those met so far, and date is that of the part that is being added.
+	dates map[int]*date
+	date  *date
+}
+
+// date is a local day with its labels.
+type date struct {
+	day, month         Period
+	dayName, monthName string
 }
 
 // Add adds the part of a record that the Filter admits. Its figures are taken to be even over its time.
@@ -149,11 +163,16 @@ func (s *Sums) Add(r *usage.Record) {
 		return
 	}
 	s.all.records++
-	for byMonth := slices.Contains(s.By, Month); ; {
+	for byDay, byMonth := slices.Contains(s.By, Day), slices.Contains(s.By, Month); ; {
 		stop := to
-		if byMonth {
-			if s.enterMonth(from); s.month.Until.Before(to) && s.month.Until.After(from) {
-				stop = s.month.Until
+		if byDay || byMonth {
+			s.enterDate(from.Local())
+			edge := s.date.month.Until
+			if byDay {
+				edge = s.date.day.Until
+			}
+			if edge.Before(to) && edge.After(from) {
+				stop = edge
 			}
 		}
 		part := 1.0
@@ -167,9 +186,14 @@ func (s *Sums) Add(r *usage.Record) {
 	}
 }
 
-func (s *Sums) enterMonth(t time.Time) {
-	if t.Before(s.month.Since) || !t.Before(s.month.Until) {
-		s.month, s.monthName = monthOf(t.Local()), t.Local().Format("2006-01")
+func (s *Sums) enterDate(t time.Time) {
+	if s.dates == nil {
+		s.dates = map[int]*date{}
+	}
+	number := 1000*t.Year() + t.YearDay()
+	if s.date = s.dates[number]; s.date == nil {
+		s.date = &date{dayOf(t), monthOf(t), t.Format(time.DateOnly), t.Format("2006-01")}
+		s.dates[number] = s.date
 	}
 }
 
@@ -184,8 +208,8 @@ func (s *Sums) addPart(r *usage.Record, part float64) {
 				t.records++
 			}
 		}
-		t.add(r, g, part)
-		s.all.add(r, g, part)
+		t.add(r, g, part, s.Price)
+		s.all.add(r, g, part, s.Price)
 	}
 }
 
@@ -201,6 +225,8 @@ func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
 			values[d] = r.User
 		case Project:
 			values[d] = projectOf(r)
+		case Department:
+			values[d] = r.Department
 		case Queue:
 			values[d] = r.Queue
 		case Model:
@@ -208,7 +234,9 @@ func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
 		case Host:
 			values[d] = r.Host
 		case Month:
-			values[d] = s.monthName
+			values[d] = s.date.monthName
+		case Day:
+			values[d] = s.date.dayName
 		}
 	}
 	if s.index == nil {

@@ -18,6 +18,7 @@ import (
 
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/submit/policy"
 )
 
 // TestMain sets a zone in which a month does not begin when it does in UTC.
@@ -55,7 +56,7 @@ func someRecords() []usage.Record {
 		GPUs: []usage.GPU{{Model: "T4"}, {Model: "H100"}}, Figures: figures(50, 7, 800),
 	}, {
 		Version: 2, Host: "b", Job: 9, Task: 2, User: "alice",
-		Labels: usage.Labels{Project: "p", Queue: "q", Name: "n"}, Start: at("2026-11-05"), Seconds: 100,
+		Labels: usage.Labels{Project: "p", Department: "d", Queue: "q", Name: "n"}, Start: at("2026-11-05"), Seconds: 100,
 		GPUs: []usage.GPU{
 			{Model: "H100", Figures: figures(100, 5, 30)}, {Model: "H100", Figures: figures(0, 1, 10)},
 		}, Figures: figures(50, 5, 40),
@@ -76,11 +77,14 @@ func TestSums(t *testing.T) {
 		filter Filter
 		want   string
 	}{
-		"by user":    {by: "user", want: "alice,1,200,50,5,40 bob,2,29425,49.9,7,800"},
-		"by job":     {by: "job", want: "9,alice,1,200,50,5,40 10,bob,1,28800,50,7,800 11,bob,1,625,25,,"},
-		"by project": {by: "project,queue", want: ",,1,28800,50,7,800 NONE,q,1,625,25,, p,q,1,200,50,5,40"},
-		"by model":   {by: "model", want: "H100,2,14600,50,7,440 H100 1g.10gb,1,125,25,, T4,1,14400,50,7,400 T4 share,1,500,,,"},
-		"by month":   {by: "month,host", want: "2026-10,a,1,7200,50,7,200 2026-11,a,1,21600,50,7,600 2026-11,b,1,200,50,5,40 2026-12,b,1,625,25,,"},
+		"by user":       {by: "user", want: "alice,1,200,50,5,40 bob,2,29425,49.9,7,800"},
+		"by job":        {by: "job", want: "9,alice,1,200,50,5,40 10,bob,1,28800,50,7,800 11,bob,1,625,25,,"},
+		"by project":    {by: "project,queue", want: ",,1,28800,50,7,800 NONE,q,1,625,25,, p,q,1,200,50,5,40"},
+		"by model":      {by: "model", want: "H100,2,14600,50,7,440 H100 1g.10gb,1,125,25,, T4,1,14400,50,7,400 T4 share,1,500,,,"},
+		"by month":      {by: "month,host", want: "2026-10,a,1,7200,50,7,200 2026-11,a,1,21600,50,7,600 2026-11,b,1,200,50,5,40 2026-12,b,1,625,25,,"},
+		"by department": {by: "department", want: ",2,29425,49.9,7,800 d,1,200,50,5,40"},
+		"by day": {by: "day,month", want: "2026-10-31,2026-10,1,7200,50,7,200 2026-11-01,2026-11,1,21600,50,7,600 " +
+			"2026-11-05,2026-11,1,200,50,5,40 2026-12-01,2026-12,1,625,25,,"},
 		"a month":    {"user", Filter{Period: november}, "alice,1,200,50,5,40 bob,1,21600,50,7,600"},
 		"inside one": {"user", Filter{Period: Period{at("2026-11-01"), at("2026-11-01 01:00")}}, "bob,1,7200,50,7,200"},
 		"at its end": {"user", Filter{Period: Period{at("2026-11-01 03:00"), at("2026-11-05")}}, ""},
@@ -94,7 +98,8 @@ func TestSums(t *testing.T) {
 		for _, r := range someRecords() {
 			sums.Add(&r)
 		}
-		got := strings.Join(strings.Split(strings.TrimSpace(output(t, sums.WriteCSV)), "\n")[1:], " ")
+		withoutCharge := strings.ReplaceAll(output(t, sums.WriteCSV), ",\n", "\n") // which is empty without a price
+		got := strings.Join(strings.Split(strings.TrimSpace(withoutCharge), "\n")[1:], " ")
 		if got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
 		}
@@ -112,15 +117,16 @@ func TestPeriodsAndMonthsAddUpToTheWhole(t *testing.T) {
 		}
 		r.Energy = new(1000.0)
 		edge := moment("edge")
-		var seconds, joules float64
+		by := rapid.SampledFrom([]Dimension{Month, Day}).Draw(t, "by")
+		var seconds, charged, joules float64
 		for _, period := range []Period{{Until: edge}, {Since: edge}} {
-			sums := Sums{By: []Dimension{Month}, Filter: Filter{Period: period}}
+			sums := Sums{By: []Dimension{by}, Filter: Filter{Period: period}, Price: &Price{}}
 			sums.Add(&r)
 			for _, total := range sums.sorted() {
-				seconds, joules = seconds+total.gpuSeconds, joules+total.joules
+				seconds, charged, joules = seconds+total.gpuSeconds, charged+total.chargedSeconds, joules+total.joules
 			}
 		}
-		if math.Abs(seconds-r.Seconds) > 1e-3 || math.Abs(joules-1000) > 1e-6 {
+		if math.Abs(seconds-r.Seconds) > 1e-3 || charged != seconds || math.Abs(joules-1000) > 1e-6 {
 			t.Fatalf("%v s and %v J, of %v s", seconds, joules, r.Seconds)
 		}
 	})
@@ -144,7 +150,7 @@ func TestTimes(t *testing.T) {
 }
 
 func TestBarsAndTotal(t *testing.T) {
-	sums := Sums{By: []Dimension{Model}}
+	sums := Sums{By: []Dimension{Model}, Price: &Price{}}
 	for _, r := range someRecords() {
 		sums.Add(&r)
 	}
@@ -161,6 +167,25 @@ TOTAL               3        8.23   50%            7        0.00
 	}
 }
 
+func TestCharge(t *testing.T) {
+	sums := Sums{By: []Dimension{Model}, Price: &Price{Weights: policy.Weights{"h100": 4}}}
+	records := someRecords()
+	records[0].GPUs[0].Failed = true
+	for _, r := range records {
+		sums.Add(&r)
+	}
+	const want = `MODEL         RECORDS   GPU HOURS  IDLE  PEAK MEMORY  ENERGY KWH  CHARGED HOURS
+H100                2        4.06   50%            7        0.00          16.22
+H100 1g.10gb        1        0.03   25%            -           -           0.14
+T4                  1        4.00   50%            7        0.00           0.00
+T4 share            1        0.14     -            -           -           0.14
+TOTAL               3        8.23   50%            7        0.00          16.50
+`
+	if got := output(t, func(w io.Writer) error { return sums.WriteTable(w, Layout{Total: true}) }); got != want {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 // FuzzRecord checks that whatever is accepted as a record comes out as sound text in every format.
 func FuzzRecord(f *testing.F) {
 	f.Add(`{"version":1,"job":2,"user":" =a,\"\n\u001b[2J","gpus":[{},null],"seconds":1e9,"energy_joules":1e18}`)
@@ -170,10 +195,10 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		path := t.TempDir() + "/log"
 		must(t, os.WriteFile(path, []byte(line), 0o644))
-		sums, page := Sums{By: []Dimension{Job, User, Project, Queue, Model, Host, Month}}, ""
+		sums, page := Sums{By: []Dimension{Job, User, Project, Department, Queue, Model, Host, Month}}, ""
 		reader := Reader{Skipped: func(error) {}, Each: func(r *usage.Record) {
 			sums.Add(r)
-			report, _ := NewJobReport(spool.JobID{Number: r.Job}, []usage.Record{*r}, Choices{})
+			report, _ := NewJobReport(spool.JobID{Number: r.Job}, []usage.Record{*r}, Choices{}, &Price{})
 			page += report.Text(false, false)
 		}}
 		if reader.Files([]string{path}, true, nil) != nil {
