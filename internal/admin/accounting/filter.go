@@ -31,6 +31,15 @@ func (p Period) String() string {
 	return "From " + minute(p.Since) + " until " + minute(p.Until)
 }
 
+// Days returns the parts that each local day has of a period with both its limits.
+func (p Period) Days() (days []Period) {
+	for from := p.Since; from.Before(p.Until); {
+		_, to, _ := dayOf(from.Local()).clip(from, p.Until)
+		days, from = append(days, Period{from, to}), to
+	}
+	return days
+}
+
 // clip returns the part of a run that is in the period, and whether there is one. A run of no
 // length is where it starts.
 func (p Period) clip(start, end time.Time) (from, to time.Time, within bool) {
@@ -52,8 +61,8 @@ func monthOf(t time.Time) Period {
 
 // dayOf returns the day that t is in, in t's time zone.
 func dayOf(t time.Time) Period {
-	year, month, day := t.Date()
-	return Period{firstMoment(year, month, day, t.Location()), firstMoment(year, month, day+1, t.Location())}
+	start := func(t time.Time) time.Time { return firstMoment(t.Year(), t.Month(), t.Day(), t.Location()) }
+	return Period{start(t), start(start(t).Add(36 * time.Hour))} // a zone may skip the next date
 }
 
 // firstMoment returns when a day begins. Where the clocks change then, it has no midnight or two.

@@ -271,6 +271,23 @@ func (s *Sums) at(i uint32) *total { return &s.blocks[i/blockSize][i%blockSize] 
 // IsEmpty reports whether no record was admitted.
 func (s *Sums) IsEmpty() bool { return s.all.records == 0 }
 
+// Time is what a row adds up, unrounded, for a caller that adds rows further. All but Joules are GPU seconds.
+type Time struct {
+	Held, Charged float64
+	// Sampled is the part of Held whose use is known, and Idle the unused part of that.
+	Sampled, Idle float64
+	Joules        float64
+	HasJoules     bool
+}
+
+// EachRow passes on the rows in order, each with a function that gives its labels.
+func (s *Sums) EachRow(each func(label func(Dimension) string, sum Time)) {
+	for _, t := range s.sorted() {
+		each(func(d Dimension) string { return s.label(t, d) },
+			Time{t.gpuSeconds, t.chargedSeconds, t.sampledSeconds, t.idleSeconds, t.joules, t.hasJoules})
+	}
+}
+
 // sorted returns the totals in the order of the dimensions.
 func (s *Sums) sorted() []*total {
 	totals := make([]*total, len(s.index))

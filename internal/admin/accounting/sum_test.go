@@ -242,6 +242,20 @@ func TestMonthWhoseFirstMidnightDoesNotExist(t *testing.T) {
 	}
 }
 
+func TestDaysAreAsLongAsTheClocksMakeThem(t *testing.T) {
+	for name, c := range map[string]struct{ day, want string }{
+		"America/Asuncion": {"2023-10-01", "23h0m0s"}, "Europe/Berlin": {"2026-10-25", "25h0m0s"},
+		"Pacific/Apia": {"2011-12-29", "24h0m0s"}, // which was followed by the 31st
+	} {
+		zone, err := time.LoadLocation(name)
+		must(t, err)
+		start, _ := ParseTime(c.day, time.Now().In(zone))
+		if day := dayOf(start); !day.Since.Equal(start) || day.Until.Sub(start).String() != c.want {
+			t.Errorf("%s: %v", name, day)
+		}
+	}
+}
+
 func TestJobsThatHadTheSameNumberStayApart(t *testing.T) {
 	run := func(start, submitted string) usage.Record {
 		r := usage.Record{Job: 7, User: "bob", Start: at(start), Seconds: 100, GPUs: []usage.GPU{{}}}
@@ -253,6 +267,10 @@ func TestJobsThatHadTheSameNumberStayApart(t *testing.T) {
 	for want, records := range map[string][]usage.Record{
 		"[200 100]": {
 			run("2026-01-02", "2026-01-01"), run("2026-01-09", "2026-01-08"), run("2026-09-01", "2026-01-01"),
+		},
+		"[300]": { // requeued twice
+			run("2026-01-02", "2026-01-01"), run("2026-01-03", "2026-01-02 00:01:43"),
+			run("2026-01-04", "2026-01-03 00:01:41"),
 		},
 		"[100 200]": {run("2026-01-02", ""), run("2026-09-01", ""), run("2026-09-09", "")},
 	} {
