@@ -97,7 +97,7 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
 		{AfterSiteFile, func(c Change) bool { return c.Address == ticketWeight }, d.schedulerSteps},
 		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},
-		{AfterSiteFile, configuration(reportingParams.Entry), d.configurationSteps},
+		{AfterSiteFile, func(c Change) bool { return c.Address == reportingParams }, d.configurationSteps},
 		{AfterSiteFile, of(TendedKind), pathSteps},
 		{AfterSiteFile, of(JobKind), ticketSteps},
 		{AfterSiteFile, of(TimerKind), timerSteps},

@@ -182,7 +182,7 @@ func (w *idleRound) reportOn(id string, hosts []string) (_ accounting.JobReport,
 	})
 	w.folderHangs = !inTime
 	choices := accounting.ChoicesOf(w.state.Site, list.Map(w.sight.Hosts, func(h events.Host) site.Offer { return h.Offer }))
-	return accounting.NewJobReport(job, records, choices)
+	return accounting.NewJobReport(job, records, choices, nil)
 }
 
 // end gives each waiting job the fewest idle ones that make room for it. Those that may have had their signal count

@@ -95,14 +95,14 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 	return true
 }
 
-// tellJob writes to the job's error output, be that a file or its owner's terminal.
+// tellJob writes to the job's error output, be that a file or its owner's terminal, or else to its output file.
 func (k *keeper) tellJob(job spool.JobID, first proc.Process, words string) error {
 	line := fmt.Sprintf("gpusensor: job %s: %s\n", job, words)
 	err, inTime := wait.For(time.Second, func() error {
-		if output := file.StderrOf(first.PID); output.Path != "" {
-			return output.Append(line)
+		if file.StderrOf(first.PID).Append(line) == nil || first.WriteToTerminal(line) == nil {
+			return nil
 		}
-		return first.WriteToTerminal(line)
+		return file.StdoutOf(first.PID).Append(line)
 	})
 	if !inTime {
 		return errors.New("its output does not answer")

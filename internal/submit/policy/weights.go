@@ -64,3 +64,8 @@ func (n *Number) UnmarshalText(text []byte) error {
 	*n = Number(number)
 	return nil
 }
+
+// MarshalText is the inverse of UnmarshalText.
+func (n Number) MarshalText() ([]byte, error) {
+	return strconv.AppendFloat(nil, float64(n), 'g', -1, 64), nil
+}

@@ -20,9 +20,11 @@ func standingOf(t testing.TB, user *testcell.Host) (standing tended.Standing) {
 
 func chargedSeconds(t testing.TB, user *testcell.Host, flags string) float64 {
 	t.Helper()
-	var sums struct{ Total struct {
-		Charged float64 `json:"charged_seconds"`
-	} }
+	var sums struct {
+		Total struct {
+			Charged float64 `json:"charged_seconds"`
+		}
+	}
 	must(t, json.Unmarshal([]byte(user.Run("gpusensor usage --cluster --json "+flags)), &sums))
 	return sums.Total.Charged
 }
@@ -81,7 +83,9 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	budget := func(hours string) string {
 		return setPolicy("{weights: {h100: 36}, budgets: [{project: vision, hours: " + hours + ", per: month}]}")
 	}
-	c.Master.Run(addProject("vision") + addProject("other1") + budget("0.05") + quotaOfOneRule("own", "users bob to gpu=3") + "gpusensor tend")
+	addProject(c, "vision")
+	addProject(c, "other1")
+	c.Master.Run(budget("0.05") + quotaOfOneRule("own", "users bob to gpu=3") + "gpusensor tend")
 	wantNoText(t, c.Master.Run("gpusensor doctor"), "not enforced")
 
 	// A burst gets no more cards than the budget has hours, and a job that runs is not ended.
