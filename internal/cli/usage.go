@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"bytes"
 	"os"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"gpusensor/internal/admin/accounting"
+	"gpusensor/internal/admin/report"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
@@ -28,6 +31,10 @@ func usageCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "user", Usage: "count only the users in `LIST`"},
 			&cli.StringSliceFlag{Name: "project", Usage: "count only the projects in `LIST`"},
 			&cli.StringSliceFlag{Name: "job", Usage: "count only the jobs in `LIST`, each JOB or JOB.TASK"},
+			&cli.StringFlag{
+				Name: "html", TakesFile: true,
+				Usage: "write a report of the period, by default last month, to `FILE`; --csv or --json prints its figures",
+			},
 			jsonFlag(), switchFlag("csv", "print CSV"), timeoutFlag(),
 		},
 		Action: sumUsage,
@@ -38,6 +45,8 @@ func sumUsage(c *cli.Context) error {
 	sums, err := wantedSums(c)
 	if err != nil {
 		return err
+	} else if c.IsSet("html") {
+		return writeReport(c, sums.Filter.Period)
 	}
 	debug.SetGCPercent(50) // the sums hold few pointers, so collecting often costs little
 	source := newRecordSource(c, sums.Add)
@@ -144,4 +153,60 @@ func wantedPeriod(c *cli.Context) (period accounting.Period, err error) {
 		return period, usageError(c, "--until must be later than --since; a day or a month stands for its first moment")
 	}
 	return period, nil
+}
+
+// writeReport is usage with --html.
+func writeReport(c *cli.Context, period accounting.Period) error {
+	path, now := c.String("html"), time.Now().Truncate(time.Second)
+	if err := checkReportFlags(c, path); err != nil {
+		return err
+	}
+	period, err := report.PeriodFor(period, now)
+	if err != nil {
+		return usageError(c, "--html: %v", err)
+	}
+	source := newRecordSource(c, nil)
+	records := report.NewRecords(period, source.price(c))
+	source.Each, source.Since = records.Add, records.NeededSince()
+	err = readUsage(c, source, period.Until)
+	if source.warnOfCaveats(); err != nil {
+		return err
+	}
+	history := report.History{Absent: "without --cluster a report has no history, and may lack hosts"}
+	if c.Bool("cluster") {
+		history = report.LoadHistory(commonDir(), now)
+	}
+	figures := report.New(records, history, source.caveats, now)
+	for _, note := range figures.Notes {
+		warn("%s", note)
+	}
+	var page bytes.Buffer
+	if err := figures.WriteHTML(&page); err != nil {
+		return err
+	} else if err := os.WriteFile(path, page.Bytes(), 0o666); err != nil {
+		return hint.With(err, "give --html a file that you can write")
+	}
+	if c.Bool("json") {
+		_, err = os.Stdout.WriteString(asJSON(figures))
+	} else if c.Bool("csv") {
+		err = figures.WriteCSV(os.Stdout)
+	}
+	return err
+}
+
+func checkReportFlags(c *cli.Context, path string) error {
+	for _, name := range []string{"by", "user", "project", "job"} {
+		if c.IsSet(name) {
+			return usageError(c, "--html reports on all jobs, and does not go with --%s", name)
+		}
+	}
+	if path == "" || path[0] == '-' {
+		return usageError(c, "--html needs the FILE to write, but got %q", path)
+	}
+	// With FILE forgotten, the first log would take its place.
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 &&
+		!strings.Contains(strings.ToLower(info.Name()), ".htm") {
+		return usageError(c, "--html would overwrite %s; name a new file, or one that ends in .html", path)
+	}
+	return nil
 }

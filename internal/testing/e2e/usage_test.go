@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"gpusensor/internal/admin/accounting"
+	usagereport "gpusensor/internal/admin/report"
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 )
@@ -78,6 +80,39 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	finish(alice, failing)
 	alice.Await("gpusensor job " + failing + " | grep -q 'node01: GPU 2 failed'")
 	wantText(t, c.Master.Run("gpusensor doctor || true"), "ok     usage records")
+}
+
+func TestReportJoinsRecordsAndHistory(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	equip(c, "", []int{2})
+	alice := c.Master.As("alice")
+	withMail(c)
+	tendUntil(c, "gpusensor events >/dev/null")
+	since := c.Master.Run("sleep 1; date +%FT%T%:z")
+
+	// Grid Engine gives a job that is requeued like this a new time of submission.
+	c.Write("again", `[ "$RESTARTED" = 1 ] || exit 99`+"\n")
+	job := submit(alice, "-l gpu=1 again")
+	alice.Await("[ $(gpusensor job " + job + " | grep -c '^node01: .* from ') = 2 ]")
+	c.Nodes[0].GPUs.Cards[1].UncorrectedECC = 2
+	tendUntil(c, "gpusensor events | grep -q 'GPU 1 is out of service'")
+
+	var figures usagereport.Report
+	printed := alice.Run("gpusensor usage --cluster --since " + since + " --html page.html --json 2>/dev/null")
+	must(t, json.Unmarshal([]byte(printed), &figures))
+	var rows []string
+	for _, row := range figures.Rows {
+		if row.Day == "" && row.By != usagereport.Department {
+			rows = append(rows, string(row.By)+" "+row.Name)
+		}
+	}
+	const model = "NVIDIA H100 80GB HBM3"
+	wantEqual(t, strings.Join(rows, ", "), "total , card_model "+model+", project NONE, "+
+		"user alice, model "+model+", card node01:1 "+model)
+	total, seconds := figures.Rows[0], figures.Until.Sub(figures.Since).Seconds()
+	wantEqual(t, fmt.Sprint(*total.Jobs, *total.Installed/seconds, *total.Faulty > 0), "1 2 true")
+	wantText(t, alice.Run("cat page.html"), "2.0 cards on average", "<bdi>alice</bdi>")
 }
 
 func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
