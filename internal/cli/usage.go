@@ -45,10 +45,11 @@ func sumUsage(c *cli.Context) error {
 	sums, err := wantedSums(c)
 	if err != nil {
 		return err
-	} else if c.IsSet("html") {
-		return writeReport(c, sums.Filter.Period)
 	}
 	debug.SetGCPercent(50) // the sums hold few pointers, so collecting often costs little
+	if c.IsSet("html") {
+		return writeReport(c, sums.Filter.Period)
+	}
 	source := newRecordSource(c, sums.Add)
 	sums.Price = source.price(c)
 	if source.Since = sums.Filter.Since; len(sums.Filter.Jobs) == 1 {

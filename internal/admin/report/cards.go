@@ -29,8 +29,8 @@ func LoadHistory(commonDir string, now time.Time) History {
 	saved, statError := os.Stat(events.Path(commonDir))
 	if err != nil {
 		return History{Absent: err.Error()}
-	} else if statError != nil || journal.Cards == nil {
-		return History{Absent: "gpusensor tend, which keeps the history of the cards, has not run"}
+	} else if statError != nil || len(journal.Cards) == 0 {
+		return History{Absent: "gpusensor tend, which keeps their history, has not run or has seen no card"}
 	}
 	tended := saved.ModTime()
 	if lock, err := os.Stat(plan.TendPath(commonDir)); err == nil {

@@ -148,6 +148,7 @@ func New(records *Records, history History, caveats accounting.Caveats, now time
 		r.Notes = append(r.Notes, fmt.Sprintf("the waiting times leave out %s whose time of submission is not known "+
 			"or does not fit a host's clock", text.Count(untold, "job")))
 	}
+	r.Rows = make([]Row, 0, len(b.tallies))
 	for _, k := range slices.SortedFunc(maps.Keys(b.tallies), Key.compare) {
 		r.Rows = append(r.Rows, b.tallies[k].row(k, records.all.Price != nil))
 	}

@@ -80,7 +80,7 @@ func BenchmarkUsage(b *testing.B) {
 			b.ReportMetric(ourCPU/jqCPU, "of-jq-CPU")
 			measure(b, "by user, folder", program, "usage", folder)
 			measure(b, "by job, one log", program, "usage", "--by", "job", log)
-			measure(b, "a year's report", program, "usage", "--since", "2026-01", "--until", "2027-01", "--html", "page.html", log)
+			measure(b, "a month's report", program, "usage", "--month", "2026-01", "--html", "page.html", log)
 			measure(b, "one job, one log", program, "job", "54321", log)
 			oneJob, _ := measure(b, "one job, folder", program, "job", "54321", folder)
 			b.ReportMetric(oneJob, "s/job")
