@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"os"
+	"os/user"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"gpusensor/internal/admin/accounting"
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
@@ -85,6 +88,38 @@ func (s *recordSource) readCluster(c *cli.Context, folder usage.Folder, patience
 	}
 	s.caveats.Lacking = accounting.WithUnrecorded(s.caveats.Lacking, arrivals, qstat.Bookings(rows, s.site))
 	return nil
+}
+
+// addDepartments gives a record without one that of its user today. Son of Grid Engine does not tell the hooks a job's.
+func (s *recordSource) addDepartments(c *cli.Context) {
+	departments := sync.OnceValue(func() cluster.Departments {
+		all, err := newCluster(c).Departments(c.Context)
+		if err != nil {
+			warn("some records have no department, and the users' cannot be read: %v", err)
+			return nil
+		}
+		return all
+	})
+	pass, byUser := s.Each, map[string]string{}
+	s.Each = func(r *usage.Record) {
+		if r.Department == "" && departments() != nil {
+			if byUser[r.User] == "" {
+				byUser[strings.Clone(r.User)] = departments().Of(r.User, primaryGroupOf(r.User))
+			}
+			r.Department = byUser[r.User]
+		}
+		pass(r)
+	}
+}
+
+// primaryGroupOf returns "" for a user whom this host does not know.
+func primaryGroupOf(name string) string {
+	if account, err := user.Lookup(name); err == nil {
+		if group, err := user.LookupGroupId(account.Gid); err == nil {
+			return group.Name
+		}
+	}
+	return ""
 }
 
 // readNamed reads logs, or one folder like the shared one.

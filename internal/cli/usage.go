@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,7 +52,9 @@ func sumUsage(c *cli.Context) error {
 		return writeReport(c, sums.Filter.Period)
 	}
 	source := newRecordSource(c, sums.Add)
-	sums.Price = source.price(c)
+	if sums.Price = source.price(c); c.Bool("cluster") && slices.Contains(sums.By, accounting.Department) {
+		source.addDepartments(c)
+	}
 	if source.Since = sums.Filter.Since; len(sums.Filter.Jobs) == 1 {
 		source.Job = sums.Filter.Jobs[0].Number
 	}
@@ -168,7 +171,9 @@ func writeReport(c *cli.Context, period accounting.Period) error {
 	}
 	source := newRecordSource(c, nil)
 	records := report.NewRecords(period, source.price(c))
-	source.Each, source.Since = records.Add, records.NeededSince()
+	if source.Each, source.Since = records.Add, records.NeededSince(); c.Bool("cluster") {
+		source.addDepartments(c)
+	}
 	err = readUsage(c, source, period.Until)
 	if source.warnOfCaveats(); err != nil {
 		return err

@@ -342,6 +342,7 @@ var cases = map[string][]checkCase{
 			func(w *world) { w.addQueue("no.q", "") }},
 		{"policy-quota-wrong", "quota/gpusensor_users",
 			all(withJSV, configure("policy: {gpus_at_once: {users: {other: 2}}}")), runSetup},
+		{"weight-unused", "the weight of v100", configure("policy: {weights: {v100: 2, '*': 3}}"), configure("policy: {weights: {'*': 3}}")},
 		{"policy-not-installed", "not enforced", configure("policy: {}"), withJSV},
 		{"policy-on-trial", "mode: warn", all(withJSV, configure("policy: {mode: warn}")), configure("policy: {}")},
 	},

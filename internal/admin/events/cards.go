@@ -166,7 +166,7 @@ func (j *Journal) cardTroubles(now time.Time, h Host) (troubles []Event) {
 			troubles = append(troubles, e)
 		}
 		if report.Live && report.Reason != "" && (report.Drain == nil || !report.Healthy) {
-			add(outOfService, "is out of service: "+report.Reason)
+			add(OutOfService, "is out of service: "+report.Reason)
 		}
 		if report.Slow != "" {
 			add(slow, "is slow: "+report.Slow)
@@ -177,6 +177,6 @@ func (j *Journal) cardTroubles(now time.Time, h Host) (troubles []Event) {
 
 // The names of a card's troubles.
 const (
-	outOfService = "card-out-of-service"
+	OutOfService = "card-out-of-service"
 	slow         = "card-slow"
 )

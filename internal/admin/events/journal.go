@@ -16,6 +16,8 @@ import (
 type Journal struct {
 	// Events has the oldest first.
 	Events []Event `json:"events"`
+	// Since is from when on it has every event of the cards.
+	Since time.Time `json:"since,omitzero"`
 	// Cards are by host, as they were last reported. It is nil until the cluster has been read once.
 	Cards map[string][]knownCard `json:"cards"`
 	// Troubles are what is wrong now, by a key of each one's own.
@@ -41,7 +43,7 @@ type Cell struct {
 	Interval time.Duration `json:"interval"`
 }
 
-// mostEvents bounds the history, for the cards and for the rest apart: a flood of others pushes out no fault of a card.
+// mostEvents bounds the history, for each class of events apart: a flood of others pushes out no fault of a card.
 const mostEvents = 5000
 
 // Path returns that of the journal.
@@ -66,20 +68,32 @@ func (j *Journal) Save(commonDir string) error {
 
 // Add puts events in the history, and those that are to be told among the Unsent.
 func (j *Journal) Add(events ...Event) {
-	j.Events, j.Fresh = newest(append(j.Events, events...)), append(j.Fresh, events...)
-	j.Unsent = newest(append(j.Unsent, list.Where(events, func(e Event) bool { return e.Kind.isTold() })...))
+	var dropped []Event
+	j.Events, dropped = newest(append(j.Events, events...))
+	for _, e := range dropped {
+		if e.Card != nil && e.Time.After(j.Since) {
+			j.Since = e.Time
+		}
+	}
+	j.Fresh = append(j.Fresh, events...)
+	j.Unsent, _ = newest(append(j.Unsent, list.Where(events, func(e Event) bool { return e.Kind.isTold() })...))
 }
 
 // newest drops the oldest of each class that has too many. A card's coming is not of the class of its
-// faults, since a large cluster adds thousands at once.
-func newest(events []Event) []Event {
-	isFault := func(e Event) bool { return e.Card != nil && e.Kind != Added }
-	left := map[bool]int{}
+// faults, since a large cluster adds thousands at once, and users' jobs push out neither.
+func newest(events []Event) (kept, dropped []Event) {
+	type class struct{ isFault, isOfUsers bool }
+	classOf := func(e Event) class { return class{e.Card != nil && e.Kind != Added, e.Job != "" || e.Kind == Budget} }
+	left := map[class]int{}
 	for _, e := range events {
-		left[isFault(e)]++
+		left[classOf(e)]++
 	}
-	return slices.DeleteFunc(events, func(e Event) bool {
-		left[isFault(e)]--
-		return left[isFault(e)] >= mostEvents
+	kept = slices.DeleteFunc(events, func(e Event) bool {
+		if left[classOf(e)]--; left[classOf(e)] < mostEvents {
+			return false
+		}
+		dropped = append(dropped, e)
+		return true
 	})
+	return kept, dropped
 }

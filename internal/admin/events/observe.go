@@ -102,7 +102,7 @@ func (j *Journal) isSettling(host string, now time.Time) bool {
 func (j *Journal) followHosts(s Sight, hosts map[string]Host) {
 	isFirst := j.Cards == nil
 	if isFirst {
-		j.Cards = map[string][]knownCard{}
+		j.Cards, j.Since = map[string][]knownCard{}, s.Now
 	}
 	var events []Event
 	for _, h := range s.Hosts {
@@ -177,7 +177,7 @@ func (j *Journal) followTroubles(now time.Time, seen map[string]Event) {
 }
 
 func (t trouble) mended() Event {
-	message := cmp.Or(map[string]string{outOfService: "is back in service", slow: "is no longer slow"}[t.Name], t.Name+" is mended")
+	message := cmp.Or(map[string]string{OutOfService: "is back in service", slow: "is no longer slow"}[t.Name], t.Name+" is mended")
 	return Event{Time: t.GoneAt, Kind: Mended, Name: t.Name, Hosts: t.Hosts, Card: t.Card, Message: message}
 }
 

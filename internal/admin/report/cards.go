@@ -11,7 +11,6 @@ import (
 	"gpusensor/internal/admin/accounting"
 	"gpusensor/internal/admin/events"
 	"gpusensor/internal/admin/plan"
-	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -39,34 +38,8 @@ func LoadHistory(commonDir string, now time.Time) History {
 	if now.Sub(tended) < plan.TendSilence {
 		tended = now
 	}
-	known := accounting.Period{Since: knownSince(&journal, saved.ModTime()), Until: tended}
+	known := accounting.Period{Since: journal.Since, Until: tended}
 	return History{Journal: journal, Known: known}
-}
-
-// mostEvents is how many of the cards' faults the journal keeps, and how many other events.
-const mostEvents = 5000
-
-// knownSince returns the first time at which the journal shows that tend ran, and after which it has dropped nothing.
-func knownSince(journal *events.Journal, saved time.Time) time.Time {
-	oldest := func(all []events.Event) time.Time {
-		first := saved
-		for _, e := range all {
-			if e.Kind != events.XID && e.Time.Before(first) { // an XID has its host's time, which may be before tend's
-				first = e.Time
-			}
-		}
-		return first
-	}
-	since := oldest(journal.Events)
-	for _, faults := range []bool{false, true} {
-		class := list.Where(journal.Events, func(e events.Event) bool {
-			return (e.Card != nil && e.Kind != events.Added) == faults
-		})
-		if len(class) >= mostEvents {
-			since = later(since, oldest(class))
-		}
-	}
-	return since
 }
 
 func (h History) covers(p accounting.Period) bool {
@@ -79,9 +52,6 @@ func later(a, b time.Time) time.Time {
 	}
 	return a
 }
-
-// outOfService is the name of the events of a card that is faulty.
-const outOfService = "card-out-of-service"
 
 // condition is that of a card from a time on.
 type condition struct {
@@ -132,7 +102,7 @@ func (h History) cards() (all []card) {
 		}
 	}
 	for _, trouble := range h.Journal.Troubles {
-		if trouble.IsTold && trouble.Name == outOfService && trouble.Card != nil && len(trouble.Hosts) == 1 {
+		if trouble.IsTold && trouble.Name == events.OutOfService && trouble.Card != nil && len(trouble.Hosts) == 1 {
 			find(trouble.Hosts[0], *trouble.Card).now.isFaulty = true
 		}
 	}
@@ -176,7 +146,7 @@ func (c *condition) changedBy(e events.Event) (flag *bool, value bool) {
 		return &c.isInstalled, e.Kind == events.Added
 	case e.Kind == events.Drained, e.Kind == events.Resumed:
 		return &c.isDrained, e.Kind == events.Drained
-	case e.Name == outOfService:
+	case e.Name == events.OutOfService:
 		return &c.isFaulty, e.Kind == events.Broken
 	}
 	return nil, false

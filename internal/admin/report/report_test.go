@@ -101,7 +101,7 @@ func event(when time.Time, kind events.Kind, index int) events.Event {
 		Card: &events.Card{Index: index, UUID: fmt.Sprint(index), Model: "NVIDIA_H100"},
 	}
 	if kind == events.Broken || kind == events.Mended {
-		e.Name = outOfService
+		e.Name = events.OutOfService
 	}
 	return e
 }
@@ -211,13 +211,10 @@ func TestHistoryIsKnownOnlyWhereItIsWhole(t *testing.T) {
 			t.Errorf("known: %v, want since %v", known, since)
 		}
 	}
-	wantKnown(at(20, 0))
-	journal.Add(event(at(1, 0), events.XID, 0), events.Event{Time: at(2, 0), Kind: events.Action})
+	journal.Since = at(2, 0)
+	journal.Add(slices.Repeat([]events.Event{{Time: at(3, 0), Kind: events.Idle, Job: "7.1"}}, 20_000)...)
 	wantKnown(at(2, 0))
-	journal.Add(slices.Repeat([]events.Event{event(at(5, 0), events.Drained, 0)}, 2*mostEvents)...)
-	if len(journal.Events) != mostEvents+1 {
-		t.Errorf("the journal keeps %d events", len(journal.Events))
-	}
+	journal.Add(slices.Repeat([]events.Event{event(at(5, 0), events.Drained, 0)}, 20_000)...)
 	wantKnown(at(5, 0))
 }
 

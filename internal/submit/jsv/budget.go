@@ -26,36 +26,31 @@ func (b *budgets) reload(commonDir string) {
 	}
 }
 
-// byBudget tells the submitter of a GPU job that will wait for a budget, as far as a JSV can. qsub prints only the
-// text of a server JSV's refusal, so an interactive job is refused. For any other, qsub warns that it cannot run now.
-// Its context has the figures, and its owner gets them from tend by mail.
-func (v *verifier) byBudget(s *submission, verdict *policy.Verdict) {
+// byBudget tells the submitter of a GPU job that will wait for a budget, as far as a JSV can, and reports whether the
+// verdict has a note for the job's context. Of a server JSV's words qsub prints only a refusal, so an interactive
+// job, which has its owner at hand, is refused. Tend mails the others.
+func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 	const manyCards = 256 // which spares most jobs the count
 	job := &verdict.Job
 	if job.Reservation != "" || v.budgets.Stopping(job.User.Name, job.Project, manyCards) == nil {
-		return
+		return false
 	}
 	c := cmp.Or(v.cluster.Cluster(), v.bare)
 	submission := known.Submission(c, job)
 	asked := known.Request(c, submission)
 	cards := c.Site.LeastCards(asked, submission.FewestSlots, c.Qmaster.Environment(job.Environment).Rule)
 	budget := v.budgets.Stopping(job.User.Name, job.Project, int(math.Round(cards)))
-	if budget == nil || !asked.AsksForGPUs() {
-		return
-	}
-	notice := "waits for a budget: " + budget.Wait()
 	switch {
+	case budget == nil || !asked.AsksForGPUs():
 	case job.Interactive:
 		*verdict = policy.Refuse("budgets", "This job would have to wait for a budget: "+budget.Wait())
-		return
-	case job.AtClient && printsToTerminal(os.Getppid()):
-		v.say("LOG WARNING ", message("This job "+notice+"."))
-	case !job.AtClient && (job.Verify == "" || job.Verify == "n"):
-		job.Verify = "w"
+	case !job.AtClient:
+		verdict.Changes = append(verdict.Changes, "(waits for a budget: "+budget.Wait()+")")
+		verdict.Rules, hasNote = append(verdict.Rules, "budgets"), true
+	case printsToTerminal(os.Getppid()):
+		v.say("LOG WARNING ", message("This job waits for a budget: "+budget.Wait()+"."))
 	}
-	if !job.AtClient {
-		verdict.Changes, verdict.Rules = append(verdict.Changes, "("+notice+")"), append(verdict.Rules, "budgets")
-	}
+	return hasNote
 }
 
 // printsToTerminal takes qsub, which prints a client JSV's words on its standard output, where they would spoil

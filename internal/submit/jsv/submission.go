@@ -14,7 +14,7 @@ type submission struct {
 	// Open Cluster Scheduler sends some lists under an old and a new name.
 	globalResources, globalQueues, masterQueues string
 
-	context, id, name, minSlots, maxSlots string
+	context, id, name, verify, minSlots, maxSlots string
 
 	origin     origin
 	jobContext jobContext
@@ -54,7 +54,7 @@ func (s *submission) field(name []byte) *string {
 	case "N":
 		return &s.name
 	case "w":
-		return &s.job.Verify
+		return &s.verify
 	case "P":
 		return &s.job.Project
 	case "ar":
@@ -201,7 +201,6 @@ func (s *submission) corrections(changed []parameter, before, after *policy.Job)
 	compare("slave_q_hard", before.Slave.Queues, after.Slave.Queues)
 	compare("l_soft", before.SoftResources, after.SoftResources)
 	compare("q_soft", before.SoftQueues, after.SoftQueues)
-	compare("w", before.Verify, after.Verify)
 	compare("R", before.Reserve, after.Reserve)
 	compare("P", before.Project, after.Project)
 	compare("r", before.Rerun, after.Rerun)

@@ -281,13 +281,13 @@ func (v *verifier) judge(s *submission) []byte {
 	job := s.toJob()
 	job.AtClient = s.context == "client"
 	v.cluster.Arrive(job.AtClient)
-	verdict := v.enforced(s, &job)
+	verdict, waits := v.enforced(s, &job), false
 	if verdict.Refusal == "" && s.uncheckable == "" && v.site != nil && known.ConcernsGPUs(v.site, &verdict.Job) {
 		if v.reachShares(s, &verdict); verdict.Refusal == "" {
 			v.byCards(&verdict)
 		}
 		if verdict.Refusal == "" && v.budgets.Budgets != nil {
-			v.byBudget(s, &verdict)
+			waits = v.byBudget(&verdict)
 		}
 	}
 	corrections := make([]parameter, 0, 16)
@@ -301,14 +301,14 @@ func (v *verifier) judge(s *submission) []byte {
 		corrections, verdict = nil, policy.Refuse("protocol",
 			fmt.Sprintf("This job's -l is longer than the limit of %d bytes. Shorten it", maxCorrection))
 	}
-	if verdict.Refusal == "" && len(corrections) == 0 {
+	if verdict.Refusal == "" && len(corrections) == 0 && !waits {
 		return append(v.reply, accept...)
 	}
 	state, action, detail := outcome(&verdict)
 	if !slices.Equal(verdict.Rules, []string{placementRule}) { // which nearly every GPU job gets
 		v.report(s, &job, &verdict, action, detail)
 	}
-	if len(corrections) > 0 {
+	if verdict.Refusal == "" {
 		v.reply = s.jobContext.appendNote(v.reply, detail)
 	}
 	for _, correction := range corrections {
@@ -326,7 +326,7 @@ func (v *verifier) report(s *submission, job *policy.Job, verdict *policy.Verdic
 		" by " + strings.Join(verdict.Rules, ", ") + ": " + detail
 	v.log(entry)
 	// qsub prints a client JSV's log on standard output, where it would spoil -terse.
-	if s.context != "client" || job.Verify == "v" || job.Verify == "p" {
+	if s.context != "client" || s.verify == "v" || s.verify == "p" {
 		v.say("LOG INFO ", entry)
 	}
 }

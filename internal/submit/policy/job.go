@@ -32,9 +32,8 @@ func (u User) isAllowedBy(l *Limits) bool {
 type Job struct {
 	User                 User
 	Project, Reservation string
-	// Rerun is its -r, and Verify its -w.
-	Rerun, Verify    string
-	MailWhen, MailTo string
+	Rerun                string
+	MailWhen, MailTo     string
 	// Reserve is its -R, and SoftResources and SoftQueues the lists of its soft -l and -q.
 	Reserve, SoftResources, SoftQueues string
 	// Environment is the job's -pe.

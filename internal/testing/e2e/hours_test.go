@@ -97,8 +97,9 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	wantEqual(t, c.Master.Run("gpusensor tend --dry-run"), "Nothing to do.")
 
 	// Whoever submits is told, and neither qrls nor qalter lets the job start.
-	wantText(t, bob.Run("qsub -terse -P vision -l gpu=1 -cwd -j y -o 'out.$JOB_ID' probe 2>&1 >id"), "warning")
-	late, moved, held := bob.Run("cat id"), submit(bob, "-h -P other1 -l gpu=1 probe"), submit(bob, "-P vision -l gpu=1 probe 2>/dev/null")
+	const withClientJSV = "-jsv $CELL/bin/gpusensor-jsv -P vision -l gpu=1 probe"
+	wantText(t, bob.Run("script -qc 'qsub -w v "+withClientJSV+"' /dev/null || true"), "This job waits for a budget: project vision has used")
+	late, moved, held := submit(bob, withClientJSV), submit(bob, "-h -P other1 -l gpu=1 probe"), submit(bob, "-P vision -l gpu=1 probe")
 	bob.Run("qalter -P vision " + moved + "; qrls " + moved + " " + late)
 	c.Master.Run("qhold -h o " + held)
 	wantText(t, bob.Run("qstat -j "+late), "waits for a budget: project vision has used", turn)

@@ -146,13 +146,50 @@ func TestSetupInstallsTheTimer(t *testing.T) {
 	c := testcell.StartWithSystemd(t, program, 1, testcell.Systemd{})
 	node := c.Nodes[0]
 	node.GPUs.Fill(1, testdriver.T4)
-	wantText(t, c.Master.Run("gpusensor setup"), "/etc/cron.d/gpusensor", "* * * * * root env SGE_ROOT=")
+	_, cronLine, _ := strings.Cut(c.Master.Run("gpusensor setup"), "/etc/cron.d/gpusensor on the head node: * * * * * root ")
+	cronLine, _, _ = strings.Cut(cronLine, "\n")
+	c.Master.Run("env -i PATH=/usr/bin:/bin sh " + c.Write("cron", cronLine) + "; gpusensor events | grep 'remove the resource quota'")
+	c.Master.Run("rm $SGE_ROOT/default/common/gpusensor.{tend,events}")
 	// The node stands in for the head node. A common directory that is not on a local disk is taken to be qmaster's.
 	node.Run(`for unit in sysinit timers; do printf '[Unit]\nDefaultDependencies=no\n' >/run/systemd/system/$unit.target; done
 		cd $SGE_ROOT/default; cp -a common /run; mount -t ramfs -o mode=755 common common; cp -a /run/common .`)
 	wantText(t, node.Run("gpusensor setup; systemctl is-active gpusensor-tend.timer"), "done: have gpusensor-tend.timer", "active")
 	wantText(t, node.Run("gpusensor setup"), "Nothing to change.")
-	wantText(t, node.Run("systemctl start gpusensor-tend.service; gpusensor events"), "remove the resource quota")
+	node.Await("sleep 2; gpusensor events | grep -q 'remove the resource quota'")
 	wantText(t, node.Run("gpusensor uninstall"), "done: remove gpusensor-tend.timer")
 	wantNoText(t, node.Run("ls -R /etc/systemd/system; systemctl list-timers --all"), "gpusensor")
+}
+
+func TestTendThatIsKilledOrWouldShrinkManyHosts(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 3)
+	for _, node := range c.Nodes {
+		giveCards(node, 2, testdriver.H100)
+		node.EnableMIG()
+	}
+	withMail(c)
+	equip(c, "--by-model", nil)
+	c.Master.Run("gpusensor tend")
+
+	// One card is swapped, which takes many steps. Each run is killed after its first.
+	stopExecd(c, c.Nodes[0])
+	kept := c.Nodes[0].GPUs.Cards[0]
+	giveCards(c.Nodes[0], 2, testdriver.T4)
+	c.Nodes[0].GPUs.Cards[0] = kept
+	c.Nodes[0].StartExecd()
+	c.Master.Run("mkdir deadly; cp " + c.Write("qconf", `#!/bin/bash
+		$SGE_ROOT/bin/$SGE_ARCH/qconf "$@" || exit
+		[[ $1 = -s* || $1 = -help ]] || { echo $1 >>$CELL/work/kills; kill -KILL $PPID; }`) + " deadly")
+	c.Master.Await("PATH=$PWD/deadly:$PATH gpusensor tend >>tend.log 2>&1 || true; sleep 0.5; [ -s subjects ]")
+	wantText(t, c.Master.Run("cat kills"), "-Mc", "-Aq", "-Mq")
+	wantOneMail(t, c, "2 events (added, removed) on node01")
+	wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=1,cuda.model='*t4*' probe"), "visible=0 host=1 open=1ctl")
+	wantText(t, c.Master.Run("gpusensor doctor; gpusensor setup --check"), "Nothing to change.")
+
+	for _, node := range c.Nodes {
+		node.GPUs.Partition(0, "3g.40gb")
+	}
+	c.Master.Await("[ $(qhost -F cuda.mig | grep -c cuda.mig=1) = 3 ]")
+	tendUntil(c, "grep -q 'stopped short of taking capacity from 3 hosts' mail")
+	wantNoText(t, c.Master.Run("qconf -sc"), "mig.3g")
 }

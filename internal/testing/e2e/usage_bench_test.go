@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// writeRecords writes one log of jobs on 100 hosts, and the same records as a shared folder has them.
-func writeRecords(b *testing.B, version, count int) (log, folder string) {
+// writeRecords writes one log of jobs on 100 hosts, one every 30 s from the first time on, and the same records as a shared folder has them.
+func writeRecords(b *testing.B, version, count, users int, first time.Time) (log, folder string) {
 	dir := b.TempDir()
 	log, folder = filepath.Join(dir, "usage.jsonl"), filepath.Join(dir, "folder")
 	writers := map[string]*bufio.Writer{}
@@ -34,9 +34,9 @@ func writeRecords(b *testing.B, version, count int) (log, folder string) {
 			labels = fmt.Sprintf(`"project":"p%d","queue":"gpu.q","name":"train.sh",`, job%40)
 			card = `,"memory_bytes":85520809984,` + figures + `,"samples":90,"busy_samples":80,"history":"` + strings.Repeat("87 ", 23) + `0"`
 		}
-		host, start := fmt.Sprintf("node%02d", job%100), time.Unix(1767225600+30*int64(job), 0).UTC().Format(time.RFC3339)
+		host, start := fmt.Sprintf("node%02d", job%100), time.Unix(first.Unix()+30*int64(job), 0).UTC().Format(time.RFC3339)
 		line := fmt.Sprintf(`{"version":%d,"host":%q,"job":%d,"task":1,"user":"user%d",%s"gpus":[{"index":0,"uuid":"GPU-%08x-0000-4000-8000-000000000000",`+
-			`"model":"NVIDIA H100 80GB HBM3"%s}],"start":%q,"seconds":3600.5,%s}`+"\n", version, host, job, job%500, labels, job%100, card, start, figures)
+			`"model":"NVIDIA H100 80GB HBM3"%s}],"start":%q,"seconds":3600.5,%s}`+"\n", version, host, job, job%users, labels, job%100, card, start, figures)
 		write(log, line)
 		write(fmt.Sprintf("%s/%s/jobs-%d.jsonl", folder, host, job-job%100_000), line)
 	}
@@ -73,7 +73,7 @@ func BenchmarkUsage(b *testing.B) {
 	}
 	for _, size := range []struct{ version, records int }{{1, 1_000_000}, {2, 100_000}, {2, 1_000_000}} {
 		b.Run(fmt.Sprintf("version%d/%d", size.version, size.records), func(b *testing.B) {
-			log, folder := writeRecords(b, size.version, size.records)
+			log, folder := writeRecords(b, size.version, size.records, 500, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
 			jq, jqCPU := measure(b, "jq", "jq", "-n", "reduce inputs as $r (0; . + $r.seconds)", log)
 			ours, ourCPU := measure(b, "by user, one log", program, "usage", log)
 			b.ReportMetric(ours/jq, "of-jq")

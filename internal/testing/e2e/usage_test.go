@@ -88,6 +88,7 @@ func TestReportJoinsRecordsAndHistory(t *testing.T) {
 	equip(c, "", []int{2})
 	alice := c.Master.As("alice")
 	withMail(c)
+	c.Master.Run(`printf '%s %s\n' name physics type DEPT fshare 0 oticket 0 entries @alice >list; qconf -Au list`)
 	tendUntil(c, "gpusensor events >/dev/null")
 	since := c.Master.Run("sleep 1; date +%FT%T%:z")
 
@@ -103,13 +104,13 @@ func TestReportJoinsRecordsAndHistory(t *testing.T) {
 	must(t, json.Unmarshal([]byte(printed), &figures))
 	var rows []string
 	for _, row := range figures.Rows {
-		if row.Day == "" && row.By != usagereport.Department {
+		if row.Day == "" {
 			rows = append(rows, string(row.By)+" "+row.Name)
 		}
 	}
 	const model = "NVIDIA H100 80GB HBM3"
 	wantEqual(t, strings.Join(rows, ", "), "total , card_model "+model+", project NONE, "+
-		"user alice, model "+model+", card node01:1 "+model)
+		"department physics, user alice, model "+model+", card node01:1 "+model)
 	total, seconds := figures.Rows[0], figures.Until.Sub(figures.Since).Seconds()
 	wantEqual(t, fmt.Sprint(*total.Jobs, *total.Installed/seconds, *total.Faulty > 0), "1 2 true")
 	wantText(t, alice.Run("cat page.html"), "2.0 cards on average", "<bdi>alice</bdi>")

@@ -1,6 +1,7 @@
 package promises
 
 import (
+	"encoding/csv"
 	"fmt"
 	"regexp"
 	"slices"
@@ -33,6 +34,19 @@ func linesOf(text string) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// cellsOf returns each field of a CSV with its place, so that a column can be added only at the end.
+func cellsOf(t *testing.T, table string) (cells []string) {
+	t.Helper()
+	rows, err := csv.NewReader(strings.NewReader(table)).ReadAll()
+	must(t, err)
+	for row, fields := range rows {
+		for column, field := range fields {
+			cells = append(cells, fmt.Sprintf("row %d, column %d: %s", row, column, field))
+		}
+	}
+	return cells
 }
 
 // valuesOf returns each value of a YAML or JSON document with its path and type, such as
@@ -70,7 +84,9 @@ var sentence = regexp.MustCompile(`(\.(?:reason|note|error|refusal) !!str) .+`)
 func wantPrinted(t *testing.T, name, today string) {
 	t.Helper()
 	factsOf := func(output string) []string {
-		if !strings.HasSuffix(name, ".json") {
+		if strings.HasSuffix(name, ".csv") {
+			return cellsOf(t, output)
+		} else if !strings.HasSuffix(name, ".json") {
 			return linesOf(output)
 		}
 		values := valuesOf(t, output)
