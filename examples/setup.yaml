@@ -22,4 +22,5 @@ count: [gpu]
 # devices: 16
 # quota: false
 # policy: true
+# fair_share: true
 # usage_dir: /shared/gpusensor

@@ -97,6 +97,7 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	wantEqual(t, c.Master.Run("gpusensor tend --dry-run"), "Nothing to do.")
 
 	// Whoever submits is told, and neither qrls nor qalter lets the job start.
+	c.Master.Run("ln -s gpusensor $CELL/bin/gpusensor-jsv")
 	const withClientJSV = "-jsv $CELL/bin/gpusensor-jsv -P vision -l gpu=1 probe"
 	wantText(t, bob.Run("script -qc 'qsub -w v "+withClientJSV+"' /dev/null || true"), "This job waits for a budget: project vision has used")
 	late, moved, held := submit(bob, withClientJSV), submit(bob, "-h -P other1 -l gpu=1 probe"), submit(bob, "-P vision -l gpu=1 probe")

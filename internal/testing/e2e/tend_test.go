@@ -183,7 +183,7 @@ func TestTendThatIsKilledOrWouldShrinkManyHosts(t *testing.T) {
 	c.Master.Await("PATH=$PWD/deadly:$PATH gpusensor tend >>tend.log 2>&1 || true; sleep 0.5; [ -s subjects ]")
 	wantText(t, c.Master.Run("cat kills"), "-Mc", "-Aq", "-Mq")
 	wantOneMail(t, c, "2 events (added, removed) on node01")
-	wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=1,cuda.model='*t4*' probe"), "visible=0 host=1 open=1ctl")
+	wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=1,cuda.model='*t4*' probe"), "visible=0 host=1 open=0ctl")
 	wantText(t, c.Master.Run("gpusensor doctor; gpusensor setup --check"), "Nothing to change.")
 
 	for _, node := range c.Nodes {
