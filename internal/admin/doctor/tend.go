@@ -50,12 +50,14 @@ func ExamineCluster(ctx context.Context, options Options) Cluster {
 var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f.hasCluster() && !f.SetUpAt.IsZero() }, checks: []check{
 	{"tend-stopped", Problem, func(f *facts) []Finding {
 		return when(!f.TendedAt.IsZero() && !f.IsTended,
-			"see why its timer or cron does not run it on the head node; to do without it, remove "+plan.TendPath(f.CommonDir),
+			"run gpusensor tend on the head node, and see why its timer or cron does not; to do without it, remove "+
+				plan.TendPath(f.CommonDir),
 			"it has not run since %s, so new hosts stay unused and nobody is told of faults", f.TendedAt.Format("2006-01-02 15:04"))
 	}},
 	{"tend-never-ran", Note, func(f *facts) []Finding {
 		return when(f.TendedAt.IsZero() && time.Since(f.SetUpAt) > plan.TendSilence, noRemedy,
-			"it has never run, so new hosts stay unused and nobody is told of faults; setup installs its timer, or prints its line for cron")
+			"it has never run, so new hosts stay unused and nobody is told of faults; "+
+				"run gpusensor tend each minute on the head node, by the timer or the line for cron that setup gives")
 	}},
 	{"events-damaged", Problem, func(f *facts) []Finding { return failures("", f.journalError) }},
 	{"tend-cannot-tell", Problem, func(f *facts) []Finding {
@@ -65,6 +67,6 @@ var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f
 	{"nobody-is-told", Note, func(f *facts) []Finding {
 		settings, _ := f.config.Events()
 		return when(f.IsTended && settings.Command == "" && f.Global.Get("administrator_mail") == "", noRemedy,
-			"faults go only to syslog and gpusensor events; administrator_mail and events.command are both unset")
+			"faults go only to syslog and gpusensor events; set events.command, or administrator_mail with: qconf -mconf")
 	}},
 }}

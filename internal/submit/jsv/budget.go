@@ -10,6 +10,7 @@ import (
 	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/proc"
 )
 
 // budgets are as tend last left them.
@@ -47,15 +48,21 @@ func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 	case !job.AtClient:
 		verdict.Changes = append(verdict.Changes, "(waits for a budget: "+budget.Wait()+")")
 		verdict.Rules, hasNote = append(verdict.Rules, "budgets"), true
-	case printsToTerminal(os.Getppid()):
+	case qsubPrintsToTerminal():
 		v.say("LOG WARNING ", message("This job waits for a budget: "+budget.Wait()+"."))
 	}
 	return hasNote
 }
 
-// printsToTerminal takes qsub, which prints a client JSV's words on its standard output, where they would spoil
+// qsubPrintsToTerminal is for a client JSV, whose words qsub prints on its standard output. There they would spoil
 // what a script reads.
-func printsToTerminal(pid int) bool {
-	info, err := os.Stat(fmt.Sprintf("/proc/%d/fd/1", pid))
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+func qsubPrintsToTerminal() bool {
+	own, _ := os.Stdout.Stat()
+	for above, isAlive := proc.Read(os.Getppid()); isAlive; above, isAlive = proc.Read(above.Parent) {
+		output, err := os.Stat(fmt.Sprintf("/proc/%d/fd/1", above.PID))
+		if err != nil || !os.SameFile(output, own) { // else it is a shell between the two
+			return err == nil && output.Mode()&os.ModeCharDevice != 0
+		}
+	}
+	return false
 }

@@ -32,6 +32,8 @@ type remedyCase struct {
 	edit string
 	// before and after are scripts that do what the words around the command say.
 	before, after string
+	// onMaster has it all run on the head node, in place of the first node.
+	onMaster bool
 	// amongOthers says that the cell has other problems, which stay.
 	amongOthers bool
 }
@@ -55,9 +57,12 @@ func (c remedyCase) commandIn(t *testing.T, printed string) string {
 // and that the test runs just what package remedy lists for it.
 func runRemedies(t *testing.T, c *testcell.Cell, cases ...remedyCase) {
 	t.Helper()
-	node := c.Nodes[0]
 	var ran, listed []string
 	for i, one := range cases {
+		node := c.Nodes[0]
+		if one.onMaster {
+			node = c.Master
+		}
 		node.Run(one.damage)
 		if one.fit != nil {
 			one.fit(c.Nodes)

@@ -132,9 +132,12 @@ func TestBadCardIsKeptFromJobsWhenTendHasStopped(t *testing.T) {
 	wantWaiting(t, c, next)
 	wantText(t, alice.Run("gpusensor metrics --cluster"), `gpusensor_waiting_jobs{state="queued"} 1`, "gpusensor_last_tend_timestamp_seconds")
 
-	c.Master.Run("touch -d '6 minutes ago' $SGE_ROOT/default/common/gpusensor.tend")
-	wantFailure(t, c.Master, "gpusensor doctor", 1, "tend: it has not run since")
-	c.Master.Run("gpusensor tend; gpusensor doctor")
+	const inCommon, longAgo = "cd $SGE_ROOT/default/common; ", "touch -d '6 minutes ago' "
+	tend := []string{"gpusensor tend"}
+	runRemedies(t, c,
+		remedyCase{check: "tend-stopped", onMaster: true, run: tend, damage: inCommon + longAgo + "gpusensor.tend"},
+		remedyCase{check: "tend-never-ran", onMaster: true, run: tend, damage: inCommon + "rm gpusensor.tend; " + longAgo + "gpusensor.intent"},
+		remedyCase{check: "nobody-is-told", onMaster: true, edit: "s/^administrator_mail.*/administrator_mail ops/"})
 	awaitLoad(c, "") // which would lag behind the quota
 	finish(alice, holder)
 	wantEqual(t, finish(alice, next), "visible=0 host=1 open=0ctl")

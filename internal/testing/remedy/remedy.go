@@ -17,7 +17,7 @@ var listed string
 // command matches as much of one as tells its kind.
 var command = regexp.MustCompile(`\b(` +
 	`gpusensor setup( --(policy|force|count|path|usage-dir|by-model|export|from|dry-run))*|` +
-	`gpusensor (install-complexes|uninstall|drain|resume|doctor|status|check-config|why)|` +
+	`gpusensor (install-complexes|uninstall|drain|resume|tend|doctor|status|check-config|why)|` +
 	`(qconf|qmod|nvidia-smi|mount|ps) -\w+|systemctl \w+|` +
 	`qstat -f|qdel|qalter|chmod|chown|modprobe|ldconfig|dmesg|nvidia-smi|nvidia-bug-report)\b`)
 
