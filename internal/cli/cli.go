@@ -97,7 +97,7 @@ func newApp(version string) *cli.App {
 			setupCommand(), doctorCommand(), statusCommand(), drainCommand(), resumeCommand(),
 			tendCommand(), eventsCommand(), usageCommand(), jobCommand(), metricsCommand(),
 			uninstallCommand(), complexesCommand(), installComplexesCommand(), checkConfigCommand(), recordCommand(),
-			whyCommand(), limitsCommand(), envCommand(), execCommand(), maskCommand(),
+			whyCommand(), limitsCommand(), envCommand(), launchCommand(), execCommand(), maskCommand(),
 			prologCommand(), epilogCommand(), jsvCommand(), loginCommand(),
 		},
 		OnUsageError:              onUsageError,

@@ -66,7 +66,7 @@ func flagsFirst(app *cli.App, args []string) []string {
 		return args
 	}
 	command := app.Command(args[at])
-	if command.Name == "exec" {
+	if command.Name == "exec" || command.Name == "launch" {
 		return args // what follows its first argument belongs to another program
 	}
 	flags, arguments := slices.Clone(args[:at+1]), []string{"--"}

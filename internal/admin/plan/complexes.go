@@ -87,7 +87,7 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 			wanted = append(wanted, v.definitionOf(count))
 		}
 	}
-	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(),
+	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(), v.spreadDefinitions(),
 		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions(), v.goal.orderDefinitions(v.offers))
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {

@@ -65,15 +65,15 @@ func (d *differ) phases() []phase {
 	configuration := func(entry string) func(Change) bool {
 		return func(c Change) bool { return c.Kind == ConfigurationKind && (c.Entry == entry || d.removes) }
 	}
-	isHostValue := func(c Change) bool { return of(HostKind, LayoutKind)(c) && c.Object != Global }
+	isHostValue := func(c Change) bool { return of(HostKind, LayoutKind)(c) && c.Object != Global && !c.IsForSpreading() }
 	isOfQueue := of(QueueKind, InstanceKind)
 	// Hooks without the site file would start a job that asks for a part of a card without one.
 	isForLayout := func(c Change) bool { return isHostValue(c) && d.view != nil && d.view.concernsLayout(c.Object) }
 	isPlainValue := func(c Change) bool { return isHostValue(c) && !isForLayout(c) }
 	isQueueHook := func(c Change) bool {
-		return c.Kind == EnvironmentKind || c.Kind == QueueKind && c.IsHook() && !d.state.isCopy(c.Object)
+		return c.Kind == EnvironmentKind && c.Entry != "" || c.Kind == QueueKind && c.IsHook() && !d.state.isCopy(c.Object)
 	}
-	isQueueValue := func(c Change) bool { return isOfQueue(c) && !isQueueHook(c) }
+	isQueueValue := func(c Change) bool { return isOfQueue(c) && !isQueueHook(c) && !c.IsForSpreading() }
 
 	phases := []phase{
 		// The site file is first, so that a manager who may not write it has changed nothing.
@@ -93,6 +93,7 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, isQueueHook, d.hookSteps},
 		{AfterSiteFile, configuration(cluster.ShepherdCmd), d.configurationSteps},
 		{AfterSiteFile, isForLayout, hostSteps},
+		{AfterSiteFile, Change.IsForSpreading, d.spreadSteps},
 		{AfterSiteFile, isQueueValue, d.queueSteps},
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
 		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},

@@ -20,7 +20,7 @@ func checksum(value string) uint32 { return crc32.ChecksumIEEE([]byte(value)) }
 
 // wasEdited reports whether somebody else has changed the value since setup or tend did.
 func (m Memory) wasEdited(s *State, c Change) bool {
-	if slices.Contains(m.Begun, c.String()) {
+	if slices.Contains(m.Begun, c.String()) || c.Entry == peList { // listSettings keeps such edits itself
 		return false
 	} else if sum, isKnown := m.Sums[c.String()]; isKnown {
 		return sum != checksum(c.Before)

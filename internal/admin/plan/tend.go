@@ -155,7 +155,7 @@ func (a Address) followsHosts() bool {
 	switch a.Kind {
 	case HostKind, ConfigurationKind:
 		return a.Object != Global
-	case SiteKind, ComplexKind, LayoutKind, NoticeKind, QueueKind, InstanceKind, QuotaKind:
+	case SiteKind, ComplexKind, LayoutKind, NoticeKind, QueueKind, InstanceKind, QuotaKind, EnvironmentKind:
 		return !a.IsForPolicyQuotas()
 	}
 	return false

@@ -36,7 +36,8 @@ type remover struct {
 func WantRemoved(removal Removal, state State) (Wanted, error) {
 	r := &remover{removal, state, &notes{}}
 	copies, err := r.removalOfCopies(site.Site{})
-	if err = errors.Join(r.checkCallingScripts(), err); err != nil {
+	environments, inUse := r.removalOfEnvironments()
+	if err = errors.Join(r.checkCallingScripts(), err, inUse); err != nil {
 		return Wanted{}, err
 	}
 	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
@@ -47,7 +48,7 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	complexes := r.complexesToRemove()
 	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
 		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
-		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.timer(), r.hooks(),
+		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.timer(), r.hooks(), environments,
 		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
 	)}
 	r.cautionOfStrandedJobs(wanted.Settings, complexes)

@@ -142,6 +142,7 @@ func (v *view) withWantedSite() (*view, error) {
 		return nil, err
 	}
 	s.Shepherds, s.Strict = v.ownShepherds(), v.strictHosts()
+	s.Environment = v.cardsEnvironment()
 	if v.goal.Quota != nil {
 		s.NoQuota = !*v.goal.Quota
 	}
@@ -185,7 +186,7 @@ func (v *view) settings() (Settings, error) {
 		return all, err
 	}
 	quotas, err := v.quotaSettings(v.withRuleHosts())
-	return slices.Concat(all, queues, quotas, v.schedulerSettings(), v.timerSettings()), err
+	return slices.Concat(all, v.spreadSettings(), queues, quotas, v.schedulerSettings(), v.timerSettings()), err
 }
 
 // announcements stand in for the steps that depend on reports which are still to come, and tell
@@ -208,6 +209,9 @@ func (v *view) announcements() []Step {
 			"so that no job there can open a card which it has not requested")
 	}
 	parts = append(parts, "add a count for each MIG profile that they have")
+	if v.spreadsJobs() {
+		parts = append(parts, "give their queues the parallel environments that -pe "+v.site.Environment+" needs")
+	}
 	if v.goal.addsCopies() {
 		parent, err := v.queueToCopy(awaited[0])
 		if err != nil {

@@ -35,6 +35,9 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 	case plan.QueueKind:
 		return r.changeQueue(ctx, changes)
 	case plan.EnvironmentKind:
+		if first.Entry == "" {
+			return r.addOrRemoveEnvironments(ctx, changes)
+		}
 		environment, err := r.readObject(ctx, "-sp", "pe_name", first.Object)
 		if err != nil {
 			return err

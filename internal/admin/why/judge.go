@@ -12,6 +12,10 @@ import (
 
 // judge answers for a job that only the state of the cluster keeps waiting.
 func (f *explainer) judge() {
+	if f.isUntranslated() {
+		f.explainUntranslated()
+		return
+	}
 	if f.now = f.try(qstat.AsItIs); f.now.Fits {
 		f.explainFitting()
 		return
@@ -44,7 +48,7 @@ func (f *explainer) judge() {
 	if !f.now.Fails {
 		f.a.notef("The scheduler has not confirmed this; it tries a job only for its owner or a manager.")
 	}
-	if f.outcome.Failed != nil || f.a.Cause == fit.Quota {
+	if (f.outcome.Failed != nil || f.a.Cause == fit.Quota) && !f.isSpread() {
 		f.suggest()
 	}
 	if rival != nil && f.idle.Fails && f.a.Verdict != Never {

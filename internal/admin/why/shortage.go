@@ -39,6 +39,8 @@ func (f *explainer) explainLimit() {
 	case limit.Global:
 		f.blame("asks for %s, and the cluster has %s free", asks, noneForZero(has))
 		return
+	case f.isSpread():
+		f.explainTooFewHosts(limit)
 	case o.Rule != f.FewestSlots && limit.IsPerSlot() && (o.Rule == fit.AnyNumber || best.Amount >= wanted):
 		f.explainSeveralHosts(limit)
 	case s.Cause == fit.OthersTaken && f.GPUs() != nil:

@@ -27,6 +27,8 @@ type Resource struct {
 
 // resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
 func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (resources []*Resource) {
+	hostPart, _ := qstat.Amount(qstat.Row{Items: submission.Items}.Requested(attribute.WholeHost))
+	exclusive := site.MayTakeHosts(hostPart)
 	add := func(r qstat.Item, implicit bool) {
 		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
 		count, _ := s.Count(r.Name)
@@ -35,6 +37,11 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
 		} else if r.Type == qstat.Boolean && r.Per == site.PerSlot {
 			r.Per = site.PerHost
+		} else if exclusive && r.Name == attribute.Usable.Name {
+			return // it only stands in for the count on the other hosts
+		} else if count.Name != "" && r.Per == site.PerJob {
+			count.Per = r.Per
+			r.Per = count.PerWhen(exclusive)
 		}
 		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) && r.Name != attribute.Urgency {
 			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
@@ -44,7 +51,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		add(r, false)
 	}
 	for _, item := range withDefaults {
-		if !submission.Requests(item.Name) {
+		if !submission.Requests(item.Name) && item.Name != attribute.WholeHost { // which the slots tell of
 			item.Type = typeOfDefault(item.Value)
 			add(item, true)
 		}

@@ -77,7 +77,7 @@ func (c *Cluster) Stock(k Consumable) *Stock {
 		s := &Stock{cluster: c, name: k.Name, holdings: c.findHoldings(k), pools: map[string][]*Pool{}}
 		s.count, s.isGPUs = c.Site.Count(k.Name)
 		for i := range c.Supplies {
-			s.pools[c.Supplies[i].Host] = s.findPools(&c.Supplies[i])
+			s.pools[c.Supplies[i].Host] = s.withExclusiveJobs(c.Supplies[i].Host, s.findPools(&c.Supplies[i]))
 		}
 		return s
 	})

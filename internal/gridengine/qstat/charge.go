@@ -103,7 +103,7 @@ func (d details) charge(part Part) (charge Charge, err error) {
 		case requested > 0 && slices.Contains(d.withIDs, count.Name):
 			return charge, errOutOfDate
 		}
-		if requested > 0 && count.Per == site.PerJob {
+		if requested > 0 && d.request.Demand(count).Per == site.PerJob {
 			charge.MasterOnly = count.Name
 		}
 	}

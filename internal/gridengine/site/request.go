@@ -89,6 +89,8 @@ type ScopedRequest struct {
 	Master, Slave Request
 	// Scoped says that some count is requested for only the one or the others.
 	Scoped bool
+	// HostPart is what each slot takes of attribute.WholeHost.
+	HostPart float64
 }
 
 // Add takes in one item of -l.
@@ -100,6 +102,9 @@ func (r *ScopedRequest) Add(s Site, scope Scope, name, value string) {
 		_ = r.Slave.Add(s, name, value)
 	}
 	r.Scoped = r.Scoped || scope != AllTasks && s.HasCount(name)
+	if scope == AllTasks && name == attribute.WholeHost {
+		r.HostPart, _ = Amount(value)
+	}
 }
 
 // Names reports whether the job requests the count, even if only 0 of it.
@@ -127,6 +132,9 @@ func (r ScopedRequest) WithDefaults(s Site) ScopedRequest {
 // At adds up the requests of the tasks at a place: the cards there must suit them all, and
 // the Amounts are what the job is charged there, with Slots if those count.
 func (r ScopedRequest) At(s Site, place Place) (sum Request) {
+	if !TakesHost(r.HostPart, place.Slots) {
+		r.HostPart = 0
+	}
 	for scope, request := range [...]Request{MasterTask: r.Master, SlaveTasks: r.Slave} {
 		if Scope(scope).Covers(place) {
 			sum.Models = append(sum.Models, request.Models...)
@@ -150,5 +158,5 @@ func (r ScopedRequest) At(s Site, place Place) (sum Request) {
 
 // Demand returns what the job asks of a count.
 func (r ScopedRequest) Demand(count Count) Demand {
-	return Demand{count.Per, r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name], count.Boolean}
+	return Demand{count.PerWhen(MayTakeHosts(r.HostPart)), r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name], count.Boolean}
 }

@@ -39,6 +39,9 @@ type Site struct {
 	Silent []string `json:"silent,omitempty"`
 	// Strict are the hosts that setup has found able to confine jobs, and whose task wrapper covers only some queues.
 	Strict []string `json:"strict,omitempty"`
+	// Environment, unless empty, is the parallel environment whose slots stand for cards on any hosts. It has
+	// none to give: the JSV moves its jobs to a PerHostEnvironment, and none starts that the JSV has not seen.
+	Environment string `json:"environment,omitempty"`
 	// Digest tells one site file from another. It is empty where there is no file.
 	Digest string `json:"-"`
 }

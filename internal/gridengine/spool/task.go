@@ -123,7 +123,7 @@ func (t Task) Parallel() bool { return t.Dir != t.Spool.JobDir(t.Job) }
 func (t Task) Place() (site.Place, error) {
 	hostfile, err := os.ReadFile(t.hostfile())
 	if err == nil {
-		master := append(hostsIn(string(hostfile)), Host{})[0].Place
+		master := append(HostsIn(string(hostfile)), Host{})[0].Place
 		master.Master, master.Slots = true, max(master.Slots, 1)
 		return master, nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -165,12 +165,14 @@ func (t Task) HostName() string {
 type Host struct {
 	Name string
 	site.Place
+	// FullName is as Grid Engine has it.
+	FullName string
 }
 
 // OtherHosts returns those of a parallel job. It returns none except on the job's master host.
 func (t Task) OtherHosts() []Host {
 	hostfile, _ := os.ReadFile(t.hostfile())
-	if hosts := hostsIn(string(hostfile)); len(hosts) > 1 {
+	if hosts := HostsIn(string(hostfile)); len(hosts) > 1 {
 		return hosts[1:]
 	}
 	return nil
@@ -179,9 +181,9 @@ func (t Task) OtherHosts() []Host {
 // hostfile returns the path of the list of a parallel job's hosts. Only the master host has it.
 func (t Task) hostfile() string { return filepath.Join(t.Spool.JobDir(t.Job), "pe_hostfile") }
 
-// hostsIn sums the lines of each host, the master first. A host has a line for each of its queues:
+// HostsIn sums the lines of each host, the master first. A host has a line for each of its queues:
 // the host, the slots and the queue instance.
-func hostsIn(hostfile string) (hosts []Host) {
+func HostsIn(hostfile string) (hosts []Host) {
 	places := map[string]int{}
 	for line := range strings.Lines(hostfile) {
 		fields := append(strings.Fields(line), "")
@@ -190,7 +192,7 @@ func hostsIn(hostfile string) (hosts []Host) {
 		}
 		if _, known := places[fields[0]]; !known {
 			name, _, _ := strings.Cut(fields[0], ".")
-			places[fields[0]], hosts = len(hosts), append(hosts, Host{name, site.Place{Queues: map[string]int{}}})
+			places[fields[0]], hosts = len(hosts), append(hosts, Host{name, site.Place{Queues: map[string]int{}}, fields[0]})
 		}
 		host := &hosts[places[fields[0]]]
 		slots, _ := strconv.Atoi(fields[1])

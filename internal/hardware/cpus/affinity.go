@@ -26,15 +26,25 @@ func Affinity(pid int) (cpuset.CPUSet, error) {
 
 // Bind binds every thread of a process to those CPUs of the set that its cpuset cgroup allows.
 func Bind(pid int, set cpuset.CPUSet) error {
+	threads, err := procfs.AllThreads(pid)
+	for _, thread := range threads {
+		if err := bind(thread.PID, set); err != nil && !errors.Is(err, unix.ESRCH) {
+			return err
+		}
+	}
+	return err
+}
+
+// BindThread is Bind for the calling thread, and so for the processes that it starts.
+func BindThread(set cpuset.CPUSet) error { return bind(0, set) }
+
+func bind(thread int, set cpuset.CPUSet) error {
 	mask := unix.NewCPUSet(Max)
 	for _, cpu := range set.UnsortedList() {
 		mask.Set(cpu)
 	}
-	threads, err := procfs.AllThreads(pid)
-	for _, thread := range threads {
-		if err := unix.SchedSetaffinityDynamic(thread.PID, mask); err != nil && !errors.Is(err, unix.ESRCH) {
-			return fmt.Errorf("cannot bind to CPUs %s: %w", set, err)
-		}
+	if err := unix.SchedSetaffinityDynamic(thread, mask); err != nil {
+		return fmt.Errorf("cannot bind to CPUs %s: %w", set, err)
 	}
-	return err
+	return nil
 }

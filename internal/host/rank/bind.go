@@ -4,6 +4,8 @@ import (
 	"os"
 	"runtime"
 
+	"k8s.io/utils/cpuset"
+
 	"gpusensor/internal/hardware/cpus"
 )
 
@@ -19,8 +21,13 @@ func (r Rank) Bind(topology cpus.Topology, near [][]int) error {
 	if err != nil {
 		return err
 	}
+	return cpus.Bind(os.Getpid(), CPUs(topology, allowed, near)(r.Index))
+}
+
+// CPUs returns a function that gives each rank's share of those that are allowed.
+func CPUs(topology cpus.Topology, allowed cpuset.CPUSet, near [][]int) func(index int) cpuset.CPUSet {
 	if shares := cpus.Place(topology, allowed, near); shares != nil {
-		return cpus.Bind(os.Getpid(), shares[r.Index])
+		return func(index int) cpuset.CPUSet { return shares[index] }
 	}
-	return cpus.Bind(os.Getpid(), cpus.Overlapping(topology, allowed, near, r.Index))
+	return func(index int) cpuset.CPUSet { return cpus.Overlapping(topology, allowed, near, index) }
 }

@@ -23,7 +23,7 @@ type Job struct {
 
 // OfJob returns the GPUs of the grant, or those of them that the user has left visible.
 func OfJob(job Job, visible List) Supply {
-	s := Supply{visible: visible, ofJob: job.Variables(job.Confined)}
+	s := Supply{visible: visible, ofJob: job.Variables(job.Confined), job: job}
 	for i, name := range job.Visible(job.Confined) {
 		s.GPUs = append(s.GPUs, GPU{Name: name, NUMANode: job.Units[i].NUMANode})
 	}

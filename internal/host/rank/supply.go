@@ -2,6 +2,7 @@ package rank
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -22,6 +23,17 @@ type Supply struct {
 	visible List
 	// ofJob has the job's variables on this host, as NAME=value. It is nil outside a job.
 	ofJob []string
+	// job is zero unless it has a grant on this host.
+	job Job
+}
+
+// HostNumber returns what an administrator would call one of the GPUs.
+func (s Supply) HostNumber(g GPU) string {
+	isIt := func(c card) bool { return g.Name == strconv.Itoa(c.number) || strings.HasPrefix(c.uuid, g.Name) }
+	if i := slices.IndexFunc(s.job.cards(List{Text: g.Name}), isIt); i >= 0 {
+		return strconv.Itoa(s.job.Units[i].Card)
+	}
+	return g.Name
 }
 
 // Narrowed returns the variables to set, in order and as NAME=value, for a rank to see only its share.

@@ -17,6 +17,7 @@ type submission struct {
 	context, id, name, verify, minSlots, maxSlots string
 
 	origin     origin
+	launch     launchLine
 	jobContext jobContext
 
 	// seenIn has for each parameter the serial of the last job with it. Most jobs have the same, so it is kept.
@@ -123,6 +124,7 @@ func (s *submission) add(line []byte, truncated bool) {
 	field := s.field(name)
 	s.lastWasKept = field != nil
 	s.origin.addParameter(name, value)
+	s.launch.addParameter(name, value)
 	if s.jobContext.isLast = string(name) == "ac"; s.jobContext.isLast {
 		s.jobContext.entries, s.jobContext.isCut = string(value), truncated
 	}

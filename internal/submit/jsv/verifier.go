@@ -279,7 +279,7 @@ func (v *verifier) judge(s *submission) []byte {
 	job := s.toJob()
 	job.AtClient = s.context == "client"
 	v.cluster.Arrive(job.AtClient)
-	verdict := v.enforced(s, &job)
+	verdict := v.spreadAndEnforced(s, &job)
 	if verdict.Refusal == "" && s.uncheckable == "" && v.site != nil && known.ConcernsGPUs(v.site, &verdict.Job) {
 		if v.reachShares(s, &verdict); verdict.Refusal == "" {
 			v.byCards(&verdict)
@@ -287,7 +287,7 @@ func (v *verifier) judge(s *submission) []byte {
 	}
 	corrections := make([]parameter, 0, 16)
 	if verdict.Refusal == "" {
-		corrections = s.corrections(corrections, &job, &verdict.Job)
+		corrections = s.launch.keepArguments(&verdict, s.corrections(corrections, &job, &verdict.Job))
 	}
 	if slices.ContainsFunc(corrections, func(p parameter) bool { return len(p.name)+len(p.value) >= maxCorrection }) {
 		if v.withoutPolicy || v.policy.Mode == policy.Warn {
@@ -305,6 +305,7 @@ func (v *verifier) judge(s *submission) []byte {
 	}
 	if len(corrections) > 0 {
 		v.reply = s.jobContext.appendNote(v.reply, detail)
+		v.sayTotal(&job, &verdict.Job)
 	}
 	for _, correction := range corrections {
 		v.say("PARAM ", correction.name, " ", correction.value)

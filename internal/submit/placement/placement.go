@@ -130,7 +130,7 @@ func wholeCardsOf(c *model.Cluster, job qstat.Submission) (cards float64, spansH
 	for _, count := range c.Site.OfWholeCards().Counts {
 		least, _ := asked.Demand(count).Total(job.FewestSlots, rule)
 		cards = max(cards, least)
-		spansHosts = spansHosts || least > 0 && maySpread && count.Per != site.PerJob
+		spansHosts = spansHosts || least > 0 && maySpread && asked.Demand(count).Per != site.PerJob
 	}
 	return cards, spansHosts
 }

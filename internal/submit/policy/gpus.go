@@ -62,6 +62,15 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 	return n, nil
 }
 
+// chargeEachExclusiveHost counts the cards that such a job gets beside those of its master host.
+func (d *resources) chargeEachExclusiveHost() {
+	for i := range d.gpus {
+		if g := &d.gpus[i]; g.Per == site.PerJob && d.exclusive && g.count.IsWhole() {
+			g.Per = site.PerHost
+		}
+	}
+}
+
 // findRule looks the allocation rule up if a count is charged for each host.
 func (d *resources) findRule(job *Job) {
 	perHost := func(g gpuDemand) bool { return g.Per == site.PerHost && g.Master > 0 }

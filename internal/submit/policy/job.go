@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
@@ -96,6 +97,8 @@ type resources struct {
 	gpus   []gpuDemand
 	// slotsAreCards says that the job is for a queue in which they are.
 	slotsAreCards bool
+	// exclusive says that it may have its hosts to itself.
+	exclusive bool
 	// rule is the allocation rule, where that makes a difference to its GPUs. It is empty if it may be any.
 	rule                 cluster.AllocationRule
 	runtime, softRuntime float64
@@ -159,6 +162,7 @@ func (p *Policy) resourcesOf(job *Job) (resources, error) {
 		}
 	}
 	p.addComplexDefaults(&d, job)
+	d.chargeEachExclusiveHost()
 	d.findRule(job)
 	return d, firstError
 }
@@ -199,6 +203,9 @@ func (p *Policy) addRequest(d *resources, scope site.Scope, name, value string) 
 		return err
 	}
 	switch name {
+	case attribute.WholeHost:
+		n, err = site.Amount(value)
+		d.exclusive = d.exclusive || site.MayTakeHosts(n)
 	case p.fullName(p.MemoryComplex):
 		n, err = unlimitedIfZero(syntax.Number(value))
 		set(&d.memory)

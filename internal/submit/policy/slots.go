@@ -80,7 +80,7 @@ func (p *Policy) inSlots(job Job, asked *resources, slots int) (parallel Job, ch
 	}
 	for _, g := range asked.gpus {
 		if g.isDivided() {
-			replace(g.count.Name, forEachSlot(g.Master, slots))
+			replace(g.count.Name, ForEachSlot(g.Master, slots))
 		}
 	}
 	if memory := asked.memory.Master; p.MemoryPer == site.PerSlot && memory != notRequested && memory < 1<<62 {

@@ -58,16 +58,16 @@ func (p *Policy) spreadOverSlots(job Job) (v Verdict) {
 			refusal.Job = job
 			return refusal
 		}
-		items[i] = name + "=" + forEachSlot(cards, slots)
+		items[i] = name + "=" + ForEachSlot(cards, slots)
 		v.addChange("gpus_per", "-l "+items[i])
 	}
 	v.Job.Global.Resources = strings.Join(items, ",")
 	return v
 }
 
-// forEachSlot spells a number of cards divided by slots, with a decimal point. Rounding down lets
+// ForEachSlot spells a number of cards divided by slots, with a decimal point. Rounding down lets
 // the jobs that fill a host add up to no more than its capacity.
-func forEachSlot(cards float64, slots int) string {
+func ForEachSlot(cards float64, slots int) string {
 	const digits = 1e6
 	fraction := strconv.FormatFloat(math.Floor(cards/float64(slots)*digits)/digits, 'f', -1, 64)
 	if !strings.Contains(fraction, ".") {

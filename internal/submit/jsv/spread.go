@@ -1,0 +1,90 @@
+package jsv
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/submit/spread"
+	"gpusensor/internal/text"
+)
+
+// spreadAndEnforced is enforced for the job as the scheduler will get it.
+func (v *verifier) spreadAndEnforced(s *submission, job *policy.Job) policy.Verdict {
+	if misuse := spread.Misuse(v.site, job); misuse != "" {
+		return policy.Refuse(spread.Rule, misuse)
+	} else if !spread.Concerns(v.site, job) {
+		return v.enforced(s, job)
+	}
+	c := v.cluster.Cluster()
+	switch {
+	case c != nil:
+	case job.AtClient: // qmaster's JSV is still to see it
+		return policy.Verdict{Job: *job}
+	default:
+		refusal := policy.Refuse(spread.Rule, "The cluster's hosts cannot be read just now. Try again")
+		refusal.Temporary = true
+		return refusal
+	}
+	cores := 0
+	if v.policy != nil && v.policy.Mode != policy.Warn {
+		cores = int(v.policy.Defaults.SlotsPerGPU)
+	}
+	translated := spread.Translate(c, *job, cores)
+	if translated.Refusal != "" { // a host may just have been added
+		if c = v.cluster.Recent(); c != nil {
+			translated = spread.Translate(c, *job, cores)
+		}
+	}
+	if translated.Refusal != "" {
+		return translated
+	}
+	verdict := v.enforced(s, &translated.Job)
+	if verdict.Refusal == "" {
+		verdict.Changes = slices.Concat(translated.Changes, verdict.Changes)
+		verdict.Rules = slices.Concat(translated.Rules, verdict.Rules)
+	} else if translated.Changes != nil {
+		verdict.Refusal += ". (-pe " + job.Environment + " " + s.minSlots + " stands for " +
+			translated.Changes[0] + " " + translated.Changes[1] + ")"
+	}
+	return verdict
+}
+
+// sayTotal tells a job whose -pe has been translated how many cards it has asked for.
+func (v *verifier) sayTotal(before, after *policy.Job) {
+	if spread.Concerns(v.site, before) && before.Environment != after.Environment {
+		v.say("ENV ADD ", site.TotalVariable, " ", strconv.Itoa(before.MinSlots))
+	}
+}
+
+// launchLine finds "qsub -b y gpusensor launch …". Grid Engine joins such a job's arguments with blanks
+// and gives them to a shell, which would split and expand them a second time.
+type launchLine struct{ isBinary, isOurs, launches, hasSpecial bool }
+
+func (l *launchLine) addParameter(name, value []byte) {
+	switch string(name) {
+	case "b":
+		l.isBinary = string(value) == "y"
+	case "CMDNAME":
+		l.isOurs = bytes.HasSuffix(value, []byte(cluster.ProgramName)) && filepath.Base(string(value)) == cluster.ProgramName
+	case "CMDARG0":
+		l.launches = string(value) == "launch"
+	default:
+		if l.isOurs && bytes.HasPrefix(name, []byte("CMDARG")) && string(name) != "CMDARGS" {
+			l.hasSpecial = l.hasSpecial || text.Quote(string(value)) != string(value)
+		}
+	}
+}
+
+// keepArguments takes the shell away from such a job, if that would change its arguments.
+func (l *launchLine) keepArguments(verdict *policy.Verdict, corrections []parameter) []parameter {
+	if !l.isBinary || !l.isOurs || !l.launches || !l.hasSpecial {
+		return corrections
+	}
+	verdict.Changes, verdict.Rules = append(verdict.Changes, "-shell n"), append(verdict.Rules, "launch")
+	return append(corrections, parameter{"shell", "n"})
+}
