@@ -28,7 +28,8 @@ func (f *explainer) explainTooFewHosts(limit *fit.Limit) {
 	each, s := site.SlotsPerHostIn(f.Environment), f.outcome.Failed
 	_, slots := f.Place(each, f.outcome.Instances)
 	wanted, found := f.FewestSlots/each, slots/each
-	need := f.phrase(s.Resource, limit.Draw(each)) + [...]string{fit.ForGood: "", fit.UntilRepaired: " in service", fit.UntilFree: " free"}[s.Term]
+	states := [...]string{fit.ForGood: "", fit.UntilRepaired: " in service", fit.UntilFree: " free"}
+	need := f.phrase(s.Resource, limit.Draw(each)) + states[s.Term]
 	if s.Resource.Name == attribute.WholeHost {
 		need = "no other job"
 	}

@@ -28,7 +28,7 @@ func (f *explainer) phrase(r *fit.Resource, amount float64) string {
 		match := plainModel().FindStringSubmatch(other.Value)
 		if other.Name == attribute.Model.Name && match != nil && r.Count.IsWhole() {
 			noun = strings.ToUpper(match[1])
-		} else if attribute.IsOurs(other.Name) {
+		} else if attribute.IsOurs(other.Name) && other.Name != attribute.WholeHost {
 			kind = append(kind, asWritten(other))
 		}
 	}

@@ -1,16 +1,12 @@
 package jsv
 
 import (
-	"bytes"
-	"path/filepath"
 	"slices"
 	"strconv"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/submit/spread"
-	"gpusensor/internal/text"
 )
 
 // spreadAndEnforced is enforced for the job as the scheduler will get it.
@@ -59,32 +55,4 @@ func (v *verifier) sayTotal(before, after *policy.Job) {
 	if spread.Concerns(v.site, before) && before.Environment != after.Environment {
 		v.say("ENV ADD ", site.TotalVariable, " ", strconv.Itoa(before.MinSlots))
 	}
-}
-
-// launchLine finds "qsub -b y gpusensor launch …". Grid Engine joins such a job's arguments with blanks
-// and gives them to a shell, which would split and expand them a second time.
-type launchLine struct{ isBinary, isOurs, launches, hasSpecial bool }
-
-func (l *launchLine) addParameter(name, value []byte) {
-	switch string(name) {
-	case "b":
-		l.isBinary = string(value) == "y"
-	case "CMDNAME":
-		l.isOurs = bytes.HasSuffix(value, []byte(cluster.ProgramName)) && filepath.Base(string(value)) == cluster.ProgramName
-	case "CMDARG0":
-		l.launches = string(value) == "launch"
-	default:
-		if l.isOurs && bytes.HasPrefix(name, []byte("CMDARG")) && string(name) != "CMDARGS" {
-			l.hasSpecial = l.hasSpecial || text.Quote(string(value)) != string(value)
-		}
-	}
-}
-
-// keepArguments takes the shell away from such a job, if that would change its arguments.
-func (l *launchLine) keepArguments(verdict *policy.Verdict, corrections []parameter) []parameter {
-	if !l.isBinary || !l.isOurs || !l.launches || !l.hasSpecial {
-		return corrections
-	}
-	verdict.Changes, verdict.Rules = append(verdict.Changes, "-shell n"), append(verdict.Rules, "launch")
-	return append(corrections, parameter{"shell", "n"})
 }

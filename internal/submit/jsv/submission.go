@@ -114,6 +114,7 @@ func (s *submission) add(line []byte, truncated bool) {
 	rest, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
 	if !isParameter {
 		s.origin.addVariable(line)
+		s.launch.addLineBreak()
 		s.jobContext.isCut = s.jobContext.isCut || s.jobContext.isLast
 		if s.lastWasKept && !bytes.HasPrefix(line, []byte("ENV ")) {
 			s.markUncheckable("an option has a line break in it")

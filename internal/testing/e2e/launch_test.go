@@ -99,7 +99,7 @@ func TestOneLineTrainsOnTwoHosts(t *testing.T) {
 	}
 	for rank, place := range []string{"0/3 0", "1/3 0", "2/3 0", "0/2 1", "1/2 1"} {
 		visible := []string{"0,1,2", "0,1"}[rank/3]
-		want = append(want, fmt.Sprintf("%d: visible=%s host=0,1,2 open=012ctl %s 24 mine <%s>", rank, visible, place, strings.Join(words, "><")))
+		want = append(want, fmt.Sprintf("%d: visible=%s host=0,1,2 open=123ctl %s 24 mine <%s>", rank, visible, place, strings.Join(words, "><")))
 	}
 	wantEqual(t, linesWith(run("-pe gpus 5 -v OWN=mine -b y gpusensor launch --label ./show "+strings.Join(typed, " ")), "visible"), strings.Join(want, "\n"))
 
@@ -135,9 +135,8 @@ func TestLaunchedRanksHoldTheirCardsAndEndTogether(t *testing.T) {
 	alice, bob := c.Master.As("alice"), c.Master.As("bob")
 
 	id := startWaiters(alice, "-pe gpus 4 -masterq all.q@node01", 4)
-	other := submit(bob, "-l gpu=1,h=node02 probe")
-	t.Log(c.Master.Run("gpusensor why "+other+"; gpusensor why "+submit(bob, "probe")+"; qstat -j "+id+" | grep 'context\\|hard res'; gpusensor doctor || true; gpusensor setup"))
-	wantText(t, bob.Run("gpusensor why "+other), "none is free")
+	other := submit(bob, "-w e -l gpu=1,h=node02 probe")
+	wantText(t, bob.Run("gpusensor why "+other), "asks for 1 GPU; none is free")
 	if status := c.Master.Run("gpusensor status --cluster"); !regexp.MustCompile(`HBM3 +2 +\S+ +0 +4 +0 `).MatchString(status) {
 		t.Errorf("not 0 free and 4 in use:\n%s", status)
 	}
@@ -150,19 +149,42 @@ func TestLaunchedRanksHoldTheirCardsAndEndTogether(t *testing.T) {
 	wantText(t, finish(bob, other), "host=0 ")
 	wantNoRankLeft(c)
 
-	cpu, _ := hold(bob, "-l h=node02")
-	id = submit(alice, "-pe gpus 2 -l gpu=1 -b y true")
-	t.Log(alice.Run("gpusensor why "+id))
-	finish(bob, cpu)
-	finish(alice, id)
-	id = submit(alice, "-pe gpus 4 -b y gpusensor launch ./waiter")
-	t.Log(alice.Run("gpusensor why "+id))
-	wantEqual(t, jobState(c, id), "qw") // for want of that card
-	alice.Run("qdel " + id)
-
+	lacksCard := submit(alice, "-pe gpus 4 -R n -b y true")
 	id = startWaiters(alice, "-pe gpus 2 -l gpu=1 -notify", 2)
-	alice.Run("qdel " + id)
+	wantText(t, alice.Run("gpusensor why "+lacksCard), "needs 2 hosts, each with 2 GPUs in service; there is only 1")
+	alice.Run("qdel " + lacksCard + " " + id)
 	wantEqual(t, linesWith(finish(alice, id), "saved"), "saved 0\nsaved 1")
 	wantNoRankLeft(c)
+	wantNothingLeft(t, c)
+}
+
+// cutOff makes a host look dead to the others, and returns what undoes that.
+func cutOff(host *testcell.Host) (restore func()) {
+	host.Run("ip link set uplink down")
+	return func() { host.Run("ip link set uplink up") }
+}
+
+func TestLaunchInTheSitesOwnEnvironment(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 2)
+	c.Master.Run("ln -s $CELL/bin/gpusensor /usr/bin; qconf -sp smp | sed 's/smp/gpus/' >pe; qconf -Ap pe\n" +
+		addComplexes("gpu gpu INT <= YES YES 0 0"))
+	own := c.Master.Run("qconf -sp gpus")
+	equip(c, "", []int{3, 1})
+	wantEqual(t, c.Master.Run("qconf -sp gpus"), own)
+	c.Write("waiter", waiter)
+	alice, venv := c.Master.As("alice"), activate(c)
+	c.Write("twice", venv+"gpusensor launch true\ngpusensor launch python train.py\n")
+	wantSum(t, runJob(alice, "-pe mpi 4 -l gpu=1 -masterq all.q@node01 twice"), 3, 1)
+	wantEqual(t, runJob(alice, "-pe mpi 2 -masterq all.q@node01 -b y gpusensor launch --label echo 'a b'"),
+		"gpusensor: job 2 has no GPUs on node01, node02\n"+
+			"hint: submit this instead: qsub -pe cards 2 -cwd -V -b y gpusensor launch --label echo 'a b'")
+
+	id := startWaiters(alice, "-pe cards 2 -l gpu=1 -masterq all.q@node01", 2)
+	restore := cutOff(c.Nodes[1])
+	alice.Await("grep 'lost the ranks on node02' out." + id)
+	c.Master.Await("! pgrep -u alice 'waiter|sleep|gpusensor|^qrsh$'")
+	restore()
+	finish(alice, id)
 	wantNothingLeft(t, c)
 }

@@ -1,0 +1,47 @@
+package jsv
+
+import (
+	"bytes"
+	"path/filepath"
+
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/text"
+)
+
+// launchLine finds "qsub -b y gpusensor launch …". Grid Engine joins such a job's arguments with blanks
+// and gives them to a shell, which would split and expand them a second time.
+type launchLine struct {
+	isBinary, isOurs, launches, hasNoShell bool
+	// inArgument says that the last parameter was one, and hasSpecial that a shell would change some.
+	inArgument, hasSpecial bool
+}
+
+func (l *launchLine) addParameter(name, value []byte) {
+	l.inArgument = false
+	switch string(name) {
+	case "b":
+		l.isBinary = string(value) == "y"
+	case "shell": // which is sent only if it is not the default
+		l.hasNoShell = true
+	case "CMDNAME":
+		l.isOurs = bytes.HasSuffix(value, []byte(cluster.ProgramName)) && filepath.Base(string(value)) == cluster.ProgramName
+	case "CMDARG0":
+		l.launches = string(value) == "launch"
+	default:
+		if l.inArgument = l.isOurs && bytes.HasPrefix(name, []byte("CMDARG")); l.inArgument {
+			l.hasSpecial = l.hasSpecial || text.Quote(string(value)) != string(value)
+		}
+	}
+}
+
+func (l *launchLine) addLineBreak() { l.hasSpecial = l.hasSpecial || l.inArgument }
+
+// keepArguments takes the shell away from such a job, if that would change its arguments.
+func (l *launchLine) keepArguments(verdict *policy.Verdict, corrections []parameter) []parameter {
+	if !l.isBinary || !l.isOurs || !l.launches || !l.hasSpecial || l.hasNoShell {
+		return corrections
+	}
+	verdict.Changes, verdict.Rules = append(verdict.Changes, "-shell n"), append(verdict.Rules, "launch")
+	return append(corrections, parameter{"shell", "y"}) // both flavours read a JSV's value the wrong way round
+}
