@@ -11,16 +11,16 @@ import (
 	"gpusensor/internal/sys/list"
 )
 
-// tended is a cell that has had setup, with tend's memory.
-type tended struct {
+// tendedCell is a cell that has had setup, with tend's memory.
+type tendedCell struct {
 	*cell
 	memory Memory
 	// later is added to the time.
 	later time.Duration
 }
 
-func newTended(t *testing.T, reports ...string) *tended {
-	c := &tended{cell: newCell(t, list.Map(reports, func(report string) string { return report + withholdsNone })...)}
+func newTended(t *testing.T, reports ...string) *tendedCell {
+	c := &tendedCell{cell: newCell(t, list.Map(reports, func(report string) string { return report + withholdsNone })...)}
 	c.setup(Intent{}, allSteps)
 	c.change(new(c.read()).Remember(Intent{}, false))
 	c.must(os.WriteFile(TendPath(c.dir), nil, 0o600))
@@ -34,7 +34,7 @@ const (
 )
 
 // tend plans and takes steps until none is left or it has taken so many. It returns the first plan.
-func (c *tended) tend(most int) (first Tended, taken int) {
+func (c *tendedCell) tend(most int) (first Tended, taken int) {
 	c.t.Helper()
 	for round := range 5 {
 		state := c.read()
@@ -54,13 +54,13 @@ func (c *tended) tend(most int) (first Tended, taken int) {
 	return first, taken
 }
 
-func (c *tended) addHost(name, report string) {
+func (c *tendedCell) addHost(name, report string) {
 	c.Hosts, c.reports[name] = append(c.Hosts, cluster.Host{Name: name}), report+withholdsNone
 	c.Access.Admin = append(c.Access.Admin, name)
 	c.Queues[0] = c.Queues[0].With("hostlist", strings.Join(cluster.HostNames(c.Hosts), " "))
 }
 
-func (c *tended) valueOf(address string) string {
+func (c *tendedCell) valueOf(address string) string {
 	for _, line := range c.lines() {
 		if value, found := strings.CutPrefix(line, address+"="); found {
 			return value
@@ -70,7 +70,7 @@ func (c *tended) valueOf(address string) string {
 }
 
 // want runs tend, and takes lines as in "host/a/gpu=4".
-func (c *tended) want(lines ...string) Tended {
+func (c *tendedCell) want(lines ...string) Tended {
 	c.t.Helper()
 	first, _ := c.tend(allSteps)
 	for _, line := range lines {
@@ -259,6 +259,46 @@ func TestTimerOrItsLineForCron(t *testing.T) {
 		const line = `* * * * * root env 'SGE_ROOT=/opt/100\% sge' SGE_CELL=default /usr/bin/gpusensor tend >/dev/null 2>&1`
 		if (p.Steps != nil) != c.installs || strings.HasSuffix(strings.Join(v.notes.all(), ""), line) != c.tellsOfCron {
 			t.Errorf("%s: %v, %q", name, p.Steps, v.notes.all())
+		}
+	}
+}
+
+func TestNewHostGetsTheModelsAndSharesThatWereAskedFor(t *testing.T) {
+	on, off := Intent{ByModel: &ByModel{On: true}}, Intent{ByModel: &ByModel{}}
+	ofGroup := func(group string) Intent { return Intent{ByModel: &ByModel{true, []string{group}}} }
+	share := func(group string, cards ...int) Intent { return Intent{Share: map[string][]int{group: cards}} }
+	for name, c := range map[string]struct {
+		runs           []Intent
+		copies, export string
+	}{
+		"nothing":                 {nil, "", ""},
+		"all hosts":               {[]Intent{on, {}}, "all.t4.q", "by_model: true"},
+		"taken back":              {[]Intent{on, off}, "", ""},
+		"one host":                {[]Intent{{ByModel: on.ByModel, Cover: coverOf("hosts=a")}}, "", ""},
+		"its group":               {[]Intent{ofGroup("@new")}, "all.t4.q", "by_model: ['@new']"},
+		"another group":           {[]Intent{ofGroup("@gone")}, "", ""},
+		"shares of its group":     {[]Intent{share("@new", 2)}, "all.share2.q", "share: {'@new': [2]}"},
+		"shares that were ended":  {[]Intent{share("@new", 2), share("@new")}, "", ""},
+		"shares of another group": {[]Intent{share("@gone", 2)}, "", ""},
+	} {
+		cell := newTended(t, fourH100)
+		for _, run := range c.runs {
+			cell.change(new(cell.read()).Remember(run, true))
+		}
+		cell.addHost("b", mixed+",cuda.2.uuid=GPU-2")
+		cell.members = map[string][]string{"@new": {"b"}}
+		cell.want("host/b/gpu=")
+		cell.later = time.Minute
+		cell.want()
+		state := cell.read()
+		if got := strings.Join(without(state.Stored.Layouts["b"].Queues(), []string{"all.q"}), " "); got != c.copies {
+			t.Errorf("%s: the copies are %q, want %q", name, got, c.copies)
+		}
+		if in, _ := state.Intent(); in.HandsOutParts() != (c.export != "") || !strings.Contains(in.YAML(), c.export) {
+			t.Errorf("%s: exported as\n%s", name, in.YAML())
+		}
+		if cell.valueOf("host/b/gpu") == "" || cell.setup(Intent{}, allSteps) != 0 {
+			t.Errorf("%s: the host is not set up", name)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
 )
@@ -29,13 +30,31 @@ const folderTimeout = 5 * time.Second
 // read returns what every plan needs. It takes the configuration's consumable.
 func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err error) {
 	r.progress("reading the cluster")
-	if s.Cluster, err = r.reader().Read(ctx, site.Site{}, model.Parts{Configuration: true, Jobs: true}); err != nil {
+	s.Tickets, _ = tended.In(r.commonDir()).Tickets().Load() // without them, jobs only keep their places
+	parts := model.Parts{Configuration: true, Jobs: true, Tickets: len(s.Tickets) > 0}
+	if s.Cluster, err = r.reader().Read(ctx, site.Site{}, parts); err != nil {
 		return s, err
 	}
 	s.MayWrite, s.CommonMount = mayWrite(r.commonDir()), MountOf(r.Cluster.Env)
 	s.Files, err = plan.LoadFiles(r.commonDir(), consumable, s.State)
-	s.Site = s.Stored.WithComplexes(s.Complexes)
+	if s.Site = s.Stored.WithComplexes(s.Complexes); err == nil {
+		s.Members, err = MembersOf(ctx, r.Cluster, s.RememberedGroups())
+	}
 	return s, err
+}
+
+// MembersOf returns the execution hosts of each host group. It leaves out a group that has none, or is gone.
+func MembersOf(ctx context.Context, client cluster.Client, groups []string) (map[string][]string, error) {
+	members := map[string][]string{}
+	for _, group := range groups {
+		hosts, err := client.Resolve(ctx, []string{group})
+		if errors.Is(err, cell.ErrUnreachable) || errors.Is(err, cell.ErrTimeout) {
+			return nil, err
+		} else if err == nil {
+			members[group] = hosts
+		}
+	}
+	return members, nil
 }
 
 // readForCopies adds the parts that it takes to change copies of queues.

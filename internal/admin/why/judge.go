@@ -17,7 +17,9 @@ func (f *explainer) judge() {
 		return
 	}
 	if f.now = f.try(qstat.AsItIs); f.now.Fits {
-		f.explainFitting()
+		if !f.isBrief {
+			f.explainFitting()
+		}
 		return
 	}
 	if f.Reservation != 0 {
@@ -36,6 +38,9 @@ func (f *explainer) judge() {
 		f.explainByScheduler(isHopeless, rival)
 	} else {
 		f.explain()
+	}
+	if f.isBrief {
+		return
 	}
 	isWhole := func(r *fit.Resource) bool { return r.IsGPUs() && r.Count.IsWhole() }
 	if f.a.Verdict == Never && f.AsksForShare() && slices.ContainsFunc(f.Resources, isWhole) {
