@@ -15,6 +15,7 @@ import (
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
@@ -53,7 +54,7 @@ func newCell(t testing.TB, reports ...string) *cell {
 		c.Hosts, c.reports[name] = append(c.Hosts, cluster.Host{Name: name}), report
 	}
 	c.Access.Admin = cluster.HostNames(c.Hosts)
-	queue := cluster.ParseAssignments("qname=all.q,slots=16,prolog=NONE,epilog=NONE,complex_values=NONE,initial_state=default")
+	queue := cluster.ParseAssignments("qname=all.q,qtype=BATCH,pe_list=NONE,slots=16,prolog=NONE,epilog=NONE,complex_values=NONE,initial_state=default")
 	c.Queues = []cluster.Object{queue.With("hostlist", strings.Join(c.Access.Admin, " "))}
 	return c
 }
@@ -130,6 +131,11 @@ func (c *cell) change(changes []Change) {
 			queue := Patch(c.Queue(cmp.Or(strings.TrimPrefix(whole.After, CopyOf), name)), of).With("qname", name)
 			if c.Queues = slices.DeleteFunc(c.Queues, func(q cluster.Object) bool { return q.Get("qname") == name }); !isGone {
 				c.Queues = append(c.Queues, queue)
+			}
+		case EnvironmentKind:
+			c.Environments = list.Where(c.Environments, func(pe cluster.Object) bool { return pe.Get("pe_name") != name })
+			if !isGone {
+				c.Environments = append(c.Environments, Patch(NewEnvironment(name, c.Flavour, nil), of))
 			}
 		case QuotaKind:
 			c.Quotas = slices.DeleteFunc(slices.Clone(c.Quotas), func(set cluster.QuotaSet) bool {
@@ -230,6 +236,9 @@ func (c *cell) lines() (lines []string) {
 	}
 	for _, queue := range c.Queues {
 		add(QueueKind, queue.Get("qname"), queue)
+	}
+	for _, environment := range c.Environments {
+		add(EnvironmentKind, environment.Get("pe_name"), environment)
 	}
 	for _, row := range c.Complexes.Rows {
 		lines = append(lines, "complex/"+row.Name+"="+row.String())

@@ -35,7 +35,7 @@ func NewEnvironment(name string, flavour cluster.Flavour, present []cluster.Obje
 		"start_proc_args=NONE,stop_proc_args=NONE,allocation_rule=" + rule +
 		",control_slaves=TRUE,job_is_first_task=TRUE,urgency_slots=min,accounting_summary=TRUE,qsort_args=NONE," +
 		"per_pe_task_prolog=NONE,per_pe_task_epilog=NONE,ign_sreq_on_mhost=FALSE," +
-		"master_forks_slaves=TRUE,daemon_forks_slaves=TRUE") // so that a host's one task has the limits of all its slots
+		"master_forks_slaves=FALSE,daemon_forks_slaves=TRUE") // so that a host's one task has the limits of all its slots
 	if len(present) > 0 {
 		return list.Map(present[0], func(e cluster.Entry) cluster.Entry {
 			value, _ := ours.Lookup(e.Name)

@@ -7,6 +7,7 @@ package launch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -168,6 +169,11 @@ func (l *leader) noCards(bare []string) error {
 
 // awaitRanks passes signals on until the ranks of all hosts have ended.
 func (l *leader) awaitRanks() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if len(l.hosts) > 1 {
+		go l.announceSoftLimit(ctx)
+	}
 	broadcast := func(o order) {
 		for _, h := range l.hosts {
 			h.send(o)
@@ -193,7 +199,9 @@ func (l *leader) awaitRanks() {
 				h.done = true
 				h.abandon()
 				if errors.Is(e.err, io.EOF) {
-					e.err = errors.New("its task has been killed")
+					e.err = errors.New("they have been killed, as at a limit of the job's")
+				} else if errors.Is(e.err, syscall.ETIMEDOUT) || errors.Is(e.err, syscall.EHOSTUNREACH) {
+					e.err = fmt.Errorf("the host has not answered for %v", silence)
 				}
 				l.fail(1, fmt.Errorf("lost the ranks on %s: %w", h.name, e.err))
 				broadcast(order{Stop: true})

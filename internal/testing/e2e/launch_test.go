@@ -103,6 +103,10 @@ func TestOneLineTrainsOnTwoHosts(t *testing.T) {
 	}
 	wantEqual(t, linesWith(run("-pe gpus 5 -v OWN=mine -b y gpusensor launch --label ./show "+strings.Join(typed, " ")), "visible"), strings.Join(want, "\n"))
 
+	c.Write("waiter", waiter)
+	wantText(t, runJob(alice, "-pe gpus 2 -l gpu=1,s_rt=8 -b y gpusensor launch ./waiter"), "saved 0", "saved 1")
+	wantNoRankLeft(c)
+
 	c.Master.Await("gpusensor job 1 | grep -c '^node0[12]: ' | grep -qx 2")
 	wantFailure(t, alice, "qsub -pe gpus 9 -b y true", 1, "there are 2 hosts with 4 GPUs and 16 slots. Use -pe gpus 8")
 	wantNothingLeft(t, c)
@@ -187,4 +191,11 @@ func TestLaunchInTheSitesOwnEnvironment(t *testing.T) {
 	restore()
 	finish(alice, id)
 	wantNothingLeft(t, c)
+}
+
+func TestLaunchedRanksAreBoundNearTheirCards(t *testing.T) {
+	t.Parallel()
+	c, node0, node1 := twoNodeCell(t, 1)
+	wantEqual(t, sortedLines(runJob(c.Master.As("alice"), "-l gpu=2 -b y $CELL/bin/gpusensor launch --label ./rank")),
+		fmt.Sprintf("0: node01 rank= gpus=0,1 of=0,1 cpus=%d\n1: node01 rank= gpus=0,1 of=0,1 cpus=%d", node1, node0))
 }
