@@ -161,6 +161,10 @@ func (w *world) runSetup(intent plan.Intent, force bool) {
 			w.Local[c.Object] = plan.Patch(w.Local[c.Object], changes)
 		case c.Kind == plan.QueueKind && c.IsHook():
 			w.setQueue(c.Entry, c.After)
+		case c.Kind == plan.EnvironmentKind && c.Entry == "":
+			w.Environments = append(w.Environments, plan.NewEnvironment(c.Object, w.Flavour, nil))
+			w.Record.Expect([]plan.Step{{Recorded: changes}})
+			w.must(w.Record.Save(w.CommonDir))
 		case c.Kind == plan.ScriptKind:
 			if w.must(file.Remove(c.Object)); c.After != "" {
 				w.must(os.WriteFile(c.Object, []byte(c.After), 0o755))

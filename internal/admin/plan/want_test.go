@@ -170,12 +170,12 @@ func TestOrderOfAPlan(t *testing.T) {
 	}
 	c := newCell(t, mixed, fourH100).set("configuration/global/load_sensor=" + program)
 	p, err := c.plan(goalOf(Intent{ByModel: &ByModel{On: true}}))
-	if got := kindsOf(p); got != "site complex host script configuration host configuration notice host queue quota scheduler" || err != nil {
+	if got := kindsOf(p); got != "site complex host script configuration host configuration notice host pe queue host queue quota scheduler" || err != nil {
 		t.Errorf("setup: %s, %v", got, err)
 	}
 	c.take(p, allSteps)
 	wanted, err := WantRemoved(Removal{All: true, Force: true}, c.read())
-	if got := kindsOf(Diff(c.read(), wanted)); got != "scheduler quota queue configuration notice host script host complex site" || err != nil {
+	if got := kindsOf(Diff(c.read(), wanted)); got != "scheduler quota queue pe host configuration notice host script host complex site" || err != nil {
 		t.Errorf("uninstall: %s, %v", got, err)
 	}
 }

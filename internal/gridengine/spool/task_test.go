@@ -51,7 +51,7 @@ func TestPlaceOnTheMasterHost(t *testing.T) {
 	if place, err := job.Place(); fmt.Sprint(place) != "{5 true map[a.q:2 b.q:3] a.q}" || err != nil {
 		t.Errorf("a job in two queues has %+v, %v", place, err)
 	}
-	if got := fmt.Sprint(job.OtherHosts()); got != "[{node02 {9 false map[a.q:8 b.q:1] a.q}}]" {
+	if got := fmt.Sprint(job.OtherHosts()); got != "[{node02 {9 false map[a.q:8 b.q:1] a.q} node02.example.org}]" {
 		t.Errorf("the other hosts are %s", got)
 	}
 }

@@ -27,7 +27,7 @@ func submitters(dir string, env cell.Env) (string, cell.Env) {
 	// What -v or a profile has put ahead of the system's directories stays ahead.
 	path := filepath.SplitList(env.Get("PATH"))
 	system := slices.IndexFunc(append(path, "/bin"), func(entry string) bool {
-		return slices.Contains([]string{"/", "/usr", "/usr/local"}, filepath.Dir(entry))
+		return slices.Contains([]string{"/", "/usr/", "/usr/local/"}, strings.TrimSuffix(strings.TrimSuffix(entry, "bin"), "s"))
 	})
 	path = slices.Insert(path, system, filepath.SplitList(env.Get("SGE_O_PATH"))...)
 	return dir, append(slices.Clip(env), "PATH="+strings.Join(path, ":"), "JOB_SCRIPT=")

@@ -22,7 +22,9 @@ func FaultsOf(numbers []string, runDir string, devices []gpu.Device, hardwareXID
 	}
 	sentences := host.Incidents(own.JobID).Cards
 	if len(devices) > 0 {
-		sentences = append(sentences, state.CardFailures(own.Grant, devices)...)
+		for _, failure := range state.CardFailures(own.Grant, devices) {
+			sentences = append(sentences, failure.Sentence)
+		}
 	}
 	if log, err := kernellog.Open(); err == nil {
 		defer log.Close()
