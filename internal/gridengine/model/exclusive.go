@@ -34,16 +34,20 @@ func (s *Stock) withExclusiveJobs(host string, pools []*Pool) []*Pool {
 	if i < 0 {
 		return pools
 	}
-	owner := &holders[i]
 	for _, pool := range pools {
-		if pool.Global || pool.Each {
-			continue
+		if !pool.Global && !pool.Each {
+			pool.Free, pool.Holdings = 0, []Holding{{&holders[i], pool.InService}}
 		}
-		if s.count.Per == site.PerJob && !owner.Place.Master && !pool.OfSensor { // it is not charged what it holds
-			pool.Size -= sum(pool.Holdings)
-			pool.InService = min(pool.InService, pool.Size)
-		}
-		pool.Free, pool.Holdings = 0, []Holding{{owner, pool.InService}}
 	}
 	return pools
+}
+
+// uncharged returns how much of the holdings the scheduler still lists as free: the cards on such a job's other hosts.
+func (s *Stock) uncharged(holdings []Holding) (amount float64) {
+	for _, h := range holdings {
+		if s.count.Per == site.PerJob && !h.Place.Master {
+			amount += h.Amount
+		}
+	}
+	return amount
 }

@@ -188,6 +188,9 @@ func (s *Stock) listedPool(host *qstat.Supply, queue string, value qstat.Value) 
 		return new(NewPool(Unlimited, free))
 	}
 	holdings := s.Holdings(host.Host, queue)
+	if value.Source == qstat.Consumable {
+		free -= s.uncharged(holdings)
+	}
 	pool := NewPool(free+sum(holdings), free)
 	pool.Holdings = holdings
 	isReserved := s.cluster.ReservationOn(host.Host, true) != nil

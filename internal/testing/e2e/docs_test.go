@@ -64,7 +64,7 @@ func TestManualsCommandsWorkOnACell(t *testing.T) {
 			}
 		}
 	}
-	wantText(t, c.Master.Run("cat job*.sh.o*"), "Job 1 has GPU 0 of node01, which CUDA calls 0", "Job 2 has GPU 0", "Rank 0 uses GPU 0", "Rank 1 uses GPU 1")
+	wantText(t, c.Master.Run("cat job*.sh.o*"), "Job 1 has GPU 0 of node01, which CUDA calls 0", "Job 2 has GPU 0", "Rank 0 uses GPU 0", "Rank 1 uses GPU 1", "Rank 1 of 2 meets")
 }
 
 func TestManualsLinksLeadSomewhere(t *testing.T) {

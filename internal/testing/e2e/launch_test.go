@@ -13,12 +13,12 @@ import (
 	"gpusensor/internal/text"
 )
 
-// allReduce is what the users' page shows, on CPUs.
+// allReduce prints in one write, since torchrun gives its workers one pipe.
 const allReduce = `import os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 total = torch.tensor([dist.get_rank() + 1])
 dist.all_reduce(total)
-print(f"{os.uname().nodename} rank {dist.get_rank()} of {dist.get_world_size()} sum {total.item()}")
+print(f"{os.uname().nodename} rank {dist.get_rank()} of {dist.get_world_size()} sum {total.item()}\n", end="")
 dist.destroy_process_group()
 `
 
