@@ -33,7 +33,7 @@ func NewEnvironment(name string, flavour cluster.Flavour, present []cluster.Obje
 	}
 	ours := cluster.ParseAssignments("pe_name=" + name + ",slots=" + slots + ",user_lists=NONE,xuser_lists=NONE," +
 		"start_proc_args=NONE,stop_proc_args=NONE,allocation_rule=" + rule +
-		",control_slaves=TRUE,job_is_first_task=TRUE,urgency_slots=min,accounting_summary=TRUE,qsort_args=NONE," +
+		",control_slaves=TRUE,job_is_first_task=TRUE,urgency_slots=min,accounting_summary=FALSE,qsort_args=NONE," +
 		"per_pe_task_prolog=NONE,per_pe_task_epilog=NONE,ign_sreq_on_mhost=FALSE," +
 		"master_forks_slaves=FALSE,daemon_forks_slaves=TRUE") // so that a host's one task has the limits of all its slots
 	if len(present) > 0 {

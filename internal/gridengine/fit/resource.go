@@ -33,15 +33,14 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
 		count, _ := s.Count(r.Name)
 		amount, _ := qstat.Amount(r.Value)
-		if implicit {
+		switch {
+		case implicit:
 			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
-		} else if r.Type == qstat.Boolean && r.Per == site.PerSlot {
+		case r.Type == qstat.Boolean && r.Per == site.PerSlot,
+			exclusive && r.Per == site.PerJob && count.Name != "" && count.IsWhole():
 			r.Per = site.PerHost
-		} else if exclusive && r.Name == attribute.Usable.Name {
+		case exclusive && r.Name == attribute.Usable.Name:
 			return // it only stands in for the count on the other hosts
-		} else if count.Name != "" && r.Per == site.PerJob {
-			count.Per = r.Per
-			r.Per = count.PerWhen(exclusive)
 		}
 		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) && r.Name != attribute.Urgency {
 			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
