@@ -28,12 +28,13 @@ _gpusensor_words() {
     why) echo --all --user --json --timeout --config --replay ;;
     limits) echo --json --user --timeout --config --replay ;;
     env) echo --csh --config --replay ;;
+    launch) echo --per-host --label --config --replay ;;
     exec) echo --keep-gpus --split-gpus --config --replay ;;
     mask) echo --reverse --random --seed --format --show --config --replay ;;
     prolog) echo --observe --with --with-global --config --replay ;;
     epilog) echo --observe --with --with-global --config --replay ;;
     jsv) echo --policy --with --config --replay ;;
     login) echo --exempt --config --replay ;;
-    '') echo setup doctor status drain resume tend events usage job metrics uninstall complexes install-complexes check-config record why limits env exec mask prolog epilog jsv login --config --replay --help --version ;;
+    '') echo setup doctor status drain resume tend events usage job metrics uninstall complexes install-complexes check-config record why limits env launch exec mask prolog epilog jsv login --config --replay --help --version ;;
     esac
 }

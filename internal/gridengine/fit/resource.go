@@ -27,14 +27,20 @@ type Resource struct {
 
 // resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
 func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.Item) (resources []*Resource) {
+	hostPart, _ := qstat.Amount(qstat.Row{Items: submission.Items}.Requested(attribute.WholeHost))
+	exclusive := site.MayTakeHosts(hostPart)
 	add := func(r qstat.Item, implicit bool) {
 		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
 		count, _ := s.Count(r.Name)
 		amount, _ := qstat.Amount(r.Value)
-		if implicit {
+		switch {
+		case implicit:
 			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
-		} else if r.Type == qstat.Boolean && r.Per == site.PerSlot {
+		case r.Type == qstat.Boolean && r.Per == site.PerSlot,
+			exclusive && r.Per == site.PerJob && count.Name != "" && count.IsWhole():
 			r.Per = site.PerHost
+		case exclusive && r.Name == attribute.Usable.Name:
+			return // it only stands in for the count on the other hosts
 		}
 		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) && r.Name != attribute.Urgency {
 			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
@@ -44,7 +50,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		add(r, false)
 	}
 	for _, item := range withDefaults {
-		if !submission.Requests(item.Name) {
+		if !submission.Requests(item.Name) && item.Name != attribute.WholeHost { // which the slots tell of
 			item.Type = typeOfDefault(item.Value)
 			add(item, true)
 		}

@@ -82,7 +82,7 @@ func (c *Cluster) Stock(k Consumable) *Stock {
 		s := &Stock{cluster: c, name: k.Name, holdings: c.findHoldings(k), pools: map[string][]*Pool{}}
 		s.count, s.isGPUs = c.Site.Count(k.Name)
 		for i := range c.Supplies {
-			s.pools[c.Supplies[i].Host] = s.findPools(&c.Supplies[i])
+			s.pools[c.Supplies[i].Host] = s.withExclusiveJobs(c.Supplies[i].Host, s.findPools(&c.Supplies[i]))
 		}
 		return s
 	})
@@ -188,6 +188,9 @@ func (s *Stock) listedPool(host *qstat.Supply, queue string, value qstat.Value) 
 		return new(NewPool(Unlimited, free))
 	}
 	holdings := s.Holdings(host.Host, queue)
+	if value.Source == qstat.Consumable {
+		free -= s.uncharged(holdings)
+	}
 	pool := NewPool(free+sum(holdings), free)
 	pool.Holdings = holdings
 	isReserved := s.cluster.ReservationOn(host.Host, true) != nil

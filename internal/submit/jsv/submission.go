@@ -17,6 +17,7 @@ type submission struct {
 	context, id, name, verify, minSlots, maxSlots string
 
 	origin     origin
+	launch     launchLine
 	jobContext jobContext
 
 	// seenIn has for each parameter the serial of the last job with it. Most jobs have the same, so it is kept.
@@ -113,6 +114,7 @@ func (s *submission) add(line []byte, truncated bool) {
 	rest, isParameter := bytes.CutPrefix(line, []byte("PARAM "))
 	if !isParameter {
 		s.origin.addVariable(line)
+		s.launch.addLineBreak()
 		s.jobContext.isCut = s.jobContext.isCut || s.jobContext.isLast
 		if s.lastWasKept && !bytes.HasPrefix(line, []byte("ENV ")) {
 			s.markUncheckable("an option has a line break in it")
@@ -123,6 +125,7 @@ func (s *submission) add(line []byte, truncated bool) {
 	field := s.field(name)
 	s.lastWasKept = field != nil
 	s.origin.addParameter(name, value)
+	s.launch.addParameter(name, value)
 	if s.jobContext.isLast = string(name) == "ac"; s.jobContext.isLast {
 		s.jobContext.entries, s.jobContext.isCut = string(value), truncated
 	}

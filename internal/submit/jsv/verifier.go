@@ -281,7 +281,7 @@ func (v *verifier) judge(s *submission) []byte {
 	job := s.toJob()
 	job.AtClient = s.context == "client"
 	v.cluster.Arrive(job.AtClient)
-	verdict, waits := v.enforced(s, &job), false
+	verdict, waits := v.spreadAndEnforced(s, &job), false
 	if verdict.Refusal == "" && s.uncheckable == "" && v.site != nil && known.ConcernsGPUs(v.site, &verdict.Job) {
 		if v.reachShares(s, &verdict); verdict.Refusal == "" {
 			v.byCards(&verdict)
@@ -292,7 +292,7 @@ func (v *verifier) judge(s *submission) []byte {
 	}
 	corrections := make([]parameter, 0, 16)
 	if verdict.Refusal == "" {
-		corrections = s.corrections(corrections, &job, &verdict.Job)
+		corrections = s.launch.keepArguments(&verdict, s.corrections(corrections, &job, &verdict.Job))
 	}
 	if slices.ContainsFunc(corrections, func(p parameter) bool { return len(p.name)+len(p.value) >= maxCorrection }) {
 		if v.withoutPolicy || v.policy.Mode == policy.Warn {
@@ -310,6 +310,7 @@ func (v *verifier) judge(s *submission) []byte {
 	}
 	if verdict.Refusal == "" {
 		v.reply = s.jobContext.appendNote(v.reply, detail)
+		v.sayTotal(&job, &verdict.Job)
 	}
 	for _, correction := range corrections {
 		v.say("PARAM ", correction.name, " ", correction.value)
