@@ -89,8 +89,9 @@ static int set_limit(int resource, unsigned long long value) {
 
 /* Returns the request that sets the first limit which stays too low for a hook, or 0. */
 static const char *lift_limits(void) {
-  const unsigned long long unlimited = ~0ULL, mebibyte = 1 << 20;
-  const struct { int resource; unsigned long long wanted, enough; const char *request; } limits[] = {
+  enum { unlimited = -1, mebibyte = 1 << 20 };
+  /* Without static, arm64 copies this with memcpy. */
+  static const struct { int resource; unsigned long long wanted, enough; const char *request; } limits[] = {
       {RLIMIT_AS, unlimited, 1024 * mebibyte, "h_vmem=1G"},
       {RLIMIT_DATA, unlimited, 1024 * mebibyte, "h_data=1G"},
       {RLIMIT_STACK, 8 * mebibyte, 2 * mebibyte, "h_stack=8M"},
