@@ -56,7 +56,7 @@ func (e Env) Qmaster() string {
 func (e Env) Installed(name string) (string, error) {
 	var dirs []string
 	if e.Get("SGE_ROOT") != "" {
-		for _, arch := range []string{e.Get("SGE_ARCH"), "lx-" + runtime.GOARCH, "lx26-" + runtime.GOARCH, "lx24-" + runtime.GOARCH} {
+		for _, arch := range append([]string{e.Get("SGE_ARCH")}, archNames(runtime.GOARCH)...) {
 			dirs = append(dirs, filepath.Join(e.root(), "bin", arch))
 		}
 		dirs = append(dirs, debianPrograms)
@@ -74,7 +74,8 @@ func (e Env) Find(name string) (string, error) {
 
 func find(name string, dirs []string) (string, error) {
 	for _, dir := range dirs {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) &&
+			!isForOtherHosts(path, runtime.GOARCH) {
 			return path, nil
 		}
 	}
