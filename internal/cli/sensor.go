@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpusensor/internal/admin/doctor"
+	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hardware/source"
@@ -25,9 +26,13 @@ func runSensor(c *cli.Context) error {
 		}
 	}
 	memory.KeepSmall()
+	spoolDir := execdsSpool()
+	if spoolDir != "" {
+		_ = os.Mkdir(config.LogDir, 0o755) // tells packaging/removal.sh, even after a reboot, that execd runs the program
+	}
 	examiner := doctor.HostExaminer{Config: c.String("config"), Replay: c.String("replay"), Path: ownPath()}
 	loadSensor := loadsensor.New(loadsensor.Options{
-		Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: execdsSpool(),
+		Config: c.String("config"), Replay: c.String("replay"), RunDir: state.RunDir, Spool: spoolDir,
 		Name: os.Getenv("HOST"), Env: os.Environ(), Examine: examiner.Examine,
 	})
 	defer loadSensor.Close()

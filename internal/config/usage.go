@@ -2,6 +2,9 @@ package config
 
 import "path/filepath"
 
+// LogDir has the usage log, unless the configuration names another.
+const LogDir = "/var/log/gpusensor"
+
 // Usage is the section on usage records.
 type Usage struct {
 	// Log is the path of the usage log, or empty for no log.
@@ -12,7 +15,7 @@ type Usage struct {
 
 // Usage returns the section, or the defaults and an error.
 func (c Config) Usage() (Usage, error) {
-	defaults := Usage{Log: "/var/log/gpusensor/usage.jsonl"}
+	defaults := Usage{Log: LogDir + "/usage.jsonl"}
 	u, err := section(c, "usage", defaults)
 	if u.Log == "none" {
 		u.Log = ""
