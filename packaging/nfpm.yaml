@@ -1,4 +1,4 @@
-# Read by packaging/dist, in whose staging directory the paths are.
+# Read by packaging/packages, in whose staging directory the paths are.
 name: gpusensor
 version: ${PACKAGE_VERSION}
 version_schema: none
@@ -23,7 +23,9 @@ contents:
   - {src: etc/profile.d/gpusensor.csh, dst: /etc/profile.d/gpusensor.csh, type: config|noreplace}
   - {src: etc/logrotate.d/gpusensor, dst: /etc/logrotate.d/gpusensor, type: config|noreplace}
 scripts:
-  preremove: before-removal
+  preinstall: let_go
+  preremove: before_removal
+  postremove: after_removal
 overrides:
   deb: {depends: [libc6 (>= 2.17)]}
   rpm: {depends: [glibc >= 2.17]}
