@@ -68,7 +68,21 @@ func (h *Host) StartExecd() {
 		h.Run("systemctl start " + ExecdUnit)
 		return
 	}
-	h.Run(h.cell.joinCgroups() + "sge_execd >/dev/null 2>&1 &")
+	h.StartExecdUnder("")
+}
+
+// StartExecdUnder starts it as the argument of a command, on a host without systemd.
+func (h *Host) StartExecdUnder(command string) {
+	h.cell.t.Helper()
+	h.Run(h.cell.joinCgroups() + command + " sge_execd >/dev/null 2>&1 &")
+}
+
+// StopExecd has qmaster end the host's execd, and waits for that.
+func (h *Host) StopExecd() {
+	h.cell.t.Helper()
+	execd := h.Run("cat $CELL/spool/" + h.Name + "/execd.pid")
+	h.cell.Master.Run("qconf -ke " + h.Name)
+	h.Await("! ps -o state= -p " + execd + " | grep -qv Z")
 }
 
 // Configure replaces the host's /etc/gpusensor/config.yaml.

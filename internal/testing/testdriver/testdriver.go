@@ -41,8 +41,14 @@ func HeaderDir(t testing.TB) string {
 // Build compiles the library into dir, replacing any that is there as a package would.
 func Build(t testing.TB, dir string, flags ...string) {
 	t.Helper()
+	BuildWith(t, cmp.Or(os.Getenv("CC"), "cc"), dir, flags...)
+}
+
+// BuildWith is Build with another compiler, such as one for arm64.
+func BuildWith(t testing.TB, compiler, dir string, flags ...string) {
+	t.Helper()
 	library := filepath.Join(dir, LibraryName)
-	compile := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), append(flags, "-shared", "-fPIC", "-O1", "-I", HeaderDir(t),
+	compile := exec.Command(compiler, append(flags, "-shared", "-fPIC", "-O1", "-I", HeaderDir(t),
 		"-Wl,-soname,"+LibraryName, "-Wl,-Bsymbolic", "-o", library+".new", "-x", "c", "-")...)
 	compile.Stdin = strings.NewReader(source)
 	if output, err := compile.CombinedOutput(); err != nil {
