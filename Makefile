@@ -45,9 +45,11 @@ quick:
 test: dependencies
 	$(GO) test -count=1 -timeout 40m -parallel 4 ./...
 
-# The tests of the packages, built for arm64 and run under qemu-user with pages of 64K, as Grace hosts have.
+# The tests of "make quick", built for arm64 and run under qemu-user with pages of 64K, as Grace hosts have.
+# Those of device cgroups are left out: qemu has no bpf call, and its user namespace may not confine anything.
+CONFINING := OnlyTheJobsInstanceCanBeOpened|MajorThatOnlyTheAllowedNodesName|InheritedFilterOfV2|SearchLeavesOutTheCgroups
 test-arm64: dependencies $(CC_arm64)
-	CGO_ENABLED=1 GOARCH=arm64 CC=$(CC_arm64) $(GO) test -short -count=1 -timeout 40m \
+	CGO_ENABLED=1 GOARCH=arm64 CC=$(CC_arm64) $(GO) test -short -count=1 -timeout 40m -skip '$(CONFINING)' \
 		-exec 'env QEMU_PAGESIZE=65536 $(CURDIR)/scripts/with-arm64 $(CACHE)/arm64/usr/aarch64-linux-gnu/lib' ./...
 
 # Holds "gpusensor why" against the real scheduler on other random clusters than those of the test.
