@@ -122,7 +122,7 @@ func (v *view) withAskedParts(s site.Site) (site.Site, error) {
 	return s, nil
 }
 
-// queueToCopy returns one of CopyQueues, or else the only queue that the site has on the host.
+// queueToCopy returns one of CopyQueues, or one that has copies already, or else the only one that the site has on the host.
 func (v *view) queueToCopy(host string) (string, error) {
 	var own []string
 	for _, instance := range v.Instances {
@@ -133,7 +133,7 @@ func (v *view) queueToCopy(host string) (string, error) {
 	if v.goal.CopyQueues != nil {
 		return cmp.Or(v.copyQueueAmong(own), v.goal.CopyQueues[0]), nil
 	}
-	for _, queue := range v.toCome().CopyQueues {
+	for _, queue := range slices.Concat(v.toCome().CopyQueues, slices.Sorted(maps.Values(v.Stored.Parents))) {
 		if slices.Contains(own, queue) {
 			return queue, nil
 		}

@@ -6,6 +6,7 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/text"
 )
 
 // Memory is what tend needs beside the Record to tell an administrator's edits from its own.
@@ -14,6 +15,8 @@ type Memory struct {
 	Begun []string `json:"begun,omitempty"`
 	// Sums are checksums of setup's values that the record does not have, by address, as they were last found right.
 	Sums map[string]uint32 `json:"sums,omitempty"`
+	// ForCalendar are the scheduler's entries that tend has taken back for a calendar, and sets again once that is gone.
+	ForCalendar []string `json:"for_calendar,omitempty"`
 }
 
 func checksum(value string) uint32 { return crc32.ChecksumIEEE([]byte(value)) }
@@ -39,6 +42,12 @@ func (m Memory) next(s *State, due []Change, t Tended) Memory {
 		if slices.Contains(t.Changes, c) || slices.Contains(m.Begun, c.String()) {
 			next.Begun = append(next.Begun, c.String())
 		}
+		if c.Kind == SchedulerKind && c.Address != ticketWeight {
+			next.ForCalendar = append(next.ForCalendar, c.Entry)
+		}
+	}
+	if s.QueuesWithCalendars() != nil {
+		next.ForCalendar = text.Distinct(next.ForCalendar, m.ForCalendar)
 	}
 	unrecorded := []Address{{Kind: QuotaKind, Object: site.HostQuotaSet}, {Kind: QuotaKind, Object: site.QueueQuotaSet}}
 	for _, queue := range s.Queues {

@@ -14,11 +14,10 @@ import (
 // sharesOf returns the host's shared cards, and adds their queues to parents.
 func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
 	indices, named := v.goal.Shares[o.Host]
-	if !named && o.Queues != nil {
-		indices = v.rememberedShares(o)
-	}
-	if !named && indices == nil {
+	if !named && o.Layout.Shares != nil {
 		return v.earlierShares(o, host, parents), nil
+	} else if !named {
+		indices = v.sharesOfGroups(o, host)
 	}
 	for _, index := range indices {
 		parent, err := v.queueToCopy(o.Host)
@@ -33,6 +32,22 @@ func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]stri
 		shares, parents[card.Queue] = append(shares, card), parent
 	}
 	return shares, nil
+}
+
+// sharesOfGroups returns those of the cards that earlier runs have asked of the host's groups which it can share.
+func (v *view) sharesOfGroups(o site.Offer, host cluster.Host) (indices []int) {
+	for _, index := range v.rememberedShares(o.Host) {
+		parent, err := v.queueToCopy(o.Host)
+		if err == nil {
+			_, err = sharedCard(o, host, index)
+		}
+		if err != nil {
+			v.shareNotes.add("a share that you asked of its group is left out: %v", err)
+		} else if v.isEnforced(host, parent) {
+			indices = append(indices, index)
+		}
+	}
+	return indices
 }
 
 // earlierShares follows each shared card by its UUID. If it was replaced, the card that now has its

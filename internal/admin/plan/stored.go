@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"gpusensor/internal/admin/survey"
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/usage"
@@ -76,6 +75,7 @@ func (s *State) Remember(intent Intent, wasSetUp bool) []Change {
 	scopes := intent.Cover.orAll()
 	if s.asked == nil && wasSetUp {
 		scopes = slices.Concat(scopes, s.visibleCover())
+		asked.ByModel = intent.ByModel == nil && s.splitsAllModels()
 	}
 	for _, scope := range scopes {
 		asked.Cover = asked.Cover.with(scope)
@@ -133,24 +133,14 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 
 func (s *State) addSiteFile(in *Intent) {
 	shares, parentOn := map[string][]int{}, map[string]string{}
-	var split []string
-	anyLeftMixed := false
 	for _, host := range s.Hosts {
 		layout := s.Stored.Layouts[host.Name]
 		if layout.Models != nil {
-			split, parentOn[host.Name] = append(split, host.Name), layout.Models[0].Queue
-		} else {
-			anyLeftMixed = anyLeftMixed || site.KindIn(host.Values).Model == attribute.Mixed
+			parentOn[host.Name] = layout.Models[0].Queue
 		}
 		for _, card := range layout.Shares {
 			shares[host.Name] = append(shares[host.Name], card.Card)
 			parentOn[host.Name] = s.Stored.Parents[card.Queue]
-		}
-	}
-	if split != nil {
-		in.ByModel = &ByModel{On: true}
-		if anyLeftMixed {
-			in.ByModel.Hosts = split
 		}
 	}
 	in.Share, in.CopyQueues = nilIfEmpty(shares), s.copyQueues(parentOn)

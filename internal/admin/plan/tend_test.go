@@ -171,6 +171,13 @@ func TestTendEndsReservationsForANewCalendar(t *testing.T) {
 	c := newTended(t, fourH100)
 	c.set("queue/all.q/calendar=night")
 	c.want("scheduler/global/max_reservation=0", "scheduler/global/default_duration=INFINITY")
+	if c.want().Memory.ForCalendar == nil {
+		t.Error("there is nothing to tell the administrator by")
+	}
+	c.set("queue/all.q/calendar=NONE")
+	c.want("scheduler/global/max_reservation=32", "scheduler/global/default_duration=8760:00:00")
+	c.set("scheduler/global/max_reservation=0")
+	c.want("scheduler/global/max_reservation=0")
 }
 
 func TestHostThatWasRemovedIsNewWhenItComesBack(t *testing.T) {
@@ -279,6 +286,8 @@ func TestNewHostGetsTheModelsAndSharesThatWereAskedFor(t *testing.T) {
 		"another group":           {[]Intent{ofGroup("@gone")}, "", ""},
 		"shares of its group":     {[]Intent{share("@new", 2)}, "all.share2.q", "share: {'@new': [2]}"},
 		"shares that were ended":  {[]Intent{share("@new", 2), share("@new")}, "", ""},
+		"a card that it lacks":    {[]Intent{share("@new", 2, 7)}, "all.share2.q", "share: {'@new': [2, 7], b: [2]}"},
+		"an exception":            {[]Intent{share("@new", 2), share("b")}, "", "share: {'@new': [2], b: []}"},
 		"shares of another group": {[]Intent{share("@gone", 2)}, "", ""},
 	} {
 		cell := newTended(t, fourH100)
@@ -300,5 +309,36 @@ func TestNewHostGetsTheModelsAndSharesThatWereAskedFor(t *testing.T) {
 		if cell.valueOf("host/b/gpu") == "" || cell.setup(Intent{}, allSteps) != 0 {
 			t.Errorf("%s: the host is not set up", name)
 		}
+	}
+}
+
+func TestHostThatJoinsAGroupLaterGetsItsShares(t *testing.T) {
+	c := newTended(t, fourH100, fourH100)
+	c.change(new(c.read()).Remember(Intent{Share: map[string][]int{"@shared": {3}}}, true))
+	c.want("host/b/gpu=4")
+	c.members = map[string][]string{"@shared": {"b"}}
+	c.want("host/a/gpu=4", "host/b/gpu=3", "queue/all.share3.q/hostlist=b")
+}
+
+func TestNewMixedHostInTwoQueuesIsSetUp(t *testing.T) {
+	for first, copies := range map[string]int{mixed: 2, fourH100: 0} {
+		c := newTended(t, first)
+		byModel := Intent{ByModel: &ByModel{On: true}}
+		c.setup(byModel, allSteps)
+		c.change(new(c.read()).Remember(byModel, true))
+		c.addHost("b", mixed)
+		c.Queues, c.later = append(c.Queues, c.Queues[0].With("qname", "a.q").With("hostlist", "b")), time.Minute
+		if refused := c.want("host/b/gpu=3").Refused; len(refused) > 0 || len(c.read().Stored.Layouts["b"].Models) != copies {
+			t.Errorf("refused %v; the layout is %v", refused, c.read().Stored.Layouts["b"])
+		}
+	}
+}
+
+func TestByModelOfAnEarlierReleaseHoldsForNewHosts(t *testing.T) {
+	c := newCell(t, mixed)
+	c.setup(Intent{ByModel: &ByModel{On: true}}, allSteps)
+	c.change(new(c.read()).Remember(Intent{}, true))
+	if !new(c.read()).remembersByModel("new") {
+		t.Error("it is forgotten")
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
@@ -16,8 +18,9 @@ type partsToCome struct {
 	// ByModel is for all hosts, and ByModelGroups for the members of those.
 	ByModel       bool     `json:"by_model,omitempty"`
 	ByModelGroups []string `json:"by_model_groups,omitempty"`
-	// GroupShares has the cards to share on each new member of a @group.
+	// GroupShares has the cards to share on each member of a @group, but for the hosts in OwnShares.
 	GroupShares map[string][]int `json:"group_shares,omitempty"`
+	OwnShares   []string         `json:"own_shares,omitempty"`
 	CopyQueues  []string         `json:"copy_queues,omitempty"`
 }
 
@@ -38,6 +41,8 @@ func (p partsToCome) with(in Intent) partsToCome {
 	shares := map[string][]int{}
 	maps.Copy(shares, p.GroupShares)
 	maps.Copy(shares, in.Share)
+	named := slices.Collect(maps.Keys(in.Share))
+	p.OwnShares = text.Distinct(p.OwnShares, without(named, list.Where(named, isGroup)))
 	maps.DeleteFunc(shares, func(name string, cards []int) bool { return !isGroup(name) || len(cards) == 0 })
 	if p.GroupShares = nilIfEmpty(shares); in.HandsOutParts() && in.CopyQueues != nil {
 		p.CopyQueues = slices.Concat(in.CopyQueues, without(p.CopyQueues, in.CopyQueues))
@@ -52,6 +57,14 @@ func (f Files) toCome() partsToCome {
 	return f.asked.partsToCome
 }
 
+// splitsAllModels reports whether the cluster looks as --by-model for all hosts leaves it.
+func (s *State) splitsAllModels() bool {
+	isSplit := func(host cluster.Host) bool { return s.Stored.Layouts[host.Name].Models != nil }
+	return slices.ContainsFunc(s.Hosts, isSplit) && !slices.ContainsFunc(s.Hosts, func(host cluster.Host) bool {
+		return !isSplit(host) && site.KindIn(host.Values).Model == attribute.Mixed
+	})
+}
+
 // RememberedGroups returns the host groups of which a plan needs the Members.
 func (f Files) RememberedGroups() []string {
 	return text.Distinct(f.toCome().ByModelGroups, slices.Collect(maps.Keys(f.toCome().GroupShares)))
@@ -63,10 +76,13 @@ func (s *State) remembersByModel(host string) bool {
 	return s.toCome().ByModel || slices.ContainsFunc(s.toCome().ByModelGroups, isMember)
 }
 
-// rememberedShares returns the cards to share on a host that nothing counts yet.
-func (s *State) rememberedShares(o site.Offer) (cards []int) {
+// rememberedShares returns the cards that earlier runs have asked to share on the host, by its groups.
+func (s *State) rememberedShares(host string) (cards []int) {
+	if slices.ContainsFunc(s.toCome().OwnShares, func(name string) bool { return cluster.SameHost(name, host) }) {
+		return nil
+	}
 	for group, shared := range s.toCome().GroupShares {
-		if o.Capacities == nil && o.Layout.IsZero() && slices.Contains(s.Members[group], o.Host) {
+		if slices.Contains(s.Members[group], host) {
 			cards = text.Distinct(cards, shared)
 		}
 	}
@@ -76,21 +92,28 @@ func (s *State) rememberedShares(o site.Offer) (cards []int) {
 // addPartsToCome adds them to an intent that has what the hosts have now.
 func (s *State) addPartsToCome(in *Intent) {
 	p := s.toCome()
-	groups := list.Where(p.ByModelGroups, func(group string) bool { return s.Members[group] != nil })
-	if p.ByModel {
+	isThere := func(group string) bool { return s.Members[group] != nil }
+	isSplit := func(host string) bool { return s.Stored.Layouts[host].Models != nil && !s.remembersByModel(host) }
+	named := append(list.Where(p.ByModelGroups, isThere), list.Where(cluster.HostNames(s.Hosts), isSplit)...)
+	if p.ByModel || s.asked == nil && s.splitsAllModels() {
 		in.ByModel = &ByModel{On: true}
-	} else if groups != nil {
-		isSplit := func(host string) bool { return s.Stored.Layouts[host].Models != nil && !s.remembersByModel(host) }
-		in.ByModel = &ByModel{true, append(groups, list.Where(slices.Sorted(maps.Keys(s.Stored.Layouts)), isSplit)...)}
+	} else if named != nil {
+		in.ByModel = &ByModel{true, named}
 	}
-	// A group stands for its members only where they all still have its cards.
-	for group, cards := range p.GroupShares {
-		differs := func(host string) bool { return !slices.Equal(in.Share[host], cards) }
-		if members := s.Members[group]; members != nil && !slices.ContainsFunc(members, differs) {
-			maps.DeleteFunc(in.Share, func(host string, _ []int) bool { return slices.Contains(members, host) })
-			in.Share[group] = cards
+	// A host is named only where it differs from its groups.
+	shares, ofGroups := map[string][]int{}, map[string][]int{}
+	for _, group := range list.Where(slices.Collect(maps.Keys(p.GroupShares)), isThere) {
+		shares[group] = p.GroupShares[group]
+		for _, host := range s.Members[group] {
+			ofGroups[host] = text.Distinct(ofGroups[host], p.GroupShares[group])
 		}
 	}
+	for _, host := range s.Hosts {
+		if !slices.Equal(in.Share[host.Name], ofGroups[host.Name]) {
+			shares[host.Name] = append([]int{}, in.Share[host.Name]...)
+		}
+	}
+	in.Share = nilIfEmpty(shares)
 	if in.HandsOutParts() {
 		in.CopyQueues = append(in.CopyQueues, without(list.Where(p.CopyQueues, s.hasQueue), in.CopyQueues)...)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -22,6 +23,8 @@ import (
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/list"
+	"gpusensor/internal/text"
 )
 
 // folderTimeout is how long the file server of the folder for usage records may take to answer.
@@ -43,15 +46,19 @@ func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err 
 	return s, err
 }
 
-// MembersOf returns the execution hosts of each host group. It leaves out a group that has none, or is gone.
+// MembersOf returns the execution hosts of each host group. A group that is gone has none.
 func MembersOf(ctx context.Context, client cluster.Client, groups []string) (map[string][]string, error) {
+	if groups == nil {
+		return nil, nil
+	}
+	existing, err := client.Names(ctx, "-shgrpl")
+	if err != nil {
+		return nil, err
+	}
 	members := map[string][]string{}
-	for _, group := range groups {
-		hosts, err := client.Resolve(ctx, []string{group})
-		if errors.Is(err, cell.ErrUnreachable) || errors.Is(err, cell.ErrTimeout) {
+	for _, group := range list.Where(groups, func(group string) bool { return slices.Contains(existing, group) }) {
+		if members[group], err = client.Resolve(ctx, []string{group}); err != nil && !errors.Is(err, cluster.ErrNoHost) {
 			return nil, err
-		} else if err == nil {
-			members[group] = hosts
 		}
 	}
 	return members, nil
@@ -196,8 +203,9 @@ func Resolve(ctx context.Context, client cluster.Client, goals []plan.Goal) (_ [
 	return goals, nil
 }
 
+// resolveShares gives each host the cards of its own entry, or else those of all its groups.
 func resolveShares(ctx context.Context, client cluster.Client, goal plan.Goal) (map[string][]int, error) {
-	resolved := map[string][]int{}
+	resolved, own := map[string][]int{}, map[string][]int{}
 	for name, cards := range goal.Shares {
 		hosts, err := client.Resolve(ctx, []string{name})
 		if err != nil {
@@ -208,8 +216,13 @@ func resolveShares(ctx context.Context, client cluster.Client, goal plan.Goal) (
 				return nil, hint.Errorf("add it to --hosts", "--share names %s, which is not among the hosts to set up",
 					host)
 			}
-			resolved[host] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(resolved[host], cards))))
+			if strings.HasPrefix(name, "@") {
+				resolved[host] = text.Distinct(resolved[host], cards)
+			} else {
+				own[host] = text.Distinct(own[host], cards)
+			}
 		}
 	}
+	maps.Copy(resolved, own)
 	return resolved, nil
 }

@@ -45,6 +45,11 @@ func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
 		add("many-hosts-shrink", tended.Shrinking, "tend has stopped short of taking capacity from "+text.Count(len(tended.Shrinking), "host"),
 			"if their cards are as they should be: gpusensor setup")
 	}
+	if queues := state.QueuesWithCalendars(); queues != nil && tended.Memory.ForCalendar != nil {
+		add("reservations-ended", nil, "tend has ended reservations, since no job without h_rt would start under the calendar of "+
+			text.Some(queues)+"; a job for several cards can now wait for ever behind smaller ones",
+			"they come back once no queue has a calendar")
+	}
 	for host, err := range tended.Refused {
 		add("host-not-covered", []string{host}, "tend leaves it alone: "+err.Error(), hint.Of(err))
 	}
@@ -54,7 +59,7 @@ func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
 // addFailure takes that of the run, or nil.
 func addFailure(s *events.Sight, found doctor.Cluster, failure error) {
 	if failure != nil {
-		s.Unjudged = []string{"edit-kept", "many-hosts-shrink", "host-not-covered", "records-lacking", "owners-not-mailed"}
+		s.Unjudged = []string{"edit-kept", "many-hosts-shrink", "reservations-ended", "host-not-covered", "records-lacking", "owners-not-mailed"}
 	}
 	if failure != nil && found.Err == nil { // doctor has a finding for that
 		s.Problems = append(s.Problems,

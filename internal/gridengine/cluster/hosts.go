@@ -126,6 +126,9 @@ func HasHost(names []string, host string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return SameHost(name, host) })
 }
 
+// ErrNoHost is wrapped by Resolve for an item that stands for none.
+var ErrNoHost = errors.New("names no execution host")
+
 // Resolve returns the execution hosts that a list of hosts and @groups stands for. A
 // group's other members are skipped.
 func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {
@@ -152,7 +155,7 @@ func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {
 			}
 		}
 		if len(resolved) == before {
-			return nil, hint.Errorf("qconf -sel lists the execution hosts", "%q names no execution host", item)
+			return nil, hint.Errorf("qconf -sel lists the execution hosts", "%q %w", item, ErrNoHost)
 		}
 	}
 	slices.Sort(resolved)

@@ -14,7 +14,7 @@ type submission struct {
 	// Open Cluster Scheduler sends some lists under an old and a new name.
 	globalResources, globalQueues, masterQueues string
 
-	context, id, name, verify, minSlots, maxSlots string
+	context, id, name, verify, firstTask, lastTask, minSlots, maxSlots string
 
 	origin     origin
 	launch     launchLine
@@ -74,6 +74,10 @@ func (s *submission) field(name []byte) *string {
 		return &s.job.MailTo
 	case "pe_name":
 		return &s.job.Environment
+	case "t_min":
+		return &s.firstTask
+	case "t_max":
+		return &s.lastTask
 	case "pe_min":
 		return &s.minSlots
 	case "pe_max":
@@ -167,7 +171,7 @@ func (s *submission) change(name, value string) {
 
 func (s *submission) toJob() policy.Job {
 	job := s.job
-	job.Interactive = s.origin.interactive
+	job.Interactive, job.IsArray = s.origin.interactive, s.firstTask != s.lastTask
 	job.Global.Resources = cmp.Or(job.Global.Resources, s.globalResources)
 	job.Global.Queues = cmp.Or(job.Global.Queues, s.globalQueues)
 	job.Master.Queues = cmp.Or(job.Master.Queues, s.masterQueues)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -21,12 +22,13 @@ import (
 // mostRemembered bounds the requests whose answers are kept.
 const mostRemembered = 1024
 
-// Placer remembers what it has worked out for the last cluster. Its zero value is ready.
+// Placer remembers what it has worked out for the last cluster and hour. Its zero value is ready.
 type Placer struct {
 	// Current, unless nil, returns a reading that is new enough to choose a model by, or nil.
 	Current func() *model.Cluster
 
 	cluster *model.Cluster
+	hour    int64
 	// preferences is the soft request for all that the cluster has.
 	preferences string
 	additions   map[request]addition
@@ -37,7 +39,7 @@ type request struct {
 	global, master, slave  policy.Scope
 	environment            string
 	fewestSlots, mostSlots int
-	mayGetModel            bool
+	mayGetModel, isArray   bool
 }
 
 // addition is what a request gets.
@@ -73,21 +75,21 @@ func (p *Placer) Place(c *model.Cluster, job policy.Job) (_ policy.Job, changes 
 }
 
 func (p *Placer) additionFor(c *model.Cluster, job *policy.Job, mayGetModel bool) addition {
-	if c != p.cluster || len(p.additions) >= mostRemembered {
-		*p = Placer{p.Current, c, preferencesOf(c), map[request]addition{}}
+	if hour := time.Now().Unix() / 3600; c != p.cluster || hour != p.hour || len(p.additions) >= mostRemembered {
+		*p = Placer{p.Current, c, hour, preferencesOf(c), map[request]addition{}}
 	}
 	// Only a setup that places jobs stores preferences, as it does wherever there are two models.
 	mayGetModel = mayGetModel && p.preferences != ""
-	key := request{job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots, mayGetModel}
+	key := request{job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots, mayGetModel, job.IsArray}
 	a, isKnown := p.additions[key]
 	if !isKnown {
-		a = workOut(c, *job, mayGetModel)
+		a = workOut(c, *job, mayGetModel, p.hour)
 		p.additions[key] = a
 	}
 	return a
 }
 
-func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
+func workOut(c *model.Cluster, job policy.Job, mayGetModel bool, hour int64) addition {
 	// An urgency that the job brings, as from qresub, may be more than its due.
 	own := list.Where(strings.Split(job.Global.Resources, ","), func(item string) bool {
 		name, _, _ := strings.Cut(item, "=")
@@ -107,8 +109,8 @@ func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
 		}
 	}
 	hasModel := hard != nil
-	if amount := urgencyOf(c, submission, cards); amount > 0 {
-		hard = append(hard, attribute.Urgency+"="+strconv.FormatFloat(amount, 'g', 6, 64))
+	if amount := urgencyOf(c, submission, cards, job.IsArray, hour); amount > 0 {
+		hard = append(hard, attribute.Urgency+"="+strconv.FormatFloat(amount, 'f', 9, 64))
 	}
 	return addition{
 		reserves: cards > 1, hasModel: hasModel,

@@ -110,10 +110,39 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 	return state
 }
 
+// roundHour is one in which a job stands for just choosySlots.
+const roundHour = 1 / slotsPerHour
+
 // placedOn returns the hard -l of a job once it is placed.
 func placedOn(state cluster.State, job policy.Job) string {
-	job, _ = new(Placer).Place(known.Idle(state, site.New("gpu")), job)
-	return job.Global.Resources
+	return workOut(known.Idle(state, site.New("gpu")), job, true, roundHour).resources
+}
+
+func TestJobsKeepTheirOrderWhereWaitingCountsForNothing(t *testing.T) {
+	state := mixedCluster(t)
+	state.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0")
+	c := known.Idle(state, site.New("gpu"))
+	standsFor := func(job policy.Job, hour int64) float64 {
+		_, urgency, _ := strings.Cut(workOut(c, job, false, 500_000+hour).hard, "=")
+		amount, _ := qstat.Amount(urgency)
+		return (amount + 1) * float64(job.MinSlots)
+	}
+	large, array := jobFor("gpu=1,cuda.mem=17G", "smp", 1), jobFor("gpu=1,cuda.mem=17G", "smp", 1)
+	array.IsArray = true
+	for slots := 1; slots <= choosySlots; slots++ {
+		four := standsFor(jobFor("gpu=4", "smp", slots), 0)
+		for name, isRight := range map[string]bool{
+			"an earlier job":              standsFor(jobFor("gpu=2", "smp", 7), -1) > four,
+			"a later job":                 standsFor(jobFor("gpu=2", "smp", 7), 1) < four,
+			"a large card, 1 h later":     standsFor(large, 1) > four,
+			"a large card, 3 h later":     standsFor(large, 3) < four,
+			"an array of them, 1 h later": standsFor(array, 1) < four,
+		} {
+			if !isRight {
+				t.Errorf("%s is on the wrong side of a job with four cards and %d slots", name, slots)
+			}
+		}
+	}
 }
 
 func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
@@ -125,13 +154,13 @@ func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
 		{"gpu=1", 1, "gpu=1"},
 		{"gpu=1,cuda.mem=16G", 1, "gpu=1,cuda.mem=16G"},
 		{"gpu=1,cuda.model=T4", 1, "gpu=1,cuda.model=T4"},
-		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=65"},
-		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=7.25"},
-		{"gpu=2", 1, "gpu=2,cuda.urgency=63"},
-		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=63"},
-		{"gpu=4", 3, "gpu=4,cuda.urgency=20.3333"},
+		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=65.000002000"},
+		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=7.250000250"},
+		{"gpu=2", 1, "gpu=2,cuda.urgency=63.000000000"},
+		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=63.000000000"},
+		{"gpu=4", 3, "gpu=4,cuda.urgency=20.333333333"},
 		{"gpu=4", 96, "gpu=4"},
-		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=63"},
+		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=63.000000000"},
 		{"gpu=1,cuda.urgency=999", 1, "gpu=1"},
 		{"h_rt=60,cuda.urgency=999", 1, "h_rt=60"},
 	} {
@@ -139,11 +168,7 @@ func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
 			t.Errorf("%s with %d slots: got %s, want %s", c.asked, c.slots, got, c.want)
 		}
 	}
-	off, withoutValue, ageless := mixedCluster(t), mixedCluster(t), mixedCluster(t)
-	ageless.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0")
-	if got := placedOn(ageless, jobFor("gpu=1,cuda.mem=17G", "", 0)); got != "gpu=1,cuda.mem=17G,cuda.urgency=63" {
-		t.Errorf("where waiting counts for nothing, a lead would starve the jobs for several cards: %s", got)
-	}
+	off, withoutValue := mixedCluster(t), mixedCluster(t)
 	off.Complexes.Rows[3].Urgency, withoutValue.GlobalHost.Values = "0", nil
 	if got := placedOn(off, jobFor("gpu=4", "", 0)) + " " + placedOn(withoutValue, jobFor("gpu=4", "", 0)); got != "gpu=4 gpu=4" {
 		t.Errorf("where it is of no use, or would keep the job from starting: %s", got)

@@ -15,29 +15,32 @@ const (
 	// choosySlots is how many slots a job stands for in the line if not any one card will do for it. A job
 	// with a single card seldom has as many of its own.
 	choosySlots = 64
-	// largeCardLead is how many more a job for one large card stands for. While cards are kept for a job that needs
-	// several, it would else wait beside idle ones. Grid Engine's default makes an hour of waiting worth a slot.
+	// slotsPerHour is how much less such a job stands for with each hour by which it is submitted later. That keeps
+	// them in line where waiting counts for nothing, as Grid Engine's installer has it: equal amounts would not, since
+	// each is rounded after a division by the job's slots. A finer step would give the scheduler more kinds of job.
+	slotsPerHour = 1e-6
+	// largeCardLead is by how many hours a job for one large card goes ahead. While cards are kept for a job that needs
+	// several, it would else wait beside idle ones. An array has no lead, since all its tasks would use it.
 	largeCardLead = 2
 )
 
-// urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none. A reservation holds
-// only against jobs that are behind in the line, and Grid Engine puts those with more slots first. Jobs
-// that need large cards go before those that would take any, which have the small ones to themselves.
-func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64) float64 {
+// urgencyOf returns how much of attribute.Urgency a job is to request in that hour of Unix time; 0 for none.
+// A reservation holds only against jobs that are behind in the line, and Grid Engine puts those with more
+// slots first. Jobs that need large cards go before those that would take any, which have the small ones to themselves.
+func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bool, hour int64) float64 {
 	row, _ := c.Complexes.Find(attribute.Urgency)
 	allowed, _ := qstat.Amount(c.GlobalHost.Values.Get(attribute.Urgency))
 	weight, _ := qstat.Amount(row.Urgency)
-	slots := float64(choosySlots)
+	slots := choosySlots + 1 - slotsPerHour*float64(hour)
 	switch {
 	case weight == 0 || cards == 0:
 		return 0
 	case math.Round(cards) > 1:
-	case needsLargeCards(c, job):
-		// The lead is no more than waiting makes up in as many hours, so that nobody starves.
-		perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
-		slots += largeCardLead * min(perSecond*3600/weight, 1)
-	default:
+	case !needsLargeCards(c, job):
 		return 0
+	case !isArray:
+		perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
+		slots += largeCardLead * (slotsPerHour + min(perSecond*3600/weight, 1))
 	}
 	return min(slots/float64(job.FewestSlots)-1, allowed) // Grid Engine multiplies it by them, and adds their own
 }

@@ -57,6 +57,8 @@ type Job struct {
 	Queues func() []Queue
 	// Interactive says that it comes from qrsh, qlogin or qsh.
 	Interactive bool
+	// IsArray says that it has several tasks.
+	IsArray bool
 	// AtClient says that the server JSV is still to see the job.
 	AtClient bool
 }

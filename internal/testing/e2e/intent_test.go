@@ -37,7 +37,7 @@ cover:
   - hosts: [node01, node02]
     queues: [gpu.q]
 count: [gpu]
-by_model: true
+by_model: [node01]
 share: {node02: [3]}
 copy_queues: [gpu.q]
 quota: false`)
