@@ -52,7 +52,7 @@ test-arm64: dependencies $(CC_arm64)
 	CGO_ENABLED=1 GOARCH=arm64 CC=$(CC_arm64) $(GO) test -short -count=1 -timeout 40m -skip '$(CONFINING)' \
 		-exec 'env QEMU_PAGESIZE=65536 $(CURDIR)/scripts/with-arm64 $(CACHE)/arm64/usr/aarch64-linux-gnu/lib' ./...
 
-# Holds "gpusensor why" against the real scheduler on other random clusters than those of the test.
+# Holds "gpusensor why" against the real scheduler with other seeds than those of the test.
 FIRST_SEED := 1
 SEEDS      := 200
 test-seeds: dependencies
