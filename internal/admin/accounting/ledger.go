@@ -99,6 +99,10 @@ func (l *Ledger) Update(folder usage.Folder, terms Terms, now time.Time, timeout
 	if err != nil {
 		return s, err
 	}
+	isMarked := func(host string) bool { return l.Marks[host] != nil }
+	if l.From == folder && len(l.Marks) > 0 && !slices.ContainsFunc(names, isMarked) {
+		return s, hint.Errorf("see whether it is mounted", "%s has lost the records of all its hosts", folder)
+	}
 	hosts, since := make([]hostReading, len(names)), terms.since(now)
 	// A summary is written after the records, and so is read before them.
 	if err := inParallel(len(hosts), timeout, func(i int, _ *watchdog) {
@@ -176,18 +180,23 @@ func withEntry[Value any](m map[string]Value, key string, value Value) map[strin
 func (l *Ledger) readNew(hosts []hostReading, now time.Time, timeout time.Duration) (*charges, error) {
 	ended, marks := newCharges(l.Terms, now), map[string]map[string]mark{}
 	ended.add(l.Ended, l.At)
+	deleted := maps.Clone(l.Deleted)
 	var lock sync.Mutex
 	err := inParallel(len(hosts), timeout, func(i int, watch *watchdog) {
 		h := &hosts[i]
+		lost := deleted[h.Host]
 		for _, r := range h.ranges {
 			m, isKnown := l.Marks[h.Host][r.Name]
-			part := rangeReading{l.From, h.Host, r, watch, m, newCharges(l.Terms, now), taskless{}}
+			part := rangeReading{l.From, h.Host, r, watch, m, newCharges(l.Terms, now), taskless{}, lost}
 			err := part.read(isKnown)
 			lock.Lock()
 			if h.Err = errors.Join(h.Err, err); err == nil {
 				m, isKnown = part.mark, true
 				ended.add(part.charges.list(), now)
 				l.Open.add(part.open)
+				if part.lost.IsZero() {
+					delete(l.Deleted, h.Host)
+				}
 			}
 			if isKnown {
 				marks[h.Host] = withEntry(marks[h.Host], r.Name, m)
@@ -211,6 +220,8 @@ type rangeReading struct {
 	mark    mark
 	charges *charges
 	open    taskless
+	// lost is the host's entry in Deleted, until that record turns out to be back.
+	lost time.Time
 }
 
 func (p *rangeReading) read(isKnown bool) (err error) {
@@ -237,6 +248,9 @@ func (p *rangeReading) read(isKnown bool) (err error) {
 			p.charges.addRecord(&current)
 			p.open.note(&current)
 			p.mark.note(&current)
+			if current.End().Equal(p.lost) {
+				p.lost = time.Time{}
+			}
 		}
 		if records++; records%1024 != 0 {
 			return nil

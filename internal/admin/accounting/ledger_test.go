@@ -122,9 +122,10 @@ func TestLedgerAgreesWithUsage(t *testing.T) {
 			b.log(r)
 			b.wantAsUsage(fmt.Sprint("seed ", seed, ", job ", job))
 			b.summarize(r.Host)
-			if job == 60 {
+			switch job {
+			case 60:
 				b.must(exec.Command("gzip", b.path("a", "jobs-0.jsonl")).Run())
-			} else if job == 90 {
+			case 90:
 				b.terms.Weights = policy.Weights{"t4": 0.5}
 			}
 		}
@@ -196,5 +197,27 @@ func TestPeriodsOfBudgets(t *testing.T) {
 		if got := fmt.Sprint(p.Since.Format(time.DateOnly), " ", p.Until.Format(time.DateOnly), " ", isInForce); got != want || p.Until.Hour() != 0 {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestRecordsThatAreAwayForAWhile(t *testing.T) {
+	b := newBooks(t)
+	b.log(b.ended(1, "a", time.Hour))
+	b.log(b.ended(2, "b", time.Hour))
+	b.update()
+	away := t.TempDir()
+	b.must(os.Rename(b.path("a", ""), away+"/a"))
+	b.update()
+	b.must(os.Rename(b.path("b", ""), away+"/b"))
+	var ledger Ledger
+	b.must(json.Unmarshal(b.stored, &ledger))
+	if _, err := ledger.Update(b.folder, b.terms, b.now, time.Minute); err == nil {
+		t.Error("an empty mount point counts as nothing used")
+	}
+	for _, host := range []string{"a", "b"} {
+		b.must(os.Rename(away+"/"+host, b.path(host, "")))
+	}
+	if lacking := b.update().Lacking; lacking != nil {
+		t.Errorf("they are back, and it says %q", lacking)
 	}
 }

@@ -83,23 +83,34 @@ func Standings(rules *policy.Policy, now time.Time, charges []accounting.Charge,
 // Told has the last percentage that each user has been told of for each budget, by Notice.Key.
 type Told map[string]int
 
-// Notice is that a budget has reached 80 or 100 percent.
+// Notice is that a budget has reached 80 or 100 percent, or that what is left is too little for a job.
 type Notice struct {
 	tended.Budget
 	Percent int
 	// To is a user, or "" for the history of events.
 	To string
+	// Job is 0, or the one that waits for so many Cards.
+	Job, Cards int
 }
 
 // Key is the same for a budget that is raised.
 func (n Notice) Key() string {
-	return fmt.Sprint(n.Kind, "/", n.Name, "/", n.Since.Format(time.DateOnly), "/", n.LastDay(), "/", n.To)
+	return fmt.Sprint(n.Kind, "/", n.Name, "/", n.Since.Format(time.DateOnly), "/", n.LastDay(), "/", n.To, "/", n.Job != 0)
 }
 
 // Due returns the notices that are still to be given, and what is worth keeping of those that have been. After a
-// budget is raised, its users are told again when they reach a mark again.
-func (t Told) Due(budgets []tended.Budget) (due []Notice, kept Told) {
+// budget is raised, its users are told again when they reach a mark again. Of the jobs that are too large, each
+// owner is told of the first.
+func (t Told) Due(budgets []tended.Budget, tooLarge []Notice) (due []Notice, kept Told) {
 	kept = Told{}
+	isDue := map[string]bool{}
+	for _, n := range tooLarge {
+		if told, isTold := t[n.Key()]; isTold {
+			kept[n.Key()] = told
+		} else if !isDue[n.Key()] {
+			due, isDue[n.Key()] = append(due, n), true
+		}
+	}
 	for _, b := range budgets {
 		percent := 100
 		if b.Used < 0.8*b.Hours || b.Users == nil {
@@ -112,7 +123,7 @@ func (t Told) Due(budgets []tended.Budget) (due []Notice, kept Told) {
 			recipients = append(recipients, b.Users...)
 		}
 		for _, user := range recipients {
-			n := Notice{b, percent, user}
+			n := Notice{Budget: b, Percent: percent, To: user}
 			if told := t[n.Key()]; told > 0 {
 				kept[n.Key()] = min(told, percent)
 			}
@@ -126,11 +137,17 @@ func (t Told) Due(budgets []tended.Budget) (due []Notice, kept Told) {
 
 // Subject returns that of its mail.
 func (n Notice) Subject() string {
+	if n.Job != 0 {
+		return fmt.Sprintf("gpusensor: job %d waits for a GPU budget", n.Job)
+	}
 	return text.Line(fmt.Sprintf("gpusensor: %s has used %d%% of the GPU budget", n.Whose(), n.Percent))
 }
 
 // Text returns that of its mail, given what the figures may lack.
 func (n Notice) Text(lacking []string) string {
+	if n.Job != 0 {
+		return fmt.Sprintf("Your job %d waits for a budget: %s.\n", n.Job, text.Line(n.Wait(n.Cards)))
+	}
 	outlook := "Once all are used, further GPU jobs wait"
 	if n.Percent == 100 {
 		outlook = "Further GPU jobs wait"

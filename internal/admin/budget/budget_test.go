@@ -41,18 +41,18 @@ func TestWhichBudgetStopsAJob(t *testing.T) {
 		{0, 100, "bob", "genomics", 1, ""},
 		{0, 0, "carol", "", 3, "carol has used 0 of 2"},
 		{0, 0, "dave", "", 10, ""}, // whose own budget is over
-		{0, 0, "newcomer", "", 11, "newcomer has used 0 of 10"},
+		{0, 0, "newcomer", "", 11, "room for 10 GPUs at once; it can start only when the budget is raised"},
 	} {
 		got := ""
 		if b := standingAfter(policy.Enforce, c.month, c.quarter).Stopping(c.user, c.project, c.cards); b != nil {
-			got = b.Wait()
+			got = b.Wait(c.cards)
 		}
 		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 	if b := standingAfter(policy.Warn, 99, 999).Stopping("alice", "vision", 1); b != nil {
-		t.Errorf("a policy on trial stops a job: %s", b.Wait())
+		t.Errorf("a policy on trial stops a job: %s", b.Wait(1))
 	}
 }
 
@@ -66,12 +66,25 @@ func TestEachUserIsToldOnceOfEachMark(t *testing.T) {
 		{90, ""}, {100, "100 100alice 100bob"}, // as when it is raised a little
 	} {
 		var due []Notice
-		due, told = told.Due(standingAfter(policy.Enforce, 0, step.quarter).Budgets)
+		due, told = told.Due(standingAfter(policy.Enforce, 0, step.quarter).Budgets, nil)
 		if got := strings.Join(list.Map(due, func(n Notice) string { return fmt.Sprint(n.Percent, n.To) }), " "); got != step.want {
 			t.Errorf("at %v: got %q, want %q", step.quarter, got, step.want)
 		}
 		for _, n := range due {
 			told[n.Key()] = n.Percent
 		}
+	}
+}
+
+func TestOwnerOfAJobThatIsTooLargeIsToldOnce(t *testing.T) {
+	left := tended.Budget{Kind: tended.OfUser, Name: "alice", Hours: 20, Used: 13}
+	tooLarge := []Notice{{Budget: left, To: "alice", Job: 7, Cards: 8}, {Budget: left, To: "alice", Job: 9, Cards: 8}}
+	due, told := Told{}.Due(nil, tooLarge)
+	if len(due) != 1 || !strings.Contains(due[0].Text(nil), "Your job 7 waits for a budget: alice has used 13 of 20") {
+		t.Fatalf("got %+v", due)
+	}
+	told[due[0].Key()] = due[0].Percent
+	if due, kept := told.Due(nil, tooLarge[1:]); due != nil || len(kept) != 1 {
+		t.Errorf("told again: %+v, keeping %v", due, kept)
 	}
 }

@@ -91,7 +91,7 @@ func (m Message) Send(ctx context.Context, command string, cell Cell) error {
 	program.Dir, program.WaitDelay = "/", time.Second
 	// A mailer may leave a child behind to deliver, which keeps the output open.
 	if output, err := program.CombinedOutput(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return fmt.Errorf("%s: %s%s", program.Path, cmp.Or(ctx.Err(), err).Error(),
+		return fmt.Errorf("%s: %w%s", program.Path, cmp.Or(ctx.Err(), err),
 			text.Prefixed(": ", text.Cut(strings.TrimSpace(string(output)), 300)))
 	}
 	return nil

@@ -83,7 +83,7 @@ func Wanted(rules policy.FairShare, ranks []tended.Rank, waiting []qstat.Row, mo
 	for _, row := range waiting {
 		place, _ := slices.BinarySearch(line, rankOf[accountOf(rules, row.Owner, row.Project)])
 		if behind := len(line) - 1 - place; behind > 0 {
-			tickets[row.Number] = (behind*levels + len(line) - 2) / (len(line) - 1) * most / levels
+			tickets[row.Number] = tended.OddTickets((behind*levels + len(line) - 2) / (len(line) - 1) * most / levels)
 		}
 	}
 	return tickets

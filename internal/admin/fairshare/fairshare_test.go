@@ -42,7 +42,7 @@ func TestOnlyThoseWhoWaitAreSpreadOverTheTickets(t *testing.T) {
 		ranks = append(ranks, tended.Rank{User: user, Rank: i + 1})
 	}
 	rows := []qstat.Row{{Number: 1, Owner: "c"}, {Number: 2, Owner: "b"}, {Number: 3, Owner: "a"}, {Number: 4, Owner: "held", State: "hqw"}}
-	if got, want := Wanted(policy.FairShare{}, ranks, rows, 1000), map[int]int{2: 500, 3: 1000}; !maps.Equal(got, want) {
+	if got, want := Wanted(policy.FairShare{}, ranks, rows, 1000), map[int]int{2: 493, 3: 993}; !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	if got := Wanted(policy.FairShare{}, ranks, rows[2:3], 1000); len(got) > 0 {
@@ -74,5 +74,12 @@ func TestNobodysManyJobsKeepAnothersFromTheirTickets(t *testing.T) {
 	}
 	if changes, _ := Changes(wanted, rows, nil); len(changes[20]) != mostChanges || !slices.Contains(changes[20], 2*mostChanges) {
 		t.Errorf("%d are changed", len(changes[20]))
+	}
+}
+
+func TestTicketsThatACopyInheritsAreTends(t *testing.T) {
+	rows := []qstat.Row{{Number: 2, OverrideTickets: 993}, {Number: 3, OverrideTickets: 1000}, {Number: 4, OverrideTickets: 13}}
+	if changes, _ := Changes(nil, rows, tended.Tickets{1: {993}}); !reflect.DeepEqual(changes, map[int][]int{0: {2}}) {
+		t.Errorf("got %v", changes)
 	}
 }

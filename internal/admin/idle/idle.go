@@ -114,10 +114,11 @@ func (c Clock) IdleFor(known tended.IdleJob) time.Duration {
 }
 
 // NeedsWarning takes the job's times, with 0 for an end that it need not fear. It is warned once, and again only if
-// its last warning has promised it more time.
+// its last warning has promised it more time, or if it may be ended on one that is a day old and has worked since.
 func (c Clock) NeedsWarning(known tended.IdleJob, warn, end time.Duration) bool {
 	wasMisled := end != 0 && (known.EndAfter == 0 || end < known.EndAfter)
-	return (known.Warning == "" || wasMisled) && c.IdleFor(known) >= warn
+	isStale := end != 0 && c.Now.Sub(known.WarnedAt) > max(24*time.Hour, c.IdleFor(known))
+	return (known.Warning == "" || wasMisled || isStale) && c.IdleFor(known) >= warn
 }
 
 // MayEnd reports whether the job has had all its time, and all of that from the warning to the end. Its master host

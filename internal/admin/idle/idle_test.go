@@ -23,12 +23,12 @@ type moment struct {
 	restarted   bool
 }
 
-// firstTimes returns the minutes at which the job is first warned and may first be ended, with times of 60 and 120; 0 for never.
+// firstTimes returns the minutes at which the job is last warned and may first be ended, with times of 60 and 120; 0 for never.
 func firstTimes(edit func(minute int, m *moment)) (warned, ended int) {
 	const warn, end = time.Hour, 2 * time.Hour
 	start, counting := time.Unix(1e9, 0), site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerHost}}}
 	var known tended.IdleJob
-	for minute := 1; minute <= 600 && ended == 0; minute++ {
+	for minute := 1; minute <= 3000 && ended == 0; minute++ {
 		m := moment{idle: [4]int{minute, minute, minute, minute}, state: "r"}
 		if edit(minute, &m); m.unrun {
 			continue
@@ -69,13 +69,18 @@ func TestNobodyIsEndedOnDoubt(t *testing.T) {
 		"no doubt":                       {func(int, *moment) {}, 60, 120},
 		"one card of another host works": {func(_ int, m *moment) { m.idle[3] = 0 }, 0, 0},
 		"short bursts":                   {func(minute int, m *moment) { m.idle[2] = minute % 50 }, 0, 0},
-		"works again after the warning":  {func(minute int, m *moment) { m.idle[0] = minute % 119 }, 60, 0},
-		"a card without a sample":        {func(_ int, m *moment) { m.idle[3] = -1 }, 0, 0},
-		"a host without a task":          {func(_ int, m *moment) { m.idle[2], m.idle[3] = -1, -1 }, 0, 0},
-		"a host goes down":               {func(minute int, m *moment) { m.down = minute > 100 }, 60, 0},
-		"stale samples":                  {func(_ int, m *moment) { m.idle[2], m.idle[3] = 5000, 5000 }, 0, 0},
-		"samples that become stale":      {func(minute int, m *moment) { m.idle[2], m.idle[3] = 999+min(minute, 100), 999+min(minute, 100) }, 60, 0},
-		"suspended":                      {func(_ int, m *moment) { m.state = "S" }, 0, 0},
+		"works again after the warning":  {func(minute int, m *moment) { m.idle[0] = minute % 119 }, 2942, 0},
+		"works for a day after the warning": {func(minute int, m *moment) {
+			if minute > 70 {
+				m.idle[0] = max(minute-2000, 0)
+			}
+		}, 2060, 2120},
+		"a card without a sample":   {func(_ int, m *moment) { m.idle[3] = -1 }, 0, 0},
+		"a host without a task":     {func(_ int, m *moment) { m.idle[2], m.idle[3] = -1, -1 }, 0, 0},
+		"a host goes down":          {func(minute int, m *moment) { m.down = minute > 100 }, 60, 0},
+		"stale samples":             {func(_ int, m *moment) { m.idle[2], m.idle[3] = 5000, 5000 }, 0, 0},
+		"samples that become stale": {func(minute int, m *moment) { m.idle[2], m.idle[3] = 999+min(minute, 100), 999+min(minute, 100) }, 60, 0},
+		"suspended":                 {func(_ int, m *moment) { m.state = "S" }, 0, 0},
 		"suspended for a while": {func(minute int, m *moment) {
 			m.state = map[bool]string{true: "s"}[minute > 70 && minute <= 200]
 		}, 60, 320},

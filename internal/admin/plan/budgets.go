@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -91,15 +92,15 @@ func (s *State) budgetSet(name string, kind tended.Kind, standing *tended.Standi
 	return set
 }
 
-// budgetRules allow so many whole cards at once. With none, they allow no part of a card either.
+// budgetRules allow so many cards at once, of each count.
 func (s *State) budgetRules(filter string, cards int) (rules []string) {
 	// A quota charges a count's default to the jobs of every queue, so such a count is limited only where it has a capacity.
 	var everywhere []string
 	inQueue := map[string][]string{}
 	for _, count := range s.Site.Counts {
-		limit := fmt.Sprintf("%s=%d", count.Name, cards)
+		limit := fmt.Sprintf("%s=%d", count.Name, uint64(cards)*s.mostOnACard(count))
 		switch {
-		case !count.Exists(), cards > 0 && (!count.IsWhole() || count.Boolean):
+		case !count.Exists(), cards > 0 && count.Boolean, cards == unlimitedCards && !count.IsWhole():
 		case count.Default > 0 && count.Queues != nil:
 			for _, queue := range count.Queues {
 				inQueue[queue] = append(inQueue[queue], limit)
@@ -118,4 +119,21 @@ func (s *State) budgetRules(filter string, cards int) (rules []string) {
 		rules = append(rules, filter+" to "+strings.Join(everywhere, ","))
 	}
 	return rules
+}
+
+// mostOnACard returns how much of a count one card can be.
+func (s *State) mostOnACard(count site.Count) (most uint64) {
+	switch {
+	case count.Share:
+		for _, layout := range s.Site.Layouts {
+			for _, card := range layout.Shares {
+				most = max(most, uint64(card.Bytes))
+			}
+		}
+	case count.Profile != "":
+		const mostSlices = 7
+		own, _ := strconv.ParseUint(count.Profile[:1], 10, 8) // as in 3g.40gb and 1c.3g.40gb
+		most = mostSlices / max(own, 1)
+	}
+	return max(most, 1)
 }

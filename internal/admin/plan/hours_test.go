@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -43,8 +44,8 @@ func TestQuotasForBudgets(t *testing.T) {
 	}{
 		{[]tended.Budget{user("", 100), user("a", 6)}, ""},
 		{[]tended.Budget{user("a", -5), user("a", 50), user("b", 0), user("c", 2.5), user("x,y", 0), user("*", 0)},
-			"users {a,b} to gpu=0,mig.1g.10gb=0; users {c} to gpu=3"},
-		{[]tended.Budget{user("", 2), user("a", 2), user("b", 99)}, "users {b} to gpu=1000000; users {*} to gpu=2"},
+			"users {a,b} to gpu=0,mig.1g.10gb=0; users {c} to gpu=3,mig.1g.10gb=21"},
+		{[]tended.Budget{user("", 2), user("a", 2), user("b", 99)}, "users {b} to gpu=1000000; users {*} to gpu=2,mig.1g.10gb=14"},
 		{[]tended.Budget{{Kind: tended.OfProject, Name: "vision"}, {Kind: tended.OfProject, Name: "gone"}, {Kind: tended.OfUser, OnTrial: true}},
 			"projects {vision} to gpu=0,mig.1g.10gb=0"},
 		{nil, ""},
@@ -103,5 +104,15 @@ func TestQacctGetsItsPatternBesideTheSites(t *testing.T) {
 		if c.uninstall(Removal{}, allSteps); c.valueOf(params) != "sharelog=0 "+own {
 			t.Errorf("after an edit, uninstall leaves %s", c.valueOf(params))
 		}
+	}
+}
+
+func TestBudgetBoundsABurstOfShares(t *testing.T) {
+	c := newCell(t, fourH100)
+	c.setup(Intent{Share: map[string][]int{"a": {3}}}, allSteps)
+	state := c.read()
+	state.Site = state.Stored.WithComplexes(state.Complexes)
+	if got, want := state.budgetRules("users a", 2), fmt.Sprint("users a to gpu=2,gpu_mem=", 2*81000<<20); got[0] != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -41,7 +42,7 @@ func (r *round) shareHours() error {
 		err = stored.Save(standing)
 	}
 	r.standing = standing
-	return errors.Join(err, r.keepBudgets(), r.giveTickets(waiting))
+	return errors.Join(err, r.keepBudgets(waiting), r.giveTickets(waiting))
 }
 
 func (r *round) ledgerFile() tended.File[accounting.Ledger] {
@@ -86,7 +87,7 @@ func (r *round) readStanding(waiting []qstat.Row) (standing tended.Standing, err
 }
 
 // keepBudgets has its steps in the history only in a dry run, since there is one for each hour that a budget falls.
-func (r *round) keepBudgets() error {
+func (r *round) keepBudgets(waiting []qstat.Row) error {
 	p, err := plan.ForBudgets(r.state, &r.standing)
 	if err != nil {
 		return err
@@ -98,7 +99,7 @@ func (r *round) keepBudgets() error {
 	}
 	stored := tended.File[budget.Told]{Dir: r.dir, Name: "told"}
 	before, _ := stored.Load() // without it, some are told twice
-	due, told := before.Due(r.standing.Budgets)
+	due, told := before.Due(r.standing.Budgets, r.tooLarge(waiting))
 	for _, n := range due {
 		if n.To == "" {
 			r.note(events.Event{Kind: events.Budget, Message: fmt.Sprintf("at %d%%: %s", n.Percent, n.Figures())})
@@ -114,6 +115,18 @@ func (r *round) keepBudgets() error {
 		return err
 	}
 	return errors.Join(err, stored.Save(told))
+}
+
+// tooLarge returns a notice for each job that waits for a budget which is not used up.
+func (r *round) tooLarge(waiting []qstat.Row) (notices []budget.Notice) {
+	for _, row := range waiting {
+		rule := r.state.Qmaster.Environment(row.Environment).Rule
+		cards := int(math.Round(r.state.Site.LeastCards(row.Request(r.state.Site), row.Slots, rule)))
+		if b := r.standing.Stopping(row.Owner, row.Project, cards); b != nil && b.Cards() > 0 {
+			notices = append(notices, budget.Notice{Budget: *b, To: row.Owner, Job: row.Number, Cards: cards})
+		}
+	}
+	return notices
 }
 
 func (r *round) giveTickets(waiting []qstat.Row) error {

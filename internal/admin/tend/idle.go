@@ -99,6 +99,10 @@ func (w *idleRound) warn() (endable []string, err error) {
 		if end == policy.Never || w.isDry() {
 			feared = 0
 		}
+		if exists && known.Warning != "" && !known.Mailed {
+			known.Mailed = warned[row.Number] || w.mailWarning(id, known) == nil
+			w.known[id], warned[row.Number] = known, known.Mailed
+		}
 		switch {
 		case !exists:
 		case w.NeedsWarning(known, warn, feared) && w.mails < mostMails:
@@ -129,7 +133,7 @@ func (w *idleRound) queuesOf(id string) (queues []string) {
 func (w *idleRound) giveWarning(id string, known tended.IdleJob, end time.Duration, isMailedAlready bool) tended.IdleJob {
 	idleFor := accounting.Span(w.IdleFor(known))
 	known.WarnedAt, known.EndAfter, known.Mailed = w.Now, end, isMailedAlready
-	known.Warning = "its GPUs have done nothing for " + idleFor + "."
+	known.Warning = "its GPUs have done nothing for " + idleFor + ", as of " + w.Now.Format("2006-01-02 15:04") + "."
 	if report, found := w.reportOn(id, slices.Collect(maps.Keys(known.Reports))); found {
 		for _, advice := range report.Advice {
 			known.Warning += " " + text.Line(advice.Text)
@@ -141,14 +145,18 @@ func (w *idleRound) giveWarning(id string, known tended.IdleJob, end time.Durati
 	}
 	e := events.Event{Kind: events.Idle, Message: "is warned: its GPUs have done nothing for " + idleFor}
 	if !isMailedAlready {
-		err := w.mail(known.Address, "gpusensor: job "+w.nameOf(id)+" holds idle GPUs",
-			fmt.Sprintf("Your job %s on %s: %s\n", w.nameOf(id), text.Line(known.Host), known.Warning))
+		err := w.mailWarning(id, known)
 		if known.Mailed = err == nil; err != nil {
 			e.Message += "; no mail was sent: " + err.Error()
 		}
 	}
 	w.noteOf(id, known, e)
 	return known
+}
+
+func (w *idleRound) mailWarning(id string, known tended.IdleJob) error {
+	return w.mail(known.Address, "gpusensor: job "+w.nameOf(id)+" holds idle GPUs",
+		fmt.Sprintf("Your job %s on %s: %s\n", w.nameOf(id), text.Line(known.Host), known.Warning))
 }
 
 // nameOf returns a running job's as qdel takes it.
@@ -256,19 +264,20 @@ func (w *idleRound) followEnd(id string, last tended.IdleJob) {
 	report, found := w.reportOn(id, []string{last.Host})
 	at := slices.IndexFunc(report.Runs, func(r usage.Record) bool { return r.EndedIdle != "" })
 	isRecent := w.Now.Before(last.End.Until.Add(last.End.Notice + w.Watch))
+	what := "may have been ended" // without a record, it may also have ended by itself
 	switch {
 	case at >= 0:
-		last.End.Reason = text.Line(report.Runs[at].EndedIdle)
+		what, last.End.Reason = "was ended", text.Line(report.Runs[at].EndedIdle)
 	case found && report.Running && isRecent && w.jobs[id].IdleOn == nil:
 		w.known[id] = last // its last record has yet to come
 		return
 	case found || !isRecent:
 		return
 	}
-	e := events.Event{Kind: events.Ended, Message: "was ended, since " + last.End.Reason}
+	e := events.Event{Kind: events.Ended, Message: what + ", since " + last.End.Reason}
 	name := strings.TrimSuffix(id, ".1")
-	if err := w.mail(last.Address, "gpusensor: job "+name+" was ended for its idle GPUs",
-		fmt.Sprintf("Your job %s %s.\nIt got the notify signal first. To see how it used its GPUs: gpusensor job %s\n", name, e.Message, name)); err != nil {
+	if err := w.mail(last.Address, "gpusensor: job "+name+" "+what+" for its idle GPUs",
+		fmt.Sprintf("Your job %s %s.\nSuch a job gets the notify signal first. To see how it used its GPUs: gpusensor job %s\n", name, e.Message, name)); err != nil {
 		e.Message += "; no mail was sent: " + err.Error()
 	}
 	w.noteOf(id, last, e)

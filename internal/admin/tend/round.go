@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"regexp"
 	"time"
 
@@ -29,7 +30,7 @@ type round struct {
 
 	standing tended.Standing
 	failure  error
-	// mails counts those that have been tried, and mailError is the failure of the last.
+	// mails counts those that have been sent, and mailError is the last failure.
 	mails     int
 	mailError error
 }
@@ -69,17 +70,24 @@ var errTooManyMails = errors.New("too many mails for one run")
 // address matches one that no mailer takes for an option, a file or a command.
 var address = regexp.MustCompile(`^\w[\w.+=-]*(@\w[\w.-]*)?$`)
 
-// mail writes to a user through the cell's mailer. Once that has failed, it is not tried again in this run.
+// mail writes to a user through the cell's mailer. One that hangs or cannot start is not tried again in this
+// run, but one that refuses an address may take the next.
 func (r *round) mail(to, subject, body string) error {
-	switch r.mails++; {
+	_, wasRefusal := errors.AsType[*exec.ExitError](r.mailError)
+	switch {
 	case !address.MatchString(to):
 		return fmt.Errorf("%.60q is no address", to)
 	case r.DryRun:
 		return nil
-	case r.mails > mostMails:
+	case r.mails >= mostMails:
 		return errTooManyMails
-	case r.mailError == nil:
-		r.mailError = events.Message{Subject: subject, Text: body}.Mail(r.ctx, r.sight.Cell.Mailer, to)
+	case r.mailError != nil && !wasRefusal:
+		return r.mailError
 	}
-	return r.mailError
+	if err := (events.Message{Subject: subject, Text: body}).Mail(r.ctx, r.sight.Cell.Mailer, to); err != nil {
+		r.mailError = err
+		return err
+	}
+	r.mails++
+	return nil
 }

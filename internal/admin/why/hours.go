@@ -15,12 +15,12 @@ func (f *explainer) explainBudget() bool {
 	if f.Reservation != 0 || !f.job.row.AsksForGPUs(f.Site) {
 		return false
 	}
-	cards := f.Site.LeastCards(f.job.row.Request(f.Site), f.FewestSlots, f.PE.Rule)
-	budget := f.Standing.Stopping(f.Owner, f.Project, int(math.Round(cards)))
+	cards := int(math.Round(f.Site.LeastCards(f.job.row.Request(f.Site), f.FewestSlots, f.PE.Rule)))
+	budget := f.Standing.Stopping(f.Owner, f.Project, cards)
 	if budget == nil {
 		return false
 	}
-	f.a.say(NotNow, fit.Budget, "waits for a budget: %s", budget.Wait())
+	f.a.say(NotNow, fit.Budget, "waits for a budget: %s", budget.Wait(cards))
 	f.a.Advice = "It then starts by itself."
 	return true
 }

@@ -123,7 +123,9 @@ func (r Row) Held() bool { return strings.Contains(r.State, "h") }
 func (c Client) Jobs(ctx context.Context) ([]Row, error) { return c.jobs(ctx) }
 
 // JobsWithTickets is Jobs with their projects and tickets, which make the listing half as long again.
-func (c Client) JobsWithTickets(ctx context.Context) ([]Row, error) { return c.jobs(ctx, "-ext") }
+func (c Client) JobsWithTickets(ctx context.Context) ([]Row, error) {
+	return c.jobs(ctx, "-ext", "-pri") // -ext alone leaves out the times of start and submission
+}
 
 func (c Client) jobs(ctx context.Context, more ...string) ([]Row, error) {
 	if c.defaultsChangeListings() {

@@ -75,11 +75,17 @@ func (b Budget) Figures() string {
 // LastDay returns that of the period.
 func (b Budget) LastDay() string { return b.Until.Add(-time.Second).Format(time.DateOnly) }
 
-// Wait returns a clause that says why a job waits for it, and until when.
-func (b Budget) Wait() string {
+// IsEverEnough reports whether a job for so many cards could start with all of it left.
+func (b Budget) IsEverEnough(cards int) bool { return float64(max(cards, 1)) <= math.Ceil(b.Hours) }
+
+// Wait returns a clause that says why a job for so many cards waits for it, and until when.
+func (b Budget) Wait(cards int) string {
 	why := b.Figures()
 	if b.Cards() > 0 {
 		why += ", which leaves room for " + text.Count(b.Cards(), "GPU") + " at once"
+	}
+	if !b.IsEverEnough(cards) {
+		return why + "; it can start only when the budget is raised"
 	}
 	return why + "; it can start on " + b.Until.Format(time.DateOnly) + ", or when the budget is raised"
 }
@@ -114,7 +120,11 @@ func (s *Standing) BudgetsOf(kind Kind, name string) (budgets []Budget) {
 // Stopping returns the budget that a GPU job with so many whole cards waits longest for; nil if there is none.
 func (s *Standing) Stopping(user, project string, cards int) (last *Budget) {
 	for _, b := range slices.Concat(s.BudgetsOf(OfUser, user), s.BudgetsOf(OfProject, project)) {
-		if !b.OnTrial && b.Cards() < max(cards, 1) && (last == nil || b.Until.After(last.Until)) {
+		switch {
+		case b.OnTrial || b.Cards() >= max(cards, 1):
+		case !b.IsEverEnough(cards):
+			return &b
+		case last == nil || b.Until.After(last.Until):
 			last = &b
 		}
 	}
@@ -150,5 +160,20 @@ type Tickets map[int][]int
 // Tickets returns its file.
 func (d Dir) Tickets() File[Tickets] { return File[Tickets]{d, "tickets"} }
 
-// Gave reports whether the tickets that a job has are none, or tend's.
-func (t Tickets) Gave(job, tickets int) bool { return tickets == 0 || slices.Contains(t[job], tickets) }
+// OddTickets returns a number near the given one, and below the next multiple of 20, that a manager would hardly choose.
+func OddTickets(about int) int { return (about-1)/20*20 + 13 }
+
+// Gave reports whether the tickets that a job has are none, or tend's. With qresub, a job inherits those of another.
+func (t Tickets) Gave(job, tickets int) bool {
+	if tickets == 0 || slices.Contains(t[job], tickets) {
+		return true
+	} else if tickets != OddTickets(tickets) {
+		return false
+	}
+	for _, given := range t {
+		if slices.Contains(given, tickets) {
+			return true
+		}
+	}
+	return false
+}

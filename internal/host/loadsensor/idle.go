@@ -10,7 +10,6 @@ import (
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/sys/wait"
 )
@@ -95,14 +94,14 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 	return true
 }
 
-// tellJob writes to the job's error output, be that a file or its owner's terminal, or else to its output file.
+// tellJob writes to the job's error output, be that its own log file or its owner's terminal.
 func (k *keeper) tellJob(job spool.JobID, first proc.Process, words string) error {
 	line := fmt.Sprintf("gpusensor: job %s: %s\n", job, words)
 	err, inTime := wait.For(time.Second, func() error {
-		if file.StderrOf(first.PID).Append(line) == nil || first.WriteToTerminal(line) == nil {
+		if first.AppendToStderr(line) == nil {
 			return nil
 		}
-		return file.StdoutOf(first.PID).Append(line)
+		return first.WriteToTerminal(line)
 	})
 	if !inTime {
 		return errors.New("its output does not answer")

@@ -27,7 +27,6 @@ type jobWatch struct {
 	// canConfine says that a trial has succeeded.
 	canConfine  bool
 	readingSSHD wait.Background
-	readSSHD    time.Time
 	sshd        atomic.Pointer[login.Service]
 }
 

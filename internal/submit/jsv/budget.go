@@ -39,17 +39,17 @@ func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 	c := cmp.Or(v.cluster.Cluster(), v.bare)
 	submission := known.Submission(c, job)
 	asked := known.Request(c, submission)
-	cards := c.Site.LeastCards(asked, submission.FewestSlots, c.Qmaster.Environment(job.Environment).Rule)
-	budget := v.budgets.Stopping(job.User.Name, job.Project, int(math.Round(cards)))
+	cards := int(math.Round(c.Site.LeastCards(asked, submission.FewestSlots, c.Qmaster.Environment(job.Environment).Rule)))
+	budget := v.budgets.Stopping(job.User.Name, job.Project, cards)
 	switch {
 	case budget == nil || !asked.AsksForGPUs():
 	case job.Interactive:
-		*verdict = policy.Refuse("budgets", "This job would have to wait for a budget: "+budget.Wait())
+		*verdict = policy.Refuse("budgets", "This job would have to wait for a budget: "+budget.Wait(cards))
 	case !job.AtClient:
-		verdict.Changes = append(verdict.Changes, "(waits for a budget: "+budget.Wait()+")")
+		verdict.Changes = append(verdict.Changes, "(waits for a budget: "+budget.Wait(cards)+")")
 		verdict.Rules, hasNote = append(verdict.Rules, "budgets"), true
 	case qsubPrintsToTerminal():
-		v.say("LOG WARNING ", message("This job waits for a budget: "+budget.Wait()+"."))
+		v.say("LOG WARNING ", message("This job waits for a budget: "+budget.Wait(cards)+"."))
 	}
 	return hasNote
 }

@@ -53,7 +53,7 @@ func TestWrongKeysForTendAreRefused(t *testing.T) {
 
 func TestWeightsGoByTheLongestKey(t *testing.T) {
 	weights := mustParse(t, "weights: {'*': 0.5, A100: 2, '*a100*80gb*': 3, a10: 0}").Weights
-	for model, want := range map[string]float64{"NVIDIA A100-SXM4-40GB": 2, "NVIDIA A100-SXM4-80GB": 3, "NVIDIA A10": 0, "Tesla T4": 0.5, "": 1} {
+	for model, want := range map[string]float64{"NVIDIA A100-SXM4-40GB": 2, "NVIDIA A100-SXM4-80GB": 3, "NVIDIA A10": 0, "Tesla T4": 0.5, "": 0.5} {
 		if got := weights.Of(model); got != want {
 			t.Errorf("%s: got %v, want %v", model, got, want)
 		}

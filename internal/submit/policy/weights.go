@@ -28,7 +28,7 @@ func (w Weights) keyFor(model string) string {
 	kind := site.Kind{Model: string(text.AppendValue(nil, model))} // as cuda.model spells it
 	byLongest := func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
 	for _, key := range slices.SortedFunc(maps.Keys(w), byLongest) {
-		if model != "" && (site.Site{}).Covers(site.Count{Model: strings.ToLower(key)}, kind) {
+		if key == "*" || model != "" && (site.Site{}).Covers(site.Count{Model: strings.ToLower(key)}, kind) {
 			return key
 		}
 	}

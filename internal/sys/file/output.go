@@ -16,13 +16,9 @@ type Output struct {
 }
 
 // StderrOf returns the zero Output unless the process's standard error is a plain file.
-func StderrOf(pid int) Output { return outputOf(pid, syscall.Stderr) }
-
-// StdoutOf is the same for its standard output.
-func StdoutOf(pid int) Output { return outputOf(pid, syscall.Stdout) }
-
-func outputOf(pid, descriptor int) Output {
-	link := fmt.Sprintf("/proc/%d/fd/%d", pid, descriptor)
+// The process must be one that no user controls, since Append does not ask who may write the file.
+func StderrOf(pid int) Output {
+	link := fmt.Sprintf("/proc/%d/fd/%d", pid, syscall.Stderr)
 	path, err := os.Readlink(link)
 	var info syscall.Stat_t
 	if err != nil || syscall.Stat(link, &info) != nil || info.Mode&syscall.S_IFMT != syscall.S_IFREG {

@@ -65,7 +65,8 @@ func TestLightUserGoesFirstAndUninstallTakesThatBack(t *testing.T) {
 	}
 
 	const tickets = `qstat -u '*' -ext -xml | sed -n 's|.*<JB_override_tickets>\([1-9][0-9]*\)<.*|\1|p' | sort -n | xargs`
-	wantEqual(t, c.Master.Run(tickets), "7 1000")
+	bob.Run("qresub -h u " + light)
+	wantEqual(t, c.Master.Run(tickets), "7 993 993")
 	wantText(t, c.Master.Run("gpusensor uninstall"), "take back fair share's tickets from the jobs "+light)
 	wantEqual(t, c.Master.Run(tickets), "7")
 	c.Master.Run("qdel -u alice,bob")
@@ -121,6 +122,11 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	if math.Abs(used-charged) > 0.1 || charged < 0.05*3600 {
 		t.Errorf("the budget has %v s, and usage %v", used, charged)
 	}
+
+	large := submit(bob, "-P vision -l gpu=4 probe")
+	c.Master.Run("qhold -h o " + late + " " + moved + " " + array + ";" + budget("3") + "gpusensor tend")
+	wantText(t, c.Master.Run("cat mail"), "Your job "+large+" waits for a budget", "it can start only when the budget is raised")
+	c.Master.Run("qrls -h o " + late + " " + moved + " " + array)
 
 	// Records that are gone are said, and a raised budget lets the jobs start. The operator's hold stays.
 	c.Master.Run(budget("1000") + "rm" + usageDir + "/node01/jobs-*; gpusensor tend")

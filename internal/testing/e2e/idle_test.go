@@ -9,13 +9,13 @@ import (
 )
 
 // sitter notes the notify signal, and goes on.
-const sitter = "#!/bin/bash\ntrap 'echo notified' USR2\n./probe\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done 2>/dev/null\n"
+const sitter = "#!/bin/bash\ntrap 'echo notified' USR2\n./probe\nuntil [ -e stop.$JOB_ID ]; do read -t 0.1 <> <(:); done\n"
 
 func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
 	c.Nodes[1].GPUs.Fill(1, testdriver.T4)
-	equip(c, "", []int{5})
+	equip(c, "--fair-share", []int{5})
 	alice, bob, cards := c.Master.As("alice"), c.Master.As("bob"), &c.Nodes[0].GPUs.Cards
 	withMail(c)
 	c.Write("sitter", sitter)
@@ -33,7 +33,11 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	bursts.Utilization, bursts.WorkMS, bursts.CycleMS = 100, 300, 2500
 	suspended, _ := start(large)
 	alice.Run("qmod -sj " + suspended)
-	small, _ := start("-l gpu=1,cuda.model='*t4*'")
+	// This one has a file as its error output that it may only read.
+	c.Write("reader", "#!/bin/sh\nexec ./sitter 2<roots\n")
+	c.Master.Run("echo kept >roots")
+	small := submit(alice, "-l gpu=1,cuda.model='*t4*' reader")
+	alice.Await("grep -q visible out." + small)
 	longest, _ := start(large + " -M a.smith@example.org")
 	alice.Run("(qrsh -cwd -now n " + large + " ./sitter >session 2>&1 &); until grep -qs visible session; do sleep 0.1; done")
 
@@ -63,5 +67,5 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	wantEqual(t, jobState(c, encoding)+jobState(c, bursting)+jobState(c, suspended)+jobState(c, small), "rrsr")
 	wantNoText(t, alice.Run("cat out."+encoding+" out."+bursting+" out."+suspended), "gpusensor")
 	wantNoText(t, alice.Run("cat session"), "ended")
-	c.Master.Run("qdel -u alice")
+	wantEqual(t, c.Master.Run("cat roots; qdel -u alice >/dev/null"), "kept")
 }
