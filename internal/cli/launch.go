@@ -35,11 +35,7 @@ func runLaunch(c *cli.Context) error {
 	} else if !c.Args().Present() {
 		return usageError(c, "launch needs a command to run")
 	}
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	agent := []string{program, "launch", "--agent"}
+	agent := []string{ownPath(), "launch", "--agent"}
 	for _, name := range []string{"config", "replay"} {
 		if path := commonFlag(c, name); path != "" {
 			agent = append(agent, "--"+name, path)

@@ -29,7 +29,7 @@ var usualSlots = []int{1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256}
 func NewEnvironment(name string, flavour cluster.Flavour, present []cluster.Object) cluster.Object {
 	slots, rule := "0", "$fill_up"
 	if each := site.SlotsPerHostIn(name); each > 0 {
-		slots, rule = "9999999", strconv.Itoa(each)
+		slots, rule = strconv.Itoa(site.PerHostSlots), strconv.Itoa(each)
 	}
 	ours := cluster.ParseAssignments("pe_name=" + name + ",slots=" + slots + ",user_lists=NONE,xuser_lists=NONE," +
 		"start_proc_args=NONE,stop_proc_args=NONE,allocation_rule=" + rule +
@@ -193,7 +193,19 @@ func (v *view) listSettings(queue string, names []string) (settings Settings) {
 		}
 		return append(listed, missing...)
 	}))
+	if !wasSet && !v.isCopy(queue) && !v.isOpenToParallelJobs(now) {
+		settings.caution("all users of %s can then run GPU jobs on several of its hosts, which its parallel environments did not allow; "+
+			"user_lists in those of setup narrows that", queue)
+	}
 	return settings
+}
+
+// isOpenToParallelJobs reports whether a pe_list has an environment that everybody may use.
+func (s *State) isOpenToParallelJobs(value string) bool {
+	standard, _ := cluster.Overrides(value)
+	return slices.ContainsFunc(s.Environments, func(pe cluster.Object) bool {
+		return slices.Contains(cluster.SplitList(standard), pe.Get("pe_name")) && pe.Get("user_lists")+pe.Get("xuser_lists") == ""
+	})
 }
 
 // editLists edits a queue's own list and those of its overrides. It returns the very value if nothing changes.

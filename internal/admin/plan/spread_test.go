@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -77,4 +78,18 @@ func TestTendAddsEnvironmentsButPutsNoneBack(t *testing.T) {
 	}
 	c.set("queue/all.q/pe_list=own", "queue/all.q/slots=24")
 	c.want("queue/all.q/pe_list=own")
+}
+
+func TestSetupSaysThatItOpensAQueueToParallelJobs(t *testing.T) {
+	for values, want := range map[string]bool{
+		"pe/mpi/slots=8": true, "pe/mpi/slots=8 queue/all.q/pe_list=mpi": false, "pe/mpi/user_lists=staff queue/all.q/pe_list=mpi": true,
+	} {
+		c := newCell(t, fourH100).set(strings.Fields(values)...)
+		c.setup(Intent{Cover: coverOf("hooks=none")}, allSteps)
+		wanted, err := Want(goalOf(Intent{}), c.read())
+		c.must(err)
+		if got := strings.Contains(fmt.Sprint(Diff(c.read(), wanted).Steps), "all users of all.q can then"); got != want {
+			t.Errorf("with %s: %v", values, got)
+		}
+	}
 }

@@ -15,6 +15,9 @@ const TotalVariable = "SGE_GPU_TOTAL"
 
 const perHostPrefix = "per_host."
 
+// PerHostSlots is the limit of each PerHostEnvironment, which is as good as none.
+const PerHostSlots = 9999999
+
 // PerHostEnvironment returns the name of setup's parallel environment with so many slots on each host.
 func PerHostEnvironment(slots int) string { return perHostPrefix + strconv.Itoa(slots) }
 

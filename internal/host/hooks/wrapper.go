@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -74,7 +75,16 @@ func (w wrapper) addHooks() error {
 		launcher = w.program
 	}
 	withHook := func(name, command string) string { return string(cluster.Command(command).WithHook(name, launcher)) }
+	w.findOwnProgram()
 	return w.EditSettings(withHook, "prolog", "epilog")
+}
+
+// findOwnProgram lets "qsub -b y gpusensor …" work where the program is not on the PATH that Grid Engine gives a job.
+func (w wrapper) findOwnProgram() {
+	const command = "script_file"
+	if slices.Equal(w.Setting(command), []string{cluster.ProgramName}) {
+		_ = w.EditSettings(func(string, string) string { return w.program }, command) // else the job's own PATH is searched
+	}
 }
 
 // run returns only if it fails. queuesProlog is the one that the job had before addHooks.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -77,7 +76,6 @@ func (h *host) abandon() {
 // startAgents starts them side by side, the other hosts' first.
 func (l *leader) startAgents(listener net.Listener) {
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	var output sync.Mutex
 	for i, h := range slices.Backward(l.hosts) {
 		h.token = fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64()) // which the kernel has seeded
 		leader := loopback
@@ -88,8 +86,8 @@ func (l *leader) startAgents(listener net.Listener) {
 			// The job's notify signals would end a qrsh in its process group.
 			h.agent.Err, h.agent.SysProcAttr = err, &syscall.SysProcAttr{Setpgid: true}
 		}
-		stdout := &lines{to: l.Stdout, turn: &output, longest: 2 * longestLine}
-		stderr := &lines{to: l.Stderr, turn: &output, longest: 2 * longestLine}
+		stdout := &lines{to: l.Stdout, turn: &l.output, longest: 2 * longestLine}
+		stderr := &lines{to: l.Stderr, turn: &l.output, longest: 2 * longestLine}
 		h.agent.Stdin = strings.NewReader(net.JoinHostPort(leader, port) + " " + h.token + "\n")
 		h.agent.Stdout, h.agent.Stderr = stdout, stderr
 		err := h.agent.Start()

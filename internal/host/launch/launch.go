@@ -52,6 +52,7 @@ type leader struct {
 	hosts   []*host
 	events  chan event
 	signals chan os.Signal
+	output  turn
 	// status and failure are those of what went wrong first. failed is its host, if a rank has failed.
 	status  int
 	failure error
@@ -97,7 +98,9 @@ func Run(options Options) (status int, err error) {
 		}
 		l.awaitRanks()
 	}
-	l.awaitAgents()
+	if l.awaitAgents(); l.output.err != nil {
+		l.status, l.failure = max(l.status, 1), errors.Join(fmt.Errorf("the ranks' output is lost: %w", l.output.err), l.failure)
+	}
 	if l.failed != nil {
 		for _, fault := range l.failed.faults {
 			l.failure = fmt.Errorf("%w\non %s, %s", l.failure, l.failed.name, fault)
@@ -217,7 +220,7 @@ func (l *leader) awaitAgents() {
 			_ = h.link.Close()
 		}
 	}
-	timeout := time.After(exitTimeout)
+	timeout := time.Tick(exitTimeout)
 	isRunning := func(h *host) bool { return !h.exited }
 	for slices.ContainsFunc(l.hosts, isRunning) {
 		select {
@@ -226,9 +229,10 @@ func (l *leader) awaitAgents() {
 				_ = e.link.Close()
 			}
 		case <-timeout:
-			if l.failure == nil { // a slow reader of the output is no reason to cut it short
+			if !l.output.isQuiet() { // a slow reader of the output is no reason to cut it short
 				continue
 			}
+			l.fail(1, fmt.Errorf("%s did not end after the ranks there, so output may be lost", text.Some(l.hostsWhere(isRunning))))
 			for _, h := range list.Where(l.hosts, isRunning) {
 				h.abandon()
 			}

@@ -5,8 +5,8 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"gpusensor/internal/gridengine/cell"
@@ -60,7 +60,7 @@ func (w *writes) Write(output []byte) (int, error) {
 
 func TestOnlyWholeLinesAreWritten(t *testing.T) {
 	var got writes
-	l := &lines{to: &got, turn: new(sync.Mutex), label: "3: ", longest: 5}
+	l := &lines{to: &got, turn: new(turn), label: "3: ", longest: 5}
 	for _, piece := range []string{"a", "b\n\nc", "\r", "\n\r1%\r2%", "\n12345\n1234567", "\xff"} {
 		_, _ = l.Write([]byte(piece))
 	}
@@ -95,4 +95,15 @@ func TestRanksGetTheLeadersEnvironmentButTheirOwnHost(t *testing.T) {
 func TestTheSoftLimitIsAnnouncedInTime(t *testing.T) {
 	want(t, noticeTime(time.Hour), 59*time.Minute)
 	want(t, noticeTime(time.Minute), 30*time.Second)
+}
+
+func TestASlowReaderIsAwaitedWhileTheLeaderIsThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, orders := time.Now(), make(chan order, 1)
+		orders <- order{Stop: true}
+		awaitReader(func() { time.Sleep(time.Hour) }, orders)
+		want(t, time.Since(start), time.Hour)
+		close(orders)
+		awaitReader(func() { <-t.Context().Done() }, orders)
+	})
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"io"
 	"sync"
 )
@@ -8,11 +9,30 @@ import (
 // longestLine is where a rank's line is broken, so that output without any cannot fill the memory.
 const longestLine = 1 << 20
 
+// turn is what streams share that go to one place.
+type turn struct {
+	sync.Mutex
+	// wrote says that one has, since isQuiet last asked. err is the first failure.
+	wrote bool
+	err   error
+}
+
+// isQuiet reports whether nothing is being written, or has been since the last call.
+func (t *turn) isQuiet() bool {
+	if !t.TryLock() {
+		return false
+	}
+	defer t.Unlock()
+	wrote := t.wrote
+	t.wrote = false
+	return !wrote
+}
+
 // lines passes one stream on in whole lines, in turn with other streams. A carriage return ends a line too,
 // or a progress bar would not show until it is full.
 type lines struct {
 	to      io.Writer
-	turn    *sync.Mutex
+	turn    *turn
 	label   string
 	longest int
 
@@ -54,7 +74,7 @@ func (l *lines) write() error {
 	l.turn.Lock()
 	defer l.turn.Unlock()
 	_, err := l.to.Write(l.whole)
-	l.whole = l.whole[:0]
+	l.whole, l.turn.wrote, l.turn.err = l.whole[:0], true, cmp.Or(l.turn.err, err)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -25,8 +26,9 @@ import (
 
 var (
 	// notices are the signals by which Grid Engine lets a job know that it is about to be stopped or killed.
-	notices  = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU, syscall.SIGTERM}
-	passedOn = append([]os.Signal{syscall.SIGINT, syscall.SIGHUP}, notices...)
+	notices = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU, syscall.SIGTERM}
+	// passedOn leaves a signal ignored that is, as under nohup.
+	passedOn = append(slices.DeleteFunc([]os.Signal{syscall.SIGINT, syscall.SIGHUP}, signal.Ignored), notices...)
 )
 
 const (
@@ -51,7 +53,7 @@ type ranks struct {
 	// running has the local rank of each process id.
 	running map[int]int
 	output  sync.WaitGroup
-	turn    sync.Mutex
+	turn    turn
 	// failed are the GPUs of the first rank that has failed.
 	failed []rank.GPU
 
@@ -76,13 +78,31 @@ func (a *agent) run(p place, orders <-chan order, signals <-chan os.Signal) {
 		<-signals
 	}
 	r.start()
-	r.watch(orders, signals)
+	if r.watch(orders, signals) {
+		awaitReader(r.output.Wait, orders)
+	}
 	wait.Done(exitTimeout, r.output.Wait)
 	var faults []string
 	if r.failed != nil {
 		faults, _ = wait.For(faultTimeout, func() []string { return r.Faults(r.failed) })
 	}
 	r.tell(report{Done: &done{faults}})
+}
+
+// awaitReader waits until the output is written, however slow its reader is, or until the leader is gone.
+func awaitReader(awaitOutput func(), orders <-chan order) {
+	written := make(chan struct{})
+	go func() {
+		awaitOutput()
+		close(written)
+	}()
+	for isLinked := true; isLinked; {
+		select {
+		case <-written:
+			return
+		case _, isLinked = <-orders:
+		}
+	}
 }
 
 func (r *ranks) start() {
@@ -150,7 +170,8 @@ func reap(exits chan<- exit) {
 	}
 }
 
-func (r *ranks) watch(orders <-chan order, signals <-chan os.Signal) {
+// watch reports whether all processes have ended.
+func (r *ranks) watch(orders <-chan order, signals <-chan os.Signal) bool {
 	exits, ticker := make(chan exit), time.NewTicker(tick)
 	defer ticker.Stop()
 	go reap(exits)
@@ -158,7 +179,7 @@ func (r *ranks) watch(orders <-chan order, signals <-chan os.Signal) {
 		select {
 		case e, anyLeft := <-exits:
 			if !anyLeft {
-				return
+				return true
 			}
 			r.noteExit(e)
 		case received := <-signals:
@@ -175,7 +196,7 @@ func (r *ranks) watch(orders <-chan order, signals <-chan os.Signal) {
 			}
 		case now := <-ticker.C:
 			if r.passSignalsOn(now); !r.goOnStopping(now) {
-				return
+				return false
 			}
 		}
 	}

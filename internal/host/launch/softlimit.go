@@ -25,11 +25,11 @@ func (l *leader) announceSoftLimit(ctx context.Context) {
 		return
 	}
 	select {
-	case <-time.After(time.Until(hostfile.ModTime().Add(noticeTime(time.Duration(seconds) * time.Second)))):
+	case <-time.After(noticeTime(time.Until(hostfile.ModTime().Add(time.Duration(seconds) * time.Second)))):
 		l.signals <- syscall.SIGUSR1
 	case <-ctx.Done():
 	}
 }
 
-// noticeTime returns how long after its start a job with that s_rt is told.
-func noticeTime(limit time.Duration) time.Duration { return max(limit-checkpointTime, limit/2) }
+// noticeTime returns how long after their start ranks are told that have so much time left.
+func noticeTime(left time.Duration) time.Duration { return max(left-checkpointTime, left/2) }

@@ -2,7 +2,6 @@ package jsv
 
 import (
 	"bytes"
-	"path/filepath"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/submit/policy"
@@ -14,8 +13,10 @@ import (
 type launchLine struct {
 	isBinary, isOurs, launches, hasNoShell bool
 	// inArgument says that the last parameter was one, and hasSpecial that a shell would change some.
-	inArgument, hasSpecial bool
+	inArgument, hasSpecial, hasLineBreak bool
 }
+
+const launchRule = "launch"
 
 func (l *launchLine) addParameter(name, value []byte) {
 	l.inArgument = false
@@ -25,7 +26,7 @@ func (l *launchLine) addParameter(name, value []byte) {
 	case "shell": // which is sent only if it is not the default
 		l.hasNoShell = true
 	case "CMDNAME":
-		l.isOurs = bytes.HasSuffix(value, []byte(cluster.ProgramName)) && filepath.Base(string(value)) == cluster.ProgramName
+		l.isOurs = string(value) == cluster.ProgramName || bytes.HasSuffix(value, []byte("/"+cluster.ProgramName))
 	case "CMDARG0":
 		l.launches = string(value) == "launch"
 	default:
@@ -35,13 +36,18 @@ func (l *launchLine) addParameter(name, value []byte) {
 	}
 }
 
-func (l *launchLine) addLineBreak() { l.hasSpecial = l.hasSpecial || l.inArgument }
+func (l *launchLine) addLineBreak() { l.hasLineBreak = l.hasLineBreak || l.inArgument }
 
 // keepArguments takes the shell away from such a job, if that would change its arguments.
 func (l *launchLine) keepArguments(verdict *policy.Verdict, corrections []parameter) []parameter {
-	if !l.isBinary || !l.isOurs || !l.launches || !l.hasSpecial || l.hasNoShell {
-		return corrections
+	switch {
+	case !l.isBinary || !l.isOurs || !l.launches:
+	case l.hasLineBreak:
+		*verdict = policy.Refuse(launchRule, "Grid Engine would cut an argument of launch at its line break. Put the command in a script")
+		return nil
+	case l.hasSpecial && !l.hasNoShell:
+		verdict.Changes, verdict.Rules = append(verdict.Changes, "-shell n"), append(verdict.Rules, launchRule)
+		return append(corrections, parameter{"shell", "y"}) // both flavours read a JSV's value the wrong way round
 	}
-	verdict.Changes, verdict.Rules = append(verdict.Changes, "-shell n"), append(verdict.Rules, "launch")
-	return append(corrections, parameter{"shell", "y"}) // both flavours read a JSV's value the wrong way round
+	return corrections
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/submit/spread"
 )
@@ -13,6 +14,8 @@ import (
 func (v *verifier) spreadAndEnforced(s *submission, job *policy.Job) policy.Verdict {
 	if misuse := spread.Misuse(v.site, job); misuse != "" {
 		return policy.Refuse(spread.Rule, misuse)
+	} else if v.lacksCards(job) {
+		return policy.Refuse(spread.Rule, "-pe "+job.Environment+" is only for jobs with GPUs. qconf -spl lists the others")
 	} else if !spread.Concerns(v.site, job) {
 		return v.enforced(s, job)
 	}
@@ -48,6 +51,17 @@ func (v *verifier) spreadAndEnforced(s *submission, job *policy.Job) policy.Verd
 			translated.Changes[0] + " " + translated.Changes[1] + ")"
 	}
 	return verdict
+}
+
+// lacksCards reports whether a job without any names one of setup's environments, which would let it round the
+// limits of the site's own.
+func (v *verifier) lacksCards(job *policy.Job) bool {
+	if v.site == nil || site.SlotsPerHostIn(job.Environment) == 0 {
+		return false
+	}
+	c := v.cluster.Cluster()
+	return c != nil && c.Qmaster.Environment(job.Environment).Slots == site.PerHostSlots && c.Site.SlotQueues == nil &&
+		!known.Request(c, known.Submission(c, job)).AsksForGPUs()
 }
 
 // sayTotal tells a job whose -pe has been translated how many cards it has asked for.

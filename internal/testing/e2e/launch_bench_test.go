@@ -9,7 +9,7 @@ import (
 // launchTimes logs the microseconds from each command's start until its last rank runs, and until it has ended.
 // The first round, in which the other host chooses its cards, does not count.
 const launchTimes = `#!/bin/bash
-PATH=$SGE_BINARY_PATH:$PATH
+PATH=$SGE_BINARY_PATH:$SGE_O_PATH
 other=$(awk 'NR == 2 { print $1 }' $PE_HOSTFILE)
 measure() {
 	start=${EPOCHREALTIME/./}
@@ -26,7 +26,7 @@ done
 
 // BenchmarkLaunch starts 8 ranks on two hosts, in turns with one bare task on the other host and with Open MPI.
 func BenchmarkLaunch(b *testing.B) {
-	c := launchCell(b, 4, 4)
+	c := gpuCell(b, "", 4, 4)
 	c.Write("times", launchTimes)
 	id := submit(c.Master.As("alice"), "-pe gpus 8 times")
 	c.Master.Run("while qstat -j " + id + " >/dev/null 2>&1; do sleep 5; done")

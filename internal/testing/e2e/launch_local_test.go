@@ -65,3 +65,23 @@ func TestLaunchLetsRanksSaveAfterANotice(t *testing.T) {
 		})
 	}
 }
+
+func TestLaunchFailsIfItsOutputIsLost(t *testing.T) {
+	t.Parallel()
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	must(t, err)
+	command, said := launchHere(t, 1, "echo result"), new(strings.Builder)
+	command.Stdout, command.Stderr = full, said
+	_, _ = command.Run(), full.Close()
+	wantEqual(t, command.ProcessState.ExitCode(), 1)
+	wantText(t, said.String(), "the ranks' output is lost", "no space left")
+}
+
+func TestLaunchOutlastsAHangupUnderNohup(t *testing.T) {
+	t.Parallel()
+	command := launchHere(t, 1, "kill -HUP 0; sleep 0.2; echo alive")
+	command.Path, command.Args = "/usr/bin/nohup", append([]string{"nohup"}, command.Args...)
+	output, err := command.Output()
+	must(t, err)
+	wantEqual(t, string(output), "0: alive\n")
+}

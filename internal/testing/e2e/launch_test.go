@@ -51,13 +51,6 @@ func activate(c *testcell.Cell) string {
 	return "PATH=" + filepath.Dir(torchrun) + ":$PATH; "
 }
 
-// launchCell has the program where a package puts it.
-func launchCell(t testing.TB, cards ...int) *testcell.Cell {
-	c := gpuCell(t, "", cards...)
-	c.Master.Run("ln -s $CELL/bin/gpusensor /usr/bin")
-	return c
-}
-
 func linesWith(output, part string) string {
 	lines := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return !strings.Contains(line, part) })
 	return strings.Join(slices.Sorted(slices.Values(lines)), "\n")
@@ -81,7 +74,7 @@ func wantSum(t *testing.T, output string, first, second int) {
 
 func TestOneLineTrainsOnTwoHosts(t *testing.T) {
 	t.Parallel()
-	c := launchCell(t, 4, 4)
+	c := gpuCell(t, "", 4, 4)
 	alice, venv := c.Master.As("alice"), activate(c)
 	run := func(arguments string) string {
 		id := alice.Run(venv + "qsub -terse " + arguments)
@@ -108,6 +101,8 @@ func TestOneLineTrainsOnTwoHosts(t *testing.T) {
 	wantNoRankLeft(c)
 
 	c.Master.Await("gpusensor job 1 | grep -c '^node0[12]: ' | grep -qx 2")
+	wantFailure(t, alice, "qsub -pe gpus 1 -b y gpusensor launch sh -c 'echo a\necho b'", 1, "Put the command in a script")
+	wantFailure(t, alice, "qsub -pe per_host.16 32 -b y true", 1, "only for jobs with GPUs")
 	wantFailure(t, alice, "qsub -pe gpus 9 -b y true", 1, "there are 2 hosts with 4 GPUs and 16 slots. Use -pe gpus 8")
 	wantNothingLeft(t, c)
 }
@@ -133,7 +128,7 @@ func wantNoRankLeft(c *testcell.Cell) {
 
 func TestLaunchedRanksHoldTheirCardsAndEndTogether(t *testing.T) {
 	t.Parallel()
-	c := launchCell(t, 2, 2)
+	c := gpuCell(t, "", 2, 2)
 	c.Write("waiter", waiter)
 	c.Master.Run("qconf -mattr queue notify 3 all.q")
 	alice, bob := c.Master.As("alice"), c.Master.As("bob")
