@@ -100,7 +100,14 @@ func (f *Fit) Stages(refusals map[string]string) (stages Stages) {
 	for _, r := range f.Resources {
 		if r.IsConsumable() && !r.Implicit && (r.IsGPUs() || mayHide && !f.IsLoadValue(r)) {
 			within(TooLarge, r, "-l", r.Name+"="+r.Value)
-			stages[len(stages)-1].ofMaster = r.Per == site.PerJob && f.FewestSlots > 1
+			last := &stages[len(stages)-1]
+			last.ofMaster = r.Per == site.PerJob && f.FewestSlots > 1
+			// qselect takes what a job holds inside a reservation off the capacity.
+			isSelected := last.Admits
+			last.Admits = func(s *Instance) bool {
+				return isSelected(s) || f.cluster.ReservationOn(s.Host, true) != nil &&
+					f.cluster.Stock(model.Consumable{Name: r.Name, Per: r.Per}).Held(s.Host, "") > 0
+			}
 		}
 	}
 	match(runTime, ForGood, isTime)

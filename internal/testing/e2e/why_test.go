@@ -203,4 +203,8 @@ func TestWhyTellsOfTheSitesRules(t *testing.T) {
 	c.Master.Await(`qrstat -u '*' | awk '$1 == ` + now + ` && $4 == "r"' | grep -q .`)
 	_, output = c.wantWhy("-l gpu=1,h=node02,h_rt=600", "kept for reservation "+now+" of root until")
 	wantNoText(t, output, "never")
+	submit(c.Master.As("alice"), "-ar "+now+" -l gpu=2 sleeper")
+	c.Master.Await("qstat -u alice -s r | grep -q sleeper")
+	_, output = c.wantWhy("-l gpu=4,h=node02,h_rt=600", "kept for reservation "+now)
+	wantNoText(t, output, "never")
 }
