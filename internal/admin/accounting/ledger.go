@@ -99,8 +99,7 @@ func (l *Ledger) Update(folder usage.Folder, terms Terms, now time.Time, timeout
 	if err != nil {
 		return s, err
 	}
-	isMarked := func(host string) bool { return l.Marks[host] != nil }
-	if l.From == folder && len(l.Marks) > 0 && !slices.ContainsFunc(names, isMarked) {
+	if l.From == folder && len(l.Marks) > 0 && len(names) == 0 {
 		return s, hint.Errorf("see whether it is mounted", "%s has lost the records of all its hosts", folder)
 	}
 	hosts, since := make([]hostReading, len(names)), terms.since(now)

@@ -43,7 +43,7 @@ func Standings(rules *policy.Policy, now time.Time, charges []accounting.Charge,
 		if isInForce {
 			byHolder[of] = append(byHolder[of], tended.Budget{
 				Kind: of.kind, Name: of.name, Hours: float64(*b.Hours), Since: period.Since, Until: period.Until,
-				OnTrial: rules.Mode == policy.Warn,
+				Once: b.Per == "", OnTrial: rules.Mode == policy.Warn,
 			})
 		}
 	}

@@ -67,7 +67,8 @@ func (v *view) layoutOf(o site.Offer, host cluster.Host, parents map[string]stri
 			"--force goes by those that are left", o.Host, text.Count(o.Cards, "GPU"), o.Layout.Cards)
 	}
 	if !isTrusted || v.lacksCards(o) || o.Hardware == nil && o.Cards > 0 {
-		if _, isNamed := v.goal.Shares[o.Host]; isNamed && !awaitsFirstReport(o) {
+		cards, isNamed := v.goal.Shares[o.Host]
+		if isNamed && (len(cards) > 0 || o.Layout.Shares != nil) && !awaitsFirstReport(o) {
 			err = hint.Errorf("run gpusensor doctor there; it needs this version of gpusensor, and all of its cards in order or --force",
 				"--share names %s, which does not report its cards", o.Host)
 		}

@@ -24,12 +24,12 @@ func (v *view) modelsOf(o site.Offer, host cluster.Host, earlier []site.ModelQue
 		parent = v.copyQueueAmong(o.Queues)
 	case earlier != nil:
 		parent = earlier[0].Queue
+	case v.remembersByModel(o.Host):
+		parent, _ = v.queueToCopy(o.Host) // without one, the note below says what to do
 	case isAsked && o.Queues != nil:
 		if parent, err = v.queueToCopy(o.Host); err != nil {
 			return nil, err
 		}
-	case v.remembersByModel(o.Host):
-		parent, _ = v.queueToCopy(o.Host) // without one, the note below says what to do
 	}
 	counting := v.site.WithComplexes(v.Complexes)
 	if v.isEnforced(host, parent) {

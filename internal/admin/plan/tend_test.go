@@ -326,10 +326,14 @@ func TestNewMixedHostInTwoQueuesIsSetUp(t *testing.T) {
 		byModel := Intent{ByModel: &ByModel{On: true}}
 		c.setup(byModel, allSteps)
 		c.change(new(c.read()).Remember(byModel, true))
+		c.memory = Memory{}
 		c.addHost("b", mixed)
 		c.Queues, c.later = append(c.Queues, c.Queues[0].With("qname", "a.q").With("hostlist", "b")), time.Minute
 		if refused := c.want("host/b/gpu=3").Refused; len(refused) > 0 || len(c.read().Stored.Layouts["b"].Models) != copies {
 			t.Errorf("refused %v; the layout is %v", refused, c.read().Stored.Layouts["b"])
+		}
+		if exported, _ := new(c.read()).Intent(); c.setup(exported, allSteps) != 0 {
+			t.Errorf("its export changes the cluster:\n%s", exported.YAML())
 		}
 	}
 }
@@ -340,5 +344,24 @@ func TestByModelOfAnEarlierReleaseHoldsForNewHosts(t *testing.T) {
 	c.change(new(c.read()).Remember(Intent{}, true))
 	if !new(c.read()).remembersByModel("new") {
 		t.Error("it is forgotten")
+	}
+}
+
+func TestLastWordOnAHostsSharesHolds(t *testing.T) {
+	c := newTended(t, fourH100)
+	c.members = map[string][]string{"@shared": {"a", "b"}}
+	say := func(cards ...int) {
+		c.setup(Intent{Share: map[string][]int{"a": cards}}, allSteps)
+		c.change(new(c.read()).Remember(Intent{Share: map[string][]int{"@shared": {3}, "a": cards}}, true))
+		c.memory = Memory{}
+	}
+	say(3)
+	say()
+	c.want("host/a/gpu=4")
+	say(3)
+	c.addHost("b", fourH100)
+	state := c.read()
+	if in, _ := state.Intent(); !strings.Contains(in.YAML(), "share: {'@shared': [3]}\n") || state.toCome().Unshared != nil {
+		t.Errorf("with a member that is still to be set up:\n%s", in.YAML())
 	}
 }

@@ -18,9 +18,9 @@ type partsToCome struct {
 	// ByModel is for all hosts, and ByModelGroups for the members of those.
 	ByModel       bool     `json:"by_model,omitempty"`
 	ByModelGroups []string `json:"by_model_groups,omitempty"`
-	// GroupShares has the cards to share on each member of a @group, but for the hosts in OwnShares.
+	// GroupShares has the cards to share on each member of a @group, but for the Unshared hosts, which were last given none.
 	GroupShares map[string][]int `json:"group_shares,omitempty"`
-	OwnShares   []string         `json:"own_shares,omitempty"`
+	Unshared    []string         `json:"unshared,omitempty"`
 	CopyQueues  []string         `json:"copy_queues,omitempty"`
 }
 
@@ -42,7 +42,8 @@ func (p partsToCome) with(in Intent) partsToCome {
 	maps.Copy(shares, p.GroupShares)
 	maps.Copy(shares, in.Share)
 	named := slices.Collect(maps.Keys(in.Share))
-	p.OwnShares = text.Distinct(p.OwnShares, without(named, list.Where(named, isGroup)))
+	hasNone := func(name string) bool { return !isGroup(name) && len(in.Share[name]) == 0 }
+	p.Unshared = text.Distinct(without(p.Unshared, named), list.Where(named, hasNone))
 	maps.DeleteFunc(shares, func(name string, cards []int) bool { return !isGroup(name) || len(cards) == 0 })
 	if p.GroupShares = nilIfEmpty(shares); in.HandsOutParts() && in.CopyQueues != nil {
 		p.CopyQueues = slices.Concat(in.CopyQueues, without(p.CopyQueues, in.CopyQueues))
@@ -78,7 +79,7 @@ func (s *State) remembersByModel(host string) bool {
 
 // rememberedShares returns the cards that earlier runs have asked to share on the host, by its groups.
 func (s *State) rememberedShares(host string) (cards []int) {
-	if slices.ContainsFunc(s.toCome().OwnShares, func(name string) bool { return cluster.SameHost(name, host) }) {
+	if slices.Contains(s.toCome().Unshared, host) {
 		return nil
 	}
 	for group, shared := range s.toCome().GroupShares {
@@ -100,7 +101,7 @@ func (s *State) addPartsToCome(in *Intent) {
 	} else if named != nil {
 		in.ByModel = &ByModel{true, named}
 	}
-	// A host is named only where it differs from its groups.
+	// A host is named only where it differs from its groups, and is not still to be set up.
 	shares, ofGroups := map[string][]int{}, map[string][]int{}
 	for _, group := range list.Where(slices.Collect(maps.Keys(p.GroupShares)), isThere) {
 		shares[group] = p.GroupShares[group]
@@ -109,7 +110,8 @@ func (s *State) addPartsToCome(in *Intent) {
 		}
 	}
 	for _, host := range s.Hosts {
-		if !slices.Equal(in.Share[host.Name], ofGroups[host.Name]) {
+		isToCome := s.Stored.Offer(host).Capacities == nil && in.Share[host.Name] == nil && !slices.Contains(p.Unshared, host.Name)
+		if !isToCome && !slices.Equal(in.Share[host.Name], ofGroups[host.Name]) {
 			shares[host.Name] = append([]int{}, in.Share[host.Name]...)
 		}
 	}

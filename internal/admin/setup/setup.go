@@ -5,7 +5,9 @@ package setup
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/site"
@@ -130,6 +132,15 @@ func (u *run) carryOut(ctx context.Context) error {
 }
 
 func (u *run) remember(intent plan.Intent, wasSetUp bool) {
+	// Beside its groups, the intent gets the hosts that those stand for.
+	shares := map[string][]int{}
+	maps.Copy(shares, u.goal.Shares)
+	for name, cards := range intent.Share {
+		if strings.HasPrefix(name, "@") {
+			shares[name] = cards
+		}
+	}
+	intent.Share = shares
 	if err := u.changeFiles(u.state.Remember(intent, wasSetUp)); err != nil {
 		u.say("note: setup --export may lack what this run was asked for: %v", err)
 	}

@@ -102,7 +102,7 @@ func (r Runner) inTurn(command func() error) error {
 
 // forget keeps tend from taking a command's changes for edits, and leaves the time of its last run as it is.
 func (t Turn) forget(commonDir string) {
-	if info, err := t.file.Stat(); err == nil && t.file.Truncate(0) == nil {
+	if info, err := t.file.Stat(); err == nil && t.Remember(plan.Memory{ForCalendar: t.Memory().ForCalendar}) == nil {
 		_ = file.AsOwnerOf(commonDir, func() error { return os.Chtimes(t.file.Name(), time.Time{}, info.ModTime()) })
 	}
 }

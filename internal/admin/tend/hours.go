@@ -101,7 +101,9 @@ func (r *round) keepBudgets(waiting []qstat.Row) error {
 	before, _ := stored.Load() // without it, some are told twice
 	due, told := before.Due(r.standing.Budgets, r.tooLarge(waiting))
 	for _, n := range due {
-		if n.To == "" {
+		if n.Job != 0 && r.isInReservation(n.Job) {
+			continue
+		} else if n.To == "" {
 			r.note(events.Event{Kind: events.Budget, Message: fmt.Sprintf("at %d%%: %s", n.Percent, n.Figures())})
 		} else if r.mail(n.To+text.Prefixed("@", r.rules.Defaults.MailDomain), n.Subject(), n.Text(r.standing.Lacking)) != nil {
 			continue // the next run tries again
@@ -127,6 +129,12 @@ func (r *round) tooLarge(waiting []qstat.Row) (notices []budget.Notice) {
 		}
 	}
 	return notices
+}
+
+// isInReservation reports whether a job passes every quota.
+func (r *round) isInReservation(job int) bool {
+	submissions, _ := r.reader().Qstat().Submissions(r.ctx, []int{job})
+	return submissions[job].Reservation != 0
 }
 
 func (r *round) giveTickets(waiting []qstat.Row) error {

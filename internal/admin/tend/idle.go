@@ -100,7 +100,9 @@ func (w *idleRound) warn() (endable []string, err error) {
 			feared = 0
 		}
 		if exists && known.Warning != "" && !known.Mailed {
-			known.Mailed = warned[row.Number] || w.mailWarning(id, known) == nil
+			if known.Mailed = warned[row.Number] || w.mailWarning(id, known) == nil; known.Mailed {
+				known.WarnedAt = w.Now // its owner may not have known before
+			}
 			w.known[id], warned[row.Number] = known, known.Mailed
 		}
 		switch {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"regexp"
 	"time"
 
@@ -30,9 +29,10 @@ type round struct {
 
 	standing tended.Standing
 	failure  error
-	// mails counts those that have been sent, and mailError is the last failure.
+	// mails counts those that have been sent. mailError is the last failure, and mailWaste the time that all have taken.
 	mails     int
 	mailError error
+	mailWaste time.Duration
 }
 
 // run does all that it can, whatever fails.
@@ -70,10 +70,11 @@ var errTooManyMails = errors.New("too many mails for one run")
 // address matches one that no mailer takes for an option, a file or a command.
 var address = regexp.MustCompile(`^\w[\w.+=-]*(@\w[\w.-]*)?$`)
 
-// mail writes to a user through the cell's mailer. One that hangs or cannot start is not tried again in this
-// run, but one that refuses an address may take the next.
+// mail writes to a user through the cell's mailer. One that refuses an address may take the next, so it is
+// given up for this run only once its failures have taken a while.
 func (r *round) mail(to, subject, body string) error {
-	_, wasRefusal := errors.AsType[*exec.ExitError](r.mailError)
+	const mostWaste = 5 * time.Second
+	start := time.Now()
 	switch {
 	case !address.MatchString(to):
 		return fmt.Errorf("%.60q is no address", to)
@@ -81,11 +82,11 @@ func (r *round) mail(to, subject, body string) error {
 		return nil
 	case r.mails >= mostMails:
 		return errTooManyMails
-	case r.mailError != nil && !wasRefusal:
+	case r.mailWaste > mostWaste:
 		return r.mailError
 	}
 	if err := (events.Message{Subject: subject, Text: body}).Mail(r.ctx, r.sight.Cell.Mailer, to); err != nil {
-		r.mailError = err
+		r.mailError, r.mailWaste = err, r.mailWaste+time.Since(start)
 		return err
 	}
 	r.mails++

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"gpusensor/internal/admin/events"
 )
@@ -18,6 +19,9 @@ func TestRefusedAddressKeepsNobodyElseFromTheirMail(t *testing.T) {
 		if err := r.mail(to, "subject", "text"); (err == nil) != (to == "alice" || to == "bob") {
 			t.Errorf("to %s: %v", to, err)
 		}
+	}
+	if r.mailWaste = time.Minute; r.mail("carol", "subject", "text") == nil {
+		t.Error("a mailer that hangs is tried for everybody")
 	}
 	if sent, _ := os.ReadFile(mailer + ".sent"); string(sent) != "alice\nbob\n" {
 		t.Errorf("sent to %q", sent)

@@ -42,6 +42,8 @@ type Budget struct {
 	Used  float64   `json:"used_hours"`
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until"`
+	// Once says that no period follows, so that it limits nothing after Until.
+	Once bool `json:"once,omitempty"`
 	// Users have used some of it, or have a job waiting for it.
 	Users []string `json:"users,omitempty"`
 	// OnTrial says that it stops no job.
@@ -75,8 +77,10 @@ func (b Budget) Figures() string {
 // LastDay returns that of the period.
 func (b Budget) LastDay() string { return b.Until.Add(-time.Second).Format(time.DateOnly) }
 
-// IsEverEnough reports whether a job for so many cards could start with all of it left.
-func (b Budget) IsEverEnough(cards int) bool { return float64(max(cards, 1)) <= math.Ceil(b.Hours) }
+// IsEverEnough reports whether a job for so many cards can start after Until.
+func (b Budget) IsEverEnough(cards int) bool {
+	return b.Once || float64(max(cards, 1)) <= math.Ceil(b.Hours)
+}
 
 // Wait returns a clause that says why a job for so many cards waits for it, and until when.
 func (b Budget) Wait(cards int) string {

@@ -99,11 +99,21 @@ func TestTheSoftLimitIsAnnouncedInTime(t *testing.T) {
 
 func TestASlowReaderIsAwaitedWhileTheLeaderIsThere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		start, orders := time.Now(), make(chan order, 1)
-		orders <- order{Stop: true}
-		awaitReader(func() { time.Sleep(time.Hour) }, orders)
-		want(t, time.Since(start), time.Hour)
+		orders, writing := make(chan order), new(turn)
+		waited := func(output *turn) time.Duration {
+			start, written := time.Now(), time.After(time.Hour)
+			awaitReader(func() {
+				select {
+				case <-written:
+				case <-t.Context().Done():
+				}
+			}, output, orders)
+			return time.Since(start)
+		}
+		writing.Lock()
+		want(t, waited(writing), time.Hour)
+		want(t, waited(new(turn)), exitTimeout)
 		close(orders)
-		awaitReader(func() { <-t.Context().Done() }, orders)
+		want(t, waited(writing), exitTimeout)
 	})
 }

@@ -79,9 +79,10 @@ func (a *agent) run(p place, orders <-chan order, signals <-chan os.Signal) {
 	}
 	r.start()
 	if r.watch(orders, signals) {
-		awaitReader(r.output.Wait, orders)
+		awaitReader(r.output.Wait, &r.turn, orders)
+	} else {
+		wait.Done(exitTimeout, r.output.Wait)
 	}
-	wait.Done(exitTimeout, r.output.Wait)
 	var faults []string
 	if r.failed != nil {
 		faults, _ = wait.For(faultTimeout, func() []string { return r.Faults(r.failed) })
@@ -89,18 +90,26 @@ func (a *agent) run(p place, orders <-chan order, signals <-chan os.Signal) {
 	r.tell(report{Done: &done{faults}})
 }
 
-// awaitReader waits until the output is written, however slow its reader is, or until the leader is gone.
-func awaitReader(awaitOutput func(), orders <-chan order) {
+// awaitReader waits until the output is written, however slow its reader is. It gives up if the leader is gone, or if
+// nothing comes, as when a rank has passed its output on to some other process.
+func awaitReader(awaitOutput func(), output *turn, orders <-chan order) {
 	written := make(chan struct{})
 	go func() {
 		awaitOutput()
 		close(written)
 	}()
-	for isLinked := true; isLinked; {
+	for timeout := time.Tick(exitTimeout); ; {
 		select {
 		case <-written:
 			return
-		case _, isLinked = <-orders:
+		case _, isLinked := <-orders:
+			if !isLinked {
+				orders = nil
+			}
+		case <-timeout:
+			if orders == nil || output.isQuiet() {
+				return
+			}
 		}
 	}
 }
