@@ -132,6 +132,8 @@ func TestJobsKeepTheirOrderWhereWaitingCountsForNothing(t *testing.T) {
 	for slots := 1; slots <= choosySlots; slots++ {
 		four := standsFor(jobFor("gpu=4", "smp", slots), 0)
 		for name, isRight := range map[string]bool{
+			"any card, a day earlier":     standsFor(jobFor("gpu=1", "smp", 7), -24) < four,
+			"any card, 3 days earlier":    standsFor(jobFor("gpu=1", "smp", 7), -73) > four,
 			"an earlier job":              standsFor(jobFor("gpu=2", "smp", 7), -1) > four,
 			"a later job":                 standsFor(jobFor("gpu=2", "smp", 7), 1) < four,
 			"a large card, 1 h later":     standsFor(large, 1) > four,

@@ -22,6 +22,9 @@ const (
 	// largeCardLead is by how many hours a job for one large card goes ahead. While cards are kept for a job that needs
 	// several, it would else wait beside idle ones. An array has no lead, since all its tasks would use it.
 	largeCardLead = 2
+	// anyCardLag is for how many days a job for any card is passed by those. Where waiting counts, Grid Engine
+	// sees to that itself, by default in about as many.
+	anyCardLag = 3
 )
 
 // urgencyOf returns how much of attribute.Urgency a job is to request in that hour of Unix time; 0 for none.
@@ -31,17 +34,22 @@ func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bo
 	row, _ := c.Complexes.Find(attribute.Urgency)
 	allowed, _ := qstat.Amount(c.GlobalHost.Values.Get(attribute.Urgency))
 	weight, _ := qstat.Amount(row.Urgency)
-	slots := choosySlots + 1 - slotsPerHour*float64(hour)
+	perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
+	slots := float64(choosySlots + 1)
 	switch {
 	case weight == 0 || cards == 0:
 		return 0
 	case math.Round(cards) > 1:
-	case !needsLargeCards(c, job):
+	case needsLargeCards(c, job):
+		if !isArray {
+			slots += largeCardLead * (slotsPerHour + min(perSecond*3600/weight, 1))
+		}
+	case perSecond > 0:
 		return 0
-	case !isArray:
-		perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
-		slots += largeCardLead * (slotsPerHour + min(perSecond*3600/weight, 1))
+	default:
+		hour = (hour/24 + anyCardLag) * 24
 	}
+	slots -= slotsPerHour * float64(hour)
 	return min(slots/float64(job.FewestSlots)-1, allowed) // Grid Engine multiplies it by them, and adds their own
 }
 

@@ -22,6 +22,7 @@ func placingCell(t *testing.T) *testcell.Cell {
 func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 	t.Parallel()
 	c := placingCell(t)
+	c.Master.Run(editScheduler("weight_waiting_time", "0")) // as Grid Engine's installer has it
 	alice := c.Master.As("alice")
 	c.Write("task", "until [ -e stop.$JOB_ID -o -e stop.$JOB_ID.$SGE_TASK_ID ]; do sleep 0.2; done\n")
 	awaitHosts := func(job, want string) {
@@ -50,6 +51,7 @@ func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 	awaitHosts(filler, "node01 node01 node01 node01 node03")
 	anyCard, only80G := submit(alice, "-l gpu=1 task"), submit(alice, "-l gpu=1,cuda.mem=80G task")
 	wantNoText(t, alice.Run("gpusensor why "+only80G), "urgency")
+	wantText(t, alice.Run("qstat -j "+anyCard), "cuda.urgency")
 	alice.Run("touch stop." + filler + ".5")
 	awaitHosts(only80G, "node01")
 	wantEqual(t, jobState(c, anyCard), "qw")
