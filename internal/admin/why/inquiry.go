@@ -52,7 +52,7 @@ func newInquiry(ctx context.Context, c *model.Cluster, client qstat.Client, q Qu
 }
 
 func inTurn(a, b qstat.Row) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Number, b.Number))
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Place, b.Place), cmp.Compare(a.Number, b.Number))
 }
 
 // waitingAmong returns the jobs in question that wait: in the order in which they were named, or else in turn.

@@ -40,6 +40,8 @@ type Row struct {
 	// Priority is 0 until the scheduler has ranked the job. Started is zero for a job that waits.
 	Priority float64
 	Started  time.Time
+	// Place is the row's in the listing, which goes by more decimals of the Priority than it shows.
+	Place int
 	// MayBeHeld says that the user's default options hide whether a waiting job is held, and its priority.
 	MayBeHeld bool
 	// lacksDefaults says that Items has only what the job itself requests.
@@ -178,7 +180,7 @@ func parseJobs(document []byte) (rows []Row, err error) {
 	for t := range tags(document) {
 		switch string(t.name) {
 		case "job_list":
-			row, granted, fewest = Row{Master: true}, 0, 0
+			row, granted, fewest = Row{Master: true, Place: len(rows)}, 0, 0
 		case "JB_job_number":
 			row.Number, _ = strconv.Atoi(t.text())
 		case "tasks":

@@ -52,6 +52,9 @@ func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 	anyCard, only80G := submit(alice, "-l gpu=1 task"), submit(alice, "-l gpu=1,cuda.mem=80G task")
 	wantNoText(t, alice.Run("gpusensor why "+only80G), "urgency")
 	wantText(t, alice.Run("qstat -j "+anyCard), "cuda.urgency")
+	submit(alice, "task") // beside which the priorities of the two look alike
+	alice.Await("[ $(qstat -s p | grep -c ' 0.75000 task') = 2 ]")
+	wantText(t, alice.Run("gpusensor why "+anyCard), "1 job ahead of it")
 	alice.Run("touch stop." + filler + ".5")
 	awaitHosts(only80G, "node01")
 	wantEqual(t, jobState(c, anyCard), "qw")
