@@ -127,7 +127,7 @@ func (s *State) mostOnACard(count site.Count) (most uint64) {
 	case count.Share:
 		for _, layout := range s.Site.Layouts {
 			for _, card := range layout.Shares {
-				most = max(most, uint64(card.Bytes))
+				most = max(most, card.Bytes)
 			}
 		}
 	case count.Profile != "":

@@ -101,11 +101,12 @@ func (r *round) keepBudgets(waiting []qstat.Row) error {
 	before, _ := stored.Load() // without it, some are told twice
 	due, told := before.Due(r.standing.Budgets, r.tooLarge(waiting))
 	for _, n := range due {
-		if n.Job != 0 && r.isInReservation(n.Job) {
+		switch {
+		case n.Job != 0 && r.isInReservation(n.Job):
 			continue
-		} else if n.To == "" {
+		case n.To == "":
 			r.note(events.Event{Kind: events.Budget, Message: fmt.Sprintf("at %d%%: %s", n.Percent, n.Figures())})
-		} else if r.mail(n.To+text.Prefixed("@", r.rules.Defaults.MailDomain), n.Subject(), n.Text(r.standing.Lacking)) != nil {
+		case r.mail(n.To+text.Prefixed("@", r.rules.Defaults.MailDomain), n.Subject(), n.Text(r.standing.Lacking)) != nil:
 			continue // the next run tries again
 		}
 		told[n.Key()] = n.Percent
