@@ -47,9 +47,11 @@ test: dependencies
 
 # The tests of "make quick", built for arm64 and run under qemu-user with pages of 64K, as Grace hosts have.
 # Those of device cgroups are left out: qemu has no bpf call, and its user namespace may not confine anything.
+# So are two of launch: under qemu no process adopts orphans, and no signal stays ignored over an exec.
 CONFINING := OnlyTheJobsInstanceCanBeOpened|MajorThatOnlyTheAllowedNodesName|InheritedFilterOfV2|SearchLeavesOutTheCgroups
+LAUNCHING := EndsAllRanksForOneThatFails|OutlastsAHangup
 test-arm64: dependencies $(CC_arm64)
-	CGO_ENABLED=1 GOARCH=arm64 CC=$(CC_arm64) $(GO) test -short -count=1 -timeout 40m -skip '$(CONFINING)' \
+	CGO_ENABLED=1 GOARCH=arm64 CC=$(CC_arm64) $(GO) test -short -count=1 -timeout 40m -skip '$(CONFINING)|$(LAUNCHING)' \
 		-exec 'env QEMU_PAGESIZE=65536 $(CURDIR)/scripts/with-arm64 $(CACHE)/arm64/usr/aarch64-linux-gnu/lib' ./...
 
 # Holds "gpusensor why" against the real scheduler with other seeds than those of the test.

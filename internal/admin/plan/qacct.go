@@ -16,7 +16,8 @@ var usagePatterns = regexp.MustCompile(`(?i)\busage_patterns=`)
 func (v *view) qacctSettings() (settings Settings) {
 	present := v.Global.Get(reportingParams.Entry)
 	_, wasSet := v.Record.at(reportingParams)
-	if !v.Flavour.HasUsagePatterns() || !v.goal.enforces() || strings.Contains(present, usagePattern) || wasSet && v.asked != nil {
+	isForAllHosts := v.goal.enforces() && v.goal.Hosts == nil
+	if !v.Flavour.HasUsagePatterns() || !isForAllHosts || strings.Contains(present, usagePattern) || wasSet && v.asked != nil {
 		return nil
 	}
 	wanted := strings.TrimSpace(present + " usage_patterns=" + usagePattern)

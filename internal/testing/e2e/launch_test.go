@@ -144,7 +144,9 @@ func TestLaunchedRanksHoldTheirCardsAndEndTogether(t *testing.T) {
 	c.Master.Run("touch fail." + id + ".3")
 	wantText(t, finish(alice, id), "gpusensor: rank 3 failed first, on node02 with GPU 1: it exited with status 7\n"+
 		"on node02, GPU 1 failed: 2 uncorrected ECC errors")
-	c.Master.Await("qacct -j " + id + " | grep '^exit_status  *7'")
+	if !c.OCS { // whose qacct has 0 for such a job, with or without gpusensor
+		c.Master.Await("qacct -j " + id + " | grep '^exit_status  *7'")
+	}
 	wantText(t, finish(bob, other), "host=0 ")
 	wantNoRankLeft(c)
 

@@ -69,7 +69,9 @@ func TestStandIn470HasNothingThatDriver470Lacks(t *testing.T) {
 	symbols := readFile(t, "testdata/driver-470-functions.txt")
 	m := newMachine(t, 0, testdriver.Driver470)
 	for _, name := range strings.Fields(shell(t, m.env(), "nm -D --defined-only -j "+filepath.Join(m.dir, testdriver.LibraryName))) {
-		wantText(t, symbols, name+"\n")
+		if name != "_init" && name != "_fini" { // which some linkers add
+			wantText(t, symbols, name+"\n")
+		}
 	}
 }
 
