@@ -78,7 +78,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		switch {
 		case c.IsForPolicyQuotas():
 			d = difference{check: "policy-quota-wrong", item: c.String()}
-		case c.IsForSpreading():
+		case c.IsForSpreading(), c.Kind == plan.ComplexKind && (c.Object == attribute.WholeHost || c.Object == attribute.Cores):
 		case c.Kind == plan.ComplexKind && c.Before == "":
 			d = difference{check: "complexes-missing", item: c.Object}
 		case c.Kind == plan.ConfigurationKind && c.Entry == "load_sensor":

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpusensor/complexgen"
 	"gpusensor/internal/gridengine/attribute"
@@ -91,6 +92,13 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions(), v.goal.orderDefinitions(v.offers))
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {
+		if row := count.Definition; v.Flavour.MisreadsNoDefault() && count.IsRSMAP() && strings.EqualFold(row.Default, "NONE") {
+			var zero Settings
+			row.Default = "0"
+			zero.set(Address{Kind: ComplexKind, Object: row.Name}, row.String())
+			zero.note("the default of %s becomes 0, which means the same; with NONE, a quota on it can stop jobs without GPUs", row.Name)
+			settings = append(settings, zero...)
+		}
 		if err != nil || !v.mustChargeOtherwise(count) {
 			continue
 		}

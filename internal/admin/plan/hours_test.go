@@ -116,3 +116,15 @@ func TestBudgetBoundsABurstOfShares(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestRSMAPGetsADefaultThatQuotasCanRead(t *testing.T) {
+	c := &tendedCell{cell: newCell(t, fourH100).set("complex/gpu=gpu gpu RSMAP <= YES HOST NONE 0")}
+	c.Flavour = "OCS"
+	before := c.lines()
+	c.setup(Intent{}, allSteps)
+	if row, _ := c.Complexes.Find("gpu"); row.Default != "0" {
+		t.Errorf("it is %v", row)
+	}
+	c.uninstall(Removal{All: true}, allSteps)
+	c.wantLines(before)
+}
