@@ -66,7 +66,7 @@ func TestDrainFromTheHeadNode(t *testing.T) {
 	awaitUsable(c, 1)
 	manager.Run("gpusensor resume @gpu")
 	awaitUsable(c, 4)
-	wantEqual(t, drainsOn(t, c, "node02")[0], nil)
+	testcell.Eventually(t, "node02 has resumed too", func() bool { return drainsOn(t, c, "node02")[0] == nil })
 
 	c.Master.Run("gpusensor uninstall")
 	wantNoText(t, c.Master.Run("qconf -se node01 -se node02"), "v1/drain", "v1/resume")
