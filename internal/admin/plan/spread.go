@@ -253,12 +253,12 @@ func (r *remover) removalOfEnvironments() (settings Settings, err error) {
 func (d *differ) spreadSteps(changes []Change) (steps []Step) {
 	ofHosts, rest := split(changes, func(c Change) bool { return c.Kind == HostKind })
 	environments, lists := split(rest, func(c Change) bool { return c.Kind == EnvironmentKind })
-	add, enter := "add the parallel environments %s", "add setup's parallel environments to the pe_list of "
+	add, enter := "add the parallel environments ", "add setup's parallel environments to the pe_list of "
 	if d.removes {
-		add, enter = "remove the parallel environments %s", "take setup's parallel environments out of the pe_list of "
+		add, enter = "remove the parallel environments ", "take setup's parallel environments out of the pe_list of "
 	}
 	if environments != nil {
-		steps = append(steps, recordedStep(strings.Replace(add, "%s", text.Some(objectsOf(environments)), 1), environments...))
+		steps = append(steps, recordedStep(add+text.Some(objectsOf(environments)), environments...))
 	}
 	for _, c := range lists {
 		steps = append(steps, recordedStep(enter+c.Object, c))

@@ -29,9 +29,7 @@ func valuesToPin(offer site.Offer, complexes qconf.ComplexList) (values cluster.
 
 // isPinned reports whether a value that setup stores only describes the cards.
 func isPinned(name string) bool {
-	return attribute.IsPreference(name) || slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool {
-		return row.Name == name
-	})
+	return attribute.IsPreference(name) || attribute.IsPinned(name)
 }
 
 // versionToPin returns the change of a host's stored cuda.version, which "qsub -w e" needs. The scheduler goes

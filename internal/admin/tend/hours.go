@@ -122,6 +122,9 @@ func (r *round) keepBudgets(waiting []qstat.Row) error {
 
 // tooLarge returns a notice for each job that waits for a budget which is not used up.
 func (r *round) tooLarge(waiting []qstat.Row) (notices []budget.Notice) {
+	if len(r.standing.Budgets) == 0 {
+		return nil
+	}
 	for _, row := range waiting {
 		rule := r.state.Qmaster.Environment(row.Environment).Rule
 		cards := int(math.Round(r.state.Site.LeastCards(row.Request(r.state.Site), row.Slots, rule)))

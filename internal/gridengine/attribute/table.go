@@ -4,6 +4,7 @@
 package attribute
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -206,4 +207,9 @@ var Live = []Row[gpu.Device]{
 		func(d *gpu.Device) value { return tenths((d.Milliwatts.Value + 50) / 100).when(d.Milliwatts.Known) }},
 	CardProcesses,
 	CardHealthy,
+}
+
+// IsPinned reports whether one of the Pinned has that name.
+func IsPinned(name string) bool {
+	return slices.ContainsFunc(Pinned, func(row Row[Host]) bool { return row.Name == name })
 }

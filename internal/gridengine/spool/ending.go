@@ -87,9 +87,15 @@ func (t Task) Notify() error {
 // Kill has the shepherd end the job, as execd does for qdel.
 func (t Task) Kill() error { return t.tellShepherd(syscall.SIGTSTP) }
 
+// LiveFirstProcess reads the FirstProcess, and reports whether that is still the shepherd's child.
+func (t Task) LiveFirstProcess() (first proc.Process, isAlive bool) {
+	first, isAlive = proc.Read(t.FirstProcess())
+	return first, isAlive && first.Parent == t.Shepherd()
+}
+
 func (t Task) tellShepherd(signal syscall.Signal) error {
-	first, isAlive := proc.Read(t.FirstProcess())
-	if !isAlive || first.Parent != t.Shepherd() {
+	first, isAlive := t.LiveFirstProcess()
+	if !isAlive {
 		return os.ErrProcessDone
 	}
 	return syscall.Kill(first.Parent, signal)

@@ -57,8 +57,8 @@ func (k *keeper) watchIdle(activity state.Activity) {
 // handleIdle takes whether the job was idle here at that time, and reports whether it has been notified of its end.
 func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool, at time.Time) (isNotified bool) {
 	task, incidents := k.host.Spool.Tasks(job)[0], k.host.Incidents(job)
-	first, isAlive := proc.Read(task.FirstProcess())
-	if !isAlive || first.Parent != task.Shepherd() {
+	first, isAlive := task.LiveFirstProcess()
+	if !isAlive {
 		return false
 	} else if !incidents.EndsAt.IsZero() {
 		if time.Now().After(incidents.EndsAt) {

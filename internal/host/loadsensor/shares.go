@@ -101,7 +101,7 @@ func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool)
 // firstProcesses returns those that the job's shepherds on this host have started.
 func (k *keeper) firstProcesses(job spool.JobID) (first []proc.Process) {
 	for _, task := range k.host.Spool.Tasks(job) {
-		if process, alive := proc.Read(task.FirstProcess()); alive && process.Parent == task.Shepherd() {
+		if process, alive := task.LiveFirstProcess(); alive {
 			first = append(first, process)
 		}
 	}

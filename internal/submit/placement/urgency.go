@@ -2,7 +2,6 @@ package placement
 
 import (
 	"math"
-	"slices"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/fit"
@@ -56,7 +55,7 @@ func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bo
 // needsLargeCards reports whether the smallest of the cluster's whole cards are of no use to a job.
 func needsLargeCards(c *model.Cluster, job qstat.Submission) bool {
 	counts := c.Site.OfWholeCards()
-	job = job.Without(func(item qstat.Item) bool { return !counts.HasCount(item.Name) && !isPinned(item) })
+	job = job.Without(func(item qstat.Item) bool { return !counts.HasCount(item.Name) && !attribute.IsPinned(item.Name) })
 	anyCard := qstat.Submission{FewestSlots: 1}
 	for _, item := range job.Items {
 		if counts.HasCount(item.Name) {
@@ -74,11 +73,6 @@ func needsLargeCards(c *model.Cluster, job qstat.Submission) bool {
 		return least
 	}
 	return anyCard.Items != nil && smallest(job) > smallest(anyCard)
-}
-
-// isPinned reports whether an item is about the model, memory or capability of the cards.
-func isPinned(item qstat.Item) bool {
-	return slices.ContainsFunc(attribute.Pinned, func(row attribute.Row[attribute.Host]) bool { return row.Name == item.Name })
 }
 
 // hostsFor returns the queue instances that could have a part of the job on an idle cluster; nil if it cannot start.

@@ -141,10 +141,7 @@ type host struct {
 func hostsFor(c *model.Cluster, job policy.Job, r request) []host {
 	count := c.Site.Main()
 	job.Global.Resources, job.Environment, job.MinSlots, job.MaxSlots = strings.Join(r.others, ","), "", 1, 1
-	single := known.Submission(c, &job).Without(func(item qstat.Item) bool {
-		isIt := func(row attribute.Row[attribute.Host]) bool { return row.Name == item.Name }
-		return !slices.ContainsFunc(attribute.Pinned, isIt)
-	})
+	single := known.Submission(c, &job).Without(func(item qstat.Item) bool { return !attribute.IsPinned(item.Name) })
 	if job.Global.Queues != "" {
 		single.Queues = strings.Split(job.Global.Queues, ",")
 	}
