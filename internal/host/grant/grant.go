@@ -36,6 +36,8 @@ type Grant struct {
 	// not ended by one that has changed since.
 	ConfineRequired bool `json:"confine_required,omitempty"`
 	EndsOverShare   bool `json:"ends_over_share,omitempty"`
+	// Stderr is the error file of a batch job, on its master host.
+	Stderr file.Output `json:"stderr,omitzero"`
 }
 
 // Holds reports whether the GPU is one of the grant's.

@@ -86,7 +86,7 @@ func (h *hook) joinIfGranted() (joined bool, err error) {
 // saveAndApply records a new grant and applies it. The caller holds the lock.
 func (h *hook) saveAndApply(g grant.Grant) error {
 	_, hasShare := g.Share()
-	g.ConfineRequired, g.EndsOverShare = h.mustConfine(), hasShare && h.jobs.OverShare.End
+	g.ConfineRequired, g.EndsOverShare, g.Stderr = h.mustConfine(), hasShare && h.jobs.OverShare.End, h.stderr
 	if err := g.Save(h.Spool); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/state"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/text"
 )
@@ -57,6 +58,8 @@ type hook struct {
 	requestsCount func() (bool, error)
 	// immediate says that qmaster has shown the job to have "-now y".
 	immediate bool
+	// stderr is zero unless this is the prolog of a batch job.
+	stderr file.Output
 	// ownsStatus says that the shepherd gets the hook's exit status.
 	ownsStatus bool
 	// orders are the host's, once qmaster has told them.

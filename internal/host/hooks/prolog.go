@@ -3,9 +3,12 @@ package hooks
 import (
 	"errors"
 	"io"
+	"os"
 	"time"
 
+	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/syslog"
 )
 
@@ -27,6 +30,9 @@ func Prolog(options Options, warnings io.Writer) (status int, err error) {
 		return StatusJobError, err
 	}
 	h.countFrom(startOfScript())
+	if h.Client() == spool.NoClient {
+		h.stderr = jobsStderr()
+	}
 	return h.prolog(warnings)
 }
 
@@ -43,3 +49,6 @@ func (h *hook) prolog(warnings io.Writer) (status int, err error) {
 	printLines(warnings, h.warnings)
 	return 0, nil
 }
+
+// jobsStderr is for a prolog or an epilog, whose guard has the one that the shepherd has opened.
+func jobsStderr() file.Output { return file.StderrOf(os.Getppid()) }

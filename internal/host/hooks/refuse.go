@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
 )
 
@@ -74,7 +72,7 @@ func (h *hook) refuse(cause error) (status int, err error) {
 	err = fmt.Errorf("job %s on %s %s: %w", h.Job, h.host.Name(), v.outcome, v.cause)
 	h.host.Log(hint.Line(err))
 	if !mustEnd {
-		h.host.NoteRequeue(h.Job, file.StderrOf(os.Getppid())) // the guard has the job's own
+		h.host.NoteRequeue(h.Job, jobsStderr())
 		return v.status, err
 	}
 	if h.tellClient(err) {

@@ -9,8 +9,8 @@ import (
 
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/tended"
+	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
-	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/sys/wait"
 )
 
@@ -72,7 +72,7 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 		return false
 	}
 	if incidents.IdleWarning != decided.Warning {
-		err := k.tellJob(job, first, decided.Warning)
+		err := k.tellJob(job, decided.Warning)
 		k.editIncidents(job, func(i *state.Incidents) { i.IdleWarning, i.ToldIdle = decided.Warning, err == nil })
 		return false
 	}
@@ -86,7 +86,7 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 		return false // the next report tries again, so that no job is ended without a word
 	}
 	k.host.Logf("job %s is ended, since %s", job, end.Reason)
-	_ = k.tellJob(job, first, fmt.Sprintf("it is ended, since %s. It gets the notify signal now, and is killed after %v.",
+	_ = k.tellJob(job, fmt.Sprintf("it is ended, since %s. It gets the notify signal now, and is killed after %v.",
 		end.Reason, end.Notice))
 	if err := task.Notify(); err != nil {
 		k.host.Logf("job %s cannot be notified: %v", job, err)
@@ -94,17 +94,22 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 	return true
 }
 
-// tellJob writes to the job's error output, be that its own log file or its owner's terminal.
-func (k *keeper) tellJob(job spool.JobID, first proc.Process, words string) error {
-	line := fmt.Sprintf("gpusensor: job %s: %s\n", job, words)
+// tellJob writes to the job's error file, or else to its owner's terminal.
+func (k *keeper) tellJob(job spool.JobID, words string) error {
+	line := fmt.Sprintf("gpusensor: job %s on %s: %s\n", job, k.host.Name(), words)
 	err, inTime := wait.For(time.Second, func() error {
-		if first.AppendToStderr(line) == nil {
-			return nil
+		g, _, _ := grant.Of(k.host.Spool, job) // without one, only a terminal can be written to
+		err := g.Stderr.Append(line)
+		if first := k.firstProcesses(job); err != nil && first != nil {
+			err = first[0].WriteToTerminal(line)
 		}
-		return first.WriteToTerminal(line)
+		return err
 	})
 	if !inTime {
-		return errors.New("its output does not answer")
+		err = errors.New("it does not answer")
+	}
+	if err != nil {
+		k.host.Logf("the error output of job %s cannot be written to: %v", job, err)
 	}
 	return err
 }

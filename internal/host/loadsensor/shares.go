@@ -85,8 +85,7 @@ func (k *keeper) handleOverShare(card *state.Card, held state.Holding, end bool)
 		if save(false) != nil {
 			return // the next report tries again, so that no job is ended without a word
 		}
-		line := fmt.Sprintf("gpusensor: job %s on %s: %s\n", held.Job, k.host.Name(), sentence)
-		if first := k.firstProcesses(held.Job); !end && first != nil && first[0].AppendToStderr(line) == nil {
+		if !end && k.tellJob(held.Job, sentence) == nil {
 			_ = save(true)
 		}
 	}

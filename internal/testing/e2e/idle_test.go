@@ -49,6 +49,7 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	wantText(t, alice.Run("cat out."+longest), "its GPUs have done nothing for", "qdel "+longest)
 	wantEqual(t, c.Master.Run("grep -c 'holds idle' subjects; grep smith subjects"),
 		"3\ngpusensor: job "+longest+" holds idle GPUs to a.smith@example.org")
+	alice.Await("grep -q 'done nothing' out." + small)
 	wantEqual(t, jobState(c, waiting), "qw")
 
 	// Nobody is ended for a job that is held. Then one is, after a warning that says so.
