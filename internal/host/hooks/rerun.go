@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
-	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/text"
 )
@@ -36,6 +35,9 @@ func (h *hook) rerunAfterFault(hadGPUs bool) (line string, requeue bool) {
 		}
 	}
 	asks, _ := h.seemsToAskForGPUs()
+	asks = asks || slices.ContainsFunc(h.OtherHosts(), func(other spool.Host) bool {
+		return (site.ScopedRequest{}).At(h.site, other.Place).AsksForGPUs() // by its slots there
+	})
 	h.deadline = h.reportDeadline().Add(refuseTime)
 	ctx, cancel := context.WithDeadline(context.Background(), h.deadline)
 	defer cancel()
@@ -63,7 +65,7 @@ func (h *hook) rerunAfterFault(hadGPUs bool) (line string, requeue bool) {
 		line = cause + ", and is not run again: " + hint.Line(obstacle)
 	} else {
 		line = cause + ", and is requeued to run again from its start"
-		h.host.NoteRequeue(h.Job, file.StderrOf(os.Getppid())) // the guard has the job's own
+		h.host.NoteRequeue(h.Job, jobsStderr())
 	}
 	h.host.Log(line)
 	return line, obstacle == nil

@@ -77,6 +77,11 @@ func TestJobThatACardKilled(t *testing.T) {
 		}
 	}
 	wantText(t, node.Run("grep '\"job\":"+jobs[0]+",' /var/log/gpusensor/usage.jsonl"), "raised hardware XID 79")
+	alice.Await("gpusensor job " + jobs[2] + " | grep -q 'XID 79' && gpusensor job " + jobs[5] + " | grep -q 'XID 31'")
+	ofFailedCard, ofFailedProgram := chargedSeconds(t, alice, "--job "+jobs[2]), chargedSeconds(t, alice, "--job "+jobs[5])
+	if ofFailedCard != 0 || ofFailedProgram == 0 {
+		t.Errorf("a job is charged %v s where its card has failed, and %v s where its program has", ofFailedCard, ofFailedProgram)
+	}
 	output := finish(alice, breaker)
 	wantEqual(t, strings.Count(output, requeued), 3)
 	wantText(t, output, notRunAgain+"it has been rerun 3 times")
@@ -117,4 +122,29 @@ func TestJobThatACardKilledBetweenReports(t *testing.T) {
 	output := finish(alice, parallel)
 	wantText(t, output, "after a fault of its GPU on "+bad.Name+", "+requeued, "task on "+good.Name)
 	wantEqual(t, strings.Count(output, "task on "), 2)
+}
+
+func TestJobThatACardKilledWhereTheMasterHasNone(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 3)
+	alice := c.Master.As("alice")
+	c.Master.Run(addQueue("gpu.q", "slots 1", "hostlist node02,node03") + "\nqconf -mattr queue slots 1 all.q")
+	equip(c, "--count slots --queue gpu.q", []int{0, 1, 1})
+	c.Master.Run("gpusensor setup; gpusensor setup --hosts node01 --queue all.q")
+	c.Write("victim", victim)
+	c.Write("tasks", `other=$(awk 'NR == 2 { print $1 }' $PE_HOSTFILE); echo "task on $other"
+		qrsh -inherit -cwd $other $PWD/victim false`)
+	request := "-masterq all.q@node01 -q gpu.q"
+	if c.OCS {
+		request = "-scope master -q all.q@node01 -scope slave -q gpu.q -scope global"
+	}
+	job := submit(alice, "-r y -pe mpi 2 "+request+" tasks")
+	alice.Await("grep -q ^run out." + job)
+	bad, good := c.Nodes[1], c.Nodes[2]
+	if strings.Contains(alice.Run("cat out."+job), "task on "+good.Name) {
+		bad, good = good, bad
+	}
+	logXID(bad, 0, 79)
+	alice.Run("touch die." + job)
+	wantText(t, finish(alice, job), "after a fault of its GPU on "+bad.Name+", "+requeued, "task on "+good.Name)
 }
