@@ -82,6 +82,7 @@ func (v *view) layoutOf(o site.Offer, host cluster.Host, parents map[string]stri
 	earlier := o.Layout.Models
 	o.Layout = layout
 	layout.Models, err = v.modelsOf(o, host, earlier, parents)
+	layout.ClosedToMIG = append(layout.ClosedToMIG, modelsWithoutMIG(o, layout)...)
 	return layout, err
 }
 

@@ -50,6 +50,21 @@ func queuesClosedToMIG(s site.Site, host cluster.Host, hasHooks func(queue strin
 	return closed, len(closed) < len(own) || len(own) == 0
 }
 
+// modelsWithoutMIG returns the queues of those of a host's models that have no instances, while another has. The
+// scheduler would send a job there that asks for an instance of that model.
+func modelsWithoutMIG(o site.Offer, layout site.Layout) (queues []string) {
+	for _, model := range layout.Models {
+		hasMIG := false
+		for index, kind := range o.Kinds {
+			hasMIG = hasMIG || index < len(o.Hardware) && o.Hardware[index].MIG && model.Kind.IsLike(kind)
+		}
+		if layout.HasMIG && !hasMIG && !slices.Contains(layout.ClosedToMIG, model.Queue) {
+			queues = append(queues, model.Queue)
+		}
+	}
+	return queues
+}
+
 func (v *view) siteCountsInstances(o site.Offer) bool {
 	if v.survey.OtherCountOn(o, v.site, v.goal.Told.Ignore) != "" {
 		return true

@@ -81,6 +81,15 @@ var sites = map[string]struct {
 		reports: []string{fourH100}, values: []string{gpuCount, "host/a/gpu=4"}, intent: Intent{Share: map[string][]int{"a": {3}}},
 		has: []string{"host/a/gpu=3", "queue/all.share3.q/complex_values=NONE,[a=gpu=0,gpu_mem=81000M]"},
 	},
+	"by model, with MIG on one": {
+		reports: []string{"cuda.count=3,cuda.healthy=3,cuda.mig=1,cuda.model=mixed,cuda.mem=16G,cuda.cc=7.5,cuda.profiles=v1/1g.10gb:n7," +
+			"cuda.cards=v1/H100:n1:s81920:a81000:c90/H100:n1:s81920:a81000:c90:m1/Tesla_T4:n1:s16384:a15000:c75" + sound},
+		intent: Intent{ByModel: &ByModel{On: true}},
+		has: []string{
+			"host/a/mig.1g.10gb=7", "queue/all.q/complex_values=NONE,[a=gpu=1,cuda.model=H100,cuda.mem=80G,cuda.cc=9.0]",
+			"queue/all.t4.q/complex_values=NONE,[a=gpu=1,cuda.model=Tesla_T4,cuda.mem=16G,cuda.cc=7.5,mig.1g.10gb=0,cuda.prefer.1=1]",
+		},
+	},
 	"MIG": {reports: []string{withMIG}, has: []string{"host/a/gpu=1", "host/a/mig.1g.10gb=7"}},
 }
 
@@ -92,7 +101,7 @@ func TestSetupGivesWhatIsAskedAndUninstallTakesItBack(t *testing.T) {
 			before := c.lines()
 			c.setup(s.intent, allSteps)
 			if missing := without(s.has, c.lines()); missing != nil {
-				t.Errorf("lacks %q", missing)
+				t.Errorf("lacks %q, and has %q", missing, without(c.lines(), before))
 			}
 			for _, start := range s.lacks {
 				if found := list.Where(c.lines(), func(line string) bool { return strings.HasPrefix(line, start) }); found != nil {

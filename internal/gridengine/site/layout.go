@@ -27,7 +27,7 @@ type Layout struct {
 	// HasMIG says that the host's MIG instances are handed out, and Instances how many of each profile setup found.
 	HasMIG    bool           `json:"has_mig,omitempty"`
 	Instances map[string]int `json:"instances,omitempty"`
-	// ClosedToMIG are the host's queues whose jobs could not be given just an instance.
+	// ClosedToMIG are the host's queues whose jobs could not be given just an instance, or none of their model.
 	ClosedToMIG []string `json:"closed_to_mig,omitempty"`
 	// Models has a queue for each model of a host that has several.
 	Models []ModelQueue `json:"models,omitempty"`

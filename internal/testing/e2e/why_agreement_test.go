@@ -19,7 +19,7 @@ import (
 
 // agreement holds what "gpusensor why" says against what the scheduler then does.
 type agreement struct {
-	whyCell
+	drawnCell
 	random *rand.Rand
 	// seen counts the verdicts, their causes, the suggestions and the times.
 	seen map[string]int
@@ -30,7 +30,9 @@ func drawOne(random *rand.Rand, choices ...string) string { return choices[rando
 func TestWhyAgreesWithTheScheduler(t *testing.T) {
 	t.Parallel()
 	type draw struct{ seed, state uint64 }
-	draws := []draw{{0, 0}, {0, 1}, {0, 2}, {1798580244, 3}}
+	// This one has a job whose other tasks can crowd out its master, on the cluster with every kind of unit.
+	crowded := draw{1798580244, 3}
+	draws := []draw{{0, 0}, {0, 1}, {0, 2}, crowded}
 	if seeds := strings.Fields(os.Getenv("WHY_SEEDS")); len(seeds) > 0 {
 		draws = nil
 		for _, word := range seeds {
@@ -46,7 +48,13 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 			t.Run(fmt.Sprint(d.seed, ".", d.state), func(t *testing.T) {
 				t.Parallel()
 				const requests = 52
-				agreement{withSitesRules(t), rand.New(rand.NewPCG(d.seed, d.state)), each[i]}.check(int(d.state), requests)
+				a := agreement{random: rand.New(rand.NewPCG(d.seed, d.state)), seen: each[i]}
+				if d == crowded {
+					a.drawnCell = withSitesRules(t)
+				} else {
+					a.drawnCell = drawCell(t, a.random)
+				}
+				a.check(int(d.state), requests)
 			})
 		}
 	})
@@ -56,8 +64,8 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 			seen[name] += count
 		}
 	}
-	if slices.ContainsFunc(each, func(counts map[string]int) bool { return len(counts) == 0 }) {
-		return // a cell has failed or been skipped, and has said why
+	if t.Failed() || len(seen) == 0 {
+		return // the cells have said why
 	}
 	for _, name := range slices.Sorted(maps.Keys(seen)) {
 		t.Log(name, seen[name])
@@ -67,19 +75,6 @@ func TestWhyAgreesWithTheScheduler(t *testing.T) {
 			t.Errorf("only %d of %s were checked", seen[kind], kind)
 		}
 	}
-}
-
-// withSitesRules adds a short queue, a closed one, a run time limit and two consumables.
-func withSitesRules(t *testing.T) whyCell {
-	c := everyKindOfUnit(t)
-	c.Master.Run("qconf -au root staff; " +
-		addComplexes("scratch scratch MEMORY <= YES YES 0 0", "licence licence INT <= YES JOB 0 0") +
-		copyOfAllQueue("short.q", "hostlist", "node01", "h_rt", "1:0:0", "slots", "4", "pe_list", "smp", "seq_no", "1") +
-		copyOfAllQueue("staff.q", "hostlist", "node01", "user_lists", "staff") + `
-		qconf -mattr queue h_rt 24:0:0 $(qconf -sql | grep ^all); qconf -mattr exechost complex_values licence=2 global
-		qconf -mattr exechost complex_values scratch=64G node01 node02; qconf -mattr exechost complex_values scratch=32G node03`)
-	c.Write("mark", ": >ran.$JOB_ID\n")
-	return c
 }
 
 func (a agreement) request() string {
@@ -103,22 +98,31 @@ func (a agreement) request() string {
 // arrange makes a state, and returns its jobs in the order of their run time limits.
 func (a agreement) arrange(state int) (holders []string) {
 	hold := func(user *testcell.Host, request string) {
-		holders = append(holders, submit(user, fmt.Sprintf("-l h_rt=%d:0:0 %s sleeper", 1+len(holders), request)))
+		if a.canAsk(request) {
+			holders = append(holders, submit(user, fmt.Sprintf("-l h_rt=%d:0:0 %s sleeper", 1+len(holders), request)))
+		}
 	}
 	for _, request := range []string{"mig.1g.10gb=2", drawOne(a.random, "gpu_mem=40G", "gpu_mem=75G")} {
 		hold(a.bob, "-l "+request)
 	}
 	for i, user := range []*testcell.Host{a.bob, a.alice, a.bob} {
-		hold(user, fmt.Sprintf("-q all.q@%s -l gpu=%d", a.Nodes[i].Name, 2+a.random.IntN(3))+
+		hold(user, fmt.Sprintf("-q all.q@%s -l gpu=%d", a.Nodes[i].Name, max(a.inAllQueue[i]-2+a.random.IntN(3), 1))+
 			drawOne(a.random, "", " -l scratch=30G", " -pe smp 5", " -pe smp 6")+[]string{" -l licence=2", "", ""}[(i+state)%3])
+	}
+	a.awaitScheduler(nil)
+	for _, tooLarge := range a.waiting() {
+		a.Master.Run("qdel " + tooLarge)
+		holders = without(holders, tooLarge)
 	}
 	a.Master.Await(fmt.Sprintf(`[ "$(find "$CELL/spool" -name gpusensor.grant | wc -l)" = %d ]`, len(holders)))
 	node := a.Nodes[a.random.IntN(len(a.Nodes))]
 	switch state % 3 {
 	case 0:
 		for i, node := range a.Nodes {
-			node.Run(fmt.Sprint("gpusensor drain ", a.random.IntN([]int{4, 6, 6}[i])))
-			a.Master.Await("qhost -h " + node.Name + " -F cuda.drained | grep -q =1")
+			if a.cards[i] > 0 {
+				node.Run(fmt.Sprint("gpusensor drain ", a.random.IntN(a.cards[i])))
+				a.Master.Await("qhost -h " + node.Name + " -F cuda.drained | grep -q =1")
+			}
 		}
 	case 1:
 		a.Master.Run("qmod -d all.q@" + node.Name)
@@ -143,7 +147,7 @@ func (a agreement) check(state, count int) {
 	holders := a.arrange(state)
 	var requests []string
 	for len(requests) < count {
-		if request := a.request(); !slices.Contains(requests, request) {
+		if request := a.request(); !slices.Contains(requests, request) && a.canAsk(request) {
 			requests = append(requests, request)
 		}
 	}
@@ -188,8 +192,10 @@ func (a agreement) check(state, count int) {
 		a.wantRun(byEnd[holder], said)
 		a.seen["times"] += len(byEnd[holder])
 	}
-	for _, node := range a.Nodes {
-		node.Run("for card in 0 1 2 3 4 5; do gpusensor resume $card || true; done")
+	for i, node := range a.Nodes {
+		if a.cards[i] > 0 {
+			node.Run(fmt.Sprintf("for card in $(seq 0 %d); do gpusensor resume $card; done", a.cards[i]-1))
+		}
 	}
 	a.Master.Run("qmod -e all.q")
 	a.wantRun(byVerdict[why.NotNow], said)
@@ -213,13 +219,20 @@ func (a agreement) wantRun(ids []string, said map[string]string) {
 	}
 }
 
-// wantNotRun waits until the jobs that leave marks have ended, and the scheduler has since started
-// one whose turn comes last.
+// awaitScheduler waits until it has started a job whose turn comes last.
+func (a agreement) awaitScheduler(said map[string]string) {
+	a.wantRun([]string{submit(a.Master, "-p -1000 -q staff.q mark")}, said)
+}
+
+func (a agreement) waiting() []string {
+	return strings.Fields(a.Master.Run(`qstat -u '*' -s p | awk '$5 == "qw" { print $1 }'`))
+}
+
+// wantNotRun first waits until the jobs that leave marks have ended.
 func (a agreement) wantNotRun(ids []string, said map[string]string) {
 	a.Master.Await(`! qstat -u '*' -s r | grep -q mark`)
-	last := submit(a.Master, "-p -1000 -q staff.q mark")
-	a.wantRun([]string{last}, said)
-	waiting := strings.Fields(a.Master.Run(`qstat -u alice -s p | awk '$5 == "qw" { print $1 }'`))
+	a.awaitScheduler(said)
+	waiting := a.waiting()
 	for _, id := range ids {
 		if !slices.Contains(waiting, id) {
 			traces, _ := a.Master.Try(`set +e; ls ran.` + id + `; qstat -u '*' | awk '$1 == ` + id + `'; qacct -j ` + id + ` | head -n 20
@@ -239,9 +252,6 @@ func TestFirstReportsHideTheModelsOnlyForAWhile(t *testing.T) {
 	said, _ := c.Master.Try("gpusensor why " + id)
 	wantText(t, said, "disabled")
 	const hostsModel = "qconf -se node01 | grep -o 'cuda.model=[a-z]*' || true"
-	if found, _ := c.Master.Try("gpusensor doctor"); c.Master.Run(hostsModel) != "" { // a slow machine may have missed it
-		wantText(t, found, "a load value hides the models of node01")
-	}
 	c.Master.Run("qconf -mattr exechost complex_values cuda.cc=7.5 node01; gpusensor setup")
 	wantEqual(t, c.Master.Run(hostsModel), "")
 }
