@@ -36,6 +36,11 @@ func (c Client) Run(ctx context.Context, args ...string) (string, error) {
 // Load writes content to a private file called name and runs "qconf option FILE".
 // The name matters to -Aconf and -Mconf, which take the host from it.
 func (c Client) Load(ctx context.Context, option, name, content string) error {
+	return c.LoadOnly(ctx, option, name, content)
+}
+
+// LoadOnly is Load with the names of objects after FILE. Without them, -Mrqs replaces all resource quota sets.
+func (c Client) LoadOnly(ctx context.Context, option, name, content string, objects ...string) error {
 	dir, err := os.MkdirTemp("", "gpusensor")
 	if err != nil {
 		return err
@@ -48,6 +53,6 @@ func (c Client) Load(ctx context.Context, option, name, content string) error {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		return err
 	}
-	_, err = c.Run(ctx, option, path)
+	_, err = c.Run(ctx, append([]string{option, path}, objects...)...)
 	return err
 }

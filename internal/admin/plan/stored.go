@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -93,6 +94,19 @@ func (s *State) Remember(intent Intent, wasSetUp bool) []Change {
 		return []Change{c}
 	}
 	return nil
+}
+
+// Alters reports whether changes that Remember has returned make a difference to the Intent. They make none
+// where they only store what the cluster shows already.
+func (s *State) Alters(remembered []Change) bool {
+	after := *s
+	for _, c := range remembered {
+		after.asked = new(storedIntent)
+		_ = json.Unmarshal([]byte(c.After), after.asked) // as Remember has written it
+	}
+	was, _ := s.Intent()
+	will, _ := after.Intent()
+	return was.YAML() != will.YAML()
 }
 
 // Intent joins the stored one and the site file, without the names of what the site has removed

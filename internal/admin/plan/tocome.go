@@ -110,7 +110,9 @@ func (s *State) addPartsToCome(in *Intent) {
 		}
 	}
 	for _, host := range s.Hosts {
-		isToCome := s.Stored.Offer(host).Capacities == nil && in.Share[host.Name] == nil && !slices.Contains(p.Unshared, host.Name)
+		o := s.Stored.Offer(host)
+		awaitsCapacity := o.Capacities == nil && (!o.Trusted() || o.Cards > 0)
+		isToCome := awaitsCapacity && in.Share[host.Name] == nil && !slices.Contains(p.Unshared, host.Name)
 		if !isToCome && !slices.Equal(in.Share[host.Name], ofGroups[host.Name]) {
 			shares[host.Name] = append([]int{}, in.Share[host.Name]...)
 		}

@@ -55,7 +55,7 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 		if first.After == "" {
 			return r.qconf(ctx, "-drqs", first.Object)
 		} else if first.Before != "" {
-			return r.replaceQuota(ctx, first)
+			return r.Cluster.LoadOnly(ctx, "-Mrqs", "quota", first.After, first.Object)
 		}
 		return r.Cluster.Load(ctx, "-Arqs", "quota", first.After)
 	case plan.JobKind:
@@ -83,20 +83,6 @@ func (r Runner) makeChanges(ctx context.Context, changes []plan.Change) error {
 func (r Runner) qconf(ctx context.Context, args ...string) error {
 	_, err := r.Cluster.Run(ctx, args...)
 	return err
-}
-
-// replaceQuota must name the set, or qconf would replace all that there are with it.
-func (r Runner) replaceQuota(ctx context.Context, c plan.Change) error {
-	definition, err := os.CreateTemp("", "gpusensor")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(definition.Name()) }()
-	_, err = definition.WriteString(c.After)
-	if err = errors.Join(err, definition.Close()); err != nil {
-		return err
-	}
-	return r.qconf(ctx, "-Mrqs", definition.Name(), c.Object)
 }
 
 func (r Runner) readObject(ctx context.Context, option, firstEntry, name string) (cluster.Object, error) {

@@ -46,15 +46,27 @@ func (r Runner) setUp(ctx context.Context, intent plan.Intent, options plan.Opti
 	for i, goal := range goals {
 		goal.Options = options
 		u := &run{Runner: r, goal: goal}
-		_, proceed, err := r.showAndConfirm(ctx, u.makePlan)
-		if i == 0 {
-			options = u.goal.Options // so that all scopes get the same path
-			wasSetUp = u.state.SensorPath() != ""
-		}
+		shown, proceed, err := r.showAndConfirm(ctx, func(ctx context.Context) (plan.Plan, error) {
+			p, err := u.makePlan(ctx)
+			if i == 0 {
+				options = u.goal.Options // so that all scopes get the same path
+				wasSetUp = u.state.SensorPath() != ""
+			}
+			// Beside other steps, the intent is stored without a word.
+			if err == nil && i == len(goals)-1 && len(p.Steps) == 0 && !r.Outcome.Changed && p.Unfinished == nil {
+				if changes := u.remembered(intent, wasSetUp); u.state.Alters(changes) {
+					p.Steps = []plan.Step{{Summary: "store what this run asks for, which tend and later runs go by", Changes: changes}}
+				}
+			}
+			return p, err
+		})
 		if i == 0 || slices.ContainsFunc(r.Outcome.taken[start.steps:], isForHooks) {
 			start = checkpoint{u.state, len(r.Outcome.taken)}
 		}
-		if proceed {
+		if proceed && len(u.plan.Steps) == 0 {
+			r.sayNotes(shown)
+			err = r.apply(ctx, &shown, plan.AtOnce)
+		} else if proceed {
 			err = u.carryOut(ctx)
 		}
 		if u.isRefused && !r.DryRun {
@@ -132,6 +144,13 @@ func (u *run) carryOut(ctx context.Context) error {
 }
 
 func (u *run) remember(intent plan.Intent, wasSetUp bool) {
+	if err := u.changeFiles(u.remembered(intent, wasSetUp)); err != nil {
+		u.say("note: setup --export may lack what this run was asked for: %v", err)
+	}
+}
+
+// remembered returns the change that adds the intent to the stored one, unless that has it all.
+func (u *run) remembered(intent plan.Intent, wasSetUp bool) []plan.Change {
 	// Beside its groups, the intent gets the hosts that those stand for.
 	shares := map[string][]int{}
 	maps.Copy(shares, u.goal.Shares)
@@ -141,9 +160,7 @@ func (u *run) remember(intent plan.Intent, wasSetUp bool) {
 		}
 	}
 	intent.Share = shares
-	if err := u.changeFiles(u.state.Remember(intent, wasSetUp)); err != nil {
-		u.say("note: setup --export may lack what this run was asked for: %v", err)
-	}
+	return u.state.Remember(intent, wasSetUp)
 }
 
 func summary(offers site.Offers) string {

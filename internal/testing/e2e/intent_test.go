@@ -49,6 +49,14 @@ quota: false`)
 	wantEqual(t, c.Master.Run(wholeConfiguration), complete)
 	c.Master.Run("gpusensor setup --export | cmp - setup.yaml")
 
+	// This changes only what later runs do.
+	const withDevices = "gpusensor setup --queue gpu.q --hosts node01 --devices 8"
+	wantEqual(t, outcomeOf(t, c.Master, withDevices+" --check", 2).Steps[0].Changes[0].Address,
+		"intent"+c.Master.Run("echo $SGE_ROOT/default/common/gpusensor.intent"))
+	wantEqual(t, outcomeOf(t, c.Master, withDevices, 0).Changed, true)
+	wantEqual(t, outcomeOf(t, c.Master, withDevices+" --check", 0).Changed, false)
+	wantText(t, c.Master.Run("gpusensor setup --export"), "devices: 8")
+
 	c.Master.Run("qconf -dattr exechost complex_values gpu node03")
 	steps := outcomeOf(t, c.Master, "gpusensor setup --from setup.yaml --check", 2).Steps
 	wantEqual(t, fmt.Sprint(steps[0].Changes), "[{host/node03/gpu  4}]")
