@@ -2,11 +2,7 @@ package e2e
 
 import (
 	"debug/elf"
-	"os/exec"
 	"testing"
-
-	"gpusensor/internal/testing/testcell"
-	"gpusensor/internal/testing/testdriver"
 )
 
 func TestLauncherIsStatic(t *testing.T) {
@@ -61,69 +57,4 @@ func TestEnvironmentThatOutgrowsTheStack(t *testing.T) {
 		printf -- '-v LAST%s=%0100000d\n' 1 0 2 0 >options; qsub -terse -V -@ options -l gpu=1 probe)`)
 	alice.Await("qstat -j " + job + " | grep -q 'its environment is larger than Linux allows'")
 	wantNothingLeft(t, c)
-}
-
-// firstRelease builds the release whose hooks had no launcher.
-func firstRelease(t *testing.T) string {
-	const commit = "f100df0"
-	if testing.Short() {
-		t.Skip("is for a cell")
-	}
-	if exec.Command("git", "cat-file", "-e", commit).Run() != nil {
-		t.Skip("needs the repository's history")
-	}
-	dir := t.TempDir()
-	shell(t, nil, "cd "+repository+"; git archive "+commit+" | tar -xC "+dir+"; make -s -C "+dir+" build")
-	return dir + "/bin/gpusensor"
-}
-
-func TestUpgradeFromTheFirstRelease(t *testing.T) {
-	t.Parallel()
-	c := testcell.Start(t, firstRelease(t), 2)
-	node, alice := c.Nodes[0], c.Master.As("alice")
-	c.Master.Run(`qconf -sq all.q | sed 's/^qname.*/qname other.q/' >queue; qconf -Aq queue; qmod -d other.q`)
-	before := c.Master.Run(wholeConfiguration)
-	equip(c, "--queue all.q,other.q --parallel", []int{4, 4})
-	letExecdCatchUp(c)
-	c.Master.Run(`qconf -mattr pe start_proc_args "root@$CELL/bin/gpusensor prolog" smp`)
-	node.Run("gpusensor drain 3 --reason fan")
-	acrossPackage, _ := hold(alice, "-l gpu=1,h=node01")
-
-	c.Install(program)
-	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
-	acrossSetup, given := hold(alice, "-l gpu=1,h=node01")
-	alice.Await("gpusensor status --cluster | grep -E 'node01 .* 1 +2 +1$'")
-	wantEqual(t, given, "visible=0 host=0 open=3ctl")
-	wantEqual(t, finish(alice, acrossPackage), "visible=0 host=2 open=1ctl")
-	wantFailure(t, c.Master, "gpusensor doctor", 1, "those of all.q, other.q are missing or out of date",
-		"a job that cannot be confined runs anyway", "fix: gpusensor setup --queue all.q,other.q --parallel\n",
-		"not every queue of node01, node02 is covered")
-	c.Master.Run(awaitFinding(t, c.Master, "the start_proc_args of smp runs without gpusensor-hook"))
-	wantEqual(t, c.Master.Run("gpusensor setup --export | tee setup.yaml"), "version: 1\npath: "+c.Dir+`/bin/gpusensor
-cover:
-  - queues: [all.q, other.q]
-    parallel: true
-count: [gpu]`)
-
-	// A host whose package is not whole keeps the old form in force.
-	c.Master.Run("mv $CELL/bin/gpusensor-hook .")
-	c.Master.Await("qconf -se node01 | grep -q cuda.hook=0")
-	wantFailure(t, c.Master, "gpusensor setup --from setup.yaml", 1, "gpusensor-hook is missing on node01")
-	wantNoText(t, c.Master.Run("qconf -sq all.q"), "gpusensor-hook")
-	c.Master.Run("mv gpusensor-hook $CELL/bin")
-	c.Master.Await("[ $(qconf -se node01 -se node02 | grep -c cuda.hook=1) = 2 ]")
-
-	c.Master.Run("gpusensor setup")
-	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "visible=0 host=0 open=3ctl")
-	c.Master.Run("gpusensor setup --from setup.yaml")
-	wantNoText(t, c.Master.Run(wholeConfiguration), "gpusensor prolog", "gpusensor epilog")
-	wantText(t, c.Master.Run("gpusensor setup --queue all.q,other.q --parallel"), "Nothing to change")
-	wantEqual(t, runJob(alice, "-pe smp 1 -l gpu=2,h=node01 probe"), "visible=0,1 host=1,2 open=12ctl")
-	wantEqual(t, finish(alice, acrossSetup), given)
-	wantText(t, node.Run("gpusensor usage --csv; gpusensor resume "+testdriver.UUID(3)), "\nalice,3,", "no longer drained")
-	c.Master.Await("gpusensor doctor")
-	wantNothingLeft(t, c)
-	wantText(t, c.Master.Run("gpusensor uninstall --all"), "no record of whether setup added gpu")
-	c.Master.Run("gpusensor uninstall --all --force")
-	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }

@@ -39,7 +39,9 @@ func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 		for queue in all.q bobs.q; do qrsub -u alice -d 3600 -q $queue -pe smp 400 -l gpu=4000; done; qmod -d '*'`)
 	c.Write("where", `echo "$JOB_ID $(cut -d ' ' -f 3 ${PE_HOSTFILE:-/dev/null} | xargs) $QUEUE@" >>ran`)
 	random, script := rand.New(rand.NewPCG(5, 6)), ": >ran; "
-	requests := []string{"-q '[[:alpha:]]ll.q' -l gpu=4", "-q '[:alpha:]ll.q' -l gpu=4", "-q '[[:alpha:]]obs.q'", "-q big.q -l gpu=5", "-ar 1 -l gpu=4", "-ar 2", "-q all.q -l gpu=1"}
+	requests := []string{"-q '[[:alpha:]]ll.q' -l gpu=4", "-q '[:alpha:]ll.q' -l gpu=4", "-q '[[:alpha:]]obs.q'", "-q big.q -l gpu=5", "-ar 1 -l gpu=4", "-ar 2"}
+	good := []string{"-q all.q -l gpu=1", "-q big.q -l gpu=4", "-l gpu=3", "-q 'bi*' -pe smp 2 -l gpu=2", "-q all.q@node02", "-ar 1 -l gpu=1"}
+	requests = append(requests, good...)
 	for len(requests) < 400 {
 		requests = append(requests, randomRequest(random))
 	}
@@ -71,11 +73,12 @@ func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 	ran := strings.Split(alice.Run("cat ran"), "\n")
 	for _, line := range ran {
 		j := jobs[strings.Fields(line)[0]]
+		good = without(good, j.request)
 		if strings.Contains(line, " bobs.q@") || strings.Contains(line, " all.q@") && j.cards > 1 || strings.Contains(line, " big.q@") && j.cards > 4 {
 			t.Errorf("qsub %s: job %s", j.request, line)
 		}
 	}
-	if len(ran) < len(requests)/10 {
-		t.Errorf("only %d of %d jobs ran", len(ran), len(requests))
+	if len(good) > 0 || len(ran) < len(requests)/10 {
+		t.Errorf("%d of %d jobs ran, but not %q", len(ran), len(requests), good)
 	}
 }
