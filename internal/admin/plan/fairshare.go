@@ -45,7 +45,7 @@ func (v *view) fairShareSettings() (settings Settings) {
 		}
 	}
 	if !isOn {
-		return append(settings, v.originalTicketWeight()...)
+		return append(settings, v.originalWeight(ticketWeight)...)
 	}
 	if v.site.UsageDir == "" {
 		v.notes.add("fair share has no effect without a shared folder for usage records; --usage-dir adds one")
@@ -63,13 +63,6 @@ func (v *view) fairShareSettings() (settings Settings) {
 		weight.set(ticketWeight, fmt.Sprintf("%f", max(wanted, 0.01)))
 		weight.caution("override tickets of your own then count for more too")
 		settings = append(settings, weight...)
-	}
-	return settings
-}
-
-func (s *State) originalTicketWeight() (settings Settings) {
-	if original, isKnown := s.Record.original(ticketWeight, s.SchedulerConfiguration.Get(ticketWeight.Entry)); isKnown {
-		settings.set(ticketWeight, original)
 	}
 	return settings
 }

@@ -66,6 +66,49 @@ func TestSitesOwnSchedulerSettingsStay(t *testing.T) {
 	}
 }
 
+func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
+	const zero = "scheduler/global/weight_waiting_time=0.000000"
+	weightAfterSetup := func(c *cell) string {
+		c.setup(Intent{}, allSteps)
+		c.change(new(c.read()).Remember(Intent{}, false))
+		return c.SchedulerConfiguration.Get("weight_waiting_time")
+	}
+	for own, want := range map[string]string{
+		"complex/exclusive=exclusive excl BOOL EXCL YES YES 0 1000": "0.278000",
+		"complex/urgent=urgent urgent BOOL == YES NO 0 50000":       "0.000000",
+		"scheduler/global/weight_tickets_share=10000":               "0.000000",
+		"scheduler/global/weight_waiting_time=0.010000":             "0.010000",
+	} {
+		c := newCell(t, fourH100).set(zero, own)
+		before := c.SchedulerConfiguration.Assignments()
+		if got := weightAfterSetup(c); got != want {
+			t.Errorf("with %s: %s", own, got)
+		}
+		if c.uninstall(Removal{}, allSteps); c.SchedulerConfiguration.Assignments() != before {
+			t.Errorf("with %s, uninstall leaves %s", own, c.SchedulerConfiguration.Assignments())
+		}
+	}
+	c := newCell(t, fourH100).set(zero)
+	if got := weightAfterSetup(c) + " " + weightAfterSetup(c.set(zero)); got != "0.278000 0.000000" {
+		t.Errorf("before and after it is put back: %s", got)
+	}
+}
+
+func TestUninstallStrandsNoJobByWhatTheJSVHasAdded(t *testing.T) {
+	for name, own := range map[string][]string{"the site's count": {"complex/gpu=gpu gpu INT <= YES JOB 0 0"}, "setup's": nil} {
+		c := newCell(t, fourH100).set(own...)
+		c.setup(Intent{}, allSteps)
+		c.jobs = []qstat.Row{{Number: 7, State: "qw", Items: []qstat.Item{{Name: "gpu", Value: "4"}, {Name: attribute.Urgency, Value: "63"}}}}
+		if _, err := WantRemoved(Removal{}, c.read()); err != nil {
+			t.Errorf("with %s: %v", name, err)
+		}
+		// A job that requests setup's own count is only warned of.
+		if _, err := WantRemoved(Removal{All: true}, c.read()); (err != nil) != (own != nil) {
+			t.Errorf("with %s and --all: %v", name, err)
+		}
+	}
+}
+
 func TestUrgencyGivesWayToTheSitesOwnOrder(t *testing.T) {
 	urgency := func(c *cell) string {
 		c.setup(Intent{}, allSteps)

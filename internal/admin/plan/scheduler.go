@@ -75,12 +75,22 @@ func (s *State) originalScheduler() (settings Settings) {
 	return settings
 }
 
+// originalWeight returns the entry as it was before setup, if that is known.
+func (s *State) originalWeight(where Address) (settings Settings) {
+	if original, isKnown := s.Record.original(where, s.SchedulerConfiguration.Get(where.Entry)); isKnown {
+		settings.set(where, original)
+	}
+	return settings
+}
+
 func (d *differ) schedulerSteps(changes []Change) []Step {
 	summary := describeEntries(changes) + " in the scheduler's configuration"
 	switch {
 	case d.removes || d.state.Record.undoes(changes[0]) && changes[0].Address == ticketWeight:
 	case changes[0].Address == ticketWeight:
 		summary += ", so that fair share outweighs the time that a job has waited"
+	case changes[0].Address == waitingWeight:
+		summary += ", so that jobs for several or for large cards can go first, and no job waits for ever behind them"
 	case d.state.QueuesWithCalendars() != nil:
 		summary += ", so that jobs without h_rt start in queues with a calendar"
 	default:

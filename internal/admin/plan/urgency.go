@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -46,5 +47,32 @@ func (v *view) urgencySettings() (settings Settings) {
 		settings.set(Address{Kind: ComplexKind, Object: row.Name}, row.String())
 		settings.caution("the site's own policy then orders the jobs for several or for large cards")
 	}
+	return settings
+}
+
+var waitingWeight = schedulerEntry("weight_waiting_time")
+
+// builtInWaitingWeight makes an hour count as a slot does. Grid Engine's installer replaces it with 0.
+const builtInWaitingWeight = "0.278000"
+
+// waitingSettings let a job catch up, by waiting, with those that the JSV puts ahead. Without that the JSV puts
+// none ahead. The weight stays 0 where it would wear down an urgency of the site's, or the site has put it back.
+func (v *view) waitingSettings() (settings Settings) {
+	isZero := v.SchedulerConfiguration.Get(waitingWeight.Entry) != "" && v.weight(waitingWeight.Entry) == 0
+	if !isZero || !v.placesJobs() || v.sitesOrderCounts() {
+		return nil
+	}
+	outweighsASlot := func(row qconf.Complex) bool {
+		urgency, _ := strconv.ParseFloat(row.Urgency, 64)
+		return math.Abs(urgency) > 1000
+	}
+	_, wasSet := v.Record.at(waitingWeight)
+	if wasSet && v.asked != nil || slices.ContainsFunc(v.Complexes.Rows, outweighsASlot) {
+		v.notes.add("jobs for several or for large cards do not go first while %s is 0; qconf -msconf can make it %s",
+			waitingWeight.Entry, builtInWaitingWeight)
+		return nil
+	}
+	settings.set(waitingWeight, builtInWaitingWeight)
+	settings.caution("for all jobs, an hour of waiting then counts in the order as much as one more slot does")
 	return settings
 }

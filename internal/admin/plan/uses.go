@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -48,10 +50,26 @@ func (r *remover) checkNothingElseUses(names []string, wanted Wanted) error {
 		}
 	}
 	if uses == nil {
-		return nil
+		return r.checkNoJobIsStranded(names)
 	}
 	return hint.Errorf("take that out first, or leave out --all: "+text.Some(slices.Compact(remedies)),
 		"the complexes cannot be removed, so nothing was changed: %s", text.Some(uses))
+}
+
+// checkNoJobIsStranded fails if waiting jobs could never start only because of what the JSV has added to them.
+func (r *remover) checkNoJobIsStranded(names []string) error {
+	isJSVs := func(name string) bool { return isOurGlobalValue(cluster.Entry{Name: name}) }
+	added := list.Where(names, isJSVs)
+	own := without(names, added)
+	waiting := r.jobNumbers(func(job qstat.Row) bool {
+		return job.Host == "" && slices.ContainsFunc(added, job.Requests) && !slices.ContainsFunc(own, job.Requests)
+	})
+	if waiting == nil {
+		return nil
+	}
+	return hint.Errorf("run gpusensor uninstall now, and add --all once those jobs have started",
+		"the complexes cannot be removed, so nothing was changed: the JSV has made waiting jobs request %s: %s",
+		text.Some(added), text.Some(waiting))
 }
 
 // queuesAfter returns the site's own as a plan leaves them.

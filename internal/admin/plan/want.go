@@ -186,8 +186,8 @@ func (v *view) settings() (Settings, error) {
 		return all, err
 	}
 	quotas, err := v.quotaSettings(v.withRuleHosts())
-	return slices.Concat(all, v.spreadSettings(), queues, quotas, v.schedulerSettings(), v.fairShareSettings(),
-		v.qacctSettings(), v.timerSettings()), err
+	return slices.Concat(all, v.spreadSettings(), queues, quotas, v.schedulerSettings(), v.waitingSettings(),
+		v.fairShareSettings(), v.qacctSettings(), v.timerSettings()), err
 }
 
 // announcements stand in for the steps that depend on reports which are still to come, and tell

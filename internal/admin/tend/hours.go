@@ -99,11 +99,9 @@ func (r *round) keepBudgets(waiting []qstat.Row) error {
 	}
 	stored := tended.File[budget.Told]{Dir: r.dir, Name: "told"}
 	before, _ := stored.Load() // without it, some are told twice
-	due, told := before.Due(r.standing.Budgets, r.tooLarge(waiting))
+	due, told := before.Due(r.standing.Budgets, r.tooLarge(waiting, before))
 	for _, n := range due {
 		switch {
-		case n.Job != 0 && r.isInReservation(n.Job):
-			continue
 		case n.To == "":
 			r.note(events.Event{Kind: events.Budget, Message: fmt.Sprintf("at %d%%: %s", n.Percent, n.Figures())})
 		case r.mail(n.To+text.Prefixed("@", r.rules.Defaults.MailDomain), n.Subject(), n.Text(r.standing.Lacking)) != nil:
@@ -121,7 +119,7 @@ func (r *round) keepBudgets(waiting []qstat.Row) error {
 }
 
 // tooLarge returns a notice for each job that waits for a budget which is not used up.
-func (r *round) tooLarge(waiting []qstat.Row) (notices []budget.Notice) {
+func (r *round) tooLarge(waiting []qstat.Row, told budget.Told) (notices []budget.Notice) {
 	if len(r.standing.Budgets) == 0 {
 		return nil
 	}
@@ -132,13 +130,13 @@ func (r *round) tooLarge(waiting []qstat.Row) (notices []budget.Notice) {
 			notices = append(notices, budget.Notice{Budget: *b, To: row.Owner, Job: row.Number, Cards: cards})
 		}
 	}
-	return notices
-}
-
-// isInReservation reports whether a job passes every quota.
-func (r *round) isInReservation(job int) bool {
-	submissions, _ := r.reader().Qstat().Submissions(r.ctx, []int{job})
-	return submissions[job].Reservation != 0
+	isNew := func(n budget.Notice) bool { _, isTold := told[n.Key()]; return !isTold }
+	jobs := list.Map(list.Where(notices, isNew), func(n budget.Notice) int { return n.Job })
+	submissions, _ := r.reader().Qstat().Submissions(r.ctx, jobs[:min(len(jobs), mostMails)])
+	return list.Where(notices, func(n budget.Notice) bool {
+		s, isRead := submissions[n.Job]
+		return !isNew(n) || isRead && s.Reservation == 0 // which passes every quota
+	})
 }
 
 func (r *round) giveTickets(waiting []qstat.Row) error {

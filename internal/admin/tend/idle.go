@@ -89,6 +89,7 @@ func (w *idleRound) warn() (endable []string, err error) {
 			warned[w.jobs[id].Row.Number] = true
 		}
 	}
+	warnings := 0 // each reads usage records
 	for _, id := range ids {
 		row, known := w.jobs[id].Row, w.known[id]
 		s, exists := submissions[row.Number]
@@ -107,7 +108,8 @@ func (w *idleRound) warn() (endable []string, err error) {
 		}
 		switch {
 		case !exists:
-		case w.NeedsWarning(known, warn, feared) && w.mails < mostMails:
+		case w.NeedsWarning(known, warn, feared) && max(warnings, w.mails) < mostMails:
+			warnings++
 			known.Address = s.MailTo
 			if !address.MatchString(known.Address) {
 				known.Address = row.Owner

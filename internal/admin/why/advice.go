@@ -2,9 +2,11 @@ package why
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 )
 
@@ -12,7 +14,7 @@ import (
 func (f *explainer) addSuggestion(request qstat.Submission) {
 	s := Suggestion{Options: append([]string{}, request.Options()...)}
 	s.onlyDropsQueues = len(request.Queues) < len(f.job.Queues)
-	changes := changesOf(f.tidy(f.job.Submission), request)
+	changes := changesOf(f.withUrgency(f.tidy(f.job.Submission)), f.withUrgency(request))
 	if f.mayAlter(changes...) {
 		s.Qalter = slices.Concat(changes, []string{strconv.Itoa(f.Number)})
 	}
@@ -23,6 +25,17 @@ func (f *explainer) addSuggestion(request qstat.Submission) {
 			f.a.Resubmit = "This cluster does not let qalter change that, so " + f.resubmit() + "."
 		}
 	}
+}
+
+// withUrgency adds what keeps the job's place in the line, since no JSV sees a qalter.
+func (f *explainer) withUrgency(request qstat.Submission) qstat.Submission {
+	amount, has := qstat.Amount(qstat.Row{Items: f.job.Items}.Requested(attribute.Urgency))
+	if has {
+		amount = min((amount+1)*float64(f.FewestSlots)/float64(request.FewestSlots)-1, attribute.MostUrgency)
+		item := qstat.Item{Name: attribute.Urgency, Value: strconv.FormatFloat(math.Round(amount*1e6)/1e6, 'f', -1, 64)}
+		request.Items = append(slices.Clip(request.Items), item)
+	}
+	return request
 }
 
 // changesOf returns the options of qalter that turn one request into another. Each replaces a whole list.

@@ -1,7 +1,7 @@
 // Package fit says whether a job fits a cluster: now, later or never, and for which cause.
 //
 // The job's request is narrowed down over the queue instances, one [Stage] at a time, and the stage
-// that leaves no room is the cause. The package runs no program, and puts nothing into words.
+// that leaves no room is the cause. The package puts nothing into words, and asks only the cluster's Qmaster.
 package fit
 
 import (

@@ -36,9 +36,11 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		switch {
 		case implicit:
 			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
-		case r.Type == qstat.Boolean && r.Per == site.PerSlot,
-			exclusive && r.Per == site.PerJob && count.Name != "" && count.IsWhole():
+		case r.Type == qstat.Boolean && r.Per == site.PerSlot:
 			r.Per = site.PerHost
+		case count.Name != "":
+			count.Per = r.Per // which is qmaster's word, and newer than the site file
+			r.Per = count.PerWhen(exclusive)
 		case exclusive && r.Name == attribute.Usable.Name:
 			return // it only stands in for the count on the other hosts
 		}

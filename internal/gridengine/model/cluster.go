@@ -1,6 +1,6 @@
 // Package model has the one value that every head-node command reads: the [Cluster] at one moment.
 //
-// A [Reader] fills in the parts that a command asks for. The rest of the package runs no program.
+// A [Reader] fills in the parts that a command asks for. After that, only its [Qmaster] runs a program.
 package model
 
 import (

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,53 +10,93 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/syntax"
 )
 
-// Idle returns a cluster of one configured host without any job, in which anybody may use any queue.
-// It has the host's and its queues' slots and complex_values.
-func Idle(state cluster.State, s site.Site, host cluster.Host) Cluster {
-	valuesOf := func(list cluster.Object, level qstat.Level) qstat.Values {
-		values := qstat.Values{}
-		for _, entry := range list {
-			source := qstat.Consumable
-			if definition, found := state.Complexes.Find(entry.Name); found && site.PerOf(definition) == "" {
-				source = qstat.Fixed
+// Idle returns the cluster that a configuration describes, with all its capacities free. A host that is down
+// keeps its stored values and capacities. The closed queue instances all count as disabled.
+func Idle(state cluster.State, stored site.Site, closed qstat.Selection) *Cluster {
+	c := Cluster{State: state, Site: stored.WithComplexes(state.Complexes), Qmaster: qmasterOf(state)}
+	sources := map[string]qstat.Source{}
+	for _, row := range state.Complexes.Rows {
+		if site.PerOf(row) != "" {
+			sources[row.Name] = qstat.Consumable
+		}
+	}
+	store := func(values qstat.Values, entries cluster.Object, level qstat.Level) {
+		for _, entry := range entries {
+			values[entry.Name] = qstat.NewValue(entry.Value, level, cmp.Or(sources[entry.Name], qstat.Fixed))
+		}
+	}
+	for _, host := range state.Hosts {
+		supply := qstat.Supply{Offer: c.Site.Offer(host), Values: qstat.Values{}}
+		for _, name := range c.Site.Names() {
+			if text := host.Load.Get(name); text != "" {
+				supply.Values[name] = qstat.NewValue(text, qstat.OfHost, qstat.Load)
 			}
-			values[entry.Name] = qstat.NewValue(entry.Value, level, source)
 		}
-		return values
+		store(supply.Values, state.GlobalHost.Values, qstat.OfCluster)
+		store(supply.Values, host.Values, qstat.OfHost)
+		for _, i := range host.Instances {
+			instance := qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}}
+			instance.Slots, _ = strconv.Atoi(i.Get("slots"))
+			if closed[instance.Name] {
+				instance.State = "d"
+			}
+			store(instance.Values, i.Values(), qstat.OfQueue)
+			maps.DeleteFunc(instance.Values, func(name string, own qstat.Value) bool { // the host's hides it
+				return own.Source == qstat.Fixed && supply.Values[name].Source == qstat.Fixed
+			})
+			supply.Instances = append(supply.Instances, instance)
+		}
+		c.Supplies = append(c.Supplies, supply)
 	}
-	supply := qstat.Supply{Offer: s.Offer(host), Values: valuesOf(host.Values, qstat.OfHost)}
-	for _, i := range host.Instances {
-		slots, _ := strconv.Atoi(i.Get(site.Slots.Name))
-		supply.Instances = append(supply.Instances, qstat.QueueInstance{
-			Name: i.Name(), Queue: i.Queue, Host: i.Host, Slots: slots, Values: valuesOf(i.Values(), qstat.OfQueue),
-		})
-	}
-	s.QuotaHosts = nil // all is in service
-	return Cluster{State: state, Site: s, Supplies: []qstat.Supply{supply}, Qmaster: idleQmaster(host.Instances)}.Indexed()
+	return new(c.Indexed())
 }
 
-// idleQmaster answers from the configuration of one host's queue instances.
-type idleQmaster []cluster.Instance
+// configured is a Qmaster that answers from the configuration, and in a job's favour where that does not tell.
+type configured struct {
+	all          qstat.Selection
+	environments []cluster.Object
+}
 
-func (q idleQmaster) Select(option, value string) qstat.Selection {
-	selection := qstat.Selection{}
-	for _, i := range q {
-		switch option {
-		case "-q":
-			selection[i.Name()] = qstat.Row{Queues: strings.Split(value, ",")}.MayRunIn(i.Queue)
-		case "-pe":
-			selection[i.Name()] = slices.Contains(cluster.SplitList(i.Get("pe_list")), value)
-		default:
-			selection[i.Name()] = true
+func qmasterOf(state cluster.State) configured {
+	q := configured{qstat.Selection{}, state.Environments}
+	for _, host := range state.Hosts {
+		for _, instance := range host.Instances {
+			q.all[instance.Name()] = true
 		}
 	}
-	return selection
+	return q
 }
 
-func (idleQmaster) Environment(string) qstat.Environment {
-	return qstat.Environment{Rule: cluster.OnOneHost}
+// Select goes only by the queues of -q, and not by their hosts.
+func (q configured) Select(option, value string) qstat.Selection {
+	if option != "-q" {
+		return q.all
+	}
+	some, items := qstat.Selection{}, strings.Split(value, ",")
+	for name := range q.all {
+		queue, _, _ := strings.Cut(name, "@")
+		some[name] = slices.ContainsFunc(items, func(item string) bool { return syntax.MatchQueue(item, queue) })
+	}
+	return some
 }
 
-func (idleQmaster) Spreads(string) bool { return false }
+func (q configured) Spreads(string) bool { return true }
+
+// Environment takes a wildcard too. It is zero unless all that match have one rule.
+func (q configured) Environment(name string) (found qstat.Environment) {
+	for _, environment := range q.environments {
+		if !syntax.Match(name, environment.Get("pe_name")) {
+			continue
+		}
+		rule := cluster.AllocationRuleOf(environment)
+		if found.Rule != "" && found.Rule != rule {
+			return qstat.Environment{}
+		}
+		slots, _ := strconv.Atoi(environment.Get("slots"))
+		found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
+	}
+	return found
+}

@@ -12,7 +12,7 @@ import (
 
 // defaultsChangeListings reports whether the cell's sge_qstat or the user's ~/.sge_qstat has
 // an option that filters or reshapes a listing. qstat cannot be told to skip those files, and
-// no option undoes -f, -pe or -U. It finds the home directory by the user's name, not by $HOME.
+// no option undoes -f, -ne, -pe or -U. It finds the home directory by the user's name, not by $HOME.
 func (c Client) defaultsChangeListings() bool {
 	harmless := []string{"-u", "-s", "-g", "-r", "-xml", "-ext", "-pri", "-urg"}
 	changesListings := func(word string) bool { return word[0] == '-' && !slices.Contains(harmless, word) }

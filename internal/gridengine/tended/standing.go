@@ -121,6 +121,11 @@ func (s *Standing) BudgetsOf(kind Kind, name string) (budgets []Budget) {
 	return budgets
 }
 
+// Cover reports whether any budget limits the jobs of a user in a project.
+func (s *Standing) Cover(user, project string) bool {
+	return s.Budgets != nil && s.Stopping(user, project, math.MaxInt) != nil
+}
+
 // Stopping returns the budget that a GPU job with so many whole cards waits longest for; nil if there is none.
 func (s *Standing) Stopping(user, project string, cards int) (last *Budget) {
 	for _, b := range slices.Concat(s.BudgetsOf(OfUser, user), s.BudgetsOf(OfProject, project)) {

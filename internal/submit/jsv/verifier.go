@@ -284,6 +284,7 @@ func (v *verifier) judge(s *submission) []byte {
 	verdict, waits := v.spreadAndEnforced(s, &job), false
 	if verdict.Refusal == "" && s.uncheckable == "" && v.site != nil && known.ConcernsGPUs(v.site, &verdict.Job) {
 		if v.reachShares(s, &verdict); verdict.Refusal == "" {
+			verdict.Job.HasBudget = v.budgets.Cover(verdict.Job.User.Name, verdict.Job.Project)
 			v.byCards(&verdict)
 		}
 		if verdict.Refusal == "" && v.budgets.Budgets != nil {

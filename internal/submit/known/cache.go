@@ -240,6 +240,6 @@ func (r *reading) run(ctx context.Context, source Source, s *site.Site) {
 	}
 	closed, err := source.Closed(ctx)
 	if r.err = err; err == nil {
-		r.cluster = IdleWith(state, *s, closed)
+		r.cluster = model.Idle(state, *s, closed)
 	}
 }

@@ -2,64 +2,12 @@
 package known
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
-
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/qconf"
 )
-
-// Idle returns the cluster that a configuration describes, with all its capacities free. A host that
-// is down keeps its stored values and capacities.
-func Idle(state cluster.State, stored site.Site) *model.Cluster { return IdleWith(state, stored, nil) }
-
-// IdleWith is Idle with some closed queue instances, which all count as disabled.
-func IdleWith(state cluster.State, stored site.Site, closed qstat.Selection) *model.Cluster {
-	c := model.Cluster{State: state, Site: stored.WithComplexes(state.Complexes), Qmaster: qmasterOf(state)}
-	sources := map[string]qstat.Source{}
-	for _, row := range state.Complexes.Rows {
-		if site.PerOf(row) != "" {
-			sources[row.Name] = qstat.Consumable
-		}
-	}
-	store := func(values qstat.Values, entries cluster.Object, level qstat.Level) {
-		for _, entry := range entries {
-			values[entry.Name] = qstat.NewValue(entry.Value, level, cmp.Or(sources[entry.Name], qstat.Fixed))
-		}
-	}
-	for _, host := range state.Hosts {
-		supply := qstat.Supply{Offer: c.Site.Offer(host), Values: qstat.Values{}}
-		for _, name := range c.Site.Names() {
-			if text := host.Load.Get(name); text != "" {
-				supply.Values[name] = qstat.NewValue(text, qstat.OfHost, qstat.Load)
-			}
-		}
-		store(supply.Values, state.GlobalHost.Values, qstat.OfCluster)
-		store(supply.Values, host.Values, qstat.OfHost)
-		for _, i := range host.Instances {
-			instance := qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}}
-			instance.Slots, _ = strconv.Atoi(i.Get("slots"))
-			if closed[instance.Name] {
-				instance.State = "d"
-			}
-			store(instance.Values, i.Values(), qstat.OfQueue)
-			maps.DeleteFunc(instance.Values, func(name string, own qstat.Value) bool { // the host's hides it
-				return own.Source == qstat.Fixed && supply.Values[name].Source == qstat.Fixed
-			})
-			supply.Instances = append(supply.Instances, instance)
-		}
-		c.Supplies = append(c.Supplies, supply)
-	}
-	return new(c.Indexed())
-}
 
 // Bare returns a cluster without hosts, which has only the complexes that the site file tells of.
 func Bare(s site.Site) *model.Cluster {
@@ -79,52 +27,7 @@ func Bare(s site.Site) *model.Cluster {
 	for _, row := range attribute.OfHost {
 		define(row.Name, row.Name, row.Type, "")
 	}
-	return new(model.Cluster{State: state, Site: s, Qmaster: qmasterOf(state)}.Indexed())
-}
-
-// qmaster answers from the configuration, and in a job's favour where that does not tell.
-type qmaster struct {
-	all          qstat.Selection
-	environments []cluster.Object
-}
-
-func qmasterOf(state cluster.State) qmaster {
-	q := qmaster{qstat.Selection{}, state.Environments}
-	for _, host := range state.Hosts {
-		for _, instance := range host.Instances {
-			q.all[instance.Name()] = true
-		}
-	}
-	return q
-}
-
-// Select goes only by the queues of -q, and not by their hosts.
-func (q qmaster) Select(option, value string) qstat.Selection {
-	if option != "-q" {
-		return q.all
-	}
-	some, items := qstat.Selection{}, strings.Split(value, ",")
-	for name := range q.all {
-		queue, _, _ := strings.Cut(name, "@")
-		some[name] = slices.ContainsFunc(items, func(item string) bool { return syntax.MatchQueue(item, queue) })
-	}
-	return some
-}
-
-func (q qmaster) Spreads(string) bool { return true }
-
-// Environment takes a wildcard too. It is zero unless all that match have one rule.
-func (q qmaster) Environment(name string) (found qstat.Environment) {
-	for _, environment := range q.environments {
-		if !syntax.Match(name, environment.Get("pe_name")) {
-			continue
-		}
-		rule := cluster.AllocationRuleOf(environment)
-		if found.Rule != "" && found.Rule != rule {
-			return qstat.Environment{}
-		}
-		slots, _ := strconv.Atoi(environment.Get("slots"))
-		found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
-	}
-	return found
+	c := model.Idle(state, s, nil)
+	c.Site = s // which has the true definitions
+	return c
 }

@@ -32,7 +32,7 @@ type request struct {
 // mostRemembered bounds a Finder's memory.
 const mostRemembered = 1024
 
-// Find returns what to tell the job's submitter, or "" if it has no mistake. It takes a [known.Idle]
+// Find returns what to tell the job's submitter, or "" if it has no mistake. It takes a [model.Idle]
 // cluster, or a [known.Bare] one for the mistakes that show without the hosts.
 func (f *Finder) Find(c *model.Cluster, job *policy.Job) string {
 	if c != f.cluster || len(f.found) >= mostRemembered {

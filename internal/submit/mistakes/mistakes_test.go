@@ -41,7 +41,7 @@ func clusterOf(t *testing.T, consumable string, hosts ...string) *model.Cluster 
 			cluster.Instance{Queue: "q" + name + ".q", Host: name, Object: queue.With("complex_values", ofQueue)})
 	}
 	state.JoinInstances()
-	return known.Idle(state, site.New("gpu").WithCount(site.ShareCount).WithCount(site.ProfileCount("1g.10gb")))
+	return model.Idle(state, site.New("gpu").WithCount(site.ShareCount).WithCount(site.ProfileCount("1g.10gb")), nil)
 }
 
 // jobOf reads options of qsub.

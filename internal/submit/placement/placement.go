@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
@@ -22,13 +21,12 @@ import (
 // mostRemembered bounds the requests whose answers are kept.
 const mostRemembered = 1024
 
-// Placer remembers what it has worked out for the last cluster and hour. Its zero value is ready.
+// Placer remembers what it has worked out for the last cluster. Its zero value is ready.
 type Placer struct {
 	// Current, unless nil, returns a reading that is new enough to choose a model by, or nil.
 	Current func() *model.Cluster
 
 	cluster *model.Cluster
-	hour    int64
 	// preferences is the soft request for all that the cluster has.
 	preferences string
 	additions   map[request]addition
@@ -40,12 +38,13 @@ type request struct {
 	environment            string
 	fewestSlots, mostSlots int
 	mayGetModel, isArray   bool
+	hasBudget              bool
 }
 
 // addition is what a request gets.
 type addition struct {
 	reserves, prefers, hasModel bool
-	// hard are the further items of its -l, and resources is that list as a whole.
+	// hard tells the further items of its -l, and resources is that list as a whole.
 	hard, resources string
 }
 
@@ -75,21 +74,23 @@ func (p *Placer) Place(c *model.Cluster, job policy.Job) (_ policy.Job, changes 
 }
 
 func (p *Placer) additionFor(c *model.Cluster, job *policy.Job, mayGetModel bool) addition {
-	if hour := time.Now().Unix() / 3600; c != p.cluster || hour != p.hour || len(p.additions) >= mostRemembered {
-		*p = Placer{p.Current, c, hour, preferencesOf(c), map[request]addition{}}
+	if c != p.cluster || len(p.additions) >= mostRemembered {
+		*p = Placer{p.Current, c, preferencesOf(c), map[request]addition{}}
 	}
 	// Only a setup that places jobs stores preferences, as it does wherever there are two models.
 	mayGetModel = mayGetModel && p.preferences != ""
-	key := request{job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots, mayGetModel, job.IsArray}
+	key := request{
+		job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots, mayGetModel, job.IsArray, job.HasBudget,
+	}
 	a, isKnown := p.additions[key]
 	if !isKnown {
-		a = workOut(c, *job, mayGetModel, p.hour)
+		a = workOut(c, *job, mayGetModel)
 		p.additions[key] = a
 	}
 	return a
 }
 
-func workOut(c *model.Cluster, job policy.Job, mayGetModel bool, hour int64) addition {
+func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
 	// An urgency that the job brings, as from qresub, may be more than its due.
 	own := list.Where(strings.Split(job.Global.Resources, ","), func(item string) bool {
 		name, _, _ := strings.Cut(item, "=")
@@ -100,6 +101,12 @@ func workOut(c *model.Cluster, job policy.Job, mayGetModel bool, hour int64) add
 	if job.Global.Queues != "" {
 		submission.Queues = strings.Split(job.Global.Queues, ",")
 	}
+	if job.HasBudget && !known.Request(c, submission).AsksForGPUs() {
+		if rest, isChanged := withoutZeros(c, own); isChanged {
+			resources := strings.Join(rest, ",")
+			return addition{hard: cmp.Or(resources, "NONE") + " (for a request of no GPU, which a budget could stop)", resources: resources}
+		}
+	}
 	cards, spansHosts := wholeCardsOf(c, submission)
 	var hard []string
 	isScoped := job.Master != (policy.Scope{}) || job.Slave != (policy.Scope{})
@@ -109,8 +116,8 @@ func workOut(c *model.Cluster, job policy.Job, mayGetModel bool, hour int64) add
 		}
 	}
 	hasModel := hard != nil
-	if amount := urgencyOf(c, submission, cards, job.IsArray, hour); amount > 0 {
-		hard = append(hard, attribute.Urgency+"="+strconv.FormatFloat(amount, 'f', 9, 64))
+	if amount := urgencyOf(c, submission, cards, job.IsArray); amount > 0 {
+		hard = append(hard, attribute.Urgency+"="+strconv.FormatFloat(amount, 'f', 6, 64))
 	}
 	return addition{
 		reserves: cards > 1, hasModel: hasModel,
@@ -129,12 +136,11 @@ func wholeCardsOf(c *model.Cluster, job qstat.Submission) (cards float64, spansH
 	mostOnOneHost := max(rule.FixedSlots(), 1)
 	maySpread := rule != cluster.OnOneHost && job.MostSlots > mostOnOneHost
 	asked := known.Request(c, job)
-	for _, count := range c.Site.OfWholeCards().Counts {
-		least, _ := asked.Demand(count).Total(job.FewestSlots, rule)
-		cards = max(cards, least)
-		spansHosts = spansHosts || least > 0 && maySpread && asked.Demand(count).Per != site.PerJob
+	isOnEachHost := func(count site.Count) bool {
+		demand := asked.Demand(count)
+		return count.IsWhole() && demand.Per != site.PerJob && demand.Master+demand.Slave > 0
 	}
-	return cards, spansHosts
+	return c.Site.LeastCards(asked, job.FewestSlots, rule), maySpread && slices.ContainsFunc(c.Site.Counts, isOnEachHost)
 }
 
 // preferencesOf leaves out those that no cards have any more.

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -9,7 +10,6 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/qconf"
 )
@@ -26,7 +26,7 @@ func clusterWith(t *testing.T, consumable, values string) *model.Cluster {
 	for _, rules := range []string{"pe_name=smp,allocation_rule=$pe_slots", "pe_name=mpi,allocation_rule=$round_robin"} {
 		state.Environments = append(state.Environments, cluster.ParseAssignments(rules))
 	}
-	return known.Idle(state, site.New("gpu").WithCount(site.ShareCount))
+	return model.Idle(state, site.New("gpu").WithCount(site.ShareCount), nil)
 }
 
 func jobFor(resources, environment string, slots int) policy.Job {
@@ -80,7 +80,8 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 		h_rt h_rt TIME <= YES NO 0:0:0 0
 		mem_free mf MEMORY <= YES NO 0 0
 		num_proc p INT == YES NO 0 0
-		owned owned BOOL == FORCED NO 0 0`)
+		owned owned BOOL == FORCED NO 0 0
+		slots s INT <= YES YES 1 1000`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,40 +111,45 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 	return state
 }
 
-// roundHour is one in which a job stands for just choosySlots.
-const roundHour = 1 / slotsPerHour
-
 // placedOn returns the hard -l of a job once it is placed.
 func placedOn(state cluster.State, job policy.Job) string {
-	return workOut(known.Idle(state, site.New("gpu")), job, true, roundHour).resources
+	return workOut(model.Idle(state, site.New("gpu"), nil), job, true).resources
 }
 
-func TestJobsKeepTheirOrderWhereWaitingCountsForNothing(t *testing.T) {
-	state := mixedCluster(t)
-	state.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0")
-	c := known.Idle(state, site.New("gpu"))
-	standsFor := func(job policy.Job, hour int64) float64 {
-		_, urgency, _ := strings.Cut(workOut(c, job, false, 500_000+hour).hard, "=")
-		amount, _ := qstat.Amount(urgency)
-		return (amount + 1) * float64(job.MinSlots)
-	}
+func TestNoJobIsPassedForEver(t *testing.T) {
 	large, array := jobFor("gpu=1,cuda.mem=17G", "smp", 1), jobFor("gpu=1,cuda.mem=17G", "smp", 1)
 	array.IsArray = true
-	for slots := 1; slots <= choosySlots; slots++ {
-		four := standsFor(jobFor("gpu=4", "smp", slots), 0)
-		for name, isRight := range map[string]bool{
-			"any card, a day earlier":     standsFor(jobFor("gpu=1", "smp", 7), -24) < four,
-			"any card, 3 days earlier":    standsFor(jobFor("gpu=1", "smp", 7), -73) > four,
-			"an earlier job":              standsFor(jobFor("gpu=2", "smp", 7), -1) > four,
-			"a later job":                 standsFor(jobFor("gpu=2", "smp", 7), 1) < four,
-			"a large card, 1 h later":     standsFor(large, 1) > four,
-			"a large card, 3 h later":     standsFor(large, 3) < four,
-			"an array of them, 1 h later": standsFor(array, 1) < four,
-		} {
-			if !isRight {
-				t.Errorf("%s is on the wrong side of a job with four cards and %d slots", name, slots)
+	for _, site := range []struct{ perSecond, perSlot float64 }{{0.278, 1000}, {0.278, 0}, {0.278, 500}, {0.1, 100}} {
+		state := mixedCluster(t)
+		state.SchedulerConfiguration = cluster.ParseAssignments(fmt.Sprint("weight_waiting_time=", site.perSecond))
+		state.Complexes.Rows[len(state.Complexes.Rows)-1].Urgency = fmt.Sprint(site.perSlot)
+		// urgency is as Grid Engine works it out after so many hours of waiting.
+		urgency := func(job policy.Job, hours float64) float64 {
+			_, requested, _ := strings.Cut(placedOn(state, job), "cuda.urgency=")
+			amount, _ := qstat.Amount(requested)
+			return (1000*amount+site.perSlot)*float64(job.MinSlots) + 3600*hours*site.perSecond
+		}
+		for slots := 1; slots <= choosySlots; slots++ {
+			four := urgency(jobFor("gpu=4", "smp", slots), 5)
+			for name, isRight := range map[string]bool{
+				"any card, a day earlier":     urgency(jobFor("gpu=1", "smp", 7), 5+24) < four,
+				"any card, 3 days earlier":    urgency(jobFor("gpu=1", "smp", 1), 5+73) > four,
+				"a job a minute earlier":      urgency(jobFor("gpu=2", "smp", 7), 5+1./60) > four,
+				"a job a minute later":        urgency(jobFor("gpu=2", "smp", 7), 5-1./60) < four,
+				"a large card, 1 h later":     urgency(large, 5-1) > four,
+				"a large card, 4 h later":     urgency(large, 5-4) < four,
+				"an array of them, 1 h later": urgency(array, 5-1) < four,
+			} {
+				if !isRight {
+					t.Errorf("%+v: %s is on the wrong side of a job with four cards and %d slots", site, name, slots)
+				}
 			}
 		}
+	}
+	state := mixedCluster(t)
+	state.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0")
+	if got := placedOn(state, jobFor("gpu=4", "smp", 1)) + " " + placedOn(state, large); strings.Contains(got, "urgency") {
+		t.Errorf("where no job could catch up by waiting: %s", got)
 	}
 }
 
@@ -156,13 +162,13 @@ func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
 		{"gpu=1", 1, "gpu=1"},
 		{"gpu=1,cuda.mem=16G", 1, "gpu=1,cuda.mem=16G"},
 		{"gpu=1,cuda.model=T4", 1, "gpu=1,cuda.model=T4"},
-		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=65.000002000"},
-		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=7.250000250"},
-		{"gpu=2", 1, "gpu=2,cuda.urgency=63.000000000"},
-		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=63.000000000"},
-		{"gpu=4", 3, "gpu=4,cuda.urgency=20.333333333"},
+		{"gpu=1,cuda.mem=17G", 1, "gpu=1,cuda.mem=17G,cuda.urgency=66.000000"},
+		{"gpu=1,cuda.model=h*", 8, "gpu=1,cuda.model=h*,cuda.urgency=7.375000"},
+		{"gpu=2", 1, "gpu=2,cuda.urgency=63.000000"},
+		{"gpu=4,h_rt=60", 1, "gpu=4,h_rt=60,cuda.urgency=63.000000"},
+		{"gpu=4", 3, "gpu=4,cuda.urgency=20.333333"},
 		{"gpu=4", 96, "gpu=4"},
-		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=63.000000000"},
+		{"cuda.urgency=999,gpu=2", 1, "gpu=2,cuda.urgency=63.000000"},
 		{"gpu=1,cuda.urgency=999", 1, "gpu=1"},
 		{"h_rt=60,cuda.urgency=999", 1, "h_rt=60"},
 	} {
@@ -220,8 +226,8 @@ func TestNoModelIsChosenAgainstAWishOrFromAnOldReading(t *testing.T) {
 	for i, host := range notPlaced.Hosts {
 		notPlaced.Hosts[i].Values = host.Values.Without("cuda.prefer.1")
 	}
-	open := known.Idle(state, site.New("gpu"))
-	closed := known.IdleWith(state, site.New("gpu"), qstat.Selection{"all.q@h1": true})
+	open := model.Idle(state, site.New("gpu"), nil)
+	closed := model.Idle(state, site.New("gpu"), qstat.Selection{"all.q@h1": true})
 	var placer Placer
 	for _, c := range []struct {
 		name                   string
@@ -235,7 +241,7 @@ func TestNoModelIsChosenAgainstAWishOrFromAnOldReading(t *testing.T) {
 		{"another soft request", open, "arch=x", "", "H100"},
 		{"no new reading", nil, "", "", ""},
 		{"a queue has been disabled since", closed, "", "", "T4"},
-		{"setup does not place jobs", known.Idle(notPlaced, site.New("gpu")), "", "", ""},
+		{"setup does not place jobs", model.Idle(notPlaced, site.New("gpu"), nil), "", "", ""},
 	} {
 		job := jobFor("gpu=1", "one", 2)
 		job.SoftResources, job.SoftQueues = c.soft, c.softQueues
@@ -243,6 +249,51 @@ func TestNoModelIsChosenAgainstAWishOrFromAnOldReading(t *testing.T) {
 		job, _ = placer.Place(open, job)
 		if got := cluster.ParseAssignments(job.Global.Resources).Get("cuda.model"); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestZeroGoesWhereABudgetCouldStopIt(t *testing.T) {
+	withCPUHost := func(values string) cluster.State {
+		state := mixedCluster(t)
+		state.Hosts = append(state.Hosts, cluster.Host{Name: "cpu", Values: cluster.ParseAssignments(values)})
+		state.Instances = append(state.Instances, cluster.Instance{Queue: "all.q", Host: "cpu"})
+		state.JoinInstances()
+		return state
+	}
+	withCount := func(requestable, standard string) cluster.State {
+		state := mixedCluster(t)
+		state.Complexes.Rows[0].Requestable, state.Complexes.Rows[0].Default = requestable, standard
+		return state
+	}
+	inOneQueue := withCPUHost("")
+	inOneQueue.Instances[len(inOneQueue.Instances)-1].Host, inOneQueue.Instances[len(inOneQueue.Instances)-1].Queue = "h1", "cpu.q"
+	inOneQueue.Hosts = inOneQueue.Hosts[:len(inOneQueue.Hosts)-1]
+	for i := range inOneQueue.Hosts {
+		inOneQueue.Hosts[i].Values, inOneQueue.Hosts[i].Instances = inOneQueue.Hosts[i].Values.Without("gpu"), nil
+		inOneQueue.Instances[i].Object = inOneQueue.Instances[i].With("complex_values", "gpu=2")
+	}
+	inOneQueue.JoinInstances()
+	for name, c := range map[string]struct {
+		state       cluster.State
+		asked, want string
+	}{
+		"all hosts have cards":     {mixedCluster(t), "h_rt=60,g=0", "h_rt=60"},
+		"some have none":           {withCPUHost(""), "gpu=0", "cuda.count=1"},
+		"it names a number":        {withCPUHost(""), "gpu=0,cuda.count=4", "cuda.count=4"},
+		"those have a capacity":    {withCPUHost("gpu=0"), "gpu=0", ""},
+		"only one queue has cards": {inOneQueue, "gpu=0", "gpu=0"},
+		"the count is forced":      {withCount("FORCED", "0"), "gpu=0", "gpu=0"},
+		"it has a default":         {withCount("YES", "1"), "gpu=0", "gpu=0"},
+		"a later item counts":      {mixedCluster(t), "gpu=0,gpu=1", "gpu=0,gpu=1"},
+	} {
+		job := jobFor(c.asked, "", 0)
+		if got := placedOn(c.state, job); got != c.asked {
+			t.Errorf("%s, without a budget: got %q", name, got)
+		}
+		job.HasBudget = true
+		if got := placedOn(c.state, job); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }

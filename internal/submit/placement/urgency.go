@@ -14,42 +14,36 @@ const (
 	// choosySlots is how many slots a job stands for in the line if not any one card will do for it. A job
 	// with a single card seldom has as many of its own.
 	choosySlots = 64
-	// slotsPerHour is how much less such a job stands for with each hour by which it is submitted later. That keeps
-	// them in line where waiting counts for nothing, as Grid Engine's installer has it: equal amounts would not, since
-	// each is rounded after a division by the job's slots. A finer step would give the scheduler more kinds of job.
-	slotsPerHour = 1e-6
-	// largeCardLead is by how many hours a job for one large card goes ahead. While cards are kept for a job that needs
-	// several, it would else wait beside idle ones. An array has no lead, since all its tasks would use it.
-	largeCardLead = 2
-	// anyCardLag is for how many days a job for any card is passed by those. Where waiting counts, Grid Engine
-	// sees to that itself, by default in about as many.
-	anyCardLag = 3
+	// longestLead is in how many hours of waiting any other job must be able to make up for those.
+	longestLead = 72
+	// largeCardLead is by how many hours a job for one large card goes further ahead. While cards are kept for a job that
+	// needs several, it would else wait beside idle ones. An array has no lead, since all its tasks would use it.
+	largeCardLead = 3
 )
 
-// urgencyOf returns how much of attribute.Urgency a job is to request in that hour of Unix time; 0 for none.
+// urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none, as where waiting counts for nothing.
 // A reservation holds only against jobs that are behind in the line, and Grid Engine puts those with more
 // slots first. Jobs that need large cards go before those that would take any, which have the small ones to themselves.
-func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bool, hour int64) float64 {
-	row, _ := c.Complexes.Find(attribute.Urgency)
+func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bool) float64 {
+	weightOf := func(name string) float64 {
+		row, _ := c.Complexes.Find(name)
+		weight, _ := qstat.Amount(row.Urgency)
+		return weight
+	}
 	allowed, _ := qstat.Amount(c.GlobalHost.Values.Get(attribute.Urgency))
-	weight, _ := qstat.Amount(row.Urgency)
 	perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
-	slots := float64(choosySlots + 1)
+	weight, perSlot, perHour := weightOf(attribute.Urgency), weightOf(site.Slots.Name), 3600*perSecond
+	total := min(choosySlots*weight, longestLead*perHour)
 	switch {
-	case weight == 0 || cards == 0:
+	case weight <= 0 || cards == 0:
 		return 0
 	case math.Round(cards) > 1:
-	case needsLargeCards(c, job):
-		if !isArray {
-			slots += largeCardLead * (slotsPerHour + min(perSecond*3600/weight, 1))
-		}
-	case perSecond > 0:
+	case !needsLargeCards(c, job):
 		return 0
-	default:
-		hour = (hour/24 + anyCardLag) * 24
+	case !isArray:
+		total += largeCardLead * min(perHour, weight)
 	}
-	slots -= slotsPerHour * float64(hour)
-	return min(slots/float64(job.FewestSlots)-1, allowed) // Grid Engine multiplies it by them, and adds their own
+	return min((total/float64(job.FewestSlots)-perSlot)/weight, allowed) // Grid Engine multiplies both by the slots
 }
 
 // needsLargeCards reports whether the smallest of the cluster's whole cards are of no use to a job.

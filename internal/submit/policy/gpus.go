@@ -65,8 +65,8 @@ func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
 // chargeEachExclusiveHost counts the cards that such a job gets beside those of its master host.
 func (d *resources) chargeEachExclusiveHost() {
 	for i := range d.gpus {
-		if g := &d.gpus[i]; g.Per == site.PerJob && d.exclusive && g.count.IsWhole() {
-			g.Per = site.PerHost
+		if g := &d.gpus[i]; g.Per == g.count.Per {
+			g.Per = g.count.PerWhen(d.exclusive)
 		}
 	}
 }

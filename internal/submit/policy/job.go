@@ -59,6 +59,8 @@ type Job struct {
 	Interactive bool
 	// IsArray says that it has several tasks.
 	IsArray bool
+	// HasBudget says that one is in force for its owner or its project.
+	HasBudget bool
 	// AtClient says that the server JSV is still to see the job.
 	AtClient bool
 }

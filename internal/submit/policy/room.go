@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -22,9 +23,12 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 	}
 	const remedy = "lower slots_per_gpu or memory_per_gpu, " +
 		"cut them down with the queue's max_slots or max_memory, or give the hosts what they lack"
-	cardsOf, idle := make([]int, len(state.Hosts)), make([]model.Cluster, len(state.Hosts))
+	cardsOf, idle := make([]int, len(state.Hosts)), make([]*model.Cluster, len(state.Hosts))
 	for i, host := range state.Hosts {
-		idle[i] = model.Idle(state, p.site, host)
+		alone := state
+		alone.Hosts = []cluster.Host{host}
+		idle[i] = model.Idle(alone, p.site, nil)
+		idle[i].Qmaster = oneHost{idle[i].Qmaster, host}
 		offer := idle[i].Supplies[0].Offer
 		if cardsOf[i] = len(offer.WholeCards()); offer.Total(count.Name).Set {
 			cardsOf[i] = offer.Total(count.Name).Count
@@ -44,7 +48,7 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 			if cardsOf[i] < cards {
 				continue
 			}
-			switch lack, mayRun := p.lackOn(&idle[i], &v.Job); {
+			switch lack, mayRun := p.lackOn(idle[i], &v.Job); {
 			case lack != "":
 				lacks = append(lacks, host.Name+" has "+lack)
 			case mayRun:
@@ -86,4 +90,25 @@ func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool
 		has, needs := Size(f.Offers(o)[0].Amount), Size(d.memoryAt(d.slots.most))
 		return fmt.Sprintf("%v of the %v of %s", has, needs, p.MemoryComplex), true
 	}
+}
+
+// oneHost is the qmaster of a cluster that has only this host.
+type oneHost struct {
+	model.Qmaster
+	host cluster.Host
+}
+
+func (q oneHost) Select(option, value string) qstat.Selection {
+	if option != "-pe" {
+		return q.Qmaster.Select(option, value)
+	}
+	offering := qstat.Selection{}
+	for _, i := range q.host.Instances {
+		offering[i.Name()] = slices.Contains(cluster.SplitList(i.Get("pe_list")), value)
+	}
+	return offering
+}
+
+func (oneHost) Environment(string) qstat.Environment {
+	return qstat.Environment{Rule: cluster.OnOneHost}
 }

@@ -7,6 +7,7 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/qconf"
 )
 
 func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
@@ -15,6 +16,10 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 			Instances: []cluster.Instance{{Queue: "gpu.q", Host: name, Object: cluster.ParseAssignments(queue)}}}
 	}
 	const slots, queue = "defaults: {slots_per_gpu: 4, parallel_environment: smp}", "slots=16,pe_list=smp"
+	complexes, err := qconf.ParseComplexes("gpu g INT <= YES JOB 0 0\nslots s INT <= YES YES 1 0\nh_vmem v MEMORY <= YES YES 0 0")
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, c := range []struct {
 		section, want string
 		hosts         []cluster.Host
@@ -32,7 +37,7 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 			t.Fatal(err)
 		}
 		s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
-		err = errors.Join(p.For(s).roomMismatches(cluster.State{Hosts: c.hosts})...)
+		err = errors.Join(p.For(s).roomMismatches(cluster.State{Hosts: c.hosts, Complexes: complexes})...)
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.section, err, c.want)
 		}

@@ -66,7 +66,7 @@ type request struct {
 type shape struct{ hosts, cards, slots int }
 
 // Translate returns the job as it is to be scheduled, with Changes unless its -pe is the site's own. It takes a
-// [known.Idle] cluster, and the policy's slots for each card or 0.
+// [model.Idle] cluster, and the policy's slots for each card or 0.
 func Translate(c *model.Cluster, job policy.Job, defaultCores int) policy.Verdict {
 	count := c.Site.Main()
 	if c.Qmaster.Environment(job.Environment).Slots > 0 { // the site has made it its own

@@ -9,7 +9,6 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/qconf"
 )
@@ -34,7 +33,7 @@ func clusterOf(t *testing.T, definition string, hosts ...string) *model.Cluster 
 			Name: name, Values: cluster.ParseAssignments(values), Instances: []cluster.Instance{instance},
 		})
 	}
-	return known.IdleWith(state, site.New("gpu"), qstat.Selection{"all.q@h0": true})
+	return model.Idle(state, site.New("gpu"), qstat.Selection{"all.q@h0": true})
 }
 
 func jobFor(cards int, resources string) policy.Job {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -135,4 +136,60 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	wantEqual(t, jobState(c, held), "hqw")
 	wantText(t, c.Master.Run(budget("0")+"gpusensor tend; gpusensor uninstall"), "remove the resource quota gpusensor_project_budgets")
 	wantEqual(t, c.Master.Run("qconf -srqsl"), "own")
+}
+
+// zoneFile returns one for TZ that is so many hours from UTC.
+func zoneFile(c *testcell.Cell, hours int) string {
+	header := "TZif" + strings.Repeat("\x00", 32) + "\x00\x00\x00\x01\x00\x00\x00\x02" // one offset, named Z
+	offset := binary.BigEndian.AppendUint32(nil, uint32(int32(hours*3600)))
+	return c.Write(fmt.Sprint("zone", hours), header+string(offset)+"\x00\x00Z\x00")
+}
+
+func TestJobStartsByItselfWhenThePeriodTurns(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 2, 0)
+	alice := c.Master.As("alice")
+	withMail(c)
+	// It is late afternoon in the one zone, and the next day in the other.
+	now := time.Now().UTC()
+	west := -12 + (28-now.Hour())%24 // so that the hour there is 16
+	today := now.Add(time.Duration(west) * time.Hour)
+	day := func(n int) string { return today.AddDate(0, 0, n).Format(time.DateOnly) }
+	tendIn := func(hours int) string { return "TZ=" + zoneFile(c, hours) + " gpusensor tend; " }
+	c.Master.Run(setPolicy(fmt.Sprintf("{weights: {h100: 36}, budgets: [{user: alice, hours: 0.02, from: %s, to: %s}, "+
+		"{user: alice, hours: 50, from: %s, to: %s}]}", day(-1), day(0), day(1), day(9))) + tendIn(west))
+	hold(alice, "-l gpu=1")
+	c.Master.Await(tendIn(west) + "grep -q 100% subjects")
+	waiting := submit(alice, "-l gpu=1 probe")
+
+	// She holds more than the quota allows, which must not stop a job that asks for none.
+	c.Write("where", "hostname; ./probe\n")
+	wantEqual(t, runJob(alice, "-l gpu=0 where"), "node01\n"+noGPUs)
+	wantEqual(t, jobState(c, waiting), "qw")
+
+	c.Master.Run(tendIn(west + 12))
+	wantText(t, finish(alice, waiting), "visible=0")
+}
+
+func TestProjectWithMoreSharesGoesFirst(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--fair-share", 3)
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	addProject(c, "vision")
+	addProject(c, "speech")
+	heavy, _ := hold(alice, "-P vision -l gpu=2")
+	light, _ := hold(bob, "-P speech -l gpu=1")
+	ofVision, ofSpeech := submit(alice, "-P vision -l gpu=1 holder"), submit(bob, "-P speech -l gpu=1 holder")
+	firstInLine := func(job string) string {
+		return "qstat -u '*' -ext -s p | awk 'NR == 3 { print $1 }' | grep -qx " + job
+	}
+	tendUntil(c, "gpusensor why "+ofVision+" | grep -q 'rank 2 of 2' && "+firstInLine(ofSpeech))
+
+	c.Master.Run(setPolicy("{fair_share: {projects: {vision: 90, speech: 10}}}"))
+	tendUntil(c, "[ $(gpusensor limits --json | grep -c '\"project\"') = 2 ] && "+firstInLine(ofVision))
+	first := standingOf(t, bob).FairShare[0]
+	wantEqual(t, fmt.Sprint(first.User, " ", first.Project, " ", first.Share, " ", first.Use > 0.5), "alice vision 0.9 true")
+	finish(bob, light)
+	alice.Await("grep -q visible out." + ofVision)
+	wantEqual(t, jobState(c, heavy)+" "+jobState(c, ofSpeech), "r qw")
 }

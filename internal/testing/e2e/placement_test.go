@@ -15,6 +15,7 @@ func placingCell(t *testing.T) *testcell.Cell {
 	c.Nodes[2].GPUs.Fill(2, testdriver.T4)
 	// With Grid Engine's own adjustment, each job that starts makes its host look busier than the others.
 	c.Master.Run("qconf -ssconf | sed 's/^job_load_adjustments.*/job_load_adjustments np_load_avg=50/' >s; qconf -Msconf s")
+	c.Master.Run(editScheduler("weight_waiting_time", "0")) // as Grid Engine's installer has it
 	equip(c, "", []int{4, 4})
 	return c
 }
@@ -22,7 +23,6 @@ func placingCell(t *testing.T) *testcell.Cell {
 func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 	t.Parallel()
 	c := placingCell(t)
-	c.Master.Run(editScheduler("weight_waiting_time", "0")) // as Grid Engine's installer has it
 	alice := c.Master.As("alice")
 	c.Write("task", "until [ -e stop.$JOB_ID -o -e stop.$JOB_ID.$SGE_TASK_ID ]; do sleep 0.2; done\n")
 	awaitHosts := func(job, want string) {
@@ -51,13 +51,16 @@ func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 	awaitHosts(filler, "node01 node01 node01 node01 node03")
 	anyCard, only80G := submit(alice, "-l gpu=1 task"), submit(alice, "-l gpu=1,cuda.mem=80G task")
 	wantNoText(t, alice.Run("gpusensor why "+only80G), "urgency")
-	wantText(t, alice.Run("qstat -j "+anyCard), "cuda.urgency")
-	submit(alice, "task") // beside which the priorities of the two look alike
-	alice.Await("[ $(qstat -s p | grep -c ' 0.75000 task') = 2 ]")
-	wantText(t, alice.Run("gpusensor why "+anyCard), "1 job ahead of it")
+	wantNoText(t, alice.Run("qstat -j "+anyCard), "cuda.urgency")
+	alice.Await("gpusensor why " + anyCard + " | grep -q '1 job ahead of it'")
 	alice.Run("touch stop." + filler + ".5")
 	awaitHosts(only80G, "node01")
 	wantEqual(t, jobState(c, anyCard), "qw")
+
+	// A job keeps its place when its owner does as why says.
+	alice.Run("qdel " + anyCard + " " + whole)
+	forT4s := submit(alice, "-l gpu=2,cuda.model='*t4*' task")
+	alice.Await("gpusensor why " + forT4s + " | grep -q 'qalter -l .*cuda.urgency=63'")
 }
 
 func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {

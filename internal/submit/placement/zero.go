@@ -1,0 +1,51 @@
+package placement
+
+import (
+	"slices"
+	"strings"
+
+	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
+)
+
+// withoutZeros returns the items of a -l without those that ask for none of a count. While a user holds more cards
+// than a budget's quota allows, the scheduler takes even none for too many. A zero also keeps a job to the queue
+// instances that have the count, so it stays unless the job can be kept to the same ones without it.
+func withoutZeros(c *model.Cluster, items []string) (_ []string, isChanged bool) {
+	var counts []site.Count
+	rest := list.Where(items, func(item string) bool {
+		name, value, _ := strings.Cut(item, "=")
+		at := slices.IndexFunc(c.Site.Counts, func(count site.Count) bool { return count.Name == name || count.Shortcut == name })
+		if amount, isAmount := qstat.Amount(value); at < 0 || !isAmount || amount != 0 {
+			return true
+		}
+		counts = append(counts, c.Site.Counts[at])
+		return false
+	})
+	isNeeded := func(count site.Count) bool { return count.Default > 0 || count.Definition.Requestable == "FORCED" }
+	if counts == nil || slices.ContainsFunc(counts, isNeeded) {
+		return items, false
+	}
+	areAll, areThoseWithCards := true, true
+	for _, host := range c.Supplies {
+		for _, instance := range host.Instances {
+			has := !slices.ContainsFunc(counts, func(count site.Count) bool {
+				_, inQueue := instance.Values[count.Name]
+				_, onHost := host.Values[count.Name]
+				return !inQueue && !onHost
+			})
+			areAll, areThoseWithCards = areAll && has, areThoseWithCards && has == host.HasGPUs()
+		}
+	}
+	namesCards := slices.ContainsFunc(rest, func(item string) bool { return strings.HasPrefix(item, attribute.Cards.Name+"=") })
+	switch {
+	case areAll, areThoseWithCards && namesCards:
+		return rest, true
+	case areThoseWithCards:
+		return append(rest, attribute.Cards.Name+"=1"), true
+	}
+	return items, false
+}
