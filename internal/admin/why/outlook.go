@@ -50,6 +50,7 @@ func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
 		}
 	}
 	slices.SortFunc(ends, model.ByEnd)
+	ends = slices.Compact(ends)
 	first := sort.Search(len(ends), func(i int) bool {
 		for _, l := range f.Limits {
 			l.Left = l.FreeOnceEnded(ends[i])

@@ -129,8 +129,7 @@ func IsHidden(s *Instance) bool { return s.Hidden }
 
 // IsLoadValue reports whether some host has only a load value for the resource.
 func (f *Fit) IsLoadValue(r *Resource) bool {
-	isLoad := func(host qstat.Supply) bool { return host.Values[r.Name].Source == qstat.Load }
-	return !r.IsGPUs() && slices.ContainsFunc(f.cluster.Supplies, isLoad)
+	return !r.IsGPUs() && f.cluster.HasLoadValue(r.Name)
 }
 
 // matcher tests a resource that is no consumable: for good, or against the load of the moment.

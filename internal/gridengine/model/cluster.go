@@ -45,12 +45,14 @@ type Cluster struct {
 	holders    map[string][]Holder
 	quotaPools map[string][]site.Pool
 	stocks     *once.Map[Consumable, *Stock]
+	loadValues *once.Map[string, bool]
 }
 
 // Indexed returns the cluster with what follows from its jobs and supplies. A Reader does that
 // itself; a cluster that is written by hand needs it.
 func (c Cluster) Indexed() Cluster {
 	c.Faults, c.stocks = cmp.Or(c.Faults, new(Faults)), new(once.Map[Consumable, *Stock])
+	c.loadValues = new(once.Map[string, bool])
 	c.uncoverModels()
 	c.holders, c.quotaPools = c.findHolders(), c.findQuotaPools()
 	return c
@@ -88,6 +90,13 @@ func (c *Cluster) findQuotaPools() map[string][]site.Pool {
 		}
 	}
 	return pools
+}
+
+// HasLoadValue reports whether some host has only a load value for a complex.
+func (c *Cluster) HasLoadValue(name string) bool {
+	return c.loadValues.Get(name, func() bool {
+		return slices.ContainsFunc(c.Supplies, func(host qstat.Supply) bool { return host.Values[name].Source == qstat.Load })
+	})
 }
 
 // QueueInstances returns those of all Supplies, each with its state.

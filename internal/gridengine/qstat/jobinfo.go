@@ -45,14 +45,14 @@ func leadingNumber(part []byte) (int, bool) {
 	return number, err == nil
 }
 
-// takeOut returns an element's content, and the document without it.
+// takeOut returns an element, and the document without it.
 func takeOut(document []byte, tag string) (inside, rest []byte) {
-	before, inside, found := bytes.Cut(document, []byte("<"+tag+">"))
-	if !found {
+	whole := element(document, tag)
+	if whole == nil {
 		return nil, document
 	}
-	inside, after, _ := bytes.Cut(inside, []byte("</"+tag+">"))
-	return inside, slices.Concat(before, after)
+	start := indexOfTag(document, "<", tag)
+	return whole, slices.Concat(document[:start], document[start+len(whole):])
 }
 
 func parseSubmission(number int, job []byte) Submission {

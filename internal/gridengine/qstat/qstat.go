@@ -38,16 +38,28 @@ func (c Client) run(ctx context.Context, program string, args ...string) ([]byte
 
 // element returns the first element called tag, or nil.
 func element(document []byte, tag string) []byte {
-	start := bytes.Index(document, []byte("<"+tag+">"))
+	start := indexOfTag(document, "<", tag)
 	if start < 0 {
 		return nil
 	}
-	end := []byte("</" + tag + ">")
-	length := bytes.Index(document[start:], end)
+	length := indexOfTag(document[start:], "</", tag)
 	if length < 0 {
 		return nil
 	}
-	return document[start : start+length+len(end)]
+	return document[start : start+length+len("</>")+len(tag)]
+}
+
+// indexOfTag searches for the name and not for the opening, at which a search would have to stop every few bytes.
+func indexOfTag(document []byte, opening, name string) int {
+	for from := 0; ; {
+		at := bytes.Index(document[from:], []byte(name+">"))
+		if at < 0 {
+			return -1
+		} else if from += at; bytes.HasSuffix(document[:from], []byte(opening)) {
+			return from - len(opening)
+		}
+		from++
+	}
 }
 
 // blankIfIllegal replaces the characters that would make the XML decoder give up.
