@@ -132,8 +132,9 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 			nameOf(rival), clock(rival.End, f.Now))
 		f.quote(trial)
 	case f.now.Fails && f.FewestSlots > 1 && !f.KeepsRoomForMaster(f.outcome.Rule, f.outcome.Instances):
-		f.a.say(NotNow, fit.OthersTaken, "asks for %s, and the hosts that could take its master task have too few slots free",
+		f.a.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
 			f.asks())
+		f.a.notef("The scheduler gives those to its other tasks. As the hosts' loads change their order, it may start at any time.")
 	case ours:
 		f.a.say(NotNow, fit.CardsTaken,
 			"asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())

@@ -8,6 +8,9 @@ type AllocationRule string
 // OnOneHost is the rule that keeps all of a job's slots together.
 const OnOneHost AllocationRule = "$pe_slots"
 
+// RoundRobin is one of those that take any number of slots from each host.
+const RoundRobin AllocationRule = "$round_robin"
+
 // AllocationRuleOf returns that of a parallel environment.
 func AllocationRuleOf(environment Object) AllocationRule {
 	return AllocationRule(environment.Get("allocation_rule"))

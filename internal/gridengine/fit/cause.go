@@ -25,5 +25,6 @@ const (
 	OutOfService  Cause = "out_of_service"
 	CardsTaken    Cause = "cards_taken"
 	OthersTaken   Cause = "resources_taken"
+	HostOrder     Cause = "host_order"
 	UnderLoad     Cause = "load"
 )

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -17,8 +18,9 @@ import (
 type Fit struct {
 	cluster *model.Cluster
 	qstat.Submission
-	PE        qstat.Environment
-	spreads   bool
+	PE qstat.Environment
+	// rule is that of the PE, or else what trials show of it.
+	rule      cluster.AllocationRule
 	Resources []*Resource
 	Instances []*Instance
 	Limits    []*Limit
@@ -88,8 +90,8 @@ func instancesFor(c *model.Cluster, submission qstat.Submission, withDefaults []
 			}
 		}
 	}
-	if f.FewestSlots > 1 && f.PE.Rule == "" {
-		f.spreads = c.Qmaster.Spreads(f.Environment)
+	if f.rule = f.PE.Rule; f.FewestSlots > 1 && f.rule == "" {
+		f.rule = c.Qmaster.TriedRule(f.Environment, f.FewestSlots)
 	}
 	return f
 }

@@ -31,7 +31,7 @@ func (selector) Environment(name string) qstat.Environment {
 	return qstat.Environment{Rule: cluster.AllocationRule(name)}
 }
 
-func (selector) Spreads(string) bool { return false }
+func (selector) TriedRule(string, int) cluster.AllocationRule { return "" }
 
 // values reads "name=hc:4 name=hf:text", with the level and the source as qstat has them.
 func values(list string) qstat.Values {

@@ -163,12 +163,12 @@ const AnyNumber = 0
 
 // Rules returns the job's allocation rule. Where that is not known, it returns the loosest and the strictest.
 func (f *Fit) Rules() []int {
-	switch fixed := f.PE.Rule.FixedSlots(); {
+	switch fixed := f.rule.FixedSlots(); {
 	case fixed > 0:
 		return []int{fixed}
-	case f.FewestSlots == 1, f.PE.Rule == cluster.OnOneHost:
+	case f.FewestSlots == 1, f.rule == cluster.OnOneHost:
 		return []int{f.FewestSlots}
-	case f.PE.Rule != "", f.spreads:
+	case f.rule != "":
 		return []int{AnyNumber}
 	}
 	return []int{AnyNumber, f.FewestSlots}

@@ -83,7 +83,7 @@ func (q configured) Select(option, value string) qstat.Selection {
 	return some
 }
 
-func (q configured) Spreads(string) bool { return true }
+func (configured) TriedRule(string, int) cluster.AllocationRule { return cluster.RoundRobin }
 
 // Environment takes a wildcard too. It is zero unless all that match have one rule.
 func (q configured) Environment(name string) (found qstat.Environment) {

@@ -2,7 +2,9 @@ package model
 
 import (
 	"context"
+	"strconv"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/sys/once"
 )
@@ -13,8 +15,9 @@ type Qmaster interface {
 	Select(option, value string) qstat.Selection
 	// Environment returns a parallel environment, which is zero if that cannot be read.
 	Environment(name string) qstat.Environment
-	// Spreads reports whether one that cannot be read is shown to take any number of slots from several hosts.
-	Spreads(environment string) bool
+	// TriedRule returns what trials show of the allocation rule of one that cannot be read, for a job with so
+	// many slots: that it spreads them freely, or a number for each host. It is "" if they show neither.
+	TriedRule(environment string, slots int) cluster.AllocationRule
 }
 
 // liveQmaster asks each question once, and notes its failures in the Faults.
@@ -26,7 +29,7 @@ type liveQmaster struct {
 
 	selections   once.Map[[2]string, qstat.Selection]
 	environments once.Map[string, qstat.Environment]
-	spreading    once.Map[string, bool]
+	trials       once.Map[trial, bool]
 }
 
 func (q *liveQmaster) Select(option, value string) qstat.Selection {
@@ -41,23 +44,50 @@ func (q *liveQmaster) Environment(name string) qstat.Environment {
 	return q.environments.Get(name, func() qstat.Environment { return q.client.Environment(q.ctx, name) })
 }
 
-// Spreads tries a job that no one host could hold, nor all with one slot each.
-func (q *liveQmaster) Spreads(environment string) bool {
-	return q.spreading.Get(environment, func() bool {
-		offered, hosts, largest := q.Select("-pe", environment), 0, 0
-		for _, host := range q.supplies {
-			slots := 0
-			for _, instance := range host.Instances {
-				if offered[instance.Name] && !host.Layout.SharesThrough(instance.Queue) {
-					slots += instance.Slots
-				}
+// TriedRule tries jobs of other sizes on an empty cluster.
+func (q *liveQmaster) TriedRule(environment string, slots int) cluster.AllocationRule {
+	offered, hosts, most, largest := q.Select("-pe", environment), 0, 0, ""
+	for _, host := range q.supplies {
+		here := 0
+		for _, instance := range host.Instances {
+			if offered[instance.Name] && !host.Layout.SharesThrough(instance.Queue) {
+				here += instance.Slots
 			}
-			hosts, largest = hosts+min(slots, 1), max(largest, slots)
 		}
-		slots := (max(hosts, largest) + 1) | 1 // odd, so that a rule of 2, 4 or 8 for each host fails
-		job := qstat.Submission{Environment: environment, FewestSlots: slots}
-		trial, err := q.client.TryOptions(q.ctx, qstat.Empty, job.Options())
+		if hosts += min(here, 1); here > most {
+			most, largest = here, host.Host
+		}
+	}
+	// No one host could hold this job, nor all with one slot each. It is odd, so that a rule of 2, 4 or 8 fails.
+	if q.fits(trial{environment, "", (max(hosts, most) + 1) | 1}) {
+		return cluster.RoundRobin
+	}
+	fitsOnOne := func(slots int) bool { return q.fits(trial{environment, largest, slots}) }
+	if most < 2 || fitsOnOne(1) && fitsOnOne(2) {
+		return ""
+	}
+	for onEach := 1; onEach <= min(slots, most); onEach++ {
+		if slots%onEach == 0 && fitsOnOne(onEach) {
+			return cluster.AllocationRule(strconv.Itoa(onEach))
+		}
+	}
+	return ""
+}
+
+// trial is a job that asks only for slots: on one host, or on any if that is "".
+type trial struct {
+	environment, host string
+	slots             int
+}
+
+func (q *liveQmaster) fits(t trial) bool {
+	return q.trials.Get(t, func() bool {
+		job := qstat.Submission{Environment: t.environment, FewestSlots: t.slots, MostSlots: t.slots}
+		if t.host != "" {
+			job.Queues = []string{"*@" + t.host}
+		}
+		answer, err := q.client.TryOptions(q.ctx, qstat.Empty, job.Options())
 		q.faults.Warn("ask the scheduler", err)
-		return trial.Fits
+		return answer.Fits
 	})
 }

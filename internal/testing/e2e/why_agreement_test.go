@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gpusensor/internal/admin/why"
+	causes "gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/testing/testcell"
 	"gpusensor/internal/testing/testdriver"
 	"gpusensor/internal/text"
@@ -155,13 +156,18 @@ func (a agreement) check(state, count int) {
 	ids := a.submitAll(requests)
 	said := map[string]string{}
 	byVerdict, byEnd := map[why.Verdict][]string{}, map[string][]string{}
-	var suggested []string
+	// byChance may start whenever the hosts' loads change their order, and must in the end.
+	var suggested, byChance []string
 	for some := range slices.Chunk(ids, 20) {
 		for _, answer := range a.answers(a.alice, some...) {
 			for _, number := range append(answer.Alike, answer.Job) {
 				id := strconv.Itoa(number)
 				said[id] = fmt.Sprintf("%s: %+v", requests[slices.Index(ids, id)], answer)
-				byVerdict[answer.Verdict] = append(byVerdict[answer.Verdict], id)
+				if answer.Cause == causes.HostOrder {
+					byChance = append(byChance, id)
+				} else {
+					byVerdict[answer.Verdict] = append(byVerdict[answer.Verdict], id)
+				}
 				byEnd[strconv.Itoa(answer.ByJob)] = append(byEnd[strconv.Itoa(answer.ByJob)], id)
 				a.seen[string(answer.Verdict)]++
 				a.seen[fmt.Sprint(answer.Verdict, " for ", answer.Cause)]++
@@ -198,7 +204,7 @@ func (a agreement) check(state, count int) {
 		}
 	}
 	a.Master.Run("qmod -e all.q")
-	a.wantRun(byVerdict[why.NotNow], said)
+	a.wantRun(append(byChance, byVerdict[why.NotNow]...), said)
 	a.Master.Await("! qhost -F cuda.drained | grep -q =1")
 	a.wantNotRun(byVerdict[why.Never], said)
 }

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"gpusensor/internal/testing/testcell"
 )
 
 // Son of Grid Engine gives the last two slots of node03 to other tasks, and then finds none for the
@@ -19,5 +22,21 @@ func TestWhyPromisesNoTimeToAMasterThatIsCrowdedOut(t *testing.T) {
 		c.Master.Await("qstat -u alice -s r | grep -w " + id)
 	} else {
 		c.wantWhyOf(id, "the hosts that could take its master task have too few slots free")
+	}
+}
+
+// A user may not read the allocation rule on a submit host of Son of Grid Engine.
+func TestWhyFindsOutHowManySlotsEachHostMustHave(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 2)
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("ones", "1") + addEnvironment("twos", "2") +
+		"qconf -aattr queue pe_list ones,twos all.q")
+	equip(c, "--policy=false", []int{5, 2})
+	w := newWhyCell(t, c)
+	holders := w.occupy(w.bob, "-l gpu=4,h=node01,h_rt=1:0:0", "-l gpu=2,h=node02,h_rt=2:0:0")
+	// The end of the first would leave room on one host, but each needs both.
+	for _, request := range []string{"-pe ones 2", "-pe twos 4"} {
+		id := submit(w.alice, request+" -l gpu=1 sleeper")
+		wantEqual(t, fmt.Sprint(w.answers(w.alice, id)[0].ByJob), holders[1])
 	}
 }
