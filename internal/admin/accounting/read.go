@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 )
@@ -95,39 +96,30 @@ func (r *Reader) Folder(folder usage.Folder) ([]Arrival, error) {
 			"cannot read the usage records: %w", err)
 	}
 	hosts, err := folder.Hosts()
-	arrivals, waiting := make([]Arrival, len(hosts)), make(chan int, len(hosts))
-	for i, host := range hosts {
-		arrivals[i] = Arrival{Host: host, Err: errSilent}
-		waiting <- i
-	}
-	close(waiting)
-	var watch watchdog
+	arrivals := list.Map(hosts, func(host string) Arrival { return Arrival{Host: host, Err: errSilent} })
 	var booked taskless
-	scan := usage.Scan{
-		Job: r.Job,
-		Each: func(record usage.Record) error {
-			return watch.step(func() {
-				r.pass(record)
-				booked.note(&r.current)
-			})
-		},
-		Damaged: func(err error) { _ = watch.step(func() { r.Skipped(err) }) },
-	}
-	watch.run(readers, r.Timeout, func() {
-		for i := range waiting {
-			var summary usage.Summary
-			var err error
-			if r.Each == nil {
-				summary, _, err = folder.Summary(hosts[i])
-			} else {
-				summary, err = folder.Read(hosts[i], scan, r.Since)
-			}
-			arrival := Arrival{Host: hosts[i], Written: summary.Written, NoLog: summary.NoLog, Err: err}
-			for _, record := range summary.Pending {
-				arrival.Pending = append(arrival.Pending, record.Job)
-			}
-			_ = watch.step(func() { arrivals[i] = arrival })
+	_ = inParallel(len(hosts), r.Timeout, func(i int, watch *watchdog) { // the arrivals tell of a timeout
+		var summary usage.Summary
+		var err error
+		if r.Each == nil {
+			summary, _, err = folder.Summary(hosts[i])
+		} else {
+			summary, err = folder.Read(hosts[i], usage.Scan{
+				Job: r.Job,
+				Each: func(record usage.Record) error {
+					return watch.step(func() {
+						r.pass(record)
+						booked.note(&r.current)
+					})
+				},
+				Damaged: func(err error) { _ = watch.step(func() { r.Skipped(err) }) },
+			}, r.Since)
 		}
+		arrival := Arrival{Host: hosts[i], Written: summary.Written, NoLog: summary.NoLog, Err: err}
+		for _, record := range summary.Pending {
+			arrival.Pending = append(arrival.Pending, record.Job)
+		}
+		_ = watch.step(func() { arrivals[i] = arrival })
 	})
 	for _, record := range booked.records() {
 		r.pass(record)

@@ -1,6 +1,10 @@
 package cluster
 
-import "strconv"
+import (
+	"strconv"
+
+	"gpusensor/internal/gridengine/syntax"
+)
 
 // AllocationRule is a parallel environment's: a number of slots on each host, or a word such as $fill_up.
 type AllocationRule string
@@ -20,4 +24,30 @@ func AllocationRuleOf(environment Object) AllocationRule {
 func (r AllocationRule) FixedSlots() int {
 	slots, _ := strconv.Atoi(string(r))
 	return max(slots, 0)
+}
+
+// AllocationRules are by the name of the parallel environment.
+type AllocationRules map[string]AllocationRule
+
+// RulesOf returns those of the environments.
+func RulesOf(environments []Object) AllocationRules {
+	rules := AllocationRules{}
+	for _, environment := range environments {
+		rules[environment.Get("pe_name")] = AllocationRuleOf(environment)
+	}
+	return rules
+}
+
+// Of returns the rule of the environments that a -pe matches, and whether they have the same.
+// It is empty if none matches.
+func (all AllocationRules) Of(expression string) (rule AllocationRule, agreed bool) {
+	for name, own := range all {
+		if syntax.Match(expression, name) {
+			if rule != "" && own != rule {
+				return rule, false
+			}
+			rule = own
+		}
+	}
+	return rule, true
 }

@@ -44,12 +44,21 @@ func ParseQuotas(output string) (sets []QuotaSet) {
 	return sets
 }
 
+// QuotaFilters say which jobs a rule counts. Each is nil where the rule has none, and its items keep any ! and braces.
+// The tags are those of qquota.
+type QuotaFilters struct {
+	Users        []string `xml:"users"`
+	Projects     []string `xml:"projects"`
+	Environments []string `xml:"pes"`
+	Queues       []string `xml:"queues"`
+	Hosts        []string `xml:"hosts"`
+}
+
 // QuotaRule is one rule of a set.
 type QuotaRule struct {
 	// Name is SET/NAME, or SET/NUMBER for a rule without a name, as qquota has it.
 	Name string
-	// The filters are nil where the rule has none. Their items keep any ! and braces.
-	Users, Projects, Environments, Queues, Hosts []string
+	QuotaFilters
 	// Limits are by the name of the complex. Each is an amount or a formula.
 	Limits Object
 }

@@ -58,10 +58,11 @@ func Idle(state cluster.State, stored site.Site, closed qstat.Selection) *Cluste
 type configured struct {
 	all          qstat.Selection
 	environments []cluster.Object
+	rules        cluster.AllocationRules
 }
 
 func qmasterOf(state cluster.State) configured {
-	q := configured{qstat.Selection{}, state.Environments}
+	q := configured{qstat.Selection{}, state.Environments, cluster.RulesOf(state.Environments)}
 	for _, host := range state.Hosts {
 		for _, instance := range host.Instances {
 			q.all[instance.Name()] = true
@@ -87,16 +88,12 @@ func (configured) TriedRule(string, int) cluster.AllocationRule { return cluster
 
 // Environment takes a wildcard too. It is zero unless all that match have one rule.
 func (q configured) Environment(name string) (found qstat.Environment) {
+	rule, agreed := q.rules.Of(name)
 	for _, environment := range q.environments {
-		if !syntax.Match(name, environment.Get("pe_name")) {
-			continue
+		if agreed && syntax.Match(name, environment.Get("pe_name")) {
+			slots, _ := strconv.Atoi(environment.Get("slots"))
+			found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
 		}
-		rule := cluster.AllocationRuleOf(environment)
-		if found.Rule != "" && found.Rule != rule {
-			return qstat.Environment{}
-		}
-		slots, _ := strconv.Atoi(environment.Get("slots"))
-		found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
 	}
 	return found
 }

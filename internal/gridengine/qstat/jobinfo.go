@@ -60,7 +60,6 @@ func parseSubmission(number int, job []byte) Submission {
 	// These two are most of a job, and would be searched again for each tag that is absent.
 	tasks, job := takeOut(job, "JB_ja_tasks")
 	environment, job := takeOut(job, "JB_env_list")
-	_, fromHome, _ := bytes.Cut(environment, []byte("<VA_variable>__SGE_PREFIX__O_HOME<"))
 	binding, typeBits := textOf(job, "BN_strategy"), numberOf(job, "JB_type")
 	s := Submission{
 		Number: number, Name: textOf(job, "JB_job_name"),
@@ -70,10 +69,11 @@ func parseSubmission(number int, job []byte) Submission {
 		After: parseTime(textOf(job, "JB_execution_time")), TasksAtOnce: numberOf(job, "JB_ja_task_concurrency"),
 		Reservation: numberOf(job, "JB_ar"), Reserves: textOf(job, "JB_reserve") == "true",
 		Special: textOf(job, "JB_checkpoint_name") != "" || binding != "" && binding != "no_job_binding",
-		Output:  parseOutput(job, textOf(fromHome, "VA_value")),
+		Output:  parseOutput(job, variable(environment, "__SGE_PREFIX__O_HOME")),
 		tasks:   tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
 	}
 	s.Interactive, s.overrideTickets = typeBits&interactiveBits != 0, numberOf(job, "JB_override_tickets")
+	s.restart, s.context = numberOf(job, "JB_restart"), element(job, "JB_context")
 	if first, _, _ := bytes.Cut(element(job, "JB_mail_list"), []byte("</MR_host>")); textOf(first, "MR_user") != "" {
 		_, host, _ := bytes.Cut(first, []byte("<MR_host>"))
 		s.MailTo = textOf(first, "MR_user") + text.Prefixed("@", unescaped(host))
@@ -95,6 +95,12 @@ func parseSubmission(number int, job []byte) Submission {
 		s.hasSets, s.Special = true, s.Special || site.Scope(scope) != site.AllTasks
 	}
 	return s
+}
+
+// variable returns the value of one in a job's environment or context, or "".
+func variable(list []byte, name string) string {
+	_, rest, _ := bytes.Cut(list, []byte("<VA_variable>"+name+"<"))
+	return textOf(rest, "VA_value")
 }
 
 func lastTaskOf(structure []byte) int {

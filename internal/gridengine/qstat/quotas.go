@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/syntax"
 )
 
@@ -13,13 +14,8 @@ import (
 type QuotaUse struct {
 	// Rule is SET/NAME, or SET/NUMBER for a rule without a name.
 	Rule string `xml:"name,attr"`
-	// The filters have an item with a leading ! for each that they exclude.
-	Users        []string `xml:"users"`
-	Projects     []string `xml:"projects"`
-	Environments []string `xml:"pes"`
-	Queues       []string `xml:"queues"`
-	Hosts        []string `xml:"hosts"`
-	Limit        struct {
+	cluster.QuotaFilters
+	Limit struct {
 		Resource string `xml:"resource,attr"`
 		Most     string `xml:"limit,attr"`
 		// Used is empty unless the resource is a consumable.

@@ -1,7 +1,6 @@
 package qstat
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -30,15 +29,12 @@ func rerunsVariable(id spool.JobID) string { return fmt.Sprint("gpusensor_reruns
 // Rerun asks about a running job.
 func (c Client) Rerun(ctx context.Context, id spool.JobID) (r Rerun, err error) {
 	const asItsQueue, yes = 0, 1
-	document, err := c.run(ctx, "qstat", "-j", strconv.Itoa(id.Number), "-xml")
-	if err != nil {
-		return r, err
+	submissions, err := c.Submissions(ctx, []int{id.Number})
+	job, exists := submissions[id.Number]
+	if err != nil || !exists {
+		return Rerun{Deleted: err == nil}, err
 	}
-	owner := textOf(document, "JB_owner")
-	if owner == "" {
-		return Rerun{Deleted: true}, nil
-	}
-	rows, err := c.runningJobsOf(ctx, owner)
+	rows, err := c.runningJobsOf(ctx, job.Owner)
 	isMaster := func(row Row) bool {
 		return row.Number == id.Number && row.IsTask(id.Task) && row.Master && !row.Waits()
 	}
@@ -46,9 +42,8 @@ func (c Client) Rerun(ctx context.Context, id spool.JobID) (r Rerun, err error) 
 	if err != nil || at < 0 || strings.Contains(rows[at].State, "d") {
 		return Rerun{Deleted: err == nil}, err
 	}
-	_, counted, _ := bytes.Cut(element(document, "JB_context"), []byte("<VA_variable>"+rerunsVariable(id)+"<"))
-	r.Count = max(numberOf(counted, "VA_value"), 0)
-	switch numberOf(document, "JB_restart") {
+	r.Count, _ = strconv.Atoi(variable(job.context, rerunsVariable(id)))
+	switch r.Count = max(r.Count, 0); job.restart {
 	case yes:
 		r.Allowed = true
 	case asItsQueue:

@@ -43,6 +43,9 @@ type Submission struct {
 	MailTo string
 
 	overrideTickets int
+	// restart is Grid Engine's number for its -r, and context the part of the document with its -ac.
+	restart int
+	context []byte
 	// soft names the items of its soft -l.
 	soft []string
 	// hasSets says that its requests are in the sets of Open Cluster Scheduler, which also lists grants.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/config"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
@@ -65,7 +66,7 @@ type lookups struct {
 	groupsOf       func(user string) []string
 	defaultOf      func(complexName string) float64
 	definition     func(complexName string) qconf.Complex
-	rules          func() policy.AllocationRules
+	rules          func() cluster.AllocationRules
 	queues         func() []policy.Queue
 	lacksComplexes func() bool
 }

@@ -143,7 +143,7 @@ func (c *Cache) Definition(name string) qconf.Complex {
 func (c *Cache) LacksComplexes() bool { return c.defined().complexes == nil }
 
 // Rules returns those of the parallel environments, or nil if this host may not read them.
-func (c *Cache) Rules() policy.AllocationRules { return c.defined().rules }
+func (c *Cache) Rules() cluster.AllocationRules { return c.defined().rules }
 
 // Queues returns the cluster queues, or nil if this host may not read them.
 func (c *Cache) Queues() []policy.Queue { return c.defined().queues }

@@ -70,7 +70,7 @@ func (q Qconf) Closed(ctx context.Context) (qstat.Selection, error) {
 type definitions struct {
 	// complexes are by name and by shortcut.
 	complexes map[string]*definition
-	rules     policy.AllocationRules
+	rules     cluster.AllocationRules
 	queues    []policy.Queue
 }
 
@@ -94,10 +94,7 @@ func definitionsOf(state cluster.State) (all definitions) {
 		all.complexes[row.Name], all.complexes[row.Shortcut] = d, d
 	}
 	if state.Environments != nil {
-		all.rules = policy.AllocationRules{}
-	}
-	for _, environment := range state.Environments {
-		all.rules[environment.Get("pe_name")] = cluster.AllocationRuleOf(environment)
+		all.rules = cluster.RulesOf(state.Environments)
 	}
 	return all
 }

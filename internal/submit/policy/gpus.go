@@ -78,7 +78,7 @@ func (d *resources) findRule(job *Job) {
 		return
 	}
 	rules := job.Rules()
-	switch rule, agreed := rules.of(job.Environment); {
+	switch rule, agreed := rules.Of(job.Environment); {
 	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
 	case agreed:
 		d.rule = rule

@@ -4,12 +4,15 @@ import (
 	"strings"
 	"testing"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 )
 
 func TestCardsForEachHostBecomeAShareForEachSlot(t *testing.T) {
 	p := (&Policy{MemoryComplex: "h_vmem", GPUsPer: site.PerHost}).For(site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerSlot}}})
-	rules := func() AllocationRules { return AllocationRules{"smp": "$pe_slots", "four": "4", "mpi": "$fill_up"} }
+	rules := func() cluster.AllocationRules {
+		return cluster.AllocationRules{"smp": "$pe_slots", "four": "4", "mpi": "$fill_up"}
+	}
 	for _, c := range []struct {
 		environment string
 		least, most int
@@ -38,7 +41,7 @@ func TestLimitsCountEveryWayToAskForCards(t *testing.T) {
 	p := (&Policy{MemoryComplex: "h_vmem"}).For(site.Site{SlotQueues: []string{"slots.q"}, Counts: []site.Count{
 		{Name: "gpus", Shortcut: "g", Per: site.PerSlot}, {Name: "host", Per: site.PerHost}, {Name: "v100", Model: "v100"}, {Name: "t4", Model: "t4"},
 	}})
-	rules := func() AllocationRules { return AllocationRules{"four": "4"} }
+	rules := func() cluster.AllocationRules { return cluster.AllocationRules{"four": "4"} }
 	for asked, want := range map[Scope]int{
 		{Resources: "g=0.25"}: 2, {Resources: "host=3"}: 6, {Resources: "v100=1,t4=2"}: 3, {Resources: "v100=1,gpus=0.125"}: 1, {Queues: "slots.q"}: 8, {}: 0,
 	} {

@@ -52,7 +52,7 @@ type Job struct {
 	LacksComplexes func() bool
 	// Rules, unless nil, returns the allocation rule of each parallel environment, or nil if they
 	// cannot be read. It is called only for a parallel job with GPUs.
-	Rules func() AllocationRules
+	Rules func() cluster.AllocationRules
 	// Queues, unless nil, returns those of the cluster, or nil if they cannot be read.
 	Queues func() []Queue
 	// Interactive says that it comes from qrsh, qlogin or qsh.

@@ -11,26 +11,8 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/text"
 )
-
-// AllocationRules are by the name of the parallel environment.
-type AllocationRules map[string]cluster.AllocationRule
-
-// of returns the rule of the environments that a -pe matches, and whether they have the same.
-// It is empty if none matches.
-func (all AllocationRules) of(expression string) (rule cluster.AllocationRule, agreed bool) {
-	for name, own := range all {
-		if syntax.Match(expression, name) {
-			if rule != "" && own != rule {
-				return rule, false
-			}
-			rule = own
-		}
-	}
-	return rule, true
-}
 
 // spreads reports whether users write whole cards for each host, while Grid Engine charges the count for each slot.
 func (p *Policy) spreads(count *site.Count) bool {
@@ -79,7 +61,7 @@ func ForEachSlot(cards float64, slots int) string {
 // slotsOnEachHost returns 0 and the verdict if that cannot be known now.
 func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 	rules := job.Rules()
-	rule, agreed := rules.of(job.Environment)
+	rule, agreed := rules.Of(job.Environment)
 	switch {
 	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
 		return 0, Verdict{}

@@ -48,10 +48,7 @@ func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) 
 				rule.Users = []string{user.Name}
 			}
 			for _, limit := range rule.Limits {
-				use := qstat.QuotaUse{
-					Rule: rule.Name, Users: rule.Users, Projects: rule.Projects,
-					Environments: rule.Environments, Queues: rule.Queues, Hosts: rule.Hosts,
-				}
+				use := qstat.QuotaUse{Rule: rule.Name, QuotaFilters: rule.QuotaFilters}
 				use.Limit.Resource, use.Limit.Most = limit.Name, limit.Value
 				limits = append(limits, use)
 			}
