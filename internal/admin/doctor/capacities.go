@@ -20,7 +20,7 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 	{"cards-uncounted", Problem, func(f *facts) []Finding {
 		hosts := f.hostsWhere(func(o site.Offer) bool {
 			return o.Cards > 0 && o.MIG == 0 && o.Capacities == nil && f.isOursToCount(o) &&
-				f.setup.leaves(o.Host, "capacity-missing")
+				f.setup.wouldNotMend(o.Host, "capacity-missing")
 		})
 		return aboutHosts(hosts, "give them a capacity, or a queue, as on the site's other hosts",
 			"no job can ask for the cards of %s")
@@ -97,7 +97,7 @@ func onMisfits(find func(misfit) []Finding) func(*facts) []Finding {
 				if !f.Site.Differs(count, o) || isRightlyZero || lacksCards(o) {
 					continue
 				}
-				if !f.setup.leaves(o.Host, "capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed") {
+				if !f.setup.wouldNotMend(o.Host, "capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed") {
 					continue
 				}
 				m.cards, _ = f.Site.CardsFor(count, o)

@@ -17,18 +17,26 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 		})
 	}},
 	{"site-file-missing", Problem, func(f *facts) []Finding {
-		return aboutHosts(f.withOtherSiteFile(f.Stored.Digest == "" && f.SiteError == nil),
-			"copy "+site.Path(f.CommonDir)+" from there to this host, or run "+f.cover.Replay()+" and copy it to them",
-			"this host lacks the site file of %s")
+		if f.Stored.Digest != "" || f.SiteError != nil {
+			return nil
+		}
+		remedy := "copy " + site.Path(f.CommonDir) + " from there to this host, or run " + f.cover.Replay() +
+			" and copy it to them"
+		return aboutHosts(f.hostsWithOtherSiteFile(), remedy, "this host lacks the site file of %s")
 	}},
 	{"site-file-differs", Problem, func(f *facts) []Finding {
-		hosts := f.withOtherSiteFile(f.Stored.Digest != "" && f.Stored.HooksNeedFile(f.config.Consumable))
+		if f.Stored.Digest == "" || !f.Stored.HooksNeedFile(f.config.Consumable) {
+			return nil
+		}
+		hosts := f.hostsWithOtherSiteFile()
 		return aboutHosts(hosts, "copy "+site.Path(f.CommonDir)+" to the same place on "+list(hosts),
 			"the site file is missing or different on %s")
 	}},
 	{"site-file-not-shared", Note, func(f *facts) []Finding {
-		hosts := f.withOtherSiteFile(f.Stored.Digest != "" && !f.Stored.HooksNeedFile(f.config.Consumable))
-		return aboutHosts(hosts, noRemedy,
+		if f.Stored.Digest == "" || f.Stored.HooksNeedFile(f.config.Consumable) {
+			return nil
+		}
+		return aboutHosts(f.hostsWithOtherSiteFile(), noRemedy,
 			"the site file is missing or different on %s; copy %s there", site.Path(f.CommonDir))
 	}},
 }}
@@ -40,9 +48,7 @@ func countsNotConsumable(f *facts) []Finding {
 	})
 }
 
-// withOtherSiteFile returns the GPU hosts whose site file is not this host's, if that matters.
-func (f *facts) withOtherSiteFile(matters bool) []string {
-	return f.hostsWhere(func(o site.Offer) bool {
-		return matters && o.Trusted() && o.HasGPUs() && o.Digest != f.Stored.Digest
-	})
+// hostsWithOtherSiteFile returns the GPU hosts whose site file is not this host's.
+func (f *facts) hostsWithOtherSiteFile() []string {
+	return f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.HasGPUs() && o.Digest != f.Stored.Digest })
 }

@@ -221,9 +221,9 @@ func bySetup(name string, severity Severity, format string) check {
 	}}
 }
 
-// leaves reports whether setup, even with --force, would make no change on the host that one of
-// the checks tells of. That is unknown where it would stop.
-func (p setupPlan) leaves(host string, checks ...string) bool {
+// wouldNotMend reports whether setup, even with --force, has no change for the host under one of the checks.
+// It is false where setup would stop, since that is then unknown.
+func (p setupPlan) wouldNotMend(host string, checks ...string) bool {
 	return p.failure == nil && !slices.ContainsFunc(p.differences, func(d difference) bool {
 		return slices.Contains(checks, d.check) && d.hosts[0] == host
 	})

@@ -36,7 +36,7 @@ func (e *HostExaminer) Examine(host state.Host, snapshot gpu.Snapshot) []attribu
 	isStale := time.Now().After(e.keptUntil)
 	f := e.read(host, snapshot, isStale)
 	findings := judgeBy(hostFamilies, f).Findings
-	if !isStale && slices.ContainsFunc(findings, mayRestOnQconf) { // it may have been mended there
+	if !isStale && slices.ContainsFunc(findings, mayBeMendedWithQconf) {
 		f = e.read(host, snapshot, true)
 		findings = judgeBy(hostFamilies, f).Findings
 	}
@@ -54,7 +54,8 @@ func (e *HostExaminer) Examine(host state.Host, snapshot gpu.Snapshot) []attribu
 	return append(problems, notes...)
 }
 
-func mayRestOnQconf(f Finding) bool {
+// mayBeMendedWithQconf reports whether a problem may only be in what is kept of qconf's answers.
+func mayBeMendedWithQconf(f Finding) bool {
 	return f.Severity == Problem && (f.Section == confinementChecks.section || f.Section == fileChecks.section)
 }
 

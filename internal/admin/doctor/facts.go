@@ -55,8 +55,8 @@ type facts struct {
 	goals     []plan.Goal
 	cover     plan.Cover
 	screening fit.Screening
-	// stocks has what is free on each host, while any job runs.
-	stocks []status.ClusterHost
+	// statuses are the hosts as status --cluster shows them. They are read only while a job runs.
+	statuses []status.ClusterHost
 	// jobsError is that of working out the last two, which can take a question to qmaster.
 	jobsError error
 	// gaps are the hosts whose records the folder for usage records lacks.
@@ -133,7 +133,7 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 	if f.jobsError == nil && slices.ContainsFunc(f.Jobs, func(job qstat.Row) bool { return !job.Waits() }) {
 		var now status.Cluster
 		now, f.jobsError = status.OfCluster(&f.Cluster)
-		f.stocks = now.Hosts
+		f.statuses = now.Hosts
 	}
 	if f.Stored.UsageDir != "" {
 		records := accounting.Reader{Timeout: min(reader.Timeout, 5*time.Second)}

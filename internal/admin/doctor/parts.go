@@ -24,7 +24,7 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 		}
 		hosts := f.hostsWhere(func(o site.Offer) bool {
 			return o.MIG > 0 && !o.Layout.HasMIG && !lacksCards(o) && f.isOursToCount(o) &&
-				f.setup.leaves(o.Host, "mig-changed")
+				f.setup.wouldNotMend(o.Host, "mig-changed")
 		})
 		setup := f.setupWith("")
 		if f.cover != nil {

@@ -43,12 +43,12 @@ func strandedCards(f *facts) []Finding {
 		}
 	}
 	slotsPerCard, general := f.slotsPerCard(), f.generalQueues()
-	for _, stock := range f.stocks {
-		at := slices.IndexFunc(f.Hosts, func(h cluster.Host) bool { return stock.Lacks != "" && h.Name == stock.Host })
+	for _, now := range f.statuses {
+		at := slices.IndexFunc(f.Hosts, func(h cluster.Host) bool { return now.Lacks != "" && h.Name == now.Host })
 		if at < 0 {
 			continue
 		}
-		host, filled := f.Hosts[at], withoutCards[stock.Host]
+		host, filled := f.Hosts[at], withoutCards[now.Host]
 		isFilled := func(queue string) bool { return slices.Contains(filled, queue) }
 		forCards, others := f.queuesByPurpose(host, general)
 		all = append(all, host.Name)
@@ -64,10 +64,10 @@ func strandedCards(f *facts) []Finding {
 		if forCards == nil {
 			advice.add(addQueueAdvice, host.Name)
 		}
-		if f.isInRoomQuota(host.Name, stock.Lacks) {
+		if f.isInRoomQuota(host.Name, now.Lacks) {
 			advice.add(lowerQuotaAdvice, host.Name)
 		} else {
-			limit := roomLimit{list(others), stock.Lacks, amountForOthers(host, stock, slotsPerCard)}
+			limit := roomLimit{list(others), now.Lacks, amountForOthers(host, now, slotsPerCard)}
 			limits[limit] = append(limits[limit], host.Name)
 		}
 	}
@@ -124,9 +124,9 @@ func (f *facts) queuesByPurpose(host cluster.Host, general map[string]bool) (for
 
 // amountForOthers keeps half of the memory for the cards. Of the slots it keeps what their jobs
 // usually take, up to half, and never less than one for each card, instance and shared card.
-func amountForOthers(host cluster.Host, stock status.ClusterHost, slotsPerCard int) string {
-	capacity, _ := syntax.Number(host.Values.Get(stock.Lacks))
-	if stock.Lacks != site.Slots.Name {
+func amountForOthers(host cluster.Host, now status.ClusterHost, slotsPerCard int) string {
+	capacity, _ := syntax.Number(host.Values.Get(now.Lacks))
+	if now.Lacks != site.Slots.Name {
 		return fmt.Sprintf("%.0fM", math.Floor(capacity/2/(1<<20)))
 	}
 	slots, inLargestQueue := int(min(capacity, math.MaxInt32)), 0
@@ -137,8 +137,8 @@ func amountForOthers(host cluster.Host, stock status.ClusterHost, slotsPerCard i
 	if slots == 0 || len(host.Instances) == 1 {
 		slots = min(cmp.Or(slots, inLargestQueue), inLargestQueue)
 	}
-	units := len(stock.Shares)
-	for _, pool := range append([]status.Pool{stock.Pool}, stock.Instances...) {
+	units := len(now.Shares)
+	for _, pool := range append([]status.Pool{now.Pool}, now.Instances...) {
 		units += pool.Free + pool.InUse
 	}
 	return strconv.Itoa(max(slots-max(min(units*slotsPerCard, slots/2), units), 0))
