@@ -6,8 +6,6 @@ import (
 	"os"
 	"time"
 
-	"gpusensor/internal/sys/file"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/admin/accounting"
 	"gpusensor/internal/admin/events"
@@ -21,6 +19,7 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
 )
 
 // checkCase damages a sound world, so that the check says what is wanted. mend does what the remedy
@@ -63,6 +62,8 @@ func aged(name string, age time.Duration) step {
 	}
 }
 
+func tendedBefore(age time.Duration) step { return aged("gpusensor.tend", age) }
+
 // script makes a script of the site's the value of a queue's entry.
 func script(entry, content string) step {
 	return func(w *world) { w.setQueue(entry, "root@"+w.write("script", content)) }
@@ -100,6 +101,7 @@ const (
 var (
 	errBroken    = errors.New("it is broken")
 	withUsageDir = editSite(func(s *site.Site) { s.UsageDir, s.NoUsageDir = "/shared", false })
+	justSetUp    = aged("gpusensor.intent", 0)
 	withJSV      = setGlobal("jsv_url=" + program + "-jsv")
 	cardIsSound  = cardIs(gpu.State{})
 	confines     = confining(confinement{})
@@ -110,12 +112,12 @@ var (
 // cases are by section.
 var cases = map[string][]checkCase{
 	"tend": {
-		{"tend-stopped", "has not run since", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", time.Hour)), aged("gpusensor.tend", 0)},
-		{"tend-stopped", "to do without it", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", time.Hour)), remove("gpusensor.tend")},
-		{"tend-never-ran", "has never run", aged("gpusensor.intent", time.Hour), aged("gpusensor.tend", 0)},
-		{"nobody-is-told", "only to syslog", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", 0)), setGlobal("administrator_mail=ops")},
-		{"events-damaged", "repair or remove", all(aged("gpusensor.intent", 0), garble("gpusensor.events")), remove("gpusensor.events")},
-		{"tend-cannot-tell", "1 event cannot be sent: no route", all(aged("gpusensor.intent", 0), func(w *world) {
+		{"tend-stopped", "has not run since", all(justSetUp, tendedBefore(time.Hour)), tendedBefore(0)},
+		{"tend-stopped", "to do without it", all(justSetUp, tendedBefore(time.Hour)), remove("gpusensor.tend")},
+		{"tend-never-ran", "has never run", aged("gpusensor.intent", time.Hour), tendedBefore(0)},
+		{"nobody-is-told", "only to syslog", all(justSetUp, tendedBefore(0)), setGlobal("administrator_mail=ops")},
+		{"events-damaged", "repair or remove", all(justSetUp, garble("gpusensor.events")), remove("gpusensor.events")},
+		{"tend-cannot-tell", "1 event cannot be sent: no route", all(justSetUp, func(w *world) {
 			w.must((&events.Journal{Unsent: make([]events.Event, 1), SendError: "no route"}).Save(w.CommonDir))
 		}), func(w *world) { w.must(new(events.Journal).Save(w.CommonDir)) }},
 	},
@@ -342,7 +344,8 @@ var cases = map[string][]checkCase{
 			func(w *world) { w.addQueue("no.q", "") }},
 		{"policy-quota-wrong", "quota/gpusensor_users",
 			all(withJSV, configure("policy: {gpus_at_once: {users: {other: 2}}}")), runSetup},
-		{"weight-unused", "the weight of v100", configure("policy: {weights: {v100: 2, '*': 3}}"), configure("policy: {weights: {'*': 3}}")},
+		{"weight-unused", "the weight of v100",
+			configure("policy: {weights: {v100: 2, '*': 3}}"), configure("policy: {weights: {'*': 3}}")},
 		{"policy-not-installed", "not enforced", configure("policy: {}"), withJSV},
 		{"policy-on-trial", "mode: warn", all(withJSV, configure("policy: {mode: warn}")), configure("policy: {}")},
 	},

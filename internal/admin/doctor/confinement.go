@@ -33,8 +33,9 @@ type confinement struct {
 	usesScopes      bool
 	// scripts has, by their paths, the parts of the site's own scripts that run after the hook.
 	scripts map[string]string
-	// pamFile gives sshd pam_systemd without our line after it, and the apptainerFiles let Apptainer ask systemd for cgroups.
-	pamFile        string
+	// pamFile gives sshd pam_systemd without our line after it.
+	pamFile string
+	// apptainerFiles let Apptainer ask systemd for cgroups.
 	apptainerFiles []string
 }
 

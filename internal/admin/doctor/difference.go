@@ -78,7 +78,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		switch {
 		case c.IsForPolicyQuotas():
 			d = difference{check: "policy-quota-wrong", item: c.String()}
-		case c.IsForSpreading(), c.Kind == plan.ComplexKind && (c.Object == attribute.WholeHost || c.Object == attribute.Cores):
+		case isForSpreading(c): // no other job needs it
 		case c.Kind == plan.ComplexKind && c.Before == "":
 			d = difference{check: "complexes-missing", item: c.Object}
 		case c.Kind == plan.ConfigurationKind && c.Entry == "load_sensor":
@@ -87,7 +87,7 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 			}
 		case c.Kind == plan.ConfigurationKind && c.IsWrapper():
 			d = ofHost("wrapper-missing", c.Object)
-		case c.Kind == plan.ScriptKind && c.Object == f.ServerJSV().Program() && c.After != "" && plan.IsBroken(c.Before):
+		case f.mendsServerJSV(c):
 			d = difference{check: "jsv-broken", item: c.Object}
 		case c.IsJSV() && !f.ServerJSV().Ours():
 			d = difference{check: "jsv-missing", item: "the server JSV"}
@@ -113,6 +113,16 @@ func (f *facts) differences(goal plan.Goal) (all []difference, err error) {
 		all = append(all, d)
 	}
 	return all, err
+}
+
+// isForSpreading adds to [plan.Address.IsForSpreading] the complexes, which a plan orders with all others.
+func isForSpreading(c plan.Change) bool {
+	isItsComplex := c.Kind == plan.ComplexKind && (c.Object == attribute.WholeHost || c.Object == attribute.Cores)
+	return isItsComplex || c.IsForSpreading()
+}
+
+func (f *facts) mendsServerJSV(c plan.Change) bool {
+	return c.Kind == plan.ScriptKind && c.Object == f.ServerJSV().Program() && c.After != "" && plan.IsBroken(c.Before)
 }
 
 // hasLostQuota is false for one that is only to cover other hosts, and where there is no site file to name any.
@@ -144,7 +154,8 @@ func (f *facts) hostsOfQueueChange(c plan.Change) []string {
 func (f *facts) hostDifference(c plan.Change, otherwise difference) difference {
 	count, isCount := f.Site.Count(c.Entry)
 	switch {
-	case c.Entry == attribute.CUDAVersion.Name && c.Before == "", attribute.IsPreference(c.Entry), c.Entry == attribute.Urgency:
+	case c.Entry == attribute.CUDAVersion.Name && c.Before == "",
+		attribute.IsPreference(c.Entry), c.Entry == attribute.Urgency:
 		return otherwise
 	case attribute.IsOurs(c.Entry):
 		return ofHost("stored-model-wrong", c.Object)

@@ -7,12 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"gpusensor/internal/testing/remedy"
-
 	"github.com/google/go-cmp/cmp"
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/testing/remedy"
 	"gpusensor/qconf"
 )
 

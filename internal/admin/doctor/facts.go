@@ -112,7 +112,8 @@ func (f *facts) readConfiguration(explicit, commonDir string) {
 
 func (f *facts) readCluster(ctx context.Context, reader model.Reader, path string) (err error) {
 	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: fit.ToScreen}
-	parts.Tickets = f.HasFairShare() || f.policy != nil && f.policy.Budgets != nil || tended.In(f.CommonDir).Tickets().Exists()
+	hasBudgets := f.policy != nil && f.policy.Budgets != nil
+	parts.Tickets = f.HasFairShare() || hasBudgets || tended.In(f.CommonDir).Tickets().Exists()
 	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err == nil {
 		f.Members, err = setup.MembersOf(ctx, reader.Client, f.RememberedGroups())
 	}

@@ -54,9 +54,11 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 		return when(unused != nil, noRemedy, "no card that the cluster has now gets the weight of %s", text.Some(unused))
 	}},
 	{"policy-not-installed", Note, func(f *facts) []Finding {
-		return when(!f.enforcesPolicy() && !f.policy.IsOnlyForTend(), noRemedy, "it is not enforced; %s does that", f.setupWith("--policy"))
+		return when(!f.enforcesPolicy() && !f.policy.IsOnlyForTend(), noRemedy,
+			"it is not enforced; %s does that", f.setupWith("--policy"))
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
-		return when(f.enforcesPolicy() && f.policy != nil && f.policy.Mode == policy.Warn, noRemedy, "on trial (mode: warn)")
+		onlyWarns := f.policy != nil && f.policy.Mode == policy.Warn
+		return when(f.enforcesPolicy() && onlyWarns, noRemedy, "on trial (mode: warn)")
 	}},
 }}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"gpusensor/internal/admin/survey"
-
 	"gpusensor/internal/hint"
 )
 

@@ -12,7 +12,8 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Cluster is what tend goes by: the findings that do not depend on where they are looked for, and what they were made from.
+// Cluster is what tend goes by: the findings that do not depend on where they are looked for,
+// and what they were made from.
 type Cluster struct {
 	Findings []Finding
 	// Events is nil if that section of the configuration cannot be read.
@@ -30,29 +31,30 @@ type Cluster struct {
 // ExamineCluster leaves this host's own cards and cgroups alone.
 func ExamineCluster(ctx context.Context, options Options) Cluster {
 	f := readShared(ctx, options)
-	f.trusted = f.readTrustedFiles()
 	ofCluster := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f.ofThisHost })
-	var settings *config.Events
-	if section, err := f.config.Events(); err == nil && f.configLoadError == nil {
-		settings = &section
-	}
-	rules, err := policy.Read(f.config)
-	if err != nil {
-		rules = nil
-	}
-	return Cluster{
-		Policy:   rules,
-		Findings: judgeWithOtherHosts(ofCluster, f).Findings, Events: settings, IsRead: f.hasCluster(), State: f.State, Goals: f.goals,
+	found := Cluster{
+		Findings: judgeWithOtherHosts(ofCluster, f).Findings,
+		IsRead:   f.hasCluster(), State: f.State, Goals: f.goals,
 		Err: cmp.Or(f.clusterError, f.configLoadError, f.SiteError, f.RecordError, f.IntentError, f.unknownGroup),
 	}
+	if settings, err := f.config.Events(); err == nil && f.configLoadError == nil {
+		found.Events = &settings
+	}
+	if rules, err := policy.Read(f.config); err == nil {
+		found.Policy = rules
+	}
+	return found
 }
 
-var tendChecks = family{section: "tend", applies: func(f *facts) bool { return f.hasCluster() && !f.SetUpAt.IsZero() }, checks: []check{
+func (f *facts) isSetUp() bool { return f.hasCluster() && !f.SetUpAt.IsZero() }
+
+var tendChecks = family{section: "tend", applies: (*facts).isSetUp, checks: []check{
 	{"tend-stopped", Problem, func(f *facts) []Finding {
 		return when(!f.TendedAt.IsZero() && !f.IsTended,
 			"run gpusensor tend on the head node, and see why its timer or cron does not; to do without it, remove "+
 				plan.TendPath(f.CommonDir),
-			"it has not run since %s, so new hosts stay unused and nobody is told of faults", f.TendedAt.Format("2006-01-02 15:04"))
+			"it has not run since %s, so new hosts stay unused and nobody is told of faults",
+			f.TendedAt.Format("2006-01-02 15:04"))
 	}},
 	{"tend-never-ran", Note, func(f *facts) []Finding {
 		return when(f.TendedAt.IsZero() && time.Since(f.SetUpAt) > plan.TendSilence, noRemedy,
