@@ -32,13 +32,15 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 	})},
 	{"forced-count-on-host", Problem, forcedCountsOnHosts},
 	{"own-model-wrong", Problem, ownModelsWrong},
-	{"cards-drained", Note, onEachHost("cards-drained", func(o site.Offer) []Finding {
-		return when(o.Drained > 0, noRemedy, "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host)
-	})},
-	{"cards-faulty", Problem, onEachHost("cards-out-of-service", func(o site.Offer) []Finding {
-		return when(o.Faulty > 0, examineCards(o.Host), "%s has %s", o.Host, text.Count(o.Faulty, "faulty GPU"))
-	})},
-	{"cards-out-of-service", Problem, onEachHost("cards-out-of-service", cardsOutOfService)},
+	{"cards-drained", Note, func(f *facts) []Finding {
+		return each(f.offers, func(o site.Offer) []Finding {
+			if o.Drained == 0 || f.isFoundBy(o.Host, "cards-drained") {
+				return nil
+			}
+			return []Finding{finding(noRemedy, "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host).on(o.Host)}
+		})
+	}},
+	{"cards-out-of-service", Problem, func(f *facts) []Finding { return each(f.offers, f.cardsOutOfService) }},
 }}
 
 // isOursToCount reports whether the host's report can be used, and the site has no other count for its cards.
@@ -46,25 +48,9 @@ func (f *facts) isOursToCount(o site.Offer) bool {
 	return o.Trusted() && f.survey.OtherCountOn(o, f.Site, nil) == ""
 }
 
-// onEachHost returns the function of a check that has a finding for each host with cards, unless that
-// tells more under the name told.
-func onEachHost(told string, find func(site.Offer) []Finding) func(*facts) []Finding {
-	return func(f *facts) (found []Finding) {
-		for _, o := range f.offers.Where(func(o site.Offer) bool { return o.Cards > 0 && !f.tells(o, told) }) {
-			for _, one := range find(o) {
-				found = append(found, one.on(o.Host))
-			}
-		}
-		return found
-	}
-}
-
-func examineCards(host string) string {
-	return "run gpusensor doctor on " + host + ", which names the cards and their remedies"
-}
-
-// cardsOutOfService leaves out those that are drained on purpose.
-func cardsOutOfService(o site.Offer) []Finding {
+// cardsOutOfService finds a capacity that the cards in service do not fill, which a host's own checks do not
+// know of. It leaves out those that are drained on purpose.
+func (f *facts) cardsOutOfService(o site.Offer) []Finding {
 	most := 0
 	for _, capacity := range o.Capacities {
 		if capacity.Name != site.ShareCount.Name && !site.IsProfileName(capacity.Name) {
@@ -72,8 +58,11 @@ func cardsOutOfService(o site.Offer) []Finding {
 		}
 	}
 	inService := o.Cards - o.Unusable + o.Drained
-	return when(o.Faulty == 0 && inService < most, examineCards(o.Host),
-		"%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU"))
+	if o.Cards == 0 || inService >= most || f.isFoundBy(o.Host, "cards-out-of-service") {
+		return nil
+	}
+	return []Finding{finding("run gpusensor doctor on "+o.Host+", which names the cards and their remedies",
+		"%s has a capacity of %d but %s in service", o.Host, most, text.Count(inService, "GPU")).on(o.Host)}
 }
 
 // misfit is a capacity that does not fit the host's cards, and that setup leaves to the site.

@@ -157,14 +157,14 @@ func TestOneCauseIsToldOnce(t *testing.T) {
 
 func TestOnlyNotesAreSilenced(t *testing.T) {
 	w := soundWorld(t)
-	w.reports("cuda.unusable=1 cuda.drained=1 cuda.slow=1")
-	slow := summary(w.report())[0]
-	wantFindings(t, w, slow, "cards-drained note [node01] ")
-	w.configure("doctor: {silence: [cards-drained]}")
+	w.card().Slow, w.Supplies[0].Instances[0].State = "power brake", "d"
+	slow, closed := summary(w.report())[0], "queue-closed note [node01] "
+	wantFindings(t, w, slow, closed)
+	w.configure("doctor: {silence: [queue-closed]}")
 	wantFindings(t, w, slow)
 	w.configure("doctor: {silence: [cards-slow]}")
 	const refused = "configuration-broken problem [] gpusensor doctor --json shows the names; a problem cannot be silenced"
-	wantFindings(t, w, refused, slow, "cards-drained note [node01] ")
+	wantFindings(t, w, refused, slow, closed)
 }
 
 func TestJSON(t *testing.T) {

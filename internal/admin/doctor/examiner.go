@@ -14,6 +14,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
 
@@ -31,6 +32,9 @@ type HostExaminer struct {
 // hostFamilies are those that differ from host to host.
 var hostFamilies = []family{configurationChecks, cardChecks, confinementChecks, observedHereChecks, fileChecks}
 
+// longestMessage leaves the first problem room in a report, so that not only a note tells of it.
+const longestMessage = 1000
+
 // Examine returns the problems, and then the notes that are worth telling the head node.
 func (e *HostExaminer) Examine(host state.Host, snapshot gpu.Snapshot) []attribute.Finding {
 	isStale := time.Now().After(e.keptUntil)
@@ -42,7 +46,7 @@ func (e *HostExaminer) Examine(host state.Host, snapshot gpu.Snapshot) []attribu
 	}
 	var problems, notes []attribute.Finding
 	for _, found := range findings {
-		sent := attribute.Finding{Name: found.Name, Message: found.Message, Remedy: found.Remedy}
+		sent := attribute.Finding{Name: found.Name, Message: text.Cut(found.Message, longestMessage), Remedy: found.Remedy}
 		switch seen := f.here.observed; {
 		case found.Severity == Problem:
 			problems = append(problems, sent)

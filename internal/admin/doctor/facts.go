@@ -73,8 +73,9 @@ type facts struct {
 	// hooks are those of each queue instance, by its name.
 	hooks map[string]hooks
 	setup setupPlan
-	// elsewhere has the findings of each other host that reports any or none.
+	// elsewhere has the findings of each other host with a sensor, unless that is among the outdated.
 	elsewhere map[string][]attribute.Finding
+	outdated  []string
 }
 
 // hooks are what runs before and after a queue instance's jobs.

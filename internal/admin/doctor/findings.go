@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 )
@@ -59,18 +58,6 @@ func aboutHosts(items []string, remedy, format string, args ...any) []Finding {
 
 // hostOf takes a host or a queue instance.
 func hostOf(item string) string { return item[strings.LastIndex(item, "@")+1:] }
-
-// onHosts returns the function of a check that looks at each host's offer alone.
-func onHosts(holds func(site.Offer) bool, format, remedy string) func(*facts) []Finding {
-	return func(f *facts) []Finding { return aboutHosts(f.hostsWhere(holds), remedy, format) }
-}
-
-// onUntoldHosts is onHosts for those that do not tell more under the name told.
-func onUntoldHosts(told string, holds func(site.Offer) bool, format, remedy string) func(*facts) []Finding {
-	return func(f *facts) []Finding {
-		return onHosts(func(o site.Offer) bool { return holds(o) && !f.tells(o, told) }, format, remedy)(f)
-	}
-}
 
 // failures returns a finding for each error that is not nil. The remedy is for those without a hint.
 func failures(remedy string, errs ...error) []Finding {

@@ -70,9 +70,6 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 			"%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 	}},
 	{"confinement-unavailable", Problem, cannotConfine},
-	{"job-unconfined", Problem, onUntoldHosts("job-unconfined", func(o site.Offer) bool { return o.Unconfined > 0 },
-		"running jobs are not confined to their GPUs on %s",
-		"gpusensor status on those hosts names the jobs and the cause")},
 	{"logins-not-confined", Note, func(f *facts) []Finding {
 		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return o.OpenLogins }), noRemedy,
 			"a login by ssh can open every card on %s; sshd needs UsePAM yes, and gpusensor login --help has the line for "+
@@ -92,9 +89,10 @@ func (f *facts) enforcingHosts(holds func(site.Offer) bool) []string {
 	})
 }
 
+// cannotConfine goes by the sensor's trial, since doctor makes none on this host without root.
 func cannotConfine(f *facts) []Finding {
 	hosts := f.enforcingHosts(func(o site.Offer) bool {
-		return o.CannotConfine() && !f.tells(o, "confinement-unavailable", "cgroup-unsafe")
+		return o.CannotConfine() && !f.isFoundBy(o.Host, "confinement-unavailable", "cgroup-unsafe")
 	})
 	return aboutHosts(hosts, "run gpusensor doctor there", "jobs cannot be confined on %s")
 }

@@ -46,16 +46,12 @@ func observed(f *facts) []Finding {
 			}
 		}
 	}
-	withDetails := hosts.Where(func(o site.Offer) bool {
-		return o.Observed.Refused+o.Observed.Unasked > 0 && !f.tells(o, "observed-here")
-	})
 	silent := hosts.Where(func(o site.Offer) bool { return o.HasGPUs() && !o.Reporting })
 	return slices.Concat(
 		[]Finding{finding(noRemedy,
 			"%s observed in %s: %d would have been refused, and %d used cards that they had not asked for",
 			text.Count(sum.Jobs, "job"), list(text.Distinct(queues)), sum.Refused, sum.Unasked)},
 		about(unasked, noRemedy, "the latest that used such cards: %s"),
-		aboutHosts(withDetails.Hosts(), noRemedy, "gpusensor doctor has the details on %s"),
 		aboutHosts(silent.Hosts(), noRemedy, "these figures lack %s, whose sensor does not report"))
 }
 

@@ -5,20 +5,30 @@ import (
 	"slices"
 
 	"gpusensor/internal/gridengine/attribute"
-	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
 
 // otherHostsSection has the findings that the other hosts' sensors report.
 const otherHostsSection = "other hosts"
 
+// notYetExamined stands for the findings of a sensor that has just started.
+var notYetExamined = attribute.Finding{
+	Name: "host-not-checked", Message: "not checked yet by its sensor; run gpusensor doctor there, or again later",
+}
+
 // readOtherHosts leaves out a host that is down, whose last findings qmaster may still have.
 func (f *facts) readOtherHosts() {
-	f.elsewhere = map[string][]attribute.Finding{}
+	f.elsewhere, f.outdated = map[string][]attribute.Finding{}, nil
 	for i, host := range f.Hosts {
 		found, unlisted, isExamined := attribute.ParseFindings(host.Load.Get)
-		if !isExamined || !host.Up() || host.Name == f.here.name {
+		switch o := f.offers[i]; {
+		case !o.Up, o.Host == f.here.name, !isExamined && !o.Reporting:
 			continue
+		case !isExamined && !o.Ordered.Known: // a sensor that examines its host has this from its first report on
+			f.outdated = append(f.outdated, o.Host)
+			continue
+		case !isExamined:
+			found = []attribute.Finding{notYetExamined}
 		}
 		if !f.observes(f.offers[i]) { // the host keeps its count after that has ended
 			found = slices.DeleteFunc(found, func(own attribute.Finding) bool { return own.Name == "observed-here" })
@@ -31,20 +41,20 @@ func (f *facts) readOtherHosts() {
 	}
 }
 
-// ownRemedy returns that of the host's first finding with one of the names, and whether it has one.
-func (f *facts) ownRemedy(host string, names ...string) (remedy string, isTold bool) {
+// remedyFrom returns that of the host's first finding with one of the names, or "".
+func (f *facts) remedyFrom(host string, names ...string) string {
 	for _, found := range f.elsewhere[host] {
 		if slices.Contains(names, found.Name) {
-			return found.Remedy, true
+			return found.Remedy
 		}
 	}
-	return "", false
+	return ""
 }
 
-// tells reports whether the host has such a finding of its own, which says more than its load values do.
-func (f *facts) tells(o site.Offer, names ...string) bool {
-	_, isTold := f.ownRemedy(o.Host, names...)
-	return isTold
+// isFoundBy reports whether the host has such a finding of its own, which says more than its load values do.
+func (f *facts) isFoundBy(host string, names ...string) bool {
+	isOne := func(found attribute.Finding) bool { return slices.Contains(names, found.Name) }
+	return slices.ContainsFunc(f.elsewhere[host], isOne)
 }
 
 // otherHosts returns one finding for all hosts that report the same. It leaves out a fault of the

@@ -10,8 +10,10 @@ import (
 
 var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, checks: []check{
 	bySetup("sensor-not-configured", Problem, "not configured on %s"),
-	{"execd-down", Problem, onHosts(func(o site.Offer) bool { return !o.Up && o.HasGPUs() },
-		"no execd is heard from on %s", "start sge_execd there")},
+	{"execd-down", Problem, func(f *facts) []Finding {
+		down := f.hostsWhere(func(o site.Offer) bool { return !o.Up && o.HasGPUs() })
+		return aboutHosts(down, "start sge_execd there", "no execd is heard from on %s")
+	}},
 	{"sensor-silent", Problem, func(f *facts) []Finding {
 		silent := f.hostsWhere(func(o site.Offer) bool {
 			isExpected := plan.HasSensor(f.Setting(o.Host, "load_sensor")) && !slices.Contains(f.Stored.Silent, o.Host)
@@ -20,12 +22,10 @@ var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, check
 		remedy := "run gpusensor doctor there; if the program is elsewhere: " + f.setupWith("--path PATH")
 		return aboutHosts(silent, remedy, "not reporting on %s")
 	}},
-	{"jobs-section-broken", Problem, onUntoldHosts("configuration-broken", func(o site.Offer) bool { return o.BadJobSettings },
-		"the jobs section of the configuration is broken on %s, so the hooks refuse GPU jobs",
-		"run gpusensor check-config there")},
-	{"cards-slow", Problem, onUntoldHosts("cards-slow", func(o site.Offer) bool { return o.Slow > 0 },
-		"slow GPUs on %s",
-		"gpusensor status --cluster --cards shows the causes; check the power supplies and cooling there")},
+	{"sensor-outdated", Problem, func(f *facts) []Finding {
+		return aboutHosts(f.outdated, "upgrade gpusensor there; until then, run gpusensor doctor there",
+			"that of an earlier release runs on %s, and does not tell what is wrong there")
+	}},
 	{"sensor-error", Problem, sensorErrors},
 }}
 
@@ -41,7 +41,7 @@ func sensorErrors(f *facts) []Finding {
 	}
 	return byError.each(func(reason string, hosts []string) []Finding {
 		code := f.offerOf(hosts[0]).Error.Code
-		remedy, _ := f.ownRemedy(hosts[0], "configuration-broken", "run-directory-full", "state-unreadable")
+		remedy := f.remedyFrom(hosts[0], "configuration-broken", "run-directory-full", "state-unreadable")
 		if code != driver.CodeBadInput || remedy == "" {
 			remedy = driverRemedy(code)
 		}

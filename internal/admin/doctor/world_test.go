@@ -30,7 +30,8 @@ const (
 	program  = "/usr/bin/gpusensor"
 	launcher = "root@/usr/bin/gpusensor-hook "
 	fourT4s  = "load_avg=0 cuda.count=4 cuda.healthy=4 cuda.error=0 cuda.hook=1 cuda.confinement=ok cuda.driver=615.1 " +
-		"cuda.model=Tesla_T4 cuda.mem=17179869184 cuda.cc=7.5 cuda.cards=v1/Tesla_T4:n4:s16384:a15110:c75"
+		"cuda.model=Tesla_T4 cuda.mem=17179869184 cuda.cc=7.5 cuda.cards=v1/Tesla_T4:n4:s16384:a15110:c75 " +
+		"cuda.ordered=0"
 )
 
 // with applies "name=value name=value" to an object. An empty value removes the entry.
