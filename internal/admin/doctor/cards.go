@@ -69,8 +69,9 @@ var cardChecks = family{section: "this host's GPUs", ofThisHost: true, applies: 
 			f.here.kernelLogError)
 	}},
 	{"usage-not-logged", Problem, func(f *facts) []Finding {
-		settings, _ := f.config.Usage()
-		return when(f.here.overdueUsage > 0, "see syslog for why; make room for "+settings.Log+", or change usage.log",
+		// A record waits for the log that its job started with, whatever usage.log says now.
+		return when(f.here.overdueUsage > 0,
+			"see syslog for why; make room for "+text.Some(f.here.awaitedLogs)+", and let root write there",
 			"%s cannot be logged, and a reboot would lose them", text.Count(f.here.overdueUsage, "usage record"))
 	}},
 }}

@@ -116,7 +116,8 @@ var cases = map[string][]checkCase{
 		{"tend-stopped", "to do without it", all(justSetUp, tendedBefore(time.Hour)), remove("gpusensor.tend")},
 		{"tend-never-ran", "has never run", aged("gpusensor.intent", time.Hour), tendedBefore(0)},
 		{"nobody-is-told", "only to syslog", all(justSetUp, tendedBefore(0)), setGlobal("administrator_mail=ops")},
-		{"events-damaged", "repair or remove", all(justSetUp, garble("gpusensor.events")), remove("gpusensor.events")},
+		{"events-damaged", "lose the history: rm /",
+			all(justSetUp, garble("gpusensor.events")), remove("gpusensor.events")},
 		{"tend-cannot-tell", "1 event cannot be sent: no route", all(justSetUp, func(w *world) {
 			w.must((&events.Journal{Unsent: make([]events.Event, 1), SendError: "no route"}).Save(w.CommonDir))
 		}), func(w *world) { w.must(new(events.Journal).Save(w.CommonDir)) }},
@@ -209,9 +210,8 @@ var cases = map[string][]checkCase{
 		{"sensor-not-configured", "not configured on node01", setGlobal("load_sensor="), runSetup},
 		{"execd-down", "heard from on node01", reports("load_avg="), reports("load_avg=0")},
 		{"sensor-silent", "not reporting on node01", reports("cuda.healthy="), reports("cuda.healthy=4")},
-		{"sensor-outdated", "an earlier release runs on node02",
-			func(w *world) { w.addHost("node02", fourT4s+" cuda.ordered=", "") },
-			func(w *world) { w.Hosts[1].Load = with(w.Hosts[1].Load, "cuda.ordered=0") }},
+		{"sensor-outdated", "an earlier release runs on node01",
+			all(func(w *world) { w.here.name = "head" }, reports("cuda.ordered=")), reports("cuda.ordered=0")},
 		{"sensor-error", "100% Broken\n       fix: on the host: modprobe nvidia",
 			reports("cuda.error=9 cuda.strerror=100%_Broken"), reports("cuda.error=0")},
 	},

@@ -4,7 +4,10 @@ import (
 	"slices"
 
 	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/text"
 )
+
+func removeFile(path string) string { return "rm " + text.Quote(path) }
 
 // setupWith returns the command with these flags that covers no more than the site has asked for.
 func (f *facts) setupWith(flags string) string { return f.cover.Command(flags) }

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -23,11 +24,13 @@ var configurationChecks = family{section: "configuration", applies: always, chec
 		return when(f.SiteError != nil, f.siteFileRemedy(), "%v", f.SiteError)
 	}},
 	{"record-damaged", Problem, func(f *facts) []Finding {
-		const remedy = "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of"
+		remedy := "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of: " +
+			removeFile(filepath.Join(f.CommonDir, "gpusensor.record"))
 		return when(f.RecordError != nil, remedy, "%v", f.RecordError)
 	}},
 	{"intent-damaged", Problem, func(f *facts) []Finding {
-		const remedy = "remove it, and give the next setup any --path, --ignore and --devices again"
+		remedy := "remove it, and give the next setup any --path, --ignore and --devices again: " +
+			removeFile(filepath.Join(f.CommonDir, "gpusensor.intent"))
 		return when(f.IntentError != nil, remedy, "%v", f.IntentError)
 	}},
 }}

@@ -13,6 +13,7 @@ import (
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/text"
 )
 
 // thisHost is what was read on the host that doctor runs on. Of one that hasNoCards, and inside a
@@ -28,6 +29,8 @@ type thisHost struct {
 	overdueUsage                          int
 	observed                              state.ObservedSummary
 	observedFile                          string
+	// awaitedLogs are those that the usage records are for, if any is overdue.
+	awaitedLogs []string
 	// confinement is nil where no job gets cards.
 	confinement *confinement
 }
@@ -62,6 +65,11 @@ func (f *facts) readHostState(host state.Host, openError error, expectsCards boo
 	h.roomError = host.CheckRoom()
 	if openError == nil {
 		h.handsOutCards, h.overdueUsage = host.HookRanLately() && !h.view.MIGLeftAlone, host.OverdueUsage()
+		if h.overdueUsage > 0 {
+			for _, tally := range host.PendingUsage() {
+				h.awaitedLogs = text.Distinct(h.awaitedLogs, []string{tally.Log})
+			}
+		}
 		if log, err := kernellog.Open(); err == nil {
 			log.Close()
 		} else if os.Geteuid() == 0 && h.replay == "" {

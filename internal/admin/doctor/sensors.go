@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/site"
@@ -40,11 +42,24 @@ func sensorErrors(f *facts) []Finding {
 		}
 	}
 	return byError.each(func(reason string, hosts []string) []Finding {
-		code := f.offerOf(hosts[0]).Error.Code
-		remedy := f.remedyFrom(hosts[0], "configuration-broken", "run-directory-full", "state-unreadable")
-		if code != driver.CodeBadInput || remedy == "" {
-			remedy = driverRemedy(code)
-		}
-		return aboutHosts(hosts, "on the host: "+remedy, "error on %s: %s", reason)
+		return aboutHosts(hosts, f.sensorRemedy(f.offerOf(hosts[0])), "error on %s: %s", reason)
 	})
+}
+
+func (f *facts) sensorRemedy(o site.Offer) string {
+	const onHost = "on the host: "
+	siteFile := site.Path(f.CommonDir)
+	own := f.remedyFrom(o.Host, "configuration-broken", "run-directory-full", "state-unreadable")
+	isBadInput := o.Error.Code == driver.CodeBadInput
+	// Only the sensor knows that its host has had one.
+	hasLostSiteFile := isBadInput && strings.HasSuffix(o.ErrorText(), filepath.Base(siteFile)+" is gone")
+	switch {
+	case hasLostSiteFile && f.Stored.Digest == "":
+		return f.cover.Replay()
+	case hasLostSiteFile:
+		return onHost + "copy " + siteFile + " from the head node to the same place"
+	case isBadInput && own != "":
+		return onHost + own
+	}
+	return onHost + driverRemedy(o.Error.Code)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/internal/admin/events"
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
 	"gpusensor/internal/submit/policy"
@@ -61,9 +62,14 @@ var tendChecks = family{section: "tend", applies: (*facts).isSetUp, checks: []ch
 			"it has never run, so new hosts stay unused and nobody is told of faults; "+
 				"run gpusensor tend each minute on the head node, by the timer or the line for cron that setup gives")
 	}},
-	{"events-damaged", Problem, func(f *facts) []Finding { return failures("", f.journalError) }},
+	{"events-damaged", Problem, func(f *facts) []Finding {
+		remedy := "upgrade gpusensor if a newer one wrote it; else repair it, or remove it and lose the history: " +
+			removeFile(events.Path(f.CommonDir))
+		return when(f.journalError != nil, remedy, "%v", f.journalError)
+	}},
 	{"tend-cannot-tell", Problem, func(f *facts) []Finding {
-		return when(f.journal.SendError != "", "mend the mailer, or events.command; the next run then sends them",
+		return when(f.journal.SendError != "",
+			"mend the mailer, or events.command; the next run then sends them: gpusensor tend",
 			"%s cannot be sent: %s", text.Count(len(f.journal.Unsent), "event"), f.journal.SendError)
 	}},
 	{"nobody-is-told", Note, func(f *facts) []Finding {

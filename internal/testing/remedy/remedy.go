@@ -1,4 +1,4 @@
-// Package remedy says which of the commands that doctor prints are run in a cell, and why the others are not.
+// Package remedy says which of doctor's remedies are carried out in a cell, and why the others are not.
 // Doctor's tests hold each finding against that, and the end-to-end tests what they have run.
 package remedy
 
@@ -19,7 +19,7 @@ var command = regexp.MustCompile(`\b(` +
 	`gpusensor setup( --(policy|force|count|path|usage-dir|by-model|export|from|dry-run))*|` +
 	`gpusensor (install-complexes|uninstall|drain|resume|tend|doctor|status|check-config|why)|` +
 	`(qconf|qmod|nvidia-smi|mount|ps) -\w+|systemctl \w+|` +
-	`qstat -f|qdel|qalter|chmod|chown|modprobe|ldconfig|dmesg|nvidia-smi|nvidia-bug-report)\b`)
+	`qstat -f|qdel|qalter|chmod|chown|rm|modprobe|ldconfig|dmesg|nvidia-smi|nvidia-bug-report)\b`)
 
 // onlyShow change nothing, and so make no finding go.
 var onlyShow = []string{
@@ -30,6 +30,15 @@ var onlyShow = []string{
 // needTheDriver act on NVIDIA's driver or services, which a cell lacks.
 var needTheDriver = []string{
 	"modprobe", "ldconfig", "nvidia-smi -i", "nvidia-smi -r", "systemctl restart",
+}
+
+// ByHand is the kind of a remedy that is only words.
+const ByHand = "by hand"
+
+// NeedHardware has the problems for which no cell has a remedy, with the reason.
+var NeedHardware = map[string]string{
+	"driver-unusable": "it takes installing or loading NVIDIA's driver, or a reboot",
+	"cards-slow":      "it takes a host's power supplies or cooling",
 }
 
 // Kinds returns those of the commands in a text that a cell can run to make a finding go.
