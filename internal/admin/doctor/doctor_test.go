@@ -3,6 +3,7 @@ package doctor
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,25 @@ func wantFindings(t *testing.T, w *world, want ...string) {
 	t.Helper()
 	if difference := cmp.Diff(want, summary(w.report())); difference != "" {
 		t.Errorf("-want +got:\n%s%s", difference, w.report().Text(false))
+	}
+}
+
+func TestEveryProblemIsMendedInACell(t *testing.T) {
+	unclaimed := maps.Clone(remedy.NeedHardware)
+	for _, family := range families {
+		for _, check := range family.checks {
+			if check.severity != Problem {
+				continue
+			}
+			isRun := slices.ContainsFunc(remedy.Listed(), func(run remedy.Run) bool { return run.Check == check.name })
+			if isExcused := remedy.NeedHardware[check.name] != ""; isRun == isExcused {
+				t.Errorf("%s needs either a case in e2e/remedies_test.go or a reason in remedy.NeedHardware", check.name)
+			}
+			delete(unclaimed, check.name)
+		}
+	}
+	for name := range unclaimed {
+		t.Errorf("no problem is called %s", name)
 	}
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,12 +11,13 @@ import (
 	"testing"
 
 	"gpusensor/internal/admin/doctor"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/testing/remedy"
 	"gpusensor/internal/testing/testcell"
 )
 
-// remedyCase breaks a cell so that one of doctor's checks finds something, and the command that
-// doctor prints is then run. The cases of one cell build on each other.
+// remedyCase breaks a cell so that one of doctor's checks finds something, and the remedy that
+// doctor prints is then carried out. The cases of one cell build on each other.
 type remedyCase struct {
 	check string
 	// saying is a part of the message, where the check has other findings that stay.
@@ -32,15 +34,24 @@ type remedyCase struct {
 	edit string
 	// before and after are scripts that do what the words around the command say.
 	before, after string
+	// words are those of a remedy that has no command. The scripts and mend do what they say.
+	words string
+	mend  func(nodes []*testcell.Host)
 	// onMaster has it all run on the head node, in place of the first node.
 	onMaster bool
-	// amongOthers says that the cell has other problems, which stay.
+	// staying are the names of the other problems that the cell has after the remedy.
+	staying []string
+	// amongOthers lets any other problem stay.
 	amongOthers bool
 }
 
 // commandIn returns the case's commands as a finding prints them.
 func (c remedyCase) commandIn(t *testing.T, printed string) string {
 	t.Helper()
+	if c.words != "" {
+		wantText(t, printed, c.words)
+		return ""
+	}
 	if c.run == nil {
 		return printed[strings.LastIndex(": "+printed, ": "):]
 	}
@@ -53,8 +64,19 @@ func (c remedyCase) commandIn(t *testing.T, printed string) string {
 	return strings.Join(c.run, "; ")
 }
 
-// runRemedies also sees that a remedy leaves no other problem, unless the next case is for that,
-// and that the test runs just what package remedy lists for it.
+// checksWithoutDamage returns those of the first cases, as far as they go on from what is left to them.
+func checksWithoutDamage(cases []remedyCase) (checks []string) {
+	for _, c := range cases {
+		if c.damage != "" || c.fit != nil {
+			break
+		}
+		checks = append(checks, c.check)
+	}
+	return checks
+}
+
+// runRemedies also sees that a remedy leaves no other problem, unless its case names that or the next
+// are for it, and that the test runs just what package remedy lists for it.
 func runRemedies(t *testing.T, c *testcell.Cell, cases ...remedyCase) {
 	t.Helper()
 	var ran, listed []string
@@ -74,19 +96,29 @@ func runRemedies(t *testing.T, c *testcell.Cell, cases ...remedyCase) {
 			t.Errorf("no test is listed to run %q of %s: %s", kinds, one.check, printed)
 		}
 		command := one.commandIn(t, printed)
-		t.Logf("%s: %s: %s", one.check, found.Message, command)
-		for _, kind := range remedy.Kinds(command) {
+		t.Logf("%s: %s: %s", one.check, found.Message, cmp.Or(command, one.words))
+		kinds := remedy.Kinds(command)
+		if one.words != "" {
+			kinds = []string{remedy.ByHand}
+		}
+		for _, kind := range kinds {
 			ran = append(ran, fmt.Sprintln(t.Name(), one.check, kind))
 		}
 		// qconf takes a file for unchanged unless its time differs.
 		editor := c.Write("editor", "#!/bin/sh\nsed -i '"+one.edit+"' \"$1\"; touch -d tomorrow \"$1\"\n")
-		script := []string{"export EDITOR=" + editor, one.before, strings.NewReplacer(one.fill...).Replace(command), one.after}
+		filled := strings.NewReplacer(one.fill...).Replace(command)
+		script := []string{"export EDITOR=" + editor, one.before, filled, one.after}
 		// Son of Grid Engine's qmod -cj exits with 1 when it has worked.
 		if output, status := node.Try(strings.Join(script, "\n")); status != 0 {
 			wantText(t, output, "cleared error state of job")
 		}
-		goesOn := one.amongOthers || i+1 < len(cases) && cases[i+1].damage == "" && cases[i+1].fit == nil
-		awaitNone(t, node, func(f doctor.Finding) bool { return isIt(f) || f.Severity == doctor.Problem && !goesOn })
+		if one.mend != nil {
+			one.mend(c.Nodes)
+		}
+		mayStay := slices.Concat(one.staying, checksWithoutDamage(cases[i+1:]))
+		awaitMended(t, node, one.staying, func(f doctor.Finding) bool {
+			return isIt(f) || f.Severity == doctor.Problem && !one.amongOthers && !slices.Contains(mayStay, f.Name)
+		})
 	}
 	for _, run := range remedy.Listed() {
 		if run.Test == t.Name() && slices.ContainsFunc(cases, func(c remedyCase) bool { return c.check == run.Check }) {
@@ -116,17 +148,21 @@ func TestEachTestThatIsListedForARemedyExists(t *testing.T) {
 	}
 }
 
-// awaitNone waits until doctor has no such finding.
-func awaitNone(t *testing.T, host *testcell.Host, isIt func(doctor.Finding) bool) {
+// awaitMended waits until doctor has no finding that must go, and one with each name that stays.
+func awaitMended(t *testing.T, host *testcell.Host, staying []string, mustGo func(doctor.Finding) bool) {
 	t.Helper()
 	var left []doctor.Finding
+	var lacking []string
 	defer func() {
-		if len(left) > 0 {
-			t.Logf("%+v", left)
+		if len(left)+len(lacking) > 0 {
+			t.Logf("not gone: %+v; not staying: %q", left, lacking)
 		}
 	}()
 	testcell.Eventually(t, "the remedy has worked", func() bool {
-		left = slices.DeleteFunc(findingsOn(t, host), func(f doctor.Finding) bool { return !isIt(f) })
-		return len(left) == 0
+		findings := findingsOn(t, host)
+		names := list.Map(findings, func(f doctor.Finding) string { return f.Name })
+		left = list.Where(findings, mustGo)
+		lacking = list.Where(staying, func(name string) bool { return !slices.Contains(names, name) })
+		return len(left)+len(lacking) == 0
 	})
 }

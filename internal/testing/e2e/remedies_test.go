@@ -10,12 +10,19 @@ import (
 const (
 	siteFile   = " $SGE_ROOT/default/common/gpusensor.site"
 	recordFile = " $SGE_ROOT/default/common/gpusensor.record"
+	intentFile = " $SGE_ROOT/default/common/gpusensor.intent"
+	eventsFile = " $SGE_ROOT/default/common/gpusensor.events"
+	drainsFile = " $CELL/spool/node01/gpusensor.drains"
+	hostConfig = " /etc/gpusensor/config.yaml"
 	jsvScript  = " $SGE_ROOT/default/common/gpusensor.jsv"
 	usageDir   = " $SGE_ROOT/default/common/gpusensor.usage"
 	cellConfig = " $SGE_ROOT/default/common/gpusensor.yaml"
 	// hideFolder gives the host an empty one for usage records, in which it cannot write.
 	hideFolder = "mount -t tmpfs -o ro none $(gpusensor setup --export | sed -n 's/^usage_dir: //p'); "
-	noJobs     = "qdel -u root; while qstat | grep -q .; do sleep 0.2; done"
+	// ownCommonDir gives the host a copy, own, in which only the folder for usage records is still shared.
+	ownCommonDir = "cp -a $SGE_ROOT/default/common own; mount --bind" + usageDir + " own/gpusensor.usage; " +
+		"mount --rbind own $SGE_ROOT/default/common; "
+	noJobs = "qdel -u root; while qstat | grep -q .; do sleep 0.2; done"
 )
 
 var (
@@ -55,7 +62,8 @@ var remediesForWholeCards = []remedyCase{
 	{check: "file-writable", damage: "chmod o+w $CELL/bin/gpusensor"},
 	{check: "file-writable", damage: "touch /etc/gpusensor/config.yaml; chmod 666 /etc/gpusensor/config.yaml"},
 	{check: "file-owner", damage: "chown alice $CELL/bin"},
-	{check: "cards-drained", saying: "until", damage: "gpusensor drain 1 --reason fan", run: []string{"gpusensor resume 1"}},
+	{check: "cards-drained", saying: "until", damage: "gpusensor drain 1 --reason fan",
+		run: []string{"gpusensor resume 1"}},
 	{check: "count-not-consumable", damage: addComplexes("gpu gpu INT <= YES NO 0 0"),
 		run: []string{"qconf -mc"}, edit: "/^gpu /s/ NO / JOB /"},
 	{check: "site-file-damaged", damage: "echo { >" + siteFile, before: "rm" + siteFile, run: plainSetup},
@@ -65,7 +73,7 @@ var remediesForWholeCards = []remedyCase{
 	{check: "usage-not-arriving", damage: hideFolder, fill: newFolder},
 	{check: "usage-held-up", damage: hideFolder + "qsub -o /dev/null -j y -l gpu=1,h=node01 -b y true", fill: newFolder},
 	{check: "site-file-missing", run: plainSetup, fit: func(nodes []*testcell.Host) {
-		nodes[1].Run("cp -a $SGE_ROOT/default/common own; mount --bind own $SGE_ROOT/default/common")
+		nodes[1].Run("install -d -o sgeadmin" + usageDir + "; " + ownCommonDir) // to which setup goes back
 		nodes[0].Run("rm" + siteFile)
 	}, after: "cp" + siteFile + " own"},
 	{check: "program-missing", damage: editGlobal("load_sensor", "/not/there/gpusensor"), fill: newPath,
@@ -78,13 +86,15 @@ var remediesForWholeCards = []remedyCase{
 	{check: "jsv-broken", damage: "install /dev/null" + jsvScript + "; " + editGlobal("jsv_url", jsvScript)},
 	{check: "jsv-missing", damage: editGlobal("jsv_url", "none")},
 	{check: "jobs-unmatched",
-		damage: `gpusensor setup --policy=false; for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do
-		qsub -l $request -b y true; done`},
+		damage: `gpusensor setup --policy=false
+		for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do qsub -l $request -b y true; done`},
 	{check: "jobs-fractional", damage: "qsub -h -l gpu=0.5 -b y true"},
 	{check: "launcher-not-used", damage: `qconf -mattr pe start_proc_args "root@$CELL/bin/gpusensor prolog" smp`},
 	{check: "count-redefined", damage: addComplexes("gpu gpu INT <= YES YES 0 0")},
 	{check: "count-queues-changed", damage: addQueue("gpu.q", "slots 2", "hostlist node01", "complex_values gpu=2")},
 	{check: "forced-count-on-host", damage: addComplexes("gpu gpu INT <= FORCED YES 0 0")},
+	{check: "cards-uncounted", damage: "qconf -dattr exechost complex_values gpu node02",
+		words: "give them a capacity", before: setValues("node02", "gpu=2")},
 	{check: "own-model-wrong", damage: "qconf -aattr queue complex_values cuda.cc=12 gpu.q",
 		run: []string{"qconf -mq"}, fill: []string{"-mq", "-mq gpu.q"}, edit: "s/,cuda.cc=[0-9.]*//"},
 	{check: "own-capacity-wrong", edit: "s/gpu=5/gpu=2/", damage: "qconf -mattr queue complex_values gpu=5 gpu.q"},
@@ -97,9 +107,9 @@ var remediesForWholeCards = []remedyCase{
 // shared card, node02 a card that can have MIG on, and node03 none.
 var remediesForParts = []remedyCase{
 	{check: "setup-blocked", run: []string{"qconf -mc"}, edit: "/^mig.1g.10gb /d",
-		amongOthers: true,
-		damage:      addComplexes("mig.1g.10gb mig.1g.10gb BOOL == YES NO 0 0"),
-		fit:         func(nodes []*testcell.Host) { nodes[1].GPUs.Partition(0, "1g.10gb", "3g.40gb") }},
+		staying: []string{"complexes-missing", "capacity-wrong", "quota-wrong", "cards-out-of-service", "mig-changed"},
+		damage:  addComplexes("mig.1g.10gb mig.1g.10gb BOOL == YES NO 0 0"),
+		fit:     func(nodes []*testcell.Host) { nodes[1].GPUs.Partition(0, "1g.10gb", "3g.40gb") }},
 	{check: "mig-changed", damage: setValues("node02", "gpu=7")},
 	{check: "mig-changed", damage: setValues("node02", "mig.1g.10gb=5")},
 	{check: "mig-queues-changed", damage: addQueue("cpu.q", "hostlist node02", "prolog NONE", "epilog NONE")},
@@ -129,11 +139,15 @@ var remediesForParts = []remedyCase{
 	{check: "shares-changed", damage: `sed -i 's/"uuid":"GPU-/&of-an-earlier-card-/'` + siteFile},
 	{check: "models-mixed", damage: "gpusensor setup --by-model=false", run: []string{"gpusensor setup --by-model"}},
 	{check: "setup-blocked", saying: "runs in it", run: []string{"qmod -d all.t4.q@node01"}, after: noJobs,
-		damage: `qsub -o /dev/null -j y -q all.t4.q -l gpu=1 -b y sleep 600; until qstat -s r | grep -q .; do sleep 0.2; done
+		staying: []string{"capacity-wrong", "shares-changed"},
+		damage: `qsub -o /dev/null -j y -q all.t4.q -l gpu=1 -b y sleep 600
+		until qstat -s r | grep -q .; do sleep 0.2; done
 		qconf -mattr queue subordinate_list all.t4.q cpu.q; qconf -dattr queue hostlist node01 all.q`},
-	{check: "setup-blocked", run: []string{"qconf -mq cpu.q"}, edit: "s/^subordinate_list.*/subordinate_list NONE/"},
+	{check: "setup-blocked", run: []string{"qconf -mq cpu.q"}, edit: "s/^subordinate_list.*/subordinate_list NONE/",
+		staying: []string{"capacity-wrong", "shares-changed", "queue-values-wrong"}},
 	{check: "models-changed"},
-	{check: "cards-missing", amongOthers: true, fit: func(nodes []*testcell.Host) { nodes[1].GPUs.Count = 0 }},
+	{check: "cards-missing", fit: func(nodes []*testcell.Host) { nodes[1].GPUs.Count = 0 },
+		staying: []string{"capacity-without-cards", "driver-unusable"}},
 }
 
 // remediesForHabits are for a cell that is not set up, with one host of four H100s.
@@ -175,6 +189,82 @@ var remediesForHabits = []remedyCase{
 
 var countOfAnotherModel = addComplexes("gpu_a100 gpu_a100 INT <= YES JOB 0 0") + setValues("node01", "gpu_a100=4") +
 	"gpusensor setup"
+
+// remediesForUpkeep are for a cell that is set up, with one host of two A100s that can have MIG on.
+// earlier is the program of an earlier release.
+func remediesForUpkeep(earlier string) []remedyCase {
+	const (
+		brokenConfig = "echo '{version: 1, jobs: {confine: maybe}}' >" + hostConfig
+		movingScript = `printf '%s\n' '#!/bin/sh' 'systemd-run --scope --property=devices "$@"' >starter; `
+	)
+	onNode := func(script string) func([]*testcell.Host) {
+		return func(nodes []*testcell.Host) { nodes[0].Run(script) }
+	}
+	processOnInstance := func(pid int64) func([]*testcell.Host) {
+		return func(nodes []*testcell.Host) { nodes[0].GPUs.Cards[1].Instances[0].Processes[0] = pid }
+	}
+	return []remedyCase{
+		{check: "configuration-broken", damage: brokenConfig,
+			words:  "edit it, then: gpusensor check-config",
+			before: "sed -i s/maybe/true/" + hostConfig + "; gpusensor check-config"},
+		{check: "state-unreadable", damage: "echo { >" + drainsFile, words: "remove the file", before: "rm" + drainsFile},
+		{check: "sensor-error", onMaster: true, damage: "echo { >" + drainsFile,
+			words: "remove the file", before: "rm" + drainsFile},
+		{check: "sensor-error", onMaster: true, saying: "is gone", damage: "rm" + siteFile},
+		{check: "run-directory-full", damage: "mount -o remount,size=1M /run; ! cat /dev/zero >/run/filler",
+			words: "make room in /run", before: "rm /run/filler"},
+		// To change usage.log does not move the record that waits.
+		{check: "usage-not-logged", words: "make room for /var/log/gpusensor/", before: "rm /var/log/filler",
+			damage: `mount -o remount,size=1M /var/log; ! cat /dev/zero >/var/log/filler
+			qsub -sync y -o /dev/null -j y -l gpu=1 -b y true; touch -d '2 minutes ago' /run/gpusensor/unlogged/*
+			echo '{version: 1, usage: {log: /run/usage.jsonl}}' >` + hostConfig},
+		{check: "script-moves-jobs", damage: movingScript + "qconf -mattr queue starter_method $PWD/starter all.q",
+			words:  "only to a cgroup inside its own",
+			before: "sed -i 's/systemd-run.* \"/exec \"/' starter"},
+		{check: "launcher-missing", damage: "mv $CELL/bin/gpusensor-hook .",
+			words: "install the whole package", before: "install gpusensor-hook $CELL/bin"},
+		{check: "execd-down", onMaster: true, fit: func(nodes []*testcell.Host) { nodes[0].StopExecd() },
+			words: "start sge_execd there", staying: []string{"launcher-missing"},
+			mend: func(nodes []*testcell.Host) { // which starts the sensor for the next case
+				nodes[0].Run("cp -a $CELL/bin own-bin; install " + earlier + " own-bin; mount --bind own-bin $CELL/bin")
+				nodes[0].StartExecd()
+			}},
+		{check: "sensor-outdated", onMaster: true, words: "upgrade gpusensor there",
+			before: "install $CELL/bin/gpusensor own-bin/new; mv own-bin/new own-bin/gpusensor"},
+		{check: "cluster-unreadable", onMaster: true, damage: "mount --bind /bin/false $(command -v qconf)",
+			words: "check that qconf -sc works", before: "umount $(command -v qconf); qconf -sc"},
+		{check: "tend-cannot-tell", onMaster: true, before: editGlobal("mailer", "/bin/true"), after: "rm" + hostConfig,
+			damage: editGlobal("administrator_mail", "ops") + editGlobal("mailer", "/bin/false") + brokenConfig +
+				"; while gpusensor tend; do sleep 0.5; done"},
+		{check: "events-damaged", onMaster: true, damage: "echo { >" + eventsFile, after: "gpusensor tend"},
+		{check: "policy-missing", onMaster: true, damage: setPolicy("{}") + "gpusensor setup --policy; rm" + cellConfig,
+			words: `write "policy: {}"`, before: setPolicy("{}")},
+		{check: "instance-out-of-service", words: "gpusensor status shows whose that is",
+			before: "gpusensor status | grep -w 'process 1'", mend: processOnInstance(0),
+			fit: func(nodes []*testcell.Host) {
+				nodes[0].GPUs.Partition(1, "3g.40gb")
+				nodes[0].Await("qconf -se node01 | grep -q cuda.mig=1")
+				nodes[0].Run("cp" + siteFile + " earlier.site; gpusensor setup")
+				processOnInstance(1)(nodes)
+			}},
+		{check: "sensor-error", onMaster: true, saying: "is gone", fit: onNode(ownCommonDir + "rm" + siteFile),
+			words: "gpusensor.site from the head node to the same place", before: "cp" + siteFile + " own"},
+		{check: "site-file-differs", onMaster: true, damage: "cp earlier.site own/gpusensor.site",
+			words: "gpusensor.site to the same place on node01", before: "cp" + siteFile + " own"},
+		{check: "intent-damaged", onMaster: true, damage: "echo { >" + intentFile},
+		{check: "record-damaged", onMaster: true, damage: "echo { >" + recordFile},
+	}
+}
+
+func TestRemediesForUpkeep(t *testing.T) {
+	t.Parallel()
+	earlier := firstRelease(t)
+	c := testcell.Start(t, program, 1)
+	c.Nodes[0].GPUs.Fill(2, testdriver.A100)
+	c.Nodes[0].EnableMIG()
+	equip(c, "", nil)
+	runRemedies(t, c, remediesForUpkeep(earlier)...)
+}
 
 func TestRemediesForWholeCards(t *testing.T) {
 	t.Parallel()
