@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"slices"
+
 	"gpusensor/internal/gridengine/site"
 )
 
@@ -48,7 +50,10 @@ func countsNotConsumable(f *facts) []Finding {
 	})
 }
 
-// hostsWithOtherSiteFile returns the GPU hosts whose site file is not this host's.
+// hostsWithOtherSiteFile returns the GPU hosts whose site file is not this host's. An outdated sensor
+// may not tell of the right one.
 func (f *facts) hostsWithOtherSiteFile() []string {
-	return f.hostsWhere(func(o site.Offer) bool { return o.Trusted() && o.HasGPUs() && o.Digest != f.Stored.Digest })
+	return f.hostsWhere(func(o site.Offer) bool {
+		return o.Trusted() && o.HasGPUs() && o.Digest != f.Stored.Digest && !slices.Contains(f.outdated, o.Host)
+	})
 }

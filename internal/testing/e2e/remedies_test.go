@@ -191,8 +191,7 @@ var countOfAnotherModel = addComplexes("gpu_a100 gpu_a100 INT <= YES JOB 0 0") +
 	"gpusensor setup"
 
 // remediesForUpkeep are for a cell that is set up, with one host of two A100s that can have MIG on.
-// earlier is the program of an earlier release.
-func remediesForUpkeep(earlier string) []remedyCase {
+func remediesForUpkeep() []remedyCase {
 	const (
 		brokenConfig = "echo '{version: 1, jobs: {confine: maybe}}' >" + hostConfig
 		movingScript = `printf '%s\n' '#!/bin/sh' 'systemd-run --scope --property=devices "$@"' >starter; `
@@ -223,14 +222,6 @@ func remediesForUpkeep(earlier string) []remedyCase {
 			before: "sed -i 's/systemd-run.* \"/exec \"/' starter"},
 		{check: "launcher-missing", damage: "mv $CELL/bin/gpusensor-hook .",
 			words: "install the whole package", before: "install gpusensor-hook $CELL/bin"},
-		{check: "execd-down", onMaster: true, fit: func(nodes []*testcell.Host) { nodes[0].StopExecd() },
-			words: "start sge_execd there", staying: []string{"launcher-missing"},
-			mend: func(nodes []*testcell.Host) { // which starts the sensor for the next case
-				nodes[0].Run("cp -a $CELL/bin own-bin; install " + earlier + " own-bin; mount --bind own-bin $CELL/bin")
-				nodes[0].StartExecd()
-			}},
-		{check: "sensor-outdated", onMaster: true, words: "upgrade gpusensor there",
-			before: "install $CELL/bin/gpusensor own-bin/new; mv own-bin/new own-bin/gpusensor"},
 		{check: "cluster-unreadable", onMaster: true, damage: "mount --bind /bin/false $(command -v qconf)",
 			words: "check that qconf -sc works", before: "umount $(command -v qconf); qconf -sc"},
 		{check: "tend-cannot-tell", onMaster: true, before: editGlobal("mailer", "/bin/true"), after: "rm" + hostConfig,
@@ -258,12 +249,21 @@ func remediesForUpkeep(earlier string) []remedyCase {
 
 func TestRemediesForUpkeep(t *testing.T) {
 	t.Parallel()
-	earlier := firstRelease(t)
 	c := testcell.Start(t, program, 1)
 	c.Nodes[0].GPUs.Fill(2, testdriver.A100)
 	c.Nodes[0].EnableMIG()
 	equip(c, "", nil)
-	runRemedies(t, c, remediesForUpkeep(earlier)...)
+	runRemedies(t, c, remediesForUpkeep()...)
+
+	// The node's execd comes back with an earlier release. This is last, since it needs the repository's history.
+	node, earlier := c.Nodes[0], firstRelease(t)
+	node.StopExecd()
+	node.Run("cp -a $CELL/bin own-bin; install " + earlier + " own-bin; mount --bind own-bin $CELL/bin")
+	runRemedies(t, c,
+		remedyCase{check: "execd-down", onMaster: true, staying: []string{"launcher-missing"},
+			words: "start sge_execd there", mend: func([]*testcell.Host) { node.StartExecd() }},
+		remedyCase{check: "sensor-outdated", onMaster: true, words: "upgrade gpusensor there",
+			before: "install $CELL/bin/gpusensor own-bin/new; mv own-bin/new own-bin/gpusensor"})
 }
 
 func TestRemediesForWholeCards(t *testing.T) {
