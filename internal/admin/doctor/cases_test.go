@@ -6,8 +6,6 @@ import (
 	"os"
 	"time"
 
-	"gpusensor/internal/sys/file"
-
 	"gpusensor/gpu"
 	"gpusensor/internal/admin/accounting"
 	"gpusensor/internal/admin/events"
@@ -21,6 +19,7 @@ import (
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
 )
 
 // checkCase damages a sound world, so that the check says what is wanted. mend does what the remedy
@@ -63,6 +62,8 @@ func aged(name string, age time.Duration) step {
 	}
 }
 
+func tendedBefore(age time.Duration) step { return aged("gpusensor.tend", age) }
+
 // script makes a script of the site's the value of a queue's entry.
 func script(entry, content string) step {
 	return func(w *world) { w.setQueue(entry, "root@"+w.write("script", content)) }
@@ -100,6 +101,7 @@ const (
 var (
 	errBroken    = errors.New("it is broken")
 	withUsageDir = editSite(func(s *site.Site) { s.UsageDir, s.NoUsageDir = "/shared", false })
+	justSetUp    = aged("gpusensor.intent", 0)
 	withJSV      = setGlobal("jsv_url=" + program + "-jsv")
 	cardIsSound  = cardIs(gpu.State{})
 	confines     = confining(confinement{})
@@ -110,12 +112,13 @@ var (
 // cases are by section.
 var cases = map[string][]checkCase{
 	"tend": {
-		{"tend-stopped", "has not run since", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", time.Hour)), aged("gpusensor.tend", 0)},
-		{"tend-stopped", "to do without it", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", time.Hour)), remove("gpusensor.tend")},
-		{"tend-never-ran", "has never run", aged("gpusensor.intent", time.Hour), aged("gpusensor.tend", 0)},
-		{"nobody-is-told", "only to syslog", all(aged("gpusensor.intent", 0), aged("gpusensor.tend", 0)), setGlobal("administrator_mail=ops")},
-		{"events-damaged", "repair or remove", all(aged("gpusensor.intent", 0), garble("gpusensor.events")), remove("gpusensor.events")},
-		{"tend-cannot-tell", "1 event cannot be sent: no route", all(aged("gpusensor.intent", 0), func(w *world) {
+		{"tend-stopped", "has not run since", all(justSetUp, tendedBefore(time.Hour)), tendedBefore(0)},
+		{"tend-stopped", "to do without it", all(justSetUp, tendedBefore(time.Hour)), remove("gpusensor.tend")},
+		{"tend-never-ran", "has never run", aged("gpusensor.intent", time.Hour), tendedBefore(0)},
+		{"nobody-is-told", "only to syslog", all(justSetUp, tendedBefore(0)), setGlobal("administrator_mail=ops")},
+		{"events-damaged", "lose the history: rm /",
+			all(justSetUp, garble("gpusensor.events")), remove("gpusensor.events")},
+		{"tend-cannot-tell", "1 event cannot be sent: no route", all(justSetUp, func(w *world) {
 			w.must((&events.Journal{Unsent: make([]events.Event, 1), SendError: "no route"}).Save(w.CommonDir))
 		}), func(w *world) { w.must(new(events.Journal).Save(w.CommonDir)) }},
 	},
@@ -207,9 +210,8 @@ var cases = map[string][]checkCase{
 		{"sensor-not-configured", "not configured on node01", setGlobal("load_sensor="), runSetup},
 		{"execd-down", "heard from on node01", reports("load_avg="), reports("load_avg=0")},
 		{"sensor-silent", "not reporting on node01", reports("cuda.healthy="), reports("cuda.healthy=4")},
-		{"jobs-section-broken", "check-config there",
-			reports("cuda.badJobSettings=1"), reports("cuda.badJobSettings=0")},
-		{"cards-slow", "slow GPUs on node01", reports("cuda.slow=1"), reports("cuda.slow=0")},
+		{"sensor-outdated", "an earlier release runs on node01",
+			all(func(w *world) { w.here.name = "head" }, reports("cuda.ordered=")), reports("cuda.ordered=0")},
 		{"sensor-error", "100% Broken\n       fix: on the host: modprobe nvidia",
 			reports("cuda.error=9 cuda.strerror=100%_Broken"), reports("cuda.error=0")},
 	},
@@ -245,8 +247,6 @@ var cases = map[string][]checkCase{
 		{"own-model-wrong", "cuda.mem does not match the hardware in gpu.q@node01",
 			setQueue("complex_values", "cuda.mem=0"), setQueue("complex_values", "NONE")},
 		{"cards-drained", "1 GPU drained on node01", reports("cuda.unusable=1 cuda.drained=1"), nil},
-		{"cards-faulty", "node01 has 1 faulty GPU",
-			reports("cuda.healthy=3 cuda.unusable=1"), reports("cuda.healthy=4")},
 		{"cards-out-of-service", "a capacity of 4 but 3 GPUs", reports("cuda.unusable=1"), reports("cuda.unusable=0")},
 	},
 	"instances, models and shares": {
@@ -289,7 +289,6 @@ var cases = map[string][]checkCase{
 			script("starter_method", "export CUDA_VISIBLE_DEVICES=0"), script("starter_method", "true")},
 		{"confinement-unavailable", "on node01", reports("cuda.confinement=no_cgroup"), reports("cuda.confinement=ok")},
 		{"logins-not-confined", "every card on node01", reports("cuda.logins=0"), reports("cuda.logins=1")},
-		{"job-unconfined", "on node01", reports("cuda.unconfined=1"), reports("cuda.unconfined=0")},
 	},
 	"files": {
 		{"program-missing", "/gpusensor, which this host lacks",
@@ -316,7 +315,7 @@ var cases = map[string][]checkCase{
 			w.addQueue("cpu.q", "slots=16")
 			w.setValues("slots=16")
 			w.Jobs = []qstat.Row{{Number: 7, Queue: "cpu.q", Host: "node01", Slots: 16}}
-			w.stocks = []status.ClusterHost{{Host: "node01", Lacks: "slots", Pool: status.Pool{Counts: status.Counts{Free: 4}}}}
+			w.statuses = []status.ClusterHost{{Host: "node01", Lacks: "slots", Pool: status.Pool{Counts: status.Counts{Free: 4}}}}
 		}, nil},
 	},
 	"observe mode": {
@@ -342,7 +341,8 @@ var cases = map[string][]checkCase{
 			func(w *world) { w.addQueue("no.q", "") }},
 		{"policy-quota-wrong", "quota/gpusensor_users",
 			all(withJSV, configure("policy: {gpus_at_once: {users: {other: 2}}}")), runSetup},
-		{"weight-unused", "the weight of v100", configure("policy: {weights: {v100: 2, '*': 3}}"), configure("policy: {weights: {'*': 3}}")},
+		{"weight-unused", "the weight of v100",
+			configure("policy: {weights: {v100: 2, '*': 3}}"), configure("policy: {weights: {'*': 3}}")},
 		{"policy-not-installed", "not enforced", configure("policy: {}"), withJSV},
 		{"policy-on-trial", "mode: warn", all(withJSV, configure("policy: {mode: warn}")), configure("policy: {}")},
 	},

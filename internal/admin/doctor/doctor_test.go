@@ -3,16 +3,16 @@ package doctor
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
-
-	"gpusensor/internal/testing/remedy"
 
 	"github.com/google/go-cmp/cmp"
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/testing/remedy"
 	"gpusensor/qconf"
 )
 
@@ -28,6 +28,25 @@ func wantFindings(t *testing.T, w *world, want ...string) {
 	t.Helper()
 	if difference := cmp.Diff(want, summary(w.report())); difference != "" {
 		t.Errorf("-want +got:\n%s%s", difference, w.report().Text(false))
+	}
+}
+
+func TestEveryProblemIsMendedInACell(t *testing.T) {
+	unclaimed := maps.Clone(remedy.NeedHardware)
+	for _, family := range families {
+		for _, check := range family.checks {
+			if check.severity != Problem {
+				continue
+			}
+			isRun := slices.ContainsFunc(remedy.Listed(), func(run remedy.Run) bool { return run.Check == check.name })
+			if isExcused := remedy.NeedHardware[check.name] != ""; isRun == isExcused {
+				t.Errorf("%s needs either a case in e2e/remedies_test.go or a reason in remedy.NeedHardware", check.name)
+			}
+			delete(unclaimed, check.name)
+		}
+	}
+	for name := range unclaimed {
+		t.Errorf("no problem is called %s", name)
 	}
 }
 
@@ -158,14 +177,14 @@ func TestOneCauseIsToldOnce(t *testing.T) {
 
 func TestOnlyNotesAreSilenced(t *testing.T) {
 	w := soundWorld(t)
-	w.reports("cuda.unusable=1 cuda.drained=1 cuda.slow=1")
-	slow := summary(w.report())[0]
-	wantFindings(t, w, slow, "cards-drained note [node01] ")
-	w.configure("doctor: {silence: [cards-drained]}")
+	w.card().Slow, w.Supplies[0].Instances[0].State = "power brake", "d"
+	slow, closed := summary(w.report())[0], "queue-closed note [node01] "
+	wantFindings(t, w, slow, closed)
+	w.configure("doctor: {silence: [queue-closed]}")
 	wantFindings(t, w, slow)
 	w.configure("doctor: {silence: [cards-slow]}")
 	const refused = "configuration-broken problem [] gpusensor doctor --json shows the names; a problem cannot be silenced"
-	wantFindings(t, w, refused, slow, "cards-drained note [node01] ")
+	wantFindings(t, w, refused, slow, closed)
 }
 
 func TestJSON(t *testing.T) {

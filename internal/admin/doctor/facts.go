@@ -55,8 +55,8 @@ type facts struct {
 	goals     []plan.Goal
 	cover     plan.Cover
 	screening fit.Screening
-	// stocks has what is free on each host, while any job runs.
-	stocks []status.ClusterHost
+	// statuses are the hosts as status --cluster shows them. They are read only while a job runs.
+	statuses []status.ClusterHost
 	// jobsError is that of working out the last two, which can take a question to qmaster.
 	jobsError error
 	// gaps are the hosts whose records the folder for usage records lacks.
@@ -73,8 +73,9 @@ type facts struct {
 	// hooks are those of each queue instance, by its name.
 	hooks map[string]hooks
 	setup setupPlan
-	// elsewhere has the findings of each other host that reports any or none.
+	// elsewhere has the findings of each other host with a sensor, unless that is among the outdated.
 	elsewhere map[string][]attribute.Finding
+	outdated  []string
 }
 
 // hooks are what runs before and after a queue instance's jobs.
@@ -112,7 +113,8 @@ func (f *facts) readConfiguration(explicit, commonDir string) {
 
 func (f *facts) readCluster(ctx context.Context, reader model.Reader, path string) (err error) {
 	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: fit.ToScreen}
-	parts.Tickets = f.HasFairShare() || f.policy != nil && f.policy.Budgets != nil || tended.In(f.CommonDir).Tickets().Exists()
+	hasBudgets := f.policy != nil && f.policy.Budgets != nil
+	parts.Tickets = f.HasFairShare() || hasBudgets || tended.In(f.CommonDir).Tickets().Exists()
 	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err == nil {
 		f.Members, err = setup.MembersOf(ctx, reader.Client, f.RememberedGroups())
 	}
@@ -133,7 +135,7 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 	if f.jobsError == nil && slices.ContainsFunc(f.Jobs, func(job qstat.Row) bool { return !job.Waits() }) {
 		var now status.Cluster
 		now, f.jobsError = status.OfCluster(&f.Cluster)
-		f.stocks = now.Hosts
+		f.statuses = now.Hosts
 	}
 	if f.Stored.UsageDir != "" {
 		records := accounting.Reader{Timeout: min(reader.Timeout, 5*time.Second)}

@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/site"
@@ -10,8 +12,10 @@ import (
 
 var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, checks: []check{
 	bySetup("sensor-not-configured", Problem, "not configured on %s"),
-	{"execd-down", Problem, onHosts(func(o site.Offer) bool { return !o.Up && o.HasGPUs() },
-		"no execd is heard from on %s", "start sge_execd there")},
+	{"execd-down", Problem, func(f *facts) []Finding {
+		down := f.hostsWhere(func(o site.Offer) bool { return !o.Up && o.HasGPUs() })
+		return aboutHosts(down, "start sge_execd there", "no execd is heard from on %s")
+	}},
 	{"sensor-silent", Problem, func(f *facts) []Finding {
 		silent := f.hostsWhere(func(o site.Offer) bool {
 			isExpected := plan.HasSensor(f.Setting(o.Host, "load_sensor")) && !slices.Contains(f.Stored.Silent, o.Host)
@@ -20,12 +24,10 @@ var sensorChecks = family{section: "sensor", applies: (*facts).hasCluster, check
 		remedy := "run gpusensor doctor there; if the program is elsewhere: " + f.setupWith("--path PATH")
 		return aboutHosts(silent, remedy, "not reporting on %s")
 	}},
-	{"jobs-section-broken", Problem, onUntoldHosts("configuration-broken", func(o site.Offer) bool { return o.BadJobSettings },
-		"the jobs section of the configuration is broken on %s, so the hooks refuse GPU jobs",
-		"run gpusensor check-config there")},
-	{"cards-slow", Problem, onUntoldHosts("cards-slow", func(o site.Offer) bool { return o.Slow > 0 },
-		"slow GPUs on %s",
-		"gpusensor status --cluster --cards shows the causes; check the power supplies and cooling there")},
+	{"sensor-outdated", Problem, func(f *facts) []Finding {
+		return aboutHosts(f.outdated, "upgrade gpusensor there; until then, run gpusensor doctor there",
+			"that of an earlier release runs on %s, and does not tell what is wrong there")
+	}},
 	{"sensor-error", Problem, sensorErrors},
 }}
 
@@ -40,11 +42,24 @@ func sensorErrors(f *facts) []Finding {
 		}
 	}
 	return byError.each(func(reason string, hosts []string) []Finding {
-		code := f.offerOf(hosts[0]).Error.Code
-		remedy, _ := f.ownRemedy(hosts[0], "configuration-broken", "run-directory-full", "state-unreadable")
-		if code != driver.CodeBadInput || remedy == "" {
-			remedy = driverRemedy(code)
-		}
-		return aboutHosts(hosts, "on the host: "+remedy, "error on %s: %s", reason)
+		return aboutHosts(hosts, f.sensorRemedy(f.offerOf(hosts[0])), "error on %s: %s", reason)
 	})
+}
+
+func (f *facts) sensorRemedy(o site.Offer) string {
+	const onHost = "on the host: "
+	siteFile := site.Path(f.CommonDir)
+	own := f.remedyFrom(o.Host, "configuration-broken", "run-directory-full", "state-unreadable")
+	isBadInput := o.Error.Code == driver.CodeBadInput
+	// Only the sensor knows that its host has had one.
+	hasLostSiteFile := isBadInput && strings.HasSuffix(o.ErrorText(), filepath.Base(siteFile)+" is gone")
+	switch {
+	case hasLostSiteFile && f.Stored.Digest == "":
+		return f.cover.Replay()
+	case hasLostSiteFile:
+		return onHost + "copy " + siteFile + " from the head node to the same place"
+	case isBadInput && own != "":
+		return onHost + own
+	}
+	return onHost + driverRemedy(o.Error.Code)
 }
