@@ -32,14 +32,6 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 	})},
 	{"forced-count-on-host", Problem, forcedCountsOnHosts},
 	{"own-model-wrong", Problem, ownModelsWrong},
-	{"cards-drained", Note, func(f *facts) []Finding {
-		return each(f.offers, func(o site.Offer) []Finding {
-			if o.Drained == 0 || f.isFoundBy(o.Host, "cards-drained") {
-				return nil
-			}
-			return []Finding{finding(noRemedy, "%s drained on %s", text.Count(o.Drained, "GPU"), o.Host).on(o.Host)}
-		})
-	}},
 	{"cards-out-of-service", Problem, func(f *facts) []Finding { return each(f.offers, f.cardsOutOfService) }},
 }}
 

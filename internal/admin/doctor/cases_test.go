@@ -246,7 +246,6 @@ var cases = map[string][]checkCase{
 			all(setValues("gpu="), setQueue("complex_values", "gpu=3")), nil},
 		{"own-model-wrong", "cuda.mem does not match the hardware in gpu.q@node01",
 			setQueue("complex_values", "cuda.mem=0"), setQueue("complex_values", "NONE")},
-		{"cards-drained", "1 GPU drained on node01", reports("cuda.unusable=1 cuda.drained=1"), nil},
 		{"cards-out-of-service", "a capacity of 4 but 3 GPUs", reports("cuda.unusable=1"), reports("cuda.unusable=0")},
 	},
 	"instances, models and shares": {

@@ -2,10 +2,10 @@ package doctor
 
 import (
 	"errors"
-	"path/filepath"
 	"slices"
 	"strconv"
 
+	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/config"
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/hardware/source"
@@ -25,12 +25,12 @@ var configurationChecks = family{section: "configuration", applies: always, chec
 	}},
 	{"record-damaged", Problem, func(f *facts) []Finding {
 		remedy := "restore it from a backup; or remove it, and uninstall will then keep what it cannot be sure of: " +
-			removeFile(filepath.Join(f.CommonDir, "gpusensor.record"))
+			removeFile(plan.RecordPath(f.CommonDir))
 		return when(f.RecordError != nil, remedy, "%v", f.RecordError)
 	}},
 	{"intent-damaged", Problem, func(f *facts) []Finding {
 		remedy := "remove it, and give the next setup any --path, --ignore and --devices again: " +
-			removeFile(filepath.Join(f.CommonDir, "gpusensor.intent"))
+			removeFile(plan.IntentPath(f.CommonDir))
 		return when(f.IntentError != nil, remedy, "%v", f.IntentError)
 	}},
 }}

@@ -68,7 +68,7 @@ func (n *night) raise(host, index, count int) {
 	card := n.card(host, index)
 	card.Healthy, card.Reason = false, "hardware XID 79"
 	card.XIDs = []attribute.XIDCount{{Code: 79, Count: count, Last: n.sight.Now}, {Code: 13, Count: 99, Last: n.sight.Now}}
-	n.sight.Problems = []Event{{Name: "cards-faulty", Hosts: []string{n.sight.Hosts[host].Host}}}
+	n.sight.Problems = []Event{{Name: "cards-out-of-service", Hosts: []string{n.sight.Hosts[host].Host}}}
 }
 
 func (n *night) mend(host, index int) {

@@ -122,7 +122,7 @@ func (j *Journal) followHosts(s Sight, hosts map[string]Host) {
 }
 
 // aboutCards are the names of doctor's checks that say of a host what the troubles of its cards say better.
-var aboutCards = []string{"cards-faulty", "cards-out-of-service", "cards-slow", "sensor-error"}
+var aboutCards = []string{"cards-out-of-service", "cards-slow", "sensor-error"}
 
 // troublesIn returns one for each host of each problem, by its key.
 func (j *Journal) troublesIn(s Sight) map[string]Event {

@@ -125,7 +125,7 @@ func TestWrongIntentsAreRefused(t *testing.T) {
 func TestStoredIntentOfVersion1(t *testing.T) {
 	dir := t.TempDir()
 	const stored = `{"version":1,"state":{"cover":[{"hosts":["a"],"queues":["q"],"hooks":"observe"},{"hosts":["b"]}],"path":"/x/gpusensor","ignore":["i"],"devices":9}}`
-	if err := os.WriteFile(intentPath(dir), []byte(stored), 0o644); err != nil {
+	if err := os.WriteFile(IntentPath(dir), []byte(stored), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	want := &storedIntent{Cover: coverOf("hosts=a queues=q observe; hosts=b"), Path: "/x/gpusensor", Ignore: []string{"i"}, Devices: 9}

@@ -79,7 +79,7 @@ func TestWhatTheSiteChangesAboutTheJSVStays(t *testing.T) {
 	c.setUpWith(Intent{})
 	c.set("configuration/global/jsv_url=/site").setUpWith(Intent{})
 	c.wantJSV("gpusensor.jsv h gpusensor.jsv")
-	c.must(os.Remove(recordPath(c.dir)))
+	c.must(os.Remove(RecordPath(c.dir)))
 	c.uninstall(Removal{}, allSteps)
 	c.wantJSV("/site h")
 

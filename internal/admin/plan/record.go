@@ -30,11 +30,12 @@ type Record struct {
 	index map[Address]int
 }
 
-func recordPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.record") }
+// RecordPath returns where the Record is stored.
+func RecordPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.record") }
 
 // loadRecord takes whether the cluster shows signs of an earlier setup.
 func loadRecord(commonDir string, wasSetUp bool) (Record, error) {
-	r, found, err := file.ReadState[Record](recordPath(commonDir))
+	r, found, err := file.ReadState[Record](RecordPath(commonDir))
 	r.Found, r.Partial, r.index = found, r.Partial || !found && wasSetUp, map[Address]int{}
 	if r.Wrapped == nil {
 		r.Wrapped = map[string]time.Time{}
@@ -166,5 +167,5 @@ func (r *Record) Save(commonDir string) error {
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c Change) bool { return c.Before == c.After })
 	saved := *r
 	saved.Changes = changes
-	return file.AsOwnerOf(commonDir, func() error { return file.WriteState(recordPath(commonDir), saved) })
+	return file.AsOwnerOf(commonDir, func() error { return file.WriteState(RecordPath(commonDir), saved) })
 }

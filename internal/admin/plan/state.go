@@ -86,7 +86,7 @@ func LoadFiles(commonDir, consumable string, c cluster.State) (Files, error) {
 	f.Stored, f.SiteError = site.Load(commonDir, consumable)
 	f.Record, f.RecordError = loadRecord(commonDir, wasSetUp || HasSensor(c.Global.Get(loadSensor)))
 	f.asked, f.IntentError = loadIntent(commonDir)
-	if info, err := os.Stat(intentPath(commonDir)); err == nil {
+	if info, err := os.Stat(IntentPath(commonDir)); err == nil {
 		f.SetUpAt = info.ModTime()
 	}
 	if info, err := os.Stat(TendPath(commonDir)); err == nil {
@@ -98,10 +98,10 @@ func LoadFiles(commonDir, consumable string, c cluster.State) (Files, error) {
 
 func (f Files) siteFile() Address { return Address{Kind: SiteKind, Object: site.Path(f.CommonDir)} }
 func (f Files) recordFile() Address {
-	return Address{Kind: RecordKind, Object: recordPath(f.CommonDir)}
+	return Address{Kind: RecordKind, Object: RecordPath(f.CommonDir)}
 }
 func (f Files) intentFile() Address {
-	return Address{Kind: IntentKind, Object: intentPath(f.CommonDir)}
+	return Address{Kind: IntentKind, Object: IntentPath(f.CommonDir)}
 }
 
 // asValue returns the value of a file that holds the state.

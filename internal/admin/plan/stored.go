@@ -27,11 +27,12 @@ type storedIntent struct {
 	partsToCome
 }
 
-func intentPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.intent") }
+// IntentPath returns where the Intent is stored.
+func IntentPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.intent") }
 
 // loadIntent returns nil where there is none.
 func loadIntent(commonDir string) (*storedIntent, error) {
-	asked, found, err := file.ReadState[storedIntent](intentPath(commonDir))
+	asked, found, err := file.ReadState[storedIntent](IntentPath(commonDir))
 	if !found {
 		return nil, err
 	}

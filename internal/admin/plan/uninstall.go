@@ -198,7 +198,7 @@ func (r *remover) files() (settings Settings) {
 		settings.set(r.recordFile(), "")
 	case !r.Record.Found && r.Stored.Digest == "" && !r.MayWrite: // any manager may uninstall such a cluster
 		r.notes.add("what stays will have to be removed with qconf, since %s cannot be written",
-			recordPath(r.CommonDir))
+			RecordPath(r.CommonDir))
 	default:
 		settings.set(r.recordFile(), asValue(Record{Partial: true}))
 		settings.set(r.siteFile(), "")

@@ -61,7 +61,7 @@ func TestValuesOfAnInstance(t *testing.T) {
 
 func TestQuotaRules(t *testing.T) {
 	sets := ParseQuotas("{\n name set\n enabled TRUE\n limit name to users {a,!b} hosts {*} to gpu=$cuda.usable*2, slots=4\n limit queues gpu to h_vmem=1G\n}\n")
-	const want = "[{set/to [{a !b}] [] [] [] [{*}] gpu $cuda.usable*2\nslots 4\n} {set/2 [] [] [] [gpu] [] h_vmem 1G\n}]"
+	const want = "[{set/to {[{a !b}] [] [] [] [{*}]} gpu $cuda.usable*2\nslots 4\n} {set/2 {[] [] [] [gpu] []} h_vmem 1G\n}]"
 	if got := fmt.Sprint(sets[0].ParsedRules()); got != want || !sets[0].Names("cuda.usable") || sets[0].Names("a") {
 		t.Errorf("got %q", got)
 	}

@@ -39,8 +39,6 @@ type Offer struct {
 	Launcher bool
 	// OpenLogins says that the host has an sshd whose logins are not confined.
 	OpenLogins bool
-	// BadJobSettings says that the hooks refuse GPU jobs for a broken configuration.
-	BadJobSettings bool
 	// Digest is that of the site file that the host has.
 	Digest string
 	// UsageLag is for how many seconds its usage records have been held up.
@@ -72,24 +70,23 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Host: host.Name,
 		Up:   host.Up(),
 		// The C sensor has some of the same attributes, but not this one.
-		Reporting:      reported(attribute.Healthy.Name),
-		Error:          gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
-		Cards:          number(attribute.Cards.Name),
-		Unusable:       number(attribute.Unusable.Name),
-		Faulty:         max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
-		Drained:        number(attribute.Drained.Name),
-		Orders:         append(OrdersIn(host.Values), OrdersIn(host.Load)...), // qhost shows them as load values
-		Ordered:        readingOf[uint64](host.Load.Get(attribute.Ordered.Name)),
-		MIG:            number(attribute.MIG.Name),
-		Unconfined:     number(attribute.Unconfined.Name),
-		Confinement:    attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
-		Launcher:       number(attribute.Launcher.Name) == 1,
-		HasAll:         host.Load.Get(attribute.Withholds.Name) != "" && number(attribute.Withholds.Name) == 0,
-		OpenLogins:     reported(attribute.Logins.Name) && number(attribute.Logins.Name) == 0,
-		Slow:           number(attribute.Slow.Name),
-		UsageLag:       number(attribute.UsageLag.Name),
-		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,
-		Digest:         host.Load.Get(attribute.SiteFile.Name),
+		Reporting:   reported(attribute.Healthy.Name),
+		Error:       gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
+		Cards:       number(attribute.Cards.Name),
+		Unusable:    number(attribute.Unusable.Name),
+		Faulty:      max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
+		Drained:     number(attribute.Drained.Name),
+		Orders:      append(OrdersIn(host.Values), OrdersIn(host.Load)...), // qhost shows them as load values
+		Ordered:     readingOf[uint64](host.Load.Get(attribute.Ordered.Name)),
+		MIG:         number(attribute.MIG.Name),
+		Unconfined:  number(attribute.Unconfined.Name),
+		Confinement: attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
+		Launcher:    number(attribute.Launcher.Name) == 1,
+		HasAll:      host.Load.Get(attribute.Withholds.Name) != "" && number(attribute.Withholds.Name) == 0,
+		OpenLogins:  reported(attribute.Logins.Name) && number(attribute.Logins.Name) == 0,
+		Slow:        number(attribute.Slow.Name),
+		UsageLag:    number(attribute.UsageLag.Name),
+		Digest:      host.Load.Get(attribute.SiteFile.Name),
 		Observed: attribute.Observed{
 			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name),
 			Unasked:       number(attribute.Unasked.Name),

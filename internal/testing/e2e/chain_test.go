@@ -93,8 +93,9 @@ func TestObserveMode(t *testing.T) {
 	c.Master.Run("gpusensor setup --queue all.q")
 	wantEqual(t, cardsOf(alice, "-l gpus=1"), "2")
 	wantNoText(t, c.Master.Run("gpusensor doctor"), "observe")
-	runRemedies(t, c, remedyCase{check: "setup-blocked", run: []string{"gpusensor uninstall"}, amongOthers: true,
-		damage: `sed -i 's/"queues":/"hooks":"observe",&/' $SGE_ROOT/default/common/gpusensor.intent`})
+	runRemedies(t, c, remedyCase{check: "setup-blocked", run: []string{"gpusensor uninstall"},
+		staying: []string{"complexes-missing", "sensor-not-configured", "quota-wrong"},
+		damage:  `sed -i 's/"queues":/"hooks":"observe",&/' $SGE_ROOT/default/common/gpusensor.intent`})
 	c.Master.Run("gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }

@@ -84,7 +84,7 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	wantText(t, awaitFinding(t, node, testcell.ExecdUnit+" lacks Delegate=yes"), "systemctl edit "+testcell.ExecdUnit)
 	if c.OCS {
 		wantText(t, runJob(alice, "-l gpu=2 probe"), "runs unconfined on node01", "visible=0,1 host=0,1 open=01234567ctl")
-		runRemedies(t, c, remedyCase{check: "scopes-with-cgroup-v1", amongOthers: true,
+		runRemedies(t, c, remedyCase{check: "scopes-with-cgroup-v1", staying: []string{"cgroup-unsafe"},
 			run: []string{"qconf -mconf"}, edit: "s/^execd_params */&ENABLE_SYSTEMD=false,/"})
 		letExecdCatchUp(c)
 	}
@@ -98,7 +98,8 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	node.Configure("")
 	refused := submit(alice, "-l gpu=1 probe")
 	alice.Await("grep -q 'is requeued: confinement is required, but .*moves jobs out of their device cgroups' out." + refused)
-	runRemedies(t, c, delegating(remedyCase{check: "cgroup-unsafe", saying: "lacks Delegate", amongOthers: true}))
+	runRemedies(t, c, delegating(remedyCase{check: "cgroup-unsafe", saying: "lacks Delegate",
+		staying: []string{"cgroup-unsafe"}}))
 }
 
 // delegating edits execd's unit. systemctl wants a terminal, and the cell's systemd reads no units in /etc.
@@ -219,11 +220,11 @@ func TestDoctorFindsWhatWouldMoveJobs(t *testing.T) {
 
 	c.Master.Run(editGlobal("qlogin_daemon", "/usr/sbin/sshd -i") + `mkdir -p /etc/pam.d /etc/apptainer; echo 'systemd cgroups = yes' >/etc/apptainer/apptainer.conf
 		echo '@include site-session' >/etc/pam.d/sshd; echo 'session optional pam_systemd.so' >/etc/pam.d/site-session`)
-	runRemedies(t, c, remedyCase{check: "pam-moves-jobs", amongOthers: true,
+	runRemedies(t, c, remedyCase{check: "pam-moves-jobs", staying: []string{"script-moves-jobs"},
 		saying: "sshd serves qlogin_daemon, and pam_systemd in /etc/pam.d/site-session",
 		run:    []string{"qconf -mconf"}, edit: "s/^qlogin_daemon.*/qlogin_daemon builtin/"})
 	output, _ := node.Try("gpusensor doctor")
-	runRemedies(t, c, delegating(remedyCase{check: "unit-not-delegated", amongOthers: true}))
+	runRemedies(t, c, delegating(remedyCase{check: "unit-not-delegated", staying: []string{"script-moves-jobs"}}))
 	wantText(t, output, "an Apptainer instance that a job starts gets a cgroup of its own")
 }
 

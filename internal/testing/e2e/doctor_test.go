@@ -69,16 +69,16 @@ func TestDoctorReadsAHost(t *testing.T) {
 	wantFailure(t, node, "gpusensor check-config", 1, `no note is called "capacity-wrong"`)
 	node.Configure("version: 1\ndoctor: {silence: [queue-closed]}\n")
 	node.Run("qmod -d all.q; gpusensor drain 1 --reason fan")
-	node.Await("gpusensor doctor >found && grep -q '1 GPU drained on node01' found")
+	c.Master.Await("gpusensor doctor | grep -q 'node01: GPU 1 is drained'")
+	node.Await("gpusensor doctor >found")
 	wantText(t, node.Run("cat found"), "GPU 1 is drained until gpusensor resume 1: fan", "ok     queues and jobs")
 	wantText(t, c.Master.Run("gpusensor doctor"), "disabled or suspended: all.q@node01")
 
 	node.Run("umount -l /sys/fs/cgroup")
 	runRemedies(t, c,
-		remedyCase{check: "confinement-unavailable", saying: "not available", amongOthers: true,
+		remedyCase{check: "confinement-unavailable", saying: "not available",
 			run: []string{"mount -t cgroup2 none /sys/fs/cgroup"}},
-		remedyCase{check: "sensor-silent", damage: editGlobal("load_sensor", "/not/there/gpusensor"), fill: newPath,
-			amongOthers: true})
+		remedyCase{check: "sensor-silent", damage: editGlobal("load_sensor", "/not/there/gpusensor"), fill: newPath})
 	wantFailure(t, c.Master, "SGE_QMASTER_PORT=1 gpusensor doctor", 1, "sge_qmaster is running")
 	if c.Master.Run("qconf -dh node01 -ds node01"); !c.OCS { // whose qconf answers on any host
 		output, _ := node.As("alice").Try("gpusensor doctor")

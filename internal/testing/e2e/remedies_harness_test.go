@@ -41,8 +41,6 @@ type remedyCase struct {
 	onMaster bool
 	// staying are the names of the other problems that the cell has after the remedy.
 	staying []string
-	// amongOthers lets any other problem stay.
-	amongOthers bool
 }
 
 // commandIn returns the case's commands as a finding prints them.
@@ -117,7 +115,7 @@ func runRemedies(t *testing.T, c *testcell.Cell, cases ...remedyCase) {
 		}
 		mayStay := slices.Concat(one.staying, checksWithoutDamage(cases[i+1:]))
 		awaitMended(t, node, one.staying, func(f doctor.Finding) bool {
-			return isIt(f) || f.Severity == doctor.Problem && !one.amongOthers && !slices.Contains(mayStay, f.Name)
+			return isIt(f) || f.Severity == doctor.Problem && !slices.Contains(mayStay, f.Name)
 		})
 	}
 	for _, run := range remedy.Listed() {

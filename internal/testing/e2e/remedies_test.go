@@ -256,7 +256,7 @@ func TestRemediesForUpkeep(t *testing.T) {
 	runRemedies(t, c, remediesForUpkeep()...)
 
 	// The node's execd comes back with an earlier release. This is last, since it needs the repository's history.
-	node, earlier := c.Nodes[0], firstRelease(t)
+	node, earlier := c.Nodes[0], release(t, "f100df0")
 	node.StopExecd()
 	node.Run("cp -a $CELL/bin own-bin; install " + earlier + " own-bin; mount --bind own-bin $CELL/bin")
 	runRemedies(t, c,

@@ -144,7 +144,7 @@ func TestInterruptedSetupIsCompleted(t *testing.T) {
 // addPhantoms adds execution hosts for which one sensor on node01 reports what a recorded
 // host would.
 func addPhantoms(c *testcell.Cell, first, last int) {
-	addReporting(c, first, last, "cuda.count:4 cuda.error:0 cuda.healthy:4 cuda.mig:0 cuda.unusable:0 cuda.model:Tesla_T4 cuda.mem:17179869184 cuda.cc:7.5 load_avg:0")
+	addReporting(c, first, last, "cuda.count:4 cuda.error:0 cuda.healthy:4 cuda.mig:0 cuda.unusable:0 cuda.model:Tesla_T4 cuda.mem:17179869184 cuda.cc:7.5 cuda.ordered:0 load_avg:0")
 }
 
 // addReporting adds phantoms with the given load values, which end with load_avg.
