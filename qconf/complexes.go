@@ -29,7 +29,8 @@ const standardColumns = 8
 var relations = []string{"==", "!=", "<", "<=", ">", ">=", "EXCL"}
 
 func (c Complex) columns() []string {
-	return append([]string{c.Name, c.Shortcut, c.Type, c.Relation, c.Requestable, c.Consumable, c.Default, c.Urgency}, c.Extra...)
+	columns := []string{c.Name, c.Shortcut, c.Type, c.Relation, c.Requestable, c.Consumable, c.Default, c.Urgency}
+	return append(columns, c.Extra...)
 }
 
 // String returns the row with single blanks between its columns.
@@ -45,7 +46,9 @@ func (l ComplexList) Find(name string) (Complex, bool) {
 
 // String returns the list as "qconf -Mc" takes it.
 func (l ComplexList) String() string {
-	header := Complex{"#name", "shortcut", "type", "relop", "requestable", "consumable", "default", "urgency", l.ExtraColumns}
+	header := Complex{
+		"#name", "shortcut", "type", "relop", "requestable", "consumable", "default", "urgency", l.ExtraColumns,
+	}
 	widths := []int{32, 32, 9, 5, 11, 10, 7}
 	var out strings.Builder
 	for _, row := range append([]Complex{header}, l.Rows...) {

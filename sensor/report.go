@@ -23,7 +23,10 @@ type Report struct {
 func Serve(in io.Reader, out io.Writer, host string, next func() Report) error {
 	return attribute.Serve(in, out, host, func() attribute.Report {
 		r := next()
-		report := attribute.Report{Host: attribute.Host{Snapshot: r.Snapshot, Unusable: r.Unusable}, Groups: attribute.Groups(r.Options)}
+		report := attribute.Report{
+			Host:   attribute.Host{Snapshot: r.Snapshot, Unusable: r.Unusable},
+			Groups: attribute.Groups(r.Options),
+		}
 		if r.Consumable != "" {
 			report.Others = []attribute.Number{{Name: r.Consumable, Value: r.Free}}
 		}

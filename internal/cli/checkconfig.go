@@ -14,7 +14,8 @@ import (
 
 func checkConfigCommand() *cli.Command {
 	return &cli.Command{
-		Name: "check-config", Usage: "check every section of FILE; or check the configuration in use, and show where each key comes from", ArgsUsage: "[FILE]",
+		Name: "check-config", ArgsUsage: "[FILE]",
+		Usage: "check every section of FILE; or check the configuration in use, and show where each key comes from",
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 1 {
 				return usageError(c, "check-config takes one file at most")

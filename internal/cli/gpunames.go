@@ -35,7 +35,8 @@ func isCardName(name string) bool {
 
 // namedGPUs takes a number without a host for one of this host's, and a UUID too if this host has it.
 func namedGPUs(c *cli.Context) (named gpuNames, err error) {
-	malformed := usageError(c, "%s takes GPUs by their numbers or UUIDs, as in 2, node07:0,2, node07 or @group", c.Command.Name)
+	malformed := usageError(c, "%s takes GPUs by their numbers or UUIDs, as in 2, node07:0,2, node07 or @group",
+		c.Command.Name)
 	var bare []string
 	for _, argument := range c.Args().Slice() {
 		place, afterColon, hasColon := strings.Cut(argument, ":")
@@ -69,7 +70,8 @@ func namedGPUs(c *cli.Context) (named gpuNames, err error) {
 		case index < 0:
 			named.elsewhere = append(named.elsewhere, orders.Target{Cards: []string{card}})
 		case errors.Is(hostError, state.ErrNotAnnounced):
-			return named, hint.Errorf("name its execution host, as in node07:"+card+"; or start sge_execd here, after gpusensor setup",
+			return named, hint.Errorf("name its execution host, as in node07:"+card+"; "+
+				"or start sge_execd here, after gpusensor setup",
 				"%w", state.ErrNotAnnounced)
 		case hostError != nil:
 			return named, hostError

@@ -37,7 +37,8 @@ func wantedIntent(c *cli.Context) (intent plan.Intent, err error) {
 	}
 	if slices.ContainsFunc([]string{"hosts", "queue", "observe", "sensor-only", "parallel"}, c.IsSet) {
 		if intent.Cover != nil {
-			return intent, usageError(c, "%s has a cover, so --hosts, --queue, --observe, --sensor-only and --parallel belong there", c.String("from"))
+			return intent, usageError(c,
+				"%s has a cover, so --hosts, --queue, --observe, --sensor-only and --parallel belong there", c.String("from"))
 		}
 		intent.Cover = plan.Cover{scope}
 	}
@@ -75,7 +76,8 @@ func setValues(c *cli.Context, intent *plan.Intent) {
 	if c.IsSet("by-model") {
 		intent.ByModel = &plan.ByModel{On: c.Bool("by-model")}
 	}
-	for name, value := range map[string]**bool{"quota": &intent.Quota, "policy": &intent.Policy, "fair-share": &intent.FairShare} {
+	switches := map[string]**bool{"quota": &intent.Quota, "policy": &intent.Policy, "fair-share": &intent.FairShare}
+	for name, value := range switches {
 		if c.IsSet(name) {
 			*value = new(c.Bool(name))
 		}

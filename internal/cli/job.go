@@ -42,7 +42,8 @@ func showJob(c *cli.Context) error {
 	if err := readJob(c, source); err != nil {
 		return err
 	}
-	report, found := accounting.NewJobReport(id, records, accounting.ChoicesOf(source.site, source.offers), source.price(c))
+	choices := accounting.ChoicesOf(source.site, source.offers)
+	report, found := accounting.NewJobReport(id, records, choices, source.price(c))
 	if found && report.IsComplete() {
 		source.caveats.Lacking, source.caveats.HostsUnchecked = nil, ""
 	}
@@ -124,7 +125,9 @@ func whyNoRecord(c *cli.Context, id spool.JobID, source *recordSource) error {
 	})
 	switch {
 	case len(rows) == 0:
-		return hint.Errorf("a record arrives within a load interval, for a job that was granted GPUs in a queue that has the hooks", "there is no record of job %s", name)
+		return hint.Errorf(
+			"a record arrives within a load interval, for a job that was granted GPUs in a queue that has the hooks",
+			"there is no record of job %s", name)
 	case !slices.ContainsFunc(rows, func(row qstat.Row) bool { return row.AsksForGPUs(source.site) }):
 		return hint.Errorf("gpusensor status --cluster shows what can be requested", "job %s requests no GPU", name)
 	case !slices.ContainsFunc(rows, func(row qstat.Row) bool { return row.Host != "" }):

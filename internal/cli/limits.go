@@ -32,7 +32,8 @@ type limits struct {
 
 func limitsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "limits", Usage: "show your GPU quotas, budgets and fair share, and the submit policy's rules that apply to you",
+		Name:   "limits",
+		Usage:  "show your GPU quotas, budgets and fair share, and the submit policy's rules that apply to you",
 		Flags:  []cli.Flag{jsonFlag(), &cli.StringFlag{Name: "user", Usage: "show those of `USER` instead"}, timeoutFlag()},
 		Action: showLimits,
 	}
@@ -67,7 +68,8 @@ func showLimits(c *cli.Context) error {
 	switch {
 	case err != nil && !all.HasPolicy && errors.Is(err, cell.ErrNotFound):
 		shared := config.Candidates("", commonDir())[1]
-		return hint.Errorf("load Grid Engine's settings.sh; if the cluster has a policy, it is probably here: --config "+shared,
+		return hint.Errorf("load Grid Engine's settings.sh; "+
+			"if the cluster has a policy, it is probably here: --config "+shared,
 			"%s, and the quotas cannot be read: %v", noPolicy, err)
 	case err != nil && !all.HasPolicy:
 		return fmt.Errorf("%s, and the quotas cannot be read: %w", noPolicy, err)

@@ -159,7 +159,8 @@ func (s *recordSource) warnOfCaveats() {
 }
 
 func noSharedFolder() error {
-	return hint.Errorf("an administrator adds one with gpusensor setup --usage-dir DIR; this host then needs that and "+site.Path(commonDir()),
+	return hint.Errorf("an administrator adds one with gpusensor setup --usage-dir DIR; "+
+		"this host then needs that and "+site.Path(commonDir()),
 		"this host knows of no shared folder for usage records")
 }
 

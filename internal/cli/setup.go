@@ -23,7 +23,8 @@ import (
 
 func setupCommand() *cli.Command {
 	return &cli.Command{
-		Name: "setup", Usage: "give each job its own GPUs: install the complexes, the sensor, each host's count and the hooks",
+		Name:  "setup",
+		Usage: "give each job its own GPUs: install the complexes, the sensor, each host's count and the hooks",
 		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(),
 			switchFlag("check", "like --dry-run, but exit with 2 if there is something to change"),
 			switchFlag("export", "print what the cluster has been set up with, as YAML for --from"),
@@ -41,12 +42,14 @@ func setupCommand() *cli.Command {
 				DefaultText: "3 load intervals and 20s"},
 			&cli.StringSliceFlag{Name: "queue", Aliases: []string{"q"}, Usage: "cover only the queues in `LIST`",
 				DefaultText: "all, and those that are added later"},
-			&cli.StringSliceFlag{Name: "count", Usage: "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
+			&cli.StringSliceFlag{Name: "count",
+				Usage:       "cards are counted by the complexes in `LIST`, each NAME or NAME=MODEL, or by the slots of the --queue queues",
 				DefaultText: "what the survey finds"},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "the complexes in `LIST` do not count cards"},
 			switchFlag("by-model", "give each model of a host that has several its own copy of the host's queue, or of the first --queue; --by-model=false takes that back"),
 			&cli.StringSliceFlag{Name: "share", Usage: "set the cards in `LIST` aside for jobs that ask for gpu_mem, as in node01:2,3 or node01:none"},
-			&cli.BoolFlag{Name: "quota", Usage: "keep jobs from bad cards with a resource quota; --quota=false leaves that to a load value", DefaultText: "true, or as last set"},
+			&cli.BoolFlag{Name: "quota",
+				Usage: "keep jobs from bad cards with a resource quota; --quota=false leaves that to a load value", DefaultText: "true, or as last set"},
 			switchFlag("observe", "let the hooks change nothing for jobs, and record what they would have done"),
 			switchFlag("sensor-only", "report and count the GPUs, but add no hooks"),
 			switchFlag("parallel", "with --queue, also cover parallel tasks on the GPU hosts outside those queues"),

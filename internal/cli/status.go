@@ -104,7 +104,8 @@ func statusPage(c *cli.Context) (string, error) {
 		err = hint.Errorf("gpusensor status --cluster --cards shows those of the other jobs",
 			"job %s has no GPUs, and cannot see the host's", host.InsideJob)
 	case absent && host.InsideLogin:
-		err = hint.Errorf("gpusensor status --cluster --cards shows all", "a login sees only the GPUs of your jobs, and you have none here")
+		err = hint.Errorf("gpusensor status --cluster --cards shows all",
+			"a login sees only the GPUs of your jobs, and you have none here")
 	case absent:
 		err = hint.Errorf("gpusensor status --cluster shows those of the other hosts", "no GPUs on this host: %s",
 			cmp.Or(host.Error, "the driver finds none"))

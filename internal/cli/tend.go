@@ -18,7 +18,8 @@ const tendLimit = 4 * time.Minute
 
 func tendCommand() *cli.Command {
 	return &cli.Command{
-		Name: "tend", Usage: "set up new hosts and cards, tell of faults and idle cards, and keep budgets and fair share; a timer runs this each minute",
+		Name:  "tend",
+		Usage: "set up new hosts and cards, tell of faults and idle cards, and keep budgets and fair share; a timer runs this each minute",
 		Flags: changeFlags(),
 		Action: func(c *cli.Context) error {
 			options := tend.Options{

@@ -19,7 +19,8 @@ import (
 
 func usageCommand() *cli.Command {
 	return &cli.Command{
-		Name: "usage", Usage: "sum the usage records of the cluster, in FILEs, or in this host's log and its rotations", ArgsUsage: "[FILE...]",
+		Name: "usage", ArgsUsage: "[FILE...]",
+		Usage: "sum the usage records of the cluster, in FILEs, or in this host's log and its rotations",
 		Flags: []cli.Flag{
 			switchFlag("cluster", "read every host's records; works on any submit host"),
 			&cli.StringSliceFlag{

@@ -116,7 +116,8 @@ func (c *charges) add(earlier []Charge, at time.Time) {
 func (c *charges) list() (all []Charge) {
 	const least = 0.01
 	for _, charge := range c.byAccount {
-		if charge.Recent >= least || slices.ContainsFunc(charge.InPeriods, func(seconds float64) bool { return seconds > 0 }) {
+		isPositive := func(seconds float64) bool { return seconds > 0 }
+		if charge.Recent >= least || slices.ContainsFunc(charge.InPeriods, isPositive) {
 			all = append(all, *charge)
 		}
 	}
@@ -134,7 +135,8 @@ func PeriodOf(b policy.Budget, now time.Time) (period Period, isInForce bool) {
 		period = Period{firstMoment(year, month, 1, zone), firstMoment(year, month+3, 1, zone)}
 	default:
 		period = Period{
-			firstMoment(b.From.Year(), b.From.Month(), b.From.Day(), zone), firstMoment(b.To.Year(), b.To.Month(), b.To.Day()+1, zone),
+			firstMoment(b.From.Year(), b.From.Month(), b.From.Day(), zone),
+			firstMoment(b.To.Year(), b.To.Month(), b.To.Day()+1, zone),
 		}
 	}
 	return period, !now.Before(period.Since) && now.Before(period.Until)

@@ -99,7 +99,8 @@ func (j JobReport) Text(all, colored bool) string {
 		}
 	}
 	if len(runs) < len(j.Runs) {
-		fmt.Fprintf(&out, "\nThese are the %d of %d runs that failed or used their GPUs least; --all shows every one.\n", len(runs), len(j.Runs))
+		fmt.Fprintf(&out, "\nThese are the %d of %d runs that failed or used their GPUs least; --all shows every one.\n",
+			len(runs), len(j.Runs))
 	}
 	if j.Older > 0 {
 		fmt.Fprintf(&out, "\nLeft out: %s of an earlier job with this number.\n", text.Count(j.Older, "record"))

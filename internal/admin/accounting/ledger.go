@@ -91,7 +91,9 @@ type hostReading struct {
 
 // Update reads what is new in the folder. It gives up on a folder that is silent for the timeout, and the
 // Ledger must then not be kept.
-func (l *Ledger) Update(folder usage.Folder, terms Terms, now time.Time, timeout time.Duration) (s Statement, err error) {
+func (l *Ledger) Update(
+	folder usage.Folder, terms Terms, now time.Time, timeout time.Duration,
+) (s Statement, err error) {
 	if err := folder.Check(timeout); err != nil {
 		return s, hint.Errorf("gpusensor doctor checks the folder", "cannot read the usage records: %w", err)
 	}
@@ -107,7 +109,9 @@ func (l *Ledger) Update(folder usage.Folder, terms Terms, now time.Time, timeout
 	if err := inParallel(len(hosts), timeout, func(i int, _ *watchdog) {
 		summary, _, summaryError := folder.Summary(names[i])
 		ranges, err := folder.Ranges(names[i], since)
-		arrival := Arrival{Host: names[i], Written: summary.Written, NoLog: summary.NoLog, Err: errors.Join(summaryError, err)}
+		arrival := Arrival{
+			Host: names[i], Written: summary.Written, NoLog: summary.NoLog, Err: errors.Join(summaryError, err),
+		}
 		if hosts[i] = (hostReading{arrival, summary.Pending, ranges}); err != nil {
 			hosts[i].ranges = l.rangesAsRead(names[i])
 		}
@@ -299,10 +303,12 @@ func (l *Ledger) settle(hosts []hostReading, sums *charges) (s Statement) {
 		sums.addRecord(&r)
 	}
 	if s.Charges = sums.list(); damaged != nil {
-		s.Lacking = append(s.Lacking, fmt.Sprintf("some records of %s are damaged; gpusensor usage --cluster names them", text.Some(damaged)))
+		s.Lacking = append(s.Lacking,
+			fmt.Sprintf("some records of %s are damaged; gpusensor usage --cluster names them", text.Some(damaged)))
 	}
 	if len(l.Deleted) > 0 {
-		s.Lacking = append(s.Lacking, fmt.Sprintf("records of %s have been deleted", text.Some(slices.Sorted(maps.Keys(l.Deleted)))))
+		hosts := slices.Sorted(maps.Keys(l.Deleted))
+		s.Lacking = append(s.Lacking, fmt.Sprintf("records of %s have been deleted", text.Some(hosts)))
 	}
 	return s
 }

@@ -8,7 +8,8 @@ import (
 	"gpusensor/internal/submit/policy"
 )
 
-// Price says what a job is charged, for every report, budget and fair share. The zero Price gives each model a weight of 1.
+// Price says what a job is charged, for every report, budget and fair share.
+// The zero Price gives each model a weight of 1.
 type Price struct {
 	Weights policy.Weights
 	byModel map[string]float64

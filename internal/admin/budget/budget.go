@@ -29,7 +29,9 @@ type holder struct {
 }
 
 // Standings takes charges for the Periods, and the accounts that have a GPU job waiting.
-func Standings(rules *policy.Policy, now time.Time, charges []accounting.Charge, waiting []accounting.Account) []tended.Budget {
+func Standings(
+	rules *policy.Policy, now time.Time, charges []accounting.Charge, waiting []accounting.Account,
+) []tended.Budget {
 	periods, byHolder := Periods(rules.Budgets, now), map[holder][]tended.Budget{}
 	for _, b := range rules.Budgets {
 		period, isInForce := accounting.PeriodOf(b, now)
@@ -95,7 +97,8 @@ type Notice struct {
 
 // Key is the same for a budget that is raised.
 func (n Notice) Key() string {
-	return fmt.Sprint(n.Kind, "/", n.Name, "/", n.Since.Format(time.DateOnly), "/", n.LastDay(), "/", n.To, "/", n.Job != 0)
+	since := n.Since.Format(time.DateOnly)
+	return fmt.Sprint(n.Kind, "/", n.Name, "/", since, "/", n.LastDay(), "/", n.To, "/", n.Job != 0)
 }
 
 // Due returns the notices that are still to be given, and what is worth keeping of those that have been. After a

@@ -86,7 +86,8 @@ func (f *facts) otherHosts(own []Finding) (findings []Finding) {
 	return findings
 }
 
-// withOwnSetup returns the remedy. A host does not know what setup has been asked for, and plain setup could cover more.
+// withOwnSetup returns the remedy. A host does not know what setup has been asked for,
+// and plain setup could cover more.
 func (f *facts) withOwnSetup(found attribute.Finding) string {
 	switch found.Name {
 	case "site-file-damaged":

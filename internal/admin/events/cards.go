@@ -71,7 +71,8 @@ func (j *Journal) followCards(now time.Time, h Host, isSettled bool) (events []E
 		if !mayChange || !h.Reports[i].Healthy {
 			card.Instances = old.Instances
 		} else if card.Instances != old.Instances {
-			events = append(events, card.event(now, Repartitioned, h.Host, "has %s now", cmp.Or(card.Instances, "no MIG instances")))
+			instances := cmp.Or(card.Instances, "no MIG instances")
+			events = append(events, card.event(now, Repartitioned, h.Host, "has %s now", instances))
 		}
 		events = append(events, j.newXIDs(h.Host, card, old.XIDs)...)
 		if drain := h.Reports[i].Drain; card.IsDrained && !old.IsDrained {
@@ -114,7 +115,8 @@ func indexOf(cards []knownCard, uuid string) int {
 	return slices.IndexFunc(cards, func(c knownCard) bool { return uuid != "" && c.UUID == uuid })
 }
 
-// newXIDs leaves out those that programs cause, and those of a card that has come back to a host that still counts them.
+// newXIDs leaves out those that programs cause, and those of a card that has come back to a host
+// that still counts them.
 func (j *Journal) newXIDs(host string, card knownCard, known []attribute.XIDCount) (events []Event) {
 	for _, x := range slices.Backward(card.XIDs) {
 		count := x.Count
@@ -122,7 +124,9 @@ func (j *Journal) newXIDs(host string, card knownCard, known []attribute.XIDCoun
 			if count -= known[at].Count; count <= 0 && x.Last.After(known[at].Last) { // the host has lost its counts
 				count = x.Count
 			}
-		} else if slices.ContainsFunc(j.Events, func(e Event) bool { return e.isAbout(card.UUID) && e.XID == x.Code && !e.Time.Before(x.Last) }) {
+		} else if slices.ContainsFunc(j.Events, func(e Event) bool {
+			return e.isAbout(card.UUID) && e.XID == x.Code && !e.Time.Before(x.Last)
+		}) {
 			continue
 		}
 		if count <= 0 || attribute.IsProgramsXID(x.Code) {

@@ -41,7 +41,8 @@ func (j *Journal) History(f Filter) (History, error) {
 	}
 	h := History{Version: 1, Events: []Event{}}
 	for _, e := range j.Events {
-		isOnHost := f.Hosts == nil || slices.ContainsFunc(e.Hosts, func(host string) bool { return cluster.HasHost(f.Hosts, host) })
+		isWanted := func(host string) bool { return cluster.HasHost(f.Hosts, host) }
+		isOnHost := f.Hosts == nil || slices.ContainsFunc(e.Hosts, isWanted)
 		isInTime := !e.Time.Before(f.Since) && (f.Until.IsZero() || e.Time.Before(f.Until))
 		if isOnHost && isInTime && (uuids == nil || slices.ContainsFunc(uuids, e.isAbout)) {
 			h.Events = append(h.Events, e)

@@ -30,7 +30,8 @@ const mostLines = 100
 func (e *Event) Line() string {
 	switch {
 	case e.Card != nil:
-		which := strings.Join(slices.DeleteFunc([]string{e.Card.Model, e.Card.UUID}, func(s string) bool { return s == "" }), ", ")
+		isEmpty := func(s string) bool { return s == "" }
+		which := strings.Join(slices.DeleteFunc([]string{e.Card.Model, e.Card.UUID}, isEmpty), ", ")
 		return text.Line(fmt.Sprintf("%s: GPU %d %s%s", e.host(), e.Card.Index, e.Message, text.Prefixed(" · ", which)))
 	case e.Hosts != nil && e.Kind != Action:
 		return text.Line(text.Some(e.Hosts) + ": " + e.Message)

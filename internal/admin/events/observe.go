@@ -72,7 +72,8 @@ func (j *Journal) Observe(s Sight) {
 		case isSeen:
 		case !t.IsTold:
 			delete(j.Troubles, key)
-		case !s.IsRead, slices.Contains(s.Unjudged, t.Name), exists && !h.tellsOfCards() && isTroubled[h.Host]: // what cannot be seen is not mended
+		case !s.IsRead, slices.Contains(s.Unjudged, t.Name),
+			exists && !h.tellsOfCards() && isTroubled[h.Host]: // what cannot be seen is not mended
 			seen[key] = t.Event
 		case t.Hosts != nil && !exists, t.Card != nil && t.Card.UUID != "" && indexOf(j.Cards[h.Host], t.Card.UUID) < 0:
 			delete(j.Troubles, key) // its going has been told
@@ -139,7 +140,8 @@ func (j *Journal) troublesIn(s Sight) map[string]Event {
 		}
 		for _, host := range problem.Hosts {
 			e := problem
-			if e.Hosts = []string{host}; !hasBadCard[host] || !slices.Contains(aboutCards, e.Name) || j.Troubles[e.key()].IsTold {
+			e.Hosts = []string{host}
+			if !hasBadCard[host] || !slices.Contains(aboutCards, e.Name) || j.Troubles[e.key()].IsTold {
 				seen[e.key()] = e
 			}
 		}
@@ -177,7 +179,8 @@ func (j *Journal) followTroubles(now time.Time, seen map[string]Event) {
 }
 
 func (t trouble) mended() Event {
-	message := cmp.Or(map[string]string{OutOfService: "is back in service", slow: "is no longer slow"}[t.Name], t.Name+" is mended")
+	endings := map[string]string{OutOfService: "is back in service", slow: "is no longer slow"}
+	message := cmp.Or(endings[t.Name], t.Name+" is mended")
 	return Event{Time: t.GoneAt, Kind: Mended, Name: t.Name, Hosts: t.Hosts, Card: t.Card, Message: message}
 }
 
@@ -204,7 +207,8 @@ func (j *Journal) IsDue(now time.Time) bool {
 	if len(j.Unsent) == 0 {
 		return false
 	}
-	inFlux := slices.ContainsFunc(slices.Collect(maps.Keys(j.Busy)), func(host string) bool { return j.isSettling(host, now) })
+	isSettling := func(host string) bool { return j.isSettling(host, now) }
+	inFlux := slices.ContainsFunc(slices.Collect(maps.Keys(j.Busy)), isSettling)
 	for _, t := range j.Troubles {
 		inFlux = inFlux || !t.IsTold || !t.GoneAt.IsZero()
 	}

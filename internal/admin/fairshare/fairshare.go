@@ -64,7 +64,8 @@ func Ranks(rules policy.FairShare, charges []accounting.Charge, waiting []accoun
 	return ranks
 }
 
-// levels bounds the different numbers of tickets. So a small change in use moves few jobs, and takes few calls of qalter.
+// levels bounds the different numbers of tickets. So a small change in use moves few jobs,
+// and takes few calls of qalter.
 const levels = 50
 
 // Wanted returns the tickets of each waiting GPU job: the most for those of the first account that has any, and none

@@ -94,7 +94,8 @@ func (s *State) budgetSet(name string, kind tended.Kind, standing *tended.Standi
 
 // budgetRules allow so many cards at once, of each count.
 func (s *State) budgetRules(filter string, cards int) (rules []string) {
-	// A quota charges a count's default to the jobs of every queue, so such a count is limited only where it has a capacity.
+	// A quota charges a count's default to the jobs of every queue, so such a count is limited only
+	// where it has a capacity.
 	var everywhere []string
 	inQueue := map[string][]string{}
 	for _, count := range s.Site.Counts {

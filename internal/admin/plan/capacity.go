@@ -105,7 +105,8 @@ func (v *view) firstCapacities(o site.Offer) (values cluster.Object) {
 		}
 	}
 	if values == nil && o.WholeCards() != nil {
-		v.notes.addHost("no job can ask for the cards of %s: give them a capacity, or a queue, as on the site's other hosts", o.Host)
+		v.notes.addHost("no job can ask for the cards of %s: give them a capacity, or a queue, as on the site's other hosts",
+			o.Host)
 	}
 	return values
 }

@@ -28,7 +28,8 @@ func (v *view) cautionsOfLayouts() (cautions []string) {
 		}
 		if shares := o.Layout.Shares; shares != nil {
 			parent := v.site.Parents[shares[0].Queue]
-			add(o.Host, "with -w e, through DRMAA or without the JSV, a job with -q %s gets no share; it needs -q '%s', or no -q",
+			add(o.Host,
+				"with -w e, through DRMAA or without the JSV, a job with -q %s gets no share; it needs -q '%s', or no -q",
 				parent, site.FamilyPattern(parent))
 		}
 	}

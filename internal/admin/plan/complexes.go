@@ -54,7 +54,9 @@ func WantComplexes(c Complexes, state State) (Wanted, error) {
 }
 
 // install returns the settings for the wanted complexes, and the list as it will be.
-func install(present qconf.ComplexList, wanted []qconf.Complex, force bool, n *notes) (Settings, qconf.ComplexList, error) {
+func install(
+	present qconf.ComplexList, wanted []qconf.Complex, force bool, n *notes,
+) (Settings, qconf.ComplexList, error) {
 	planned, err := complexgen.Install(present, wanted, force)
 	for _, d := range planned.Kept {
 		n.add("%s is %s here, but should be %s; --force replaces it",
@@ -92,11 +94,13 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions(), v.goal.orderDefinitions(v.offers))
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {
-		if row := count.Definition; v.Flavour.MisreadsNoDefault() && count.IsRSMAP() && strings.EqualFold(row.Default, "NONE") {
+		row := count.Definition
+		if v.Flavour.MisreadsNoDefault() && count.IsRSMAP() && strings.EqualFold(row.Default, "NONE") {
 			var zero Settings
 			row.Default = "0"
 			zero.set(Address{Kind: ComplexKind, Object: row.Name}, row.String())
-			zero.note("the default of %s becomes 0, which means the same; with NONE, a quota on it can stop jobs without GPUs", row.Name)
+			zero.note("the default of %s becomes 0, which means the same; with NONE, a quota on it can stop jobs without GPUs",
+				row.Name)
 			settings = append(settings, zero...)
 		}
 		if err != nil || !v.mustChargeOtherwise(count) {
@@ -163,6 +167,7 @@ func countDefinition(name string, per site.Per) qconf.Complex {
 // numberDefinition returns a complex of which a job can ask for at least so many.
 func numberDefinition(name string) qconf.Complex {
 	return qconf.Complex{
-		Name: name, Shortcut: name, Type: "INT", Relation: "<=", Requestable: "YES", Consumable: "NO", Default: "0", Urgency: "0",
+		Name: name, Shortcut: name, Type: "INT", Relation: "<=",
+		Requestable: "YES", Consumable: "NO", Default: "0", Urgency: "0",
 	}
 }

@@ -20,7 +20,8 @@ func (s *State) isCopy(queue string) bool {
 // HasCopies reports whether a plan may have to add, change or remove some.
 func (s *State) HasCopies() bool {
 	isCopy := func(queue cluster.Object) bool { return s.isCopy(queue.Get("qname")) }
-	return s.Stored.Parents != nil || s.toCome().ByModel || s.RememberedGroups() != nil || slices.ContainsFunc(s.Queues, isCopy)
+	return s.Stored.Parents != nil || s.toCome().ByModel || s.RememberedGroups() != nil ||
+		slices.ContainsFunc(s.Queues, isCopy)
 }
 
 // queueSettings make the queues what the layouts need, given the settings of their hooks.
@@ -136,7 +137,9 @@ func (v *view) typesOfCopy(parent string, hosts []string) (types, lacking string
 }
 
 // valuesOfCopy returns the hosts that a copy is to have, and its overrides of complex_values, given those that it has.
-func (v *view) valuesOfCopy(name string, present cluster.Object, wanted map[string]QueueValues) ([]string, cluster.Object) {
+func (v *view) valuesOfCopy(
+	name string, present cluster.Object, wanted map[string]QueueValues,
+) ([]string, cluster.Object) {
 	var hosts []string
 	var overrides cluster.Object
 	for i, o := range v.offers {
@@ -197,7 +200,8 @@ func (s *State) removalOfCopies(needs site.Site) (settings Settings, err error) 
 func (s *State) checkNotInUse(queue string, staying []string) error {
 	for _, job := range s.Jobs {
 		if job.Queue == queue && !slices.Contains(staying, job.Host) {
-			return hostsError{hint.Errorf("close it with qmod -d "+queue+"@"+job.Host+", and run this again when its jobs have ended",
+			return hostsError{hint.Errorf(
+				"close it with qmod -d "+queue+"@"+job.Host+", and run this again when its jobs have ended",
 				"the queue %s cannot be removed from %s while job %d runs in it", queue, job.Host, job.Number), []string{job.Host}}
 		}
 	}

@@ -87,7 +87,8 @@ func (v *view) hookSettings() (settings Settings, err error) {
 	// On a host without GPUs the hooks return before they ask anything.
 	gpuHosts := hooked.Where(func(o site.Offer) bool { return o.HasGPUs() || !o.Reporting }).Hosts()
 	for _, host := range list.Where(gpuHosts, v.KeepsActive) {
-		v.notes.addHost("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; take it out of execd_params", host)
+		v.notes.addHost("KEEP_ACTIVE is set on %s, so a job that is requeued once runs again for ever; "+
+			"take it out of execd_params", host)
 	}
 	if err := v.checkHooksCanRun(gpuHosts); err != nil || v.goal.observes() {
 		return settings, err
@@ -105,7 +106,8 @@ func (v *view) queueHookSettings(queue cluster.Object, hosts map[string]bool) (s
 	all := v.InstancesOf(name)
 	instances := slices.DeleteFunc(slices.Clone(all), func(i cluster.Instance) bool { return !hosts[i.Host] })
 	isNamed, whole := v.goal.Queues != nil, v.goal.coversAll() && len(instances) == len(all)
-	if isNamed && !v.goal.coversAll() && !slices.ContainsFunc(all, func(i cluster.Instance) bool { return v.covers(i.Host) }) {
+	isCovered := func(i cluster.Instance) bool { return v.covers(i.Host) }
+	if isNamed && !v.goal.coversAll() && !slices.ContainsFunc(all, isCovered) {
 		return nil, hint.Errorf("see its hostlist: qconf -sq "+name, "%s has none of the hosts given", name)
 	} else if len(instances) == 0 && (!whole || !isNamed) {
 		return nil, nil

@@ -69,7 +69,8 @@ func (v *view) layoutOf(o site.Offer, host cluster.Host, parents map[string]stri
 	if !isTrusted || v.lacksCards(o) || o.Hardware == nil && o.Cards > 0 {
 		cards, isNamed := v.goal.Shares[o.Host]
 		if isNamed && (len(cards) > 0 || o.Layout.Shares != nil) && !awaitsFirstReport(o) {
-			err = hint.Errorf("run gpusensor doctor there; it needs this version of gpusensor, and all of its cards in order or --force",
+			err = hint.Errorf("run gpusensor doctor there; it needs this version of gpusensor, "+
+				"and all of its cards in order or --force",
 				"--share names %s, which does not report its cards", o.Host)
 		}
 		return o.Layout, err
@@ -124,7 +125,8 @@ func (v *view) withAskedParts(s site.Site) (site.Site, error) {
 	return s, nil
 }
 
-// queueToCopy returns one of CopyQueues, or one that has copies already, or else the only one that the site has on the host.
+// queueToCopy returns one of CopyQueues, or one that has copies already,
+// or else the only one that the site has on the host.
 func (v *view) queueToCopy(host string) (string, error) {
 	var own []string
 	for _, instance := range v.Instances {

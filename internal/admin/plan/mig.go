@@ -32,7 +32,9 @@ const NoQueueForMIG = "the MIG instances of %s are not handed out: " +
 // queuesClosedToMIG returns the host's queues in which a job would start without its instance, or
 // would have to take a whole card too. A host on which no queue hasHooks is only counted, and so
 // they are not needed there.
-func queuesClosedToMIG(s site.Site, host cluster.Host, hasHooks func(queue string) bool) (closed []string, anyOpen bool) {
+func queuesClosedToMIG(
+	s site.Site, host cluster.Host, hasHooks func(queue string) bool,
+) (closed []string, anyOpen bool) {
 	own := slices.DeleteFunc(slices.Clone(host.Instances), func(i cluster.Instance) bool {
 		return s.Parents[i.Queue] != ""
 	})

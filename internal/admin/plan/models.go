@@ -13,7 +13,9 @@ import (
 )
 
 // modelsOf returns the queues of a host's models, given those that it had, and adds them to parents.
-func (v *view) modelsOf(o site.Offer, host cluster.Host, earlier []site.ModelQueue, parents map[string]string) (_ []site.ModelQueue, err error) {
+func (v *view) modelsOf(
+	o site.Offer, host cluster.Host, earlier []site.ModelQueue, parents map[string]string,
+) (_ []site.ModelQueue, err error) {
 	if !o.HasSeveralModels() {
 		return nil, nil
 	}

@@ -17,7 +17,8 @@ func (v *view) qacctSettings() (settings Settings) {
 	present := v.Global.Get(reportingParams.Entry)
 	_, wasSet := v.Record.at(reportingParams)
 	isForAllHosts := v.goal.enforces() && v.goal.Hosts == nil
-	if !v.Flavour.HasUsagePatterns() || !isForAllHosts || strings.Contains(present, usagePattern) || wasSet && v.asked != nil {
+	if !v.Flavour.HasUsagePatterns() || !isForAllHosts || strings.Contains(present, usagePattern) ||
+		wasSet && v.asked != nil {
 		return nil
 	}
 	wanted := strings.TrimSpace(present + " usage_patterns=" + usagePattern)

@@ -78,7 +78,8 @@ func (v *view) suitsQuota(o site.Offer, host cluster.Host) bool {
 	getsCapacity := v.covers(o.Host) && o.Trusted() && o.Cards > 0 && v.otherCountOn(o) == ""
 	isCounted := o.HasGPUs() && (o.Capacities != nil || getsCapacity)
 	isEnforced := func(queue string) bool { return !v.isCopy(queue) && v.isEnforced(host, queue) }
-	return isCounted && !slices.ContainsFunc(o.Capacities, site.Capacity.Shared) && slices.ContainsFunc(o.Queues, isEnforced)
+	return isCounted && !slices.ContainsFunc(o.Capacities, site.Capacity.Shared) &&
+		slices.ContainsFunc(o.Queues, isEnforced)
 }
 
 // countOutsideQuota returns a count that the host's jobs can take in a queue which its rule does not name, or "".

@@ -51,7 +51,8 @@ func (r *remover) complexesToRemove() (names []string) {
 		return append(names, unsure...)
 	}
 	if unsure != nil {
-		r.notes.add("there is no record of whether setup added %s, so that stays, with any capacities; --force removes it", text.Some(unsure))
+		r.notes.add("there is no record of whether setup added %s, so that stays, with any capacities; --force removes it",
+			text.Some(unsure))
 	}
 	return names
 }
@@ -74,7 +75,8 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 			case slices.Contains(removed, value.Name), attribute.IsOrder(value.Name),
 				isPinned(value.Name) && !recorded && r.Record.Partial:
 				settings.set(where, "")
-			case !r.All && !isPinned(value.Name) && value.Name != attribute.CUDAVersion.Name, recorded && value.Value == c.Before:
+			case !r.All && !isPinned(value.Name) && value.Name != attribute.CUDAVersion.Name,
+				recorded && value.Value == c.Before:
 			case recorded && (r.Record.hasLeft(where, value.Value) || isPinned(value.Name)):
 				settings.set(where, c.Before)
 			case recorded:
@@ -174,6 +176,7 @@ func (r *remover) formerDefinition(row qconf.Complex) (qconf.Complex, bool) {
 	if len(before) < 8 || len(after) < 8 || !slices.Equal(after[2:6], now) {
 		return row, false
 	}
-	row.Type, row.Relation, row.Requestable, row.Consumable, row.Default = before[2], before[3], before[4], before[5], before[6]
+	row.Type, row.Relation, row.Requestable = before[2], before[3], before[4]
+	row.Consumable, row.Default = before[5], before[6]
 	return row, true
 }

@@ -67,7 +67,8 @@ func (v *view) sensorSettings() (settings Settings) {
 			settings.set(where, strings.TrimSuffix(path+","+withoutSensor(list), ","))
 		}
 		if strings.Contains(list, cSensor) {
-			v.notes.addHost(cSensor+" reports some of the same names on %s; take it out of load_sensor with qconf -mconf", o.Host)
+			v.notes.addHost(cSensor+" reports some of the same names on %s; "+
+				"take it out of load_sensor with qconf -mconf", o.Host)
 		}
 	}
 	settings.set(notice, "")

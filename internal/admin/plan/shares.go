@@ -12,7 +12,9 @@ import (
 )
 
 // sharesOf returns the host's shared cards, and adds their queues to parents.
-func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]string) (shares []site.SharedCard, err error) {
+func (v *view) sharesOf(
+	o site.Offer, host cluster.Host, parents map[string]string,
+) (shares []site.SharedCard, err error) {
 	indices, named := v.goal.Shares[o.Host]
 	if !named && o.Layout.Shares != nil {
 		return v.earlierShares(o, host, parents), nil
@@ -26,7 +28,8 @@ func (v *view) sharesOf(o site.Offer, host cluster.Host, parents map[string]stri
 		}
 		card, err := sharedCard(o, host, index)
 		if err != nil {
-			return nil, hint.With(err, "name the cards to share there, as in --share "+o.Host+":0,1, or none with "+o.Host+":none")
+			return nil, hint.With(err,
+				"name the cards to share there, as in --share "+o.Host+":0,1, or none with "+o.Host+":none")
 		}
 		card.Queue = site.CopyName(parent, card.Label())
 		shares, parents[card.Queue] = append(shares, card), parent

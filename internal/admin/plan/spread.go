@@ -194,7 +194,8 @@ func (v *view) listSettings(queue string, names []string) (settings Settings) {
 		return append(listed, missing...)
 	}))
 	if !wasSet && !v.isCopy(queue) && !v.isOpenToParallelJobs(now) {
-		settings.caution("all users of %s can then run GPU jobs on several of its hosts, which its parallel environments did not allow; "+
+		settings.caution("all users of %s can then run GPU jobs on several of its hosts, "+
+			"which its parallel environments did not allow; "+
 			"user_lists in those of setup narrows that", queue)
 	}
 	return settings
@@ -204,7 +205,8 @@ func (v *view) listSettings(queue string, names []string) (settings Settings) {
 func (s *State) isOpenToParallelJobs(value string) bool {
 	standard, _ := cluster.Overrides(value)
 	return slices.ContainsFunc(s.Environments, func(pe cluster.Object) bool {
-		return slices.Contains(cluster.SplitList(standard), pe.Get("pe_name")) && pe.Get("user_lists")+pe.Get("xuser_lists") == ""
+		return slices.Contains(cluster.SplitList(standard), pe.Get("pe_name")) &&
+			pe.Get("user_lists")+pe.Get("xuser_lists") == ""
 	})
 }
 

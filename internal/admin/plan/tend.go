@@ -72,7 +72,8 @@ func Tend(goals []Goal, state State, memory Memory) (Tended, error) {
 
 // unattended is what a Goal has only for Tend.
 type unattended struct {
-	// leftAlone are not among the hosts to set up. uncounted get their hooks, but nothing that lets a job ask for their cards.
+	// leftAlone are not among the hosts to set up.
+	// uncounted get their hooks, but nothing that lets a job ask for their cards.
 	leftAlone, uncounted []string
 }
 

@@ -89,7 +89,8 @@ func (r *remover) timer() (settings Settings) {
 
 func timerSteps(changes []Change) []Step {
 	name := filepath.Base(changes[0].Object) + ".timer"
-	summary := "have " + name + " run gpusensor tend each minute, which sets up new hosts and cards, and mails about faults"
+	summary := "have " + name + " run gpusensor tend each minute, " +
+		"which sets up new hosts and cards, and mails about faults"
 	if isRemoval(changes[0]) {
 		summary = "remove " + name
 	}

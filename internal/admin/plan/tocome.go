@@ -18,7 +18,8 @@ type partsToCome struct {
 	// ByModel is for all hosts, and ByModelGroups for the members of those.
 	ByModel       bool     `json:"by_model,omitempty"`
 	ByModelGroups []string `json:"by_model_groups,omitempty"`
-	// GroupShares has the cards to share on each member of a @group, but for the Unshared hosts, which were last given none.
+	// GroupShares has the cards to share on each member of a @group, but for the Unshared hosts,
+	// which were last given none.
 	GroupShares map[string][]int `json:"group_shares,omitempty"`
 	Unshared    []string         `json:"unshared,omitempty"`
 	CopyQueues  []string         `json:"copy_queues,omitempty"`

@@ -84,7 +84,8 @@ func (v *view) wrapperSettings(hosts site.Offers) (settings Settings) {
 func checkHostsConfine(hosts site.Offers) error {
 	const leaveOut = "  leave them open: gpusensor setup --hosts OTHERS"
 	if old := hosts.Where(func(o site.Offer) bool { return o.Reporting && o.Confinement == "" }).Hosts(); old != nil {
-		return hostsError{hint.Errorf("choose one:\n  install this version there, wait for their next report, and run setup again\n"+leaveOut,
+		return hostsError{hint.Errorf(
+			"choose one:\n  install this version there, wait for their next report, and run setup again\n"+leaveOut,
 			"jobs cannot be kept to their cards on %s, whose gpusensor is older than this one", text.Some(old)), old}
 	}
 	unable := hosts.Where(site.Offer.CannotConfine)

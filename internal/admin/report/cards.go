@@ -107,7 +107,8 @@ func (h History) cards() (all []card) {
 		}
 	}
 	for at, c := range byPlace {
-		if c.replay(); at.uuid == "" { // it has never answered, so only its fault shows that it is there, and no event its going
+		// If it has never answered, only its fault shows that it is there, and no event its going.
+		if c.replay(); at.uuid == "" {
 			c.conditions[len(c.conditions)-1].isFaulty = c.now.isFaulty
 			for i := range c.conditions {
 				c.conditions[i].isInstalled = c.conditions[i].isFaulty

@@ -163,9 +163,13 @@ func MountOf(env cell.Env) plan.CommonMount {
 	}
 	const zfs = 0x2fc12fc1
 	isLocal := slices.Contains([]int64{
-		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
+		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC,
+		unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
 	}, mount.Type)
-	return plan.CommonMount{SharesWithQmaster: !isLocal || isThisHost(env.Qmaster()), RunsNoScripts: mount.Flags&unix.ST_NOEXEC != 0}
+	return plan.CommonMount{
+		SharesWithQmaster: !isLocal || isThisHost(env.Qmaster()),
+		RunsNoScripts:     mount.Flags&unix.ST_NOEXEC != 0,
+	}
 }
 
 // isThisHost also knows a host by the name of another of its interfaces.

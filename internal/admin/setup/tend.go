@@ -10,7 +10,9 @@ import (
 
 // Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
 // the plan for that state, also with an error.
-func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, turn Turn) (first plan.Tended, err error) {
+func (r Runner) Tend(
+	ctx context.Context, goals []plan.Goal, state plan.State, turn Turn,
+) (first plan.Tended, err error) {
 	if !state.SharesWithQmaster {
 		return first, hint.Errorf("run it on qmaster's host", "%s is on a disk of this host's own", r.commonDir())
 	}
@@ -46,8 +48,10 @@ func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, t
 		}
 		if memory, err = t.Memory, turn.Remember(t.Memory); err != nil || t.Steps == nil {
 			return first, err
-		} else if slices.EqualFunc(t.Steps, last, plan.Step.Equal) { // qconf exits with 0 for some changes that it has not made
-			return first, hint.Errorf("see qmaster's messages file", "after the changes this is still to do: %s", last[0].Summary)
+		} else if slices.EqualFunc(t.Steps, last, plan.Step.Equal) {
+			// qconf exits with 0 for some changes that it has not made.
+			return first, hint.Errorf("see qmaster's messages file",
+				"after the changes this is still to do: %s", last[0].Summary)
 		}
 		if last, err = t.Steps, r.apply(ctx, &t.Plan, plan.AfterSiteFile); err != nil {
 			return first, err

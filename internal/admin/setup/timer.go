@@ -37,7 +37,8 @@ func TimerOf(env cell.Env, program string) *plan.Timer {
 		t.Units += "-" + string(text.AppendName(nil, name))
 	}
 	target, _ := os.Readlink(t.Units + ".timer")
-	if t.IsMasked = target == os.DevNull; exists(filepath.Join(unitDir, "timers.target.wants", filepath.Base(t.Units)+".timer")) {
+	link := filepath.Join(unitDir, "timers.target.wants", filepath.Base(t.Units)+".timer")
+	if t.IsMasked = target == os.DevNull; exists(link) {
 		service, _ := os.ReadFile(t.Units + ".service")
 		t.Service = string(service)
 	}

@@ -69,7 +69,8 @@ func (u *run) awaitSiteFile(ctx context.Context) (hasWaited bool, err error) {
 func (u *run) awaitModels(ctx context.Context) error {
 	hidden, err := u.await(ctx, u.plan.Models(), u.waitLimit())
 	if hidden != nil {
-		u.say("note: a load value still hides the models of %s, so no job that names one starts there; restart execd there", text.Some(hidden))
+		u.say("note: a load value still hides the models of %s, so no job that names one starts there; "+
+			"restart execd there", text.Some(hidden))
 	}
 	return err
 }
@@ -99,7 +100,8 @@ func (r Runner) await(ctx context.Context, wait plan.Wait, limit time.Duration) 
 		if wait = wait.Among(hosts); err != nil || wait.Hosts == nil || time.Now().After(deadline) {
 			return wait.Hosts, err
 		}
-		r.progress(fmt.Sprintf("%v left for %s", time.Until(deadline).Round(time.Second), text.Count(len(wait.Hosts), "host")))
+		timeLeft := time.Until(deadline).Round(time.Second)
+		r.progress(fmt.Sprintf("%v left for %s", timeLeft, text.Count(len(wait.Hosts), "host")))
 		time.Sleep(max(500*time.Millisecond, time.Since(start))) // which leaves qmaster half of its time
 	}
 }
@@ -131,7 +133,8 @@ func (r Runner) awaitUnreported(ctx context.Context, complexes []string) error {
 		return err
 	}
 	// execd reports only what has changed since qmaster last answered it, and so can fail to take a value back.
-	return hint.Errorf("take any other sensor for these names out of load_sensor, or wait for max_unheard if a host is down, "+
+	return hint.Errorf("take any other sensor for these names out of load_sensor, "+
+		"or wait for max_unheard if a host is down, "+
 		"or else restart execd there; then run this again",
 		"they are still reported by %s, such as %s", strings.Join(left, ", "), reported)
 }

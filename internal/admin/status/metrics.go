@@ -85,7 +85,9 @@ var moreCardMetrics = []metric[GPU]{
 	}},
 }
 
-var slowMetrics = []metric[GPU]{{"slow_info", "gauge", "1 for each slow GPU, with the cause.", func(GPU) *float64 { return new(1.0) }}}
+var slowMetrics = []metric[GPU]{
+	{"slow_info", "gauge", "1 for each slow GPU, with the cause.", func(GPU) *float64 { return new(1.0) }},
+}
 
 var xidMetrics = []metric[int]{{"xid_errors_total", "counter", "XIDs that the GPU has raised in this host, by their number.",
 	func(count int) *float64 { return new(float64(count)) }}}

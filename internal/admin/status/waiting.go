@@ -35,7 +35,8 @@ func ClusterMetrics(c *model.Cluster, tended time.Time) string {
 		return []metric[float64]{{name, "gauge", help, func(value float64) *float64 { return &value }}}
 	}
 	var out strings.Builder
-	write(&out, "gpusensor_", gauge("waiting_jobs", "Jobs that wait for GPUs, by their state; an array counts once."), waiting)
+	waitingJobs := gauge("waiting_jobs", "Jobs that wait for GPUs, by their state; an array counts once.")
+	write(&out, "gpusensor_", waitingJobs, waiting)
 	write(&out, "gpusensor_", gauge("last_tend_timestamp_seconds", "When gpusensor tend last ran."), lastRun)
 	return out.String()
 }

@@ -92,7 +92,8 @@ func (v Survey) find(name string) (qconf.Complex, bool) {
 	if row, found := v.state.Complexes.Find(name); found {
 		return row, true
 	}
-	if i := slices.IndexFunc(v.state.Complexes.Rows, func(row qconf.Complex) bool { return row.Shortcut == name }); i >= 0 {
+	hasShortcut := func(row qconf.Complex) bool { return row.Shortcut == name }
+	if i := slices.IndexFunc(v.state.Complexes.Rows, hasShortcut); i >= 0 {
 		return v.state.Complexes.Rows[i], true
 	}
 	return qconf.Complex{}, false
@@ -315,7 +316,8 @@ func (v Survey) checkNothingCounts(s site.Site) error {
 	if row, taken := v.find(site.DefaultCount); taken {
 		return &UnclearError{row.Name + " has the name " + site.DefaultCount + " and is not a count", []Choice{addNew, slots}}
 	}
-	if i := slices.IndexFunc(v.Markers, func(u Use) bool { return u.InUse() && !slices.Contains(s.Ignored, u.Name) }); i >= 0 {
+	isHeeded := func(u Use) bool { return u.InUse() && !slices.Contains(s.Ignored, u.Name) }
+	if i := slices.IndexFunc(v.Markers, isHeeded); i >= 0 {
 		return &UnclearError{"jobs ask for GPUs with " + v.Markers[i].Name + ", which counts nothing",
 			[]Choice{addNew, slots}}
 	}

@@ -35,7 +35,8 @@ func (v Survey) Lines() (lines []string) {
 		lines = append(lines, line)
 	}
 	for _, script := range v.LateScripts {
-		lines = append(lines, script.Program()+" sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
+		lines = append(lines,
+			script.Program()+" sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
 	}
 	return lines
 }

@@ -73,7 +73,8 @@ var (
 	// otherThings is in the names of complexes that count something else, even beside "gpu".
 	// But it is in gpu_public too, so such a name can still be a suspect.
 	otherThings = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`mem|(^|[^a-z])v?ram|lic|util|temp|power|scratch|tmp|disk|core|cpu|thread|token|fpga|(^|[^a-z])(mic|io|phi)($|[^a-z])`)
+		return regexp.MustCompile(`mem|(^|[^a-z])v?ram|lic|util|temp|power|scratch|tmp|disk|` +
+			`core|cpu|thread|token|fpga|(^|[^a-z])(mic|io|phi)($|[^a-z])`)
 	})
 	// partsOfCards is in the names of those that count less than a card.
 	partsOfCards = sync.OnceValue(func() *regexp.Regexp {

@@ -156,7 +156,8 @@ func (r *round) giveTickets(waiting []qstat.Row) error {
 	switch {
 	case r.DryRun:
 		if jobs := slices.Concat(slices.Collect(maps.Values(changes))...); len(jobs) > 0 {
-			r.note(events.Event{Kind: events.Action, Message: "change the tickets of " + text.Count(len(jobs), "job") + ", for fair share"})
+			message := "change the tickets of " + text.Count(len(jobs), "job") + ", for fair share"
+			r.note(events.Event{Kind: events.Action, Message: message})
 		}
 		return nil
 	case len(next) == 0:
@@ -170,7 +171,8 @@ func (r *round) giveTickets(waiting []qstat.Row) error {
 		}
 	}
 	if err != nil {
-		return hint.Errorf("qalter needs the head node to be a submit host: qconf -as", "cannot give jobs their fair share: %w", err)
+		return hint.Errorf("qalter needs the head node to be a submit host: qconf -as",
+			"cannot give jobs their fair share: %w", err)
 	}
 	return nil
 }

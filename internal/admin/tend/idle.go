@@ -116,11 +116,14 @@ func (w *idleRound) warn() (endable []string, err error) {
 			}
 			w.known[id] = w.giveWarning(id, known, feared, known.Warning == "" && warned[row.Number])
 			warned[row.Number] = w.known[id].Mailed
-		case end != policy.Never && (feared == 0 || known.EndAfter != 0 && known.EndAfter <= end) && w.MayEnd(known, warn, end):
+		case end != policy.Never && (feared == 0 || known.EndAfter != 0 && known.EndAfter <= end) &&
+			w.MayEnd(known, warn, end):
 			endable = append(endable, id)
 		}
 	}
-	slices.SortStableFunc(endable, func(a, b string) int { return cmp.Compare(w.IdleFor(w.known[b]), w.IdleFor(w.known[a])) })
+	slices.SortStableFunc(endable, func(a, b string) int {
+		return cmp.Compare(w.IdleFor(w.known[b]), w.IdleFor(w.known[a]))
+	})
 	return endable, nil
 }
 
@@ -134,7 +137,9 @@ func (w *idleRound) queuesOf(id string) (queues []string) {
 	return text.Distinct(queues)
 }
 
-func (w *idleRound) giveWarning(id string, known tended.IdleJob, end time.Duration, isMailedAlready bool) tended.IdleJob {
+func (w *idleRound) giveWarning(
+	id string, known tended.IdleJob, end time.Duration, isMailedAlready bool,
+) tended.IdleJob {
 	idleFor := accounting.Span(w.IdleFor(known))
 	known.WarnedAt, known.EndAfter, known.Mailed = w.Now, end, isMailedAlready
 	known.Warning = "its GPUs have done nothing for " + idleFor + ", as of " + w.Now.Format("2006-01-02 15:04") + "."
@@ -145,7 +150,8 @@ func (w *idleRound) giveWarning(id string, known tended.IdleJob, end time.Durati
 	}
 	known.Warning += " If it no longer needs them, give them back with: qdel " + w.nameOf(id)
 	if end != 0 {
-		known.Warning += "\nAfter " + accounting.Span(end) + " without work it is ended, if another job then waits for its cards."
+		known.Warning += "\nAfter " + accounting.Span(end) + " without work it is ended, " +
+			"if another job then waits for its cards."
 	}
 	e := events.Event{Kind: events.Idle, Message: "is warned: its GPUs have done nothing for " + idleFor}
 	if !isMailedAlready {
@@ -193,7 +199,8 @@ func (w *idleRound) reportOn(id string, hosts []string) (_ accounting.JobReport,
 		return records
 	})
 	w.folderHangs = !inTime
-	choices := accounting.ChoicesOf(w.state.Site, list.Map(w.sight.Hosts, func(h events.Host) site.Offer { return h.Offer }))
+	offers := list.Map(w.sight.Hosts, func(h events.Host) site.Offer { return h.Offer })
+	choices := accounting.ChoicesOf(w.state.Site, offers)
 	return accounting.NewJobReport(job, records, choices, nil)
 }
 
@@ -211,7 +218,8 @@ func (w *idleRound) end(endable []string) error {
 			}
 		}
 	}
-	candidates = append(candidates, list.Where(endable, func(id string) bool { return !slices.Contains(candidates, id) })...)
+	others := list.Where(endable, func(id string) bool { return !slices.Contains(candidates, id) })
+	candidates = append(candidates, others...)
 	mayUseCards := func(row qstat.Row) bool { return row.Waits() && !row.Held() && row.AsksForGPUs(w.state.Site) }
 	if endable == nil || !slices.ContainsFunc(w.state.Jobs, mayUseCards) {
 		return nil
@@ -240,7 +248,8 @@ func (w *idleRound) end(endable []string) error {
 
 func (w *idleRound) decideEnd(id string, waiter int) {
 	known := w.known[id]
-	reason := fmt.Sprintf("its GPUs had done nothing for %s while job %d waited for them", accounting.Span(w.IdleFor(known)), waiter)
+	reason := fmt.Sprintf("its GPUs had done nothing for %s while job %d waited for them",
+		accounting.Span(w.IdleFor(known)), waiter)
 	if known.End == nil && w.isDry() || w.DryRun {
 		w.noteOf(id, known, events.Event{Kind: events.Idle, Message: "would have been ended, since " + reason})
 	}
@@ -253,7 +262,8 @@ func (w *idleRound) decideEnd(id string, waiter int) {
 // noticeOf returns the notify time of the job's queue.
 func (w *idleRound) noticeOf(row qstat.Row) time.Duration {
 	for _, instance := range w.state.Instances {
-		if seconds, isTime := qstat.Amount(instance.Get("notify")); isTime && instance.Queue == row.Queue && instance.Host == row.Host {
+		seconds, isTime := qstat.Amount(instance.Get("notify"))
+		if isTime && instance.Queue == row.Queue && instance.Host == row.Host {
 			return time.Duration(min(seconds, 3600)) * time.Second
 		}
 	}
@@ -281,7 +291,9 @@ func (w *idleRound) followEnd(id string, last tended.IdleJob) {
 	e := events.Event{Kind: events.Ended, Message: what + ", since " + last.End.Reason}
 	name := strings.TrimSuffix(id, ".1")
 	if err := w.mail(last.Address, "gpusensor: job "+name+" "+what+" for its idle GPUs",
-		fmt.Sprintf("Your job %s %s.\nSuch a job gets the notify signal first. To see how it used its GPUs: gpusensor job %s\n", name, e.Message, name)); err != nil {
+		fmt.Sprintf("Your job %s %s.\n"+
+			"Such a job gets the notify signal first. To see how it used its GPUs: gpusensor job %s\n",
+			name, e.Message, name)); err != nil {
 		e.Message += "; no mail was sent: " + err.Error()
 	}
 	w.noteOf(id, last, e)

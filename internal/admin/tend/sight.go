@@ -16,7 +16,9 @@ import (
 )
 
 // notTold are doctor's problems that are for the owners of jobs to mend, or that only doctor can tell.
-var notTold = []string{"jobs-in-error", "jobs-unmatched", "jobs-fractional", "jobs-without-count", "tend-stopped", "tend-cannot-tell"}
+var notTold = []string{
+	"jobs-in-error", "jobs-unmatched", "jobs-fractional", "jobs-without-count", "tend-stopped", "tend-cannot-tell",
+}
 
 // sightOf takes what was read, and the plan for that.
 func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
@@ -38,15 +40,18 @@ func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
 		}
 	}
 	for _, c := range tended.Edited {
-		add("edit-kept", state.HostsOf(c), "tend does not undo the edit of "+c.String()+", and so changes nothing that depends on it",
+		add("edit-kept", state.HostsOf(c),
+			"tend does not undo the edit of "+c.String()+", and so changes nothing that depends on it",
 			"gpusensor setup puts it back; --dry-run shows what that would change")
 	}
 	if tended.Shrinking != nil {
-		add("many-hosts-shrink", tended.Shrinking, "tend has stopped short of taking capacity from "+text.Count(len(tended.Shrinking), "host"),
+		add("many-hosts-shrink", tended.Shrinking,
+			"tend has stopped short of taking capacity from "+text.Count(len(tended.Shrinking), "host"),
 			"if their cards are as they should be: gpusensor setup")
 	}
 	if queues := state.QueuesWithCalendars(); queues != nil && tended.Memory.ForCalendar != nil {
-		add("reservations-ended", nil, "tend has ended reservations, since no job without h_rt would start under the calendar of "+
+		add("reservations-ended", nil, "tend has ended reservations, "+
+			"since no job without h_rt would start under the calendar of "+
 			text.Some(queues)+"; a job for several cards can now wait for ever behind smaller ones",
 			"they come back once no queue has a calendar")
 	}
@@ -59,7 +64,10 @@ func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
 // addFailure takes that of the run, or nil.
 func addFailure(s *events.Sight, found doctor.Cluster, failure error) {
 	if failure != nil {
-		s.Unjudged = []string{"edit-kept", "many-hosts-shrink", "reservations-ended", "host-not-covered", "records-lacking", "owners-not-mailed"}
+		s.Unjudged = []string{
+			"edit-kept", "many-hosts-shrink", "reservations-ended", "host-not-covered",
+			"records-lacking", "owners-not-mailed",
+		}
 	}
 	if failure != nil && found.Err == nil { // doctor has a finding for that
 		s.Problems = append(s.Problems,

@@ -10,7 +10,8 @@ import (
 	"gpusensor/internal/text"
 )
 
-// explainBudget answers for a job that one keeps waiting, and reports whether it is such a job. Reservations pass every quota.
+// explainBudget answers for a job that one keeps waiting, and reports whether it is such a job.
+// Reservations pass every quota.
 func (f *explainer) explainBudget() bool {
 	if f.Reservation != 0 || !f.job.row.AsksForGPUs(f.Site) {
 		return false
@@ -39,7 +40,8 @@ func (f *explainer) addHours() {
 			f.Tickets.Gave(r.Number, r.OverrideTickets)
 	})
 	if f.a.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {
-		f.a.notef("Fair share puts the later %s ahead of it: %s has rank %d of %d, with %.0f%% of the recent use for a share of %.0f%%.",
+		f.a.notef("Fair share puts the later %s ahead of it: "+
+			"%s has rank %d of %d, with %.0f%% of the recent use for a share of %.0f%%.",
 			jobList(f.a.AheadByFairShare), f.Owner+text.Prefixed(" in ", rank.Project), rank.Rank, len(f.Standing.FairShare),
 			100*rank.Use, 100*rank.Share)
 	}

@@ -105,7 +105,8 @@ func (f *explainer) addDoubts(rival *qstat.Reservation) {
 		f.a.notef("It may be waiting for what %s holds until %s.", nameOf(rival), clock(rival.End, f.Now))
 	}
 	if rules := f.Rules(); len(rules) > 1 && f.Narrow(rules[1], f.stages.Lasting()).IsForGood() {
-		f.a.notef("No one host is large enough for it, so it will start only if %s spreads jobs, which this host may not read.",
+		f.a.notef("No one host is large enough for it, so it will start only if %s spreads jobs, "+
+			"which this host may not read.",
 			f.Environment)
 	}
 }
@@ -134,7 +135,8 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	case f.now.Fails && f.FewestSlots > 1 && !f.KeepsRoomForMaster(f.outcome.Rule, f.outcome.Instances):
 		f.a.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
 			f.asks())
-		f.a.notef("The scheduler gives those to its other tasks. As the hosts' loads change their order, it may start at any time.")
+		f.a.notef("The scheduler gives those to its other tasks. " +
+			"As the hosts' loads change their order, it may start at any time.")
 	case ours:
 		f.a.say(NotNow, fit.CardsTaken,
 			"asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())

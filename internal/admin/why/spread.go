@@ -13,7 +13,8 @@ func (f *explainer) isUntranslated() bool {
 }
 
 func (f *explainer) explainUntranslated() {
-	f.a.say(Never, fit.NoEnvironment, "asks for -pe %s, which works only through the JSV, and that has not seen the job", f.Environment)
+	f.a.say(Never, fit.NoEnvironment,
+		"asks for -pe %s, which works only through the JSV, and that has not seen the job", f.Environment)
 	f.a.Advice = "Delete it and submit it again. If that does not help, an administrator can run gpusensor doctor."
 }
 
@@ -37,6 +38,7 @@ func (f *explainer) explainTooFewHosts(limit *fit.Limit) {
 	if found == 0 {
 		f.blame("needs %s, each with %s; there is none", text.Count(wanted, "host"), need)
 	} else {
-		f.blame("needs %s, each with %s; there %s only %d", text.Count(wanted, "host"), need, text.Plural(found, "is", "are"), found)
+		f.blame("needs %s, each with %s; there %s only %d",
+			text.Count(wanted, "host"), need, text.Plural(found, "is", "are"), found)
 	}
 }

@@ -98,7 +98,8 @@ func (f *explainer) explainJobLimits() bool {
 		f.a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", f.Owner, len(ofUser))
 		return true
 	}
-	const perArray, perUser = "the cluster allows an array %d (max_aj_instances)", "the cluster allows a user %d (maxujobs)"
+	const perArray = "the cluster allows an array %d (max_aj_instances)"
+	const perUser = "the cluster allows a user %d (maxujobs)"
 	return reached(ofArray, f.Scheduler.TasksPerArray, fit.ArrayLimit, hasTasks, perArray) ||
 		reached(ofUser, f.Scheduler.JobsPerUser, fit.UserLimit, hasJobs, perUser)
 }

@@ -101,7 +101,8 @@ func (f *explainer) mustGather(holdings []model.Holding, last *model.Holder) boo
 	return false
 }
 
-// whyNoRoomIsKept returns "" if the job's own reservation lets in only jobs that end before last does, which may be nil.
+// whyNoRoomIsKept returns "" if the job's own reservation lets in only jobs that end before last does,
+// which may be nil.
 func (f *explainer) whyNoRoomIsKept(holdings []model.Holding, last *model.Holder) string {
 	s := f.Scheduler
 	// The scheduler plans by a job's own h_rt, and not by its queue's.

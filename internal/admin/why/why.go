@@ -137,7 +137,10 @@ type explainer struct {
 }
 
 func (p *inquiry) explainerOf(j job) *explainer {
-	return &explainer{inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j, a: Answer{Job: j.Number, Owner: j.Owner}}
+	return &explainer{
+		inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j,
+		a: Answer{Job: j.Number, Owner: j.Owner},
+	}
 }
 
 func (p *inquiry) answer(j job) Answer {

@@ -17,7 +17,9 @@ import (
 	"gpusensor/internal/text"
 )
 
-var plainModel = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\*([[:alnum:]]*\d[[:alnum:]]*)\*$`) })
+var plainModel = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\*([[:alnum:]]*\d[[:alnum:]]*)\*$`)
+})
 
 // phrase names an amount of the resource, as in "4 H100s" or "8G of h_vmem".
 func (f *explainer) phrase(r *fit.Resource, amount float64) string {

@@ -49,7 +49,8 @@ func hardwareValue(h *Host) value {
 	}
 	return listValue(runs, func(item []byte, run tally[CardFacts]) []byte {
 		item = appendFigure(appendWord(item, strings.TrimSpace(run.item.Model)), 'n', gpu.Known(run.count), 1)
-		item = appendFigure(appendFigure(item, 's', gpu.Known(run.item.Memory), mib), 'a', gpu.Known(run.item.Allocatable), mib)
+		item = appendFigure(item, 's', gpu.Known(run.item.Memory), mib)
+		item = appendFigure(item, 'a', gpu.Known(run.item.Allocatable), mib)
 		item = appendFigure(item, 'c', gpu.Known(uint64(max(run.item.Capability, 0))), 1)
 		return appendFigure(item, 'm', gpu.Reading[uint64]{Value: 1, Known: run.item.MIG}, 1)
 	})

@@ -147,8 +147,11 @@ var (
 )
 
 // OfHost lists them in the order of the report.
-var OfHost = []Row[Host]{Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG, Unusable, Drained, Ordered, Unconfined, Confinement, Launcher, Logins, SlowStart,
-	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag, Usable, Withholds, Hardware, Profiles, BadJobSettings}
+var OfHost = []Row[Host]{
+	Cards, Error, ErrorText, Model, Memory, Capability, CUDAVersion, Driver, Healthy, Slow, MIG,
+	Unusable, Drained, Ordered, Unconfined, Confinement, Launcher, Logins, SlowStart,
+	SiteFile, ObservedJobs, WouldRefuse, Unasked, UnaskedJobs, TaskFaults, UsageLag,
+	Usable, Withholds, Hardware, Profiles, BadJobSettings}
 
 // Pinned are those that setup copies into complex_values, because "qsub -w e" looks only there.
 var Pinned = []Row[Host]{Model, Memory, Capability}

@@ -177,7 +177,8 @@ func ParseUse(jobs, instances, reason, slow string) Use {
 		figures := fields[2:]
 		idle := figureIn(figures, "i", uint64(time.Second))
 		use.Holders = append(use.Holders, Holder{
-			Job: fields[0], User: fields[1], Idle: gpu.Reading[time.Duration]{Value: time.Duration(idle.Value), Known: idle.Known},
+			Job: fields[0], User: fields[1],
+			Idle:     gpu.Reading[time.Duration]{Value: time.Duration(idle.Value), Known: idle.Known},
 			Instance: figureIn(figures, "m", 1), ShareBytes: figureIn(figures, "s", mib), UsedBytes: figureIn(figures, "u", mib),
 		})
 	}
@@ -186,7 +187,8 @@ func ParseUse(jobs, instances, reason, slow string) Use {
 		figures := fields[1:]
 		use.Instances = append(use.Instances, Instance{
 			Profile: fields[0], GPUInstance: figureIn(figures, "g", 1), ComputeInstance: figureIn(figures, "c", 1),
-			TotalBytes: figureIn(figures, "s", mib), UsedBytes: figureIn(figures, "u", mib), Utilization: figureIn(figures, "p", 1),
+			TotalBytes: figureIn(figures, "s", mib), UsedBytes: figureIn(figures, "u", mib),
+			Utilization: figureIn(figures, "p", 1),
 		})
 	}
 	return use

@@ -110,7 +110,8 @@ func (e Env) RunAs(
 	err := command.Run()
 	name := strings.Join(append([]string{filepath.Base(path)}, args[:min(len(args), 1)]...), " ")
 	switch {
-	case err == nil && stdout.Len() == 0 && !success.Match(stderr.Bytes()) && strings.Contains(stderr.String(), "commlib error"):
+	case err == nil && stdout.Len() == 0 && !success.Match(stderr.Bytes()) &&
+		strings.Contains(stderr.String(), "commlib error"):
 		// qconf -sc of Open Cluster Scheduler exits with 0 when it cannot reach qmaster.
 		return nil, NewFailure(name, stderr.String())
 	case err == nil:

@@ -72,7 +72,8 @@ func (f Flavour) UsesScopes() bool { return f == "OCS" || f == "GCS" }
 // HasUsagePatterns reports whether reporting_params can pass a job's further figures on to qacct.
 func (f Flavour) HasUsagePatterns() bool { return f.UsesScopes() }
 
-// MisreadsNoDefault reports whether a resource quota on an RSMAP with the default NONE can stop jobs that do not request it.
+// MisreadsNoDefault reports whether a resource quota on an RSMAP with the default NONE can stop jobs
+// that do not request it.
 func (f Flavour) MisreadsNoDefault() bool { return f.UsesScopes() }
 
 // HasPerHostConsumables reports whether a consumable can be charged once on each host.

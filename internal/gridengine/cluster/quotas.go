@@ -104,7 +104,9 @@ func (q QuotaSet) Names(complexName string) bool {
 // Mentions reports whether a list or a formula has the name as a word of its own.
 func Mentions(value, name string) bool {
 	return strings.Contains(value, name) &&
-		slices.Contains(strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t\n,=$*+/[]()'\"", r) }), name)
+		slices.Contains(strings.FieldsFunc(value, func(r rune) bool {
+			return strings.ContainsRune(" \t\n,=$*+/[]()'\"", r)
+		}), name)
 }
 
 // Equal reports whether two sets have the same name and the same effect.

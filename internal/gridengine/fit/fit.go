@@ -50,7 +50,8 @@ type Limit struct {
 	Resource *Resource
 	// Quota is nil unless it is a rule of the site's.
 	Quota *qstat.QuotaUse
-	// IfItApplies has the figures of a quota that may not cover the user. Until that is settled, this limit bounds nothing.
+	// IfItApplies has the figures of a quota that may not cover the user.
+	// Until that is settled, this limit bounds nothing.
 	IfItApplies *Limit
 	// Left is the amount that is in force, and taken what a placement has used of that.
 	Left, taken float64

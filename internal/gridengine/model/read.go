@@ -165,7 +165,9 @@ func (c *Cluster) readQuotaUses(ctx context.Context, client qstat.Client, owners
 const usualCards, mostCards = 8, 254
 
 // readSupplies reads a second time if a host has more cards that matter than it has guessed.
-func readSupplies(ctx context.Context, client qstat.Client, s site.Site, parts Parts, requested []string) ([]qstat.Supply, error) {
+func readSupplies(
+	ctx context.Context, client qstat.Client, s site.Site, parts Parts, requested []string,
+) ([]qstat.Supply, error) {
 	wanted := qstat.Wanted{OfQueues: requested, OfHosts: s.PoolValues()}
 	if !parts.Supplies && !parts.EveryCard {
 		return client.Supplies(ctx, s, wanted)

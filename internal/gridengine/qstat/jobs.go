@@ -103,7 +103,8 @@ func (r Row) AsksForGPUs(s site.Site) bool {
 
 // MayRunIn reports whether the job's -q admits the queue, or some of its instances.
 func (r Row) MayRunIn(queue string) bool {
-	return r.Queues == nil || slices.ContainsFunc(r.Queues, func(item string) bool { return syntax.MatchQueue(item, queue) })
+	matches := func(item string) bool { return syntax.MatchQueue(item, queue) }
+	return r.Queues == nil || slices.ContainsFunc(r.Queues, matches)
 }
 
 // Waits reports whether the row is of a job, or of tasks, that have not been placed.

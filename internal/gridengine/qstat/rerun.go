@@ -65,7 +65,9 @@ func (c Client) CountRerun(ctx context.Context, id spool.JobID, count int) error
 
 // TaskFaults returns the hosts of a parallel job that report a fault of its cards. allHeard says
 // that each of those with a sensor has looked at its cards since that time.
-func (c Client) TaskFaults(ctx context.Context, id spool.JobID, hosts []string, since time.Time) (faulty []string, allHeard bool, err error) {
+func (c Client) TaskFaults(
+	ctx context.Context, id spool.JobID, hosts []string, since time.Time,
+) (faulty []string, allHeard bool, err error) {
 	names := []string{attribute.Cards.Name, attribute.TaskFaults.Name}
 	listed, err := c.qhost(ctx, "-h", strings.Join(hosts, ","), "-F", nameList(names))
 	allHeard = err == nil

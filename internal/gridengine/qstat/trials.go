@@ -45,10 +45,14 @@ func (c Client) TryOptions(ctx context.Context, premise Premise, options []strin
 	return trialFrom(string(output), err)
 }
 
-var trialPrefix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(Unable to run job: )?(Job \d+ )?`) })
+var trialPrefix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(Unable to run job: )?(Job \d+ )?`)
+})
 
 // schedulersRefusal does not match a JSV's, which says nothing about the room that there is.
-var schedulersRefusal = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`Job \d+ (\(.*\) )?cannot run`) })
+var schedulersRefusal = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`Job \d+ (\(.*\) )?cannot run`)
+})
 
 func trialFrom(output string, err error) (trial Trial, _ error) {
 	if err != nil && !isAnswer(err) {
@@ -58,7 +62,8 @@ func trialFrom(output string, err error) (trial Trial, _ error) {
 		output += strings.ReplaceAll(failure.Message, "; ", "\n")
 	}
 	trial.Fits = err == nil && strings.Contains(output, "verification: found")
-	trial.Fails = !trial.Fits && (strings.Contains(output, "no suitable queues") || schedulersRefusal().MatchString(output))
+	trial.Fails = !trial.Fits &&
+		(strings.Contains(output, "no suitable queues") || schedulersRefusal().MatchString(output))
 	for line := range strings.Lines(output) {
 		line = trialPrefix().ReplaceAllString(strings.TrimSpace(line), "")
 		if line != "" && line != "Exiting." && !strings.HasPrefix(line, "verification:") {

@@ -45,6 +45,7 @@ func (s Site) Sum() string {
 // HooksNeedFile reports whether hooks that had only the configuration's consumable to go by
 // would give jobs the wrong cards, or leave out the site's own shepherd_cmd.
 func (s Site) HooksNeedFile(consumable string) bool {
-	return len(s.Counts) != 1 || s.Counts[0].Name != consumable || !s.Counts[0].IsGeneral() || s.Counts[0].Queues != nil || s.SlotQueues != nil ||
+	return len(s.Counts) != 1 || s.Counts[0].Name != consumable || !s.Counts[0].IsGeneral() ||
+		s.Counts[0].Queues != nil || s.SlotQueues != nil ||
 		len(s.Layouts)+len(s.Shepherds) > 0
 }

@@ -62,7 +62,9 @@ func IsProfileName(name string) bool {
 	return strings.HasPrefix(name, "mig.") && profileName().MatchString(name)
 }
 
-var profileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^mig\.(\d+c\.)?\d+g\.\d+gb[\w.]*$`) })
+var profileName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^mig\.(\d+c\.)?\d+g\.\d+gb[\w.]*$`)
+})
 
 // Queues returns those of the models and of the shared cards.
 func (l Layout) Queues() (queues []string) {

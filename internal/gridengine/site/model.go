@@ -22,11 +22,13 @@ func IsArchitecture(word string) bool {
 }
 
 var modelWord = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([kmpvahbl]\d{2,4}[a-z]?|[ptl]4|a2|g[hb]\d{2,3}|(rtx|gtx)(pro|a)?\d{3,4}(ti|ada)?|[1-5]0[5-9]0(ti)?|titan(x|xp|v|rtx)?)$`)
+	return regexp.MustCompile(`^([kmpvahbl]\d{2,4}[a-z]?|[ptl]4|a2|g[hb]\d{2,3}|` +
+		`(rtx|gtx)(pro|a)?\d{3,4}(ti|ada)?|[1-5]0[5-9]0(ti)?|titan(x|xp|v|rtx)?)$`)
 })
 
 func words(name string) []string {
-	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+	isSeparator := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }
+	return strings.FieldsFunc(strings.ToLower(name), isSeparator)
 }
 
 // ModelInName returns the model or the architecture that a complex is named for, as v100 for

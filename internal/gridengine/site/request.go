@@ -158,5 +158,6 @@ func (r ScopedRequest) At(s Site, place Place) (sum Request) {
 
 // Demand returns what the job asks of a count.
 func (r ScopedRequest) Demand(count Count) Demand {
-	return Demand{count.PerWhen(MayTakeHosts(r.HostPart)), r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name], count.Boolean}
+	per := count.PerWhen(MayTakeHosts(r.HostPart))
+	return Demand{per, r.Master.Amounts[count.Name], r.Slave.Amounts[count.Name], count.Boolean}
 }

@@ -61,12 +61,14 @@ func (t Task) CheckEnvironmentFits(inherited []string) error {
 	size := float64(len(environment) + pointers + roomForArguments)
 	tooLong := func(line []byte) bool { return len(line) >= maxVariable }
 	if size > maxSize || slices.ContainsFunc(bytes.Split(environment, []byte("\n")), tooLong) {
-		return errors.New("its environment is larger than Linux allows, which is 6M in all and 128K for a variable; submit it again with less")
+		return errors.New("its environment is larger than Linux allows, which is 6M in all and 128K for a variable; " +
+			"submit it again with less")
 	}
 	if size <= t.stackLimit()/4 {
 		return nil
 	}
-	return fmt.Errorf("its environment of %s needs a larger stack; submit it again with -l h_stack=%.0fM or more, or without -V",
+	return fmt.Errorf("its environment of %s needs a larger stack; "+
+		"submit it again with -l h_stack=%.0fM or more, or without -V",
 		syntax.Size(size), math.Ceil(4*size/(1<<20))+1)
 }
 

@@ -28,7 +28,8 @@ func Match(expression, name string) bool {
 var bracket = regexp.MustCompile(`\[(\[:\w+:\]|[^\]])*\]`)
 
 var classes = strings.NewReplacer(
-	"[:alpha:]", "a-zA-Z", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:digit:]", "0-9", "[:alnum:]", "a-zA-Z0-9", "[:xdigit:]", "0-9a-fA-F")
+	"[:alpha:]", "a-zA-Z", "[:lower:]", "a-z", "[:upper:]", "A-Z",
+	"[:digit:]", "0-9", "[:alnum:]", "a-zA-Z0-9", "[:xdigit:]", "0-9a-fA-F")
 
 // forPathMatch spells a bracket of fnmatch as path.Match does.
 func forPathMatch(bracket string) string {

@@ -169,7 +169,8 @@ type Tickets map[int][]int
 // Tickets returns its file.
 func (d Dir) Tickets() File[Tickets] { return File[Tickets]{d, "tickets"} }
 
-// OddTickets returns a number near the given one, and below the next multiple of 20, that a manager would hardly choose.
+// OddTickets returns a number near the given one, and below the next multiple of 20,
+// that a manager would hardly choose.
 func OddTickets(about int) int { return (about-1)/20*20 + 13 }
 
 // Gave reports whether the tickets that a job has are none, or tend's. With qresub, a job inherits those of another.

@@ -10,7 +10,8 @@ import (
 	"gpusensor/internal/sys/file"
 )
 
-// Dir has the files. They are not in the common directory itself, at each change of which the JSV reads the cluster again.
+// Dir has the files. They are not in the common directory itself,
+// at each change of which the JSV reads the cluster again.
 type Dir string
 
 // In returns that of a cell.

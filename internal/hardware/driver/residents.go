@@ -132,7 +132,9 @@ const desktopBytes = 1 << 30
 // withoutResidents divides a listing. A small process that only draws is a desktop's if the card has a
 // display, or its user runs a display server there. mayHaveClients says that the card works, so
 // that an MPS server which hides its clients stands for them.
-func (l listing) withoutResidents(identityOf func(pid int) identity, hasDisplay, mayHaveClients bool) (rest listing, residents []gpu.Resident) {
+func (l listing) withoutResidents(
+	identityOf func(pid int) identity, hasDisplay, mayHaveClients bool,
+) (rest listing, residents []gpu.Resident) {
 	rest, rest.processes = l, nil
 	for _, process := range l.processes {
 		id := identityOf(process.pid)

@@ -57,7 +57,8 @@ func (h *hook) noteFailedCards(g grant.Grant, snapshot gpu.Snapshot) {
 	if code != 0 {
 		failures = nil
 		for _, held := range g.Units {
-			failures = append(failures, state.CardIncident{Card: held.Card, Sentence: "the driver failed: " + snapshot.Fault.Text})
+			failures = append(failures,
+				state.CardIncident{Card: held.Card, Sentence: "the driver failed: " + snapshot.Fault.Text})
 		}
 	}
 	if failures != nil {

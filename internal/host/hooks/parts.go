@@ -16,7 +16,8 @@ func (h *hook) layout() site.Layout { return h.site.LayoutOf(h.host.Name()) }
 
 func (h *hook) warnOfSeveralInstances(g grant.Grant) {
 	if len(g.Units) > 1 && slices.ContainsFunc(g.Units, func(u grant.Unit) bool { return u.Profile != "" }) {
-		h.warn(fmt.Sprintf("job %s has a MIG instance among its %d GPUs, and a CUDA process that sees one uses nothing else; "+
+		h.warn(fmt.Sprintf("job %s has a MIG instance among its %d GPUs, "+
+			"and a CUDA process that sees one uses nothing else; "+
 			"give each process one entry of CUDA_VISIBLE_DEVICES, as gpusensor exec does", h.Job, len(g.Units)))
 	}
 }

@@ -44,7 +44,8 @@ func (h *hook) prolog(warnings io.Writer) (status int, err error) {
 	h.host.ForgetRefusals(h.Job)
 	took := time.Since(h.started)
 	if took > qrshTimeout-time.Second/2 && h.clientWillNotWait() {
-		h.host.Logf("the prolog of job %s took %.1f s, so its qrsh may have given up without a word; qrsh -now n waits", h.Job, took.Seconds())
+		h.host.Logf("the prolog of job %s took %.1f s, so its qrsh may have given up without a word; qrsh -now n waits",
+			h.Job, took.Seconds())
 	}
 	printLines(warnings, h.warnings)
 	return 0, nil

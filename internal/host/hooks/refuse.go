@@ -41,7 +41,8 @@ func (h *hook) judge(cause error) verdict {
 		errors.Is(cause, spool.ErrForged):
 		return verdict{StatusJobError, inError, cause}
 	case errors.Is(cause, syscall.EFBIG):
-		cause = errors.New("its h_fsize is too low for its prolog, and cannot be lifted on this host; submit it again with -l h_fsize=16M or more")
+		cause = errors.New("its h_fsize is too low for its prolog, and cannot be lifted on this host; " +
+			"submit it again with -l h_fsize=16M or more")
 		return verdict{StatusJobError, inError, cause}
 	case h.clientWillNotWait():
 		if hint.Of(cause) == "" {

@@ -35,7 +35,8 @@ func (h *hook) awaitLowerQuota(released grant.Grant, snapshot gpu.Snapshot, gpus
 		select {
 		case <-time.After(500 * time.Millisecond):
 		case <-ctx.Done():
-			h.host.Logf("job %s ends before qmaster has heard that its GPU is out of service, so the next job may be requeued", h.Job)
+			h.host.Logf("job %s ends before qmaster has heard that its GPU is out of service, "+
+				"so the next job may be requeued", h.Job)
 			return
 		}
 	}

@@ -46,7 +46,8 @@ func RunAgent(machine Machine) error {
 	}
 	connection, err := net.DialTimeout("tcp", address, silence)
 	if err != nil {
-		return hint.Errorf("the job's hosts must reach each other on any TCP port", "cannot reach the job's first host: %w", err)
+		return hint.Errorf("the job's hosts must reach each other on any TCP port",
+			"cannot reach the job's first host: %w", err)
 	}
 	defer func() { _ = connection.Close() }()
 	if _, err := io.WriteString(connection, token); err != nil {

@@ -27,7 +27,8 @@ func submitters(dir string, env cell.Env) (string, cell.Env) {
 	// What -v or a profile has put ahead of the system's directories stays ahead.
 	path := filepath.SplitList(env.Get("PATH"))
 	system := slices.IndexFunc(append(path, "/bin"), func(entry string) bool {
-		return slices.Contains([]string{"/", "/usr/", "/usr/local/"}, strings.TrimSuffix(strings.TrimSuffix(entry, "bin"), "s"))
+		prefix := strings.TrimSuffix(strings.TrimSuffix(entry, "bin"), "s")
+		return slices.Contains([]string{"/", "/usr/", "/usr/local/"}, prefix)
 	})
 	path = slices.Insert(path, system, filepath.SplitList(env.Get("SGE_O_PATH"))...)
 	return dir, append(slices.Clip(env), "PATH="+strings.Join(path, ":"), "JOB_SCRIPT=")
@@ -60,6 +61,7 @@ func adviceToSubmit(cards int, typed []string, env cell.Env) string {
 	if stored.Environment == "" {
 		advice += ", once an administrator has run gpusensor setup for the whole cluster"
 	}
-	return fmt.Sprintf("%s: qsub -pe %s %d -cwd -V -b y %s %s", advice, cmp.Or(stored.Environment, site.CardsEnvironments[0]),
+	return fmt.Sprintf("%s: qsub -pe %s %d -cwd -V -b y %s %s",
+		advice, cmp.Or(stored.Environment, site.CardsEnvironments[0]),
 		cards, cluster.ProgramName, strings.Join(list.Map(typed, text.Quote), " "))
 }

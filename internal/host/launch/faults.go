@@ -13,7 +13,8 @@ import (
 )
 
 // FaultsOf returns what has happened under the calling process's job to the cards with these numbers. The
-// sensor knows of nothing since its last report, so the devices and, if it is open to users, the kernel's log count too.
+// sensor knows of nothing since its last report, so the devices and, if it is open to users,
+// the kernel's log count too.
 func FaultsOf(numbers []string, runDir string, devices []gpu.Device, hardwareXIDs []int) []string {
 	own, granted, _ := hooks.FindOwn(runDir)
 	host, err := state.Open(runDir)

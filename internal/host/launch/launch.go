@@ -99,7 +99,8 @@ func Run(options Options) (status int, err error) {
 		l.awaitRanks()
 	}
 	if l.awaitAgents(); l.output.err != nil {
-		l.status, l.failure = max(l.status, 1), errors.Join(fmt.Errorf("the ranks' output is lost: %w", l.output.err), l.failure)
+		lost := fmt.Errorf("the ranks' output is lost: %w", l.output.err)
+		l.status, l.failure = max(l.status, 1), errors.Join(lost, l.failure)
 	}
 	if l.failed != nil {
 		for _, fault := range l.failed.faults {
@@ -232,7 +233,8 @@ func (l *leader) awaitAgents() {
 			if !l.output.isQuiet() { // a slow reader of the output is no reason to cut it short
 				continue
 			}
-			l.fail(1, fmt.Errorf("%s did not end after the ranks there, so output may be lost", text.Some(l.hostsWhere(isRunning))))
+			l.fail(1, fmt.Errorf("%s did not end after the ranks there, so output may be lost",
+				text.Some(l.hostsWhere(isRunning))))
 			for _, h := range list.Where(l.hosts, isRunning) {
 				h.abandon()
 			}

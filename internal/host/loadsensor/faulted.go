@@ -30,7 +30,8 @@ func (k *keeper) faultedJobs(jobs []spool.JobID, began time.Time) (faulted attri
 func (k *keeper) withoutTasksFailedUnits(supply pick.Supply) []grant.Grant {
 	grants := slices.Clone(supply.Bookings.Grants)
 	for i, g := range grants {
-		if slices.ContainsFunc(g.Units, supply.HasLost) && !k.host.Spool.IsMasterOf(g.JobID) && k.host.Incidents(g.JobID).Fault {
+		if slices.ContainsFunc(g.Units, supply.HasLost) && !k.host.Spool.IsMasterOf(g.JobID) &&
+			k.host.Incidents(g.JobID).Fault {
 			grants[i].Units = slices.DeleteFunc(slices.Clone(g.Units), supply.HasLost)
 		}
 	}

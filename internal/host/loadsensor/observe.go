@@ -55,7 +55,9 @@ func (k *keeper) observe(snapshot gpu.Snapshot, s site.Site) attribute.Observed 
 
 // judge gives the job the cards that the prolog would have, on paper. The cards' processes are
 // left out, since the jobs really use whichever cards the site's own way gave them.
-func (k *keeper) judge(seen state.Observation, snapshot gpu.Snapshot, s site.Site, others []state.Observation) state.Observation {
+func (k *keeper) judge(
+	seen state.Observation, snapshot gpu.Snapshot, s site.Site, others []state.Observation,
+) state.Observation {
 	if seen.Judged || seen.Refusal != "" || seen.Needs == nil {
 		seen.Judged = true
 		return seen

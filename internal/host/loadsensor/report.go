@@ -37,7 +37,9 @@ func (k *keeper) stateError(readError, writeError error) error {
 
 // addBookings adds the drains, the grants and the usable amounts to the report, and reports whether
 // a drain asks the sensor to close the devices. Unless stateIsKnown, no card counts as free.
-func (k *keeper) addBookings(report *attribute.Report, s site.Site, bookings state.Bookings, activity state.Activity, stateIsKnown bool) (release bool) {
+func (k *keeper) addBookings(
+	report *attribute.Report, s site.Site, bookings state.Bookings, activity state.Activity, stateIsKnown bool,
+) (release bool) {
 	report.Snapshot = activity.WithMeans(report.Snapshot)
 	devices, hasCards := report.Snapshot.Devices, k.hasCards()
 	k.noteFailedCards(bookings.Grants, devices)

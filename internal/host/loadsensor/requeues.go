@@ -41,7 +41,8 @@ func (k *keeper) watchRequeues() {
 }
 
 func (k *keeper) tellOfDrop(r state.Requeue) {
-	line := fmt.Sprintf("Grid Engine has lost track of job %s after its requeue on %s. If qstat no longer shows it and it has not run to its end "+
+	line := fmt.Sprintf("Grid Engine has lost track of job %s after its requeue on %s. "+
+		"If qstat no longer shows it and it has not run to its end "+
 		"(qacct shows \"failed 21\"), submit it again", r.Job, k.host.Name())
 	k.host.Log(line)
 	if err := r.Output.Append("gpusensor: " + line + "\n"); err != nil {

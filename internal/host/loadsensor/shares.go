@@ -58,7 +58,8 @@ func (k *keeper) noteUnwatchedShare(card *state.Card, job spool.JobID) {
 		return
 	}
 	k.editIncidents(job, func(incidents *state.Incidents) {
-		incidents.UnwatchedShare = fmt.Sprintf("its share of GPU %d was not watched: the driver does not tell how much each process uses", card.Index)
+		incidents.UnwatchedShare = fmt.Sprintf(
+			"its share of GPU %d was not watched: the driver does not tell how much each process uses", card.Index)
 		k.host.Logf("job %s: %s", job, incidents.UnwatchedShare)
 	})
 }

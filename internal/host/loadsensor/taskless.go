@@ -46,7 +46,8 @@ func (k *keeper) watchTaskless(bookings state.Bookings, s site.Site, configurati
 		return
 	}
 	settings, _ := configuration.Usage() // the hooks tell of a broken section
-	var card usage.GPU                   // which ones the job will get is open, so the model is known only where all have the same
+	// Which ones the job will get is open, so the model is known only where all have the same.
+	var card usage.GPU
 	if models := text.Distinct(k.inventory.Models); len(models) == 1 {
 		card.Model = models[0]
 	}

@@ -109,7 +109,9 @@ func (c *chore) lag() int {
 
 // keepUsage adds what was metered to each running job's usage, and has the records logged and copied
 // to the shared folder. It returns for how many seconds they have been held up.
-func (k *keeper) keepUsage(metered *meter.Meter, devices []gpu.Device, configuration config.Config, counting site.Site) (lag int) {
+func (k *keeper) keepUsage(
+	metered *meter.Meter, devices []gpu.Device, configuration config.Config, counting site.Site,
+) (lag int) {
 	defer func() { // some have no tally
 		for _, job := range metered.Ended() {
 			metered.Take(job)

@@ -47,7 +47,8 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 		return usable[:need.Units], nil
 	}
 	if reasons == nil {
-		reasons = []string{fmt.Sprintf("; the host has no more instances of %s, so an administrator should run gpusensor setup", need.Count.Profile)}
+		reasons = []string{fmt.Sprintf("; the host has no more instances of %s, "+
+			"so an administrator should run gpusensor setup", need.Count.Profile)}
 	}
 	return nil, tooFew(need.Units, len(usable), slices.Compact(reasons))
 }

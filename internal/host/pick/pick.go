@@ -63,7 +63,9 @@ func (d Demand) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []g
 }
 
 // cardsFor chooses whole cards for one need, apart from those that the job has for earlier ones.
-func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Card, earlier []grant.Unit) ([]grant.Unit, error) {
+func (d Demand) cardsFor(
+	need modelNeed, devices []gpu.Device, cards []state.Card, earlier []grant.Unit,
+) ([]grant.Unit, error) {
 	all := grant.WholeCards(devices, need.Count.Name)
 	capacity, ids := d.Offer.Total(need.Count.Name), d.IDs[need.Count.Name]
 	isNotCovered := func(u grant.Unit) bool { return !d.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) }
@@ -113,7 +115,9 @@ func (d Demand) cardsFor(need modelNeed, devices []gpu.Device, cards []state.Car
 }
 
 // choose takes a slow card only if too few are sound, or the sound ones would mix models.
-func choose(devices []gpu.Device, usable []grant.Unit, count int, granted []grant.Unit, isSlow func(grant.Unit) bool) []grant.Unit {
+func choose(
+	devices []gpu.Device, usable []grant.Unit, count int, granted []grant.Unit, isSlow func(grant.Unit) bool,
+) []grant.Unit {
 	soundOf := func(units []grant.Unit) []grant.Unit { return slices.DeleteFunc(slices.Clone(units), isSlow) }
 	areMixed := func(units []grant.Unit) bool {
 		isOtherModel := func(u grant.Unit) bool { return devices[u.Card].Name != devices[units[0].Card].Name }

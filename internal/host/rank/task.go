@@ -58,7 +58,8 @@ func (t Task) WithoutGrant(snapshot gpu.Snapshot, visible, told List) Supply {
 		s.Warning = fmt.Errorf("the job was granted no GPUs on this host, so its ranks go by the master host's %s; "+
 			"an administrator can install the task wrapper with gpusensor setup", visible)
 	case s.Warning == nil:
-		s.Warning = fmt.Errorf("the job's grant on this host cannot be seen from here, and %s may be the master host's", visible)
+		s.Warning = fmt.Errorf(
+			"the job's grant on this host cannot be seen from here, and %s may be the master host's", visible)
 	}
 	return s
 }

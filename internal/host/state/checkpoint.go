@@ -134,7 +134,8 @@ func (h Host) RestartTallies(devices []gpu.Device, log string) error {
 			}
 			tally := usage.Begin(h.Name(), g, usage.Labels{}, devices, log)
 			tally.Record.Start = cmp.Or(grant.Since(h.Spool, g.JobID), tally.Record.Start).UTC()
-			h.Logf("the usage of job %s so far was removed from %s; its time still counts, without its project and queue", g.JobID, h.RunDir)
+			h.Logf("the usage of job %s so far was removed from %s; its time still counts, without its project and queue",
+				g.JobID, h.RunDir)
 			failure = errors.Join(failure, h.BeginUsage(g.JobID, tally))
 		}
 		return failure

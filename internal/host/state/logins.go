@@ -178,7 +178,8 @@ func (h Host) updateLoginsOf(user string, nodes []confine.DeviceNode) {
 	for _, group := range slices.DeleteFunc(slices.Clone(now.Groups), confine.Group.HasDesktop) {
 		killed, err := group.Change(nodes, KillTimeout)
 		if failure = errors.Join(failure, err); killed != nil && (isNews || err == nil) {
-			h.Logf("the processes %v of a login of %s are ended, since they have a GPU open that no job of that user holds", killed, user)
+			h.Logf("the processes %v of a login of %s are ended, since they have a GPU open that no job of that user holds",
+				killed, user)
 		}
 	}
 	if failure != nil && isNews {

@@ -43,7 +43,8 @@ func (l *launchLine) keepArguments(verdict *policy.Verdict, corrections []parame
 	switch {
 	case !l.isBinary || !l.isOurs || !l.launches:
 	case l.hasLineBreak:
-		*verdict = policy.Refuse(launchRule, "Grid Engine would cut an argument of launch at its line break. Put the command in a script")
+		*verdict = policy.Refuse(launchRule,
+			"Grid Engine would cut an argument of launch at its line break. Put the command in a script")
 		return nil
 	case l.hasSpecial && !l.hasNoShell:
 		verdict.Changes, verdict.Rules = append(verdict.Changes, "-shell n"), append(verdict.Rules, launchRule)

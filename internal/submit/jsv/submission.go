@@ -155,7 +155,8 @@ func (s *submission) change(name, value string) {
 	if name == "ac" {
 		s.jobContext.entries, s.jobContext.isCut = value, false
 	}
-	for _, names := range [][2]string{{"l_hard", "global_l_hard"}, {"q_hard", "global_q_hard"}, {"masterq", "master_q_hard"}} {
+	synonyms := [][2]string{{"l_hard", "global_l_hard"}, {"q_hard", "global_q_hard"}, {"masterq", "master_q_hard"}}
+	for _, names := range synonyms {
 		if name == names[0] || name == names[1] {
 			*s.field([]byte(names[0])) = value
 			if other := s.field([]byte(names[1])); *other != "" {

@@ -118,7 +118,8 @@ func (d *draft) addMissingGPU() {
 	}
 	if count.Per != "" {
 		d.job = with(count)
-		d.faults = append(d.faults, described.Name+" only chooses the host, so this job would get no GPU (if that is meant, add "+count.Name+"=0)")
+		d.faults = append(d.faults,
+			described.Name+" only chooses the host, so this job would get no GPU (if that is meant, add "+count.Name+"=0)")
 	}
 }
 
@@ -134,7 +135,8 @@ func (d *draft) dropShareBesideCards() {
 	if i < 0 || d.job.MostSlots > 1 || d.Site.Cards(known.Request(d.Cluster, d.job).Master) == 0 {
 		return
 	}
-	d.faults = append(d.faults, "A job gets either whole cards or a share of one, and "+d.job.Items[i].Name+" asks for a share")
+	d.faults = append(d.faults,
+		"A job gets either whole cards or a share of one, and "+d.job.Items[i].Name+" asks for a share")
 	if d.job.Requests(attribute.Memory.Name) {
 		d.job = d.job.Without(isShare)
 	} else {

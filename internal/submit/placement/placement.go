@@ -80,7 +80,8 @@ func (p *Placer) additionFor(c *model.Cluster, job *policy.Job, mayGetModel bool
 	// Only a setup that places jobs stores preferences, as it does wherever there are two models.
 	mayGetModel = mayGetModel && p.preferences != ""
 	key := request{
-		job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots, mayGetModel, job.IsArray, job.HasBudget,
+		job.Global, job.Master, job.Slave, job.Environment, job.MinSlots, job.MaxSlots,
+		mayGetModel, job.IsArray, job.HasBudget,
 	}
 	a, isKnown := p.additions[key]
 	if !isKnown {
@@ -104,7 +105,10 @@ func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
 	if job.HasBudget && !known.Request(c, submission).AsksForGPUs() {
 		if rest, isChanged := withoutZeros(c, own); isChanged {
 			resources := strings.Join(rest, ",")
-			return addition{hard: cmp.Or(resources, "NONE") + " (for a request of no GPU, which a budget could stop)", resources: resources}
+			return addition{
+				hard:      cmp.Or(resources, "NONE") + " (for a request of no GPU, which a budget could stop)",
+				resources: resources,
+			}
 		}
 	}
 	cards, spansHosts := wholeCardsOf(c, submission)

@@ -18,7 +18,9 @@ func withoutZeros(c *model.Cluster, items []string) (_ []string, isChanged bool)
 	var counts []site.Count
 	rest := list.Where(items, func(item string) bool {
 		name, value, _ := strings.Cut(item, "=")
-		at := slices.IndexFunc(c.Site.Counts, func(count site.Count) bool { return count.Name == name || count.Shortcut == name })
+		at := slices.IndexFunc(c.Site.Counts, func(count site.Count) bool {
+			return count.Name == name || count.Shortcut == name
+		})
 		if amount, isAmount := qstat.Amount(value); at < 0 || !isAmount || amount != 0 {
 			return true
 		}
@@ -40,7 +42,9 @@ func withoutZeros(c *model.Cluster, items []string) (_ []string, isChanged bool)
 			areAll, areThoseWithCards = areAll && has, areThoseWithCards && has == host.HasGPUs()
 		}
 	}
-	namesCards := slices.ContainsFunc(rest, func(item string) bool { return strings.HasPrefix(item, attribute.Cards.Name+"=") })
+	namesCards := slices.ContainsFunc(rest, func(item string) bool {
+		return strings.HasPrefix(item, attribute.Cards.Name+"=")
+	})
 	switch {
 	case areAll, areThoseWithCards && namesCards:
 		return rest, true

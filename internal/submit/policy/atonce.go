@@ -65,7 +65,8 @@ func (p *Policy) unusableQuota() (path []string, problem string) {
 	for i, caps := range []Caps{p.AtOnce.Users, p.AtOnce.Projects} {
 		for _, name := range caps.Named() {
 			if !plainName.MatchString(name) {
-				return []string{[...]string{"users", "projects"}[i], name}, "expected one name, or " + other + " for each of the rest"
+				section := [...]string{"users", "projects"}[i]
+				return []string{section, name}, "expected one name, or " + other + " for each of the rest"
 			}
 		}
 	}

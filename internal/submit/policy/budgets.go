@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// Budget is the GPU hours that a user or a project may be charged: in each month or quarter, or from one day to another.
+// Budget is the GPU hours that a user or a project may be charged:
+// in each month or quarter, or from one day to another.
 type Budget struct {
 	// One of User and Project is set. "other" stands for each that has no budget of its own for the time being.
 	User    string  `yaml:"user"`

@@ -27,7 +27,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		}
 		// Grid Engine neither shows a JSV "-r n" nor lets it set that: its n means "as the queue says".
 		standard, overrides := cluster.Overrides(queues[i].Get("rerun"))
-		reruns := standard == "TRUE" || slices.ContainsFunc(overrides, func(e cluster.Entry) bool { return e.Value == "TRUE" })
+		isTrue := func(e cluster.Entry) bool { return e.Value == "TRUE" }
+		reruns := standard == "TRUE" || slices.ContainsFunc(overrides, isTrue)
 		if p.Defaults.Rerun != nil && reruns {
 			problem("qconf -mattr queue rerun FALSE "+wanted.name,
 				"the policy's \"rerun: false\" needs rerun FALSE in %s", wanted.name)
@@ -56,7 +57,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		problem("qconf -aprj", "the policy requires a project, and there is none")
 	}
 	if p.passesOverAddressSpace(complexes) {
-		problem(`write "memory_complex: h_vmem" in the policy, or "memory_complex: `+defaultMemoryComplex+`" if that is meant`,
+		problem(`write "memory_complex: h_vmem" in the policy, `+
+			`or "memory_complex: `+defaultMemoryComplex+`" if that is meant`,
 			"the policy's rules for memory go by %s, but Grid Engine counts h_vmem", defaultMemoryComplex)
 	}
 	type counting struct {
@@ -70,7 +72,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		}
 		if definition, _ := complexes.Find(count.Name); p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob {
 			problem("gpusensor setup --policy --force",
-				"the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job", count.Name)
+				"the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job",
+				count.Name)
 		} else {
 			all = append(all, counting{count.Name, "gpus_per", p.chargedPer(&count)})
 		}
@@ -99,7 +102,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 // projectsForTend returns those that the keys for tend name.
 func (p *Policy) projectsForTend() []string {
 	ofBudgets := list.Where(list.Map(p.Budgets, func(b Budget) string { return b.Project }), plainName.MatchString)
-	return text.Distinct(ofBudgets, slices.Collect(maps.Keys(p.FairShare.Projects)), slices.Collect(maps.Keys(p.Idle.Projects)))
+	return text.Distinct(ofBudgets,
+		slices.Collect(maps.Keys(p.FairShare.Projects)), slices.Collect(maps.Keys(p.Idle.Projects)))
 }
 
 // passesOverAddressSpace reports whether the site books memory by h_vmem, and has rules that only by default do not.
@@ -120,7 +124,9 @@ func (p *Policy) environmentMismatches(state cluster.State) (found []error) {
 		return nil
 	}
 	problem := func(fix, format string, args ...any) { found = append(found, hint.Errorf(fix, format, args...)) }
-	i := slices.IndexFunc(state.Environments, func(environment cluster.Object) bool { return environment.Get("pe_name") == name })
+	i := slices.IndexFunc(state.Environments, func(environment cluster.Object) bool {
+		return environment.Get("pe_name") == name
+	})
 	if i < 0 {
 		problem("qconf -ap "+name, "the policy names the parallel environment %s, which does not exist", name)
 		return found

@@ -165,7 +165,8 @@ func (p *Policy) refuseUser(user User) (verdict Verdict, refused bool) {
 	if !p.Maintenance.blocks(user.Name) {
 		return Verdict{}, false
 	}
-	verdict = Refuse("maintenance", cmp.Or(p.Maintenance.Message, "The cluster is closed for maintenance. Try again later"))
+	verdict = Refuse("maintenance",
+		cmp.Or(p.Maintenance.Message, "The cluster is closed for maintenance. Try again later"))
 	verdict.Temporary = true
 	return verdict, true
 }

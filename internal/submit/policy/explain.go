@@ -145,7 +145,8 @@ func (p *Policy) describeGPUUse(v violation, d *resources) (problem, fix string)
 		return v.versus("allows", "no GPUs", "a kind of GPU"),
 			"Leave out -l " + attribute.Model.Name + " and " + attribute.Memory.Name
 	}
-	return v.ruleset.title + " is only for jobs that use a GPU; this job asks for none", "Add " + p.optionForOneGPU() + " if it needs one"
+	return v.ruleset.title + " is only for jobs that use a GPU; this job asks for none",
+		"Add " + p.optionForOneGPU() + " if it needs one"
 }
 
 func (p *Policy) describeMemory(v violation) (problem, fix string) {

@@ -16,7 +16,8 @@ const mostDefaultSlots = 1024
 // them as the limits allow. It reports false for a job that keeps its one slot.
 func (p *Policy) judgeWithDefaultSlots(job *Job) (v Verdict, given bool) {
 	// A reservation has its own parallel environment or none, and scopes mean nothing with one slot.
-	isPlain := job.Environment == "" && job.MaxSlots == 0 && job.Reservation == "" && job.Master == Scope{} && job.Slave == Scope{}
+	isPlain := job.Environment == "" && job.MaxSlots == 0 && job.Reservation == "" &&
+		job.Master == Scope{} && job.Slave == Scope{}
 	if p.Defaults.SlotsPerGPU == 0 || !isPlain {
 		return v, false
 	}
@@ -53,7 +54,8 @@ func (p *Policy) canDivide(job *Job, asked *resources) bool {
 	}
 	for item := range strings.SplitSeq(job.Global.Resources, ",") {
 		name, _, _ := strings.Cut(item, "=")
-		if name = p.fullName(name); name == "" || name == "h_rt" || name == p.fullName(p.MemoryComplex) || p.site.HasCount(name) {
+		name = p.fullName(name)
+		if name == "" || name == "h_rt" || name == p.fullName(p.MemoryComplex) || p.site.HasCount(name) {
 			continue
 		}
 		if row := job.Definition(name); row.Name == "" || site.PerOf(row) == site.PerSlot && row.Relation != "EXCL" {

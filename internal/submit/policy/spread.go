@@ -78,11 +78,13 @@ func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 		return 0, Refuse("gpus_per",
 			"A job with GPUs needs a fixed number of slots, and this one asks for a range. Give -pe one number")
 	}
-	fixed := slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), func(name string) bool { return rules[name].FixedSlots() == 0 })
+	isNotFixed := func(name string) bool { return rules[name].FixedSlots() == 0 }
+	fixed := slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), isNotFixed)
 	remedy := fmt.Sprintf("Ask for each slot, with a decimal point: -l %s=1.0", count)
 	if len(fixed) > 0 {
 		remedy += ". Or use -pe " + text.Some(fixed)
 	}
 	return 0, Refuse("gpus_per",
-		fmt.Sprintf("%.40s does not fix the slots on each host, so the GPUs for each host cannot be worked out. %s", job.Environment, remedy))
+		fmt.Sprintf("%.40s does not fix the slots on each host, so the GPUs for each host cannot be worked out. %s",
+			job.Environment, remedy))
 }

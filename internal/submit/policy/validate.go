@@ -123,7 +123,8 @@ func (p *Policy) unusableInteractiveDefault() (key, problem string) {
 		}
 	}
 	if own.Defaults.SlotsPerGPU != 0 && p.Defaults.Environment == "" {
-		return "slots_per_gpu", "slots need a parallel environment; give policy.defaults slots_per_gpu and parallel_environment"
+		return "slots_per_gpu",
+			"slots need a parallel environment; give policy.defaults slots_per_gpu and parallel_environment"
 	}
 	return p.forInteractive().unusableDefault()
 }

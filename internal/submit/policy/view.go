@@ -60,7 +60,9 @@ func (p *Policy) ViewFor(user User) View {
 		GPUComplex: main.Name, GPUsPer: cmp.Or(p.GPUsPer, main.Per, site.PerJob),
 		GPUComplexes: []string{}, HasPolicy: p.present, QueueCopies: map[string][]string{}, SlotQueues: p.site.SlotQueues,
 		Defaults: p.Defaults, Queues: open(p.Queues), Reservations: open(p.Reservations),
-		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool { return !user.isAllowedBy(&tier.Limits) }),
+		Tiers: slices.DeleteFunc(append([]Tier{}, p.Tiers...), func(tier Tier) bool {
+			return !user.isAllowedBy(&tier.Limits)
+		}),
 	}
 	if view.RequireProject = p.RequireProject; p.interactive != nil && user.isAllowedBy(&p.Interactive.Limits) {
 		view.Interactive = &p.Interactive
@@ -200,7 +202,8 @@ func limitsTable(kind string, rows []Tier) string {
 			gpus = between(0, l.MaxGPUs)
 		}
 		t.Add(l.label(), gpus, between(l.MinSlots, l.MaxSlots), between(l.MinMemory, l.MaxMemory),
-			between(l.MinMemoryPerSlot, l.MaxMemoryPerSlot), between(l.MinRuntime, l.MaxRuntime), cmp.Or(strings.Join(l.Models, ", "), "-"))
+			between(l.MinMemoryPerSlot, l.MaxMemoryPerSlot), between(l.MinRuntime, l.MaxRuntime),
+			cmp.Or(strings.Join(l.Models, ", "), "-"))
 		counts := slices.Sorted(maps.Keys(l.ByGPUs))
 		if l.MaxRuntimeWithoutGPU != 0 {
 			counts = slices.Compact(slices.Insert(counts, 0, 0))

@@ -73,7 +73,8 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 	err = cmp.Or(err, lists.err)
 	list.Complete = err == nil
 	for _, u := range uses {
-		applies := u.SurelyCovers(user.Name) || slices.ContainsFunc(rules, func(r qstat.QuotaUse) bool { return r.Rule == u.Rule })
+		isSameRule := func(r qstat.QuotaUse) bool { return r.Rule == u.Rule }
+		applies := u.SurelyCovers(user.Name) || slices.ContainsFunc(rules, isSameRule)
 		if applies || !list.Complete {
 			list.add(s, u, held, !applies)
 		}
@@ -95,7 +96,8 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 // add takes in a quota if it is one of GPUs.
 func (l *List) add(s site.Site, u qstat.QuotaUse, held holdings, uncertain bool) {
 	count, isCount := s.Count(u.Limit.Resource)
-	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil && slices.ContainsFunc(s.SlotQueues, u.CoversQueue)
+	slotsAreCards := u.Limit.Resource == site.Slots.Name && u.Queues != nil &&
+		slices.ContainsFunc(s.SlotQueues, u.CoversQueue)
 	if !isCount && !slotsAreCards && !site.IsHeld(u.Limit.Resource) || site.IsSetupsRule(u.Rule) {
 		return
 	}
@@ -148,7 +150,8 @@ func (l List) String() (page string) {
 		}
 	}
 	if uncertain != nil {
-		page += text.Line("An earlier rule of the same set may apply in place of "+text.Some(slices.Compact(uncertain))) + ".\n"
+		names := text.Some(slices.Compact(uncertain))
+		page += text.Line("An earlier rule of the same set may apply in place of "+names) + ".\n"
 	}
 	switch {
 	case !l.Complete && page == "":

@@ -88,7 +88,8 @@ func Translate(c *model.Cluster, job policy.Job, defaultCores int) policy.Verdic
 	job.Environment, job.MinSlots, job.MaxSlots = site.PerHostEnvironment(s.slots), s.hosts*s.slots, s.hosts*s.slots
 	job.Global.Resources = strings.Join(append(r.others, added), ",")
 	return policy.Verdict{
-		Job: job, Rules: []string{Rule}, Changes: []string{fmt.Sprintf("-pe %s %d", job.Environment, job.MinSlots), "-l " + added},
+		Job: job, Rules: []string{Rule},
+		Changes: []string{fmt.Sprintf("-pe %s %d", job.Environment, job.MinSlots), "-l " + added},
 	}
 }
 
@@ -96,7 +97,8 @@ func read(count site.Count, job *policy.Job) (r request, refusal string) {
 	pe := "-pe " + job.Environment
 	switch r.cards = job.MinSlots; {
 	case !count.CanSpread():
-		return r, "This cluster does not count GPUs in a way that " + pe + " can use. gpusensor limits says how to ask for them"
+		return r, "This cluster does not count GPUs in a way that " + pe + " can use. " +
+			"gpusensor limits says how to ask for them"
 	case job.MinSlots != job.MaxSlots || r.cards < 1:
 		return r, pe + " takes the number of GPUs, and no range"
 	case job.Master.Resources+job.Slave.Resources != "":
@@ -122,7 +124,8 @@ func read(count site.Count, job *policy.Job) (r request, refusal string) {
 		}
 	}
 	if r.onEach > 0 && r.cards%r.onEach != 0 {
-		return r, fmt.Sprintf("%s %d asks for %[2]d GPUs in all, which is no multiple of the %s=%d on each host. Leave out -l %[3]s",
+		return r, fmt.Sprintf("%s %d asks for %[2]d GPUs in all, "+
+			"which is no multiple of the %s=%d on each host. Leave out -l %[3]s",
 			pe, r.cards, count.Name, r.onEach)
 	}
 	return r, ""
@@ -213,7 +216,8 @@ func (r request) shapeOn(hosts []host, count site.Count, defaultCores int) (shap
 		for _, s.slots = range r.slotsFor(cards, choices, count, cmp.Or(defaultCores, usualCores)) {
 			suiting := list.Where(hosts, func(h host) bool {
 				// Slots that are not asked for leave the host's other cards their part.
-				leavesEnough := r.cores > 0 || s.slots == choices[0] || count.NeedsSlotForEachCard() || s.slots*h.cards <= h.slots*cards
+				leavesEnough := r.cores > 0 || s.slots == choices[0] || count.NeedsSlotForEachCard() ||
+					s.slots*h.cards <= h.slots*cards
 				return h.cards >= cards && h.slots >= s.slots && slices.Contains(h.environments, s.slots) &&
 					leavesEnough && (h.joins || s.hosts == 1)
 			})
@@ -256,7 +260,8 @@ func (s shape) items(count site.Count) string {
 func (r request) whyNot(hosts []host, count site.Count, job *policy.Job) string {
 	asked := fmt.Sprintf("-pe %s %d", job.Environment, r.cards)
 	if hosts == nil {
-		return "No host offers " + asked + " with this job's queues and kind of GPU. gpusensor status --cluster lists the GPUs"
+		return "No host offers " + asked + " with this job's queues and kind of GPU. " +
+			"gpusensor status --cluster lists the GPUs"
 	}
 	if r.cores > 1 && count.NeedsSlotForEachCard() {
 		return "This cluster gives one slot for each GPU. Leave out " + attribute.Cores
@@ -268,7 +273,8 @@ func (r request) whyNot(hosts []host, count site.Count, job *policy.Job) string 
 	}
 	var kinds []string
 	for kind, n := range alike {
-		kinds = append(kinds, fmt.Sprintf("%s with %s and %s", text.Count(n, "host"), text.Count(kind[0], "GPU"), text.Count(kind[1], "slot")))
+		kinds = append(kinds, fmt.Sprintf("%s with %s and %s",
+			text.Count(n, "host"), text.Count(kind[0], "GPU"), text.Count(kind[1], "slot")))
 	}
 	message := fmt.Sprintf("%s cannot be had with the same number on each host: for this job there %s %s",
 		asked, text.Plural(len(hosts), "is", "are"), text.Some(text.Distinct(kinds)))

@@ -69,7 +69,8 @@ func (d *decoder) missingRule(node *yaml.Node, target reflect.Value, key string)
 func (d *decoder) spend(node *yaml.Node, units int) error {
 	d.spent += units
 	if d.spent > budget {
-		return d.file.errorAt(node, "with its aliases and ranges spelled out, this file is too large; check that it is the right one")
+		return d.file.errorAt(node,
+			"with its aliases and ranges spelled out, this file is too large; check that it is the right one")
 	}
 	return nil
 }

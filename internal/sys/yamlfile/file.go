@@ -130,7 +130,8 @@ func (f *File) syntaxError(err error) error {
 			place += ":" + parts[1]
 		}
 	}
-	return hint.Errorf("save it as UTF-8, use plain spaces and no tabs or no-break spaces, and put quotes around values that begin with * or @",
+	return hint.Errorf("save it as UTF-8, use plain spaces and no tabs or no-break spaces, "+
+		"and put quotes around values that begin with * or @",
 		"%s: not valid YAML: %s", place, message)
 }
 

@@ -157,7 +157,8 @@ func (c *Cell) startNode(number int) *Host {
 		ip link add %[1]s type veth peer name uplink netns $!
 		ip link set %[1]s master switch up
 		echo $!`, node.Name))
-	node.Run("ip link set lo up; ip link set uplink up; ip address add dev uplink 10.88.0." + strconv.Itoa(number+1) + "/24")
+	address := "10.88.0." + strconv.Itoa(number+1) + "/24"
+	node.Run("ip link set lo up; ip link set uplink up; ip address add dev uplink " + address)
 	node.isolate()
 	if c.systemd != nil {
 		node.bootSystemd()
@@ -206,7 +207,9 @@ func (c *Cell) logOnFailure() {
 	if !c.t.Failed() {
 		return
 	}
-	state, _ := c.Master.Try(`qstat -f -u '*' -explain E | head -n 40; grep -h '|[EC]|' "$CELL"/spool/*/messages | grep -v -e 'main|master' -e 'error opening file' -e ec_prepare | tail -n 8 | cut -c 1-300`)
+	state, _ := c.Master.Try(`qstat -f -u '*' -explain E | head -n 40; ` +
+		`grep -h '|[EC]|' "$CELL"/spool/*/messages | ` +
+		`grep -v -e 'main|master' -e 'error opening file' -e ec_prepare | tail -n 8 | cut -c 1-300`)
 	c.t.Log(state)
 	for _, node := range c.Nodes {
 		log := node.Syslog()

@@ -15,7 +15,8 @@ func (c *Cell) makeCgroups() {
 	c.must(err)
 	for line := range strings.Lines(string(memberships)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		for _, mount := range map[string][]string{"devices": {"devices"}, "name=systemd": {"systemd"}, "": {"unified", "."}}[fields[1]] {
+		mounts := map[string][]string{"devices": {"devices"}, "name=systemd": {"systemd"}, "": {"unified", "."}}
+		for _, mount := range mounts[fields[1]] {
 			parent := filepath.Join("/sys/fs/cgroup", mount, fields[2])
 			if _, err := os.Stat(filepath.Join(parent, "cgroup.procs")); err != nil {
 				continue

@@ -110,7 +110,8 @@ func (h *Host) Command(ctx context.Context, script string) *exec.Cmd {
 		args = append(args, "--pid", "--cgroup")
 	}
 	if h.user != "" {
-		args = append(args, "setpriv", "--reuid", h.user, "--regid", h.user, "--init-groups", "env", "HOME="+h.cell.Dir+"/home/"+h.user)
+		args = append(args, "setpriv", "--reuid", h.user, "--regid", h.user, "--init-groups",
+			"env", "HOME="+h.cell.Dir+"/home/"+h.user)
 	}
 	command := exec.CommandContext(ctx, "nsenter", append(args, "bash", "--norc", "-ec", `cd "$CELL/work"`+"\n"+script)...)
 	command.Env, command.WaitDelay = h.cell.env(), time.Second

@@ -40,4 +40,5 @@ func (h *Host) EnableMIG() {
 // OpenCaps is a bash command that prints "caps=" and the minors in /dev/nvidia-caps that it may
 // open, in order and with commas between them. A node without a driver behind it fails
 // differently from one that is denied.
-const OpenCaps = `echo "caps=$(LC_ALL=C cat /dev/nvidia-caps/* 2>&1 | sed -n '/not permitted/d; s/.*nvidia-cap\([0-9]\+\):.*/\1/p' | sort -n | paste -sd,)"`
+const OpenCaps = `echo "caps=$(LC_ALL=C cat /dev/nvidia-caps/* 2>&1 | ` +
+	`sed -n '/not permitted/d; s/.*nvidia-cap\([0-9]\+\):.*/\1/p' | sort -n | paste -sd,)"`

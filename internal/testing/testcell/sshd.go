@@ -41,5 +41,6 @@ const startLogindAndSSHD = `cd /run/systemd/system
 
 // joinCgroups returns the start of a script, which moves it into the cell's cgroups.
 func (c *Cell) joinCgroups() string {
-	return "for cgroup in " + strings.Join(c.cgroups, " ") + "; do [ ! -d $cgroup ] || echo $$ >$cgroup/cgroup.procs; done; "
+	return "for cgroup in " + strings.Join(c.cgroups, " ") +
+		"; do [ ! -d $cgroup ] || echo $$ >$cgroup/cgroup.procs; done; "
 }

@@ -38,7 +38,8 @@ func StartWithSystemd(t testing.TB, program string, nodes int, systemd Systemd) 
 
 func (h *Host) bootSystemd() {
 	c := h.cell
-	h.holder = h.Run(fmt.Sprintf("v1=%t unit=%s cgroups=%q\n%s", c.systemd.CgroupV1, ExecdUnit, strings.Join(c.cgroups, " "), systemdScript))
+	h.holder = h.Run(fmt.Sprintf("v1=%t unit=%s cgroups=%q\n%s",
+		c.systemd.CgroupV1, ExecdUnit, strings.Join(c.cgroups, " "), systemdScript))
 	h.underSystemd = true
 	h.Await("systemctl is-active dbus.service && busctl status org.freedesktop.systemd1")
 }

@@ -40,7 +40,8 @@ func WriteProc(t testing.TB, root string) {
 	t.Helper()
 	write := func(name, content string) {
 		path := filepath.Join(root, "proc", name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
