@@ -201,7 +201,7 @@ func (f *facts) siteDifferencesOfHosts(wanted site.Site) (all []difference) {
 		add(!slices.Equal(now.Shares, next.Shares), "shares-changed")
 		if f.HasWrapper(o.Host) {
 			add(f.Stored.Shepherds[o.Host] != wanted.Shepherds[o.Host], "wrapper-hides-script")
-			add(slices.Contains(wanted.Strict, o.Host) && !f.Stored.IsStrict(o.Host), "wrapper-lenient")
+			add(slices.Contains(wanted.ConfiningHosts, o.Host) && !f.Stored.MustConfine(o.Host), "wrapper-lenient")
 		}
 	}
 	return all

@@ -157,7 +157,7 @@ func (f *facts) recallIntent(path string) {
 	if f.policyError == nil {
 		options.Rules = f.policy
 	}
-	f.goals = intent.Standing().Goals(options)
+	f.goals = intent.WithoutSiteFile().Goals(options)
 }
 
 // derive works out what several checks need.

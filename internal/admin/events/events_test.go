@@ -17,9 +17,9 @@ import (
 // night is a cluster that tend looks at once a minute.
 type night struct {
 	Journal
-	t     *testing.T
-	sight Sight
-	told  []Message
+	t        *testing.T
+	observed Observation
+	told     []Message
 }
 
 func hostWith(name string, uuids ...string) Host {
@@ -31,7 +31,7 @@ func hostWith(name string, uuids ...string) Host {
 }
 
 func newNight(t *testing.T, hosts ...Host) *night {
-	n := &night{t: t, sight: Sight{Now: time.Unix(1798600000, 0), IsRead: true, Cell: Cell{Interval: 40 * time.Second}, Hosts: hosts}}
+	n := &night{t: t, observed: Observation{Now: time.Unix(1798600000, 0), IsRead: true, Cell: Cell{Interval: 40 * time.Second}, Hosts: hosts}}
 	n.wantTold()
 	return n
 }
@@ -39,8 +39,8 @@ func newNight(t *testing.T, hosts ...Host) *night {
 // pass stores the journal between its runs.
 func (n *night) pass(minutes int) {
 	for range minutes {
-		n.sight.Now = n.sight.Now.Add(time.Minute)
-		if n.Observe(n.sight); n.IsDue(n.sight.Now) {
+		n.observed.Now = n.observed.Now.Add(time.Minute)
+		if n.Observe(n.observed); n.IsDue(n.observed.Now) {
 			n.told, n.Unsent = append(n.told, NewMessage(n.Unsent)), nil
 		}
 		content, _ := json.Marshal(n.Journal)
@@ -62,17 +62,17 @@ func (n *night) wantTold(subjects ...string) (told []Message) {
 	return told
 }
 
-func (n *night) card(host, index int) *site.CardReport { return &n.sight.Hosts[host].Reports[index] }
+func (n *night) card(host, index int) *site.CardReport { return &n.observed.Hosts[host].Reports[index] }
 
 func (n *night) raise(host, index, count int) {
 	card := n.card(host, index)
 	card.Healthy, card.Reason = false, "hardware XID 79"
-	card.XIDs = []attribute.XIDCount{{Code: 79, Count: count, Last: n.sight.Now}, {Code: 13, Count: 99, Last: n.sight.Now}}
-	n.sight.Problems = []Event{{Name: "cards-faulty", Hosts: []string{n.sight.Hosts[host].Host}}}
+	card.XIDs = []attribute.XIDCount{{Code: 79, Count: count, Last: n.observed.Now}, {Code: 13, Count: 99, Last: n.observed.Now}}
+	n.observed.Problems = []Event{{Name: "cards-faulty", Hosts: []string{n.observed.Hosts[host].Host}}}
 }
 
 func (n *night) mend(host, index int) {
-	n.card(host, index).Healthy, n.card(host, index).Reason, n.sight.Problems = true, "", nil
+	n.card(host, index).Healthy, n.card(host, index).Reason, n.observed.Problems = true, "", nil
 }
 
 func (n *night) wantHistory(f Filter, lines ...string) {
@@ -90,14 +90,14 @@ func TestACardIsFollowedFromHostToHost(t *testing.T) {
 	n.wantTold("a: GPU 1 is out of service: hardware XID 79")
 	n.mend(0, 1)
 	n.wantTold("a: GPU 1 is back in service")
-	second := n.sight.Now
+	second := n.observed.Now
 	n.raise(0, 1, 2) // and mended before that has lasted
 	n.pass(1)
 	n.mend(0, 1)
 	n.wantTold()
-	n.sight.Hosts = []Host{hostWith("a", "GPU-1"), hostWith("b", "GPU-3", "GPU-2")}
+	n.observed.Hosts = []Host{hostWith("a", "GPU-1"), hostWith("b", "GPU-3", "GPU-2")}
 	n.wantTold("2 events (added, removed) on a, b")
-	third := n.sight.Now
+	third := n.observed.Now
 	n.raise(1, 1, 1)
 	told := n.wantTold("b: GPU 1 is out of service: hardware XID 79; it has raised XID 79 3 times in 30 days")
 	if !strings.Contains(told[0].Text, "gpusensor events --card GPU-2") {
@@ -117,9 +117,9 @@ func TestHostsThatFailTogetherAreOneMessage(t *testing.T) {
 	}
 	n := newNight(t, slices.Clone(hosts)...)
 	down := func(some []Host) {
-		n.sight.Hosts, n.sight.Problems = slices.Clone(hosts), []Event{{Name: "execd-down", Message: "down"}}
+		n.observed.Hosts, n.observed.Problems = slices.Clone(hosts), []Event{{Name: "execd-down", Message: "down"}}
 		for i, h := range some {
-			n.sight.Hosts[i], n.sight.Problems[0].Hosts = Host{Offer: site.Offer{Host: h.Host}}, append(n.sight.Problems[0].Hosts, h.Host)
+			n.observed.Hosts[i], n.observed.Problems[0].Hosts = Host{Offer: site.Offer{Host: h.Host}}, append(n.observed.Problems[0].Hosts, h.Host)
 		}
 	}
 	const all = "on n00, n01, n02, n03, n04, n05, n06, n07 and 92 more"
@@ -129,7 +129,7 @@ func TestHostsThatFailTogetherAreOneMessage(t *testing.T) {
 	n.wantTold("2 events (broken) " + all)
 	down(hosts[:50])
 	n.pass(2)
-	n.sight.Hosts, n.sight.Problems = hosts, nil
+	n.observed.Hosts, n.observed.Problems = hosts, nil
 	n.wantTold("2 events (mended) " + all)
 }
 
@@ -137,7 +137,7 @@ func TestWhatCannotBeSeenIsNeitherMendedNorGone(t *testing.T) {
 	n := newNight(t, hostWith("a", "GPU-1", "GPU-2"))
 	n.raise(0, 0, 1)
 	n.wantTold("a: GPU 0 is out of service: hardware XID 79")
-	broken := n.sight
+	broken := n.observed
 	for _, c := range []struct {
 		problem Event
 		hosts   []Host
@@ -147,34 +147,34 @@ func TestWhatCannotBeSeenIsNeitherMendedNorGone(t *testing.T) {
 		{Event{Name: "sensor-error", Hosts: []string{"a"}}, []Host{{Offer: site.Offer{Host: "a", Reporting: true, Error: gpu.Fault{Code: 9}}}}},
 	} {
 		c.problem.Message = "it fails"
-		n.sight.IsRead, n.sight.Hosts, n.sight.Problems = c.hosts != nil, c.hosts, []Event{c.problem}
+		n.observed.IsRead, n.observed.Hosts, n.observed.Problems = c.hosts != nil, c.hosts, []Event{c.problem}
 		n.wantTold(c.problem.Line())
-		n.sight.IsRead, n.sight.Hosts, n.sight.Problems = true, broken.Hosts, broken.Problems
+		n.observed.IsRead, n.observed.Hosts, n.observed.Problems = true, broken.Hosts, broken.Problems
 		c.problem.Message = c.problem.Name + " is mended"
 		n.wantTold(c.problem.Line())
 	}
-	n.sight.Hosts[0].Error.Code, *n.card(0, 1) = 15, site.CardReport{Live: true, Use: attribute.Use{Reason: "lost"}}
+	n.observed.Hosts[0].Error.Code, *n.card(0, 1) = 15, site.CardReport{Live: true, Use: attribute.Use{Reason: "lost"}}
 	if told := n.wantTold("a: GPU 1 is out of service: lost"); told[0].Events[0].Card.UUID != "GPU-2" {
 		t.Errorf("a card that no longer answers is %v", told[0].Events[0].Card)
 	}
-	n.sight.Hosts[0].Reports = []site.CardReport{{Live: true, Healthy: true, UUID: "GPU-9"}}
-	n.sight.Problems = []Event{{Name: "edit-kept", Message: "edited"}}
+	n.observed.Hosts[0].Reports = []site.CardReport{{Live: true, Healthy: true, UUID: "GPU-9"}}
+	n.observed.Problems = []Event{{Name: "edit-kept", Message: "edited"}}
 	n.wantTold("2 events (added, broken) on a")
-	n.sight.Problems, n.sight.Unjudged = nil, []string{"edit-kept"}
+	n.observed.Problems, n.observed.Unjudged = nil, []string{"edit-kept"}
 	n.wantTold()
-	n.sight.Hosts = nil
+	n.observed.Hosts = nil
 	n.wantTold("3 events (removed) on a")
 }
 
 func TestChangesAreToldOnceTendHasMadeThem(t *testing.T) {
 	n := newNight(t, hostWith("a", "GPU-1"))
-	n.sight.Hosts, n.sight.Busy = append(n.sight.Hosts, hostWith("b", "GPU-2")), []string{"a", "b"}
-	n.sight.Problems = []Event{{Name: "capacity-missing", Hosts: []string{"b"}, Message: "no capacity"}}
+	n.observed.Hosts, n.observed.Busy = append(n.observed.Hosts, hostWith("b", "GPU-2")), []string{"a", "b"}
+	n.observed.Problems = []Event{{Name: "capacity-missing", Hosts: []string{"b"}, Message: "no capacity"}}
 	n.card(0, 0).Instances = []attribute.Instance{{Profile: "1g.10gb"}, {Profile: "3g.40gb"}, {Profile: "1g.10gb"}}
 	if n.pass(4); n.Events != nil {
 		t.Fatal(n.Events)
 	}
-	n.sight.Problems, n.sight.Busy = nil, nil
+	n.observed.Problems, n.observed.Busy = nil, nil
 	n.wantTold("2 events (added, repartitioned) on a, b")
 	n.card(0, 0).Drain, n.card(0, 0).Reason = &attribute.Drain{Reason: "fan"}, "drained: fan"
 	n.wantTold()
@@ -182,7 +182,7 @@ func TestChangesAreToldOnceTendHasMadeThem(t *testing.T) {
 	n.wantTold()
 	n.wantHistory(Filter{Cards: []string{"GPU-1"}},
 		"a has 2 of 1g.10gb and 1 of 3g.40gb now", "a was drained "+attribute.Drain{}.Origin()+": fan", "a is no longer drained")
-	n.sight.Problems, n.sight.Busy = []Event{{Name: "site-file-differs", Hosts: []string{"b"}, Message: "stuck"}}, []string{"b"}
+	n.observed.Problems, n.observed.Busy = []Event{{Name: "site-file-differs", Hosts: []string{"b"}, Message: "stuck"}}, []string{"b"}
 	n.wantTold("b: stuck")
 }
 

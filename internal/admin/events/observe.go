@@ -11,8 +11,8 @@ import (
 	"gpusensor/internal/sys/list"
 )
 
-// Sight is the cluster as one run of tend finds it.
-type Sight struct {
+// Observation is the cluster as one run of tend finds it.
+type Observation struct {
 	Now time.Time
 	// IsRead is false if qmaster has not answered. There are then only Problems.
 	IsRead bool
@@ -50,18 +50,18 @@ func (c Cell) Lasting() time.Duration { return 2*c.Interval + 3*time.Second }
 // longestDelay bounds the wait for tend's changes to a host, and that for more events of the same cause.
 const longestDelay = 5 * time.Minute
 
-// Observe adds to the journal what has happened since the last sight. The cards of the first are no news.
-func (j *Journal) Observe(s Sight) {
+// Observe adds to the journal what has happened since the last observation. The cards of the first are no news.
+func (j *Journal) Observe(o Observation) {
 	hosts := map[string]Host{}
-	for _, h := range s.Hosts {
+	for _, h := range o.Hosts {
 		hosts[h.Host] = h
 	}
-	if s.IsRead {
-		j.Cell = s.Cell
-		j.noteBusy(s)
-		j.followHosts(s, hosts)
+	if o.IsRead {
+		j.Cell = o.Cell
+		j.noteBusy(o)
+		j.followHosts(o, hosts)
 	}
-	seen, isTroubled := j.troublesIn(s), map[string]bool{}
+	seen, isTroubled := j.troublesIn(o), map[string]bool{}
 	for _, e := range seen {
 		isTroubled[e.host()] = true
 	}
@@ -72,7 +72,7 @@ func (j *Journal) Observe(s Sight) {
 		case isSeen:
 		case !t.IsTold:
 			delete(j.Troubles, key)
-		case !s.IsRead, slices.Contains(s.Unjudged, t.Name),
+		case !o.IsRead, slices.Contains(o.Unjudged, t.Name),
 			exists && !h.tellsOfCards() && isTroubled[h.Host]: // what cannot be seen is not mended
 			seen[key] = t.Event
 		case t.Hosts != nil && !exists, t.Card != nil && t.Card.UUID != "" && indexOf(j.Cards[h.Host], t.Card.UUID) < 0:
@@ -80,17 +80,17 @@ func (j *Journal) Observe(s Sight) {
 		case t.Card != nil && t.Card.UUID != "" && !h.lists(t.Card.UUID):
 			seen[key] = t.Event
 		case t.GoneAt.IsZero():
-			t.GoneAt = s.Now
+			t.GoneAt = o.Now
 			j.Troubles[key] = t
 		}
 	}
-	j.followTroubles(s.Now, seen)
+	j.followTroubles(o.Now, seen)
 }
 
-func (j *Journal) noteBusy(s Sight) {
+func (j *Journal) noteBusy(o Observation) {
 	busy := map[string]time.Time{}
-	for _, host := range s.Busy {
-		busy[host] = cmp.Or(j.Busy[host], s.Now)
+	for _, host := range o.Busy {
+		busy[host] = cmp.Or(j.Busy[host], o.Now)
 	}
 	j.Busy = busy
 }
@@ -100,21 +100,21 @@ func (j *Journal) isSettling(host string, now time.Time) bool {
 	return isBusy && now.Sub(since) < longestDelay+j.Cell.Lasting()
 }
 
-func (j *Journal) followHosts(s Sight, hosts map[string]Host) {
+func (j *Journal) followHosts(o Observation, hosts map[string]Host) {
 	isFirst := j.Cards == nil
 	if isFirst {
-		j.Cards, j.Since = map[string][]knownCard{}, s.Now
+		j.Cards, j.Since = map[string][]knownCard{}, o.Now
 	}
 	var events []Event
-	for _, h := range s.Hosts {
+	for _, h := range o.Hosts {
 		if h.tellsOfCards() {
-			events = append(events, j.followCards(s.Now, h, isFirst && h.Capacities != nil || !j.isSettling(h.Host, s.Now))...)
+			events = append(events, j.followCards(o.Now, h, isFirst && h.Capacities != nil || !j.isSettling(h.Host, o.Now))...)
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(j.Cards)) {
 		if _, exists := hosts[host]; !exists {
 			for _, card := range j.Cards[host] {
-				events = append(events, card.event(s.Now, Removed, host, "is gone with its host"))
+				events = append(events, card.event(o.Now, Removed, host, "is gone with its host"))
 			}
 			delete(j.Cards, host)
 		}
@@ -126,15 +126,15 @@ func (j *Journal) followHosts(s Sight, hosts map[string]Host) {
 var aboutCards = []string{"cards-faulty", "cards-out-of-service", "cards-slow", "sensor-error"}
 
 // troublesIn returns one for each host of each problem, by its key.
-func (j *Journal) troublesIn(s Sight) map[string]Event {
+func (j *Journal) troublesIn(o Observation) map[string]Event {
 	seen, hasBadCard := map[string]Event{}, map[string]bool{}
-	for _, h := range s.Hosts {
-		for _, e := range j.cardTroubles(s.Now, h) {
+	for _, h := range o.Hosts {
+		for _, e := range j.cardTroubles(o.Now, h) {
 			seen[e.key()], hasBadCard[h.Host] = e, true
 		}
 	}
-	for _, problem := range slices.Backward(s.Problems) {
-		if problem.Time, problem.Kind = s.Now, Broken; len(problem.Hosts) == 0 {
+	for _, problem := range slices.Backward(o.Problems) {
+		if problem.Time, problem.Kind = o.Now, Broken; len(problem.Hosts) == 0 {
 			problem.Hosts = nil
 			seen[problem.key()] = problem
 		}

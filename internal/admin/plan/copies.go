@@ -20,7 +20,7 @@ func (s *State) isCopy(queue string) bool {
 // HasCopies reports whether a plan may have to add, change or remove some.
 func (s *State) HasCopies() bool {
 	isCopy := func(queue cluster.Object) bool { return s.isCopy(queue.Get("qname")) }
-	return s.Stored.Parents != nil || s.toCome().ByModel || s.RememberedGroups() != nil ||
+	return s.Stored.Parents != nil || s.partsForNewHosts().ByModel || s.RememberedGroups() != nil ||
 		slices.ContainsFunc(s.Queues, isCopy)
 }
 

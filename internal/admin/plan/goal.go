@@ -26,8 +26,8 @@ type Goal struct {
 	FairShare *bool
 	Parts
 	Progress
-	// unattended is nil but for Tend.
-	unattended *unattended
+	// forTend is nil but for Tend.
+	forTend *forTend
 }
 
 // Options are what a run takes from its surroundings.

@@ -53,7 +53,7 @@ func (in Intent) AsksForPolicy() bool { return in.Policy != nil && *in.Policy }
 
 func (in Intent) refusesJSV() bool { return in.Policy != nil && !*in.Policy }
 
-// Standing returns the part that the site file does not have. A plan for it starts from that file.
-func (in Intent) Standing() Intent {
+// WithoutSiteFile returns the part that the site file does not have. A plan for it starts from that file.
+func (in Intent) WithoutSiteFile() Intent {
 	return Intent{Path: in.Path, Cover: in.Cover, Ignore: in.Ignore, Devices: in.Devices}
 }

@@ -137,7 +137,7 @@ func (v *view) queueToCopy(host string) (string, error) {
 	if v.goal.CopyQueues != nil {
 		return cmp.Or(v.copyQueueAmong(own), v.goal.CopyQueues[0]), nil
 	}
-	for _, queue := range slices.Concat(v.toCome().CopyQueues, slices.Sorted(maps.Values(v.Stored.Parents))) {
+	for _, queue := range slices.Concat(v.partsForNewHosts().CopyQueues, slices.Sorted(maps.Values(v.Stored.Parents))) {
 		if slices.Contains(own, queue) {
 			return queue, nil
 		}

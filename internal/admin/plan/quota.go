@@ -62,8 +62,8 @@ func (v *view) withRuleHosts() site.Site {
 	}
 	for _, o := range v.offers {
 		isLeftOut[o.Host] = !isNamed[o.Host]
-		if v.goal.unattended != nil && o.Reporting {
-			isLeftOut[o.Host] = o.HasAll
+		if v.goal.forTend != nil && o.Reporting {
+			isLeftOut[o.Host] = o.WithholdsNothing
 		}
 		if !site.CanDoWithoutQuota(s.Pools(o.Layout), o) {
 			isLeftOut[o.Host] = false

@@ -68,7 +68,7 @@ func (s *State) isSitesEnvironment(name string) bool {
 
 // cardsEnvironment returns the site's Environment. Tend only keeps up what setup has begun.
 func (v *view) cardsEnvironment() string {
-	if v.goal.unattended != nil || !v.placesJobs() || !v.MayWrite {
+	if v.goal.forTend != nil || !v.placesJobs() || !v.MayWrite {
 		return v.Stored.Environment
 	}
 	names := slices.DeleteFunc(append([]string{v.Stored.Environment}, site.CardsEnvironments...), v.isSitesEnvironment)
@@ -107,7 +107,7 @@ func (v *view) spreadSettings() (settings Settings) {
 	var slots []int
 	var queues []string
 	for i, o := range v.offers {
-		cards := max(o.Total(main.Name).Cards(), site.ParseCapacity(v.capacitiesToCome(o).Get(main.Name)).Cards())
+		cards := max(o.Total(main.Name).Cards(), site.ParseCapacity(v.plannedCapacities(o).Get(main.Name)).Cards())
 		if !v.covers(o.Host) || v.staysUncounted(o.Host) || cards == 0 {
 			continue
 		}
@@ -133,8 +133,8 @@ func (v *view) spreadSettings() (settings Settings) {
 	return settings
 }
 
-// capacitiesToCome is capacities without its notes.
-func (v *view) capacitiesToCome(o site.Offer) cluster.Object {
+// plannedCapacities is capacities without its notes.
+func (v *view) plannedCapacities(o site.Offer) cluster.Object {
 	if o.Total(v.site.Main().Name).Set {
 		return nil
 	}
@@ -187,7 +187,7 @@ func (v *view) listSettings(queue string, names []string) (settings Settings) {
 	_, wasSet := v.Record.at(where)
 	settings.set(where, editLists(now, func(listed []string) []string {
 		missing := without(names, listed)
-		if wasSet && v.goal.unattended != nil {
+		if wasSet && v.goal.forTend != nil {
 			keepsOurs := slices.ContainsFunc(listed, v.isOurEnvironment)
 			missing = list.Where(missing, func(name string) bool { return keepsOurs && !v.hasEnvironment(name) })
 		}

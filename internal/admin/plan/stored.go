@@ -24,7 +24,7 @@ type storedIntent struct {
 	Devices   int      `json:"devices,omitempty"`
 	NoJSV     bool     `json:"no_jsv,omitempty"`
 	FairShare bool     `json:"fair_share,omitempty"`
-	partsToCome
+	partsForNewHosts
 }
 
 func intentPath(commonDir string) string { return filepath.Join(commonDir, "gpusensor.intent") }
@@ -89,7 +89,7 @@ func (s *State) Remember(intent Intent, wasSetUp bool) []Change {
 	if intent.FairShare != nil {
 		asked.FairShare = *intent.FairShare
 	}
-	asked.partsToCome = asked.with(intent)
+	asked.partsForNewHosts = asked.with(intent)
 	if c := (Change{s.intentFile(), s.wholeValue(s.intentFile()), asValue(asked)}); c.Before != c.After && s.MayWrite {
 		return []Change{c}
 	}
@@ -141,7 +141,7 @@ func (s *State) Intent() (_ Intent, isSetUp bool) {
 		in.FairShare = new(true)
 	}
 	s.addSiteFile(&in)
-	s.addPartsToCome(&in)
+	s.addPartsForNewHosts(&in)
 	return in, isSetUp
 }
 

@@ -48,7 +48,7 @@ func Tend(goals []Goal, state State, memory Memory) (Tended, error) {
 	uncounted := t.Busy
 	var due []Change
 	for _, goal := range goals {
-		goal.unattended = &unattended{uncounted: uncounted}
+		goal.forTend = &forTend{uncounted: uncounted}
 		whole, err := t.planAroundHosts(&goal, state, memory)
 		if err != nil {
 			return t, err
@@ -70,15 +70,15 @@ func Tend(goals []Goal, state State, memory Memory) (Tended, error) {
 	return t, nil
 }
 
-// unattended is what a Goal has only for Tend.
-type unattended struct {
+// forTend is what a Goal has only for Tend.
+type forTend struct {
 	// leftAlone are not among the hosts to set up.
 	// uncounted get their hooks, but nothing that lets a job ask for their cards.
 	leftAlone, uncounted []string
 }
 
 func (v *view) staysUncounted(host string) bool {
-	return v.goal.unattended != nil && slices.Contains(v.goal.unattended.uncounted, host)
+	return v.goal.forTend != nil && slices.Contains(v.goal.forTend.uncounted, host)
 }
 
 // awaitingWrapper returns the new hosts whose execd may not yet run the task wrapper. A waiting job would
@@ -98,8 +98,8 @@ func (s *State) awaitingWrapper(goals []Goal) []string {
 // planAroundHosts leaves more hosts out of the goal until its plan is safe.
 func (t *Tended) planAroundHosts(goal *Goal, state State, memory Memory) (Plan, error) {
 	leaveAlone := func(hosts []string) (anyNew bool) {
-		fresh := without(hosts, goal.unattended.leftAlone)
-		goal.unattended.leftAlone = append(goal.unattended.leftAlone, fresh...)
+		fresh := without(hosts, goal.forTend.leftAlone)
+		goal.forTend.leftAlone = append(goal.forTend.leftAlone, fresh...)
 		return fresh != nil
 	}
 	for {

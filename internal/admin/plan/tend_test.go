@@ -361,7 +361,7 @@ func TestLastWordOnAHostsSharesHolds(t *testing.T) {
 	say(3)
 	c.addHost("b", fourH100)
 	state := c.read()
-	if in, _ := state.Intent(); !strings.Contains(in.YAML(), "share: {'@shared': [3]}\n") || state.toCome().Unshared != nil {
+	if in, _ := state.Intent(); !strings.Contains(in.YAML(), "share: {'@shared': [3]}\n") || state.partsForNewHosts().Unshared != nil {
 		t.Errorf("with a member that is still to be set up:\n%s", in.YAML())
 	}
 }

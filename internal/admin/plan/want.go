@@ -106,8 +106,8 @@ func (v *view) coveredHosts() map[string]bool {
 	if v.goal.coversAll() {
 		covered, leftOut = setOf(cluster.HostNames(v.Hosts)), v.site.Silent
 	}
-	if v.goal.unattended != nil {
-		leftOut = slices.Concat(leftOut, v.goal.unattended.leftAlone)
+	if v.goal.forTend != nil {
+		leftOut = slices.Concat(leftOut, v.goal.forTend.leftAlone)
 	}
 	for _, host := range leftOut {
 		delete(covered, host)
@@ -141,7 +141,7 @@ func (v *view) withWantedSite() (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Shepherds, s.Strict = v.ownShepherds(), v.strictHosts()
+	s.Shepherds, s.ConfiningHosts = v.ownShepherds(), v.hostsThatMustConfine()
 	s.Environment = v.cardsEnvironment()
 	if v.goal.Quota != nil {
 		s.NoQuota = !*v.goal.Quota

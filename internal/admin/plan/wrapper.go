@@ -44,10 +44,10 @@ func (v *view) wrapsSomeQueues(host string) bool {
 	return !v.goal.coversQueues() && !v.CoversQueues(host)
 }
 
-// strictHosts returns the site's Strict.
-func (v *view) strictHosts() []string {
+// hostsThatMustConfine returns the site's ConfiningHosts.
+func (v *view) hostsThatMustConfine() []string {
 	return v.offers.Where(func(o site.Offer) bool {
-		return v.needsWrapper(o) && v.wrapsSomeQueues(o.Host) || v.Stored.IsStrict(o.Host)
+		return v.needsWrapper(o) && v.wrapsSomeQueues(o.Host) || v.Stored.MustConfine(o.Host)
 	}).Hosts()
 }
 

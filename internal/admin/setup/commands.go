@@ -12,7 +12,7 @@ import (
 
 // Uninstall changes back what setup has recorded, and takes out what is this program's by name.
 func (r Runner) Uninstall(ctx context.Context, removal plan.Removal) error {
-	return r.inTurn(func() error {
+	return r.withLock(func() error {
 		if err := r.uninstall(ctx, removal); err != nil || r.DryRun || !mayWrite(r.commonDir()) {
 			return err
 		}

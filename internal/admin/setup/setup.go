@@ -31,7 +31,7 @@ type run struct {
 
 // Setup gives the cluster what the intent asks for, and adds that to the stored one.
 func (r Runner) Setup(ctx context.Context, intent plan.Intent, options plan.Options) error {
-	return r.inTurn(func() error { return r.setUp(ctx, intent, options) })
+	return r.withLock(func() error { return r.setUp(ctx, intent, options) })
 }
 
 func (r Runner) setUp(ctx context.Context, intent plan.Intent, options plan.Options) error {

@@ -11,7 +11,7 @@ import (
 // Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
 // the plan for that state, also with an error.
 func (r Runner) Tend(
-	ctx context.Context, goals []plan.Goal, state plan.State, turn Turn,
+	ctx context.Context, goals []plan.Goal, state plan.State, lock Lock,
 ) (first plan.Tended, err error) {
 	if !state.SharesWithQmaster {
 		return first, hint.Errorf("run it on qmaster's host", "%s is on a disk of this host's own", r.commonDir())
@@ -19,7 +19,7 @@ func (r Runner) Tend(
 	if _, isSetUp := state.Intent(); !isSetUp || state.SetUpAt.IsZero() {
 		return first, hint.Errorf("run gpusensor setup", "none of the hosts that setup was asked for is left")
 	}
-	memory, began := turn.Memory(), state.Now
+	memory, began := lock.Memory(), state.Now
 	if state.ForgetRemovedHosts() && !r.DryRun {
 		if err := state.Record.Save(r.commonDir()); err != nil {
 			return first, err
@@ -31,7 +31,7 @@ func (r Runner) Tend(
 		r.Outcome.add(first.Steps...)
 		return first, nil
 	} else if first.Steps == nil {
-		return first, turn.Remember(first.Memory)
+		return first, lock.Remember(first.Memory)
 	}
 	var last []plan.Step
 	for range 2 * (len(goals) + 1) {
@@ -46,7 +46,7 @@ func (r Runner) Tend(
 		if err != nil {
 			return first, err
 		}
-		if memory, err = t.Memory, turn.Remember(t.Memory); err != nil || t.Steps == nil {
+		if memory, err = t.Memory, lock.Remember(t.Memory); err != nil || t.Steps == nil {
 			return first, err
 		} else if slices.EqualFunc(t.Steps, last, plan.Step.Equal) {
 			// qconf exits with 0 for some changes that it has not made.

@@ -40,8 +40,8 @@ func (r *round) watchIdle() (err error) {
 	stored := r.dir.IdleJobs()
 	before, _ := stored.Load() // without it, each job is warned again and has all its time again
 	w := idleRound{
-		round: r, Clock: idle.Clock{Now: r.now, Fresh: r.sight.Cell.Lasting(), Watch: plan.TendSilence},
-		jobs: idle.Jobs(r.state.Jobs, r.state.Site, r.sight.Hosts), known: tended.IdleJobs{},
+		round: r, Clock: idle.Clock{Now: r.now, Fresh: r.observed.Cell.Lasting(), Watch: plan.TendSilence},
+		jobs: idle.Jobs(r.state.Jobs, r.state.Site, r.observed.Hosts), known: tended.IdleJobs{},
 	}
 	for id, job := range w.jobs {
 		if known, isKept := w.Follow(before[id], job); isKept {
@@ -199,7 +199,7 @@ func (w *idleRound) reportOn(id string, hosts []string) (_ accounting.JobReport,
 		return records
 	})
 	w.folderHangs = !inTime
-	offers := list.Map(w.sight.Hosts, func(h events.Host) site.Offer { return h.Offer })
+	offers := list.Map(w.observed.Hosts, func(h events.Host) site.Offer { return h.Offer })
 	choices := accounting.ChoicesOf(w.state.Site, offers)
 	return accounting.NewJobReport(job, records, choices, nil)
 }

@@ -18,14 +18,14 @@ import (
 // round is the part of a run that looks after users and their jobs.
 type round struct {
 	Options
-	ctx     context.Context
-	runner  setup.Runner
-	state   plan.State
-	sight   *events.Sight
-	journal *events.Journal
-	rules   *policy.Policy
-	dir     tended.Dir
-	now     time.Time
+	ctx      context.Context
+	runner   setup.Runner
+	state    plan.State
+	observed *events.Observation
+	journal  *events.Journal
+	rules    *policy.Policy
+	dir      tended.Dir
+	now      time.Time
 
 	standing tended.Standing
 	failure  error
@@ -59,7 +59,7 @@ func (r *round) note(e events.Event) {
 
 // problem is for the administrator, who is told once that it has begun, and once that it is over.
 func (r *round) problem(name, message, remedy string) {
-	r.sight.Problems = append(r.sight.Problems, events.Event{Name: name, Message: message, Remedy: remedy})
+	r.observed.Problems = append(r.observed.Problems, events.Event{Name: name, Message: message, Remedy: remedy})
 }
 
 // mostMails bounds those to users in one run.
@@ -85,7 +85,7 @@ func (r *round) mail(to, subject, body string) error {
 	case r.mailWaste > mostWaste:
 		return r.mailError
 	}
-	if err := (events.Message{Subject: subject, Text: body}).Mail(r.ctx, r.sight.Cell.Mailer, to); err != nil {
+	if err := (events.Message{Subject: subject, Text: body}).Mail(r.ctx, r.observed.Cell.Mailer, to); err != nil {
 		r.mailError, r.mailWaste = err, r.mailWaste+time.Since(start)
 		return err
 	}

@@ -14,7 +14,7 @@ func TestRefusedAddressKeepsNobodyElseFromTheirMail(t *testing.T) {
 	if err := os.WriteFile(mailer, []byte("#!/bin/sh\n[ $3 != gone ] && echo $3 >>$0.sent\n"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	r := round{ctx: t.Context(), sight: &events.Sight{Cell: events.Cell{Mailer: mailer}}}
+	r := round{ctx: t.Context(), observed: &events.Observation{Cell: events.Cell{Mailer: mailer}}}
 	for _, to := range []string{"gone", "-option", "alice", "gone", "bob"} {
 		if err := r.mail(to, "subject", "text"); (err == nil) != (to == "alice" || to == "bob") {
 			t.Errorf("to %s: %v", to, err)

@@ -35,20 +35,20 @@ func Run(ctx context.Context, options Options) error {
 	if files, _ := plan.LoadFiles(commonDir, site.DefaultCount, cluster.State{}); files.SetUpAt.IsZero() {
 		return hint.Errorf("run gpusensor setup first", "there is nothing to tend: %s has no record of a setup", commonDir)
 	}
-	var turn setup.Turn
+	var lock setup.Lock
 	if options.DryRun {
-		turn = setup.LookAtTurn(commonDir)
-		defer turn.End()
+		lock = setup.OpenWithoutLocking(commonDir)
+		defer lock.Release()
 	} else {
 		var err error
-		if turn, err = setup.TakeTurn(commonDir); errors.Is(err, setup.ErrTaken) {
+		if lock, err = setup.TakeLock(commonDir); errors.Is(err, setup.ErrTaken) {
 			_, _ = fmt.Fprintf(options.Out, "Nothing was done: %v.\n", err)
 			return nil
 		} else if err != nil {
 			return err
 		}
-		defer turn.End()
-		if err := turn.Remember(turn.Memory()); err != nil {
+		defer lock.Release()
+		if err := lock.Remember(lock.Memory()); err != nil {
 			return err
 		}
 	}
@@ -56,22 +56,22 @@ func Run(ctx context.Context, options Options) error {
 	runner := setup.Runner{Cluster: options.Cluster, Out: io.Discard, DryRun: options.DryRun, Outcome: setup.NewOutcome()}
 	changed, failure := plan.Tended{}, found.Err
 	if failure == nil {
-		changed, failure = runner.Tend(ctx, found.Goals, found.State, turn)
+		changed, failure = runner.Tend(ctx, found.Goals, found.State, lock)
 	}
 	// One that cannot be read is left as it is, since it has the history.
 	journal, err := events.Load(commonDir)
 	journal.Add(actions(runner.Outcome)...)
-	sight := sightOf(found, changed)
+	observed := observationOf(found, changed)
 	if found.Err == nil && found.Policy != nil && found.State.SharesWithQmaster { // doctor has findings for the others
 		failure = errors.Join(failure, new(round{
-			Options: options, ctx: ctx, runner: runner, state: found.State, sight: &sight, journal: &journal,
+			Options: options, ctx: ctx, runner: runner, state: found.State, observed: &observed, journal: &journal,
 			rules: found.Policy, dir: tended.In(commonDir), now: found.State.Now,
 		}).run())
 	} else {
-		sight.Unjudged = []string{"records-lacking", "owners-not-mailed"}
+		observed.Unjudged = []string{"records-lacking", "owners-not-mailed"}
 	}
-	if addFailure(&sight, found, failure); err == nil {
-		journal.Observe(sight)
+	if addFailure(&observed, found, failure); err == nil {
+		journal.Observe(observed)
 	}
 	options.show(journal.Fresh)
 	if err == nil && !options.DryRun {

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// isSurvey reports whether the question names users, and not jobs.
-func (q Question) isSurvey() bool { return q.All || q.Owners != nil }
+// isAboutManyUsers reports whether the question names users, and not jobs.
+func (q Question) isAboutManyUsers() bool { return q.All || q.Owners != nil }
 
 func (q Question) isAbout(owner string) bool {
 	return q.All || slices.Contains(q.Owners, owner) || q.Owners == nil && owner == q.User

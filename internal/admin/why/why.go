@@ -57,7 +57,7 @@ func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Rep
 	chosen, rest := chooseGroups(groups)
 	report.Answers = append(report.Answers, p.answerAll(chosen)...)
 	report.Unexamined, report.Warnings = numbersOf(slices.Concat(rest...)), c.Faults.Warnings()
-	if q.isSurvey() {
+	if q.isAboutManyUsers() {
 		report.groupByCause()
 	}
 	return report, c.Faults.Err()

@@ -135,7 +135,7 @@ func (s Site) OnlyFor(host string) Site {
 	}
 	isOther := func(name string) bool { return !cluster.SameHost(name, host) }
 	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), isOther)
-	s.Strict = slices.DeleteFunc(slices.Clone(s.Strict), isOther)
+	s.ConfiningHosts = slices.DeleteFunc(slices.Clone(s.ConfiningHosts), isOther)
 	return s
 }
 

@@ -27,8 +27,8 @@ type Offer struct {
 	// for a sensor that is too old to take them.
 	Orders  []attribute.Order
 	Ordered gpu.Reading[uint64]
-	// HasAll says that the sensor withholds nothing, and would by a load value where the quota does not.
-	HasAll bool
+	// WithholdsNothing says that the sensor withholds nothing, and would by a load value where the quota does not.
+	WithholdsNothing bool
 	// Slow counts those with a hardware slowdown that lasts.
 	Slow int
 	// Unconfined counts the running jobs that are outside their cgroups.
@@ -72,24 +72,24 @@ func (s Site) Offer(host cluster.Host) Offer {
 		Host: host.Name,
 		Up:   host.Up(),
 		// The C sensor has some of the same attributes, but not this one.
-		Reporting:      reported(attribute.Healthy.Name),
-		Error:          gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
-		Cards:          number(attribute.Cards.Name),
-		Unusable:       number(attribute.Unusable.Name),
-		Faulty:         max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
-		Drained:        number(attribute.Drained.Name),
-		Orders:         append(OrdersIn(host.Values), OrdersIn(host.Load)...), // qhost shows them as load values
-		Ordered:        readingOf[uint64](host.Load.Get(attribute.Ordered.Name)),
-		MIG:            number(attribute.MIG.Name),
-		Unconfined:     number(attribute.Unconfined.Name),
-		Confinement:    attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
-		Launcher:       number(attribute.Launcher.Name) == 1,
-		HasAll:         host.Load.Get(attribute.Withholds.Name) != "" && number(attribute.Withholds.Name) == 0,
-		OpenLogins:     reported(attribute.Logins.Name) && number(attribute.Logins.Name) == 0,
-		Slow:           number(attribute.Slow.Name),
-		UsageLag:       number(attribute.UsageLag.Name),
-		BadJobSettings: number(attribute.BadJobSettings.Name) == 1,
-		Digest:         host.Load.Get(attribute.SiteFile.Name),
+		Reporting:        reported(attribute.Healthy.Name),
+		Error:            gpu.Fault{Code: number(attribute.Error.Name), Text: host.Load.Get(attribute.ErrorText.Name)},
+		Cards:            number(attribute.Cards.Name),
+		Unusable:         number(attribute.Unusable.Name),
+		Faulty:           max(number(attribute.Cards.Name)-number(attribute.Healthy.Name), 0),
+		Drained:          number(attribute.Drained.Name),
+		Orders:           append(OrdersIn(host.Values), OrdersIn(host.Load)...), // qhost shows them as load values
+		Ordered:          readingOf[uint64](host.Load.Get(attribute.Ordered.Name)),
+		MIG:              number(attribute.MIG.Name),
+		Unconfined:       number(attribute.Unconfined.Name),
+		Confinement:      attribute.Unescape(host.Load.Get(attribute.Confinement.Name)),
+		Launcher:         number(attribute.Launcher.Name) == 1,
+		WithholdsNothing: host.Load.Get(attribute.Withholds.Name) != "" && number(attribute.Withholds.Name) == 0,
+		OpenLogins:       reported(attribute.Logins.Name) && number(attribute.Logins.Name) == 0,
+		Slow:             number(attribute.Slow.Name),
+		UsageLag:         number(attribute.UsageLag.Name),
+		BadJobSettings:   number(attribute.BadJobSettings.Name) == 1,
+		Digest:           host.Load.Get(attribute.SiteFile.Name),
 		Observed: attribute.Observed{
 			Jobs: number(attribute.ObservedJobs.Name), Refused: number(attribute.WouldRefuse.Name),
 			Unasked:       number(attribute.Unasked.Name),

@@ -37,8 +37,9 @@ type Site struct {
 	Shepherds map[string]string `json:"shepherds,omitempty"`
 	// Silent are the hosts that setup has waited for in vain, and takes to have no cards.
 	Silent []string `json:"silent,omitempty"`
-	// Strict are the hosts that setup has found able to confine jobs, and whose task wrapper covers only some queues.
-	Strict []string `json:"strict,omitempty"`
+	// ConfiningHosts are the hosts that setup has found able to confine jobs,
+	// and whose task wrapper covers only some queues.
+	ConfiningHosts []string `json:"strict,omitempty"`
 	// Environment, unless empty, is the parallel environment whose slots stand for cards on any hosts. It has
 	// none to give: the JSV moves its jobs to a PerHostEnvironment, and none starts that the JSV has not seen.
 	Environment string `json:"environment,omitempty"`
@@ -122,8 +123,8 @@ func (s Site) ShepherdOf(host string) string {
 	return ""
 }
 
-// IsStrict reports whether the host is one of Strict.
-func (s Site) IsStrict(host string) bool { return cluster.HasHost(s.Strict, host) }
+// MustConfine reports whether the host is one of ConfiningHosts.
+func (s Site) MustConfine(host string) bool { return cluster.HasHost(s.ConfiningHosts, host) }
 
 // CountsSlotsOf reports whether each slot of the queue is a card.
 func (s Site) CountsSlotsOf(queue string) bool { return slices.Contains(s.SlotQueues, queue) }

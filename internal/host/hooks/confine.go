@@ -19,7 +19,7 @@ import (
 // release has set up goes on running such jobs, until setup has checked it and added the task wrapper.
 func (h *hook) mustConfine() bool {
 	if h.jobs.Confine == config.ConfineAsSetUp {
-		return os.Geteuid() == 0 && (h.Covered() || h.site.IsStrict(h.host.Name()) && h.Wrapped())
+		return os.Geteuid() == 0 && (h.Covered() || h.site.MustConfine(h.host.Name()) && h.Wrapped())
 	}
 	return h.jobs.Confine == config.ConfineOrRefuse
 }

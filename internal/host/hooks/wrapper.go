@@ -93,7 +93,7 @@ func (w wrapper) run(queuesProlog cluster.Command) error {
 	host := state.Host{Spool: w.Spool, KnownAs: w.HostName(), Env: os.Environ()}
 	inventory := host.Inventory()
 	stored := lastGoodSite(host, inventory)
-	if !inventory.ConfineOff && (w.coversQueues || stored.IsStrict(host.Name())) {
+	if !inventory.ConfineOff && (w.coversQueues || stored.MustConfine(host.Name())) {
 		if err := confine.KeepMemoryOffCards(); err != nil {
 			syslog.Printf("the memory of job %s can spill into that of the GPUs: %v", w.Job, err)
 		}

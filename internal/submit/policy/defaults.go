@@ -22,7 +22,7 @@ func (l *Limits) longestRuntime(gpus int) float64 {
 // withDefaults fills in what the job does not request. A default is adjusted to the rules, so
 // that no job is refused for something it did not ask for. Where neither the policy nor the
 // complex has a default, the job gets the most that the rules allow.
-func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset, a aim) resources {
+func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset, t target) resources {
 	// A job that asked for more time or memory than its reservation has could not start.
 	if s.job.Reservation != "" {
 		if d.memory.Master != notRequested || d.memory.Slave != notRequested {
@@ -31,10 +31,10 @@ func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset, a ai
 		return d
 	}
 	if d.runtime == notRequested {
-		d.runtime = max(s.withinQueues(p.defaultRuntime(&d, s.tiers, rules), &d, a), d.softRuntime)
+		d.runtime = max(s.withinQueues(p.defaultRuntime(&d, s.tiers, rules), &d, t), d.softRuntime)
 	}
-	if a.tier != nil {
-		rules = append(slices.Clip(rules), a.tier)
+	if t.tier != nil {
+		rules = append(slices.Clip(rules), t.tier)
 	}
 	memory := p.defaultMemory(&d, rules)
 	fillIn(&d.memory, func() float64 { return memory })
@@ -42,13 +42,13 @@ func (p *Policy) withDefaults(d resources, s *applicable, rules []*ruleset, a ai
 }
 
 // withinQueues cuts a default run time down to the queues' own h_rt. Without one, Grid Engine does that itself.
-func (s *applicable) withinQueues(runtime float64, d *resources, a aim) float64 {
+func (s *applicable) withinQueues(runtime float64, d *resources, t target) float64 {
 	if math.IsInf(runtime, 1) {
 		return runtime
 	} else if s.queues == nil {
 		return min(runtime, s.longestUnrouted(d))
 	}
-	for _, queue := range a.queues {
+	for _, queue := range t.queues {
 		if queue != nil {
 			_, longest := s.offeredBy(queue, d)
 			runtime = min(runtime, longest)

@@ -11,12 +11,12 @@ type placement struct {
 	resources
 	queues []string
 	tier   *ruleset
-	// starts has the ways in which the job can start in those queues.
-	starts starts
+	// startModes has the ways in which the job can start in those queues.
+	startModes startModes
 }
 
-// aim is the choices to which a job's defaults are adjusted. Any of them may be nil.
-type aim struct {
+// target is the choices to which a job's defaults are adjusted. Any of them may be nil.
+type target struct {
 	queues [2]*ruleset
 	// tier bears only on memory, since the default run time suits some tier already.
 	tier *ruleset
@@ -25,7 +25,7 @@ type aim struct {
 // place returns either a placement or why there is none. The defaults stay as they are, unless they keep
 // the job from every queue, from those of its kind, or from a part of its range of slots.
 func (p *Policy) place(asked resources, s *applicable) (placement, []violation) {
-	best, violations := p.placeWithin(asked, s, aim{})
+	best, violations := p.placeWithin(asked, s, target{})
 	found := violations == nil
 	if found && s.isIdeal(&best, &asked) {
 		return best, nil
@@ -33,29 +33,29 @@ func (p *Policy) place(asked resources, s *applicable) (placement, []violation) 
 	var ofUsableQueues, ofOtherQueues []violation
 	// More slots alone are no reason to move a job to a queue whose minimums its defaults do not meet.
 	var staysIn []string
-	if found && best.starts == s.job.needs() && !s.guessesTypes() {
+	if found && best.startModes == s.job.needs() && !s.guessesTypes() {
 		staysIn = best.queues
 	}
 	isElsewhere := func(queue *ruleset) bool { return queue != nil && !slices.Contains(staysIn, queue.name) }
-	for a := range s.aims {
-		if staysIn != nil && slices.ContainsFunc(a.queues[:], isElsewhere) {
+	for t := range s.targets {
+		if staysIn != nil && slices.ContainsFunc(t.queues[:], isElsewhere) {
 			continue
 		}
-		placed, broken := p.placeWithin(asked, s, a)
+		placed, broken := p.placeWithin(asked, s, t)
 		switch {
 		case broken == nil && s.isIdeal(&placed, &asked):
 			return placed, nil
 		case broken == nil && (!found || s.compare(&placed, &best) > 0):
 			best, found = placed, true
-		case a.tier != nil || a.queues[1] != nil:
-		case s.canUse(a.queues[0], &asked):
+		case t.tier != nil || t.queues[1] != nil:
+		case s.canUse(t.queues[0], &asked):
 			ofUsableQueues = append(ofUsableQueues, broken...)
 		default:
 			ofOtherQueues = append(ofOtherQueues, broken...)
 		}
 	}
 	switch {
-	case found && (best.starts != 0 || ofUsableQueues == nil):
+	case found && (best.startModes != 0 || ofUsableQueues == nil):
 		return best, nil
 	case ofUsableQueues != nil:
 		return placement{}, ofUsableQueues
@@ -65,26 +65,26 @@ func (p *Policy) place(asked resources, s *applicable) (placement, []violation) 
 	return placement{}, violations
 }
 
-// aims yields each queue, for an interactive job each pair of them, and then the same with each tier
+// targets yields each queue, for an interactive job each pair of them, and then the same with each tier
 // that limits memory.
-func (s *applicable) aims(yield func(aim) bool) {
+func (s *applicable) targets(yield func(target) bool) {
 	for t := -1; t < len(s.tiers); t++ {
 		var tier *ruleset
 		if t >= 0 {
 			if tier = s.tiers[t]; !tier.limitsMemory() {
 				continue
-			} else if !yield(aim{tier: tier}) {
+			} else if !yield(target{tier: tier}) {
 				return
 			}
 		}
 		for i := range s.queues {
-			if !yield(aim{[2]*ruleset{s.queues[i]}, tier}) {
+			if !yield(target{[2]*ruleset{s.queues[i]}, tier}) {
 				return
 			}
 		}
 		for i := 0; s.job.Interactive && i < len(s.queues); i++ {
 			for _, other := range s.queues[i+1:] {
-				if !yield(aim{[2]*ruleset{s.queues[i], other}, tier}) {
+				if !yield(target{[2]*ruleset{s.queues[i], other}, tier}) {
 					return
 				}
 			}
@@ -103,13 +103,13 @@ func (s *applicable) guessesTypes() bool { return s.job.Interactive && s.configu
 // isIdeal reports whether no other defaults could do better.
 func (s *applicable) isIdeal(placed *placement, asked *resources) bool {
 	choseMemory := asked.memory.Master != notRequested && asked.memory.Slave != notRequested
-	return placed.starts == s.job.needs() && (placed.slots == asked.slots || choseMemory) &&
+	return placed.startModes == s.job.needs() && (placed.slots == asked.slots || choseMemory) &&
 		(!s.guessesTypes() || len(placed.queues) == len(s.queues))
 }
 
 // compare is positive if a is the better placement.
 func (s *applicable) compare(a, b *placement) int {
-	order := cmp.Or(cmp.Compare(a.starts, b.starts),
+	order := cmp.Or(cmp.Compare(a.startModes, b.startModes),
 		cmp.Compare(a.slots.most, b.slots.most), cmp.Compare(b.slots.least, a.slots.least))
 	if s.guessesTypes() {
 		return cmp.Or(cmp.Compare(len(a.queues), len(b.queues)), order)
@@ -117,14 +117,14 @@ func (s *applicable) compare(a, b *placement) int {
 	return order
 }
 
-func (p *Policy) placeWithin(asked resources, s *applicable, a aim) (placement, []violation) {
+func (p *Policy) placeWithin(asked resources, s *applicable, t target) (placement, []violation) {
 	mandatory := slices.Clip(s.mandatory)
-	for _, queue := range a.queues {
+	for _, queue := range t.queues {
 		if queue != nil {
 			mandatory = append(mandatory, queue)
 		}
 	}
-	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory, a))
+	d, v := p.fitAll(mandatory, p.withDefaults(asked, s, mandatory, t))
 	if v.broken() {
 		return placement{}, []violation{v}
 	}
@@ -143,11 +143,11 @@ func (p *Policy) placeWithin(asked resources, s *applicable, a aim) (placement, 
 		}
 		placed.queues = append(placed.queues, queue.name)
 		if ways, longest := s.offeredBy(queue, &d); d.runtime <= longest || math.IsInf(d.runtime, 1) {
-			placed.starts |= ways
+			placed.startModes |= ways
 		}
 	}
 	if s.queues == nil || s.job.Reservation != "" { // where it runs is not the policy's choice
-		placed.starts = s.job.needs()
+		placed.startModes = s.job.needs()
 	}
 	return placed, nil
 }

@@ -10,12 +10,12 @@ import (
 	"gpusensor/internal/gridengine/syntax"
 )
 
-// starts is a set of the ways in which a job can start. A greater one is of more use to an interactive job.
-type starts int
+// startModes is a set of the ways in which a job can start. A greater one is of more use to an interactive job.
+type startModes int
 
 const (
 	// afterWaiting is -now n, which takes a BATCH queue or a parallel environment.
-	afterWaiting starts = 1 << iota
+	afterWaiting startModes = 1 << iota
 	// atOnce is -now y, which takes an INTERACTIVE queue.
 	atOnce
 	eitherWay = afterWaiting | atOnce
@@ -23,9 +23,9 @@ const (
 
 // Queue is what Grid Engine's own configuration of a queue allows, on one of its hosts at least.
 type Queue struct {
-	name    string
-	starts  starts
-	runtime float64
+	name       string
+	startModes startModes
+	runtime    float64
 }
 
 // QueuesOf takes cluster queues as qconf prints them.
@@ -33,10 +33,10 @@ func QueuesOf(objects []cluster.Object) (queues []Queue) {
 	for _, object := range objects {
 		q := Queue{name: object.Get("qname")}
 		if strings.Contains(object.Get("qtype"), "BATCH") {
-			q.starts |= afterWaiting
+			q.startModes |= afterWaiting
 		}
 		if strings.Contains(object.Get("qtype"), "INTERACTIVE") {
-			q.starts |= atOnce
+			q.startModes |= atOnce
 		}
 		standard, overrides := cluster.Overrides(object.Get("h_rt"))
 		for _, limit := range overrides.With("", standard) {
@@ -50,7 +50,7 @@ func QueuesOf(objects []cluster.Object) (queues []Queue) {
 
 // needs returns the ways in which the job may have to start. No JSV is told of -now, so an
 // interactive job needs both.
-func (job *Job) needs() starts {
+func (job *Job) needs() startModes {
 	if job.Interactive {
 		return eitherWay
 	}
@@ -58,15 +58,15 @@ func (job *Job) needs() starts {
 }
 
 // offers returns those of the job's needs that the queue's type meets.
-func (q *Queue) offers(job *Job) starts {
+func (q *Queue) offers(job *Job) startModes {
 	if job.Environment != "" {
-		return (q.starts | afterWaiting) & job.needs()
+		return (q.startModes | afterWaiting) & job.needs()
 	}
-	return q.starts & job.needs()
+	return q.startModes & job.needs()
 }
 
 // offeredBy returns how the job can start in one of the policy's queues, and for how long it may run there.
-func (s *applicable) offeredBy(r *ruleset, d *resources) (ways starts, runtime float64) {
+func (s *applicable) offeredBy(r *ruleset, d *resources) (ways startModes, runtime float64) {
 	if s.configured == nil {
 		return s.job.needs(), math.Inf(1)
 	}

@@ -12,9 +12,9 @@ import (
 	"gpusensor/internal/text"
 )
 
-// partsToCome is what --by-model and --share have asked of hosts that may not be there yet. The site
+// partsForNewHosts is what --by-model and --share have asked of hosts that may not be there yet. The site
 // file has only what they have come to.
-type partsToCome struct {
+type partsForNewHosts struct {
 	// ByModel is for all hosts, and ByModelGroups for the members of those.
 	ByModel       bool     `json:"by_model,omitempty"`
 	ByModelGroups []string `json:"by_model_groups,omitempty"`
@@ -28,7 +28,7 @@ type partsToCome struct {
 func isGroup(name string) bool { return strings.HasPrefix(name, "@") }
 
 // with adds a run's intent. After by_model is taken back for any host, new ones get it no more.
-func (p partsToCome) with(in Intent) partsToCome {
+func (p partsForNewHosts) with(in Intent) partsForNewHosts {
 	if in.ByModel != nil {
 		hosts := in.ByModel.Hosts
 		if hosts == nil {
@@ -52,11 +52,11 @@ func (p partsToCome) with(in Intent) partsToCome {
 	return p
 }
 
-func (f Files) toCome() partsToCome {
+func (f Files) partsForNewHosts() partsForNewHosts {
 	if f.asked == nil {
-		return partsToCome{}
+		return partsForNewHosts{}
 	}
-	return f.asked.partsToCome
+	return f.asked.partsForNewHosts
 }
 
 // splitsAllModels reports whether the cluster looks as --by-model for all hosts leaves it.
@@ -69,21 +69,21 @@ func (s *State) splitsAllModels() bool {
 
 // RememberedGroups returns the host groups of which a plan needs the Members.
 func (f Files) RememberedGroups() []string {
-	return text.Distinct(f.toCome().ByModelGroups, slices.Collect(maps.Keys(f.toCome().GroupShares)))
+	return text.Distinct(f.partsForNewHosts().ByModelGroups, slices.Collect(maps.Keys(f.partsForNewHosts().GroupShares)))
 }
 
 // remembersByModel reports whether an earlier run has asked for the host's models to be told apart.
 func (s *State) remembersByModel(host string) bool {
 	isMember := func(group string) bool { return slices.Contains(s.Members[group], host) }
-	return s.toCome().ByModel || slices.ContainsFunc(s.toCome().ByModelGroups, isMember)
+	return s.partsForNewHosts().ByModel || slices.ContainsFunc(s.partsForNewHosts().ByModelGroups, isMember)
 }
 
 // rememberedShares returns the cards that earlier runs have asked to share on the host, by its groups.
 func (s *State) rememberedShares(host string) (cards []int) {
-	if slices.Contains(s.toCome().Unshared, host) {
+	if slices.Contains(s.partsForNewHosts().Unshared, host) {
 		return nil
 	}
-	for group, shared := range s.toCome().GroupShares {
+	for group, shared := range s.partsForNewHosts().GroupShares {
 		if slices.Contains(s.Members[group], host) {
 			cards = text.Distinct(cards, shared)
 		}
@@ -91,9 +91,9 @@ func (s *State) rememberedShares(host string) (cards []int) {
 	return cards
 }
 
-// addPartsToCome adds them to an intent that has what the hosts have now.
-func (s *State) addPartsToCome(in *Intent) {
-	p := s.toCome()
+// addPartsForNewHosts adds them to an intent that has what the hosts have now.
+func (s *State) addPartsForNewHosts(in *Intent) {
+	p := s.partsForNewHosts()
 	isThere := func(group string) bool { return s.Members[group] != nil }
 	isSplit := func(host string) bool { return s.Stored.Layouts[host].Models != nil && !s.remembersByModel(host) }
 	named := append(list.Where(p.ByModelGroups, isThere), list.Where(cluster.HostNames(s.Hosts), isSplit)...)
@@ -113,8 +113,8 @@ func (s *State) addPartsToCome(in *Intent) {
 	for _, host := range s.Hosts {
 		o := s.Stored.Offer(host)
 		awaitsCapacity := o.Capacities == nil && (!o.Trusted() || o.Cards > 0)
-		isToCome := awaitsCapacity && in.Share[host.Name] == nil && !slices.Contains(p.Unshared, host.Name)
-		if !isToCome && !slices.Equal(in.Share[host.Name], ofGroups[host.Name]) {
+		isNew := awaitsCapacity && in.Share[host.Name] == nil && !slices.Contains(p.Unshared, host.Name)
+		if !isNew && !slices.Equal(in.Share[host.Name], ofGroups[host.Name]) {
 			shares[host.Name] = append([]int{}, in.Share[host.Name]...)
 		}
 	}

@@ -20,19 +20,19 @@ var notTold = []string{
 	"jobs-in-error", "jobs-unmatched", "jobs-fractional", "jobs-without-count", "tend-stopped", "tend-cannot-tell",
 }
 
-// sightOf takes what was read, and the plan for that.
-func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
+// observationOf takes what was read, and the plan for that.
+func observationOf(found doctor.Cluster, tended plan.Tended) events.Observation {
 	state := &found.State
-	s := events.Sight{Now: time.Now().Truncate(time.Second), IsRead: found.IsRead, Busy: tended.Busy}
-	s.Cell = events.Cell{
+	o := events.Observation{Now: time.Now().Truncate(time.Second), IsRead: found.IsRead, Busy: tended.Busy}
+	o.Cell = events.Cell{
 		Mailer: state.Global.Get("mailer"), Administrators: cluster.SplitList(state.Global.Get("administrator_mail")),
 		Interval: plan.LoadInterval(state.Global),
 	}
 	for i, offer := range state.Site.Offers(state.Hosts) {
-		s.Hosts = append(s.Hosts, events.Host{Offer: offer, Reports: offer.CardReports(state.Hosts[i].Load, source.MaxGPUs)})
+		o.Hosts = append(o.Hosts, events.Host{Offer: offer, Reports: offer.CardReports(state.Hosts[i].Load, source.MaxGPUs)})
 	}
 	add := func(name string, hosts []string, message, remedy string) {
-		s.Problems = append(s.Problems, events.Event{Name: name, Hosts: hosts, Message: message, Remedy: remedy})
+		o.Problems = append(o.Problems, events.Event{Name: name, Hosts: hosts, Message: message, Remedy: remedy})
 	}
 	for _, f := range found.Findings {
 		if f.Severity == doctor.Problem && !slices.Contains(notTold, f.Name) {
@@ -58,19 +58,19 @@ func sightOf(found doctor.Cluster, tended plan.Tended) events.Sight {
 	for host, err := range tended.Refused {
 		add("host-not-covered", []string{host}, "tend leaves it alone: "+err.Error(), hint.Of(err))
 	}
-	return s
+	return o
 }
 
 // addFailure takes that of the run, or nil.
-func addFailure(s *events.Sight, found doctor.Cluster, failure error) {
+func addFailure(o *events.Observation, found doctor.Cluster, failure error) {
 	if failure != nil {
-		s.Unjudged = []string{
+		o.Unjudged = []string{
 			"edit-kept", "many-hosts-shrink", "reservations-ended", "host-not-covered",
 			"records-lacking", "owners-not-mailed",
 		}
 	}
 	if failure != nil && found.Err == nil { // doctor has a finding for that
-		s.Problems = append(s.Problems,
+		o.Problems = append(o.Problems,
 			events.Event{Name: "tend-failed", Message: "tend has failed: " + failure.Error(), Remedy: hint.Of(failure)})
 	}
 }
