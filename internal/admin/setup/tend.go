@@ -10,14 +10,16 @@ import (
 
 // Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
 // the plan for that state, also with an error.
-func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, turn Turn) (first plan.Tended, err error) {
+func (r Runner) Tend(
+	ctx context.Context, goals []plan.Goal, state plan.State, lock Lock,
+) (first plan.Tended, err error) {
 	if !state.SharesWithQmaster {
 		return first, hint.Errorf("run it on qmaster's host", "%s is on a disk of this host's own", r.commonDir())
 	}
 	if _, isSetUp := state.Intent(); !isSetUp || state.SetUpAt.IsZero() {
 		return first, hint.Errorf("run gpusensor setup", "none of the hosts that setup was asked for is left")
 	}
-	memory, began := turn.Memory(), state.Now
+	memory, began := lock.Memory(), state.Now
 	if state.ForgetRemovedHosts() && !r.DryRun {
 		if err := state.Record.Save(r.commonDir()); err != nil {
 			return first, err
@@ -29,7 +31,7 @@ func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, t
 		r.Outcome.add(first.Steps...)
 		return first, nil
 	} else if first.Steps == nil {
-		return first, turn.Remember(first.Memory)
+		return first, lock.Remember(first.Memory)
 	}
 	var last []plan.Step
 	for range 2 * (len(goals) + 1) {
@@ -44,10 +46,12 @@ func (r Runner) Tend(ctx context.Context, goals []plan.Goal, state plan.State, t
 		if err != nil {
 			return first, err
 		}
-		if memory, err = t.Memory, turn.Remember(t.Memory); err != nil || t.Steps == nil {
+		if memory, err = t.Memory, lock.Remember(t.Memory); err != nil || t.Steps == nil {
 			return first, err
-		} else if slices.EqualFunc(t.Steps, last, plan.Step.Equal) { // qconf exits with 0 for some changes that it has not made
-			return first, hint.Errorf("see qmaster's messages file", "after the changes this is still to do: %s", last[0].Summary)
+		} else if slices.EqualFunc(t.Steps, last, plan.Step.Equal) {
+			// qconf exits with 0 for some changes that it has not made.
+			return first, hint.Errorf("see qmaster's messages file",
+				"after the changes this is still to do: %s", last[0].Summary)
 		}
 		if last, err = t.Steps, r.apply(ctx, &t.Plan, plan.AfterSiteFile); err != nil {
 			return first, err

@@ -57,7 +57,7 @@ func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Rep
 	chosen, rest := chooseGroups(groups)
 	report.Answers = append(report.Answers, p.answerAll(chosen)...)
 	report.Unexamined, report.Warnings = numbersOf(slices.Concat(rest...)), c.Faults.Warnings()
-	if q.isSurvey() {
+	if q.isAboutManyUsers() {
 		report.groupByCause()
 	}
 	return report, c.Faults.Err()
@@ -137,7 +137,10 @@ type explainer struct {
 }
 
 func (p *inquiry) explainerOf(j job) *explainer {
-	return &explainer{inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j, a: Answer{Job: j.Number, Owner: j.Owner}}
+	return &explainer{
+		inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j,
+		a: Answer{Job: j.Number, Owner: j.Owner},
+	}
 }
 
 func (p *inquiry) answer(j job) Answer {

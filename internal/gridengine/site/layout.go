@@ -62,7 +62,9 @@ func IsProfileName(name string) bool {
 	return strings.HasPrefix(name, "mig.") && profileName().MatchString(name)
 }
 
-var profileName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^mig\.(\d+c\.)?\d+g\.\d+gb[\w.]*$`) })
+var profileName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^mig\.(\d+c\.)?\d+g\.\d+gb[\w.]*$`)
+})
 
 // Queues returns those of the models and of the shared cards.
 func (l Layout) Queues() (queues []string) {
@@ -133,7 +135,7 @@ func (s Site) OnlyFor(host string) Site {
 	}
 	isOther := func(name string) bool { return !cluster.SameHost(name, host) }
 	s.QuotaHosts = slices.DeleteFunc(slices.Clone(s.QuotaHosts), isOther)
-	s.Strict = slices.DeleteFunc(slices.Clone(s.Strict), isOther)
+	s.ConfiningHosts = slices.DeleteFunc(slices.Clone(s.ConfiningHosts), isOther)
 	return s
 }
 
