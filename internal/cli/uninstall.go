@@ -11,7 +11,7 @@ func uninstallCommand() *cli.Command {
 		Name: "uninstall", Usage: "take gpusensor out of the cluster's configuration",
 		Flags: append(changeFlags(), yesFlag(), planAsJSONFlag(),
 			switchFlag("all", "remove the complexes and the capacities that setup added too"),
-			switchFlag("force", "with --all, also remove what setup may have added, where it kept no record")),
+			switchFlag("force", "with --all, also remove what setup may have added, where it kept no record, and what waiting jobs need")),
 		Action: func(c *cli.Context) error {
 			loaded, err := loadConfig(c)
 			if err != nil && c.Bool("all") { // only then does the consumable's name matter

@@ -121,11 +121,17 @@ func (c Clock) NeedsWarning(known tended.IdleJob, warn, end time.Duration) bool 
 	return (known.Warning == "" || wasMisled || isStale) && c.IdleFor(known) >= warn
 }
 
-// MayEnd reports whether the job has had all its time, and all of that from the warning to the end. Its master host
-// must hold some of its cards, since the sensor there has the last word.
+// MayEnd reports whether the job has had all its time, and all of that from the warning to the end.
 func (c Clock) MayEnd(known tended.IdleJob, warn, end time.Duration) bool {
-	_, isWatchedOnMaster := known.Reports[known.Host]
-	return known.Warning != "" && c.Now.Sub(known.WarnedAt) >= end-warn && c.IdleFor(known) >= end && isWatchedOnMaster
+	hasHadItsTime := c.Now.Sub(known.WarnedAt) >= end-warn && c.IdleFor(known) >= end
+	return known.Warning != "" && hasHadItsTime && IsWatchedOnMaster(known)
+}
+
+// IsWatchedOnMaster reports whether the job's master host holds some of its cards. No other job is ended, since
+// the sensor there has the last word.
+func IsWatchedOnMaster(known tended.IdleJob) bool {
+	_, isWatched := known.Reports[known.Host]
+	return isWatched
 }
 
 // Fewest returns candidates whose end gives a waiting job its room, and none of which it could do without; nil if

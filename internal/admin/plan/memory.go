@@ -42,7 +42,7 @@ func (m Memory) next(s *State, due []Change, t Tended) Memory {
 		if slices.Contains(t.Changes, c) || slices.Contains(m.Begun, c.String()) {
 			next.Begun = append(next.Begun, c.String())
 		}
-		if c.Kind == SchedulerKind && c.Address != ticketWeight {
+		if c.Kind == SchedulerKind && !c.isWeight() {
 			next.ForCalendar = append(next.ForCalendar, c.Entry)
 		}
 	}

@@ -92,6 +92,17 @@ func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
 	if got := weightAfterSetup(c) + " " + weightAfterSetup(c.set(zero)); got != "0.278000 0.000000" {
 		t.Errorf("before and after it is put back: %s", got)
 	}
+	for _, own := range []string{"scheduler/global/weight_tickets_share=1", "complex/urgent=urgent urgent BOOL == YES NO 0 50000"} {
+		c := newCell(t, fourH100).set(zero)
+		if got := weightAfterSetup(c) + " " + weightAfterSetup(c.set(own)); got != "0.278000 0.000000" {
+			t.Errorf("before and after %s: %s", own, got)
+		}
+	}
+	c = newCell(t, fourH100).set(zero)
+	weightAfterSetup(c)
+	if c.setup(Intent{Policy: new(false)}, allSteps); c.SchedulerConfiguration.Get("weight_waiting_time") != "0.000000" {
+		t.Errorf("without the JSV: %s", c.SchedulerConfiguration.Assignments())
+	}
 }
 
 func TestUninstallStrandsNoJobByWhatTheJSVHasAdded(t *testing.T) {

@@ -16,6 +16,9 @@ var reservationSettings = []struct{ entry, standard, wanted string }{
 
 func schedulerEntry(name string) Address { return Address{SchedulerKind, Global, name} }
 
+// isWeight tells the scheduler's weights from its settings for reservations.
+func (a Address) isWeight() bool { return a == ticketWeight || a == waitingWeight }
+
 // EndsReservations reports whether the change takes setup's max_reservation back.
 func (c Change) EndsReservations() bool {
 	return c.Address == schedulerEntry(reservationSettings[0].entry) && c.After == reservationSettings[0].standard
@@ -86,7 +89,7 @@ func (s *State) originalWeight(where Address) (settings Settings) {
 func (d *differ) schedulerSteps(changes []Change) []Step {
 	summary := describeEntries(changes) + " in the scheduler's configuration"
 	switch {
-	case d.removes || d.state.Record.undoes(changes[0]) && changes[0].Address == ticketWeight:
+	case d.removes || d.state.Record.undoes(changes[0]) && changes[0].isWeight():
 	case changes[0].Address == ticketWeight:
 		summary += ", so that fair share outweighs the time that a job has waited"
 	case changes[0].Address == waitingWeight:

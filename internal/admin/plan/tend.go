@@ -138,7 +138,8 @@ func planForTend(goal Goal, state State, memory Memory) (p Plan, edited []Change
 	wanted.announced = nil
 	wanted.Settings = slices.DeleteFunc(wanted.Settings.merged(), func(s Setting) bool {
 		c := Change{s.Address, valueAt(s.Address), s.Value}
-		followsCalendar := c.Kind == SchedulerKind && (state.Record.undoes(c) || slices.Contains(memory.ForCalendar, c.Entry))
+		followsCalendar := c.Kind == SchedulerKind && !c.isWeight() &&
+			(state.Record.undoes(c) || slices.Contains(memory.ForCalendar, c.Entry))
 		if c.Before == c.After || !c.followsHosts() && !followsCalendar {
 			return true
 		}

@@ -56,23 +56,26 @@ var waitingWeight = schedulerEntry("weight_waiting_time")
 const builtInWaitingWeight = "0.278000"
 
 // waitingSettings let a job catch up, by waiting, with those that the JSV puts ahead. Without that the JSV puts
-// none ahead. The weight stays 0 where it would wear down an urgency of the site's, or the site has put it back.
+// none ahead. The weight stays 0, or becomes that again, where it would wear down an order of the site's own.
 func (v *view) waitingSettings() (settings Settings) {
-	isZero := v.SchedulerConfiguration.Get(waitingWeight.Entry) != "" && v.weight(waitingWeight.Entry) == 0
-	if !isZero || !v.placesJobs() || v.sitesOrderCounts() {
-		return nil
-	}
 	outweighsASlot := func(row qconf.Complex) bool {
 		urgency, _ := strconv.ParseFloat(row.Urgency, 64)
-		return math.Abs(urgency) > 1000
+		return row.Name != attribute.Urgency && math.Abs(urgency) > 1000
 	}
+	hasOwnUrgency := slices.ContainsFunc(v.Complexes.Rows, outweighsASlot)
+	isZero := v.SchedulerConfiguration.Get(waitingWeight.Entry) != "" && v.weight(waitingWeight.Entry) == 0
 	_, wasSet := v.Record.at(waitingWeight)
-	if wasSet && v.asked != nil || slices.ContainsFunc(v.Complexes.Rows, outweighsASlot) {
+	switch {
+	case v.declinesJSV(), v.sitesOrderCounts(), hasOwnUrgency && !isZero:
+		return v.originalWeight(waitingWeight)
+	case !isZero || !v.placesJobs():
+	case hasOwnUrgency, wasSet && v.asked != nil:
 		v.notes.add("jobs for several or for large cards do not go first while %s is 0; qconf -msconf can make it %s",
 			waitingWeight.Entry, builtInWaitingWeight)
-		return nil
+	default:
+		settings.set(waitingWeight, builtInWaitingWeight)
+		settings.caution("for all jobs, an hour of waiting then counts as much as one more slot, and a long wait can " +
+			"outweigh override tickets or a small -p; if you put the 0 back, setup leaves it")
 	}
-	settings.set(waitingWeight, builtInWaitingWeight)
-	settings.caution("for all jobs, an hour of waiting then counts in the order as much as one more slot does")
 	return settings
 }

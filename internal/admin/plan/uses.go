@@ -64,10 +64,10 @@ func (r *remover) checkNoJobIsStranded(names []string) error {
 	waiting := r.jobNumbers(func(job qstat.Row) bool {
 		return job.Host == "" && slices.ContainsFunc(added, job.Requests) && !slices.ContainsFunc(own, job.Requests)
 	})
-	if waiting == nil {
+	if waiting == nil || r.Force {
 		return nil
 	}
-	return hint.Errorf("run gpusensor uninstall now, and add --all once those jobs have started",
+	return hint.Errorf("run gpusensor uninstall now, and add --all once those jobs have started; --force strands them",
 		"the complexes cannot be removed, so nothing was changed: the JSV has made waiting jobs request %s: %s",
 		text.Some(added), text.Some(waiting))
 }

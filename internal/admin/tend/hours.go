@@ -130,12 +130,25 @@ func (r *round) tooLarge(waiting []qstat.Row, told budget.Told) (notices []budge
 			notices = append(notices, budget.Notice{Budget: *b, To: row.Owner, Job: row.Number, Cards: cards})
 		}
 	}
+	return r.outsideReservations(notices, told)
+}
+
+// outsideReservations leaves out the new notices of jobs that pass every quota. It reads a few jobs of each owner.
+func (r *round) outsideReservations(notices []budget.Notice, told budget.Told) []budget.Notice {
+	const mostOfOne = 8
 	isNew := func(n budget.Notice) bool { _, isTold := told[n.Key()]; return !isTold }
-	jobs := list.Map(list.Where(notices, isNew), func(n budget.Notice) int { return n.Job })
-	submissions, _ := r.reader().Qstat().Submissions(r.ctx, jobs[:min(len(jobs), mostMails)])
+	var jobs []int
+	ofKey := map[string]int{}
+	for _, n := range list.Where(notices, isNew) {
+		if ofKey[n.Key()]++; ofKey[n.Key()] <= mostOfOne {
+			jobs = append(jobs, n.Job)
+		}
+	}
+	submissions, err := r.reader().Qstat().Submissions(r.ctx, jobs)
+	r.failed("cannot tell which jobs wait for a budget", err)
 	return list.Where(notices, func(n budget.Notice) bool {
 		s, isRead := submissions[n.Job]
-		return !isNew(n) || isRead && s.Reservation == 0 // which passes every quota
+		return !isNew(n) || isRead && s.Reservation == 0
 	})
 }
 

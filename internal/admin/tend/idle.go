@@ -97,7 +97,7 @@ func (w *idleRound) warn() (endable []string, err error) {
 			User: row.Owner, Project: s.Project, Queues: w.queuesOf(id), Interactive: s.Interactive,
 		})
 		feared := end
-		if end == policy.Never || w.isDry() {
+		if end == policy.Never || w.isDry() || !idle.IsWatchedOnMaster(known) {
 			feared = 0
 		}
 		if exists && known.Warning != "" && !known.Mailed {

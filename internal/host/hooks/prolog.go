@@ -30,7 +30,7 @@ func Prolog(options Options, warnings io.Writer) (status int, err error) {
 		return StatusJobError, err
 	}
 	h.countFrom(startOfScript())
-	if h.Client() == spool.NoClient {
+	if h.Client() == spool.NoClient && statusReachesShepherd() { // a site's script may send ours to a log of its own
 		h.stderr = jobsStderr()
 	}
 	return h.prolog(warnings)

@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/sys/wait"
 )
 
@@ -76,11 +77,10 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 		k.editIncidents(job, func(i *state.Incidents) { i.IdleWarning, i.ToldIdle = decided.Warning, err == nil })
 		return false
 	}
-	const justNow = 5 * time.Second
-	end, wasWarned := decided.End, decided.Mailed || incidents.ToldIdle
-	if end == nil || !wasWarned || time.Now().After(end.Until) || time.Since(at) > justNow || first.IsStopped {
+	if !(lastLook{decided, incidents, first, at}).allowsEnd(time.Now()) {
 		return false
 	}
+	end := decided.End
 	k.editIncidents(job, func(i *state.Incidents) { i.EndedIdle, i.EndsAt = end.Reason, time.Now().Add(end.Notice) })
 	if k.host.Incidents(job).EndedIdle == "" {
 		return false // the next report tries again, so that no job is ended without a word
@@ -94,16 +94,33 @@ func (k *keeper) handleIdle(job spool.JobID, decided tended.IdleJob, isIdle bool
 	return true
 }
 
+// lastLook is what the master host knows of a job that it has seen idle at a time.
+type lastLook struct {
+	decided   tended.IdleJob
+	incidents state.Incidents
+	first     proc.Process
+	idleAt    time.Time
+}
+
+func (l lastLook) allowsEnd(now time.Time) bool {
+	const justNow = 5 * time.Second
+	isOrdered := l.decided.End != nil && !now.After(l.decided.End.Until)
+	wasWarned := l.decided.Mailed || l.incidents.ToldIdle
+	return isOrdered && wasWarned && now.Sub(l.idleAt) <= justNow && !l.first.IsStopped
+}
+
 // tellJob writes to the job's error file, or else to its owner's terminal.
 func (k *keeper) tellJob(job spool.JobID, words string) error {
 	line := fmt.Sprintf("gpusensor: job %s on %s: %s\n", job, k.host.Name(), words)
 	err, inTime := wait.For(time.Second, func() error {
-		g, _, _ := grant.Of(k.host.Spool, job) // without one, only a terminal can be written to
-		err := g.Stderr.Append(line)
-		if first := k.firstProcesses(job); err != nil && first != nil {
-			err = first[0].WriteToTerminal(line)
+		first := k.firstProcesses(job)
+		if first == nil {
+			return errors.New("it has no process here")
 		}
-		return err
+		if g, _, _ := grant.Of(k.host.Spool, job); g.Stderr.Path != "" && g.Stderr.UID == first[0].RealUID {
+			return g.Stderr.Append(line)
+		}
+		return first[0].WriteToTerminal(line)
 	})
 	if !inTime {
 		err = errors.New("it does not answer")

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/submit/known"
+	"gpusensor/internal/submit/placement"
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
@@ -52,6 +54,13 @@ func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 		v.say("LOG WARNING ", message("This job waits for a budget: "+budget.Wait(cards)+"."))
 	}
 	return hasNote
+}
+
+// hasLostItsZero reports whether a job without GPUs comes back, as by qresub, after its request for none was taken out.
+// What it asks of its host's cards is then no mistake.
+func (v *verifier) hasLostItsZero(s *submission, job *policy.Job) bool {
+	return strings.Contains(s.jobContext.entries, placement.WithoutZero) &&
+		!known.Request(v.bare, known.Submission(v.bare, job)).AsksForGPUs()
 }
 
 // qsubPrintsToTerminal is for a client JSV, whose words qsub prints on its standard output. There they would spoil

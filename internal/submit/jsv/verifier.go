@@ -284,8 +284,8 @@ func (v *verifier) judge(s *submission) []byte {
 	v.cluster.Arrive(job.AtClient)
 	verdict, waits := v.spreadAndEnforced(s, &job), false
 	if verdict.Refusal == "" && s.uncheckable == "" && v.site != nil && known.ConcernsGPUs(v.site, &verdict.Job) {
-		if v.reachShares(s, &verdict); verdict.Refusal == "" {
-			verdict.Job.HasBudget = v.budgets.Cover(verdict.Job.User.Name, verdict.Job.Project)
+		if v.reachShares(s, &verdict); verdict.Refusal == "" && !v.hasLostItsZero(s, &verdict.Job) {
+			verdict.Job.HasBudget = !job.AtClient && v.budgets.Cover(verdict.Job.User.Name, verdict.Job.Project)
 			v.byCards(&verdict)
 		}
 		if verdict.Refusal == "" && v.budgets.Budgets != nil {

@@ -22,7 +22,7 @@ import (
 // Grid Engine cannot be asked for "any, but the same on all hosts".
 func oneModel(c *model.Cluster, job qstat.Submission) string {
 	namesHosts := slices.ContainsFunc(job.Queues, func(queue string) bool { return strings.Contains(queue, "@") })
-	if job.Requests(attribute.Model.Name) || namesHosts || hasQuotaForSomeHosts(c) {
+	if job.Requests(attribute.Model.Name) || namesHosts {
 		return ""
 	}
 	c, job, isKnown := openTo(c, job)
@@ -31,7 +31,7 @@ func oneModel(c *model.Cluster, job qstat.Submission) string {
 	}
 	instances := hostsFor(c, job)
 	cards := cardsByModel(c, instances)
-	if len(cards) < 2 || !haveSameAccess(c, instances) {
+	if len(cards) < 2 || !haveSameAccess(c, instances) || hasQuotaForSome(c, instances) {
 		return ""
 	}
 	byMostCards := func(a, b string) int { return cmp.Or(cmp.Compare(cards[b], cards[a]), cmp.Compare(a, b)) }
@@ -131,13 +131,17 @@ func haveSameAccess(c *model.Cluster, instances []*fit.Instance) bool {
 	return len(kinds) == 1
 }
 
-// hasQuotaForSomeHosts reports whether a rule of the site's may keep a job from some hosts or queues.
-func hasQuotaForSomeHosts(c *model.Cluster) bool {
+// hasQuotaForSome reports whether a rule of the site's may keep a job from some of the instances, and not from all.
+func hasQuotaForSome(c *model.Cluster, instances []*fit.Instance) bool {
 	for _, set := range c.Quotas {
 		for _, rule := range set.ParsedRules() {
-			places := cluster.FilterNames(slices.Concat(rule.Hosts, rule.Queues))
-			isForSome := slices.ContainsFunc(places, func(name string) bool { return name != "*" })
-			if set.Enabled && isForSome && !site.IsSetupsRule(rule.Name) {
+			if !set.Enabled || site.IsSetupsRule(rule.Name) {
+				continue
+			}
+			namesHosts := slices.ContainsFunc(cluster.FilterNames(rule.Hosts), func(name string) bool { return name != "*" })
+			use := qstat.QuotaUse{QuotaFilters: rule.QuotaFilters}
+			covered := len(list.Where(instances, func(s *fit.Instance) bool { return use.CoversQueue(s.Queue) }))
+			if covered > 0 && (namesHosts || covered < len(instances)) {
 				return true
 			}
 		}

@@ -105,10 +105,7 @@ func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
 	if job.HasBudget && !known.Request(c, submission).AsksForGPUs() {
 		if rest, isChanged := withoutZeros(c, own); isChanged {
 			resources := strings.Join(rest, ",")
-			return addition{
-				hard:      cmp.Or(resources, "NONE") + " (for a request of no GPU, which a budget could stop)",
-				resources: resources,
-			}
+			return addition{hard: cmp.Or(resources, "NONE") + " " + WithoutZero, resources: resources}
 		}
 	}
 	cards, spansHosts := wholeCardsOf(c, submission)

@@ -213,6 +213,8 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 		"a host's access list":       {restricted, "gpu=1", 2, ""},
 		"a forced attribute":         {mixedCluster(t, "h1/complex_values=owned=TRUE"), "gpu=1", 2, ""},
 		"a quota for some hosts":     {withQuota("users bob hosts @h100 to slots=0"), "gpu=1", 2, ""},
+		"a quota for its queue":      {withQuota("users {*} queues all.q to slots=8"), "gpu=1", 2, "H100"},
+		"one for another queue":      {withQuota("queues cpu.q hosts h1 to slots=0"), "gpu=1", 2, "H100"},
 		"a quota for all hosts":      {withQuota("users {*} hosts {*} to slots=8"), "gpu=1", 2, "H100"},
 	} {
 		if got := cluster.ParseAssignments(placedOn(c.state, jobFor(c.asked, "one", c.hosts))).Get("cuda.model"); got != c.want {
@@ -279,8 +281,8 @@ func TestZeroGoesWhereABudgetCouldStopIt(t *testing.T) {
 		asked, want string
 	}{
 		"all hosts have cards":     {mixedCluster(t), "h_rt=60,g=0", "h_rt=60"},
-		"some have none":           {withCPUHost(""), "gpu=0", "cuda.count=1"},
-		"it names a number":        {withCPUHost(""), "gpu=0,cuda.count=4", "cuda.count=4"},
+		"some have none":           {withCPUHost(""), "gpu=0", "cuda.model=*"},
+		"it names a size":          {withCPUHost(""), "gpu=0,cuda.mem=80G", "cuda.mem=80G"},
 		"those have a capacity":    {withCPUHost("gpu=0"), "gpu=0", ""},
 		"only one queue has cards": {inOneQueue, "gpu=0", "gpu=0"},
 		"the count is forced":      {withCount("FORCED", "0"), "gpu=0", "gpu=0"},

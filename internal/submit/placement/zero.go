@@ -5,11 +5,15 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/sys/list"
 )
+
+// WithoutZero ends the change that is told of a job whose request for none of a count has been taken out.
+const WithoutZero = "(in place of a request for no GPU)"
 
 // withoutZeros returns the items of a -l without those that ask for none of a count. While a user holds more cards
 // than a budget's quota allows, the scheduler takes even none for too many. A zero also keeps a job to the queue
@@ -31,25 +35,24 @@ func withoutZeros(c *model.Cluster, items []string) (_ []string, isChanged bool)
 	if counts == nil || slices.ContainsFunc(counts, isNeeded) {
 		return items, false
 	}
-	areAll, areThoseWithCards := true, true
+	areAll, areThoseWithAModel := true, true
 	for _, host := range c.Supplies {
 		for _, instance := range host.Instances {
-			has := !slices.ContainsFunc(counts, func(count site.Count) bool {
-				_, inQueue := instance.Values[count.Name]
-				_, onHost := host.Values[count.Name]
-				return !inQueue && !onHost
-			})
-			areAll, areThoseWithCards = areAll && has, areThoseWithCards && has == host.HasGPUs()
+			place := fit.Instance{Supply: &host, QueueInstance: &instance}
+			lacks := func(count site.Count) bool { _, has := place.Value(count.Name); return !has }
+			hasCounts := !slices.ContainsFunc(counts, lacks)
+			areAll, areThoseWithAModel = areAll && hasCounts, areThoseWithAModel && hasCounts == (place.Model() != "")
 		}
 	}
-	namesCards := slices.ContainsFunc(rest, func(item string) bool {
-		return strings.HasPrefix(item, attribute.Cards.Name+"=")
+	namesKind := slices.ContainsFunc(rest, func(item string) bool {
+		name, _, _ := strings.Cut(item, "=")
+		return attribute.IsPinned(name)
 	})
 	switch {
-	case areAll, areThoseWithCards && namesCards:
+	case areAll, areThoseWithAModel && namesKind:
 		return rest, true
-	case areThoseWithCards:
-		return append(rest, attribute.Cards.Name+"=1"), true
+	case areThoseWithAModel:
+		return append(rest, attribute.Model.Name+"=*"), true
 	}
 	return items, false
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusensor/internal/admin/accounting"
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/testing/testcell"
 )
@@ -124,6 +125,11 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 		t.Errorf("the budget has %v s, and usage %v", used, charged)
 	}
 
+	var ofJob accounting.JobReport
+	must(t, json.Unmarshal([]byte(alice.Run("gpusensor job --json "+array)), &ofJob))
+	wantEqual(t, *ofJob.Total.Charged, charged)
+	wantFailure(t, bob, "qsub -w e -P vision -l gpu=1 probe", 1, "no suitable queues")
+
 	large := submit(bob, "-P vision -l gpu=4 probe")
 	c.Master.Run("qhold -h o " + late + " " + moved + " " + array + ";" + budget("3") + "gpusensor tend")
 	wantText(t, c.Master.Run("cat mail"), "Your job "+large+" waits for a budget", "it can start only when the budget is raised")
@@ -164,7 +170,10 @@ func TestJobStartsByItselfWhenThePeriodTurns(t *testing.T) {
 
 	// She holds more than the quota allows, which must not stop a job that asks for none.
 	c.Write("where", "hostname; ./probe\n")
-	wantEqual(t, runJob(alice, "-l gpu=0 where"), "node01\n"+noGPUs)
+	withoutGPU := submit(alice, "-h -w e -l gpu=0 where")
+	again := strings.Fields(alice.Run("qresub -h n " + withoutGPU))[2]
+	alice.Run("qrls " + withoutGPU + " " + again)
+	wantEqual(t, finish(alice, withoutGPU)+finish(alice, again), strings.Repeat("node01\n"+noGPUs, 2))
 	wantEqual(t, jobState(c, waiting), "qw")
 
 	c.Master.Run(tendIn(west + 12))
@@ -192,4 +201,38 @@ func TestProjectWithMoreSharesGoesFirst(t *testing.T) {
 	finish(bob, light)
 	alice.Await("grep -q visible out." + ofVision)
 	wantEqual(t, jobState(c, heavy)+" "+jobState(c, ofSpeech), "r qw")
+}
+
+func TestFairShareCountsBesideTheSitesTicketsAndPriorities(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	for name, value := range map[string]string{ // those of Grid Engine's installer, and a functional policy
+		"weight_ticket": "0.01", "weight_urgency": "0.1", "weight_waiting_time": "0", "weight_priority": "1",
+		"weight_tickets_functional": "10000",
+	} {
+		c.Master.Run(editScheduler(name, value))
+	}
+	c.Master.Run(editGlobal("auto_user_fshare", "100"))
+	const weights = "qconf -ssconf | grep ^weight"
+	before := c.Master.Run(weights)
+	equip(c, "--fair-share", []int{1})
+	wantEqual(t, c.Master.Run(weights), before)
+	awaitOrder := func(jobs ...string) {
+		t.Helper()
+		tendUntil(c, `[ "$(qstat -u '*' -s p | awk 'NR > 2 { print $1 }' | xargs)" = '`+strings.Join(jobs, " ")+"' ]")
+	}
+
+	// By the site's policy alone the two are equal, and the earlier job goes first.
+	used, _ := hold(alice, "-l gpu=1")
+	c.Master.Run("qmod -d all.q; sleep 2")
+	finish(alice, used)
+	heavy, light := submit(alice, "-l gpu=1 probe"), submit(bob, "-l gpu=1 probe")
+	awaitOrder(light, heavy)
+	c.Master.Run("qalter -p 100 " + heavy)
+	awaitOrder(heavy, light)
+	c.Master.Run("qalter -p 0 " + heavy)
+	awaitOrder(light, heavy)
+	c.Master.Run("qconf -suser alice | sed 's/^oticket.*/oticket 50000/' >user; qconf -Muser user")
+	awaitOrder(heavy, light)
 }

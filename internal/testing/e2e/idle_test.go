@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -69,4 +70,48 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	wantNoText(t, alice.Run("cat out."+encoding+" out."+bursting+" out."+suspended), "gpusensor")
 	wantNoText(t, alice.Run("cat session"), "ended")
 	wantEqual(t, c.Master.Run("cat roots; qdel -u alice >/dev/null"), "kept")
+}
+
+func TestIdleJobsThatAreSpared(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 2)
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("each", "1") +
+		"qconf -aattr queue pe_list each all.q; qconf -mattr queue notify 00:00:01 all.q; " + addQueue("long.q", "seq_no 1"))
+	equip(c, "", []int{4, 1})
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	addProject(c, "vision")
+	withMail(c)
+	c.Write("sitter", sitter)
+	c.Write("two-sitters", "qrsh -inherit -cwd node02 $PWD/sitter & ./sitter\n")
+	start := func(request string, probes int) string {
+		job := submit(alice, request)
+		alice.Await(fmt.Sprintf("[ $(grep -c visible out.%s) = %d ]", job, probes))
+		return job
+	}
+	c.Nodes[1].GPUs.Cards[0].Utilization = 50
+	worksElsewhere := start("-q all.q -masterq all.q@node01 -pe each 2 -l gpu=1 two-sitters", 2)
+	ofProject, inQueue := start("-q all.q -P vision -l gpu=1 sitter", 1), start("-q long.q -l gpu=1 sitter", 1)
+	plain := start("-q all.q -l gpu=1 sitter", 1)
+	const rules = "idle: {warn_after: 2s, end_after: 4s, projects: {vision: never}, queues: {long.q: never}}"
+
+	// A policy on trial ends nobody.
+	c.Master.Run(setPolicy("{mode: warn, " + rules + "}"))
+	first := submit(bob, "-q long.q -l gpu=1 holder")
+	submit(bob, "-q long.q -l gpu=1 holder")
+	tendUntil(c, "gpusensor events | grep -q 'job "+plain+".1 of alice would have been ended'")
+	wantEqual(t, jobState(c, plain), "r")
+
+	// The others have been idle for longer, and a job still waits once this one has gone.
+	c.Master.Run(setPolicy("{" + rules + "}"))
+	tendUntil(c, "grep -qs visible out."+first)
+	c.Master.Run("for i in 1 2 3 4 5 6; do sleep 1; gpusensor tend; done")
+	wantEqual(t, jobState(c, worksElsewhere)+jobState(c, ofProject)+jobState(c, inQueue), "rrr")
+	wantText(t, alice.Run("cat out."+plain), "it is ended", "Check that the program finds CUDA")
+	wantNoText(t, alice.Run("cat out."+worksElsewhere), "done nothing")
+	for _, job := range []string{ofProject, inQueue} {
+		output := alice.Run("cat out." + job)
+		wantText(t, output, "done nothing")
+		wantNoText(t, output, "is ended")
+	}
+	c.Master.Run("qdel -u alice,bob")
 }

@@ -54,6 +54,7 @@ func TestStatusAndMetricsOfAHost(t *testing.T) {
 
 	metrics := node.Run("gpusensor metrics --output gpu.prom; cat gpu.prom") + "\n"
 	wantText(t, metrics, "gpusensor_up 1\n", `gpusensor_gpu_utilization_ratio{gpu="0",uuid="`+testdriver.UUID(0)+`",model="NVIDIA H100 80GB HBM3",sge_job="`+job+`.1",user="alice"} 0.93`)
+	wantText(t, node.Run(`grep '^gpusensor_card_uncorrected_ecc_errors_total{gpu="3"' gpu.prom`), "} 3")
 	check := exec.Command(testcell.Unpacked(t, "prometheus")+"/usr/bin/promtool", "check", "metrics")
 	check.Stdin = strings.NewReader(metrics)
 	if output, err := check.CombinedOutput(); err != nil {

@@ -185,6 +185,9 @@ func (a agreement) check(state, count int) {
 	for _, id := range byVerdict[why.Unknown] {
 		a.t.Errorf("no verdict for %s", said[id])
 	}
+	if len(byChance) > count/10 {
+		a.t.Errorf("%d of %d answers leave it to the order of the hosts", len(byChance), count)
+	}
 	suggested = slices.Compact(slices.Sorted(slices.Values(suggested)))
 	startNow := a.submitAll(suggested)
 	for i, id := range startNow {
