@@ -123,6 +123,9 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	case rules != nil:
 		f.explainHiddenQuota(verdict, rules[0])
 	case f.explainFullEnvironment(verdict):
+	case f.now.Fails && f.mayMissMaster():
+		f.a.say(NotNow, fit.HostOrder, "asks for %s, and only some of a host's queues could take its master task", f.asks())
+		f.a.notef("The scheduler takes the others first, so it starts only if their order changes. On one host it would not need that.")
 	case isHopeless:
 		f.a.say(Never, fit.NoMatch, "would get no room from the scheduler even on an idle cluster")
 		f.quote(trial)
@@ -147,6 +150,17 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	if f.a.Scheduler != nil && f.Environment != "" && f.PE.Rule == "" {
 		f.a.notef("It may be the slots or the allocation rule of %s, which this host may not read.", f.Environment)
 	}
+}
+
+// mayMissMaster reports whether the job takes a fixed number of slots on several hosts, and even on an idle
+// cluster may find no room for its master task.
+func (f *explainer) mayMissMaster() bool {
+	rule := f.outcome.Rule
+	if rule == fit.AnyNumber || rule >= f.FewestSlots {
+		return false
+	}
+	idle := f.Narrow(rule, f.stages.Lasting())
+	return idle.Failed == nil && !f.KeepsRoomForMaster(rule, idle.Instances)
 }
 
 // explainReservation is for one that qhost does not show: it has not begun, or the flavour books it apart.

@@ -44,11 +44,16 @@ func (f *Fit) Place(rule int, instances []*Instance) (usable []*Instance, slots 
 
 // KeepsRoomForMaster reports whether the master task is sure to get one of the instances that Place
 // returned. The scheduler does not go back on a slot: where only some of a host's queues can take
-// the master, it may first give all that the host has left to other tasks in the rest.
+// the master, it may first give all that the host has left to other tasks in the rest, or all that
+// the job is to have there if that is one of several with a fixed number.
 func (f *Fit) KeepsRoomForMaster(rule int, usable []*Instance) bool {
 	for onHost := range byHost(usable) {
 		release(onHost)
-		fill(slices.DeleteFunc(slices.Clone(onHost), (*Instance).takesMaster), cmp.Or(rule, f.FewestSlots)-1)
+		others := slices.DeleteFunc(slices.Clone(onHost), (*Instance).takesMaster)
+		if rule != AnyNumber && rule < f.FewestSlots && len(others) > 0 {
+			continue
+		}
+		fill(others, cmp.Or(rule, f.FewestSlots)-1)
 		if slices.ContainsFunc(onHost, func(s *Instance) bool { return s.takesMaster() && s.room() > 0 }) {
 			return true
 		}

@@ -40,3 +40,20 @@ func TestWhyFindsOutHowManySlotsEachHostMustHave(t *testing.T) {
 		wantEqual(t, fmt.Sprint(w.answers(w.alice, id)[0].ByJob), holders[1])
 	}
 }
+
+// Son of Grid Engine gives both slots of node01 to the queue that comes first, which has no share.
+func TestWhyDoesNotGiveUpAJobThatTheOrderOfQueuesStops(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 2)
+	c.Master.Run(addEnvironment("twos", "2") + "qconf -aattr queue pe_list twos all.q; " + editScheduler("queue_sort_method", "seqno"))
+	equip(c, "--policy=false --share node01:1", []int{2, 1})
+	w := newWhyCell(t, c)
+	c.Master.Run("qconf -mattr queue seq_no 9 all.share1.q")
+	if c.OCS {
+		w.occupy(w.alice, "-pe twos 4 -l gpu_mem=1G")
+		return
+	}
+	id, _ := w.wantWhy("-pe twos 4 -l gpu_mem=1G", "only some of a host's queues could take its master task")
+	c.Master.Run("qconf -mattr queue seq_no 9 all.q; qconf -mattr queue seq_no 0 all.share1.q")
+	c.Master.Await("qstat -u alice -s r | grep -w " + id)
+}
