@@ -66,7 +66,7 @@ lint: $(LINT)
 	scripts/with-go $(LINT) run --build-tags dist ./...
 
 bench: dependencies
-	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 90m ./internal/testing/e2e
+	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h ./internal/testing/e2e
 	$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' ./internal/host/grant ./internal/admin/why
 
 docs:

@@ -55,7 +55,7 @@ func seededDay(seed uint64) (jobs []dayJob) {
 // BenchmarkBusyDay replays many days, since chance can double the figures of one. It logs each day's, and
 // reports their means.
 func BenchmarkBusyDay(b *testing.B) {
-	const days, atOnce = 48, 16
+	const days, atOnce = 96, 24
 	means := map[string]float64{}
 	for first := 1; first <= days; first += atOnce {
 		b.Run(fmt.Sprint("from day ", first), func(b *testing.B) {
