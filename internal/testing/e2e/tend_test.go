@@ -111,7 +111,7 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	failing.Run(fmt.Sprint("gpusensor resume ", card))
 	tendUntil(c, "[ -s json ]")
 	wantText(t, c.Master.Run("cat json"), `"kind":"mended"`, `"subject":"gpusensor: `+failing.Name)
-	wantText(t, postToChat(t, c.Master.Run("cat json"), http.StatusOK), "gpusensor: "+failing.Name, "hardware XID 79")
+	wantText(t, postToChat(t, c.Master.Run("cat json"), http.StatusOK), "gpusensor: "+failing.Name, "is back in service · ")
 	history := alice.Run(fmt.Sprintf("gpusensor events --since 1h --card %s:%d | awk '{ print $3 }' | xargs", failing.Name, card))
 	wantEqual(t, strings.TrimPrefix(history, "added "), "xid broken mended")
 	wantText(t, alice.Run("gpusensor events --host node02 --json"), `"kind": "action"`, "cuda.model=NVIDIA_L40S")
