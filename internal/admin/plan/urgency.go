@@ -67,7 +67,9 @@ func (v *view) waitingSettings() (settings Settings) {
 	_, wasSet := v.Record.at(waitingWeight)
 	switch {
 	case v.declinesJSV(), v.sitesOrderCounts(), hasOwnUrgency && !isZero:
-		return v.originalWeight(waitingWeight)
+		settings = v.originalWeight(waitingWeight)
+		settings.caution("setup had raised it to put jobs for several or for large cards first, which it no longer does: " +
+			"the site has an order of its own, or no JSV")
 	case !isZero || !v.placesJobs():
 	case hasOwnUrgency, wasSet && v.asked != nil:
 		v.notes.add("jobs for several or for large cards do not go first while %s is 0; qconf -msconf can make it %s",

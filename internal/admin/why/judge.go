@@ -123,7 +123,7 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	case rules != nil:
 		f.explainHiddenQuota(verdict, rules[0])
 	case f.explainFullEnvironment(verdict):
-	case f.now.Fails && f.mayMissMaster():
+	case isHopeless && f.mayMissMaster():
 		f.a.say(NotNow, fit.HostOrder, "asks for %s, and only some of a host's queues could take its master task", f.asks())
 		f.a.notef("The scheduler takes the others first, so it starts only if their order changes. On one host it would not need that.")
 	case isHopeless:
@@ -135,7 +135,8 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 		f.a.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s",
 			nameOf(rival), clock(rival.End, f.Now))
 		f.quote(trial)
-	case f.now.Fails && f.FewestSlots > 1 && !f.KeepsRoomForMaster(f.outcome.Rule, f.outcome.Instances):
+	case f.now.Fails && f.FewestSlots > 1 && !f.KeepsRoomForMaster(f.outcome.Rule, f.outcome.Instances) &&
+		(!ours || !f.mayMissMaster()):
 		f.a.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
 			f.asks())
 		f.a.notef("The scheduler gives those to its other tasks. " +

@@ -140,8 +140,12 @@ func hasQuotaForSome(c *model.Cluster, instances []*fit.Instance) bool {
 			}
 			namesHosts := slices.ContainsFunc(cluster.FilterNames(rule.Hosts), func(name string) bool { return name != "*" })
 			use := qstat.QuotaUse{QuotaFilters: rule.QuotaFilters}
-			covered := len(list.Where(instances, func(s *fit.Instance) bool { return use.CoversQueue(s.Queue) }))
-			if covered > 0 && (namesHosts || covered < len(instances)) {
+			covered := list.Where(instances, func(s *fit.Instance) bool { return use.CoversQueue(s.Queue) })
+			// With a limit for each queue, a job may fit only in several.
+			isForEach := rule.Queues != nil && strings.HasPrefix(rule.Queues[0], "{")
+			isElsewhere := func(s *fit.Instance) bool { return s.Queue != covered[0].Queue }
+			differs := namesHosts || len(covered) < len(instances) || isForEach && slices.ContainsFunc(covered, isElsewhere)
+			if len(covered) > 0 && differs {
 				return true
 			}
 		}

@@ -189,6 +189,8 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 		state.Quotas = []cluster.QuotaSet{{Name: "own", Enabled: true, Rules: []string{rule}}}
 		return state
 	}
+	inTwoQueues := withQuota("queues {*} to gpu=1")
+	inTwoQueues.Hosts[0].Instances[0].Queue = "other.q"
 	down, restricted := mixedCluster(t), mixedCluster(t)
 	down.Hosts[3].Load, restricted.Hosts[3].Access[0] = nil, "owners"
 	for name, c := range map[string]struct {
@@ -215,6 +217,7 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 		"a quota for some hosts":     {withQuota("users bob hosts @h100 to slots=0"), "gpu=1", 2, ""},
 		"a quota for its queue":      {withQuota("users {*} queues all.q to slots=8"), "gpu=1", 2, "H100"},
 		"one for another queue":      {withQuota("queues cpu.q hosts h1 to slots=0"), "gpu=1", 2, "H100"},
+		"a quota for each queue":     {inTwoQueues, "gpu=1", 2, ""},
 		"a quota for all hosts":      {withQuota("users {*} hosts {*} to slots=8"), "gpu=1", 2, "H100"},
 	} {
 		if got := cluster.ParseAssignments(placedOn(c.state, jobFor(c.asked, "one", c.hosts))).Get("cuda.model"); got != c.want {
