@@ -31,7 +31,7 @@ func withoutZeros(c *model.Cluster, items []string) (_ []string, isChanged bool)
 		counts = append(counts, c.Site.Counts[at])
 		return false
 	})
-	isNeeded := func(count site.Count) bool { return count.Default > 0 || count.Definition.Requestable == "FORCED" }
+	isNeeded := func(count site.Count) bool { return count.Default > 0 || count.IsForced() }
 	if counts == nil || slices.ContainsFunc(counts, isNeeded) {
 		return items, false
 	}
