@@ -97,7 +97,7 @@ func (d *differ) phases() []phase {
 		{AfterSiteFile, isQueueValue, d.queueSteps},
 		{AfterSiteFile, of(QuotaKind), quotaSteps},
 		{AfterSiteFile, func(c Change) bool { return c.Address == ticketWeight }, d.schedulerSteps},
-		{AfterSiteFile, func(c Change) bool { return c.Address == waitingWeight }, d.schedulerSteps},
+		{AfterSiteFile, Change.letsWaitingCount, d.schedulerSteps},
 		{AfterSiteFile, of(SchedulerKind), d.schedulerSteps},
 		{AfterSiteFile, func(c Change) bool { return c.Address == reportingParams }, d.configurationSteps},
 		{AfterSiteFile, of(TendedKind), pathSteps},

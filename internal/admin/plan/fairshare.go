@@ -6,22 +6,14 @@ import (
 	"slices"
 	"strconv"
 
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
-var ticketWeight = schedulerEntry("weight_ticket")
-
 // ticketsOverUrgency is how much more tickets must weigh, or the time that a heavy user's job has waited would
 // outweigh them. With much more, they would outweigh a manager's -p too.
 const ticketsOverUrgency = 4
-
-func (s *State) weight(entry string) float64 {
-	number, _ := qstat.Amount(s.SchedulerConfiguration.Get(entry))
-	return number
-}
 
 // sitesTickets returns how many the site's share tree and functional policy hand out.
 func (s *State) sitesTickets() float64 {
@@ -35,7 +27,8 @@ func (s *State) MostTickets() int { return int(min(max(s.sitesTickets(), 1000), 
 func (f Files) HasFairShare() bool { return f.asked != nil && f.asked.FairShare }
 
 // fairShareSettings leave the weights to a site that has tickets of its own, or has put its weight back.
-func (v *view) fairShareSettings() (settings Settings) {
+// waiting are the waitingSettings.
+func (v *view) fairShareSettings(waiting Settings) (settings Settings) {
 	isOn := v.HasFairShare()
 	if asked := v.goal.FairShare; asked != nil && *asked != isOn {
 		if isOn = *asked; v.asked != nil {
@@ -50,9 +43,11 @@ func (v *view) fairShareSettings() (settings Settings) {
 	if v.site.UsageDir == "" {
 		v.notes.add("fair share has no effect without a shared folder for usage records; --usage-dir adds one")
 	}
-	wanted := ticketsOverUrgency * v.weight("weight_urgency")
+	wanted := ticketsOverUrgency * v.weightWith(waiting, urgencyWeight)
 	_, wasSet := v.Record.at(ticketWeight)
-	switch {
+	switch own := v.sitesWeight(ticketWeight); {
+	case own >= wanted && own > 0:
+		settings = append(settings, v.originalWeight(ticketWeight)...)
 	case v.weight(ticketWeight.Entry) >= wanted && v.weight(ticketWeight.Entry) > 0:
 	case v.sitesTickets() > 0 || wasSet && v.HasFairShare():
 		if v.goal.FairShare != nil {

@@ -66,42 +66,69 @@ func TestSitesOwnSchedulerSettingsStay(t *testing.T) {
 	}
 }
 
+// withInstallersWeights gives the scheduler those of a fresh Grid Engine.
+func (c *cell) withInstallersWeights() *cell {
+	return c.set("scheduler/global/weight_priority=1.000000", "scheduler/global/weight_ticket=0.010000",
+		"scheduler/global/weight_urgency=0.100000", "scheduler/global/weight_waiting_time=0.000000")
+}
+
+// weightsAfter returns those of waiting, urgency and tickets after a whole run of setup.
+func (c *cell) weightsAfter(in Intent) string {
+	c.setup(in, allSteps)
+	c.change(new(c.read()).Remember(in, true))
+	s := c.read()
+	return fmt.Sprint(s.weight(waitingWeight.Entry), s.weight(urgencyWeight.Entry), s.weight(ticketWeight.Entry))
+}
+
 func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
-	const zero = "scheduler/global/weight_waiting_time=0.000000"
-	weightAfterSetup := func(c *cell) string {
-		c.setup(Intent{}, allSteps)
-		c.change(new(c.read()).Remember(Intent{}, false))
-		return c.SchedulerConfiguration.Get("weight_waiting_time")
-	}
+	const raised, asInstalled = "0.278 1e-06 0.01", "0 0.1 0.01"
 	for own, want := range map[string]string{
-		"complex/exclusive=exclusive excl BOOL EXCL YES YES 0 1000": "0.278000",
-		"complex/urgent=urgent urgent BOOL == YES NO 0 50000":       "0.000000",
-		"scheduler/global/weight_tickets_share=10000":               "0.000000",
-		"scheduler/global/weight_waiting_time=0.010000":             "0.010000",
+		"complex/exclusive=exclusive excl BOOL EXCL YES YES 0 1000": asInstalled,
+		"complex/spare=spare spare BOOL == YES NO 0 -1":             asInstalled,
+		"complex/slots=slots s INT <= YES YES 1 100":                asInstalled,
+		"complex/slots=slots s INT <= YES YES 1 1000":               raised,
+		"scheduler/global/weight_tickets_share=10000":               asInstalled,
+		"scheduler/global/weight_priority=0.500000":                 asInstalled,
+		"scheduler/global/weight_ticket=1.000000":                   "0 0.1 1",
+		"scheduler/global/weight_urgency=0.500000":                  "0 0.5 0.01",
+		"scheduler/global/weight_waiting_time=0.010000":             "0.01 0.1 0.01",
 	} {
-		c := newCell(t, fourH100).set(zero, own)
+		c := newCell(t, fourH100).withInstallersWeights().set(own)
 		before := c.SchedulerConfiguration.Assignments()
-		if got := weightAfterSetup(c); got != want {
+		if got := c.weightsAfter(Intent{}); got != want {
 			t.Errorf("with %s: %s", own, got)
 		}
 		if c.uninstall(Removal{}, allSteps); c.SchedulerConfiguration.Assignments() != before {
 			t.Errorf("with %s, uninstall leaves %s", own, c.SchedulerConfiguration.Assignments())
 		}
-	}
-	c := newCell(t, fourH100).set(zero)
-	if got := weightAfterSetup(c) + " " + weightAfterSetup(c.set(zero)); got != "0.278000 0.000000" {
-		t.Errorf("before and after it is put back: %s", got)
-	}
-	for _, own := range []string{"scheduler/global/weight_tickets_share=1", "complex/urgent=urgent urgent BOOL == YES NO 0 50000"} {
-		c := newCell(t, fourH100).set(zero)
-		if got := weightAfterSetup(c) + " " + weightAfterSetup(c.set(own)); got != "0.278000 0.000000" {
-			t.Errorf("before and after %s: %s", own, got)
+		c = newCell(t, fourH100).withInstallersWeights()
+		if first, then := c.weightsAfter(Intent{}), c.set(own).weightsAfter(Intent{}); first != raised || then != want {
+			t.Errorf("before and after %s: %s and %s", own, first, then)
 		}
 	}
-	c = newCell(t, fourH100).set(zero)
-	weightAfterSetup(c)
-	if c.setup(Intent{Policy: new(false)}, allSteps); c.SchedulerConfiguration.Get("weight_waiting_time") != "0.000000" {
+	for putBack, want := range map[string]string{
+		"weight_waiting_time=0.000000": asInstalled, "weight_urgency=0.100000": "0.278 0.1 0.01",
+	} {
+		c := newCell(t, fourH100).withInstallersWeights()
+		c.weightsAfter(Intent{})
+		c.set("scheduler/global/" + putBack)
+		if got, again := c.weightsAfter(Intent{}), c.weightsAfter(Intent{}); got != want || again != want {
+			t.Errorf("after %s: %s, and then %s", putBack, got, again)
+		}
+	}
+	c := newCell(t, fourH100).withInstallersWeights()
+	if c.weightsAfter(Intent{}); c.weightsAfter(Intent{Policy: new(false)}) != asInstalled {
 		t.Errorf("without the JSV: %s", c.SchedulerConfiguration.Assignments())
+	}
+}
+
+func TestFairShareRaisesItsWeightOnlyWhileUrgencyHasAny(t *testing.T) {
+	c := newCell(t, fourH100).withInstallersWeights()
+	for _, run := range [][2]string{{"0", "0.278 1e-06 0.01"}, {"50", "0 0.1 0.4"}, {"0", "0.278 1e-06 0.01"}} {
+		c.set("complex/urgent=urgent urgent BOOL == YES NO 0 " + run[0])
+		if got := c.weightsAfter(Intent{FairShare: new(true)}); got != run[1] {
+			t.Errorf("with an urgency of %s: %s", run[0], got)
+		}
 	}
 }
 

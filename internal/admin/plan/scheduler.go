@@ -16,9 +16,6 @@ var reservationSettings = []struct{ entry, standard, wanted string }{
 
 func schedulerEntry(name string) Address { return Address{SchedulerKind, Global, name} }
 
-// isWeight tells the scheduler's weights from its settings for reservations.
-func (a Address) isWeight() bool { return a == ticketWeight || a == waitingWeight }
-
 // EndsReservations reports whether the change takes setup's max_reservation back.
 func (c Change) EndsReservations() bool {
 	return c.Address == schedulerEntry(reservationSettings[0].entry) && c.After == reservationSettings[0].standard
@@ -78,21 +75,13 @@ func (s *State) originalScheduler() (settings Settings) {
 	return settings
 }
 
-// originalWeight returns the entry as it was before setup, if that is known.
-func (s *State) originalWeight(where Address) (settings Settings) {
-	if original, isKnown := s.Record.original(where, s.SchedulerConfiguration.Get(where.Entry)); isKnown {
-		settings.set(where, original)
-	}
-	return settings
-}
-
 func (d *differ) schedulerSteps(changes []Change) []Step {
 	summary := describeEntries(changes) + " in the scheduler's configuration"
 	switch {
 	case d.removes || d.state.Record.undoes(changes[0]) && changes[0].isWeight():
 	case changes[0].Address == ticketWeight:
 		summary += ", so that fair share outweighs the time that a job has waited"
-	case changes[0].Address == waitingWeight:
+	case changes[0].letsWaitingCount():
 		summary += ", so that jobs for several or for large cards can go first, and no job waits for ever behind them"
 	case d.state.QueuesWithCalendars() != nil:
 		summary += ", so that jobs without h_rt start in queues with a calendar"

@@ -49,7 +49,7 @@ func WantRemoved(removal Removal, state State) (Wanted, error) {
 	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
 		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
 		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.originalWeight(ticketWeight),
-		r.originalWeight(waitingWeight), r.withoutTended(), r.timer(), r.hooks(), environments,
+		r.originalWeight(waitingWeight), r.originalWeight(urgencyWeight), r.withoutTended(), r.timer(), r.hooks(), environments,
 		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
 	)}
 	r.cautionOfStrandedJobs(wanted.Settings, complexes)

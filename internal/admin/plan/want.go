@@ -186,8 +186,9 @@ func (v *view) settings() (Settings, error) {
 		return all, err
 	}
 	quotas, err := v.quotaSettings(v.withRuleHosts())
-	return slices.Concat(all, v.spreadSettings(), queues, quotas, v.schedulerSettings(), v.waitingSettings(),
-		v.fairShareSettings(), v.qacctSettings(), v.timerSettings()), err
+	waiting := v.waitingSettings()
+	return slices.Concat(all, v.spreadSettings(), queues, quotas, v.schedulerSettings(), waiting,
+		v.fairShareSettings(waiting), v.qacctSettings(), v.timerSettings()), err
 }
 
 // announcements stand in for the steps that depend on reports which are still to come, and tell

@@ -36,7 +36,7 @@ func (f *explainer) addHours() {
 		return
 	}
 	ahead := list.Where(f.waiting, func(r qstat.Row) bool {
-		return r.Number > own.Number && r.OverrideTickets > own.OverrideTickets && r.Priority > own.Priority &&
+		return r.Number > own.Number && r.OverrideTickets > own.OverrideTickets && inTurn(r, own) < 0 &&
 			f.Tickets.Gave(r.Number, r.OverrideTickets)
 	})
 	if f.a.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {

@@ -110,7 +110,7 @@ func dayCell(b *testing.B) *testcell.Cell {
 	c := testcell.Start(b, program, 2)
 	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
 	c.Nodes[1].GPUs.Fill(2, testdriver.T4)
-	c.Master.Run(editScheduler("weight_waiting_time", "0")) // as Grid Engine's installer has it
+	c.Master.Run(installersWeights)
 	c.Master.Run(fmt.Sprintf(`gpusensor setup
 		qconf -ssconf | awk '$1 == "weight_waiting_time" { $2 *= %d } $1 == "params" { $2 = "DURATION_OFFSET=1" } 1' >s
 		qconf -Msconf s`, time.Hour/compressed) + "\n" + editGlobal("load_report_time", "00:00:10"))

@@ -207,12 +207,7 @@ func TestFairShareCountsBesideTheSitesTicketsAndPriorities(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	alice, bob := c.Master.As("alice"), c.Master.As("bob")
-	for name, value := range map[string]string{ // those of Grid Engine's installer, and a functional policy
-		"weight_ticket": "0.01", "weight_urgency": "0.1", "weight_waiting_time": "0", "weight_priority": "1",
-		"weight_tickets_functional": "10000",
-	} {
-		c.Master.Run(editScheduler(name, value))
-	}
+	c.Master.Run(installersWeights + editScheduler("weight_tickets_functional", "10000"))
 	c.Master.Run(editGlobal("auto_user_fshare", "100"))
 	const weights = "qconf -ssconf | grep ^weight"
 	before := c.Master.Run(weights)

@@ -9,13 +9,17 @@ import (
 	"gpusensor/internal/testing/testdriver"
 )
 
+// installersWeights gives the scheduler those of a fresh Grid Engine; a test cell has the built-in ones.
+var installersWeights = editScheduler("weight_priority", "1") + editScheduler("weight_ticket", "0.01") +
+	editScheduler("weight_urgency", "0.1") + editScheduler("weight_waiting_time", "0")
+
 // placingCell has four H100s in each of node01 and node02, and two T4s in node03.
 func placingCell(t *testing.T) *testcell.Cell {
 	c := testcell.Start(t, program, 3)
 	c.Nodes[2].GPUs.Fill(2, testdriver.T4)
 	// With Grid Engine's own adjustment, each job that starts makes its host look busier than the others.
 	c.Master.Run("qconf -ssconf | sed 's/^job_load_adjustments.*/job_load_adjustments np_load_avg=50/' >s; qconf -Msconf s")
-	c.Master.Run(editScheduler("weight_waiting_time", "0")) // as Grid Engine's installer has it
+	c.Master.Run(installersWeights)
 	equip(c, "", []int{4, 4})
 	return c
 }
@@ -61,6 +65,28 @@ func TestJobsFillSmallCardsFirstAndLargeJobsDoNotStarve(t *testing.T) {
 	alice.Run("qdel " + anyCard + " " + whole)
 	forT4s := submit(alice, "-l gpu=2,cuda.model='*t4*' task")
 	alice.Await("gpusensor why " + forT4s + " | grep -q 'qalter -l .*cuda.urgency=63'")
+}
+
+func TestAnOrderThatWasAskedForOutweighsWaitingAndCards(t *testing.T) {
+	t.Parallel()
+	c := testcell.Start(t, program, 1)
+	c.Master.Run(installersWeights)
+	equip(c, "", []int{4})
+	c.Master.Run("qmod -d all.q")
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	awaitOrder := func(jobs ...string) {
+		t.Helper()
+		c.Master.Await(`[ "$(qstat -u '*' -s p | awk 'NR > 2 { print $1 }' | xargs)" = '` + strings.Join(jobs, " ") + "' ]")
+	}
+	lowered := submit(alice, "-p -1 -l gpu=4 probe")
+	oldest := submit(alice, "probe")
+	c.Master.Run("sleep 2")
+	small, large, ofBob := submit(alice, "-l gpu=1 probe"), submit(alice, "-l gpu=4 probe"), submit(bob, "probe")
+	awaitOrder(large, oldest, small, ofBob, lowered)
+	c.Master.Run("qconf -suser bob | sed 's/^oticket.*/oticket 10/' >user; qconf -Muser user")
+	awaitOrder(ofBob, large, oldest, small, lowered)
+	c.Master.Run("qalter -ot 5000 " + small)
+	awaitOrder(small, ofBob, large, oldest, lowered)
 }
 
 func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {
