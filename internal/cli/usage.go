@@ -48,7 +48,11 @@ func sumUsage(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	debug.SetGCPercent(50) // the sums hold few pointers, so collecting often costs little
+	// The sums hold few pointers, so collecting often costs little. Those by job are nearly all of the heap.
+	debug.SetGCPercent(50)
+	if slices.Contains(sums.By, accounting.Job) {
+		debug.SetGCPercent(10)
+	}
 	if c.IsSet("html") {
 		return writeReport(c, sums.Filter.Period)
 	}
