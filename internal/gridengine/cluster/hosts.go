@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/gridengine/cell"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/sys/wait"
 )
 
 // Host is an execution host. One whose name no longer resolves has only its Name.
@@ -84,7 +85,7 @@ func (c Client) Hosts(ctx context.Context, names []string) ([]Host, error) {
 			return err
 		})
 	}
-	if err := concurrently(calls...); err != nil {
+	if err := wait.All(calls...); err != nil {
 		return nil, err
 	}
 	return slices.Concat(hosts...), nil

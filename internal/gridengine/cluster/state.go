@@ -1,13 +1,12 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"gpusensor/internal/sys/list"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/qconf"
 )
 
@@ -35,21 +34,29 @@ func (c Client) State(ctx context.Context) (s State, err error) {
 	if s.Complexes, err = c.Complexes(ctx); err != nil {
 		return State{}, err
 	}
-	err = concurrently(
-		func() (err error) { s.Hosts, err = c.AllHosts(ctx); return err },
+	err = wait.All(
+		func() error { return c.ReadCapacities(ctx, &s) },
 		func() (err error) { s.Configurations, err = c.Configurations(ctx); return err },
-		func() (err error) { s.Instances, err = c.Instances(ctx, "*@*"); return err },
 		func() (err error) { s.Queues, err = c.All(ctx, "-sq", "qname"); return err },
 		func() (err error) { s.Environments, err = c.All(ctx, "-sp", "pe_name"); return err },
-		func() (err error) { s.GlobalHost, err = c.GlobalHost(ctx); return err },
-		func() (err error) { s.SchedulerConfiguration, err = c.SchedulerConfiguration(ctx); return err },
-		func() (err error) { s.Quotas, err = c.Quotas(ctx); return err },
 		func() (err error) { s.Projects, err = c.Names(ctx, "-sprjl"); return err },
 		func() (err error) { s.Access, err = c.Access(ctx); return err },
 		func() error { s.Flavour = c.Flavour(ctx); return nil },
 	)
-	s.JoinInstances()
 	return s, err
+}
+
+// ReadCapacities fills in the hosts with their queue instances, the quotas and the scheduler's configuration.
+func (c Client) ReadCapacities(ctx context.Context, s *State) error {
+	err := wait.All(
+		func() (err error) { s.Hosts, err = c.AllHosts(ctx); return err },
+		func() (err error) { s.Instances, err = c.Instances(ctx, "*@*"); return err },
+		func() (err error) { s.GlobalHost, err = c.GlobalHost(ctx); return err },
+		func() (err error) { s.SchedulerConfiguration, err = c.SchedulerConfiguration(ctx); return err },
+		func() (err error) { s.Quotas, err = c.Quotas(ctx); return err },
+	)
+	s.JoinInstances()
+	return err
 }
 
 // StateOn reads what says which programs run on one host. The State has no Hosts if that has no queue.
@@ -94,15 +101,4 @@ func (s State) InstancesOf(queue string) []Instance {
 func (s State) EnvironmentsOf(i Instance) []Object {
 	offered := SplitList(i.Get("pe_list"))
 	return list.Where(s.Environments, func(pe Object) bool { return slices.Contains(offered, pe.Get("pe_name")) })
-}
-
-// concurrently runs the calls, and returns the error of the first in the list that failed.
-func concurrently(calls ...func() error) error {
-	failures := make([]error, len(calls))
-	var running sync.WaitGroup
-	for i, call := range calls {
-		running.Go(func() { failures[i] = call() })
-	}
-	running.Wait()
-	return cmp.Or(failures...)
 }

@@ -7,8 +7,10 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/qconf"
 )
 
@@ -235,11 +237,12 @@ func (r *reading) run(ctx context.Context, source Source, s *site.Site) {
 	if r.err != nil || s == nil {
 		return
 	}
-	if r.err = source.Hosts(ctx, &state); r.err != nil {
-		return
-	}
-	closed, err := source.Closed(ctx)
-	if r.err = err; err == nil {
+	var closed qstat.Selection
+	r.err = wait.All(
+		func() error { return source.Hosts(ctx, &state) },
+		func() (err error) { closed, err = source.Closed(ctx); return err },
+	)
+	if r.err == nil {
 		r.cluster = model.Idle(state, *s, closed)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/qconf"
 )
 
@@ -30,35 +31,24 @@ func (q Qconf) Definitions(ctx context.Context, s *cluster.State) (err error) {
 	if s.Complexes, err = q.Client.Complexes(ctx); err != nil {
 		return err
 	}
-	environments, err := q.Client.All(ctx, "-sp", "pe_name")
-	if err != nil {
+	return wait.All(func() error {
+		environments, err := q.Client.All(ctx, "-sp", "pe_name")
+		if err == nil {
+			s.Environments = append([]cluster.Object{}, environments...) // nil stands for unread
+		}
 		return err
-	}
-	s.Environments = append([]cluster.Object{}, environments...) // nil stands for unread
-	queues, err := q.Client.All(ctx, "-sq", "qname")
-	if err == nil {
-		s.Queues = queues
-	}
-	return err
+	}, func() error {
+		queues, err := q.Client.All(ctx, "-sq", "qname")
+		if err == nil {
+			s.Queues = queues
+		}
+		return err
+	})
 }
 
 // Hosts is that of a [Source].
-func (q Qconf) Hosts(ctx context.Context, s *cluster.State) (err error) {
-	if s.Hosts, err = q.Client.AllHosts(ctx); err != nil {
-		return err
-	}
-	if s.GlobalHost, err = q.Client.GlobalHost(ctx); err != nil {
-		return err
-	}
-	if s.Quotas, err = q.Client.Quotas(ctx); err != nil {
-		return err
-	}
-	if s.SchedulerConfiguration, err = q.Client.SchedulerConfiguration(ctx); err != nil {
-		return err
-	}
-	s.Instances, err = q.Client.Instances(ctx, "*@*")
-	s.JoinInstances()
-	return err
+func (q Qconf) Hosts(ctx context.Context, s *cluster.State) error {
+	return q.Client.ReadCapacities(ctx, s)
 }
 
 // Closed is that of a [Source]. It leaves out what passes by itself: alarms, calendars and subordination.

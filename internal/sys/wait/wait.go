@@ -1,10 +1,30 @@
-// Package wait bounds work that cannot be cancelled, such as a call to a file server or a name service.
+// Package wait waits for work that runs side by side, or that cannot be cancelled, such as a call to a file server.
 package wait
 
 import (
+	"cmp"
+	"sync"
 	"sync/atomic"
 	"time"
 )
+
+// All runs the calls side by side, and returns the error of the first in the list that failed.
+// A panic goes on in the caller, which may recover from it.
+func All(calls ...func() error) error {
+	failures, panics := make([]error, len(calls)), make([]any, len(calls))
+	var running sync.WaitGroup
+	for i, call := range calls {
+		running.Go(func() {
+			defer func() { panics[i] = recover() }()
+			failures[i] = call()
+		})
+	}
+	running.Wait()
+	if cause := cmp.Or(panics...); cause != nil {
+		panic(cause)
+	}
+	return cmp.Or(failures...)
+}
 
 // For returns the work's result, or false if that takes longer than the timeout. The work then goes on by itself.
 func For[Result any](timeout time.Duration, work func() Result) (result Result, inTime bool) {
