@@ -7,7 +7,6 @@ import (
 
 	"gpusensor/complexgen"
 	"gpusensor/internal/gridengine/attribute"
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hardware/source"
@@ -63,7 +62,12 @@ func (r *remover) mayBeOurCount(row qconf.Complex) bool {
 	return row.Name == r.Consumable && row.String() == countDefinition(row.Name, site.PerJob).String()
 }
 
-// hostValues returns the hosts' complex_values as they were, given the complexes that are to go.
+// keepsValue reports whether an item of complex_values is a capacity or the like, which goes only with All.
+func (r *remover) keepsValue(name string) bool {
+	return !r.All && !isPinned(name) && name != attribute.CUDAVersion.Name
+}
+
+// hostValues are for the items of the hosts' complex_values that the inverse does not settle, given the complexes that go.
 func (r *remover) hostValues(removed []string) (settings Settings) {
 	counts := r.Stored.WithComplexes(r.Complexes)
 	var doubled, edited []string
@@ -75,10 +79,9 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 			case slices.Contains(removed, value.Name), attribute.IsOrder(value.Name),
 				isPinned(value.Name) && !recorded && r.Record.Partial:
 				settings.set(where, "")
-			case !r.All && !isPinned(value.Name) && value.Name != attribute.CUDAVersion.Name,
-				recorded && value.Value == c.Before:
-			case recorded && (r.Record.hasLeft(where, value.Value) || isPinned(value.Name)):
+			case recorded && isPinned(value.Name):
 				settings.set(where, c.Before)
+			case r.keepsValue(value.Name), recorded && (value.Value == c.Before || r.Record.hasLeft(where, value.Value)):
 			case recorded:
 				edited = append(edited, value.Name+" on "+host.Name)
 			case r.Record.Partial && isAlsoInQueue(counts.Offer(host), value.Name):
@@ -95,7 +98,7 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 		r.notes.add("there is no record of whether setup added these capacities beside those of the queues, "+
 			"so they stay; --force removes them: %s", text.Some(doubled))
 	}
-	return append(settings, r.valuesToPutBack(removed)...)
+	return settings
 }
 
 // cautionOfStrandedJobs names the waiting jobs that request a stored value which goes while its complex stays.
@@ -112,25 +115,6 @@ func (r *remover) cautionOfStrandedJobs(all Settings, removed []string) {
 			}
 		}
 	}
-}
-
-// valuesToPutBack returns the site's own values that setup took off its hosts.
-func (r *remover) valuesToPutBack(removed []string) (settings Settings) {
-	for _, c := range r.Record.Changes {
-		wasTakenOff := c.Kind == HostKind && c.Before != "" && c.After == ""
-		if !wasTakenOff || slices.Contains(removed, c.Entry) {
-			continue
-		}
-		isWanted := r.All
-		if isPinned(c.Entry) { // without a whole record, an earlier setup may have stored it
-			isWanted = !r.Record.Partial
-		}
-		lacksIt := func(h cluster.Host) bool { return h.Name == c.Object && h.Values.Get(c.Entry) == "" }
-		if isWanted && slices.ContainsFunc(r.Hosts, lacksIt) {
-			settings.set(c.Address, c.Before)
-		}
-	}
-	return settings
 }
 
 // sameValue allows for qconf, which prints the ids 0 1 2 as 0-2. Ids with characteristics are the site's own.

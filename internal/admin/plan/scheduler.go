@@ -41,7 +41,10 @@ func (v *view) placesJobs() bool {
 // Where a queue has a calendar, any goal takes back what setup has set.
 func (v *view) schedulerSettings() (settings Settings) {
 	if queues := v.QueuesWithCalendars(); queues != nil {
-		settings = v.originalScheduler()
+		for _, s := range reservationSettings {
+			where, now := schedulerEntry(s.entry), v.SchedulerConfiguration.Get(s.entry)
+			settings.set(where, v.Record.originalOr(where, now, now))
+		}
 		if most := reservationSettings[0]; v.placesJobs() && settings[0].Value == most.standard {
 			v.notes.add("a job for several cards can wait for ever behind smaller ones: with %s above %s, "+
 				"no job without h_rt would start under the calendar of %s", most.entry, most.standard, text.Some(queues))
@@ -62,15 +65,6 @@ func (v *view) schedulerSettings() (settings Settings) {
 		} else {
 			settings.set(where, s.wanted)
 		}
-	}
-	return settings
-}
-
-// originalScheduler returns the reservationSettings as they were before setup.
-func (s *State) originalScheduler() (settings Settings) {
-	for _, setting := range reservationSettings {
-		where, now := schedulerEntry(setting.entry), s.SchedulerConfiguration.Get(setting.entry)
-		settings.set(where, s.Record.originalOr(where, now, now))
 	}
 	return settings
 }

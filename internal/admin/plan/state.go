@@ -110,8 +110,8 @@ func asValue[Content site.Site | Record | storedIntent](state Content) string {
 	return string(content)
 }
 
-// values returns a function that gives what an address has now.
-func (s *State) values() func(Address) string {
+// objects returns a function that gives the object of an address, if that is of a kind with entries and is there.
+func (s *State) objects() func(Address) (cluster.Object, bool) {
 	objects := map[Address]cluster.Object{{Kind: ConfigurationKind, Object: Global}: s.Global}
 	add := func(kind Kind, name string, object cluster.Object) {
 		objects[Address{Kind: kind, Object: name}] = object
@@ -136,11 +136,22 @@ func (s *State) values() func(Address) string {
 		}
 	}
 	instances := sync.OnceValue(s.instancesByName)
-	return func(where Address) (value string) {
+	return func(where Address) (cluster.Object, bool) {
+		if where.Kind == InstanceKind {
+			instance, found := instances()[where.Object]
+			return instance.Values(), found
+		}
 		object, found := objects[Address{Kind: where.Kind, Object: where.Object}]
+		return object, found
+	}
+}
+
+// values returns a function that gives what an address has now.
+func (s *State) values() func(Address) string {
+	objectAt := s.objects()
+	return func(where Address) (value string) {
+		object, found := objectAt(where)
 		switch {
-		case where.Kind == InstanceKind:
-			value, _ = instances()[where.Object].Values().Lookup(where.Entry)
 		case where.Entry != "":
 			value, _ = object.Lookup(where.Entry)
 		case found && where.Kind == ConfigurationKind:

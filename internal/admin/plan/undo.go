@@ -2,9 +2,7 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/text"
 )
 
@@ -12,22 +10,21 @@ import (
 // after. What someone has edited since stays.
 func WantUndone(steps []Step, before, after State) Wanted {
 	wanted, hadSensor, valueAt := Wanted{removes: true}, before.SensorPath() != "", after.values()
+	record := recordOf(steps)
 	var staying []string
-	for _, step := range slices.Backward(steps) {
-		for _, c := range step.Changes {
-			switch {
-			case c.Kind == FolderKind && after.UsageFolder.HasRecords:
-			case c.Kind == ComplexKind && c.Before == "" && hadSensor: // qmaster keeps one that a sensor reports
-				staying = append(staying, c.Object)
-			case c.Kind == HostKind && !sameValue(valueAt(c.Address), c.After):
-			case c.Kind == ConfigurationKind:
-				wanted.Settings.set(c.Address, after.undoneInConfiguration(c, valueAt(c.Address)))
-			default:
-				wanted.Settings.set(c.Address, c.Before)
-			}
+	for _, c := range record.Changes {
+		switch now := valueAt(c.Address); {
+		case c.Entry == loadSensor && HasSensor(now): // where it is not edited, the inverse has the very text
+			wanted.Settings.set(c.Address, after.withFormerSensor(now, c.Before))
+		case c.Entry != "", c.Kind == ConfigurationKind, c.Kind == FolderKind && after.UsageFolder.HasRecords:
+		case c.Kind == ComplexKind && c.Before == "" && hadSensor: // qmaster keeps one that a sensor reports
+			staying = append(staying, c.Object)
+		default:
+			wanted.Settings.set(c.Address, c.Before)
 		}
 	}
-	wanted.Settings = after.keepingConfigurationsInUse(wanted.Settings)
+	wanted.Settings = append(wanted.Settings, after.inverse(record)...)
+	wanted.Settings = append(wanted.Settings, after.emptiedConfigurations(wanted.Settings, record.added)...)
 	wanted.Settings.set(notice, "")
 	if !before.Record.Found && !hadSensor {
 		wanted.Settings.set(after.recordFile(), "")
@@ -38,28 +35,25 @@ func WantUndone(steps []Step, before, after State) Wanted {
 	return wanted
 }
 
-// undoneInConfiguration returns the value that takes a change back, given the one that is there now.
-func (s *State) undoneInConfiguration(c Change, now string) string {
-	if now == c.After {
-		return c.Before
-	} else if c.Entry != loadSensor || !HasSensor(now) {
-		return now
+// recordOf has all that the steps have changed, each place once. Unlike the stored one, it has files too.
+func recordOf(steps []Step) *Record {
+	r := &Record{index: map[Address]int{}}
+	for _, step := range steps {
+		for _, c := range step.Changes {
+			if i, found := r.index[c.Address]; found {
+				r.Changes[i].After = c.After
+			} else {
+				r.index[c.Address], r.Changes = len(r.Changes), append(r.Changes, c)
+			}
+		}
 	}
-	if former := sensorIn(c.Before); former != "" {
+	return r
+}
+
+// withFormerSensor returns a load_sensor with this program as an earlier value had it, or else without.
+func (s *State) withFormerSensor(now, before string) string {
+	if former := sensorIn(before); former != "" {
 		return withSensor(now, former)
 	}
 	return cmp.Or(withoutSensor(now), s.None())
-}
-
-// keepingConfigurationsInUse drops the removal of each host's configuration in which the settings leave an entry.
-func (s *State) keepingConfigurationsInUse(settings Settings) Settings {
-	isRemoved := map[Address]bool{}
-	for _, setting := range settings {
-		isRemoved[setting.Address] = setting.Value == ""
-	}
-	return slices.DeleteFunc(settings, func(setting Setting) bool {
-		stays := func(e cluster.Entry) bool { return !isRemoved[Address{ConfigurationKind, setting.Object, e.Name}] }
-		isWhole := setting.Kind == ConfigurationKind && setting.Entry == ""
-		return isWhole && slices.ContainsFunc(s.Local[setting.Object], stays)
-	})
 }

@@ -35,26 +35,48 @@ type remover struct {
 // value that has been edited since, it takes the program out by name.
 func WantRemoved(removal Removal, state State) (Wanted, error) {
 	r := &remover{removal, state, &notes{}}
-	copies, err := r.removalOfCopies(site.Site{})
-	environments, inUse := r.removalOfEnvironments()
-	if err = errors.Join(r.checkCallingScripts(), err, inUse); err != nil {
+	complexes := r.complexesToRemove()
+	added, err := r.addedObjects(complexes)
+	if err = errors.Join(r.checkCallingScripts(), err); err != nil {
 		return Wanted{}, err
 	}
-	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
-	noValues := map[string]QueueValues{}
-	for _, host := range r.Hosts {
-		noValues[host.Name] = nil
-	}
-	complexes := r.complexesToRemove()
-	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(
-		quotas, r.removalOfPolicyQuotas(), r.globalValuesOf(complexes), copies, r.instanceSettings(noValues),
-		r.configurations(), r.withoutJSV(), r.originalScheduler(), r.originalWeight(ticketWeight),
-		r.originalWeight(waitingWeight), r.originalWeight(urgencyWeight), r.withoutTended(), r.timer(), r.hooks(), environments,
-		r.hostValues(complexes), r.complexSettings(complexes), r.usageFolder(), r.files(),
-	)}
+	byName := slices.Concat(r.configurations(), r.withoutJSV(), r.hooks(), r.globalValuesOf(complexes),
+		r.hostValues(complexes))
+	inverse := slices.DeleteFunc(r.inverse(&r.Record), func(s Setting) bool { return r.spares(s, complexes) })
+	entries := slices.Concat(byName, inverse)
+	emptied := r.emptiedConfigurations(entries, func(whole Address) bool {
+		return r.Record.added(whole) || r.Record.Partial && len(r.Local[whole.Object]) > 0
+	})
+	wanted := Wanted{removes: true, keepsRecord: true, Settings: slices.Concat(entries, emptied, added, r.ownThings())}
 	r.cautionOfStrandedJobs(wanted.Settings, complexes)
 	wanted.Notes = r.notes.all()
 	return wanted, r.checkNothingElseUses(complexes, wanted)
+}
+
+// spares reports whether a part of the inverse is left out, given the complexes that go.
+func (r *remover) spares(s Setting, complexes []string) bool {
+	switch s.Kind {
+	case QueueKind: // a copy goes whole, and an environment out of whatever list has it
+		return r.isCopy(s.Object) || s.IsForSpreading()
+	case HostKind:
+		c, _ := r.Record.at(s.Address)
+		mayBeOfEarlierSetup := isPinned(s.Entry) && c.After == "" && r.Record.Partial
+		return slices.Contains(complexes, s.Entry) || r.keepsValue(s.Entry) || mayBeOfEarlierSetup
+	}
+	return false
+}
+
+// addedObjects removes those that setup has added, even if they have been edited since.
+func (r *remover) addedObjects(complexes []string) (Settings, error) {
+	copies, copyInUse := r.removalOfCopies(site.Site{})
+	environments, environmentInUse := r.removalOfEnvironments()
+	return slices.Concat(copies, environments, r.complexSettings(complexes)), errors.Join(copyInUse, environmentInUse)
+}
+
+// ownThings removes what bears the program's name, and so needs no record.
+func (r *remover) ownThings() Settings {
+	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
+	return slices.Concat(quotas, r.removalOfPolicyQuotas(), r.withoutTended(), r.timer(), r.usageFolder(), r.files())
 }
 
 func (r *remover) checkCallingScripts() error {
@@ -91,47 +113,36 @@ func callingScripts(objects []cluster.Object) (scripts []string) {
 	return text.Distinct(scripts)
 }
 
-// hooks are those of the site's queues and parallel environments.
+// hooks take the program out of the site's queues and parallel environments.
 func (r *remover) hooks() (settings Settings) {
-	restore := func(kind Kind, name string, object cluster.Object, entries ...string) {
+	takeOut := func(kind Kind, name string, object cluster.Object, entries ...string) {
 		for _, entry := range entries {
-			where := Address{kind, name, entry}
 			value, _ := object.Lookup(entry)
-			settings.set(where, r.Record.originalOr(where, value, withoutOurs(value)))
+			settings.set(Address{kind, name, entry}, withoutOurs(value))
 		}
 	}
 	for _, queue := range r.Queues {
 		if name := queue.Get("qname"); !r.isCopy(name) {
-			restore(QueueKind, name, queue, queueHooks...)
+			takeOut(QueueKind, name, queue, queueHooks...)
 		}
 	}
 	for _, environment := range r.Environments {
-		restore(EnvironmentKind, environment.Get("pe_name"), environment, "start_proc_args", "stop_proc_args")
+		takeOut(EnvironmentKind, environment.Get("pe_name"), environment, "start_proc_args", "stop_proc_args")
 	}
 	return settings
 }
 
-// configurations give each entry that nobody has edited since setup the very text that it had.
+// configurations take the program out of the global one, and out of those of the hosts.
 func (r *remover) configurations() (settings Settings) {
 	none := r.None()
 	for _, entry := range r.Global {
-		where, byName := Address{ConfigurationKind, Global, entry.Name}, entry.Value
 		if own, hasOurs := sitesOwn(entry); hasOurs {
-			byName = cmp.Or(own, none)
+			settings.set(Address{ConfigurationKind, Global, entry.Name}, cmp.Or(own, none))
 		}
-		settings.set(where, r.Record.originalOr(where, entry.Value, byName))
 	}
 	for _, host := range slices.Sorted(maps.Keys(r.Local)) {
-		isEmpty := true
 		for _, entry := range r.Local[host] {
-			where := Address{ConfigurationKind, host, entry.Name}
-			value := r.Record.originalOr(where, entry.Value, r.localWithoutOurs(host, entry, none))
-			settings.set(where, value)
-			isEmpty = isEmpty && value == ""
-		}
-		whole := Address{Kind: ConfigurationKind, Object: host}
-		if wasAdded := r.Record.added(whole) || r.Record.Partial && len(r.Local[host]) > 0; wasAdded && isEmpty {
-			settings.set(whole, "")
+			settings.set(Address{ConfigurationKind, host, entry.Name}, r.localWithoutOurs(host, entry, none))
 		}
 	}
 	return settings
