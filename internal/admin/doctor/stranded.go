@@ -138,7 +138,7 @@ func amountForOthers(host cluster.Host, now status.ClusterHost, slotsPerCard int
 		slots = min(cmp.Or(slots, inLargestQueue), inLargestQueue)
 	}
 	units := len(now.Shares)
-	for _, pool := range append([]status.Pool{now.Pool}, now.Instances...) {
+	for _, pool := range append([]status.KindCounts{now.KindCounts}, now.Instances...) {
 		units += pool.Free + pool.InUse
 	}
 	return strconv.Itoa(max(slots-max(min(units*slotsPerCard, slots/2), units), 0))

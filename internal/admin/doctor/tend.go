@@ -13,9 +13,9 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Cluster is what tend goes by: the findings that do not depend on where they are looked for,
+// Examination is what tend goes by: the findings that do not depend on where they are looked for,
 // and what they were made from.
-type Cluster struct {
+type Examination struct {
 	Findings []Finding
 	// Events is nil if that section of the configuration cannot be read.
 	Events *config.Events
@@ -30,10 +30,10 @@ type Cluster struct {
 }
 
 // ExamineCluster leaves this host's own cards and cgroups alone.
-func ExamineCluster(ctx context.Context, options Options) Cluster {
+func ExamineCluster(ctx context.Context, options Options) Examination {
 	f := readShared(ctx, options)
 	ofCluster := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f.ofThisHost })
-	found := Cluster{
+	found := Examination{
 		Findings: judgeWithOtherHosts(ofCluster, f).Findings,
 		IsRead:   f.hasCluster(), State: f.State, Goals: f.goals,
 		Err: cmp.Or(f.clusterError, f.configLoadError, f.SiteError, f.RecordError, f.IntentError, f.unknownGroup),

@@ -173,7 +173,7 @@ func (c *cell) take(p Plan, most int) (taken int) {
 			continue
 		}
 		c.change(step.Changes)
-		if taken++; p.Record.ForgetUndone(step) {
+		if taken++; p.Record.Confirm(step) {
 			c.must(p.Record.Save(c.dir))
 		}
 	}

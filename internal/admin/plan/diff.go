@@ -160,7 +160,7 @@ func Diff(state State, wanted Wanted) Plan {
 	if wanted.keepsRecord {
 		for i, step := range p.Steps {
 			p.Steps[i].Recorded, _ = split(step.Recorded, func(c Change) bool {
-				return c.Kind == QueueKind && c.Entry == ""
+				return c.Kind == QueueKind && c.Entry == "" || c.isSitesDefault()
 			})
 		}
 	}

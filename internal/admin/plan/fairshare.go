@@ -44,12 +44,11 @@ func (v *view) fairShareSettings(waiting Settings) (settings Settings) {
 		v.notes.add("fair share has no effect without a shared folder for usage records; --usage-dir adds one")
 	}
 	wanted := ticketsOverUrgency * v.weightWith(waiting, urgencyWeight)
-	_, wasSet := v.Record.at(ticketWeight)
 	switch own := v.sitesWeight(ticketWeight); {
 	case own >= wanted && own > 0:
 		settings = append(settings, v.originalWeight(ticketWeight)...)
 	case v.weight(ticketWeight.Entry) >= wanted && v.weight(ticketWeight.Entry) > 0:
-	case v.sitesTickets() > 0 || wasSet && v.HasFairShare():
+	case v.sitesTickets() > 0 || v.wasSetOnce(ticketWeight) && v.HasFairShare():
 		if v.goal.FairShare != nil {
 			v.notes.add("fair share counts beside urgency only as much as your %s lets tickets count", ticketWeight.Entry)
 		}

@@ -9,8 +9,8 @@ import (
 	"gpusensor/internal/text"
 )
 
-// Memory is what tend needs beside the Record to tell an administrator's edits from its own.
-type Memory struct {
+// TendMemory is what tend needs beside the Record to tell an administrator's edits from its own.
+type TendMemory struct {
 	// Begun are the addresses of changes that may be in the record without having been made.
 	Begun []string `json:"begun,omitempty"`
 	// Sums are checksums of setup's values that the record does not have, by address, as they were last found right.
@@ -22,7 +22,7 @@ type Memory struct {
 func checksum(value string) uint32 { return crc32.ChecksumIEEE([]byte(value)) }
 
 // wasEdited reports whether somebody else has changed the value since setup or tend did.
-func (m Memory) wasEdited(s *State, c Change) bool {
+func (m TendMemory) wasEdited(s *State, c Change) bool {
 	if slices.Contains(m.Begun, c.String()) || c.Entry == peList { // listSettings keeps such edits itself
 		return false
 	} else if sum, isKnown := m.Sums[c.String()]; isKnown {
@@ -36,8 +36,8 @@ func (m Memory) wasEdited(s *State, c Change) bool {
 }
 
 // next takes the changes that are due, now or later.
-func (m Memory) next(s *State, due []Change, t Tended) Memory {
-	next, valueAt := Memory{Sums: map[string]uint32{}}, s.values()
+func (m TendMemory) next(s *State, due []Change, t Tended) TendMemory {
+	next, valueAt := TendMemory{Sums: map[string]uint32{}}, s.values()
 	for _, c := range due {
 		if slices.Contains(t.Changes, c) || slices.Contains(m.Begun, c.String()) {
 			next.Begun = append(next.Begun, c.String())

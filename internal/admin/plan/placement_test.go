@@ -29,6 +29,7 @@ func TestSmallCardsAndSmallHostsArePreferred(t *testing.T) {
 		"0":                  {h100},
 		"010":                {h100, t4, noCards},
 		"0231":               {h100, a100, t4, reportOf(2, "80G")},
+		"543210":             {t4, reportOf(2, "24G"), a100, reportOf(4, "48G"), h100, h100},
 		"887766554433221100": slices.Repeat([]string{h100}, 18),
 		"33221100776655440":  slices.Concat(slices.Repeat([]string{h100}, 8), slices.Repeat([]string{t4}, 8), []string{noCards}),
 	} {
@@ -69,7 +70,8 @@ func TestSitesOwnSchedulerSettingsStay(t *testing.T) {
 // withInstallersWeights gives the scheduler those of a fresh Grid Engine.
 func (c *cell) withInstallersWeights() *cell {
 	return c.set("scheduler/global/weight_priority=1.000000", "scheduler/global/weight_ticket=0.010000",
-		"scheduler/global/weight_urgency=0.100000", "scheduler/global/weight_waiting_time=0.000000")
+		"scheduler/global/weight_urgency=0.100000", "scheduler/global/weight_waiting_time=0.000000",
+		"scheduler/global/weight_deadline=3600000.000000")
 }
 
 // weightsAfter returns those of waiting, urgency and tickets after a whole run of setup.
@@ -83,7 +85,10 @@ func (c *cell) weightsAfter(in Intent) string {
 func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
 	const raised, asInstalled = "0.278 1e-06 0.01", "0 0.1 0.01"
 	for own, want := range map[string]string{
-		"complex/exclusive=exclusive excl BOOL EXCL YES YES 0 1000": asInstalled,
+		"complex/exclusive=exclusive excl BOOL EXCL YES YES 0 1000": raised,
+		"complex/urgent=urgent urgent BOOL == YES NO 0 1000":        asInstalled,
+		"complex/slots=slots s INT <= YES YES 1 0":                  asInstalled,
+		"scheduler/global/weight_deadline=100.000000":               asInstalled,
 		"complex/spare=spare spare BOOL == YES NO 0 -1":             asInstalled,
 		"complex/slots=slots s INT <= YES YES 1 100":                asInstalled,
 		"complex/slots=slots s INT <= YES YES 1 1000":               raised,
@@ -91,7 +96,6 @@ func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
 		"scheduler/global/weight_priority=0.500000":                 asInstalled,
 		"scheduler/global/weight_ticket=1.000000":                   "0 0.1 1",
 		"scheduler/global/weight_urgency=0.500000":                  "0 0.5 0.01",
-		"scheduler/global/weight_waiting_time=0.010000":             "0.01 0.1 0.01",
 	} {
 		c := newCell(t, fourH100).withInstallersWeights().set(own)
 		before := c.SchedulerConfiguration.Assignments()
@@ -108,6 +112,7 @@ func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
 	}
 	for putBack, want := range map[string]string{
 		"weight_waiting_time=0.000000": asInstalled, "weight_urgency=0.100000": "0.278 0.1 0.01",
+		"weight_waiting_time=0.010000": "0.01 1e-06 0.01",
 	} {
 		c := newCell(t, fourH100).withInstallersWeights()
 		c.weightsAfter(Intent{})
@@ -116,10 +121,37 @@ func TestWaitingCountsUnlessTheSiteOrdersItsJobs(t *testing.T) {
 			t.Errorf("after %s: %s, and then %s", putBack, got, again)
 		}
 	}
-	c := newCell(t, fourH100).withInstallersWeights()
+	c := newCell(t, fourH100).withInstallersWeights().set("scheduler/global/weight_waiting_time=0.010000")
+	if got := c.weightsAfter(Intent{}); got != "0.01 0.1 0.01" {
+		t.Errorf("where waiting counts already: %s", got)
+	}
+	c = newCell(t, fourH100).withInstallersWeights()
 	if c.weightsAfter(Intent{}); c.weightsAfter(Intent{Policy: new(false)}) != asInstalled {
 		t.Errorf("without the JSV: %s", c.SchedulerConfiguration.Assignments())
 	}
+}
+
+func TestOnlyTheSiteCanPutADefaultBack(t *testing.T) {
+	observe := Intent{Cover: coverOf("observe")}
+	whole := newCell(t, fourH100).withInstallersWeights()
+	whole.weightsAfter(observe)
+	steps := whole.setup(Intent{}, allSteps)
+	wantAsWhole := func(c *cell, after string) {
+		if c.setup(Intent{}, allSteps); !slices.Equal(c.SchedulerConfiguration, whole.SchedulerConfiguration) {
+			t.Errorf("after %s: %s", after, c.SchedulerConfiguration.Assignments())
+		}
+	}
+	for taken := range steps {
+		c := newCell(t, fourH100).withInstallersWeights()
+		c.weightsAfter(observe)
+		c.setup(Intent{}, taken)
+		wantAsWhole(c, fmt.Sprint(taken, " steps"))
+	}
+	c := newCell(t, fourH100).withInstallersWeights()
+	c.weightsAfter(Intent{})
+	c.uninstall(Removal{}, allSteps)
+	c.weightsAfter(observe)
+	wantAsWhole(c, "uninstall")
 }
 
 func TestFairShareRaisesItsWeightOnlyWhileUrgencyHasAny(t *testing.T) {

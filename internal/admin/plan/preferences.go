@@ -11,6 +11,7 @@ import (
 )
 
 // mostGroups bounds the soft requests of a job, each of which the scheduler tests on every queue instance.
+// Each size of card may have two in any case, or none of its hosts would stay free.
 const mostGroups = 9
 
 // cardPlace is where whole cards of one kind are: on a host or, where that is split by model, in one of its queues.
@@ -53,7 +54,7 @@ func (v *view) preferences() (p preferences) {
 	for _, size := range slices.Sorted(maps.Keys(bySize)) {
 		alike := bySize[size]
 		slices.SortStableFunc(alike, func(a, b cards) int { return cmp.Compare(a.count, b.count) })
-		groups := min(len(alike), max(mostGroups/len(bySize), 1))
+		groups := min(len(alike), max(mostGroups/len(bySize), 2))
 		for i, some := range alike {
 			p.groupOf[some.cardPlace] = first + i*groups/len(alike)
 		}

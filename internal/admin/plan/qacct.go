@@ -15,10 +15,9 @@ var usagePatterns = regexp.MustCompile(`(?i)\busage_patterns=`)
 // qacctSettings add it to the site's own, on the flavour that has such patterns.
 func (v *view) qacctSettings() (settings Settings) {
 	present := v.Global.Get(reportingParams.Entry)
-	_, wasSet := v.Record.at(reportingParams)
 	isForAllHosts := v.goal.enforces() && v.goal.Hosts == nil
 	if !v.Flavour.HasUsagePatterns() || !isForAllHosts || strings.Contains(present, usagePattern) ||
-		wasSet && v.asked != nil {
+		v.wasSetOnce(reportingParams) {
 		return nil
 	}
 	wanted := strings.TrimSpace(present + " usage_patterns=" + usagePattern)

@@ -20,6 +20,8 @@ type Record struct {
 	// Superseded has what setup had left at a place before its last change there. That is still
 	// the value if the change failed.
 	Superseded []Change `json:"superseded,omitempty"`
+	// Pending are the places with a default of the site's whose step has not ended.
+	Pending []Address `json:"pending,omitempty"`
 
 	// Wrapped has when each host got the task wrapper. A job that began before is not confined.
 	Wrapped map[string]time.Time `json:"wrapped,omitempty"`
@@ -49,7 +51,7 @@ func loadRecord(commonDir string, wasSetUp bool) (Record, error) {
 func (r *Record) clone() *Record {
 	c := *r
 	c.Changes, c.Superseded = slices.Clone(r.Changes), slices.Clone(r.Superseded)
-	c.Wrapped, c.index = maps.Clone(r.Wrapped), maps.Clone(r.index)
+	c.Pending, c.Wrapped, c.index = slices.Clone(r.Pending), maps.Clone(r.Wrapped), maps.Clone(r.index)
 	return &c
 }
 
@@ -85,6 +87,15 @@ func (r *Record) hasLeft(where Address, value string) bool {
 	return found && isIt(last) || slices.ContainsFunc(r.Superseded, isIt)
 }
 
+// isSitesDefault reports whether setup changes the address only once, and leaves it if the site puts it back.
+func (a Address) isSitesDefault() bool { return a.Kind == SchedulerKind || a == reportingParams }
+
+// wasSetOnce reports whether setup has changed such an address, and has not been uninstalled since.
+func (f *Files) wasSetOnce(where Address) bool {
+	_, isRecorded := f.Record.at(where)
+	return isRecorded && f.asked != nil && !slices.Contains(f.Record.Pending, where)
+}
+
 // added reports whether setup has put something where there was nothing.
 func (r *Record) added(where Address) bool {
 	c, found := r.at(where)
@@ -95,17 +106,23 @@ func (r *Record) added(where Address) bool {
 func (r *Record) Expect(steps []Step) (hasAny bool) {
 	for _, step := range steps {
 		for _, c := range step.Recorded {
-			if hasAny = true; !r.undoes(c) {
-				r.add(c)
+			if hasAny = true; r.undoes(c) {
+				continue
+			}
+			if r.add(c); c.isSitesDefault() && !slices.Contains(r.Pending, c.Address) {
+				r.Pending = append(r.Pending, c.Address)
 			}
 		}
 	}
 	return hasAny
 }
 
-// ForgetUndone drops what a step has just changed back, and reports whether there was any.
-func (r *Record) ForgetUndone(step Step) (hasAny bool) {
+// Confirm takes in a step that has ended, and drops what that has changed back. It reports whether the record has changed.
+func (r *Record) Confirm(step Step) (hasAny bool) {
 	for _, c := range step.Recorded {
+		if i := slices.Index(r.Pending, c.Address); i >= 0 {
+			r.Pending, hasAny = slices.Delete(r.Pending, i, i+1), true
+		}
 		if r.undoes(c) {
 			r.forget(c.Address)
 			if hasAny = true; c.Address == notice {

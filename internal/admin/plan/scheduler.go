@@ -59,7 +59,7 @@ func (v *view) schedulerSettings() (settings Settings) {
 		if !strings.EqualFold(v.SchedulerConfiguration.Get(s.entry), s.standard) {
 			continue
 		}
-		if _, wasSet := v.Record.at(where); wasSet && v.asked != nil {
+		if v.wasSetOnce(where) {
 			v.notes.add("%s is %s again, so a job for several cards can wait for ever behind smaller ones; "+
 				"setup had made it %s, with qconf -msconf", s.entry, s.standard, s.wanted)
 		} else {

@@ -72,7 +72,7 @@ type Wanted struct {
 	// announced are steps without changes, which say what is to come.
 	announced []Step
 	// removes says that the Settings take gpusensor out. With keepsRecord, the record forgets only the
-	// copies, whose names are then the site's, and keeps the rest for a later removal of all.
+	// copies and the defaults, which are then the site's, and keeps the rest for a later removal of all.
 	removes, keepsRecord bool
 	// view is nil unless Want has made this.
 	view *view

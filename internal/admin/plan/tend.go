@@ -25,7 +25,7 @@ type Tended struct {
 	// Busy are the hosts that have changes to come, in this plan or a later one.
 	Busy []string
 	// Memory is for the next plan, once these steps are about to be taken.
-	Memory Memory
+	Memory TendMemory
 }
 
 // manyHosts is from how many on a loss of capacity is more likely a fault than anybody's wish.
@@ -41,7 +41,7 @@ func (e hostsError) Unwrap() error { return e.error }
 
 // Tend is Want and Diff for new hosts and changed cards. It waits for nothing: what has to wait for a
 // host is in a later plan.
-func Tend(goals []Goal, state State, memory Memory) (Tended, error) {
+func Tend(goals []Goal, state State, memory TendMemory) (Tended, error) {
 	t := Tended{Refused: map[string]error{}}
 	state.IsTended = true
 	t.Busy = state.awaitingWrapper(goals)
@@ -96,7 +96,7 @@ func (s *State) awaitingWrapper(goals []Goal) []string {
 }
 
 // planAroundHosts leaves more hosts out of the goal until its plan is safe.
-func (t *Tended) planAroundHosts(goal *Goal, state State, memory Memory) (Plan, error) {
+func (t *Tended) planAroundHosts(goal *Goal, state State, memory TendMemory) (Plan, error) {
 	leaveAlone := func(hosts []string) (anyNew bool) {
 		fresh := without(hosts, goal.forTend.leftAlone)
 		goal.forTend.leftAlone = append(goal.forTend.leftAlone, fresh...)
@@ -129,7 +129,7 @@ func (t *Tended) planAroundHosts(goal *Goal, state State, memory Memory) (Plan, 
 }
 
 // planForTend leaves the cluster's own settings to setup, and returns apart the changes that would undo an edit.
-func planForTend(goal Goal, state State, memory Memory) (p Plan, edited []Change, err error) {
+func planForTend(goal Goal, state State, memory TendMemory) (p Plan, edited []Change, err error) {
 	wanted, err := Want(goal, state)
 	if err != nil {
 		return p, nil, err

@@ -14,7 +14,7 @@ import (
 // tendedCell is a cell that has had setup, with tend's memory.
 type tendedCell struct {
 	*cell
-	memory Memory
+	memory TendMemory
 	// later is added to the time.
 	later time.Duration
 }
@@ -326,7 +326,7 @@ func TestNewMixedHostInTwoQueuesIsSetUp(t *testing.T) {
 		byModel := Intent{ByModel: &ByModel{On: true}}
 		c.setup(byModel, allSteps)
 		c.change(new(c.read()).Remember(byModel, true))
-		c.memory = Memory{}
+		c.memory = TendMemory{}
 		c.addHost("b", mixed)
 		c.Queues, c.later = append(c.Queues, c.Queues[0].With("qname", "a.q").With("hostlist", "b")), time.Minute
 		if refused := c.want("host/b/gpu=3").Refused; len(refused) > 0 || len(c.read().Stored.Layouts["b"].Models) != copies {
@@ -353,7 +353,7 @@ func TestLastWordOnAHostsSharesHolds(t *testing.T) {
 	say := func(cards ...int) {
 		c.setup(Intent{Share: map[string][]int{"a": cards}}, allSteps)
 		c.change(new(c.read()).Remember(Intent{Share: map[string][]int{"@shared": {3}, "a": cards}}, true))
-		c.memory = Memory{}
+		c.memory = TendMemory{}
 	}
 	say(3)
 	say()

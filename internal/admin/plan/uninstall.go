@@ -61,7 +61,8 @@ func (r *remover) spares(s Setting, complexes []string) bool {
 	case HostKind:
 		c, _ := r.Record.at(s.Address)
 		mayBeOfEarlierSetup := isPinned(s.Entry) && c.After == "" && r.Record.Partial
-		return slices.Contains(complexes, s.Entry) || r.keepsValue(s.Entry) || mayBeOfEarlierSetup
+		// A global value stays as long as its complex, since waiting jobs may request it.
+		return s.Object == Global || slices.Contains(complexes, s.Entry) || r.keepsValue(s.Entry) || mayBeOfEarlierSetup
 	}
 	return false
 }

@@ -19,14 +19,12 @@ var (
 )
 
 // installersWeights are those that Grid Engine's installer leaves, beside a waitingWeight of 0.
-var installersWeights = map[Address]float64{priorityWeight: 1, ticketWeight: 0.01, urgencyWeight: 0.1}
+var installersWeights = map[Address]float64{
+	priorityWeight: 1, ticketWeight: 0.01, urgencyWeight: 0.1, schedulerEntry("weight_deadline"): 3_600_000,
+}
 
-const (
-	// builtInWaitingWeight makes an hour count as a slot does.
-	builtInWaitingWeight = "0.278000"
-	// leastUrgencyWeight is the least that qconf keeps. Urgency then decides only between jobs with equal -p and tickets.
-	leastUrgencyWeight = "0.000001"
-)
+// leastUrgencyWeight is the least that qconf keeps. Urgency then decides only between jobs with equal -p and tickets.
+const leastUrgencyWeight = "0.000001"
 
 // isWeight tells the scheduler's weights from its settings for reservations.
 func (a Address) isWeight() bool { return a == ticketWeight || a.letsWaitingCount() }
@@ -66,8 +64,11 @@ func (s *State) hasOwnWeights() bool {
 	}
 	return slices.ContainsFunc(s.Complexes.Rows, func(row qconf.Complex) bool {
 		urgency, _ := qstat.Amount(row.Urgency)
-		isStandard := row.Name == site.Slots.Name && row.Urgency == standardUrgency
-		return urgency != 0 && !isStandard && row.Name != attribute.Urgency
+		if row.Name == site.Slots.Name {
+			return row.Urgency != standardUrgency
+		}
+		isAsInTheManual := row.Relation == "EXCL" && row.Urgency == standardUrgency // Grid Engine's, for exclusive hosts
+		return urgency != 0 && !isAsInTheManual && row.Name != attribute.Urgency
 	})
 }
 
@@ -76,29 +77,21 @@ func (s *State) hasOwnWeights() bool {
 // any tickets, and does not count at all where the site has weights of its own.
 func (v *view) waitingSettings() (settings Settings) {
 	isZero := v.SchedulerConfiguration.Get(waitingWeight.Entry) != "" && v.weight(waitingWeight.Entry) == 0
-	isOurs, givesWay := v.originalWeight(waitingWeight) != nil, v.declinesJSV() || v.sitesOrderCounts()
-	isPutBack := func(where Address) bool {
-		_, wasSet := v.Record.at(where)
-		return wasSet && v.asked != nil && v.originalWeight(where) == nil
-	}
-	if givesWay || v.hasOwnWeights() || !isOurs && (!isZero || isPutBack(waitingWeight)) {
+	givesWay := v.declinesJSV() || v.sitesOrderCounts()
+	switch {
+	case givesWay, v.hasOwnWeights(), isZero && v.wasSetOnce(waitingWeight):
 		if isZero && !givesWay && v.placesJobs() {
-			v.notes.add("jobs for several or for large cards do not go first while %s is 0; qconf -msconf can make it %s",
-				waitingWeight.Entry, builtInWaitingWeight)
+			v.notes.add("a job for several cards can wait for ever behind those with more slots while %s is 0; "+
+				"qconf -msconf can make it %s", waitingWeight.Entry, qstat.BuiltInWaitingWeight)
 		}
 		settings = append(v.originalWeight(waitingWeight), v.originalWeight(urgencyWeight)...)
 		settings.caution("setup had changed that to put jobs for several or for large cards first; " +
 			"the site now has an order of its own, or no JSV")
-		return settings
-	}
-	if !v.placesJobs() {
-		return nil
-	}
-	if isZero || !isPutBack(urgencyWeight) {
+	case isZero && v.placesJobs():
 		settings.set(urgencyWeight, leastUrgencyWeight)
+		settings.set(waitingWeight, qstat.BuiltInWaitingWeight)
+		settings.caution("all jobs then go by -p and tickets, and where those are equal, an hour of waiting counts " +
+			"as much as one more slot; if you put the 0 back, setup leaves it")
 	}
-	settings.set(waitingWeight, builtInWaitingWeight)
-	settings.caution("all jobs then go by -p and tickets, and where those are equal, an hour of waiting counts " +
-		"as much as one more slot; if you put the 0 back, setup leaves it")
 	return settings
 }

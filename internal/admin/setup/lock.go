@@ -62,21 +62,21 @@ func (l Lock) Release() { _ = l.file.Close() }
 
 // storedMemory is what a Lock's file has.
 type storedMemory struct {
-	Version int         `json:"version"`
-	State   plan.Memory `json:"state"`
+	Version int             `json:"version"`
+	State   plan.TendMemory `json:"state"`
 }
 
 // Memory is empty if there is none that can be read.
-func (l Lock) Memory() plan.Memory {
+func (l Lock) Memory() plan.TendMemory {
 	var stored storedMemory
 	if json.NewDecoder(io.NewSectionReader(l.file, 0, math.MaxInt32)).Decode(&stored) != nil || stored.Version != 1 {
-		return plan.Memory{}
+		return plan.TendMemory{}
 	}
 	return stored.State
 }
 
 // Remember also shows that tend is running. The file is written in place, since it is the lock.
-func (l Lock) Remember(memory plan.Memory) error {
+func (l Lock) Remember(memory plan.TendMemory) error {
 	content, _ := json.Marshal(storedMemory{1, memory})
 	_, err := l.file.WriteAt(content, 0)
 	return cmp.Or(err, l.file.Truncate(int64(len(content))))
@@ -102,7 +102,7 @@ func (r Runner) withLock(command func() error) error {
 
 // forget keeps tend from taking a command's changes for edits, and leaves the time of its last run as it is.
 func (l Lock) forget(commonDir string) {
-	if info, err := l.file.Stat(); err == nil && l.Remember(plan.Memory{ForCalendar: l.Memory().ForCalendar}) == nil {
+	if info, err := l.file.Stat(); err == nil && l.Remember(plan.TendMemory{ForCalendar: l.Memory().ForCalendar}) == nil {
 		_ = file.AsOwnerOf(commonDir, func() error { return os.Chtimes(l.file.Name(), time.Time{}, info.ModTime()) })
 	}
 }

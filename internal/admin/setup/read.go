@@ -93,7 +93,7 @@ func (r Runner) readForSetup(ctx context.Context, goal *plan.Goal) (plan.State, 
 	if s.Timer != nil && !s.SharesWithQmaster { // tend would write the files for this host alone
 		s.Timer.Units = ""
 	}
-	s.UsageFolder = lookAt(goal.UsageDirIn(s))
+	s.UsageFolder = checkFolder(goal.UsageDirIn(s))
 	return s, nil
 }
 
@@ -106,7 +106,7 @@ func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.
 		return s, err
 	}
 	requests, _ := os.ReadFile(filepath.Join(s.CommonDir, "sge_request"))
-	s.DefaultRequests, s.UsageFolder = string(requests), lookInto(s.Stored.UsageDir)
+	s.DefaultRequests, s.UsageFolder = string(requests), checkFolderForRecords(s.Stored.UsageDir)
 	return s, nil
 }
 
@@ -118,8 +118,8 @@ func MissingLinks(program string) []string {
 	return slices.DeleteFunc(plan.Links(program), exists)
 }
 
-// lookAt takes a folder for usage records, or "" for none.
-func lookAt(dir string) *plan.Folder {
+// checkFolder takes a folder for usage records, or "" for none.
+func checkFolder(dir string) *plan.Folder {
 	if dir == "" {
 		return &plan.Folder{}
 	}
@@ -133,9 +133,9 @@ func lookAt(dir string) *plan.Folder {
 	return &plan.Folder{OpenToAll: err == nil && info.Mode()&0o002 != 0}
 }
 
-// lookInto is lookAt that also looks for records.
-func lookInto(dir string) *plan.Folder {
-	folder := lookAt(dir)
+// checkFolderForRecords is checkFolder that also looks for records.
+func checkFolderForRecords(dir string) *plan.Folder {
+	folder := checkFolder(dir)
 	folder.HasRecords = dir != "" && !folder.Missing && (folder.Err != nil || usage.Folder(dir).HasRecords())
 	return folder
 }

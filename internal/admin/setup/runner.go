@@ -124,7 +124,7 @@ func (r Runner) apply(ctx context.Context, p *plan.Plan, upTo plan.Stage) error 
 		r.say("done: %s", step.Summary)
 		r.Outcome.add(step)
 		r.sayCautions(step)
-		if p.Record.Found && p.Record.ForgetUndone(step) {
+		if p.Record.Found && p.Record.Confirm(step) {
 			if err := p.Record.Save(r.commonDir()); err != nil {
 				return err
 			}

@@ -30,7 +30,7 @@ func (u *run) takeBack(ctx context.Context, to checkpoint, cause error) {
 		if err != nil {
 			return plan.Plan{}, err
 		}
-		state.UsageFolder = lookInto(folderMadeBy(taken))
+		state.UsageFolder = checkFolderForRecords(folderMadeBy(taken))
 		return plan.Diff(state, plan.WantUndone(taken, to.state, state)), nil
 	}
 	p, err := undo(ctx)

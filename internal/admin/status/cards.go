@@ -86,7 +86,7 @@ func (c *Cards) note(host, note string) {
 
 func missingOn(supply qstat.Supply, host ClusterHost) string {
 	some := func(holds func(site.CardReport) bool) bool { return slices.ContainsFunc(supply.EachCard, holds) }
-	inUse := slices.ContainsFunc(host.pools(), func(p Pool) bool { return p.InUse > 0 })
+	inUse := slices.ContainsFunc(host.pools(), func(p KindCounts) bool { return p.InUse > 0 })
 	switch {
 	case len(supply.EachCard) == 0:
 		return "no cards (" + cmp.Or(host.Note, "none is reported") + ")"

@@ -35,8 +35,8 @@ func (c Counts) plus(other Counts) Counts {
 	return Counts{c.Free + other.Free, c.InUse + other.InUse, c.Unusable + other.Unusable, c.Stranded + other.Stranded}
 }
 
-// Pool is what a host has of one kind: whole cards of a Model, or what jobs ask for by the complex Request.
-type Pool struct {
+// KindCounts is what a host has of one kind: whole cards of a Model, or what jobs ask for by the complex Request.
+type KindCounts struct {
 	Model   string `json:"model,omitempty"`
 	Request string `json:"request,omitempty"`
 	// Card is the index of a shared card.
@@ -45,10 +45,10 @@ type Pool struct {
 	Counts
 }
 
-// ClusterHost is a host that has GPUs, or is meant to. Its own Pool has all its whole cards.
+// ClusterHost is a host that has GPUs, or is meant to. Its own KindCounts are of all its whole cards.
 type ClusterHost struct {
 	Host string `json:"host"`
-	Pool
+	KindCounts
 	// Note says why a host's GPUs are not on offer.
 	Note string `json:"note,omitempty"`
 	// Slow counts its cards that are slow.
@@ -56,9 +56,9 @@ type ClusterHost struct {
 	// Lacks is the complex that stranded cards have too little of beside them: slots, or one for memory.
 	Lacks string `json:"lacks,omitempty"`
 	// Models divide the whole cards of a host that has several models.
-	Models    []Pool `json:"models,omitempty"`
-	Instances []Pool `json:"instances,omitempty"`
-	Shares    []Pool `json:"shares,omitempty"`
+	Models    []KindCounts `json:"models,omitempty"`
+	Instances []KindCounts `json:"instances,omitempty"`
+	Shares    []KindCounts `json:"shares,omitempty"`
 }
 
 // Total is the sum of the pools that have one Model or one Request.
@@ -94,18 +94,20 @@ func OfCluster(c *model.Cluster) (Cluster, error) {
 }
 
 // pools returns that of all whole cards, and those of the parts.
-func (h ClusterHost) pools() []Pool { return slices.Concat([]Pool{h.Pool}, h.Instances, h.Shares) }
+func (h ClusterHost) pools() []KindCounts {
+	return slices.Concat([]KindCounts{h.KindCounts}, h.Instances, h.Shares)
+}
 
 // wholeCards returns a pool for each model, and none for a host that hands out only parts.
-func (h ClusterHost) wholeCards() []Pool {
+func (h ClusterHost) wholeCards() []KindCounts {
 	if h.Models != nil || h.Counts == (Counts{}) && len(h.Instances)+len(h.Shares) > 0 {
 		return h.Models
 	}
-	return []Pool{h.Pool}
+	return []KindCounts{h.KindCounts}
 }
 
 // addUp adds the pools of one host to totals, which it keeps sorted.
-func addUp(totals []Total, pools []Pool) []Total {
+func addUp(totals []Total, pools []KindCounts) []Total {
 	byName := func(a, b Total) int { return cmp.Compare(a.Model+a.Request, b.Model+b.Request) }
 	counted := map[Total]bool{}
 	for _, pool := range pools {

@@ -52,11 +52,11 @@ func TestClusterCountsOnlyWhatCanBeHad(t *testing.T) {
 	want := Cluster{
 		Version: 1,
 		Hosts: []ClusterHost{
-			{Host: "sound", Pool: Pool{Model: "T4", Counts: Counts{Free: 3, InUse: 1}}},
-			{Host: "down", Pool: Pool{Model: "T4", Counts: Counts{Unusable: 3}}, Note: "down"},
-			{Host: "faulty", Pool: Pool{Model: "T4", Counts: Counts{Free: 2, Unusable: 2}}},
-			{Host: "new", Pool: Pool{Model: "T4"}, Note: "no capacity"},
-			{Host: "quota", Pool: Pool{Model: "T4", Counts: Counts{Free: 2, InUse: 1, Unusable: 1}}},
+			{Host: "sound", KindCounts: KindCounts{Model: "T4", Counts: Counts{Free: 3, InUse: 1}}},
+			{Host: "down", KindCounts: KindCounts{Model: "T4", Counts: Counts{Unusable: 3}}, Note: "down"},
+			{Host: "faulty", KindCounts: KindCounts{Model: "T4", Counts: Counts{Free: 2, Unusable: 2}}},
+			{Host: "new", KindCounts: KindCounts{Model: "T4"}, Note: "no capacity"},
+			{Host: "quota", KindCounts: KindCounts{Model: "T4", Counts: Counts{Free: 2, InUse: 1, Unusable: 1}}},
 		},
 		Totals: Totals{WaitingJobs: 1, Models: []Total{{Model: "T4", Hosts: 5, Counts: Counts{Free: 7, InUse: 2, Unusable: 6}}}},
 	}

@@ -35,7 +35,7 @@ func (c counter) host() ClusterHost {
 		host.Models = c.models(host.Counts)
 	}
 	host.Instances, host.Shares = c.instances(), c.shares()
-	if slices.ContainsFunc(host.pools(), func(p Pool) bool { return p.Stranded > 0 }) {
+	if slices.ContainsFunc(host.pools(), func(p KindCounts) bool { return p.Stranded > 0 }) {
 		host.Lacks = cmp.Or(model.UsedUp(c.Supply), site.Slots.Name)
 	}
 	host.Note = c.note(counted || !c.Layout.IsZero(), host.Lacks)
@@ -104,28 +104,28 @@ func (c counter) queuesWithCapacity() []string {
 	return c.Own(queues)
 }
 
-func (c counter) models(whole Counts) []Pool {
-	var pools []Pool
+func (c counter) models(whole Counts) []KindCounts {
+	var pools []KindCounts
 	for _, m := range c.MixedModels() {
 		n := Counts{m.Free, m.InUse, m.Unusable, min(m.Free, whole.Stranded)}
-		pools = append(pools, Pool{Model: m.Model, MemoryBytes: uint64(m.Memory), Counts: n})
+		pools = append(pools, KindCounts{Model: m.Model, MemoryBytes: uint64(m.Memory), Counts: n})
 	}
 	return pools
 }
 
-func (c counter) modelQueues() []Pool {
-	return list.Map(c.Layout.Models, func(own site.ModelQueue) Pool {
+func (c counter) modelQueues() []KindCounts {
+	return list.Map(c.Layout.Models, func(own site.ModelQueue) KindCounts {
 		n := c.withStranded(c.OfModelQueue(own), own.Queue)
-		return Pool{Model: own.Kind.Model, MemoryBytes: uint64(own.Kind.Memory), Counts: n}
+		return KindCounts{Model: own.Kind.Model, MemoryBytes: uint64(own.Kind.Memory), Counts: n}
 	})
 }
 
-func (c counter) instances() (pools []Pool) {
+func (c counter) instances() (pools []KindCounts) {
 	for _, count := range c.cluster.Site.Counts {
 		if _, hasCapacity := c.Load[count.Name]; count.Profile == "" || !hasCapacity {
 			continue
 		}
-		pool := Pool{Request: count.Name, Counts: c.withStranded(c.OfProfile(count))}
+		pool := KindCounts{Request: count.Name, Counts: c.withStranded(c.OfProfile(count))}
 		for _, card := range c.EachCard {
 			for _, instance := range card.Instances {
 				if instance.Profile == count.Profile {
@@ -140,9 +140,9 @@ func (c counter) instances() (pools []Pool) {
 	return pools
 }
 
-func (c counter) shares() (pools []Pool) {
+func (c counter) shares() (pools []KindCounts) {
 	for _, shared := range c.Layout.Shares {
-		pool := Pool{Request: site.ShareCount.Name, Card: &shared.Card, MemoryBytes: shared.Bytes}
+		pool := KindCounts{Request: site.ShareCount.Name, Card: &shared.Card, MemoryBytes: shared.Bytes}
 		if shared.Card < len(c.EachCard) {
 			pool.Model = c.EachCard[shared.Card].Model
 		}

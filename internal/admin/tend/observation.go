@@ -21,7 +21,7 @@ var notTold = []string{
 }
 
 // observationOf takes what was read, and the plan for that.
-func observationOf(found doctor.Cluster, tended plan.Tended) events.Observation {
+func observationOf(found doctor.Examination, tended plan.Tended) events.Observation {
 	state := &found.State
 	o := events.Observation{Now: time.Now().Truncate(time.Second), IsRead: found.IsRead, Busy: tended.Busy}
 	o.Cell = events.Cell{
@@ -62,7 +62,7 @@ func observationOf(found doctor.Cluster, tended plan.Tended) events.Observation 
 }
 
 // addFailure takes that of the run, or nil.
-func addFailure(o *events.Observation, found doctor.Cluster, failure error) {
+func addFailure(o *events.Observation, found doctor.Examination, failure error) {
 	if failure != nil {
 		o.Unjudged = []string{
 			"edit-kept", "many-hosts-shrink", "reservations-ended", "host-not-covered",

@@ -8,6 +8,7 @@ import (
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/submit/placement"
 )
 
 // addSuggestion offers a request that would start, and says how the job can be given it.
@@ -31,7 +32,8 @@ func (f *explainer) addSuggestion(request qstat.Submission) {
 func (f *explainer) withUrgency(request qstat.Submission) qstat.Submission {
 	amount, has := qstat.Amount(qstat.Row{Items: f.job.Items}.Requested(attribute.Urgency))
 	if has {
-		amount = min((amount+1)*float64(f.FewestSlots)/float64(request.FewestSlots)-1, attribute.MostUrgency)
+		line := placement.StandardLine(f.Scheduler.WaitingWeight)
+		amount = min(line.Amount(line.Urgency(amount, f.FewestSlots, 0), request.FewestSlots), attribute.MostUrgency)
 		item := qstat.Item{Name: attribute.Urgency, Value: strconv.FormatFloat(math.Round(amount*1e6)/1e6, 'f', -1, 64)}
 		request.Items = append(slices.Clip(request.Items), item)
 	}

@@ -31,7 +31,7 @@ func (f *explainer) addOutlook() {
 // lastToEnd finds the first run time limit by which the job fits, if no other job starts; or nil. Where
 // the allocation rule is not known, that has to hold on one host. isEndless says that it is for want of limits.
 func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
-	if f.Special || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
+	if f.HasMoreOptions || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
 		return nil, false
 	}
 	rules := f.Rules()

@@ -36,7 +36,7 @@ func (f *explainer) offerFirst(requests ...qstat.Submission) {
 	trialsLeft, mostJobs := 3, f.Scheduler.JobsPerUser
 	_, asOwner := f.actAs(f.Owner)
 	isManager := f.now.Fits || f.now.Fails // the scheduler tries the job for nobody else
-	if !asOwner && !isManager || f.Special || mostJobs > 0 && len(f.tasksOf(f.Owner)) >= mostJobs {
+	if !asOwner && !isManager || f.HasMoreOptions || mostJobs > 0 && len(f.tasksOf(f.Owner)) >= mostJobs {
 		return
 	}
 	defaults := list.Where(f.job.row.Items, func(item qstat.Item) bool { return !f.Requests(item.Name) })

@@ -39,7 +39,7 @@ func (p *inquiry) tryLike(premise qstat.Premise, s qstat.Submission) qstat.Trial
 
 // tryRequest tries it as the owner if it can, and else as the asker.
 func (p *inquiry) tryRequest(premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
-	if s.Special || s.Reservation != 0 {
+	if s.HasMoreOptions || s.Reservation != 0 {
 		return qstat.Trial{}
 	}
 	client := p.client

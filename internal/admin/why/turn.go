@@ -3,6 +3,7 @@ package why
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/fit"
@@ -10,6 +11,7 @@ import (
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
+	"gpusensor/internal/submit/placement"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
@@ -28,12 +30,17 @@ func (f *explainer) addTurn(limit *fit.Limit) {
 	if gathers || len(later) > 0 {
 		opening = f.whyNoRoomIsKept(holdings, last)
 	}
+	passers, mayBePassed := f.putAhead(later, usable)
+	isPassed := opening == "" && len(passers) > 0
+	if isPassed {
+		later, opening = passers, "later jobs for several or for large cards go first"
+	}
 	if opening != "" && len(later) > 0 {
 		f.a.OvertakenBy = text.Distinct(list.Map(later, func(h model.Holding) int { return h.Row.Number }))
 		f.a.notef("It is being overtaken: %s came later, and %s where it could.",
 			jobList(f.a.OvertakenBy), text.Plural(len(f.a.OvertakenBy), "runs", "run"))
 	}
-	if opening != "" && !gathers {
+	if opening != "" && !gathers && !isPassed {
 		opening = "the scheduler has put later jobs first"
 	}
 	switch {
@@ -41,7 +48,9 @@ func (f *explainer) addTurn(limit *fit.Limit) {
 		f.a.notef("No time can be given: jobs that would have to end have no run time limit.")
 	case last == nil:
 	case opening == "" && ahead == 0:
-		f.promise("Enough should be free", last)
+		if f.promise("Enough should be free", last); mayBePassed {
+			f.a.notef("A new job for several or for large cards could still go first.")
+		}
 	default:
 		f.a.ByJob = last.Row.Number
 		f.a.notef("It would fit when job %d has ended, but no time can be given: %s.",
@@ -55,9 +64,27 @@ func (f *explainer) addTurn(limit *fit.Limit) {
 		f.a.notef("%s ahead of it %s %s too, and may be served first.",
 			text.Count(ahead, "job"), text.Plural(ahead, "wants", "want"), what)
 	}
-	if gathers && opening != "" {
+	if gathers && opening != "" && !isPassed {
 		f.adviseReserving()
 	}
+}
+
+// putAhead reports whether the JSV could still put a new job ahead of this one. If so, it returns those of the
+// later jobs that it has put ahead.
+func (f *explainer) putAhead(later []model.Holding, usable []*fit.Instance) (_ []model.Holding, mayBePassed bool) {
+	line := placement.StandardLine(f.Scheduler.WaitingWeight)
+	urgencyOf := func(row qstat.Row, waited time.Duration) float64 {
+		amount, _ := qstat.Amount(row.Requested(attribute.Urgency))
+		return line.Urgency(amount, row.Slots, waited)
+	}
+	_, isInUse := usable[0].Value(attribute.Urgency)
+	isForCards := f.outcome.Failed.Resource.IsGPUs() && f.outcome.Failed.Resource.Count.IsWhole()
+	if !isInUse || !isForCards || urgencyOf(f.job.row, f.Now.Sub(f.Submitted)) >= line.Most() {
+		return nil, false
+	}
+	return list.Where(later, func(h model.Holding) bool {
+		return h.Row.Requests(attribute.Urgency) && urgencyOf(h.Row, 0) > urgencyOf(f.job.row, time.Minute)
+	}), true
 }
 
 // rivalHoldings returns what running jobs have of the resource that the job lacks, where it could use that.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
@@ -32,6 +33,7 @@ func (l line) explainer(t *testing.T) *explainer {
 	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
 	c := model.Cluster{Site: s, Now: noon, Qmaster: openQmaster{}, Scheduler: l.scheduler}
 	c.Supplies = []qstat.Supply{testcluster.Host(s, "a", "@all.q gpu=0")}
+	c.Supplies[0].Values[attribute.Urgency] = qstat.NewValue("1000000", qstat.OfCluster, qstat.Fixed)
 	for number, request := range l.running {
 		row := testcluster.Running(number, "all.q@a", request)
 		row.Started = noon
@@ -42,8 +44,12 @@ func (l line) explainer(t *testing.T) *explainer {
 	}
 	wait := func(number int, gpus string, reserves bool) job {
 		items := []qstat.Item{{Name: "gpu", Value: gpus, Per: site.PerJob, Type: qstat.Integer}}
-		row := qstat.Row{Number: number, Owner: "alice", State: "qw", Items: items}
+		if l.scheduler.WaitingWeight > 0 && reserves {
+			items = append(items, qstat.Item{Name: attribute.Urgency, Value: "63"})
+		}
+		row := qstat.Row{Number: number, Owner: "alice", State: "qw", Items: items, Slots: 1}
 		request := qstat.Submission{Number: number, Owner: "alice", Items: items, FewestSlots: 1, Reserves: reserves}
+		request.Submitted = noon
 		c.Jobs, c.Examined = append(c.Jobs, row), append(c.Examined, request)
 		return newJob(request, []qstat.Row{row})
 	}
@@ -98,6 +104,38 @@ func TestATimeIsGivenOnlyWhereItHolds(t *testing.T) {
 		if got := fmt.Sprint(by, " ", f.a.ByJob, " ", f.a.OvertakenBy); got != c.want || !strings.Contains(page, c.says) ||
 			strings.Contains(page, "free by") == (by == "-") {
 			t.Errorf("%s: got %q, want %q and %q in:\n%s", name, got, c.want, c.says, page)
+		}
+	}
+}
+
+func TestAJobIsToldOfThoseThatTheJSVPutsAhead(t *testing.T) {
+	const caveat = "could still go first"
+	placing := qstat.Scheduler{IsRead: true, MostReservations: 8, DefaultDuration: math.Inf(1), WaitingWeight: 0.278}
+	with := func(number int, urgency string) map[int]string {
+		return map[int]string{1: "gpu=3,h_rt=1800", number: "gpu=1,h_rt=3600" + urgency}
+	}
+	for name, c := range map[string]struct {
+		line
+		waited time.Duration
+		// want says whether there is a time and a caveat, and has the overtakers.
+		want string
+	}{
+		"it is young":             {line{"4", true, placing, with(2, ""), ""}, time.Hour, "true true []"},
+		"it has waited":           {line{"4", true, placing, with(2, ""), ""}, 3 * time.Hour, "true false []"},
+		"it takes any card":       {line{"1", false, placing, with(2, ""), ""}, 3 * time.Hour, "true true []"},
+		"a short job fills a gap": {line{"4", true, placing, with(11, ""), ""}, time.Hour, "true true []"},
+		"its like fills a gap":    {line{"4", true, placing, with(11, ",cuda.urgency=63"), ""}, time.Hour, "true true []"},
+		"a large card goes first": {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, time.Hour, "false false [11]"},
+		"but no longer":           {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, 3 * time.Hour, "true false []"},
+	} {
+		f := c.explainer(t)
+		f.Submitted = noon.Add(-c.waited)
+		f.decide()
+		f.explain()
+		f.addOutlook()
+		page := f.a.paragraph()
+		if got := fmt.Sprint(!f.a.By.IsZero(), strings.Contains(page, caveat), f.a.OvertakenBy); got != c.want {
+			t.Errorf("%s: got %s in:\n%s", name, got, page)
 		}
 	}
 }

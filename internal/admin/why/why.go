@@ -102,7 +102,7 @@ func groupAlike(jobs []job) (groups [][]job) {
 	index := map[string]int{}
 	for _, j := range jobs {
 		key := fmt.Sprint(j.Owner, j.row.State, j.Options(), j.After.Unix(), j.Predecessors, j.Reservation, j.Reserves)
-		if j.Special || j.Output.Array || j.row.InError() || j.wasRequeued() {
+		if j.HasMoreOptions || j.Output.Array || j.row.InError() || j.wasRequeued() {
 			key = fmt.Sprint(j.Number)
 		}
 		if _, seen := index[key]; !seen {

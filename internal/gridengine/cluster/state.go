@@ -74,7 +74,7 @@ func (c Client) StateOn(ctx context.Context, host string) (s State, err error) {
 }
 
 // JoinInstances gives each host its queue instances.
-func (s State) JoinInstances() {
+func (s *State) JoinInstances() {
 	byHost := map[string][]Instance{}
 	for _, instance := range s.Instances {
 		byHost[instance.Host] = append(byHost[instance.Host], instance)

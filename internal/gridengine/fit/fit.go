@@ -196,20 +196,24 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !isForJob {
 			continue
 		}
-		used, _ := qstat.Amount(rule.Limit.Used)
-		l := &Limit{Pool: model.NewPool(most, most-used), Resource: r, Quota: rule}
-		l.Global = true
 		set, _, _ := strings.Cut(rule.Rule, "/")
 		var instances []*Instance
+		var holdings []model.Holding
 		for _, s := range f.Instances {
 			if !rule.CoversInstance(s.Queue, s.Host, f.onHostsOf) {
 				continue
 			}
 			if first := decided[ruled{set, s}]; first == "" || first == rule.Rule {
 				decided[ruled{set, s}], instances = rule.Rule, append(instances, s)
-				l.Holdings = append(l.Holdings, f.countedBy(rule, stock.Holdings(s.Host, s.Queue))...)
+				holdings = append(holdings, f.countedBy(rule, stock.Holdings(s.Host, s.Queue))...)
 			}
 		}
+		held := 0.0
+		for _, h := range holdings {
+			held += h.Amount
+		}
+		l := &Limit{Pool: model.NewPool(most, most-rule.UsedBy(held)), Resource: r, Quota: rule}
+		l.Global, l.Holdings = true, holdings
 		if !rule.SurelyCovers(f.Owner) {
 			inDoubt := *l
 			inDoubt.Size, inDoubt.InService, inDoubt.Free = model.Unlimited, model.Unlimited, model.Unlimited

@@ -43,7 +43,7 @@ type Cluster struct {
 
 	// holders and quotaPools are by host.
 	holders    map[string][]Holder
-	quotaPools map[string][]site.Pool
+	quotaPools map[string][]site.QuotaPool
 	stocks     *once.Map[Consumable, *Stock]
 	loadValues *once.Map[string, bool]
 }
@@ -78,8 +78,8 @@ func (c *Cluster) uncoverModels() {
 }
 
 // findQuotaPools returns what setup's quota limits on each host.
-func (c *Cluster) findQuotaPools() map[string][]site.Pool {
-	covered, pools := map[string]bool{}, map[string][]site.Pool{}
+func (c *Cluster) findQuotaPools() map[string][]site.QuotaPool {
+	covered, pools := map[string]bool{}, map[string][]site.QuotaPool{}
 	for _, name := range c.Site.QuotaHosts {
 		covered[name] = true
 	}

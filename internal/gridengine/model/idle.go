@@ -56,30 +56,35 @@ func Idle(state cluster.State, stored site.Site, closed qstat.Selection) *Cluste
 
 // configured is a Qmaster that answers from the configuration, and in a job's favour where that does not tell.
 type configured struct {
-	all          qstat.Selection
+	all qstat.Selection
+	// offered has the pe_list of each queue instance.
+	offered      map[string][]string
 	environments []cluster.Object
 	rules        cluster.AllocationRules
 }
 
 func qmasterOf(state cluster.State) configured {
-	q := configured{qstat.Selection{}, state.Environments, cluster.RulesOf(state.Environments)}
+	q := configured{qstat.Selection{}, map[string][]string{}, state.Environments, cluster.RulesOf(state.Environments)}
 	for _, host := range state.Hosts {
 		for _, instance := range host.Instances {
-			q.all[instance.Name()] = true
+			q.all[instance.Name()], q.offered[instance.Name()] = true, cluster.SplitList(instance.Get("pe_list"))
 		}
 	}
 	return q
 }
 
-// Select goes only by the queues of -q, and not by their hosts.
+// Select goes only by -pe, and by the queues of -q without their hosts.
 func (q configured) Select(option, value string) qstat.Selection {
-	if option != "-q" {
+	if option != "-q" && option != "-pe" {
 		return q.all
 	}
 	some, items := qstat.Selection{}, strings.Split(value, ",")
-	for name := range q.all {
-		queue, _, _ := strings.Cut(name, "@")
-		some[name] = slices.ContainsFunc(items, func(item string) bool { return syntax.MatchQueue(item, queue) })
+	for name, environments := range q.offered {
+		if queue, _, _ := strings.Cut(name, "@"); option == "-q" {
+			some[name] = slices.ContainsFunc(items, func(item string) bool { return syntax.MatchQueue(item, queue) })
+		} else {
+			some[name] = slices.ContainsFunc(environments, func(pe string) bool { return syntax.Match(value, pe) })
+		}
 	}
 	return some
 }

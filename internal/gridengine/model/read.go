@@ -114,7 +114,7 @@ func (c *Cluster) namesAndOwners(numbers []int) (names, owners []string) {
 	for _, number := range numbers {
 		unseen[number] = true
 	}
-	for _, name := range append(c.Site.CountNames(), site.Slots.Name, qstat.RunTime, attribute.Model.Name) {
+	for _, name := range append(c.Site.CountNames(), site.Slots.Name, qstat.RunTime, attribute.Model.Name, attribute.Urgency) {
 		named[name] = true
 	}
 	for _, row := range c.Jobs {

@@ -48,7 +48,7 @@ func (c Client) Capacities(ctx context.Context, host string, s site.Site) (capac
 }
 
 // Usable returns what qmaster last heard of a host's pools, by the names of their load values.
-func (c Client) Usable(ctx context.Context, host string, pools []site.Pool) (map[string]int, error) {
+func (c Client) Usable(ctx context.Context, host string, pools []site.QuotaPool) (map[string]int, error) {
 	var names []string
 	for _, pool := range pools {
 		names = append(names, pool.LoadValue)

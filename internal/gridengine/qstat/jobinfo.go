@@ -68,9 +68,9 @@ func parseSubmission(number int, job []byte) Submission {
 		Environment: textOf(job, "JB_pe"), FewestSlots: 1, MostSlots: 1,
 		After: parseTime(textOf(job, "JB_execution_time")), TasksAtOnce: numberOf(job, "JB_ja_task_concurrency"),
 		Reservation: numberOf(job, "JB_ar"), Reserves: textOf(job, "JB_reserve") == "true",
-		Special: textOf(job, "JB_checkpoint_name") != "" || binding != "" && binding != "no_job_binding",
-		Output:  parseOutput(job, variable(environment, "__SGE_PREFIX__O_HOME")),
-		tasks:   tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
+		HasMoreOptions: textOf(job, "JB_checkpoint_name") != "" || binding != "" && binding != "no_job_binding",
+		Output:         parseOutput(job, variable(environment, "__SGE_PREFIX__O_HOME")),
+		tasks:          tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
 	}
 	s.Interactive, s.overrideTickets = typeBits&interactiveBits != 0, numberOf(job, "JB_override_tickets")
 	s.restart, s.context = numberOf(job, "JB_restart"), element(job, "JB_context")
@@ -92,7 +92,7 @@ func parseSubmission(number int, job []byte) Submission {
 	for _, set := range bytes.Split(element(job, "JB_request_set_list"), []byte("<JRS_scope>"))[1:] {
 		scope, _ := leadingNumber(set)
 		s.addRequests(site.Scope(scope), set, "JRS")
-		s.hasSets, s.Special = true, s.Special || site.Scope(scope) != site.AllTasks
+		s.hasSets, s.HasMoreOptions = true, s.HasMoreOptions || site.Scope(scope) != site.AllTasks
 	}
 	return s
 }

@@ -67,6 +67,18 @@ func parseQuotas(document []byte) ([]QuotaUse, error) {
 	return uses, err
 }
 
+// UsedBy returns what is used under the rule, given what the jobs that count against it are charged. qquota cuts
+// the use of an INT down to a whole number, and so shows 0 for three slots with gpu=0.333. Its figure stands
+// unless that explains the difference.
+func (u QuotaUse) UsedBy(charged float64) float64 {
+	const roundingError = 1e-6
+	shown, _ := Amount(u.Limit.Used)
+	if charged >= shown+1+roundingError {
+		return shown
+	}
+	return max(shown, charged)
+}
+
 // SurelyCovers reports whether the rule is known to apply to the user. qquota also lists a rule
 // that other users' jobs count against, where an earlier one of its set covers this user.
 func (u QuotaUse) SurelyCovers(user string) bool {

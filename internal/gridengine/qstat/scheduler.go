@@ -1,6 +1,7 @@
 package qstat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -14,6 +15,9 @@ import (
 	"gpusensor/internal/gridengine/syntax"
 )
 
+// BuiltInWaitingWeight makes an hour count as a slot does. Grid Engine's installer replaces it with 0.
+const BuiltInWaitingWeight = "0.278000"
+
 // Scheduler is the part of the scheduler's configuration that keeps jobs waiting.
 type Scheduler struct {
 	// JobsPerUser is maxujobs, and TasksPerArray max_aj_instances; 0 if there is no limit, or if it is not known.
@@ -24,6 +28,8 @@ type Scheduler struct {
 	// h_rt is expected to run, which may be infinite.
 	MostReservations int
 	DefaultDuration  float64
+	// WaitingWeight is weight_waiting_time, or else what setup makes it.
+	WaitingWeight float64
 	// JSV is the global jsv_url; "" if that is not known. Alterable is jsv_allowed_mod, which is empty for "none".
 	JSV       string
 	Alterable []string
@@ -74,6 +80,7 @@ func (c Client) Scheduler(ctx context.Context) Scheduler {
 	s.TasksPerArray, _ = strconv.Atoi(global.Get("max_aj_instances"))
 	most, err := strconv.Atoi(scheduler.Get("max_reservation"))
 	s.MostReservations, s.IsRead = most, err == nil
+	s.WaitingWeight, _ = Amount(cmp.Or(scheduler.Get("weight_waiting_time"), BuiltInWaitingWeight))
 	s.DefaultDuration, _ = syntax.Seconds(scheduler.Get("default_duration"))
 	return s
 }

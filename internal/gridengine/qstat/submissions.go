@@ -21,8 +21,8 @@ type Submission struct {
 	// Environment is its -pe, with the ends of the range. Without one it has one slot.
 	Environment            string
 	FewestSlots, MostSlots int
-	// Special says that it has scopes, a checkpointing environment or a binding, which Options leaves out.
-	Special bool
+	// HasMoreOptions says that it has scopes, a checkpointing environment or a binding, which Options leaves out.
+	HasMoreOptions bool
 	// After is its -a, Predecessors the unfinished jobs that it depends on, and TasksAtOnce its -tc.
 	After        time.Time
 	Predecessors []int

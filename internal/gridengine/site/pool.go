@@ -33,8 +33,8 @@ func IsSetupsRule(rule string) bool {
 	return set == HostQuotaSet || set == QueueQuotaSet
 }
 
-// Pool is some of a host's units, which the quota limits to the number that is in service.
-type Pool struct {
+// QuotaPool is some of a host's units, which the quota limits to the number that is in service.
+type QuotaPool struct {
 	Count Count
 	// Queues, unless nil, are the only ones whose jobs draw on it.
 	Queues []string
@@ -49,14 +49,14 @@ type Pool struct {
 func (s Site) HasQuota(host string) bool { return cluster.HasHost(s.QuotaHosts, host) }
 
 // Pools returns those of a host with this layout.
-func (s Site) Pools(layout Layout) (pools []Pool) {
+func (s Site) Pools(layout Layout) (pools []QuotaPool) {
 	for _, count := range s.Counts {
 		// A quota charges a count's default to the jobs of every queue, even of one without a capacity.
 		var queues []string
 		if count.Default > 0 {
 			queues = count.Queues
 		}
-		pool := Pool{Count: count, Queues: queues, LoadValue: attribute.UsableOf(count.Name), Narrowed: queues != nil}
+		pool := QuotaPool{Count: count, Queues: queues, LoadValue: attribute.UsableOf(count.Name), Narrowed: queues != nil}
 		switch {
 		case count.Boolean, count.Share, queues != nil && layout.Models != nil:
 		case count.IsGeneral():
@@ -67,7 +67,7 @@ func (s Site) Pools(layout Layout) (pools []Pool) {
 		}
 	}
 	addOfQueue := func(count Count, queue string) {
-		pools = append(pools, Pool{Count: count, Queues: []string{queue}, LoadValue: attribute.UsableOf(queue)})
+		pools = append(pools, QuotaPool{Count: count, Queues: []string{queue}, LoadValue: attribute.UsableOf(queue)})
 	}
 	for _, model := range layout.Models {
 		addOfQueue(s.Main(), model.Queue)
@@ -76,7 +76,7 @@ func (s Site) Pools(layout Layout) (pools []Pool) {
 		addOfQueue(ShareCount, card.Queue)
 	}
 	if s.SlotQueues != nil {
-		pools = append(pools, Pool{Count: Slots, Queues: s.SlotQueues, LoadValue: attribute.Usable.Name})
+		pools = append(pools, QuotaPool{Count: Slots, Queues: s.SlotQueues, LoadValue: attribute.Usable.Name})
 	}
 	return pools
 }
@@ -99,8 +99,8 @@ func (s Site) PoolValues() (names []string) {
 
 // CanDoWithoutQuota reports whether a load value can keep jobs from the bad units of a host's pools too.
 // One holds for all of its queues, and only beside a capacity of the host's own.
-func CanDoWithoutQuota(pools []Pool, o Offer) bool {
-	return !slices.ContainsFunc(pools, func(pool Pool) bool {
+func CanDoWithoutQuota(pools []QuotaPool, o Offer) bool {
+	return !slices.ContainsFunc(pools, func(pool QuotaPool) bool {
 		hasAny := pool.Count.Model == "" || o.Total(pool.Count.Name).Set
 		return pool.Queues != nil || hasAny && !o.OnHost(pool.Count.Name).Set
 	})

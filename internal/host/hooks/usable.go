@@ -54,6 +54,6 @@ func (h *hook) quotaIsTooHigh(ctx context.Context, released grant.Grant, snapsho
 	}
 	pools := h.site.Pools(bookings.Layout)
 	reported, err := h.qstat().Usable(ctx, h.host.Name(), pools)
-	isTooHigh := func(pool site.Pool) bool { return reported[pool.LoadValue] > supply.Usable(pool) }
+	isTooHigh := func(pool site.QuotaPool) bool { return reported[pool.LoadValue] > supply.Usable(pool) }
 	return err == nil && slices.ContainsFunc(pools, isTooHigh)
 }

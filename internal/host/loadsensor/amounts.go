@@ -20,7 +20,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 		return amount
 	}
 	s := supply.Site
-	main := site.Pool{Count: site.Count{Name: s.Main().Name}, LoadValue: attribute.Usable.Name}
+	main := site.QuotaPool{Count: site.Count{Name: s.Main().Name}, LoadValue: attribute.Usable.Name}
 	usable := supply.Usable(main)
 	if !withholdsCards { // a process without a grant is then a job's
 		for i := range supply.Cards {
@@ -32,7 +32,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 	}
 	report.Usable = gpu.Known(ifKnown(usable))
 	pools := s.Pools(supply.Bookings.Layout)
-	isTooHigh := func(pool site.Pool) bool { return countIsTooHigh(supply, pool, withholdsCards) }
+	isTooHigh := func(pool site.QuotaPool) bool { return countIsTooHigh(supply, pool, withholdsCards) }
 	report.Withholds = gpu.Reading[bool]{Value: withholdsCards || slices.ContainsFunc(pools, isTooHigh), Known: k.hasState}
 	if k.hasState && s.HasQuota(k.host.Name()) {
 		for _, pool := range pools {
@@ -68,7 +68,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 // countIsTooHigh reports whether a count needs a load value, on a host without the quota. The
 // scheduler's own count is exact and a load value lags, so it is reported only then. On a host
 // without a capacity, or beside one in a queue, it would let in jobs that nothing counts.
-func countIsTooHigh(supply pick.Supply, pool site.Pool, withholdsCards bool) bool {
+func countIsTooHigh(supply pick.Supply, pool site.QuotaPool, withholdsCards bool) bool {
 	count := pool.Count
 	switch {
 	case pool.Queues != nil:

@@ -176,7 +176,7 @@ func TestFreeCountWithRSMAPIDs(t *testing.T) {
 			Cards: cards, Offer: site.Offer{Capacities: []site.Capacity{site.ParseCapacity(capacity)}},
 			MostCards: len(devices),
 		}
-		if got := supply.Free(site.Pool{}); got != want {
+		if got := supply.Free(site.QuotaPool{}); got != want {
 			t.Errorf("gpu=%s: %d are free, want %d", capacity, got, want)
 		}
 	}

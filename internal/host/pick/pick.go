@@ -2,6 +2,7 @@
 package pick
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -181,24 +182,27 @@ func countedOff(units []grant.Unit, capacity site.Capacity, ids []string) (named
 	return named
 }
 
-// ofOneModel narrows the usable units to a model that has enough of them and has all those
-// that were granted. It takes the model with the fewest, which leaves room for larger jobs.
+// ofOneModel narrows the usable units to a model that has enough of them and has all those that were
+// granted. It takes that with the least memory, and then with the fewest, which leaves room for larger jobs.
 func ofOneModel(devices []gpu.Device, usable []grant.Unit, count int, granted []grant.Unit) []grant.Unit {
-	if count == 1 {
-		return usable
-	}
 	byModel := map[string][]grant.Unit{}
 	for _, unit := range usable {
 		model := devices[unit.Card].Name
 		byModel[model] = append(byModel[model], unit)
 	}
-	best := usable
+	var enough [][]grant.Unit
 	for _, model := range slices.Sorted(maps.Keys(byModel)) {
 		units := byModel[model]
 		ofOtherModel := func(u grant.Unit) bool { return u.Among(usable) && !u.Among(units) }
-		if len(units) >= count && len(units) < len(best) && !slices.ContainsFunc(granted, ofOtherModel) {
-			best = units
+		if len(units) >= count && !slices.ContainsFunc(granted, ofOtherModel) {
+			enough = append(enough, units)
 		}
 	}
-	return best
+	if enough == nil {
+		return usable
+	}
+	memoryOf := func(units []grant.Unit) float64 { return site.KindOf(&devices[units[0].Card]).Memory }
+	return slices.MinFunc(enough, func(a, b []grant.Unit) int {
+		return cmp.Or(cmp.Compare(memoryOf(a), memoryOf(b)), cmp.Compare(len(a), len(b)))
+	})
 }

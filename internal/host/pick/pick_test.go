@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"unicode"
 
 	"gpusensor/gpu"
 	"gpusensor/internal/gridengine/site"
@@ -15,7 +16,7 @@ import (
 func TestPick(t *testing.T) {
 	for _, c := range []struct {
 		name string
-		// models has a letter for each card; held, drained and slow have their indices.
+		// models has a letter for each card, a capital for one with more memory; held, drained and slow have their indices.
 		models, held, drained, slow string
 		capacity, ids, model        string
 		count, most                 int
@@ -23,6 +24,10 @@ func TestPick(t *testing.T) {
 	}{
 		{name: "one model", models: "abab", held: "0", count: 2, want: "[1 3]"},
 		{name: "the model with the fewest", models: "aaabb", count: 2, want: "[3 4]"},
+		{name: "the smallest card", models: "AAbb", held: "2", count: 1, want: "[3]"},
+		{name: "the smallest cards", models: "AAbbb", count: 2, want: "[2 3]"},
+		{name: "a large card for want of a small one", models: "Ab", held: "1", count: 1, want: "[0]"},
+		{name: "a granted id outranks the size", models: "Ab", capacity: "2(0 1)", ids: "0", count: 1, want: "[0]"},
 		{name: "mixed for want of one", models: "ab", count: 2, want: "[0 1]"},
 		{
 			name: "granted ids outrank the model", models: "abab", capacity: "4(0-3)", ids: "0 1", count: 2,
@@ -93,6 +98,9 @@ func TestPick(t *testing.T) {
 		for index, model := range c.models {
 			uuid := fmt.Sprint("GPU-", index)
 			devices = append(devices, gpu.Device{Properties: gpu.Properties{Name: string(model), UUID: uuid}})
+			if unicode.IsUpper(model) {
+				devices[index].TotalBytes = gpu.Reading[uint64]{Value: 80 << 30, Known: true}
+			}
 			if strings.Contains(c.slow, fmt.Sprint(index)) {
 				devices[index].Slow = "heat"
 			}

@@ -24,7 +24,7 @@ type Supply struct {
 
 // Usable returns how much of a pool the scheduler may hand out in all: what is free, and what
 // jobs hold. A unit that fails under a job counts until that ends, or a good one would idle.
-func (s Supply) Usable(pool site.Pool) int {
+func (s Supply) Usable(pool site.QuotaPool) int {
 	if pool.Count.Share {
 		return s.Free(pool)
 	}
@@ -52,7 +52,7 @@ func (s Supply) HasLost(unit grant.Unit) bool {
 	return s.Cards[i].Split || unit.Share != (s.Cards[i].Shared != nil)
 }
 
-func (s Supply) isIn(pool site.Pool, held grant.Unit) bool {
+func (s Supply) isIn(pool site.QuotaPool, held grant.Unit) bool {
 	if held.Share || held.Profile != pool.Count.Profile {
 		return false
 	}
@@ -64,7 +64,7 @@ func (s Supply) isIn(pool site.Pool, held grant.Unit) bool {
 	return s.isOfModel(pool, &s.Cards[i].Device)
 }
 
-func (s Supply) isOfModel(pool site.Pool, card *gpu.Device) bool {
+func (s Supply) isOfModel(pool site.QuotaPool, card *gpu.Device) bool {
 	if pool.Queues != nil {
 		if model, isByModel := s.Bookings.Layout.ModelIn(pool.Queues[0]); isByModel {
 			return model.Kind.IsLike(site.KindOf(card))
@@ -75,7 +75,7 @@ func (s Supply) isOfModel(pool site.Pool, card *gpu.Device) bool {
 
 // Free returns how many units of a pool a job could have now. For a shared card it is all of
 // its bytes or none, since the scheduler's own sum of the shares is exact.
-func (s Supply) Free(pool site.Pool) (free int) {
+func (s Supply) Free(pool site.QuotaPool) (free int) {
 	if pool.Count.IsWhole() {
 		return s.freeCards(pool)
 	}
@@ -95,7 +95,7 @@ func (s Supply) Free(pool site.Pool) (free int) {
 }
 
 // freeCards leaves out those whose ids an RSMAP lacks.
-func (s Supply) freeCards(pool site.Pool) (free int) {
+func (s Supply) freeCards(pool site.QuotaPool) (free int) {
 	all := make([]grant.Unit, len(s.Cards))
 	for i := range s.Cards {
 		all[i] = grant.Unit{ID: s.Cards[i].UUID, Card: i}

@@ -233,7 +233,7 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 		v.lastMistake = mistake
 	}
 	if mistake != "" {
-		*verdict = policy.Refuse("cards", mistake)
+		*verdict = policy.Refuse(cardsRule, mistake)
 		return
 	}
 	if c == nil || v.place == nil {
@@ -248,6 +248,7 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 const (
 	accept        = "RESULT STATE ACCEPT\n"
 	placementRule = "placement"
+	cardsRule     = "cards"
 )
 
 // answer returns a job's log lines and corrections, and then exactly one RESULT. They are valid until
@@ -290,6 +291,11 @@ func (v *verifier) judge(s *submission) []byte {
 		}
 		if verdict.Refusal == "" && v.budgets.Budgets != nil {
 			waits = v.byBudget(&verdict)
+		}
+	}
+	if verdict.RefusesKindOfCard() && v.site != nil { // a mistake would explain that better
+		if mistake := v.mistakes.Find(cmp.Or(v.cluster.Cluster(), v.bare), &job); mistake != "" {
+			verdict = policy.Refuse(cardsRule, mistake)
 		}
 	}
 	corrections := make([]parameter, 0, 16)

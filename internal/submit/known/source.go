@@ -14,8 +14,8 @@ import (
 
 // Source reads the configuration in two parts. The policy needs only the first, which is quick on any cluster.
 type Source interface {
-	// Definitions fills in the complexes, the parallel environments and the cluster queues, up to a
-	// failure: a plain submit host may read none of them, or only the complexes.
+	// Definitions fills in the complexes, the parallel environments and the cluster queues, as far as
+	// they can be read: a plain submit host may read none of them, or only the complexes.
 	Definitions(ctx context.Context, s *cluster.State) error
 	// Hosts fills in those, with their queue instances, the quotas and the scheduler's configuration.
 	Hosts(ctx context.Context, s *cluster.State) error

@@ -34,7 +34,7 @@ func clusterOf(t *testing.T, consumable string, hosts ...string) *model.Cluster 
 		cluster.ParseAssignments("pe_name=mpi,allocation_rule=$fill_up"),
 	}}
 	for i, values := range hosts {
-		name, queue := strconv.Itoa(i), cluster.ParseAssignments("slots=16")
+		name, queue := strconv.Itoa(i), cluster.ParseAssignments("slots=16,pe_list=smp mpi")
 		ofHost, ofQueue, _ := strings.Cut(values, ";")
 		state.Hosts = append(state.Hosts, cluster.Host{Name: name, Values: cluster.ParseAssignments(ofHost)})
 		state.Instances = append(state.Instances, cluster.Instance{Queue: "all.q", Host: name, Object: queue},
@@ -114,6 +114,7 @@ func TestMistakesGetTheLineThatWasMeant(t *testing.T) {
 		"-l gpu=4,cuda.model=*H100*,cuda.mem=80G": "", "-l gpu=0,cuda.mem=80G": "", "-l gpu": "", "-l gpu=9,gpu=1": "",
 		"-l cuda.slow=0": "", "-l gpu=1,cuda.0.freeMem=1T": "", "-l gpu_mem=10G,cuda.model=*t4": "",
 		"-l gpu=1,cuda.model=!*t4": "", "-l gpu=1 -pe smp 64": "", "-l gpu=4 -q q*@0": "", "-l gpu=1 -q new.q": "",
+		"-l gpu=5 -pe new 8": "",
 	})
 }
 

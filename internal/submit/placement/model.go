@@ -74,8 +74,8 @@ func cardsByModel(c *model.Cluster, instances []*fit.Instance) map[string]float6
 	return cards
 }
 
-// openTo returns the part of the cluster that is open, offers the job's parallel environment and has limits
-// that the job keeps, with the load values that it asks about; and the job without those limits.
+// openTo returns the part of the cluster that is open and has limits that the job keeps,
+// with the load values that it asks about; and the job without those limits.
 // isKnown is false if only qmaster could compare one of its items.
 func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.Submission, isKnown bool) {
 	open, limited := *c, map[string]bool{}
@@ -90,8 +90,7 @@ func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.S
 			}
 		}
 		for j, instance := range host.Instances {
-			isOpen := host.Up() && c.Supplies[i].Instances[j].State == "" &&
-				slices.Contains(cluster.SplitList(instance.Get("pe_list")), job.Environment)
+			isOpen := host.Up() && c.Supplies[i].Instances[j].State == ""
 			for _, item := range job.Items {
 				if limit, isLimit := qstat.Amount(instance.Get(item.Name)); isLimit {
 					asked, _ := qstat.Amount(item.Value)

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"math"
+	"time"
 
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/fit"
@@ -18,32 +19,61 @@ const (
 	longestLead = 72
 	// largeCardLead is by how many hours a job for one large card goes further ahead. While cards are kept for a job that
 	// needs several, it would else wait beside idle ones. An array has no lead, since all its tasks would use it.
-	largeCardLead = 3
+	largeCardLead = 2
 )
 
-// urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none, as where waiting counts for nothing.
-// A reservation holds only against jobs that are behind in the line, and Grid Engine puts those with more
-// slots first. Jobs that need large cards go before those that would take any, which have the small ones to themselves.
-func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bool) float64 {
+// Line has the scheduler's weights that give a job its place among the waiting ones.
+type Line struct {
+	// perUrgency is that of attribute.Urgency.
+	perUrgency, perSlot, perHour float64
+}
+
+// StandardLine is for a user, who may not read the complexes. It takes weight_waiting_time.
+func StandardLine(perSecond float64) Line { return Line{1000, 1000, 3600 * perSecond} }
+
+func lineOf(c *model.Cluster) Line {
 	weightOf := func(name string) float64 {
 		row, _ := c.Complexes.Find(name)
 		weight, _ := qstat.Amount(row.Urgency)
 		return weight
 	}
-	allowed, _ := qstat.Amount(c.GlobalHost.Values.Get(attribute.Urgency))
 	perSecond, _ := qstat.Amount(c.SchedulerConfiguration.Get("weight_waiting_time"))
-	weight, perSlot, perHour := weightOf(attribute.Urgency), weightOf(site.Slots.Name), 3600*perSecond
-	total := min(choosySlots*weight, longestLead*perHour)
+	return Line{weightOf(attribute.Urgency), weightOf(site.Slots.Name), 3600 * perSecond}
+}
+
+// Urgency returns the scheduler's for a job with that amount of attribute.Urgency, which it multiplies by the slots.
+func (l Line) Urgency(amount float64, slots int, waited time.Duration) float64 {
+	return (amount*l.perUrgency+l.perSlot)*float64(slots) + waited.Hours()*l.perHour
+}
+
+// Amount is the inverse of Urgency for a new job.
+func (l Line) Amount(urgency float64, slots int) float64 {
+	return (urgency/float64(slots) - l.perSlot) / l.perUrgency
+}
+
+// ofChoosyJob is the urgency that a new job gets if not any one card will do for it.
+func (l Line) ofChoosyJob() float64 { return min(choosySlots*l.perUrgency, longestLead*l.perHour) }
+
+// Most is the urgency that a new job for one large card gets. No other gets more.
+func (l Line) Most() float64 { return l.ofChoosyJob() + largeCardLead*min(l.perHour, l.perUrgency) }
+
+// urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none, as where waiting counts for nothing.
+// A reservation holds only against jobs that are behind in the line, and Grid Engine puts those with more
+// slots first. Jobs that need large cards go before those that would take any, which have the small ones to themselves.
+func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bool) float64 {
+	line := lineOf(c)
+	urgency := line.ofChoosyJob()
 	switch {
-	case weight <= 0 || cards == 0:
+	case line.perUrgency <= 0 || cards == 0:
 		return 0
 	case math.Round(cards) > 1:
 	case !needsLargeCards(c, job):
 		return 0
 	case !isArray:
-		total += largeCardLead * min(perHour, weight)
+		urgency = line.Most()
 	}
-	return min((total/float64(job.FewestSlots)-perSlot)/weight, allowed) // Grid Engine multiplies both by the slots
+	allowed, _ := qstat.Amount(c.GlobalHost.Values.Get(attribute.Urgency))
+	return min(line.Amount(urgency, job.FewestSlots), allowed)
 }
 
 // needsLargeCards reports whether the smallest of the cluster's whole cards are of no use to a job.

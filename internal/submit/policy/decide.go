@@ -47,6 +47,13 @@ func (v *Verdict) route(queues string) {
 	}
 }
 
+// RefusesKindOfCard reports whether the job is refused for the model or the memory of the cards that it asks for.
+func (v *Verdict) RefusesKindOfCard() bool {
+	return v.Refusal != "" && slices.ContainsFunc(v.Rules, func(name string) bool {
+		return strings.HasSuffix(name, "."+string(ruleModels)) || strings.HasSuffix(name, "."+string(ruleGPUMemory))
+	})
+}
+
 // Refuse returns the verdict that refuses a job by a rule, and tells the submitter why.
 func Refuse(rule, why string) Verdict { return Verdict{Refusal: why, Rules: []string{rule}} }
 

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -28,7 +27,7 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 		alone := state
 		alone.Hosts = []cluster.Host{host}
 		idle[i] = model.Idle(alone, p.site, nil)
-		idle[i].Qmaster = oneHost{idle[i].Qmaster, host}
+		idle[i].Qmaster = oneHost{idle[i].Qmaster}
 		offer := idle[i].Supplies[0].Offer
 		if cardsOf[i] = len(offer.WholeCards()); offer.Total(count.Name).Set {
 			cardsOf[i] = offer.Total(count.Name).Count
@@ -93,21 +92,7 @@ func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool
 }
 
 // oneHost is the qmaster of a cluster that has only this host.
-type oneHost struct {
-	model.Qmaster
-	host cluster.Host
-}
-
-func (q oneHost) Select(option, value string) qstat.Selection {
-	if option != "-pe" {
-		return q.Qmaster.Select(option, value)
-	}
-	offering := qstat.Selection{}
-	for _, i := range q.host.Instances {
-		offering[i.Name()] = slices.Contains(cluster.SplitList(i.Get("pe_list")), value)
-	}
-	return offering
-}
+type oneHost struct{ model.Qmaster }
 
 func (oneHost) Environment(string) qstat.Environment {
 	return qstat.Environment{Rule: cluster.OnOneHost}

@@ -9,7 +9,6 @@ import (
 )
 
 // holdings works out what is held under a rule where jobs ask for fractions of a card for each slot.
-// qquota cuts the use of an INT down to a whole number, and so shows 0 for three slots with gpu=0.333.
 type holdings struct {
 	bookings []qstat.Booking
 	// isUser reports whether a filter's item surely stands for the user.
@@ -38,9 +37,8 @@ func readHoldings(ctx context.Context, c qstat.Client, s site.Site, uses []qstat
 	return h, err
 }
 
-// used returns the cards that are held under the rule. That is qquota's figure, unless the jobs account
-// for it and hold more.
-func (h holdings) used(rule qstat.QuotaUse, shown float64) float64 {
+// used returns the cards that are held under the rule: whole ones, where the jobs account for its use.
+func (h holdings) used(rule qstat.QuotaUse) float64 {
 	var charged, cards float64
 	for _, b := range h.bookings {
 		amount := b.Charged.Amounts[rule.Limit.Resource]
@@ -53,11 +51,10 @@ func (h holdings) used(rule qstat.QuotaUse, shown float64) float64 {
 		}
 		cards += amount
 	}
-	const roundingError = 1e-6
-	if charged >= shown+1+roundingError {
-		return shown
+	if used := rule.UsedBy(charged); used != charged {
+		return used
 	}
-	return max(shown, cards)
+	return cards
 }
 
 func (h holdings) countsAgainst(rule qstat.QuotaUse, b qstat.Booking) bool {

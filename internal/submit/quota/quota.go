@@ -104,7 +104,7 @@ func (l *List) add(s site.Site, u qstat.QuotaUse, held holdings, uncertain bool)
 	q := Quota{Rule: u.Rule, Resource: u.Limit.Resource, Uncertain: uncertain, isSize: count.Share}
 	q.Used, _ = syntax.Number(cmp.Or(u.Limit.Used, "0"))
 	if isCount && !count.Share {
-		q.Used = held.used(u, q.Used)
+		q.Used = held.used(u)
 	}
 	if limit, err := site.Amount(u.Limit.Most); err == nil {
 		q.Limit = &limit

@@ -20,8 +20,7 @@ func (a *accessLists) membersOf(list string) []string {
 	if _, isRead := a.members[list]; !isRead && a.err == nil {
 		var out string
 		out, a.err = a.read(list)
-		_, entries, _ := strings.Cut(out, "\nentries ")
-		a.members[list] = strings.Split(strings.TrimSpace(entries), ",")
+		a.members[list] = cluster.SplitList(cluster.ParseEntries(out).Get("entries"))
 	}
 	return a.members[list]
 }
@@ -35,8 +34,7 @@ func (u User) matches(item string, membersOf func(list string) []string) bool {
 }
 
 // applicable returns each limit of the rules that can apply to the user, as qquota would if it were in use.
-// Only the first rule of a set
-// that matches a job applies, so one that matches all of the user's jobs hides the rest.
+// Only the first rule of a set that matches a job applies, so one that matches all of the user's jobs hides the rest.
 func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) []string) (limits []qstat.QuotaUse) {
 	isUser := func(item string) bool { return user.matches(item, membersOf) }
 	for _, set := range sets {

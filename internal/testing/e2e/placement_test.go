@@ -89,6 +89,33 @@ func TestAnOrderThatWasAskedForOutweighsWaitingAndCards(t *testing.T) {
 	awaitOrder(small, ofBob, large, oldest, lowered)
 }
 
+func TestWhyTellsOfTheJobsThatGoFirst(t *testing.T) {
+	t.Parallel()
+	c := placingCell(t)
+	alice, bob := c.Master.As("alice"), c.Master.As("bob")
+	c.Master.Run("qmod -d all.q@node02")
+	hold(bob, "-l gpu=1,cuda.mem=80G,h_rt=3600")
+	four := submit(alice, "-l gpu=4,h_rt=600 probe")
+	alice.Await("gpusensor why " + four + " | grep -q 'Enough should be free'")
+	wantText(t, alice.Run("gpusensor why "+four), "A new job for several or for large cards could still go first")
+	later, _ := hold(bob, "-l gpu=1,cuda.mem=80G,h_rt=7200")
+	said := alice.Run("gpusensor why " + four)
+	wantText(t, said, "overtaken: job "+later, "no time can be given: later jobs for several or for large cards go first")
+	wantNoText(t, said, "-R y")
+}
+
+func TestJobForCardsOnAnyHostsGetsOneModel(t *testing.T) {
+	t.Parallel()
+	c := placingCell(t)
+	c.Write("hosts", `cut -d" " -f1 $PE_HOSTFILE | sort | xargs`)
+	alice := c.Master.As("alice")
+	holder, _ := hold(alice, "-l gpu=4,h=node02")
+	alike := submit(alice, "-R n -pe gpus 4 -l gpu=2 hosts")
+	wantEqual(t, runJob(alice, "-pe gpus 4 -l gpu=2,cuda.model='*' hosts"), "node01 node03")
+	finish(alice, holder)
+	wantEqual(t, finish(alice, alike), "node01 node02")
+}
+
 func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 3)

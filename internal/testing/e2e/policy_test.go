@@ -126,14 +126,20 @@ func TestCampusPolicy(t *testing.T) {
 		"-l cuda.model='*h100*'":             "h100.q is only for jobs that use a GPU; this job asks for none. Add -l gpu=1",
 		"-l gpu=9":                           "at most 8 GPUs",
 		"-l gpu=0.5":                         "whole number",
-		"-l gpu=1,cuda.model='*a100*'":       "No queue takes this job",
+		"-l gpu=1,cuda.model='*a100*'":       "No host can give",
+		"-l gpu=1,cuda.model=h100":           "Use -l gpu=1,cuda.model='*h100*'",
+		"-l gpu=1,cuda.mem=80":               "Use -l gpu=1,cuda.mem=80G",
+		"-l cuda.mem=80G":                    "-l gpu=1",
+		"-l gpu=6,cuda.model='*h100*'":       "Use -l gpu=4,cuda.model='*h100*'",
 		"-P interactive -l h_rt=1:0:0,gpu=2": "use -P twoday",
 	} {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}
 	wantEqual(t, alice.Run("qrsh -now n -l gpu=1,mf=100M,cuda.model='*h100*' 'echo $QUEUE $SGE_GPU $NSLOTS'"), "h100.q 0 4")
+	wantEqual(t, alice.Run("qrsh -now n -l mf=100M 'qstat -j $JOB_ID | grep -o h_rt=[0-9]* | head -n 1'"), "h_rt=7200")
 
 	c.Master.Run("qrsub -u alice -d 600 -q all.q")
+	wantEqual(t, alice.Run("qrsh -now n -ar 1 -l h_rt=60 'echo $QUEUE'"), "all.q")
 	wantNoText(t, accepted(alice, "-ar 1 -w n"), "h_rt", "hard_queue_list")
 	wantFailure(t, alice, "qsub -ar 1 -w n -l mf=2048G -b y true", 1, "reservation 1 allows at most 1T")
 

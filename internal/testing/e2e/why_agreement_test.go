@@ -182,6 +182,18 @@ func (a agreement) check(state, count int) {
 			}
 		}
 	}
+	// Another user gets no trial, and so has the answer of Fit alone.
+	for some := range slices.Chunk(ids, 20) {
+		for _, answer := range a.answers(a.bob, some...) {
+			for _, number := range append(answer.Alike, answer.Job) {
+				id := strconv.Itoa(number)
+				if answer.Verdict == why.Never && !slices.Contains(byVerdict[why.Never], id) ||
+					answer.Verdict == why.NotNow && slices.Contains(byVerdict[why.Ready], id) {
+					a.t.Errorf("without a trial: %+v\nwith one: %s", answer, said[id])
+				}
+			}
+		}
+	}
 	for _, id := range byVerdict[why.Unknown] {
 		a.t.Errorf("no verdict for %s", said[id])
 	}
