@@ -96,6 +96,14 @@ func (f *Files) wasSetOnce(where Address) bool {
 	return isRecorded && f.asked != nil && !slices.Contains(f.Record.Pending, where)
 }
 
+// settle ends what is pending only because a run was killed just after its change.
+func (r *Record) settle(valueAt func(Address) string) {
+	r.Pending = slices.DeleteFunc(r.Pending, func(where Address) bool {
+		c, _ := r.at(where)
+		return valueAt(where) == c.After
+	})
+}
+
 // added reports whether setup has put something where there was nothing.
 func (r *Record) added(where Address) bool {
 	c, found := r.at(where)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
@@ -77,13 +78,16 @@ func (f *explainer) putAhead(later []model.Holding, usable []*fit.Instance) (_ [
 		amount, _ := qstat.Amount(row.Requested(attribute.Urgency))
 		return line.Urgency(amount, row.Slots, waited)
 	}
-	_, isInUse := usable[0].Value(attribute.Urgency)
+	_, isDefined := usable[0].Value(attribute.Urgency)
+	isInUse := isDefined && (f.Scheduler.JSV == "" || cluster.Command(f.Scheduler.JSV).Ours())
 	isForCards := f.outcome.Failed.Resource.IsGPUs() && f.outcome.Failed.Resource.Count.IsWhole()
 	if !isInUse || !isForCards || urgencyOf(f.job.row, f.Now.Sub(f.Submitted)) >= line.Most() {
 		return nil, false
 	}
 	return list.Where(later, func(h model.Holding) bool {
-		return h.Row.Requests(attribute.Urgency) && urgencyOf(h.Row, 0) > urgencyOf(f.job.row, time.Minute)
+		urgency := urgencyOf(h.Row, 0)
+		hasGrown := urgency > line.Most()+1 // it runs with more slots than it has waited with
+		return h.Row.Requests(attribute.Urgency) && !hasGrown && urgency > urgencyOf(f.job.row, time.Minute)
 	}), true
 }
 

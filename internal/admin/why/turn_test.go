@@ -111,6 +111,8 @@ func TestATimeIsGivenOnlyWhereItHolds(t *testing.T) {
 func TestAJobIsToldOfThoseThatTheJSVPutsAhead(t *testing.T) {
 	const caveat = "could still go first"
 	placing := qstat.Scheduler{IsRead: true, MostReservations: 8, DefaultDuration: math.Inf(1), WaitingWeight: 0.278}
+	withoutJSV := placing
+	withoutJSV.JSV = "none"
 	with := func(number int, urgency string) map[int]string {
 		return map[int]string{1: "gpu=3,h_rt=1800", number: "gpu=1,h_rt=3600" + urgency}
 	}
@@ -126,6 +128,8 @@ func TestAJobIsToldOfThoseThatTheJSVPutsAhead(t *testing.T) {
 		"a short job fills a gap": {line{"4", true, placing, with(11, ""), ""}, time.Hour, "true true []"},
 		"its like fills a gap":    {line{"4", true, placing, with(11, ",cuda.urgency=63"), ""}, time.Hour, "true true []"},
 		"a large card goes first": {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, time.Hour, "false false [11]"},
+		"more than the JSV gives": {line{"4", true, placing, with(11, ",cuda.urgency=511"), ""}, time.Hour, "true true []"},
+		"the JSV is gone":         {line{"4", true, withoutJSV, with(2, ""), ""}, time.Hour, "true false []"},
 		"but no longer":           {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, 3 * time.Hour, "true false []"},
 	} {
 		f := c.explainer(t)

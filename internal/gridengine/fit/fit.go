@@ -12,6 +12,7 @@ import (
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
 )
 
 // Fit is one request laid over the cluster.
@@ -208,11 +209,8 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 				holdings = append(holdings, f.countedBy(rule, stock.Holdings(s.Host, s.Queue))...)
 			}
 		}
-		held := 0.0
-		for _, h := range holdings {
-			held += h.Amount
-		}
-		l := &Limit{Pool: model.NewPool(most, most-rule.UsedBy(held)), Resource: r, Quota: rule}
+		used, _ := rule.UsedBy(list.Map(holdings, func(h model.Holding) float64 { return h.Amount }))
+		l := &Limit{Pool: model.NewPool(most, most-used), Resource: r, Quota: rule}
 		l.Global, l.Holdings = true, holdings
 		if !rule.SurelyCovers(f.Owner) {
 			inDoubt := *l

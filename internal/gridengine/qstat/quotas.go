@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
@@ -70,13 +71,17 @@ func parseQuotas(document []byte) ([]QuotaUse, error) {
 // UsedBy returns what is used under the rule, given what the jobs that count against it are charged. qquota cuts
 // the use of an INT down to a whole number, and so shows 0 for three slots with gpu=0.333. Its figure stands
 // unless that explains the difference.
-func (u QuotaUse) UsedBy(charged float64) float64 {
+func (u QuotaUse) UsedBy(charges []float64) (used float64, isTheirSum bool) {
 	const roundingError = 1e-6
 	shown, _ := Amount(u.Limit.Used)
-	if charged >= shown+1+roundingError {
-		return shown
+	sum, hasFractions := 0.0, false
+	for _, charge := range charges {
+		sum, hasFractions = sum+charge, hasFractions || charge != math.Trunc(charge)
 	}
-	return max(shown, charged)
+	if hasFractions && sum >= shown && sum < shown+1+roundingError {
+		return sum, true
+	}
+	return shown, false
 }
 
 // SurelyCovers reports whether the rule is known to apply to the user. qquota also lists a rule

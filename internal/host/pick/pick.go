@@ -142,7 +142,7 @@ func tooFew(needed, usable int, reasons []string) error {
 		ErrTooFew, needed, usable, strings.Join(reasons, ""))
 }
 
-// withSubstitutes replaces each granted unit that cannot be given by the last one that can. The
+// withSubstitutes replaces each granted unit that cannot be given by the last of the usable ones. The
 // scheduler grants ids from the first on, so under the quota no other job has the last ones.
 func withSubstitutes(granted, usable []grant.Unit) []grant.Unit {
 	wanted := slices.DeleteFunc(slices.Clone(granted), func(u grant.Unit) bool { return !u.Among(usable) })

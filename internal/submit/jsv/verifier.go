@@ -14,6 +14,7 @@ import (
 	"gpusensor/internal/submit/known"
 	"gpusensor/internal/submit/mistakes"
 	"gpusensor/internal/submit/policy"
+	"gpusensor/internal/submit/spread"
 	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
@@ -213,17 +214,16 @@ func (v *verifier) reachShares(s *submission, verdict *policy.Verdict) {
 	*verdict = wider
 }
 
-// byCards takes a GPU job that the policy accepts, and refuses its mistakes or has it placed.
-func (v *verifier) byCards(verdict *policy.Verdict) {
+// mistakeIn returns what to tell the submitter, or "", and the cluster by which it has judged; nil if that is not known.
+func (v *verifier) mistakeIn(job *policy.Job) (mistake string, c *model.Cluster) {
 	find := func(c *model.Cluster) string {
 		if c == nil {
-			return v.typos.Find(v.bare, &verdict.Job)
+			return v.typos.Find(v.bare, job)
 		}
-		return v.mistakes.Find(c, &verdict.Job)
+		return v.mistakes.Find(c, job)
 	}
-	c := v.cluster.Cluster()
-	mistake := find(c)
-	if mistake != "" && find(nil) == "" { // it depends on the hosts
+	c = v.cluster.Cluster()
+	if mistake = find(c); mistake != "" && find(nil) == "" { // it depends on the hosts
 		if mistake == v.lastMistake {
 			c = v.cluster.Recent()
 		} else {
@@ -232,6 +232,12 @@ func (v *verifier) byCards(verdict *policy.Verdict) {
 		mistake = find(c)
 		v.lastMistake = mistake
 	}
+	return mistake, c
+}
+
+// byCards takes a GPU job that the policy accepts, and refuses its mistakes or has it placed.
+func (v *verifier) byCards(verdict *policy.Verdict) {
+	mistake, c := v.mistakeIn(&verdict.Job)
 	if mistake != "" {
 		*verdict = policy.Refuse(cardsRule, mistake)
 		return
@@ -293,8 +299,9 @@ func (v *verifier) judge(s *submission) []byte {
 			waits = v.byBudget(&verdict)
 		}
 	}
-	if verdict.RefusesKindOfCard() && v.site != nil { // a mistake would explain that better
-		if mistake := v.mistakes.Find(cmp.Or(v.cluster.Cluster(), v.bare), &job); mistake != "" {
+	// A mistake would explain such a refusal better. A job for cards on any hosts has no count to judge by.
+	if verdict.RefusesKindOfCard() && v.site != nil && !spread.Concerns(v.site, &job) {
+		if mistake, _ := v.mistakeIn(&job); mistake != "" {
 			verdict = policy.Refuse(cardsRule, mistake)
 		}
 	}

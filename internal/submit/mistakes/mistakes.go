@@ -76,7 +76,8 @@ func find(c *model.Cluster, job *policy.Job) string {
 	}
 	meant := []string{options(d.job)}
 	if hasCards && d.isBeyondTheCards() {
-		d.faults = append(d.faults, "No host"+inQueues(d.job)+" can give "+meant[0]+d.forSlots(), d.whatThereIs())
+		lack := "No host" + inQueues(d.job) + " can give " + meant[0] + d.forSlots() + d.inEnvironment()
+		d.faults = append(d.faults, lack, d.whatThereIs())
 		meant = d.nearest()
 	}
 	if d.faults != nil && meant != nil {

@@ -19,7 +19,7 @@ const (
 )
 
 // clusterOf has hosts that are down, with these stored values. Host N is in all.q and qN.q, which
-// has the values after a semicolon. The count gpu is charged as given.
+// has the values after a semicolon. The count gpu is charged as given. Only a host without values offers -pe cpus.
 func clusterOf(t *testing.T, consumable string, hosts ...string) *model.Cluster {
 	complexes, err := qconf.ParseComplexes("#name shortcut type relop requestable consumable default urgency\n" +
 		"gpu g DOUBLE <= YES " + consumable + " 0 0\ngpu_mem gpu_mem MEMORY <= FORCED JOB 0 0\n" +
@@ -36,6 +36,9 @@ func clusterOf(t *testing.T, consumable string, hosts ...string) *model.Cluster 
 	for i, values := range hosts {
 		name, queue := strconv.Itoa(i), cluster.ParseAssignments("slots=16,pe_list=smp mpi")
 		ofHost, ofQueue, _ := strings.Cut(values, ";")
+		if ofHost == "" {
+			queue = queue.With("pe_list", "smp mpi cpus")
+		}
 		state.Hosts = append(state.Hosts, cluster.Host{Name: name, Values: cluster.ParseAssignments(ofHost)})
 		state.Instances = append(state.Instances, cluster.Instance{Queue: "all.q", Host: name, Object: queue},
 			cluster.Instance{Queue: "q" + name + ".q", Host: name, Object: queue.With("complex_values", ofQueue)})
@@ -102,6 +105,7 @@ func TestMistakesGetTheLineThatWasMeant(t *testing.T) {
 		"-l gpu=1,cuda.model=*a100*":    "2 Tesla_T4 of 16G, 4 NVIDIA_H100_80GB_HBM3 of 80G. Use -l gpu=1",
 		"-l gpu=4,cuda.model=*t4":       "Use -l gpu=2,cuda.model='*t4' or -l gpu=4",
 		"-l gpu=4 -q q1.q":              "Use another -q or -l gpu=2",
+		"-l gpu=1 -pe cpus 8":           "-l gpu=1 in -pe cpus. A host has at most 2 Tesla_T4 of 16G, 4 NVIDIA_H100_80GB_HBM3 of 80G. Use another -pe",
 		"-l gpu=5 -pe mpi 8":            "Use -l gpu=4",
 		"-l gpu=1,cuda.mem=96G":         "Use -l gpu=1,cuda.mem=80G",
 		"-l gpu=1,cuda.cc=80":           "Use -l gpu=1,cuda.cc=8.0",

@@ -71,6 +71,21 @@ func inQueues(job qstat.Submission) string {
 	return " in " + text.Cut(strings.Join(job.Queues, ","), 100)
 }
 
+// isBarredByEnvironment reports whether the job would fit without its parallel environment, and with no number of slots in it.
+func (d *draft) isBarredByEnvironment() bool {
+	job := d.job
+	job.Environment, job.FewestSlots, job.MostSlots = "", 1, 1
+	hasScopes := slices.ContainsFunc(job.Items, func(item qstat.Item) bool { return item.Scope != site.AllTasks })
+	return d.job.Environment != "" && !hasScopes && d.mostSlots() == 0 && d.fits(job)
+}
+
+func (d *draft) inEnvironment() string {
+	if !d.isBarredByEnvironment() {
+		return ""
+	}
+	return " in -pe " + text.Quote(text.Cut(d.job.Environment, 100))
+}
+
 // forSlots tells of the slots where they multiply the GPUs.
 func (d *draft) forSlots() string {
 	isPerSlot := func(item qstat.Item) bool { return item.Per == site.PerSlot }
@@ -106,6 +121,9 @@ func (d *draft) nearest() (lines []string) {
 	job := d.job
 	if job.Queues = nil; d.job.Queues != nil && d.fits(job) {
 		lines = append(lines, "another -q")
+	}
+	if d.isBarredByEnvironment() {
+		lines = append(lines, "another -pe")
 	}
 	for i := range d.job.Items {
 		if job, found := d.withLessOf(i); found {

@@ -39,19 +39,20 @@ func readHoldings(ctx context.Context, c qstat.Client, s site.Site, uses []qstat
 
 // used returns the cards that are held under the rule: whole ones, where the jobs account for its use.
 func (h holdings) used(rule qstat.QuotaUse) float64 {
-	var charged, cards float64
+	var charges []float64
+	var cards float64
 	for _, b := range h.bookings {
 		amount := b.Charged.Amounts[rule.Limit.Resource]
 		if amount == 0 || !h.countsAgainst(rule, b) {
 			continue
 		}
-		charged += amount
+		charges = append(charges, amount)
 		if whole, isWhole := site.Whole(amount, site.PerSlot); isWhole {
 			amount = float64(whole)
 		}
 		cards += amount
 	}
-	if used := rule.UsedBy(charged); used != charged {
+	if used, isTheirSum := rule.UsedBy(charges); !isTheirSum {
 		return used
 	}
 	return cards

@@ -110,10 +110,15 @@ func TestJobForCardsOnAnyHostsGetsOneModel(t *testing.T) {
 	c.Write("hosts", `cut -d" " -f1 $PE_HOSTFILE | sort | xargs`)
 	alice := c.Master.As("alice")
 	holder, _ := hold(alice, "-l gpu=4,h=node02")
-	alike := submit(alice, "-R n -pe gpus 4 -l gpu=2 hosts")
+	alike := submit(alice, "-pe gpus 4 -l gpu=2 hosts")
+	alice.Run("qalter -R n " + alike)
 	wantEqual(t, runJob(alice, "-pe gpus 4 -l gpu=2,cuda.model='*' hosts"), "node01 node03")
 	finish(alice, holder)
 	wantEqual(t, finish(alice, alike), "node01 node02")
+
+	writePolicy(t, c, "version: 1\npolicy: {queues: {all.q: {models: [Tesla_T4]}}}")
+	c.Master.Run("gpusensor setup --policy")
+	wantFailure(t, alice, "qsub -pe gpus 4 -l cuda.model='*h100*' -b y true", 1, "all.q", "Tesla_T4")
 }
 
 func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {

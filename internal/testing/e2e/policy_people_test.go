@@ -71,6 +71,24 @@ func TestPolicyServesInteractiveWorkAndHoldsPeopleToTheirQuotas(t *testing.T) {
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }
 
+func TestInstancesCountAsCardsAgainstAQuota(t *testing.T) {
+	t.Parallel()
+	c, _ := siteCell(t, 1, false, "")
+	fit(c.Nodes[0], testdriver.H100, testdriver.H100)
+	c.Nodes[0].GPUs.Partition(0, "1g.10gb", "1g.10gb")
+	c.Nodes[0].EnableMIG()
+	writePolicy(t, c, "version: 1\npolicy: {gpus_at_once: {users: {other: 2}}}")
+	c.Master.Run("gpusensor setup --policy")
+	alice := c.Master.As("alice")
+	card, _ := hold(alice, "-l gpu=1")
+	hold(alice, "-l mig.1g.10gb=1")
+	third := submit(alice, "-l mig.1g.10gb=1 -b y true")
+	runJob(c.Master.As("bob"), "-l mig.1g.10gb=1 -b y true")
+	wantWaiting(t, c, third)
+	finish(alice, card)
+	finish(alice, third)
+}
+
 func TestVersionIsVerifiedAndFractionsAreCounted(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 1, false, "")

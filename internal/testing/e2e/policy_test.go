@@ -136,7 +136,7 @@ func TestCampusPolicy(t *testing.T) {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}
 	wantEqual(t, alice.Run("qrsh -now n -l gpu=1,mf=100M,cuda.model='*h100*' 'echo $QUEUE $SGE_GPU $NSLOTS'"), "h100.q 0 4")
-	wantEqual(t, alice.Run("qrsh -now n -l mf=100M 'qstat -j $JOB_ID | grep -o h_rt=[0-9]* | head -n 1'"), "h_rt=7200")
+	wantText(t, alice.Run("qrsh -now n -l mf=100M 'qstat -j $JOB_ID | grep resource_list'"), "h_rt=7200")
 
 	c.Master.Run("qrsub -u alice -d 600 -q all.q")
 	wantEqual(t, alice.Run("qrsh -now n -ar 1 -l h_rt=60 'echo $QUEUE'"), "all.q")
