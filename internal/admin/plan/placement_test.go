@@ -154,16 +154,6 @@ func TestOnlyTheSiteCanPutADefaultBack(t *testing.T) {
 	wantAsWhole(c, "uninstall")
 }
 
-func TestAChangeThatWasMadeIsNoLongerPending(t *testing.T) {
-	c := newCell(t, fourH100).withInstallersWeights()
-	c.weightsAfter(Intent{})
-	state := c.set("scheduler/global/weight_waiting_time=0.000000").read()
-	state.Record.Pending = []Address{urgencyWeight, waitingWeight} // as a run leaves it that is killed between the two
-	if got := Diff(state, Wanted{}).Record.Pending; !slices.Equal(got, []Address{waitingWeight}) {
-		t.Errorf("got %v", got)
-	}
-}
-
 func TestFairShareRaisesItsWeightOnlyWhileUrgencyHasAny(t *testing.T) {
 	c := newCell(t, fourH100).withInstallersWeights()
 	for _, run := range [][2]string{{"0", "0.278 1e-06 0.01"}, {"50", "0 0.1 0.4"}, {"0", "0.278 1e-06 0.01"}} {

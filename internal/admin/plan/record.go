@@ -29,7 +29,9 @@ type Record struct {
 	Noticed time.Time `json:"noticed,omitzero"`
 	// Found is false where there is no record yet.
 	Found bool `json:"-"`
-	index map[Address]int
+	// wasSettled says that the stored record has more Pending than this one.
+	wasSettled bool
+	index      map[Address]int
 }
 
 // RecordPath returns where the Record is stored.
@@ -100,7 +102,9 @@ func (f *Files) wasSetOnce(where Address) bool {
 func (r *Record) settle(valueAt func(Address) string) {
 	r.Pending = slices.DeleteFunc(r.Pending, func(where Address) bool {
 		c, _ := r.at(where)
-		return valueAt(where) == c.After
+		wasMade := valueAt(where) == c.After
+		r.wasSettled = r.wasSettled || wasMade
+		return wasMade
 	})
 }
 
@@ -110,8 +114,9 @@ func (r *Record) added(where Address) bool {
 	return found && c.Before == ""
 }
 
-// Expect takes in the steps that are about to be taken, and reports whether they have anything to record.
+// Expect takes in the steps that are about to be taken, and reports whether there is anything to save.
 func (r *Record) Expect(steps []Step) (hasAny bool) {
+	hasAny, r.wasSettled = r.wasSettled, false
 	for _, step := range steps {
 		for _, c := range step.Recorded {
 			if hasAny = true; r.undoes(c) {

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,10 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 	if len(p.Steps) == 0 {
 		r.sayNotes(p)
 		r.say("Nothing to change.")
-		return p, false, p.Unfinished
+		if !r.DryRun {
+			err = r.record(p.Record, nil)
+		}
+		return p, false, cmp.Or(err, p.Unfinished)
 	}
 	r.say("Plan:")
 	for _, step := range p.Steps {

@@ -86,7 +86,7 @@ func (f *explainer) putAhead(later []model.Holding, usable []*fit.Instance) (_ [
 	}
 	return list.Where(later, func(h model.Holding) bool {
 		urgency := urgencyOf(h.Row, 0)
-		hasGrown := urgency > line.Most()+1 // it runs with more slots than it has waited with
+		hasGrown := h.Row.Slots > 1 && urgency > line.Most()+1 // it runs with more slots than it has waited with
 		return h.Row.Requests(attribute.Urgency) && !hasGrown && urgency > urgencyOf(f.job.row, time.Minute)
 	}), true
 }

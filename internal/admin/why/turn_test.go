@@ -24,7 +24,7 @@ type line struct {
 	reserves  bool
 	scheduler qstat.Scheduler
 	// running has each job's request by its number. ahead is that of a waiting job with -R y, or "".
-	// A request that ends in "queue" gives all.q a limit of two hours.
+	// A request that ends in "queue" gives all.q a limit of two hours, and one that ends in "wide" has seven slots.
 	running map[int]string
 	ahead   string
 }
@@ -37,6 +37,9 @@ func (l line) explainer(t *testing.T) *explainer {
 	for number, request := range l.running {
 		row := testcluster.Running(number, "all.q@a", request)
 		row.Started = noon
+		if strings.HasSuffix(request, "wide") {
+			row.Slots = 7
+		}
 		c.Jobs = append(c.Jobs, row)
 		if strings.HasSuffix(request, "queue") {
 			c.Supplies[0].Instances[0].Values[qstat.RunTime] = qstat.NewValue("2:0:0", qstat.OfQueue, qstat.Fixed)
@@ -128,7 +131,8 @@ func TestAJobIsToldOfThoseThatTheJSVPutsAhead(t *testing.T) {
 		"a short job fills a gap": {line{"4", true, placing, with(11, ""), ""}, time.Hour, "true true []"},
 		"its like fills a gap":    {line{"4", true, placing, with(11, ",cuda.urgency=63"), ""}, time.Hour, "true true []"},
 		"a large card goes first": {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, time.Hour, "false false [11]"},
-		"more than the JSV gives": {line{"4", true, placing, with(11, ",cuda.urgency=511"), ""}, time.Hour, "true true []"},
+		"it got more slots":       {line{"4", true, placing, with(11, ",cuda.urgency=63,wide"), ""}, time.Hour, "true true []"},
+		"raised with qalter":      {line{"4", true, placing, with(11, ",cuda.urgency=511"), ""}, time.Hour, "false false [11]"},
 		"the JSV is gone":         {line{"4", true, withoutJSV, with(2, ""), ""}, time.Hour, "true false []"},
 		"but no longer":           {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, 3 * time.Hour, "true false []"},
 	} {

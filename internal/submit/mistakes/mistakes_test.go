@@ -32,9 +32,10 @@ func clusterOf(t *testing.T, consumable string, hosts ...string) *model.Cluster 
 	state := cluster.State{Complexes: complexes, Environments: []cluster.Object{
 		cluster.ParseAssignments("pe_name=smp,allocation_rule=$pe_slots"),
 		cluster.ParseAssignments("pe_name=mpi,allocation_rule=$fill_up"),
+		cluster.ParseAssignments("pe_name=two,allocation_rule=2"),
 	}}
 	for i, values := range hosts {
-		name, queue := strconv.Itoa(i), cluster.ParseAssignments("slots=16,pe_list=smp mpi")
+		name, queue := strconv.Itoa(i), cluster.ParseAssignments("slots=16,pe_list=smp mpi two")
 		ofHost, ofQueue, _ := strings.Cut(values, ";")
 		if ofHost == "" {
 			queue = queue.With("pe_list", "smp mpi cpus")
@@ -120,6 +121,13 @@ func TestMistakesGetTheLineThatWasMeant(t *testing.T) {
 		"-l gpu=1,cuda.model=!*t4": "", "-l gpu=1 -pe smp 64": "", "-l gpu=4 -q q*@0": "", "-l gpu=1 -q new.q": "",
 		"-l gpu=5 -pe new 8": "",
 	})
+}
+
+func TestAnEnvironmentIsNotBlamedForTooManySlots(t *testing.T) {
+	got := new(Finder).Find(clusterOf(t, "JOB", fourH100, twoT4), jobOf("-pe two 4 -l gpu=1,cuda.model=*t4"))
+	if strings.Contains(got, "-pe") || !strings.HasSuffix(got, "Use -l gpu=1") {
+		t.Error(got)
+	}
 }
 
 func TestGPUsForEachSlot(t *testing.T) {

@@ -73,10 +73,14 @@ func inQueues(job qstat.Submission) string {
 
 // isBarredByEnvironment reports whether the job would fit without its parallel environment, and with no number of slots in it.
 func (d *draft) isBarredByEnvironment() bool {
-	job := d.job
-	job.Environment, job.FewestSlots, job.MostSlots = "", 1, 1
-	hasScopes := slices.ContainsFunc(job.Items, func(item qstat.Item) bool { return item.Scope != site.AllTasks })
-	return d.job.Environment != "" && !hasScopes && d.mostSlots() == 0 && d.fits(job)
+	hasScopes := slices.ContainsFunc(d.job.Items, func(item qstat.Item) bool { return item.Scope != site.AllTasks })
+	if d.job.Environment == "" || hasScopes {
+		return false
+	}
+	least, without := d.job, d.job
+	least.FewestSlots = max(d.Qmaster.Environment(least.Environment).Rule.FixedSlots(), 1)
+	without.Environment, without.FewestSlots, without.MostSlots = "", 1, 1
+	return !d.fits(least) && d.fits(without)
 }
 
 func (d *draft) inEnvironment() string {

@@ -87,6 +87,12 @@ func TestAnOrderThatWasAskedForOutweighsWaitingAndCards(t *testing.T) {
 	awaitOrder(ofBob, large, oldest, small, lowered)
 	c.Master.Run("qalter -ot 5000 " + small)
 	awaitOrder(small, ofBob, large, oldest, lowered)
+
+	// A 0 that is put back stays, even if setup was killed just after it had raised that.
+	c.Master.Run(`record=$SGE_ROOT/default/common/gpusensor.record
+		jq '.state.pending = [{kind: "scheduler", object: "global", entry: "weight_waiting_time"}]' $record >killed
+		cat killed >$record; gpusensor setup` + "\n" + editScheduler("weight_waiting_time", "0") + "gpusensor setup")
+	wantText(t, c.Master.Run("qconf -ssconf | tr -s ' '"), "weight_waiting_time 0.000000")
 }
 
 func TestWhyTellsOfTheJobsThatGoFirst(t *testing.T) {
