@@ -99,7 +99,7 @@ func replayDays(b *testing.B, first, days int) map[string]float64 {
 			sums["unplaced-"+unit] += before[unit]
 			sums["placed-"+unit] += after[unit]
 		}
-		b.Log(line)
+		fmt.Println(line) // the log of a benchmark is cut after ten lines
 	}
 	return sums
 }
