@@ -29,8 +29,8 @@ type Record struct {
 	Noticed time.Time `json:"noticed,omitzero"`
 	// Found is false where there is no record yet.
 	Found bool `json:"-"`
-	// wasSettled says that the stored record has more Pending than this one.
-	wasSettled bool
+	// WasSettled says that the stored record has more Pending than this one.
+	WasSettled bool `json:"-"`
 	index      map[Address]int
 }
 
@@ -103,7 +103,7 @@ func (r *Record) settle(valueAt func(Address) string) {
 	r.Pending = slices.DeleteFunc(r.Pending, func(where Address) bool {
 		c, _ := r.at(where)
 		wasMade := valueAt(where) == c.After
-		r.wasSettled = r.wasSettled || wasMade
+		r.WasSettled = r.WasSettled || wasMade
 		return wasMade
 	})
 }
@@ -114,9 +114,8 @@ func (r *Record) added(where Address) bool {
 	return found && c.Before == ""
 }
 
-// Expect takes in the steps that are about to be taken, and reports whether there is anything to save.
+// Expect takes in the steps that are about to be taken, and reports whether they have anything to record.
 func (r *Record) Expect(steps []Step) (hasAny bool) {
-	hasAny, r.wasSettled = r.wasSettled, false
 	for _, step := range steps {
 		for _, c := range step.Recorded {
 			if hasAny = true; r.undoes(c) {

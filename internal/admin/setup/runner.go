@@ -75,8 +75,8 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 	if len(p.Steps) == 0 {
 		r.sayNotes(p)
 		r.say("Nothing to change.")
-		if !r.DryRun {
-			err = r.record(p.Record, nil)
+		if p.Record.WasSettled && !r.DryRun && mayWrite(r.commonDir()) {
+			err = p.Record.Save(r.commonDir())
 		}
 		return p, false, cmp.Or(err, p.Unfinished)
 	}

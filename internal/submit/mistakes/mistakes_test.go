@@ -123,11 +123,11 @@ func TestMistakesGetTheLineThatWasMeant(t *testing.T) {
 	})
 }
 
-func TestAnEnvironmentIsNotBlamedForTooManySlots(t *testing.T) {
-	got := new(Finder).Find(clusterOf(t, "JOB", fourH100, twoT4), jobOf("-pe two 4 -l gpu=1,cuda.model=*t4"))
-	if strings.Contains(got, "-pe") || !strings.HasSuffix(got, "Use -l gpu=1") {
-		t.Error(got)
-	}
+func TestTooManySlotsForTheHostsWithGPUs(t *testing.T) {
+	const hosts = "A host has at most 2 Tesla_T4 of 16G, 4 NVIDIA_H100_80GB_HBM3 of 80G. "
+	wantAdvice(t, clusterOf(t, "JOB", fourH100, twoT4), map[string]string{
+		"-pe two 4 -l gpu=1,cuda.model=*t4": "in -pe two 4. " + hosts + "Use -l gpu=1 or -pe two 2",
+	})
 }
 
 func TestGPUsForEachSlot(t *testing.T) {

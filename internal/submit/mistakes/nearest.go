@@ -73,21 +73,24 @@ func inQueues(job qstat.Submission) string {
 
 // isBarredByEnvironment reports whether the job would fit without its parallel environment, and with no number of slots in it.
 func (d *draft) isBarredByEnvironment() bool {
-	hasScopes := slices.ContainsFunc(d.job.Items, func(item qstat.Item) bool { return item.Scope != site.AllTasks })
-	if d.job.Environment == "" || hasScopes {
+	if d.job.Environment == "" || d.hasScopes() {
 		return false
 	}
 	least, without := d.job, d.job
-	least.FewestSlots = max(d.Qmaster.Environment(least.Environment).Rule.FixedSlots(), 1)
+	least.FewestSlots = d.leastSlots()
 	without.Environment, without.FewestSlots, without.MostSlots = "", 1, 1
 	return !d.fits(least) && d.fits(without)
 }
 
+// inEnvironment tells of the -pe where that is a cause which forSlots does not name.
 func (d *draft) inEnvironment() string {
-	if !d.isBarredByEnvironment() {
-		return ""
+	switch in := " in -pe " + text.Quote(text.Cut(d.job.Environment, 100)); {
+	case d.isBarredByEnvironment():
+		return in
+	case d.forSlots() == "" && d.mostSlots() > 0:
+		return fmt.Sprint(in, " ", d.job.FewestSlots)
 	}
-	return " in -pe " + text.Quote(text.Cut(d.job.Environment, 100))
+	return ""
 }
 
 // forSlots tells of the slots where they multiply the GPUs.
@@ -154,18 +157,23 @@ func (d *draft) withLessOf(i int) (_ qstat.Submission, found bool) {
 	return job, !d.Site.HasCount(item.Name) && len(job.Items) > 0 && d.fits(job)
 }
 
-// mostSlots returns with how many the job would fit, where they multiply its GPUs; else 0.
+// mostSlots returns the most, below those that it asks for, with which the job would fit; 0 for none.
 func (d *draft) mostSlots() int {
-	if d.forSlots() == "" {
+	if d.hasScopes() && d.forSlots() == "" { // it would fit only for want of slave tasks
 		return 0
 	}
-	job := d.job
-	most := sort.Search(job.FewestSlots-1, func(fewer int) bool {
-		job.FewestSlots = fewer + 1
+	job, step := d.job, d.leastSlots()
+	return step * sort.Search((job.FewestSlots-1)/step, func(fewer int) bool {
+		job.FewestSlots = (fewer + 1) * step
 		return !d.fits(job)
 	})
-	if each := d.Qmaster.Environment(job.Environment).Rule.FixedSlots(); each > 0 {
-		most -= most % each
-	}
-	return most
+}
+
+// leastSlots returns the fewest that the job's parallel environment gives.
+func (d *draft) leastSlots() int {
+	return max(d.Qmaster.Environment(d.job.Environment).Rule.FixedSlots(), 1)
+}
+
+func (d *draft) hasScopes() bool {
+	return slices.ContainsFunc(d.job.Items, func(item qstat.Item) bool { return item.Scope != site.AllTasks })
 }
