@@ -115,7 +115,7 @@ func TestPrologChecksTheRealCards(t *testing.T) {
 	for _, request := range []string{"cuda.model='*h100*'", "cuda.mem=80G", "cuda.cc=9"} {
 		wantEqual(t, runJob(alice, "-l gpu=1,"+request+" probe"), "visible=0 host=1 open=2ctl")
 	}
-	wantEqual(t, runJob(alice, "-l gpu=2 probe"), "visible=0,1 host=1,3 open=02ctl")
+	wantEqual(t, runJob(alice, "-l gpu=2 probe"), "visible=0,1 host=0,2 open=13ctl") // the smaller ones
 	wantText(t, runJob(alice, "-l gpu=3 probe"), "gets GPUs of different models on node01", "visible=0,1,2")
 	job := submit(alice, "-l gpu=3,cuda.model='*h100*' probe")
 	alice.Await("grep -q 'the job needs 3, and 2 can be given; GPU 0: its model is NVIDIA_L40S, and the job asks for .h100.' out." + job)
