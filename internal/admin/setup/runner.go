@@ -75,10 +75,7 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 	if len(p.Steps) == 0 {
 		r.sayNotes(p)
 		r.say("Nothing to change.")
-		if p.Record.WasSettled && !r.DryRun && mayWrite(r.commonDir()) {
-			err = p.Record.Save(r.commonDir())
-		}
-		return p, false, cmp.Or(err, p.Unfinished)
+		return p, false, cmp.Or(r.saveSettled(p.Record), p.Unfinished)
 	}
 	r.say("Plan:")
 	for _, step := range p.Steps {
@@ -91,7 +88,10 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 		r.say("Dry run: nothing was changed.")
 		return p, false, nil
 	}
-	if err := r.Cluster.RequireManager(ctx); err != nil || r.Confirm == nil {
+	if err = r.Cluster.RequireManager(ctx); err == nil {
+		err = r.saveSettled(p.Record)
+	}
+	if err != nil || r.Confirm == nil {
 		return p, err == nil, err
 	}
 	r.sayNotes(p)
@@ -104,6 +104,14 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 			"the cluster changed while waiting for your answer; %s", r.Outcome.nothingChanged())
 	}
 	return fresh, err == nil, err
+}
+
+// saveSettled stores what a killed run had no time to, since this run may have nothing else to record.
+func (r Runner) saveSettled(record *plan.Record) error {
+	if !record.WasSettled || r.DryRun || !mayWrite(r.commonDir()) {
+		return nil
+	}
+	return record.Save(r.commonDir())
 }
 
 // apply takes the plan's steps up to a stage, and leaves it the rest.
