@@ -27,13 +27,17 @@ func wantAlerts(t *testing.T, metrics string, changes map[string]string, alerts 
 		}
 		fmt.Fprintf(&test, "  - {series: %q, values: %q}\n", sample[1], values)
 	}
-	test.WriteString("  promql_expr_test:\n  - expr: sum by (alertname, gpu, user) (ALERTS{alertstate=\"firing\"})\n    eval_time: 20m\n    exp_samples:\n")
+	test.WriteString("  promql_expr_test:\n" +
+		"  - expr: sum by (alertname, gpu, user) (ALERTS{alertstate=\"firing\"})\n" +
+		"    eval_time: 20m\n" +
+		"    exp_samples:\n")
 	for _, labels := range alerts {
 		fmt.Fprintf(&test, "    - {labels: %q, value: 1}\n", "{"+labels+"}")
 	}
 	path := filepath.Join(t.TempDir(), "test.yml")
 	must(t, os.WriteFile(path, []byte(test.String()), 0o644))
-	shell(t, nil, fmt.Sprintf("%[1]s/usr/bin/promtool check rules %[2]q; %[1]s/usr/bin/promtool test rules %[3]q", testcell.Unpacked(t, "prometheus"), rules, path))
+	shell(t, nil, fmt.Sprintf(`%[1]s/usr/bin/promtool check rules %[2]q
+		%[1]s/usr/bin/promtool test rules %[3]q`, testcell.Unpacked(t, "prometheus"), rules, path))
 }
 
 func stableSeries(metrics string) string {
@@ -52,7 +56,8 @@ func TestAlertsFireOnRealMetrics(t *testing.T) {
 	wantAlerts(t, unheld, reporting)
 	wantAlerts(t, unheld, map[string]string{lastReport: "0+0x20"}, `alertname="GPUSensorSilent"`)
 	wantAlerts(t, unheld, map[string]string{lastReport: "_"}, `alertname="GPUSensorSilent"`)
-	node.Await("[ $(gpusensor metrics | awk '/^" + lastReport + "/ { print $2 }') -gt " + regexp.MustCompile(`(?m)^` + lastReport + ` (\d+)`).FindStringSubmatch(unheld)[1] + " ]")
+	reportedAt := regexp.MustCompile(`(?m)^` + lastReport + ` (\d+)`).FindStringSubmatch(unheld)[1]
+	node.Await("[ $(gpusensor metrics | awk '/^" + lastReport + "/ { print $2 }') -gt " + reportedAt + " ]")
 
 	useCgroupV2(node)
 	node.Configure(ifPossible)
@@ -62,14 +67,17 @@ func TestAlertsFireOnRealMetrics(t *testing.T) {
 	node.Await("gpusensor metrics | grep -q '^" + idle + ".* [1-9]'")
 	held := read()
 	wantEqual(t, stableSeries(held), stableSeries(unheld))
-	wantText(t, held, `gpusensor_holder_info{gpu="0",uuid="`+testdriver.UUID(0)+`",model="NVIDIA H100 80GB HBM3",sge_job="`+job+`.1",user="alice",holds="card"} 1`)
+	wantText(t, held, `gpusensor_holder_info{gpu="0",uuid="`+testdriver.UUID(0)+
+		`",model="NVIDIA H100 80GB HBM3",sge_job="`+job+`.1",user="alice",holds="card"} 1`)
 	wantAlerts(t, held, reporting)
-	wantAlerts(t, held, map[string]string{lastReport: "0+60x20", idle: "3000+60x20"}, `alertname="GPUHeldIdle",gpu="0",user="alice"`)
+	wantAlerts(t, held, map[string]string{lastReport: "0+60x20", idle: "3000+60x20"},
+		`alertname="GPUHeldIdle",gpu="0",user="alice"`)
 
 	node.Run(moveOut(job, alice.Run("cat detached"), noRoom))
 	node.GPUs.Cards[1].UncorrectedECC, node.GPUs.Count = 1, 3
 	node.Await("gpusensor metrics | grep -q 'unconfined_jobs 1'")
-	wantAlerts(t, read(), reporting, `alertname="GPUFailed",gpu="1"`, `alertname="GPUMissing"`, `alertname="GPUJobUnconfined"`)
+	wantAlerts(t, read(), reporting,
+		`alertname="GPUFailed",gpu="1"`, `alertname="GPUMissing"`, `alertname="GPUJobUnconfined"`)
 	node.Run("kill $(cat detached)")
 	finish(alice, job)
 

@@ -24,9 +24,11 @@ func TestSitesOwnHooksGoOnRunning(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES JOB 0 0")+setValues("node01 node02", "gpu=4"))
 	alice := c.Master.As("alice")
-	telling, locking, unlocking := c.Write("telling", tellingProlog), c.Write("locking", lockingProlog), c.Write("unlocking", lockingEpilog)
-	c.Master.Run(editGlobal("prolog", telling+` \$job_owner`) +
-		"qconf -mattr queue prolog sgeadmin@" + locking + " all.q@node02; qconf -mattr queue epilog sgeadmin@" + unlocking + " all.q@node02")
+	telling := c.Write("telling", tellingProlog)
+	locking, unlocking := c.Write("locking", lockingProlog), c.Write("unlocking", lockingEpilog)
+	c.Master.Run(editGlobal("prolog", telling+` \$job_owner`) + `
+		qconf -mattr queue prolog sgeadmin@` + locking + ` all.q@node02
+		qconf -mattr queue epilog sgeadmin@` + unlocking + ` all.q@node02`)
 	letExecdCatchUp(c)
 	before := c.Master.Run(wholeConfiguration)
 	const told = "-l h=node01,h_vmem=2G,gpu=1 -v MINE=x,LD_LIBRARY_PATH=/mine "
@@ -39,7 +41,8 @@ func TestSitesOwnHooksGoOnRunning(t *testing.T) {
 
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), locking+", which sets CUDA_VISIBLE_DEVICES")
 	for range 2 {
-		wantEqual(t, runJob(alice, "-l h=node02,gpu=2 probe"), "locked by sgeadmin\nvisible=0,1 host=0,1 open=23ctl\nunlocked, last line CUDA_VISIBLE_DEVICES=3")
+		wantEqual(t, runJob(alice, "-l h=node02,gpu=2 probe"),
+			"locked by sgeadmin\nvisible=0,1 host=0,1 open=23ctl\nunlocked, last line CUDA_VISIBLE_DEVICES=3")
 	}
 	wantText(t, c.Master.Run("gpusensor doctor"), locking+" sets CUDA_VISIBLE_DEVICES")
 
@@ -86,8 +89,11 @@ func TestObserveMode(t *testing.T) {
 
 	node.Await("[ -z \"$(ls /run/gpusensor/observed)\" ]")
 	reboot(node)
-	c.Master.Await("gpusensor doctor | grep -q 'observed in all.q: 2 would have been refused, and 1 used cards that they had not asked for'")
-	wantText(t, node.Run("gpusensor doctor"), "job 2.1 of alice would have been refused: the request gpus=0.5", "job 3.1 of alice would have been refused: too few GPUs",
+	const observed = "observed in all.q: 2 would have been refused, and 1 used cards that they had not asked for"
+	c.Master.Await("gpusensor doctor | grep -q '" + observed + "'")
+	wantText(t, node.Run("gpusensor doctor"),
+		"job 2.1 of alice would have been refused: the request gpus=0.5",
+		"job 3.1 of alice would have been refused: too few GPUs",
 		fmt.Sprintf("job %s.1 of bob asked for 0 cards and used 1", unasking))
 
 	c.Master.Run("gpusensor setup --queue all.q")

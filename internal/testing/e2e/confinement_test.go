@@ -58,14 +58,17 @@ func TestJobsStayConfinedUnderSystemd(t *testing.T) {
 			}
 			oneAndTwoHosts()
 			// The shepherd starts these itself, so it must have stayed where the task wrapper has put it.
-			c.Master.Run("qconf -mattr pe start_proc_args $PWD/probe smp; qconf -mattr pe stop_proc_args $PWD/probe smp")
+			c.Master.Run(`qconf -mattr pe start_proc_args $PWD/probe smp
+				qconf -mattr pe stop_proc_args $PWD/probe smp`)
 			wantEqual(t, runJob(alice, "-pe smp 1 -l h=node01 -b y true"), noGPUs+"\n"+noGPUs)
-			wantText(t, c.Nodes[0].Run("gpusensor doctor"), "note   confinement: "+testcell.ExecdUnit+" lacks Delegate=yes")
+			wantText(t, c.Nodes[0].Run("gpusensor doctor"),
+				"note   confinement: "+testcell.ExecdUnit+" lacks Delegate=yes")
 			if c.OCS {
 				wantText(t, runJob(alice, "-l gpu=1 -b y cat /proc/self/cgroup"), "/cell-jobs.slice/")
 				forger := submit(alice, `-l gpu=1 probe $'x\nsystemd_scope=other.scope'`)
 				wantText(t, finish(alice, forger), "goes into error", "imitates a setting")
-				c.Master.Run("qdel " + forger + "; " + editGlobal("execd_params", "ENABLE_ADDGRP_KILL=false,ENABLE_SYSTEMD=false"))
+				c.Master.Run("qdel " + forger + "; " +
+					editGlobal("execd_params", "ENABLE_ADDGRP_KILL=false,ENABLE_SYSTEMD=false"))
 				letExecdCatchUp(c)
 				wantNoText(t, runJob(alice, "-l gpu=1 -b y cat /proc/self/cgroup"), "/cell-jobs.slice/")
 				oneAndTwoHosts()
@@ -79,11 +82,15 @@ func TestSystemdOnAKernelWithoutCgroupV2(t *testing.T) {
 	t.Parallel()
 	c := systemdCell(t, testcell.Systemd{CgroupV1: true}, 1)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	node.Run("umount /run/gpusensor-cgroup2; rmdir /run/gpusensor-cgroup2; touch /run/gpusensor-cgroup2") // so that nothing can be mounted there
+	// so that nothing can be mounted there
+	node.Run(`umount /run/gpusensor-cgroup2
+		rmdir /run/gpusensor-cgroup2
+		touch /run/gpusensor-cgroup2`)
 	node.Configure(ifPossible)
 	wantText(t, awaitFinding(t, node, testcell.ExecdUnit+" lacks Delegate=yes"), "systemctl edit "+testcell.ExecdUnit)
 	if c.OCS {
-		wantText(t, runJob(alice, "-l gpu=2 probe"), "runs unconfined on node01", "visible=0,1 host=0,1 open=01234567ctl")
+		wantText(t, runJob(alice, "-l gpu=2 probe"),
+			"runs unconfined on node01", "visible=0,1 host=0,1 open=01234567ctl")
 		runRemedies(t, c, remedyCase{check: "scopes-with-cgroup-v1", staying: []string{"cgroup-unsafe"},
 			run: []string{"qconf -mconf"}, edit: "s/^execd_params */&ENABLE_SYSTEMD=false,/"})
 		letExecdCatchUp(c)
@@ -114,8 +121,12 @@ func delegating(c remedyCase) remedyCase {
 // moveOut returns a script that moves a process from its job's cgroup to a new one beside it, after
 // running a command in that.
 func moveOut(job, pid, command string) string {
-	return `top=$(dirname $(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.node01.` + job + `.1 | head -n 1))
-		mkdir $top/apptainer-` + job + `.scope; cd $top/apptainer-` + job + `.scope; ` + command + `; echo ` + pid + ` >cgroup.procs`
+	return `top=$(dirname $(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.node01.` + job + `.1 |
+			head -n 1))
+		mkdir $top/apptainer-` + job + `.scope
+		cd $top/apptainer-` + job + `.scope
+		` + command + `
+		echo ` + pid + ` >cgroup.procs`
 }
 
 // noRoom keeps a process from being confined again in the cgroup, which must be of v2.
@@ -126,7 +137,9 @@ func TestJobThatLeavesItsCgroup(t *testing.T) {
 	c := gpuCell(t, "", 4)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	useCgroupV2(node)
-	c.Write("starter", "setsid -f sh -c 'echo $$ >detached.$JOB_ID; until [ -e again.$JOB_ID ]; do sleep 0.1; done; ./probe; exec sleep 999'; . ./holder")
+	c.Write("starter", "setsid -f sh -c 'echo $$ >detached.$JOB_ID; "+
+		"until [ -e again.$JOB_ID ]; do sleep 0.1; done; ./probe; exec sleep 999'; "+
+		". ./holder")
 	bystander, _ := hold(c.Master.As("bob"), "-l gpu=1")
 	escape := func(command string) (job, pid string) {
 		job = submit(alice, "-l gpu=1 starter")
@@ -197,13 +210,15 @@ func TestOtherDoorsToACard(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 2, 2)
 	useCgroupV2(c.Nodes[1])
-	c.Write("doors", `for node in /dev/dri/* /dev/profiler; do (true <$node) 2>&1 | grep -q "not permitted" || echo -n "${node##*/} "; done
+	c.Write("doors", `for node in /dev/dri/* /dev/profiler; `+
+		`do (true <$node) 2>&1 | grep -q "not permitted" || echo -n "${node##*/} "; done
 		awk 'NR == 1 { print $2 }' /proc/self/numa_maps`)
 	for _, node := range c.Nodes {
 		node.EnableMIG()
 		node.Run("rm -r /dev/nvidia-caps; gpusensor drain 0; " + otherDoors)
 		policy := "bind:" + node.Run("cat /sys/devices/system/node/has_cpu")
-		wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=1,h="+node.Name+" doors"), "renderD129 renderD130 profiler "+policy)
+		wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=1,h="+node.Name+" doors"),
+			"renderD129 renderD130 profiler "+policy)
 		wantEqual(t, runJob(c.Master.As("alice"), "-l h="+node.Name+" doors"), "renderD130 "+policy)
 	}
 }
@@ -212,14 +227,18 @@ func TestDoctorFindsWhatWouldMoveJobs(t *testing.T) {
 	t.Parallel()
 	c := systemdCell(t, testcell.Systemd{}, 1)
 	node := c.Nodes[0]
-	script := c.Write("site", "#!/bin/sh\n# cgexec is not used\necho $$ >/sys/fs/cgroup/memory/jobs/tasks\nexec \"$@\"\n")
+	script := c.Write("site",
+		"#!/bin/sh\n# cgexec is not used\necho $$ >/sys/fs/cgroup/memory/jobs/tasks\nexec \"$@\"\n")
 	c.Master.Run("qconf -mattr queue starter_method " + script + " all.q")
 	node.Run("gpusensor doctor")
 	c.Write("site", "#!/bin/sh\necho $$ >/sys/fs/cgroup/jobs/cgroup.procs\nexec \"$@\"\n")
 	awaitFinding(t, node, script+" seems to move jobs to another cgroup")
 
-	c.Master.Run(editGlobal("qlogin_daemon", "/usr/sbin/sshd -i") + `mkdir -p /etc/pam.d /etc/apptainer; echo 'systemd cgroups = yes' >/etc/apptainer/apptainer.conf
-		echo '@include site-session' >/etc/pam.d/sshd; echo 'session optional pam_systemd.so' >/etc/pam.d/site-session`)
+	c.Master.Run(editGlobal("qlogin_daemon", "/usr/sbin/sshd -i") + `
+		mkdir -p /etc/pam.d /etc/apptainer
+		echo 'systemd cgroups = yes' >/etc/apptainer/apptainer.conf
+		echo '@include site-session' >/etc/pam.d/sshd
+		echo 'session optional pam_systemd.so' >/etc/pam.d/site-session`)
 	runRemedies(t, c, remedyCase{check: "pam-moves-jobs", staying: []string{"script-moves-jobs"},
 		saying: "sshd serves qlogin_daemon, and pam_systemd in /etc/pam.d/site-session",
 		run:    []string{"qconf -mconf"}, edit: "s/^qlogin_daemon.*/qlogin_daemon builtin/"})
@@ -239,7 +258,8 @@ func TestMIGOnOneCardOfAHostThatIsSetUp(t *testing.T) {
 	wantText(t, node.Run("gpusensor status"), "GPU 0: MIG is on")
 	wantText(t, awaitFinding(t, node, "node01 has a capacity of 4 but 3 GPUs in service"), "node01")
 	wantFailure(t, node, "qconf -mattr exechost complex_values gpu=3 node01; gpusensor doctor", 1,
-		"note   this host's GPUs: GPU 0 is out of service: MIG is on", "the MIG instances of node01 are not those that setup counted")
+		"note   this host's GPUs: GPU 0 is out of service: MIG is on",
+		"the MIG instances of node01 are not those that setup counted")
 
 	// Without a capacity the host is the site's to manage.
 	c.Master.Run("qconf -dattr exechost complex_values gpu node01")

@@ -83,8 +83,10 @@ func replayDays(b *testing.B, first, days int) map[string]float64 {
 	for day := range days {
 		var script strings.Builder
 		for _, job := range seededDay(uint64(first + day)) {
-			fmt.Fprintf(&script, "(sleep %.1f; qsub -cwd -j y -o /dev/null -t 1-%d -l %s timed %s %d $(date +%%s.%%N) %.1f) &\n",
-				job.at*compressed.Seconds(), job.tasks, job.request, job.kind, job.cards, job.length*compressed.Seconds())
+			fmt.Fprintf(&script,
+				"(sleep %.1f; qsub -cwd -j y -o /dev/null -t 1-%d -l %s timed %s %d $(date +%%s.%%N) %.1f) &\n",
+				job.at*compressed.Seconds(), job.tasks, job.request,
+				job.kind, job.cards, job.length*compressed.Seconds())
 		}
 		for _, c := range []*testcell.Cell{placed[day], unplaced[day]} {
 			c.Master.Run(c.Write("day", "#!/bin/bash\n"+script.String()+"wait; touch submitted\n") + " >day.log 2>&1 &")

@@ -19,7 +19,8 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 	t.Parallel()
 	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES YES 0 0")+addQueue("cpu.q"))
 	alice := c.Master.As("alice")
-	shepherd := c.Write("shepherd", "#!/bin/sh\necho SITE=shepherd >>environment\nexec $SGE_ROOT/bin/$SGE_ARCH/sge_shepherd -bg\n")
+	shepherd := c.Write("shepherd",
+		"#!/bin/sh\necho SITE=shepherd >>environment\nexec $SGE_ROOT/bin/$SGE_ARCH/sge_shepherd -bg\n")
 	c.Master.Run(editGlobal("shepherd_cmd", shepherd))
 	before := c.Master.Run(wholeConfiguration)
 	output := c.Nodes[0].Run("gpusensor setup; gpusensor doctor >found")
@@ -31,8 +32,10 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 	wantEqual(t, runJob(alice, "-q cpu.q probe"), noGPUs)
 	wantEqual(t, alice.Run("timeout -s KILL 60 qrsh -now n -cwd ./probe"), noGPUs)
 	// The end of its input would hang up on the job.
-	wantEqual(t, alice.Run(`timeout 60 sh -c 'until [ -s pty ]; do sleep 0.1; done' |
-		script -qc 'timeout --foreground -s KILL 60 qrsh -now n -pty y -q all.q -l gpu=1 -cwd "./probe >pty"' /dev/null >/dev/null; cat pty`), one)
+	onTerminal := alice.Run(`timeout 60 sh -c 'until [ -s pty ]; do sleep 0.1; done' |
+		script -qc 'timeout --foreground -s KILL 60 qrsh -now n -pty y -q all.q -l gpu=1 -cwd "./probe >pty"' /dev/null >/dev/null
+		cat pty`)
+	wantEqual(t, onTerminal, one)
 	c.Write("tasks", "qrsh -inherit -cwd node02 $PWD/probe")
 	wantEqual(t, runJob(alice, "-pe mpi 2 -q all.q -masterq all.q@node01 -l gpu=1 tasks"), one)
 	wantEqual(t, runJob(alice, "-pe mpi 2 -q cpu.q -masterq cpu.q@node01 tasks"), noGPUs)
@@ -58,13 +61,16 @@ func TestFlagsNarrowSetupAndItSaysSo(t *testing.T) {
 	alice := c.Master.As("alice")
 	c.Nodes[2].GPUs.Fill(0, testdriver.H100)
 	c.Nodes[2].Run("mount -t tmpfs empty $CELL/bin")
-	wantText(t, lastLine(c.Master.Run("gpusensor setup --sensor-only --wait 12s")), "Left open: the jobs of all.q@node01", "any cards of node03")
+	leftOpen := lastLine(c.Master.Run("gpusensor setup --sensor-only --wait 12s"))
+	wantText(t, leftOpen, "Left open: the jobs of all.q@node01", "any cards of node03")
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), untouched)
-	wantText(t, lastLine(c.Master.Run("gpusensor setup --queue all.q --hosts node01")), "Left open: the jobs of cpu.q@node01, ", "all.q@node02", "queues that are added later")
+	leftOpen = lastLine(c.Master.Run("gpusensor setup --queue all.q --hosts node01"))
+	wantText(t, leftOpen, "Left open: the jobs of cpu.q@node01, ", "all.q@node02", "queues that are added later")
 	wantEqual(t, runJob(alice, "-q cpu.q@node01 probe"), untouched)
 
 	// node03 has neither cards nor the program.
-	wantEqual(t, lastLine(c.Master.Run("gpusensor setup; gpusensor doctor >found")), "Left open: any cards of node03, from which there is no report.")
+	leftOpen = lastLine(c.Master.Run("gpusensor setup; gpusensor doctor >found"))
+	wantEqual(t, leftOpen, "Left open: any cards of node03, from which there is no report.")
 	wantEqual(t, runJob(alice, "-q cpu.q@node01 probe"), noGPUs)
 	wantEqual(t, runJob(alice, "-l h=node03 probe"), untouched)
 	wantNothingLeft(t, c)
@@ -76,11 +82,14 @@ func TestSetupStopsForAHostThatCannotConfine(t *testing.T) {
 	c.Nodes[1].Run("umount -l /sys/fs/cgroup")
 	const everything = wholeConfiguration + "; ls $SGE_ROOT/default/common"
 	before := c.Master.Run(everything)
-	wantFailure(t, c.Master, "gpusensor setup", 1, "jobs cannot be kept to their cards on node02", "jobs: {confine: true}", "--hosts OTHERS")
+	wantFailure(t, c.Master, "gpusensor setup", 1,
+		"jobs cannot be kept to their cards on node02", "jobs: {confine: true}", "--hosts OTHERS")
 	wantEqual(t, c.Master.Run(everything), before)
 	c.Nodes[1].Configure(ifPossible)
-	wantEqual(t, lastLine(c.Master.Run("gpusensor setup")), "Left open: the jobs on node02, whose configuration lets them run unconfined.")
-	wantText(t, runJob(c.Master.As("alice"), "-l gpu=1,h=node02 probe"), "runs unconfined on node02", "visible=0 host=0")
+	leftOpen := lastLine(c.Master.Run("gpusensor setup"))
+	wantEqual(t, leftOpen, "Left open: the jobs on node02, whose configuration lets them run unconfined.")
+	wantText(t, runJob(c.Master.As("alice"), "-l gpu=1,h=node02 probe"),
+		"runs unconfined on node02", "visible=0 host=0")
 }
 
 func TestHostThatGridEngineKnowsByAnotherName(t *testing.T) {
@@ -104,7 +113,12 @@ func TestCommonDirectoryThatHangs(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 2)
 	node := c.Nodes[0]
-	node.Run("gpusensor drain 0; cd $SGE_ROOT/default/common; mkfifo hang; ln hang next; cp gpusensor.site good; mv next gpusensor.site")
+	node.Run(`gpusensor drain 0
+		cd $SGE_ROOT/default/common
+		mkfifo hang
+		ln hang next
+		cp gpusensor.site good
+		mv next gpusensor.site`)
 	awaitLog(t, node, "the last good settings stay in force")
 	node.GPUs.Cards[1].Celsius = 77
 	c.Master.Await("qconf -se node01 | grep -q cuda.1.temperature=77")
@@ -148,7 +162,8 @@ func TestSetupNamesEarlierJobsAndDriversThatDoNotAnswer(t *testing.T) {
 	alice.Await("qstat -s r | grep -q node01")
 	const noDriver = "any cards of node02, whose driver does not answer."
 	for range 2 {
-		wantEqual(t, lastLine(c.Master.Run("gpusensor setup")), "Left open: any jobs that began earlier on node01; "+noDriver)
+		leftOpen := lastLine(c.Master.Run("gpusensor setup"))
+		wantEqual(t, leftOpen, "Left open: any jobs that began earlier on node01; "+noDriver)
 	}
 	alice.Run("qdel " + job)
 	alice.Await(`[ -z "$(qstat)" ]`)

@@ -19,7 +19,8 @@ func pages(t *testing.T) []string {
 }
 
 func blocks(t *testing.T, page, language string) (bodies []string) {
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
+	fenced := regexp.MustCompile("(?s)```" + language + "\n(.*?)```")
+	for _, block := range fenced.FindAllStringSubmatch(readFile(t, page), -1) {
 		bodies = append(bodies, block[1])
 	}
 	return bodies
@@ -64,13 +65,16 @@ func TestManualsCommandsWorkOnACell(t *testing.T) {
 			}
 		}
 	}
-	wantText(t, c.Master.Run("cat job*.sh.o*"), "Job 1 has GPU 0 of node01, which CUDA calls 0", "Job 2 has GPU 0", "Rank 0 uses GPU 0", "Rank 1 uses GPU 1", "Rank 1 of 2 meets")
+	wantText(t, c.Master.Run("cat job*.sh.o*"),
+		"Job 1 has GPU 0 of node01, which CUDA calls 0", "Job 2 has GPU 0",
+		"Rank 0 uses GPU 0", "Rank 1 uses GPU 1", "Rank 1 of 2 meets")
 }
 
 func TestManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	for _, page := range pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(readFile(t, page), -1) {
+		links := regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(readFile(t, page), -1)
+		for _, link := range links {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

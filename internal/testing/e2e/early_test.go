@@ -50,7 +50,8 @@ func TestJobWithoutGPUsBehindTheSitesScripts(t *testing.T) {
 	wantEqual(t, runJob(alice, "-q own.q probe"), untouched+"\nvisible=0 host=0 open=3ctl")
 
 	// The site's prolog and the wait for the lock would come to more than the shepherd allows.
-	node.Run("flock /run/gpusensor/lock sh -c 'touch locked; until [ -e unlock ]; do sleep 0.1; done' >/dev/null 2>&1 &")
+	node.Run("flock /run/gpusensor/lock " +
+		"sh -c 'touch locked; until [ -e unlock ]; do sleep 0.1; done' >/dev/null 2>&1 &")
 	node.Await("[ -e locked ]")
 	job := submit(alice, "-q own.q -l gpu=0 -v SLEEP=2,LIMIT=20 probe")
 	c.Master.Await("grep -q 'is requeued: cannot lock' out." + job + " || qselect -qs E")
@@ -60,7 +61,8 @@ func TestJobWithoutGPUsBehindTheSitesScripts(t *testing.T) {
 	node.Run("cd $SGE_ROOT/default/common; mkfifo hang; mv gpusensor.site good; ln hang gpusensor.site")
 	job = submit(alice, "-q own.q -l gpu=1 -v SLEEP=2,LIMIT=7 probe")
 	// That is less than the guard's own limit.
-	c.Master.Run(`timeout 100 sh -c "until grep -qs 'in time, so the job is requeued' out.` + job + `; do sleep 0.2; done"`)
+	const requeued = "in time, so the job is requeued"
+	c.Master.Run(`timeout 100 sh -c "until grep -qs '` + requeued + `' out.` + job + `; do sleep 0.2; done"`)
 	node.Run("qdel " + job + "; cd $SGE_ROOT/default/common; mv good gpusensor.site; : <>hang")
 	wantNothingLeft(t, c)
 }

@@ -122,7 +122,8 @@ func TestJobThatArrivesAnyway(t *testing.T) {
 
 	node.Configure("version: 1\njobs: {wait: 1s, give_up_after: 1s}\n")
 	bouncing := submit(alice, "-l gpu=2 probe")
-	wantText(t, finish(alice, bouncing), "is requeued: too few GPUs are free: the job needs 2, and 1 can be given; GPU 1: row remapping failed",
+	wantText(t, finish(alice, bouncing),
+		"is requeued: too few GPUs are free: the job needs 2, and 1 can be given; GPU 1: row remapping failed",
 		"goes into error after 1s of refusals", "qmod -cj "+bouncing)
 	wantText(t, node.Syslog(), "job "+bouncing+".1 on node01 is requeued")
 	wantNothingLeft(t, c)
@@ -171,13 +172,18 @@ func TestTroubleStaysWithOneJob(t *testing.T) {
 	}
 	hook := c.Dir + "/bin/gpusensor prolog"
 	// Not /dev/full: the hook reads the file too, and would never reach the end.
-	before(`exec unshare -m sh -c 'mount -t tmpfs -o size=4k full /run/jobs; yes "" >/run/jobs/full 2>/dev/null; chmod 666 /run/jobs/full
+	before(`exec unshare -m sh -c 'mount -t tmpfs -o size=4k full /run/jobs; ` +
+		`yes "" >/run/jobs/full 2>/dev/null; chmod 666 /run/jobs/full
 		mount --bind /run/jobs/full $SGE_JOB_SPOOL_DIR/environment; exec ` + hook + "'")
 	requeuedUntil("no space left", func() { before("exec " + hook) })
 	before("touch arrived; until [ -e go ]; do sleep 0.1; done; exec " + hook)
 	patient := submit(alice, "-l gpu=1 probe")
 	c.Master.Await("[ -e arrived ]")
-	c.Master.Run("kill $(cat $CELL/spool/qmaster/qmaster.pid); while pgrep -x sge_qmaster; do sleep 0.1; done; touch go; sleep 1; sge_qmaster >/dev/null 2>&1")
+	c.Master.Run(`kill $(cat $CELL/spool/qmaster/qmaster.pid)
+		while pgrep -x sge_qmaster; do sleep 0.1; done
+		touch go
+		sleep 1
+		sge_qmaster >/dev/null 2>&1`)
 	alice.Await("grep -q visible out." + patient)
 	c.Master.Await("qstat")
 	wantEqual(t, finish(alice, patient), "visible=0 host=0 open=1ctl")
@@ -221,10 +227,14 @@ func TestSubmitterIsNotTrusted(t *testing.T) {
 	c := gpuCell(t, "", 4)
 	alice := c.Master.As("alice")
 	alice.Run(`mkdir -p trap/bin/lx-amd64 trap/default/common trap/active_jobs/1.1; cd trap
-		printf '#!/bin/sh\ntouch %s/sprung\n' $PWD >bin/qstat; chmod +x bin/qstat; cp bin/qstat bin/lx-amd64; cp bin/qstat bin/qconf
+		printf '#!/bin/sh\ntouch %s/sprung\n' $PWD >bin/qstat
+		chmod +x bin/qstat
+		cp bin/qstat bin/lx-amd64
+		cp bin/qstat bin/qconf
 		printf 'version: 1\njobs: {confine: false}\n' | tee default/common/gpusensor.yaml gpusensor.yaml >config.yaml
 		echo -nonsense >.sge_qstat`)
-	variables := "GOMEMLIMIT=4GB,GODEBUG=fips140=nonsense,GOMAXPROCS=x,TZ=/dev/zero,STANDIN_NVML=/dev/null,SGE_QMASTER_PORT=1,SGE_ARCH=none,SGE_CELL=other,JOB_ID=1,NSLOTS=4"
+	variables := "GOMEMLIMIT=4GB,GODEBUG=fips140=nonsense,GOMAXPROCS=x,TZ=/dev/zero,STANDIN_NVML=/dev/null," +
+		"SGE_QMASTER_PORT=1,SGE_ARCH=none,SGE_CELL=other,JOB_ID=1,NSLOTS=4"
 	for _, name := range []string{"HOME", "TMPDIR", "SGE_ROOT", "SGE_JOB_SPOOL_DIR", "PE_HOSTFILE"} {
 		variables += "," + name + "=$PWD/trap"
 	}
@@ -234,24 +244,32 @@ func TestSubmitterIsNotTrusted(t *testing.T) {
 	if _, status := c.Master.Try("ulimit -v 1000000; ulimit -v unlimited"); status == 0 {
 		limits = strings.ReplaceAll(limits, "s_", "h_")
 	}
-	forged := `$'\xe9\x01\nhost_slots=4\njob_id=1\nhard resource_list: gpu=4\n</ST_name><JB_hard_resource_list><x><CE_name>gpu</CE_name><CE_doubleval>4</CE_doubleval><CE_consumable>2</CE_consumable></x></JB_hard_resource_list>'`
+	forged := `$'\xe9\x01\nhost_slots=4\njob_id=1\nhard resource_list: gpu=4\n` +
+		`</ST_name><JB_hard_resource_list><x>` +
+		`<CE_name>gpu</CE_name><CE_doubleval>4</CE_doubleval><CE_consumable>2</CE_consumable>` +
+		`</x></JB_hard_resource_list>'`
 	for request, want := range map[string]string{"gpu=1": "visible=0 host=0 open=3ctl", "gpu=0": noGPUs} {
-		wantEqual(t, runJob(alice, strings.Join([]string{"-wd $PWD/trap -o $PWD/'out.$JOB_ID' -l ", limits, ",", request,
-			" -v ", variables, " -ac note=", strings.ReplaceAll(forged, "=", ":"), " probe ", forged}, "")), want)
+		arguments := strings.Join([]string{"-wd $PWD/trap -o $PWD/'out.$JOB_ID' -l ", limits, ",", request,
+			" -v ", variables, " -ac note=", strings.ReplaceAll(forged, "=", ":"), " probe ", forged}, "")
+		wantEqual(t, runJob(alice, arguments), want)
 	}
 	wantEqual(t, alice.Run("ls trap | grep -c sprung || true"), "0")
 
 	job, _ := hold(c.Master.As("bob"), "-l gpu=1")
 	grant := "$CELL/spool/node01/active_jobs/" + job + ".1/gpusensor.grant"
 	for _, user := range []string{"alice", "bob"} {
-		for _, attempt := range []string{"flock -n /run/gpusensor/lock true", "rm -f " + grant, ": >>" + grant, "touch /run/gpusensor/xids"} {
+		for _, attempt := range []string{
+			"flock -n /run/gpusensor/lock true", "rm -f " + grant, ": >>" + grant, "touch /run/gpusensor/xids",
+		} {
 			output, _ := c.Nodes[0].As(user).Try(attempt)
 			wantText(t, output, "Permission denied")
 		}
 	}
 	// On NFS with root_squash only the spool's owner could have written it.
 	wantEqual(t, c.Nodes[0].Run("stat -c %U "+grant), "sgeadmin")
-	wantEqual(t, runJob(alice, "-l gpu=1 -N inline -b y \"$CELL/bin/gpusensor epilog; ./probe; $CELL/bin/gpusensor env | grep SGE_GPU\""), "visible=0 host=1 open=2ctl\nexport SGE_GPU=1;")
+	afterEpilog := runJob(alice,
+		"-l gpu=1 -N inline -b y \"$CELL/bin/gpusensor epilog; ./probe; $CELL/bin/gpusensor env | grep SGE_GPU\"")
+	wantEqual(t, afterEpilog, "visible=0 host=1 open=2ctl\nexport SGE_GPU=1;")
 	finish(c.Master, job)
 	wantNothingLeft(t, c)
 }
