@@ -28,10 +28,18 @@ func TestEachFaultHasItsName(t *testing.T) {
 	cards[12].FabricStatus = 999
 	s := m.startSensor()
 	s.want("healthy=1", "13.healthy=1", "8.freeMem=85029027840", "8.temperature=")
-	wantText(t, m.status(), "GPU 0: the driver asks for a GPU reset", "GPU 1: the driver asks for a reboot", "GPU 2: the driver asks for an end to peer-to-peer traffic",
-		"GPU 3: the driver asks for a drain and reset", "GPU 4: the driver asks for a recovery of its IMEX domain", "GPU 5: the driver asks for a reset of its PCI bus",
-		"GPU 6: the driver asks for a reboot of the whole system", "GPU 8: it needs a reset: its readings fail with GPU requires reset",
-		"GPU 10: its NVSwitch fabric has not been started", "GPU 11: its NVSwitch fabric is still starting", "GPU 12: its NVSwitch fabric failed to start")
+	wantText(t, m.status(),
+		"GPU 0: the driver asks for a GPU reset",
+		"GPU 1: the driver asks for a reboot",
+		"GPU 2: the driver asks for an end to peer-to-peer traffic",
+		"GPU 3: the driver asks for a drain and reset",
+		"GPU 4: the driver asks for a recovery of its IMEX domain",
+		"GPU 5: the driver asks for a reset of its PCI bus",
+		"GPU 6: the driver asks for a reboot of the whole system",
+		"GPU 8: it needs a reset: its readings fail with GPU requires reset",
+		"GPU 10: its NVSwitch fabric has not been started",
+		"GPU 11: its NVSwitch fabric is still starting",
+		"GPU 12: its NVSwitch fabric failed to start")
 	cards[10].FabricState, cards[8].Failing = 3, 0
 	s.want("healthy=3", "8.healthy=1", "10.healthy=1")
 }
@@ -72,7 +80,8 @@ func TestNUMANodeAmongMemoryNodes(t *testing.T) {
 func logXID(node *testcell.Host, card, xid int) { logXIDOn(node, testdriver.BusID(card), xid) }
 
 func logXIDOn(node *testcell.Host, place string, xid int) {
-	node.Run(fmt.Sprintf(`echo "4,$(($(wc -l </dev/kmsg) + 1)),1,-;NVRM: Xid (PCI:%s): %d, pid=1, name=python" >>/dev/kmsg`, place, xid))
+	node.Run(fmt.Sprintf(`echo "4,$(($(wc -l </dev/kmsg) + 1)),1,-;NVRM: Xid (PCI:%s): %d, pid=1, name=python" >>/dev/kmsg`,
+		place, xid))
 }
 
 func TestJobIsToldOfItsCardsFaults(t *testing.T) {
@@ -85,7 +94,8 @@ func TestJobIsToldOfItsCardsFaults(t *testing.T) {
 	node.GPUs.Cards[1].Lost = 15
 	awaitValue(c, "cuda.unusable=2")
 	node.GPUs.Cards[1].Lost = 0
-	wantEqual(t, finish(alice, first), "visible=0 host=0 open=3ctl\ngpusensor: job "+first+".1 on node01: GPU 0 raised hardware XID 119")
+	wantEqual(t, finish(alice, first),
+		"visible=0 host=0 open=3ctl\ngpusensor: job "+first+".1 on node01: GPU 0 raised hardware XID 119")
 	wantText(t, finish(alice, second), "GPU 1 failed: lost: GPU is lost")
 
 	// A job that a fault kills ends before the sensor's next report, and the next starts before it too.
@@ -151,7 +161,11 @@ func TestXIDOfAnInstanceConcernsItsJob(t *testing.T) {
 	gpus.RaiseXIDOn(0, 2, 0, 109)
 	awaitValue(c, "cuda.healthy=0")
 	const memory = "XID 94, an error in the card's memory"
-	for i, want := range []string{memory + "|XID 68", "XID 31, which usually comes from the program and not from the card|" + memory + "|XID 68", "XID 68|hardware XID 109"} {
+	for i, want := range []string{
+		memory + "|XID 68",
+		"XID 31, which usually comes from the program and not from the card|" + memory + "|XID 68",
+		"XID 68|hardware XID 109",
+	} {
 		told := strings.Split(finish(alice, jobs[i]), "\ngpusensor: job "+jobs[i]+".1 on node01: GPU 0 raised ")
 		wantEqual(t, strings.Join(told[1:], "|"), want)
 	}
@@ -166,7 +180,9 @@ func TestFabricBeforeHopperAndUnderMIG(t *testing.T) {
 	awaitValues(t, node, "healthy=3")
 	node.Run("mount -t tmpfs driver /proc/driver; mkdir -p /proc/driver/nvidia-nvswitch/devices/0000:c4:00.0")
 	awaitValues(t, node, "0.healthy=0", "1.healthy=1", "2.healthy=1")
-	wantEqual(t, awaitFinding(t, node, "GPU 0 is out of service: its NVSwitch fabric is down: Fabric Manager is not running"), "systemctl restart nvidia-fabricmanager")
+	remedy := awaitFinding(t, node,
+		"GPU 0 is out of service: its NVSwitch fabric is down: Fabric Manager is not running")
+	wantEqual(t, remedy, "systemctl restart nvidia-fabricmanager")
 	startAs(node, "root", "nv-fabricmanager")
 	awaitValues(t, node, "healthy=3")
 }
@@ -180,11 +196,13 @@ func TestCommandsInsideAJobUseTheHostsNumbers(t *testing.T) {
 	job := submit(alice, "-V -l gpu=1 patient")
 	alice.Await("grep -q visible out." + job)
 	node.GPUs.Cards[2].UncorrectedECC = 1
-	wantText(t, finish(alice, job), "only those of job "+job+".1 are checked", "GPU 2 is out of service: 1 uncorrected", "fix: gpusensor drain 2 ")
+	wantText(t, finish(alice, job),
+		"only those of job "+job+".1 are checked", "GPU 2 is out of service: 1 uncorrected", "fix: gpusensor drain 2 ")
 	report := runJob(alice, "-V patient")
 	wantText(t, report, "has none and cannot see the host's")
 	wantNoText(t, report, "finds no GPU")
 
 	node.GPUs.Cards[1].Lost = 15
-	wantText(t, node.Run("gpusensor metrics"), `gpusensor_card_healthy{gpu="1",uuid="`+testdriver.UUID(1)+`",model="NVIDIA H100 80GB HBM3"} 0`)
+	wantText(t, node.Run("gpusensor metrics"),
+		`gpusensor_card_healthy{gpu="1",uuid="`+testdriver.UUID(1)+`",model="NVIDIA H100 80GB HBM3"} 0`)
 }

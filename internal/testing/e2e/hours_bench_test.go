@@ -12,8 +12,8 @@ import (
 	"gpusensor/internal/sys/list"
 )
 
-// BenchmarkFairShare has three users who always have jobs waiting, for 1, 2 and 4 of eight cards. A job takes 6 to 14 s,
-// and tend runs every 2 s. It reports each user's GPU time against the mean, without and with fair share.
+// BenchmarkFairShare has three users who always have jobs waiting, for 1, 2 and 4 of eight cards. A job takes
+// 6 to 14 s, and tend runs every 2 s. It reports each user's GPU time against the mean, without and with fair share.
 func BenchmarkFairShare(b *testing.B) {
 	const period = 10 * time.Minute
 	users := []string{"alice", "bob", "sgeadmin"}
@@ -45,15 +45,20 @@ func BenchmarkTendWithBudgets(b *testing.B) {
 	const users, waiting = 1000, 10_000
 	c := gpuCell(b, "--fair-share", 4)
 	_, folder := writeRecords(b, 2, 1_000_000, users, time.Now().Add(-30e6*time.Second-time.Hour))
-	shell(b, os.Environ(), "mv "+folder+"/node01 "+folder+"/node100; mv "+folder+"/* "+c.Dir+"/root/default/common/gpusensor.usage")
-	c.Master.Run("qmod -d all.q; " + editScheduler("schedule_interval", "0:0:15") + editScheduler("flush_submit_sec", "0") +
-		fmt.Sprintf(`for i in $(seq 0 %d); do echo user$i:x:$((43000 + i)):42002::/:/bin/sh; done >>/etc/passwd`, users-1))
+	shell(b, os.Environ(), `mv `+folder+`/node01 `+folder+`/node100
+		mv `+folder+`/* `+c.Dir+`/root/default/common/gpusensor.usage`)
+	c.Master.Run("qmod -d all.q; " +
+		editScheduler("schedule_interval", "0:0:15") + editScheduler("flush_submit_sec", "0") +
+		fmt.Sprintf(`for i in $(seq 0 %d); do
+			echo user$i:x:$((43000 + i)):42002::/:/bin/sh
+		done >>/etc/passwd`, users-1))
 	for first := 0; first < waiting; first += users {
 		c.Master.Run(fmt.Sprintf(`seq 43000 %d | xargs -P 4 -I UID setpriv --reuid UID --regid 42002 --clear-groups \
 			$SGE_ROOT/bin/$SGE_ARCH/qsub -b y -l gpu=1 true >/dev/null`, 43000+users-1))
 	}
 	wantEqual(b, c.Master.Run("qstat -u '*' | grep -c qw"), fmt.Sprint(waiting))
-	c.Master.Run(setPolicy("{budgets: [{user: other, hours: 85, per: month}, {project: other, hours: 9000, per: quarter}," +
+	c.Master.Run(setPolicy("{budgets: [{user: other, hours: 85, per: month}," +
+		" {project: other, hours: 9000, per: quarter}," +
 		" {user: user7, hours: 900, from: 2000-01-01, to: 2100-01-01}]}"))
 	var seconds, cpu []float64
 	var peak int64

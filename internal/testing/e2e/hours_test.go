@@ -37,8 +37,12 @@ func TestLightUserGoesFirstAndUninstallTakesThatBack(t *testing.T) {
 	alice, bob := c.Master.As("alice"), c.Master.As("bob")
 	before := c.Master.Run(wholeConfiguration + "; qconf -ssconf")
 	equip(c, "", []int{1})
-	wantFailure(t, c.Master, "gpusensor setup --fair-share --check", 2, "order the waiting GPU jobs", "set weight_ticket to 2.000000")
-	wantText(t, c.Master.Run("gpusensor setup --fair-share; gpusensor setup --check; gpusensor setup --export"), "fair_share: true")
+	wantFailure(t, c.Master, "gpusensor setup --fair-share --check", 2,
+		"order the waiting GPU jobs", "set weight_ticket to 2.000000")
+	exported := c.Master.Run(`gpusensor setup --fair-share
+		gpusensor setup --check
+		gpusensor setup --export`)
+	wantText(t, exported, "fair_share: true")
 
 	running, _ := hold(alice, "-l gpu=1")
 	heavy := submit(alice, "-l gpu=1 holder")
@@ -49,7 +53,8 @@ func TestLightUserGoesFirstAndUninstallTakesThatBack(t *testing.T) {
 	tendUntil(c, "gpusensor why "+heavy+" | grep -q 'Fair share'")
 	wantText(t, alice.Run("gpusensor why "+heavy),
 		"Fair share puts the later job "+light+" ahead of it: alice has rank 2 of 2, with 100% of the recent use for a share of 50%.")
-	wantText(t, strings.Join(strings.Fields(alice.Run("gpusensor limits")), " "), "1 bob 50.0% 0.0% 0 2 alice 50.0% 100.0%")
+	limits := strings.Join(strings.Fields(alice.Run("gpusensor limits")), " ")
+	wantText(t, limits, "1 bob 50.0% 0.0% 0 2 alice 50.0% 100.0%")
 	const inTurn = "qstat -u '*' -s p | awk 'NR > 2 && $5 == \"qw\" { print $1 }' | xargs"
 	wantEqual(t, c.Master.Run(inTurn), strings.Join([]string{light, heavy, withoutGPU, laterWithoutGPU}, " "))
 
@@ -66,7 +71,8 @@ func TestLightUserGoesFirstAndUninstallTakesThatBack(t *testing.T) {
 		wantText(t, c.Master.Run("qacct -j "+running), "gpu_joules")
 	}
 
-	const tickets = `qstat -u '*' -ext -xml | sed -n 's|.*<JB_override_tickets>\([1-9][0-9]*\)<.*|\1|p' | sort -n | xargs`
+	const tickets = `qstat -u '*' -ext -xml |
+		sed -n 's|.*<JB_override_tickets>\([1-9][0-9]*\)<.*|\1|p' | sort -n | xargs`
 	bob.Run("qresub -h u " + light)
 	wantEqual(t, c.Master.Run(tickets), "7 993 993")
 	wantText(t, c.Master.Run("gpusensor uninstall"), "take back fair share's tickets from the jobs "+light)
@@ -102,8 +108,11 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	// Whoever submits is told, and neither qrls nor qalter lets the job start.
 	c.Master.Run("ln -s gpusensor $CELL/bin/gpusensor-jsv")
 	const withClientJSV = "-jsv $CELL/bin/gpusensor-jsv -P vision -l gpu=1 probe"
-	wantText(t, bob.Run("script -qc 'qsub -w v "+withClientJSV+"' /dev/null || true"), "This job waits for a budget: project vision has used")
-	late, moved, held := submit(bob, withClientJSV), submit(bob, "-h -P other1 -l gpu=1 probe"), submit(bob, "-P vision -l gpu=1 probe")
+	wantText(t, bob.Run("script -qc 'qsub -w v "+withClientJSV+"' /dev/null || true"),
+		"This job waits for a budget: project vision has used")
+	late := submit(bob, withClientJSV)
+	moved := submit(bob, "-h -P other1 -l gpu=1 probe")
+	held := submit(bob, "-P vision -l gpu=1 probe")
 	bob.Run("qalter -P vision " + moved + "; qrls " + moved + " " + late)
 	c.Master.Run("qhold -h o " + held)
 	wantText(t, bob.Run("qstat -j "+late), "waits for a budget: project vision has used", turn)
@@ -118,9 +127,11 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	c.Master.Run("gpusensor tend")
 	wantEqual(t, jobState(c, late)+jobState(c, moved)+jobState(c, array), "qwqwqw")
 	wantEqual(t, c.Master.Run("grep 100% subjects | sort"),
-		"gpusensor: project vision has used 100% of the GPU budget to alice\ngpusensor: project vision has used 100% of the GPU budget to bob")
+		"gpusensor: project vision has used 100% of the GPU budget to alice\n"+
+			"gpusensor: project vision has used 100% of the GPU budget to bob")
 	wantText(t, alice.Run("gpusensor limits; gpusensor events"), "GPU jobs wait", "at 100%: project vision has used")
-	used, charged := standingOf(t, alice).Budgets[0].Used*3600, chargedSeconds(t, alice, "--month this --project vision")
+	used := standingOf(t, alice).Budgets[0].Used * 3600
+	charged := chargedSeconds(t, alice, "--month this --project vision")
 	if math.Abs(used-charged) > 0.1 || charged < 0.05*3600 {
 		t.Errorf("the budget has %v s, and usage %v", used, charged)
 	}
@@ -132,7 +143,8 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 
 	large := submit(bob, "-P vision -l gpu=4 probe")
 	c.Master.Run("qhold -h o " + late + " " + moved + " " + array + ";" + budget("3") + "gpusensor tend")
-	wantText(t, c.Master.Run("cat mail"), "Your job "+large+" waits for a budget", "it can start only when the budget is raised")
+	wantText(t, c.Master.Run("cat mail"),
+		"Your job "+large+" waits for a budget", "it can start only when the budget is raised")
 	c.Master.Run("qrls -h o " + late + " " + moved + " " + array)
 
 	// Records that are gone are said, and a raised budget lets the jobs start. The operator's hold stays.
@@ -140,7 +152,8 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 	wantText(t, alice.Run("gpusensor limits"), "More may have been used: records of node01 have been deleted")
 	wantText(t, finish(bob, late)+finish(bob, moved), "visible=0")
 	wantEqual(t, jobState(c, held), "hqw")
-	wantText(t, c.Master.Run(budget("0")+"gpusensor tend; gpusensor uninstall"), "remove the resource quota gpusensor_project_budgets")
+	wantText(t, c.Master.Run(budget("0")+"gpusensor tend; gpusensor uninstall"),
+		"remove the resource quota gpusensor_project_budgets")
 	wantEqual(t, c.Master.Run("qconf -srqsl"), "own")
 }
 
@@ -197,7 +210,8 @@ func TestProjectWithMoreSharesGoesFirst(t *testing.T) {
 	c.Master.Run(setPolicy("{fair_share: {projects: {vision: 90, speech: 10}}}"))
 	tendUntil(c, "[ $(gpusensor limits --json | grep -c '\"project\"') = 2 ] && "+firstInLine(ofVision))
 	first := standingOf(t, bob).FairShare[0]
-	wantEqual(t, fmt.Sprint(first.User, " ", first.Project, " ", first.Share, " ", first.Use > 0.5), "alice vision 0.9 true")
+	wantEqual(t, fmt.Sprint(first.User, " ", first.Project, " ", first.Share, " ", first.Use > 0.5),
+		"alice vision 0.9 true")
 	finish(bob, light)
 	alice.Await("grep -q visible out." + ofVision)
 	wantEqual(t, jobState(c, heavy)+" "+jobState(c, ofSpeech), "r qw")
