@@ -10,7 +10,11 @@ import (
 )
 
 // sitter notes the notify signal, and goes on.
-const sitter = "#!/bin/bash\ntrap 'echo notified' USR2\n./probe\nuntil [ -e stop.$JOB_ID ]; do read -t 0.1 <> <(:); done\n"
+const sitter = `#!/bin/bash
+trap 'echo notified' USR2
+./probe
+until [ -e stop.$JOB_ID ]; do read -t 0.1 <> <(:); done
+`
 
 func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	t.Parallel()
@@ -20,7 +24,8 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	alice, bob, cards := c.Master.As("alice"), c.Master.As("bob"), &c.Nodes[0].GPUs.Cards
 	withMail(c)
 	c.Write("sitter", sitter)
-	c.Master.Run("qconf -mattr queue notify 00:00:02 all.q; " + setPolicy("{idle: {warn_after: 3s, end_after: 6s, dry_run: true}}"))
+	c.Master.Run("qconf -mattr queue notify 00:00:02 all.q; " +
+		setPolicy("{idle: {warn_after: 3s, end_after: 6s, dry_run: true}}"))
 	start := func(request string) (job string, card *testdriver.Card) {
 		job = submit(alice, request+" sitter")
 		alice.Await("grep -q visible out." + job)
@@ -40,12 +45,14 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 	small := submit(alice, "-l gpu=1,cuda.model='*t4*' reader")
 	alice.Await("grep -q visible out." + small)
 	longest, _ := start(large + " -M a.smith@example.org")
-	alice.Run("(qrsh -cwd -now n " + large + " ./sitter >session 2>&1 &); until grep -qs visible session; do sleep 0.1; done")
+	alice.Run(`(qrsh -cwd -now n ` + large + ` ./sitter >session 2>&1 &)
+		until grep -qs visible session; do sleep 0.1; done`)
 
 	// Each idle job is told once, and a dry run ends none.
 	waiting := submit(bob, large+" probe")
 	tendUntil(c, "gpusensor events | grep -q 'would have been ended' && grep -q nothing session")
-	wantText(t, alice.Run("gpusensor events"), "job "+longest+".1 of alice would have been ended, since its GPUs had done nothing for",
+	wantText(t, alice.Run("gpusensor events"),
+		"job "+longest+".1 of alice would have been ended, since its GPUs had done nothing for",
 		"while job "+waiting+" waited for them")
 	wantText(t, alice.Run("cat out."+longest), "its GPUs have done nothing for", "qdel "+longest)
 	wantEqual(t, c.Master.Run("grep -c 'holds idle' subjects; grep smith subjects"),
@@ -75,8 +82,10 @@ func TestIdleJobGivesItsCardToOneThatWaits(t *testing.T) {
 func TestIdleJobsThatAreSpared(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
-	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("each", "1") +
-		"qconf -aattr queue pe_list each all.q; qconf -mattr queue notify 00:00:01 all.q; " + addQueue("long.q", "seq_no 1"))
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("each", "1") + `
+		qconf -aattr queue pe_list each all.q
+		qconf -mattr queue notify 00:00:01 all.q
+		` + addQueue("long.q", "seq_no 1"))
 	equip(c, "", []int{4, 1})
 	alice, bob := c.Master.As("alice"), c.Master.As("bob")
 	addProject(c, "vision")

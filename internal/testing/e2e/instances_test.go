@@ -33,7 +33,8 @@ func TestInstancesAreRecordedAndReplayed(t *testing.T) {
 	gpus.Fill(2, testdriver.A100)
 	gpus.Partition(0, "7g.80gb")
 	withoutNumbers := recordOn(t, c, node)
-	wantEqual(t, fmt.Sprint(withoutNumbers.CapsMajor.Known, withoutNumbers.Devices[0].Instances[0].CapMinors), "false []")
+	numbers := fmt.Sprint(withoutNumbers.CapsMajor.Known, withoutNumbers.Devices[0].Instances[0].CapMinors)
+	wantEqual(t, numbers, "false []")
 
 	node.EnableMIG()
 	for _, flags := range [][]string{nil, {testdriver.Driver470}} {
@@ -45,12 +46,14 @@ func TestInstancesAreRecordedAndReplayed(t *testing.T) {
 		// Card 0 is /dev/nvidia1.
 		want := []gpu.Instance{{
 			UUID: gpus.InstanceUUID(0, 0), Profile: "1g.10gb+me", GPUInstance: 1, CapMinors: []int{147, 148},
-			TotalBytes: small, UsedBytes: gpu.Known[uint64](3 << 30), Processes: gpu.Known([]int{77}), ProcessBytes: []uint64{3 << 30},
+			TotalBytes: small, UsedBytes: gpu.Known[uint64](3 << 30),
+			Processes: gpu.Known([]int{77}), ProcessBytes: []uint64{3 << 30},
 		}, {
 			UUID: gpus.InstanceUUID(0, 1), Profile: "1c.3g.40gb", GPUInstance: 2, CapMinors: []int{156, 157},
 			TotalBytes: large, UsedBytes: unused, Processes: idle,
 		}, {
-			UUID: gpus.InstanceUUID(0, 2), Profile: "2c.3g.40gb", GPUInstance: 2, ComputeInstance: 1, CapMinors: []int{156, 158},
+			UUID: gpus.InstanceUUID(0, 2), Profile: "2c.3g.40gb", GPUInstance: 2, ComputeInstance: 1,
+			CapMinors:  []int{156, 158},
 			TotalBytes: large, UsedBytes: unused, Processes: idle,
 		}}
 		host := recordOn(t, c, node)
@@ -83,7 +86,11 @@ func BenchmarkReadOfInstances(b *testing.B) {
 	testdriver.WriteProc(b, m.dir)
 	read := func() *exec.Cmd {
 		const script = `mount --bind proc/devices /proc/devices; mount --bind proc/driver /proc/driver
-			for i in {1..101}; do start=${EPOCHREALTIME/./}; echo | "$0" "$@" >/dev/null; echo $((${EPOCHREALTIME/./} - start)); done`
+			for i in {1..101}; do
+				start=${EPOCHREALTIME/./}
+				echo | "$0" "$@" >/dev/null
+				echo $((${EPOCHREALTIME/./} - start))
+			done`
 		command := exec.Command("unshare", append([]string{"--mount", "bash", "-ec", script}, m.command().Args...)...)
 		command.Dir, command.Env = m.dir, m.env()
 		return command

@@ -71,7 +71,9 @@ func TestExportOfARolloutInStages(t *testing.T) {
 	for _, node := range c.Nodes[:2] {
 		fit(node, testdriver.H100, testdriver.T4)
 	}
-	c.Master.Run(`gpusensor setup --observe; gpusensor setup --hosts node01,node02; gpusensor setup --hosts node01 --by-model
+	c.Master.Run(`gpusensor setup --observe
+		gpusensor setup --hosts node01,node02
+		gpusensor setup --hosts node01 --by-model
 		gpusensor setup --export >setup.yaml`)
 	wantText(t, c.Master.Run("cat setup.yaml"), "- hooks: observe", "by_model: [node01]")
 	wantEqual(t, fmt.Sprint(outcomeOf(t, c.Master, "gpusensor setup --from setup.yaml --check", 0).Steps), "[]")
@@ -109,7 +111,8 @@ func TestChangeWhileSetupAsks(t *testing.T) {
 			script -qefc 'gpusensor setup --sensor-only --force' asked`
 	}
 	// The plan's words are the same for what somebody has just set.
-	wantFailure(t, c.Master, answerAfter("qconf -mattr exechost complex_values gpu=1 node01"), 1, "the cluster changed while waiting")
+	wantFailure(t, c.Master, answerAfter("qconf -mattr exechost complex_values gpu=1 node01"), 1,
+		"the cluster changed while waiting")
 	wantText(t, c.Master.Run("qconf -se node01"), "gpu=1")
 	wantText(t, c.Master.Run(answerAfter("qconf -mattr exechost complex_values slots=3 node01")), "done: set gpu=2")
 }
@@ -118,7 +121,8 @@ func TestChangeWhileSetupAsks(t *testing.T) {
 func TestSetupThatStopsBeforeExecdIsTold(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--sensor-only", 2)
-	wantFailure(t, c.Master, failingQconf(`[ $1 = -Mconf ]`)+"gpusensor setup --policy=false", 1, "done: set shepherd_cmd")
+	wantFailure(t, c.Master, failingQconf(`[ $1 = -Mconf ]`)+"gpusensor setup --policy=false", 1,
+		"done: set shepherd_cmd")
 	wantText(t, c.Master.Run("gpusensor setup"), "what an interrupted run has set")
 	wantEqual(t, runJob(c.Master.As("alice"), "probe"), noGPUs)
 	wantSettled(t, c)

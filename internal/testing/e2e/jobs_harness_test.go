@@ -80,7 +80,8 @@ func jobState(c *testcell.Cell, id string) string {
 
 // awaitLoad waits for node01's load value of gpu; "" for none.
 func awaitLoad(c *testcell.Cell, value string) {
-	c.Master.Await(`[ "$(SGE_SINGLE_LINE=1 qconf -se node01 | sed -n 's/^load_values.*,gpu=\([0-9]*\).*/\1/p')" = '` + value + `' ]`)
+	const load = `SGE_SINGLE_LINE=1 qconf -se node01 | sed -n 's/^load_values.*,gpu=\([0-9]*\).*/\1/p'`
+	c.Master.Await(`[ "$(` + load + `)" = '` + value + `' ]`)
 }
 
 // wantNothingLeft checks that no queue is in error, and that no grant or cgroup outlives the jobs.

@@ -31,11 +31,13 @@ func TestEachJobGetsItsOwnGPUs(t *testing.T) {
 			first, given := hold(alice, "-l gpu=1")
 			wantEqual(t, given, "visible=0 host=0 open=3ctl")
 			// The pair is the one on a PCIe switch of its own.
-			wantEqual(t, runJob(alice, "-pe smp 2 -l gpu=2 -v CUDA_VISIBLE_DEVICES=0,1,2,3 probe"), "visible=0,1 host=2,3 open=01ctl")
+			wantEqual(t, runJob(alice, "-pe smp 2 -l gpu=2 -v CUDA_VISIBLE_DEVICES=0,1,2,3 probe"),
+				"visible=0,1 host=2,3 open=01ctl")
 			// A single card goes beside the taken one, and leaves that pair whole.
 			wantEqual(t, alice.Run("qrsh -now n -cwd -l gpu=1 ./probe"), "visible=0 host=1 open=2ctl")
 			wantEqual(t, runJob(alice, "-v SGE_GPU=1 probe"), noGPUs)
-			wantEqual(t, runJob(alice, "-l gpu=1 -N inline -b y 'nohup sleep 987 >/dev/null 2>&1 & echo $CUDA_DEVICE_ORDER'"), "PCI_BUS_ID")
+			order := runJob(alice, "-l gpu=1 -N inline -b y 'nohup sleep 987 >/dev/null 2>&1 & echo $CUDA_DEVICE_ORDER'")
+			wantEqual(t, order, "PCI_BUS_ID")
 			wantFailure(t, c.Master, "pgrep -fx 'sleep 987'", 1)
 			wantEqual(t, len(c.Cgroups()), 1)
 			wantEqual(t, strings.Contains(c.Cgroups()[0], "/devices/"), cgroups == "v1")
@@ -59,7 +61,8 @@ func TestSitesDeviceLimitsStay(t *testing.T) {
 	c.Nodes[0].Run(`cd /sys/fs/cgroup/devices$(sed -n 's/.*:devices://p' /proc/$(cat $CELL/spool/node01/execd.pid)/cgroup)
 		echo a >devices.deny
 		for rule in 'c *:* m' 'c 1:3 rwm' 'c 1:5 rwm' 'c 1:9 rwm' 'c 195:* rw'; do echo "$rule" >devices.allow; done`)
-	wantText(t, runJob(c.Master.As("alice"), "-l gpu=1 -N inline -b y './probe; : </dev/full'"), "visible=0 host=0 open=3ctl", "/dev/full: Operation not permitted")
+	wantText(t, runJob(c.Master.As("alice"), "-l gpu=1 -N inline -b y './probe; : </dev/full'"),
+		"visible=0 host=0 open=3ctl", "/dev/full: Operation not permitted")
 }
 
 func TestCountFollowsTheSitesDefinition(t *testing.T) {
@@ -67,7 +70,8 @@ func TestCountFollowsTheSitesDefinition(t *testing.T) {
 	c := testcell.Start(t, program, 1)
 	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
 	c.Write("probe", probeScript)
-	c.Master.Run(addComplexes("ngpus g INT <= YES YES 0 0") + `printf 'version: 1\nconsumable: ngpus\n' >$SGE_ROOT/default/common/gpusensor.yaml
+	c.Master.Run(addComplexes("ngpus g INT <= YES YES 0 0") + `
+		printf 'version: 1\nconsumable: ngpus\n' >$SGE_ROOT/default/common/gpusensor.yaml
 		gpusensor setup --force --policy=false`)
 	alice := c.Master.As("alice")
 	wantEqual(t, runJob(alice, "-pe smp 2 -l g probe"), "visible=0,1 host=0,1 open=23ctl")
@@ -109,16 +113,19 @@ func TestParallelTasksOnEveryHost(t *testing.T) {
 		return strings.Repeat("node01 "+first+"\n", 2) + "node02 " + second + "\nnode02 " + second
 	}
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0"))
-	wantText(t, sortedLines(runJob(alice, job)), lines("visible=0 host=0 open=3ctl", noGPUs), "is given GPUs only on node01, and none on node02")
+	wantText(t, sortedLines(runJob(alice, job)),
+		lines("visible=0 host=0 open=3ctl", noGPUs), "is given GPUs only on node01, and none on node02")
 
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
 	other, _ := hold(alice, "-l gpu=1,h=node02")
-	wantEqual(t, sortedLines(runJob(alice, job)), lines("visible=0,1 host=0,1 open=23ctl", "visible=0,1 host=2,3 open=01ctl"))
+	wantEqual(t, sortedLines(runJob(alice, job)),
+		lines("visible=0,1 host=0,1 open=23ctl", "visible=0,1 host=2,3 open=01ctl"))
 	finish(alice, other)
 
 	// A host's GPUs go bad after the job has started, and before its task does.
 	c.Nodes[1].Configure("version: 1\njobs: {wait: 1s}\n")
-	late := submit(alice, "-pe mpi 4 -masterq all.q@node01 -l gpu=1 -N inline -b y 'until [ -e stop.$JOB_ID ]; do sleep 0.1; done; qrsh -inherit node02 echo ran'")
+	late := submit(alice, "-pe mpi 4 -masterq all.q@node01 -l gpu=1 -N inline -b y "+
+		"'until [ -e stop.$JOB_ID ]; do sleep 0.1; done; qrsh -inherit node02 echo ran'")
 	alice.Await("[ -e out." + late + " ]")
 	c.Nodes[1].Run("for n in 0 1 2; do gpusensor drain $n --reason fan; done")
 	output := finish(alice, late)
@@ -133,16 +140,21 @@ func TestParallelTasksOnEveryHost(t *testing.T) {
 func TestInteractiveShellFindsItsGPUs(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 2)
-	c.Master.Run("cat >/etc/profile.d/gpusensor.sh <<'END'\n" + readFile(t, repository, "packaging/profile.sh") + "END\nln -s $CELL/bin/gpusensor /usr/bin")
+	c.Master.Run("cat >/etc/profile.d/gpusensor.sh <<'END'\n" + readFile(t, repository, "packaging/profile.sh") + "END\n" +
+		"ln -s $CELL/bin/gpusensor /usr/bin")
 	alice := c.Master.As("alice")
 	hold(alice, "-l gpu=1")
-	wantText(t, alice.Run(`(until grep -qs '[$] $' screen; do sleep 0.1; done; echo "$CELL/work/probe; exit"; until [ -e left ]; do sleep 0.1; done) |
-		timeout 100 script -qfc 'qrsh -now n -l gpu=1; touch left' screen`), "visible=0 host=1 open=0ctl")
+	screen := alice.Run(`(until grep -qs '[$] $' screen; do sleep 0.1; done
+		echo "$CELL/work/probe; exit"
+		until [ -e left ]; do sleep 0.1; done) |
+		timeout 100 script -qfc 'qrsh -now n -l gpu=1; touch left' screen`)
+	wantText(t, screen, "visible=0 host=1 open=0ctl")
 	wantEqual(t, c.Nodes[0].As("alice").Run("gpusensor env"), "")
 	c.Write("profile.csh", readFile(t, repository, "packaging/profile.csh")+"echo $SGE_GPU\n")
 	wantEqual(t, runJob(alice, "-l gpu=1 -b y env -u SGE_GPU tcsh -f profile.csh"), "1")
 
-	c.Write("detached", `setsid -f env -i sh -c 'sleep 0.3; gpusensor env --csh >found'; until [ -s found ]; do sleep 0.1; done; cat found`)
+	c.Write("detached", `setsid -f env -i sh -c 'sleep 0.3; gpusensor env --csh >found'; `+
+		`until [ -s found ]; do sleep 0.1; done; cat found`)
 	wantText(t, runJob(alice, "-l gpu=1 detached"), "setenv SGE_GPU 1;")
 }
 
@@ -184,7 +196,9 @@ func TestVariablesWithoutConfinement(t *testing.T) {
 	node.Configure(ifPossible)
 	wantText(t, finish(alice, refused), unconfined)
 
-	c.Master.Run("for hook in prolog epilog; do qconf -mattr queue $hook \"sgeadmin@$CELL/bin/gpusensor-hook $hook\" all.q; done")
+	c.Master.Run(`for hook in prolog epilog; do
+			qconf -mattr queue $hook "sgeadmin@$CELL/bin/gpusensor-hook $hook" all.q
+		done`)
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "Nothing to change")
 	wantEqual(t, runJob(alice, "-l gpu=2,h_vmem=1G probe"), unconfined)
 	wantText(t, runJob(alice, "-l gpu=2,h_vmem=100M probe"), "-l h_vmem=1G or more")
@@ -197,7 +211,8 @@ func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 	alice, binary := c.Master.As("alice"), filepath.Join(c.Dir, "bin/gpusensor")
 	prolog, epilog := c.Write("site-prolog", "#!/bin/sh\necho before\n"), c.Write("site-epilog", "#!/bin/sh\n")
 	shepherd := c.Write("site-shepherd", "#!/bin/sh\nexec sge_shepherd -bg\n")
-	c.Master.Run(editGlobal("prolog", "root@"+prolog) + editGlobal("shepherd_cmd", shepherd) + "qconf -mattr queue epilog root@" + epilog + " all.q@node02")
+	c.Master.Run(editGlobal("prolog", "root@"+prolog) + editGlobal("shepherd_cmd", shepherd) +
+		"qconf -mattr queue epilog root@" + epilog + " all.q@node02")
 	before := c.Master.Run(wholeConfiguration)
 
 	wantFailure(t, c.Master, "gpusensor setup --queue no.q", 1, `no queue "no.q"`)
@@ -205,14 +220,17 @@ func TestSitesScriptsThatCallTheHooks(t *testing.T) {
 
 	c.Write("site-epilog", "#!/bin/sh\n"+binary+" epilog | cat\necho after\n")
 	c.Write("site-prolog", "#!/bin/sh\n"+binary+"-hook prolog || exit $?\necho before\n")
-	wantFailure(t, c.Master, "qconf -mattr queue prolog "+prolog+" all.q; gpusensor setup --queue all.q", 1, "works neither as the job's owner")
+	wantFailure(t, c.Master, "qconf -mattr queue prolog "+prolog+" all.q; gpusensor setup --queue all.q", 1,
+		"works neither as the job's owner")
 	c.Master.Run("qconf -mattr queue prolog NONE all.q; ln -s gpusensor " + binary + "-shepherd")
 	c.Write("site-shepherd", "#!/bin/sh\nexec "+binary+"-shepherd\n")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --parallel"), "set epilog to root@")
 	wantEqual(t, runJob(alice, "-l gpu=1,h=node02 probe"), "before\nvisible=0 host=0 open=1ctl\nafter")
 	wantNothingLeft(t, c)
 
-	c.Master.Run(editGlobal("prolog", "none") + "qconf -mattr pe start_proc_args 'root@" + binary + " prolog' smp; qconf -mattr pe stop_proc_args 'root@" + binary + " epilog' smp")
+	c.Master.Run(editGlobal("prolog", "none") + `
+		qconf -mattr pe start_proc_args 'root@` + binary + ` prolog' smp
+		qconf -mattr pe stop_proc_args 'root@` + binary + ` epilog' smp`)
 	wantText(t, runJob(alice, "-pe smp 2 -l gpu=1,h=node01 probe"), "visible=0 host=0 open=1ctl")
 	wantNothingLeft(t, c)
 	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, epilog+", "+shepherd+" still calls gpusensor")
@@ -228,16 +246,21 @@ func TestSetupOfHooksWarnsAndUndoes(t *testing.T) {
 	c := testcell.Start(t, program, 2)
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Fill(2, testdriver.H100)
-	c.Master.Run(editGlobal("execd_params", "KEEP_ACTIVE=true") + "qconf -sq all.q | sed 's/^qname.*/qname gpu.q/' >queue; qconf -Aq queue; qconf -dh node02 -ds node02")
+	c.Master.Run(editGlobal("execd_params", "KEEP_ACTIVE=true") + `
+		qconf -sq all.q | sed 's/^qname.*/qname gpu.q/' >queue
+		qconf -Aq queue
+		qconf -dh node02 -ds node02`)
 	before := c.Master.Run(wholeConfiguration)
 	wantFailure(t, c.Master, "gpusensor setup --queue gpu.q", 1, "qconf -as node02")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 
-	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q --parallel --hosts node01"), "gpu.q@node01", "Left open: the jobs of all.q@node01", "KEEP_ACTIVE")
+	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q --parallel --hosts node01"),
+		"gpu.q@node01", "Left open: the jobs of all.q@node01", "KEEP_ACTIVE")
 	wantNoText(t, c.Master.Run("qconf -sconf; qconf -sq gpu.q@node02"), "gpusensor")
 	running := submit(c.Master, "-l gpu=1 -q all.q -b y sleep 600")
 	c.Master.Await("qstat -s r | grep -q sleep")
-	wantText(t, c.Master.Run("qconf -as node02; gpusensor setup --queue gpu.q,all.q --parallel"), "GPU jobs are running already ("+running+")")
+	wantText(t, c.Master.Run("qconf -as node02; gpusensor setup --queue gpu.q,all.q --parallel"),
+		"GPU jobs are running already ("+running+")")
 	c.Master.Run("qdel " + running)
 	finish(c.Master, running)
 	c.Master.Run("gpusensor uninstall --all")
@@ -248,7 +271,8 @@ func TestRecordedHostServesJobs(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	c.Write("probe", probeScript)
-	c.Nodes[0].Configure("version: 1\nreplay: " + c.Write("host.yaml", readFile(t, repository, "examples/host-4xl40s-faulty.yaml")))
+	recording := c.Write("host.yaml", readFile(t, repository, "examples/host-4xl40s-faulty.yaml"))
+	c.Nodes[0].Configure("version: 1\nreplay: " + recording)
 	c.Master.Run("gpusensor setup")
 	wantEqual(t, runJob(c.Master.As("alice"), "-l gpu=2,cuda.mem=48G probe"), "visible=0,1 host=0,2 open=02ctl")
 	wantEqual(t, c.Nodes[0].GPUs.Calls, 0)

@@ -16,11 +16,16 @@ import (
 // transcript has five jobs as qmaster sends them. The campus policy corrects four and refuses one.
 func transcript() (text string) {
 	for i, request := range []string{
-		"", "l_hard gpu=1", "l_hard gpu=2,h_rt=86400,mem_free=64G,cuda.model=*h100*\nPARAM pe_name smp\nPARAM pe_min 8\nPARAM pe_max 8",
-		"l_hard h_rt=7200,mem_free=500G", "l_hard h_rt=86400\nPARAM q_hard t4.q",
+		"",
+		"l_hard gpu=1",
+		"l_hard gpu=2,h_rt=86400,mem_free=64G,cuda.model=*h100*\nPARAM pe_name smp\nPARAM pe_min 8\nPARAM pe_max 8",
+		"l_hard h_rt=7200,mem_free=500G",
+		"l_hard h_rt=86400\nPARAM q_hard t4.q",
 	} {
-		text += fmt.Sprintf("START\nPARAM VERSION 1.0\nPARAM CONTEXT server\nPARAM CLIENT qmaster\nPARAM USER alice\nPARAM GROUP alice\n"+
-			"PARAM JOB_ID %d\nPARAM CMDNAME job.sh\nPARAM CMDARGS 0\nPARAM A sge\nPARAM M alice@master\nPARAM N job.sh\n", i+1)
+		text += fmt.Sprintf("START\nPARAM VERSION 1.0\nPARAM CONTEXT server\nPARAM CLIENT qmaster\n"+
+			"PARAM USER alice\nPARAM GROUP alice\n"+
+			"PARAM JOB_ID %d\nPARAM CMDNAME job.sh\nPARAM CMDARGS 0\n"+
+			"PARAM A sge\nPARAM M alice@master\nPARAM N job.sh\n", i+1)
 		if request != "" {
 			text += "PARAM " + request + "\n"
 		}
@@ -87,10 +92,14 @@ func BenchmarkClientJSV(b *testing.B) {
 	c.Master.Run("ln -s gpusensor $CELL/bin/gpusensor-jsv")
 	milliseconds := func(options string) float64 {
 		return medianOfMicroseconds(c.Master.Run(`for i in {1..101}; do
-			start=${EPOCHREALTIME/./}; qsub -h -b y ` + options + ` true >/dev/null; echo $((${EPOCHREALTIME/./} - start)); done`))
+				start=${EPOCHREALTIME/./}
+				qsub -h -b y ` + options + ` true >/dev/null
+				echo $((${EPOCHREALTIME/./} - start))
+			done`))
 	}
 	// qsub itself is slow to start and stop any verifier, so one that does nothing is the baseline.
-	idle := c.Write("idle", "#!/bin/sh\nwhile read -r line; do case $line in START) echo STARTED;; BEGIN) echo RESULT STATE ACCEPT;; QUIT) exit;; esac; done\n")
+	idle := c.Write("idle", "#!/bin/sh\nwhile read -r line; do "+
+		"case $line in START) echo STARTED;; BEGIN) echo RESULT STATE ACCEPT;; QUIT) exit;; esac; done\n")
 	b.ReportMetric(milliseconds(""), "ms/no-JSV")
 	b.ReportMetric(milliseconds("-jsv "+idle), "ms/idle-JSV")
 	b.ReportMetric(milliseconds("-jsv $CELL/bin/gpusensor-jsv"), "ms/gpusensor")

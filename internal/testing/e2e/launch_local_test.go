@@ -20,10 +20,12 @@ func launchHere(t *testing.T, cards int, script string) *exec.Cmd {
 
 func TestLaunchKeepsLinesWhole(t *testing.T) {
 	t.Parallel()
-	output, err := launchHere(t, 3, `for i in {1..200}; do printf %9000s | tr ' ' $RANK; echo; done >&$((RANK % 2 + 1))`).CombinedOutput()
+	command := launchHere(t, 3, `for i in {1..200}; do printf %9000s | tr ' ' $RANK; echo; done >&$((RANK % 2 + 1))`)
+	output, err := command.CombinedOutput()
 	must(t, err)
 	for rank := range 3 {
-		wantEqual(t, strings.Count(string(output), fmt.Sprintf("%d: %s\n", rank, strings.Repeat(fmt.Sprint(rank), 9000))), 200)
+		line := fmt.Sprintf("%d: %s\n", rank, strings.Repeat(fmt.Sprint(rank), 9000))
+		wantEqual(t, strings.Count(string(output), line), 200)
 	}
 }
 
@@ -34,7 +36,8 @@ func TestLaunchEndsAllRanksForOneThatFails(t *testing.T) {
 	output, _ := command.CombinedOutput()
 	host, _ := os.Hostname()
 	host, _, _ = strings.Cut(host, ".")
-	wantEqual(t, string(output), "1: last\ngpusensor: rank 1 failed first, on "+host+" with GPU 1: it was killed by SIGKILL\n")
+	wantEqual(t, string(output),
+		"1: last\ngpusensor: rank 1 failed first, on "+host+" with GPU 1: it was killed by SIGKILL\n")
 	wantEqual(t, command.ProcessState.ExitCode(), 137)
 	if _, err := os.Stat("/proc/" + strings.TrimSpace(readFile(t, command.Dir, "pid"))); err == nil {
 		t.Error("a process of rank 0 is left")

@@ -52,7 +52,8 @@ func activate(c *testcell.Cell) string {
 }
 
 func linesWith(output, part string) string {
-	lines := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return !strings.Contains(line, part) })
+	lacksPart := func(line string) bool { return !strings.Contains(line, part) }
+	lines := slices.DeleteFunc(strings.Split(output, "\n"), lacksPart)
 	return strings.Join(slices.Sorted(slices.Values(lines)), "\n")
 }
 
@@ -85,29 +86,34 @@ func TestOneLineTrainsOnTwoHosts(t *testing.T) {
 	wantSum(t, run("-pe gpus 4 -l gpu=2,cuda.cores=5 -b y gpusensor launch --per-host torchrun train.py"), 2, 2)
 
 	words := []string{"two  blanks", `"it's"`, "$HOME", "", "*", "a;b", "--label"}
-	c.Write("show", "#!/bin/sh\necho $(./probe) $LOCAL_RANK/$LOCAL_WORLD_SIZE $NODE_RANK $NSLOTS $OWN \"$(printf '<%s>' \"$@\")\"\n")
+	c.Write("show",
+		"#!/bin/sh\necho $(./probe) $LOCAL_RANK/$LOCAL_WORLD_SIZE $NODE_RANK $NSLOTS $OWN \"$(printf '<%s>' \"$@\")\"\n")
 	var typed, want []string
 	for _, word := range words {
 		typed = append(typed, text.Quote(word))
 	}
 	for rank, place := range []string{"0/3 0", "1/3 0", "2/3 0", "0/2 1", "1/2 1"} {
 		visible := []string{"0,1,2", "0,1"}[rank/3]
-		want = append(want, fmt.Sprintf("%d: visible=%s host=0,1,2 open=123ctl %s 24 mine <%s>", rank, visible, place, strings.Join(words, "><")))
+		want = append(want, fmt.Sprintf("%d: visible=%s host=0,1,2 open=123ctl %s 24 mine <%s>",
+			rank, visible, place, strings.Join(words, "><")))
 	}
-	wantEqual(t, linesWith(run("-pe gpus 5 -v OWN=mine -b y gpusensor launch --label ./show "+strings.Join(typed, " ")), "visible"), strings.Join(want, "\n"))
+	shown := run("-pe gpus 5 -v OWN=mine -b y gpusensor launch --label ./show " + strings.Join(typed, " "))
+	wantEqual(t, linesWith(shown, "visible"), strings.Join(want, "\n"))
 
 	c.Write("waiter", waiter)
 	wantText(t, runJob(alice, "-pe gpus 2 -l gpu=1,s_rt=8 -b y gpusensor launch ./waiter"), "saved 0", "saved 1")
 	wantNoRankLeft(c)
 
 	c.Master.Await("gpusensor job 1 | grep -c '^node0[12]: ' | grep -qx 2")
-	wantFailure(t, alice, "qsub -pe gpus 1 -b y gpusensor launch sh -c 'echo a\necho b'", 1, "Put the command in a script")
+	wantFailure(t, alice, "qsub -pe gpus 1 -b y gpusensor launch sh -c 'echo a\necho b'", 1,
+		"Put the command in a script")
 	wantFailure(t, alice, "qsub -pe per_host.16 32 -b y true", 1, "only for jobs with GPUs")
 	wantFailure(t, alice, "qsub -pe gpus 9 -b y true", 1, "there are 2 hosts with 4 GPUs and 16 slots. Use -pe gpus 8")
 	wantNothingLeft(t, c)
 }
 
-// waiter saves a checkpoint for each notify signal, and leaves a process in a session of its own. It fails when told to.
+// waiter saves a checkpoint for each notify signal, and leaves a process in a session of its own.
+// It fails when told to.
 const waiter = `#!/bin/bash
 trap 'echo "saved $RANK"' USR1 USR2
 setsid sleep 987 &
@@ -136,7 +142,8 @@ func TestLaunchedRanksHoldTheirCardsAndEndTogether(t *testing.T) {
 	id := startWaiters(alice, "-pe gpus 4 -masterq all.q@node01", 4)
 	other := submit(bob, "-w e -l gpu=1,h=node02 probe")
 	wantText(t, bob.Run("gpusensor why "+other), "asks for 1 GPU; none is free")
-	if status := c.Master.Run("gpusensor status --cluster"); !regexp.MustCompile(`HBM3 +2 +\S+ +0 +4 +0 `).MatchString(status) {
+	status := c.Master.Run("gpusensor status --cluster")
+	if !regexp.MustCompile(`HBM3 +2 +\S+ +0 +4 +0 `).MatchString(status) {
 		t.Errorf("not 0 free and 4 in use:\n%s", status)
 	}
 	wantEqual(t, jobState(c, other), "qw")

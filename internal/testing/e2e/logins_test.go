@@ -39,7 +39,9 @@ func holdOpen(minor int) string {
 
 func addPAMLine(t *testing.T, c *testcell.Cell) {
 	line := strings.Replace(readFile(t, repository, "examples/pam-sshd"), "/usr/bin/", c.Dir+"/bin/", 1)
-	c.Master.Run("cat " + c.Write("line", line) + " >>/etc/pam.d/sshd; sed -i /^wheel:/d /etc/group; echo wheel:x:42200: >>/etc/group")
+	c.Master.Run(`cat ` + c.Write("line", line) + ` >>/etc/pam.d/sshd
+		sed -i /^wheel:/d /etc/group
+		echo wheel:x:42200: >>/etc/group`)
 	c.Write("shell", loginShell)
 }
 
@@ -129,12 +131,15 @@ func TestLoginsBySSH(t *testing.T) {
 	wantEqual(t, alice.Run(ssh), confined)
 
 	// No fault locks anybody out.
-	node.Run("flock /run/gpusensor/lock sh -c 'touch locked; while [ -e locked ]; do sleep 0.1; done' >/dev/null 2>&1 &")
+	node.Run("flock /run/gpusensor/lock " +
+		"sh -c 'touch locked; while [ -e locked ]; do sleep 0.1; done' >/dev/null 2>&1 &")
 	node.Await("[ -e locked ]")
 	wantEqual(t, alice.Run(ssh), untouched)
 	node.Run("rm locked")
 	awaitLog(t, node, `a login of "alice" may not be kept to its jobs' GPUs`)
-	c.Master.Run("mkdir broken; cp ../bin/gpusensor-hook broken; sed -i s,/bin/gpusensor-hook,/work/broken/gpusensor-hook, /etc/pam.d/sshd")
+	c.Master.Run(`mkdir broken
+		cp ../bin/gpusensor-hook broken
+		sed -i s,/bin/gpusensor-hook,/work/broken/gpusensor-hook, /etc/pam.d/sshd`)
 	wantEqual(t, alice.Run(ssh), untouched)
 	c.Write("broken/gpusensor", "#!/bin/sh\nexec /bin/sleep 999\n")
 	wantEqual(t, alice.Run(ssh), untouched)
