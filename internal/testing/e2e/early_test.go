@@ -61,8 +61,8 @@ func TestJobWithoutGPUsBehindTheSitesScripts(t *testing.T) {
 	node.Run("cd $SGE_ROOT/default/common; mkfifo hang; mv gpusensor.site good; ln hang gpusensor.site")
 	job = submit(alice, "-q own.q -l gpu=1 -v SLEEP=2,LIMIT=7 probe")
 	// That is less than the guard's own limit.
-	const requeued = "in time, so the job is requeued"
-	c.Master.Run(`timeout 100 sh -c "until grep -qs '` + requeued + `' out.` + job + `; do sleep 0.2; done"`)
+	const tooLate = "in time, so the job is requeued"
+	c.Master.Run(`timeout 100 sh -c "until grep -qs '` + tooLate + `' out.` + job + `; do sleep 0.2; done"`)
 	node.Run("qdel " + job + "; cd $SGE_ROOT/default/common; mv good gpusensor.site; : <>hang")
 	wantNothingLeft(t, c)
 }
