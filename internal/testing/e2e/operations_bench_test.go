@@ -20,7 +20,10 @@ func BenchmarkThousandHosts(b *testing.B) {
 	c.Master.Await("qconf -se node01 | grep -q cuda.healthy && qconf -se phantom1000 | grep -q cuda.cc")
 	// Setup's CPU time includes that of its qconf calls.
 	output := c.Master.Run(`ticks() { awk '{ print $14 + $15 }' /proc/$(pgrep -x sge_qmaster)/stat; }
-		before=$(ticks); TIMEFORMAT='%R %U %S'; time gpusensor setup --sensor-only >said 2>&1 || { cat said; exit 1; }; echo $(($(ticks) - before)) $(getconf CLK_TCK)`)
+		before=$(ticks)
+		TIMEFORMAT='%R %U %S'
+		time gpusensor setup --sensor-only >said 2>&1 || { cat said; exit 1; }
+		echo $(($(ticks) - before)) $(getconf CLK_TCK)`)
 	var wall, user, system, ticks, ticksPerSecond float64
 	_, err := fmt.Sscan(output, &wall, &user, &system, &ticks, &ticksPerSecond)
 	must(b, err)
@@ -29,14 +32,20 @@ func BenchmarkThousandHosts(b *testing.B) {
 	b.ReportMetric(user+system, "cpu-s/setup")
 	b.ReportMetric(ticks/ticksPerSecond, "qmaster-cpu-s/setup")
 	b.ReportMetric(medianOfMicroseconds(c.Master.As("alice").Run(`for i in {1..11}; do
-		start=${EPOCHREALTIME/./}; gpusensor status --cluster >table; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/status")
+			start=${EPOCHREALTIME/./}
+			gpusensor status --cluster >table
+			echo $((${EPOCHREALTIME/./} - start))
+		done`)), "ms/status")
 	wantEqual(b, c.Master.Run("grep -c ^phantom table"), "1000")
 
 	reportIdleTend(b, c)
 	// A waiting job and a wrong capacity each make doctor read or plan more.
 	c.Master.Run("qconf -mattr exechost complex_values gpu=5 phantom7; qsub -l gpu=9 -b y true")
 	b.ReportMetric(medianOfMicroseconds(c.Master.Run(`for i in {1..5}; do
-		start=${EPOCHREALTIME/./}; gpusensor doctor >found 2>&1 || true; echo $((${EPOCHREALTIME/./} - start)); done`)), "ms/doctor")
+			start=${EPOCHREALTIME/./}
+			gpusensor doctor >found 2>&1 || true
+			echo $((${EPOCHREALTIME/./} - start))
+		done`)), "ms/doctor")
 	wantText(b, c.Master.Run("cat found"), "phantom7 has gpu=5", "that no host has: 1")
 }
 

@@ -14,7 +14,11 @@ import (
 // BenchmarkPaceWithABadCard runs 24 jobs of 8 s on a host with one of four cards drained, and as
 // many on a sound host with three. The load interval is 20 s.
 func BenchmarkPaceWithABadCard(b *testing.B) {
-	for name, flags := range map[string]string{"quota": "", "tended": "; gpusensor tend", "load-value": " --quota=false"} {
+	for name, flags := range map[string]string{
+		"quota":      "",
+		"tended":     "; gpusensor tend",
+		"load-value": " --quota=false",
+	} {
 		b.Run(name, func(b *testing.B) {
 			c := gpuCell(b, flags, 4, 3)
 			c.Nodes[0].Run("gpusensor drain 1")
@@ -27,7 +31,8 @@ func BenchmarkPaceWithABadCard(b *testing.B) {
 			c.Master.Run(`for host in node01 node02; do qsub -cwd -j y -o /dev/null -t 1-24 -l gpu=1,h=$host timed; done
 				while qstat | grep -q timed; do sleep 1; done`)
 			seconds := func(host string) float64 {
-				span, err := strconv.ParseFloat(c.Master.Run("awk 'NR == 1 { first = $1 } END { print $1 - first }' times."+host), 64)
+				printed := c.Master.Run("awk 'NR == 1 { first = $1 } END { print $1 - first }' times." + host)
+				span, err := strconv.ParseFloat(printed, 64)
 				must(b, err)
 				return span
 			}
@@ -65,7 +70,9 @@ func fullSimulatedCell(b *testing.B, hosts int) *testcell.Cell {
 	c := testcell.Start(b, program, 1)
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0", "cuda.usable cuda.usable INT <= YES NO 0 0"))
 	addPhantoms(c, 1, hosts)
-	c.Master.Run(editGlobal("qmaster_params", "SIMULATE_EXECDS=true") + editGlobal("load_report_time", "00:01:00") + editGlobal("loglevel", "log_info") + fmt.Sprintf(`
+	c.Master.Run(editGlobal("qmaster_params", "SIMULATE_EXECDS=true") +
+		editGlobal("load_report_time", "00:01:00") +
+		editGlobal("loglevel", "log_info") + fmt.Sprintf(`
 		qconf -ssconf | sed -e 's/^schedd_job_info.*/schedd_job_info false/' -e 's/^params.*/params PROFILE=1/' -e 's/^\(flush.*_sec\) .*/\1 0/' >scheduler
 		qconf -Msconf scheduler
 		qconf -mattr exechost complex_values gpu=4,cuda.usable=4 $(seq -f phantom%%g %[1]d)
@@ -76,7 +83,10 @@ func fullSimulatedCell(b *testing.B, hosts int) *testcell.Cell {
 		until [ $(qstat -s r | grep -c phantom) = $((4 * %[1]d)) ]; do sleep 1; done
 		submit -t 1-$((3 * %[1]d))
 		until [ -z "$(qstat -s p)" ]; do sleep 1; done
-		for i in {1..500}; do submit -l gpu=1,h_rt=$((1000 + i %% 10)); submit -l h_rt=$((1000 + i %% 10)) -pe smp 8; done`, hosts))
+		for i in {1..500}; do
+			submit -l gpu=1,h_rt=$((1000 + i %% 10))
+			submit -l h_rt=$((1000 + i %% 10)) -pe smp 8
+		done`, hosts))
 	return c
 }
 

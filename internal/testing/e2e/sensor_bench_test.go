@@ -22,7 +22,10 @@ import (
 // startSensorAsExecdDoes runs it in a spool directory, where it also keeps the host's state.
 func (m *machine) startSensorAsExecdDoes() *runningSensor {
 	testcell.Require(m.t, os.Geteuid() == 0, "needs root, for a private /run")
-	command := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", `mount -t tmpfs run /run; mkdir active_jobs; exec "$0" "$@"`}, m.command().Args...)...)
+	const script = `mount -t tmpfs run /run
+		mkdir active_jobs
+		exec "$0" "$@"`
+	command := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", script}, m.command().Args...)...)
 	command.Dir, command.Env = m.dir, m.env()
 	return startSensor(m.t, command)
 }
@@ -43,7 +46,8 @@ func cpuTime(b *testing.B, pids []int) (total time.Duration) {
 
 func residentMiB(b *testing.B, pids ...int) (total float64) {
 	for _, pid := range pids {
-		kib, _ := strconv.Atoi(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(readFile(b, fmt.Sprintf("/proc/%d/status", pid)))[1])
+		status := readFile(b, fmt.Sprintf("/proc/%d/status", pid))
+		kib, _ := strconv.Atoi(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(status)[1])
 		total += float64(kib) / 1024
 	}
 	return total
@@ -100,8 +104,11 @@ func costs(b *testing.B, sensors ...*runningSensor) (microseconds []float64) {
 func BenchmarkReport(b *testing.B) {
 	m := newMachine(b, 8)
 	reference := filepath.Join(m.dir, "gpu-loadsensor")
-	shell(b, m.env(), fmt.Sprintf("cc -O2 -w -DHAVE_NVML -DHAVE_OPENCL=0 -I %q -o %q %q %q", testdriver.HeaderDir(b), reference,
-		testcell.Unpacked(b, "gridengine")+"/usr/share/gridengine/util/resources/loadsensors/gpu-loadsensor.c", filepath.Join(m.dir, testdriver.LibraryName)))
+	headers := testdriver.HeaderDir(b)
+	source := testcell.Unpacked(b, "gridengine") + "/usr/share/gridengine/util/resources/loadsensors/gpu-loadsensor.c"
+	library := filepath.Join(m.dir, testdriver.LibraryName)
+	shell(b, m.env(), fmt.Sprintf("cc -O2 -w -DHAVE_NVML -DHAVE_OPENCL=0 -I %q -o %q %q %q",
+		headers, reference, source, library))
 	command := exec.Command(reference)
 	command.Env = m.env()
 	inC, s, of64 := startSensor(b, command), m.startSensorAsExecdDoes(), newMachine(b, 64).startSensorAsExecdDoes()
@@ -151,9 +158,16 @@ func BenchmarkSensorWithHeldCards(b *testing.B) {
 		for i := range cards {
 			cards[i].NoSampleBuffer = int64(noBuffer)
 		}
-		nanoseconds, _ := strconv.ParseFloat(c.Nodes[0].Run(`used() { for pid in $(pgrep --ns $$ --nslist uts -f '[/]gpusensor$|[d]river-helper'); do cat /proc/$pid/task/*/schedstat; done |
-			awk '{ sum += $1 } END { printf "%.0f", sum }'; }
-			before=$(used); sleep 80; echo $(($(used) - before))`), 64)
+		printed := c.Nodes[0].Run(`used() {
+				for pid in $(pgrep --ns $$ --nslist uts -f '[/]gpusensor$|[d]river-helper'); do
+					cat /proc/$pid/task/*/schedstat
+				done |
+				awk '{ sum += $1 } END { printf "%.0f", sum }'
+			}
+			before=$(used)
+			sleep 80
+			echo $(($(used) - before))`)
+		nanoseconds, _ := strconv.ParseFloat(printed, 64)
 		b.ReportMetric(nanoseconds/80e9*100, unit)
 	}
 }

@@ -17,7 +17,8 @@ func generatedHosts(hosts int) string {
 	value := func(dominance, prefix string, assignments ...string) {
 		for _, assignment := range assignments {
 			name, figure, _ := strings.Cut(assignment, "=")
-			fmt.Fprintf(&out, "   <resourcevalue name='%s%s' dominance='%s'>%s</resourcevalue>\n", prefix, name, dominance, figure)
+			fmt.Fprintf(&out, "   <resourcevalue name='%s%s' dominance='%s'>%s</resourcevalue>\n",
+				prefix, name, dominance, figure)
 		}
 	}
 	for host := range hosts {
@@ -26,19 +27,24 @@ func generatedHosts(hosts int) string {
 			fmt.Fprintf(&out, "   <hostvalue name='%s'>64</hostvalue>\n", name)
 		}
 		value("hc", "", "gpu=2.000000", "slots=58.000000", "h_vmem=400.000G")
-		value("hl", "cuda.", "count=8.000000", "error=0.000000", "strerror=No_Error", "model=NVIDIA_H100_80GB_HBM3", "mem=80.000G", "cc=9.000000",
-			"version=12040.000000", "driver=550.54.15", "healthy=8.000000", "mig=0.000000", "unusable=0.000000", "drained=0.000000", "unconfined=0.000000", "hook=1.000000",
+		value("hl", "cuda.", "count=8.000000", "error=0.000000", "strerror=No_Error",
+			"model=NVIDIA_H100_80GB_HBM3", "mem=80.000G", "cc=9.000000",
+			"version=12040.000000", "driver=550.54.15", "healthy=8.000000", "mig=0.000000",
+			"unusable=0.000000", "drained=0.000000", "unconfined=0.000000", "hook=1.000000",
 			"usable=8.000000", "cards=v1/NVIDIA_H100_80GB_HBM3:n8:s81920:a81090:c90")
 		for card := range 8 {
 			prefix := fmt.Sprintf("cuda.%d.", card)
-			value("hl", prefix, "name=NVIDIA_H100_80GB_HBM3", "healthy=1.000000", "util=0.000000", "procs=0.000000", "usedMem=20.000G", "freeMem=59.189G")
+			value("hl", prefix, "name=NVIDIA_H100_80GB_HBM3", "healthy=1.000000",
+				"util=0.000000", "procs=0.000000", "usedMem=20.000G", "freeMem=59.189G")
 			if card < 6 {
 				value("hl", prefix, fmt.Sprintf("jobs=v1/%d.1:user%d:i%d", 1+6*host+card, host%200, 1000*card))
 			}
 		}
 		for _, queue := range []string{"all.q", "gpu.q"} {
 			fmt.Fprintf(&out, " <queue name='%s'>\n", queue)
-			for _, entry := range [][2]string{{"qtype_string", "BIP"}, {"slots_used", "3"}, {"slots", "64"}, {"slots_resv", "0"}, {"state_string", ""}} {
+			for _, entry := range [][2]string{
+				{"qtype_string", "BIP"}, {"slots_used", "3"}, {"slots", "64"}, {"slots_resv", "0"}, {"state_string", ""},
+			} {
 				fmt.Fprintf(&out, "   <queuevalue qname='%s' name='%s'>%s</queuevalue>\n", queue, entry[0], entry[1])
 			}
 			out.WriteString(" </queue>\n")
@@ -85,7 +91,8 @@ func generatedJobs(hosts, waiting int) string {
 func BenchmarkStatusOfEveryCard(b *testing.B) {
 	const hosts, waiting = 1000, 5000
 	dir := b.TempDir()
-	for name, output := range map[string]string{"qhost": generatedHosts(hosts), "qstat": generatedJobs(hosts, waiting)} {
+	outputs := map[string]string{"qhost": generatedHosts(hosts), "qstat": generatedJobs(hosts, waiting)}
+	for name, output := range outputs {
 		must(b, os.WriteFile(filepath.Join(dir, name+".xml"), []byte(output), 0o644))
 		must(b, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nexec cat \"$0.xml\"\n"), 0o755))
 	}

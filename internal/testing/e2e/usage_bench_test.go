@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// writeRecords writes one log of jobs on 100 hosts, one every 30 s from the first time on, and the same records as a shared folder has them.
+// writeRecords writes one log of jobs on 100 hosts, one every 30 s from the first time on, and the same
+// records as a shared folder has them.
 func writeRecords(b *testing.B, version, count, users int, first time.Time) (log, folder string) {
 	dir := b.TempDir()
 	log, folder = filepath.Join(dir, "usage.jsonl"), filepath.Join(dir, "folder")
@@ -28,15 +29,19 @@ func writeRecords(b *testing.B, version, count, users int, first time.Time) (log
 		_, _ = writers[path].WriteString(line) // Flush reports a failure
 	}
 	for job := 1; job <= count; job++ {
-		figures := fmt.Sprintf(`"mean_utilization_percent":%d.5,"peak_memory_bytes":%d,"energy_joules":%d.5`, job%100, job%80<<30, job%9000*100)
+		figures := fmt.Sprintf(`"mean_utilization_percent":%d.5,"peak_memory_bytes":%d,"energy_joules":%d.5`,
+			job%100, job%80<<30, job%9000*100)
 		labels, card := "", ""
 		if version == 2 {
 			labels = fmt.Sprintf(`"project":"p%d","queue":"gpu.q","name":"train.sh",`, job%40)
-			card = `,"memory_bytes":85520809984,` + figures + `,"samples":90,"busy_samples":80,"history":"` + strings.Repeat("87 ", 23) + `0"`
+			card = `,"memory_bytes":85520809984,` + figures +
+				`,"samples":90,"busy_samples":80,"history":"` + strings.Repeat("87 ", 23) + `0"`
 		}
-		host, start := fmt.Sprintf("node%02d", job%100), time.Unix(first.Unix()+30*int64(job), 0).UTC().Format(time.RFC3339)
+		host := fmt.Sprintf("node%02d", job%100)
+		start := time.Unix(first.Unix()+30*int64(job), 0).UTC().Format(time.RFC3339)
 		line := fmt.Sprintf(`{"version":%d,"host":%q,"job":%d,"task":1,"user":"user%d",%s"gpus":[{"index":0,"uuid":"GPU-%08x-0000-4000-8000-000000000000",`+
-			`"model":"NVIDIA H100 80GB HBM3"%s}],"start":%q,"seconds":3600.5,%s}`+"\n", version, host, job, job%users, labels, job%100, card, start, figures)
+			`"model":"NVIDIA H100 80GB HBM3"%s}],"start":%q,"seconds":3600.5,%s}`+"\n",
+			version, host, job, job%users, labels, job%100, card, start, figures)
 		write(log, line)
 		write(fmt.Sprintf("%s/%s/jobs-%d.jsonl", folder, host, job-job%100_000), line)
 	}
