@@ -16,31 +16,51 @@ func randomRequest(random *rand.Rand) string {
 	queue := func() string {
 		name := pick("all.q", "all.q", "bobs.q", "big.q", "free.q")
 		first, rest := name[:1], name[1:]
-		return pick(name, name, "*", "?"+rest, "[[:alpha:]]"+rest, "["+first+"-"+first+"]"+rest, "[[="+first+"=]]"+rest, "[[."+first+".]]"+rest, "[]"+first+"]"+rest,
-			"[^z]"+rest, "[:"+first+"lpha:]"+rest, "[:alpha:]"+rest, `\`+name, strings.ToUpper(name), "!"+name, "!(!"+name+")", name+"|free.q", "*&"+name, first+"*")
+		return pick(name, name, "*", "?"+rest, "[[:alpha:]]"+rest,
+			"["+first+"-"+first+"]"+rest, "[[="+first+"=]]"+rest, "[[."+first+".]]"+rest, "[]"+first+"]"+rest,
+			"[^z]"+rest, "[:"+first+"lpha:]"+rest, "[:alpha:]"+rest, `\`+name,
+			strings.ToUpper(name), "!"+name, "!(!"+name+")", name+"|free.q", "*&"+name, first+"*")
 	}
 	instances := func() string {
 		return queue() + pick("", "", "@node01", "@*", "@NODE02", "@@both") + pick("", "", "", ","+queue())
 	}
-	return pick("", "", "-q '"+instances()+"' ", "-q '"+instances()+"' ", "-soft -q '"+instances()+"' -hard ", "-q '*@node02' ") +
+	return pick("", "", "-q '"+instances()+"' ", "-q '"+instances()+"' ",
+		"-soft -q '"+instances()+"' -hard ", "-q '*@node02' ") +
 		pick("", "", "", "-masterq '"+instances()+"' ") + pick("", "", "", "-l '"+pick("q", "qname")+"="+queue()+"' ") +
 		pick("", "", "", "", "", "-ar 1 ", "-ar 2 ") + pick("", "", "-pe smp 2 ", "-pe mpi 2 ", "-pe 'm*' 1-4 ") +
-		pick("", "-l gpu=1", "-l gpu=2", "-l gpu=0x3", "-l gpu=4", "-l gpu=5", "-l gpu=1 -l gpu=3", "-l gpu=2,gpu=1", "-l gpu=4.0", "-l gpu")
+		pick("", "-l gpu=1", "-l gpu=2", "-l gpu=0x3", "-l gpu=4", "-l gpu=5",
+			"-l gpu=1 -l gpu=3", "-l gpu=2,gpu=1", "-l gpu=4.0", "-l gpu")
 }
 
 // The scheduler is given one queue at a time, so that a job runs in a forbidden one if it can at all.
 func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, "qconf -mattr queue slots 999 all.q; "+addQueue("bobs.q")+addQueue("big.q")+addQueue("free.q")+
-		`printf 'group_name @both\nhostlist node01 node02\n' >group; qconf -Ahgrp group`)
+	c, _ := siteCell(t, 2, false, "qconf -mattr queue slots 999 all.q; "+
+		addQueue("bobs.q")+addQueue("big.q")+addQueue("free.q")+
+		`printf 'group_name @both\nhostlist node01 node02\n' >group
+		qconf -Ahgrp group`)
 	alice := c.Master.As("alice")
 	writePolicy(t, c, limitsPolicy)
 	c.Master.Run(`gpusensor setup --sensor-only --policy; qconf -mattr exechost complex_values gpu=9999 node01 node02
 		for queue in all.q bobs.q; do qrsub -u alice -d 3600 -q $queue -pe smp 400 -l gpu=4000; done; qmod -d '*'`)
 	c.Write("where", `echo "$JOB_ID $(cut -d ' ' -f 3 ${PE_HOSTFILE:-/dev/null} | xargs) $QUEUE@" >>ran`)
 	random, script := rand.New(rand.NewPCG(5, 6)), ": >ran; "
-	requests := []string{"-q '[[:alpha:]]ll.q' -l gpu=4", "-q '[:alpha:]ll.q' -l gpu=4", "-q '[[:alpha:]]obs.q'", "-q big.q -l gpu=5", "-ar 1 -l gpu=4", "-ar 2"}
-	good := []string{"-q all.q -l gpu=1", "-q big.q -l gpu=4", "-l gpu=3", "-q 'bi*' -pe smp 2 -l gpu=2", "-q all.q@node02", "-ar 1 -l gpu=1"}
+	requests := []string{
+		"-q '[[:alpha:]]ll.q' -l gpu=4",
+		"-q '[:alpha:]ll.q' -l gpu=4",
+		"-q '[[:alpha:]]obs.q'",
+		"-q big.q -l gpu=5",
+		"-ar 1 -l gpu=4",
+		"-ar 2",
+	}
+	good := []string{
+		"-q all.q -l gpu=1",
+		"-q big.q -l gpu=4",
+		"-l gpu=3",
+		"-q 'bi*' -pe smp 2 -l gpu=2",
+		"-q all.q@node02",
+		"-ar 1 -l gpu=1",
+	}
 	requests = append(requests, good...)
 	for len(requests) < 400 {
 		requests = append(requests, randomRequest(random))
@@ -54,7 +74,9 @@ func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 		cards   float64
 	}
 	jobs := map[string]job{}
-	for line := range strings.Lines(alice.Run(`qstat -r | awk '/^ *[0-9]+ / { printf "\n%s %s", $1, $3 } match($0, /gpu=[^ ]*/) { printf " %s", substr($0, RSTART + 4, RLENGTH - 4) }'`)) {
+	listed := alice.Run(`qstat -r |
+		awk '/^ *[0-9]+ / { printf "\n%s %s", $1, $3 } match($0, /gpu=[^ ]*/) { printf " %s", substr($0, RSTART + 4, RLENGTH - 4) }'`)
+	for line := range strings.Lines(listed) {
 		var id string
 		var index int
 		fields := append(strings.Fields(line), "0")
@@ -74,7 +96,9 @@ func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 	for _, line := range ran {
 		j := jobs[strings.Fields(line)[0]]
 		good = without(good, j.request)
-		if strings.Contains(line, " bobs.q@") || strings.Contains(line, " all.q@") && j.cards > 1 || strings.Contains(line, " big.q@") && j.cards > 4 {
+		if strings.Contains(line, " bobs.q@") ||
+			strings.Contains(line, " all.q@") && j.cards > 1 ||
+			strings.Contains(line, " big.q@") && j.cards > 4 {
 			t.Errorf("qsub %s: job %s", j.request, line)
 		}
 	}

@@ -15,13 +15,16 @@ func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
 			t.Parallel()
 			c := policyCell(t, "policy-memory-cap.yaml", "", "")
 			alice := c.Master.As("alice")
-			const policy = "version: 1\npolicy: {memory_complex: h_vmem, queues: {all.q: {max_slots: 6}}, defaults: {memory_per_gpu: 6G, slots_per_gpu: 3, parallel_environment: %s}}"
+			const policy = "version: 1\npolicy: {memory_complex: h_vmem, queues: {all.q: {max_slots: 6}}, " +
+				"defaults: {memory_per_gpu: 6G, slots_per_gpu: 3, parallel_environment: %s}}"
 			c.Master.Run(addComplexes("gpu gpu INT <= YES "+consumable+" 0 0", "licence lic INT <= YES YES 0 0") +
 				"qconf -aattr exechost complex_values gpu=4 node01")
 			writePolicy(t, c, fmt.Sprintf(policy, "mpi"))
 			wantFailure(t, c.Master, "gpusensor setup --policy --queue all.q", 1, "must be on one host")
 			writePolicy(t, c, fmt.Sprintf(policy, "smp"))
-			wantFailure(t, c.Master, "qconf -dattr queue pe_list smp all.q; gpusensor setup --policy --queue all.q", 1, "qconf -aattr queue pe_list smp all.q")
+			wantFailure(t, c.Master, `qconf -dattr queue pe_list smp all.q
+				gpusensor setup --policy --queue all.q`, 1,
+				"qconf -aattr queue pe_list smp all.q")
 			c.Master.Run("qconf -aattr queue pe_list smp all.q; gpusensor setup --policy --queue all.q")
 
 			for options, want := range map[string]string{
@@ -35,15 +38,19 @@ func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
 			}
 			wantNoText(t, accepted(alice, "-l gpu=1,lic=1"), "smp")
 			wantNoText(t, accepted(alice, ""), "smp")
-			wantText(t, alice.Run("gpusensor limits"), "Defaults for each whole GPU: 3 slots of -pe smp and 6G of memory")
-			wantFailure(t, c.Master, "qconf -mattr queue slots 5 all.q; gpusensor doctor", 1, "-l gpu=2 finds no room: node01 has 5 of the 6 slots")
+			limits := alice.Run("gpusensor limits")
+			wantText(t, limits, "Defaults for each whole GPU: 3 slots of -pe smp and 6G of memory")
+			wantFailure(t, c.Master, `qconf -mattr queue slots 5 all.q
+				gpusensor doctor`, 1, "-l gpu=2 finds no room: node01 has 5 of the 6 slots")
 		})
 	}
 }
 
 func TestPolicyRoutesPartsOfCardsAndCopiesOfQueues(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, addQueue("cpu.q")+addQueue("gpu.q")+`printf 'group_name @gpus\nhostlist node01\n' >group; qconf -Ahgrp group`)
+	c, _ := siteCell(t, 1, false, addQueue("cpu.q")+addQueue("gpu.q")+
+		`printf 'group_name @gpus\nhostlist node01\n' >group
+		qconf -Ahgrp group`)
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	fit(node, testdriver.H100, testdriver.H100, testdriver.H100, testdriver.H100, testdriver.T4)
 	node.GPUs.Partition(1, "1g.10gb", "1g.10gb+me")
@@ -72,7 +79,8 @@ func TestPolicyRoutesPartsOfCardsAndCopiesOfQueues(t *testing.T) {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}
 	wantText(t, alice.Run("gpusensor limits"),
-		"The limits of gpu.q are also those of gpu.share2.q, gpu.t4.q", "-l mig.1g.10gb=1", "-l gpu_mem=SIZE, up to 81090M", "No GPU quota applies")
+		"The limits of gpu.q are also those of gpu.share2.q, gpu.t4.q",
+		"-l mig.1g.10gb=1", "-l gpu_mem=SIZE, up to 81090M", "No GPU quota applies")
 }
 
 const gpuQuotas = `{
@@ -102,7 +110,10 @@ func TestLimitsShowsQuotas(t *testing.T) {
 	c.Master.Run("gpusensor setup --queue all.q")
 	wantText(t, alice.Run("gpusensor limits"), "no submit policy", "No GPU quota applies")
 
-	c.Master.Run("qconf -au alice lab; qconf -Arqs " + c.Write("quotas", gpuQuotas) + "; qconf -as node01 || true; qconf -dh node01 || true")
+	c.Master.Run(`qconf -au alice lab
+		qconf -Arqs ` + c.Write("quotas", gpuQuotas) + `
+		qconf -as node01 || true
+		qconf -dh node01 || true`)
 	quotas := func(output string) string {
 		var limits struct {
 			Quotas []struct {
@@ -113,7 +124,8 @@ func TestLimitsShowsQuotas(t *testing.T) {
 		must(t, json.Unmarshal([]byte(output), &limits))
 		return fmt.Sprint(limits.Quotas)
 	}
-	wantEqual(t, quotas(alice.Run("gpusensor limits --json")), "[{gpus/each users alice 0 2} {lab/1 users @lab queues all.q 0 3}]")
+	wantEqual(t, quotas(alice.Run("gpusensor limits --json")),
+		"[{gpus/each users alice 0 2} {lab/1 users @lab queues all.q 0 3}]")
 	wantEqual(t, quotas(alice.Run("gpusensor limits --json --user bob")), "[{gpus/staff users bob 0 4}]")
 	if !c.OCS { // which lets a submit host read the rules
 		wantText(t, submitHost.Run("gpusensor limits"), "only while a job counts against it")
@@ -130,10 +142,13 @@ func TestLimitsShowsQuotas(t *testing.T) {
 	}
 
 	// qquota lists the last rule for bob too, once another user's job counts against it.
-	c.Master.Run(`printf '{\nname rest\nenabled true\nlimit users bob to gpu=8\nlimit users * to gpu=2\n}\n' >quota; qconf -Arqs quota`)
-	wantEqual(t, quotas(c.Master.As("bob").Run("gpusensor limits --json")), "[{gpus/staff users bob 0 4} {rest/1 users bob 0 8}]")
+	c.Master.Run(`printf '{\nname rest\nenabled true\nlimit users bob to gpu=8\nlimit users * to gpu=2\n}\n' >quota
+		qconf -Arqs quota`)
+	wantEqual(t, quotas(c.Master.As("bob").Run("gpusensor limits --json")),
+		"[{gpus/staff users bob 0 4} {rest/1 users bob 0 8}]")
 	if !c.OCS {
-		wantText(t, c.Nodes[0].As("bob").Run("gpusensor limits"), "An earlier rule of the same set may apply in place of rest/2.")
+		onNode := c.Nodes[0].As("bob").Run("gpusensor limits")
+		wantText(t, onNode, "An earlier rule of the same set may apply in place of rest/2.")
 	}
 	wantFailure(t, alice, "SGE_QMASTER_PORT=6446 gpusensor limits", 1, "the quotas cannot be read")
 }

@@ -38,7 +38,8 @@ func TestPolicyServesInteractiveWorkAndHoldsPeopleToTheirQuotas(t *testing.T) {
 	}
 	for _, client := range []string{"qrsh true", "qrsh -now n true", "qrsh", "qlogin -now n", "qsh -display a:0"} {
 		program, rest, _ := strings.Cut(client, " ")
-		wantFailure(t, alice, "timeout -s KILL 60 "+program+" -l gpu=2 "+rest, 1, "interactive use allows at most 1 GPU")
+		wantFailure(t, alice, "timeout -s KILL 60 "+program+" -l gpu=2 "+rest, 1,
+			"interactive use allows at most 1 GPU")
 	}
 	wantText(t, accepted(alice, "-V -o /dev/null -e /dev/null -ac mine=1 -l gpu=2"),
 		"context: mine=1,gpusensor_added=-l h_rt=8:00:00 -q all.q|all.share3.q -l gpus_held=2")

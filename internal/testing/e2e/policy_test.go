@@ -21,8 +21,14 @@ func policyCell(t testing.TB, example, queues, projects string) *testcell.Cell {
 	c.Nodes[0].GPUs.Fill(4, testdriver.H100)
 	// Unlike resident memory, address space is limited on every flavour.
 	writePolicy(t, c, strings.ReplaceAll(readFile(t, repository, "examples", example), "h_rss", "h_vmem"))
-	c.Master.Run(fmt.Sprintf(`for name in %s; do qconf -sq all.q | sed "s/^qname.*/qname $name/" >queue; qconf -Aq queue; done
-		for name in %s; do printf '%%s %%s\n' name $name oticket 0 fshare 0 acl NONE xacl NONE >project; qconf -Aprj project; done`, queues, projects))
+	c.Master.Run(fmt.Sprintf(`for name in %s; do
+			qconf -sq all.q | sed "s/^qname.*/qname $name/" >queue
+			qconf -Aq queue
+		done
+		for name in %s; do
+			printf '%%s %%s\n' name $name oticket 0 fshare 0 acl NONE xacl NONE >project
+			qconf -Aprj project
+		done`, queues, projects))
 	return c
 }
 
@@ -51,7 +57,8 @@ func buildDRMAAClient(c *testcell.Cell) {
 	if tree := os.Getenv("GRID_ENGINE_TREE"); tree != "" {
 		headers, libraries = tree+"/include", "$SGE_ROOT/lib/$SGE_ARCH"
 	}
-	c.Master.Run(fmt.Sprintf("cc -o drmaa -I%s %s %s/libdrmaa.so -Wl,-rpath,%[3]s", headers, c.Write("drmaa.c", drmaaClient), libraries))
+	source := c.Write("drmaa.c", drmaaClient)
+	c.Master.Run(fmt.Sprintf("cc -o drmaa -I%s %s %s/libdrmaa.so -Wl,-rpath,%[3]s", headers, source, libraries))
 }
 
 func TestMemoryCapPolicy(t *testing.T) {
@@ -110,15 +117,20 @@ func TestCampusPolicy(t *testing.T) {
 	t.Parallel()
 	c := policyCell(t, "policy-campus.yaml", "small.q bigmem.q t4.q l40s.q h100.q", "interactive twoday sevenday")
 	alice := c.Master.As("alice")
-	wantFailure(t, c.Master, "qconf -dprj twoday; qconf -mattr queue rerun TRUE t4.q; gpusensor setup --policy", 1, "project twoday", "rerun FALSE t4.q")
+	wantFailure(t, c.Master, `qconf -dprj twoday
+		qconf -mattr queue rerun TRUE t4.q
+		gpusensor setup --policy`, 1, "project twoday", "rerun FALSE t4.q")
 	c.Master.Run("sed -i s/sevenday/twoday/ project; qconf -Aprj project; qconf -mattr queue rerun FALSE t4.q")
 	c.Master.Run("gpusensor setup --policy --queue t4.q,l40s.q,h100.q")
 
-	wantText(t, accepted(alice, "-m e"), "h_rt=3600,mem_free=4G", "hard_queue_list: l40s.q,small.q,t4.q", "project: interactive", "alice@example.edu")
-	wantText(t, accepted(alice, "-l h_rt=30:0:0 -pe smp 2-"), "hard_queue_list: small.q\n", "project: twoday", "range: 2-48")
+	wantText(t, accepted(alice, "-m e"), "h_rt=3600,mem_free=4G", "hard_queue_list: l40s.q,small.q,t4.q",
+		"project: interactive", "alice@example.edu")
+	wantText(t, accepted(alice, "-l h_rt=30:0:0 -pe smp 2-"),
+		"hard_queue_list: small.q\n", "project: twoday", "range: 2-48")
 	wantText(t, accepted(alice, "-l mf=500G,h_rt=100::"), "hard_queue_list: bigmem.q\n", "project: sevenday")
 	c.Master.Run(setValues("node01", "cuda.model=NVIDIA_L40S"))
-	wantText(t, accepted(alice, "-l gpu=2,cuda.model='*l40s*|*t4',cuda.mem=40G"), "hard_queue_list: l40s.q\n", "project: twoday", "smp range: 8", "mem_free=64G")
+	wantText(t, accepted(alice, "-l gpu=2,cuda.model='*l40s*|*t4',cuda.mem=40G"),
+		"hard_queue_list: l40s.q\n", "project: twoday", "smp range: 8", "mem_free=64G")
 	c.Master.Run(setValues("node01", "cuda.model=NVIDIA_H100_80GB_HBM3"))
 	for options, refusal := range map[string]string{
 		"-q t4.q -l h_rt=5:0:0":              "4:00:00 of run time without a GPU; this job asks for 5:00:00. small.q would take it",
@@ -135,7 +147,8 @@ func TestCampusPolicy(t *testing.T) {
 	} {
 		wantFailure(t, alice, "qsub "+options+" -b y true", 1, refusal)
 	}
-	wantEqual(t, alice.Run("qrsh -now n -l gpu=1,mf=100M,cuda.model='*h100*' 'echo $QUEUE $SGE_GPU $NSLOTS'"), "h100.q 0 4")
+	granted := alice.Run("qrsh -now n -l gpu=1,mf=100M,cuda.model='*h100*' 'echo $QUEUE $SGE_GPU $NSLOTS'")
+	wantEqual(t, granted, "h100.q 0 4")
 	wantText(t, alice.Run("qrsh -now n -l mf=100M 'qstat -j $JOB_ID | grep resource_list'"), "h_rt=7200")
 
 	c.Master.Run("qrsub -u alice -d 600 -q all.q")
@@ -145,7 +158,8 @@ func TestCampusPolicy(t *testing.T) {
 
 	wantText(t, alice.Run("gpusensor limits"), "h100.q", "with 2", "≤ 300G", "sevenday", "-M alice@example.edu")
 	wantText(t, alice.Run("gpusensor limits --json"), `"user": "alice"`, `"max_runtime": 604800`)
-	writePolicy(t, c, strings.Replace(readFile(t, repository, "examples/policy-campus.yaml"), "enabled: false", "enabled: true", 1))
+	campus := readFile(t, repository, "examples/policy-campus.yaml")
+	writePolicy(t, c, strings.Replace(campus, "enabled: false", "enabled: true", 1))
 	wantFailure(t, alice, "qsub -q all.q -b y true", 1, "closed for maintenance")
 	wantText(t, alice.Run("gpusensor limits"), "No jobs are taken")
 	wantText(t, accepted(c.Master, ""), "owner: root")

@@ -26,7 +26,8 @@ func sitesRules(shortOn string, scratchGiB ...int) string {
 		addComplexes("scratch scratch MEMORY <= YES YES 0 0", "licence licence INT <= YES JOB 0 0") +
 		copyOfAllQueue("short.q", "hostlist", shortOn, "h_rt", "1:0:0", "slots", "4", "pe_list", "smp", "seq_no", "1") +
 		copyOfAllQueue("staff.q", "hostlist", "node01", "user_lists", "staff") +
-		"qconf -mattr queue h_rt 24:0:0 $(qconf -sql | grep ^all); qconf -mattr exechost complex_values licence=2 global; "
+		"qconf -mattr queue h_rt 24:0:0 $(qconf -sql | grep ^all); " +
+		"qconf -mattr exechost complex_values licence=2 global; "
 	for i, size := range scratchGiB {
 		script += fmt.Sprintf("qconf -mattr exechost complex_values scratch=%dG node%02d; ", size, i+1)
 	}
@@ -79,7 +80,10 @@ func drawCell(t *testing.T, random *rand.Rand) drawnCell {
 		sitesRules(drawOne(random, "node01", "node02", "node01 node03"), scratch(), scratch(), scratch())
 	setup += drawOne(random, "", "; gpusensor setup --policy=false") // whose JSV would refuse half of the requests
 	c.Master.Run(script + setup)
-	t.Log(c.Master.Run("gpusensor status --cluster --cards; gpusensor setup --export; qconf -sc | grep '^gpu '; qconf -sp mpi | grep rule"))
+	t.Log(c.Master.Run(`gpusensor status --cluster --cards
+		gpusensor setup --export
+		qconf -sc | grep '^gpu '
+		qconf -sp mpi | grep rule`))
 	drawn.whyCell = newWhyCell(t, c)
 	return drawn
 }

@@ -54,7 +54,8 @@ func quotaOfOneRule(set, rule string) string {
 }
 
 func setSchedulerEntry(name, value string) string {
-	return fmt.Sprintf(`qconf -ssconf | sed 's/^%[1]s .*/%[1]s %[2]s/' >scheduler; qconf -Msconf scheduler; `, name, value)
+	return fmt.Sprintf(`qconf -ssconf | sed 's/^%[1]s .*/%[1]s %[2]s/' >scheduler
+		qconf -Msconf scheduler; `, name, value)
 }
 
 // occupy starts a job for each request, and returns their ids once they all run.

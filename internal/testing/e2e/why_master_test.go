@@ -29,7 +29,8 @@ func TestWhyPromisesNoTimeToAMasterThatIsCrowdedOut(t *testing.T) {
 func TestWhyFindsOutHowManySlotsEachHostMustHave(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
-	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("ones", "1") + addEnvironment("twos", "2") +
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") +
+		addEnvironment("ones", "1") + addEnvironment("twos", "2") +
 		"qconf -aattr queue pe_list ones,twos all.q")
 	equip(c, "--policy=false", []int{5, 2})
 	w := newWhyCell(t, c)
@@ -45,7 +46,8 @@ func TestWhyFindsOutHowManySlotsEachHostMustHave(t *testing.T) {
 func TestWhyDoesNotGiveUpAJobThatTheOrderOfQueuesStops(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
-	c.Master.Run(addEnvironment("twos", "2") + "qconf -aattr queue pe_list twos all.q; " + editScheduler("queue_sort_method", "seqno"))
+	c.Master.Run(addEnvironment("twos", "2") + "qconf -aattr queue pe_list twos all.q; " +
+		editScheduler("queue_sort_method", "seqno"))
 	equip(c, "--policy=false --share node01:1", []int{2, 1})
 	w := newWhyCell(t, c)
 	c.Master.Run("qconf -mattr queue seq_no 9 all.share1.q")
