@@ -93,7 +93,8 @@ const wholeConfiguration = `export SGE_SINGLE_LINE=1
 
 // editGlobal returns a script that sets one entry of the global configuration.
 func editGlobal(name, value string) string {
-	return fmt.Sprintf(`SGE_SINGLE_LINE=1 qconf -sconf | sed "s|^%[1]s .*|%[1]s %[2]s|" >global; qconf -Mconf global; `, name, value)
+	return fmt.Sprintf(`SGE_SINGLE_LINE=1 qconf -sconf | sed "s|^%[1]s .*|%[1]s %[2]s|" >global
+		qconf -Mconf global; `, name, value)
 }
 
 // addComplexes returns a script that adds rows to the complexes, or replaces their namesakes.

@@ -15,8 +15,12 @@ const alterations = `-a 209901011200; -ac a=b; -A x; -binding linear:1; -c s; -c
 
 // alterAll returns what qalter says to each of them, for a new job.
 func alterAll(host *testcell.Host) string {
-	return host.Run(`qsub -h -b y true >/dev/null; job=$(qsub -terse -h -t 1-2 -b y true); job=${job%.*}; tr ';' '\n' <<<'` + alterations + `' |
-		while read -r options; do qalter $options $job 2>&1 || true; done | sed "s/\b$job\b/JOB/g"; qalter $job -- x 2>&1 | sed "s/\b$job\b/JOB/g" || true`)
+	return host.Run(`qsub -h -b y true >/dev/null
+		job=$(qsub -terse -h -t 1-2 -b y true)
+		job=${job%.*}
+		tr ';' '\n' <<<'` + alterations + `' |
+		while read -r options; do qalter $options $job 2>&1 || true; done | sed "s/\b$job\b/JOB/g"
+		qalter $job -- x 2>&1 | sed "s/\b$job\b/JOB/g" || true`)
 }
 
 func TestPlainSetupCatchesMistakesAndCostsNothing(t *testing.T) {

@@ -61,7 +61,8 @@ func TestRSMAP(t *testing.T) {
 	runRemedies(t, c,
 		remedyCase{check: "rsmap-without-ids", damage: setValues("node01", "gpu=4")},
 		remedyCase{check: "stored-model-wrong", damage: setValues("node01", "cuda.cc=12")},
-		remedyCase{check: "own-capacity-wrong", damage: setValues("node01", "gpu=5(0-4)"), edit: "s/gpu=5(0-4)/gpu=4(0-3)/"})
+		remedyCase{check: "own-capacity-wrong", damage: setValues("node01", "gpu=5(0-4)"),
+			edit: "s/gpu=5(0-4)/gpu=4(0-3)/"})
 	wantText(t, c.Master.Run("SGE_SINGLE_LINE=1 qconf -se node01"), "gpu=4(0-3)")
 	wantNothingLeft(t, c)
 }
@@ -89,7 +90,8 @@ func TestRSMAPForEachModel(t *testing.T) {
 			wantText(t, given, "visible=0 host=2 ")
 			wantEqual(t, cardsOf(alice, "-l "+habit.small+"=1"), "3")
 			wantEqual(t, cardsOf(alice, "-pe smp 4 -l "+habit.big+"=2"), "0,1")
-			wantText(t, runJob(alice, "-l "+habit.big+"=1,"+habit.small+"=1 probe"), "gets GPUs of different models", "visible=0,1 host=0,3 ")
+			output := runJob(alice, "-l "+habit.big+"=1,"+habit.small+"=1 probe")
+			wantText(t, output, "gets GPUs of different models", "visible=0,1 host=0,3 ")
 			finish(alice, first)
 
 			// A drained card is replaced only by one of its model.
@@ -108,8 +110,10 @@ func TestScopedRequests(t *testing.T) {
 	alice := c.Master.As("alice")
 	writePolicy(t, c, "version: 1\npolicy: {gpus_per: slot, queues: {all.q: {max_slots: 8}}}")
 	c.Master.Run("gpusensor setup --policy")
-	wantText(t, accepted(alice, "-pe mpi 2 -masterq all.q@node01"), "master_hard_queue_list: all.q@node01\n", "slave_hard_queue_list: all.q\n")
-	wantText(t, accepted(alice, "-pe mpi 2 -scope slave -q all.q@node01"), "master_hard_queue_list: all.q\n", "slave_hard_queue_list: all.q@node01\n")
+	wantText(t, accepted(alice, "-pe mpi 2 -masterq all.q@node01"),
+		"master_hard_queue_list: all.q@node01\n", "slave_hard_queue_list: all.q\n")
+	wantText(t, accepted(alice, "-pe mpi 2 -scope slave -q all.q@node01"),
+		"master_hard_queue_list: all.q\n", "slave_hard_queue_list: all.q@node01\n")
 
 	c.Write("tasks", "qrsh -inherit -cwd node02 $PWD/probe; . ./holder")
 	job := submit(alice, "-pe mpi 2 -scope master -q all.q@node01 -l gpu=1 -scope slave -l gpu=2 tasks")

@@ -37,15 +37,18 @@ func TestStatusAndMetricsOfAHost(t *testing.T) {
 	testdriver.SetText(cards[4].Name[:], "Evil \"\\\x1b[2J\u009b\n"+strings.Repeat("long", 20))
 	c.Nodes[0].Run(`gpusensor drain 4 --reason $'fan\e[31m'`)
 
-	table := awaitTable(t, node, "gpusensor status", "40.0/80G 93% 31°C ok "+job+".1 alice$", "ok "+job+".1 alice idle")
+	table := awaitTable(t, node, "gpusensor status",
+		"40.0/80G 93% 31°C ok "+job+".1 alice$", "ok "+job+".1 alice idle")
 	wantText(t, table, "GPU 1: held but idle",
-		"GPU 2: process 1 belongs to no job", fmt.Sprintf("process %d belongs to job %s.1, which has no grant", jobsProcess, job),
+		"GPU 2: process 1 belongs to no job",
+		fmt.Sprintf("process %d belongs to job %s.1, which has no grant", jobsProcess, job),
 		"GPU 3: 3 uncorrected ECC errors", "GPU 4: drained: fan?[31m")
 	document := node.Run("gpusensor status --json")
 	wantNoText(t, table+document, "\x1b", "\u009b")
 	var host status.Host
 	must(t, json.Unmarshal([]byte(document), &host))
-	wantEqual(t, fmt.Sprint(host.GPUs[0].Holder.User, host.GPUs[0].Processes[0].Job, host.GPUs[3].Healthy), "alice"+job+".1 false")
+	got := fmt.Sprint(host.GPUs[0].Holder.User, host.GPUs[0].Processes[0].Job, host.GPUs[3].Healthy)
+	wantEqual(t, got, "alice"+job+".1 false")
 
 	wantText(t, node.Run(`script -qec 'gpusensor status' /dev/null`), "\x1b[31m")
 	wantNoText(t, node.Run(`NO_COLOR=1 script -qec 'gpusensor status' /dev/null`), "\x1b")
@@ -53,7 +56,8 @@ func TestStatusAndMetricsOfAHost(t *testing.T) {
 	wantFailure(t, c.Master, "gpusensor status", 1, "no GPUs on this host", "--cluster")
 
 	metrics := node.Run("gpusensor metrics --output gpu.prom; cat gpu.prom") + "\n"
-	wantText(t, metrics, "gpusensor_up 1\n", `gpusensor_gpu_utilization_ratio{gpu="0",uuid="`+testdriver.UUID(0)+`",model="NVIDIA H100 80GB HBM3",sge_job="`+job+`.1",user="alice"} 0.93`)
+	wantText(t, metrics, "gpusensor_up 1\n",
+		`gpusensor_gpu_utilization_ratio{gpu="0",uuid="`+testdriver.UUID(0)+`",model="NVIDIA H100 80GB HBM3",sge_job="`+job+`.1",user="alice"} 0.93`)
 	wantText(t, node.Run(`grep '^gpusensor_card_uncorrected_ecc_errors_total{gpu="3"' gpu.prom`), "} 3")
 	check := exec.Command(testcell.Unpacked(t, "prometheus")+"/usr/bin/promtool", "check", "metrics")
 	check.Stdin = strings.NewReader(metrics)
@@ -74,10 +78,16 @@ func TestStatusOfTheCluster(t *testing.T) {
 	c.Nodes[1].Run("gpusensor drain 0")
 	c.Master.Await("qconf -se node02 | grep -q cuda.unusable=1")
 	table := squeezed(t, c.Nodes[2].As("bob").Run("gpusensor status --cluster"))
-	wantText(t, table, "node01 NVIDIA_H100_80GB_HBM3 80G 2 2 0\n", "node02 NVIDIA_H100_80GB_HBM3 80G 3 0 1\n", "NVIDIA_H100_80GB_HBM3 2 5 2 1 0\n", "2 GPU jobs waiting")
+	wantText(t, table,
+		"node01 NVIDIA_H100_80GB_HBM3 80G 2 2 0\n",
+		"node02 NVIDIA_H100_80GB_HBM3 80G 3 0 1\n",
+		"NVIDIA_H100_80GB_HBM3 2 5 2 1 0\n",
+		"2 GPU jobs waiting")
 	wantNoText(t, table, "node03")
 
-	c.Master.Run("qdel -u alice; while qstat -u alice | grep -q .; do sleep 0.2; done; " + addComplexes("gpu gpu INT <= YES YES 0 0"))
+	c.Master.Run(`qdel -u alice
+		while qstat -u alice | grep -q .; do sleep 0.2; done
+		` + addComplexes("gpu gpu INT <= YES YES 0 0"))
 	hold(alice, "-pe mpi 4 -l gpu=1")
 	var cluster status.Cluster
 	must(t, json.Unmarshal([]byte(alice.Run("gpusensor status --cluster --json")), &cluster))
@@ -98,7 +108,9 @@ func TestUsageRecords(t *testing.T) {
 	wantEqual(t, runJob(alice, "probe"), noGPUs)
 	var record usage.Record
 	must(t, json.Unmarshal([]byte(node.Run("cat "+log)), &record))
-	wantEqual(t, fmt.Sprintln(record.Version, record.Host, record.Job, record.Task, record.User, len(record.GPUs), *record.Energy, record.Seconds > 0), "2 node01 1 1 alice 2 7200 true\n")
+	fields := fmt.Sprintln(record.Version, record.Host, record.Job, record.Task, record.User,
+		len(record.GPUs), *record.Energy, record.Seconds > 0)
+	wantEqual(t, fields, "2 node01 1 1 alice 2 7200 true\n")
 
 	rotate := testcell.Unpacked(t, "logrotate")
 	rotation := fmt.Sprintf("LD_LIBRARY_PATH=$(echo %[1]s/usr/lib/*-linux-gnu) %[1]s/usr/sbin/logrotate -f -s /run/rotated /run/rule", rotate)

@@ -48,7 +48,8 @@ func wantSettled(t *testing.T, c *testcell.Cell, flags ...string) {
 	t.Helper()
 	wantText(t, c.Master.Run("gpusensor setup "+strings.Join(flags, " ")), "Nothing to change.")
 	report, _ := c.Master.Try("gpusensor doctor")
-	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  instances", "WRONG  hooks", "WRONG  queues", "WRONG  complexes")
+	wantNoText(t, report, "WRONG  counts", "WRONG  capacities", "WRONG  instances",
+		"WRONG  hooks", "WRONG  queues", "WRONG  complexes")
 }
 
 func TestJobsGetMIGInstances(t *testing.T) {
@@ -62,7 +63,8 @@ func TestJobsGetMIGInstances(t *testing.T) {
 	wantSettled(t, c)
 	given := func(card, n int) string {
 		caps := node.GPUs.CapMinors(card, n)
-		return fmt.Sprintf("visible=%s host=%d open=%dctl caps=%d,%d", node.GPUs.InstanceUUID(card, n), card, 3-card, caps[0], caps[1])
+		return fmt.Sprintf("visible=%s host=%d open=%dctl caps=%d,%d",
+			node.GPUs.InstanceUUID(card, n), card, 3-card, caps[0], caps[1])
 	}
 
 	a, probed := hold(alice, "-l mig.1g.10gb=1")
@@ -105,15 +107,18 @@ func TestJobsGetMIGInstances(t *testing.T) {
 
 func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, addComplexes("gpu gpu INT <= FORCED JOB 0 0")+addQueue("gpu.q", "complex_values gpu=3")+addQueue("cpu.q")+"true")
+	c, before := siteCell(t, 1, false, addComplexes("gpu gpu INT <= FORCED JOB 0 0")+
+		addQueue("gpu.q", "complex_values gpu=3")+addQueue("cpu.q")+"true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.GPUs.Partition(3, "1g.10gb")
 	node.EnableMIG()
-	wantFailure(t, c.Master, "gpusensor setup --queue gpu.q --by-model --count slots", 1, "--by-model needs the cards to be counted by one plain number")
+	wantFailure(t, c.Master, "gpusensor setup --queue gpu.q --by-model --count slots", 1,
+		"--by-model needs the cards to be counted by one plain number")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q"), "the MIG instances of node01 are not handed out")
-	runRemedies(t, c, remedyCase{check: "mig-without-queue", edit: "s/^qname.*/qname mig.q/; s/^hostlist.*/hostlist node01/",
-		run: []string{"qconf -aq", "gpusensor setup --queue QUEUE"}, fill: []string{"QUEUE", "mig.q"}})
+	runRemedies(t, c, remedyCase{check: "mig-without-queue",
+		edit: "s/^qname.*/qname mig.q/; s/^hostlist.*/hostlist node01/",
+		run:  []string{"qconf -aq", "gpusensor setup --queue QUEUE"}, fill: []string{"QUEUE", "mig.q"}})
 	c.Master.Run("qconf -dq mig.q; gpusensor setup --queue all.q")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q"), "Nothing to change.")
 	unhooked := submit(alice, "-q cpu.q -l mig.1g.10gb=1 probe")
@@ -165,23 +170,28 @@ func TestHostWithSeveralModels(t *testing.T) {
 	wantEqual(t, jobState(c, second), "qw")
 	finish(alice, good)
 	finish(alice, second)
-	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "the queue gpu.t4.q cannot be removed from node01 while job "+t4s+" runs in it")
+	wantFailure(t, c.Master, "gpusensor uninstall --all", 1,
+		"the queue gpu.t4.q cannot be removed from node01 while job "+t4s+" runs in it")
 	finish(alice, t4s)
 	wantNoRequeue(t, c)
 	c.Master.Run("qrsub -d 600 -q gpu.t4.q")
-	wantFailure(t, c.Master, "gpusensor uninstall", 1, "the queue gpu.t4.q cannot be removed from node01 while advance reservation 1 holds slots in it", "qrdel 1")
+	wantFailure(t, c.Master, "gpusensor uninstall", 1,
+		"the queue gpu.t4.q cannot be removed from node01 while advance reservation 1 holds slots in it", "qrdel 1")
 	c.Master.Run("qrdel 1")
 	c.Master.Await("! qrstat -ar 1")
 
 	c.Master.Run("gpusensor setup --by-model=false")
-	wantEqual(t, c.Master.Run("qconf -sql | xargs; qconf -sq gpu.q | awk '/^complex_values/ { print $2 }'"), "all.q gpu.q\nh_vmem=100G")
+	queues := c.Master.Run(`qconf -sql | xargs
+		qconf -sq gpu.q | awk '/^complex_values/ { print $2 }'`)
+	wantEqual(t, queues, "all.q gpu.q\nh_vmem=100G")
 	c.Master.Run("gpusensor setup --queue gpu.q --by-model; gpusensor uninstall --all")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
 }
 
 func TestLayoutsWhileTheHostChanges(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, addQueue("other.q", "hostlist NONE")+addComplexes("gpu_memory gpu_mem MEMORY <= YES NO 0 0"))
+	c, _ := siteCell(t, 1, false,
+		addQueue("other.q", "hostlist NONE")+addComplexes("gpu_memory gpu_mem MEMORY <= YES NO 0 0"))
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	fit(node, testdriver.T4, testdriver.T4, testdriver.T4, testdriver.H100)
 	node.GPUs.Partition(3, "1g.10gb")
@@ -230,11 +240,13 @@ func TestHostThatHasJustDiedHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--share node02:1", 2, 2)
 	c.Nodes[1].Run("kill -STOP $(cat $CELL/spool/node02/execd.pid)")
-	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:0,node02:0-1 --wait 10s", 1, "the site file has not reached node02", "execd has just stopped")
+	wantFailure(t, c.Master, "gpusensor setup --queue all.q --share node01:0,node02:0-1 --wait 10s", 1,
+		"the site file has not reached node02", "execd has just stopped")
 	wantEqual(t, c.Master.Run("qselect -q 'all.share*' | sort | xargs"), "all.share0.q@node01 all.share1.q@node02")
 	c.Nodes[1].Run("kill -CONT $(cat $CELL/spool/node02/execd.pid)")
 	c.Master.Run("gpusensor setup")
 	wantEqual(t, cardsOf(c.Master.As("alice"), "-q all.share0.q@node02 -l gpu_mem=1G"), "0")
 	wantSettled(t, c)
-	wantFailure(t, c.Master, "echo { >$SGE_ROOT/default/common/gpusensor.record; gpusensor doctor", 1, "gpusensor.record")
+	wantFailure(t, c.Master, `echo { >$SGE_ROOT/default/common/gpusensor.record
+		gpusensor doctor`, 1, "gpusensor.record")
 }

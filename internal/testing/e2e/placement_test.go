@@ -18,7 +18,8 @@ func placingCell(t *testing.T) *testcell.Cell {
 	c := testcell.Start(t, program, 3)
 	c.Nodes[2].GPUs.Fill(2, testdriver.T4)
 	// With Grid Engine's own adjustment, each job that starts makes its host look busier than the others.
-	c.Master.Run("qconf -ssconf | sed 's/^job_load_adjustments.*/job_load_adjustments np_load_avg=50/' >s; qconf -Msconf s")
+	c.Master.Run(`qconf -ssconf | sed 's/^job_load_adjustments.*/job_load_adjustments np_load_avg=50/' >s
+		qconf -Msconf s`)
 	c.Master.Run(installersWeights)
 	equip(c, "", []int{4, 4})
 	return c
@@ -106,7 +107,8 @@ func TestWhyTellsOfTheJobsThatGoFirst(t *testing.T) {
 	wantText(t, alice.Run("gpusensor why "+four), "A new job for several or for large cards could still go first")
 	later, _ := hold(bob, "-l gpu=1,cuda.mem=80G,h_rt=7200")
 	said := alice.Run("gpusensor why " + four)
-	wantText(t, said, "overtaken: job "+later, "no time can be given: later jobs for several or for large cards go first")
+	wantText(t, said, "overtaken: job "+later,
+		"no time can be given: later jobs for several or for large cards go first")
 	wantNoText(t, said, "-R y")
 }
 
@@ -131,7 +133,8 @@ func TestJobOnSeveralHostsWaitsForOneModel(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 3)
 	c.Nodes[2].GPUs.Fill(1, testdriver.T4)
-	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("each", "1") + "qconf -aattr queue pe_list each all.q")
+	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + addEnvironment("each", "1") +
+		"qconf -aattr queue pe_list each all.q")
 	equip(c, "", []int{1, 1})
 	alice := c.Master.As("alice")
 	holder := submit(alice, "-l gpu=1,h=node02 holder")

@@ -44,9 +44,12 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 
 func TestQuotaLeavesJobsOutsideTheCountsQueueAlone(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, addComplexes("gpu gpu INT <= YES JOB 1 0")+addQueue("gpu.q", "complex_values gpu=4")+"true")
+	c, _ := siteCell(t, 1, false,
+		addComplexes("gpu gpu INT <= YES JOB 1 0")+addQueue("gpu.q", "complex_values gpu=4")+"true")
 	alice := c.Master.As("alice")
-	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q; qconf -srqs"), "queues gpu.q hosts {node01} to gpu=$cuda.usable")
+	output := c.Master.Run(`gpusensor setup --queue gpu.q
+		qconf -srqs`)
+	wantText(t, output, "queues gpu.q hosts {node01} to gpu=$cuda.usable")
 	for range 5 {
 		hold(alice, "-q all.q")
 	}

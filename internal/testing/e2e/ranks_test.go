@@ -28,7 +28,9 @@ func twoNodeCell(t *testing.T, hosts int) (c *testcell.Cell, node0, node1 int) {
 	c.Write("rank", rankScript)
 	for _, host := range c.Nodes {
 		host.GPUs.Cards[0].NUMANode = 1
-		host.Run(fmt.Sprintf(`mount -t tmpfs nodes /sys/devices/system/node; cd /sys/devices/system/node; mkdir node0 node1
+		host.Run(fmt.Sprintf(`mount -t tmpfs nodes /sys/devices/system/node
+			cd /sys/devices/system/node
+			mkdir node0 node1
 			echo %d >node0/cpulist; echo %s >node0/cpumap; echo %d >node1/cpulist; echo %s >node1/cpumap
 			for cpu in %[1]d %[3]d; do
 				echo $cpu >/run/threads$cpu; mount --bind /run/threads$cpu ../cpu/cpu$cpu/topology/thread_siblings_list
@@ -44,7 +46,8 @@ func TestMpirunGivesEachRankItsGPUAndCPUs(t *testing.T) {
 	c, node0, node1 := twoNodeCell(t, 2)
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0"))
 	ranks := func(host string) string {
-		return fmt.Sprintf("%[1]s rank=0 gpus=0 of=0,1 cpus=%[2]d\n%[1]s rank=1 gpus=1 of=0,1 cpus=%[3]d", host, node1, node0)
+		return fmt.Sprintf("%[1]s rank=0 gpus=0 of=0,1 cpus=%[2]d\n%[1]s rank=1 gpus=1 of=0,1 cpus=%[3]d",
+			host, node1, node0)
 	}
 	// The hosts share this machine's /tmp and process ids, so each needs its own session directory.
 	c.Write("mpi", "export PATH=$SGE_BINARY_PATH:$PATH\nmpirun --mca orte_tmpdir_base /run/jobs "+c.Dir+"/bin/gpusensor exec -- ./rank\n")
@@ -61,12 +64,16 @@ echo $1 $(hostname) $MPI_LOCALRANKID$OMPI_COMM_WORLD_LOCAL_RANK: $CUDA_VISIBLE_D
 
 // installMPICH makes MPICH's launcher mpiexec.hydra on all hosts.
 func installMPICH(t *testing.T, c *testcell.Cell) {
-	c.Master.Run(fmt.Sprintf("cp %[1]s/usr/bin/*hydra* /usr/bin; cp -P %[1]s/usr/lib/*/libslurm.so* /usr/lib", testcell.Unpacked(t, "mpich")))
+	c.Master.Run(fmt.Sprintf(`cp %[1]s/usr/bin/*hydra* /usr/bin
+		cp -P %[1]s/usr/lib/*/libslurm.so* /usr/lib`, testcell.Unpacked(t, "mpich")))
 }
 
 // launchers start a program once for each slot. The hosts share this machine's /tmp and process
 // ids, so Open MPI needs a session directory on each.
-var launchers = map[string]string{"MPICH": "mpiexec.hydra", "Open MPI": "mpirun --mca orte_tmpdir_base /run/jobs --oversubscribe"}
+var launchers = map[string]string{
+	"MPICH":    "mpiexec.hydra",
+	"Open MPI": "mpirun --mca orte_tmpdir_base /run/jobs --oversubscribe",
+}
 
 // launcherCell has two hosts with four GPUs, whose UUIDs begin with GPU-node01 and GPU-node02.
 // Its count is per slot.
@@ -90,7 +97,8 @@ func launcherCell(t *testing.T, flags string) *testcell.Cell {
 // wantRanks runs a job in which LAUNCH stands for a launcher and gpusensor exec, and compares its sorted output.
 func wantRanks(t *testing.T, c *testcell.Cell, launcher, request, script string, want ...string) {
 	t.Helper()
-	c.Write("mpi", "export PATH=$SGE_BINARY_PATH:$PATH\n"+strings.ReplaceAll(script, "LAUNCH", launchers[launcher]+" "+c.Dir+"/bin/gpusensor exec")+"\n")
+	launch := launchers[launcher] + " " + c.Dir + "/bin/gpusensor exec"
+	c.Write("mpi", "export PATH=$SGE_BINARY_PATH:$PATH\n"+strings.ReplaceAll(script, "LAUNCH", launch)+"\n")
 	got := sortedLines(runJob(c.Master.As("alice"), request+" mpi"))
 	if got != strings.Join(want, "\n") {
 		t.Errorf("%s, %s, %s:\n%s\nwant:\n%s", launcher, request, script, got, strings.Join(want, "\n"))
@@ -120,12 +128,15 @@ func TestRanksGetTheCardsOfTheirOwnHost(t *testing.T) {
 		for launcher := range launchers {
 			both := other[0] + "," + other[1]
 			wantRanks(t, c, launcher, giveSlots(c, 1, 2), "LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole",
-				"split node01 0: "+master[0]+" of 0", "split node02 0: "+other[0]+" of 2,3", "split node02 1: "+other[1]+" of 2,3",
-				"whole node01 0: "+master[0]+" of 0", "whole node02 0: "+both+" of 2,3", "whole node02 1: "+both+" of 2,3")
+				"split node01 0: "+master[0]+" of 0",
+				"split node02 0: "+other[0]+" of 2,3", "split node02 1: "+other[1]+" of 2,3",
+				"whole node01 0: "+master[0]+" of 0",
+				"whole node02 0: "+both+" of 2,3", "whole node02 1: "+both+" of 2,3")
 		}
 		wantRanks(t, c, "MPICH", giveSlots(c, 2, 1), "LAUNCH ./gpus split; CUDA_VISIBLE_DEVICES=-1 LAUNCH ./gpus none",
 			"none node01 0: -1 of 0,1", "none node01 1: -1 of 0,1", "none node02 0: -1 of 2",
-			"split node01 0: "+master[0]+" of 0,1", "split node01 1: "+master[1]+" of 0,1", "split node02 0: "+other[0]+" of 2")
+			"split node01 0: "+master[0]+" of 0,1", "split node01 1: "+master[1]+" of 0,1",
+			"split node02 0: "+other[0]+" of 2")
 		if !strings.Contains(jobs, "uuid") {
 			wantRanks(t, c, "MPICH", giveSlots(c, 2, 2), "CUDA_VISIBLE_DEVICES=1 LAUNCH ./gpus second",
 				"second node01 0: 1 of 0,1", "second node01 1: 1 of 0,1",
@@ -143,14 +154,16 @@ func TestRanksWhereOneHostHasNoCards(t *testing.T) {
 		c.Master.Run("qconf -mattr pe job_is_first_task TRUE mpi")
 		for launcher := range launchers {
 			job++
-			wantRanks(t, c, launcher, "-pe mpi 2 -scope master -q all.q@node01 -scope slave -q all.q@node02 -l gpu=1", "LAUNCH ./gpus rank",
+			wantRanks(t, c, launcher, "-pe mpi 2 -scope master -q all.q@node01 -scope slave -q all.q@node02 -l gpu=1",
+				"LAUNCH ./gpus rank",
 				"rank node01 0: of", "rank node02 0: 0 of 0")
 		}
 	}
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0"))
 	for launcher := range launchers {
 		job++
-		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole", chargedOnce(job),
+		wantRanks(t, c, launcher, "-pe mpi 2 -l gpu=1 -masterq all.q@node01",
+			"LAUNCH ./gpus split; LAUNCH --keep-gpus ./gpus whole", chargedOnce(job),
 			"split node01 0: 0 of 0", "split node02 0: of", "whole node01 0: 0 of 0", "whole node02 0: of")
 	}
 }
@@ -160,20 +173,24 @@ func TestRanksWithoutTheTaskWrapperAreTold(t *testing.T) {
 	c := launcherCell(t, "--queue all.q")
 	c.Master.Run("qconf -dconf node01,node02; " + editGlobal("shepherd_cmd", "none")) // as an earlier release has set it up
 	letExecdCatchUp(c)
-	const request, remedy = "-pe mpi 2 -l gpu=1 -masterq all.q@node01", "an administrator can install the task wrapper with gpusensor setup"
+	const request = "-pe mpi 2 -l gpu=1 -masterq all.q@node01"
+	const remedy = "an administrator can install the task wrapper with gpusensor setup"
 	const told = "gpusensor: job %d.1 is given GPUs only on node01, and none on node02, since gpusensor's task wrapper is not installed"
 	wantRanks(t, c, "MPICH", request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 1),
-		"gpusensor: the job was granted no GPUs on this host, so its ranks go by the master host's CUDA_VISIBLE_DEVICES=0; "+remedy, "rank node01 0: 0 of 0", "rank node02 0: 0 of 0")
+		"gpusensor: the job was granted no GPUs on this host, so its ranks go by the master host's CUDA_VISIBLE_DEVICES=0; "+remedy,
+		"rank node01 0: 0 of 0", "rank node02 0: 0 of 0")
 	other, _ := hold(c.Master.As("bob"), "-l gpu=1,h=node02")
 	for i, launcher := range []string{"MPICH", "Open MPI"} {
-		wantRanks(t, c, launcher, request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 3+i), "gpusensor: the job was granted no GPUs on this host, so its ranks get none; "+remedy,
+		wantRanks(t, c, launcher, request, "LAUNCH ./gpus rank", fmt.Sprintf(told, 3+i),
+			"gpusensor: the job was granted no GPUs on this host, so its ranks get none; "+remedy,
 			"rank node01 0: 0 of 0", "rank node02 0: of")
 	}
 	finish(c.Master, other)
 	// Under an empty /run, a rank is as in a container.
 	c.Write("contained", "#!/bin/sh\nexec unshare -rm sh -c 'mount -t tmpfs run /run; exec \"$@\"' - \"$@\"\n")
 	c.Write("mpi", "PATH=$SGE_BINARY_PATH:$PATH mpiexec.hydra ./contained "+c.Dir+"/bin/gpusensor exec ./gpus rank\n")
-	wantText(t, runJob(c.Master.As("alice"), "-pe mpi 2 -l gpu=1 mpi"), "CUDA_VISIBLE_DEVICES=0 may be the master host's")
+	output := runJob(c.Master.As("alice"), "-pe mpi 2 -l gpu=1 mpi")
+	wantText(t, output, "CUDA_VISIBLE_DEVICES=0 may be the master host's")
 }
 
 // virtualTorchrun sets what torchrun --virtual-local-rank does, for two workers. The variable

@@ -76,12 +76,20 @@ func TestDamagedOrRemovedState(t *testing.T) {
 
 	job := leaveProcess("rm $note")
 	node.Await("[ -s /run/gpusensor/cgroups/" + job + ".1 ]")
-	node.Run("echo x >/run/gpusensor/cgroups/" + job + ".1; kill -9 $(cat $CELL/spool/node01/active_jobs/" + job + ".1/pid)")
+	node.Run(`echo x >/run/gpusensor/cgroups/` + job + `.1
+		kill -9 $(cat $CELL/spool/node01/active_jobs/` + job + `.1/pid)`)
 	node.Await("! pgrep -fx 'sleep 986'")
 	c.Master.Run("qmod -cq '*' || true")
 
 	blindScheduler(c) // so that only the hooks can repair it
-	for _, damage := range []string{"echo '{' >$note", ": >$note", `echo '{"version":1,"state":{}}' >$note`, "rm $note", "rm -r cgroups lock", "rm -r /run/gpusensor"} {
+	for _, damage := range []string{
+		"echo '{' >$note",
+		": >$note",
+		`echo '{"version":1,"state":{}}' >$note`,
+		"rm $note",
+		"rm -r cgroups lock",
+		"rm -r /run/gpusensor",
+	} {
 		finish(alice, leaveProcess(damage))
 		wantFailure(t, node, "pgrep -fx 'sleep 986'", 1)
 		wantNothingLeft(t, c)
@@ -100,7 +108,8 @@ func TestTaskOnAHostWithoutCardsThatMayNotAskQmaster(t *testing.T) {
 	c := gpuCell(t, "", 2, 0)
 	c.Master.Run(addComplexes("gpu gpu INT <= YES JOB 0 0") + "qconf -dh node02 -ds node02")
 	c.Write("tasks", "./probe; qrsh -inherit -cwd node02 $PWD/probe")
-	wantEqual(t, runJob(c.Master.As("alice"), "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks"), chargedOnce(1)+"\nvisible=0 host=0 open=1ctl\n"+untouched)
+	output := runJob(c.Master.As("alice"), "-pe mpi 2 -masterq all.q@node01 -l gpu=1 tasks")
+	wantEqual(t, output, chargedOnce(1)+"\nvisible=0 host=0 open=1ctl\n"+untouched)
 }
 
 func TestPrologChecksTheRealCards(t *testing.T) {
@@ -128,9 +137,11 @@ func TestRefusedQrsh(t *testing.T) {
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.Run("gpusensor drain 1 --reason fan")
 	const qrsh = "timeout -s KILL 100 qrsh -cwd "
-	wantFailure(t, alice, qrsh+"-now n -l gpu=0.5 touch ran", 1, "is refused: the request gpu=0.5 cannot be served", "hint: submit the job again")
+	wantFailure(t, alice, qrsh+"-now n -l gpu=0.5 touch ran", 1,
+		"is refused: the request gpu=0.5 cannot be served", "hint: submit the job again")
 	node.Configure("version: 1\njobs: {wait: 1s, give_up_after: 1s}\n")
-	wantFailure(t, alice, qrsh+"-now n -l gpu=2 touch ran", 1, "is refused: too few GPUs are free", "GPU 1: drained: fan")
+	wantFailure(t, alice, qrsh+"-now n -l gpu=2 touch ran", 1,
+		"is refused: too few GPUs are free", "GPU 1: drained: fan")
 	// A plain qrsh gives up by itself when the machine is slow, and then says nothing.
 	alice.Await("! " + qrsh + "-l gpu=2 touch ran 2>told && grep -q 'add -now n to wait' told")
 	wantEqual(t, alice.Run("ls ran 2>/dev/null || true"), "")

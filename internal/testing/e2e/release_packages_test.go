@@ -74,7 +74,8 @@ func (p packaged) withoutGap(command string) string {
 func (p packaged) removeWhileNeeded() {
 	p.t.Helper()
 	wantText(p.t, p.withoutGap(p.remove), programsStay, "run gpusensor uninstall")
-	wantEqual(p.t, p.leftOver(), "/usr/bin/gpusensor /usr/bin/gpusensor-hook /usr/bin/gpusensor-jsv /usr/bin/gpusensor-shepherd")
+	wantEqual(p.t, p.leftOver(),
+		"/usr/bin/gpusensor /usr/bin/gpusensor-hook /usr/bin/gpusensor-jsv /usr/bin/gpusensor-shepherd")
 }
 
 func (p packaged) leftOver() string {

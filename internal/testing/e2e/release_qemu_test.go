@@ -104,8 +104,10 @@ func makeARM(t *testing.T, c *testcell.Cell, node *testcell.Host) {
 	testdriver.BuildWith(t, arm64.compiler(), libraries)
 	c.Write("uname", "#!/bin/sh\necho aarch64\n")
 	c.Write("forward", "#!/bin/bash -p\necho ${0##*/} >>"+c.Dir+"/work/forwarded\nexec "+c.Dir+`/root/bin/lx-amd64/${0##*/} "$@"`)
-	node.Run(`cp lib64/* /usr/lib; install -m 666 /dev/null forwarded
-		mkdir -p arm/lx-aarch64; for name in sge_shepherd qconf qstat qhost qquota; do cp forward arm/lx-aarch64/$name; done
+	node.Run(`cp lib64/* /usr/lib
+		install -m 666 /dev/null forwarded
+		mkdir -p arm/lx-aarch64
+		for name in sge_shepherd qconf qstat qhost qquota; do cp forward arm/lx-aarch64/$name; done
 		` + looksLikeARM)
 	node.StartExecdUnder(withARM(t))
 	c.Master.Await(`[ -z "$(qselect -qs u 2>/dev/null)" ]`)
@@ -115,7 +117,10 @@ func TestReleaseOnOnePathForBothArchitectures(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
 	arm, alice, onARM := c.Nodes[1], c.Master.As("alice"), withARM(t)
-	c.Master.Run("cd $CELL; rm -r bin; tar -xf " + released(t, "*-multiarch.tar.gz") + "; ln -s gpusensor-*-multiarch/bin bin")
+	c.Master.Run(`cd $CELL
+		rm -r bin
+		tar -xf ` + released(t, "*-multiarch.tar.gz") + `
+		ln -s gpusensor-*-multiarch/bin bin`)
 	makeARM(t, c, arm)
 	equip(c, "", []int{2, 2})
 	letExecdCatchUp(c)
@@ -142,9 +147,13 @@ func TestReleaseOnOnePathForBothArchitectures(t *testing.T) {
 		c.Write("on-arm", "#!/bin/sh -e\n"+looksLikeARM+onARM+command)
 		return "unshare --mount ./on-arm"
 	}
-	wantText(t, c.Master.Run(`printf '%s\n' START 'PARAM CONTEXT master' 'PARAM l_hard gpu=1,cuda.mem=80' 'PARAM N job' BEGIN QUIT |
-		`+onARMHead("$SGE_ROOT/default/common/gpusensor.jsv")), refusal)
-	wantText(t, c.Master.Run(": >forwarded; "+onARMHead("gpusensor tend --dry-run")+"; cat forwarded"), "Dry run", "qhost")
+	answer := c.Master.Run(`printf '%s\n' START 'PARAM CONTEXT master' 'PARAM l_hard gpu=1,cuda.mem=80' 'PARAM N job' BEGIN QUIT |
+		` + onARMHead("$SGE_ROOT/default/common/gpusensor.jsv"))
+	wantText(t, answer, refusal)
+	tended := c.Master.Run(`: >forwarded
+		` + onARMHead("gpusensor tend --dry-run") + `
+		cat forwarded`)
+	wantText(t, tended, "Dry run", "qhost")
 	c.Master.Await("gpusensor doctor")
 
 	// In a queue, one line names the launcher for both.

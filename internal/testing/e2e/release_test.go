@@ -124,7 +124,9 @@ func mainJob(t *testing.T, c *testcell.Cell, prefix string) {
 func TestReleaseFromAClone(t *testing.T) {
 	t.Parallel()
 	staged := t.TempDir()
-	shell(t, nil, fmt.Sprintf("git clone -q file://$(git rev-parse --show-toplevel) %[1]s/clone; make -s -C %[1]s/clone install DESTDIR=%[1]s/root; rm -rf %[1]s/clone", staged))
+	shell(t, nil, fmt.Sprintf(`git clone -q file://$(git rev-parse --show-toplevel) %[1]s/clone
+		make -s -C %[1]s/clone install DESTDIR=%[1]s/root
+		rm -rf %[1]s/clone`, staged))
 	c := cellWithoutProgram(t)
 	c.Master.Run("cp -a " + staged + "/root/usr/local /usr")
 	mainJob(t, c, "/usr/local")

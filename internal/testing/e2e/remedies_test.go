@@ -71,7 +71,8 @@ var remediesForWholeCards = []remedyCase{
 	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", run: plainSetup},
 	{check: "usage-folder-unreadable", damage: "mv" + usageDir + " moved", fill: newFolder},
 	{check: "usage-not-arriving", damage: hideFolder, fill: newFolder},
-	{check: "usage-held-up", damage: hideFolder + "qsub -o /dev/null -j y -l gpu=1,h=node01 -b y true", fill: newFolder},
+	{check: "usage-held-up", damage: hideFolder + "qsub -o /dev/null -j y -l gpu=1,h=node01 -b y true",
+		fill: newFolder},
 	{check: "site-file-missing", run: plainSetup, fit: func(nodes []*testcell.Host) {
 		nodes[1].Run("install -d -o sgeadmin" + usageDir + "; " + ownCommonDir) // to which setup goes back
 		nodes[0].Run("rm" + siteFile)
@@ -87,7 +88,9 @@ var remediesForWholeCards = []remedyCase{
 	{check: "jsv-missing", damage: editGlobal("jsv_url", "none")},
 	{check: "jobs-unmatched",
 		damage: `gpusensor setup --policy=false
-		for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do qsub -l $request -b y true; done`},
+		for request in gpu=3 gpu=1,cuda.model=h100 gpu=1,cuda.mem=81G gpu=1,cuda.cc=12; do
+			qsub -l $request -b y true
+		done`},
 	{check: "jobs-fractional", damage: "qsub -h -l gpu=0.5 -b y true"},
 	{check: "launcher-not-used", damage: `qconf -mattr pe start_proc_args "root@$CELL/bin/gpusensor prolog" smp`},
 	{check: "count-redefined", damage: addComplexes("gpu gpu INT <= YES YES 0 0")},
@@ -155,7 +158,8 @@ var remediesForHabits = []remedyCase{
 	{check: "setup-blocked", run: []string{"gpusensor setup --count gpu"},
 		damage: addComplexes("gpu gpu INT <= YES JOB 0 0", "ngpus ngpus INT <= YES JOB 0 0") +
 			setValues("node01", "gpu=4,ngpus=4")},
-	{check: "setup-blocked", run: []string{"qconf -mrqs"}, edit: "s/name *gpusensor/name ours/", after: "gpusensor setup",
+	{check: "setup-blocked", run: []string{"qconf -mrqs"}, edit: "s/name *gpusensor/name ours/",
+		after:  "gpusensor setup",
 		damage: "qconf -srqs gpusensor | sed 's/description.*/description ours/' >quota; qconf -Mrqs quota"},
 	{check: "jobs-without-count", damage: "qconf -drqs ours; qsub -h -l ngpus=1 -b y true",
 		run: []string{"gpusensor setup --count NAME"}, fill: []string{"NAME", "ngpus"}},
@@ -180,7 +184,8 @@ var remediesForHabits = []remedyCase{
 		damage: "qconf -mattr queue rerun TRUE gpu.q; " + setPolicy("{defaults: {rerun: false}, queues: {gpu.q: {}}}")},
 	{check: "policy-mismatch", damage: setPolicy("{gpus_per: host}")},
 
-	{check: "own-capacity-wrong", damage: "gpusensor setup --policy=false; rm" + cellConfig + "; " + countOfAnotherModel},
+	{check: "own-capacity-wrong",
+		damage: "gpusensor setup --policy=false; rm" + cellConfig + "; " + countOfAnotherModel},
 	{check: "own-capacity-wrong", damage: setValues("node01", "gpu_a100=4"),
 		run: []string{"gpusensor setup --count gpu_a100=MODEL"}, fill: []string{"MODEL", "h100"}},
 	{check: "environment-without-cards", damage: addEnvironment("gpu_pe", "\\$pe_slots") +
@@ -206,7 +211,8 @@ func remediesForUpkeep() []remedyCase {
 		{check: "configuration-broken", damage: brokenConfig,
 			words:  "edit it, then: gpusensor check-config",
 			before: "sed -i s/maybe/true/" + hostConfig + "; gpusensor check-config"},
-		{check: "state-unreadable", damage: "echo { >" + drainsFile, words: "remove the file", before: "rm" + drainsFile},
+		{check: "state-unreadable", damage: "echo { >" + drainsFile,
+			words: "remove the file", before: "rm" + drainsFile},
 		{check: "sensor-error", onMaster: true, damage: "echo { >" + drainsFile,
 			words: "remove the file", before: "rm" + drainsFile},
 		{check: "sensor-error", onMaster: true, saying: "is gone", damage: "rm" + siteFile},

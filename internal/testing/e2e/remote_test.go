@@ -30,7 +30,9 @@ func TestDrainFromTheHeadNode(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 4, 1)
 	node, manager, alice := c.Nodes[0], c.Master.As("bob"), c.Master.As("alice")
-	c.Master.Run("qconf -am bob -dh node01; printf 'group_name @gpu\\nhostlist node01 node02\\n' >group; qconf -Ahgrp group")
+	c.Master.Run(`qconf -am bob -dh node01
+		printf 'group_name @gpu\nhostlist node01 node02\n' >group
+		qconf -Ahgrp group`)
 	wantFailure(t, alice, "gpusensor drain node01:0", 1, "only a Grid Engine manager")
 	wantFailure(t, alice, "gpusensor resume @gpu", 1, "only a Grid Engine manager")
 	wantFailure(t, manager, "gpusensor drain @gpu:2", 1, "there is no GPU 2: node02 has 1 GPU")
@@ -43,7 +45,9 @@ func TestDrainFromTheHeadNode(t *testing.T) {
 	// Commands at the same time all hold, and at once.
 	const reason = "fan, \"loud\" 'a=b'\nLüfter: 100% [x]/<y>\\"
 	c.Write("reason", reason)
-	manager.Run(`gpusensor drain node01:0,1 --reason "$(cat reason)" & gpusensor drain ` + testdriver.UUID(2) + `; wait $!`)
+	manager.Run(`gpusensor drain node01:0,1 --reason "$(cat reason)" &
+		gpusensor drain ` + testdriver.UUID(2) + `
+		wait $!`)
 	drains := drainsOn(t, c, "node01")
 	wantEqual(t, drains[1].By+drains[1].Reason, "bob"+reason)
 	wantEqual(t, time.Since(drains[2].Since).Abs() < time.Minute, true)
@@ -109,7 +113,8 @@ func TestDoctorGivesAHostsOwnFindings(t *testing.T) {
 	ofNode := func(host *testcell.Host, sections ...string) (lines []string) {
 		for _, f := range findingsOn(t, host) {
 			if slices.Contains(sections, f.Section) {
-				lines = append(lines, fmt.Sprintln(f.Name, f.Severity, strings.TrimPrefix(f.Message, "node01: "), f.Remedy))
+				message := strings.TrimPrefix(f.Message, "node01: ")
+				lines = append(lines, fmt.Sprintln(f.Name, f.Severity, message, f.Remedy))
 			}
 		}
 		return slices.Sorted(slices.Values(lines))
@@ -117,7 +122,8 @@ func TestDoctorGivesAHostsOwnFindings(t *testing.T) {
 	var own, told []string
 	defer func() { wantEqual(t, strings.Join(told, ""), strings.Join(own, "")) }()
 	testcell.Eventually(t, "the head node tells what the host does", func() bool {
-		own, told = ofNode(node, "configuration", "this host's GPUs", "confinement", "files"), ofNode(c.Master, "other hosts")
+		own, told = ofNode(node, "configuration", "this host's GPUs", "confinement", "files"),
+			ofNode(c.Master, "other hosts")
 		return slices.Equal(own, told)
 	})
 	wantText(t, strings.Join(told, ""), "GPU 6 is out of service", "gpusensor resume 6", `a, "b"`,

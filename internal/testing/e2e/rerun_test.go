@@ -39,7 +39,8 @@ func TestJobThatACardKilled(t *testing.T) {
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	c.Write("victim", victim)
 	epilog := c.Write("site-epilog", "#!/bin/sh\necho site epilog\n")
-	c.Master.Run(`qconf -sq all.q | sed 's/^qname .*/qname rerun.q/; s/^rerun .*/rerun TRUE/; s|^epilog .*|epilog ` + epilog + `|' >queue
+	c.Master.Run(`qconf -sq all.q |
+		sed 's/^qname .*/qname rerun.q/; s/^rerun .*/rerun TRUE/; s|^epilog .*|epilog ` + epilog + `|' >queue
 		qconf -Aq queue`)
 	cases := []struct {
 		options, ending string
@@ -72,15 +73,18 @@ func TestJobThatACardKilled(t *testing.T) {
 	for i, job := range jobs {
 		output := finish(alice, job)
 		wantText(t, output, cases[i].says)
-		if runs := strings.Count(output, " on node01 has "); runs != cases[i].runs || strings.Count(output, requeued) != runs-1 {
+		runs := strings.Count(output, " on node01 has ")
+		if runs != cases[i].runs || strings.Count(output, requeued) != runs-1 {
 			t.Errorf("%v ran %d times:\n%s", cases[i], runs, output)
 		}
 	}
 	wantText(t, node.Run("grep '\"job\":"+jobs[0]+",' /var/log/gpusensor/usage.jsonl"), "raised hardware XID 79")
 	alice.Await("gpusensor job " + jobs[2] + " | grep -q 'XID 79' && gpusensor job " + jobs[5] + " | grep -q 'XID 31'")
-	ofFailedCard, ofFailedProgram := chargedSeconds(t, alice, "--job "+jobs[2]), chargedSeconds(t, alice, "--job "+jobs[5])
+	ofFailedCard := chargedSeconds(t, alice, "--job "+jobs[2])
+	ofFailedProgram := chargedSeconds(t, alice, "--job "+jobs[5])
 	if ofFailedCard != 0 || ofFailedProgram == 0 {
-		t.Errorf("a job is charged %v s where its card has failed, and %v s where its program has", ofFailedCard, ofFailedProgram)
+		t.Errorf("a job is charged %v s where its card has failed, and %v s where its program has",
+			ofFailedCard, ofFailedProgram)
 	}
 	output := finish(alice, breaker)
 	wantEqual(t, strings.Count(output, requeued), 3)

@@ -39,7 +39,12 @@ func (m *machine) configure(content string) {
 }
 
 func (m *machine) env() []string {
-	return []string{"HOST=node", "LD_LIBRARY_PATH=" + m.dir, "STANDIN_NVML=" + filepath.Join(m.dir, "standin"), "PATH=" + os.Getenv("PATH")}
+	return []string{
+		"HOST=node",
+		"LD_LIBRARY_PATH=" + m.dir,
+		"STANDIN_NVML=" + filepath.Join(m.dir, "standin"),
+		"PATH=" + os.Getenv("PATH"),
+	}
 }
 
 func (m *machine) command(args ...string) *exec.Cmd {

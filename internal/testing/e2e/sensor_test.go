@@ -18,12 +18,16 @@ func TestReportOfAnH100(t *testing.T) {
 	m := newMachine(t, 2)
 	card := &m.gpus.Cards[1]
 	card.Used, card.Utilization, card.ComputeMode, card.Processes = 5<<30, 87, 3, [8]int64{11, 12, 13}
-	values := m.startSensor().want("count=2", "error=0", "strerror=No_Error", "model=NVIDIA_H100_80GB_HBM3", "mem=85899345920",
+	values := m.startSensor().want("count=2", "error=0", "strerror=No_Error",
+		"model=NVIDIA_H100_80GB_HBM3", "mem=85899345920",
 		"cc=9.0", "version=12040", "driver=550.54.15", "healthy=2", "mig=0",
-		"1.name=NVIDIA_H100_80GB_HBM3", "1.major=9", "1.minor=0", "1.totalGlobalMem=85029027840", "1.multiProcessorCount=132",
-		"1.clockRate=1980000", "1.sharedMemPerBlock=49152", "1.regsPerBlock=65536", "1.warpSize=32", "1.memPitch=2147483647",
+		"1.name=NVIDIA_H100_80GB_HBM3", "1.major=9", "1.minor=0",
+		"1.totalGlobalMem=85029027840", "1.multiProcessorCount=132",
+		"1.clockRate=1980000", "1.sharedMemPerBlock=49152", "1.regsPerBlock=65536",
+		"1.warpSize=32", "1.memPitch=2147483647",
 		"1.maxThreadsPerBlock=1024", "1.maxThreadsDim=1024", "1.maxGridSize=2147483647", "1.totalConstMem=65536",
-		"1.textureAlignment=512", "1.deviceOverlap=1", "1.kernelExecTimeoutEnabled=0", "1.integrated=0", "1.canMapHostMemory=1",
+		"1.textureAlignment=512", "1.deviceOverlap=1", "1.kernelExecTimeoutEnabled=0",
+		"1.integrated=0", "1.canMapHostMemory=1",
 		"1.computeMode=3", "1.uuid="+testdriver.UUID(1), "1.freeMem=79660318720", "1.usedMem=5368709120", "1.util=87",
 		"1.temperature=31", "1.power=71.3", "1.procs=3", "1.healthy=1", "0.procs=0", "0.usedMem=0")
 	for _, attribute := range sensor.Attributes(2, sensor.Options{}) {
@@ -39,7 +43,8 @@ func TestReadingsThatTheDriverLacksAreLeftOut(t *testing.T) {
 	t.Run("driver 470", func(t *testing.T) {
 		m := newMachine(t, 1, testdriver.Driver470)
 		m.gpus.Cards[0].RecoveryAction, m.gpus.Cards[0].Processes[0] = testdriver.Unsupported, 9
-		m.startSensor().want("error=0", "0.multiProcessorCount=", "0.totalGlobalMem=85520809984", "0.procs=1", "0.healthy=1")
+		m.startSensor().want("error=0", "0.multiProcessorCount=", "0.totalGlobalMem=85520809984",
+			"0.procs=1", "0.healthy=1")
 	})
 	t.Run("MIG", func(t *testing.T) {
 		m := newMachine(t, 2)
@@ -53,10 +58,13 @@ func TestReadingsThatTheDriverLacksAreLeftOut(t *testing.T) {
 	t.Run("no memory of its own, power or ECC", func(t *testing.T) {
 		m := newMachine(t, 1)
 		card := &m.gpus.Cards[0]
-		card.Total, card.Milliwatts, card.UncorrectedECC = testdriver.Unsupported, testdriver.Unsupported, testdriver.Unsupported
+		card.Total = testdriver.Unsupported
+		card.Milliwatts = testdriver.Unsupported
+		card.UncorrectedECC = testdriver.Unsupported
 		card.SetProcess(4_000_001, 3<<30)
 		values := m.startSensor().want("error=0", "0.usedMem=3221225472", "0.power=", "0.integrated=1", "0.healthy=1")
-		wantEqual(t, values["cuda.0.totalGlobalMem"], shell(t, nil, `echo $(($(awk '/MemTotal/ { print $2 }' /proc/meminfo) * 1024))`))
+		hostMemory := shell(t, nil, `echo $(($(awk '/MemTotal/ { print $2 }' /proc/meminfo) * 1024))`)
+		wantEqual(t, values["cuda.0.totalGlobalMem"], hostMemory)
 		if values["cuda.mem"] == "" {
 			t.Error("a card that uses the host's memory has no cuda.mem")
 		}
@@ -68,7 +76,8 @@ func TestStandIn470HasNothingThatDriver470Lacks(t *testing.T) {
 	t.Parallel()
 	symbols := readFile(t, "testdata/driver-470-functions.txt")
 	m := newMachine(t, 0, testdriver.Driver470)
-	for _, name := range strings.Fields(shell(t, m.env(), "nm -D --defined-only -j "+filepath.Join(m.dir, testdriver.LibraryName))) {
+	exported := shell(t, m.env(), "nm -D --defined-only -j "+filepath.Join(m.dir, testdriver.LibraryName))
+	for _, name := range strings.Fields(exported) {
 		if name != "_init" && name != "_fini" { // which some linkers add
 			wantText(t, symbols, name+"\n")
 		}

@@ -19,7 +19,8 @@ func TestSetupThenRequestByModel(t *testing.T) {
 	c.Nodes[2].GPUs.InitError = 9
 	before := c.Master.Run(wholeConfiguration)
 
-	wantText(t, c.Master.As("alice").Run("gpusensor setup --dry-run"), "add the complexes gpu, cuda.count", "set load_sensor", "Dry run")
+	planned := c.Master.As("alice").Run("gpusensor setup --dry-run")
+	wantText(t, planned, "add the complexes gpu, cuda.count", "set load_sensor", "Dry run")
 	wantFailure(t, c.Master.As("alice"), "gpusensor setup", 1, `"alice" is not a Grid Engine manager`, "qconf -sm")
 	wantFailure(t, c.Master, `echo n | script -qec "gpusensor setup" /dev/null`, 1, "Go ahead?", "cancelled")
 	wantEqual(t, c.Master.Run(wholeConfiguration), before)
@@ -34,7 +35,8 @@ func TestSetupThenRequestByModel(t *testing.T) {
 	c.Write("job.sh", "hostname\n")
 	for request, host := range map[string]string{
 		"-w e -l cuda.model='*h100*',cuda.mem=80G": "node02", "-w e -l cuda.cc=8.0": "node02",
-		"-w e -l cuda.mem=16G,cuda.model=tesla_t4": "node01", "-l cuda.9.util=10,cuda.0.freeMem=70G,cuda.version=12000": "node02",
+		"-w e -l cuda.mem=16G,cuda.model=tesla_t4":                "node01",
+		"-l cuda.9.util=10,cuda.0.freeMem=70G,cuda.version=12000": "node02",
 	} {
 		wantEqual(t, runJob(alice, "-l gpu=1 "+request+" job.sh"), host)
 	}
@@ -66,7 +68,8 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 		printf 'group_name @some\nhostlist node01 node02 master\n' >group; qconf -Ahgrp group`)
 	before := c.Master.Run(wholeConfiguration)
 
-	wantFailure(t, c.Master, "gpusensor setup --hosts node01,nowhere", 1, `"nowhere" names no execution host`, "qconf -sel")
+	wantFailure(t, c.Master, "gpusensor setup --hosts node01,nowhere", 1,
+		`"nowhere" names no execution host`, "qconf -sel")
 	wantFailure(t, c.Master, "gpusensor setup --hosts @none", 1, "@none", "qconf -shgrpl")
 	wantText(t, c.Master.Run("gpusensor setup --hosts @some"), "2 GPUs on 2 hosts")
 	wantNoText(t, c.Master.Run("qconf -sconf; qconf -se node03"), "gpusensor", "cuda.")
@@ -78,8 +81,10 @@ func TestSetupKeepsWhatTheSiteHas(t *testing.T) {
 	c.Nodes[0].GPUs.Fill(2, testdriver.H100)
 	c.Nodes[1].GPUs.Crash = 1
 	c.Master.Await("qconf -se node01 | grep -q cuda.count=2 && qconf -se node02 | grep -q cuda.error=999")
-	wantText(t, c.Master.Run("gpusensor setup"), "cuda.mem=80G,cuda.cc=9.0,gpu=2 on node01", "no values taken from node02")
-	wantText(t, c.Master.Run(setValues("node01", "gpu=3")+"gpusensor setup"), "node01 has gpu=3 but reports 2 GPUs; --force sets that")
+	wantText(t, c.Master.Run("gpusensor setup"),
+		"cuda.mem=80G,cuda.cc=9.0,gpu=2 on node01", "no values taken from node02")
+	wantText(t, c.Master.Run(setValues("node01", "gpu=3")+"gpusensor setup"),
+		"node01 has gpu=3 but reports 2 GPUs; --force sets that")
 	wantText(t, c.Master.Run("gpusensor setup --force"), "set gpu=2 on node01")
 	wantText(t, c.Master.Run("qhost -F cuda.model -h node02"), "Tesla_T4")
 
@@ -93,7 +98,8 @@ func TestInstallComplexesLeavesDifferences(t *testing.T) {
 	c.Master.Run(addComplexes("cuda.0.totalGlobalMem c0m INT <= YES NO 0 5", "mine cuda.cc STRING == YES NO NONE 0"))
 	wantText(t, c.Master.Run("gpusensor install-complexes --devices 2"),
 		`cuda.0.totalGlobalMem is "INT <= YES NO" here`, "cuda.cc cannot be added: it is the shortcut of mine")
-	wantText(t, c.Master.Run("qconf -sc | tr -s ' '"), "cuda.0.totalGlobalMem c0m INT", "cuda.1.totalGlobalMem cuda.1.totalGlobalMem MEMORY")
+	complexes := c.Master.Run("qconf -sc | tr -s ' '")
+	wantText(t, complexes, "cuda.0.totalGlobalMem c0m INT", "cuda.1.totalGlobalMem cuda.1.totalGlobalMem MEMORY")
 	c.Master.Run("gpusensor install-complexes --devices 2 --force")
 	listing := c.Master.Run("qconf -sc | tr -s ' '")
 	wantText(t, listing, "cuda.0.totalGlobalMem c0m MEMORY <= YES NO 0 5", "mine cuda.cc STRING")
@@ -105,7 +111,8 @@ func TestSetupNamesSilentHosts(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 1)
 	const elsewhere = "gpusensor setup --path /not/there/gpusensor --wait 2s"
-	wantFailure(t, c.Master, elsewhere+" --queue all.q", 1, "no report from node01", "echo | /not/there/gpusensor", "the hooks are left out")
+	wantFailure(t, c.Master, elsewhere+" --queue all.q", 1,
+		"no report from node01", "echo | /not/there/gpusensor", "the hooks are left out")
 	wantNoText(t, c.Master.Run("qconf -sq all.q"), "gpusensor")
 	c.Master.Run("gpusensor setup")
 	working := c.Master.Run(wholeConfiguration)
@@ -133,7 +140,8 @@ func TestInterruptedSetupIsCompleted(t *testing.T) {
 	for writes := 1; writes <= 3; writes++ {
 		c.Master.Run("gpusensor uninstall --all")
 		c.Master.Await("! qconf -se node01 | grep -q cuda")
-		if output, status := c.Master.Try(fmt.Sprint(countingQconf, "LAST=", writes, " gpusensor setup --hosts node01")); status == 0 {
+		interrupted := fmt.Sprint(countingQconf, "LAST=", writes, " gpusensor setup --hosts node01")
+		if output, status := c.Master.Try(interrupted); status == 0 {
 			t.Fatalf("not interrupted:\n%s", output)
 		}
 		c.Master.Run("gpusensor setup --hosts node01")
@@ -144,7 +152,8 @@ func TestInterruptedSetupIsCompleted(t *testing.T) {
 // addPhantoms adds execution hosts for which one sensor on node01 reports what a recorded
 // host would.
 func addPhantoms(c *testcell.Cell, first, last int) {
-	addReporting(c, first, last, "cuda.count:4 cuda.error:0 cuda.healthy:4 cuda.mig:0 cuda.unusable:0 cuda.model:Tesla_T4 cuda.mem:17179869184 cuda.cc:7.5 cuda.ordered:0 load_avg:0")
+	addReporting(c, first, last, "cuda.count:4 cuda.error:0 cuda.healthy:4 cuda.mig:0 cuda.unusable:0 "+
+		"cuda.model:Tesla_T4 cuda.mem:17179869184 cuda.cc:7.5 cuda.ordered:0 load_avg:0")
 }
 
 // addReporting adds phantoms with the given load values, which end with load_avg.
@@ -159,7 +168,8 @@ func addReporting(c *testcell.Cell, first, last int, values string) {
 			done >>phantoms
 		done`, first, last, values))
 	// execd drops a line that it finds cut short, so each is written by itself.
-	sensor := c.Write("phantom-sensor", "#!/bin/sh\nwhile read -r line && [ \"$line\" != quit ]; do echo begin; grep --line-buffered '' "+c.Dir+"/work/phantoms; echo end; done\n")
+	sensor := c.Write("phantom-sensor", "#!/bin/sh\nwhile read -r line && [ \"$line\" != quit ]; do "+
+		"echo begin; grep --line-buffered '' "+c.Dir+"/work/phantoms; echo end; done\n")
 	if first == 1 {
 		c.Master.Run(editGlobal("load_sensor", sensor))
 	}

@@ -11,7 +11,9 @@ import (
 )
 
 // sharerScript says its process id, which the test then puts on a card.
-const sharerScript = "echo $(./probe) share=${SGE_GPU_MEM-unset}\necho $$ >pid.$JOB_ID\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n"
+const sharerScript = "echo $(./probe) share=${SGE_GPU_MEM-unset}\n" +
+	"echo $$ >pid.$JOB_ID\n" +
+	"until [ -e stop.$JOB_ID ]; do sleep 0.1; done\n"
 
 // useMemory makes the job use that much of card 2 of node01.
 func useMemory(t *testing.T, c *testcell.Cell, id string, bytes int64) {
@@ -30,7 +32,8 @@ func TestSharingCardsByMemory(t *testing.T) {
 	useCgroupV2(node)
 	node.GPUs.AllowMemoryLimits()
 	c.Write("holder", sharerScript)
-	wantText(t, c.Master.Run("gpusensor setup --share node01:2,3 --policy=false"), "add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
+	wantText(t, c.Master.Run("gpusensor setup --share node01:2,3 --policy=false"),
+		"add the queue all.share2.q", "gpu_mem=81090M", "gpu=2")
 	wantSettled(t, c)
 	wantNoText(t, c.Master.Run("gpusensor doctor"), "cannot hold jobs to their shares")
 	wantFailure(t, c.Master, "gpusensor setup --share node01:4", 1, "node01 has no GPU 4 to share")
@@ -50,7 +53,8 @@ func TestSharingCardsByMemory(t *testing.T) {
 	a, probed := hold(alice, "-q all.share2.q -l gpu_mem=50G")
 	wantEqual(t, probed, "visible=0 host=2 open=1ctl share=53687091200")
 	limit := node.GPUs.MemoryLimits()[1]
-	wantEqual(t, fmt.Sprint(limit.Card, limit.Hard, " ", filepath.Base(limit.Cgroup)), fmt.Sprintf("2 53687091200 gpusensor.node01.%s.1", a))
+	limited := fmt.Sprint(limit.Card, limit.Hard, " ", filepath.Base(limit.Cgroup))
+	wantEqual(t, limited, fmt.Sprintf("2 53687091200 gpusensor.node01.%s.1", a))
 	b, probed := hold(alice, "-l gpu_mem=50G")
 	wantText(t, probed, "host=3")
 	third := submit(alice, "-l gpu_mem=30G holder")
@@ -67,7 +71,8 @@ func TestSharingCardsByMemory(t *testing.T) {
 	wantEqual(t, jobState(c, small), "r")
 	node.Configure("")
 	c.Master.Await("! qstat -j " + small + " >/dev/null 2>&1")
-	wantText(t, c.Master.Run("cat out."+small), "it uses 11G of GPU 2, and its share is 10G", "it is ended, since it uses 11G")
+	wantText(t, c.Master.Run("cat out."+small),
+		"it uses 11G of GPU 2, and its share is 10G", "it is ended, since it uses 11G")
 	wantEqual(t, jobState(c, a), "r")
 	wantNoText(t, finish(alice, a), "its share is")
 	finish(alice, b)

@@ -101,7 +101,8 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 	killedTasks := map[string]bool{}
 	random, kills := rand.New(rand.NewPCG(3, 4)), make([]int, len(victims))
 	// A job whose prolog is killed goes into error, which an administrator would clear after a while.
-	const clearErrors = `qmod -cj $(cat errors) >/dev/null 2>&1 || true; qstat -u '*' -g d | awk '$5 ~ /E/ { print $1 "." $NF }' >errors`
+	const clearErrors = `qmod -cj $(cat errors) >/dev/null 2>&1 || true
+		qstat -u '*' -g d | awk '$5 ~ /E/ { print $1 "." $NF }' >errors`
 	for round := 0; c.Master.Run("sleep 1.5; qstat -u '*' | head -n 1") != ""; round++ {
 		if round%6 == 0 {
 			c.Master.Run(clearErrors)
@@ -126,7 +127,9 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 			}
 		}
 	}
-	wantEqual(t, c.Master.Run(`grep -rh -e ^DOUBLE -e ^WRONG -e ^OVERBOOKED -e 'goes into error' out | cut -c 1-200 | head; qstat -u '*'`), "")
+	faults := c.Master.Run(`grep -rh -e ^DOUBLE -e ^WRONG -e ^OVERBOOKED -e 'goes into error' out | cut -c 1-200 | head
+		qstat -u '*'`)
+	wantEqual(t, faults, "")
 	spared := map[string]string{}
 	for i := range jobs {
 		if task := fmt.Sprint(1+i%arrays, ".", 1+i/arrays); !killedTasks[task] {
@@ -137,6 +140,7 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 	if slices.Contains(kills, 0) {
 		t.Errorf("%v prologs, epilogs and jobs were killed; want some of each", kills)
 	}
-	t.Logf("%v prologs, epilogs and jobs killed, %s requeues", kills, c.Master.Run("grep -rh 'is requeued' out | wc -l"))
+	requeues := c.Master.Run("grep -rh 'is requeued' out | wc -l")
+	t.Logf("%v prologs, epilogs and jobs killed, %s requeues", kills, requeues)
 	wantNothingLeft(t, c)
 }

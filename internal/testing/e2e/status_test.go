@@ -49,7 +49,8 @@ func TestStatusSaysWhoIsWastingCards(t *testing.T) {
 	node.Run(`gpusensor drain 2 --reason $'fan, see <ticket> & "mail" \e[31m of the 12th to the vendor'`)
 	table := awaitTable(t, bob, all,
 		`^node01 0 `+h100[:12]+`\S* 40.0/79G 93% `+job+`.1 alice -$`, `^node01 1 .* 0% `+job+`.1 alice ([4-9]|\d\d)s$`,
-		`^node01 GPU 2: drained: fan, see <ticket> & "mail" \?\[31m of the 12th to the vendor$`, `node01.* 3 uncorrected ECC errors$`,
+		`^node01 GPU 2: drained: fan, see <ticket> & "mail" \?\[31m of the 12th to the vendor$`,
+		`node01.* 3 uncorrected ECC errors$`,
 		`^node02 9 .* - - -$`, `^`+h100+` 2 10 2 2 0$`)
 	wantNoText(t, table, "node03", "\x1b")
 
@@ -57,7 +58,8 @@ func TestStatusSaysWhoIsWastingCards(t *testing.T) {
 	idleSeconds := func() int {
 		var view status.Cards
 		must(t, json.Unmarshal([]byte(bob.Run("gpusensor status --cluster --idle 2s --json")), &view))
-		wantEqual(t, fmt.Sprintln(len(view.Cards), view.Cards[0].Host, view.Cards[0].Index, view.Cards[0].Holder.User), "1 node01 1 alice\n")
+		got := fmt.Sprintln(len(view.Cards), view.Cards[0].Host, view.Cards[0].Index, view.Cards[0].Holder.User)
+		wantEqual(t, got, "1 node01 1 alice\n")
 		return *view.Cards[0].IdleSeconds
 	}
 	before := idleSeconds()
@@ -90,7 +92,10 @@ func TestStatusSaysWhoIsWastingCards(t *testing.T) {
 func TestModelThatStatusShowsCanBeRequested(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 2)
-	c.Nodes[1].GPUs.Fill(1, testdriver.Model{Name: "NVIDIA RTX PRO 6000 Blackwell (Max-Q) Workstation Edition, with a very long name", Major: 12, MiB: 97887})
+	c.Nodes[1].GPUs.Fill(1, testdriver.Model{
+		Name:  "NVIDIA RTX PRO 6000 Blackwell (Max-Q) Workstation Edition, with a very long name",
+		Major: 12, MiB: 97887,
+	})
 	equip(c, "", []int{1})
 	alice := c.Master.As("alice")
 	for _, node := range c.Nodes {
@@ -115,7 +120,8 @@ func TestStatusKnowsAJobByItsCgroup(t *testing.T) {
 		node.Await("grep -q visible out." + job)
 		// This process has neither the shepherd for an ancestor nor the job's group, as in a container.
 		pid, _ := strconv.Atoi(node.Run(`sleep 999 &>/dev/null &
-			echo $! >$(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.` + node.Name + "." + job + `.1)/cgroup.procs; echo $!`))
+			echo $! >$(find /sys/fs/cgroup -path "*/$(basename $CELL)/*" -name gpusensor.` + node.Name + "." + job + `.1)/cgroup.procs
+			echo $!`))
 		node.GPUs.Cards[2].SetProcess(pid, 1<<30)
 		var host status.Host
 		must(t, json.Unmarshal([]byte(node.As("bob").Run("gpusensor status --json")), &host))
@@ -139,8 +145,10 @@ func suggestedQuota(t *testing.T, c *testcell.Cell, parts ...string) string {
 func TestDoctorsQuotaFreesStrandedCards(t *testing.T) {
 	t.Parallel()
 	c := testcell.Start(t, program, 3)
-	c.Master.Run(addQueue("h100.q", "hostlist node01 node02", "seq_no 1") + addComplexes("ram_free ram MEMORY <= YES YES 0 0") +
-		"qconf -mattr exechost complex_values slots=8 node01; qconf -mattr exechost complex_values ram_free=16G node02")
+	c.Master.Run(addQueue("h100.q", "hostlist node01 node02", "seq_no 1") +
+		addComplexes("ram_free ram MEMORY <= YES YES 0 0") +
+		`qconf -mattr exechost complex_values slots=8 node01
+		qconf -mattr exechost complex_values ram_free=16G node02`)
 	equip(c, "--queue all.q,h100.q", []int{2, 2})
 	alice, bob := c.Master.As("alice"), plainUser(c, c.Nodes[2])
 	const cluster = "gpusensor status --cluster"
@@ -151,8 +159,13 @@ func TestDoctorsQuotaFreesStrandedCards(t *testing.T) {
 		submit(alice, "-t 1-4 -q all.q@node02 -l ram=4G holder")
 	}
 	fill()
-	awaitTable(t, bob, cluster, `^node01 .* 2 0 0 stranded: no slots left$`, `^node02 .* stranded: no ram_free left$`, `^NVIDIA\S+ 2 4 0 0 4$`)
-	c.Master.Run(suggestedQuota(t, c, "stranded on node01, node02", "queues all.q hosts {node01} to slots=6", "queues all.q hosts {node02} to ram_free=8192M"))
+	awaitTable(t, bob, cluster,
+		`^node01 .* 2 0 0 stranded: no slots left$`,
+		`^node02 .* stranded: no ram_free left$`,
+		`^NVIDIA\S+ 2 4 0 0 4$`)
+	quota := suggestedQuota(t, c, "stranded on node01, node02",
+		"queues all.q hosts {node01} to slots=6", "queues all.q hosts {node02} to ram_free=8192M")
+	c.Master.Run(quota)
 	wantEqual(t, suggestedQuota(t, c, "if that lasts on node01, node02"), "")
 
 	c.Master.Run("qdel -u alice; while qstat -u alice | grep -q .; do sleep 0.2; done")
@@ -171,7 +184,9 @@ func TestStrandedCardsInASingleQueue(t *testing.T) {
 	hold(alice, "-pe smp 16 -l h=node01")
 	hold(alice, "-pe smp 16 -l h=node02,gpu=1")
 	awaitTable(t, alice, "gpusensor status --cluster", `^NVIDIA\S+ 2 3 1 0 3$`)
-	c.Master.Run(suggestedQuota(t, c, "so node01 first need a queue", "hosts {node01} to slots=8", "on node02 the GPU jobs themselves"))
+	quota := suggestedQuota(t, c, "so node01 first need a queue",
+		"hosts {node01} to slots=8", "on node02 the GPU jobs themselves")
+	c.Master.Run(quota)
 }
 
 func TestRoomInAQueueWithoutCardsIsNoRoom(t *testing.T) {
@@ -216,12 +231,16 @@ func TestStatusShowsInstancesSharesAndModels(t *testing.T) {
 		`^node02 NVIDIA_H100\S+ 80G 1 0 1$`, `^node02 Tesla_T4 16G 1 1 0$`,
 		`^node03 NVIDIA_L40S 48G 1 0 0$`, `^node03 gpu_mem 44.31G 30.31G 14G 0 GPU 1$`, `^gpu_mem 1 30.31G 14G 0 0$`)
 	awaitTable(t, bob, "gpusensor status --cluster --cards",
-		`^node01 1/1 mig.1g.10gb 0.0/10G `+onInstance+`.1 alice \d+s$`, `^node02 \d Tesla_T4 .* `+onT4+`.1 alice \d+s$`, `^node02 0 .* drained: fan$`,
+		`^node01 1/1 mig.1g.10gb 0.0/10G `+onInstance+`.1 alice \d+s$`,
+		`^node02 \d Tesla_T4 .* `+onT4+`.1 alice \d+s$`,
+		`^node02 0 .* drained: fan$`,
 		`^node03 1 gpu_mem=4G 0.0/4G `+idle+`.1 bob \d+s$`, `^node03 1 gpu_mem=10G 3.0/10G `+busy+`.1 alice -$`)
-	wantNoText(t, awaitTable(t, bob, "gpusensor status --cluster --idle 1s", "gpu_mem=4G", "1/1 mig"), "gpu_mem=10G", "1/2 mig")
+	idleOnly := awaitTable(t, bob, "gpusensor status --cluster --idle 1s", "gpu_mem=4G", "1/1 mig")
+	wantNoText(t, idleOnly, "gpu_mem=10G", "1/2 mig")
 
 	awaitTable(t, mig.As("bob"), "gpusensor status", `^1/1 mig.1g.10gb 0.0/10G ok `+onInstance+`.1 alice idle$`)
-	table := awaitTable(t, shared.As("bob"), "gpusensor status", `^1 NVIDIA_L40S .* shared$`, `^1 gpu_mem=10G 3.0/10G ok `+busy+`.1 alice$`)
+	table := awaitTable(t, shared.As("bob"), "gpusensor status",
+		`^1 NVIDIA_L40S .* shared$`, `^1 gpu_mem=10G 3.0/10G ok `+busy+`.1 alice$`)
 	wantNoText(t, table, "stray")
 	for node, samples := range map[*testcell.Host][]string{
 		mig:    {`profile="1g.10gb"} 1`, `user="alice",holds="instance",mig_uuid="` + mig.GPUs.InstanceUUID(1, 0)},
@@ -229,11 +248,13 @@ func TestStatusShowsInstancesSharesAndModels(t *testing.T) {
 	} {
 		metrics := node.As("bob").Run("gpusensor metrics")
 		wantText(t, metrics, samples...)
-		shell(t, []string{"METRICS=" + metrics}, `echo "$METRICS" | `+testcell.Unpacked(t, "prometheus")+"/usr/bin/promtool check metrics")
+		unpacked := testcell.Unpacked(t, "prometheus")
+		shell(t, []string{"METRICS=" + metrics}, `echo "$METRICS" | `+unpacked+"/usr/bin/promtool check metrics")
 	}
 
 	mig.Run("gpusensor drain 1 --reason fan")
 	shared.Run("gpusensor drain 1 --reason fan")
-	awaitTable(t, bob, "gpusensor status --cluster", `^node01 NVIDIA_A100\S+ 80G 1 0 0$`, `^node01 mig.1g.10gb 9.75G 0 1 2$`,
+	awaitTable(t, bob, "gpusensor status --cluster",
+		`^node01 NVIDIA_A100\S+ 80G 1 0 0$`, `^node01 mig.1g.10gb 9.75G 0 1 2$`,
 		`^node03 NVIDIA_L40S 48G 1 0 0$`, `^node03 gpu_mem 44.31G 0 14G 44.31G GPU 1$`)
 }

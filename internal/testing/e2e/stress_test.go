@@ -36,7 +36,8 @@ func wantAllRan(t *testing.T, c *testcell.Cell, outputs map[string]string) {
 		if dropped++; dropped > 2 {
 			t.Errorf("job %s did not run, and %d such jobs are more than a rare race", task, dropped)
 		}
-		traces, _ := c.Master.Try(`cut -c 1-200 ` + file + ` || true; grep -hwF ` + task + ` "$CELL"/spool/*/messages | cut -c 1-300`)
+		traces, _ := c.Master.Try(`cut -c 1-200 ` + file + ` || true
+			grep -hwF ` + task + ` "$CELL"/spool/*/messages | cut -c 1-300`)
 		if !strings.Contains(traces, toldOfDrop+task) || !strings.Contains(traces, "execd doesn't know this job") {
 			t.Errorf("job %s did not run to its end:\n%s", task, traces)
 		}
@@ -48,14 +49,21 @@ func TestOwnerIsToldWhenGridEngineLosesARequeuedJob(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "", 1)
 	node, alice := c.Nodes[0], c.Master.As("alice")
-	c.Master.Run("qconf -drqs gpusensor; qconf -mattr queue epilog " + c.Write("epilog", "#!/bin/sh\ntouch leaving; until [ -e go ]; do sleep 0.1; done\n") + " all.q")
-	c.Master.Run("qconf -mattr queue prolog " + c.Write("prolog", "#!/bin/sh\ntouch arrived; until [ -e drained ]; do sleep 0.1; done\n") + " all.q")
+	epilog := c.Write("epilog", "#!/bin/sh\ntouch leaving; until [ -e go ]; do sleep 0.1; done\n")
+	c.Master.Run(`qconf -drqs gpusensor
+		qconf -mattr queue epilog ` + epilog + " all.q")
+	prolog := c.Write("prolog", "#!/bin/sh\ntouch arrived; until [ -e drained ]; do sleep 0.1; done\n")
+	c.Master.Run("qconf -mattr queue prolog " + prolog + " all.q")
 	node.Configure("version: 1\njobs: {wait: 1ms}\n")
 	job := submit(alice, "-l gpu=1 probe")
 	node.Await("[ -e arrived ]")
 	node.Run("gpusensor drain 0; touch drained")
 	node.Await("[ -e leaving ]")
-	c.Master.Run("qmaster=$(cat $CELL/spool/qmaster/qmaster.pid); kill -STOP $qmaster; touch go; sleep 8; kill -CONT $qmaster")
+	c.Master.Run(`qmaster=$(cat $CELL/spool/qmaster/qmaster.pid)
+		kill -STOP $qmaster
+		touch go
+		sleep 8
+		kill -CONT $qmaster`)
 	alice.Await("grep -q '" + toldOfDrop + job + ".1 after its requeue on node01' out." + job)
 	wantText(t, node.Syslog(), toldOfDrop+job)
 }
@@ -82,7 +90,10 @@ func TestFiveHundredJobsWhileCardsFailAndReturn(t *testing.T) {
 		}
 	}
 	output := c.Master.Run("cat out.*")
-	wantEqual(t, c.Master.Run(`for file in $(grep -l -e 'DOUBLE GRANT' -e 'WRONG COUNT' -e 'goes into error' out.*); do cut -c 1-200 $file; done`), "")
+	faults := c.Master.Run(`for file in $(grep -l -e 'DOUBLE GRANT' -e 'WRONG COUNT' -e 'goes into error' out.*); do
+			cut -c 1-200 $file
+		done`)
+	wantEqual(t, faults, "")
 	outputs := map[string]string{}
 	for job := 1; job <= 500; job++ {
 		outputs[fmt.Sprint(job, ".1")] = fmt.Sprint("out.", job)

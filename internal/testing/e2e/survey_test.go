@@ -9,9 +9,12 @@ import (
 
 func TestCardsThatAQueuesSlotsCountGetNoSecondCount(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 2, false, addComplexes("gpus gpus INT <= YES JOB 0 0")+setValues("node01", "gpus=4")+addQueue("gpu.q", "slots 4", "hostlist node02"))
+	c, before := siteCell(t, 2, false, addComplexes("gpus gpus INT <= YES JOB 0 0")+
+		setValues("node01", "gpus=4")+addQueue("gpu.q", "slots 4", "hostlist node02"))
 	for _, flags := range []string{"", "--queue all.q"} {
-		wantEqual(t, strings.Count(c.Master.Run("gpusensor setup "+flags), "no capacity or hook is added on node02, where the slots of gpu.q seem to count the cards"), 1)
+		said := c.Master.Run("gpusensor setup " + flags)
+		const caution = "no capacity or hook is added on node02, where the slots of gpu.q seem to count the cards"
+		wantEqual(t, strings.Count(said, caution), 1)
 	}
 	wantNoText(t, c.Master.Run("qconf -se node02"), "gpus=")
 	c.Master.Run("gpusensor setup --queue all.q,gpu.q --ignore slots")
@@ -37,7 +40,8 @@ func TestScriptsThatOverruleThePrologAreNamed(t *testing.T) {
 	c, _ := siteCell(t, 1, false, "true")
 	starter := c.Write("starter", "#!/bin/sh\nexport CUDA_VISIBLE_DEVICES=2\nexec \"$@\"\n")
 	forwarder := c.Write("forwarder", "#!/bin/sh\nexport APPTAINERENV_CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES\n")
-	c.Master.Run("qconf -mattr queue starter_method " + starter + " all.q; qconf -mattr pe start_proc_args " + forwarder + " smp")
+	c.Master.Run(`qconf -mattr queue starter_method ` + starter + ` all.q
+		qconf -mattr pe start_proc_args ` + forwarder + ` smp`)
 	for _, command := range []string{"setup --queue all.q", "doctor"} {
 		output := c.Master.Run("gpusensor " + command)
 		wantText(t, output, starter+" sets CUDA_VISIBLE_DEVICES after the prolog")

@@ -12,7 +12,8 @@ import (
 
 // withMail has each mail's subject and recipients added to the file "subjects", and its text to "mail".
 func withMail(c *testcell.Cell) {
-	mailer := c.Write("mailer", "#!/bin/sh\ncd "+c.Dir+`/work; [ ! -e mail-fails ] || { echo no route; exit 1; }; cat >>mail; echo "$2 to $3" >>subjects`+"\n")
+	mailer := c.Write("mailer", "#!/bin/sh\ncd "+c.Dir+"/work; "+
+		`[ ! -e mail-fails ] || { echo no route; exit 1; }; cat >>mail; echo "$2 to $3" >>subjects`+"\n")
 	c.Master.Run(editGlobal("mailer", mailer) + editGlobal("administrator_mail", "ops@localhost") + ": >subjects")
 }
 
@@ -52,19 +53,27 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	giveCards(third, 2, testdriver.H100)
 	first.EnableMIG()
 	stopExecd(c, third)
-	c.Master.Run(`qconf -dattr queue hostlist node03 all.q; SGE_SINGLE_LINE=1 qconf -se node03 | grep -v -e ^load_values -e ^processors >host; qconf -de node03`)
+	c.Master.Run(`qconf -dattr queue hostlist node03 all.q
+		SGE_SINGLE_LINE=1 qconf -se node03 | grep -v -e ^load_values -e ^processors >host
+		qconf -de node03`)
 	withMail(c)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.Master.Run("grep -v '^Nothing to do' tend.log | uniq; gpusensor doctor | grep -v ^ok || true; grep -o '.troubles.*' $SGE_ROOT/default/common/gpusensor.events || true"))
+			t.Log(c.Master.Run(`grep -v '^Nothing to do' tend.log | uniq
+				gpusensor doctor | grep -v ^ok || true
+				grep -o '.troubles.*' $SGE_ROOT/default/common/gpusensor.events || true`))
 		}
 	})
 	wantFailure(t, c.Master, "gpusensor tend", 1, "run gpusensor setup first")
 	equip(c, "", nil)
 	c.Write("victim", victim)
-	wantText(t, c.Master.Run("gpusensor tend --dry-run; qconf -srqs"), "remove the resource quota gpusensor", "node01,node02")
+	planned := c.Master.Run(`gpusensor tend --dry-run
+		qconf -srqs`)
+	wantText(t, planned, "remove the resource quota gpusensor", "node01,node02")
 	wantText(t, c.Master.Run("gpusensor tend; qconf -srqs 2>&1 || true"), "No resource quota set")
-	wantEqual(t, c.Master.Run(countingQconf+"gpusensor tend; grep -v '^-\\(s\\|help\\)' calls || true"), "Nothing to do.")
+	again := c.Master.Run(countingQconf + `gpusensor tend
+		grep -v '^-\(s\|help\)' calls || true`)
+	wantEqual(t, again, "Nothing to do.")
 
 	// A host is added, and a job that waits for it starts with its card and no other.
 	c.Master.Run("qconf -Ae host; qconf -aattr queue hostlist node03 all.q")
@@ -78,7 +87,8 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	giveCards(second, 1, testdriver.L40S)
 	second.StartExecd()
 	c.Master.Await("qconf -se node02 | grep -q L40S")
-	wantText(t, wantOneMail(t, c, "2 events (added, removed) on node02"), "GPU 0 is gone · Tesla_T4", "GPU 0 is new · NVIDIA_L40S")
+	swapMail := wantOneMail(t, c, "2 events (added, removed) on node02")
+	wantText(t, swapMail, "GPU 0 is gone · Tesla_T4", "GPU 0 is new · NVIDIA_L40S")
 	wantEqual(t, runJob(alice, "-w e -l gpu=1,cuda.model='*l40s*' probe"), "visible=0 host=0 open=0ctl")
 
 	// One is repartitioned.
@@ -107,12 +117,15 @@ func TestNightWithNobodyTyping(t *testing.T) {
 	wantText(t, failing.Run("gpusensor metrics"), `xid="79"} 1`, "gpusensor_card_corrected_ecc_errors_total")
 
 	// A site's command gets the message in place of the mailer.
-	c.Master.Configure("version: 1\nevents: {command: " + c.Write("hook", "#!/bin/sh\ncat >"+c.Dir+"/work/json\n") + "}\n")
+	command := c.Write("hook", "#!/bin/sh\ncat >"+c.Dir+"/work/json\n")
+	c.Master.Configure("version: 1\nevents: {command: " + command + "}\n")
 	failing.Run(fmt.Sprint("gpusensor resume ", card))
 	tendUntil(c, "[ -s json ]")
 	wantText(t, c.Master.Run("cat json"), `"kind":"mended"`, `"subject":"gpusensor: `+failing.Name)
-	wantText(t, postToChat(t, c.Master.Run("cat json"), http.StatusOK), "gpusensor: "+failing.Name, "is back in service · ")
-	history := alice.Run(fmt.Sprintf("gpusensor events --since 1h --card %s:%d | awk '{ print $3 }' | xargs", failing.Name, card))
+	posted := postToChat(t, c.Master.Run("cat json"), http.StatusOK)
+	wantText(t, posted, "gpusensor: "+failing.Name, "is back in service · ")
+	history := alice.Run(fmt.Sprintf("gpusensor events --since 1h --card %s:%d | awk '{ print $3 }' | xargs",
+		failing.Name, card))
 	wantEqual(t, strings.TrimPrefix(history, "added "), "xid broken mended")
 	wantText(t, alice.Run("gpusensor events --host node02 --json"), `"kind": "action"`, "cuda.model=NVIDIA_L40S")
 	wantNoText(t, c.Master.Run("cat subjects; gpusensor doctor"), "gpusensor:", "WRONG")
@@ -132,13 +145,15 @@ func TestBadCardIsKeptFromJobsWhenTendHasStopped(t *testing.T) {
 	awaitLoad(c, "0")
 	next := submit(alice, "-l gpu=1 probe")
 	wantWaiting(t, c, next)
-	wantText(t, alice.Run("gpusensor metrics --cluster"), `gpusensor_waiting_jobs{state="queued"} 1`, "gpusensor_last_tend_timestamp_seconds")
+	wantText(t, alice.Run("gpusensor metrics --cluster"),
+		`gpusensor_waiting_jobs{state="queued"} 1`, "gpusensor_last_tend_timestamp_seconds")
 
 	const inCommon, longAgo = "cd $SGE_ROOT/default/common; ", "touch -d '6 minutes ago' "
 	tend := []string{"gpusensor tend"}
 	runRemedies(t, c,
 		remedyCase{check: "tend-stopped", onMaster: true, run: tend, damage: inCommon + longAgo + "gpusensor.tend"},
-		remedyCase{check: "tend-never-ran", onMaster: true, run: tend, damage: inCommon + "rm gpusensor.tend; " + longAgo + "gpusensor.intent"},
+		remedyCase{check: "tend-never-ran", onMaster: true, run: tend,
+			damage: inCommon + "rm gpusensor.tend; " + longAgo + "gpusensor.intent"},
 		remedyCase{check: "nobody-is-told", onMaster: true, edit: "s/^administrator_mail.*/administrator_mail ops/"})
 	awaitLoad(c, "") // which would lag behind the quota
 	finish(alice, holder)
@@ -151,14 +166,23 @@ func TestSetupInstallsTheTimer(t *testing.T) {
 	c := testcell.StartWithSystemd(t, program, 1, testcell.Systemd{})
 	node := c.Nodes[0]
 	node.GPUs.Fill(1, testdriver.T4)
-	_, cronLine, _ := strings.Cut(c.Master.Run("gpusensor setup"), "/etc/cron.d/gpusensor on the head node: * * * * * root ")
+	advice := c.Master.Run("gpusensor setup")
+	_, cronLine, _ := strings.Cut(advice, "/etc/cron.d/gpusensor on the head node: * * * * * root ")
 	cronLine, _, _ = strings.Cut(cronLine, "\n")
-	c.Master.Run("env -i PATH=/usr/bin:/bin sh " + c.Write("cron", cronLine) + "; gpusensor events | grep 'remove the resource quota'")
+	c.Master.Run("env -i PATH=/usr/bin:/bin sh " + c.Write("cron", cronLine) + `
+		gpusensor events | grep 'remove the resource quota'`)
 	c.Master.Run("rm $SGE_ROOT/default/common/gpusensor.{tend,events}")
 	// The node stands in for the head node. A common directory that is not on a local disk is taken to be qmaster's.
-	node.Run(`for unit in sysinit timers; do printf '[Unit]\nDefaultDependencies=no\n' >/run/systemd/system/$unit.target; done
-		cd $SGE_ROOT/default; cp -a common /run; mount -t ramfs -o mode=755 common common; cp -a /run/common .`)
-	wantText(t, node.Run("gpusensor setup; systemctl is-active gpusensor-tend.timer"), "done: have gpusensor-tend.timer", "active")
+	node.Run(`for unit in sysinit timers; do
+			printf '[Unit]\nDefaultDependencies=no\n' >/run/systemd/system/$unit.target
+		done
+		cd $SGE_ROOT/default
+		cp -a common /run
+		mount -t ramfs -o mode=755 common common
+		cp -a /run/common .`)
+	installed := node.Run(`gpusensor setup
+		systemctl is-active gpusensor-tend.timer`)
+	wantText(t, installed, "done: have gpusensor-tend.timer", "active")
 	wantText(t, node.Run("gpusensor setup"), "Nothing to change.")
 	node.Await("sleep 2; gpusensor events | grep -q 'remove the resource quota'")
 	wantText(t, node.Run("gpusensor uninstall"), "done: remove gpusensor-tend.timer")

@@ -15,7 +15,8 @@ import (
 
 // addProject lets every user submit to it.
 func addProject(c *testcell.Cell, name string) {
-	c.Master.Run(`printf '%s %s\n' name ` + name + ` oticket 0 fshare 0 acl NONE xacl NONE >project; qconf -Aprj project`)
+	c.Master.Run(`printf '%s %s\n' name ` + name + ` oticket 0 fshare 0 acl NONE xacl NONE >project
+		qconf -Aprj project`)
 }
 
 // awaitSamples waits until the job's figures have enough samples for advice on that many cards.
@@ -41,7 +42,8 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	job, _ := hold(alice, "-l gpu=4 -P vision -N 'lr<1&b>2'")
 	cards[0].Utilization, cards[0].Used, cards[1].Utilization, cards[1].Used = 100, 3<<30, 90, 2<<30
 	awaitSamples(bob, job, 4)
-	wantText(t, bob.Run("gpusensor job "+job), "(lr<1&b>2) of alice, project vision, queue all.q", "node01: NVIDIA H100", "running since",
+	wantText(t, bob.Run("gpusensor job "+job), "(lr<1&b>2) of alice, project vision, queue all.q",
+		"node01: NVIDIA H100", "running since",
 		"███", "3G of ", "2 of its 4 GPUs have not been used so far. Request 2,", "(-l cuda.model=Tesla_T4)")
 	wantText(t, bob.Run("gpusensor usage --cluster --by project --csv"), "\nvision,1,")
 	waiting, plain := submit(alice, "-l gpu=4 probe"), submit(alice, "-h probe")
@@ -52,7 +54,8 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	finish(alice, job)
 	report, err := awaitEnd(alice, job)
 	must(t, err)
-	wantEqual(t, fmt.Sprint(len(report.Runs), *report.Total.Energy, report.Array, report.Parallel, report.Lacking), "1 7200 false false []")
+	got := fmt.Sprint(len(report.Runs), *report.Total.Energy, report.Array, report.Parallel, report.Lacking)
+	wantEqual(t, got, "1 7200 false false []")
 
 	for _, command := range []string{"job " + job, "status --cluster"} {
 		wantFailure(t, alice, "gpusensor "+command+" >/dev/full", 1, "no space left")
@@ -64,7 +67,8 @@ func TestJobAndUsageAnswerOnASubmitHost(t *testing.T) {
 	c.Master.Run(`qconf -sc | sed '/^gpu /s/ \(JOB\|HOST\) / YES /' >complexes; qconf -Mc complexes`)
 	parallel := submit(alice, "-pe mpi 2 -l gpu=1,cuda.model='*' -P vision spread")
 	finish(alice, parallel)
-	alice.Await("[ $(gpusensor job " + parallel + " | grep -c '^node0[12]: .* from ') = 2 ] && [ $(gpusensor job " + array + " | grep -c '^task . on .* from ') = 3 ]")
+	alice.Await(`[ $(gpusensor job ` + parallel + ` | grep -c '^node0[12]: .* from ') = 2 ] &&
+		[ $(gpusensor job ` + array + ` | grep -c '^task . on .* from ') = 3 ]`)
 	wantNoText(t, alice.Run("gpusensor job "+array+".2"), "task 1", "task 3")
 	wantEqual(t, alice.Run("gpusensor usage --cluster --since 1d --by project,queue,user --csv | cut -d, -f1-4"),
 		"project,queue,user,records\nNONE,all.q,bob,3\nvision,all.q,alice,3")
@@ -149,17 +153,20 @@ func TestInstancesAndSharesHaveTheirOwnFigures(t *testing.T) {
 	// That the driver cannot tell a process's memory is no fault of the card's.
 	useMemory(t, c, jobs["gpu_mem=40G"], 0)
 	node.Await("grep -qs 'not watched' $CELL/spool/node01/active_jobs/" + jobs["gpu_mem=40G"] + ".1/gpusensor.incidents")
-	for request, fraction := range map[string]float64{"gpu=1": 1, "mig.3g.40gb=1": 0.5, "gpu_mem=40G": 0.5, "gpu_mem=8G": 0.1} {
+	fractions := map[string]float64{"gpu=1": 1, "mig.3g.40gb=1": 0.5, "gpu_mem=40G": 0.5, "gpu_mem=8G": 0.1}
+	for request, fraction := range fractions {
 		if output := finish(alice, jobs[request]); request == "gpu_mem=40G" {
 			wantText(t, output, "was not watched: the driver does not tell")
 		}
 		report, err := awaitEnd(alice, jobs[request])
 		must(t, err)
-		if run := report.Runs[0]; math.Abs(report.Total.GPUSeconds/run.Seconds-fraction) > 0.02 || run.Incidents != nil {
+		run := report.Runs[0]
+		if math.Abs(report.Total.GPUSeconds/run.Seconds-fraction) > 0.02 || run.Incidents != nil {
 			t.Errorf("%s: %v GPU seconds for %+v", request, report.Total.GPUSeconds, run)
 		}
 	}
-	wantEqual(t, alice.Run("gpusensor usage --cluster --by model --csv | cut -d, -f1,2 | sed 's/.*80GB/A100/'"), "model,records\nA100,1\nA100 3g.40gb,1\nA100 share,2")
+	byModel := alice.Run("gpusensor usage --cluster --by model --csv | cut -d, -f1,2 | sed 's/.*80GB/A100/'")
+	wantEqual(t, byModel, "model,records\nA100,1\nA100 3g.40gb,1\nA100 share,2")
 }
 
 func TestFileServerThatIsFullOrHangs(t *testing.T) {
@@ -168,7 +175,8 @@ func TestFileServerThatIsFullOrHangs(t *testing.T) {
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	const onNode, count = "-l gpu=1,h=node01 probe", "gpusensor usage --cluster --by host --csv | cut -d, -f1,2"
 	awaitRecords := func(records int) {
-		alice.Await(fmt.Sprintf(`[ "$(%s 2>&1)" = $'host,records\nnode01,%d' ] && ! grep -q running $CELL/shared/node01/summary.json`, "{ "+count+"; }", records))
+		alice.Await(fmt.Sprintf(`[ "$(%s 2>&1)" = $'host,records\nnode01,%d' ] &&
+			! grep -q running $CELL/shared/node01/summary.json`, "{ "+count+"; }", records))
 	}
 	wantHeldUp := func() {
 		alice.Await("qhost -h node01 -F cuda.usageLag | grep -q usageLag")
@@ -180,7 +188,9 @@ func TestFileServerThatIsFullOrHangs(t *testing.T) {
 	awaitRecords(1)
 
 	// Only this host sees a full file system there.
-	node.Run("cd $CELL/shared; mount -t tmpfs -o size=4k,uid=$(id -u sgeadmin),mode=755 full node01; cat /dev/zero >node01/filler 2>/dev/null || true")
+	node.Run(`cd $CELL/shared
+		mount -t tmpfs -o size=4k,uid=$(id -u sgeadmin),mode=755 full node01
+		cat /dev/zero >node01/filler 2>/dev/null || true`)
 	runJob(alice, onNode)
 	wantHeldUp()
 	wantText(t, node.Syslog(), "cannot be copied to the shared folder", "no space left")
@@ -213,7 +223,8 @@ func TestUsageOutlastsRunAndAReboot(t *testing.T) {
 	finish(alice, job)
 	report, err := awaitEnd(alice, job)
 	must(t, err)
-	wantEqual(t, fmt.Sprint(report.Total.Records, " ", report.Runs[0].Queue, " ", report.Runs[0].CutShort), "1 all.q false")
+	got := fmt.Sprint(report.Total.Records, " ", report.Runs[0].Queue, " ", report.Runs[0].CutShort)
+	wantEqual(t, got, "1 all.q false")
 
 	job = holdUntilSaved()
 	reboot(node)
@@ -229,7 +240,9 @@ func TestHostWithoutHooksIsNamed(t *testing.T) {
 	c.Master.Run("for hook in prolog epilog; do qconf -mattr queue $hook NONE all.q@node02; done")
 	recorded, _ := hold(alice, "-l gpu=1,h=node01")
 	unrecorded := submit(alice, "-l gpu=1,h=node02 -b y sleep 600")
-	alice.Await("gpusensor job " + recorded + " && qstat -s r | grep -q node02 && [ -s $SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage/node02/summary.json ]")
+	alice.Await(`gpusensor job ` + recorded + ` &&
+		qstat -s r | grep -q node02 &&
+		[ -s $SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage/node02/summary.json ]`)
 	alice.Await(`[ -z "$(gpusensor usage --cluster 2>&1 >/dev/null)" ]`)
 
 	// Both hosts seem to have written long after their jobs started.
@@ -247,7 +260,8 @@ func TestUsageFolderThroughSetupAndUninstall(t *testing.T) {
 	const chosen = "$SGE_ROOT/${SGE_CELL:-default}/common/gpusensor.usage"
 	wantFailure(t, alice, "gpusensor usage --cluster", 1, "no shared folder", "setup --usage-dir")
 	wantFailure(t, master, "gpusensor setup --usage-dir here", 2, "absolute path")
-	wantFailure(t, master, "gpusensor setup --usage-dir /not/mounted", 1, "cannot collect usage records in /not/mounted")
+	wantFailure(t, master, "gpusensor setup --usage-dir /not/mounted", 1,
+		"cannot collect usage records in /not/mounted")
 	wantFailure(t, master, "gpusensor setup --usage-dir /tmp", 1, "every user can write to /tmp")
 	wantText(t, master.Run("gpusensor setup --dry-run; [ ! -e "+chosen+" ]"), "collect the hosts' usage records in /")
 	master.Run("gpusensor setup --sensor-only")
@@ -256,14 +270,18 @@ func TestUsageFolderThroughSetupAndUninstall(t *testing.T) {
 	master.Run("gpusensor uninstall --all; [ ! -e " + chosen + " ]")
 
 	// Records from before there was a folder arrive too.
-	c.Nodes[0].Run(`mkdir -p /var/log/gpusensor; echo '{"version":1,"host":"node01","job":5,"user":"carol","gpus":[{}],"seconds":60}' | gzip >/var/log/gpusensor/usage.jsonl.1.gz`)
+	c.Nodes[0].Run(`mkdir -p /var/log/gpusensor
+		echo '{"version":1,"host":"node01","job":5,"user":"carol","gpus":[{}],"seconds":60}' |
+			gzip >/var/log/gpusensor/usage.jsonl.1.gz`)
 	equip(c, "", nil)
 	const hasCarol = "gpusensor usage --cluster --csv | grep -q ^carol,1,60,"
 	alice.Await(hasCarol)
-	wantText(t, master.Run("gpusensor setup --usage-dir $CELL/moved/"), "caution: the hosts copy only what their logs still have")
+	wantText(t, master.Run("gpusensor setup --usage-dir $CELL/moved/"),
+		"caution: the hosts copy only what their logs still have")
 	alice.Await(hasCarol)
 	wantText(t, master.Run("gpusensor setup"), "Nothing to change")
-	wantEqual(t, master.Run("stat -c '%U %a' $CELL/moved $CELL/moved/node01/jobs-0.jsonl"), "sgeadmin 755\nsgeadmin 644")
+	modes := master.Run("stat -c '%U %a' $CELL/moved $CELL/moved/node01/jobs-0.jsonl")
+	wantEqual(t, modes, "sgeadmin 755\nsgeadmin 644")
 
 	wantText(t, master.Run("gpusensor setup --usage-dir none"), "stop collecting usage records")
 	wantText(t, master.Run("gpusensor setup"), "Nothing to change")

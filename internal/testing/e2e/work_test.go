@@ -86,7 +86,9 @@ func TestResidentsLeaveACardFree(t *testing.T) {
 		}
 	}
 	held := ` - 31°C ok ` + job + `.1 alice`
-	awaitTable(t, node, "gpusensor status", `^0 .*`+held+`$`, `^1 .*`+held+`$`, `^2 .*`+held+` idle$`, `^4 .* stray$`, `^5 .* stray$`, `^GPU 2: the host runs watchdog on it$`)
+	awaitTable(t, node, "gpusensor status",
+		`^0 .*`+held+`$`, `^1 .*`+held+`$`, `^2 .*`+held+` idle$`,
+		`^4 .* stray$`, `^5 .* stray$`, `^GPU 2: the host runs watchdog on it$`)
 }
 
 func TestSlowCardIsHandedOutLast(t *testing.T) {
@@ -98,7 +100,8 @@ func TestSlowCardIsHandedOutLast(t *testing.T) {
 	_, probed := hold(alice, "-l gpu=1")
 	wantText(t, probed, "host=1 ")
 	wantText(t, runJob(alice, "-l gpu=1 -b y sleep 2"), "GPU 0 was slow (heat) for ")
-	wantAlerts(t, node.Run("gpusensor metrics"), map[string]string{"gpusensor_last_report_timestamp_seconds": "0+60x20"}, `alertname="GPUSlow",gpu="0"`)
+	wantAlerts(t, node.Run("gpusensor metrics"),
+		map[string]string{"gpusensor_last_report_timestamp_seconds": "0+60x20"}, `alertname="GPUSlow",gpu="0"`)
 }
 
 func TestSlowDriver(t *testing.T) {
@@ -126,5 +129,7 @@ func TestSlowDriver(t *testing.T) {
 	// Without the sensor a job waits for the driver, and a qrsh that will not is told so.
 	node.Run("rm /run/gpusensor/sensor")
 	wantEqual(t, runJob(alice, "-l gpu=1 probe"), "visible=0 host=1 open=0ctl")
-	alice.Await("! " + qrsh + " 2>told && grep -q 'the driver gave no answer' told && grep -q 'add -now n to wait' told")
+	alice.Await(`! ` + qrsh + ` 2>told &&
+		grep -q 'the driver gave no answer' told &&
+		grep -q 'add -now n to wait' told`)
 }
