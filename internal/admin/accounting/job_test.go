@@ -166,7 +166,14 @@ func TestLargeArrayShowsItsWorstTasks(t *testing.T) {
 	runs = append(runs, with(run("a", 1, card(0, 0)), func(r *usage.Record) { r.User, r.Start = "bob", at("2026-10") }))
 	report, _ := NewJobReport(spool.JobID{Number: 7}, runs, Choices{}, &Price{})
 	page := report.Text(false, false)
-	for _, want := range []string{"of alice: 100.00 GPU hours", "task 3 on a: H100", "task 44 on", "task 50 on", "8 of 50 runs", "1 record of an earlier job"} {
+	for _, want := range []string{
+		"of alice: 100.00 GPU hours",
+		"task 3 on a: H100",
+		"task 44 on",
+		"task 50 on",
+		"8 of 50 runs",
+		"1 record of an earlier job",
+	} {
 		if !strings.Contains(page, want) {
 			t.Errorf("no %q in:\n%s", want, page)
 		}
@@ -175,7 +182,8 @@ func TestLargeArrayShowsItsWorstTasks(t *testing.T) {
 	if some != MaxRuns || all != 50 {
 		t.Errorf("%d and %d runs", some, all)
 	}
-	if task, found := NewJobReport(spool.JobID{Number: 7, Task: 9}, runs, Choices{}, &Price{}); !found || len(task.Runs) != 1 {
+	task, found := NewJobReport(spool.JobID{Number: 7, Task: 9}, runs, Choices{}, &Price{})
+	if !found || len(task.Runs) != 1 {
 		t.Errorf("%+v", task)
 	}
 }

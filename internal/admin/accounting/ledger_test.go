@@ -29,7 +29,9 @@ type books struct {
 func newBooks(t *testing.T) *books {
 	now := time.Now().Truncate(time.Second)
 	return &books{t: t, folder: usage.Folder(t.TempDir()), now: now, terms: Terms{
-		Weights: policy.Weights{"h100": 3}, HalfLife: 24 * time.Hour, Periods: []Period{{now.Add(time.Hour), now.AddDate(0, 0, 3)}},
+		Weights:  policy.Weights{"h100": 3},
+		HalfLife: 24 * time.Hour,
+		Periods:  []Period{{now.Add(time.Hour), now.AddDate(0, 0, 3)}},
 	}}
 }
 
@@ -79,14 +81,17 @@ func totals(s Statement) (inPeriod, recent float64) {
 // wantAsUsage compares an update with the sums of "usage", and with a ledger that reads everything.
 func (b *books) wantAsUsage(when string) {
 	b.t.Helper()
-	sums := Sums{By: []Dimension{User}, Filter: Filter{Period: b.terms.Periods[0]}, Price: &Price{Weights: b.terms.Weights}}
+	sums := Sums{
+		By: []Dimension{User}, Filter: Filter{Period: b.terms.Periods[0]}, Price: &Price{Weights: b.terms.Weights},
+	}
 	_, err := (&Reader{Each: sums.Add, Skipped: func(error) {}, Timeout: time.Minute}).Folder(b.folder)
 	b.must(err)
 	whole, err := new(Ledger).Update(b.folder, b.terms, b.now, time.Minute)
 	b.must(err)
 	inPeriod, recent := totals(b.update())
 	_, wantRecent := totals(whole)
-	if want := *sums.all.amounts(sums.Price).Charged; math.Abs(inPeriod-want) > 0.1 || math.Abs(recent-wantRecent) > 0.1 {
+	want := *sums.all.amounts(sums.Price).Charged
+	if math.Abs(inPeriod-want) > 0.1 || math.Abs(recent-wantRecent) > 0.1 {
 		b.t.Fatalf("%s: %v in the period and %v of late, want %v and %v", when, inPeriod, recent, want, wantRecent)
 	}
 }
@@ -99,7 +104,8 @@ func TestLedgerAgreesWithUsage(t *testing.T) {
 			b.now = b.now.Add([]time.Duration{0, time.Minute, time.Hour, 3 * time.Hour}[random.IntN(4)])
 			r := b.ended(job, []string{"a", "b"}[random.IntN(2)], time.Duration(1+random.IntN(600))*time.Minute)
 			r.User, r.Project = fmt.Sprint("user", random.IntN(3)), []string{"", "vision"}[random.IntN(2)]
-			r.GPUs = append(r.GPUs, usage.GPU{Model: "NVIDIA H100", Failed: job%7 == 0, Share: job%3 == 0, Fraction: 0.25})
+			h100 := usage.GPU{Model: "NVIDIA H100", Failed: job%7 == 0, Share: job%3 == 0, Fraction: 0.25}
+			r.GPUs = append(r.GPUs, h100)
 			switch random.IntN(8) {
 			case 0: // a host copies a record again
 				logged = append(logged, r)
@@ -173,7 +179,8 @@ func TestLedgerSaysWhatItLacks(t *testing.T) {
 	b.must(os.RemoveAll(b.path("a", "")))
 	b.must(os.WriteFile(b.path("b", "jobs-100000.jsonl"), []byte("{\n"), 0o644))
 	for range 2 {
-		if got := strings.Join(b.update().Lacking, "; "); !strings.Contains(got, "of b are damaged") || !strings.Contains(got, "of a have been deleted") {
+		got := strings.Join(b.update().Lacking, "; ")
+		if !strings.Contains(got, "of b are damaged") || !strings.Contains(got, "of a have been deleted") {
 			t.Errorf("got %q", got)
 		}
 	}
@@ -194,7 +201,8 @@ func TestPeriodsOfBudgets(t *testing.T) {
 		"2027-01-01 2027-02-01 false": {From: day("2027-1-1"), To: day("2027-01-31")},
 	} {
 		p, isInForce := PeriodOf(b, now)
-		if got := fmt.Sprint(p.Since.Format(time.DateOnly), " ", p.Until.Format(time.DateOnly), " ", isInForce); got != want || p.Until.Hour() != 0 {
+		got := fmt.Sprint(p.Since.Format(time.DateOnly), " ", p.Until.Format(time.DateOnly), " ", isInForce)
+		if got != want || p.Until.Hour() != 0 {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -56,7 +56,8 @@ func someRecords() []usage.Record {
 		GPUs: []usage.GPU{{Model: "T4"}, {Model: "H100"}}, Figures: figures(50, 7, 800),
 	}, {
 		Version: 2, Host: "b", Job: 9, Task: 2, User: "alice",
-		Labels: usage.Labels{Project: "p", Department: "d", Queue: "q", Name: "n"}, Start: at("2026-11-05"), Seconds: 100,
+		Labels: usage.Labels{Project: "p", Department: "d", Queue: "q", Name: "n"},
+		Start:  at("2026-11-05"), Seconds: 100,
 		GPUs: []usage.GPU{
 			{Model: "H100", Figures: figures(100, 5, 30)}, {Model: "H100", Figures: figures(0, 1, 10)},
 		}, Figures: figures(50, 5, 40),
@@ -190,7 +191,8 @@ TOTAL               3        8.23   50%            7        0.00          16.50
 func FuzzRecord(f *testing.F) {
 	f.Add(`{"version":1,"job":2,"user":" =a,\"\n\u001b[2J","gpus":[{},null],"seconds":1e9,"energy_joules":1e18}`)
 	f.Add(`{"version":1,"job":3,"user":"ü","gpus":[{}],"seconds":5e-324,"mean_utilization_percent":0.1,"energy_joules":-0}`)
-	f.Add(`{"version":2,"job":3,"user":"u","host":"@\u009b","project":"+\r","name":"\u0007","queue":"-\t","incidents":["\u001b"],"start":"9999-12-31T00:00:00Z","seconds":1e6,` +
+	f.Add(`{"version":2,"job":3,"user":"u","host":"@\u009b","project":"+\r","name":"\u0007","queue":"-\t",` +
+		`"incidents":["\u001b"],"start":"9999-12-31T00:00:00Z","seconds":1e6,` +
 		`"gpus":[{"model":"=\u001b","profile":"\n","fraction":1,"samples":9,"history":"100 x 101 -1 0"}]}`)
 	f.Fuzz(func(t *testing.T, line string) {
 		path := t.TempDir() + "/log"

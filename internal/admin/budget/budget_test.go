@@ -19,11 +19,17 @@ func standingAfter(mode policy.Mode, month, quarter float64) *tended.Standing {
 	rules := &policy.Policy{Mode: mode, Budgets: []policy.Budget{
 		{User: "other", Hours: new(policy.Number(10)), Per: policy.Month},
 		{User: "carol", Hours: new(policy.Number(2)), Per: policy.Month},
-		{User: "dave", Hours: new(policy.Number(0)), From: policy.Date{Time: november.AddDate(-1, 0, 0)}, To: policy.Date{Time: november.AddDate(0, 0, -1)}},
+		{
+			User: "dave", Hours: new(policy.Number(0)),
+			From: policy.Date{Time: november.AddDate(-1, 0, 0)},
+			To:   policy.Date{Time: november.AddDate(0, 0, -1)},
+		},
 		{Project: "vision", Hours: new(policy.Number(100)), Per: policy.Quarter},
 	}}
-	charges := []accounting.Charge{{Account: accounting.Account{User: "alice", Project: "vision"}, InPeriods: []float64{month * 3600, quarter * 3600}}}
-	return &tended.Standing{Budgets: Standings(rules, november, charges, []accounting.Account{{User: "bob", Project: "vision"}})}
+	alice := accounting.Account{User: "alice", Project: "vision"}
+	charges := []accounting.Charge{{Account: alice, InPeriods: []float64{month * 3600, quarter * 3600}}}
+	accounts := []accounting.Account{{User: "bob", Project: "vision"}}
+	return &tended.Standing{Budgets: Standings(rules, november, charges, accounts)}
 }
 
 func TestWhichBudgetStopsAJob(t *testing.T) {
@@ -67,7 +73,8 @@ func TestEachUserIsToldOnceOfEachMark(t *testing.T) {
 	} {
 		var due []Notice
 		due, told = told.Due(standingAfter(policy.Enforce, 0, step.quarter).Budgets, nil)
-		if got := strings.Join(list.Map(due, func(n Notice) string { return fmt.Sprint(n.Percent, n.To) }), " "); got != step.want {
+		got := strings.Join(list.Map(due, func(n Notice) string { return fmt.Sprint(n.Percent, n.To) }), " ")
+		if got != step.want {
 			t.Errorf("at %v: got %q, want %q", step.quarter, got, step.want)
 		}
 		for _, n := range due {

@@ -314,7 +314,9 @@ var cases = map[string][]checkCase{
 			w.addQueue("cpu.q", "slots=16")
 			w.setValues("slots=16")
 			w.Jobs = []qstat.Row{{Number: 7, Queue: "cpu.q", Host: "node01", Slots: 16}}
-			w.statuses = []status.ClusterHost{{Host: "node01", Lacks: "slots", KindCounts: status.KindCounts{Counts: status.Counts{Free: 4}}}}
+			w.statuses = []status.ClusterHost{
+				{Host: "node01", Lacks: "slots", KindCounts: status.KindCounts{Counts: status.Counts{Free: 4}}},
+			}
 		}, nil},
 	},
 	"observe mode": {

@@ -23,7 +23,9 @@ type night struct {
 }
 
 func hostWith(name string, uuids ...string) Host {
-	h := Host{Offer: site.Offer{Host: name, Up: true, Reporting: true, Cards: len(uuids), Capacities: []site.Capacity{{}}}}
+	h := Host{Offer: site.Offer{
+		Host: name, Up: true, Reporting: true, Cards: len(uuids), Capacities: []site.Capacity{{}},
+	}}
 	for _, uuid := range uuids {
 		h.Reports = append(h.Reports, site.CardReport{UUID: uuid, Model: "H100", Live: true, Healthy: true})
 	}
@@ -31,7 +33,9 @@ func hostWith(name string, uuids ...string) Host {
 }
 
 func newNight(t *testing.T, hosts ...Host) *night {
-	n := &night{t: t, observed: Observation{Now: time.Unix(1798600000, 0), IsRead: true, Cell: Cell{Interval: 40 * time.Second}, Hosts: hosts}}
+	n := &night{t: t, observed: Observation{
+		Now: time.Unix(1798600000, 0), IsRead: true, Cell: Cell{Interval: 40 * time.Second}, Hosts: hosts,
+	}}
 	n.wantTold()
 	return n
 }
@@ -67,7 +71,10 @@ func (n *night) card(host, index int) *site.CardReport { return &n.observed.Host
 func (n *night) raise(host, index, count int) {
 	card := n.card(host, index)
 	card.Healthy, card.Reason = false, "hardware XID 79"
-	card.XIDs = []attribute.XIDCount{{Code: 79, Count: count, Last: n.observed.Now}, {Code: 13, Count: 99, Last: n.observed.Now}}
+	card.XIDs = []attribute.XIDCount{
+		{Code: 79, Count: count, Last: n.observed.Now},
+		{Code: 13, Count: 99, Last: n.observed.Now},
+	}
 	n.observed.Problems = []Event{{Name: "cards-out-of-service", Hosts: []string{n.observed.Hosts[host].Host}}}
 }
 
@@ -103,7 +110,8 @@ func TestACardIsFollowedFromHostToHost(t *testing.T) {
 	if !strings.Contains(told[0].Text, "gpusensor events --card GPU-2") {
 		t.Error(told[0].Text)
 	}
-	n.wantHistory(Filter{Cards: []string{"b:1"}, Since: second, Until: third}, "a raised XID 79, which makes 2 in 30 days", "a is gone", "b is new")
+	n.wantHistory(Filter{Cards: []string{"b:1"}, Since: second, Until: third},
+		"a raised XID 79, which makes 2 in 30 days", "a is gone", "b is new")
 	n.wantHistory(Filter{Hosts: []string{"b"}, Until: third}, "b is new")
 	if _, err := n.History(Filter{Cards: []string{"a:1"}}); err == nil {
 		t.Error("a card that is not there is known")
@@ -119,7 +127,8 @@ func TestHostsThatFailTogetherAreOneMessage(t *testing.T) {
 	down := func(some []Host) {
 		n.observed.Hosts, n.observed.Problems = slices.Clone(hosts), []Event{{Name: "execd-down", Message: "down"}}
 		for i, h := range some {
-			n.observed.Hosts[i], n.observed.Problems[0].Hosts = Host{Offer: site.Offer{Host: h.Host}}, append(n.observed.Problems[0].Hosts, h.Host)
+			n.observed.Hosts[i] = Host{Offer: site.Offer{Host: h.Host}}
+			n.observed.Problems[0].Hosts = append(n.observed.Problems[0].Hosts, h.Host)
 		}
 	}
 	const all = "on n00, n01, n02, n03, n04, n05, n06, n07 and 92 more"
@@ -144,7 +153,8 @@ func TestWhatCannotBeSeenIsNeitherMendedNorGone(t *testing.T) {
 	}{
 		{Event{Name: "cluster-unreadable"}, nil},
 		{Event{Name: "execd-down", Hosts: []string{"a"}}, []Host{{Offer: site.Offer{Host: "a"}}}},
-		{Event{Name: "sensor-error", Hosts: []string{"a"}}, []Host{{Offer: site.Offer{Host: "a", Reporting: true, Error: gpu.Fault{Code: 9}}}}},
+		{Event{Name: "sensor-error", Hosts: []string{"a"}},
+			[]Host{{Offer: site.Offer{Host: "a", Reporting: true, Error: gpu.Fault{Code: 9}}}}},
 	} {
 		c.problem.Message = "it fails"
 		n.observed.IsRead, n.observed.Hosts, n.observed.Problems = c.hosts != nil, c.hosts, []Event{c.problem}
@@ -181,8 +191,11 @@ func TestChangesAreToldOnceTendHasMadeThem(t *testing.T) {
 	n.card(0, 0).Drain, n.card(0, 0).Reason = nil, ""
 	n.wantTold()
 	n.wantHistory(Filter{Cards: []string{"GPU-1"}},
-		"a has 2 of 1g.10gb and 1 of 3g.40gb now", "a was drained "+attribute.Drain{}.Origin()+": fan", "a is no longer drained")
-	n.observed.Problems, n.observed.Busy = []Event{{Name: "site-file-differs", Hosts: []string{"b"}, Message: "stuck"}}, []string{"b"}
+		"a has 2 of 1g.10gb and 1 of 3g.40gb now",
+		"a was drained "+attribute.Drain{}.Origin()+": fan",
+		"a is no longer drained")
+	n.observed.Problems = []Event{{Name: "site-file-differs", Hosts: []string{"b"}, Message: "stuck"}}
+	n.observed.Busy = []string{"b"}
 	n.wantTold("b: stuck")
 }
 
@@ -192,7 +205,8 @@ func TestHistoryIsBoundedAndKeepsTheFaultsOfCards(t *testing.T) {
 	for i := range 3 {
 		j.Add(slices.Repeat([]Event{{Kind: Broken, Count: i}}, mostEvents/2)...)
 	}
-	if len(j.Events) != mostEvents+1 || j.Events[0].Kind != XID || j.Events[1].Count != 1 || len(j.Unsent) != mostEvents {
+	if len(j.Events) != mostEvents+1 || j.Events[0].Kind != XID || j.Events[1].Count != 1 ||
+		len(j.Unsent) != mostEvents {
 		t.Errorf("%d events and %d unsent, from %v on", len(j.Events), len(j.Unsent), j.Events[:2])
 	}
 }
@@ -202,7 +216,8 @@ func TestTextOfAHostStaysTextInAMessage(t *testing.T) {
 	e := Card{Model: hostile}.event(time.Now(), Broken, hostile, "%s", hostile)
 	e.Remedy = hostile
 	m := NewMessage([]Event{e})
-	if strings.ContainsAny(m.Subject, "\n\r\x1b") || strings.ContainsAny(m.Text, "\r\x1b") || strings.Count(m.Text, "\n") != 2 {
+	if strings.ContainsAny(m.Subject, "\n\r\x1b") || strings.ContainsAny(m.Text, "\r\x1b") ||
+		strings.Count(m.Text, "\n") != 2 {
 		t.Errorf("%q\n%q", m.Subject, m.Text)
 	}
 }

@@ -36,7 +36,10 @@ func firstTimes(edit func(minute int, m *moment)) (warned, ended int) {
 		var rows []qstat.Row
 		var hosts []events.Host
 		for i, name := range []string{"a", "b"} {
-			row := qstat.Row{Number: 7, Host: name, Master: i == 0, Slots: 2, State: "r", Started: start, Items: []qstat.Item{{Name: "gpu", Value: "2"}}}
+			row := qstat.Row{
+				Number: 7, Host: name, Master: i == 0, Slots: 2, State: "r", Started: start,
+				Items: []qstat.Item{{Name: "gpu", Value: "2"}},
+			}
 			if m.restarted {
 				row.Started = start.Add(time.Second)
 			}
@@ -48,7 +51,11 @@ func firstTimes(edit func(minute int, m *moment)) (warned, ended int) {
 			rows, hosts = append(rows, row), append(hosts, host)
 		}
 		rows[1].State = m.state
-		clock := Clock{Now: start.Add(time.Duration(minute) * time.Minute), Fresh: 83 * time.Second, Watch: 5 * time.Minute}
+		clock := Clock{
+			Now:   start.Add(time.Duration(minute) * time.Minute),
+			Fresh: 83 * time.Second,
+			Watch: 5 * time.Minute,
+		}
 		var isKept bool
 		if known, isKept = clock.Follow(known, Jobs(rows, counting, hosts)["7.1"]); !isKept {
 			known = tended.IdleJob{}
@@ -75,12 +82,14 @@ func TestNobodyIsEndedOnDoubt(t *testing.T) {
 				m.idle[0] = max(minute-2000, 0)
 			}
 		}, 2060, 2120},
-		"a card without a sample":   {func(_ int, m *moment) { m.idle[3] = -1 }, 0, 0},
-		"a host without a task":     {func(_ int, m *moment) { m.idle[2], m.idle[3] = -1, -1 }, 0, 0},
-		"a host goes down":          {func(minute int, m *moment) { m.down = minute > 100 }, 60, 0},
-		"stale samples":             {func(_ int, m *moment) { m.idle[2], m.idle[3] = 5000, 5000 }, 0, 0},
-		"samples that become stale": {func(minute int, m *moment) { m.idle[2], m.idle[3] = 999+min(minute, 100), 999+min(minute, 100) }, 60, 0},
-		"suspended":                 {func(_ int, m *moment) { m.state = "S" }, 0, 0},
+		"a card without a sample": {func(_ int, m *moment) { m.idle[3] = -1 }, 0, 0},
+		"a host without a task":   {func(_ int, m *moment) { m.idle[2], m.idle[3] = -1, -1 }, 0, 0},
+		"a host goes down":        {func(minute int, m *moment) { m.down = minute > 100 }, 60, 0},
+		"stale samples":           {func(_ int, m *moment) { m.idle[2], m.idle[3] = 5000, 5000 }, 0, 0},
+		"samples that become stale": {func(minute int, m *moment) {
+			m.idle[2], m.idle[3] = 999+min(minute, 100), 999+min(minute, 100)
+		}, 60, 0},
+		"suspended": {func(_ int, m *moment) { m.state = "S" }, 0, 0},
 		"suspended for a while": {func(minute int, m *moment) {
 			m.state = map[bool]string{true: "s"}[minute > 70 && minute <= 200]
 		}, 60, 320},
@@ -103,7 +112,9 @@ func TestFewestAreEnded(t *testing.T) {
 		}
 	}
 	for want, fitsWithout := range map[string]func([]string) bool{
-		"[a]": needs([]string{"c"}, []string{"a"}), "[b c]": needs([]string{"b", "c"}, []string{"a", "busy"}), "[]": needs([]string{"busy"}),
+		"[a]":   needs([]string{"c"}, []string{"a"}),
+		"[b c]": needs([]string{"b", "c"}, []string{"a", "busy"}),
+		"[]":    needs([]string{"busy"}),
 	} {
 		if got := fmt.Sprint(Fewest([]string{"a", "b", "c"}, fitsWithout)); got != want {
 			t.Errorf("got %s, want %s", got, want)

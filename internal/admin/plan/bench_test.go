@@ -19,7 +19,8 @@ func BenchmarkThousandHosts(b *testing.B) {
 		{"by model", mixed, Intent{ByModel: &ByModel{On: true}}},
 	} {
 		b.Run(s.name, func(b *testing.B) {
-			c := newCell(b, slices.Repeat([]string{s.report}, 1000)...).set("configuration/global/load_sensor=" + program)
+			reports := slices.Repeat([]string{s.report}, 1000)
+			c := newCell(b, reports...).set("configuration/global/load_sensor=" + program)
 			for i := range 10000 {
 				c.jobs = append(c.jobs, qstat.Row{Number: i})
 			}

@@ -54,7 +54,8 @@ func newCell(t testing.TB, reports ...string) *cell {
 		c.Hosts, c.reports[name] = append(c.Hosts, cluster.Host{Name: name}), report
 	}
 	c.Access.Admin = cluster.HostNames(c.Hosts)
-	queue := cluster.ParseAssignments("qname=all.q,qtype=BATCH,pe_list=NONE,slots=16,prolog=NONE,epilog=NONE,complex_values=NONE,initial_state=default")
+	queue := cluster.ParseAssignments(
+		"qname=all.q,qtype=BATCH,pe_list=NONE,slots=16,prolog=NONE,epilog=NONE,complex_values=NONE,initial_state=default")
 	c.Queues = []cluster.Object{queue.With("hostlist", strings.Join(c.Access.Admin, " "))}
 	return c
 }
@@ -80,7 +81,8 @@ func (c *cell) read() State {
 	for i, host := range s.Hosts {
 		s.Hosts[i].Load = cluster.ParseAssignments("load_avg=0")
 		if HasSensor(c.Setting(host.Name, loadSensor)) {
-			s.Hosts[i].Load = cluster.ParseAssignments("load_avg=0,cuda.site=" + s.Stored.Digest + "," + c.reports[host.Name])
+			load := "load_avg=0,cuda.site=" + s.Stored.Digest + "," + c.reports[host.Name]
+			s.Hosts[i].Load = cluster.ParseAssignments(load)
 		}
 	}
 	for _, queue := range c.Queues {
@@ -129,7 +131,8 @@ func (c *cell) change(changes []Change) {
 			c.SchedulerConfiguration = Patch(c.SchedulerConfiguration, of)
 		case QueueKind:
 			queue := Patch(c.Queue(cmp.Or(strings.TrimPrefix(whole.After, CopyOf), name)), of).With("qname", name)
-			if c.Queues = slices.DeleteFunc(c.Queues, func(q cluster.Object) bool { return q.Get("qname") == name }); !isGone {
+			c.Queues = slices.DeleteFunc(c.Queues, func(q cluster.Object) bool { return q.Get("qname") == name })
+			if !isGone {
 				c.Queues = append(c.Queues, queue)
 			}
 		case EnvironmentKind:

@@ -21,7 +21,8 @@ func TestHookTakesInTheSitesOwn(t *testing.T) {
 		{"sgeadmin@/usr/bin/gpusensor-hook prolog --with /site",
 			"", "sgeadmin@/usr/bin/gpusensor-hook prolog --with /site"},
 	} {
-		if got, err := (hookForm{hook: "prolog", launcher: "/usr/bin/gpusensor-hook"}).wrap(c.own, c.configured); got != c.want || err != nil {
+		form := hookForm{hook: "prolog", launcher: "/usr/bin/gpusensor-hook"}
+		if got, err := form.wrap(c.own, c.configured); got != c.want || err != nil {
 			t.Errorf("%q and %q: got %q, %v", c.own, c.configured, got, err)
 		}
 	}

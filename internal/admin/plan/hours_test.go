@@ -22,7 +22,8 @@ func TestQuotasForBudgets(t *testing.T) {
 		p, err := ForBudgets(state, &tended.Standing{Budgets: budgets})
 		c.must(err)
 		for _, step := range p.Steps {
-			if change := step.Changes[0]; change.After == "" && budgets != nil && len(p.Steps) > 1 && p.Steps[1].Changes[0].Object == change.Object {
+			change := step.Changes[0]
+			if change.After == "" && budgets != nil && len(p.Steps) > 1 && p.Steps[1].Changes[0].Object == change.Object {
 				t.Errorf("%s is gone for a moment", change.Object)
 			}
 		}
@@ -45,8 +46,13 @@ func TestQuotasForBudgets(t *testing.T) {
 		{[]tended.Budget{user("", 100), user("a", 6)}, ""},
 		{[]tended.Budget{user("a", -5), user("a", 50), user("b", 0), user("c", 2.5), user("x,y", 0), user("*", 0)},
 			"users {a,b} to gpu=0,mig.1g.10gb=0; users {c} to gpu=3,mig.1g.10gb=21"},
-		{[]tended.Budget{user("", 2), user("a", 2), user("b", 99)}, "users {b} to gpu=1000000; users {*} to gpu=2,mig.1g.10gb=14"},
-		{[]tended.Budget{{Kind: tended.OfProject, Name: "vision"}, {Kind: tended.OfProject, Name: "gone"}, {Kind: tended.OfUser, OnTrial: true}},
+		{[]tended.Budget{user("", 2), user("a", 2), user("b", 99)},
+			"users {b} to gpu=1000000; users {*} to gpu=2,mig.1g.10gb=14"},
+		{[]tended.Budget{
+			{Kind: tended.OfProject, Name: "vision"},
+			{Kind: tended.OfProject, Name: "gone"},
+			{Kind: tended.OfUser, OnTrial: true},
+		},
 			"projects {vision} to gpu=0,mig.1g.10gb=0"},
 		{nil, ""},
 	} {
@@ -62,7 +68,8 @@ func TestBudgetStopsNoJobWithoutGPUs(t *testing.T) {
 	count := site.Count{Name: "gpu", Queues: []string{"all.q"}}.As(countDefinition("gpu", site.PerJob))
 	count.Default = 1
 	state.Site = site.Site{Counts: []site.Count{count}, SlotQueues: []string{"slots.q"}}
-	if got := state.budgetRules("users a", 0); !slices.Equal(got, []string{"users a queues all.q to gpu=0", "users a queues slots.q to slots=0"}) {
+	got := state.budgetRules("users a", 0)
+	if !slices.Equal(got, []string{"users a queues all.q to gpu=0", "users a queues slots.q to slots=0"}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -72,7 +79,8 @@ func TestFairShareRaisesOnlyAWeightThatTheSiteDoesNotUse(t *testing.T) {
 	for own, want := range map[string]string{
 		"weight_tickets_share=0": "0.400000", "weight_tickets_share=10000": "0.010000", "weight_ticket=1": "1",
 	} {
-		c := &tendedCell{cell: newCell(t, fourH100).set(weight+"=0.010000", "scheduler/global/weight_urgency=0.1", "scheduler/global/"+own)}
+		c := &tendedCell{cell: newCell(t, fourH100).set(weight+"=0.010000",
+			"scheduler/global/weight_urgency=0.1", "scheduler/global/"+own)}
 		before := c.lines()
 		run := func(in Intent) string {
 			c.setup(in, allSteps)
@@ -80,7 +88,8 @@ func TestFairShareRaisesOnlyAWeightThatTheSiteDoesNotUse(t *testing.T) {
 			return c.valueOf(weight)
 		}
 		original := run(Intent{})
-		if on, again, off := run(Intent{FairShare: new(true)}), run(Intent{}), run(Intent{FairShare: new(false)}); on != want || again != want || off != original {
+		on, again, off := run(Intent{FairShare: new(true)}), run(Intent{}), run(Intent{FairShare: new(false)})
+		if on != want || again != want || off != original {
 			t.Errorf("with %s: %s, %s and %s", own, on, again, off)
 		}
 		run(Intent{FairShare: new(true)})
@@ -112,7 +121,8 @@ func TestBudgetBoundsABurstOfShares(t *testing.T) {
 	c.setup(Intent{Share: map[string][]int{"a": {3}}}, allSteps)
 	state := c.read()
 	state.Site = state.Stored.WithComplexes(state.Complexes)
-	if got, want := state.budgetRules("users a", 2), fmt.Sprint("users a to gpu=2,gpu_mem=", 2*81000<<20); got[0] != want {
+	got, want := state.budgetRules("users a", 2), fmt.Sprint("users a to gpu=2,gpu_mem=", 2*81000<<20)
+	if got[0] != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -83,7 +83,10 @@ func TestIntentIsReadAsItWasWritten(t *testing.T) {
 	want := Intent{
 		Path: "/opt/gpusensor", Cover: coverOf("none; hosts=@gpu,007 queues=gpu.q parallel"),
 		Count:      []string{"gpu", "v100=*"},
-		SlotQueues: []string{"k.q"}, Ignore: []string{"no"}, ByModel: &ByModel{true, []string{"b"}}, Share: map[string][]int{"@a": {0, 1}, "b": {}},
+		SlotQueues: []string{"k.q"},
+		Ignore:     []string{"no"},
+		ByModel:    &ByModel{true, []string{"b"}},
+		Share:      map[string][]int{"@a": {0, 1}, "b": {}},
 		CopyQueues: []string{"gpu.q"}, Quota: new(false), Policy: new(true), UsageDir: NoUsageDir, Devices: 16,
 	}
 	if got, err := readIntent(t, want.YAML()); err != nil || !reflect.DeepEqual(got, want) {
@@ -124,11 +127,14 @@ func TestWrongIntentsAreRefused(t *testing.T) {
 
 func TestStoredIntentOfVersion1(t *testing.T) {
 	dir := t.TempDir()
-	const stored = `{"version":1,"state":{"cover":[{"hosts":["a"],"queues":["q"],"hooks":"observe"},{"hosts":["b"]}],"path":"/x/gpusensor","ignore":["i"],"devices":9}}`
+	const stored = `{"version":1,"state":{"cover":[{"hosts":["a"],"queues":["q"],"hooks":"observe"},{"hosts":["b"]}],` +
+		`"path":"/x/gpusensor","ignore":["i"],"devices":9}}`
 	if err := os.WriteFile(IntentPath(dir), []byte(stored), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	want := &storedIntent{Cover: coverOf("hosts=a queues=q observe; hosts=b"), Path: "/x/gpusensor", Ignore: []string{"i"}, Devices: 9}
+	want := &storedIntent{
+		Cover: coverOf("hosts=a queues=q observe; hosts=b"), Path: "/x/gpusensor", Ignore: []string{"i"}, Devices: 9,
+	}
 	if got, err := loadIntent(dir); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -139,12 +145,14 @@ func clusterOf(global cluster.Object, local map[string]cluster.Object, prologs m
 	s := State{Files: Files{Stored: site.New("gpu")}}
 	s.Global, s.Local = global, local
 	for _, host := range []string{"a", "b"} {
-		s.Hosts = append(s.Hosts, cluster.Host{Name: host, Load: cluster.ParseAssignments("cuda.count=1,cuda.healthy=1")})
+		load := cluster.ParseAssignments("cuda.count=1,cuda.healthy=1")
+		s.Hosts = append(s.Hosts, cluster.Host{Name: host, Load: load})
 	}
 	for _, queue := range []string{"p", "q"} {
 		s.Queues = append(s.Queues, cluster.Object{}.With("qname", queue))
 		for _, host := range s.Hosts {
-			s.Instances = append(s.Instances, cluster.Instance{Queue: queue, Host: host.Name, Object: cluster.Object{}.With("prolog", prologs[queue+"@"+host.Name])})
+			object := cluster.Object{}.With("prolog", prologs[queue+"@"+host.Name])
+			s.Instances = append(s.Instances, cluster.Instance{Queue: queue, Host: host.Name, Object: object})
 		}
 	}
 	return s
@@ -160,10 +168,12 @@ func TestIntentOfAClusterThatStoresNone(t *testing.T) {
 		"queues=q":               clusterOf(sensor, nil, map[string]string{"q@a": old, "q@b": old}),
 		"queues=p,q parallel":    clusterOf(sensor.With("prolog", hook).With("shepherd_cmd", "/x/gpusensor-shepherd"), nil, nil),
 		"none; hosts=b queues=p": clusterOf(sensor, nil, map[string]string{"p@b": hook}),
-		"none; hosts=a; hosts=b queues=p observe": clusterOf(sensor, map[string]cluster.Object{"a": wrapper}, map[string]string{"p@b": hook + " --observe"}),
+		"none; hosts=a; hosts=b queues=p observe": clusterOf(sensor, map[string]cluster.Object{"a": wrapper},
+			map[string]string{"p@b": hook + " --observe"}),
 		"": clusterOf(sensor, map[string]cluster.Object{"a": wrapper, "b": wrapper}, nil),
 	} {
-		if in, isSetUp := s.Intent(); !isSetUp || in.Path != "/x/gpusensor" || !reflect.DeepEqual(in.Cover.orAll(), coverOf(want)) {
+		in, isSetUp := s.Intent()
+		if !isSetUp || in.Path != "/x/gpusensor" || !reflect.DeepEqual(in.Cover.orAll(), coverOf(want)) {
 			t.Errorf("%s: got %+v", want, in)
 		}
 	}
@@ -176,7 +186,8 @@ func TestIntentLeavesOutWhatTheSiteHasRemoved(t *testing.T) {
 	s := clusterOf(nil, nil, nil)
 	s.asked = &storedIntent{Cover: coverOf("hosts=gone; hosts=a,gone queues=gone,q; hosts=b queues=gone"),
 		Ignore: []string{"gone"}}
-	if in, _ := s.Intent(); in.Ignore != nil || !reflect.DeepEqual(in.Cover, coverOf("hosts=a queues=q; hosts=b none")) {
+	in, _ := s.Intent()
+	if in.Ignore != nil || !reflect.DeepEqual(in.Cover, coverOf("hosts=a queues=q; hosts=b none")) {
 		t.Errorf("got %+v", in)
 	}
 }

@@ -32,7 +32,8 @@ func (c *cell) setUpWith(in Intent) {
 func (c *cell) wantJSV(want string) {
 	c.t.Helper()
 	scripts, _ := filepath.Glob(c.dir + "/*.jsv")
-	got := strings.Join(append([]string{string(cluster.Command(c.Global.Get("jsv_url"))), c.Global.Get("jsv_allowed_mod")}, scripts...), " ")
+	command := string(cluster.Command(c.Global.Get("jsv_url")))
+	got := strings.Join(append([]string{command, c.Global.Get("jsv_allowed_mod")}, scripts...), " ")
 	if got = strings.NewReplacer(c.dir+"/", "", everySwitch, "every").Replace(got); got != want {
 		c.t.Errorf("got %q, want %q", got, want)
 	}
@@ -48,7 +49,9 @@ func TestTheJSVThroughAClustersLife(t *testing.T) {
 	for url, want := range map[string][3]string{
 		"none": {" h", "gpusensor.jsv every gpusensor.jsv", program + "-jsv h"},
 		"script:bob@/site": {
-			"script:bob@/site h", "script:bob@gpusensor.jsv h gpusensor.jsv", "script:bob@gpusensor.policy.jsv h gpusensor.policy.jsv",
+			"script:bob@/site h",
+			"script:bob@gpusensor.jsv h gpusensor.jsv",
+			"script:bob@gpusensor.policy.jsv h gpusensor.policy.jsv",
 		},
 	} {
 		c := jsvCell(t, "configuration/global/jsv_url="+url)
@@ -122,7 +125,8 @@ func TestNoJSVWhereQmasterCouldNotRunTheScript(t *testing.T) {
 		state := jsvCell(t).read()
 		state.HeadNode = node
 		wanted, err := Want(goalOf(Intent{}), state)
-		if wanted.Settings.valueOr(jsvURL, "") != "" || !strings.Contains(strings.Join(wanted.Notes, ""), "not checked") {
+		if wanted.Settings.valueOr(jsvURL, "") != "" ||
+			!strings.Contains(strings.Join(wanted.Notes, ""), "not checked") {
 			t.Errorf("%+v: %q, %v", node, wanted.Notes, err)
 		}
 	}
@@ -132,7 +136,10 @@ func TestTheScriptDoesWithoutTheProgram(t *testing.T) {
 	const job = "START\nPARAM CMDARG0 x\nBEGIN\nSTART\nQUIT\nPARAM N x\nBEGIN\n"
 	const accepted = "STARTED\nRESULT STATE ACCEPT\n"
 	for name, content := range map[string]string{
-		"missing": "", "empty": "#!/bin/sh", "crashing": "#!/bin/sh\necho panic >&2; kill -9 $$", "hanging": "#!/bin/sh\nsleep 600",
+		"missing":  "",
+		"empty":    "#!/bin/sh",
+		"crashing": "#!/bin/sh\necho panic >&2; kill -9 $$",
+		"hanging":  "#!/bin/sh\nsleep 600",
 	} {
 		dir := t.TempDir()
 		write := func(name, content string) string {

@@ -31,7 +31,9 @@ func TestSmallCardsAndSmallHostsArePreferred(t *testing.T) {
 		"0231":               {h100, a100, t4, reportOf(2, "80G")},
 		"543210":             {t4, reportOf(2, "24G"), a100, reportOf(4, "48G"), h100, h100},
 		"887766554433221100": slices.Repeat([]string{h100}, 18),
-		"33221100776655440":  slices.Concat(slices.Repeat([]string{h100}, 8), slices.Repeat([]string{t4}, 8), []string{noCards}),
+		"33221100776655440": slices.Concat(
+			slices.Repeat([]string{h100}, 8), slices.Repeat([]string{t4}, 8), []string{noCards},
+		),
 	} {
 		c := newCell(t, reports...)
 		c.setup(Intent{}, allSteps)
@@ -165,10 +167,15 @@ func TestFairShareRaisesItsWeightOnlyWhileUrgencyHasAny(t *testing.T) {
 }
 
 func TestUninstallStrandsNoJobByWhatTheJSVHasAdded(t *testing.T) {
-	for name, own := range map[string][]string{"the site's count": {"complex/gpu=gpu gpu INT <= YES JOB 0 0"}, "setup's": nil} {
+	for name, own := range map[string][]string{
+		"the site's count": {"complex/gpu=gpu gpu INT <= YES JOB 0 0"},
+		"setup's":          nil,
+	} {
 		c := newCell(t, fourH100).set(own...)
 		c.setup(Intent{}, allSteps)
-		c.jobs = []qstat.Row{{Number: 7, State: "qw", Items: []qstat.Item{{Name: "gpu", Value: "4"}, {Name: attribute.Urgency, Value: "63"}}}}
+		c.jobs = []qstat.Row{
+			{Number: 7, State: "qw", Items: []qstat.Item{{Name: "gpu", Value: "4"}, {Name: attribute.Urgency, Value: "63"}}},
+		}
 		if _, err := WantRemoved(Removal{}, c.read()); err != nil {
 			t.Errorf("with %s: %v", name, err)
 		}
@@ -204,7 +211,8 @@ func TestUrgencyGivesWayToTheSitesOwnOrder(t *testing.T) {
 }
 
 func TestNothingIsReservedWhileAQueueHasACalendar(t *testing.T) {
-	const standard, reserving = "max_reservation=0,default_duration=INFINITY", "max_reservation=32,default_duration=8760:00:00"
+	const standard = "max_reservation=0,default_duration=INFINITY"
+	const reserving = "max_reservation=32,default_duration=8760:00:00"
 	c := newCell(t, fourH100, fourH100)
 	for _, step := range []struct {
 		edit, want string
@@ -235,7 +243,8 @@ func TestUninstallNamesTheJobsThatWaitForAModel(t *testing.T) {
 	c.jobs[0].Items = []qstat.Item{{Name: "cuda.model", Value: "H100"}}
 	c.jobs[1].Items, c.jobs[2].Items = []qstat.Item{{Name: "h_rt", Value: "60"}}, c.jobs[0].Items
 	for removal, want := range map[Removal]string{
-		{}: "request cuda.model, and will never start: 7; afterwards", {All: true}: "one of them, and will never start: 7",
+		{}:          "request cuda.model, and will never start: 7; afterwards",
+		{All: true}: "one of them, and will never start: 7",
 	} {
 		wanted, err := WantRemoved(removal, c.read())
 		c.must(err)

@@ -57,7 +57,8 @@ func TestQuotasFollowThePolicy(t *testing.T) {
 	}
 	c.wantLinesWith("quota/gpusensor_", all...)
 
-	if err := c.setupWithPolicy("gpus_at_once: {projects: {speech: 3}}"); err == nil || !strings.Contains(err.Error(), "speech") {
+	err := c.setupWithPolicy("gpus_at_once: {projects: {speech: 3}}")
+	if err == nil || !strings.Contains(err.Error(), "speech") {
 		t.Errorf("for a project that does not exist: %v", err)
 	}
 	c.must(c.setupWithPolicy("mode: warn, gpus_at_once: {users: {other: 2}}"))

@@ -35,7 +35,8 @@ func TestSetupProvidesCardsOnAnyHosts(t *testing.T) {
 	}, "login.q/pe_list", "host/b/cuda.host", "per_host.24")
 
 	c.jobs = []qstat.Row{{Number: 7, Environment: "per_host.4"}}
-	if _, err := WantRemoved(Removal{All: true}, c.read()); err == nil || !strings.HasSuffix(err.Error(), "are in them: 7") {
+	_, err := WantRemoved(Removal{All: true}, c.read())
+	if err == nil || !strings.HasSuffix(err.Error(), "are in them: 7") {
 		t.Errorf("with a job in an environment: %v", err)
 	}
 	c.jobs = nil
@@ -82,13 +83,16 @@ func TestTendAddsEnvironmentsButPutsNoneBack(t *testing.T) {
 
 func TestSetupSaysThatItOpensAQueueToParallelJobs(t *testing.T) {
 	for values, want := range map[string]bool{
-		"pe/mpi/slots=8": true, "pe/mpi/slots=8 queue/all.q/pe_list=mpi": false, "pe/mpi/user_lists=staff queue/all.q/pe_list=mpi": true,
+		"pe/mpi/slots=8":                                  true,
+		"pe/mpi/slots=8 queue/all.q/pe_list=mpi":          false,
+		"pe/mpi/user_lists=staff queue/all.q/pe_list=mpi": true,
 	} {
 		c := newCell(t, fourH100).set(strings.Fields(values)...)
 		c.setup(Intent{Cover: coverOf("hooks=none")}, allSteps)
 		wanted, err := Want(goalOf(Intent{}), c.read())
 		c.must(err)
-		if got := strings.Contains(fmt.Sprint(Diff(c.read(), wanted).Steps), "all users of all.q can then"); got != want {
+		shown := fmt.Sprint(Diff(c.read(), wanted).Steps)
+		if got := strings.Contains(shown, "all users of all.q can then"); got != want {
 			t.Errorf("with %s: %v", values, got)
 		}
 	}

@@ -20,7 +20,8 @@ type tendedCell struct {
 }
 
 func newTended(t *testing.T, reports ...string) *tendedCell {
-	c := &tendedCell{cell: newCell(t, list.Map(reports, func(report string) string { return report + withholdsNone })...)}
+	withholding := list.Map(reports, func(report string) string { return report + withholdsNone })
+	c := &tendedCell{cell: newCell(t, withholding...)}
 	c.setup(Intent{}, allSteps)
 	c.change(new(c.read()).Remember(Intent{}, false))
 	c.must(os.WriteFile(TendPath(c.dir), nil, 0o600))
@@ -113,7 +114,9 @@ func TestTendThatIsKilledIsCompletedByTheNext(t *testing.T) {
 	run := func(most int) (lines []string, taken int) {
 		c := newTended(t, fourH100, fourH100, fourH100)
 		c.addHost("d", mixed)
-		c.reports["a"], c.reports["b"], c.reports["c"] = withMIG+withholds, reportOf(8, "141G")+withholdsNone, fourH100+withholds
+		c.reports["a"] = withMIG + withholds
+		c.reports["b"] = reportOf(8, "141G") + withholdsNone
+		c.reports["c"] = fourH100 + withholds
 		c.later = time.Minute
 		_, taken = c.tend(most)
 		if first := c.want(); first.Edited != nil {
@@ -148,8 +151,14 @@ func TestTendFollowsCardsButNotFailures(t *testing.T) {
 
 func TestTendUndoesNoEdit(t *testing.T) {
 	for _, edit := range []string{
-		"host/a/gpu=", "host/a/gpu=3", "host/a/cuda.model=mine", "configuration/a/shepherd_cmd=/own",
-		"configuration/a/load_sensor=/own", "configuration/global/jsv_url=none", "scheduler/global/max_reservation=0", "host/global/cuda.urgency=",
+		"host/a/gpu=",
+		"host/a/gpu=3",
+		"host/a/cuda.model=mine",
+		"configuration/a/shepherd_cmd=/own",
+		"configuration/a/load_sensor=/own",
+		"configuration/global/jsv_url=none",
+		"scheduler/global/max_reservation=0",
+		"host/global/cuda.urgency=",
 	} {
 		c := newTended(t, reportOf(4, "80G"), reportOf(4, "80G"))
 		c.set(edit)
@@ -191,7 +200,10 @@ func TestHostThatWasRemovedIsNewWhenItComesBack(t *testing.T) {
 
 func TestTendStopsShortOfShrinkingManyHosts(t *testing.T) {
 	c := newTended(t, slices.Repeat([]string{reportOf(4, "80G")}, 4)...)
-	c.reports["a"], c.reports["b"], c.reports["c"], c.reports["d"] = withMIG, withMIG, reportOf(2, "16G"), reportOf(8, "80G")
+	c.reports["a"] = withMIG
+	c.reports["b"] = withMIG
+	c.reports["c"] = reportOf(2, "16G")
+	c.reports["d"] = reportOf(8, "80G")
 	first := c.want("host/a/gpu=4", "host/a/mig.1g.10gb=", "host/c/gpu=4", "host/d/gpu=8")
 	if !slices.Equal(first.Shrinking, []string{"a", "b", "c"}) || c.read().Stored.Layouts != nil {
 		t.Errorf("shrinking: %v", first.Shrinking)
@@ -205,7 +217,8 @@ func TestHostThatCannotBeCoveredHoldsUpNoOther(t *testing.T) {
 	c.addHost("b", strings.Replace(fourH100, "confinement=ok", "confinement=no_cgroups", 1))
 	c.addHost("c", fourH100)
 	c.later = time.Minute
-	if first := c.want("host/b/gpu=", "configuration/b/shepherd_cmd=", "host/c/gpu=4"); len(first.Refused) != 1 || first.Refused["b"] == nil {
+	first := c.want("host/b/gpu=", "configuration/b/shepherd_cmd=", "host/c/gpu=4")
+	if len(first.Refused) != 1 || first.Refused["b"] == nil {
 		t.Errorf("refused: %v", first.Refused)
 	}
 }
@@ -329,7 +342,8 @@ func TestNewMixedHostInTwoQueuesIsSetUp(t *testing.T) {
 		c.memory = TendMemory{}
 		c.addHost("b", mixed)
 		c.Queues, c.later = append(c.Queues, c.Queues[0].With("qname", "a.q").With("hostlist", "b")), time.Minute
-		if refused := c.want("host/b/gpu=3").Refused; len(refused) > 0 || len(c.read().Stored.Layouts["b"].Models) != copies {
+		refused := c.want("host/b/gpu=3").Refused
+		if len(refused) > 0 || len(c.read().Stored.Layouts["b"].Models) != copies {
 			t.Errorf("refused %v; the layout is %v", refused, c.read().Stored.Layouts["b"])
 		}
 		if exported, _ := new(c.read()).Intent(); c.setup(exported, allSteps) != 0 {
@@ -361,7 +375,8 @@ func TestLastWordOnAHostsSharesHolds(t *testing.T) {
 	say(3)
 	c.addHost("b", fourH100)
 	state := c.read()
-	if in, _ := state.Intent(); !strings.Contains(in.YAML(), "share: {'@shared': [3]}\n") || state.partsForNewHosts().Unshared != nil {
+	in, _ := state.Intent()
+	if !strings.Contains(in.YAML(), "share: {'@shared': [3]}\n") || state.partsForNewHosts().Unshared != nil {
 		t.Errorf("with a member that is still to be set up:\n%s", in.YAML())
 	}
 }

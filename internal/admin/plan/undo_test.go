@@ -43,8 +43,10 @@ func TestUndoingKeepsWhatWasEditedDuringTheWait(t *testing.T) {
 	c.wantLines(newCell(t, fourH100).set("configuration/a/xterm=/x").lines())
 
 	c = newCell(t, fourH100).set("configuration/global/load_sensor="+program, gpuCount)
-	c.undoFirstPlan(Intent{Path: "/opt/gpusensor"}, "configuration/global/load_sensor=/new,/opt/gpusensor", "host/a/gpu=3")
-	if missing := without([]string{"configuration/global/load_sensor=/new," + program, "host/a/gpu=3"}, c.lines()); missing != nil {
+	c.undoFirstPlan(Intent{Path: "/opt/gpusensor"},
+		"configuration/global/load_sensor=/new,/opt/gpusensor", "host/a/gpu=3")
+	kept := []string{"configuration/global/load_sensor=/new," + program, "host/a/gpu=3"}
+	if missing := without(kept, c.lines()); missing != nil {
 		t.Errorf("lacks %q", missing)
 	}
 }
@@ -104,7 +106,8 @@ func TestTheProgramStaysWhereItHasWorked(t *testing.T) {
 		{name: "another is given", load: "load_avg=0," + fourH100, stored: there, given: program, want: program},
 	} {
 		state := newCell(t, fourH100).set("configuration/global/load_sensor=" + there).read()
-		state.Hosts[0].Load, state.Hosts[0].Values = cluster.ParseAssignments(c.load), cluster.ParseAssignments(c.values)
+		state.Hosts[0].Load = cluster.ParseAssignments(c.load)
+		state.Hosts[0].Values = cluster.ParseAssignments(c.values)
 		state.asked = &storedIntent{Path: c.stored}
 		if got := state.Recalled(Options{Path: c.given, OwnPath: own}).Path; got != c.want {
 			t.Errorf("%s: got %s", c.name, got)

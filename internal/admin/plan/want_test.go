@@ -78,8 +78,10 @@ var sites = map[string]struct {
 		lacks: []string{"host/a/cuda.model", "host/b/slots"},
 	},
 	"shares": {
-		reports: []string{fourH100}, values: []string{gpuCount, "host/a/gpu=4"}, intent: Intent{Share: map[string][]int{"a": {3}}},
-		has: []string{"host/a/gpu=3", "queue/all.share3.q/complex_values=NONE,[a=gpu=0,gpu_mem=81000M]"},
+		reports: []string{fourH100},
+		values:  []string{gpuCount, "host/a/gpu=4"},
+		intent:  Intent{Share: map[string][]int{"a": {3}}},
+		has:     []string{"host/a/gpu=3", "queue/all.share3.q/complex_values=NONE,[a=gpu=0,gpu_mem=81000M]"},
 	},
 	"by model, with MIG on one": {
 		reports: []string{"cuda.count=3,cuda.healthy=3,cuda.mig=1,cuda.model=mixed,cuda.mem=16G,cuda.cc=7.5,cuda.profiles=v1/1g.10gb:n7," +
@@ -104,7 +106,8 @@ func TestSetupGivesWhatIsAskedAndUninstallTakesItBack(t *testing.T) {
 				t.Errorf("lacks %q, and has %q", missing, without(c.lines(), before))
 			}
 			for _, start := range s.lacks {
-				if found := list.Where(c.lines(), func(line string) bool { return strings.HasPrefix(line, start) }); found != nil {
+				found := list.Where(c.lines(), func(line string) bool { return strings.HasPrefix(line, start) })
+				if found != nil {
 					t.Errorf("has %q", found)
 				}
 			}
@@ -150,7 +153,8 @@ func TestSetupAfterAnUninstallThatKeepsTheCounts(t *testing.T) {
 			c.setup(s.intent, allSteps)
 			complete := c.lines()
 			c.uninstall(Removal{}, allSteps)
-			if left := list.Where(c.lines(), func(line string) bool { return strings.Contains(line, program) }); left != nil {
+			left := list.Where(c.lines(), func(line string) bool { return strings.Contains(line, program) })
+			if left != nil {
 				t.Errorf("uninstall leaves %q", left)
 			}
 			c.setup(s.intent, allSteps)
@@ -179,12 +183,14 @@ func TestOrderOfAPlan(t *testing.T) {
 	}
 	c := newCell(t, mixed, fourH100).set("configuration/global/load_sensor=" + program)
 	p, err := c.plan(goalOf(Intent{ByModel: &ByModel{On: true}}))
-	if got := kindsOf(p); got != "site complex host script configuration host configuration notice host pe queue host queue quota scheduler" || err != nil {
+	const setupOrder = "site complex host script configuration host configuration notice host pe queue host queue quota scheduler"
+	if got := kindsOf(p); got != setupOrder || err != nil {
 		t.Errorf("setup: %s, %v", got, err)
 	}
 	c.take(p, allSteps)
 	wanted, err := WantRemoved(Removal{All: true, Force: true}, c.read())
-	if got := kindsOf(Diff(c.read(), wanted)); got != "scheduler quota queue pe host configuration notice host script host complex site" || err != nil {
+	const uninstallOrder = "scheduler quota queue pe host configuration notice host script host complex site"
+	if got := kindsOf(Diff(c.read(), wanted)); got != uninstallOrder || err != nil {
 		t.Errorf("uninstall: %s, %v", got, err)
 	}
 }
@@ -198,16 +204,18 @@ func TestGoalsThatCannotBeMet(t *testing.T) {
 	}{
 		`there is no queue "gpu.q"`:        {fourH100, Intent{Cover: coverOf("queues=gpu.q")}, nil},
 		"kept to their cards on a: broken": {strings.Replace(fourH100, "=ok", "=broken", 1), Intent{}, nil},
-		"gpusensor-hook is missing on a":   {strings.Replace(fourH100, "hook=1", "hook=0", 1), Intent{Cover: coverOf("observe")}, nil},
-		"a has no GPU 4 to share":          {fourH100, shares(4), nil},
-		"since it has MIG on":              {withMIG, shares(1), nil},
-		"needs the complex gpu_mem":        {fourH100, shares(0), []string{"complex/gpu_mem=gpu_mem gm MEMORY <= YES NO 0 0"}},
-		"needs the name all.share0.q":      {fourH100, shares(0), []string{"queue/all.share0.q/slots=1"}},
-		"needs the name gpusensor":         {fourH100, Intent{}, []string{"quota/gpusensor={\nname gpusensor\n}"}},
-		"--by-model needs the cards":       {mixed, Intent{ByModel: &ByModel{On: true}}, []string{rsmapCount}},
+		"gpusensor-hook is missing on a": {strings.Replace(fourH100, "hook=1", "hook=0", 1),
+			Intent{Cover: coverOf("observe")}, nil},
+		"a has no GPU 4 to share":     {fourH100, shares(4), nil},
+		"since it has MIG on":         {withMIG, shares(1), nil},
+		"needs the complex gpu_mem":   {fourH100, shares(0), []string{"complex/gpu_mem=gpu_mem gm MEMORY <= YES NO 0 0"}},
+		"needs the name all.share0.q": {fourH100, shares(0), []string{"queue/all.share0.q/slots=1"}},
+		"needs the name gpusensor":    {fourH100, Intent{}, []string{"quota/gpusensor={\nname gpusensor\n}"}},
+		"--by-model needs the cards":  {mixed, Intent{ByModel: &ByModel{On: true}}, []string{rsmapCount}},
 	} {
 		c := newCell(t, s.report).set("configuration/global/load_sensor=" + program).set(s.values...)
-		if _, err := c.plan(goalOf(s.intent)); err == nil || !strings.Contains(err.Error(), want) || hint.Of(err) == "" {
+		_, err := c.plan(goalOf(s.intent))
+		if err == nil || !strings.Contains(err.Error(), want) || hint.Of(err) == "" {
 			t.Errorf("got %v, want %s with a remedy", err, want)
 		}
 	}
@@ -248,7 +256,8 @@ func TestCostOfTheQuotaIsToldForManyHosts(t *testing.T) {
 			s.QuotaHosts = append(s.QuotaHosts, fmt.Sprint("node", i))
 		}
 		settings, err := new(State).quotaSettings(s)
-		if p := Diff(State{}, Wanted{Settings: settings}); err != nil || len(p.Steps) != 1 || len(p.Steps[0].Cautions) != cautions {
+		p := Diff(State{}, Wanted{Settings: settings})
+		if err != nil || len(p.Steps) != 1 || len(p.Steps[0].Cautions) != cautions {
 			t.Errorf("%d hosts: %+v, %v", hosts, p.Steps, err)
 		}
 	}
@@ -262,7 +271,8 @@ func TestPlansThatReadAlikeCanDiffer(t *testing.T) {
 		}
 		return Diff(State{}, Wanted{Settings: settings}).Steps[0]
 	}
-	if shown, fresh := stepFor("y"), stepFor("z"); shown.Summary != fresh.Summary || shown.Equal(fresh) || !shown.Equal(stepFor("y")) {
+	shown, fresh := stepFor("y"), stepFor("z")
+	if shown.Summary != fresh.Summary || shown.Equal(fresh) || !shown.Equal(stepFor("y")) {
 		t.Errorf("%+v\n%+v", shown, fresh)
 	}
 }

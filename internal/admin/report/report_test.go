@@ -88,7 +88,8 @@ func pageOf(t *testing.T, r Report, wanted ...string) string {
 			t.Errorf("the page lacks %q", want)
 		}
 	}
-	if bad := regexp.MustCompile(`NaN|Inf|ZgotmplZ|0x[0-9a-f]{6}|<script|<img|src=|href=|url\(`); bad.MatchString(page.String()) {
+	bad := regexp.MustCompile(`NaN|Inf|ZgotmplZ|0x[0-9a-f]{6}|<script|<img|src=|href=|url\(`)
+	if bad.MatchString(page.String()) {
 		t.Errorf("the page has %q", bad.FindString(page.String()))
 	}
 	return page.String()
@@ -148,7 +149,13 @@ func TestWhatIsLackingIsNotZero(t *testing.T) {
 
 	history, records := historyOf(t, at(20, 9)), []usage.Record{job(1, at(10, 0), 0), job(2, at(25, 0), 0)}
 	late := reportOf(history, accounting.Caveats{}, records...)
-	for day, want := range map[string]string{"09": "– – –", "11": "0 – –", "20": "0 – –", "21": "0 24 0", "26": "– 24 0"} {
+	for day, want := range map[string]string{
+		"09": "– – –",
+		"11": "0 – –",
+		"20": "0 – –",
+		"21": "0 24 0",
+		"26": "– 24 0",
+	} {
 		row := late.row("2026-11-"+day, Total, "")
 		wantHours(t, day, want, row.Held, row.Installed, row.Faulty)
 	}
@@ -158,8 +165,10 @@ func TestWhatIsLackingIsNotZero(t *testing.T) {
 	pageOf(t, late, "records for 2026-11-01 to 2026-11-09 and 2026-11-26 to 2026-11-30",
 		"not known for 2026-11-01 to 2026-11-20", "on the 10 days with a history")
 
-	gap := reportOf(history, accounting.Caveats{Lacking: []accounting.Gap{{Host: "b", Reason: "it is down"}}}, records...)
-	wantHours(t, "with a gap", "– –", gap.row("2026-11-21", Total, "").Held, gap.row("2026-11-21", CardModel, "NVIDIA H100").Held)
+	caveats := accounting.Caveats{Lacking: []accounting.Gap{{Host: "b", Reason: "it is down"}}}
+	gap := reportOf(history, caveats, records...)
+	wantHours(t, "with a gap", "– –",
+		gap.row("2026-11-21", Total, "").Held, gap.row("2026-11-21", CardModel, "NVIDIA H100").Held)
 	pageOf(t, gap, "Records may be lacking from b: it is down.")
 }
 
@@ -251,7 +260,8 @@ func TestWaits(t *testing.T) {
 		row := r.row("", Model, "NVIDIA H100")
 		wantHours(t, name, c.want, row.MedianWait, row.P90Wait, row.LongestWait)
 		notes := strings.Join(r.Notes, "\n")
-		if value(row.Jobs) != c.jobs || strings.Contains(notes, fmt.Sprint("leave out ", c.untold, " job")) != (c.untold > 0) {
+		if value(row.Jobs) != c.jobs ||
+			strings.Contains(notes, fmt.Sprint("leave out ", c.untold, " job")) != (c.untold > 0) {
 			t.Errorf("%s: %v jobs, and %s", name, value(row.Jobs), notes)
 		}
 	}

@@ -13,7 +13,8 @@ func TestGoalsKeepHostsThatCannotBeResolved(t *testing.T) {
 	goals := []plan.Goal{{Scope: plan.Scope{Hosts: []string{"@gone"}}}}
 	withoutQconf := cluster.Client{}
 	withoutQconf.Env = []string{"PATH=" + t.TempDir(), "SGE_ROOT=" + t.TempDir()}
-	if _, err := Resolve(t.Context(), withoutQconf, goals); err == nil || !slices.Equal(goals[0].Hosts, []string{"@gone"}) {
+	_, err := Resolve(t.Context(), withoutQconf, goals)
+	if err == nil || !slices.Equal(goals[0].Hosts, []string{"@gone"}) {
 		t.Errorf("got %q, %v", goals[0].Hosts, err)
 	}
 }

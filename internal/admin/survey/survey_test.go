@@ -36,7 +36,8 @@ func clusterWith(t *testing.T, complexes, onA, onB string, queues ...cluster.Ins
 }
 
 func queue(name, host, slots, values string) cluster.Instance {
-	return cluster.Instance{Queue: name, Host: host, Object: cluster.Object{}.With("slots", slots).With("complex_values", values)}
+	object := cluster.Object{}.With("slots", slots).With("complex_values", values)
+	return cluster.Instance{Queue: name, Host: host, Object: object}
 }
 
 func TestDecide(t *testing.T) {
@@ -63,8 +64,10 @@ func TestDecide(t *testing.T) {
 			onA: "gpu=2,gpus=2", told: Told{Counts: []string{"gs"}}, want: "by gpus."},
 		"one that is unused": {complexes: "gpu gpu INT JOB;gpus gpus INT YES",
 			onA: "gpus=2", want: "by gpus."},
-		"a second one asked":   {complexes: "gpus gpus INT YES", onA: "gpus=2", told: Told{Counts: []string{"gpu"}}, want: "--count gpus|--count gpu --ignore gpus"},
-		"a second one allowed": {complexes: "gpus gpus INT YES", onA: "gpus=2", told: Told{Counts: []string{"gpu"}, Ignore: []string{"gpus"}}, want: "by gpu."},
+		"a second one asked": {complexes: "gpus gpus INT YES", onA: "gpus=2",
+			told: Told{Counts: []string{"gpu"}}, want: "--count gpus|--count gpu --ignore gpus"},
+		"a second one allowed": {complexes: "gpus gpus INT YES", onA: "gpus=2",
+			told: Told{Counts: []string{"gpu"}, Ignore: []string{"gpus"}}, want: "by gpu."},
 		"any name":             {complexes: "boards b INT JOB", onA: "boards=4", want: "--count boards|--count gpu --ignore boards"},
 		"any name, in a queue": {complexes: "boards b INT JOB", queues: []cluster.Instance{queue("gpu.q", "a", "32", "boards=4")}, want: "by boards."},
 		"other things": {complexes: "gpu_mem gm INT JOB;matlab_lic ml INT JOB;big b INT JOB",
@@ -77,16 +80,21 @@ func TestDecide(t *testing.T) {
 		"lic by chance": {complexes: "gpu_public p INT JOB", onA: "gpu_public=4", want: "--count gpu_public|--count gpu --ignore gpu_public"},
 		"mem by chance": {complexes: "gpu_members p INT JOB", onA: "gpu_members=4", want: "--count gpu_members|--count gpu --ignore gpu_members"},
 		"one of two ignored": {complexes: "gpus g INT JOB;cuda c INT JOB",
-			onA: "gpus=2,cuda=2", told: Told{Counts: []string{"gpu"}, Ignore: []string{"gpus"}}, want: "--count cuda|--count gpu --ignore cuda,gpus"},
-		"slots or the count":    {complexes: "gpus g INT JOB", onA: "gpus=2", queues: small, told: Told{Queues: []string{"gpu.q"}}, want: "--count slots --queue gpu.q|--ignore slots"},
-		"slots ignored":         {complexes: "gpus g INT JOB", onA: "gpus=2", queues: small, told: Told{Queues: []string{"gpu.q"}, Ignore: []string{"slots"}}, want: "by gpus."},
-		"slots":                 {queues: small, want: "--count slots --queue gpu.q|--count gpu"},
-		"slots chosen":          {queues: small, told: Told{Counts: []string{"slots"}, Queues: []string{"gpu.q"}}, want: "by the slots of gpu.q."},
-		"slots beside a count":  {complexes: "gpus g INT JOB", onA: "gpus=2", queues: small, told: Told{Counts: []string{"slots"}, Queues: []string{"gpu.q"}}, want: "by gpus, the slots of gpu.q."},
+			onA: "gpus=2,cuda=2", told: Told{Counts: []string{"gpu"}, Ignore: []string{"gpus"}},
+			want: "--count cuda|--count gpu --ignore cuda,gpus"},
+		"slots or the count": {complexes: "gpus g INT JOB", onA: "gpus=2", queues: small,
+			told: Told{Queues: []string{"gpu.q"}}, want: "--count slots --queue gpu.q|--ignore slots"},
+		"slots ignored": {complexes: "gpus g INT JOB", onA: "gpus=2", queues: small,
+			told: Told{Queues: []string{"gpu.q"}, Ignore: []string{"slots"}}, want: "by gpus."},
+		"slots":        {queues: small, want: "--count slots --queue gpu.q|--count gpu"},
+		"slots chosen": {queues: small, told: Told{Counts: []string{"slots"}, Queues: []string{"gpu.q"}}, want: "by the slots of gpu.q."},
+		"slots beside a count": {complexes: "gpus g INT JOB", onA: "gpus=2", queues: small,
+			told: Told{Counts: []string{"slots"}, Queues: []string{"gpu.q"}}, want: "by gpus, the slots of gpu.q."},
 		"a counted small queue": {complexes: "gpus g INT JOB", onB: "gpus=2", queues: small, told: Told{Queues: []string{"gpu.q"}}, want: "by gpus."},
 		"a model by hand":       {complexes: "big b INT JOB", onA: "big=2", told: Told{Counts: []string{"big=*A100*"}}, want: "by big (model *a100*)."},
 	} {
-		s, err := Take(clusterWith(t, c.complexes, c.onA, c.onB, c.queues...), nil, c.told.Queues).Decide(site.New(site.DefaultCount), c.told)
+		surveyed := Take(clusterWith(t, c.complexes, c.onA, c.onB, c.queues...), nil, c.told.Queues)
+		s, err := surveyed.Decide(site.New(site.DefaultCount), c.told)
 		_, got, _ := strings.Cut(Describe(s), " counted ")
 		if unclear, is := errors.AsType[*UnclearError](err); is {
 			var flags []string
@@ -105,7 +113,11 @@ func TestDecide(t *testing.T) {
 
 func TestEarlierChoicesSurviveANewOne(t *testing.T) {
 	v := Take(clusterWith(t, "big b INT JOB;gpu gpu INT JOB;gpus g INT JOB", "big=2,gpu=2,gpus=2", ""), nil, nil)
-	earlier := site.Site{Counts: []site.Count{{Name: "big", Model: "*a100*"}, {Name: "gpu"}}, SlotQueues: []string{"gpu.q"}, Digest: "stored"}
+	earlier := site.Site{
+		Counts:     []site.Count{{Name: "big", Model: "*a100*"}, {Name: "gpu"}},
+		SlotQueues: []string{"gpu.q"},
+		Digest:     "stored",
+	}
 	_, err := v.Decide(earlier, Told{})
 	if unclear, is := errors.AsType[*UnclearError](err); !is || unclear.Choices[1].Flags != "--count 'big=*a100*,gpu'" {
 		t.Errorf("got %#v", err)
@@ -128,7 +140,8 @@ func TestPartsOfCardsKeepAHostEvenIfIgnored(t *testing.T) {
 func TestLengthOfANewCountsName(t *testing.T) {
 	v := Take(clusterWith(t, "", "", ""), nil, nil)
 	for length, isRefused := range map[int]bool{100: false, 101: true} {
-		if _, err := v.Decide(site.New(site.DefaultCount), Told{Counts: []string{strings.Repeat("a", length)}}); (err != nil) != isRefused {
+		told := Told{Counts: []string{strings.Repeat("a", length)}}
+		if _, err := v.Decide(site.New(site.DefaultCount), told); (err != nil) != isRefused {
 			t.Errorf("%d letters: %v", length, err)
 		}
 	}

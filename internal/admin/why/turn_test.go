@@ -61,7 +61,11 @@ func (l line) explainer(t *testing.T) *explainer {
 	}
 	j := wait(10, l.gpus, l.reserves)
 	c = c.Indexed()
-	f := &explainer{inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}), Fit: fit.New(&c, j.Submission, nil), job: j}
+	f := &explainer{
+		inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}),
+		Fit:     fit.New(&c, j.Submission, nil),
+		job:     j,
+	}
 	f.a.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
 	return f
 }
@@ -104,7 +108,8 @@ func TestATimeIsGivenOnlyWhereItHolds(t *testing.T) {
 			by = clock(f.a.By, noon)
 		}
 		page := f.a.paragraph()
-		if got := fmt.Sprint(by, " ", f.a.ByJob, " ", f.a.OvertakenBy); got != c.want || !strings.Contains(page, c.says) ||
+		got := fmt.Sprint(by, " ", f.a.ByJob, " ", f.a.OvertakenBy)
+		if got != c.want || !strings.Contains(page, c.says) ||
 			strings.Contains(page, "free by") == (by == "-") {
 			t.Errorf("%s: got %q, want %q and %q in:\n%s", name, got, c.want, c.says, page)
 		}
@@ -157,7 +162,8 @@ func TestAdviceIsWhatQmasterAccepts(t *testing.T) {
 		{"/jsv", "", "does not let qalter change that, so " + again, "refuses qrls. To release it, " + again},
 		{"", "", "To change it, " + again, "To release it: qrls 10"},
 	} {
-		f := line{gpus: "4", scheduler: qstat.Scheduler{JSV: c.jsv, Alterable: strings.Fields(c.alterable)}}.explainer(t)
+		scheduler := qstat.Scheduler{JSV: c.jsv, Alterable: strings.Fields(c.alterable)}
+		f := line{gpus: "4", scheduler: scheduler}.explainer(t)
 		f.addSuggestion(f.withValue(f.GPUs(), "2"))
 		f.adviseAltering("release it", "-h", "qrls")
 		if page := f.a.paragraph(); !strings.Contains(page, c.change) || !strings.Contains(page, c.release) {
@@ -169,7 +175,9 @@ func TestAdviceIsWhatQmasterAccepts(t *testing.T) {
 	if f.addSuggestion(f.withValue(f.GPUs(), "2")); !strings.Contains(f.a.Resubmit, "qdel 10 -t") {
 		t.Errorf("an array's running tasks are put at risk: %+v", f.a)
 	}
-	from := qstat.Submission{Items: testcluster.Items("gpu=1"), Queues: []string{"a.q"}, Environment: "smp", FewestSlots: 8}
+	from := qstat.Submission{
+		Items: testcluster.Items("gpu=1"), Queues: []string{"a.q"}, Environment: "smp", FewestSlots: 8,
+	}
 	to := qstat.Submission{Items: from.Items, Environment: "smp", FewestSlots: 4}
 	if got := spellOptions(changesOf(from, to)); got != "-q '*' -pe smp 4" {
 		t.Error(got)
@@ -180,7 +188,8 @@ func TestOwnersTakeTurnsToBeLookedInto(t *testing.T) {
 	var groups [][]job
 	for owner := range 40 {
 		for range 30 {
-			groups = append(groups, []job{{Submission: qstat.Submission{Number: len(groups), Owner: fmt.Sprint(owner)}}})
+			submission := qstat.Submission{Number: len(groups), Owner: fmt.Sprint(owner)}
+			groups = append(groups, []job{{Submission: submission}})
 		}
 	}
 	chosen, rest := chooseGroups(groups)

@@ -24,7 +24,8 @@ func askAlice(t *testing.T, client model.Reader) (Report, error) {
 // replaceProgram puts a script in the place of one of a generated cell's.
 func replaceProgram(t *testing.T, client model.Reader, name, script string) {
 	t.Helper()
-	if err := os.WriteFile(filepath.Join(filepath.SplitList(cell.Env(client.Env).Get("PATH"))[0], name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+	dir := filepath.SplitList(cell.Env(client.Env).Get("PATH"))[0]
+	if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -35,18 +36,22 @@ func TestEveryJobIsAnsweredOrNamed(t *testing.T) {
 	for _, answer := range report.Answers {
 		jobs = append(append(jobs, answer.Job), answer.Alike...)
 	}
-	if err != nil || len(report.Answers) != mostOfOwner || len(jobs) != 100 || len(text.Distinct(jobs)) != 100 || !strings.Contains(report.String(), "run gpusensor why JOB") {
+	if err != nil || len(report.Answers) != mostOfOwner || len(jobs) != 100 || len(text.Distinct(jobs)) != 100 ||
+		!strings.Contains(report.String(), "run gpusensor why JOB") {
 		t.Errorf("%v\n%v", err, report)
 	}
 }
 
 func TestFailuresOfGridEngineAreTold(t *testing.T) {
 	const unreachable = "echo 'error: commlib error: got select error' >&2; exit 1"
-	for program, isFatal := range map[string]bool{"qhost": true, "qstat": true, "qselect": true, "qquota": false, "qrstat": false, "qalter": false, "qsub": false} {
+	for program, isFatal := range map[string]bool{
+		"qhost": true, "qstat": true, "qselect": true, "qquota": false, "qrstat": false, "qalter": false, "qsub": false,
+	} {
 		client := generatedCell(t, 4, 1, 1)
 		replaceProgram(t, client, program, unreachable)
 		report, err := askAlice(t, client)
-		if isFatal != (err != nil) || !isFatal && (len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], program)) {
+		if isFatal != (err != nil) ||
+			!isFatal && (len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], program)) {
 			t.Errorf("without %s: %v, %q", program, err, report.Warnings)
 		}
 		if program == "qsub" && report.Answers[0].Suggestions != nil {
@@ -64,9 +69,12 @@ func TestTheSchedulerWinsOverTheFigures(t *testing.T) {
 	replaceProgram(t, client, "qalter", `printf 'Job 7 dislikes \033[2J\nJob 7 cannot run because it exceeds limit "////a/" in rule "gpusensor_queues/t4"\n'
 		echo verification: no suitable queues; exit 1`)
 	replaceProgram(t, client, "qhost", `sed 's/>1.000000</>3.000000</' "${0%/*}/hosts.xml"`)
-	replaceProgram(t, client, "qstat", `cd "${0%/*}"; case $2 in -r) cat jobs.xml;; -F) sed 's/>1.000000</>3.000000</' queues.xml;; -j) cat details.xml;; esac`)
+	replaceProgram(t, client, "qstat",
+		`cd "${0%/*}"; case $2 in -r) cat jobs.xml;; -F) sed 's/>1.000000</>3.000000</' queues.xml;; -j) cat details.xml;; esac`)
 	report, err := askAlice(t, client)
-	if page := report.String(); err != nil || !strings.Contains(page, "taken, drained or faulty") || strings.Contains(page, "rule") || strings.Contains(page, "\033") {
+	page := report.String()
+	if err != nil || !strings.Contains(page, "taken, drained or faulty") ||
+		strings.Contains(page, "rule") || strings.Contains(page, "\033") {
 		t.Errorf("%v\n%v", err, report)
 	}
 }
@@ -98,7 +106,8 @@ func TestErrorFileIsWhereGridEngineWritesIt(t *testing.T) {
 		"/data/train.errors": {Directory: "/data", Path: "$JOB_NAME.errors"},
 		dir + "/train.e7":    {Path: dir},
 	} {
-		if got := errorFile(job{Submission: qstat.Submission{Number: 7, Name: "train", Owner: "a", Output: output}}, 2); got != want {
+		j := job{Submission: qstat.Submission{Number: 7, Name: "train", Owner: "a", Output: output}}
+		if got := errorFile(j, 2); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -121,7 +130,8 @@ func TestClockIsNeverEarly(t *testing.T) {
 }
 
 func TestOptionsCanBePastedIntoAShell(t *testing.T) {
-	if got, want := spellOptions([]string{"-l", "gpu=1,arch=$(id)|'x", "-q", "gpu*"}), `-l gpu=1,arch='$(id)|'\''x' -q 'gpu*'`; got != want {
+	got, want := spellOptions([]string{"-l", "gpu=1,arch=$(id)|'x", "-q", "gpu*"}), `-l gpu=1,arch='$(id)|'\''x' -q 'gpu*'`
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

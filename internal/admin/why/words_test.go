@@ -40,11 +40,17 @@ func explained(t *testing.T, request, rule string, slots int, ofB string) string
 		"gpu": {Per: site.PerJob, Type: qstat.Integer}, "licence": {Per: site.PerJob, Type: qstat.Integer},
 		"scratch": {Per: site.PerSlot, Type: qstat.Memory}, "cuda.mem": {Type: qstat.Memory},
 	}
-	j := job{Submission: qstat.Submission{Number: 2, Owner: "alice", Items: testcluster.Items(request), Environment: rule, FewestSlots: slots}}
+	j := job{Submission: qstat.Submission{
+		Number: 2, Owner: "alice", Items: testcluster.Items(request), Environment: rule, FewestSlots: slots,
+	}}
 	for i, item := range j.Items {
 		j.Items[i].Per, j.Items[i].Type = complexes[item.Name].Per, complexes[item.Name].Type
 	}
-	f := &explainer{inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}), Fit: fit.New(&c, j.Submission, nil), job: j}
+	f := &explainer{
+		inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}),
+		Fit:     fit.New(&c, j.Submission, nil),
+		job:     j,
+	}
 	f.a.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
 	f.decide()
 	if f.explain(); f.outcome.Failed.Term == fit.UntilFree {
@@ -54,7 +60,8 @@ func explained(t *testing.T, request, rule string, slots int, ofB string) string
 }
 
 func TestWordsForEachCause(t *testing.T) {
-	const never, byOne = "Job 2 can never start: it ", " Enough should be free by 13:00, when job 1 reaches its run time limit."
+	const never = "Job 2 can never start: it "
+	const byOne = " Enough should be free by 13:00, when job 1 reaches its run time limit."
 	for _, c := range []struct {
 		request, rule string
 		slots         int
@@ -87,7 +94,8 @@ func TestWhichJobsAreInQuestion(t *testing.T) {
 		{Number: 4, Owner: "alice", Priority: 1}, {Number: 4, Owner: "alice"},
 	}
 	for _, c := range []struct{ named, want []int }{{nil, []int{4, 2}}, {[]int{3, 1, 9, 4}, []int{3, 4}}} {
-		if got := (Question{User: "alice", Numbers: c.named}).waitingAmong(site.Site{}, rows); !slices.Equal(got, c.want) {
+		question := Question{User: "alice", Numbers: c.named}
+		if got := question.waitingAmong(site.Site{}, rows); !slices.Equal(got, c.want) {
 			t.Errorf("of %v: got %v, want %v", c.named, got, c.want)
 		}
 	}
@@ -102,7 +110,10 @@ func TestOnlyAJobThatCouldRunAsItIsShouldBeCleared(t *testing.T) {
 	} {
 		items := []qstat.Item{{Name: "gpu", Value: c.gpus, Per: site.PerJob, Type: qstat.Integer}}
 		row := qstat.Row{Number: 2, State: "Eqw", Items: items}
-		failed := qstat.Submission{Number: 2, Owner: "bob", Items: items, FewestSlots: 1, Failures: []qstat.Failure{{Message: c.failure}}}
+		failed := qstat.Submission{
+			Number: 2, Owner: "bob", Items: items, FewestSlots: 1,
+			Failures: []qstat.Failure{{Message: c.failure}},
+		}
 		now := model.Cluster{Site: s, Qmaster: openQmaster{}, Jobs: []qstat.Row{row}}.Indexed()
 		a := newInquiry(t.Context(), &now, qstat.Client{}, Question{}).answer(newJob(failed, now.Jobs))
 		if !strings.Contains(a.Advice, c.want) {
