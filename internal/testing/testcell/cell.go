@@ -137,7 +137,8 @@ func (c *Cell) must(err error) {
 func (c *Cell) startInit() {
 	first := exec.Command("bash", "-c", "read -r")
 	first.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS, Unshareflags: syscall.CLONE_NEWNS,
+		Cloneflags:   syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS,
+		Unshareflags: syscall.CLONE_NEWNS,
 	}
 	input, err := first.StdinPipe()
 	c.must(err)
@@ -170,7 +171,8 @@ func (c *Cell) startNode(number int) *Host {
 func (c *Cell) env() []string {
 	arch := "lx-" + runtime.GOARCH
 	return []string{
-		"CELL=" + c.Dir, "SGE_ROOT=" + c.Dir + "/root", "SGE_CELL=default", "SGE_QMASTER_PORT=6444", "SGE_EXECD_PORT=6445",
+		"CELL=" + c.Dir, "SGE_ROOT=" + c.Dir + "/root", "SGE_CELL=default",
+		"SGE_QMASTER_PORT=6444", "SGE_EXECD_PORT=6445",
 		"SGE_ARCH=" + arch, "PATH=" + c.Dir + "/bin:" + c.Dir + "/root/bin/" + arch + ":/usr/sbin:/usr/bin",
 	}
 }

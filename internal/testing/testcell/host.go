@@ -113,7 +113,8 @@ func (h *Host) Command(ctx context.Context, script string) *exec.Cmd {
 		args = append(args, "setpriv", "--reuid", h.user, "--regid", h.user, "--init-groups",
 			"env", "HOME="+h.cell.Dir+"/home/"+h.user)
 	}
-	command := exec.CommandContext(ctx, "nsenter", append(args, "bash", "--norc", "-ec", `cd "$CELL/work"`+"\n"+script)...)
+	args = append(args, "bash", "--norc", "-ec", `cd "$CELL/work"`+"\n"+script)
+	command := exec.CommandContext(ctx, "nsenter", args...)
 	command.Env, command.WaitDelay = h.cell.env(), time.Second
 	return command
 }

@@ -91,9 +91,11 @@ func (h *Host) Fill(count int, model Model) {
 	h.CUDAVersion = 12040
 	for i := range int64(count) {
 		card := Card{
-			Bus: 0x10 + i, DeviceMinor: int64(count) - 1 - i, NUMANode: i / 4, PCIeSwitch: i / 2, NVLinkPeer: Unsupported,
+			Bus: 0x10 + i, DeviceMinor: int64(count) - 1 - i,
+			NUMANode: i / 4, PCIeSwitch: i / 2, NVLinkPeer: Unsupported,
 			Major: model.Major, Minor: model.Minor, Cores: model.Cores, ClockMHz: model.ClockMHz, ECC: 1,
-			Total: model.MiB << 20, Reserved: model.ReservedMiB << 20, Celsius: 31, Milliwatts: 71250, Millijoules: 5000,
+			Total: model.MiB << 20, Reserved: model.ReservedMiB << 20,
+			Celsius: 31, Milliwatts: 71250, Millijoules: 5000,
 		}
 		SetText(card.Name[:], model.Name)
 		SetText(card.UUID[:], UUID(int(i)))
