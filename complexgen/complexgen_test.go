@@ -11,13 +11,16 @@ import (
 )
 
 func TestInstallIsIdempotentAndRemoveUndoesIt(t *testing.T) {
-	sitesName := rapid.OneOf(rapid.StringMatching(`[a-z]{1,8}`), rapid.SampledFrom([]string{"cuda.devices", "cuda.0.busId", "cuda.00.name", "cuda.x.name"}))
+	sitesName := rapid.OneOf(rapid.StringMatching(`[a-z]{1,8}`),
+		rapid.SampledFrom([]string{"cuda.devices", "cuda.0.busId", "cuda.00.name", "cuda.x.name"}))
 	rapid.Check(t, func(t *rapid.T) {
 		site := qconf.ComplexList{ExtraColumns: []string{"aapre", "novel"}}
 		for _, name := range append(rapid.SliceOfDistinct(sitesName, rapid.ID).Draw(t, "names"), "mem_free") {
-			site.Rows = append(site.Rows, qconf.Complex{Name: name, Shortcut: name, Type: "INT", Extra: []string{"YES", "7"}})
+			own := qconf.Complex{Name: name, Shortcut: name, Type: "INT", Extra: []string{"YES", "7"}}
+			site.Rows = append(site.Rows, own)
 		}
-		wanted := Definitions(rapid.IntRange(0, 12).Draw(t, "devices"), sensor.Options{NoLive: rapid.Bool().Draw(t, "noLive")})
+		devices := rapid.IntRange(0, 12).Draw(t, "devices")
+		wanted := Definitions(devices, sensor.Options{NoLive: rapid.Bool().Draw(t, "noLive")})
 		first, err := Install(site, wanted, false)
 		if err != nil || len(first.Added) != len(wanted) {
 			t.Fatalf("added %d of %d: %v", len(first.Added), len(wanted), err)
@@ -35,7 +38,8 @@ func TestInstallIsIdempotentAndRemoveUndoesIt(t *testing.T) {
 }
 
 func TestErrNamesEveryConflict(t *testing.T) {
-	present, err := qconf.ParseComplexes("cuda.count n STRING == YES NO NONE 0\ncard_model cuda.model STRING == YES NO NONE 0\n")
+	present, err := qconf.ParseComplexes(
+		"cuda.count n STRING == YES NO NONE 0\ncard_model cuda.model STRING == YES NO NONE 0\n")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,7 +24,8 @@ func TestListsSurviveWriting(t *testing.T) {
 		list := ComplexList{ExtraColumns: rapid.SliceOfN(word, 0, 4).Draw(t, "columns")}
 		width := standardColumns + len(list.ExtraColumns)
 		for _, f := range rapid.SliceOfN(rapid.SliceOfN(word, width, width), 0, 5).Draw(t, "rows") {
-			list.Rows = append(list.Rows, Complex{f[0], f[1], f[2], rapid.SampledFrom(relations).Draw(t, "relation"), f[4], f[5], f[6], f[7], f[8:]})
+			relation := rapid.SampledFrom(relations).Draw(t, "relation")
+			list.Rows = append(list.Rows, Complex{f[0], f[1], f[2], relation, f[4], f[5], f[6], f[7], f[8:]})
 		}
 		roundTrip(t, list)
 	})

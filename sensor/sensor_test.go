@@ -28,7 +28,8 @@ func valueOf(t *testing.T, name string, devices ...gpu.Device) string {
 }
 
 func card(name string, cc int, mib uint64, ecc bool, cores int) gpu.Device {
-	return gpu.Device{Properties: gpu.Properties{Name: name, CapabilityMajor: gpu.Known(cc / 10), CapabilityMinor: gpu.Known(cc % 10),
+	return gpu.Device{Properties: gpu.Properties{Name: name,
+		CapabilityMajor: gpu.Known(cc / 10), CapabilityMinor: gpu.Known(cc % 10),
 		TotalBytes: gpu.Known(mib << 20), ECC: ecc, Cores: gpu.Known(cores)}}
 }
 
@@ -60,7 +61,9 @@ func TestPublishedFigures(t *testing.T) {
 }
 
 func TestHostValuesHoldForEveryCard(t *testing.T) {
-	t4, h100, future := card("T4", 75, 15360, true, 2560), card("H100", 90, 81559, true, 16896), card("X", 150, 1024, false, 128)
+	t4 := card("T4", 75, 15360, true, 2560)
+	h100 := card("H100", 90, 81559, true, 16896)
+	future := card("X", 150, 1024, false, 128)
 	unknown := gpu.Device{}
 	for _, c := range []struct {
 		name, want string
@@ -85,7 +88,13 @@ func TestHostValuesHoldForEveryCard(t *testing.T) {
 
 func TestEachLineGetsOneReport(t *testing.T) {
 	for requests, want := range map[string]int{
-		"": 0, "\n": 1, "no newline": 1, "\n\nquit\n\n": 2, "quit\r\n\n": 0, "quite\n": 1, strings.Repeat("x", 1<<20) + "\n\n": 2,
+		"":                                  0,
+		"\n":                                1,
+		"no newline":                        1,
+		"\n\nquit\n\n":                      2,
+		"quit\r\n\n":                        0,
+		"quite\n":                           1,
+		strings.Repeat("x", 1<<20) + "\n\n": 2,
 	} {
 		if got := strings.Count(serve(t, requests, "h", Report{}), "begin\n"); got != want {
 			t.Errorf("%.20q got %d reports, want %d", requests, got, want)
@@ -101,7 +110,8 @@ func FuzzTextCannotBreakAReport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		device := gpu.Device{Properties: gpu.Properties{Name: text, UUID: text}}
 		snapshot := gpu.Snapshot{Driver: text, Fault: gpu.Fault{Code: 1, Text: text}, Devices: []gpu.Device{device}}
-		if block := serve(t, "\n", "h"+text, Report{Snapshot: snapshot, Consumable: text}); !wellFormed.MatchString(block) {
+		block := serve(t, "\n", "h"+text, Report{Snapshot: snapshot, Consumable: text})
+		if !wellFormed.MatchString(block) {
 			t.Errorf("malformed report:\n%s", block)
 		}
 	})
@@ -112,7 +122,8 @@ func TestReferenceIsCurrent(t *testing.T) {
 		rows := "| Attribute | Type | A request means | Meaning |\n|---|---|---|---|\n"
 		means := map[string]string{"<=": "at least", ">=": "at most", "==": "exactly"}
 		for _, a := range attributes {
-			rows += fmt.Sprintf("| `%s` | %s | %s | %s |\n", strings.Replace(a.Name, ".0.", ".N.", 1), a.Type, means[a.Relation], a.Meaning)
+			name := strings.Replace(a.Name, ".0.", ".N.", 1)
+			rows += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, a.Type, means[a.Relation], a.Meaning)
 		}
 		return rows
 	}

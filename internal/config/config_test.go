@@ -139,8 +139,10 @@ func TestHostsFileOverridesTheCellsKeyByKey(t *testing.T) {
 		}
 		return loadLayers([]string{host, cell}, false)
 	}
-	const cells = "replay: r.yaml\njobs: {confine: false, wait: 2s}\nsensor: {hardware_xids: [1, 2]}\npolicy: {queues: {a.q: {max_gpus: 1, max_slots: 2}}}\n"
-	loaded, err := layered("version: 1\njobs:\n  wait: 9s\n  confine:\nsensor: {hardware_xids: 3}\npolicy: {queues: {a.q: {max_gpus: 4}}}\n", cells)
+	const cells = "replay: r.yaml\njobs: {confine: false, wait: 2s}\nsensor: {hardware_xids: [1, 2]}\n" +
+		"policy: {queues: {a.q: {max_gpus: 1, max_slots: 2}}}\n"
+	loaded, err := layered(
+		"version: 1\njobs:\n  wait: 9s\n  confine:\nsensor: {hardware_xids: 3}\npolicy: {queues: {a.q: {max_gpus: 4}}}\n", cells)
 	var got []string
 	for _, s := range loaded.File.Settings() {
 		got = append(got, fmt.Sprintf("%s=%s %s:%d", s.Key, s.Value, filepath.Base(s.Path), s.Line))

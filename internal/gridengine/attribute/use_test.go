@@ -23,9 +23,11 @@ func TestUseIsReadBack(t *testing.T) {
 			{Job: "17.1", User: "i_am.s0", Idle: gpu.Known(90 * time.Second), Instance: gpu.Known[uint64](0)},
 			{Job: "18.2", User: "u1", ShareBytes: gpu.Known[uint64](10 << 30), UsedBytes: gpu.Known[uint64](0)},
 		},
-		Instances: []Instance{{Profile: "1g.10gb+me", GPUInstance: gpu.Known[uint64](7), TotalBytes: gpu.Known[uint64](9728 << 20)}},
-		Slow:      "power brake",
-		Reason:    "drained: Lüfter, 100% + gpu_2 ~ <#4711>",
+		Instances: []Instance{
+			{Profile: "1g.10gb+me", GPUInstance: gpu.Known[uint64](7), TotalBytes: gpu.Known[uint64](9728 << 20)},
+		},
+		Slow:   "power brake",
+		Reason: "drained: Lüfter, 100% + gpu_2 ~ <#4711>",
 	}
 	if difference := cmp.Diff(use, reportedAndRead(use)); difference != "" {
 		t.Error(difference)
@@ -46,7 +48,8 @@ func TestHoldersThatDoNotFitAreCounted(t *testing.T) {
 func TestLongReasonIsCutBetweenCharacters(t *testing.T) {
 	for lead := range 6 {
 		reason := strings.Repeat("x", lead) + strings.Repeat("ü", 200)
-		if read := reportedAndRead(Use{Reason: reason}).Reason; len(read) < 150 || !strings.HasPrefix(reason, read) || !strings.HasSuffix(read, "ü") {
+		read := reportedAndRead(Use{Reason: reason}).Reason
+		if len(read) < 150 || !strings.HasPrefix(reason, read) || !strings.HasSuffix(read, "ü") {
 			t.Errorf("got %q", read)
 		}
 	}

@@ -14,7 +14,8 @@ func header(machine byte) string {
 
 func writeProgram(t *testing.T, path, content string) string {
 	t.Helper()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o755)); err != nil {
+	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o755))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return path

@@ -24,15 +24,18 @@ func FuzzTextDoesNotChangeTheNumbers(f *testing.F) {
 			t.Errorf("qstat -j: charged %s", got)
 		}
 
-		requests := fmt.Sprintf(`<JB_name>%s</JB_name><hard_request name="arch">%[1]s</hard_request><hard_request name="gpu">%d</hard_request>`, text, gpus)
+		requests := fmt.Sprintf(
+			`<JB_name>%s</JB_name><hard_request name="arch">%[1]s</hard_request><hard_request name="gpu">%d</hard_request>`, text, gpus)
 		rows, err := parseJobs(listing(requests, "a", "a", "a", "b"))
 		used := inUse(rows, site.PerSlot)
 		if err != nil || len(rows) != 4 || used["a"] != 3*int(gpus) || used["b"] != int(gpus) {
 			t.Errorf("qstat -r: %d rows, %v in use, %v", len(rows), used, err)
 		}
 
-		hosts, err := parseHosts(fmt.Appendf(nil, `<qhost><host name="global"></host><host name="a"><hostvalue name="np_load_avg">0.5</hostvalue>`+
-			`<resourcevalue name="cuda.model">%s</resourcevalue><resourcevalue name="gpu">%d.000000</resourcevalue></host></qhost>`, text, gpus))
+		hosts, err := parseHosts(fmt.Appendf(nil, `<qhost><host name="global"></host><host name="a">`+
+			`<hostvalue name="np_load_avg">0.5</hostvalue>`+
+			`<resourcevalue name="cuda.model">%s</resourcevalue><resourcevalue name="gpu">%d.000000</resourcevalue></host></qhost>`,
+			text, gpus))
 		offers := offersOf(hosts)
 		if err != nil || len(offers) != 1 || !offers[0].Up || offers[0].Load["gpu"] != float64(gpus) {
 			t.Errorf("qhost: %+v, %v", offers, err)

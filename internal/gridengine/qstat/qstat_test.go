@@ -55,25 +55,32 @@ func inUse(rows []Row, per site.Per) map[string]int {
 // The functions below write documents in the shape that each flavour gives them.
 
 func requestXML(name, value, consumable string) string {
-	return `<qstat_l_requests><CE_name>` + name + `</CE_name><CE_stringval>` + value + `</CE_stringval><CE_consumable>` + consumable + `</CE_consumable></qstat_l_requests>`
+	return `<qstat_l_requests><CE_name>` + name + `</CE_name><CE_stringval>` + value +
+		`</CE_stringval><CE_consumable>` + consumable + `</CE_consumable></qstat_l_requests>`
 }
 
 // sogeJob has a request for 2 of gpu, with a user's text before and inside the list.
 func sogeJob(consumable, text string) string {
-	return `<djob_info><JB_job_number>0</JB_job_number><JB_owner>alice</JB_owner><JB_job_name>` + text + `</JB_job_name><JB_hard_resource_list>` +
+	return `<djob_info><JB_job_number>0</JB_job_number><JB_owner>alice</JB_owner><JB_job_name>` + text +
+		`</JB_job_name><JB_hard_resource_list>` +
 		requestXML("arch", text, "0") + requestXML("gpu", "2", consumable) + `</JB_hard_resource_list></djob_info>`
 }
 
 func ocsJob(requestSets, tasks string) string {
-	return `<djob_info><JB_job_number>0</JB_job_number><JB_owner>alice</JB_owner><JB_type>9</JB_type><JB_request_set_list>` + requestSets + `</JB_request_set_list><JB_ja_tasks>` + tasks + `</JB_ja_tasks></djob_info>`
+	return `<djob_info><JB_job_number>0</JB_job_number><JB_owner>alice</JB_owner><JB_type>9</JB_type>` +
+		`<JB_request_set_list>` + requestSets +
+		`</JB_request_set_list><JB_ja_tasks>` + tasks + `</JB_ja_tasks></djob_info>`
 }
 
 func ocsRequests(scope site.Scope, requests ...string) string {
-	return fmt.Sprintf(`<ulong_sublist><JRS_scope>%d</JRS_scope><JRS_hard_resource_list>%s</JRS_hard_resource_list></ulong_sublist>`, scope, strings.Join(requests, ""))
+	return fmt.Sprintf(`<ulong_sublist><JRS_scope>%d</JRS_scope><JRS_hard_resource_list>%s</JRS_hard_resource_list></ulong_sublist>`,
+		scope, strings.Join(requests, ""))
 }
 
 func ocsTask(number int, grants ...string) string {
-	return fmt.Sprintf(`<element><JAT_task_number>%d</JAT_task_number><JAT_granted_resources_list>%s</JAT_granted_resources_list></element>`, number, strings.Join(grants, ""))
+	return fmt.Sprintf(`<element><JAT_task_number>%d</JAT_task_number>`+
+		`<JAT_granted_resources_list>%s</JAT_granted_resources_list></element>`,
+		number, strings.Join(grants, ""))
 }
 
 func ocsGrant(host string, amount int, ids ...string) string {
@@ -81,30 +88,35 @@ func ocsGrant(host string, amount int, ids ...string) string {
 	for _, id := range ids {
 		list += `<element><RESL_value>` + id + `</RESL_value></element>`
 	}
-	return fmt.Sprintf(`<element><GRU_name>gpu</GRU_name><GRU_amount>%d.000000</GRU_amount><GRU_resource_map_list>%s</GRU_resource_map_list><GRU_host>%s</GRU_host></element>`,
+	return fmt.Sprintf(`<element><GRU_name>gpu</GRU_name><GRU_amount>%d.000000</GRU_amount>`+
+		`<GRU_resource_map_list>%s</GRU_resource_map_list><GRU_host>%s</GRU_host></element>`,
 		amount, list, host)
 }
 
 func TestChargesOfOpenClusterScheduler(t *testing.T) {
 	const perSlot, perJob, perHost = "1", "2", "3"
 	for name, c := range map[string]struct{ per, tasks, onA, onB string }{
-		"one host":          {perJob, ocsTask(2, ocsGrant("a.example.org", 1)), "1 []", "0 []"},
-		"two hosts":         {perHost, ocsTask(2, ocsGrant("a", 1), ocsGrant("b", 1)), "1 []", "1 []"},
-		"an RSMAP":          {perSlot, ocsTask(2, ocsGrant("a", 2, "1", "2"), ocsGrant("b", 2, "6", "7")), "2 [1 2]", "2 [6 7]"},
-		"an array's task":   {perJob, ocsTask(1, ocsGrant("a", 1, "4")) + ocsTask(2, ocsGrant("a", 1, "5")) + ocsTask(3, ocsGrant("a", 1, "0")), "1 [5]", "0 []"},
+		"one host":  {perJob, ocsTask(2, ocsGrant("a.example.org", 1)), "1 []", "0 []"},
+		"two hosts": {perHost, ocsTask(2, ocsGrant("a", 1), ocsGrant("b", 1)), "1 []", "1 []"},
+		"an RSMAP":  {perSlot, ocsTask(2, ocsGrant("a", 2, "1", "2"), ocsGrant("b", 2, "6", "7")), "2 [1 2]", "2 [6 7]"},
+		"an array's task": {perJob,
+			ocsTask(1, ocsGrant("a", 1, "4")) + ocsTask(2, ocsGrant("a", 1, "5")) + ocsTask(3, ocsGrant("a", 1, "0")),
+			"1 [5]", "0 []"},
 		"one id, two times": {perSlot, ocsTask(2, ocsGrant("a", 2, "0"), ocsGrant("b", 2, "1")), "2 [0]", "2 [1]"},
 		"before a requeue":  {perJob, ocsTask(2, ocsGrant("c", 1)), "1 []", "0 []"},
 		"other slots then":  {perSlot, ocsTask(2, ocsGrant("a", 1), ocsGrant("b", 3)), "2 []", "2 []"},
 	} {
 		document := ocsJob(ocsRequests(site.AllTasks, requestXML("gpu", "1", c.per)), c.tasks)
-		if onA, onB := charged(t, document, part("a", 2, 2, true)), charged(t, document, part("b", 2, 2, false)); onA != c.onA || onB != c.onB {
+		onA, onB := charged(t, document, part("a", 2, 2, true)), charged(t, document, part("b", 2, 2, false))
+		if onA != c.onA || onB != c.onB {
 			t.Errorf("%s: got %s and %s, want %s and %s", name, onA, onB, c.onA, c.onB)
 		}
 	}
 }
 
 func TestScopedRequestIsChargedForAMasterWithoutASlot(t *testing.T) {
-	requests := ocsRequests(site.MasterTask, requestXML("gpu", "1", "1")) + ocsRequests(site.SlaveTasks, requestXML("gpu", "1", "1"))
+	requests := ocsRequests(site.MasterTask, requestXML("gpu", "1", "1")) +
+		ocsRequests(site.SlaveTasks, requestXML("gpu", "1", "1"))
 	for granted, want := range map[int]string{3: "3 []", 2: "2 []", 1: "2 []"} {
 		if got := charged(t, ocsJob(requests, ocsTask(1, ocsGrant("a", granted))), part("a", 1, 2, true)); got != want {
 			t.Errorf("a grant of %d: got %s, want %s", granted, got, want)
@@ -113,7 +125,8 @@ func TestScopedRequestIsChargedForAMasterWithoutASlot(t *testing.T) {
 }
 
 func TestRSMAPWaitsForItsIDs(t *testing.T) {
-	request := ocsRequests(site.AllTasks, requestXML("gpu", "1", "2</CE_consumable><CE_valtype>10</CE_valtype><CE_consumable>2"))
+	request := ocsRequests(site.AllTasks,
+		requestXML("gpu", "1", "2</CE_consumable><CE_valtype>10</CE_valtype><CE_consumable>2"))
 	for _, tasks := range []string{"", ocsTask(1, ocsGrant("b", 1, "0"))} {
 		d, _ := parseDetails([]byte(ocsJob(request, tasks)), spool.JobID{Task: 1}, gpuSite)
 		if _, err := d.charge(part("a", 1, 1, true)); !errors.Is(err, errOutOfDate) {
@@ -127,26 +140,38 @@ func TestAnswersThatAreNoJob(t *testing.T) {
 		`<unknown_jobs><><ST_name>7</ST_name></></unknown_jobs>`:                                                                           "qstat does not know job 7",
 		`<comunication_error><element><AN_text>denied: host "a" is neither submit nor admin host</AN_text></element></comunication_error>`: "neither submit nor admin host",
 	} {
-		if _, err := parseDetails([]byte(document), spool.JobID{Number: 7}, gpuSite); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := parseDetails([]byte(document), spool.JobID{Number: 7}, gpuSite)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", document, err)
 		}
 	}
 }
 
 func TestChargeByKindOfConsumable(t *testing.T) {
-	for consumable, want := range map[string]string{"0": "0 [] 0 []", "1": "6 [] 6 []", "true": "6 [] 6 []", "2": "2 [] 0 []", "3": "2 [] 2 []"} {
+	for consumable, want := range map[string]string{
+		"0":    "0 [] 0 []",
+		"1":    "6 [] 6 []",
+		"true": "6 [] 6 []",
+		"2":    "2 [] 0 []",
+		"3":    "2 [] 2 []",
+	} {
 		document := sogeJob(consumable, "")
-		if got := charged(t, document, part("a", 1, 3, true)) + " " + charged(t, document, part("b", 1, 3, false)); got != want {
+		got := charged(t, document, part("a", 1, 3, true)) + " " + charged(t, document, part("b", 1, 3, false))
+		if got != want {
 			t.Errorf("consumable %s, on the master and another host: got %s, want %s", consumable, got, want)
 		}
 	}
 }
 
 func TestRequestFollowsItsScope(t *testing.T) {
-	document := ocsJob(ocsRequests(site.AllTasks, requestXML("cuda.cc", "8", "0"))+ocsRequests(site.MasterTask, requestXML("cuda.model", "*h100*", "0"))+
+	document := ocsJob(ocsRequests(site.AllTasks, requestXML("cuda.cc", "8", "0"))+
+		ocsRequests(site.MasterTask, requestXML("cuda.model", "*h100*", "0"))+
 		ocsRequests(site.SlaveTasks, requestXML("cuda.mem", "1k", "0")), "")
-	master, other, both := chargeIn(t, document, part("a", 1, 1, true)), chargeIn(t, document, part("b", 1, 1, false)), chargeIn(t, document, part("a", 1, 2, true))
-	if got := fmt.Sprint(master.Request, other.Request, both.Request, master.Immediate); got != "{map[] [*h100*] 0 8 0} {map[] [] 1000 8 0} {map[] [*h100*] 1000 8 0} true" {
+	master := chargeIn(t, document, part("a", 1, 1, true))
+	other := chargeIn(t, document, part("b", 1, 1, false))
+	both := chargeIn(t, document, part("a", 1, 2, true))
+	got := fmt.Sprint(master.Request, other.Request, both.Request, master.Immediate)
+	if got != "{map[] [*h100*] 0 8 0} {map[] [] 1000 8 0} {map[] [*h100*] 1000 8 0} true" {
 		t.Error(got)
 	}
 }
@@ -156,7 +181,8 @@ func TestRequestFollowsItsScope(t *testing.T) {
 func listing(requests string, hosts ...string) []byte {
 	rows, role := "", "MASTER"
 	for _, host := range hosts {
-		rows += `<job_list><JB_job_number>5</JB_job_number><queue_name>all.q@` + host + `</queue_name><master>` + role + `</master><granted_pe>4</granted_pe>` + requests + `</job_list>`
+		rows += `<job_list><JB_job_number>5</JB_job_number><queue_name>all.q@` + host +
+			`</queue_name><master>` + role + `</master><granted_pe>4</granted_pe>` + requests + `</job_list>`
 		role = "SLAVE"
 	}
 	return []byte("<job_info><queue_info>" + rows + "</queue_info></job_info>")

@@ -8,8 +8,16 @@ import (
 
 func TestAmountsAsQstatPrintsThem(t *testing.T) {
 	for text, want := range map[string]string{
-		"4.000000": "4 true", "1.500K": "1536 true", "-1.000000": "-1 true", "100:00:00": "360000 true", "4:04:00:00": "360000 true",
-		"infinity": "+Inf true", "true": "1 true", "": "0 false", "-": "0 false", "Tesla_T4": "0 false",
+		"4.000000":   "4 true",
+		"1.500K":     "1536 true",
+		"-1.000000":  "-1 true",
+		"100:00:00":  "360000 true",
+		"4:04:00:00": "360000 true",
+		"infinity":   "+Inf true",
+		"true":       "1 true",
+		"":           "0 false",
+		"-":          "0 false",
+		"Tesla_T4":   "0 false",
 	} {
 		if got := fmt.Sprint(Amount(text)); got != want {
 			t.Errorf("%q: got %s, want %s", text, got, want)
@@ -19,7 +27,12 @@ func TestAmountsAsQstatPrintsThem(t *testing.T) {
 
 func TestTimesOfEachFlavour(t *testing.T) {
 	want := time.Unix(1798274287, 0)
-	for _, text := range []string{"1798274287", "1798274287123456", want.Format("2006-01-02T15:04:05"), want.Format("2006-01-02T15:04:05") + ".123456"} {
+	for _, text := range []string{
+		"1798274287",
+		"1798274287123456",
+		want.Format("2006-01-02T15:04:05"),
+		want.Format("2006-01-02T15:04:05") + ".123456",
+	} {
 		if got := parseTime(text); !got.Equal(want) {
 			t.Errorf("%s: got %v", text, got)
 		}
@@ -40,12 +53,15 @@ func TestAListingThatIsCutShortIsAnError(t *testing.T) {
 
 // A job's name, environment and requests cannot change what else is read of it, or of the next.
 func FuzzTextStaysInItsPlaceInASubmission(f *testing.F) {
-	for _, seed := range []string{"\xe9\x01", "</JB_env_list><JB_pe>mpi</JB_pe>", "<JB_job_number>9", "</djob_info>", `a="b"`} {
+	for _, seed := range []string{
+		"\xe9\x01", "</JB_env_list><JB_pe>mpi</JB_pe>", "<JB_job_number>9", "</djob_info>", `a="b"`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		job := func(number int, requests string) string {
-			return fmt.Sprintf(`<element><JB_job_number>%d</JB_job_number><JB_job_name>%s</JB_job_name>%s<JB_env_list><VA_value>%[2]s</VA_value></JB_env_list>`+
+			return fmt.Sprintf(`<element><JB_job_number>%d</JB_job_number><JB_job_name>%s</JB_job_name>%s`+
+				`<JB_env_list><VA_value>%[2]s</VA_value></JB_env_list>`+
 				`<JB_ja_task_concurrency>3</JB_ja_task_concurrency></element>`, number, escape(text), requests)
 		}
 		requests := requestXML("arch", escape(text), "0") + requestXML("gpu", "2", "2")
@@ -56,7 +72,8 @@ func FuzzTextStaysInItsPlaceInASubmission(f *testing.F) {
 			t.Fatal(all, err)
 		}
 		for _, s := range all {
-			if len(s.Items) != 2 || fmt.Sprint(s.Items[1]) != "{0 gpu 2 job 0}" || s.Environment != "" || s.TasksAtOnce != 3 || s.HasMoreOptions {
+			if len(s.Items) != 2 || fmt.Sprint(s.Items[1]) != "{0 gpu 2 job 0}" ||
+				s.Environment != "" || s.TasksAtOnce != 3 || s.HasMoreOptions {
 				t.Errorf("%+v", s)
 			}
 		}
@@ -64,9 +81,13 @@ func FuzzTextStaysInItsPlaceInASubmission(f *testing.F) {
 }
 
 func TestOverbookedCountIsNeverPlenty(t *testing.T) {
-	for printed, want := range map[string]float64{"-1": -1, "18446744073709551615": -1, "4294967294": -2, "4": 4, "4000000000": 4e9} {
-		hosts, err := parseHosts([]byte(`<qhost><host name="a"><resourcevalue name="gpu" dominance="hc">` + printed + `</resourcevalue></host></qhost>`))
-		if err != nil || hosts[0].values["gpu"].Amount != want || gpuSite.Offer(hosts[0].Host).Load["gpu"] > max(want, 0) {
+	for printed, want := range map[string]float64{
+		"-1": -1, "18446744073709551615": -1, "4294967294": -2, "4": 4, "4000000000": 4e9,
+	} {
+		document := `<qhost><host name="a"><resourcevalue name="gpu" dominance="hc">` + printed + `</resourcevalue></host></qhost>`
+		hosts, err := parseHosts([]byte(document))
+		if err != nil || hosts[0].values["gpu"].Amount != want ||
+			gpuSite.Offer(hosts[0].Host).Load["gpu"] > max(want, 0) {
 			t.Errorf("%s: got %+v, %v", printed, hosts, err)
 		}
 	}

@@ -47,7 +47,8 @@ func TestPlaceOnTheMasterHost(t *testing.T) {
 	if place, err := job.Place(); place.Slots != 1 || !place.Master || err != nil || job.OtherHosts() != nil {
 		t.Errorf("a serial job has %+v, other hosts %v, %v", place, job.OtherHosts(), err)
 	}
-	write(t, job.hostfile(), "NODE01.example.org 2 a.q\nnode02.example.org 8 a.q\nNODE01.example.org 3 b.q\nnode02.example.org 1 b.q\n")
+	write(t, job.hostfile(),
+		"NODE01.example.org 2 a.q\nnode02.example.org 8 a.q\nNODE01.example.org 3 b.q\nnode02.example.org 1 b.q\n")
 	if place, err := job.Place(); fmt.Sprint(place) != "{5 true map[a.q:2 b.q:3] a.q}" || err != nil {
 		t.Errorf("a job in two queues has %+v, %v", place, err)
 	}

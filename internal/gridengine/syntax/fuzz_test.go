@@ -18,11 +18,14 @@ const (
 // Number and Seconds accept only Grid Engine's spellings and return only sane values. Size
 // writes what Number reads back, to within its two decimals.
 func FuzzNumbersSizesAndTimes(f *testing.F) {
-	for _, seed := range []string{"1.5G", "0x10k", "010", "+0x1", "0b1", "1e30T", "1e308", "-0", "Infinity", "12:00:00", "1e30::", ":1p4:", "-0.0"} {
+	for _, seed := range []string{
+		"1.5G", "0x10k", "010", "+0x1", "0b1", "1e30T", "1e308", "-0", "Infinity", "12:00:00", "1e30::", ":1p4:", "-0.0",
+	} {
 		f.Add(seed)
 	}
 	isNumber := regexp.MustCompile(`(?i)^` + numberForm + `$`).MatchString
-	isTime := regexp.MustCompile(`(?i)^(` + numberForm + `|` + clockPart + `:` + clockPart + `:` + clockPart + `)$`).MatchString
+	clock := clockPart + `:` + clockPart + `:` + clockPart
+	isTime := regexp.MustCompile(`(?i)^(` + numberForm + `|` + clock + `)$`).MatchString
 	f.Fuzz(func(t *testing.T, text string) {
 		isSane := func(n float64) bool {
 			return n >= 0 && !math.Signbit(n) && math.IsInf(n, 1) == strings.EqualFold(text, "infinity")

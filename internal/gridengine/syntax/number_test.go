@@ -19,7 +19,8 @@ func checkSpellings(t *testing.T, read func(string) (float64, error), spellings 
 
 func TestNumber(t *testing.T) {
 	checkSpellings(t, Number, map[string]float64{
-		"2": 2, "0.5": 0.5, "0x2": 2, "010": 8, "1k": 1000, "1K": 1024, "1.5G": 3 << 29, "2t": 2e12, "1e3": 1000, "INFINITY": math.Inf(1),
+		"2": 2, "0.5": 0.5, "0x2": 2, "010": 8, "1k": 1000, "1K": 1024,
+		"1.5G": 3 << 29, "2t": 2e12, "1e3": 1000, "INFINITY": math.Inf(1),
 		"": invalid, "G": invalid, "40GB": invalid, "-1": invalid, "1_0": invalid, "nan": invalid,
 		"+0b1": invalid, "1e308T": invalid,
 	})

@@ -23,12 +23,17 @@ func TestInheritedFilterOfV2StaysInForce(t *testing.T) {
 			t.Error(err)
 		}
 	}()
-	for _, err := range []error{site.Restrict([]DeviceNode{CardNode(0), CardNode(1)}), job.Restrict([]DeviceNode{CardNode(1), CardNode(2)}), job.Restrict([]DeviceNode{CardNode(1), CardNode(2)})} {
+	for _, err := range []error{
+		site.Restrict([]DeviceNode{CardNode(0), CardNode(1)}),
+		job.Restrict([]DeviceNode{CardNode(1), CardNode(2)}),
+		job.Restrict([]DeviceNode{CardNode(1), CardNode(2)}),
+	} {
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	probe := exec.Command("sh", "-c", `echo $$ >"$0/cgroup.procs"; for n in 0 1 2 3 255; do mknod $n c 195 $n 2>/dev/null && echo $n; done`, string(job))
+	probe := exec.Command("sh", "-c",
+		`echo $$ >"$0/cgroup.procs"; for n in 0 1 2 3 255; do mknod $n c 195 $n 2>/dev/null && echo $n; done`, string(job))
 	probe.Dir = t.TempDir()
 	if output, err := probe.Output(); strings.Join(strings.Fields(string(output)), " ") != "1 255" {
 		t.Errorf("allowed minors: %q, %v", output, err)

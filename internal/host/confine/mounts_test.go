@@ -12,12 +12,14 @@ func TestCgroupsAreFoundThroughTheirMounts(t *testing.T) {
 	const (
 		v1    = "31 25 0:27 / /sys/fs/cgroup/cpu,devices rw shared:9 - cgroup cgroup rw,cpu,devices\n"
 		v2    = "33 25 0:28 /docker/abc /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
-		other = "30 25 0:26 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n32 25 0:28 /other /mnt rw - cgroup2 cgroup2 rw\n"
+		other = "30 25 0:26 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n" +
+			"32 25 0:28 /other /mnt rw - cgroup2 cgroup2 rw\n"
 
 		inV1 Group = "/sys/fs/cgroup/cpu,devices/system.slice/sge.service"
 		inV2 Group = "/sys/fs/cgroup/sge"
 	)
-	odd := "40 25 0:40 / /a rw - tmpfs - rw\n41 25 0:41 / /b rw - overlay overlay lowerdir=" + strings.Repeat("x", 70_000) + "\n"
+	odd := "40 25 0:40 / /a rw - tmpfs - rw\n" +
+		"41 25 0:41 / /b rw - overlay overlay lowerdir=" + strings.Repeat("x", 70_000) + "\n"
 	cgroups := []procfs.Cgroup{
 		{Path: "/docker/abc/sge"},
 		{Controllers: []string{"memory"}, Path: "/sge"},

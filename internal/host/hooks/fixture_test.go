@@ -82,7 +82,9 @@ func (h *testHost) program(name, script string) {
 
 // configure adds settings, such as "give_up_after: 1m", to the section on jobs.
 func (h *testHost) configure(jobSettings string) {
-	h.write(h.path("config.yaml"), fmt.Sprintf("version: 1\nusage: {log: %q, summary: true}\njobs: {confine: false, wait: 1ns, %s}\n", h.path("usage.jsonl"), jobSettings))
+	h.write(h.path("config.yaml"),
+		fmt.Sprintf("version: 1\nusage: {log: %q, summary: true}\njobs: {confine: false, wait: 1ns, %s}\n",
+			h.path("usage.jsonl"), jobSettings))
 }
 
 func (h *testHost) setCards(cards gpu.Snapshot) {
@@ -104,10 +106,13 @@ func (h *testHost) submit(number int, requests ...string) testJob {
 	var xml, record string
 	for _, request := range requests {
 		name, value, _ := strings.Cut(request, "=")
-		xml += fmt.Sprintf("<r><CE_name>%s</CE_name><CE_stringval>%s</CE_stringval><CE_consumable>2</CE_consumable></r>", name, value)
+		xml += fmt.Sprintf("<r><CE_name>%s</CE_name><CE_stringval>%s</CE_stringval><CE_consumable>2</CE_consumable></r>",
+			name, value)
 		record += "\x00" + name + "\x00\x00\x00\x00\x00\x01" + value + "\x00"
 	}
-	h.write(job.qstatFile(), fmt.Sprint("<djob_info><JB_job_number>", number)+"</JB_job_number><JB_owner>alice</JB_owner><JB_type>0</JB_type><JB_hard_resource_list>"+xml+"</JB_hard_resource_list></djob_info>")
+	h.write(job.qstatFile(), fmt.Sprint("<djob_info><JB_job_number>", number)+
+		"</JB_job_number><JB_owner>alice</JB_owner><JB_type>0</JB_type>"+
+		"<JB_hard_resource_list>"+xml+"</JB_hard_resource_list></djob_info>")
 	h.write(job.recordFile(), record)
 	h.write(filepath.Join(job.Dir, "config"), "script_file=/spool/job_scripts/1\n")
 	h.write(filepath.Join(job.Dir, "environment"), "")

@@ -108,7 +108,11 @@ func TestDamagedGrantStopsOnlyJobsWithGPUs(t *testing.T) {
 }
 
 func TestHostsThatHandOutNoCardsLeaveJobsAlone(t *testing.T) {
-	for name, cards := range map[string]gpu.Snapshot{"no driver": noDriver, "no cards": {}, "MIG": recorded(t, a100MIG)} {
+	for name, cards := range map[string]gpu.Snapshot{
+		"no driver": noDriver,
+		"no cards":  {},
+		"MIG":       recorded(t, a100MIG),
+	} {
 		job := newTestHost(t, cards).submit(1)
 		if status, output := job.prolog(); status != 0 || output != "" || job.environment() != "" || job.hasGrant() {
 			t.Errorf("%s: status %d, output %q, environment %q", name, status, output, job.environment())

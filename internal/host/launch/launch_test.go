@@ -29,8 +29,12 @@ func TestVariablesOnHostsWithDifferentCards(t *testing.T) {
 
 func TestSpareCardsAreLeftOut(t *testing.T) {
 	for env, wanted := range map[string]string{
-		"PE=per_host.8 SGE_GPU_TOTAL=10": "[4 3 3]", "PE=per_host.8 SGE_GPU_TOTAL=12": "[4 4 4]", "PE=per_host.8": "[4 4 4]",
-		"PE=per_host.8 SGE_GPU_TOTAL=16": "[4 4 4]", "PE=per_host.8 SGE_GPU_TOTAL=9": "[4 4 4]", "PE=mpi SGE_GPU_TOTAL=10": "[4 4 4]",
+		"PE=per_host.8 SGE_GPU_TOTAL=10": "[4 3 3]",
+		"PE=per_host.8 SGE_GPU_TOTAL=12": "[4 4 4]",
+		"PE=per_host.8":                  "[4 4 4]",
+		"PE=per_host.8 SGE_GPU_TOTAL=16": "[4 4 4]",
+		"PE=per_host.8 SGE_GPU_TOTAL=9":  "[4 4 4]",
+		"PE=mpi SGE_GPU_TOTAL=10":        "[4 4 4]",
 	} {
 		want(t, env+fmt.Sprint(withoutSpare([]int{4, 4, 4}, strings.Fields(env))), env+wanted)
 	}
@@ -86,7 +90,8 @@ func TestRanksGetTheLeadersEnvironmentButTheirOwnHost(t *testing.T) {
 		cell.Env{"VIRTUAL_ENV=/venv", "HOSTNAME=a", "PE_HOSTFILE=/hosts", "TMPDIR=/gone", "TMP=/", "PYTHONUNBUFFERED=0"},
 		cell.Env{"HOSTNAME=b", "TMPDIR=/own", "TMP=/own", "OTHER=1"})
 	for name, value := range map[string]string{
-		"VIRTUAL_ENV": "/venv", "HOSTNAME": "b", "PE_HOSTFILE": "", "TMPDIR": "/own", "TMP": "/", "OTHER": "", "PYTHONUNBUFFERED": "0",
+		"VIRTUAL_ENV": "/venv", "HOSTNAME": "b", "PE_HOSTFILE": "", "TMPDIR": "/own",
+		"TMP": "/", "OTHER": "", "PYTHONUNBUFFERED": "0",
 	} {
 		want(t, name+"="+env.Get(name), name+"="+value)
 	}

@@ -23,7 +23,8 @@ func TestMasterHostEndsNoJobOnDoubt(t *testing.T) {
 		"it has been suspended":   {func(l *lastLook) { l.first.IsStopped = true }, false},
 	} {
 		look := lastLook{
-			decided: tended.IdleJob{Mailed: true, End: &tended.Ending{Until: now.Add(time.Minute)}}, idleAt: now.Add(-time.Second),
+			decided: tended.IdleJob{Mailed: true, End: &tended.Ending{Until: now.Add(time.Minute)}},
+			idleAt:  now.Add(-time.Second),
 		}
 		if c.edit(&look); look.allowsEnd(now) != c.ends {
 			t.Errorf("%s: it is ended: %v", name, !c.ends)

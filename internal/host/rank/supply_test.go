@@ -59,7 +59,13 @@ func TestListIsReadAsCUDAReadsIt(t *testing.T) {
 }
 
 func TestLostCardShiftsNumbers(t *testing.T) {
-	for visible, want := range map[string]string{unset: "0@0 1@2 2@3", "1": "1@2", "2,3": "2@3 !", "GPU-a1": "!", "GPU-b": "GPU-b@2"} {
+	for visible, want := range map[string]string{
+		unset:    "0@0 1@2 2@3",
+		"1":      "1@2",
+		"2,3":    "2@3 !",
+		"GPU-a1": "!",
+		"GPU-b":  "GPU-b@2",
+	} {
 		if got := describe(OfHost(fourCards(1), list(visible))); got != want {
 			t.Errorf("%s: got %q, want %q", visible, got, want)
 		}

@@ -190,7 +190,14 @@ func FuzzDecoderAgreesWithTheStandardOne(f *testing.F) {
 
 func TestOnlyOneWholeObjectIsARecord(t *testing.T) {
 	const good = `{"version": 1, "job": 2, "user": "u", "gpus": [null], "more": [{"job": 3}], "energy_joules": null}`
-	for line, want := range map[string]bool{good: true, good + good: false, good + "{": false, good + "x": false, good[:len(good)-1]: false, "[" + good + "]": false} {
+	for line, want := range map[string]bool{
+		good:               true,
+		good + good:        false,
+		good + "{":         false,
+		good + "x":         false,
+		good[:len(good)-1]: false,
+		"[" + good + "]":   false,
+	} {
 		if jobs, _ := readAs(t, "log", []byte(line)); slices.Equal(jobs, []int{2}) != want {
 			t.Errorf("%s: jobs %v", line, jobs)
 		}

@@ -56,7 +56,11 @@ func TestPartsHaveOnlyTheirOwnFigures(t *testing.T) {
 		"MIG-b":  {Busy: true, PeakBytes: gpu.Known[uint64](1 << 30), Work: 70 * 60, Seconds: 60},
 	})
 	tally.End(devices)
-	for i, want := range []string{"A100 share 0.1 4294967296 1/1 50 false", "A100 1c.2g.20gb 0.125 0 0/1 0 false", "A100 3g.40gb 0.5 1073741824 1/1 70 true"} {
+	for i, want := range []string{
+		"A100 share 0.1 4294967296 1/1 50 false",
+		"A100 1c.2g.20gb 0.125 0 0/1 0 false",
+		"A100 3g.40gb 0.5 1073741824 1/1 70 true",
+	} {
 		g := tally.Record.GPUs[i]
 		got := fmt.Sprintf("%s %v %d %d/%d %d %v",
 			g.Kind(), g.Cards(), *g.PeakMemory, g.BusySamples, g.Samples, *g.History.Points()[0], g.HasUtilization())

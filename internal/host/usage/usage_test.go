@@ -25,7 +25,11 @@ func TestWhatWasNotSampledIsAbsent(t *testing.T) {
 		return Begin("h",
 			grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5000, 5000), "")
 	}
-	for name, last := range map[string][]gpu.Device{"no reading": nil, "a GPU is gone": counted(20000, 0)[:1], "driver reloaded": counted(1, 1)} {
+	for name, last := range map[string][]gpu.Device{
+		"no reading":      nil,
+		"a GPU is gone":   counted(20000, 0)[:1],
+		"driver reloaded": counted(1, 1),
+	} {
 		tally := begin()
 		tally.Sample(counted(1, 1), nil)
 		if tally.End(last); tally.Record.Summary() != "gpusensor: 2 GPUs for 0s" {
@@ -69,7 +73,11 @@ func TestEnergyOutlastsAMissingReading(t *testing.T) {
 		}
 		return devices
 	}
-	for want, last := range map[string][]gpu.Device{"100 200 300": nil, "150 200 350": counted(155), "100 210 310": counted(6, 215)} {
+	for want, last := range map[string][]gpu.Device{
+		"100 200 300": nil,
+		"150 200 350": counted(155),
+		"100 210 310": counted(6, 215),
+	} {
 		tally := Begin("h",
 			grant.Grant{Units: []grant.Unit{{ID: "a"}, {ID: "b", Card: 1}}}, Labels{}, counted(5, 5), "")
 		tally.Sample(counted(105, 205), nil)

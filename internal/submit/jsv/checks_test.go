@@ -150,7 +150,8 @@ func TestTheSitesJSVSeesEachJobFirst(t *testing.T) {
 	}
 	p := start(t, "", withT4s(new(atomic.Int32)), withoutPolicy, chained)
 	const corrected = "PARAM l_hard gpu=1\nRESULT STATE CORRECT saw "
-	wantOnly(t, p.submit("CMDARG0 "+strings.Repeat("x", 70000), "l_hard cuda.model=Tesla_T4", "N x"), corrected+"70014\n")
+	reply := p.submit("CMDARG0 "+strings.Repeat("x", 70000), "l_hard cuda.model=Tesla_T4", "N x")
+	wantOnly(t, reply, corrected+"70014\n")
 	wantOnly(t, p.submit("N x", "P no"), "RESULT STATE REJECT not here\n")
 	want(t, p.submit("N x", "P four"), refusedForCards)
 	want(t, p.submit("N x", "P dies"), "REJECT The JSV "+p.with+" has failed: it has ended")

@@ -11,8 +11,12 @@ import (
 // With a peer that waits, a second RESULT for one job would be read as the next job's.
 func FuzzOneJobsTextNeverChangesAnothersVerdict(f *testing.F) {
 	for _, seed := range []string{
-		"x\nPARAM N a\nBEGIN", "x\nPARAM N a\nBEGIN\nSTART\nPARAM N b\nPARAM q_hard other.q\nBEGIN", "x\nPARAM N a\nBEGIN\nSTART",
-		"x\nPARAM N a\nBEGIN\nQUIT", "\nBEGIN\nSTART\nBEGIN\nSTART\n", "\x00\xff\r\nPARAM",
+		"x\nPARAM N a\nBEGIN",
+		"x\nPARAM N a\nBEGIN\nSTART\nPARAM N b\nPARAM q_hard other.q\nBEGIN",
+		"x\nPARAM N a\nBEGIN\nSTART",
+		"x\nPARAM N a\nBEGIN\nQUIT",
+		"\nBEGIN\nSTART\nBEGIN\nSTART\n",
+		"\x00\xff\r\nPARAM",
 	} {
 		f.Add(seed)
 	}
@@ -68,7 +72,8 @@ func FuzzEachJobGetsOneResult(f *testing.F) {
 	if err := os.WriteFile(filepath.Join(dir, "c.yaml"), []byte(everyKindOfRule), 0o644); err != nil {
 		f.Fatal(err)
 	}
-	wellFormed := regexp.MustCompile(`^(SEND ENV\nSTARTED\n(LOG INFO .+\n)?(RESULT STATE (ACCEPT|REJECT .+)|(PARAM \w+ .+\n)+RESULT STATE CORRECT .+)\n)+$`)
+	wellFormed := regexp.MustCompile(`^(SEND ENV\nSTARTED\n(LOG INFO .+\n)?` +
+		`(RESULT STATE (ACCEPT|REJECT .+)|(PARAM \w+ .+\n)+RESULT STATE CORRECT .+)\n)+$`)
 	f.Fuzz(func(t *testing.T, lines string) {
 		replies := replay(t, dir, "START\n"+lines+"\nPARAM N first\nBEGIN\n"+transcript("q_hard other.q"))
 		if !wellFormed.MatchString(replies) {
@@ -81,7 +86,8 @@ func FuzzEachJobGetsOneResult(f *testing.F) {
 		}
 		// A transcript may hold more jobs, or end early, only by saying so.
 		if !strings.Contains(lines, "START") && !strings.Contains(lines, "QUIT") {
-			if strings.Count(replies, "\nRESULT ") != 2 || !strings.HasSuffix(replies, "STARTED\nRESULT STATE ACCEPT\n") {
+			if strings.Count(replies, "\nRESULT ") != 2 ||
+				!strings.HasSuffix(replies, "STARTED\nRESULT STATE ACCEPT\n") {
 				t.Errorf("the second job was affected:\n%.2000s", replies)
 			}
 		}

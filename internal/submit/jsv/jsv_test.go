@@ -118,7 +118,8 @@ func want(t testing.TB, reply string, parts ...string) {
 }
 
 func TestOnlyWhatChangesIsSent(t *testing.T) {
-	reply := start(t, rules).submit("CMDARG0 print(1)\nSTART\nQUIT\n\xff", "l_hard arch=\xe9*,h_rt=0x10", "N job", "q_hard all.q")
+	reply := start(t, rules).submit("CMDARG0 print(1)\nSTART\nQUIT\n\xff",
+		"l_hard arch=\xe9*,h_rt=0x10", "N job", "q_hard all.q")
 	_, sent, _ := strings.Cut(reply, "\n")
 	if sent != "PARAM ac gpusensor_added=-l h_vmem=10G\nPARAM l_hard arch=\xe9*,h_rt=0x10,h_vmem=10G\nRESULT STATE CORRECT -l h_vmem=10G\n" {
 		t.Errorf("%q", reply)
@@ -143,7 +144,8 @@ func TestVisibleForgeriesAreRefused(t *testing.T) {
 func TestTranscriptGetsOneResultForEachJob(t *testing.T) {
 	replies := start(t, rules).play("START\nPARAM CONTEXT client\nPARAM CMDARG0 x\nBEGIN\nSTART\nQUIT\nPARAM N a\nBEGIN\n" +
 		"START\nPARAM N b\nPARAM q_hard other.q\nBEGIN\nQUIT\nSTART\n")
-	if lines := strings.Split(replies, "\n"); len(lines) != 7 || !strings.HasPrefix(lines[2], "RESULT STATE REJECT") || lines[5] != "RESULT STATE ACCEPT" {
+	lines := strings.Split(replies, "\n")
+	if len(lines) != 7 || !strings.HasPrefix(lines[2], "RESULT STATE REJECT") || lines[5] != "RESULT STATE ACCEPT" {
 		t.Error(replies)
 	}
 }
@@ -165,7 +167,8 @@ func TestEditsTakeEffectAndBrokenOnesDoNot(t *testing.T) {
 	}
 	p.configure(rules + "  mode: warn\n")
 	want(t, p.submit(job...), "LOG INFO would have refused", "RESULT STATE ACCEPT")
-	if reply := p.submit("N job"); strings.Contains(reply, "PARAM") || !strings.Contains(reply, "would have corrected") {
+	reply := p.submit("N job")
+	if strings.Contains(reply, "PARAM") || !strings.Contains(reply, "would have corrected") {
 		t.Error(reply)
 	}
 	p.configure("version: 1\npolicy: {maintenance: {message: \"two\\nlines\"}}")
@@ -174,7 +177,10 @@ func TestEditsTakeEffectAndBrokenOnesDoNot(t *testing.T) {
 
 // transcript returns one job as Open Cluster Scheduler's qmaster sends it.
 func transcript(parameters ...string) string {
-	common := []string{"VERSION 1.0", "CONTEXT server", "CLIENT qmaster", "USER bob", "GROUP lab", "JOB_ID 42", "CMDNAME train.sh", "CMDARGS 0", "N train"}
+	common := []string{
+		"VERSION 1.0", "CONTEXT server", "CLIENT qmaster", "USER bob", "GROUP lab",
+		"JOB_ID 42", "CMDNAME train.sh", "CMDARGS 0", "N train",
+	}
 	return "START\nPARAM " + strings.Join(append(common, parameters...), "\nPARAM ") + "\nENV ADD EPOCHS 3\nBEGIN\n"
 }
 
@@ -189,11 +195,13 @@ func TestTranscriptsOfOpenClusterScheduler(t *testing.T) {
 			[]string{"PARAM pe_max 4\n", "RESULT STATE CORRECT"},
 		},
 		"a list under two names counts once": {
-			transcript("global_l_hard h_vmem=6G", "l_hard h_vmem=6G", "pe_name smp", "pe_min 3", "pe_max 3", "global_q_hard all.q", "q_hard all.q"),
+			transcript("global_l_hard h_vmem=6G", "l_hard h_vmem=6G", "pe_name smp", "pe_min 3", "pe_max 3",
+				"global_q_hard all.q", "q_hard all.q"),
 			[]string{"RESULT STATE REJECT all.q allows at most 10G of memory a job; this job asks for 18G in 3 slots"},
 		},
 		"a list is corrected under both names, and soft requests are ignored": {
-			transcript("global_l_hard gpu=2", "l_hard gpu=2", "global_l_soft h_vmem=90G", "l_soft h_vmem=90G", "t_min 1", "t_max 20", "t_step 1"),
+			transcript("global_l_hard gpu=2", "l_hard gpu=2", "global_l_soft h_vmem=90G", "l_soft h_vmem=90G",
+				"t_min 1", "t_max 20", "t_step 1"),
 			[]string{"PARAM l_hard gpu=2,h_vmem=10G\n", "PARAM global_l_hard gpu=2,h_vmem=10G\n", "PARAM q_hard all.q\n"},
 		},
 	} {

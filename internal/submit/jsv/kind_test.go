@@ -36,7 +36,8 @@ func TestChangesAreNotedInTheJobsContext(t *testing.T) {
 	want(t, p.submit("N x"), "PARAM ac gpusensor_added=-q a.q;b.q\n")
 	want(t, p.submit("ac gpusensor_added=-r n,a=b", "N x"), "PARAM ac a=b,gpusensor_added=-r n -q a.q;b.q\n")
 	for _, context := range []string{"a=two\nlines", "a=" + strings.Repeat("x", maxCorrection)} {
-		if reply := p.submit("ac "+context, "N x"); strings.Contains(reply, "PARAM ac") || !strings.Contains(reply, "CORRECT") {
+		reply := p.submit("ac "+context, "N x")
+		if strings.Contains(reply, "PARAM ac") || !strings.Contains(reply, "CORRECT") {
 			t.Errorf("for a context that cannot be sent back: %.200s", reply)
 		}
 	}

@@ -47,7 +47,11 @@ func (*rig) Closed(context.Context) (qstat.Selection, error) { return nil, nil }
 func withRig(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
-		r.Cache = &Cache{Source: r, Log: func(string) {}, TakeTurn: func() (func(), bool) { return func() {}, !r.notTurn.Load() }}
+		r.Cache = &Cache{
+			Source:   r,
+			Log:      func(string) {},
+			TakeTurn: func() (func(), bool) { return func() {}, !r.notTurn.Load() },
+		}
 		r.Reset(new(site.New("gpu")))
 		test(r)
 		r.Reset(nil)

@@ -89,7 +89,8 @@ func wantAdvice(t *testing.T, c *model.Cluster, cases map[string]string) {
 }
 
 func TestMistakesGetTheLineThatWasMeant(t *testing.T) {
-	wantAdvice(t, clusterOf(t, "JOB", fourH100, twoT4, "", "gpu=0,mig.1g.10gb=7,"+twoT4[6:]+";gpu_mem=16G"), map[string]string{
+	hosts := clusterOf(t, "JOB", fourH100, twoT4, "", "gpu=0,mig.1g.10gb=7,"+twoT4[6:]+";gpu_mem=16G")
+	wantAdvice(t, hosts, map[string]string{
 		"-l cuda.mem=80G,h_rt=60":       "would get no GPU (if that is meant, add gpu=0). Use -l gpu=1,cuda.mem=80G",
 		"-l cuda.count=2":               "Use -l gpu=2,cuda.count=2",
 		"-l g=1,cuda.mem=80":            "cuda.mem=80 is 80 bytes. Use -l gpu=1,cuda.mem=80G",

@@ -16,21 +16,28 @@ import (
 
 // clusterWith has a count that is charged so, and two hosts, of which the first has these values.
 func clusterWith(t *testing.T, consumable, values string) *model.Cluster {
-	complexes, err := qconf.ParseComplexes("gpu g DOUBLE <= YES " + consumable + " 0 0\ngpu_mem gm MEMORY <= FORCED JOB 0 0")
+	definitions := "gpu g DOUBLE <= YES " + consumable + " 0 0\ngpu_mem gm MEMORY <= FORCED JOB 0 0"
+	complexes, err := qconf.ParseComplexes(definitions)
 	if err != nil {
 		t.Fatal(err)
 	}
 	state := cluster.State{Complexes: complexes, Hosts: []cluster.Host{
-		{Name: "a", Values: cluster.ParseAssignments("gpu=2," + values)}, {Name: "b", Values: cluster.ParseAssignments("gpu=4")},
+		{Name: "a", Values: cluster.ParseAssignments("gpu=2," + values)},
+		{Name: "b", Values: cluster.ParseAssignments("gpu=4")},
 	}}
-	for _, rules := range []string{"pe_name=smp,allocation_rule=$pe_slots", "pe_name=mpi,allocation_rule=$round_robin"} {
+	for _, rules := range []string{
+		"pe_name=smp,allocation_rule=$pe_slots",
+		"pe_name=mpi,allocation_rule=$round_robin",
+	} {
 		state.Environments = append(state.Environments, cluster.ParseAssignments(rules))
 	}
 	return model.Idle(state, site.New("gpu").WithCount(site.ShareCount), nil)
 }
 
 func jobFor(resources, environment string, slots int) policy.Job {
-	return policy.Job{Global: policy.Scope{Resources: resources}, Environment: environment, MinSlots: slots, MaxSlots: slots}
+	return policy.Job{
+		Global: policy.Scope{Resources: resources}, Environment: environment, MinSlots: slots, MaxSlots: slots,
+	}
 }
 
 func TestWhatJobsGet(t *testing.T) {
@@ -85,10 +92,14 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 	if err != nil {
 		t.Fatal(err)
 	}
-	state := cluster.State{Complexes: complexes, GlobalHost: cluster.Host{Values: cluster.ParseAssignments("cuda.urgency=1024")}}
+	state := cluster.State{
+		Complexes:  complexes,
+		GlobalHost: cluster.Host{Values: cluster.ParseAssignments("cuda.urgency=1024")},
+	}
 	state.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0.278")
 	for _, name := range []string{"t1", "t2", "t3", "h1", "h2"} {
-		values, load := "gpu=2,cuda.model=T4,cuda.mem=16G,cuda.prefer.1=1", "load_avg=0,num_proc=8,mem_free=1G,mem_total=512G"
+		values := "gpu=2,cuda.model=T4,cuda.mem=16G,cuda.prefer.1=1"
+		load := "load_avg=0,num_proc=8,mem_free=1G,mem_total=512G"
 		if name[0] == 'h' {
 			values, load = "gpu=4,cuda.model=H100,cuda.mem=80G", "load_avg=0,num_proc=64,mem_free=1G,mem_total=256G"
 		}
@@ -148,7 +159,8 @@ func TestNoJobIsPassedForEver(t *testing.T) {
 	}
 	state := mixedCluster(t)
 	state.SchedulerConfiguration = cluster.ParseAssignments("weight_waiting_time=0")
-	if got := placedOn(state, jobFor("gpu=4", "smp", 1)) + " " + placedOn(state, large); strings.Contains(got, "urgency") {
+	got := placedOn(state, jobFor("gpu=4", "smp", 1)) + " " + placedOn(state, large)
+	if strings.Contains(got, "urgency") {
 		t.Errorf("where no job could catch up by waiting: %s", got)
 	}
 }
@@ -178,7 +190,8 @@ func TestJobsForMoreOrLargerCardsGoFirst(t *testing.T) {
 	}
 	off, withoutValue := mixedCluster(t), mixedCluster(t)
 	off.Complexes.Rows[3].Urgency, withoutValue.GlobalHost.Values = "0", nil
-	if got := placedOn(off, jobFor("gpu=4", "", 0)) + " " + placedOn(withoutValue, jobFor("gpu=4", "", 0)); got != "gpu=4 gpu=4" {
+	got := placedOn(off, jobFor("gpu=4", "", 0)) + " " + placedOn(withoutValue, jobFor("gpu=4", "", 0))
+	if got != "gpu=4 gpu=4" {
 		t.Errorf("where it is of no use, or would keep the job from starting: %s", got)
 	}
 }
@@ -220,7 +233,8 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 		"a quota for each queue":     {inTwoQueues, "gpu=1", 2, ""},
 		"a quota for all hosts":      {withQuota("users {*} hosts {*} to slots=8"), "gpu=1", 2, "H100"},
 	} {
-		if got := cluster.ParseAssignments(placedOn(c.state, jobFor(c.asked, "one", c.hosts))).Get("cuda.model"); got != c.want {
+		placed := placedOn(c.state, jobFor(c.asked, "one", c.hosts))
+		if got := cluster.ParseAssignments(placed).Get("cuda.model"); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -272,7 +286,8 @@ func TestZeroGoesWhereABudgetCouldStopIt(t *testing.T) {
 		return state
 	}
 	inOneQueue := withCPUHost("")
-	inOneQueue.Instances[len(inOneQueue.Instances)-1].Host, inOneQueue.Instances[len(inOneQueue.Instances)-1].Queue = "h1", "cpu.q"
+	last := len(inOneQueue.Instances) - 1
+	inOneQueue.Instances[last].Host, inOneQueue.Instances[last].Queue = "h1", "cpu.q"
 	inOneQueue.Hosts = inOneQueue.Hosts[:len(inOneQueue.Hosts)-1]
 	for i := range inOneQueue.Hosts {
 		inOneQueue.Hosts[i].Values, inOneQueue.Hosts[i].Instances = inOneQueue.Hosts[i].Values.Without("gpu"), nil

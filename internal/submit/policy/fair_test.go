@@ -14,7 +14,8 @@ func queuesFrom(lines []string) []Queue {
 	var objects []cluster.Object
 	for _, line := range lines {
 		words := strings.Fields(line)
-		objects = append(objects, cluster.Object{}.With("qname", words[0]).With("qtype", words[1]).With("h_rt", words[2]))
+		object := cluster.Object{}.With("qname", words[0]).With("qtype", words[1]).With("h_rt", words[2])
+		objects = append(objects, object)
 	}
 	return QueuesOf(objects)
 }
@@ -39,7 +40,9 @@ func TestRoutingKnowsTheKindOfJob(t *testing.T) {
 		"": "-l h_rt=48:00:00", "-by qrsh": "-l h_rt=1:00:00",
 	}, queues...)
 	wantVerdicts(t, "defaults: {runtime: 8h}, queues: {all.q: {}, short.q: {}}", gpus, map[string]string{
-		"": "-l h_rt=8:00:00 -q all.q,short.q", "-by qrsh": "-l h_rt=1:00:00 -q all.q,short.q", "-q short.q": "-l h_rt=1:00:00",
+		"":           "-l h_rt=8:00:00 -q all.q,short.q",
+		"-by qrsh":   "-l h_rt=1:00:00 -q all.q,short.q",
+		"-q short.q": "-l h_rt=1:00:00",
 	}, queues...)
 
 	// The interactive queue is the roomier one.
@@ -83,7 +86,8 @@ func TestTiersHoldForEveryProject(t *testing.T) {
 	wantVerdicts(t, strings.ReplaceAll(tiers, "%s", "name"), site.New("gpu"), map[string]string{
 		"-l h_rt=60": "", "-l gpu=2,h_rt=5:0:0": "!tier short allows at most 4:00:00",
 	})
-	wantVerdicts(t, "require_project: true, "+strings.ReplaceAll(tiers, "%s", "project"), site.New("gpu"), map[string]string{
+	section := "require_project: true, " + strings.ReplaceAll(tiers, "%s", "project")
+	wantVerdicts(t, section, site.New("gpu"), map[string]string{
 		"-l h_rt=60": "!Add -P", "-q other.q": "!Add -P", "-P vision -l h_rt=60": "", "-by client -l h_rt=60": "",
 	})
 }

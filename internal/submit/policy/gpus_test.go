@@ -9,7 +9,8 @@ import (
 )
 
 func TestCardsForEachHostBecomeAShareForEachSlot(t *testing.T) {
-	p := (&Policy{MemoryComplex: "h_vmem", GPUsPer: site.PerHost}).For(site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerSlot}}})
+	perSlot := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerSlot}}}
+	p := (&Policy{MemoryComplex: "h_vmem", GPUsPer: site.PerHost}).For(perSlot)
 	rules := func() cluster.AllocationRules {
 		return cluster.AllocationRules{"smp": "$pe_slots", "four": "4", "mpi": "$fill_up"}
 	}
@@ -30,20 +31,31 @@ func TestCardsForEachHostBecomeAShareForEachSlot(t *testing.T) {
 		{"mpi", 8, 8, "gpu=0", "gpu=0"},
 		{"*", 8, 8, "gpu=1", "does not fix the slots"},
 	} {
-		v := p.Decide(Job{Environment: c.environment, MinSlots: c.least, MaxSlots: c.most, Global: Scope{Resources: c.asked}, Rules: rules})
-		if v.Refusal == "" && v.Job.Global.Resources != c.want || v.Refusal != "" && !strings.Contains(v.Refusal, c.want) {
-			t.Errorf("-pe %s %d-%d -l %s: got %q and %q", c.environment, c.least, c.most, c.asked, v.Job.Global.Resources, v.Refusal)
+		job := Job{Environment: c.environment, MinSlots: c.least, MaxSlots: c.most, Global: Scope{Resources: c.asked}, Rules: rules}
+		v := p.Decide(job)
+		if v.Refusal == "" && v.Job.Global.Resources != c.want ||
+			v.Refusal != "" && !strings.Contains(v.Refusal, c.want) {
+			t.Errorf("-pe %s %d-%d -l %s: got %q and %q",
+				c.environment, c.least, c.most, c.asked, v.Job.Global.Resources, v.Refusal)
 		}
 	}
 }
 
 func TestLimitsCountEveryWayToAskForCards(t *testing.T) {
 	p := (&Policy{MemoryComplex: "h_vmem"}).For(site.Site{SlotQueues: []string{"slots.q"}, Counts: []site.Count{
-		{Name: "gpus", Shortcut: "g", Per: site.PerSlot}, {Name: "host", Per: site.PerHost}, {Name: "v100", Model: "v100"}, {Name: "t4", Model: "t4"},
+		{Name: "gpus", Shortcut: "g", Per: site.PerSlot},
+		{Name: "host", Per: site.PerHost},
+		{Name: "v100", Model: "v100"},
+		{Name: "t4", Model: "t4"},
 	}})
 	rules := func() cluster.AllocationRules { return cluster.AllocationRules{"four": "4"} }
 	for asked, want := range map[Scope]int{
-		{Resources: "g=0.25"}: 2, {Resources: "host=3"}: 6, {Resources: "v100=1,t4=2"}: 3, {Resources: "v100=1,gpus=0.125"}: 1, {Queues: "slots.q"}: 8, {}: 0,
+		{Resources: "g=0.25"}:            2,
+		{Resources: "host=3"}:            6,
+		{Resources: "v100=1,t4=2"}:       3,
+		{Resources: "v100=1,gpus=0.125"}: 1,
+		{Queues: "slots.q"}:              8,
+		{}:                               0,
 	} {
 		d, err := p.resourcesOf(&Job{Environment: "four", MinSlots: 8, MaxSlots: 8, Global: asked, Rules: rules})
 		if got := d.gpusAt(8); got != want || err != nil {
@@ -51,7 +63,8 @@ func TestLimitsCountEveryWayToAskForCards(t *testing.T) {
 		}
 	}
 	// Each slot of an environment with another rule may be on a host of its own.
-	d, _ := p.resourcesOf(&Job{Environment: "mpi", MinSlots: 8, MaxSlots: 8, Global: Scope{Resources: "host=3"}, Rules: rules})
+	job := Job{Environment: "mpi", MinSlots: 8, MaxSlots: 8, Global: Scope{Resources: "host=3"}, Rules: rules}
+	d, _ := p.resourcesOf(&job)
 	if got := d.gpusAt(8); got != 24 {
 		t.Errorf("got %d, want 24", got)
 	}

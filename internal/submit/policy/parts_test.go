@@ -34,7 +34,8 @@ func wantVerdicts(t *testing.T, section string, s site.Site, jobs map[string]str
 		}
 		v := p.Decide(job)
 		part, refused := strings.CutPrefix(want, "!")
-		if refused && !strings.Contains(v.Refusal, part) || !refused && (v.Refusal != "" || strings.Join(v.Changes, " ") != want) {
+		if refused && !strings.Contains(v.Refusal, part) ||
+			!refused && (v.Refusal != "" || strings.Join(v.Changes, " ") != want) {
 			t.Errorf("%s\n  qsub %s: got %q %q, want %q", section, options, v.Refusal, v.Changes, want)
 		}
 		if again := p.Decide(v.Job); !refused && (again.Refusal != "" || len(again.Changes) > 0) {
@@ -45,7 +46,9 @@ func wantVerdicts(t *testing.T, section string, s site.Site, jobs map[string]str
 
 func siteWithParts() site.Site {
 	return site.Site{
-		Counts: []site.Count{{Name: "gpu", Per: site.PerJob}, site.ProfileCount("1g.10gb"), site.ProfileCount("3g.40gb"), site.ShareCount},
+		Counts: []site.Count{
+			{Name: "gpu", Per: site.PerJob}, site.ProfileCount("1g.10gb"), site.ProfileCount("3g.40gb"), site.ShareCount,
+		},
 		Layouts: map[string]site.Layout{
 			"node01": {HasMIG: true, Instances: map[string]int{"1g.10gb": 7}},
 			"node02": {Shares: []site.SharedCard{{Queue: "gpu.share2.q", Card: 2, Bytes: 40 << 30}}},
@@ -116,7 +119,8 @@ func TestDefaultsForEachGPU(t *testing.T) {
 		"-l gpu=3":           "!at most 2 GPUs",
 		"-l gpu=1 -q b.q":    "",
 	})
-	wantVerdicts(t, defaults+", queues: {slots.q: {}}", site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerSlot}}, SlotQueues: []string{"slots.q"}}, map[string]string{
+	bySlots := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerSlot}}, SlotQueues: []string{"slots.q"}}
+	wantVerdicts(t, defaults+", queues: {slots.q: {}}", bySlots, map[string]string{
 		"-l gpu=2":   "-pe smp 8 -l gpu=0.25 -l h_vmem=8G -q slots.q",
 		"-q slots.q": "-l h_vmem=32G",
 	})

@@ -28,9 +28,18 @@ func parse(section string) (*Policy, error) {
 func submit(options string) Job {
 	job := Job{User: User{Name: "alice", Group: "staff", OtherGroups: func(string) []string { return []string{"lab"} }}}
 	fields := map[string]*string{
-		"-l": &job.Global.Resources, "-q": &job.Global.Queues, "-masterq": &job.Master.Queues, "-master-l": &job.Master.Resources,
-		"-slave-l": &job.Slave.Resources, "-slaveq": &job.Slave.Queues, "-P": &job.Project, "-ar": &job.Reservation, "-r": &job.Rerun, "-m": &job.MailWhen,
-		"-M": &job.MailTo, "-u": &job.User.Name,
+		"-l":        &job.Global.Resources,
+		"-q":        &job.Global.Queues,
+		"-masterq":  &job.Master.Queues,
+		"-master-l": &job.Master.Resources,
+		"-slave-l":  &job.Slave.Resources,
+		"-slaveq":   &job.Slave.Queues,
+		"-P":        &job.Project,
+		"-ar":       &job.Reservation,
+		"-r":        &job.Rerun,
+		"-m":        &job.MailWhen,
+		"-M":        &job.MailTo,
+		"-u":        &job.User.Name,
 	}
 	for words := strings.Fields(options); len(words) > 0; words = words[2:] {
 		if words[0] == "-by" {
@@ -87,7 +96,8 @@ func TestVerdicts(t *testing.T) {
 			"-q gpu.q -pe 3 -master-l gpu=1,h_vmem=2G -slave-l h_vmem=5G": "!asks for 12G",
 			"-q gpu.q -pe 2 -master-l gpu=1,h_vmem=2G":                    "-l h_vmem=4G",
 		},
-		"memory_complex: mem_free, memory_per: job, shortcuts: {g: gpu}, queues: {a.q: {min_slots: 2, max_memory_per_slot: 4G, min_memory: 1G, min_runtime: 1m}}": {
+		"memory_complex: mem_free, memory_per: job, shortcuts: {g: gpu}, " +
+			"queues: {a.q: {min_slots: 2, max_memory_per_slot: 4G, min_memory: 1G, min_runtime: 1m}}": {
 			"-pe 1-8 -l mf=12G,h_rt=60": "slots 3-8 -q a.q",
 			"-pe 2 -l mf=12G":           "!at most 4G of memory a slot; this job asks for 6G. Ask for -l mem_free=8G or less, or for more slots",
 			"-l mf=2G":                  "!needs at least 2 slots",
@@ -96,7 +106,8 @@ func TestVerdicts(t *testing.T) {
 			"-pe 2":                     "-l mem_free=8G -q a.q",
 			"-pe 2 -l g=0.1":            "!whole number",
 		},
-		"gpus_per: slot, queues: {a.q: {max_gpus: 4, models: [Tesla_T4], gpu_memory: 16G, max_runtime_without_gpu: 4h, by_gpus: {1: {max_memory: 2G}, 3: {max_memory: 9G}}}}": {
+		"gpus_per: slot, queues: {a.q: {max_gpus: 4, models: [Tesla_T4], gpu_memory: 16G, max_runtime_without_gpu: 4h, " +
+			"by_gpus: {1: {max_memory: 2G}, 3: {max_memory: 9G}}}}": {
 			"-pe 1-8 -l gpu=1,h_vmem=1G":     "slots 1-4 -q a.q",
 			"-pe 2 -l gpu=1,h_vmem=5G":       "!at most 9G of memory a job with 2 GPUs",
 			"-pe 3 -l gpu=2":                 "!at most 4 GPUs a job; this job asks for 6",
@@ -107,15 +118,26 @@ func TestVerdicts(t *testing.T) {
 			"-l h_rt=infinity":               "!4:00:00 of run time without a GPU; this job asks for no limit",
 		},
 		"queues: {a.q: {users: [bob]}, b.q: {groups: lab}, c.q: {groups: [staff], gpus: forbidden}}": {
-			"": "-q b.q,c.q", "-q a.q": "!a.q is not open to alice. b.q or c.q would take it", "-q c.q -l gpu=1": "!allows no GPUs",
+			"":                "-q b.q,c.q",
+			"-q a.q":          "!a.q is not open to alice. b.q or c.q would take it",
+			"-q c.q -l gpu=1": "!allows no GPUs",
 		},
 		"defaults: {runtime: 1d}, tiers: [{project: vip, users: bob}, {project: short, max_runtime: 4h}, {project: long, max_runtime: 7d, max_gpus: 1}]": {
-			"-l h_rt=60": "-P short", "-u bob -l h_rt=60": "-P vip", "": "-l h_rt=24:00:00 -P long", "-l gpu=2": "-l h_rt=4:00:00 -P short",
-			"-P short": "-l h_rt=4:00:00", "-P other -l h_rt=9999:0:0": "!No tier takes this job", "-P vip": "!not open to alice",
-			"-P short -l h_rt=5:0:0": "!Project long would take it", "-l h_rt=200:0:0": "!No tier takes this job",
+			"-l h_rt=60":                "-P short",
+			"-u bob -l h_rt=60":         "-P vip",
+			"":                          "-l h_rt=24:00:00 -P long",
+			"-l gpu=2":                  "-l h_rt=4:00:00 -P short",
+			"-P short":                  "-l h_rt=4:00:00",
+			"-P other -l h_rt=9999:0:0": "!No tier takes this job",
+			"-P vip":                    "!not open to alice",
+			"-P short -l h_rt=5:0:0":    "!Project long would take it",
+			"-l h_rt=200:0:0":           "!No tier takes this job",
 		},
 		"queues: {a.q: {max_slots: 2, max_runtime: 1h}}, reservations: {7: {max_slots: 8}}": {
-			"-ar 7 -q a.q -pe 8": "", "-ar 7 -pe 9": "!reservation 7 allows at most 8 slots", "-ar 8 -pe 2": "", "-ar 8 -pe 3": "!at most 2 slots",
+			"-ar 7 -q a.q -pe 8": "",
+			"-ar 7 -pe 9":        "!reservation 7 allows at most 8 slots",
+			"-ar 8 -pe 2":        "",
+			"-ar 8 -pe 3":        "!at most 2 slots",
 		},
 		"blocked_users: [bob], maintenance: {message: Back soon, exempt: [root]}": {
 			"-u bob": "!bob may not submit", "-q any.q": "!Back soon", "-u root": "",
@@ -177,7 +199,8 @@ func TestCorrectedJobsKeepTheRules(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		p.MemoryPer, p.GPUsPer = rapid.SampledFrom([]site.Per{site.PerJob, site.PerSlot}).Draw(t, "memory"), rapid.SampledFrom([]site.Per{site.PerJob, site.PerSlot}).Draw(t, "GPUs")
+		p.MemoryPer = rapid.SampledFrom([]site.Per{site.PerJob, site.PerSlot}).Draw(t, "memory")
+		p.GPUsPer = rapid.SampledFrom([]site.Per{site.PerJob, site.PerSlot}).Draw(t, "GPUs")
 		least := rapid.IntRange(1, 40).Draw(t, "least")
 		v := p.Decide(submit(fmt.Sprintf("-pe %d-%d -l a=x%s", least, least+rapid.IntRange(0, 80).Draw(t, "more"),
 			rapid.StringMatching(`(,gpu=[0-5])?(,mf=[1-9][0-9]{0,2}G)?(,h_rt=[1-9][0-9]?:0:0)?( -q (t4|small|h100|\*)\.q)?`).Draw(t, "request"))))
@@ -201,7 +224,8 @@ func TestListsOfNamesAsPeopleTypeThem(t *testing.T) {
 		}
 	}
 	p, err := parse(`queues: {a: {groups: "domain users, lab", models: "Tesla T4, H100"}}, maintenance: {message: m, exempt: "bob, alice"}`)
-	if got := fmt.Sprintf("%q %q %q", p.Queues["a"].Groups, p.Queues["a"].Models, p.Decide(submit("")).Refusal); err != nil ||
+	got := fmt.Sprintf("%q %q %q", p.Queues["a"].Groups, p.Queues["a"].Models, p.Decide(submit("")).Refusal)
+	if err != nil ||
 		got != `["domain users" "lab"] ["Tesla T4" "H100"] ""` {
 		t.Error(got, err)
 	}
@@ -227,7 +251,8 @@ func TestComplexesOwnDefaults(t *testing.T) {
 		job := submit("-q a")
 		job.DefaultOf = func(name string) float64 { return map[string]float64{"h_vmem": 2 << 30, "gpu": 1}[name] }
 		verdict := p.Decide(job)
-		if got := strings.Join(verdict.Changes, " ") + verdict.Refusal; !strings.HasPrefix(got, want) || want == "" && got != "" {
+		got := strings.Join(verdict.Changes, " ") + verdict.Refusal
+		if !strings.HasPrefix(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", section, got, want)
 		}
 	}

@@ -16,7 +16,8 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 			Instances: []cluster.Instance{{Queue: "gpu.q", Host: name, Object: cluster.ParseAssignments(queue)}}}
 	}
 	const slots, queue = "defaults: {slots_per_gpu: 4, parallel_environment: smp}", "slots=16,pe_list=smp"
-	complexes, err := qconf.ParseComplexes("gpu g INT <= YES JOB 0 0\nslots s INT <= YES YES 1 0\nh_vmem v MEMORY <= YES YES 0 0")
+	complexes, err := qconf.ParseComplexes(
+		"gpu g INT <= YES JOB 0 0\nslots s INT <= YES YES 1 0\nh_vmem v MEMORY <= YES YES 0 0")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,7 +30,8 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 		{slots, "-l gpu=3 finds no room: a has 8 of the 12 slots", []cluster.Host{host("a", "gpu=4,slots=8", queue)}},
 		{slots, "b has no queue with smp", []cluster.Host{host("a", "gpu=4", queue), host("b", "gpu=4", "slots=16")}},
 		{slots + ", queues: {gpu.q: {max_slots: 16}}", "", []cluster.Host{host("a", "gpu=8", queue)}},
-		{"defaults: {memory_per_gpu: 32G}", "a has 100G of the 128G of h_vmem", []cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
+		{"defaults: {memory_per_gpu: 32G}", "a has 100G of the 128G of h_vmem",
+			[]cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
 		{"defaults: {memory: 200G}", "", []cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
 	} {
 		p, err := parse(c.section)

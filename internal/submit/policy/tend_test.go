@@ -53,7 +53,13 @@ func TestWrongKeysForTendAreRefused(t *testing.T) {
 
 func TestWeightsGoByTheLongestKey(t *testing.T) {
 	weights := mustParse(t, "weights: {'*': 0.5, A100: 2, '*a100*80gb*': 3, a10: 0}").Weights
-	for model, want := range map[string]float64{"NVIDIA A100-SXM4-40GB": 2, "NVIDIA A100-SXM4-80GB": 3, "NVIDIA A10": 0, "Tesla T4": 0.5, "": 0.5} {
+	for model, want := range map[string]float64{
+		"NVIDIA A100-SXM4-40GB": 2,
+		"NVIDIA A100-SXM4-80GB": 3,
+		"NVIDIA A10":            0,
+		"Tesla T4":              0.5,
+		"":                      0.5,
+	} {
 		if got := weights.Of(model); got != want {
 			t.Errorf("%s: got %v, want %v", model, got, want)
 		}
@@ -88,7 +94,9 @@ func TestTimesOfIdleJobs(t *testing.T) {
 
 func TestPolicyThatNeedsNoJSV(t *testing.T) {
 	for section, want := range map[string]bool{
-		"": false, "weights: {t4: 2}, mode: warn, defaults: {mail_domain: example.org}": true, "weights: {t4: 2}, require_project: true": false,
+		"": false,
+		"weights: {t4: 2}, mode: warn, defaults: {mail_domain: example.org}": true,
+		"weights: {t4: 2}, require_project: true":                            false,
 	} {
 		if got := mustParse(t, section).IsOnlyForTend(); got != want {
 			t.Errorf("%s: got %v", section, got)

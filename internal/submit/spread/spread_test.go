@@ -24,11 +24,13 @@ func clusterOf(t *testing.T, definition string, hosts ...string) *model.Cluster 
 	for _, slots := range []int{1, 2, 3, 4, 8, 12, 16, 24, 32} {
 		name := site.PerHostEnvironment(slots)
 		names += " " + name
-		state.Environments = append(state.Environments, cluster.ParseAssignments(fmt.Sprint("pe_name=", name, ",allocation_rule=", slots)))
+		environment := cluster.ParseAssignments(fmt.Sprint("pe_name=", name, ",allocation_rule=", slots))
+		state.Environments = append(state.Environments, environment)
 	}
 	for i, values := range hosts {
 		name := fmt.Sprint("h", i)
-		instance := cluster.Instance{Queue: "all.q", Host: name, Object: cluster.ParseAssignments("slots=32,pe_list=" + names)}
+		object := cluster.ParseAssignments("slots=32,pe_list=" + names)
+		instance := cluster.Instance{Queue: "all.q", Host: name, Object: object}
 		state.Hosts = append(state.Hosts, cluster.Host{
 			Name: name, Values: cluster.ParseAssignments(values), Instances: []cluster.Instance{instance},
 		})
@@ -43,7 +45,10 @@ func jobFor(cards int, resources string) policy.Job {
 func TestCardsBecomeHostsAndSlots(t *testing.T) {
 	const eight, four, two = "gpu=8,cuda.model=B200", "gpu=4,cuda.model=H100,cuda.host=10000000", "gpu=2,cuda.model=T4"
 	of := func(definition string) *model.Cluster { return clusterOf(t, definition, eight, four, four, four, two) }
-	perHost, perJob, fractions, perSlot := of("INT <= YES HOST"), of("INT <= YES JOB"), of("DOUBLE <= YES YES"), of("INT <= YES YES")
+	perHost := of("INT <= YES HOST")
+	perJob := of("INT <= YES JOB")
+	fractions := of("DOUBLE <= YES YES")
+	perSlot := of("INT <= YES YES")
 	for _, c := range []struct {
 		cluster      *model.Cluster
 		cards        int
@@ -79,7 +84,8 @@ func TestCardsBecomeHostsAndSlots(t *testing.T) {
 		v := Translate(c.cluster, jobFor(c.cards, c.asked), c.defaultCores)
 		got := fmt.Sprint(v.Job.Environment, " ", v.Job.MaxSlots, " ", v.Job.Global.Resources)
 		if got != c.want && (v.Refusal == "" || !strings.Contains(v.Refusal, c.want)) {
-			t.Errorf("%s: -pe gpus %d -l %s: got %q and %q, want %q", c.cluster.Site.Main().Per, c.cards, c.asked, got, v.Refusal, c.want)
+			t.Errorf("%s: -pe gpus %d -l %s: got %q and %q, want %q",
+				c.cluster.Site.Main().Per, c.cards, c.asked, got, v.Refusal, c.want)
 		}
 	}
 	ranged := jobFor(2, "")
