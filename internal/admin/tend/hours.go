@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -124,8 +123,7 @@ func (r *round) tooLarge(waiting []qstat.Row, told budget.Told) (notices []budge
 		return nil
 	}
 	for _, row := range waiting {
-		rule := r.state.Qmaster.Environment(row.Environment).Rule
-		cards := int(math.Round(r.state.Site.LeastCards(row.Request(r.state.Site), row.Slots, rule)))
+		cards := row.CardsForBudget(r.state.Site, r.state.Qmaster.Environment(row.Environment).Rule)
 		if b := r.standing.Stopping(row.Owner, row.Project, cards); b != nil && b.Cards() > 0 {
 			notices = append(notices, budget.Notice{Budget: *b, To: row.Owner, Job: row.Number, Cards: cards})
 		}

@@ -1,8 +1,6 @@
 package why
 
 import (
-	"math"
-
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -16,7 +14,7 @@ func (f *explainer) explainBudget() bool {
 	if f.Reservation != 0 || !f.job.row.AsksForGPUs(f.Site) {
 		return false
 	}
-	cards := int(math.Round(f.Site.LeastCards(f.job.row.Request(f.Site), f.FewestSlots, f.PE.Rule)))
+	cards := f.job.row.CardsForBudget(f.Site, f.PE.Rule)
 	budget := f.Standing.Stopping(f.Owner, f.Project, cards)
 	if budget == nil {
 		return false

@@ -23,7 +23,7 @@ type inquiry struct {
 	Question
 	ctx    context.Context
 	client qstat.Client
-	// isBrief leaves out all but the cause of a job that does not fit, and so uses up no job numbers.
+	// isBrief has judge stop at the outcome, before any words, and so uses up no job numbers.
 	isBrief bool
 
 	byNumber map[int][]qstat.Row
@@ -31,8 +31,9 @@ type inquiry struct {
 	waiting []qstat.Row
 
 	// accounts has the ids with which root acts as a job's owner; nil for one whom this host does not know.
-	accounts  once.Map[string, *syscall.Credential]
-	userHolds once.Map[string, []qstat.Row]
+	accounts once.Map[string, *syscall.Credential]
+	// userHolds has the jobs with a hold that their owners can release.
+	userHolds func() map[int]bool
 	reserving func() []job
 	// wantedHosts has the instances that each of the reserving jobs could use.
 	wantedHosts once.Map[int, []*fit.Instance]
@@ -47,7 +48,7 @@ func newInquiry(ctx context.Context, c *model.Cluster, client qstat.Client, q Qu
 		}
 	}
 	slices.SortStableFunc(p.waiting, inTurn)
-	p.reserving = sync.OnceValue(p.readReserving)
+	p.reserving, p.userHolds = sync.OnceValue(p.readReserving), sync.OnceValue(p.readUserHolds)
 	return p
 }
 

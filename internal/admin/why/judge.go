@@ -33,14 +33,14 @@ func (f *explainer) judge() {
 	f.refusals = refusalsIn(slices.Concat(f.now.Lines, f.idle.Lines, f.Messages), f.Instances)
 	f.stages = f.Stages(f.refusals)
 	isHopeless := f.decide()
+	if f.isBrief {
+		return
+	}
 	rival := f.RivalReservation(f.outcome.Instances)
 	if f.outcome.Failed == nil {
 		f.explainByScheduler(isHopeless, rival)
 	} else {
 		f.explain()
-	}
-	if f.isBrief {
-		return
 	}
 	isWhole := func(r *fit.Resource) bool { return r.IsGPUs() && r.Count.IsWhole() }
 	if f.a.Verdict == Never && f.AsksForShare() && slices.ContainsFunc(f.Resources, isWhole) {
@@ -125,7 +125,8 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	case f.explainFullEnvironment(verdict):
 	case isHopeless && f.mayMissMaster():
 		f.a.say(NotNow, fit.HostOrder, "asks for %s, and only some of a host's queues could take its master task", f.asks())
-		f.a.notef("The scheduler takes the others first, so it starts only if their order changes. On one host it would not need that.")
+		f.a.notef("The scheduler takes the others first, so it starts only if their order changes. " +
+			"On one host it would not need that.")
 	case isHopeless:
 		f.a.say(Never, fit.NoMatch, "would get no room from the scheduler even on an idle cluster")
 		f.quote(trial)

@@ -6,7 +6,6 @@ import (
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/sys/list"
 )
 
@@ -31,14 +30,8 @@ func (f *explainer) addOutlook() {
 // lastToEnd finds the first run time limit by which the job fits, if no other job starts; or nil. Where
 // the allocation rule is not known, that has to hold on one host. isEndless says that it is for want of limits.
 func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
-	if f.HasMoreOptions || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
-		return nil, false
-	}
-	rules := f.Rules()
-	rule := rules[len(rules)-1]
-	isKnown := fit.Stage{Admits: func(s *fit.Instance) bool { return !s.Hidden && !f.IsReserved(s) }}
-	lasting := f.Narrow(rule, append(fit.Stages{isKnown}, f.stages.Lasting()...))
-	if lasting.Failed != nil {
+	hasRoom := f.Forecast(f.stages.Lasting())
+	if hasRoom == nil {
 		return nil, false
 	}
 	var ends []*model.Holder
@@ -51,13 +44,7 @@ func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
 	}
 	slices.SortFunc(ends, model.ByEnd)
 	ends = slices.Compact(ends)
-	first := sort.Search(len(ends), func(i int) bool {
-		for _, l := range f.Limits {
-			l.Left = l.FreeOnceEnded(ends[i])
-		}
-		usable, slots := f.Place(rule, lasting.Instances)
-		return slots >= f.FewestSlots && f.KeepsRoomForMaster(rule, usable)
-	})
+	first := sort.Search(len(ends), func(i int) bool { return hasRoom(ends[i].Outlasts) })
 	if first < len(ends) {
 		return ends[first], false
 	}

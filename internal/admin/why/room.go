@@ -12,7 +12,7 @@ import (
 	"gpusensor/internal/sys/list"
 )
 
-// Waiter is a job that waits only because other jobs have the cards.
+// Waiter is a job that waits only because other jobs have the cards, and of which it can be told when it would fit.
 type Waiter struct {
 	Job int
 	// FitsWithout reports whether it would have room if the running jobs that pass had ended.
@@ -36,8 +36,14 @@ func Waiters(ctx context.Context, reader model.Reader, s site.Site, q Question) 
 		if f.explainBudget() || f.explainStanding() || j.row.MayBeHeld {
 			continue
 		}
-		if f.judge(); f.a.Cause == fit.CardsTaken && f.now.Fails && f.outcome.Failed != nil {
-			waiters = append(waiters, Waiter{j.Number, f.fitsWithout})
+		f.judge()
+		if failed := f.outcome.Failed; failed == nil || failed.Cause != fit.CardsTaken || !f.now.Fails {
+			continue
+		}
+		if hasRoom := f.Forecast(f.stages); hasRoom != nil {
+			waiters = append(waiters, Waiter{j.Number, func(hasEnded func(qstat.Row) bool) bool {
+				return hasRoom(func(h *model.Holder) bool { return hasEnded(h.Row) })
+			}})
 		}
 	}
 	return waiters, c.Faults.Err()
@@ -46,7 +52,8 @@ func Waiters(ctx context.Context, reader model.Reader, s site.Site, q Question) 
 // firstOfEachRequest takes turns between the owners, so that one's many requests do not crowd out the others'.
 func (q Question) firstOfEachRequest(s site.Site, rows []qstat.Row) []int {
 	rows = list.Where(rows, func(r qstat.Row) bool {
-		return r.Waits() && !r.Held() && !r.InError() && r.AsksForGPUs(s) && q.Standing.Stopping(r.Owner, r.Project, 1) == nil
+		isInLine := r.Waits() && !r.Held() && !r.InError()
+		return isInLine && r.AsksForGPUs(s) && q.Standing.Stopping(r.Owner, r.Project, 1) == nil
 	})
 	slices.SortStableFunc(rows, inTurn)
 	seen, rounds, roundOf := map[string]bool{}, map[string]int{}, map[int]int{}
@@ -60,19 +67,4 @@ func (q Question) firstOfEachRequest(s site.Site, rows []qstat.Row) []int {
 	})
 	slices.SortStableFunc(rows, func(a, b qstat.Row) int { return roundOf[a.Number] - roundOf[b.Number] })
 	return list.Map(rows[:min(len(rows), mostWaiters)], func(r qstat.Row) int { return r.Number })
-}
-
-// fitsWithout goes by the strictest allocation rule that the job can have, and counts on no host that is reserved.
-func (f *explainer) fitsWithout(hasEnded func(qstat.Row) bool) bool {
-	free := list.Map(f.Limits, func(l *fit.Limit) float64 { return l.Free })
-	for _, l := range f.Limits {
-		l.Free = l.FreeWithout(func(h *model.Holder) bool { return hasEnded(h.Row) })
-	}
-	rules := f.Rules()
-	isKnown := fit.Stage{Admits: func(s *fit.Instance) bool { return !s.Hidden && !f.IsReserved(s) }}
-	outcome := f.Narrow(rules[len(rules)-1], append(fit.Stages{isKnown}, f.stages...))
-	for i, l := range f.Limits {
-		l.Free = free[i]
-	}
-	return outcome.Failed == nil
 }

@@ -19,7 +19,7 @@ func (f *explainer) explainStanding() bool {
 	switch {
 	case f.job.row.InError():
 		f.a.say(NotNow, fit.InError, "is in error")
-	case f.job.row.Held() && f.hasUserHold():
+	case f.hasUserHold(f.job):
 		f.a.say(NotNow, fit.OnHold, "is on hold")
 		f.adviseAltering("release it", "-h", "qrls")
 	case f.Predecessors != nil && (f.job.row.Held() || f.job.row.MayBeHeld):
@@ -40,13 +40,16 @@ func (f *explainer) explainStanding() bool {
 	return true
 }
 
-func (f *explainer) hasUserHold() bool {
-	held := f.userHolds.Get(f.Owner, func() []qstat.Row {
-		rows, err := f.client.UserHolds(f.ctx, f.Owner)
-		f.Faults.Fail(err)
-		return rows
-	})
-	return slices.ContainsFunc(held, func(r qstat.Row) bool { return r.Number == f.Number })
+func (p *inquiry) hasUserHold(j job) bool { return j.row.Held() && p.userHolds()[j.Number] }
+
+func (p *inquiry) readUserHolds() map[int]bool {
+	rows, err := p.client.UserHolds(p.ctx)
+	p.Faults.Fail(err)
+	held := map[int]bool{}
+	for _, row := range rows {
+		held[row.Number] = true
+	}
+	return held
 }
 
 func (f *explainer) explainDependency() {

@@ -53,8 +53,8 @@ func Ask(ctx context.Context, reader model.Reader, s site.Site, q Question) (Rep
 			report.Answers = append(report.Answers, p.started(rows))
 		}
 	}
-	groups := groupAlike(list.Map(c.Examined, func(s qstat.Submission) job { return newJob(s, p.byNumber[s.Number]) }))
-	chosen, rest := chooseGroups(groups)
+	jobs := list.Map(c.Examined, func(s qstat.Submission) job { return newJob(s, p.byNumber[s.Number]) })
+	chosen, rest := chooseGroups(p.groupAlike(jobs))
 	report.Answers = append(report.Answers, p.answerAll(chosen)...)
 	report.Unexamined, report.Warnings = numbersOf(slices.Concat(rest...)), c.Faults.Warnings()
 	if q.isAboutManyUsers() {
@@ -98,10 +98,11 @@ func newJob(submission qstat.Submission, rows []qstat.Row) job {
 }
 
 // groupAlike keeps the order of the jobs. An array, or a job that has failed before, is like no other.
-func groupAlike(jobs []job) (groups [][]job) {
+func (p *inquiry) groupAlike(jobs []job) (groups [][]job) {
 	index := map[string]int{}
 	for _, j := range jobs {
-		key := fmt.Sprint(j.Owner, j.row.State, j.Options(), j.After.Unix(), j.Predecessors, j.Reservation, j.Reserves)
+		key := fmt.Sprint(j.Owner, j.row.State, p.hasUserHold(j), j.Options(),
+			j.After.Unix(), j.Predecessors, j.Reservation, j.Reserves)
 		if j.HasMoreOptions || j.Output.Array || j.row.InError() || j.wasRequeued() {
 			key = fmt.Sprint(j.Number)
 		}

@@ -93,7 +93,7 @@ func nameOf(r *qstat.Reservation) string { return fmt.Sprintf("reservation %d of
 
 // keptFor names the reservation that has a part of a host now; "" if there is none.
 func (p *inquiry) keptFor(host string) string {
-	if r := p.ReservationOn(host, true); r != nil {
+	if r := p.ReservationInForceOn(host); r != nil {
 		return "kept for " + nameOf(r) + " until " + clock(r.End, p.Now)
 	}
 	return ""

@@ -5,6 +5,7 @@
 package fit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -56,6 +57,8 @@ type Limit struct {
 	IfItApplies *Limit
 	// Left is the amount that is in force, and taken what a placement has used of that.
 	Left, taken float64
+	// rule is the job's where it bears on what that takes of this limit.
+	rule cluster.AllocationRule
 }
 
 // New lays a job over the cluster. withDefaults are its items with the defaults of consumables.
@@ -122,7 +125,7 @@ func (l *Limit) Draw(slots int) float64 {
 	if l.Each {
 		return l.Resource.Amount
 	}
-	least, _ := l.Resource.Demand().Total(slots, "")
+	least, _ := l.Resource.Demand().Total(slots, l.rule)
 	return least
 }
 
@@ -132,6 +135,9 @@ func (f *Fit) AsksForShare() bool {
 }
 
 func (f *Fit) add(l *Limit, instances ...*Instance) {
+	if l.Global && l.Resource.onEachHost {
+		l.rule, cmp.Or(l.IfItApplies, l).rule = f.rule, f.rule
+	}
 	f.Limits = append(f.Limits, l)
 	for _, s := range instances {
 		s.limits = append(s.limits, l)

@@ -191,3 +191,32 @@ func TestAQueuesSizeCountsAllThatAParallelJobHoldsThere(t *testing.T) {
 		t.Errorf("got %+v", o.Failed)
 	}
 }
+
+func TestCountOfEachHostAddsUpUnderAQuota(t *testing.T) {
+	for request, want := range map[string]string{"gpu=1 1 2": "2 true", "gpu=2 1 2": "4 false", "gpu=2 2 2": "2 true"} {
+		c := twoHosts(site.PerHost, nil)
+		rule := qstat.QuotaUse{Rule: "set/1"}
+		rule.Limit.Resource, rule.Limit.Most = "gpu", "3"
+		c.QuotaUses = map[string][]qstat.QuotaUse{"": {rule}}
+		f := New(c, submission(site.PerHost, request), nil)
+		at := slices.IndexFunc(f.Limits, func(l *Limit) bool { return l.Quota != nil })
+		quota := f.Limits[at]
+		*quota = *cmp.Or(quota.IfItApplies, quota)
+		if got := fmt.Sprint(quota.Draw(2), !f.Loosest(nil).IsForGood()); got != want {
+			t.Errorf("%s: got %s, want %s", request, got, want)
+		}
+	}
+}
+
+func TestForecastCountsOnlyOnWhatIsSure(t *testing.T) {
+	all, none := func(*model.Holder) bool { return true }, func(*model.Holder) bool { return false }
+	job := submission(site.PerJob, "gpu=4 $pe_slots 2")
+	f := New(twoHosts(site.PerJob, nil), job, nil)
+	if hasRoom := f.Forecast(f.Stages(nil)); hasRoom == nil || !hasRoom(all) || hasRoom(none) {
+		t.Error("the end of the job that has the cards must make room, and nothing else")
+	}
+	job.MasterQueues = []string{"all.q@b"}
+	if f = New(twoHosts(site.PerJob, nil), job, nil); f.Forecast(f.Stages(nil)) != nil {
+		t.Error("room is foreseen on a host that -masterq rules out")
+	}
+}

@@ -105,7 +105,7 @@ func (f *Fit) Stages(refusals map[string]string) (stages Stages) {
 			// qselect takes what a job holds inside a reservation off the capacity.
 			isSelected := last.Admits
 			last.Admits = func(s *Instance) bool {
-				return isSelected(s) || f.cluster.ReservationOn(s.Host, true) != nil &&
+				return isSelected(s) || f.cluster.ReservationInForceOn(s.Host) != nil &&
 					f.cluster.Stock(model.Consumable{Name: r.Name, Per: r.Per}).Held(s.Host, "") > 0
 			}
 		}

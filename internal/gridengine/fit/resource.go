@@ -23,6 +23,8 @@ type Resource struct {
 	Implicit bool
 	// Count is zero unless it is for GPUs.
 	Count site.Count
+	// onEachHost says that the complex itself is charged PerHost, so that the hosts' amounts add up.
+	onEachHost bool
 }
 
 // resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
@@ -33,6 +35,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
 		count, _ := s.Count(r.Name)
 		amount, _ := qstat.Amount(r.Value)
+		onEachHost := r.Per == site.PerHost
 		switch {
 		case implicit:
 			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
@@ -45,7 +48,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 			return // it only stands in for the count on the other hosts
 		}
 		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) && r.Name != attribute.Urgency {
-			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
+			resources = append(resources, &Resource{r, amount, implicit, count, onEachHost})
 		}
 	}
 	for _, r := range submission.Items {

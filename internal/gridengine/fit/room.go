@@ -55,9 +55,31 @@ func (f *Fit) Offers(o Outcome) (offers []Best) {
 	return offers
 }
 
-// FreeOnceEnded returns what is free after the last job and all whose limits come before its own.
-func (l *Limit) FreeOnceEnded(last *model.Holder) float64 {
-	return cmp.Or(l.IfItApplies, l).Pool.FreeOnceEnded(last)
+// Forecast reports whether a job is sure to have room once the running jobs that pass have ended.
+type Forecast func(hasEnded func(*model.Holder) bool) bool
+
+// Forecast goes by the strictest allocation rule that the job can have and by every quota that may apply, and counts
+// on no host that is reserved. It is nil if the job asks for more than a Fit knows of, or if one of the stages
+// that no job's end changes leaves no room. It holds until the Fit is narrowed again.
+func (f *Fit) Forecast(stages Stages) Forecast {
+	if f.HasMoreOptions || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
+		return nil
+	}
+	rules := f.Rules()
+	rule := rules[len(rules)-1]
+	isKnown := Stage{Admits: func(s *Instance) bool { return !s.Hidden && !f.IsReserved(s) }}
+	isTaken := func(s Stage) bool { return s.Term == UntilFree && s.Admits == nil }
+	o := f.Narrow(rule, append(Stages{isKnown}, stages.Without(isTaken)...))
+	if o.Failed != nil {
+		return nil
+	}
+	return func(hasEnded func(*model.Holder) bool) bool {
+		for _, l := range f.Limits {
+			l.Left = cmp.Or(l.IfItApplies, l).FreeWithout(hasEnded)
+		}
+		usable, slots := f.Place(rule, o.Instances)
+		return slots >= f.FewestSlots && f.KeepsRoomForMaster(rule, usable)
+	}
 }
 
 // Model returns that of the cards in the instance, or "".
@@ -67,14 +89,14 @@ func (s *Instance) Model() string {
 }
 
 // IsReserved reports whether a reservation has, or will have, a part of the instance's host.
-func (f *Fit) IsReserved(s *Instance) bool { return f.cluster.ReservationOn(s.Host, false) != nil }
+func (f *Fit) IsReserved(s *Instance) bool { return f.cluster.ReservationOn(s.Host) != nil }
 
 // RivalReservation returns one that holds, or will hold, something that the job may need: a part of
 // one of the instances' hosts, a resource of the whole cluster, or slots of a parallel environment.
 // It is nil if there is none.
 func (f *Fit) RivalReservation(instances []*Instance) *qstat.Reservation {
 	if at := slices.IndexFunc(instances, f.IsReserved); at >= 0 {
-		return f.cluster.ReservationOn(instances[at].Host, false)
+		return f.cluster.ReservationOn(instances[at].Host)
 	}
 	needsGlobal := slices.ContainsFunc(f.Limits, func(l *Limit) bool { return l.Global && l.Quota == nil })
 	for i, r := range f.cluster.Reservations {

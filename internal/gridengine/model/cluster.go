@@ -107,12 +107,21 @@ func (c *Cluster) QueueInstances() (instances []qstat.QueueInstance) {
 	return instances
 }
 
-// ReservationOn returns one that has a part of the host, at this moment if inForce; or nil.
-func (c *Cluster) ReservationOn(host string, inForce bool) *qstat.Reservation {
-	for i, r := range c.Reservations {
-		if slices.Contains(r.Hosts, host) && (!inForce || !r.Start.After(c.Now)) {
-			return &c.Reservations[i]
-		}
+// ReservationOn returns one that has, or will have, a part of the host; or nil.
+func (c *Cluster) ReservationOn(host string) *qstat.Reservation {
+	return c.firstReservation(func(r qstat.Reservation) bool { return slices.Contains(r.Hosts, host) })
+}
+
+// ReservationInForceOn returns one that has a part of the host at this moment, or nil.
+func (c *Cluster) ReservationInForceOn(host string) *qstat.Reservation {
+	return c.firstReservation(func(r qstat.Reservation) bool {
+		return slices.Contains(r.Hosts, host) && !r.Start.After(c.Now)
+	})
+}
+
+func (c *Cluster) firstReservation(passes func(qstat.Reservation) bool) *qstat.Reservation {
+	if i := slices.IndexFunc(c.Reservations, passes); i >= 0 {
+		return &c.Reservations[i]
 	}
 	return nil
 }

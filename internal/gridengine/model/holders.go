@@ -116,3 +116,6 @@ func (c *Cluster) chargeOf(h *Holder, k Consumable) float64 {
 	amount, _ := qstat.Amount(h.Row.Requested(k.Name))
 	return site.Demand{Per: k.Per, Master: amount, Slave: amount}.Charge(h.Place)
 }
+
+// Outlasts reports whether the other job reaches its run time limit no later than this one.
+func (h *Holder) Outlasts(other *Holder) bool { return !other.End.IsZero() && ByEnd(other, h) <= 0 }

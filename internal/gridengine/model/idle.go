@@ -54,17 +54,16 @@ func Idle(state cluster.State, stored site.Site, closed qstat.Selection) *Cluste
 	return new(c.Indexed())
 }
 
-// configured is a Qmaster that answers from the configuration, and in a job's favour where that does not tell.
-type configured struct {
+// offlineQmaster is a Qmaster that answers from the configuration, and in a job's favour where that does not tell.
+type offlineQmaster struct {
 	all qstat.Selection
 	// offered has the pe_list of each queue instance.
 	offered      map[string][]string
 	environments []cluster.Object
-	rules        cluster.AllocationRules
 }
 
-func qmasterOf(state cluster.State) configured {
-	q := configured{qstat.Selection{}, map[string][]string{}, state.Environments, cluster.RulesOf(state.Environments)}
+func qmasterOf(state cluster.State) offlineQmaster {
+	q := offlineQmaster{qstat.Selection{}, map[string][]string{}, state.Environments}
 	for _, host := range state.Hosts {
 		for _, instance := range host.Instances {
 			q.all[instance.Name()], q.offered[instance.Name()] = true, cluster.SplitList(instance.Get("pe_list"))
@@ -74,7 +73,7 @@ func qmasterOf(state cluster.State) configured {
 }
 
 // Select goes only by -pe, and by the queues of -q without their hosts.
-func (q configured) Select(option, value string) qstat.Selection {
+func (q offlineQmaster) Select(option, value string) qstat.Selection {
 	if option != "-q" && option != "-pe" {
 		return q.all
 	}
@@ -89,16 +88,24 @@ func (q configured) Select(option, value string) qstat.Selection {
 	return some
 }
 
-func (configured) TriedRule(string, int) cluster.AllocationRule { return cluster.RoundRobin }
+func (offlineQmaster) TriedRule(string, int) cluster.AllocationRule { return cluster.RoundRobin }
 
-// Environment takes a wildcard too. It is zero unless all that match have one rule.
-func (q configured) Environment(name string) (found qstat.Environment) {
-	rule, agreed := q.rules.Of(name)
-	for _, environment := range q.environments {
-		if agreed && syntax.Match(name, environment.Get("pe_name")) {
-			slots, _ := strconv.Atoi(environment.Get("slots"))
-			found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
+func (q offlineQmaster) Environment(name string) qstat.Environment {
+	return environmentIn(q.environments, name)
+}
+
+// environmentIn takes a wildcard too. What it returns is zero unless all that match have one rule.
+func environmentIn(environments []cluster.Object, name string) (found qstat.Environment) {
+	for _, environment := range environments {
+		if name == "" || !syntax.Match(name, environment.Get("pe_name")) {
+			continue
 		}
+		rule := cluster.AllocationRuleOf(environment)
+		if found.Rule != "" && found.Rule != rule {
+			return qstat.Environment{}
+		}
+		slots, _ := strconv.Atoi(environment.Get("slots"))
+		found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
 	}
 	return found
 }

@@ -37,11 +37,6 @@ func NewPool(size, free float64) Pool { return Pool{Size: size, InService: size,
 // Covers reports whether the jobs of a queue on the pool's host draw on it.
 func (p *Pool) Covers(queue string) bool { return p.Queues == nil || slices.Contains(p.Queues, queue) }
 
-// FreeOnceEnded returns what is free after the last job and all whose limits come before its own.
-func (p *Pool) FreeOnceEnded(last *Holder) float64 {
-	return p.FreeWithout(func(h *Holder) bool { return !h.End.IsZero() && ByEnd(h, last) <= 0 })
-}
-
 // FreeWithout returns what is free once some jobs have ended.
 func (p *Pool) FreeWithout(hasEnded func(*Holder) bool) float64 {
 	released := 0.0
@@ -193,7 +188,7 @@ func (s *Stock) listedPool(host *qstat.Supply, queue string, value qstat.Value) 
 	}
 	pool := NewPool(free+sum(holdings), free)
 	pool.Holdings = holdings
-	isReserved := s.cluster.ReservationOn(host.Host, true) != nil
+	isReserved := s.cluster.ReservationInForceOn(host.Host) != nil
 	if isReserved || value.Source == qstat.Load { // some of it is neither free nor held
 		pool.Size = Unlimited
 		if s.isGPUs && s.count.IsWhole() && host.Cards > 0 {

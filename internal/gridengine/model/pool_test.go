@@ -61,7 +61,8 @@ func TestWhatIsFreeOnceJobsHaveEnded(t *testing.T) {
 	}
 	cluster := model.Cluster{Site: s, Now: now, Jobs: jobs, Supplies: []qstat.Supply{testcluster.Host(s, "a", "gpu=0")}}.Indexed()
 	pool, holders := cluster.Stock(gpu).Pools("a")[0], cluster.HoldersOn("a")
-	if first, second := pool.FreeOnceEnded(&holders[1]), pool.FreeOnceEnded(&holders[0]); first != 1 || second != 2 {
+	first, second := pool.FreeWithout(holders[1].Outlasts), pool.FreeWithout(holders[0].Outlasts)
+	if first != 1 || second != 2 {
 		t.Errorf("got %v and then %v", first, second)
 	}
 	if !pool.IsHeldWithoutEnd() || !holders[3].End.IsZero() {

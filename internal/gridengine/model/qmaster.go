@@ -26,6 +26,8 @@ type liveQmaster struct {
 	client   qstat.Client
 	supplies []qstat.Supply
 	faults   *Faults
+	// listed are the parallel environments, where the configuration has been read.
+	listed []cluster.Object
 
 	selections   once.Map[[2]string, qstat.Selection]
 	environments once.Map[string, qstat.Environment]
@@ -41,7 +43,12 @@ func (q *liveQmaster) Select(option, value string) qstat.Selection {
 }
 
 func (q *liveQmaster) Environment(name string) qstat.Environment {
-	return q.environments.Get(name, func() qstat.Environment { return q.client.Environment(q.ctx, name) })
+	return q.environments.Get(name, func() qstat.Environment {
+		if q.listed != nil || name == "" {
+			return environmentIn(q.listed, name)
+		}
+		return q.client.Environment(q.ctx, name)
+	})
 }
 
 // TriedRule tries jobs of other sizes on an empty cluster.

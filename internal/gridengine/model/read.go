@@ -101,7 +101,7 @@ func (r Reader) Read(ctx context.Context, stored site.Site, parts Parts) (c Clus
 		return nil
 	})
 	reading.Wait()
-	c.Qmaster = &liveQmaster{ctx: ctx, client: client, supplies: c.Supplies, faults: c.Faults}
+	c.Qmaster = &liveQmaster{ctx: ctx, client: client, supplies: c.Supplies, faults: c.Faults, listed: c.Environments}
 	if forStatus || examines {
 		c = c.Indexed()
 	}

@@ -3,11 +3,13 @@ package qstat
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/gridengine/syntax"
@@ -99,6 +101,17 @@ func (r Row) AsksForGPUs(s site.Site) bool {
 	}
 	namesSlotQueue := r.Queues != nil && slices.ContainsFunc(s.SlotQueues, r.MayRunIn)
 	return namesSlotQueue || s.SlotQueues != nil && site.SoundsLikeGPUs(r.Environment)
+}
+
+// CardsForBudget returns how many a budget must allow for a waiting job to start. Its quota limits each count
+// on its own, and the slots of the queues in which those are cards.
+func (r Row) CardsForBudget(s site.Site, rule cluster.AllocationRule) int {
+	_, cards := s.LeastCards(r.Request(s), r.Slots, rule)
+	isOther := func(item string) bool { queue, _, _ := strings.Cut(item, "@"); return !s.CountsSlotsOf(queue) }
+	if r.Queues != nil && !slices.ContainsFunc(r.Queues, isOther) {
+		cards = max(cards, float64(r.Slots))
+	}
+	return int(math.Round(cards))
 }
 
 // MayRunIn reports whether the job's -q admits the queue, or some of its instances.
@@ -230,9 +243,9 @@ func parseJobs(document []byte) (rows []Row, err error) {
 	return rows, checkWhole(document, "job_info")
 }
 
-// UserHolds returns the owner's jobs that have a hold which the owner can release.
-func (c Client) UserHolds(ctx context.Context, owner string) ([]Row, error) {
-	return c.list(ctx, "hu", owner)
+// UserHolds returns the jobs that have a hold which their owners can release.
+func (c Client) UserHolds(ctx context.Context) ([]Row, error) {
+	return c.list(ctx, "hu", "*")
 }
 
 // Delete runs qdel. For another user's job that takes a manager on a submit host.

@@ -151,3 +151,8 @@ func (c Client) readSubmissions(ctx context.Context, into map[int]Submission, op
 	}
 	return parseSubmissions(document, into)
 }
+
+// AsRow returns what a listing would show of the job's requests while it waits.
+func (s Submission) AsRow() Row {
+	return Row{Items: s.Items, Queues: s.Queues, Environment: s.Environment, Slots: s.FewestSlots, lacksDefaults: true}
+}

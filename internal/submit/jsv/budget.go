@@ -3,7 +3,6 @@ package jsv
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 
@@ -39,12 +38,14 @@ func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 		return false
 	}
 	c := cmp.Or(v.cluster.Cluster(), v.bare)
-	submission := known.Submission(c, job)
-	asked := known.Request(c, submission)
-	cards := int(math.Round(c.Site.LeastCards(asked, submission.FewestSlots, c.Qmaster.Environment(job.Environment).Rule)))
+	row := known.Submission(c, job).AsRow()
+	if job.Global.Queues != "" {
+		row.Queues = strings.Split(job.Global.Queues, ",")
+	}
+	cards := row.CardsForBudget(c.Site, c.Qmaster.Environment(job.Environment).Rule)
 	budget := v.budgets.Stopping(job.User.Name, job.Project, cards)
 	switch {
-	case budget == nil || !asked.AsksForGPUs():
+	case budget == nil || cards == 0 && !row.Request(c.Site).AsksForGPUs():
 	case job.Interactive:
 		*verdict = policy.Refuse("budgets", "This job would have to wait for a budget: "+budget.Wait(cards))
 	case !job.AtClient:

@@ -61,5 +61,5 @@ func Submission(c *model.Cluster, job *policy.Job) qstat.Submission {
 
 // Request returns what a submission asks for in the way of GPUs, with the defaults of the counts.
 func Request(c *model.Cluster, s qstat.Submission) site.ScopedRequest {
-	return qstat.Row{Items: s.Items}.Request(c.Site).WithDefaults(c.Site)
+	return s.AsRow().Request(c.Site)
 }

@@ -141,7 +141,8 @@ func wholeCardsOf(c *model.Cluster, job qstat.Submission) (cards float64, spansH
 		demand := asked.Demand(count)
 		return count.IsWhole() && demand.Per != site.PerJob && demand.Master+demand.Slave > 0
 	}
-	return c.Site.LeastCards(asked, job.FewestSlots, rule), maySpread && slices.ContainsFunc(c.Site.Counts, isOnEachHost)
+	cards, _ = c.Site.LeastCards(asked, job.FewestSlots, rule)
+	return cards, maySpread && slices.ContainsFunc(c.Site.Counts, isOnEachHost)
 }
 
 // preferencesOf leaves out those that no cards have any more.

@@ -187,8 +187,7 @@ func (a agreement) check(state, count int) {
 		for _, answer := range a.answers(a.bob, some...) {
 			for _, number := range append(answer.Alike, answer.Job) {
 				id := strconv.Itoa(number)
-				if answer.Verdict == why.Never && !slices.Contains(byVerdict[why.Never], id) ||
-					answer.Verdict == why.NotNow && slices.Contains(byVerdict[why.Ready], id) {
+				if !slices.Contains(byVerdict[answer.Verdict], id) && !slices.Contains(byChance, id) {
 					a.t.Errorf("without a trial: %+v\nwith one: %s", answer, said[id])
 				}
 			}
