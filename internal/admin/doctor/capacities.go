@@ -37,7 +37,7 @@ var capacityChecks = family{section: "capacities", applies: (*facts).hasCluster,
 
 // isOursToCount reports whether the host's report can be used, and the site has no other count for its cards.
 func (f *facts) isOursToCount(o site.Offer) bool {
-	return o.Trusted() && f.survey.OtherCountOn(o, f.Site, nil) == ""
+	return o.Trusted() && f.survey.OtherCountOn(o, f.Site, f.goals[0].Told.Ignore) == ""
 }
 
 // cardsOutOfService finds a capacity that the cards in service do not fill, which a host's own checks do not

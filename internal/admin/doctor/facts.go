@@ -86,19 +86,23 @@ type hooks struct {
 }
 
 func read(ctx context.Context, options Options) *facts {
-	f := readShared(ctx, options)
+	f := readShared(ctx, options, fit.ToScreen)
+	if f.hasCluster() {
+		f.screenJobs()
+	}
 	f.journal, f.journalError = events.Load(f.CommonDir)
 	f.readThisHost(options)
 	f.trusted = f.readTrustedFiles()
 	return f
 }
 
-// readShared reads what is the same from every host.
-func readShared(ctx context.Context, options Options) *facts {
+// readShared reads what is the same from every host. examine is as in [model.Parts].
+func readShared(ctx context.Context, options Options, examine func(site.Site, []qstat.Row) []int) *facts {
 	env := cell.Env(options.Cluster.Env)
 	f := &facts{qmaster: env.Qmaster()}
 	f.readConfiguration(options.Config, env.CommonDir())
-	f.clusterError = f.readCluster(ctx, model.Reader{Client: options.Cluster}, options.Path)
+	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: examine}
+	f.clusterError = f.readCluster(ctx, model.Reader{Client: options.Cluster}, parts, options.Path)
 	return f
 }
 
@@ -111,8 +115,7 @@ func (f *facts) readConfiguration(explicit, commonDir string) {
 	f.Files, _ = plan.LoadFiles(commonDir, f.config.Consumable, cluster.State{}) // Files has each one's error
 }
 
-func (f *facts) readCluster(ctx context.Context, reader model.Reader, path string) (err error) {
-	parts := model.Parts{Configuration: true, Jobs: true, Supplies: true, Examine: fit.ToScreen}
+func (f *facts) readCluster(ctx context.Context, reader model.Reader, parts model.Parts, path string) (err error) {
 	hasBudgets := f.policy != nil && f.policy.Budgets != nil
 	parts.Tickets = f.HasFairShare() || hasBudgets || tended.In(f.CommonDir).Tickets().Exists()
 	if f.Cluster, err = reader.Read(ctx, f.Stored, parts); err == nil {
@@ -131,12 +134,6 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 	}
 	f.derive()
 	f.setup.failure = cmp.Or(unknownGroup, f.setup.failure)
-	f.screening, f.jobsError = fit.Screen(&f.Cluster)
-	if f.jobsError == nil && slices.ContainsFunc(f.Jobs, func(job qstat.Row) bool { return !job.Waits() }) {
-		var now status.Cluster
-		now, f.jobsError = status.OfCluster(&f.Cluster)
-		f.statuses = now.Hosts
-	}
 	if f.Stored.UsageDir != "" {
 		records := accounting.Reader{Timeout: min(reader.Timeout, 5*time.Second)}
 		var arrivals []accounting.Arrival
@@ -145,6 +142,16 @@ func (f *facts) readCluster(ctx context.Context, reader model.Reader, path strin
 		}
 	}
 	return nil
+}
+
+// screenJobs is for the findings about jobs and stranded cards, which tend does not tell of.
+func (f *facts) screenJobs() {
+	f.screening, f.jobsError = fit.Screen(&f.Cluster)
+	if f.jobsError == nil && slices.ContainsFunc(f.Jobs, func(job qstat.Row) bool { return !job.Waits() }) {
+		var now status.Cluster
+		now, f.jobsError = status.OfCluster(&f.Cluster)
+		f.statuses = now.Hosts
+	}
 }
 
 // recallIntent takes a cluster that is not set up to want plain setup, with the program at path.
@@ -163,7 +170,7 @@ func (f *facts) recallIntent(path string) {
 // derive works out what several checks need.
 func (f *facts) derive() {
 	f.offers = f.Site.Offers(f.Hosts)
-	f.survey = survey.Take(survey.SitesOwn(f.Cluster.State, f.Stored, nil), f.Jobs, nil)
+	f.survey = survey.Take(survey.SitesOwn(f.Cluster.State, f.Stored, f.goals[0].Told.Ignore), f.Jobs, nil)
 	f.deriveHooks()
 	f.setup = f.askSetup()
 }

@@ -31,7 +31,7 @@ type Examination struct {
 
 // ExamineCluster leaves this host's own cards and cgroups alone.
 func ExamineCluster(ctx context.Context, options Options) Examination {
-	f := readShared(ctx, options)
+	f := readShared(ctx, options, nil)
 	ofCluster := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f.ofThisHost })
 	found := Examination{
 		Findings: judgeWithOtherHosts(ofCluster, f).Findings,

@@ -76,7 +76,7 @@ func hostsOf(ctx context.Context, client cluster.Client, place string) ([]cluste
 	if place == "" {
 		return client.AllHosts(ctx)
 	}
-	names, err := client.Resolve(ctx, []string{place})
+	names, err := client.Resolver(ctx).Resolve(place)
 	if err != nil {
 		return nil, err
 	}

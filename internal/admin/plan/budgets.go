@@ -11,7 +11,6 @@ import (
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/tended"
-	"gpusensor/internal/hint"
 	"gpusensor/internal/sys/list"
 )
 
@@ -28,35 +27,18 @@ var nameInRule = regexp.MustCompile(`^[^\s,{}!*?\[\]|&()@#"'\\=$][^\s,{}!*?\[\]|
 
 // ForBudgets returns the plan that makes the quotas say what is left of them.
 func ForBudgets(state State, standing *tended.Standing) (Plan, error) {
-	var settings Settings
-	for _, set := range []cluster.QuotaSet{
+	settings, err := state.wantQuotas(
 		state.budgetSet(site.UserBudgetSet, tended.OfUser, standing),
 		state.budgetSet(site.ProjectBudgetSet, tended.OfProject, standing),
-	} {
-		if err := state.wantPolicyQuota(&settings, set); err != nil {
-			return Plan{}, err
-		}
-	}
-	return Diff(state, Wanted{Settings: settings}), nil
-}
-
-// wantPolicyQuota takes a set without rules for one that is not needed.
-func (s *State) wantPolicyQuota(settings *Settings, set cluster.QuotaSet) error {
-	where := Address{Kind: QuotaKind, Object: set.Name}
-	switch present, found := s.quota(set.Name); {
-	case found && !isOurQuota(present) && set.Rules != nil:
-		return hint.Errorf("rename it with qconf -mrqs",
-			"setup needs the name %s for a resource quota, and the site has such a set", set.Name)
-	case set.Rules == nil && isOurQuota(present):
-		settings.set(where, "")
-	case set.Rules != nil && !set.Equal(present):
-		settings.set(where, set.String())
-	}
-	return nil
+	)
+	return Diff(state, Wanted{Settings: settings}), err
 }
 
 // budgetSet has no rule for those who could not take more cards than their budgets allow.
 func (s *State) budgetSet(name string, kind tended.Kind, standing *tended.Standing) cluster.QuotaSet {
+	if len(standing.Budgets) == 0 {
+		return cluster.QuotaSet{Name: name}
+	}
 	installed := 0
 	for _, o := range s.Site.Offers(s.Hosts) {
 		installed += max(o.Cards, o.OnHost(s.Site.Main().Name).Cards())

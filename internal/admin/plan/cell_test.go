@@ -191,6 +191,9 @@ func goalOf(in Intent) Goal {
 
 func (c *cell) plan(goal Goal) (Plan, error) {
 	state := c.read()
+	if state.ReviseRecord() {
+		c.must(state.Record.Save(c.dir))
+	}
 	wanted, err := Want(goal, state)
 	return Diff(state, wanted), err
 }

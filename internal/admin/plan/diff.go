@@ -124,7 +124,6 @@ type differ struct {
 func Diff(state State, wanted Wanted) Plan {
 	p := Plan{Wanted: wanted, Record: state.Record.clone()}
 	cautions, valueAt := map[Address][]string{}, state.values()
-	p.Record.settle(valueAt)
 	remarks := notes{lines: slices.Clone(wanted.Notes)}
 	for _, setting := range wanted.Settings.merged() {
 		if now := valueAt(setting.Address); now != setting.Value {

@@ -4,7 +4,6 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
@@ -66,18 +65,4 @@ func (m TendMemory) next(s *State, due []Change, t Tended) TendMemory {
 		}
 	}
 	return next
-}
-
-// ForgetRemovedHosts drops what went with a host that is no longer among them, so that one which gets
-// its name is new. It reports whether there was any.
-func (s *State) ForgetRemovedHosts() (hasAny bool) {
-	hosts := setOf(append(cluster.HostNames(s.Hosts), Global))
-	for _, c := range s.Record.Changes {
-		isOfHost := c.Kind == HostKind || c.Kind == LayoutKind || c.Kind == ConfigurationKind && s.Local[c.Object] == nil
-		if isOfHost && !hosts[c.Object] && c.Before != c.After {
-			s.Record.forget(c.Address)
-			hasAny = true
-		}
-	}
-	return hasAny
 }

@@ -76,22 +76,7 @@ func (v *view) policyQuotaSettings() (settings Settings, err error) {
 	} else if unknown := caps.UnknownProjects(v.Projects); unknown != nil {
 		return nil, errors.Join(unknown...)
 	}
-	for _, set := range policyQuotaSets(caps, v.site) {
-		if err := v.wantPolicyQuota(&settings, set); err != nil {
-			return nil, err
-		}
-	}
-	return settings, nil
-}
-
-// removalOfPolicyQuotas takes them all out.
-func (s *State) removalOfPolicyQuotas() (settings Settings) {
-	for _, set := range s.Quotas {
-		if isOurQuota(set) && isPolicyQuota(set.Name) {
-			settings.set(Address{Kind: QuotaKind, Object: set.Name}, "")
-		}
-	}
-	return settings
+	return v.wantQuotas(policyQuotaSets(caps, v.site)...)
 }
 
 // policyQuotaSets returns all three, each without rules if it is not needed.

@@ -99,16 +99,22 @@ const manyQuotaHosts = 50
 const costOfQuota = "on many GPU hosts the quota slows the scheduler, " +
 	"until gpusensor tend keeps it to those that have a bad card"
 
-func addsQuota(name string) string {
-	if site.IsBudgetSet(name) {
-		return "set the resource quota " + name + " to what is left of the policy's budgets"
-	} else if isPolicyQuota(name) {
-		return "add the resource quota " + name + ", for the policy's gpus_at_once"
+// describeQuota is for a change that adds or replaces one.
+func describeQuota(c Change) string {
+	action := "add the resource quota " + c.Object
+	if c.Before != "" {
+		action = "change the resource quota " + c.Object
 	}
-	return "add the resource quota " + name + ", which keeps jobs from cards that are out of service"
+	switch {
+	case site.IsBudgetSet(c.Object):
+		return "set the resource quota " + c.Object + " to what is left of the policy's budgets"
+	case isPolicyQuota(c.Object):
+		return action + ", for the policy's gpus_at_once"
+	}
+	return action + ", which keeps jobs from cards that are out of service"
 }
 
-// QuotaSets returns the resource quota sets that the site needs.
+// QuotaSets returns the set for hosts and the one for queues, each without rules if the site does not need it.
 func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 	type rule struct {
 		name, queues  string
@@ -149,9 +155,7 @@ func QuotaSets(s site.Site) (sets []cluster.QuotaSet) {
 			ofHosts.Rules = append(ofHosts.Rules, "name "+r.name+" "+rest)
 		}
 	}
-	return slices.DeleteFunc([]cluster.QuotaSet{ofHosts, ofQueues}, func(set cluster.QuotaSet) bool {
-		return set.Rules == nil
-	})
+	return []cluster.QuotaSet{ofHosts, ofQueues}
 }
 
 // poolDefinitions returns the complexes for the load values that the quota goes by.
@@ -178,27 +182,39 @@ func (s *State) quota(name string) (cluster.QuotaSet, bool) {
 	return cluster.QuotaSet{}, false
 }
 
-// quotaSettings make setup's resource quota sets those that the site needs.
-func (s *State) quotaSettings(needs site.Site) (settings Settings, err error) {
-	wanted := QuotaSets(needs)
-	for _, set := range s.Quotas {
-		if isOurQuota(set) && !isPolicyQuota(set.Name) && !slices.ContainsFunc(wanted, set.Equal) {
-			settings.set(Address{Kind: QuotaKind, Object: set.Name}, "")
+// wantQuotas returns the settings that make the cluster's sets those of setup's. One without rules is not needed.
+func (s *State) wantQuotas(sets ...cluster.QuotaSet) (settings Settings, err error) {
+	for _, set := range sets {
+		where := Address{Kind: QuotaKind, Object: set.Name}
+		switch present, found := s.quota(set.Name); {
+		case found && !isOurQuota(present) && set.Rules != nil:
+			remedy := "rename it with qconf -mrqs"
+			if !isPolicyQuota(set.Name) {
+				remedy += ", or run setup with --quota=false"
+			}
+			return nil, hint.Errorf(remedy, "setup needs the name %s for a resource quota, and the site has such a set", set.Name)
+		case set.Rules == nil && isOurQuota(present):
+			settings.set(where, "")
+		case set.Rules != nil && !set.Equal(present):
+			settings.set(where, set.String())
 		}
 	}
-	var added Settings
-	for _, set := range wanted {
-		present, found := s.quota(set.Name)
-		if found && !isOurQuota(present) {
-			return nil, hint.Errorf("rename it with qconf -mrqs, or run setup with --quota=false",
-				"setup needs the name %s for a resource quota, and the site has such a set", set.Name)
-		}
-		if !set.Equal(present) {
-			added.set(Address{Kind: QuotaKind, Object: set.Name}, set.String())
-		}
-	}
+	return settings, nil
+}
+
+// quotaSettings are for the sets that keep jobs from cards that are out of service.
+func (s *State) quotaSettings(needs site.Site) (Settings, error) {
+	settings, err := s.wantQuotas(QuotaSets(needs)...)
 	if len(needs.QuotaHosts) >= manyQuotaHosts {
-		added.caution("%s", costOfQuota)
+		settings.caution("%s", costOfQuota)
 	}
-	return append(settings, added...), nil
+	return settings, err
+}
+
+// removalOfQuotas takes out all of setup's and tend's.
+func (s *State) removalOfQuotas() (settings Settings) {
+	for _, set := range list.Where(s.Quotas, isOurQuota) {
+		settings.set(Address{Kind: QuotaKind, Object: set.Name}, "")
+	}
+	return settings
 }

@@ -29,9 +29,7 @@ type Record struct {
 	Noticed time.Time `json:"noticed,omitzero"`
 	// Found is false where there is no record yet.
 	Found bool `json:"-"`
-	// WasSettled says that the stored record has more Pending than this one.
-	WasSettled bool `json:"-"`
-	index      map[Address]int
+	index map[Address]int
 }
 
 // RecordPath returns where the Record is stored.
@@ -98,14 +96,28 @@ func (f *Files) wasSetOnce(where Address) bool {
 	return isRecorded && f.asked != nil && !slices.Contains(f.Record.Pending, where)
 }
 
-// settle ends what is pending only because a run was killed just after its change.
-func (r *Record) settle(valueAt func(Address) string) {
-	r.Pending = slices.DeleteFunc(r.Pending, func(where Address) bool {
-		c, _ := r.at(where)
-		wasMade := valueAt(where) == c.After
-		r.WasSettled = r.WasSettled || wasMade
-		return wasMade
-	})
+// ReviseRecord takes in what has happened since the record was saved, and reports whether there is any. A change
+// that a killed run has made is no longer pending. What went with a host that has been removed is dropped, so
+// that one which gets its name is new.
+func (s *State) ReviseRecord() (hasAny bool) {
+	r := &s.Record
+	if pending := len(r.Pending); pending > 0 {
+		valueAt := s.values()
+		r.Pending = slices.DeleteFunc(slices.Clone(r.Pending), func(where Address) bool {
+			c, _ := r.at(where)
+			return valueAt(where) == c.After
+		})
+		hasAny = len(r.Pending) < pending
+	}
+	hosts := setOf(append(cluster.HostNames(s.Hosts), Global))
+	for _, c := range r.Changes {
+		isOfHost := c.Kind == HostKind || c.Kind == LayoutKind || c.Kind == ConfigurationKind && s.Local[c.Object] == nil
+		if isOfHost && !hosts[c.Object] && c.Before != c.After {
+			r.forget(c.Address)
+			hasAny = true
+		}
+	}
+	return hasAny
 }
 
 // added reports whether setup has put something where there was nothing.

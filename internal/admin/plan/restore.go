@@ -79,8 +79,6 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 			case slices.Contains(removed, value.Name), attribute.IsOrder(value.Name),
 				isPinned(value.Name) && !recorded && r.Record.Partial:
 				settings.set(where, "")
-			case recorded && isPinned(value.Name):
-				settings.set(where, c.Before)
 			case r.keepsValue(value.Name), recorded && (value.Value == c.Before || r.Record.hasLeft(where, value.Value)):
 			case recorded:
 				edited = append(edited, value.Name+" on "+host.Name)
@@ -92,7 +90,7 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 		}
 	}
 	if edited != nil {
-		r.notes.add("these capacities have been edited since setup, and stay: %s", text.Some(edited))
+		r.notes.add("these values have been edited since setup, and stay: %s", text.Some(edited))
 	}
 	if doubled != nil && !r.Force {
 		r.notes.add("there is no record of whether setup added these capacities beside those of the queues, "+
@@ -158,6 +156,10 @@ func (r *remover) formerDefinition(row qconf.Complex) (qconf.Complex, bool) {
 	before, after := strings.Fields(c.Before), strings.Fields(c.After)
 	now := []string{row.Type, row.Relation, row.Requestable, row.Consumable}
 	if len(before) < 8 || len(after) < 8 || !slices.Equal(after[2:6], now) {
+		return row, false
+	}
+	left, _ := qstat.Amount(after[6])
+	if standard, _ := qstat.Amount(row.Default); standard != left {
 		return row, false
 	}
 	row.Type, row.Relation, row.Requestable = before[2], before[3], before[4]

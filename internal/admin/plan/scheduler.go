@@ -25,7 +25,7 @@ func (c Change) EndsReservations() bool {
 // closings too, and then starts no job there that might outlast the next one, as any without h_rt might.
 func (s *State) QueuesWithCalendars() (queues []string) {
 	for _, instance := range s.Instances {
-		if calendar := instance.Get("calendar"); calendar != "" && !strings.EqualFold(calendar, "NONE") {
+		if instance.Get("calendar") != "" {
 			queues = append(queues, instance.Queue)
 		}
 	}

@@ -189,7 +189,8 @@ func (v *view) listSettings(queue string, names []string) (settings Settings) {
 		missing := without(names, listed)
 		if wasSet && v.goal.forTend != nil {
 			keepsOurs := slices.ContainsFunc(listed, v.isOurEnvironment)
-			missing = list.Where(missing, func(name string) bool { return keepsOurs && !v.hasEnvironment(name) })
+			isNew := func(name string) bool { return !v.hasEnvironment(name) && !v.isOurEnvironment(name) }
+			missing = list.Where(missing, func(name string) bool { return keepsOurs && isNew(name) })
 		}
 		return append(listed, missing...)
 	}))

@@ -77,6 +77,8 @@ func TestTendAddsEnvironmentsButPutsNoneBack(t *testing.T) {
 	if first := c.want("queue/all.q/pe_list=own per_host.16 per_host.20"); first.Edited != nil {
 		t.Errorf("taken for edits: %v", first.Edited)
 	}
+	c.set("queue/all.q/pe_list=own per_host.16", "pe/per_host.20=")
+	c.want("queue/all.q/pe_list=own per_host.16")
 	c.set("queue/all.q/pe_list=own", "queue/all.q/slots=24")
 	c.want("queue/all.q/pe_list=own")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
-	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
 
@@ -198,21 +198,13 @@ func describeHook(c Change) (value string, targets []string) {
 	return value, targets
 }
 
-// quotaSteps replaces a set by removing and adding it: "qconf -Mrqs" with a file can replace all of the cluster's.
-func quotaSteps(changes []Change) (steps []Step) {
-	for i, c := range changes {
-		// Between the removal of a budget's set and its return, every job that waits for it could start.
-		if c.Before != "" && (c.After == "" || !site.IsBudgetSet(c.Object)) {
-			changes[i].Before = ""
-			steps = append(steps, Step{Summary: "remove the resource quota " + c.Object,
-				Changes: []Change{{c.Address, c.Before, ""}}})
-		}
-	}
-	for _, c := range changes {
+// quotaSteps replace a set in one step, since every job that waits for it could start while it is gone.
+func quotaSteps(changes []Change) []Step {
+	return list.Map(changes, func(c Change) Step {
+		summary := "remove the resource quota " + c.Object
 		for _, set := range cluster.ParseQuotas(c.After) {
-			summary := addsQuota(c.Object) + ": " + text.Cut(strings.Join(set.Rules, "; "), 300)
-			steps = append(steps, Step{Summary: summary, Changes: []Change{c}})
+			summary = describeQuota(c) + ": " + text.Cut(strings.Join(set.Rules, "; "), 300)
 		}
-	}
-	return steps
+		return Step{Summary: summary, Changes: []Change{c}}
+	})
 }

@@ -39,7 +39,7 @@ func (c *tendedCell) tend(most int) (first Tended, taken int) {
 	c.t.Helper()
 	for round := range 5 {
 		state := c.read()
-		if state.Now = time.Now().Add(c.later); state.ForgetRemovedHosts() {
+		if state.Now = time.Now().Add(c.later); state.ReviseRecord() {
 			c.must(state.Record.Save(c.dir))
 		}
 		t, err := Tend([]Goal{goalOf(Intent{})}, state, c.memory)

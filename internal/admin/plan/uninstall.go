@@ -76,8 +76,7 @@ func (r *remover) addedObjects(complexes []string) (Settings, error) {
 
 // ownThings removes what bears the program's name, and so needs no record.
 func (r *remover) ownThings() Settings {
-	quotas, _ := r.quotaSettings(site.Site{}) // which needs no name
-	return slices.Concat(quotas, r.removalOfPolicyQuotas(), r.withoutTended(), r.timer(), r.usageFolder(), r.files())
+	return slices.Concat(r.removalOfQuotas(), r.withoutTended(), r.timer(), r.usageFolder(), r.files())
 }
 
 func (r *remover) checkCallingScripts() error {

@@ -228,7 +228,7 @@ func (v *view) announcements() []Step {
 			"; if there are cards there, setup stops after the reports, and asks for qconf -as")
 	}
 	if !v.site.NoQuota {
-		parts = append(parts, addsQuota(site.HostQuotaSet))
+		parts = append(parts, describeQuota(Change{Address: Address{Kind: QuotaKind, Object: site.HostQuotaSet}}))
 		if len(v.site.QuotaHosts)+len(awaited) >= manyQuotaHosts && !v.IsTended {
 			last.Cautions = append(last.Cautions, costOfQuota)
 		}

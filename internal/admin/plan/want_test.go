@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -274,5 +275,38 @@ func TestPlansThatReadAlikeCanDiffer(t *testing.T) {
 	shown, fresh := stepFor("y"), stepFor("z")
 	if shown.Summary != fresh.Summary || shown.Equal(fresh) || !shown.Equal(stepFor("y")) {
 		t.Errorf("%+v\n%+v", shown, fresh)
+	}
+}
+
+func TestUninstallKeepsAnEditedModel(t *testing.T) {
+	c := newCell(t, fourH100)
+	c.setup(Intent{}, allSteps)
+	c.set("host/a/cuda.model=mine").uninstall(Removal{}, allSteps)
+	if values := c.Hosts[0].Values; values.Get("cuda.model") != "mine" || values.Get("cuda.mem") != "" {
+		t.Errorf("got %v", values)
+	}
+}
+
+func TestSitesShepherdOutlastsTheSiteFile(t *testing.T) {
+	for _, own := range []string{"/site/shepherd", "none"} {
+		c := newCell(t, fourH100).set("configuration/a/shepherd_cmd=" + own)
+		c.setup(Intent{}, allSteps)
+		want := c.read().Stored.Shepherds["a"]
+		c.must(os.Remove(site.Path(c.dir)))
+		c.setup(Intent{}, allSteps)
+		if got := c.read().Stored.Shepherds["a"]; got != want || (got == "") != (own == "none") {
+			t.Errorf("got %q after %q, for %s", got, want, own)
+		}
+	}
+}
+
+func TestQuotaIsReplacedInOneStep(t *testing.T) {
+	s, state := site.New("gpu"), State{}
+	s.QuotaHosts = []string{"a"}
+	state.Quotas, s.QuotaHosts = QuotaSets(s)[:1], []string{"a", "b"}
+	settings, err := state.quotaSettings(s)
+	steps := Diff(state, Wanted{Settings: settings}).Steps
+	if err != nil || len(steps) != 1 || steps[0].Changes[0].Before == "" || steps[0].Changes[0].After == "" {
+		t.Errorf("got %+v, %v", steps, err)
 	}
 }

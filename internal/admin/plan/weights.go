@@ -31,10 +31,7 @@ func (a Address) isWeight() bool { return a == ticketWeight || a.letsWaitingCoun
 
 func (a Address) letsWaitingCount() bool { return a == waitingWeight || a == urgencyWeight }
 
-func (s *State) weight(entry string) float64 {
-	number, _ := qstat.Amount(s.SchedulerConfiguration.Get(entry))
-	return number
-}
+func (s *State) weight(entry string) float64 { return s.weightWith(nil, schedulerEntry(entry)) }
 
 // weightWith returns a weight as the settings leave it.
 func (s *State) weightWith(settings Settings, where Address) float64 {

@@ -25,7 +25,8 @@ func (v *view) ownShepherds() map[string]string {
 	own, inherited := map[string]string{}, cluster.Command(v.Global.Get(cluster.ShepherdCmd))
 	for _, o := range v.offers {
 		present := cluster.Command(v.Setting(o.Host, cluster.ShepherdCmd))
-		hidesGlobal := v.Record.added(Address{ConfigurationKind, o.Host, cluster.ShepherdCmd})
+		where := Address{ConfigurationKind, o.Host, cluster.ShepherdCmd}
+		hidesGlobal := v.Record.added(where)
 		switch {
 		case !present.Ours() && v.needsWrapper(o) && (v.goal.coversQueues() || !v.HasWrapper(o.Host)):
 			own[o.Host] = string(present)
@@ -33,6 +34,10 @@ func (v *view) ownShepherds() map[string]string {
 			own[o.Host] = string(inherited.SitesOwn())
 		case present.Ours():
 			own[o.Host] = v.site.Shepherds[o.Host]
+			if v.Stored.Digest == "" { // the site file is lost
+				original := cluster.Object{}.With(where.Entry, v.Record.originalOr(where, string(present), ""))
+				own[o.Host] = string(cluster.Command(original.Get(where.Entry)).SitesOwn())
+			}
 		}
 	}
 	maps.DeleteFunc(own, func(_, command string) bool { return command == "" })

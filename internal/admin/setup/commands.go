@@ -33,7 +33,7 @@ func (r Runner) uninstall(ctx context.Context, removal plan.Removal) error {
 
 // InstallComplexes defines the sensor's complexes. It reads no more than that takes.
 func (r Runner) InstallComplexes(ctx context.Context, complexes plan.Complexes) error {
-	return r.carryOutAtOnce(ctx, func(ctx context.Context) (_ plan.Plan, err error) {
+	makePlan := func(ctx context.Context) (_ plan.Plan, err error) {
 		var state plan.State
 		if state.Complexes, err = r.Cluster.Complexes(ctx); err == nil && complexes.Devices == 0 {
 			state.Hosts, err = r.Cluster.AllHosts(ctx)
@@ -44,7 +44,8 @@ func (r Runner) InstallComplexes(ctx context.Context, complexes plan.Complexes) 
 		}
 		wanted, err := plan.WantComplexes(complexes, state)
 		return plan.Diff(state, wanted), err
-	})
+	}
+	return r.withoutTend(func(Lock) error { return r.carryOutAtOnce(ctx, makePlan) })
 }
 
 // Export returns the intent that the cluster has been set up with.

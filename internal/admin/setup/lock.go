@@ -82,22 +82,30 @@ func (l Lock) Remember(memory plan.TendMemory) error {
 	return cmp.Or(err, l.file.Truncate(int64(len(content))))
 }
 
-// withLock runs a command of an administrator's, with no run of tend beside it.
+// withLock is withoutTend for a command that may change what tend has taken note of.
 func (r Runner) withLock(command func() error) error {
+	return r.withoutTend(func(lock Lock) error {
+		err := command()
+		if err == nil || r.Outcome.Changed {
+			lock.forget(r.commonDir())
+		}
+		return err
+	})
+}
+
+// withoutTend runs a command of an administrator's, with no run of tend beside it. The Lock is zero where none is needed.
+func (r Runner) withoutTend(command func(Lock) error) error {
 	if r.DryRun {
-		return command()
+		return command(Lock{})
 	}
 	lock, err := takeLock(r.commonDir(), 0, time.Minute)
 	if errors.Is(err, ErrTaken) {
 		return hint.With(err, "run this again when it has ended; lslocks names its process")
 	} else if err != nil { // tend has never run, or this user cannot change its files
-		return command()
+		return command(Lock{})
 	}
 	defer lock.Release()
-	if err = command(); err == nil || r.Outcome.Changed {
-		lock.forget(r.commonDir())
-	}
-	return err
+	return command(lock)
 }
 
 // forget keeps tend from taking a command's changes for edits, and leaves the time of its last run as it is.

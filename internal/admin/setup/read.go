@@ -43,6 +43,9 @@ func (r Runner) read(ctx context.Context, consumable string) (s plan.State, err 
 	if s.Site = s.Stored.WithComplexes(s.Complexes); err == nil {
 		s.Members, err = MembersOf(ctx, r.Cluster, s.RememberedGroups())
 	}
+	if err == nil && s.HasCopies() {
+		err = r.readForCopies(ctx, &s)
+	}
 	return s, err
 }
 
@@ -55,9 +58,9 @@ func MembersOf(ctx context.Context, client cluster.Client, groups []string) (map
 	if err != nil {
 		return nil, err
 	}
-	members := map[string][]string{}
+	members, resolver := map[string][]string{}, client.Resolver(ctx)
 	for _, group := range list.Where(groups, func(group string) bool { return slices.Contains(existing, group) }) {
-		if members[group], err = client.Resolve(ctx, []string{group}); err != nil && !errors.Is(err, cluster.ErrNoHost) {
+		if members[group], err = resolver.Resolve(group); err != nil && !errors.Is(err, cluster.ErrNoHost) {
 			return nil, err
 		}
 	}
@@ -74,7 +77,7 @@ func (r Runner) readForCopies(ctx context.Context, s *plan.State) error {
 // readForSetup also completes the goal's options.
 func (r Runner) readForSetup(ctx context.Context, goal *plan.Goal) (plan.State, error) {
 	s, err := r.read(ctx, goal.Consumable)
-	if err = cmp.Or(err, s.IntentError); err == nil && (goal.ChangesCopies() || s.HasCopies()) {
+	if err = cmp.Or(err, s.IntentError); err == nil && goal.ChangesCopies() && !s.HasCopies() {
 		err = r.readForCopies(ctx, &s)
 	}
 	if err != nil {
@@ -99,9 +102,6 @@ func (r Runner) readForSetup(ctx context.Context, goal *plan.Goal) (plan.State, 
 
 func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.State, error) {
 	s, err := r.read(ctx, removal.Consumable)
-	if err == nil && s.HasCopies() {
-		err = r.readForCopies(ctx, &s)
-	}
 	if s.Timer = TimerOf(r.Cluster.Env, "/"); err != nil || !removal.All { // the program need not be there any more
 		return s, err
 	}
@@ -189,18 +189,18 @@ func isThisHost(name string) bool {
 
 // Resolve replaces the names and @groups of hosts in the goals by execution hosts.
 func Resolve(ctx context.Context, client cluster.Client, goals []plan.Goal) (_ []plan.Goal, err error) {
-	goals = slices.Clone(goals)
+	goals, resolver := slices.Clone(goals), client.Resolver(ctx)
 	for i := range goals {
 		goal := &goals[i]
 		for _, hosts := range []*[]string{&goal.Hosts, &goal.ModelHosts} {
 			if *hosts == nil {
 				continue
 			}
-			if *hosts, err = client.Resolve(ctx, *hosts); err != nil {
+			if *hosts, err = resolver.Resolve(*hosts...); err != nil {
 				return nil, err
 			}
 		}
-		if goal.Shares, err = resolveShares(ctx, client, *goal); err != nil {
+		if goal.Shares, err = resolveShares(resolver, *goal); err != nil {
 			return nil, err
 		}
 	}
@@ -208,10 +208,10 @@ func Resolve(ctx context.Context, client cluster.Client, goals []plan.Goal) (_ [
 }
 
 // resolveShares gives each host the cards of its own entry, or else those of all its groups.
-func resolveShares(ctx context.Context, client cluster.Client, goal plan.Goal) (map[string][]int, error) {
+func resolveShares(resolver cluster.Resolver, goal plan.Goal) (map[string][]int, error) {
 	resolved, own := map[string][]int{}, map[string][]int{}
 	for name, cards := range goal.Shares {
-		hosts, err := client.Resolve(ctx, []string{name})
+		hosts, err := resolver.Resolve(name)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +74,7 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 	if len(p.Steps) == 0 {
 		r.sayNotes(p)
 		r.say("Nothing to change.")
-		return p, false, cmp.Or(r.saveSettled(p.Record), p.Unfinished)
+		return p, false, p.Unfinished
 	}
 	r.say("Plan:")
 	for _, step := range p.Steps {
@@ -88,10 +87,7 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 		r.say("Dry run: nothing was changed.")
 		return p, false, nil
 	}
-	if err = r.Cluster.RequireManager(ctx); err == nil {
-		err = r.saveSettled(p.Record)
-	}
-	if err != nil || r.Confirm == nil {
+	if err = r.Cluster.RequireManager(ctx); err != nil || r.Confirm == nil {
 		return p, err == nil, err
 	}
 	r.sayNotes(p)
@@ -106,12 +102,12 @@ func (r Runner) showAndConfirm(ctx context.Context, makePlan planner) (p plan.Pl
 	return fresh, err == nil, err
 }
 
-// saveSettled stores what a killed run had no time to, since this run may have nothing else to record.
-func (r Runner) saveSettled(record *plan.Record) error {
-	if !record.WasSettled || r.DryRun || !mayWrite(r.commonDir()) {
+// reviseRecord saves at once, since the run may have nothing else to record.
+func (r Runner) reviseRecord(state *plan.State) error {
+	if !state.ReviseRecord() || r.DryRun || !state.MayWrite {
 		return nil
 	}
-	return record.Save(r.commonDir())
+	return state.Record.Save(r.commonDir())
 }
 
 // apply takes the plan's steps up to a stage, and leaves it the rest.

@@ -63,7 +63,8 @@ func (r Runner) setUp(ctx context.Context, intent plan.Intent, options plan.Opti
 		if i == 0 || slices.ContainsFunc(r.Outcome.taken[start.steps:], isForHooks) {
 			start = checkpoint{u.state, len(r.Outcome.taken)}
 		}
-		if proceed && len(u.plan.Steps) == 0 {
+		storesIntent := proceed && len(u.plan.Steps) == 0
+		if storesIntent {
 			r.sayNotes(shown)
 			err = r.apply(ctx, &shown, plan.AtOnce)
 		} else if proceed {
@@ -74,7 +75,7 @@ func (r Runner) setUp(ctx context.Context, intent plan.Intent, options plan.Opti
 			return err
 		}
 		isLast := i == len(goals)-1 && !r.DryRun
-		if isLast && (err == nil || u.isInForce) {
+		if isLast && !storesIntent && (err == nil || u.isInForce) {
 			u.remember(intent, wasSetUp)
 		}
 		if err != nil {
@@ -87,7 +88,10 @@ func (r Runner) setUp(ctx context.Context, intent plan.Intent, options plan.Opti
 }
 
 func (u *run) makePlan(ctx context.Context) (_ plan.Plan, err error) {
-	if u.state, err = u.readForSetup(ctx, &u.goal); err != nil {
+	if u.state, err = u.readForSetup(ctx, &u.goal); err == nil {
+		err = u.reviseRecord(&u.state)
+	}
+	if err != nil {
 		return plan.Plan{}, err
 	}
 	wanted, err := plan.Want(u.goal, u.state)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gpusensor/internal/admin/plan"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 )
 
@@ -19,26 +20,24 @@ func (r Runner) Tend(
 	if _, isSetUp := state.Intent(); !isSetUp || state.SetUpAt.IsZero() {
 		return first, hint.Errorf("run gpusensor setup", "none of the hosts that setup was asked for is left")
 	}
+	if state.Stored.Digest == "" { // without it, the queues of shared cards would pass for left over
+		return first, hint.Errorf("put it back from a backup, or run gpusensor setup with the flags that it has had",
+			"%s is gone, and only that has all that setup was asked for", site.Path(r.commonDir()))
+	}
 	memory, began := lock.Memory(), state.Now
-	if state.ForgetRemovedHosts() && !r.DryRun {
-		if err := state.Record.Save(r.commonDir()); err != nil {
-			return first, err
-		}
+	if err := r.reviseRecord(&state); err != nil {
+		return first, err
 	}
 	if first, err = plan.Tend(goals, state, memory); err != nil {
 		return first, err
 	} else if r.DryRun {
-		r.Outcome.add(first.Steps...)
-		return first, nil
+		return first, r.Take(ctx, first.Plan)
 	} else if first.Steps == nil {
 		return first, lock.Remember(first.Memory)
 	}
 	var last []plan.Step
 	for range 2 * (len(goals) + 1) {
-		if state, err = r.read(ctx, goals[0].Consumable); err == nil && state.HasCopies() {
-			err = r.readForCopies(ctx, &state)
-		}
-		if err != nil {
+		if state, err = r.read(ctx, goals[0].Consumable); err != nil {
 			return first, err
 		}
 		state.Now = began // the time that these steps take is none that execd has had

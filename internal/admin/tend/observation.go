@@ -16,9 +16,7 @@ import (
 )
 
 // notTold are doctor's problems that are for the owners of jobs to mend, or that only doctor can tell.
-var notTold = []string{
-	"jobs-in-error", "jobs-unmatched", "jobs-fractional", "jobs-without-count", "tend-stopped", "tend-cannot-tell",
-}
+var notTold = []string{"jobs-in-error", "jobs-without-count", "tend-stopped"}
 
 // observationOf takes what was read, and the plan for that.
 func observationOf(found doctor.Examination, tended plan.Tended) events.Observation {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"gpusensor/internal/gridengine/cell"
@@ -130,10 +131,24 @@ func HasHost(names []string, host string) bool {
 // ErrNoHost is wrapped by Resolve for an item that stands for none.
 var ErrNoHost = errors.New("names no execution host")
 
+// Resolver turns the names that people give into execution hosts, which it lists only once.
+type Resolver struct {
+	hosts     func() ([]string, error)
+	membersOf func(group string) (string, error)
+}
+
+// Resolver returns one that answers until ctx ends.
+func (c Client) Resolver(ctx context.Context) Resolver {
+	return Resolver{
+		hosts:     sync.OnceValues(func() ([]string, error) { return c.Names(ctx, "-sel") }),
+		membersOf: func(group string) (string, error) { return c.Run(ctx, "-shgrp_resolved", group) },
+	}
+}
+
 // Resolve returns the execution hosts that a list of hosts and @groups stands for. A
 // group's other members are skipped.
-func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {
-	known, err := c.Names(ctx, "-sel")
+func (r Resolver) Resolve(list ...string) ([]string, error) {
+	known, err := r.hosts()
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +156,7 @@ func (c Client) Resolve(ctx context.Context, list []string) ([]string, error) {
 	for _, item := range list {
 		members := []string{item}
 		if strings.HasPrefix(item, "@") {
-			out, err := c.Run(ctx, "-shgrp_resolved", item)
+			out, err := r.membersOf(item)
 			if err != nil {
 				return nil, hint.With(err, "qconf -shgrpl lists the host groups")
 			}
