@@ -56,8 +56,12 @@ func (f *explainer) judge() {
 	if (f.outcome.Failed != nil || f.a.Cause == fit.Quota) && !f.isSpread() {
 		f.suggest()
 	}
-	if rival != nil && f.idle.Fails && f.a.Verdict != Never {
-		f.addDoubts(rival)
+	isReserved := rival != nil && f.idle.Fails
+	if isReserved && f.a.Verdict != Never {
+		f.addDoubtOfReservation(rival)
+	}
+	if (isReserved || !f.now.Fails) && f.a.Verdict != Never {
+		f.addDoubtOfRule()
 	}
 }
 
@@ -99,11 +103,15 @@ func (f *explainer) decide() (isHopeless bool) {
 	return isHopeless
 }
 
-// addDoubts tells what a reservation keeps the trials from showing.
-func (f *explainer) addDoubts(rival *qstat.Reservation) {
+// addDoubtOfReservation is for one that keeps the trials from showing whether the job could ever start.
+func (f *explainer) addDoubtOfReservation(rival *qstat.Reservation) {
 	if !strings.Contains(f.a.Reason+strings.Join(f.a.Notes, " "), "reservation") {
 		f.a.notef("It may be waiting for what %s holds until %s.", nameOf(rival), clock(rival.End, f.Now))
 	}
+}
+
+// addDoubtOfRule is for a job whose allocation rule is not known, and no trial has shown.
+func (f *explainer) addDoubtOfRule() {
 	if rules := f.Rules(); len(rules) > 1 && f.Narrow(rules[1], f.stages.Lasting()).IsForGood() {
 		f.a.notef("No one host is large enough for it, so it will start only if %s spreads jobs, "+
 			"which this host may not read.",

@@ -158,12 +158,13 @@ func (a agreement) check(state, count int) {
 	byVerdict, byEnd := map[why.Verdict][]string{}, map[string][]string{}
 	// byChance may start whenever the hosts' loads change their order, and must in the end.
 	var suggested, byChance []string
+	tried := map[string]why.Answer{}
 	for some := range slices.Chunk(ids, 20) {
 		for _, answer := range a.answers(a.alice, some...) {
 			for _, number := range append(answer.Alike, answer.Job) {
 				id := strconv.Itoa(number)
 				said[id] = fmt.Sprintf("%s: %+v", requests[slices.Index(ids, id)], answer)
-				if answer.Cause == causes.HostOrder {
+				if tried[id] = answer; answer.Cause == causes.HostOrder {
 					byChance = append(byChance, id)
 				} else {
 					byVerdict[answer.Verdict] = append(byVerdict[answer.Verdict], id)
@@ -187,7 +188,7 @@ func (a agreement) check(state, count int) {
 		for _, answer := range a.answers(a.bob, some...) {
 			for _, number := range append(answer.Alike, answer.Job) {
 				id := strconv.Itoa(number)
-				if !slices.Contains(byVerdict[answer.Verdict], id) && !slices.Contains(byChance, id) {
+				if !agreesWithoutTrial(answer, tried[id]) {
 					a.t.Errorf("without a trial: %+v\nwith one: %s", answer, said[id])
 				}
 			}
@@ -274,4 +275,20 @@ func TestFirstReportsHideTheModelsOnlyForAWhile(t *testing.T) {
 	const hostsModel = "qconf -se node01 | grep -o 'cuda.model=[a-z]*' || true"
 	c.Master.Run("qconf -mattr exechost complex_values cuda.cc=7.5 node01; gpusensor setup")
 	wantEqual(t, c.Master.Run(hostsModel), "")
+}
+
+// agreesWithoutTrial reports whether an answer of Fit alone says the same as one with the scheduler's trials.
+// Only those show the order of the hosts, and a quota that no job counts against yet.
+func agreesWithoutTrial(alone, tried why.Answer) bool {
+	switch {
+	case alone.Verdict == tried.Verdict:
+		return true
+	case alone.Verdict == why.Never:
+		return false
+	case tried.Cause == causes.HostOrder, tried.Cause == causes.Quota:
+		return true
+	case tried.Verdict == why.Never: // it must then say that an allocation rule which it cannot read decides
+		return strings.Contains(strings.Join(alone.Notes, " "), "it will start only if")
+	}
+	return alone.Verdict == why.Unknown && tried.Verdict == why.Ready // it sees room, and promises nothing
 }
