@@ -46,3 +46,17 @@ func TestRecordOutlastsChangesThatFail(t *testing.T) {
 		}
 	}
 }
+
+func TestChangeOfAKilledRunIsPendingUntilItIsSeenMade(t *testing.T) {
+	change := Change{schedulerEntry("max_reservation"), "0", "32"}
+	c := newCell(t, fourH100).set(change.String() + "=0")
+	state := c.read()
+	state.Record.Expect([]Step{{Recorded: []Change{change}}})
+	c.must(state.Record.Save(c.dir))
+	if state = c.read(); state.ReviseRecord() || len(state.Record.Pending) != 1 {
+		t.Errorf("before the change: %v", state.Record.Pending)
+	}
+	if state = c.set(change.String() + "=32").read(); !state.ReviseRecord() || len(state.Record.Pending) != 0 {
+		t.Errorf("after it: %v", state.Record.Pending)
+	}
+}

@@ -29,11 +29,16 @@ func TestNoLimitPutsAQueueInError(t *testing.T) {
 		"h_vmem=4": "h_vmem=1G", "h_vmem=1M": "h_vmem=1G", "h_vmem=100M": "h_vmem=1G", "s_vmem=4": "", "h_data=4": "h_data=1G", "h_data=16M": "h_data=1G",
 		"h_stack=4M": "", "h_fsize=1": "", "h_cpu=1": "",
 	} {
-		job := alice.Run(largeEnvironment + "qsub -terse -V -v GLIBC_TUNABLES=glibc.malloc.top_pad=0x7fffffff -cwd -j y -o 'out.$JOB_ID' -l gpu=1," + limit + " probe")
+		job := alice.Run(largeEnvironment + "qsub -terse -V -v GLIBC_TUNABLES=glibc.malloc.top_pad=0x7fffffff " +
+			"-cwd -j y -o 'out.$JOB_ID' -l gpu=1," + limit + " probe")
 		output := finish(alice, job)
 		wantNoText(t, output, "goroutine", "runtime")
 		if cannotLift != 0 && advice != "" {
 			wantEqual(t, output, "gpusensor: this job's limits are too low for its prolog, and cannot be lifted on this host; submit it again with -l "+advice+" or more")
+		} else if limit == "h_stack=4M" || limit == "h_cpu=1" {
+			wantText(t, output, "visible=0 ")
+		} else { // the limit may end the job before it prints, but not before it has its card
+			alice.Await("gpusensor job " + job)
 		}
 		if inError, _ := c.Master.Try("qselect -qs E 2>/dev/null"); inError != "" {
 			t.Fatalf("%s puts %s in error", limit, inError)

@@ -198,3 +198,18 @@ func TestQconfCallsDoNotGrowWithHosts(t *testing.T) {
 	}
 	wantEqual(t, calls(3, 4), calls(5, 60))
 }
+
+func TestSharedCardsCostNoCallsAndOutlastTheSiteFile(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "--share node01:1", 2, 2)
+	callsOfDoctor := func() int {
+		return len(strings.Fields(c.Master.Run(countingQconf + "gpusensor doctor >/dev/null || true; cat calls")))
+	}
+	forOne := callsOfDoctor()
+	c.Master.Run("gpusensor setup --share node02:1")
+	wantEqual(t, callsOfDoctor(), forOne)
+
+	c.Master.Run("rm" + siteFile)
+	wantFailure(t, c.Master, "gpusensor tend", 1, "gpusensor.site is gone")
+	wantText(t, c.Master.Run("qconf -sql"), "all.share1.q")
+}

@@ -141,6 +141,8 @@ func TestWhyTellsOfAJobsOwnState(t *testing.T) {
 	c.wantWhy("-a 203001021530", "is not to start before 15:30 on 2 Jan 2030")
 	c.Master.Run("qhold -h o " + held + "; qrls -h u " + held)
 	c.wantWhyOf(held, "by an operator or a manager")
+	own := submit(c.alice, "-h -l gpu=1 sleeper")
+	wantText(t, c.alice.Run("gpusensor why "+held+" "+own), "by an operator or a manager", "qrls "+own)
 	c.Master.Run("qrls -h o " + held)
 	c.Master.Await("qstat -u alice -s r | grep -q sleeper") // having been asked about has not changed it
 	c.clear()

@@ -71,7 +71,10 @@ func TestJobFindsItsOwnAndStatusSeesItSuspended(t *testing.T) {
 	t.Parallel()
 	c := twoModels(t)
 	wantFailure(t, c.alice, "gpusensor job", 2, "which job?")
-	c.Write("own", `PATH=$SGE_O_PATH; for try in $(seq 60); do gpusensor job "$JOB_ID" >/dev/null 2>&1 && break; sleep 0.5; done; gpusensor job`+"\n")
+	// A job's first figures come with the next load report.
+	c.Write("own", `PATH=$SGE_O_PATH
+		while gpusensor job 2>&1 | grep -q 'runs, but no figures have arrived yet'; do sleep 0.5; done
+		gpusensor job`+"\n")
 	wantText(t, c.alice.Run("timeout 100 qrsh -now n -cwd -N shell -l gpu=1 env -u JOB_ID sh own"), "(shell) of alice")
 
 	id := c.occupy(c.bob, "-l gpu=1")[0]
