@@ -56,5 +56,7 @@ func devicesFlag(defaultText string) cli.Flag {
 }
 
 func wantedComplexes(c *cli.Context, settings config.Sensor) plan.Complexes {
-	return plan.Complexes{Devices: c.Int("devices"), Attributes: sensor.Options(settings.Groups()), Force: c.Bool("force")}
+	return plan.Complexes{
+		Devices: c.Int("devices"), Attributes: sensor.Options(settings.Groups()), Force: c.Bool("force"),
+	}
 }

@@ -99,7 +99,9 @@ func sendOrders(c *cli.Context, verb attribute.Verb, targets []orders.Target) er
 	if targets == nil {
 		return nil
 	}
-	drain := attribute.Drain{By: administrator(), Since: time.Now().Truncate(time.Millisecond), Reason: c.String("reason")}
+	drain := attribute.Drain{
+		By: administrator(), Since: time.Now().Truncate(time.Millisecond), Reason: c.String("reason"),
+	}
 	sent, err := orders.Send(c.Context, newCluster(c), attribute.Order{Drain: drain, Verb: verb}, targets)
 	for _, told := range sent {
 		cards := text.Some(list.Map(told.Orders, attribute.Order.Cards))
@@ -142,7 +144,8 @@ func reportDrain(here state.Host, drain state.Drain) (held bool) {
 // awaitRelease waits until the sensor, which runs in the spool directory, has no helper.
 func awaitRelease(here state.Host) error {
 	const timeout = 5 * time.Minute
-	for deadline := time.Now().Add(timeout); driver.HelperRunsIn(string(here.Spool)); time.Sleep(200 * time.Millisecond) {
+	deadline := time.Now().Add(timeout)
+	for ; driver.HelperRunsIn(string(here.Spool)); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return hint.Errorf("check that execd is running; a driver that stays hung needs a reboot",
 				"the sensor has not let go of the devices within %v", timeout)

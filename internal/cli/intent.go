@@ -23,7 +23,8 @@ func wantedIntent(c *cli.Context) (intent plan.Intent, err error) {
 	}
 	scope, shares := plan.Scope{Parallel: c.Bool("parallel")}, []string(nil)
 	for name, list := range map[string]*[]string{
-		"queue": &scope.Queues, "hosts": &scope.Hosts, "count": &intent.Count, "ignore": &intent.Ignore, "share": &shares,
+		"queue": &scope.Queues, "hosts": &scope.Hosts,
+		"count": &intent.Count, "ignore": &intent.Ignore, "share": &shares,
 	} {
 		if !c.IsSet(name) {
 			continue

@@ -19,7 +19,8 @@ func jsvCommand() *cli.Command {
 			&cli.StringFlag{Name: "with", Usage: "show each job to the site's own JSV `FILE` first", TakesFile: true},
 		},
 		Action: func(c *cli.Context) error {
-			return serveJSV(commonFlag(c, "config"), jsv.Options{WithoutPolicy: !c.Bool("policy"), With: c.String("with")})
+			return serveJSV(commonFlag(c, "config"),
+				jsv.Options{WithoutPolicy: !c.Bool("policy"), With: c.String("with")})
 		},
 	}
 }

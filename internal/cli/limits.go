@@ -32,9 +32,11 @@ type limits struct {
 
 func limitsCommand() *cli.Command {
 	return &cli.Command{
-		Name:   "limits",
-		Usage:  "show your GPU quotas, budgets and fair share, and the submit policy's rules that apply to you",
-		Flags:  []cli.Flag{jsonFlag(), &cli.StringFlag{Name: "user", Usage: "show those of `USER` instead"}, timeoutFlag()},
+		Name:  "limits",
+		Usage: "show your GPU quotas, budgets and fair share, and the submit policy's rules that apply to you",
+		Flags: []cli.Flag{
+			jsonFlag(), &cli.StringFlag{Name: "user", Usage: "show those of `USER` instead"}, timeoutFlag(),
+		},
 		Action: showLimits,
 	}
 }

@@ -43,7 +43,8 @@ func whyCommand() *cli.Command {
 			for _, argument := range c.Args().Slice() {
 				job, task, isTask := strings.Cut(argument, ".") // an array's tasks all wait for the same
 				number, err := strconv.ParseUint(job, 10, 32)
-				if _, taskError := strconv.ParseUint(task, 10, 32); err != nil || number == 0 || isTask && taskError != nil {
+				_, taskError := strconv.ParseUint(task, 10, 32)
+				if err != nil || number == 0 || isTask && taskError != nil {
 					return usageError(c, "%.40q is not a job's number", argument)
 				}
 				if !slices.Contains(question.Numbers, int(number)) {

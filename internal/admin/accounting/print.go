@@ -110,7 +110,8 @@ func (s *Sums) WriteTable(to io.Writer, layout Layout) error {
 		writeRow(func(d Dimension) string { return cmp.Or(s.label(t, d), "-") }, bar, t.amounts(s.Price))
 	}
 	if layout.Total && len(totals) > 1 {
-		writeRow(func(d Dimension) string { return map[Dimension]string{s.By[0]: "TOTAL"}[d] }, "", s.all.amounts(s.Price))
+		totalLabel := func(d Dimension) string { return map[Dimension]string{s.By[0]: "TOTAL"}[d] }
+		writeRow(totalLabel, "", s.all.amounts(s.Price))
 	}
 	return out.Flush()
 }

@@ -62,7 +62,8 @@ func (u *taskless) takeEnded(since time.Time, running []usage.Record) (ended tas
 		isOpen[taskOf(&r)] = isOpen[taskOf(&r)] || r.Running || r.End().After(since)
 	}
 	for task, runs := range u.Runs {
-		isOpen[task] = isOpen[task] || slices.ContainsFunc(runs, func(run hostRun) bool { return run.Until.After(since) })
+		endsLater := func(run hostRun) bool { return run.Until.After(since) }
+		isOpen[task] = isOpen[task] || slices.ContainsFunc(runs, endsLater)
 		if !isOpen[task] {
 			ended.addRuns(task, runs...)
 			delete(u.Runs, task)

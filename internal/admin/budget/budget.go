@@ -65,7 +65,8 @@ func Standings(
 	}
 	for _, charge := range charges {
 		each(charge.Account, func(b *tended.Budget) {
-			seconds := charge.InPeriods[slices.IndexFunc(periods, accounting.Period{Since: b.Since, Until: b.Until}.Equal)]
+			ofBudget := accounting.Period{Since: b.Since, Until: b.Until}
+			seconds := charge.InPeriods[slices.IndexFunc(periods, ofBudget.Equal)]
 			if seconds > 0 {
 				b.Used, b.Users = b.Used+seconds/3600, append(b.Users, charge.User)
 			}

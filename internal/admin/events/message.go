@@ -32,7 +32,8 @@ func (e *Event) Line() string {
 	case e.Card != nil:
 		isEmpty := func(s string) bool { return s == "" }
 		which := strings.Join(slices.DeleteFunc([]string{e.Card.Model, e.Card.UUID}, isEmpty), ", ")
-		return text.Line(fmt.Sprintf("%s: GPU %d %s%s", e.host(), e.Card.Index, e.Message, text.Prefixed(" · ", which)))
+		sentence := fmt.Sprintf("%s: GPU %d %s%s", e.host(), e.Card.Index, e.Message, text.Prefixed(" · ", which))
+		return text.Line(sentence)
 	case e.Hosts != nil && e.Kind != Action:
 		return text.Line(text.Some(e.Hosts) + ": " + e.Message)
 	}

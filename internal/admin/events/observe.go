@@ -108,7 +108,8 @@ func (j *Journal) followHosts(o Observation, hosts map[string]Host) {
 	var events []Event
 	for _, h := range o.Hosts {
 		if h.tellsOfCards() {
-			events = append(events, j.followCards(o.Now, h, isFirst && h.Capacities != nil || !j.isSettling(h.Host, o.Now))...)
+			isSettled := isFirst && h.Capacities != nil || !j.isSettling(h.Host, o.Now)
+			events = append(events, j.followCards(o.Now, h, isSettled)...)
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(j.Cards)) {

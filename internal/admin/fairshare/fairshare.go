@@ -45,7 +45,8 @@ func Ranks(rules policy.FairShare, charges []accounting.Charge, waiting []accoun
 	}
 	byUse := func(a, b accounting.Account) int {
 		return cmp.Or(
-			cmp.Compare(projectUse[a.Project]/rules.SharesOf(a.Project), projectUse[b.Project]/rules.SharesOf(b.Project)),
+			cmp.Compare(projectUse[a.Project]/rules.SharesOf(a.Project),
+				projectUse[b.Project]/rules.SharesOf(b.Project)),
 			cmp.Compare(use[a], use[b]))
 	}
 	accounts := slices.SortedFunc(maps.Keys(use), func(a, b accounting.Account) int {
@@ -100,7 +101,8 @@ func Changes(wanted map[int]int, jobs []qstat.Row, given tended.Tickets) (change
 	var all []due
 	next, changes = tended.Tickets{}, map[int][]int{}
 	rounds, isDue := map[string]int{}, map[int]bool{}
-	for _, row := range slices.SortedFunc(slices.Values(jobs), func(a, b qstat.Row) int { return a.Number - b.Number }) {
+	byNumber := func(a, b qstat.Row) int { return a.Number - b.Number }
+	for _, row := range slices.SortedFunc(slices.Values(jobs), byNumber) {
 		if !given.Gave(row.Number, row.OverrideTickets) {
 			continue
 		} else if row.OverrideTickets != 0 {

@@ -66,7 +66,8 @@ func (s *State) budgetSet(name string, kind tended.Kind, standing *tended.Standi
 	}
 	set := cluster.QuotaSet{Name: name, Description: budgetQuotaDescription, Enabled: true}
 	for _, cards := range slices.Sorted(maps.Keys(names)) {
-		set.Rules = append(set.Rules, s.budgetRules(fmt.Sprintf("%ss {%s}", kind, strings.Join(names[cards], ",")), cards)...)
+		filter := fmt.Sprintf("%ss {%s}", kind, strings.Join(names[cards], ","))
+		set.Rules = append(set.Rules, s.budgetRules(filter, cards)...)
 	}
 	if ofRest != unlimitedCards {
 		set.Rules = append(set.Rules, s.budgetRules(string(kind)+"s {*}", ofRest)...)
@@ -96,7 +97,8 @@ func (s *State) budgetRules(filter string, cards int) (rules []string) {
 		inQueue[queue] = append(inQueue[queue], fmt.Sprintf("%s=%d", site.Slots.Name, cards))
 	}
 	for _, queue := range list.Where(slices.Sorted(maps.Keys(inQueue)), s.hasQueue) {
-		rules = append(rules, filter+" queues "+queue+" to "+strings.Join(slices.Concat(inQueue[queue], everywhere), ","))
+		allLimits := slices.Concat(inQueue[queue], everywhere)
+		rules = append(rules, filter+" queues "+queue+" to "+strings.Join(allLimits, ","))
 	}
 	if everywhere != nil {
 		rules = append(rules, filter+" to "+strings.Join(everywhere, ","))

@@ -65,7 +65,8 @@ func (v *view) followsCards(count site.Count, o site.Offer) bool {
 	own := o.OnHost(count.Name)
 	cards, _ := v.site.CardsFor(count, o)
 	isOneModel := func(kind site.Kind) bool { return kind.Model != "" && kind.Model != attribute.Mixed }
-	areReplaced := isOneModel(o.Stored) && isOneModel(o.Reported) && !strings.EqualFold(o.Stored.Model, o.Reported.Model)
+	areReplaced := isOneModel(o.Stored) && isOneModel(o.Reported) &&
+		!strings.EqualFold(o.Stored.Model, o.Reported.Model)
 	return v.Record.hasLeft(Address{HostKind, o.Host, count.Name}, own.Text) && (cards > own.Count || areReplaced)
 }
 
@@ -99,7 +100,8 @@ func (v *view) firstCapacities(o site.Offer) (values cluster.Object) {
 	general := slices.DeleteFunc(slices.Clone(v.site.Counts), func(count site.Count) bool { return !count.IsGeneral() })
 	for _, count := range v.site.OfWholeCards().Counts {
 		// A host's own capacity of a FORCED count would shut out every job that does not request it.
-		isLeftToSite := count.IsForced() || count.Queues != nil || count.Boolean || count.IsGeneral() && len(general) > 1
+		isLeftToSite := count.IsForced() || count.Queues != nil || count.Boolean ||
+			count.IsGeneral() && len(general) > 1
 		if cards, _ := v.site.CardsFor(count, o); cards > 0 && !isLeftToSite {
 			values = values.With(count.Name, v.capacityFor(count, o))
 		}

@@ -91,7 +91,8 @@ func (v *view) complexes() (Settings, qconf.ComplexList, error) {
 		}
 	}
 	wanted = slices.Concat(wanted, poolDefinitions(v.site), v.heldDefinitions(), v.spreadDefinitions(),
-		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions(), v.goal.orderDefinitions(v.offers))
+		v.goal.Definitions(v.offers), v.preferred.definitions(), v.urgencyDefinitions(),
+		v.goal.orderDefinitions(v.offers))
 	settings, list, err := install(v.Complexes, wanted, v.goal.Force, v.notes)
 	for _, count := range counts {
 		row := count.Definition

@@ -102,9 +102,12 @@ func (c Cover) Command(flags string) string {
 		applies bool
 		words   string
 	}{
-		{scope.Hosts != nil && !strings.Contains(flags, "--hosts"), " --hosts " + text.Quote(strings.Join(scope.Hosts, ","))},
+		{scope.Hosts != nil && !strings.Contains(flags, "--hosts"),
+			" --hosts " + text.Quote(strings.Join(scope.Hosts, ","))},
 		{scope.Queues != nil, " --queue " + text.Quote(strings.Join(scope.Queues, ","))},
-		{scope.Parallel, " --parallel"}, {scope.Hooks == Observe, " --observe"}, {scope.Hooks == NoHooks, " --sensor-only"},
+		{scope.Parallel, " --parallel"},
+		{scope.Hooks == Observe, " --observe"},
+		{scope.Hooks == NoHooks, " --sensor-only"},
 	} {
 		if flag.applies {
 			command += flag.words

@@ -65,13 +65,16 @@ func (d *differ) phases() []phase {
 	configuration := func(entry string) func(Change) bool {
 		return func(c Change) bool { return c.Kind == ConfigurationKind && (c.Entry == entry || d.removes) }
 	}
-	isHostValue := func(c Change) bool { return of(HostKind, LayoutKind)(c) && c.Object != Global && !c.IsForSpreading() }
+	isHostValue := func(c Change) bool {
+		return of(HostKind, LayoutKind)(c) && c.Object != Global && !c.IsForSpreading()
+	}
 	isOfQueue := of(QueueKind, InstanceKind)
 	// Hooks without the site file would start a job that asks for a part of a card without one.
 	isForLayout := func(c Change) bool { return isHostValue(c) && d.view != nil && d.view.concernsLayout(c.Object) }
 	isPlainValue := func(c Change) bool { return isHostValue(c) && !isForLayout(c) }
 	isQueueHook := func(c Change) bool {
-		return c.Kind == EnvironmentKind && c.Entry != "" || c.Kind == QueueKind && c.IsHook() && !d.state.isCopy(c.Object)
+		return c.Kind == EnvironmentKind && c.Entry != "" ||
+			c.Kind == QueueKind && c.IsHook() && !d.state.isCopy(c.Object)
 	}
 	isQueueValue := func(c Change) bool { return isOfQueue(c) && !isQueueHook(c) && !c.IsForSpreading() }
 

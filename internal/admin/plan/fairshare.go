@@ -90,7 +90,8 @@ func ticketSteps(changes []Change) (steps []Step) {
 	const mostInOneCall = 2000
 	for some := range slices.Chunk(changes, mostInOneCall) {
 		jobs := list.Map(some, func(c Change) string { return c.Object })
-		steps = append(steps, Step{Summary: "take back fair share's tickets from the jobs " + text.Some(jobs), Changes: some})
+		summary := "take back fair share's tickets from the jobs " + text.Some(jobs)
+		steps = append(steps, Step{Summary: summary, Changes: some})
 	}
 	return steps
 }

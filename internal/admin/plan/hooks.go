@@ -121,7 +121,8 @@ func (v *view) queueHookSettings(queue cluster.Object, hosts map[string]bool) (s
 			"%s is missing on %s", cluster.HookName, text.Some(lacking)), lacking}
 	}
 	for _, hook := range queueHooks {
-		value, err := v.onQueue(hookForm{hook, cluster.LauncherOf(v.goal.Path), v.goal.observes()}, queue, instances, whole)
+		form := hookForm{hook, cluster.LauncherOf(v.goal.Path), v.goal.observes()}
+		value, err := v.onQueue(form, queue, instances, whole)
 		if err != nil {
 			return nil, err
 		}

@@ -84,7 +84,8 @@ func (s *State) ownInstances() []cluster.Instance {
 			left := cluster.Instance{Queue: queue.Get("qname"), Host: override.Name}
 			left.Object = left.With(complexValues, override.Value)
 			isThere := func(i cluster.Instance) bool { return i.Queue == left.Queue && i.Host == left.Host }
-			if s.Record.added(Address{Kind: InstanceKind, Object: left.Name()}) && !slices.ContainsFunc(instances, isThere) {
+			wasAdded := s.Record.added(Address{Kind: InstanceKind, Object: left.Name()})
+			if wasAdded && !slices.ContainsFunc(instances, isThere) {
 				instances = append(instances, left)
 			}
 		}

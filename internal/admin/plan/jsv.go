@@ -148,7 +148,8 @@ func (v *view) policyJSV() (settings Settings, err error) {
 	}
 	switch link := beside(v.goal.Path, cluster.JSVName); {
 	case own != "":
-		if settings, err = v.withScript(cluster.PolicyScriptName, policyScript(v.goal.Path, own)); err != nil && isAskedFor {
+		settings, err = v.withScript(cluster.PolicyScriptName, policyScript(v.goal.Path, own))
+		if err != nil && isAskedFor {
 			return nil, hint.Errorf(whereToInstallJSV, "the policy cannot be put after the server JSV %s: %w", own, err)
 		}
 	case isAskedFor:

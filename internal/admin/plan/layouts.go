@@ -20,7 +20,8 @@ type Parts struct {
 	ModelHosts []string
 	// Shares has the cards to set aside on each host; none to end that there.
 	Shares map[string][]int
-	// CopyQueues, unless nil, are the queues that models and shares get copies of: on each host the first that it is in.
+	// CopyQueues, unless nil, are the queues that models and shares get copies of:
+	// on each host the first that it is in.
 	CopyQueues []string
 	// Quota turns the resource quota on or off.
 	Quota *bool

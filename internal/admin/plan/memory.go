@@ -14,7 +14,8 @@ type TendMemory struct {
 	Begun []string `json:"begun,omitempty"`
 	// Sums are checksums of setup's values that the record does not have, by address, as they were last found right.
 	Sums map[string]uint32 `json:"sums,omitempty"`
-	// ForCalendar are the scheduler's entries that tend has taken back for a calendar, and sets again once that is gone.
+	// ForCalendar are the scheduler's entries that tend has taken back for a calendar,
+	// and sets again once that is gone.
 	ForCalendar []string `json:"for_calendar,omitempty"`
 }
 

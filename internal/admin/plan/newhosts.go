@@ -69,7 +69,8 @@ func (s *State) splitsAllModels() bool {
 
 // RememberedGroups returns the host groups of which a plan needs the Members.
 func (f Files) RememberedGroups() []string {
-	return text.Distinct(f.partsForNewHosts().ByModelGroups, slices.Collect(maps.Keys(f.partsForNewHosts().GroupShares)))
+	return text.Distinct(f.partsForNewHosts().ByModelGroups,
+		slices.Collect(maps.Keys(f.partsForNewHosts().GroupShares)))
 }
 
 // remembersByModel reports whether an earlier run has asked for the host's models to be told apart.

@@ -38,7 +38,8 @@ func (v *view) preferences() (p preferences) {
 	bySize, main := map[float64][]cards{}, v.site.Main().Name
 	for _, o := range v.offers {
 		for _, model := range o.Layout.Models {
-			bySize[model.Kind.Memory] = append(bySize[model.Kind.Memory], cards{cardPlace{o.Host, model.Queue}, model.Cards})
+			ofModel := cards{cardPlace{o.Host, model.Queue}, model.Cards}
+			bySize[model.Kind.Memory] = append(bySize[model.Kind.Memory], ofModel)
 		}
 		// What is stored keeps the order as it is while a host is down or has lost a card.
 		memory := o.Stored.Memory
@@ -46,7 +47,8 @@ func (v *view) preferences() (p preferences) {
 			memory = cmp.Or(o.Reported.Memory, memory)
 		}
 		if o.Layout.Models == nil && memory > 0 {
-			bySize[memory] = append(bySize[memory], cards{cardPlace{host: o.Host}, max(o.Cards, o.OnHost(main).Cards())})
+			ofHost := cards{cardPlace{host: o.Host}, max(o.Cards, o.OnHost(main).Cards())}
+			bySize[memory] = append(bySize[memory], ofHost)
 		}
 	}
 	p.groupOf = map[cardPlace]int{}

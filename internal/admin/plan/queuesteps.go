@@ -59,7 +59,8 @@ func (d *differ) instanceSteps(queue cluster.Object, byInstance [][]Change) []St
 		return nil
 	}
 	step.Summary = "set the complex_values of " + name + " to " + text.Some(parts)
-	step.Changes = []Change{{Address{QueueKind, name, complexValues}, before, cluster.WithOverrides(standard, overrides)}}
+	after := cluster.WithOverrides(standard, overrides)
+	step.Changes = []Change{{Address{QueueKind, name, complexValues}, before, after}}
 	return []Step{step}
 }
 

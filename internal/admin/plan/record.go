@@ -111,7 +111,8 @@ func (s *State) ReviseRecord() (hasAny bool) {
 	}
 	hosts := setOf(append(cluster.HostNames(s.Hosts), Global))
 	for _, c := range r.Changes {
-		isOfHost := c.Kind == HostKind || c.Kind == LayoutKind || c.Kind == ConfigurationKind && s.Local[c.Object] == nil
+		isOfHost := c.Kind == HostKind || c.Kind == LayoutKind ||
+			c.Kind == ConfigurationKind && s.Local[c.Object] == nil
 		if isOfHost && !hosts[c.Object] && c.Before != c.After {
 			r.forget(c.Address)
 			hasAny = true
@@ -141,7 +142,8 @@ func (r *Record) Expect(steps []Step) (hasAny bool) {
 	return hasAny
 }
 
-// Confirm takes in a step that has ended, and drops what that has changed back. It reports whether the record has changed.
+// Confirm takes in a step that has ended, and drops what that has changed back.
+// It reports whether the record has changed.
 func (r *Record) Confirm(step Step) (hasAny bool) {
 	for _, c := range step.Recorded {
 		if i := slices.Index(r.Pending, c.Address); i >= 0 {

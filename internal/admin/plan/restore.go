@@ -67,7 +67,8 @@ func (r *remover) keepsValue(name string) bool {
 	return !r.All && !isPinned(name) && name != attribute.CUDAVersion.Name
 }
 
-// hostValues are for the items of the hosts' complex_values that the inverse does not settle, given the complexes that go.
+// hostValues are for the items of the hosts' complex_values that the inverse does not settle,
+// given the complexes that go.
 func (r *remover) hostValues(removed []string) (settings Settings) {
 	counts := r.Stored.WithComplexes(r.Complexes)
 	var doubled, edited []string
@@ -79,7 +80,8 @@ func (r *remover) hostValues(removed []string) (settings Settings) {
 			case slices.Contains(removed, value.Name), attribute.IsOrder(value.Name),
 				isPinned(value.Name) && !recorded && r.Record.Partial:
 				settings.set(where, "")
-			case r.keepsValue(value.Name), recorded && (value.Value == c.Before || r.Record.hasLeft(where, value.Value)):
+			case r.keepsValue(value.Name),
+				recorded && (value.Value == c.Before || r.Record.hasLeft(where, value.Value)):
 			case recorded:
 				edited = append(edited, value.Name+" on "+host.Name)
 			case r.Record.Partial && isAlsoInQueue(counts.Offer(host), value.Name):

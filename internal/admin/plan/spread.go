@@ -114,7 +114,8 @@ func (v *view) spreadSettings() (settings Settings) {
 		settings = append(settings, v.wholeHostSettings(o, v.Hosts[i], cards)...)
 		for _, instance := range list.Where(v.Hosts[i].Instances, v.takesSpreadJobs) {
 			own, _ := strconv.Atoi(instance.Get(site.Slots.Name))
-			slots, queues = text.Distinct(slots, slotsFor(main, cards, own)), text.Distinct(queues, []string{instance.Queue})
+			slots = text.Distinct(slots, slotsFor(main, cards, own))
+			queues = text.Distinct(queues, []string{instance.Queue})
 		}
 	}
 	settings.set(Address{Kind: EnvironmentKind, Object: v.site.Environment}, exists)

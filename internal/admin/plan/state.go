@@ -132,7 +132,8 @@ func (s *State) objects() func(Address) (cluster.Object, bool) {
 	}
 	for _, row := range s.Jobs {
 		if row.OverrideTickets != 0 {
-			add(JobKind, strconv.Itoa(row.Number), cluster.Object{}.With(ticketsEntry, strconv.Itoa(row.OverrideTickets)))
+			withTickets := cluster.Object{}.With(ticketsEntry, strconv.Itoa(row.OverrideTickets))
+			add(JobKind, strconv.Itoa(row.Number), withTickets)
 		}
 	}
 	instances := sync.OnceValue(s.instancesByName)

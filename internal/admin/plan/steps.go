@@ -87,7 +87,8 @@ func sharedSteps(groups [][]Change, describe func([]Change) string) (steps []Ste
 		alike[summary] = append(alike[summary], group...)
 	}
 	for _, summary := range slices.Sorted(maps.Keys(alike)) {
-		steps = append(steps, recordedStep(summary+text.Some(text.Distinct(objectsOf(alike[summary]))), alike[summary]...))
+		objects := text.Distinct(objectsOf(alike[summary]))
+		steps = append(steps, recordedStep(summary+text.Some(objects), alike[summary]...))
 	}
 	return steps
 }

@@ -95,7 +95,8 @@ func (v *view) with(s site.Site) *view {
 	}
 	if areStale || !slices.Equal(s.Silent, v.site.Silent) {
 		next.covered = next.coveredHosts()
-		next.targets = slices.DeleteFunc(slices.Clone(next.offers), func(o site.Offer) bool { return !next.covers(o.Host) })
+		isUncovered := func(o site.Offer) bool { return !next.covers(o.Host) }
+		next.targets = slices.DeleteFunc(slices.Clone(next.offers), isUncovered)
 	}
 	return &next
 }
@@ -177,7 +178,8 @@ func (v *view) settings() (Settings, error) {
 		return all, err
 	}
 
-	all = append(all, v.hostValues(func(host string) bool { return v.concernsLayout(host) && !v.missedSiteFile(host) })...)
+	getsLayout := func(host string) bool { return v.concernsLayout(host) && !v.missedSiteFile(host) }
+	all = append(all, v.hostValues(getsLayout)...)
 	if slices.ContainsFunc(v.goal.WithoutSiteFile, v.concernsLayout) {
 		v.notes.add("a host gets its new MIG instances, models and shares only when it has the site file")
 	}

@@ -64,7 +64,8 @@ func (s *State) hasOwnWeights() bool {
 		if row.Name == site.Slots.Name {
 			return row.Urgency != standardUrgency
 		}
-		isAsInTheManual := row.Relation == "EXCL" && row.Urgency == standardUrgency // Grid Engine's, for exclusive hosts
+		// This is Grid Engine's, for exclusive hosts.
+		isAsInTheManual := row.Relation == "EXCL" && row.Urgency == standardUrgency
 		return urgency != 0 && !isAsInTheManual && row.Name != attribute.Urgency
 	})
 }

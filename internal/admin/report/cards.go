@@ -132,7 +132,8 @@ func (c *card) replay() {
 	c.conditions = []condition{state}
 	for _, e := range c.events {
 		if flag, value := state.changedBy(e); flag != nil {
-			if *flag, state.since = value, e.Time; e.Kind == events.Removed { // which ends its troubles without an event
+			*flag, state.since = value, e.Time
+			if e.Kind == events.Removed { // which ends its troubles without an event
 				state.isFaulty, state.isDrained = false, false
 			}
 			c.conditions = append(c.conditions, state)

@@ -128,7 +128,8 @@ func New(records *Records, history History, caveats accounting.Caveats, now time
 	period := records.all.Filter.Period
 	b := builder{
 		tallies: map[Key]*tally{}, days: map[string]day{},
-		isWhole: !records.all.IsEmpty() && caveats.Lacking == nil && caveats.HostsUnchecked == "" && caveats.Skipped == 0,
+		isWhole: !records.all.IsEmpty() &&
+			caveats.Lacking == nil && caveats.HostsUnchecked == "" && caveats.Skipped == 0,
 	}
 	for _, part := range period.Days() {
 		b.days[dayName(part.Since)] = day{

@@ -117,7 +117,8 @@ func (r Runner) changeComplexes(ctx context.Context, changes []plan.Change) erro
 	}
 	list.Rows = slices.DeleteFunc(list.Rows, func(row qconf.Complex) bool { return slices.Contains(removed, row.Name) })
 	for _, row := range wanted.Rows {
-		if at := slices.IndexFunc(list.Rows, func(other qconf.Complex) bool { return other.Name == row.Name }); at >= 0 {
+		hasSameName := func(other qconf.Complex) bool { return other.Name == row.Name }
+		if at := slices.IndexFunc(list.Rows, hasSameName); at >= 0 {
 			list.Rows[at] = row
 		} else {
 			list.Rows = append(list.Rows, row)

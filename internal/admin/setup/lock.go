@@ -93,7 +93,8 @@ func (r Runner) withLock(command func() error) error {
 	})
 }
 
-// withoutTend runs a command of an administrator's, with no run of tend beside it. The Lock is zero where none is needed.
+// withoutTend runs a command of an administrator's, with no run of tend beside it.
+// The Lock is zero where none is needed.
 func (r Runner) withoutTend(command func(Lock) error) error {
 	if r.DryRun {
 		return command(Lock{})
@@ -110,7 +111,8 @@ func (r Runner) withoutTend(command func(Lock) error) error {
 
 // forget keeps tend from taking a command's changes for edits, and leaves the time of its last run as it is.
 func (l Lock) forget(commonDir string) {
-	if info, err := l.file.Stat(); err == nil && l.Remember(plan.TendMemory{ForCalendar: l.Memory().ForCalendar}) == nil {
+	info, err := l.file.Stat()
+	if err == nil && l.Remember(plan.TendMemory{ForCalendar: l.Memory().ForCalendar}) == nil {
 		_ = file.AsOwnerOf(commonDir, func() error { return os.Chtimes(l.file.Name(), time.Time{}, info.ModTime()) })
 	}
 }

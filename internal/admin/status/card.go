@@ -178,7 +178,9 @@ type row struct {
 func (g GPU) rows() []row {
 	index := strconv.Itoa(g.Index)
 	whole := Part{g.UsedBytes, g.TotalBytes, g.Holding}
-	rows := []row{{place: index, name: cmp.Or(g.RequestModel, "-"), utilization: scaled(g.Utilization, 100), Part: whole}}
+	rows := []row{
+		{place: index, name: cmp.Or(g.RequestModel, "-"), utilization: scaled(g.Utilization, 100), Part: whole},
+	}
 	for i, instance := range g.Instances {
 		place := fmt.Sprint(index, "/", instance.GPUInstance)
 		if instance.ComputeInstance != nil {

@@ -189,7 +189,8 @@ func (c Cards) Table(colored bool) string {
 	}
 	table := t.String()
 	if len(c.Cards) == 0 && c.leastIdle != nil {
-		table = fmt.Sprintf("No card is known to have been held idle for %s.\n", shortTime(int(*c.leastIdle/time.Second)))
+		idleFor := shortTime(int(*c.leastIdle / time.Second))
+		table = fmt.Sprintf("No card is known to have been held idle for %s.\n", idleFor)
 	}
 	var below strings.Builder
 	for _, card := range c.Cards {

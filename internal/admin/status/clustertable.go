@@ -44,7 +44,8 @@ func (c Cluster) Table(colored bool) string {
 				note = cmp.Or(note, fmt.Sprint("GPU ", *pool.Card))
 			}
 			color := cmp.Or(colorIf(pool.Unusable > 0, text.Red), colorIf(pool.Stranded+h.Slow > 0, text.Yellow))
-			what, figures := []string{h.Host, cmp.Or(pool.Request, pool.Model, "-"), memory}, pool.cells(pool.Request)[:4]
+			what := []string{h.Host, cmp.Or(pool.Request, pool.Model, "-"), memory}
+			figures := pool.cells(pool.Request)[:4]
 			t.AddIn(colorIf(colored, color), slices.Concat(what, figures, []string{note})...)
 		}
 	}

@@ -43,7 +43,8 @@ func (h Host) Table(colored bool) string {
 				}
 			}
 			isHolder := func(u Unconfined) bool { return r.Holder != nil && r.Holder.JobID == u.JobID }
-			if slices.ContainsFunc(h.Unconfined, func(u Unconfined) bool { return isHolder(u) || i == 0 && g.heldBy(u.JobID) }) {
+			concernsRow := func(u Unconfined) bool { return isHolder(u) || i == 0 && g.heldBy(u.JobID) }
+			if slices.ContainsFunc(h.Unconfined, concernsRow) {
 				note, color = "unconfined", text.Red
 			}
 			job, user := r.jobAndUser()

@@ -151,7 +151,8 @@ func write[Subject any](out *strings.Builder, prefix string, metrics []metric[Su
 		header := fmt.Sprintf("# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n", prefix+m.name, m.help, m.kind)
 		for _, s := range all {
 			if value := m.read(s.subject); value != nil {
-				fmt.Fprintf(out, "%s%s%s %s\n", header, prefix+m.name, s.labels, strconv.FormatFloat(*value, 'f', -1, 64))
+				figure := strconv.FormatFloat(*value, 'f', -1, 64)
+				fmt.Fprintf(out, "%s%s%s %s\n", header, prefix+m.name, s.labels, figure)
 				header = ""
 			}
 		}

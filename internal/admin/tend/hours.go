@@ -27,7 +27,8 @@ const folderTimeout = 10 * time.Second
 // shareHours keeps the budgets and fair share, and takes back what is left of them once they are gone. While the
 // records cannot be read, the quotas and tickets stay as they are.
 func (r *round) shareHours() error {
-	waiting := list.Where(r.state.Jobs, func(row qstat.Row) bool { return row.Waits() && row.AsksForGPUs(r.state.Site) })
+	waitsForGPUs := func(row qstat.Row) bool { return row.Waits() && row.AsksForGPUs(r.state.Site) }
+	waiting := list.Where(r.state.Jobs, waitsForGPUs)
 	standing, err := r.readStanding(waiting)
 	if err != nil {
 		return err
@@ -103,7 +104,8 @@ func (r *round) keepBudgets(waiting []qstat.Row) error {
 		switch {
 		case n.To == "":
 			r.note(events.Event{Kind: events.Budget, Message: fmt.Sprintf("at %d%%: %s", n.Percent, n.Figures())})
-		case r.mail(n.To+text.Prefixed("@", r.rules.Defaults.MailDomain), n.Subject(), n.Text(r.standing.Lacking)) != nil:
+		case r.mail(n.To+text.Prefixed("@", r.rules.Defaults.MailDomain),
+			n.Subject(), n.Text(r.standing.Lacking)) != nil:
 			continue // the next run tries again
 		}
 		told[n.Key()] = n.Percent

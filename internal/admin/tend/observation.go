@@ -27,7 +27,8 @@ func observationOf(found doctor.Examination, tended plan.Tended) events.Observat
 		Interval: plan.LoadInterval(state.Global),
 	}
 	for i, offer := range state.Site.Offers(state.Hosts) {
-		o.Hosts = append(o.Hosts, events.Host{Offer: offer, Reports: offer.CardReports(state.Hosts[i].Load, source.MaxGPUs)})
+		cardReports := offer.CardReports(state.Hosts[i].Load, source.MaxGPUs)
+		o.Hosts = append(o.Hosts, events.Host{Offer: offer, Reports: cardReports})
 	}
 	add := func(name string, hosts []string, message, remedy string) {
 		o.Problems = append(o.Problems, events.Event{Name: name, Hosts: hosts, Message: message, Remedy: remedy})

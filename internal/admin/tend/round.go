@@ -29,7 +29,8 @@ type round struct {
 
 	standing tended.Standing
 	failure  error
-	// mails counts those that have been sent. mailError is the last failure, and mailWaste the time that all have taken.
+	// mails counts those that have been sent.
+	// mailError is the last failure, and mailWaste the time that all have taken.
 	mails     int
 	mailError error
 	mailWaste time.Duration

@@ -120,7 +120,8 @@ func noneForZero(amount string) string {
 func scopeOf(rule *qstat.QuotaUse) (scope string) {
 	for i, filter := range [][]string{rule.Users, rule.Projects, rule.Environments, rule.Queues, rule.Hosts} {
 		if filter != nil && !slices.Equal(filter, []string{"*"}) {
-			scope += [...]string{" for ", " in project ", " in environment ", " in ", " on "}[i] + strings.Join(filter, ",")
+			preposition := [...]string{" for ", " in project ", " in environment ", " in ", " on "}[i]
+			scope += preposition + strings.Join(filter, ",")
 		}
 	}
 	return scope

@@ -68,7 +68,8 @@ func (f *explainer) tryIdle() {
 func refusalsIn(lines []string, instances []*fit.Instance) map[string]string {
 	byPlace := map[string]string{}
 	for _, line := range lines {
-		if strings.Contains(line, "'forced'") || strings.Contains(line, " project") && !strings.Contains(line, " in rule ") {
+		if strings.Contains(line, "'forced'") ||
+			strings.Contains(line, " project") && !strings.Contains(line, " in rule ") {
 			byPlace[strings.Trim(line[strings.LastIndex(line, " ")+1:], `"`)] = line
 		}
 	}

@@ -55,7 +55,8 @@ func clockRate(d *gpu.Device) value {
 }
 
 func globalMemory(d *gpu.Device) value {
-	return number(d.TotalBytes.Value - d.ReservedBytes).when(d.TotalBytes.Known && d.ReservedBytes <= d.TotalBytes.Value)
+	isKnown := d.TotalBytes.Known && d.ReservedBytes <= d.TotalBytes.Value
+	return number(d.TotalBytes.Value - d.ReservedBytes).when(isKnown)
 }
 
 func nominalMemory(d *gpu.Device) value { return reading(MemoryOf(d)) }

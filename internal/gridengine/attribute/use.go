@@ -126,7 +126,8 @@ func listValue[Item any](items []Item, appendItem func([]byte, Item) []byte) val
 func holdersValue(u *Use) value {
 	return listValue(u.Holders, func(item []byte, h Holder) []byte {
 		item = appendWord(append(appendWord(item, h.Job), ':'), h.User)
-		item = appendFigure(item, 'i', gpu.Reading[uint64]{Value: uint64(h.Idle.Value / time.Second), Known: h.Idle.Known}, 1)
+		idleSeconds := gpu.Reading[uint64]{Value: uint64(h.Idle.Value / time.Second), Known: h.Idle.Known}
+		item = appendFigure(item, 'i', idleSeconds, 1)
 		item = appendFigure(item, 'm', h.Instance, 1)
 		return appendFigure(appendFigure(item, 's', h.ShareBytes, mib), 'u', h.UsedBytes, mib)
 	})
@@ -178,8 +179,9 @@ func ParseUse(jobs, instances, reason, slow string) Use {
 		idle := figureIn(figures, "i", uint64(time.Second))
 		use.Holders = append(use.Holders, Holder{
 			Job: fields[0], User: fields[1],
-			Idle:     gpu.Reading[time.Duration]{Value: time.Duration(idle.Value), Known: idle.Known},
-			Instance: figureIn(figures, "m", 1), ShareBytes: figureIn(figures, "s", mib), UsedBytes: figureIn(figures, "u", mib),
+			Idle:       gpu.Reading[time.Duration]{Value: time.Duration(idle.Value), Known: idle.Known},
+			Instance:   figureIn(figures, "m", 1),
+			ShareBytes: figureIn(figures, "s", mib), UsedBytes: figureIn(figures, "u", mib),
 		})
 	}
 	parts, _ := itemsOf(instances)

@@ -104,7 +104,8 @@ func (e Env) RunAs(
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: ids, Setsid: true}
 		command.Env = slices.DeleteFunc(command.Env, func(variable string) bool {
 			name, _, _ := strings.Cut(variable, "=")
-			return !strings.HasPrefix(name, "SGE_") && !slices.Contains([]string{"PATH", "LD_LIBRARY_PATH", "LC_ALL"}, name)
+			return !strings.HasPrefix(name, "SGE_") &&
+				!slices.Contains([]string{"PATH", "LD_LIBRARY_PATH", "LC_ALL"}, name)
 		})
 	}
 	err := command.Run()

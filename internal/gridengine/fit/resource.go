@@ -134,10 +134,13 @@ func printedTo(t qstat.Type) float64 {
 func (r *Resource) Varies() bool {
 	if attribute.IsOurs(r.Name) {
 		isLive := func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(r.Name, "."+row.Name) }
-		ofHealth := []string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}
+		ofHealth := []string{
+			attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name,
+		}
 		return slices.ContainsFunc(attribute.Live, isLive) || slices.Contains(ofHealth, r.Name)
 	}
-	return (r.Type.IsAmount() || r.Type == qstat.Boolean) && !strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
+	return (r.Type.IsAmount() || r.Type == qstat.Boolean) &&
+		!strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
 }
 
 // Spell writes an amount as it can be requested. It rounds down.

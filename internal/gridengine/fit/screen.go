@@ -33,7 +33,8 @@ func alikeInGPUs(s site.Site, jobs []qstat.Row) map[int][]qstat.Row {
 		if !row.Waits() || row.InError() || !row.AsksForGPUs(s) {
 			continue
 		}
-		key := fmt.Sprint(slices.DeleteFunc(slices.Clone(row.Items), isForOthers), row.Queues, row.Environment, row.Slots)
+		gpuItems := slices.DeleteFunc(slices.Clone(row.Items), isForOthers)
+		key := fmt.Sprint(gpuItems, row.Queues, row.Environment, row.Slots)
 		first := cmp.Or(firstWith[key], row.Number)
 		firstWith[key], alike[first] = first, append(alike[first], row)
 	}

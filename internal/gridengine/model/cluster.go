@@ -95,7 +95,8 @@ func (c *Cluster) findQuotaPools() map[string][]site.QuotaPool {
 // HasLoadValue reports whether some host has only a load value for a complex.
 func (c *Cluster) HasLoadValue(name string) bool {
 	return c.loadValues.Get(name, func() bool {
-		return slices.ContainsFunc(c.Supplies, func(host qstat.Supply) bool { return host.Values[name].Source == qstat.Load })
+		hasOnlyLoad := func(host qstat.Supply) bool { return host.Values[name].Source == qstat.Load }
+		return slices.ContainsFunc(c.Supplies, hasOnlyLoad)
 	})
 }
 

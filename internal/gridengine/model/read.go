@@ -114,7 +114,8 @@ func (c *Cluster) namesAndOwners(numbers []int) (names, owners []string) {
 	for _, number := range numbers {
 		unseen[number] = true
 	}
-	for _, name := range append(c.Site.CountNames(), site.Slots.Name, qstat.RunTime, attribute.Model.Name, attribute.Urgency) {
+	always := append(c.Site.CountNames(), site.Slots.Name, qstat.RunTime, attribute.Model.Name, attribute.Urgency)
+	for _, name := range always {
 		named[name] = true
 	}
 	for _, row := range c.Jobs {

@@ -177,7 +177,8 @@ func (c Client) runningJobsOf(ctx context.Context, owner string) ([]Row, error) 
 
 // list gives each option that defaultsChangeListings takes for harmless, and so overrides it.
 func (c Client) list(ctx context.Context, states, users string, more ...string) ([]Row, error) {
-	document, err := c.run(ctx, "qstat", append([]string{"-xml", "-r", "-g", "t", "-s", states, "-u", users}, more...)...)
+	arguments := append([]string{"-xml", "-r", "-g", "t", "-s", states, "-u", users}, more...)
+	document, err := c.run(ctx, "qstat", arguments...)
 	if err != nil {
 		return nil, err
 	}

@@ -100,7 +100,8 @@ type QueueInstance struct {
 	Name, Queue, Host, State string
 	Slots, Used              int
 	Values                   Values
-	// Hidden says that it has no Values: none were wanted, or the user's default options keep it out of qstat's listing.
+	// Hidden says that it has no Values: none were wanted,
+	// or the user's default options keep it out of qstat's listing.
 	Hidden bool
 }
 

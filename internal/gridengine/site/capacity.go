@@ -165,7 +165,8 @@ func (o Offer) WholeCards() (indices []int) {
 
 // HasSeveralModels reports whether the host has whole cards, and cards of more than one model.
 func (o Offer) HasSeveralModels() bool {
-	return slices.ContainsFunc(o.Kinds, func(kind Kind) bool { return !kind.IsLike(o.Kinds[0]) }) && o.WholeCards() != nil
+	isUnlikeFirst := func(kind Kind) bool { return !kind.IsLike(o.Kinds[0]) }
+	return slices.ContainsFunc(o.Kinds, isUnlikeFirst) && o.WholeCards() != nil
 }
 
 // Differs reports whether the host's Total of a count does not fit its cards. An RSMAP's ids

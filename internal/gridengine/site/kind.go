@@ -31,7 +31,9 @@ func KindIn(values cluster.Object) Kind {
 // KindOf returns a card's kind, as the sensor would report it for a host with only that card.
 func KindOf(card *gpu.Device) Kind {
 	return Kind{
-		attribute.ModelOf(card), float64(attribute.MemoryOf(card).Value), float64(attribute.CapabilityOf(card).Value) / 10,
+		attribute.ModelOf(card),
+		float64(attribute.MemoryOf(card).Value),
+		float64(attribute.CapabilityOf(card).Value) / 10,
 	}
 }
 

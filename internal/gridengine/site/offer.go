@@ -104,7 +104,8 @@ func (s Site) Offer(host cluster.Host) Offer {
 		offer.Faulty = 0
 	}
 	offer.Hardware = attribute.ParseHardware(host.Load.Get(attribute.Hardware.Name), min(offer.Cards, maxIDs))
-	offer.Instances, offer.Layout = attribute.ParseProfiles(host.Load.Get(attribute.Profiles.Name)), s.LayoutOf(host.Name)
+	offer.Instances = attribute.ParseProfiles(host.Load.Get(attribute.Profiles.Name))
+	offer.Layout = s.LayoutOf(host.Name)
 	offer.Kinds = kindsOfCards(host.Load, offer)
 	for _, count := range s.Counts {
 		if reported(count.Name) {

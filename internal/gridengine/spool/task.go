@@ -201,7 +201,8 @@ func HostsIn(hostfile string) (hosts []Host) {
 		}
 		if _, known := places[fields[0]]; !known {
 			name, _, _ := strings.Cut(fields[0], ".")
-			places[fields[0]], hosts = len(hosts), append(hosts, Host{name, site.Place{Queues: map[string]int{}}, fields[0]})
+			places[fields[0]] = len(hosts)
+			hosts = append(hosts, Host{name, site.Place{Queues: map[string]int{}}, fields[0]})
 		}
 		host := &hosts[places[fields[0]]]
 		slots, _ := strconv.Atoi(fields[1])

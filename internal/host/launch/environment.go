@@ -21,7 +21,8 @@ func submitters(dir string, env cell.Env) (string, cell.Env) {
 	if filepath.Base(env.Get("JOB_SCRIPT")) != cluster.ProgramName {
 		return dir, env
 	}
-	if home, _ := filepath.EvalSymlinks(env.Get("HOME")); dir == home || dir == env.Get("HOME") { // as without -cwd or -wd
+	home, _ := filepath.EvalSymlinks(env.Get("HOME"))
+	if dir == home || dir == env.Get("HOME") { // as without -cwd or -wd
 		dir = cmp.Or(env.Get("SGE_O_WORKDIR"), dir)
 	}
 	// What -v or a profile has put ahead of the system's directories stays ahead.

@@ -36,7 +36,8 @@ const (
 	// Ranks that must stop get SIGTERM after termDelay, in which they can print their own errors, and
 	// SIGKILL after killDelay. One that a hung driver holds is left behind after giveUpDelay.
 	termDelay, killDelay, giveUpDelay = time.Second / 2, 5 * time.Second, 15 * time.Second
-	// checkpointTime is how long after a notice the ranks may go on though one has failed. It is a queue's usual notify.
+	// checkpointTime is how long after a notice the ranks may go on though one has failed.
+	// It is a queue's usual notify.
 	checkpointTime = time.Minute
 	// echoTime is how far apart the leader and an agent may get one signal that Grid Engine sends to both.
 	echoTime = time.Second
@@ -127,7 +128,8 @@ func (r *ranks) start() {
 			err = cpus.BindThread(cpusOf(local))
 		}
 		if err == nil {
-			err = r.startRank(local, slices.Concat(os.Environ(), r.supply.Narrowed(gpus), r.variables(local, r.PerHost)))
+			environment := slices.Concat(os.Environ(), r.supply.Narrowed(gpus), r.variables(local, r.PerHost))
+			err = r.startRank(local, environment)
 		}
 		if err != nil {
 			r.fail(local, 126, "it cannot be started: "+err.Error())

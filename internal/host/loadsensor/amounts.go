@@ -33,7 +33,8 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 	report.Usable = gpu.Known(ifKnown(usable))
 	pools := s.Pools(supply.Bookings.Layout)
 	isTooHigh := func(pool site.QuotaPool) bool { return countIsTooHigh(supply, pool, withholdsCards) }
-	report.Withholds = gpu.Reading[bool]{Value: withholdsCards || slices.ContainsFunc(pools, isTooHigh), Known: k.hasState}
+	withholdsAny := withholdsCards || slices.ContainsFunc(pools, isTooHigh)
+	report.Withholds = gpu.Reading[bool]{Value: withholdsAny, Known: k.hasState}
 	if k.hasState && s.HasQuota(k.host.Name()) {
 		for _, pool := range pools {
 			if pool.LoadValue != main.LoadValue {

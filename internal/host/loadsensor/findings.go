@@ -63,7 +63,9 @@ func (s *Sensor) findings(report *attribute.Report, snapshot gpu.Snapshot) []att
 		e.overdue++
 	} else if now := s.symptomsOf(report); e.isDue(reportsPerExamination) || now != e.cause {
 		e.cause, e.overdue = now, 0
-		e.Start(50*time.Millisecond, func() { e.values.Store(new(attribute.FindingsValues(e.examine(host, snapshot)))) })
+		e.Start(50*time.Millisecond, func() {
+			e.values.Store(new(attribute.FindingsValues(e.examine(host, snapshot))))
+		})
 	}
 	if e.Running() && e.overdue >= reportsPerExamination {
 		return attribute.FindingsValues([]attribute.Finding{attribute.ExaminationHangs})

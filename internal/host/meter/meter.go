@@ -78,7 +78,10 @@ func (m *Meter) Follow(grants []grant.Grant, now time.Time) {
 			if slices.ContainsFunc(m.watches, func(w *watch) bool { return w.job == g.JobID && w.unit.ID == unit.ID }) {
 				continue
 			}
-			w := &watch{job: g.JobID, owner: g.Owner, unit: unit, sampledAt: now, workUntil: now, quietSince: now, polled: true}
+			w := &watch{
+				job: g.JobID, owner: g.Owner, unit: unit,
+				sampledAt: now, workUntil: now, quietSince: now, polled: true,
+			}
 			if earlier := m.last.Of(g.JobID, unit.ID); earlier.Unit != "" && m.last.At.Before(now) {
 				w.sampledAt, w.workUntil, w.quietSince = m.last.At, m.last.At, earlier.QuietSince
 			}

@@ -37,7 +37,8 @@ type Demand struct {
 
 // Units returns the job's units, or ErrTooFew with the reason against each other card.
 func (d Demand) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []grant.Unit, err error) {
-	// Without the sensor's report the scheduler goes by the version that setup has stored, which may be of another driver.
+	// Without the sensor's report the scheduler goes by the version that setup has stored,
+	// which may be of another driver.
 	if has := snapshot.CUDAVersion; has.Known && float64(has.Value) < d.Request.CUDAVersion {
 		return nil, fmt.Errorf("the job needs %s=%.0f, and the driver has %d",
 			attribute.CUDAVersion.Name, d.Request.CUDAVersion, has.Value)

@@ -80,7 +80,9 @@ func isCard(devices []gpu.Device, i int, uuid string, index int) bool {
 func (b Bookings) Cards(devices []gpu.Device) []Card {
 	cards := make([]Card, len(devices))
 	for i := range devices {
-		card := Card{Device: devices[i], Index: i, Split: devices[i].MIG && b.Layout.HasMIG, XIDs: b.XIDs[devices[i].UUID]}
+		card := Card{
+			Device: devices[i], Index: i, Split: devices[i].MIG && b.Layout.HasMIG, XIDs: b.XIDs[devices[i].UUID],
+		}
 		for s, shared := range b.Layout.Shares {
 			if isCard(devices, i, shared.UUID, shared.Card) {
 				card.Shared, card.Split = &b.Layout.Shares[s], false

@@ -93,7 +93,8 @@ func (h Host) noteCardIncidents(id spool.JobID, fault bool, happened ...CardInci
 		if fault && !slices.Contains(incidents.Failed, one.Card) {
 			incidents.Failed = append(incidents.Failed, one.Card)
 		}
-		if !slices.Contains(incidents.Cards, one.Sentence) && (isFirstFault || len(incidents.Cards) < maxCardIncidents) {
+		hasRoom := isFirstFault || len(incidents.Cards) < maxCardIncidents
+		if !slices.Contains(incidents.Cards, one.Sentence) && hasRoom {
 			incidents.Cards = append(incidents.Cards, one.Sentence)
 			h.Logf("job %s: %s", id, one.Sentence)
 		}
