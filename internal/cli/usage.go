@@ -49,10 +49,11 @@ func sumUsage(c *cli.Context) error {
 		return err
 	}
 	// The sums hold few pointers, so collecting often costs little. Those by job are nearly all of the heap.
-	debug.SetGCPercent(50)
+	growth := 50
 	if slices.Contains(sums.By, accounting.Job) {
-		debug.SetGCPercent(10)
+		growth = 10
 	}
+	debug.SetGCPercent(growth)
 	if c.IsSet("html") {
 		return writeReport(c, sums.Filter.Period)
 	}

@@ -15,6 +15,7 @@ import (
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/login"
 	"gpusensor/internal/host/state"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/proc"
 	"gpusensor/internal/text"
 )
@@ -77,7 +78,7 @@ func (f *facts) readConfinement(host state.Host, name string, parent confine.Gro
 	if unit := confine.UnitOf(execd.PID); !unit.Delegated && c.systemdError == nil {
 		c.undelegatedUnit = unit.Name
 	}
-	c.usesScopes = f.Flavour.UsesScopes() && exists(filepath.Join(host.Env.CommonDir(), "slice_name"))
+	c.usesScopes = f.Flavour.UsesScopes() && file.Exists(filepath.Join(host.Env.CommonDir(), "slice_name"))
 	if strings.HasPrefix(string(parent), "/sys/fs/cgroup") {
 		c.apptainerFiles = findApptainerFiles()
 		if sshd := login.ReadService(login.ServiceFile); !sshd.Confines {

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/text"
 )
 
@@ -30,11 +31,6 @@ type fileStatus struct {
 	uid, gid uint32
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 func statusOf(path string, info fs.FileInfo) fileStatus {
 	owner := info.Sys().(*syscall.Stat_t)
 	return fileStatus{path, info.Mode(), owner.Uid, owner.Gid}
@@ -48,7 +44,7 @@ func (f *facts) readTrustedFiles() (files trustedFiles) {
 	paths := append(f.config.File.Paths(), f.config.Replay, site.Path(f.CommonDir))
 	seen := map[string]bool{}
 	for _, path := range slices.Concat(paths, slices.Sorted(maps.Keys(programs))) {
-		if !exists(path) {
+		if !file.Exists(path) {
 			if programs[path] {
 				files.missing = append(files.missing, path)
 			}

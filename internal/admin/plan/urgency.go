@@ -9,8 +9,7 @@ import (
 	"gpusensor/qconf"
 )
 
-// standardUrgency is Grid Engine's for a slot.
-const standardUrgency = "1000"
+var standardUrgency = strconv.Itoa(site.StandardUrgency)
 
 // sitesOrderCounts reports whether the site orders waiting jobs by fair share or by its own urgency for
 // cards. Ours would outweigh that.

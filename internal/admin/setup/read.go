@@ -23,6 +23,7 @@ import (
 	"gpusensor/internal/gridengine/tended"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/host/usage"
+	"gpusensor/internal/sys/file"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
@@ -112,10 +113,10 @@ func (r Runner) readForRemoval(ctx context.Context, removal plan.Removal) (plan.
 
 // MissingLinks returns those that this host lacks beside the program; nil if it lacks that too.
 func MissingLinks(program string) []string {
-	if !exists(program) {
+	if !file.Exists(program) {
 		return nil
 	}
-	return slices.DeleteFunc(plan.Links(program), exists)
+	return slices.DeleteFunc(plan.Links(program), file.Exists)
 }
 
 // checkFolder takes a folder for usage records, or "" for none.

@@ -28,6 +28,11 @@ func (r Runner) Tend(
 	if err := r.reviseRecord(&state); err != nil {
 		return first, err
 	}
+	if state.HasCopies() {
+		if err := r.readForCopies(ctx, &state); err != nil {
+			return first, err
+		}
+	}
 	if first, err = plan.Tend(goals, state, memory); err != nil {
 		return first, err
 	} else if r.DryRun {

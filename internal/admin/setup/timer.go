@@ -29,7 +29,7 @@ func TimerOf(env cell.Env, program string) *plan.Timer {
 			t.Env = append(t.Env, name+"="+value)
 		}
 	}
-	if os.Geteuid() != 0 || !exists("/run/systemd/system") || !exists(program) || !mayWrite(unitDir) {
+	if os.Geteuid() != 0 || !file.Exists("/run/systemd/system") || !file.Exists(program) || !mayWrite(unitDir) {
 		return t
 	}
 	t.Units = filepath.Join(unitDir, "gpusensor-tend")
@@ -38,16 +38,11 @@ func TimerOf(env cell.Env, program string) *plan.Timer {
 	}
 	target, _ := os.Readlink(t.Units + ".timer")
 	link := filepath.Join(unitDir, "timers.target.wants", filepath.Base(t.Units)+".timer")
-	if t.IsMasked = target == os.DevNull; exists(link) {
+	if t.IsMasked = target == os.DevNull; file.Exists(link) {
 		service, _ := os.ReadFile(t.Units + ".service")
 		t.Service = string(service)
 	}
 	return t
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func (r Runner) changeTimer(ctx context.Context, c plan.Change) error {

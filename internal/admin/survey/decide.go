@@ -207,7 +207,7 @@ func (v Survey) withClearCandidates(s site.Site) (site.Site, error) {
 		for _, other := range s.Counts {
 			areGeneral := other.IsGeneral() && use.Count().IsGeneral()
 			if other.Name != use.Name && areGeneral && overlap(use, v.UseOf(other.Definition)) {
-				return s, rivals(s, use.Name, other.Name)
+				return s, twoCountsError(s, use.Name, other.Name)
 			}
 		}
 	}
@@ -249,7 +249,7 @@ func ignoreFlag(s site.Site, more ...string) string {
 	return "--ignore " + strings.Join(text.Distinct(s.Ignored, more), ",")
 }
 
-func rivals(s site.Site, a, b string) error {
+func twoCountsError(s site.Site, a, b string) error {
 	return &UnclearError{fmt.Sprintf("both %s and %s could be counting the same cards", a, b), []Choice{
 		{countFlag(s.Counts, b), "jobs that request only " + b + " then get no card"},
 		{countFlag(s.Counts, a), "jobs that request only " + a + " then get no card"},

@@ -62,7 +62,8 @@ func Run(ctx context.Context, options Options) error {
 	journal, err := events.Load(commonDir)
 	journal.Add(actions(runner.Outcome)...)
 	observed := observationOf(found, changed)
-	if found.Err == nil && found.Policy != nil && found.State.SharesWithQmaster { // doctor has findings for the others
+	hasFiles := found.State.SharesWithQmaster && found.State.Stored.Digest != ""
+	if found.Err == nil && found.Policy != nil && hasFiles { // doctor has findings for the others
 		failure = errors.Join(failure, new(round{
 			Options: options, ctx: ctx, runner: runner, state: found.State, observed: &observed, journal: &journal,
 			rules: found.Policy, dir: tended.In(commonDir), now: found.State.Now,

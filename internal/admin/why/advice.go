@@ -19,11 +19,11 @@ func (f *explainer) addSuggestion(request qstat.Submission) {
 	if f.mayAlter(changes...) {
 		s.Qalter = slices.Concat(changes, []string{strconv.Itoa(f.Number)})
 	}
-	f.a.Suggestions = append(f.a.Suggestions, s)
+	f.reply.Suggestions = append(f.reply.Suggestions, s)
 	if s.Qalter == nil {
-		f.a.Resubmit = "To change it, " + f.resubmit() + "."
+		f.reply.Resubmit = "To change it, " + f.resubmit() + "."
 		if f.Scheduler.Forbids(f.job.Submission, changes...) {
-			f.a.Resubmit = "This cluster does not let qalter change that, so " + f.resubmit() + "."
+			f.reply.Resubmit = "This cluster does not let qalter change that, so " + f.resubmit() + "."
 		}
 	}
 }
@@ -73,9 +73,9 @@ func (f *explainer) resubmit() string {
 
 // adviseAltering gives a command that qmaster takes for a qalter with the option, unless it would refuse it.
 func (f *explainer) adviseAltering(purpose, option, command string) {
-	f.a.Advice = fmt.Sprintf("To %s: %s %d", purpose, command, f.Number)
+	f.reply.Advice = fmt.Sprintf("To %s: %s %d", purpose, command, f.Number)
 	if f.Scheduler.Forbids(f.job.Submission, option) {
-		f.a.Advice = fmt.Sprintf("This cluster's jsv_allowed_mod refuses %s. To %s, %s.", command, purpose, f.resubmit())
+		f.reply.Advice = fmt.Sprintf("This cluster's jsv_allowed_mod refuses %s. To %s, %s.", command, purpose, f.resubmit())
 	}
 }
 
@@ -83,12 +83,12 @@ func (f *explainer) adviseAltering(purpose, option, command string) {
 func (f *explainer) adviseReserving() {
 	switch s := f.Scheduler; {
 	case s.NeverReserves():
-		f.a.Advice = "The scheduler keeps room for no job; an administrator can raise its max_reservation from 0, " +
+		f.reply.Advice = "The scheduler keeps room for no job; an administrator can raise its max_reservation from 0, " +
 			"unless a queue has a calendar."
 	case f.Reserves:
 	case f.Scheduler.Allows(f.job.Submission, "-R"):
-		f.a.Advice = fmt.Sprintf("To have room kept for it: qalter -R y %d", f.Number)
+		f.reply.Advice = fmt.Sprintf("To have room kept for it: qalter -R y %d", f.Number)
 	default:
-		f.a.Advice = "To have room kept for it, " + f.resubmit() + " with -R y."
+		f.reply.Advice = "To have room kept for it, " + f.resubmit() + " with -R y."
 	}
 }

@@ -21,7 +21,7 @@ import (
 
 // addFailures adds what went wrong when the job was last started, in the words of Grid Engine and of the prolog.
 func (f *explainer) addFailures() {
-	j, a := f.job, &f.a
+	j, a := f.job, &f.reply
 	hasErrors := slices.ContainsFunc(j.rows, qstat.Row.InError)
 	var failure qstat.Failure
 	if len(j.Failures) > 0 {
@@ -36,8 +36,8 @@ func (f *explainer) addFailures() {
 	}
 	path := errorFile(j, task)
 	// The path is the owner's choice, so with anybody else's rights it might lead to a file of their own.
-	if ids, canAct := f.actAs(j.Owner); canAct {
-		a.Prolog = prologsWords(endOfAs(ids, path), j.Number, task, strings.Contains(failure.Message, "prolog"))
+	if ids, canAct := f.credentialsFor(j.Owner); canAct {
+		a.Prolog = prologsWords(lastLinesAsUser(ids, path), j.Number, task, strings.Contains(failure.Message, "prolog"))
 	}
 	if !hasErrors {
 		a.notef("It has been started before, and was put back in the queue.")
@@ -98,8 +98,8 @@ func errorFile(j job, task int) string {
 // fileTimeout is for a file server that hangs.
 const fileTimeout = 2 * time.Second
 
-// endOfAs returns the last lines of a regular file; none if it cannot be read with the ids, which may be nil.
-func endOfAs(ids *syscall.Credential, path string) []string {
+// lastLinesAsUser returns the last lines of a regular file; none if it cannot be read with the ids, which may be nil.
+func lastLinesAsUser(ids *syscall.Credential, path string) []string {
 	content, _ := wait.For(fileTimeout, func() (content []byte) {
 		if ids == nil {
 			return endOf(path)

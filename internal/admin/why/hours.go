@@ -19,28 +19,28 @@ func (f *explainer) explainBudget() bool {
 	if budget == nil {
 		return false
 	}
-	f.a.say(NotNow, fit.Budget, "waits for a budget: %s", budget.Wait(cards))
-	f.a.Advice = "It then starts by itself."
+	f.reply.say(NotNow, fit.Budget, "waits for a budget: %s", budget.Wait(cards))
+	f.reply.Advice = "It then starts by itself."
 	return true
 }
 
 // addHours tells what budgets and fair share have to do with an answer that has another cause.
 func (f *explainer) addHours() {
-	if f.a.Figures != nil && site.IsBudgetSet(f.a.Figures.Rule) {
-		f.a.notef("That quota allows a GPU at once for each hour that is left of a budget; gpusensor limits shows it.")
+	if f.reply.Figures != nil && site.IsBudgetSet(f.reply.Figures.Rule) {
+		f.reply.notef("That quota allows a GPU at once for each hour that is left of a budget; gpusensor limits shows it.")
 	}
 	rank, own := f.Standing.RankOf(f.Owner, f.Project), f.job.row
-	if f.a.Verdict == Never || rank.Rank == 0 || !own.AsksForGPUs(f.Site) {
+	if f.reply.Verdict == Never || rank.Rank == 0 || !own.AsksForGPUs(f.Site) {
 		return
 	}
 	ahead := list.Where(f.waiting, func(r qstat.Row) bool {
 		return r.Number > own.Number && r.OverrideTickets > own.OverrideTickets && inTurn(r, own) < 0 &&
 			f.Tickets.Gave(r.Number, r.OverrideTickets)
 	})
-	if f.a.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {
-		f.a.notef("Fair share puts the later %s ahead of it: "+
+	if f.reply.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {
+		f.reply.notef("Fair share puts the later %s ahead of it: "+
 			"%s has rank %d of %d, with %.0f%% of the recent use for a share of %.0f%%.",
-			jobList(f.a.AheadByFairShare), f.Owner+text.Prefixed(" in ", rank.Project), rank.Rank, len(f.Standing.FairShare),
+			jobList(f.reply.AheadByFairShare), f.Owner+text.Prefixed(" in ", rank.Project), rank.Rank, len(f.Standing.FairShare),
 			100*rank.Use, 100*rank.Share)
 	}
 }

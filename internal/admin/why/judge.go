@@ -23,7 +23,7 @@ func (f *explainer) judge() {
 		return
 	}
 	if f.Reservation != 0 {
-		f.a.say(Unknown, fit.Reservation, "can run only within reservation %d, which does not seem to have room for it",
+		f.reply.say(Unknown, fit.Reservation, "can run only within reservation %d, which does not seem to have room for it",
 			f.Reservation)
 		f.quote(f.now)
 		return
@@ -43,24 +43,24 @@ func (f *explainer) judge() {
 		f.explain()
 	}
 	isWhole := func(r *fit.Resource) bool { return r.IsGPUs() && r.Count.IsWhole() }
-	if f.a.Verdict == Never && f.AsksForShare() && slices.ContainsFunc(f.Resources, isWhole) {
-		f.a.Figures = nil
-		f.a.say(Never, fit.NoMatch, "asks for both whole cards and a share, and a job gets either the one or the other")
+	if f.reply.Verdict == Never && f.AsksForShare() && slices.ContainsFunc(f.Resources, isWhole) {
+		f.reply.Figures = nil
+		f.reply.say(Never, fit.NoMatch, "asks for both whole cards and a share, and a job gets either the one or the other")
 	}
 	if f.outcome.Failed != nil && f.outcome.Failed.Term == fit.UntilFree {
 		f.addOutlook()
 	}
 	if !f.now.Fails {
-		f.a.notef("The scheduler has not confirmed this; it tries a job only for its owner or a manager.")
+		f.reply.notef("The scheduler has not confirmed this; it tries a job only for its owner or a manager.")
 	}
-	if (f.outcome.Failed != nil || f.a.Cause == fit.Quota) && !f.isSpread() {
+	if (f.outcome.Failed != nil || f.reply.Cause == fit.Quota) && !f.isSpread() {
 		f.suggest()
 	}
 	isReserved := rival != nil && f.idle.Fails
-	if isReserved && f.a.Verdict != Never {
+	if isReserved && f.reply.Verdict != Never {
 		f.addDoubtOfReservation(rival)
 	}
-	if (isReserved || !f.now.Fails) && f.a.Verdict != Never {
+	if (isReserved || !f.now.Fails) && f.reply.Verdict != Never {
 		f.addDoubtOfRule()
 	}
 }
@@ -105,15 +105,15 @@ func (f *explainer) decide() (isHopeless bool) {
 
 // addDoubtOfReservation is for one that keeps the trials from showing whether the job could ever start.
 func (f *explainer) addDoubtOfReservation(rival *qstat.Reservation) {
-	if !strings.Contains(f.a.Reason+strings.Join(f.a.Notes, " "), "reservation") {
-		f.a.notef("It may be waiting for what %s holds until %s.", nameOf(rival), clock(rival.End, f.Now))
+	if !strings.Contains(f.reply.Reason+strings.Join(f.reply.Notes, " "), "reservation") {
+		f.reply.notef("It may be waiting for what %s holds until %s.", nameOf(rival), clock(rival.End, f.Now))
 	}
 }
 
 // addDoubtOfRule is for a job whose allocation rule is not known, and no trial has shown.
 func (f *explainer) addDoubtOfRule() {
 	if rules := f.Rules(); len(rules) > 1 && f.Narrow(rules[1], f.stages.Lasting()).IsForGood() {
-		f.a.notef("No one host is large enough for it, so it will start only if %s spreads jobs, "+
+		f.reply.notef("No one host is large enough for it, so it will start only if %s spreads jobs, "+
 			"which this host may not read.",
 			f.Environment)
 	}
@@ -132,33 +132,33 @@ func (f *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 		f.explainHiddenQuota(verdict, rules[0])
 	case f.explainFullEnvironment(verdict):
 	case isHopeless && f.mayMissMaster():
-		f.a.say(NotNow, fit.HostOrder, "asks for %s, and only some of a host's queues could take its master task", f.asks())
-		f.a.notef("The scheduler takes the others first, so it starts only if their order changes. " +
+		f.reply.say(NotNow, fit.HostOrder, "asks for %s, and only some of a host's queues could take its master task", f.asks())
+		f.reply.notef("The scheduler takes the others first, so it starts only if their order changes. " +
 			"On one host it would not need that.")
 	case isHopeless:
-		f.a.say(Never, fit.NoMatch, "would get no room from the scheduler even on an idle cluster")
+		f.reply.say(Never, fit.NoMatch, "would get no room from the scheduler even on an idle cluster")
 		f.quote(trial)
 	case reserved >= 0 && f.now.Fails:
 		f.explainReservation(f.outcome.Instances[reserved].Host, rival)
 	case rival != nil && f.idle.Fails:
-		f.a.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s",
+		f.reply.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s",
 			nameOf(rival), clock(rival.End, f.Now))
 		f.quote(trial)
 	case f.now.Fails && f.FewestSlots > 1 && !f.KeepsRoomForMaster(f.outcome.Rule, f.outcome.Instances) &&
 		(!ours || !f.mayMissMaster()):
-		f.a.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
+		f.reply.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
 			f.asks())
-		f.a.notef("The scheduler gives those to its other tasks. " +
+		f.reply.notef("The scheduler gives those to its other tasks. " +
 			"As the hosts' loads change their order, it may start at any time.")
 	case ours:
-		f.a.say(NotNow, fit.CardsTaken,
+		f.reply.say(NotNow, fit.CardsTaken,
 			"asks for %s, and too many of the cards that would do are taken, drained or faulty", f.asks())
 	default:
-		f.a.say(Unknown, "", "waits for a reason that cannot be seen from here: there seems to be room for %s", f.asks())
+		f.reply.say(Unknown, "", "waits for a reason that cannot be seen from here: there seems to be room for %s", f.asks())
 		f.quote(trial)
 	}
-	if f.a.Scheduler != nil && f.Environment != "" && f.PE.Rule == "" {
-		f.a.notef("It may be the slots or the allocation rule of %s, which this host may not read.", f.Environment)
+	if f.reply.Scheduler != nil && f.Environment != "" && f.PE.Rule == "" {
+		f.reply.notef("It may be the slots or the allocation rule of %s, which this host may not read.", f.Environment)
 	}
 }
 
@@ -176,10 +176,10 @@ func (f *explainer) mayMissMaster() bool {
 // explainReservation is for one that qhost does not show: it has not begun, or the flavour books it apart.
 func (f *explainer) explainReservation(host string, coming *qstat.Reservation) {
 	if kept := f.keptFor(host); kept != "" {
-		f.a.say(NotNow, fit.Reservation, "would fit on %s, but that is %s", host, kept)
+		f.reply.say(NotNow, fit.Reservation, "would fit on %s, but that is %s", host, kept)
 		return
 	}
-	f.a.say(NotNow, fit.Reservation, "would fit on %s now, but might still run when %s begins there at %s",
+	f.reply.say(NotNow, fit.Reservation, "would fit on %s now, but might still run when %s begins there at %s",
 		host, nameOf(coming), clock(coming.Start.Truncate(time.Minute), f.Now))
 	f.suggestEndingBy(coming.Start)
 }
@@ -193,7 +193,7 @@ func (f *explainer) explainFullEnvironment(verdict Verdict) bool {
 	if all == 0 || f.FewestSlots <= all-used || verdict == Never && f.FewestSlots <= all {
 		return false
 	}
-	f.a.say(verdict, fit.NoEnvironment, "asks for %s, which has %d in all, %d of them in use", f.slotsPhrase(), all, used)
+	f.reply.say(verdict, fit.NoEnvironment, "asks for %s, which has %d in all, %d of them in use", f.slotsPhrase(), all, used)
 	return true
 }
 
@@ -206,14 +206,14 @@ func (f *explainer) explainFitting() {
 		f.explain()
 		f.suggest()
 	case f.job.row.MayBeHeld:
-		f.a.say(Unknown, "", "would fit now, but the default options in sge_qstat or ~/.sge_qstat hide whether it is held")
+		f.reply.say(Unknown, "", "would fit now, but the default options in sge_qstat or ~/.sge_qstat hide whether it is held")
 		f.quote(qstat.Trial{})
 	case rivals != nil && f.job.row.Priority > 0:
-		f.a.say(NotNow, fit.JobsAhead, "would fit now, but %s %s the same hosts (-R y)",
+		f.reply.say(NotNow, fit.JobsAhead, "would fit now, but %s %s the same hosts (-R y)",
 			jobList(rivals), text.Plural(len(rivals), "is ahead of it and reserves", "are ahead of it and reserve"))
-		f.a.Advice = "A job may go first if its h_rt ends before the reservation begins."
+		f.reply.Advice = "A job may go first if its h_rt ends before the reservation begins."
 	default:
-		f.a.say(Ready, "", "fits now, and should start at the scheduler's next run unless a job ahead of it takes the room")
+		f.reply.say(Ready, "", "fits now, and should start at the scheduler's next run unless a job ahead of it takes the room")
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
+	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/sys/list"
 )
 
@@ -17,13 +18,13 @@ func (f *explainer) addOutlook() {
 		f.addTurn(best.Limit)
 		fault := outOfServiceOn(best.Instance.Supply)
 		if fault != "" && o.Failed.Cause == fit.CardsTaken && o.Failed.Resource.Count.IsWhole() {
-			f.a.notef("On %s, %s.", best.Instance.Host, fault)
+			f.reply.notef("On %s, %s.", best.Instance.Host, fault)
 		}
 	}
 	isOfState := func(s fit.Stage) bool { return s.Cause == fit.QueueClosed || s.IsLoadThreshold() }
 	ifOpen := f.Narrow(o.Rule, f.stages.Without(isOfState))
 	if closed := slices.DeleteFunc(ifOpen.Instances, (*fit.Instance).IsOpen); ifOpen.Failed == nil && len(closed) > 0 {
-		f.a.notef("There would be room, but %s.", describeClosed(closed))
+		f.reply.notef("There would be room, but %s.", describeClosed(closed))
 	}
 }
 
@@ -31,7 +32,7 @@ func (f *explainer) addOutlook() {
 // the allocation rule is not known, that has to hold on one host. isEndless says that it is for want of limits.
 func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
 	hasRoom := f.Forecast(f.stages.Lasting())
-	if hasRoom == nil {
+	if hasRoom == nil || f.HasMoreOptions || qstat.IsExpression(f.Environment) {
 		return nil, false
 	}
 	var ends []*model.Holder
@@ -48,7 +49,7 @@ func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
 	if first < len(ends) {
 		return ends[first], false
 	}
-	return nil, f.a.Cause != fit.Reservation && slices.ContainsFunc(f.Limits, (*fit.Limit).IsHeldWithoutEnd)
+	return nil, f.reply.Cause != fit.Reservation && slices.ContainsFunc(f.Limits, (*fit.Limit).IsHeldWithoutEnd)
 }
 
 // addEnd tells when so many of the running tasks will have ended.
@@ -60,6 +61,6 @@ func (f *explainer) addEnd(tasks []*model.Holder, needed int) {
 }
 
 func (f *explainer) promise(what string, last *model.Holder) {
-	f.a.By, f.a.ByJob = last.End, last.Row.Number
-	f.a.notef("%s by %s, when job %d reaches its run time limit.", what, clock(last.End, f.Now), last.Row.Number)
+	f.reply.By, f.reply.ByJob = last.End, last.Row.Number
+	f.reply.notef("%s by %s, when job %d reaches its run time limit.", what, clock(last.End, f.Now), last.Row.Number)
 }

@@ -14,8 +14,8 @@ func (q Question) isAbout(owner string) bool {
 	return q.All || slices.Contains(q.Owners, owner) || q.Owners == nil && owner == q.User
 }
 
-// actAs reports whether the asker is the owner, or is root and can take the owner's ids, which it then returns.
-func (p *inquiry) actAs(owner string) (ids *syscall.Credential, canAct bool) {
+// credentialsFor reports whether the asker is the owner, or is root and can take the owner's ids, which it then returns.
+func (p *inquiry) credentialsFor(owner string) (ids *syscall.Credential, canAct bool) {
 	if owner == p.User || !p.IsRoot {
 		return nil, owner == p.User
 	}

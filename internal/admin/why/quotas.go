@@ -25,7 +25,7 @@ func (f *explainer) settleQuotas() {
 		case f.now.Fails && f.FewestSlots > 1: // the scheduler need not name a rule for a parallel job
 			*l = *rule
 		case wanted > rule.Free:
-			f.a.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
+			f.reply.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
 				rule.Quota.Rule, r.Name, r.Spell(rule.Size), r.Spell(rule.Size-rule.Free), f.Owner)
 		}
 	}
@@ -36,9 +36,9 @@ func (f *explainer) explainHiddenQuota(verdict Verdict, rule string) {
 	limits, err := f.client.LimitsOf(f.ctx, rule, list.Map(f.Resources, func(r *fit.Resource) string { return r.Name }))
 	f.Faults.Warn("read the quotas", err)
 	if limits == "" {
-		f.a.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
-		f.a.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
+		f.reply.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
+		f.reply.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
 		return
 	}
-	f.a.say(verdict, fit.Quota, "asks for %s, and the quota %s allows %s", f.asks(), rule, limits)
+	f.reply.say(verdict, fit.Quota, "asks for %s, and the quota %s allows %s", f.asks(), rule, limits)
 }

@@ -23,14 +23,14 @@ func (f *explainer) explainLimit() {
 	if r.Implicit && !r.IsSlots() {
 		asks += " by default"
 	}
-	f.a.Figures = &Figures{Resource: r.Name, Wanted: wanted, Available: best.Amount}
+	f.reply.Figures = &Figures{Resource: r.Name, Wanted: wanted, Available: best.Amount}
 	switch {
 	case limit.Quota != nil:
 		allows := r.Spell(limit.Size) + scopeOf(limit.Quota)
 		if !o.IsForGood() {
 			allows += ", with " + r.Spell(limit.Size-limit.Free) + " in use"
 		}
-		f.a.Figures.Rule = limit.Quota.Rule
+		f.reply.Figures.Rule = limit.Quota.Rule
 		f.blame("asks for %s, and the quota %s allows %s", asks, limit.Quota.Rule, allows)
 		return
 	case limit.Global && o.IsForGood():
@@ -44,23 +44,23 @@ func (f *explainer) explainLimit() {
 	case o.Rule != f.FewestSlots && limit.IsPerSlot() && (o.Rule == fit.AnyNumber || best.Amount >= wanted):
 		f.explainSeveralHosts(limit)
 	case s.Cause == fit.OthersTaken && f.GPUs() != nil:
-		f.a.Figures.Host = best.Instance.Host
+		f.reply.Figures.Host = best.Instance.Host
 		f.blame("finds its GPUs free on %s, but needs %s there, and the host has %s left",
 			best.Instance.Host, f.phrase(r, wanted), noneForZero(has))
 	default:
-		f.a.Figures.Host = best.Instance.Host
+		f.reply.Figures.Host = best.Instance.Host
 		if wanted > 1 && (r.IsSlots() || r.IsGPUs() && !r.Count.Share) || f.FewestSlots > 1 && limit.IsPerSlot() {
 			asks += " on one host"
 		}
 		f.blame("asks for %s%s", asks, whatOneHostHas(s, best))
 	}
 	if s.Cause == fit.OutOfService {
-		f.a.Advice = "It will start once an administrator has brought enough cards back."
+		f.reply.Advice = "It will start once an administrator has brought enough cards back."
 	}
 	if kept := f.keptFor(best.Instance.Host); kept != "" && s.Term == fit.UntilFree {
-		f.a.notef("Part of %s is %s.", best.Instance.Host, kept)
+		f.reply.notef("Part of %s is %s.", best.Instance.Host, kept)
 		if limit.Holdings == nil {
-			f.a.Cause = fit.Reservation
+			f.reply.Cause = fit.Reservation
 		}
 	}
 }
@@ -69,7 +69,7 @@ func (f *explainer) explainLimit() {
 func (f *explainer) explainSeveralHosts(limit *fit.Limit) {
 	s, r := f.outcome.Failed, limit.Resource
 	_, slots := f.Place(f.outcome.Rule, f.outcome.Instances)
-	f.a.Figures.Wanted, f.a.Figures.Available = limit.Draw(f.FewestSlots), r.Amount*float64(slots)
+	f.reply.Figures.Wanted, f.reply.Figures.Available = limit.Draw(f.FewestSlots), r.Amount*float64(slots)
 	if slots == 0 && s.Cause == fit.OthersTaken && f.GPUs() != nil {
 		f.blame("asks for %s; the hosts where its GPUs are free have no room for one", f.slotsWith(r))
 		return

@@ -13,9 +13,9 @@ func (f *explainer) isUntranslated() bool {
 }
 
 func (f *explainer) explainUntranslated() {
-	f.a.say(Never, fit.NoEnvironment,
+	f.reply.say(Never, fit.NoEnvironment,
 		"asks for -pe %s, which works only through the JSV, and that has not seen the job", f.Environment)
-	f.a.Advice = "Delete it and submit it again. If that does not help, an administrator can run gpusensor doctor."
+	f.reply.Advice = "Delete it and submit it again. If that does not help, an administrator can run gpusensor doctor."
 }
 
 // isSpread reports whether the job is for several hosts, in one of setup's parallel environments.
@@ -34,7 +34,7 @@ func (f *explainer) explainTooFewHosts(limit *fit.Limit) {
 	if s.Resource.Name == attribute.WholeHost {
 		need = "no other job"
 	}
-	f.a.Figures = &Figures{Resource: "hosts", Wanted: float64(wanted), Available: float64(found)}
+	f.reply.Figures = &Figures{Resource: "hosts", Wanted: float64(wanted), Available: float64(found)}
 	if found == 0 {
 		f.blame("needs %s, each with %s; there is none", text.Count(wanted, "host"), need)
 	} else {

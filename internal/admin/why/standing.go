@@ -18,22 +18,22 @@ func (f *explainer) explainStanding() bool {
 	within := slices.IndexFunc(f.Reservations, isAwaited)
 	switch {
 	case f.job.row.InError():
-		f.a.say(NotNow, fit.InError, "is in error")
+		f.reply.say(NotNow, fit.InError, "is in error")
 	case f.hasUserHold(f.job):
-		f.a.say(NotNow, fit.OnHold, "is on hold")
+		f.reply.say(NotNow, fit.OnHold, "is on hold")
 		f.adviseAltering("release it", "-h", "qrls")
 	case f.Predecessors != nil && (f.job.row.Held() || f.job.row.MayBeHeld):
 		f.explainDependency()
 	case f.job.row.Held():
-		f.a.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
-		f.a.Advice = "Only they can release it."
+		f.reply.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
+		f.reply.Advice = "Only they can release it."
 	case f.After.After(f.Now):
-		f.a.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(f.After, f.Now))
-		f.a.By = f.After
+		f.reply.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(f.After, f.Now))
+		f.reply.By = f.After
 	case within >= 0:
-		f.a.By = f.Reservations[within].Start
-		f.a.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s",
-			f.Reservation, clock(f.a.By, f.Now))
+		f.reply.By = f.Reservations[within].Start
+		f.reply.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s",
+			f.Reservation, clock(f.reply.By, f.Now))
 	default:
 		return f.explainJobLimits()
 	}
@@ -66,11 +66,11 @@ func (f *explainer) explainDependency() {
 			state = "waiting"
 		}
 		if state != "running" && allRun {
-			allRun, f.a.Advice = false, fmt.Sprintf("To see what keeps that: gpusensor why %d", number)
+			allRun, f.reply.Advice = false, fmt.Sprintf("To see what keeps that: gpusensor why %d", number)
 		}
 		described = append(described, fmt.Sprintf("%d (%s)", number, state))
 	}
-	f.a.say(NotNow, fit.Dependency, "waits for the end of %s %s",
+	f.reply.say(NotNow, fit.Dependency, "waits for the end of %s %s",
 		text.Plural(len(described), "job", "jobs"), text.Some(described))
 	if allRun {
 		tasks := f.RunningTasks(func(r qstat.Row) bool { return slices.Contains(f.Predecessors, r.Number) })
@@ -86,7 +86,7 @@ func (f *explainer) explainJobLimits() bool {
 		if most == 0 || len(tasks) < most {
 			return false
 		}
-		f.a.say(NotNow, cause, "%s running, and "+limit, has, most)
+		f.reply.say(NotNow, cause, "%s running, and "+limit, has, most)
 		f.addEnd(tasks, len(tasks)-most+1)
 		return true
 	}
@@ -98,7 +98,7 @@ func (f *explainer) explainJobLimits() bool {
 	}
 	isDropped := slices.ContainsFunc(f.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
 	if isDropped && f.Scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
-		f.a.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", f.Owner, len(ofUser))
+		f.reply.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", f.Owner, len(ofUser))
 		return true
 	}
 	const perArray = "the cluster allows an array %d (max_aj_instances)"

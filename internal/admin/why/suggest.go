@@ -34,7 +34,7 @@ func (f *explainer) suggest() {
 func (f *explainer) offerFirst(requests ...qstat.Submission) {
 	const mostChecks = 8
 	trialsLeft, mostJobs := 3, f.Scheduler.JobsPerUser
-	_, asOwner := f.actAs(f.Owner)
+	_, asOwner := f.credentialsFor(f.Owner)
 	isManager := f.now.Fits || f.now.Fails // the scheduler tries the job for nobody else
 	if !asOwner && !isManager || f.HasMoreOptions || mostJobs > 0 && len(f.tasksOf(f.Owner)) >= mostJobs {
 		return
@@ -50,11 +50,11 @@ func (f *explainer) offerFirst(requests ...qstat.Submission) {
 		}
 		request = f.tidy(request)
 		if options, isComplete := f.submitChecks(); f.tryRequest(qstat.AsItIs, request, options...).Fits {
-			if !isComplete && f.a.Suggestions == nil {
-				f.a.notef("The site's checks at submission cannot be tried from here, and may refuse another request.")
+			if !isComplete && f.reply.Suggestions == nil {
+				f.reply.notef("The site's checks at submission cannot be tried from here, and may refuse another request.")
 			}
-			if !asOwner && f.a.Suggestions == nil {
-				f.a.notef("What could start was tried as %s; only root can try it as %s.", f.User, f.Owner)
+			if !asOwner && f.reply.Suggestions == nil {
+				f.reply.notef("What could start was tried as %s; only root can try it as %s.", f.User, f.Owner)
 			}
 			f.addSuggestion(request)
 			return

@@ -31,7 +31,7 @@ func (f *explainer) try(premise qstat.Premise) qstat.Trial {
 
 // tryLike gives no answer unless it can try the same request as the owner.
 func (p *inquiry) tryLike(premise qstat.Premise, s qstat.Submission) qstat.Trial {
-	if _, canAct := p.actAs(s.Owner); !canAct {
+	if _, canAct := p.credentialsFor(s.Owner); !canAct {
 		return qstat.Trial{}
 	}
 	return p.tryRequest(premise, s)
@@ -43,7 +43,7 @@ func (p *inquiry) tryRequest(premise qstat.Premise, s qstat.Submission, more ...
 		return qstat.Trial{}
 	}
 	client := p.client
-	client.As, _ = p.actAs(s.Owner)
+	client.As, _ = p.credentialsFor(s.Owner)
 	trial, err := client.TryOptions(p.ctx, premise, append(s.Options(), more...))
 	p.Faults.Warn("ask the scheduler", err)
 	if !trial.Fits && !trial.Fails {
@@ -106,8 +106,8 @@ func (f *explainer) quote(trial qstat.Trial) {
 		if site.IsSetupsRule(ruleIn(line)) {
 			line = "cannot run on a host whose cards are taken, drained or faulty"
 		}
-		if !slices.Contains(f.a.Scheduler, line) {
-			f.a.Scheduler = append(f.a.Scheduler, line)
+		if !slices.Contains(f.reply.Scheduler, line) {
+			f.reply.Scheduler = append(f.reply.Scheduler, line)
 		}
 	}
 }

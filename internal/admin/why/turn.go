@@ -37,32 +37,32 @@ func (f *explainer) addTurn(limit *fit.Limit) {
 		later, opening = passers, "later jobs for several or for large cards go first"
 	}
 	if opening != "" && len(later) > 0 {
-		f.a.OvertakenBy = text.Distinct(list.Map(later, func(h model.Holding) int { return h.Row.Number }))
-		f.a.notef("It is being overtaken: %s came later, and %s where it could.",
-			jobList(f.a.OvertakenBy), text.Plural(len(f.a.OvertakenBy), "runs", "run"))
+		f.reply.OvertakenBy = text.Distinct(list.Map(later, func(h model.Holding) int { return h.Row.Number }))
+		f.reply.notef("It is being overtaken: %s came later, and %s where it could.",
+			jobList(f.reply.OvertakenBy), text.Plural(len(f.reply.OvertakenBy), "runs", "run"))
 	}
 	if opening != "" && !gathers && !isPassed {
 		opening = "the scheduler has put later jobs first"
 	}
 	switch {
 	case isEndless:
-		f.a.notef("No time can be given: jobs that would have to end have no run time limit.")
+		f.reply.notef("No time can be given: jobs that would have to end have no run time limit.")
 	case last == nil:
 	case opening == "" && ahead == 0:
 		if f.promise("Enough should be free", last); mayBePassed {
-			f.a.notef("A new job for several or for large cards could still go first.")
+			f.reply.notef("A new job for several or for large cards could still go first.")
 		}
 	default:
-		f.a.ByJob = last.Row.Number
-		f.a.notef("It would fit when job %d has ended, but no time can be given: %s.",
-			f.a.ByJob, cmp.Or(opening, "it is not first in line"))
+		f.reply.ByJob = last.Row.Number
+		f.reply.notef("It would fit when job %d has ended, but no time can be given: %s.",
+			f.reply.ByJob, cmp.Or(opening, "it is not first in line"))
 	}
 	if ahead > 0 {
 		what := f.outcome.Failed.Resource.Name
 		if f.outcome.Failed.Resource.IsGPUs() {
 			what = "such GPUs"
 		}
-		f.a.notef("%s ahead of it %s %s too, and may be served first.",
+		f.reply.notef("%s ahead of it %s %s too, and may be served first.",
 			text.Count(ahead, "job"), text.Plural(ahead, "wants", "want"), what)
 	}
 	if gathers && opening != "" && !isPassed {

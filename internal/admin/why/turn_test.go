@@ -66,7 +66,7 @@ func (l line) explainer(t *testing.T) *explainer {
 		Fit:     fit.New(&c, j.Submission, nil),
 		job:     j,
 	}
-	f.a.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
+	f.reply.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
 	return f
 }
 
@@ -104,11 +104,11 @@ func TestATimeIsGivenOnlyWhereItHolds(t *testing.T) {
 		f.explain()
 		f.addOutlook()
 		by := "-"
-		if !f.a.By.IsZero() {
-			by = clock(f.a.By, noon)
+		if !f.reply.By.IsZero() {
+			by = clock(f.reply.By, noon)
 		}
-		page := f.a.paragraph()
-		got := fmt.Sprint(by, " ", f.a.ByJob, " ", f.a.OvertakenBy)
+		page := f.reply.paragraph()
+		got := fmt.Sprint(by, " ", f.reply.ByJob, " ", f.reply.OvertakenBy)
 		if got != c.want || !strings.Contains(page, c.says) ||
 			strings.Contains(page, "free by") == (by == "-") {
 			t.Errorf("%s: got %q, want %q and %q in:\n%s", name, got, c.want, c.says, page)
@@ -146,8 +146,8 @@ func TestAJobIsToldOfThoseThatTheJSVPutsAhead(t *testing.T) {
 		f.decide()
 		f.explain()
 		f.addOutlook()
-		page := f.a.paragraph()
-		if got := fmt.Sprint(!f.a.By.IsZero(), strings.Contains(page, caveat), f.a.OvertakenBy); got != c.want {
+		page := f.reply.paragraph()
+		if got := fmt.Sprint(!f.reply.By.IsZero(), strings.Contains(page, caveat), f.reply.OvertakenBy); got != c.want {
 			t.Errorf("%s: got %s in:\n%s", name, got, page)
 		}
 	}
@@ -166,14 +166,14 @@ func TestAdviceIsWhatQmasterAccepts(t *testing.T) {
 		f := line{gpus: "4", scheduler: scheduler}.explainer(t)
 		f.addSuggestion(f.withValue(f.GPUs(), "2"))
 		f.adviseAltering("release it", "-h", "qrls")
-		if page := f.a.paragraph(); !strings.Contains(page, c.change) || !strings.Contains(page, c.release) {
+		if page := f.reply.paragraph(); !strings.Contains(page, c.change) || !strings.Contains(page, c.release) {
 			t.Errorf("with %q allowing %q:\n%s", c.jsv, c.alterable, page)
 		}
 	}
 	f := line{gpus: "4", scheduler: qstat.Scheduler{JSV: "none"}}.explainer(t)
 	f.job.rows = append(f.job.rows, qstat.Row{Host: "a"})
-	if f.addSuggestion(f.withValue(f.GPUs(), "2")); !strings.Contains(f.a.Resubmit, "qdel 10 -t") {
-		t.Errorf("an array's running tasks are put at risk: %+v", f.a)
+	if f.addSuggestion(f.withValue(f.GPUs(), "2")); !strings.Contains(f.reply.Resubmit, "qdel 10 -t") {
+		t.Errorf("an array's running tasks are put at risk: %+v", f.reply)
 	}
 	from := qstat.Submission{
 		Items: testcluster.Items("gpu=1"), Queues: []string{"a.q"}, Environment: "smp", FewestSlots: 8,

@@ -126,8 +126,8 @@ func (p *inquiry) started(rows []qstat.Row) Answer {
 type explainer struct {
 	*inquiry
 	*fit.Fit
-	job job
-	a   Answer
+	job   job
+	reply Answer
 
 	// The rest is set by judge.
 	trials
@@ -140,38 +140,38 @@ type explainer struct {
 func (p *inquiry) explainerOf(j job) *explainer {
 	return &explainer{
 		inquiry: p, Fit: fit.New(p.Cluster, j.Submission, j.row.Items), job: j,
-		a: Answer{Job: j.Number, Owner: j.Owner},
+		reply: Answer{Job: j.Number, Owner: j.Owner},
 	}
 }
 
 func (p *inquiry) answer(j job) Answer {
 	f := p.explainerOf(j)
-	blank := f.a
+	blank := f.reply
 	isTried := !f.explainStanding()
-	standing := f.a
+	standing := f.reply
 	// The scheduler's trials would take a budget's quota for one that holds for good.
 	isLeftOut := func(s fit.Stage) bool { return s.Term != fit.ForGood || s.OfQuotas }
-	if f.a = blank; f.explainBudget() && f.Loosest(isLeftOut).Failed == nil {
+	if f.reply = blank; f.explainBudget() && f.Loosest(isLeftOut).Failed == nil {
 		if !isTried {
-			standing.notef("Besides: %s", f.a.Reason)
-			f.a = standing
+			standing.notef("Besides: %s", f.reply.Reason)
+			f.reply = standing
 		}
 		f.addFailures()
-		return f.a
+		return f.reply
 	}
-	if f.a = standing; isTried {
+	if f.reply = standing; isTried {
 		f.judge()
 		f.addHours()
 	}
 	f.addFailures()
-	standing = f.a
+	standing = f.reply
 	// A job that nothing could start should not be left to find that out once its turn comes.
 	if !isTried && standing.Cause != fit.InError && f.Loosest(nil).IsForGood() {
-		f.a = blank
-		if f.judge(); f.a.Verdict != Never {
+		f.reply = blank
+		if f.judge(); f.reply.Verdict != Never {
 			return standing
 		}
-		f.a.notef("Besides: %s", standing.Reason)
+		f.reply.notef("Besides: %s", standing.Reason)
 	}
-	return f.a
+	return f.reply
 }

@@ -118,7 +118,7 @@ func (f *explainer) blame(format string, args ...any) {
 	if f.outcome.IsForGood() {
 		verdict = Never
 	}
-	f.a.say(verdict, f.outcome.Failed.Cause, format, args...)
+	f.reply.say(verdict, f.outcome.Failed.Cause, format, args...)
 }
 
 // explain puts that stage into words.
@@ -148,12 +148,12 @@ func (f *explainer) explain() {
 	case s.Cause == fit.NoAccess:
 		f.blame("has no access to the queues that would suit it (%s)", queuesOf(o.ShutOut()))
 		lines := namesOf(o.Instances, func(s *fit.Instance) string { return f.refusals[s.Name] })
-		if f.a.Scheduler = list.Where(lines, func(line string) bool { return line != "" }); f.a.Scheduler == nil {
-			f.a.Advice = "Their access lists leave out " + f.Owner + "; an administrator can change that."
+		if f.reply.Scheduler = list.Where(lines, func(line string) bool { return line != "" }); f.reply.Scheduler == nil {
+			f.reply.Advice = "Their access lists leave out " + f.Owner + "; an administrator can change that."
 		}
 	case s.Cause == fit.QueueClosed:
 		f.blame("waits because the queues that would suit it take no jobs: %s", describeClosed(o.ShutOut()))
-		f.a.Advice = "It will start once they are open again; an administrator can tell when."
+		f.reply.Advice = "It will start once they are open again; an administrator can tell when."
 	default:
 		f.blame("waits because the hosts that have room for it (%s) are over their queue's load threshold",
 			text.Some(namesOf(o.ShutOut(), hostOf)))
@@ -221,7 +221,7 @@ func (f *explainer) explainValue() {
 			whose += " now"
 		}
 		say("the most that %s is %s (%s)", whose, r.Spell(amountAt(best)), where)
-		f.a.Figures = &Figures{Resource: r.Name, Wanted: r.Amount, Available: amountAt(best), Host: best.Host}
+		f.reply.Figures = &Figures{Resource: r.Name, Wanted: r.Amount, Available: amountAt(best), Host: best.Host}
 	}
 }
 

@@ -51,12 +51,12 @@ func explained(t *testing.T, request, rule string, slots int, ofB string) string
 		Fit:     fit.New(&c, j.Submission, nil),
 		job:     j,
 	}
-	f.a.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
+	f.reply.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
 	f.decide()
 	if f.explain(); f.outcome.Failed.Term == fit.UntilFree {
 		f.addOutlook()
 	}
-	return strings.Join(append([]string{f.a.Reason}, f.a.Notes...), " ")
+	return strings.Join(append([]string{f.reply.Reason}, f.reply.Notes...), " ")
 }
 
 func TestWordsForEachCause(t *testing.T) {

@@ -135,7 +135,8 @@ func (f *Fit) AsksForShare() bool {
 }
 
 func (f *Fit) add(l *Limit, instances ...*Instance) {
-	if l.Global && l.Resource.onEachHost {
+	spansHosts := len(instances) > 0 && instances[0].Supply != instances[len(instances)-1].Supply
+	if spansHosts && l.Resource.onEachHost {
 		l.rule, cmp.Or(l.IfItApplies, l).rule = f.rule, f.rule
 	}
 	f.Limits = append(f.Limits, l)

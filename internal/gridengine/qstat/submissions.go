@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"gpusensor/internal/gridengine/site"
 )
 
 // Submission is what a job was submitted with, and what Grid Engine has noted about it since.
@@ -23,6 +25,8 @@ type Submission struct {
 	FewestSlots, MostSlots int
 	// HasMoreOptions says that it has scopes, a checkpointing environment or a binding, which Options leaves out.
 	HasMoreOptions bool
+	// Checkpoints says that it has such an environment, which keeps it to the queues that offer that.
+	Checkpoints bool
 	// After is its -a, Predecessors the unfinished jobs that it depends on, and TasksAtOnce its -tc.
 	After        time.Time
 	Predecessors []int
@@ -155,4 +159,9 @@ func (c Client) readSubmissions(ctx context.Context, into map[int]Submission, op
 // AsRow returns what a listing would show of the job's requests while it waits.
 func (s Submission) AsRow() Row {
 	return Row{Items: s.Items, Queues: s.Queues, Environment: s.Environment, Slots: s.FewestSlots, lacksDefaults: true}
+}
+
+// HasScopes reports whether some request is only for the master task, or only for the others.
+func (s Submission) HasScopes() bool {
+	return slices.ContainsFunc(s.Items, func(item Item) bool { return item.Scope != site.AllTasks })
 }

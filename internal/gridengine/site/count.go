@@ -121,3 +121,9 @@ type Place struct {
 	// FirstQueue is the one of them that is charged for a count that is not per slot.
 	FirstQueue string `json:"first_queue,omitempty"`
 }
+
+// IsCalled reports whether a word of -l is the count's name or its shortcut.
+func (c Count) IsCalled(word string) bool { return c.Name == word || c.Shortcut == word }
+
+// StandardUrgency is Grid Engine's for a slot, and setup's for attribute.Urgency.
+const StandardUrgency = 1000

@@ -81,3 +81,9 @@ func (s Site) Cards(charged Request) (cards int) {
 	}
 	return cards
 }
+
+// ForEachSlot divides cards among slots. Rounding down lets the jobs that fill a host add up to no more than its capacity.
+func ForEachSlot(cards float64, slots int) float64 {
+	const digits = 1e6
+	return math.Floor(cards/float64(slots)*digits) / digits
+}

@@ -67,7 +67,7 @@ func (h Host) RestoreCgroupNotes() {
 		if id, ok := spool.ParseJobID(job); ok && !h.HasCgroupNote(id) {
 			_ = file.WriteState(h.jobFile(cgroupsDir, id), h.foundCgroups(id, groups))
 		}
-		if user, isLogin := strings.CutSuffix(job, loginSuffix); isLogin && !exists(h.loginsFile(user)) {
+		if user, isLogin := strings.CutSuffix(job, loginSuffix); isLogin && !mayExist(h.loginsFile(user)) {
 			var noted logins
 			noted.add(groups...)
 			_ = h.saveLogins(user, noted)
@@ -76,7 +76,7 @@ func (h Host) RestoreCgroupNotes() {
 }
 
 // HasCgroupNote reports whether the job's cgroups are noted.
-func (h Host) HasCgroupNote(id spool.JobID) bool { return exists(h.jobFile(cgroupsDir, id)) }
+func (h Host) HasCgroupNote(id spool.JobID) bool { return mayExist(h.jobFile(cgroupsDir, id)) }
 
 // Confinement is how a process is to be confined.
 type Confinement struct {

@@ -34,7 +34,7 @@ func (h Host) SaveUsage(log string) error {
 	}
 	pending := h.PendingUsage()
 	// The mark is looked for after the records, so that a loss in between is noticed.
-	wasEmptied := !exists(h.path(recoveredFile))
+	wasEmptied := !mayExist(h.path(recoveredFile))
 	lost := map[uint64]usage.Tally{}
 	for _, tally := range saved {
 		lost[tally.Record.Identity()] = tally

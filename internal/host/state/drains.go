@@ -91,7 +91,7 @@ func (h Host) NoteRemaps(devices []gpu.Device, drains []Drain, timeout time.Dura
 // /run is full.
 func (h Host) RestoreFaults(drains []Drain, timeout time.Duration) error {
 	return h.Locked(timeout, func() error {
-		if exists(h.path(xidsFile)) {
+		if mayExist(h.path(xidsFile)) {
 			return nil
 		}
 		isStored := func(d Drain) bool { return !d.ForFault() || d.RemapFailed }

@@ -109,7 +109,7 @@ func (h Host) Stamp() file.Stamp { return file.StampOf(h.RunDir) }
 // real host it needs root. The spool's owner gets the directories, so that hooks can run as
 // that user too.
 func (h Host) Announce() error {
-	cgroupsWereLost := !exists(h.path(cgroupsDir))
+	cgroupsWereLost := !mayExist(h.path(cgroupsDir))
 	if err := h.makeRunDir(); err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (h Host) RunDirComplete() bool {
 	if _, err := Open(h.RunDir); err != nil {
 		return false
 	}
-	missing := func(name string) bool { return !exists(h.path(name)) }
+	missing := func(name string) bool { return !mayExist(h.path(name)) }
 	return !slices.ContainsFunc(slices.Concat(lockFiles, subdirectories), missing)
 }
 
@@ -181,7 +181,7 @@ func (h Host) CheckRoom() error {
 	return nil
 }
 
-func exists(path string) bool {
+func mayExist(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -63,7 +63,7 @@ func (h Host) Inventory() Inventory {
 }
 
 // HasHadGPUs reports whether there is an inventory, even a damaged one.
-func (h Host) HasHadGPUs() bool { return exists(h.inventoryFile()) }
+func (h Host) HasHadGPUs() bool { return mayExist(h.inventoryFile()) }
 
 // InventoryStamp changes with the inventory's file.
 func (h Host) InventoryStamp() file.Stamp { return file.StampOf(h.inventoryFile()) }

@@ -21,7 +21,7 @@ var ErrNotPrivileged = errors.New("this user may not hand out or drain GPUs")
 // Locked runs change while no other process on the host can. change must not wait for
 // anything slow, such as the driver or qmaster. The kernel frees the lock if its holder dies.
 func (h Host) Locked(timeout time.Duration, change func() error) error {
-	if !exists(h.path(lockFile)) {
+	if !mayExist(h.path(lockFile)) {
 		_ = h.Announce() // if it fails, so does taking the lock
 	}
 	return locked(h.path(lockFile), timeout, change)

@@ -44,7 +44,7 @@ func (h Host) SaveObservation(seen Observation) error {
 }
 
 // HasObserved reports whether a hook in observe mode has run since the last boot.
-func (h Host) HasObserved() bool { return exists(h.path(observedDir)) }
+func (h Host) HasObserved() bool { return mayExist(h.path(observedDir)) }
 
 // Observations returns those that have not been forgotten.
 func (h Host) Observations() (all []Observation) {

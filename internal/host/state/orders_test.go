@@ -34,7 +34,7 @@ func TestOrderIsCarriedOutOnce(t *testing.T) {
 	obey(t, h, "b a", drain, orderFor(attribute.ToDrain, 1, "a", time.Now()))
 	wantDrains(t, h, "[1:0]")
 	obey(t, h, "b a")
-	if wantDrains(t, h, "[1:0]"); exists(h.ordersFile()) {
+	if wantDrains(t, h, "[1:0]"); mayExist(h.ordersFile()) {
 		t.Error("the file outlasts the orders")
 	}
 }

@@ -32,7 +32,7 @@ func (h Host) NoteRequeue(id spool.JobID, output file.Output) {
 }
 
 // HasRequeued reports whether NoteRequeue has been called since the host started.
-func (h Host) HasRequeued() bool { return exists(h.path(requeuesDir)) }
+func (h Host) HasRequeued() bool { return mayExist(h.path(requeuesDir)) }
 
 // Requeues returns those that have not been forgotten.
 func (h Host) Requeues() (all []Requeue) {

@@ -53,7 +53,7 @@ func (h Host) isGranted(id spool.JobID) bool {
 }
 
 // HasTally reports whether the job's use is being counted.
-func (h Host) HasTally(id spool.JobID) bool { return exists(h.jobFile(talliesDir, id)) }
+func (h Host) HasTally(id spool.JobID) bool { return mayExist(h.jobFile(talliesDir, id)) }
 
 // EndUsage completes the job's record and leaves it for LogUsage. It needs no more room in
 // /run than the tally has.

@@ -21,7 +21,7 @@ func ConcernsGPUs(s *site.Site, job *policy.Job) bool {
 	for _, list := range job.Requests() {
 		for item := range strings.SplitSeq(list, ",") {
 			name, _, _ := strings.Cut(item, "=")
-			isNamed := func(c site.Count) bool { return c.Name == name || c.Shortcut == name }
+			isNamed := func(c site.Count) bool { return c.IsCalled(name) }
 			if name != "" && (attribute.IsOurs(name) || slices.ContainsFunc(s.Counts, isNamed)) {
 				return true
 			}

@@ -76,9 +76,10 @@ func find(c *model.Cluster, job *policy.Job) string {
 	}
 	meant := []string{options(d.job)}
 	if hasCards && d.isBeyondTheCards() {
-		lack := "No host" + inQueues(d.job) + " can give " + meant[0] + d.forSlots() + d.inEnvironment()
+		room := environmentRoom{d.isBarredByEnvironment(), d.mostSlots()}
+		lack := "No host" + inQueues(d.job) + " can give " + meant[0] + d.forSlots() + d.inEnvironment(room)
 		d.faults = append(d.faults, lack, d.whatThereIs())
-		meant = d.nearest()
+		meant = d.nearest(room)
 	}
 	if d.faults != nil && meant != nil {
 		d.faults = append(d.faults, "Use "+strings.Join(meant, " or "))

@@ -71,9 +71,15 @@ func inQueues(job qstat.Submission) string {
 	return " in " + text.Cut(strings.Join(job.Queues, ","), 100)
 }
 
+// environmentRoom has the results of isBarredByEnvironment and mostSlots, which take several trials of Fit.
+type environmentRoom struct {
+	isBarred  bool
+	mostSlots int
+}
+
 // isBarredByEnvironment reports whether the job would fit without its parallel environment, and with no number of slots in it.
 func (d *draft) isBarredByEnvironment() bool {
-	if d.job.Environment == "" || d.hasScopes() {
+	if d.job.Environment == "" || d.job.HasScopes() {
 		return false
 	}
 	least, without := d.job, d.job
@@ -83,11 +89,11 @@ func (d *draft) isBarredByEnvironment() bool {
 }
 
 // inEnvironment tells of the -pe where that is a cause which forSlots does not name.
-func (d *draft) inEnvironment() string {
+func (d *draft) inEnvironment(room environmentRoom) string {
 	switch in := " in -pe " + text.Quote(text.Cut(d.job.Environment, 100)); {
-	case d.isBarredByEnvironment():
+	case room.isBarred:
 		return in
-	case d.forSlots() == "" && d.mostSlots() > 0:
+	case d.forSlots() == "" && room.mostSlots > 0:
 		return fmt.Sprint(in, " ", d.job.FewestSlots)
 	}
 	return ""
@@ -124,12 +130,12 @@ func spellAmount(item qstat.Item, amount float64) string {
 }
 
 // nearest returns up to two requests that fit, and that differ from the job's in one thing.
-func (d *draft) nearest() (lines []string) {
+func (d *draft) nearest(room environmentRoom) (lines []string) {
 	job := d.job
 	if job.Queues = nil; d.job.Queues != nil && d.fits(job) {
 		lines = append(lines, "another -q")
 	}
-	if d.isBarredByEnvironment() {
+	if room.isBarred {
 		lines = append(lines, "another -pe")
 	}
 	for i := range d.job.Items {
@@ -137,8 +143,8 @@ func (d *draft) nearest() (lines []string) {
 			lines = append(lines, options(job))
 		}
 	}
-	if slots := d.mostSlots(); slots > 0 {
-		lines = append(lines, fmt.Sprintf("-pe %s %d", text.Quote(d.job.Environment), slots))
+	if room.mostSlots > 0 {
+		lines = append(lines, fmt.Sprintf("-pe %s %d", text.Quote(d.job.Environment), room.mostSlots))
 	}
 	return lines[:min(len(lines), 2)]
 }
@@ -159,7 +165,7 @@ func (d *draft) withLessOf(i int) (_ qstat.Submission, found bool) {
 
 // mostSlots returns the most, below those that it asks for, with which the job would fit; 0 for none.
 func (d *draft) mostSlots() int {
-	if d.hasScopes() && d.forSlots() == "" { // it would fit only for want of slave tasks
+	if d.job.HasScopes() && d.forSlots() == "" { // it would fit only for want of slave tasks
 		return 0
 	}
 	job, step := d.job, d.leastSlots()
@@ -172,8 +178,4 @@ func (d *draft) mostSlots() int {
 // leastSlots returns the fewest that the job's parallel environment gives.
 func (d *draft) leastSlots() int {
 	return max(d.Qmaster.Environment(d.job.Environment).Rule.FixedSlots(), 1)
-}
-
-func (d *draft) hasScopes() bool {
-	return slices.ContainsFunc(d.job.Items, func(item qstat.Item) bool { return item.Scope != site.AllTasks })
 }

@@ -158,9 +158,7 @@ func (d *draft) roundUp() {
 		}
 		if _, isWhole := site.Whole(amount*float64(slots), count.Per); !isWhole {
 			d.faults = append(d.faults, spell(item)+" comes to a part of a GPU")
-			const digits = 1e6 // rounding down lets the jobs that fill a host stay within its capacity
-			cards := math.Ceil(amount * float64(slots))
-			d.job.Items[i].Value = number(math.Floor(cards/float64(slots)*digits) / digits)
+			d.job.Items[i].Value = number(site.ForEachSlot(math.Ceil(amount*float64(slots)), slots))
 		}
 	}
 }

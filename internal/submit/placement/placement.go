@@ -85,13 +85,13 @@ func (p *Placer) additionFor(c *model.Cluster, job *policy.Job, mayGetModel bool
 	}
 	a, isKnown := p.additions[key]
 	if !isKnown {
-		a = workOut(c, *job, mayGetModel)
+		a = computeAddition(c, *job, mayGetModel)
 		p.additions[key] = a
 	}
 	return a
 }
 
-func workOut(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
+func computeAddition(c *model.Cluster, job policy.Job, mayGetModel bool) addition {
 	// An urgency that the job brings, as from qresub, may be more than its due.
 	own := list.Where(strings.Split(job.Global.Resources, ","), func(item string) bool {
 		name, _, _ := strings.Cut(item, "=")

@@ -124,7 +124,7 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 
 // placedOn returns the hard -l of a job once it is placed.
 func placedOn(state cluster.State, job policy.Job) string {
-	return workOut(model.Idle(state, site.New("gpu"), nil), job, true).resources
+	return computeAddition(model.Idle(state, site.New("gpu"), nil), job, true).resources
 }
 
 func TestNoJobIsPassedForEver(t *testing.T) {

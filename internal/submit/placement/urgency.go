@@ -29,7 +29,9 @@ type Line struct {
 }
 
 // StandardLine is for a user, who may not read the complexes. It takes weight_waiting_time.
-func StandardLine(perSecond float64) Line { return Line{1000, 1000, 3600 * perSecond} }
+func StandardLine(perSecond float64) Line {
+	return Line{site.StandardUrgency, site.StandardUrgency, 3600 * perSecond}
+}
 
 func lineOf(c *model.Cluster) Line {
 	weightOf := func(name string) float64 {
@@ -51,18 +53,22 @@ func (l Line) Amount(urgency float64, slots int) float64 {
 	return (urgency/float64(slots) - l.perSlot) / l.perUrgency
 }
 
-// ofChoosyJob is the urgency that a new job gets if not any one card will do for it.
-func (l Line) ofChoosyJob() float64 { return min(choosySlots*l.perUrgency, longestLead*l.perHour) }
+// urgencyForSpecificCards is the urgency that a new job gets if not any one card will do for it.
+func (l Line) urgencyForSpecificCards() float64 {
+	return min(choosySlots*l.perUrgency, longestLead*l.perHour)
+}
 
 // Most is the urgency that a new job for one large card gets. No other gets more.
-func (l Line) Most() float64 { return l.ofChoosyJob() + largeCardLead*min(l.perHour, l.perUrgency) }
+func (l Line) Most() float64 {
+	return l.urgencyForSpecificCards() + largeCardLead*min(l.perHour, l.perUrgency)
+}
 
 // urgencyOf returns how much of attribute.Urgency a job is to request; 0 for none, as where waiting counts for nothing.
 // A reservation holds only against jobs that are behind in the line, and Grid Engine puts those with more
 // slots first. Jobs that need large cards go before those that would take any, which have the small ones to themselves.
 func urgencyOf(c *model.Cluster, job qstat.Submission, cards float64, isArray bool) float64 {
 	line := lineOf(c)
-	urgency := line.ofChoosyJob()
+	urgency := line.urgencyForSpecificCards()
 	switch {
 	case line.perUrgency <= 0 || cards == 0:
 		return 0

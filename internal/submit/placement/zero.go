@@ -22,9 +22,7 @@ func withoutZeros(c *model.Cluster, items []string) (_ []string, isChanged bool)
 	var counts []site.Count
 	rest := list.Where(items, func(item string) bool {
 		name, value, _ := strings.Cut(item, "=")
-		at := slices.IndexFunc(c.Site.Counts, func(count site.Count) bool {
-			return count.Name == name || count.Shortcut == name
-		})
+		at := slices.IndexFunc(c.Site.Counts, func(count site.Count) bool { return count.IsCalled(name) })
 		if amount, isAmount := qstat.Amount(value); at < 0 || !isAmount || amount != 0 {
 			return true
 		}

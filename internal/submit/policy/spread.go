@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,11 +46,9 @@ func (p *Policy) spreadOverSlots(job Job) (v Verdict) {
 	return v
 }
 
-// ForEachSlot spells a number of cards divided by slots, with a decimal point. Rounding down lets
-// the jobs that fill a host add up to no more than its capacity.
+// ForEachSlot spells a number of cards divided by slots, with a decimal point.
 func ForEachSlot(cards float64, slots int) string {
-	const digits = 1e6
-	fraction := strconv.FormatFloat(math.Floor(cards/float64(slots)*digits)/digits, 'f', -1, 64)
+	fraction := strconv.FormatFloat(site.ForEachSlot(cards, slots), 'f', -1, 64)
 	if !strings.Contains(fraction, ".") {
 		fraction += ".0"
 	}

@@ -81,3 +81,9 @@ func Remove(path string) error {
 	}
 	return nil
 }
+
+// Exists reports whether a file can be seen at the path.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

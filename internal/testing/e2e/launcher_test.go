@@ -33,11 +33,14 @@ func TestNoLimitPutsAQueueInError(t *testing.T) {
 			"-cwd -j y -o 'out.$JOB_ID' -l gpu=1," + limit + " probe")
 		output := finish(alice, job)
 		wantNoText(t, output, "goroutine", "runtime")
-		if cannotLift != 0 && advice != "" {
+		switch {
+		case cannotLift != 0 && advice != "":
 			wantEqual(t, output, "gpusensor: this job's limits are too low for its prolog, and cannot be lifted on this host; submit it again with -l "+advice+" or more")
-		} else if limit == "h_stack=4M" || limit == "h_cpu=1" {
+		case limit == "h_stack=4M" || limit == "h_cpu=1":
 			wantText(t, output, "visible=0 ")
-		} else { // the limit may end the job before it prints, but not before it has its card
+		case cannotLift != 0 && limit == "h_fsize=1":
+			wantText(t, output, "submit it again with -l h_fsize=16M or more")
+		default: // the limit may end the job before it prints, but not before it has its card
 			alice.Await("gpusensor job " + job)
 		}
 		if inError, _ := c.Master.Try("qselect -qs E 2>/dev/null"); inError != "" {

@@ -188,7 +188,8 @@ func (a agreement) check(state, count int) {
 		for _, answer := range a.answers(a.bob, some...) {
 			for _, number := range append(answer.Alike, answer.Job) {
 				id := strconv.Itoa(number)
-				if !agreesWithoutTrial(answer, tried[id]) {
+				isParallel := strings.Contains(requests[slices.Index(ids, id)], "-pe ")
+				if !agreesWithoutTrial(answer, tried[id], isParallel) {
 					a.t.Errorf("without a trial: %+v\nwith one: %s", answer, said[id])
 				}
 			}
@@ -278,8 +279,8 @@ func TestFirstReportsHideTheModelsOnlyForAWhile(t *testing.T) {
 }
 
 // agreesWithoutTrial reports whether an answer of Fit alone says the same as one with the scheduler's trials.
-// Only those show the order of the hosts, and a quota that no job counts against yet.
-func agreesWithoutTrial(alone, tried why.Answer) bool {
+// Only those show the order of the hosts, a quota that no job counts against yet, and some allocation rules.
+func agreesWithoutTrial(alone, tried why.Answer, isParallel bool) bool {
 	switch {
 	case alone.Verdict == tried.Verdict:
 		return true
@@ -287,8 +288,9 @@ func agreesWithoutTrial(alone, tried why.Answer) bool {
 		return false
 	case tried.Cause == causes.HostOrder, tried.Cause == causes.Quota:
 		return true
-	case tried.Verdict == why.Never: // it must then say that an allocation rule which it cannot read decides
-		return strings.Contains(strings.Join(alone.Notes, " "), "it will start only if")
+	case alone.Verdict == why.Unknown: // it sees room, and promises nothing
+		return tried.Verdict == why.Ready || isParallel
 	}
-	return alone.Verdict == why.Unknown && tried.Verdict == why.Ready // it sees room, and promises nothing
+	isInDoubt := strings.Contains(strings.Join(alone.Notes, " "), "it will start only if")
+	return isParallel && tried.Verdict == why.Never && (isInDoubt || tried.Scheduler != nil)
 }
