@@ -125,7 +125,7 @@ func (r *round) tooLarge(waiting []qstat.Row, told budget.Told) (notices []budge
 		return nil
 	}
 	for _, row := range waiting {
-		cards := row.CardsForBudget(r.state.Site, r.state.Qmaster.Environment(row.Environment).Rule)
+		cards := row.CardsForBudget(r.state.Site)
 		if b := r.standing.Stopping(row.Owner, row.Project, cards); b != nil && b.Cards() > 0 {
 			notices = append(notices, budget.Notice{Budget: *b, To: row.Owner, Job: row.Number, Cards: cards})
 		}

@@ -14,7 +14,7 @@ func (f *explainer) explainBudget() bool {
 	if f.Reservation != 0 || !f.job.row.AsksForGPUs(f.Site) {
 		return false
 	}
-	cards := f.job.row.CardsForBudget(f.Site, f.PE.Rule)
+	cards := f.job.row.CardsForBudget(f.Site)
 	budget := f.Standing.Stopping(f.Owner, f.Project, cards)
 	if budget == nil {
 		return false

@@ -6,7 +6,6 @@ import (
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
-	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/sys/list"
 )
 
@@ -32,7 +31,7 @@ func (f *explainer) addOutlook() {
 // the allocation rule is not known, that has to hold on one host. isEndless says that it is for want of limits.
 func (f *explainer) lastToEnd() (last *model.Holder, isEndless bool) {
 	hasRoom := f.Forecast(f.stages.Lasting())
-	if hasRoom == nil || f.HasMoreOptions || qstat.IsExpression(f.Environment) {
+	if hasRoom == nil || f.HasMoreOptions {
 		return nil, false
 	}
 	var ends []*model.Holder

@@ -5,7 +5,6 @@
 package fit
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -57,8 +56,6 @@ type Limit struct {
 	IfItApplies *Limit
 	// Left is the amount that is in force, and taken what a placement has used of that.
 	Left, taken float64
-	// rule is the job's where it bears on what that takes of this limit.
-	rule cluster.AllocationRule
 }
 
 // New lays a job over the cluster. withDefaults are its items with the defaults of consumables.
@@ -120,12 +117,13 @@ func (f *Fit) GPUs() *Resource {
 	return nil
 }
 
-// Draw returns the least that so many of the job's slots take of a limit.
+// Draw returns the least that so many of the job's slots take of a limit. Of a count for each host, the scheduler
+// compares only one host's amount with a quota or a global capacity.
 func (l *Limit) Draw(slots int) float64 {
 	if l.Each {
 		return l.Resource.Amount
 	}
-	least, _ := l.Resource.Demand().Total(slots, l.rule)
+	least, _ := l.Resource.Demand().Total(slots, "")
 	return least
 }
 
@@ -135,10 +133,6 @@ func (f *Fit) AsksForShare() bool {
 }
 
 func (f *Fit) add(l *Limit, instances ...*Instance) {
-	spansHosts := len(instances) > 0 && instances[0].Supply != instances[len(instances)-1].Supply
-	if spansHosts && l.Resource.onEachHost {
-		l.rule, cmp.Or(l.IfItApplies, l).rule = f.rule, f.rule
-	}
 	f.Limits = append(f.Limits, l)
 	for _, s := range instances {
 		s.limits = append(s.limits, l)

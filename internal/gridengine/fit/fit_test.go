@@ -192,34 +192,6 @@ func TestAQueuesSizeCountsAllThatAParallelJobHoldsThere(t *testing.T) {
 	}
 }
 
-func TestCountOfEachHostAddsUpUnderAQuota(t *testing.T) {
-	for request, want := range map[string]string{"gpu=1 1 2": "2 true", "gpu=2 1 2": "4 false", "gpu=2 2 2": "2 true"} {
-		c := twoHosts(site.PerHost, nil)
-		rule := qstat.QuotaUse{Rule: "set/1"}
-		rule.Limit.Resource, rule.Limit.Most = "gpu", "3"
-		c.QuotaUses = map[string][]qstat.QuotaUse{"": {rule}}
-		f := New(c, submission(site.PerHost, request), nil)
-		at := slices.IndexFunc(f.Limits, func(l *Limit) bool { return l.Quota != nil })
-		quota := f.Limits[at]
-		*quota = *cmp.Or(quota.IfItApplies, quota)
-		if got := fmt.Sprint(quota.Draw(2), !f.Loosest(nil).IsForGood()); got != want {
-			t.Errorf("%s: got %s, want %s", request, got, want)
-		}
-	}
-}
-
-func TestQuotaOfOneHostIsChargedOnlyThatHostsPart(t *testing.T) {
-	c := twoHosts(site.PerHost, nil)
-	rule := qstat.QuotaUse{Rule: "set/1"}
-	rule.Limit.Resource, rule.Limit.Most, rule.Hosts = "gpu", "3", []string{"b"}
-	c.QuotaUses = map[string][]qstat.QuotaUse{"": {rule}}
-	f := New(c, submission(site.PerHost, "gpu=2 1 2"), nil)
-	at := slices.IndexFunc(f.Limits, func(l *Limit) bool { return l.Quota != nil })
-	if got := f.Limits[at].Draw(2); got != 2 {
-		t.Errorf("got %v", got)
-	}
-}
-
 func TestForecastCountsOnlyOnWhatIsSure(t *testing.T) {
 	all, none := func(*model.Holder) bool { return true }, func(*model.Holder) bool { return false }
 	job := submission(site.PerJob, "gpu=4 $pe_slots 2")

@@ -33,24 +33,13 @@ func (f *Fit) Place(rule int, instances []*Instance) (usable []*Instance, slots 
 		if slots >= f.FewestSlots {
 			break
 		}
-		if got := fill(onHost, cmp.Or(rule, f.FewestSlots-slots)); got >= max(rule, 1) {
-			slots += got
-			chargeHost(onHost)
+		if rule == AnyNumber {
+			slots += fill(onHost, f.FewestSlots-slots)
+		} else if fill(onHost, rule) == rule {
+			slots += rule
 		}
 	}
 	return usable, slots
-}
-
-// chargeHost takes what the job is charged once on a host from the limits that all hosts share.
-func chargeHost(instances []*Instance) {
-	var charged []*Limit
-	for _, s := range instances {
-		for _, l := range s.limits {
-			if l.Global && l.Resource.onEachHost && !slices.Contains(charged, l) {
-				l.taken, charged = l.taken+l.Resource.Amount, append(charged, l)
-			}
-		}
-	}
 }
 
 // KeepsRoomForMaster reports whether the master task is sure to get one of the instances that Place

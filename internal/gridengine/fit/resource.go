@@ -23,8 +23,6 @@ type Resource struct {
 	Implicit bool
 	// Count is zero unless it is for GPUs.
 	Count site.Count
-	// onEachHost says that the complex itself is charged PerHost, so that the hosts' amounts add up.
-	onEachHost bool
 }
 
 // resourcesOf leaves out the items for a scope, and so may find room where the scheduler does not.
@@ -35,7 +33,6 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 		isKnown := slices.ContainsFunc(resources, func(other *Resource) bool { return other.Name == r.Name })
 		count, _ := s.Count(r.Name)
 		amount, _ := qstat.Amount(r.Value)
-		onEachHost := r.Per == site.PerHost
 		switch {
 		case implicit:
 			r.Per = cmp.Or(r.Per, count.Per, site.PerSlot)
@@ -48,7 +45,7 @@ func resourcesOf(s site.Site, submission qstat.Submission, withDefaults []qstat.
 			return // it only stands in for the count on the other hosts
 		}
 		if r.Scope == site.AllTasks && !isKnown && (r.Per == "" || amount > 0) && r.Name != attribute.Urgency {
-			resources = append(resources, &Resource{r, amount, implicit, count, onEachHost})
+			resources = append(resources, &Resource{Item: r, Amount: amount, Implicit: implicit, Count: count})
 		}
 	}
 	for _, r := range submission.Items {
@@ -134,13 +131,10 @@ func printedTo(t qstat.Type) float64 {
 func (r *Resource) Varies() bool {
 	if attribute.IsOurs(r.Name) {
 		isLive := func(row attribute.Row[gpu.Device]) bool { return strings.HasSuffix(r.Name, "."+row.Name) }
-		ofHealth := []string{
-			attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name,
-		}
+		ofHealth := []string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}
 		return slices.ContainsFunc(attribute.Live, isLive) || slices.Contains(ofHealth, r.Name)
 	}
-	return (r.Type.IsAmount() || r.Type == qstat.Boolean) &&
-		!strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
+	return (r.Type.IsAmount() || r.Type == qstat.Boolean) && !strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
 }
 
 // Spell writes an amount as it can be requested. It rounds down.

@@ -59,10 +59,10 @@ func (f *Fit) Offers(o Outcome) (offers []Best) {
 type Forecast func(hasEnded func(*model.Holder) bool) bool
 
 // Forecast goes by the strictest allocation rule that the job can have and by every quota that may apply, and counts
-// on no host that is reserved. It is nil if the job has scopes, a -ckpt or a -masterq, or if one of the stages
-// that no job's end changes leaves no room. It holds until the Fit is narrowed again.
+// on no host that is reserved. It is nil if the job has scopes, a -ckpt, a -masterq or a wildcard -pe, or if one of
+// the stages that no job's end changes leaves no room. It holds until the Fit is narrowed again.
 func (f *Fit) Forecast(stages Stages) Forecast {
-	if f.HasScopes() || f.Checkpoints || len(f.MasterQueues) > 0 {
+	if f.HasOtherBounds || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
 		return nil
 	}
 	rules := f.Rules()

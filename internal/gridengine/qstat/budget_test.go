@@ -17,14 +17,14 @@ func TestCardsOfAJobAndThoseThatABudgetMustAllow(t *testing.T) {
 		row              Row
 		cards, forBudget int
 	}{
-		"two hosts":        {Row{Slots: 4, Items: []Item{{Name: "gpu", Value: "3"}}}, 6, 6},
+		"two hosts":        {Row{Slots: 4, Items: []Item{{Name: "gpu", Value: "3"}}}, 6, 3},
 		"two models":       {Row{Slots: 1, Items: []Item{{Name: "a100", Value: "1"}, {Name: "v100", Value: "1"}}}, 2, 1},
 		"slots are cards":  {Row{Slots: 4, Queues: []string{"gpu.q@a"}}, 0, 4},
 		"slots may be any": {Row{Slots: 4, Queues: []string{"gpu.q", "all.q"}}, 0, 0},
 	} {
 		const rule cluster.AllocationRule = "2"
 		cards, _ := s.LeastCards(c.row.Request(s), c.row.Slots, rule)
-		if forBudget := c.row.CardsForBudget(s, rule); int(cards) != c.cards || forBudget != c.forBudget {
+		if forBudget := c.row.CardsForBudget(s); int(cards) != c.cards || forBudget != c.forBudget {
 			t.Errorf("%s: got %v cards, and %d for a budget", name, cards, forBudget)
 		}
 	}

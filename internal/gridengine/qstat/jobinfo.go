@@ -68,7 +68,7 @@ func parseSubmission(number int, job []byte) Submission {
 		Environment: textOf(job, "JB_pe"), FewestSlots: 1, MostSlots: 1,
 		After: parseTime(textOf(job, "JB_execution_time")), TasksAtOnce: numberOf(job, "JB_ja_task_concurrency"),
 		Reservation: numberOf(job, "JB_ar"), Reserves: textOf(job, "JB_reserve") == "true",
-		Checkpoints:    textOf(job, "JB_checkpoint_name") != "",
+		HasOtherBounds: textOf(job, "JB_checkpoint_name") != "",
 		HasMoreOptions: textOf(job, "JB_checkpoint_name") != "" || binding != "" && binding != "no_job_binding",
 		Output:         parseOutput(job, variable(environment, "__SGE_PREFIX__O_HOME")),
 		tasks:          tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
@@ -93,7 +93,9 @@ func parseSubmission(number int, job []byte) Submission {
 	for _, set := range bytes.Split(element(job, "JB_request_set_list"), []byte("<JRS_scope>"))[1:] {
 		scope, _ := leadingNumber(set)
 		s.addRequests(site.Scope(scope), set, "JRS")
-		s.hasSets, s.HasMoreOptions = true, s.HasMoreOptions || site.Scope(scope) != site.AllTasks
+		if s.hasSets = true; site.Scope(scope) != site.AllTasks {
+			s.HasMoreOptions, s.HasOtherBounds = true, true
+		}
 	}
 	return s
 }

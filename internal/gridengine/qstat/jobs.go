@@ -104,9 +104,9 @@ func (r Row) AsksForGPUs(s site.Site) bool {
 }
 
 // CardsForBudget returns how many a budget must allow for a waiting job to start. Its quota limits each count
-// on its own, and the slots of the queues in which those are cards.
-func (r Row) CardsForBudget(s site.Site, rule cluster.AllocationRule) int {
-	_, cards := s.LeastCards(r.Request(s), r.Slots, rule)
+// on its own, and the slots of the queues in which those are cards. Of a count for each host it sees one host's.
+func (r Row) CardsForBudget(s site.Site) int {
+	_, cards := s.LeastCards(r.Request(s), r.Slots, cluster.OnOneHost)
 	isOther := func(item string) bool { queue, _, _ := strings.Cut(item, "@"); return !s.CountsSlotsOf(queue) }
 	if r.Queues != nil && !slices.ContainsFunc(r.Queues, isOther) {
 		cards = max(cards, float64(r.Slots))

@@ -25,8 +25,8 @@ type Submission struct {
 	FewestSlots, MostSlots int
 	// HasMoreOptions says that it has scopes, a checkpointing environment or a binding, which Options leaves out.
 	HasMoreOptions bool
-	// Checkpoints says that it has such an environment, which keeps it to the queues that offer that.
-	Checkpoints bool
+	// HasOtherBounds says that it has one of the first two, and so may be kept from queues that its -l and -q admit.
+	HasOtherBounds bool
 	// After is its -a, Predecessors the unfinished jobs that it depends on, and TasksAtOnce its -tc.
 	After        time.Time
 	Predecessors []int

@@ -42,7 +42,7 @@ func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 	if job.Global.Queues != "" {
 		row.Queues = strings.Split(job.Global.Queues, ",")
 	}
-	cards := row.CardsForBudget(c.Site, c.Qmaster.Environment(job.Environment).Rule)
+	cards := row.CardsForBudget(c.Site)
 	budget := v.budgets.Stopping(job.User.Name, job.Project, cards)
 	switch {
 	case budget == nil || cards == 0 && !row.Request(c.Site).AsksForGPUs():

@@ -135,3 +135,14 @@ func TestPolicyCountsTheCardsOfEveryHost(t *testing.T) {
 	wantFailure(t, c.Master.As("alice"), "qsub -pe mpi 16 -l gpu=4 probe", 1, "at most 4 GPUs")
 	wantText(t, accepted(c.Master.As("alice"), "-pe smp 16 -l gpu=4"), "gpu=4")
 }
+
+func TestQuotaSeesOnlyOneHostsCardsOfAJobThatIsToStart(t *testing.T) {
+	t.Parallel()
+	c := newWhyCell(t, ocsCell(t, "gpu gpu INT <= YES HOST 0 0", 4, 4))
+	c.Master.Run(addEnvironment("each", "1") + quotaOfOneRule("cards", "users alice to gpu=3") +
+		"qconf -aattr queue pe_list each all.q")
+	c.occupy(c.alice, "-l gpu=1")
+	c.wantWhy("-pe each 2 -l gpu=4", "can never start", "asks for 4 GPUs", "allows 3")
+	c.occupy(c.alice, "-pe each 2 -l gpu=2")
+	wantText(t, c.Master.Run("qquota -u alice"), "gpu=5/3")
+}

@@ -206,6 +206,9 @@ func TestSharedCardsCostNoCallsAndOutlastTheSiteFile(t *testing.T) {
 		return len(strings.Fields(c.Master.Run(countingQconf + "gpusensor doctor >/dev/null || true; cat calls")))
 	}
 	forOne := callsOfDoctor()
+	if forOne == 0 {
+		t.Fatal("doctor has not run qconf")
+	}
 	c.Master.Run("gpusensor setup --share node02:1")
 	wantEqual(t, callsOfDoctor(), forOne)
 
