@@ -138,3 +138,13 @@ func TestRSMAPGetsADefaultThatQuotasCanRead(t *testing.T) {
 	c.uninstall(Removal{All: true}, allSteps)
 	c.wantLines(before)
 }
+
+func TestUninstallKeepsADefaultThatWasEditedSince(t *testing.T) {
+	c := newCell(t, fourH100).set("complex/gpu=gpu gpu RSMAP <= YES HOST NONE 0")
+	c.Flavour = "OCS"
+	c.setup(Intent{}, allSteps)
+	c.set("complex/gpu=gpu gpu RSMAP <= YES HOST 1 0").uninstall(Removal{All: true}, allSteps)
+	if row, _ := c.Complexes.Find("gpu"); row.Default != "1" {
+		t.Errorf("it is %v", row)
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 )
 
 // explainLimit is for a consumable or a quota.
@@ -20,6 +21,9 @@ func (f *explainer) explainLimit() {
 		wanted = limit.Draw(o.Rule)
 	}
 	asks := f.phrase(r, wanted)
+	if limit.Global && r.IsGPUs() && r.Per == site.PerHost && o.Rule != fit.AnyNumber && o.Rule < f.FewestSlots {
+		asks += " on each host"
+	}
 	if r.Implicit && !r.IsSlots() {
 		asks += " by default"
 	}

@@ -57,7 +57,7 @@ func ByName(a, b Budget) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Co
 func (b Budget) Left() float64 { return max(b.Hours-b.Used, 0) }
 
 // Cards returns how many may be held at once: one for each hour that is left, or part of one. So no burst of jobs
-// can take far more than there is.
+// can take far more than there is, though the quota may see only one host of each.
 func (b Budget) Cards() int { return int(math.Ceil(b.Left())) }
 
 // Whose returns "alice" or "project vision".

@@ -142,7 +142,7 @@ func TestQuotaSeesOnlyOneHostsCardsOfAJobThatIsToStart(t *testing.T) {
 	c.Master.Run(addEnvironment("each", "1") + quotaOfOneRule("cards", "users alice to gpu=3") +
 		"qconf -aattr queue pe_list each all.q")
 	c.occupy(c.alice, "-l gpu=1")
-	c.wantWhy("-pe each 2 -l gpu=4", "can never start", "asks for 4 GPUs", "allows 3")
+	c.wantWhy("-pe each 2 -l gpu=4", "can never start", "asks for 4 GPUs on each host", "allows 3")
 	c.occupy(c.alice, "-pe each 2 -l gpu=2")
 	wantText(t, c.Master.Run("qquota -u alice"), "gpu=5/3")
 }
