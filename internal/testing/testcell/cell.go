@@ -210,6 +210,7 @@ func (c *Cell) logOnFailure() {
 		return
 	}
 	state, _ := c.Master.Try(`qstat -f -u '*' -explain E | head -n 40; ` +
+		`timeout 20 gpusensor why --all 2>&1 | head -n 20; ` +
 		`grep -h '|[EC]|' "$CELL"/spool/*/messages | ` +
 		`grep -v -e 'main|master' -e 'error opening file' -e ec_prepare | tail -n 8 | cut -c 1-300`)
 	c.t.Log(state)
