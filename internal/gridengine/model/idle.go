@@ -58,12 +58,12 @@ func Idle(state cluster.State, stored site.Site, closed qstat.Selection) *Cluste
 type offlineQmaster struct {
 	all qstat.Selection
 	// offered has the pe_list of each queue instance.
-	offered      map[string][]string
-	environments []cluster.Object
+	offered map[string][]string
+	environmentList
 }
 
 func qmasterOf(state cluster.State) offlineQmaster {
-	q := offlineQmaster{qstat.Selection{}, map[string][]string{}, state.Environments}
+	q := offlineQmaster{qstat.Selection{}, map[string][]string{}, environmentsOf(state)}
 	for _, host := range state.Hosts {
 		for _, instance := range host.Instances {
 			q.all[instance.Name()], q.offered[instance.Name()] = true, cluster.SplitList(instance.Get("pe_list"))
@@ -90,22 +90,24 @@ func (q offlineQmaster) Select(option, value string) qstat.Selection {
 
 func (offlineQmaster) TriedRule(string, int) cluster.AllocationRule { return cluster.RoundRobin }
 
-func (q offlineQmaster) Environment(name string) qstat.Environment {
-	return environmentIn(q.environments, name)
+// environmentList has the parallel environments of a configuration.
+type environmentList struct {
+	environments []cluster.Object
+	rules        cluster.AllocationRules
 }
 
-// environmentIn takes a wildcard too. What it returns is zero unless all that match have one rule.
-func environmentIn(environments []cluster.Object, name string) (found qstat.Environment) {
-	for _, environment := range environments {
-		if name == "" || !syntax.Match(name, environment.Get("pe_name")) {
-			continue
+func environmentsOf(state cluster.State) environmentList {
+	return environmentList{state.Environments, cluster.RulesOf(state.Environments)}
+}
+
+// Environment takes a wildcard too. It is zero unless all that match have one rule.
+func (l environmentList) Environment(name string) (found qstat.Environment) {
+	rule, agreed := l.rules.Of(name)
+	for _, environment := range l.environments {
+		if name != "" && agreed && syntax.Match(name, environment.Get("pe_name")) {
+			slots, _ := strconv.Atoi(environment.Get("slots"))
+			found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
 		}
-		rule := cluster.AllocationRuleOf(environment)
-		if found.Rule != "" && found.Rule != rule {
-			return qstat.Environment{}
-		}
-		slots, _ := strconv.Atoi(environment.Get("slots"))
-		found = qstat.Environment{Rule: rule, Slots: max(found.Slots, slots)}
 	}
 	return found
 }

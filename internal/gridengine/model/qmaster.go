@@ -27,7 +27,7 @@ type liveQmaster struct {
 	supplies []qstat.Supply
 	faults   *Faults
 	// listed are the parallel environments, where the configuration has been read.
-	listed []cluster.Object
+	listed environmentList
 
 	selections   once.Map[[2]string, qstat.Selection]
 	environments once.Map[string, qstat.Environment]
@@ -44,8 +44,8 @@ func (q *liveQmaster) Select(option, value string) qstat.Selection {
 
 func (q *liveQmaster) Environment(name string) qstat.Environment {
 	return q.environments.Get(name, func() qstat.Environment {
-		if q.listed != nil || name == "" {
-			return environmentIn(q.listed, name)
+		if q.listed.environments != nil || name == "" {
+			return q.listed.Environment(name)
 		}
 		return q.client.Environment(q.ctx, name)
 	})

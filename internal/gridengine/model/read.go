@@ -101,7 +101,9 @@ func (r Reader) Read(ctx context.Context, stored site.Site, parts Parts) (c Clus
 		return nil
 	})
 	reading.Wait()
-	c.Qmaster = &liveQmaster{ctx: ctx, client: client, supplies: c.Supplies, faults: c.Faults, listed: c.Environments}
+	c.Qmaster = &liveQmaster{
+		ctx: ctx, client: client, supplies: c.Supplies, faults: c.Faults, listed: environmentsOf(c.State),
+	}
 	if forStatus || examines {
 		c = c.Indexed()
 	}
