@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpusensor/gpu"
 	"gpusensor/internal/admin/orders"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
@@ -26,11 +27,9 @@ type gpuNames struct {
 	elsewhere []orders.Target
 }
 
-func isUUID(name string) bool { return strings.HasPrefix(name, "GPU-") }
-
 func isCardName(name string) bool {
 	_, err := strconv.ParseUint(name, 10, 16)
-	return err == nil || isUUID(name)
+	return err == nil || gpu.IsUUID(name)
 }
 
 // namedGPUs takes a number without a host for one of this host's, and a UUID too if this host has it.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"os/user"
-	"strings"
 	"sync"
 	"time"
 
@@ -104,7 +103,7 @@ func (s *recordSource) addDepartments(c *cli.Context) {
 	s.Each = func(r *usage.Record) {
 		if r.Department == "" && departments() != nil {
 			if byUser[r.User] == "" {
-				byUser[strings.Clone(r.User)] = departments().Of(r.User, primaryGroupOf(r.User))
+				byUser[r.User] = departments().Of(r.User, primaryGroupOf(r.User))
 			}
 			r.Department = byUser[r.User]
 		}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"gpusensor/internal/host/usage"
@@ -70,7 +69,6 @@ func newCharges(terms Terms, now time.Time) *charges {
 
 func (c *charges) of(a Account) *Charge {
 	if c.byAccount[a] == nil {
-		a = Account{strings.Clone(a.User), strings.Clone(a.Project)}
 		c.byAccount[a] = &Charge{Account: a, InPeriods: make([]float64, len(c.terms.Periods))}
 	}
 	return c.byAccount[a]

@@ -1,7 +1,6 @@
 package accounting
 
 import (
-	"strings"
 	"time"
 
 	"gpusensor/internal/host/usage"
@@ -28,7 +27,7 @@ func (p *Price) Rate(g *usage.GPU) float64 {
 			p.byModel = map[string]float64{}
 		}
 		weight = p.Weights.Of(g.Model)
-		p.byModel[strings.Clone(g.Model)] = weight
+		p.byModel[g.Model] = weight
 	}
 	return weight * g.Cards()
 }

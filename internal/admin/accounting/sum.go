@@ -244,9 +244,6 @@ func (s *Sums) totalOf(r *usage.Record, g *usage.GPU) *total {
 	}
 	var known bool
 	if k.labels, known = s.labelIndex[values]; !known {
-		for d := range values {
-			values[d] = strings.Clone(values[d])
-		}
 		k.labels = uint32(len(s.labels))
 		s.labels, s.labelIndex[values] = append(s.labels, values), k.labels
 	}

@@ -2,7 +2,6 @@ package accounting
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"gpusensor/internal/host/usage"
@@ -25,18 +24,14 @@ type hostRun struct {
 
 func taskOf(r *usage.Record) int64 { return int64(r.Job)<<31 | int64(r.Task) }
 
-// note copies what it keeps of the record.
 func (u *taskless) note(r *usage.Record) {
 	if r.Elsewhere != nil {
-		labels := r.Labels
-		labels.Project, labels.Queue = strings.Clone(r.Project), strings.Clone(r.Queue)
-		labels.Name, labels.Department = strings.Clone(r.Name), strings.Clone(r.Department)
 		u.Masters = append(u.Masters, usage.Record{
-			Version: r.Version, Job: r.Job, Task: r.Task, User: strings.Clone(r.User), Labels: labels,
+			Version: r.Version, Job: r.Job, Task: r.Task, User: r.User, Labels: r.Labels,
 			Start: r.Start, Seconds: r.Seconds, Running: r.Running, Elsewhere: r.Elsewhere,
 		})
 	} else if r.Parallel {
-		u.addRuns(taskOf(r), hostRun{strings.Clone(shortName(r.Host)), Period{r.Start, r.End()}})
+		u.addRuns(taskOf(r), hostRun{shortName(r.Host), Period{r.Start, r.End()}})
 	}
 }
 

@@ -99,9 +99,8 @@ func (n *names) numberOf(name string) uint32 {
 		if n.numbers == nil {
 			n.numbers = map[string]uint32{}
 		}
-		own := strings.Clone(name)
 		number = uint32(len(n.list))
-		n.numbers[own], n.list = number, append(n.list, own)
+		n.numbers[name], n.list = number, append(n.list, name)
 	}
 	return number
 }

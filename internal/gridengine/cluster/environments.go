@@ -26,6 +26,14 @@ func (r AllocationRule) FixedSlots() int {
 	return max(slots, 0)
 }
 
+// SlotsOnEachHost returns how many of a job's slots each of its hosts gets, or 0 if the rule does not fix that.
+func (r AllocationRule) SlotsOnEachHost(slots int) int {
+	if r == OnOneHost {
+		return slots
+	}
+	return r.FixedSlots()
+}
+
 // AllocationRules are by the name of the parallel environment.
 type AllocationRules map[string]AllocationRule
 

@@ -6,13 +6,10 @@ package fit
 
 import (
 	"slices"
-	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
-	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/sys/list"
 )
 
 // Fit is one request laid over the cluster.
@@ -182,56 +179,4 @@ func (f *Fit) addPools(r *Resource, stock *model.Stock) {
 			}
 		}
 	}
-}
-
-// addQuotas adds the site's rules that are in use; qquota shows no others.
-func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
-	type ruled struct {
-		set      string
-		instance *Instance
-	}
-	decided := map[ruled]string{} // only the first rule of a set that matches applies
-	for i := range f.cluster.QuotaUses[f.Owner] {
-		rule := &f.cluster.QuotaUses[f.Owner][i]
-		most, isAmount := qstat.Amount(rule.Limit.Most)
-		isForJob := rule.CoversJob(f.Project, f.Environment)
-		if rule.Limit.Resource != r.Name || !isAmount || site.IsSetupsRule(rule.Rule) || !isForJob {
-			continue
-		}
-		set, _, _ := strings.Cut(rule.Rule, "/")
-		var instances []*Instance
-		var holdings []model.Holding
-		for _, s := range f.Instances {
-			if !rule.CoversInstance(s.Queue, s.Host, f.onHostsOf) {
-				continue
-			}
-			if first := decided[ruled{set, s}]; first == "" || first == rule.Rule {
-				decided[ruled{set, s}], instances = rule.Rule, append(instances, s)
-				holdings = append(holdings, f.countedBy(rule, stock.Holdings(s.Host, s.Queue))...)
-			}
-		}
-		used, _ := rule.UsedBy(list.Map(holdings, func(h model.Holding) float64 { return h.Amount }))
-		l := &Limit{Pool: model.NewPool(most, most-used), Resource: r, Quota: rule}
-		l.Global, l.Holdings = true, holdings
-		if !rule.SurelyCovers(f.Owner) {
-			inDoubt := *l
-			inDoubt.Size, inDoubt.InService, inDoubt.Free = model.Unlimited, model.Unlimited, model.Unlimited
-			inDoubt.IfItApplies, l = l, &inDoubt
-		}
-		f.add(l, instances...)
-	}
-}
-
-func (f *Fit) onHostsOf(group string) qstat.Selection {
-	return f.cluster.Qmaster.Select("-q", "*@"+group)
-}
-
-// countedBy returns the holdings at an instance that are sure to count against the rule.
-func (f *Fit) countedBy(rule *qstat.QuotaUse, holdings []model.Holding) []model.Holding {
-	if rule.Projects != nil { // a listing does not have a job's
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(holdings), func(h model.Holding) bool {
-		return h.Row.Owner != f.Owner || !rule.CoversJob("", h.Row.Environment)
-	})
 }

@@ -204,3 +204,30 @@ func TestForecastCountsOnlyOnWhatIsSure(t *testing.T) {
 		t.Error("room is foreseen on a host that -masterq rules out")
 	}
 }
+
+func TestOnlyTheFirstRuleOfASetApplies(t *testing.T) {
+	rule := func(name, queue, resource, most string) (u qstat.QuotaUse) {
+		u.Rule, u.Users, u.Queues = name, []string{"alice"}, strings.Fields(queue)
+		if u.Limit.Resource, u.Limit.Most, u.Limit.Used = resource, most, "1"; queue == "" {
+			u.Queues = nil
+		}
+		return u
+	}
+	usedUp := rule("site/2", "", "gpu", "1")
+	for name, c := range map[string]struct {
+		earlier qstat.QuotaUse
+		fits    bool
+	}{
+		"one for the same count":   {rule("site/1", "all.q", "gpu", "8"), true},
+		"one for another resource": {rule("site/1", "all.q", "slots", "8"), true},
+		"one with a formula":       {rule("site/1", "all.q", "gpu", "$num_proc"), true},
+		"one for another queue":    {rule("site/1", "cpu.q", "gpu", "8"), false},
+		"one of another set":       {rule("other/1", "all.q", "gpu", "8"), false},
+	} {
+		cluster, job := twoHosts(site.PerJob, nil), submission(site.PerJob, "gpu=1")
+		job.Owner, cluster.QuotaUses = "alice", map[string][]qstat.QuotaUse{"alice": {c.earlier, usedUp}}
+		if o := New(cluster, job, nil).Loosest(nil); (o.Failed == nil) != c.fits || !c.fits && o.Failed.Cause != Quota {
+			t.Errorf("after %s: failed at %+v", name, o.Failed)
+		}
+	}
+}

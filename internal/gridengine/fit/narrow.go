@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 
-	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
@@ -163,11 +162,11 @@ const AnyNumber = 0
 
 // Rules returns the job's allocation rule. Where that is not known, it returns the loosest and the strictest.
 func (f *Fit) Rules() []int {
-	switch fixed := f.rule.FixedSlots(); {
-	case fixed > 0:
-		return []int{fixed}
-	case f.FewestSlots == 1, f.rule == cluster.OnOneHost:
-		return []int{f.FewestSlots}
+	switch onEach := f.rule.SlotsOnEachHost(f.FewestSlots); {
+	case onEach > 0:
+		return []int{onEach}
+	case f.FewestSlots == 1:
+		return []int{1}
 	case f.rule != "":
 		return []int{AnyNumber}
 	}

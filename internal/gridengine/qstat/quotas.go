@@ -109,6 +109,32 @@ func (u QuotaUse) CoversInstance(queue, host string, onHostsOf func(group string
 	})
 }
 
+// CoversBooking reports whether a running job counts against the rule, if that covers its owner.
+func (u QuotaUse) CoversBooking(b Booking, onHostsOf func(group string) Selection) bool {
+	return u.CoversJob(b.Row.Project, b.Row.Environment) && u.CoversInstance(b.Row.Queue, b.Host, onHostsOf)
+}
+
+// Set returns the name of the rule's quota set.
+func (u QuotaUse) Set() string {
+	set, _, _ := strings.Cut(u.Rule, "/")
+	return set
+}
+
+// Unhidden drops the rules that follow one of their set which matches: only a set's first such rule applies,
+// whatever resources it limits. The uses must be in the order of their sets.
+func Unhidden(uses []*QuotaUse, matches func(*QuotaUse) bool) (rest []*QuotaUse) {
+	var first *QuotaUse
+	for _, u := range uses {
+		if first != nil && u.Set() == first.Set() && u.Rule != first.Rule {
+			continue
+		}
+		if rest = append(rest, u); matches(u) {
+			first = u
+		}
+	}
+	return rest
+}
+
 // admitsName takes no item to match an empty name.
 func admitsName(filter []string, name string) bool {
 	return Admits(filter, func(item string) bool { return name != "" && syntax.Match(item, name) })

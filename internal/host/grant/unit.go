@@ -98,7 +98,7 @@ func Identify(units []Unit, ids []string) (named []Unit) {
 func Offered(units []Unit, ids []string, mostCards int) (offered []Unit, idsNameCards bool) {
 	seen := map[int]bool{}
 	for _, id := range ids {
-		if isUUID(id) {
+		if gpu.IsUUID(id) {
 			continue
 		}
 		index, numbered := trailingNumber(id)
@@ -115,14 +115,12 @@ func Offered(units []Unit, ids []string, mostCards int) (offered []Unit, idsName
 }
 
 func (u Unit) isNamed(id string) bool {
-	if isUUID(id) {
+	if gpu.IsUUID(id) {
 		return strings.HasPrefix(u.ID, id)
 	}
 	index, numbered := trailingNumber(id)
 	return numbered && index == u.Card
 }
-
-func isUUID(id string) bool { return strings.HasPrefix(id, "GPU-") }
 
 func trailingNumber(id string) (number int, found bool) {
 	number, err := strconv.Atoi(id[len(strings.TrimRight(id, "0123456789")):])

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpusensor/gpu"
 )
 
 const visibleVariable = "CUDA_VISIBLE_DEVICES"
@@ -28,7 +30,7 @@ func (l List) entries() (entries []string) {
 		entry = strings.TrimSpace(entry)
 		if number := leadingNumber.FindStringSubmatch(entry); number != nil {
 			entry = number[1]
-		} else if !isUUID(entry) && !isMIG(entry) {
+		} else if !gpu.IsUUID(entry) && !isMIG(entry) {
 			break
 		}
 		entries = append(entries, entry)
@@ -36,9 +38,8 @@ func (l List) entries() (entries []string) {
 	return entries
 }
 
-func isUUID(entry string) bool   { return strings.HasPrefix(entry, "GPU-") }
 func isMIG(entry string) bool    { return strings.HasPrefix(entry, "MIG-") }
-func isNumber(entry string) bool { return !isUUID(entry) && !isMIG(entry) }
+func isNumber(entry string) bool { return !gpu.IsUUID(entry) && !isMIG(entry) }
 
 // card is what an entry of a list can name.
 type card struct {

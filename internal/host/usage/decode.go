@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"unsafe"
 
 	"github.com/go-faster/jx"
 )
 
 // decoder reads a Record from JSON as encoding/json would, which takes 26 s for a million where
-// this takes 3. Its records share memory with the line and with each other.
+// this takes 3. Its records share their GPUs and figures with each other.
 type decoder struct {
 	json jx.Decoder
 	// hasNull spares a look at each value of a line that has none.
@@ -33,23 +32,23 @@ func (d *decoder) record(line []byte, r *Record) error {
 		case "version":
 			r.Version, err = d.json.Int()
 		case "host":
-			r.Host, err = d.text()
+			r.Host, err = d.json.Str()
 		case "job":
 			r.Job, err = d.json.Int()
 		case "task":
 			r.Task, err = d.json.Int()
 		case "user":
-			r.User, err = d.text()
+			r.User, err = d.json.Str()
 		case "project":
-			r.Project, err = d.text()
+			r.Project, err = d.json.Str()
 		case "department":
-			r.Department, err = d.text()
+			r.Department, err = d.json.Str()
 		case "ended_idle":
-			r.EndedIdle, err = d.text()
+			r.EndedIdle, err = d.json.Str()
 		case "queue":
-			r.Queue, err = d.text()
+			r.Queue, err = d.json.Str()
 		case "name":
-			r.Name, err = d.text()
+			r.Name, err = d.json.Str()
 		case "array":
 			r.Array, err = d.json.Bool()
 		case "parallel":
@@ -79,7 +78,7 @@ func (d *decoder) record(line []byte, r *Record) error {
 			r.Seconds, err = d.json.Float64()
 		case "incidents":
 			err = d.json.Arr(func(*jx.Decoder) error {
-				sentence, err := d.text()
+				sentence, err := d.json.Str()
 				r.Incidents = append(r.Incidents, sentence)
 				return err
 			})
@@ -104,11 +103,11 @@ func (d *decoder) gpu(g *GPU) error {
 		case "index":
 			g.Index, err = d.json.Int()
 		case "uuid":
-			g.UUID, err = d.text()
+			g.UUID, err = d.json.Str()
 		case "model":
-			g.Model, err = d.text()
+			g.Model, err = d.json.Str()
 		case "profile":
-			g.Profile, err = d.text()
+			g.Profile, err = d.json.Str()
 		case "share":
 			g.Share, err = d.json.Bool()
 		case "fraction":
@@ -121,12 +120,12 @@ func (d *decoder) gpu(g *GPU) error {
 			g.BusySamples, err = d.json.Int()
 		case "history":
 			var history string
-			history, err = d.text()
+			history, err = d.json.Str()
 			g.History = History(history)
 		case "failed":
 			g.Failed, err = d.json.Bool()
 		case "slow":
-			g.Slow, err = d.text()
+			g.Slow, err = d.json.Str()
 		case "slow_seconds":
 			g.SlowSeconds, err = d.json.Float64()
 		default:
@@ -174,9 +173,4 @@ func (d *decoder) object(field func(key []byte) error) error {
 		}
 		return err
 	})
-}
-
-func (d *decoder) text() (string, error) {
-	content, err := d.json.StrBytes()
-	return unsafe.String(unsafe.SliceData(content), len(content)), err
 }

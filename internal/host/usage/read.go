@@ -20,7 +20,7 @@ import (
 const maxLine = 64 << 10
 
 // ReadFile calls each for every record of a log, and damaged for every line that is not one.
-// It stops at an error from each. What a record refers to is overwritten by the next, so
+// It stops at an error from each. A record's GPUs and figures are overwritten by the next, so
 // each must copy what it keeps. "-" is standard input. A file whose name ends in .gz, .zst, .xz
 // or .bz2 is decompressed.
 func ReadFile(path string, each func(Record) error, damaged func(error)) error {
@@ -85,7 +85,7 @@ func (s Scan) read(source io.Reader, name string) error {
 			s.Damaged(fmt.Errorf("%s:%d: longer than the limit of 64 KiB", name, number))
 		} else if len(line) > 0 && (s.Job == 0 || !isOfAnotherJob(line, s.Job)) {
 			if s.Job != 0 {
-				line, record, json = bytes.Clone(line), Record{}, decoder{}
+				record, json = Record{}, decoder{}
 			}
 			if err := json.parse(line, &record); err != nil {
 				s.Damaged(fmt.Errorf("%s:%d: %w", name, number, err))

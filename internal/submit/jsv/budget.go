@@ -39,9 +39,6 @@ func (v *verifier) byBudget(verdict *policy.Verdict) (hasNote bool) {
 	}
 	c := cmp.Or(v.cluster.Cluster(), v.bare)
 	row := known.Submission(c, job).AsRow()
-	if job.Global.Queues != "" {
-		row.Queues = strings.Split(job.Global.Queues, ",")
-	}
 	cards := row.CardsForBudget(c.Site)
 	budget := v.budgets.Stopping(job.User.Name, job.Project, cards)
 	switch {

@@ -16,6 +16,7 @@ import (
 	"gpusensor/internal/submit/policy"
 	"gpusensor/internal/submit/spread"
 	"gpusensor/internal/sys/file"
+	"gpusensor/internal/sys/wait"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
 )
@@ -41,7 +42,7 @@ type verifier struct {
 	place Correction
 	// withoutPolicy leaves the configuration's policy out, and accepts a job if anything else goes wrong.
 	withoutPolicy bool
-	guard         *guard
+	judging       wait.Background
 
 	// typos are the mistakes that show on a bare cluster, which stands in for one that is not known.
 	mistakes, typos mistakes.Finder
@@ -263,13 +264,7 @@ func (v *verifier) answer(s *submission, reads int) []byte {
 	if !v.withoutPolicy {
 		return v.judge(s)
 	}
-	if v.guard == nil {
-		v.guard = newGuard(func(s *submission, reads int) []byte {
-			v.reloadAt(reads)
-			return v.judge(s)
-		})
-	}
-	reply, err := v.guard.answer(s, reads)
+	reply, err := v.judgeGuarded(*s, reads)
 	if err != nil {
 		go v.log("job " + text.Cut(s.id, 40) + " is accepted unchecked: " + err.Error())
 		return []byte(accept)

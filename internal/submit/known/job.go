@@ -35,11 +35,11 @@ var types = map[string]qstat.Type{
 	"DOUBLE": qstat.Double, "RSMAP": qstat.RSMAP,
 }
 
-// Submission returns a job's hard -l and its -pe as package fit takes them. Shortcuts are spelled
+// Submission returns a job's hard -l, its -q and its -pe as package fit takes them. Shortcuts are spelled
 // out, and within a scope the last item of a name counts, as in Grid Engine.
 func Submission(c *model.Cluster, job *policy.Job) qstat.Submission {
 	s := qstat.Submission{Owner: job.User.Name, Environment: job.Environment, FewestSlots: max(job.MinSlots, 1)}
-	s.MostSlots = max(job.MaxSlots, s.FewestSlots)
+	s.MostSlots, s.Queues = max(job.MaxSlots, s.FewestSlots), job.Global.QueueList()
 	for scope, list := range job.Requests() {
 		for text := range strings.SplitSeq(list, ",") {
 			name, value, _ := strings.Cut(text, "=")

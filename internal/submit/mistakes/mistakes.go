@@ -61,8 +61,8 @@ func find(c *model.Cluster, job *policy.Job) string {
 	if len(d.job.Items) == 0 {
 		return ""
 	}
-	if job.Global.Queues != "" && job.Master.Queues+job.Slave.Queues == "" {
-		d.job.Queues = strings.Split(job.Global.Queues, ",")
+	if job.Master.Queues+job.Slave.Queues != "" { // which take the place of its -q for some tasks
+		d.job.Queues = nil
 	}
 	for i := range d.job.Items {
 		d.respell(&d.job.Items[i])

@@ -25,7 +25,7 @@ func oneModel(c *model.Cluster, job qstat.Submission) string {
 	if job.Requests(attribute.Model.Name) || namesHosts {
 		return ""
 	}
-	c, job, isKnown := openTo(c, job)
+	c, isKnown := openTo(c, job)
 	if !isKnown {
 		return ""
 	}
@@ -74,11 +74,13 @@ func cardsByModel(c *model.Cluster, instances []*fit.Instance) map[string]float6
 	return cards
 }
 
-// openTo returns the part of the cluster that is open and has limits that the job keeps,
-// with the load values that it asks about; and the job without those limits.
-// isKnown is false if only qmaster could compare one of its items.
-func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.Submission, isKnown bool) {
-	open, limited := *c, map[string]bool{}
+// openTo returns the part of the cluster that is open, with the load values and the queues' limits that the job asks
+// about, as a listing would show them. isKnown is false if only qmaster could compare one of its items.
+func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, isKnown bool) {
+	isKnown = !slices.ContainsFunc(job.Items, func(item qstat.Item) bool {
+		return item.Per == "" && (&fit.Resource{Item: item}).Relation() == ""
+	})
+	open := *c
 	open.Supplies = nil
 	for i, host := range c.Hosts {
 		supply := c.Supplies[i]
@@ -89,25 +91,25 @@ func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, _ qstat.S
 				supply.Values[item.Name] = qstat.NewValue(load, qstat.OfHost, qstat.Fixed)
 			}
 		}
-		for j, instance := range host.Instances {
-			isOpen := host.Up() && c.Supplies[i].Instances[j].State == ""
+		for j, instance := range c.Supplies[i].Instances {
+			if !host.Up() || instance.State != "" {
+				continue
+			}
+			instance.Values = maps.Clone(instance.Values)
 			for _, item := range job.Items {
-				if limit, isLimit := qstat.Amount(instance.Get(item.Name)); isLimit {
-					asked, _ := qstat.Amount(item.Value)
-					isOpen, limited[item.Name] = isOpen && asked <= limit, true
+				text := host.Instances[j].Get(item.Name)
+				limit, isLimit := qstat.Amount(text)
+				if _, hasValue := instance.Values[item.Name]; isLimit && !hasValue {
+					instance.Values[item.Name] = qstat.NewValue(text, qstat.OfQueue, qstat.Fixed)
+				} else if isLimit && limit < model.Unlimited { // a listing has room for only one of the two
+					isKnown = false
 				}
 			}
-			if isOpen {
-				supply.Instances = append(supply.Instances, c.Supplies[i].Instances[j])
-			}
+			supply.Instances = append(supply.Instances, instance)
 		}
 		open.Supplies = append(open.Supplies, supply)
 	}
-	job = job.Without(func(item qstat.Item) bool { return limited[item.Name] && item.Per == "" })
-	isKnown = !slices.ContainsFunc(job.Items, func(item qstat.Item) bool {
-		return item.Per == "" && (&fit.Resource{Item: item}).Relation() == ""
-	})
-	return new(open.Indexed()), job, isKnown
+	return new(open.Indexed()), isKnown
 }
 
 // haveSameAccess reports whether a job that may use one of the instances may use them all.

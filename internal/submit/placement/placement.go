@@ -99,9 +99,6 @@ func computeAddition(c *model.Cluster, job policy.Job, mayGetModel bool) additio
 	})
 	job.Global.Resources = strings.Join(own, ",")
 	submission := known.Submission(c, &job)
-	if job.Global.Queues != "" {
-		submission.Queues = strings.Split(job.Global.Queues, ",")
-	}
 	if job.HasBudget && !known.Request(c, submission).AsksForGPUs() {
 		if rest, isChanged := withoutZeros(c, own); isChanged {
 			resources := strings.Join(rest, ",")

@@ -85,6 +85,7 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 		cuda.mem cuda.mem MEMORY <= YES NO 0 0
 		cuda.urgency cuda.urgency DOUBLE <= YES NO 0 1000
 		h_rt h_rt TIME <= YES NO 0:0:0 0
+		h_vmem h_vmem MEMORY <= YES YES 0 0
 		mem_free mf MEMORY <= YES NO 0 0
 		num_proc p INT == YES NO 0 0
 		owned owned BOOL == FORCED NO 0 0
@@ -103,7 +104,7 @@ func mixedCluster(t *testing.T, edits ...string) cluster.State {
 		if name[0] == 'h' {
 			values, load = "gpu=4,cuda.model=H100,cuda.mem=80G", "load_avg=0,num_proc=64,mem_free=1G,mem_total=256G"
 		}
-		instance := cluster.ParseAssignments("slots=8,pe_list=smp one,h_rt=INFINITY,user_lists=NONE")
+		instance := cluster.ParseAssignments("slots=8,pe_list=smp one,h_rt=INFINITY,h_vmem=INFINITY,user_lists=NONE")
 		for _, edit := range edits {
 			if entry, isForIt := strings.CutPrefix(edit, name+"/"); isForIt {
 				attribute, value, _ := strings.Cut(entry, "=")
@@ -224,6 +225,10 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 		"a host is down":             {down, "gpu=1", 2, "T4"},
 		"a host lacks the -pe":       {mixedCluster(t, "h1/pe_list=smp"), "gpu=1", 2, "T4"},
 		"a host's run time limit":    {mixedCluster(t, "h1/h_rt=00:05:00"), "gpu=1,h_rt=600", 2, "T4"},
+		"a limit on a consumable":    {mixedCluster(t, "h1/h_vmem=4G"), "gpu=1,h_vmem=8G", 2, "T4"},
+		"a limit that it keeps":      {mixedCluster(t, "h1/h_vmem=8G"), "gpu=1,h_vmem=8G", 2, "H100"},
+		"a queue's capacity":         {mixedCluster(t, "h1/complex_values=h_vmem=4G"), "gpu=1,h_vmem=8G", 2, "T4"},
+		"a capacity and a limit":     {mixedCluster(t, "h1/complex_values=h_vmem=64G", "h1/h_vmem=4G"), "gpu=1,h_vmem=8G", 2, ""},
 		"a queue's access list":      {mixedCluster(t, "h1/user_lists=owners"), "gpu=1", 2, ""},
 		"a host's access list":       {restricted, "gpu=1", 2, ""},
 		"a forced attribute":         {mixedCluster(t, "h1/complex_values=owned=TRUE"), "gpu=1", 2, ""},

@@ -75,6 +75,14 @@ func (job *Job) Requests() [3]string {
 // Scope has the lists of a job's hard -l and -q.
 type Scope struct{ Resources, Queues string }
 
+// QueueList returns the items of its -q, or nil if it has none.
+func (s Scope) QueueList() []string {
+	if s.Queues == "" {
+		return nil
+	}
+	return strings.Split(s.Queues, ",")
+}
+
 // notRequested is the amount of what a job does not request.
 const notRequested = -1
 

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"strings"
 
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/fit"
@@ -66,10 +65,7 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 // if it has none of the job's queues.
 func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool) {
 	d, _ := p.resourcesOf(job)
-	request := qstat.Submission{Environment: job.Environment, FewestSlots: d.slots.most}
-	if job.Global.Queues != "" {
-		request.Queues = strings.Split(job.Global.Queues, ",")
-	}
+	request := qstat.Submission{Environment: job.Environment, FewestSlots: d.slots.most, Queues: job.Global.QueueList()}
 	var memory []qstat.Item // as a default, so that a host which does not count it will do
 	if d.memory.Master > 0 {
 		size := Size(d.memory.Master).request()

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gpusensor/internal/gridengine/cluster"
-
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/text"
 )
@@ -59,6 +57,7 @@ func ForEachSlot(cards float64, slots int) string {
 func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 	rules := job.Rules()
 	rule, agreed := rules.Of(job.Environment)
+	fewest, most := rule.SlotsOnEachHost(job.MinSlots), rule.SlotsOnEachHost(job.MaxSlots)
 	switch {
 	case rules == nil && job.AtClient: // this host may not read them, and qmaster's JSV can
 		return 0, Verdict{}
@@ -67,11 +66,9 @@ func slotsOnEachHost(job *Job, count string) (int, Verdict) {
 			fmt.Sprintf("The parallel environment %.40q is not known. Check its name, and try again", job.Environment))
 		refusal.Temporary = rules == nil
 		return 0, refusal
-	case agreed && rule.FixedSlots() > 0:
-		return rule.FixedSlots(), Verdict{}
-	case agreed && rule == cluster.OnOneHost && job.MinSlots == job.MaxSlots:
-		return job.MaxSlots, Verdict{}
-	case agreed && rule == cluster.OnOneHost:
+	case agreed && most > 0 && fewest == most:
+		return most, Verdict{}
+	case agreed && most > 0:
 		return 0, Refuse("gpus_per",
 			"A job with GPUs needs a fixed number of slots, and this one asks for a range. Give -pe one number")
 	}

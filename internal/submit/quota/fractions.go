@@ -60,5 +60,5 @@ func (h holdings) used(rule qstat.QuotaUse) float64 {
 
 func (h holdings) countsAgainst(rule qstat.QuotaUse, b qstat.Booking) bool {
 	return qstat.Admits(rule.Users, func(item string) bool { return h.isUser(item, b.Row.Owner) }) &&
-		rule.CoversJob(b.Row.Project, b.Row.Environment) && rule.CoversInstance(b.Row.Queue, b.Host, h.onHostsOf)
+		rule.CoversBooking(b, h.onHostsOf)
 }

@@ -73,7 +73,7 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 	err = cmp.Or(err, lists.err)
 	list.Complete = err == nil
 	for _, u := range uses {
-		isSameRule := func(r qstat.QuotaUse) bool { return r.Rule == u.Rule }
+		isSameRule := func(r *qstat.QuotaUse) bool { return r.Rule == u.Rule }
 		applies := u.SurelyCovers(user.Name) || slices.ContainsFunc(rules, isSameRule)
 		if applies || !list.Complete {
 			list.add(s, u, held, !applies)
@@ -87,7 +87,7 @@ func Of(ctx context.Context, use qstat.Client, configuration cluster.Client, s s
 	for _, r := range rules {
 		isSame := func(u qstat.QuotaUse) bool { return u.Rule == r.Rule && u.Limit.Resource == r.Limit.Resource }
 		if !slices.ContainsFunc(uses, isSame) {
-			list.add(s, r, holdings{}, false)
+			list.add(s, *r, holdings{}, false)
 		}
 	}
 	return list, nil

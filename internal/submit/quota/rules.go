@@ -34,8 +34,8 @@ func (u User) matches(item string, membersOf func(list string) []string) bool {
 }
 
 // applicable returns each limit of the rules that can apply to the user, as qquota would if it were in use.
-// Only the first rule of a set that matches a job applies, so one that matches all of the user's jobs hides the rest.
-func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) []string) (limits []qstat.QuotaUse) {
+func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) []string) []*qstat.QuotaUse {
+	var limits []*qstat.QuotaUse
 	isUser := func(item string) bool { return user.matches(item, membersOf) }
 	for _, set := range sets {
 		for _, rule := range set.ParsedRules() {
@@ -46,16 +46,17 @@ func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) 
 				rule.Users = []string{user.Name}
 			}
 			for _, limit := range rule.Limits {
-				use := qstat.QuotaUse{Rule: rule.Name, QuotaFilters: rule.QuotaFilters}
+				use := &qstat.QuotaUse{Rule: rule.Name, QuotaFilters: rule.QuotaFilters}
 				use.Limit.Resource, use.Limit.Most = limit.Name, limit.Value
 				limits = append(limits, use)
 			}
-			if rule.Projects == nil && rule.Environments == nil && isAll(rule.Queues) && isAll(rule.Hosts) {
-				break
-			}
 		}
 	}
-	return limits
+	return qstat.Unhidden(limits, coversAllJobs)
+}
+
+func coversAllJobs(rule *qstat.QuotaUse) bool {
+	return rule.Projects == nil && rule.Environments == nil && isAll(rule.Queues) && isAll(rule.Hosts)
 }
 
 // is reports whether an entry of an access list, a user or a @group, stands for the user.

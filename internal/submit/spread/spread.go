@@ -145,9 +145,6 @@ func hostsFor(c *model.Cluster, job policy.Job, r request) []host {
 	count := c.Site.Main()
 	job.Global.Resources, job.Environment, job.MinSlots, job.MaxSlots = strings.Join(r.others, ","), "", 1, 1
 	single := known.Submission(c, &job).Without(func(item qstat.Item) bool { return !attribute.IsPinned(item.Name) })
-	if job.Global.Queues != "" {
-		single.Queues = strings.Split(job.Global.Queues, ",")
-	}
 	outcome := fit.Quick(c, single, nil).Loosest(func(s fit.Stage) bool { return s.Term != fit.ForGood })
 	if outcome.Failed != nil {
 		return nil
