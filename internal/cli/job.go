@@ -109,7 +109,7 @@ func readJob(c *cli.Context, source *recordSource) error {
 		return cmp.Or(err, noSharedFolder())
 	}
 	source.caveats.HostsUnchecked = "there is no shared folder, so only this host's were read"
-	return source.Files(paths, false, pending)
+	return source.Files(paths, pending)
 }
 
 func whyNoRecord(c *cli.Context, id spool.JobID, source *recordSource) error {

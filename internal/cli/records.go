@@ -124,7 +124,8 @@ func primaryGroupOf(name string) string {
 // readNamed reads logs, or one folder like the shared one.
 func (s *recordSource) readNamed(paths []string) error {
 	if info, err := os.Stat(paths[0]); err != nil || !info.IsDir() || len(paths) > 1 {
-		return s.Files(paths, true, nil)
+		s.Named = true
+		return s.Files(paths, nil)
 	}
 	arrivals, err := s.Folder(usage.Folder(paths[0]))
 	if err == nil && !usage.Folder(paths[0]).HasRecords() {

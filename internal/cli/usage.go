@@ -109,7 +109,7 @@ func readUsage(c *cli.Context, source *recordSource, until time.Time) error {
 	} else if paths == nil {
 		return hint.Errorf("gpusensor usage --cluster reads those of all hosts", "this host has no usage log")
 	}
-	return source.Files(paths, false, nil)
+	return source.Files(paths, nil)
 }
 
 func wantedSums(c *cli.Context) (sums *accounting.Sums, err error) {

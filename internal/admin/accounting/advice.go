@@ -317,7 +317,15 @@ func (a *advisor) onMemory(choices Choices) {
 		return
 	}
 	mayShare := a.mostUsed == 1 && !a.Parallel && (a.hasParts || idle != nil && *idle >= 50)
-	if fits := choices.fitting(peak, float64(a.leastMemory), mayShare, !a.hasParts); fits != nil {
+	needed := need{bytes: peak * headroom, held: float64(a.leastMemory)}
+	var fits []string
+	if !a.hasParts {
+		fits = needed.smallestOf(choices.cards)
+	}
+	if mayShare {
+		fits = append(fits, choices.partsFor(needed)...)
+	}
+	if fits != nil {
 		a.add(smaller, "No sample showed more than %s of memory in use. %s %s.",
 			size(peak), a.tense("It would have fitted", "So far it would fit"), strings.Join(fits, ", or "))
 	}

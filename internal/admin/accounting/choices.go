@@ -63,26 +63,27 @@ func ChoicesOf(s site.Site, offers site.Offers) (c Choices) {
 // headroom allows for a peak between two samples, and for the memory that the driver keeps.
 const headroom = 1.25
 
-// fitting returns the smallest choice of each sort that has room for the peak, and is clearly smaller
-// than what was held.
-func (c Choices) fitting(peak, held float64, parts, cards bool) (fits []string) {
-	needed := peak * headroom
-	suits := func(bytes float64) bool { return bytes >= needed && bytes <= 0.75*held }
+// need is what a job has shown of its memory: it needs so many bytes, and held so many.
+type need struct{ bytes, held float64 }
+
+// isMetBy reports whether a size has room, and is clearly smaller than what was held.
+func (n need) isMetBy(bytes float64) bool { return bytes >= n.bytes && bytes <= 0.75*n.held }
+
+// smallestOf returns the words of the smallest choice that meets the need, if any does.
+func (n need) smallestOf(choices []choice) []string {
 	bySize := func(a, b choice) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), cmp.Compare(a.words, b.words)) }
-	smallest := func(list []choice) {
-		list = slices.SortedFunc(slices.Values(list), bySize)
-		if i := slices.IndexFunc(list, func(c choice) bool { return suits(c.bytes) }); i >= 0 {
-			fits = append(fits, list[i].words)
+	for _, c := range slices.SortedFunc(slices.Values(choices), bySize) {
+		if n.isMetBy(c.bytes) {
+			return []string{c.words}
 		}
 	}
-	if cards {
-		smallest(c.cards)
-	}
-	if !parts {
-		return fits
-	}
-	smallest(c.instances)
-	if share := math.Ceil(needed/(1<<30)) * (1 << 30); suits(share) && share <= c.largestShare {
+	return nil
+}
+
+// partsFor returns the smallest MIG instance and the smallest share that meet the need.
+func (c Choices) partsFor(n need) []string {
+	fits := n.smallestOf(c.instances)
+	if share := math.Ceil(n.bytes/(1<<30)) * (1 << 30); n.isMetBy(share) && share <= c.largestShare {
 		fits = append(fits, fmt.Sprintf("a share (-l %s=%s)", site.ShareCount.Name, size(share)))
 	}
 	return fits

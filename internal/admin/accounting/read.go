@@ -17,6 +17,8 @@ import (
 
 // Reader passes each record on once, however many copies of it there are.
 type Reader struct {
+	// Named says that the user has named the logs.
+	Named bool
 	// Each gets one record at a time, on the terms of usage.Scan.
 	Each func(*usage.Record)
 	// Job, unless 0, is the only one that is wanted. Records that ended before Since may be left out.
@@ -39,8 +41,8 @@ func (r *Reader) pass(record usage.Record) {
 }
 
 // Files reads logs, and then those of the Job's pending records that are in none of them. A log that
-// is damaged is skipped from there on. One that cannot be opened is an error if the user named it.
-func (r *Reader) Files(paths []string, named bool, pending []usage.Record) error {
+// is damaged is skipped from there on. One that cannot be opened is an error if the logs are Named.
+func (r *Reader) Files(paths []string, pending []usage.Record) error {
 	copies, log, damaged := newCopyFinder(paths, r.Job != 0), 0, false
 	scan := usage.Scan{
 		Job: r.Job,
@@ -54,7 +56,7 @@ func (r *Reader) Files(paths []string, named bool, pending []usage.Record) error
 	}
 	for log = range paths {
 		err := scan.File(paths[log])
-		if _, unreadable := errors.AsType[*fs.PathError](err); unreadable && named {
+		if _, unreadable := errors.AsType[*fs.PathError](err); unreadable && r.Named {
 			return hint.With(err, "name readable usage logs")
 		} else if err != nil {
 			scan.Damaged(err)

@@ -32,7 +32,8 @@ func TestCopiesCountOnceHoweverFarApart(t *testing.T) {
 	for _, paths := range [][]string{{early, late}, {early, middle, late}, {late, early, early, middle}} {
 		counts := make([]int, last)
 		reader := Reader{Skipped: func(err error) { t.Error(err) }, Each: func(r *usage.Record) { counts[r.Job-1]++ }}
-		must(t, reader.Files(paths, true, nil))
+		reader.Named = true
+		must(t, reader.Files(paths, nil))
 		for i, count := range counts {
 			if count != 1 {
 				t.Fatalf("%v: job %d counts %d times", paths, i+1, count)

@@ -203,7 +203,8 @@ func FuzzRecord(f *testing.F) {
 			report, _ := NewJobReport(spool.JobID{Number: r.Job}, []usage.Record{*r}, Choices{}, &Price{})
 			page += report.Text(false, false)
 		}}
-		if reader.Files([]string{path}, true, nil) != nil {
+		reader.Named = true
+		if reader.Files([]string{path}, nil) != nil {
 			return
 		}
 		var document struct{ Rows []row }

@@ -66,7 +66,7 @@ func (f *facts) readConfinement(host state.Host, name string, parent confine.Gro
 		return c
 	}
 	if parent == "" {
-		if parent, c.trialError = host.TryConfinement(execd.PID, false); c.trialError != nil {
+		if parent, c.trialError = host.TryConfinement(execd.PID, nil); c.trialError != nil {
 			return c
 		}
 	}

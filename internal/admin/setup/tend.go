@@ -9,8 +9,8 @@ import (
 	"gpusensor/internal/hint"
 )
 
-// Tend takes the steps that need nobody's consent, given the cluster as it has just been read. It returns
-// the plan for that state, also with an error.
+// Tend takes the steps that need nobody's consent, given the cluster as it has just been read, with its
+// supplies. It returns the plan for that state, also with an error.
 func (r Runner) Tend(
 	ctx context.Context, goals []plan.Goal, state plan.State, lock Lock,
 ) (first plan.Tended, err error) {
@@ -29,7 +29,7 @@ func (r Runner) Tend(
 		return first, err
 	}
 	if state.HasCopies() {
-		if err := r.readForCopies(ctx, &state); err != nil {
+		if state.Reservations, err = r.reader().Qstat().Reservations(ctx); err != nil {
 			return first, err
 		}
 	}

@@ -241,31 +241,41 @@ func (g GPU) health() string {
 }
 
 // busy leaves the cell of a part empty, and has "-" for a card, if there is no utilisation.
-func (r row) busy(withBar bool) string {
+func (r row) busy() string {
 	switch {
 	case r.utilization == nil && (r.isShare || r.instance != nil):
 		return ""
 	case r.utilization == nil:
 		return "-"
-	case withBar:
-		return bar(*r.utilization) + " " + r.busy(false)
 	}
 	return fmt.Sprintf("%3.0f%%", 100**r.utilization)
 }
 
-func (p Part) memory(withBar bool) string {
-	if p.UsedBytes == nil || p.TotalBytes == nil || *p.TotalBytes == 0 {
+func (r row) busyWithBar() string {
+	if r.utilization == nil {
+		return r.busy()
+	}
+	return bar(*r.utilization) + " " + r.busy()
+}
+
+func (p Part) hasMemory() bool { return p.UsedBytes != nil && p.TotalBytes != nil && *p.TotalBytes > 0 }
+
+func (p Part) memoryWithBar() string {
+	if !p.hasMemory() {
+		return p.memory()
+	}
+	return bar(float64(*p.UsedBytes)/float64(*p.TotalBytes)) + " " + p.memory()
+}
+
+func (p Part) memory() string {
+	if !p.hasMemory() {
 		return "-"
 	}
 	used, total := float64(*p.UsedBytes)/(1<<30), float64(*p.TotalBytes)/(1<<30)
-	figures := fmt.Sprintf("%4.1f/%.0fG", used, total)
 	if total < 1 {
-		figures = fmt.Sprintf("%4.1f/%.1fG", used, total)
+		return fmt.Sprintf("%4.1f/%.1fG", used, total)
 	}
-	if withBar {
-		return bar(used/total) + " " + figures
-	}
-	return figures
+	return fmt.Sprintf("%4.1f/%.0fG", used, total)
 }
 
 func (h Holding) jobAndUser() (job, user string) {

@@ -183,7 +183,7 @@ func (c Cards) Table(colored bool) string {
 			}
 			color := cmp.Or(colorIf(card.Reason != "", text.Red), colorIf(r.Idle || card.Slow != "", text.Yellow))
 			t.AddIn(colorIf(colored, color), card.Host, r.place, r.name,
-				r.memory(false), r.busy(false), job, user, r.idleTime(), note)
+				r.memory(), r.busy(), job, user, r.idleTime(), note)
 			note = ""
 		}
 	}

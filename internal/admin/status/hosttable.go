@@ -48,8 +48,8 @@ func (h Host) Table(colored bool) string {
 				note, color = "unconfined", text.Red
 			}
 			job, user := r.jobAndUser()
-			t.AddIn(colorIf(colored, color), r.place, r.name, r.memory(true),
-				r.busy(true), temperature, health, job, user, note)
+			t.AddIn(colorIf(colored, color), r.place, r.name, r.memoryWithBar(),
+				r.busyWithBar(), temperature, health, job, user, note)
 		}
 		for _, line := range lines {
 			explanations.WriteString(text.Cut(fmt.Sprintf("GPU %d: %s", g.Index, line), text.TableWidth) + "\n")

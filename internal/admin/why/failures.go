@@ -20,8 +20,8 @@ import (
 )
 
 // addFailures adds what went wrong when the job was last started, in the words of Grid Engine and of the prolog.
-func (f *explainer) addFailures() {
-	j, a := f.job, &f.reply
+func (e *explainer) addFailures() {
+	j, a := e.job, &e.reply
 	hasErrors := slices.ContainsFunc(j.rows, qstat.Row.InError)
 	var failure qstat.Failure
 	if len(j.Failures) > 0 {
@@ -36,7 +36,7 @@ func (f *explainer) addFailures() {
 	}
 	path := errorFile(j, task)
 	// The path is the owner's choice, so with anybody else's rights it might lead to a file of their own.
-	if ids, canAct := f.credentialsFor(j.Owner); canAct {
+	if ids, canAct := e.credentialsFor(j.Owner); canAct {
 		a.Prolog = prologsWords(lastLinesAsUser(ids, path), j.Number, task, strings.Contains(failure.Message, "prolog"))
 	}
 	if !hasErrors {
@@ -53,13 +53,13 @@ func (f *explainer) addFailures() {
 		a.notef("What the prolog wrote is in %s.", path)
 	}
 	a.Advice = fmt.Sprintf("Once the cause is gone, let it try again with: qmod -cj %d", j.Number)
-	if f.Scheduler.RefusesHost {
+	if e.Scheduler.RefusesHost {
 		a.Advice = fmt.Sprintf("Once the cause is gone, %s, or have this run on an admin host: qmod -cj %d",
-			f.resubmit(), j.Number)
+			e.resubmit(), j.Number)
 	}
 	said := slices.Concat(a.Scheduler, a.Prolog)
-	if f.PrologsRefusal(j.row.Request(f.Site)) != nil || slices.ContainsFunc(said, asksToSubmitAgain) {
-		a.Advice = "As it is, it would only fail again: " + f.resubmit() + ", corrected."
+	if e.PrologsRefusal(j.row.Request(e.Site)) != nil || slices.ContainsFunc(said, asksToSubmitAgain) {
+		a.Advice = "As it is, it would only fail again: " + e.resubmit() + ", corrected."
 	}
 }
 

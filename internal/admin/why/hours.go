@@ -10,37 +10,37 @@ import (
 
 // explainBudget answers for a job that one keeps waiting, and reports whether it is such a job.
 // Reservations pass every quota.
-func (f *explainer) explainBudget() bool {
-	if f.Reservation != 0 || !f.job.row.AsksForGPUs(f.Site) {
+func (e *explainer) explainBudget() bool {
+	if e.Reservation != 0 || !e.job.row.AsksForGPUs(e.Site) {
 		return false
 	}
-	cards := f.job.row.CardsForBudget(f.Site)
-	budget := f.Standing.Stopping(f.Owner, f.Project, cards)
+	cards := e.job.row.CardsForBudget(e.Site)
+	budget := e.Standing.Stopping(e.Owner, e.Project, cards)
 	if budget == nil {
 		return false
 	}
-	f.reply.say(NotNow, fit.Budget, "waits for a budget: %s", budget.Wait(cards))
-	f.reply.Advice = "It then starts by itself."
+	e.reply.say(NotNow, fit.Budget, "waits for a budget: %s", budget.Wait(cards))
+	e.reply.Advice = "It then starts by itself."
 	return true
 }
 
 // addHours tells what budgets and fair share have to do with an answer that has another cause.
-func (f *explainer) addHours() {
-	if f.reply.Figures != nil && site.IsBudgetSet(f.reply.Figures.Rule) {
-		f.reply.notef("That quota allows a GPU at once for each hour that is left of a budget; gpusensor limits shows it.")
+func (e *explainer) addHours() {
+	if e.reply.Figures != nil && site.IsBudgetSet(e.reply.Figures.Rule) {
+		e.reply.notef("That quota allows a GPU at once for each hour that is left of a budget; gpusensor limits shows it.")
 	}
-	rank, own := f.Standing.RankOf(f.Owner, f.Project), f.job.row
-	if f.reply.Verdict == Never || rank.Rank == 0 || !own.AsksForGPUs(f.Site) {
+	rank, own := e.Standing.RankOf(e.Owner, e.Project), e.job.row
+	if e.reply.Verdict == Never || rank.Rank == 0 || !own.AsksForGPUs(e.Site) {
 		return
 	}
-	ahead := list.Where(f.waiting, func(r qstat.Row) bool {
+	ahead := list.Where(e.waiting, func(r qstat.Row) bool {
 		return r.Number > own.Number && r.OverrideTickets > own.OverrideTickets && inTurn(r, own) < 0 &&
-			f.Tickets.Gave(r.Number, r.OverrideTickets)
+			e.Tickets.Gave(r.Number, r.OverrideTickets)
 	})
-	if f.reply.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {
-		f.reply.notef("Fair share puts the later %s ahead of it: "+
+	if e.reply.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {
+		e.reply.notef("Fair share puts the later %s ahead of it: "+
 			"%s has rank %d of %d, with %.0f%% of the recent use for a share of %.0f%%.",
-			jobList(f.reply.AheadByFairShare), f.Owner+text.Prefixed(" in ", rank.Project), rank.Rank, len(f.Standing.FairShare),
+			jobList(e.reply.AheadByFairShare), e.Owner+text.Prefixed(" in ", rank.Project), rank.Rank, len(e.Standing.FairShare),
 			100*rank.Use, 100*rank.Share)
 	}
 }

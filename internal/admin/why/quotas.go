@@ -9,36 +9,36 @@ import (
 
 // settleQuotas decides by the trials on each quota that may not cover the user. One that stays
 // in doubt is never given as the reason, and no time counts on its absence.
-func (f *explainer) settleQuotas() {
-	blamed, _ := rulesIn(slices.Concat(f.now.Lines, f.idle.Lines))
-	for _, l := range f.Limits {
+func (e *explainer) settleQuotas() {
+	blamed, _ := rulesIn(slices.Concat(e.now.Lines, e.idle.Lines))
+	for _, l := range e.Limits {
 		rule := l.IfItApplies
 		if rule == nil {
 			continue
 		}
-		wanted, r := rule.Draw(f.FewestSlots), rule.Resource
+		wanted, r := rule.Draw(e.FewestSlots), rule.Resource
 		switch {
 		case slices.Contains(blamed, rule.Quota.Rule):
 			*l = *rule
-		case f.idle.Fits && wanted > rule.Size:
+		case e.idle.Fits && wanted > rule.Size:
 			l.IfItApplies = nil
-		case f.now.Fails && f.FewestSlots > 1: // the scheduler need not name a rule for a parallel job
+		case e.now.Fails && e.FewestSlots > 1: // the scheduler need not name a rule for a parallel job
 			*l = *rule
 		case wanted > rule.Free:
-			f.reply.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
-				rule.Quota.Rule, r.Name, r.Spell(rule.Size), r.Spell(rule.Size-rule.Free), f.Owner)
+			e.reply.notef("The quota %s allows %s=%s, with %s in use, unless an earlier rule of its set covers %s.",
+				rule.Quota.Rule, r.Name, r.Spell(rule.Size), r.Spell(rule.Size-rule.Free), e.Owner)
 		}
 	}
 }
 
 // explainHiddenQuota is for a rule that qquota does not show for the user, since none of their jobs counts against it.
-func (f *explainer) explainHiddenQuota(verdict Verdict, rule string) {
-	limits, err := f.client.LimitsOf(f.ctx, rule, list.Map(f.Resources, func(r *fit.Resource) string { return r.Name }))
-	f.Faults.Warn("read the quotas", err)
+func (e *explainer) explainHiddenQuota(verdict Verdict, rule string) {
+	limits, err := e.client.LimitsOf(e.ctx, rule, list.Map(e.Resources, func(r *fit.Resource) string { return r.Name }))
+	e.Faults.Warn("read the quotas", err)
 	if limits == "" {
-		f.reply.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", f.asks(), rule)
-		f.reply.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
+		e.reply.say(verdict, fit.Quota, "asks for %s, which is more than the quota %s allows", e.asks(), rule)
+		e.reply.notef("Grid Engine shows this host a quota's limit only while a job counts against it.")
 		return
 	}
-	f.reply.say(verdict, fit.Quota, "asks for %s, and the quota %s allows %s", f.asks(), rule, limits)
+	e.reply.say(verdict, fit.Quota, "asks for %s, and the quota %s allows %s", e.asks(), rule, limits)
 }

@@ -40,7 +40,7 @@ func Waiters(ctx context.Context, reader model.Reader, s site.Site, q Question) 
 		if failed := f.outcome.Failed; failed == nil || failed.Cause != fit.CardsTaken || !f.now.Fails {
 			continue
 		}
-		if hasRoom := f.Forecast(f.stages); hasRoom != nil {
+		if hasRoom := f.Forecast(f.conditions); hasRoom != nil {
 			waiters = append(waiters, Waiter{j.Number, func(hasEnded func(qstat.Row) bool) bool {
 				return hasRoom(func(h *model.Holder) bool { return hasEnded(h.Row) })
 			}})

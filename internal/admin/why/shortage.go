@@ -12,97 +12,97 @@ import (
 )
 
 // explainLimit is for a consumable or a quota.
-func (f *explainer) explainLimit() {
-	o, s, r := f.outcome, f.outcome.Failed, f.outcome.Failed.Resource
-	best := f.Offers(o)[0]
+func (e *explainer) explainLimit() {
+	o, s, r := e.outcome, e.outcome.Failed, e.outcome.Failed.Resource
+	best := e.Offers(o)[0]
 	limit, has := best.Limit, r.Spell(best.Amount)
-	wanted := limit.Draw(f.FewestSlots)
+	wanted := limit.Draw(e.FewestSlots)
 	if !limit.Global && o.Rule != fit.AnyNumber {
 		wanted = limit.Draw(o.Rule)
 	}
-	asks := f.phrase(r, wanted)
-	if limit.Global && r.IsGPUs() && r.Per == site.PerHost && o.Rule != fit.AnyNumber && o.Rule < f.FewestSlots {
+	asks := e.phrase(r, wanted)
+	if limit.Global && r.IsGPUs() && r.Per == site.PerHost && o.Rule != fit.AnyNumber && o.Rule < e.FewestSlots {
 		asks += " on each host"
 	}
 	if r.Implicit && !r.IsSlots() {
 		asks += " by default"
 	}
-	f.reply.Figures = &Figures{Resource: r.Name, Wanted: wanted, Available: best.Amount}
+	e.reply.Figures = &Figures{Resource: r.Name, Wanted: wanted, Available: best.Amount}
 	switch {
 	case limit.Quota != nil:
 		allows := r.Spell(limit.Size) + scopeOf(limit.Quota)
 		if !o.IsForGood() {
 			allows += ", with " + r.Spell(limit.Size-limit.Free) + " in use"
 		}
-		f.reply.Figures.Rule = limit.Quota.Rule
-		f.blame("asks for %s, and the quota %s allows %s", asks, limit.Quota.Rule, allows)
+		e.reply.Figures.Rule = limit.Quota.Rule
+		e.blame("asks for %s, and the quota %s allows %s", asks, limit.Quota.Rule, allows)
 		return
 	case limit.Global && o.IsForGood():
-		f.blame("asks for %s, and the cluster has %s", asks, has)
+		e.blame("asks for %s, and the cluster has %s", asks, has)
 		return
 	case limit.Global:
-		f.blame("asks for %s, and the cluster has %s free", asks, noneForZero(has))
+		e.blame("asks for %s, and the cluster has %s free", asks, noneForZero(has))
 		return
-	case f.isSpread():
-		f.explainTooFewHosts(limit)
-	case o.Rule != f.FewestSlots && limit.IsPerSlot() && (o.Rule == fit.AnyNumber || best.Amount >= wanted):
-		f.explainSeveralHosts(limit)
-	case s.Cause == fit.OthersTaken && f.GPUs() != nil:
-		f.reply.Figures.Host = best.Instance.Host
-		f.blame("finds its GPUs free on %s, but needs %s there, and the host has %s left",
-			best.Instance.Host, f.phrase(r, wanted), noneForZero(has))
+	case e.isSpread():
+		e.explainTooFewHosts(limit)
+	case o.Rule != e.FewestSlots && limit.IsPerSlot() && (o.Rule == fit.AnyNumber || best.Amount >= wanted):
+		e.explainSeveralHosts(limit)
+	case s.Cause == fit.OthersTaken && e.GPUs() != nil:
+		e.reply.Figures.Host = best.Instance.Host
+		e.blame("finds its GPUs free on %s, but needs %s there, and the host has %s left",
+			best.Instance.Host, e.phrase(r, wanted), noneForZero(has))
 	default:
-		f.reply.Figures.Host = best.Instance.Host
-		if wanted > 1 && (r.IsSlots() || r.IsGPUs() && !r.Count.Share) || f.FewestSlots > 1 && limit.IsPerSlot() {
+		e.reply.Figures.Host = best.Instance.Host
+		if wanted > 1 && (r.IsSlots() || r.IsGPUs() && !r.Count.Share) || e.FewestSlots > 1 && limit.IsPerSlot() {
 			asks += " on one host"
 		}
-		f.blame("asks for %s%s", asks, whatOneHostHas(s, best))
+		e.blame("asks for %s%s", asks, whatOneHostHas(s, best))
 	}
 	if s.Cause == fit.OutOfService {
-		f.reply.Advice = "It will start once an administrator has brought enough cards back."
+		e.reply.Advice = "It will start once an administrator has brought enough cards back."
 	}
-	if kept := f.keptFor(best.Instance.Host); kept != "" && s.Term == fit.UntilFree {
-		f.reply.notef("Part of %s is %s.", best.Instance.Host, kept)
+	if kept := e.keptFor(best.Instance.Host); kept != "" && s.Lasts == fit.UntilFree {
+		e.reply.notef("Part of %s is %s.", best.Instance.Host, kept)
 		if limit.Holdings == nil {
-			f.reply.Cause = fit.Reservation
+			e.reply.Cause = fit.Reservation
 		}
 	}
 }
 
 // explainSeveralHosts is for a job that may be spread, and of whose slots too few fit.
-func (f *explainer) explainSeveralHosts(limit *fit.Limit) {
-	s, r := f.outcome.Failed, limit.Resource
-	_, slots := f.Place(f.outcome.Rule, f.outcome.Instances)
-	f.reply.Figures.Wanted, f.reply.Figures.Available = limit.Draw(f.FewestSlots), r.Amount*float64(slots)
-	if slots == 0 && s.Cause == fit.OthersTaken && f.GPUs() != nil {
-		f.blame("asks for %s; the hosts where its GPUs are free have no room for one", f.slotsWith(r))
+func (e *explainer) explainSeveralHosts(limit *fit.Limit) {
+	s, r := e.outcome.Failed, limit.Resource
+	_, slots := e.Place(e.outcome.Rule, e.outcome.Instances)
+	e.reply.Figures.Wanted, e.reply.Figures.Available = limit.Draw(e.FewestSlots), r.Amount*float64(slots)
+	if slots == 0 && s.Cause == fit.OthersTaken && e.GPUs() != nil {
+		e.blame("asks for %s; the hosts where its GPUs are free have no room for one", e.slotsWith(r))
 		return
 	}
 	what := [...]string{
 		fit.ForGood: "the hosts for it have", fit.UntilRepaired: "what is in service is", fit.UntilFree: "what is free is",
 	}
-	f.blame("asks for %s; %s enough for %d", f.slotsWith(r), what[s.Term], slots)
+	e.blame("asks for %s; %s enough for %d", e.slotsWith(r), what[s.Lasts], slots)
 }
 
 // whatOneHostHas ends a sentence that says what the job asks for.
-func whatOneHostHas(s *fit.Stage, best fit.Best) string {
+func whatOneHostHas(s *fit.Condition, best fit.Best) string {
 	has, host := s.Resource.Spell(best.Amount), best.Instance.Host
 	most := fmt.Sprintf("%s (%s)", has, host)
 	switch {
-	case s.Term == fit.ForGood && best.Amount == 0:
+	case s.Lasts == fit.ForGood && best.Amount == 0:
 		return ", and no host for it has any"
-	case s.Term == fit.ForGood && s.Resource.Count.Share:
+	case s.Lasts == fit.ForGood && s.Resource.Count.Share:
 		return ", and the largest shared card has " + most
-	case s.Term == fit.ForGood && best.Limit.Each:
+	case s.Lasts == fit.ForGood && best.Limit.Each:
 		return fmt.Sprintf(", and the most that a queue for it allows is %s (%s)", has, best.Instance.Queue)
-	case s.Term == fit.ForGood && s.Resource.IsGPUs():
+	case s.Lasts == fit.ForGood && s.Resource.IsGPUs():
 		return ", and the most that a host has is " + most
-	case s.Term == fit.ForGood:
+	case s.Lasts == fit.ForGood:
 		return ", and the most that a host for it has is " + most
-	case s.Term == fit.UntilRepaired && best.Amount == 0:
+	case s.Lasts == fit.UntilRepaired && best.Amount == 0:
 		fault := cmp.Or(outOfServiceOn(best.Instance.Supply), "the sensor finds none")
 		return fmt.Sprintf("; none is in service (%s, where %s)", host, fault)
-	case s.Term == fit.UntilRepaired:
+	case s.Lasts == fit.UntilRepaired:
 		fault := cmp.Or(outOfServiceOn(best.Instance.Supply), "the rest is out of service")
 		return fmt.Sprintf("; the most in service is %s (%s, where %s)", has, host, fault)
 	case best.Amount == 0:

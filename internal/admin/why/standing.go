@@ -13,29 +13,29 @@ import (
 
 // explainStanding answers for a job that the scheduler does not even try, and reports whether it
 // is one. A trial would find room for all of these.
-func (f *explainer) explainStanding() bool {
-	isAwaited := func(r qstat.Reservation) bool { return r.ID == f.Reservation && r.Start.After(f.Now) }
-	within := slices.IndexFunc(f.Reservations, isAwaited)
+func (e *explainer) explainStanding() bool {
+	isAwaited := func(r qstat.Reservation) bool { return r.ID == e.Reservation && r.Start.After(e.Now) }
+	within := slices.IndexFunc(e.Reservations, isAwaited)
 	switch {
-	case f.job.row.InError():
-		f.reply.say(NotNow, fit.InError, "is in error")
-	case f.hasUserHold(f.job):
-		f.reply.say(NotNow, fit.OnHold, "is on hold")
-		f.adviseAltering("release it", "-h", "qrls")
-	case f.Predecessors != nil && (f.job.row.Held() || f.job.row.MayBeHeld):
-		f.explainDependency()
-	case f.job.row.Held():
-		f.reply.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
-		f.reply.Advice = "Only they can release it."
-	case f.After.After(f.Now):
-		f.reply.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(f.After, f.Now))
-		f.reply.By = f.After
+	case e.job.row.InError():
+		e.reply.say(NotNow, fit.InError, "is in error")
+	case e.hasUserHold(e.job):
+		e.reply.say(NotNow, fit.OnHold, "is on hold")
+		e.adviseAltering("release it", "-h", "qrls")
+	case e.Predecessors != nil && (e.job.row.Held() || e.job.row.MayBeHeld):
+		e.explainDependency()
+	case e.job.row.Held():
+		e.reply.say(NotNow, fit.OnHold, "has been put on hold by an operator or a manager")
+		e.reply.Advice = "Only they can release it."
+	case e.After.After(e.Now):
+		e.reply.say(NotNow, fit.StartTime, "is not to start before %s (-a)", clock(e.After, e.Now))
+		e.reply.By = e.After
 	case within >= 0:
-		f.reply.By = f.Reservations[within].Start
-		f.reply.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s",
-			f.Reservation, clock(f.reply.By, f.Now))
+		e.reply.By = e.Reservations[within].Start
+		e.reply.say(NotNow, fit.Reservation, "waits for reservation %d, which begins at %s",
+			e.Reservation, clock(e.reply.By, e.Now))
 	default:
-		return f.explainJobLimits()
+		return e.explainJobLimits()
 	}
 	return true
 }
@@ -52,11 +52,11 @@ func (p *inquiry) readUserHolds() map[int]bool {
 	return held
 }
 
-func (f *explainer) explainDependency() {
+func (e *explainer) explainDependency() {
 	var described []string
 	allRun := true
-	for _, number := range text.Distinct(f.Predecessors) {
-		state, rows := "running", f.byNumber[number]
+	for _, number := range text.Distinct(e.Predecessors) {
+		state, rows := "running", e.byNumber[number]
 		switch {
 		case slices.ContainsFunc(rows, qstat.Row.InError):
 			state = "in error"
@@ -66,45 +66,45 @@ func (f *explainer) explainDependency() {
 			state = "waiting"
 		}
 		if state != "running" && allRun {
-			allRun, f.reply.Advice = false, fmt.Sprintf("To see what keeps that: gpusensor why %d", number)
+			allRun, e.reply.Advice = false, fmt.Sprintf("To see what keeps that: gpusensor why %d", number)
 		}
 		described = append(described, fmt.Sprintf("%d (%s)", number, state))
 	}
-	f.reply.say(NotNow, fit.Dependency, "waits for the end of %s %s",
+	e.reply.say(NotNow, fit.Dependency, "waits for the end of %s %s",
 		text.Plural(len(described), "job", "jobs"), text.Some(described))
 	if allRun {
-		tasks := f.RunningTasks(func(r qstat.Row) bool { return slices.Contains(f.Predecessors, r.Number) })
-		f.addEnd(tasks, len(tasks))
+		tasks := e.RunningTasks(func(r qstat.Row) bool { return slices.Contains(e.Predecessors, r.Number) })
+		e.addEnd(tasks, len(tasks))
 	}
 }
 
 // explainJobLimits reports whether the array or its owner has as much running as it may.
-func (f *explainer) explainJobLimits() bool {
-	ofArray := f.RunningTasks(func(r qstat.Row) bool { return r.Number == f.Number })
-	ofUser := f.tasksOf(f.Owner)
+func (e *explainer) explainJobLimits() bool {
+	ofArray := e.RunningTasks(func(r qstat.Row) bool { return r.Number == e.Number })
+	ofUser := e.tasksOf(e.Owner)
 	reached := func(tasks []*model.Holder, most int, cause fit.Cause, has, limit string) bool {
 		if most == 0 || len(tasks) < most {
 			return false
 		}
-		f.reply.say(NotNow, cause, "%s running, and "+limit, has, most)
-		f.addEnd(tasks, len(tasks)-most+1)
+		e.reply.say(NotNow, cause, "%s running, and "+limit, has, most)
+		e.addEnd(tasks, len(tasks)-most+1)
 		return true
 	}
 	hasTasks := "has " + text.Count(len(ofArray), "task")
-	hasJobs := "waits because " + f.Owner + " has " + text.Count(len(ofUser), "job")
-	if reached(ofArray, f.TasksAtOnce, fit.ArrayLimit, hasTasks, "its -tc allows %d") {
-		f.adviseAltering("allow more", "-tc", "qalter -tc N")
+	hasJobs := "waits because " + e.Owner + " has " + text.Count(len(ofUser), "job")
+	if reached(ofArray, e.TasksAtOnce, fit.ArrayLimit, hasTasks, "its -tc allows %d") {
+		e.adviseAltering("allow more", "-tc", "qalter -tc N")
 		return true
 	}
-	isDropped := slices.ContainsFunc(f.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
-	if isDropped && f.Scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
-		f.reply.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", f.Owner, len(ofUser))
+	isDropped := slices.ContainsFunc(e.Messages, func(m string) bool { return strings.Contains(m, "user limitations") })
+	if isDropped && e.Scheduler.JobsPerUser == 0 && len(ofUser) > 0 { // the limit cannot be read here
+		e.reply.say(NotNow, fit.UserLimit, "waits because %s has as many jobs running as a user may (%d)", e.Owner, len(ofUser))
 		return true
 	}
 	const perArray = "the cluster allows an array %d (max_aj_instances)"
 	const perUser = "the cluster allows a user %d (maxujobs)"
-	return reached(ofArray, f.Scheduler.TasksPerArray, fit.ArrayLimit, hasTasks, perArray) ||
-		reached(ofUser, f.Scheduler.JobsPerUser, fit.UserLimit, hasJobs, perUser)
+	return reached(ofArray, e.Scheduler.TasksPerArray, fit.ArrayLimit, hasTasks, perArray) ||
+		reached(ofUser, e.Scheduler.JobsPerUser, fit.UserLimit, hasJobs, perUser)
 }
 
 func (p *inquiry) tasksOf(user string) []*model.Holder {

@@ -19,14 +19,14 @@ type trials struct {
 }
 
 // try asks about the job itself where that leaves it untouched, and else about one like it.
-func (f *explainer) try(premise qstat.Premise) qstat.Trial {
-	if !slices.ContainsFunc(f.job.rows, func(r qstat.Row) bool { return r.Held() || r.MayBeHeld }) {
-		trial, err := f.client.TryJob(f.ctx, premise, f.Number)
-		if f.Faults.Warn("ask the scheduler", err); err != nil || trial.Fits || trial.Fails {
+func (e *explainer) try(premise qstat.Premise) qstat.Trial {
+	if !slices.ContainsFunc(e.job.rows, func(r qstat.Row) bool { return r.Held() || r.MayBeHeld }) {
+		trial, err := e.client.TryJob(e.ctx, premise, e.Number)
+		if e.Faults.Warn("ask the scheduler", err); err != nil || trial.Fits || trial.Fails {
 			return trial
 		}
 	}
-	return f.tryLike(premise, f.Submission)
+	return e.tryLike(premise, e.Submission)
 }
 
 // tryLike gives no answer unless it can try the same request as the owner.
@@ -39,7 +39,7 @@ func (p *inquiry) tryLike(premise qstat.Premise, s qstat.Submission) qstat.Trial
 
 // tryRequest tries it as the owner if it can, and else as the asker.
 func (p *inquiry) tryRequest(premise qstat.Premise, s qstat.Submission, more ...string) qstat.Trial {
-	if s.HasMoreOptions || s.Reservation != 0 {
+	if s.HasMoreOptions() || s.Reservation != 0 {
 		return qstat.Trial{}
 	}
 	client := p.client
@@ -52,14 +52,14 @@ func (p *inquiry) tryRequest(premise qstat.Premise, s qstat.Submission, more ...
 	return trial
 }
 
-func (f *explainer) tryIdle() {
-	rest := f.Without(func(item qstat.Item) bool {
-		return !f.Site.HasCount(item.Name) && f.IsLoadValue(&fit.Resource{Item: item})
+func (e *explainer) tryIdle() {
+	rest := e.Without(func(item qstat.Item) bool {
+		return !e.Site.HasCount(item.Name) && e.IsLoadValue(&fit.Resource{Item: item})
 	})
-	if f.partial = len(rest.Items) < len(f.Items); f.partial {
-		f.idle = f.tryLike(qstat.Empty, rest)
+	if e.partial = len(rest.Items) < len(e.Items); e.partial {
+		e.idle = e.tryLike(qstat.Empty, rest)
 	} else {
-		f.idle = f.try(qstat.Empty)
+		e.idle = e.try(qstat.Empty)
 	}
 }
 
@@ -98,16 +98,16 @@ func rulesIn(lines []string) (rules []string, ours bool) {
 
 // quote adds the words of a trial, or else of the scheduler's last run. Those about setup's
 // quota are put as what they mean.
-func (f *explainer) quote(trial qstat.Trial) {
+func (e *explainer) quote(trial qstat.Trial) {
 	if !trial.Fails {
-		trial.Lines = f.Messages
+		trial.Lines = e.Messages
 	}
 	for _, line := range trial.Lines {
 		if site.IsSetupsRule(ruleIn(line)) {
 			line = "cannot run on a host whose cards are taken, drained or faulty"
 		}
-		if !slices.Contains(f.reply.Scheduler, line) {
-			f.reply.Scheduler = append(f.reply.Scheduler, line)
+		if !slices.Contains(e.reply.Scheduler, line) {
+			e.reply.Scheduler = append(e.reply.Scheduler, line)
 		}
 	}
 }

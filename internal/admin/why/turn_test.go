@@ -66,7 +66,7 @@ func (l line) explainer(t *testing.T) *explainer {
 		Fit:     fit.New(&c, j.Submission, nil),
 		job:     j,
 	}
-	f.reply.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
+	f.reply.Job, f.conditions, f.now.Fails = j.Number, f.Conditions(nil), true
 	return f
 }
 

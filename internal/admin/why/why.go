@@ -103,7 +103,7 @@ func (p *inquiry) groupAlike(jobs []job) (groups [][]job) {
 	for _, j := range jobs {
 		key := fmt.Sprint(j.Owner, j.row.State, p.hasUserHold(j), j.Options(),
 			j.After.Unix(), j.Predecessors, j.Reservation, j.Reserves)
-		if j.HasMoreOptions || j.Output.Array || j.row.InError() || j.wasRequeued() {
+		if j.HasMoreOptions() || j.Output.Array || j.row.InError() || j.wasRequeued() {
 			key = fmt.Sprint(j.Number)
 		}
 		if _, seen := index[key]; !seen {
@@ -132,9 +132,9 @@ type explainer struct {
 	// The rest is set by judge.
 	trials
 	// refusals are the scheduler's, by queue instance.
-	refusals map[string]string
-	stages   fit.Stages
-	outcome  fit.Outcome
+	refusals   map[string]string
+	conditions fit.Conditions
+	outcome    fit.Outcome
 }
 
 func (p *inquiry) explainerOf(j job) *explainer {
@@ -150,7 +150,7 @@ func (p *inquiry) answer(j job) Answer {
 	isTried := !f.explainStanding()
 	standing := f.reply
 	// The scheduler's trials would take a budget's quota for one that holds for good.
-	isLeftOut := func(s fit.Stage) bool { return s.Term != fit.ForGood || s.OfQuotas }
+	isLeftOut := func(s fit.Condition) bool { return s.Lasts != fit.ForGood || s.OfQuotas }
 	if f.reply = blank; f.explainBudget() && f.Loosest(isLeftOut).Failed == nil {
 		if !isTried {
 			standing.notef("Besides: %s", f.reply.Reason)

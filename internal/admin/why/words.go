@@ -22,11 +22,11 @@ var plainModel = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // phrase names an amount of the resource, as in "4 H100s" or "8G of h_vmem".
-func (f *explainer) phrase(r *fit.Resource, amount float64) string {
+func (e *explainer) phrase(r *fit.Resource, amount float64) string {
 	number, many := r.Spell(amount), amount != 1
 	noun := "GPU"
 	var kind []string
-	for _, other := range f.Resources {
+	for _, other := range e.Resources {
 		match := plainModel().FindStringSubmatch(other.Value)
 		if other.Name == attribute.Model.Name && match != nil && r.Count.IsWhole() {
 			noun = strings.ToUpper(match[1])
@@ -60,33 +60,33 @@ func (f *explainer) phrase(r *fit.Resource, amount float64) string {
 	return number + " " + noun
 }
 
-func (f *explainer) slotsPhrase() string {
-	return text.Count(f.FewestSlots, "slot") + " in " + f.Environment
+func (e *explainer) slotsPhrase() string {
+	return text.Count(e.FewestSlots, "slot") + " in " + e.Environment
 }
 
 // asks sums up the request by its GPUs and its slots.
-func (f *explainer) asks() string {
-	switch r := f.GPUs(); {
-	case r == nil && f.Environment == "":
+func (e *explainer) asks() string {
+	switch r := e.GPUs(); {
+	case r == nil && e.Environment == "":
 		return "1 slot"
 	case r == nil:
-		return f.slotsPhrase()
-	case f.FewestSlots == 1:
-		return f.phrase(r, r.Amount)
+		return e.slotsPhrase()
+	case e.FewestSlots == 1:
+		return e.phrase(r, r.Amount)
 	default:
-		return f.slotsWith(r)
+		return e.slotsWith(r)
 	}
 }
 
 // slotsWith names the slots together with what they take of a resource.
-func (f *explainer) slotsWith(r *fit.Resource) string {
+func (e *explainer) slotsWith(r *fit.Resource) string {
 	switch {
 	case r.IsSlots():
-		return f.slotsPhrase()
+		return e.slotsPhrase()
 	case r.Per == site.PerSlot:
-		return f.slotsPhrase() + " with " + f.phrase(r, r.Amount) + " each"
+		return e.slotsPhrase() + " with " + e.phrase(r, r.Amount) + " each"
 	}
-	return f.slotsPhrase() + " with " + f.phrase(r, r.Amount)
+	return e.slotsPhrase() + " with " + e.phrase(r, r.Amount)
 }
 
 func nameOf(r *qstat.Reservation) string { return fmt.Sprintf("reservation %d of %s", r.ID, r.Owner) }
@@ -112,50 +112,50 @@ func hostOf(s *fit.Instance) string  { return s.Host }
 
 func queuesOf(instances []*fit.Instance) string { return text.Some(namesOf(instances, queueOf)) }
 
-// blame sets the reason, with the verdict and the cause of the stage that left no room.
-func (f *explainer) blame(format string, args ...any) {
+// blame sets the reason, with the verdict and the cause of the condition that left no room.
+func (e *explainer) blame(format string, args ...any) {
 	verdict := NotNow
-	if f.outcome.IsForGood() {
+	if e.outcome.IsForGood() {
 		verdict = Never
 	}
-	f.reply.say(verdict, f.outcome.Failed.Cause, format, args...)
+	e.reply.say(verdict, e.outcome.Failed.Cause, format, args...)
 }
 
-// explain puts that stage into words.
-func (f *explainer) explain() {
-	switch o, s := f.outcome, f.outcome.Failed; {
+// explain puts that condition into words.
+func (e *explainer) explain() {
+	switch o, s := e.outcome, e.outcome.Failed; {
 	case len(o.Instances) == 0:
-		f.blame("needs a queue, and the cluster has none")
+		e.blame("needs a queue, and the cluster has none")
 	case s.Cause == fit.TooLarge && s.Resource == nil:
-		f.blame("asks for %s, which takes %d on each host, and there are too few hosts", f.slotsPhrase(), o.Rule)
+		e.blame("asks for %s, which takes %d on each host, and there are too few hosts", e.slotsPhrase(), o.Rule)
 	case s.Admits == nil:
-		f.explainLimit()
+		e.explainLimit()
 	case s.Cause == fit.TooLarge:
-		f.blame("asks for %s, which is more than %s can give to a job",
-			f.phrase(s.Resource, s.Resource.Amount), queuesOf(o.Instances))
+		e.blame("asks for %s, which is more than %s can give to a job",
+			e.phrase(s.Resource, s.Resource.Amount), queuesOf(o.Instances))
 	case s.Resource != nil:
-		f.explainValue()
+		e.explainValue()
 	case s.Cause == fit.WrongQueue:
-		queues, place := strings.Join(f.Queues, ","), queueOf
+		queues, place := strings.Join(e.Queues, ","), queueOf
 		if strings.Contains(queues, "@") { // as closely as the job names them
 			place = func(s *fit.Instance) string { return s.Name }
 		}
-		f.blame("asks for %s, but what it needs (%s) is in %s",
-			spellOptions([]string{"-q", queues}), f.asks(), text.Some(namesOf(o.ShutOut(), place)))
+		e.blame("asks for %s, but what it needs (%s) is in %s",
+			spellOptions([]string{"-q", queues}), e.asks(), text.Some(namesOf(o.ShutOut(), place)))
 	case s.Cause == fit.NoEnvironment:
-		f.blame("asks for the parallel environment %s, and the queues that would suit it (%s) do not offer that",
-			f.Environment, queuesOf(o.ShutOut()))
+		e.blame("asks for the parallel environment %s, and the queues that would suit it (%s) do not offer that",
+			e.Environment, queuesOf(o.ShutOut()))
 	case s.Cause == fit.NoAccess:
-		f.blame("has no access to the queues that would suit it (%s)", queuesOf(o.ShutOut()))
-		lines := namesOf(o.Instances, func(s *fit.Instance) string { return f.refusals[s.Name] })
-		if f.reply.Scheduler = list.Where(lines, func(line string) bool { return line != "" }); f.reply.Scheduler == nil {
-			f.reply.Advice = "Their access lists leave out " + f.Owner + "; an administrator can change that."
+		e.blame("has no access to the queues that would suit it (%s)", queuesOf(o.ShutOut()))
+		lines := namesOf(o.Instances, func(s *fit.Instance) string { return e.refusals[s.Name] })
+		if e.reply.Scheduler = list.Where(lines, func(line string) bool { return line != "" }); e.reply.Scheduler == nil {
+			e.reply.Advice = "Their access lists leave out " + e.Owner + "; an administrator can change that."
 		}
 	case s.Cause == fit.QueueClosed:
-		f.blame("waits because the queues that would suit it take no jobs: %s", describeClosed(o.ShutOut()))
-		f.reply.Advice = "It will start once they are open again; an administrator can tell when."
+		e.blame("waits because the queues that would suit it take no jobs: %s", describeClosed(o.ShutOut()))
+		e.reply.Advice = "It will start once they are open again; an administrator can tell when."
 	default:
-		f.blame("waits because the hosts that have room for it (%s) are over their queue's load threshold",
+		e.blame("waits because the hosts that have room for it (%s) are over their queue's load threshold",
 			text.Some(namesOf(o.ShutOut(), hostOf)))
 	}
 }
@@ -178,14 +178,14 @@ func describeClosed(instances []*fit.Instance) string {
 }
 
 // explainValue is for a resource that is no consumable.
-func (f *explainer) explainValue() {
-	o, r, name := f.outcome, f.outcome.Failed.Resource, f.outcome.Failed.Resource.Name
+func (e *explainer) explainValue() {
+	o, r, name := e.outcome, e.outcome.Failed.Resource, e.outcome.Failed.Resource.Name
 	if hosts := namesOf(list.Where(o.Instances, o.Failed.Admits), hostOf); len(hosts) > 0 {
-		f.blame("asks for %s; only %s %s that, which is too little for %s",
-			asWritten(r), text.Some(hosts), text.Plural(len(hosts), "has", "have"), f.asks())
+		e.blame("asks for %s; only %s %s that, which is too little for %s",
+			asWritten(r), text.Some(hosts), text.Plural(len(hosts), "has", "have"), e.asks())
 		return
 	}
-	if o.IsForGood() && f.IsLoadValue(r) {
+	if o.IsForGood() && e.IsLoadValue(r) {
 		name = cmp.Or(model.TotalOf(name), name)
 	}
 	amountAt := func(s *fit.Instance) float64 { value, _ := s.Value(name); return value.Amount }
@@ -197,10 +197,10 @@ func (f *explainer) explainValue() {
 		return r.Spell(amountAt(s))
 	}))
 	say := func(format string, args ...any) {
-		f.blame("asks for %s, and %s", asWritten(r), fmt.Sprintf(format, args...))
+		e.blame("asks for %s, and %s", asWritten(r), fmt.Sprintf(format, args...))
 	}
 	hosts := "the hosts that would otherwise do"
-	if len(o.Instances) == len(f.Instances) {
+	if len(o.Instances) == len(e.Instances) {
 		hosts = "the hosts"
 	}
 	switch {
@@ -221,7 +221,7 @@ func (f *explainer) explainValue() {
 			whose += " now"
 		}
 		say("the most that %s is %s (%s)", whose, r.Spell(amountAt(best)), where)
-		f.reply.Figures = &Figures{Resource: r.Name, Wanted: r.Amount, Available: amountAt(best), Host: best.Host}
+		e.reply.Figures = &Figures{Resource: r.Name, Wanted: r.Amount, Available: amountAt(best), Host: best.Host}
 	}
 }
 

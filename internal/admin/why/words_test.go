@@ -51,9 +51,9 @@ func explained(t *testing.T, request, rule string, slots int, ofB string) string
 		Fit:     fit.New(&c, j.Submission, nil),
 		job:     j,
 	}
-	f.reply.Job, f.stages, f.now.Fails = j.Number, f.Stages(nil), true
+	f.reply.Job, f.conditions, f.now.Fails = j.Number, f.Conditions(nil), true
 	f.decide()
-	if f.explain(); f.outcome.Failed.Term == fit.UntilFree {
+	if f.explain(); f.outcome.Failed.Lasts == fit.UntilFree {
 		f.addOutlook()
 	}
 	return strings.Join(append([]string{f.reply.Reason}, f.reply.Notes...), " ")

@@ -1,6 +1,6 @@
 // Package fit says whether a job fits a cluster: now, later or never, and for which cause.
 //
-// The job's request is narrowed down over the queue instances, one [Stage] at a time, and the stage
+// The job's request is narrowed down over the queue instances, one [Condition] at a time, and the condition
 // that leaves no room is the cause. The package puts nothing into words, and asks only the cluster's Qmaster.
 package fit
 
@@ -29,7 +29,7 @@ type Instance struct {
 	Supply *qstat.Supply
 	*qstat.QueueInstance
 	limits []*Limit
-	// barsMaster says that a stage in force keeps the job's master task out.
+	// barsMaster says that a condition in force keeps the job's master task out.
 	barsMaster bool
 }
 

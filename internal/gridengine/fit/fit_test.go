@@ -196,11 +196,11 @@ func TestForecastCountsOnlyOnWhatIsSure(t *testing.T) {
 	all, none := func(*model.Holder) bool { return true }, func(*model.Holder) bool { return false }
 	job := submission(site.PerJob, "gpu=4 $pe_slots 2")
 	f := New(twoHosts(site.PerJob, nil), job, nil)
-	if hasRoom := f.Forecast(f.Stages(nil)); hasRoom == nil || !hasRoom(all) || hasRoom(none) {
+	if hasRoom := f.Forecast(f.Conditions(nil)); hasRoom == nil || !hasRoom(all) || hasRoom(none) {
 		t.Error("the end of the job that has the cards must make room, and nothing else")
 	}
 	job.MasterQueues = []string{"all.q@b"}
-	if f = New(twoHosts(site.PerJob, nil), job, nil); f.Forecast(f.Stages(nil)) != nil {
+	if f = New(twoHosts(site.PerJob, nil), job, nil); f.Forecast(f.Conditions(nil)) != nil {
 		t.Error("room is foreseen on a host that -masterq rules out")
 	}
 }

@@ -11,20 +11,20 @@ import (
 	"gpusensor/internal/sys/list"
 )
 
-// Term says what it takes for a condition to go away.
-type Term int
+// Lifetime says what it takes for a condition to go away.
+type Lifetime int
 
-// The terms, from the most lasting on.
+// The lifetimes, from the longest on.
 const (
-	ForGood Term = iota
+	ForGood Lifetime = iota
 	UntilRepaired
 	UntilFree
 )
 
-// Stage is one condition. It either shuts instances out, or puts limits in force.
-type Stage struct {
+// Condition is one thing that a job must meet. It either shuts instances out, or puts limits in force.
+type Condition struct {
 	Cause    Cause
-	Term     Term
+	Lasts    Lifetime
 	Resource *Resource
 	Admits   func(*Instance) bool
 	// ofMaster says that Admits is only about the master task.
@@ -34,45 +34,45 @@ type Stage struct {
 }
 
 // IsLoadThreshold reports whether it shuts out the instances that are in alarm.
-func (s *Stage) IsLoadThreshold() bool { return s.Cause == UnderLoad && s.Resource == nil }
+func (c *Condition) IsLoadThreshold() bool { return c.Cause == UnderLoad && c.Resource == nil }
 
-func (s *Stage) shutsOut(i *Instance) bool { return !s.Admits(i) }
+func (c *Condition) shutsOut(i *Instance) bool { return !c.Admits(i) }
 
-func (s *Stage) governs(l *Limit) bool {
-	return s.Admits == nil && l.Resource == s.Resource && (l.Quota != nil) == s.OfQuotas
+func (c *Condition) governs(l *Limit) bool {
+	return c.Admits == nil && l.Resource == c.Resource && (l.Quota != nil) == c.OfQuotas
 }
 
-// Stages are conditions in the order in which they are applied.
-type Stages []Stage
+// Conditions are in the order in which they are applied.
+type Conditions []Condition
 
 // Without returns a copy that lacks some.
-func (all Stages) Without(drop func(Stage) bool) Stages {
+func (all Conditions) Without(drop func(Condition) bool) Conditions {
 	return slices.DeleteFunc(slices.Clone(all), drop)
 }
 
 // Lasting returns those that the end of other jobs does not change.
-func (all Stages) Lasting() Stages {
-	return all.Without(func(s Stage) bool { return s.Term == UntilFree })
+func (all Conditions) Lasting() Conditions {
+	return all.Without(func(s Condition) bool { return s.Lasts == UntilFree })
 }
 
-// Stages returns the conditions from the most lasting on. Among those, the cards come first, so
+// Conditions returns the job's, from the most lasting on. Among those, the cards come first, so
 // that the later ones speak of the hosts that have them. refusals are the scheduler's, by instance.
-func (f *Fit) Stages(refusals map[string]string) (stages Stages) {
-	shut := func(cause Cause, t Term, r *Resource, admits func(*Instance) bool) {
-		stages = append(stages, Stage{Cause: cause, Term: t, Resource: r, Admits: admits})
+func (f *Fit) Conditions(refusals map[string]string) (conditions Conditions) {
+	shut := func(cause Cause, t Lifetime, r *Resource, admits func(*Instance) bool) {
+		conditions = append(conditions, Condition{Cause: cause, Lasts: t, Resource: r, Admits: admits})
 	}
 	within := func(cause Cause, r *Resource, option, value string) {
 		selection := sync.OnceValue(func() qstat.Selection { return f.cluster.Qmaster.Select(option, value) })
 		shut(cause, ForGood, r, func(s *Instance) bool { return selection()[s.Name] })
 	}
-	limit := func(cause Cause, t Term, which func(*Resource) bool) {
+	limit := func(cause Cause, t Lifetime, which func(*Resource) bool) {
 		for _, r := range f.Resources {
 			if r.IsConsumable() && which(r) {
-				stages = append(stages, Stage{Cause: cause, Term: t, Resource: r, OfQuotas: cause == Quota})
+				conditions = append(conditions, Condition{Cause: cause, Lasts: t, Resource: r, OfQuotas: cause == Quota})
 			}
 		}
 	}
-	match := func(cause Cause, t Term, which func(*Resource) bool) {
+	match := func(cause Cause, t Lifetime, which func(*Resource) bool) {
 		for _, r := range f.Resources {
 			if !r.IsConsumable() && which(r) {
 				shut(cause, t, r, f.matcher(r, t))
@@ -99,7 +99,7 @@ func (f *Fit) Stages(refusals map[string]string) (stages Stages) {
 	for _, r := range f.Resources {
 		if r.IsConsumable() && !r.Implicit && (r.IsGPUs() || mayHide && !f.IsLoadValue(r)) {
 			within(TooLarge, r, "-l", r.Name+"="+r.Value)
-			last := &stages[len(stages)-1]
+			last := &conditions[len(conditions)-1]
 			last.ofMaster = r.Per == site.PerJob && f.FewestSlots > 1
 			// qselect takes what a job holds inside a reservation off the capacity.
 			isSelected := last.Admits
@@ -120,7 +120,7 @@ func (f *Fit) Stages(refusals map[string]string) (stages Stages) {
 	limit(OthersTaken, UntilFree, notGPUs)
 	match(UnderLoad, UntilFree, (*Resource).Varies)
 	shut(UnderLoad, UntilFree, nil, func(s *Instance) bool { return s.State == "" })
-	return stages
+	return conditions
 }
 
 // IsHidden reports whether only the values of the instance's host are known.
@@ -132,7 +132,7 @@ func (f *Fit) IsLoadValue(r *Resource) bool {
 }
 
 // matcher tests a resource that is no consumable: for good, or against the load of the moment.
-func (f *Fit) matcher(r *Resource, t Term) func(*Instance) bool {
+func (f *Fit) matcher(r *Resource, t Lifetime) func(*Instance) bool {
 	relation, isLoad, varies := r.Relation(), f.IsLoadValue(r), r.Varies()
 	byText := map[string]bool{}
 	return func(s *Instance) bool {
@@ -176,20 +176,20 @@ func (f *Fit) Rules() []int {
 // Outcome is where the narrowing ended.
 type Outcome struct {
 	Rule int
-	// Failed is the stage that left no room; nil if there is room.
-	Failed *Stage
+	// Failed is the condition that left no room; nil if there is room.
+	Failed *Condition
 	// Instances are those that had room before it.
 	Instances []*Instance
 }
 
 // IsForGood reports whether the job could not start on an idle cluster with everything in service.
-func (o Outcome) IsForGood() bool { return o.Failed != nil && o.Failed.Term == ForGood }
+func (o Outcome) IsForGood() bool { return o.Failed != nil && o.Failed.Lasts == ForGood }
 
-// ShutOut returns the Instances that the failed stage does not admit. That must have Admits.
+// ShutOut returns the Instances that the failed condition does not admit. That must have Admits.
 func (o Outcome) ShutOut() []*Instance { return list.Where(o.Instances, o.Failed.shutsOut) }
 
-// Narrow applies one stage after another, until one leaves no room.
-func (f *Fit) Narrow(rule int, stages Stages) Outcome {
+// Narrow applies one condition after another, until one leaves no room.
+func (f *Fit) Narrow(rule int, conditions Conditions) Outcome {
 	for _, l := range f.Limits {
 		l.Left = model.Unlimited
 	}
@@ -197,8 +197,8 @@ func (f *Fit) Narrow(rule int, stages Stages) Outcome {
 	for _, s := range instances {
 		s.barsMaster = false
 	}
-	for i := range stages {
-		s, rest := &stages[i], instances
+	for i := range conditions {
+		s, rest := &conditions[i], instances
 		if s.ofMaster {
 			for _, candidate := range instances {
 				candidate.barsMaster = candidate.barsMaster || !s.Admits(candidate)
@@ -209,7 +209,7 @@ func (f *Fit) Narrow(rule int, stages Stages) Outcome {
 		isStricter := len(rest) < len(instances) || i == 0 || s.ofMaster
 		for _, l := range f.Limits {
 			if s.governs(l) {
-				left := [...]float64{ForGood: l.Size, UntilRepaired: l.InService, UntilFree: l.Free}[s.Term]
+				left := [...]float64{ForGood: l.Size, UntilRepaired: l.InService, UntilFree: l.Free}[s.Lasts]
 				l.Left, isStricter = left, isStricter || left < l.Left
 			}
 		}
@@ -229,11 +229,11 @@ func (f *Fit) Narrow(rule int, stages Stages) Outcome {
 func (s *Instance) IsOpen() bool { return strings.Trim(s.State, "aA") == "" }
 
 // Loosest returns the outcome under the loosest allocation rule that the job can have. It leaves
-// out the stages that drop names, unless that is nil.
-func (f *Fit) Loosest(drop func(Stage) bool) Outcome {
-	stages := f.Stages(nil)
+// out the conditions that drop names, unless that is nil.
+func (f *Fit) Loosest(drop func(Condition) bool) Outcome {
+	conditions := f.Conditions(nil)
 	if drop != nil {
-		stages = slices.DeleteFunc(stages, drop)
+		conditions = slices.DeleteFunc(conditions, drop)
 	}
-	return f.Narrow(f.Rules()[0], stages)
+	return f.Narrow(f.Rules()[0], conditions)
 }

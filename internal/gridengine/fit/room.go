@@ -10,7 +10,7 @@ import (
 	"gpusensor/internal/gridengine/site"
 )
 
-// Best is the most that the job could have of a stage's resource, at one instance or on one host.
+// Best is the most that the job could have of a condition's resource, at one instance or on one host.
 type Best struct {
 	Amount   float64
 	Instance *Instance
@@ -18,7 +18,7 @@ type Best struct {
 	Limit *Limit
 }
 
-// Offers returns the best of each host, the largest first. The stage's limits must be in force.
+// Offers returns the best of each host, the largest first. The condition's limits must be in force.
 func (f *Fit) Offers(o Outcome) (offers []Best) {
 	spansQueues := f.FewestSlots > 1 && o.Failed.Resource.Per == site.PerSlot
 	for instances := range byHost(o.Instances) {
@@ -60,16 +60,16 @@ type Forecast func(hasEnded func(*model.Holder) bool) bool
 
 // Forecast goes by the strictest allocation rule that the job can have and by every quota that may apply, and counts
 // on no host that is reserved. It is nil if the job has scopes, a -ckpt, a -masterq or a wildcard -pe, or if one of
-// the stages that no job's end changes leaves no room. It holds until the Fit is narrowed again.
-func (f *Fit) Forecast(stages Stages) Forecast {
-	if f.HasOtherBounds || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
+// the conditions that no job's end changes leaves no room. It holds until the Fit is narrowed again.
+func (f *Fit) Forecast(conditions Conditions) Forecast {
+	if f.HasOtherBounds() || len(f.MasterQueues) > 0 || qstat.IsExpression(f.Environment) {
 		return nil
 	}
 	rules := f.Rules()
 	rule := rules[len(rules)-1]
-	isKnown := Stage{Admits: func(s *Instance) bool { return !s.Hidden && !f.IsReserved(s) }}
-	isTaken := func(s Stage) bool { return s.Term == UntilFree && s.Admits == nil }
-	o := f.Narrow(rule, append(Stages{isKnown}, stages.Without(isTaken)...))
+	isKnown := Condition{Admits: func(s *Instance) bool { return !s.Hidden && !f.IsReserved(s) }}
+	isTaken := func(s Condition) bool { return s.Lasts == UntilFree && s.Admits == nil }
+	o := f.Narrow(rule, append(Conditions{isKnown}, conditions.Without(isTaken)...))
 	if o.Failed != nil {
 		return nil
 	}

@@ -23,7 +23,7 @@ func TestCardsOfAJobAndThoseThatABudgetMustAllow(t *testing.T) {
 		"slots may be any": {Row{Slots: 4, Queues: []string{"gpu.q", "all.q"}}, 0, 0},
 	} {
 		const rule cluster.AllocationRule = "2"
-		cards, _ := s.LeastCards(c.row.Request(s), c.row.Slots, rule)
+		cards := s.LeastCards(c.row.Request(s), c.row.Slots, rule)
 		if forBudget := c.row.CardsForBudget(s); int(cards) != c.cards || forBudget != c.forBudget {
 			t.Errorf("%s: got %v cards, and %d for a budget", name, cards, forBudget)
 		}

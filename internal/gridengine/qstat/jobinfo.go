@@ -68,10 +68,10 @@ func parseSubmission(number int, job []byte) Submission {
 		Environment: textOf(job, "JB_pe"), FewestSlots: 1, MostSlots: 1,
 		After: parseTime(textOf(job, "JB_execution_time")), TasksAtOnce: numberOf(job, "JB_ja_task_concurrency"),
 		Reservation: numberOf(job, "JB_ar"), Reserves: textOf(job, "JB_reserve") == "true",
-		HasOtherBounds: textOf(job, "JB_checkpoint_name") != "",
-		HasMoreOptions: textOf(job, "JB_checkpoint_name") != "" || binding != "" && binding != "no_job_binding",
-		Output:         parseOutput(job, variable(environment, "__SGE_PREFIX__O_HOME")),
-		tasks:          tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
+		hasCheckpoint: textOf(job, "JB_checkpoint_name") != "",
+		hasBinding:    binding != "" && binding != "no_job_binding",
+		Output:        parseOutput(job, variable(environment, "__SGE_PREFIX__O_HOME")),
+		tasks:         tasks, lastTask: lastTaskOf(element(job, "JB_ja_structure")), Failures: parseFailures(tasks),
 	}
 	s.Interactive, s.overrideTickets = typeBits&interactiveBits != 0, numberOf(job, "JB_override_tickets")
 	s.restart, s.context = numberOf(job, "JB_restart"), element(job, "JB_context")
@@ -94,7 +94,7 @@ func parseSubmission(number int, job []byte) Submission {
 		scope, _ := leadingNumber(set)
 		s.addRequests(site.Scope(scope), set, "JRS")
 		if s.hasSets = true; site.Scope(scope) != site.AllTasks {
-			s.HasMoreOptions, s.HasOtherBounds = true, true
+			s.hasScopedSet = true
 		}
 	}
 	return s

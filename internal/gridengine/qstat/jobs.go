@@ -106,7 +106,11 @@ func (r Row) AsksForGPUs(s site.Site) bool {
 // CardsForBudget returns how many a budget must allow for a waiting job to start. Its quota limits each count
 // on its own, and the slots of the queues in which those are cards. Of a count for each host it sees one host's.
 func (r Row) CardsForBudget(s site.Site) int {
-	_, cards := s.LeastCards(r.Request(s), r.Slots, cluster.OnOneHost)
+	asked, cards := r.Request(s), 0.0
+	for _, count := range s.OfWholeCards().Counts {
+		least, _ := asked.Demand(count).Total(r.Slots, cluster.OnOneHost)
+		cards = max(cards, least)
+	}
 	isOther := func(item string) bool { queue, _, _ := strings.Cut(item, "@"); return !s.CountsSlotsOf(queue) }
 	if r.Queues != nil && !slices.ContainsFunc(r.Queues, isOther) {
 		cards = max(cards, float64(r.Slots))

@@ -23,10 +23,6 @@ type Submission struct {
 	// Environment is its -pe, with the ends of the range. Without one it has one slot.
 	Environment            string
 	FewestSlots, MostSlots int
-	// HasMoreOptions says that it has scopes, a checkpointing environment or a binding, which Options leaves out.
-	HasMoreOptions bool
-	// HasOtherBounds says that it has one of the first two, and so may be kept from queues that its -l and -q admit.
-	HasOtherBounds bool
 	// After is its -a, Predecessors the unfinished jobs that it depends on, and TasksAtOnce its -tc.
 	After        time.Time
 	Predecessors []int
@@ -54,6 +50,8 @@ type Submission struct {
 	soft []string
 	// hasSets says that its requests are in the sets of Open Cluster Scheduler, which also lists grants.
 	hasSets bool
+	// hasScopedSet, hasCheckpoint and hasBinding tell of options that are not read.
+	hasScopedSet, hasCheckpoint, hasBinding bool
 	// lastTask is that of an array of several; else 0.
 	lastTask int
 	// tasks is the part of the document about those that have been started. It grows by a kilobyte
@@ -163,5 +161,11 @@ func (s Submission) AsRow() Row {
 
 // HasScopes reports whether some request is only for the master task, or only for the others.
 func (s Submission) HasScopes() bool {
-	return slices.ContainsFunc(s.Items, func(item Item) bool { return item.Scope != site.AllTasks })
+	return s.hasScopedSet || slices.ContainsFunc(s.Items, func(item Item) bool { return item.Scope != site.AllTasks })
 }
+
+// HasOtherBounds reports whether scopes or a -ckpt may keep it from queues that its -l and -q admit.
+func (s Submission) HasOtherBounds() bool { return s.HasScopes() || s.hasCheckpoint }
+
+// HasMoreOptions reports whether it has one that Options leaves out.
+func (s Submission) HasMoreOptions() bool { return s.HasOtherBounds() || s.hasBinding }

@@ -73,7 +73,7 @@ func FuzzTextStaysInItsPlaceInASubmission(f *testing.F) {
 		}
 		for _, s := range all {
 			if len(s.Items) != 2 || fmt.Sprint(s.Items[1]) != "{0 gpu 2 job 0}" ||
-				s.Environment != "" || s.TasksAtOnce != 3 || s.HasMoreOptions {
+				s.Environment != "" || s.TasksAtOnce != 3 || s.HasMoreOptions() {
 				t.Errorf("%+v", s)
 			}
 		}

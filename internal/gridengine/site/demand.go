@@ -83,16 +83,14 @@ func (u *Units) Cards() float64 { return max(u.general, u.ofModels) }
 // Parts returns the MIG instances and shares.
 func (u *Units) Parts() float64 { return u.parts }
 
-// LeastCards returns the fewest whole ones that a job with so many slots can start with: in all, and
-// of the count of which it takes most.
-func (s Site) LeastCards(asked ScopedRequest, slots int, rule cluster.AllocationRule) (all, ofOneCount float64) {
+// LeastCards returns the fewest whole ones that a job with so many slots can start with.
+func (s Site) LeastCards(asked ScopedRequest, slots int, rule cluster.AllocationRule) float64 {
 	var units Units
 	for _, count := range s.Counts {
 		if count.IsWhole() {
 			least, _ := asked.Demand(count).Total(slots, rule)
 			units.Add(&count, least)
-			ofOneCount = max(ofOneCount, least)
 		}
 	}
-	return units.Cards(), ofOneCount
+	return units.Cards()
 }

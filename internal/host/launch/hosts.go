@@ -86,8 +86,8 @@ func (l *leader) startAgents(listener net.Listener) {
 			// The job's notify signals would end a qrsh in its process group.
 			h.agent.Err, h.agent.SysProcAttr = err, &syscall.SysProcAttr{Setpgid: true}
 		}
-		stdout := &lines{to: l.Stdout, turn: &l.output, longest: 2 * longestLine}
-		stderr := &lines{to: l.Stderr, turn: &l.output, longest: 2 * longestLine}
+		stdout := &lines{to: l.Stdout, shared: &l.output, longest: 2 * longestLine}
+		stderr := &lines{to: l.Stderr, shared: &l.output, longest: 2 * longestLine}
 		h.agent.Stdin = strings.NewReader(net.JoinHostPort(leader, port) + " " + h.token + "\n")
 		h.agent.Stdout, h.agent.Stderr = stdout, stderr
 		err := h.agent.Start()

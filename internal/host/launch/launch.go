@@ -52,7 +52,7 @@ type leader struct {
 	hosts   []*host
 	events  chan event
 	signals chan os.Signal
-	output  turn
+	output  sharedOutput
 	// status and failure are those of what went wrong first. failed is its host, if a rank has failed.
 	status  int
 	failure error

@@ -64,7 +64,7 @@ func (w *writes) Write(output []byte) (int, error) {
 
 func TestOnlyWholeLinesAreWritten(t *testing.T) {
 	var got writes
-	l := &lines{to: &got, turn: new(turn), label: "3: ", longest: 5}
+	l := &lines{to: &got, shared: new(sharedOutput), label: "3: ", longest: 5}
 	for _, piece := range []string{"a", "b\n\nc", "\r", "\n\r1%\r2%", "\n12345\n1234567", "\xff"} {
 		_, _ = l.Write([]byte(piece))
 	}
@@ -104,8 +104,8 @@ func TestTheSoftLimitIsAnnouncedInTime(t *testing.T) {
 
 func TestASlowReaderIsAwaitedWhileTheLeaderIsThere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		orders, writing := make(chan order), new(turn)
-		waited := func(output *turn) time.Duration {
+		orders, writing := make(chan order), new(sharedOutput)
+		waited := func(output *sharedOutput) time.Duration {
 			start, written := time.Now(), time.After(time.Hour)
 			awaitReader(func() {
 				select {
@@ -117,7 +117,7 @@ func TestASlowReaderIsAwaitedWhileTheLeaderIsThere(t *testing.T) {
 		}
 		writing.Lock()
 		want(t, waited(writing), time.Hour)
-		want(t, waited(new(turn)), exitTimeout)
+		want(t, waited(new(sharedOutput)), exitTimeout)
 		close(orders)
 		want(t, waited(writing), exitTimeout)
 	})

@@ -9,8 +9,8 @@ import (
 // longestLine is where a rank's line is broken, so that output without any cannot fill the memory.
 const longestLine = 1 << 20
 
-// turn is what streams share that go to one place.
-type turn struct {
+// sharedOutput is one place to which several streams go.
+type sharedOutput struct {
 	sync.Mutex
 	// wrote says that one has, since isQuiet last asked. err is the first failure.
 	wrote bool
@@ -18,13 +18,13 @@ type turn struct {
 }
 
 // isQuiet reports whether nothing is being written, or has been since the last call.
-func (t *turn) isQuiet() bool {
-	if !t.TryLock() {
+func (o *sharedOutput) isQuiet() bool {
+	if !o.TryLock() {
 		return false
 	}
-	defer t.Unlock()
-	wrote := t.wrote
-	t.wrote = false
+	defer o.Unlock()
+	wrote := o.wrote
+	o.wrote = false
 	return !wrote
 }
 
@@ -32,7 +32,7 @@ func (t *turn) isQuiet() bool {
 // or a progress bar would not show until it is full.
 type lines struct {
 	to      io.Writer
-	turn    *turn
+	shared  *sharedOutput
 	label   string
 	longest int
 
@@ -71,10 +71,10 @@ func (l *lines) write() error {
 	if len(l.whole) == 0 {
 		return nil
 	}
-	l.turn.Lock()
-	defer l.turn.Unlock()
+	l.shared.Lock()
+	defer l.shared.Unlock()
 	_, err := l.to.Write(l.whole)
-	l.whole, l.turn.wrote, l.turn.err = l.whole[:0], true, cmp.Or(l.turn.err, err)
+	l.whole, l.shared.wrote, l.shared.err = l.whole[:0], true, cmp.Or(l.shared.err, err)
 	return err
 }
 

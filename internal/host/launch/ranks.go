@@ -54,7 +54,7 @@ type ranks struct {
 	// running has the local rank of each process id.
 	running map[int]int
 	output  sync.WaitGroup
-	turn    turn
+	shared  sharedOutput
 	// failed are the GPUs of the first rank that has failed.
 	failed []rank.GPU
 
@@ -80,7 +80,7 @@ func (a *agent) run(p place, orders <-chan order, signals <-chan os.Signal) {
 	}
 	r.start()
 	if r.watch(orders, signals) {
-		awaitReader(r.output.Wait, &r.turn, orders)
+		awaitReader(r.output.Wait, &r.shared, orders)
 	} else {
 		wait.Done(exitTimeout, r.output.Wait)
 	}
@@ -93,7 +93,7 @@ func (a *agent) run(p place, orders <-chan order, signals <-chan os.Signal) {
 
 // awaitReader waits until the output is written, however slow its reader is. It gives up if the leader is gone, or if
 // nothing comes, as when a rank has passed its output on to some other process.
-func awaitReader(awaitOutput func(), output *turn, orders <-chan order) {
+func awaitReader(awaitOutput func(), output *sharedOutput, orders <-chan order) {
 	written := make(chan struct{})
 	go func() {
 		awaitOutput()
@@ -147,7 +147,7 @@ func (r *ranks) startRank(local int, env []string) error {
 		}
 		defer func() { _ = writer.Close() }()
 		pipes[i] = writer
-		stream := &lines{to: to, turn: &r.turn, longest: longestLine}
+		stream := &lines{to: to, shared: &r.shared, longest: longestLine}
 		if r.Label {
 			stream.label = strconv.Itoa(r.FirstRank+local) + ": "
 		}

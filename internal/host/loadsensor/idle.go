@@ -27,11 +27,11 @@ type idleWatch struct {
 
 func (k *keeper) watchIdle(activity state.Activity) {
 	w := &k.idle
-	if !k.underExecd || activity.Doings == nil || w.Running() {
+	if !k.underExecd || activity.Units == nil || w.Running() {
 		return
 	}
 	isIdle := map[spool.JobID]bool{}
-	for _, doing := range activity.Doings {
+	for _, doing := range activity.Units {
 		wasIdle, isKnown := isIdle[doing.JobID]
 		isIdle[doing.JobID] = doing.Idle && (wasIdle || !isKnown)
 	}

@@ -11,6 +11,7 @@ import (
 	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/hint"
+	"gpusensor/internal/host/confine"
 	"gpusensor/internal/host/grant"
 	"gpusensor/internal/host/login"
 	"gpusensor/internal/host/state"
@@ -42,7 +43,7 @@ func (k *keeper) confinement(settings jobSettings) string {
 	case k.jobs.canConfine:
 		return attribute.ConfinementWorks
 	}
-	_, err := k.host.TryConfinement(os.Getpid(), true)
+	_, err := k.host.TryConfinement(os.Getpid(), confine.Group.CheckSafeFromSystemd)
 	if k.jobs.canConfine = err == nil; err == nil {
 		return attribute.ConfinementWorks
 	} else if settings.confineWaived {

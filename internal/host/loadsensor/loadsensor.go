@@ -42,7 +42,7 @@ type Sensor struct {
 	hasLauncher bool
 
 	badJobSettings bool
-	opening        opening
+	firstReports   firstReports
 
 	source      source.Source
 	keeper      *keeper
@@ -113,7 +113,7 @@ func (s *Sensor) Report() attribute.Report {
 	began := time.Now()
 	report := s.readGPUs()
 	asRead := report.Snapshot
-	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.opening.includes(time.Now())
+	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.firstReports.includes(time.Now())
 	s.updateInventory(report.Snapshot, counting)
 	var xidError error
 	if s.source.Replay == "" {

@@ -42,7 +42,7 @@ func (s *Sensor) tick() {
 		time.Sleep(meter.Pause(rand.Float64()))
 		s.busy.Lock()
 		if goesOn = !s.closed && !s.metering.meter.IsEmpty(); goesOn {
-			s.sample(false)
+			s.metering.meter.Sample(s.source.Sample, s.metering.jobOf, time.Now())
 		}
 		if goesOn && s.metering.meter.WentOverShare() { // its neighbours cannot wait for the next report
 			bookings, _ := s.keeper.host.Bookings(s.keeper.inventory)
@@ -53,8 +53,8 @@ func (s *Sensor) tick() {
 	}
 }
 
-func (s *Sensor) sample(allWork bool) {
-	s.metering.meter.Sample(s.source.Sample, s.metering.jobOf, time.Now(), allWork)
+func (s *Sensor) catchUpMeter() {
+	s.metering.meter.CatchUp(s.source.Sample, s.metering.jobOf, time.Now())
 }
 
 // measure ends a load interval, and leaves its figures for the commands.
@@ -69,7 +69,7 @@ func (s *Sensor) measure(grants []grant.Grant, grantsAreKnown bool, devices []gp
 	if grantsAreKnown {
 		s.follow(grants)
 	}
-	s.sample(true)
+	s.catchUpMeter()
 	activity := m.meter.Report(devices, time.Now())
 	if activity.IsEmpty() && !m.emptySince.IsZero() {
 		if activity.At.Sub(m.emptySince) < noteInterval {

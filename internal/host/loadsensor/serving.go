@@ -106,7 +106,7 @@ func (s forHooks) catchUp(devices []gpu.Device) {
 	if ended == nil {
 		return
 	}
-	s.sample(true)
+	s.catchUpMeter()
 	_ = host.Locked(time.Second, func() error { // or the next report does it
 		for _, job := range ended {
 			host.SampleUsage(job, devices, metered.Take(job))

@@ -111,15 +111,25 @@ func (m *Meter) WentOverShare() (did bool) {
 	return did
 }
 
-// Sample looks at each unit. With allWork it brings every figure up to now, as a report needs.
-func (m *Meter) Sample(sample Sampler, jobOf state.JobFinder, now time.Time, allWork bool) {
+// Sample looks at each unit. It leaves the work in the driver's buffers while those have room.
+func (m *Meter) Sample(sample Sampler, jobOf state.JobFinder, now time.Time) {
+	m.sample(sample, jobOf, now, bufferedEvery)
+}
+
+// CatchUp is Sample that brings every figure up to now, as a report needs.
+func (m *Meter) CatchUp(sample Sampler, jobOf state.JobFinder, now time.Time) {
+	m.sample(sample, jobOf, now, 0)
+}
+
+// sample reads the work of each unit whose figures are that old.
+func (m *Meter) sample(sample Sampler, jobOf state.JobFinder, now time.Time, age time.Duration) {
 	if m.IsEmpty() {
 		return
 	}
 	probes := make([]driver.Probe, len(m.watches))
 	for i, w := range m.watches {
 		probes[i].UUID = w.unit.ID
-		if allWork || w.polled || w.shortBuffer || now.Sub(w.workUntil).Abs() >= bufferedEvery {
+		if w.polled || w.shortBuffer || now.Sub(w.workUntil).Abs() >= age {
 			probes[i].Since = w.workUntil
 		}
 	}
@@ -199,7 +209,7 @@ func (m *Meter) Report(devices []gpu.Device, now time.Time) state.Activity {
 			continue
 		}
 		earlier := m.last.Of(w.job, w.unit.ID)
-		doing := state.Doing{
+		doing := state.UnitActivity{
 			JobID: w.job, Unit: w.unit.ID, QuietSince: w.quietSince,
 			Idle: w.interval.Watched && !w.interval.Busy && !w.quietSince.After(m.last.At),
 		}
@@ -210,7 +220,7 @@ func (m *Meter) Report(devices []gpu.Device, now time.Time) state.Activity {
 		if !w.interval.Watched && now.Sub(w.workUntil).Abs() < driver.MaxSpan {
 			doing.Idle, doing.Utilization = earlier.Idle, earlier.Utilization
 		}
-		activity.Doings, w.interval, w.unseen = append(activity.Doings, doing), usage.Period{}, 0
+		activity.Units, w.interval, w.unseen = append(activity.Units, doing), usage.Period{}, 0
 	}
 	if !m.last.At.IsZero() && !activity.IsEmpty() {
 		activity.Interval = min(now.Sub(m.last.At), maxInterval)

@@ -50,25 +50,23 @@ func jobOf(pid int) (state.Origin, bool) {
 	return state.Origin{Job: spool.JobID{Number: 6 + pid, Task: 1}}, pid <= 2
 }
 
-func (r *run) sample(allWork bool) {
-	r.Sample(func(probes []driver.Probe) []driver.Sample {
-		answer := r.answer
-		if since := probes[0].Since; !since.IsZero() {
-			answer.Work = driver.Poll(r.percent(r.now.Sub(start)), since, r.now, cmp.Or(r.buffer, driver.MaxSpan))
-			answer.Work.Polled = r.buffer == 0
-		}
-		return []driver.Sample{answer}
-	}, jobOf, r.now, allWork)
+func (r *run) driver(probes []driver.Probe) []driver.Sample {
+	answer := r.answer
+	if since := probes[0].Since; !since.IsZero() {
+		answer.Work = driver.Poll(r.percent(r.now.Sub(start)), since, r.now, cmp.Or(r.buffer, driver.MaxSpan))
+		answer.Work.Polled = r.buffer == 0
+	}
+	return []driver.Sample{answer}
 }
 
-func (r *run) interval(length time.Duration) state.Doing {
+func (r *run) interval(length time.Duration) state.UnitActivity {
 	end := r.now.Add(length)
 	for r.now = r.now.Add(Pause(r.pauses.Float64())); r.now.Before(end); r.now = r.now.Add(Pause(r.pauses.Float64())) {
-		r.sample(false)
+		r.Sample(r.driver, jobOf, r.now)
 	}
 	r.now = end
-	r.sample(true)
-	return r.Report(nil, end).Doings[0]
+	r.CatchUp(r.driver, jobOf, r.now)
+	return r.Report(nil, end).Units[0]
 }
 
 func running(pids ...int) driver.Sample { return driver.Sample{Processes: gpu.Known(pids)} }
@@ -156,8 +154,8 @@ func TestTimeThatWasNotSeenIsNotIdle(t *testing.T) {
 	want(true, resumed)
 
 	r.now = r.now.Add(40 * time.Second)
-	r.Sample(func([]driver.Probe) []driver.Sample { return nil }, jobOf, r.now, true)
-	if doing := r.Report(nil, r.now).Doings[0]; doing.Idle || doing.Utilization != nil {
+	r.CatchUp(func([]driver.Probe) []driver.Sample { return nil }, jobOf, r.now)
+	if doing := r.Report(nil, r.now).Units[0]; doing.Idle || doing.Utilization != nil {
 		t.Errorf("without a driver: %+v", doing)
 	}
 }
@@ -171,7 +169,7 @@ func TestBriefPeakAndBriefWorkCount(t *testing.T) {
 	})
 	for _, bytes := range []uint64{1, 9, 1} {
 		r.answer.UsedBytes, r.now = gpu.Known(bytes), r.now.Add(time.Second)
-		r.sample(false)
+		r.Sample(r.driver, jobOf, r.now)
 	}
 	if doing := r.interval(100 * time.Second); doing.Idle || *doing.Utilization != 1 {
 		t.Errorf("%+v", doing)

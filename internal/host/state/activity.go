@@ -17,15 +17,15 @@ const activityFile = "activity"
 // Activity is what the sensor has measured up to its last report, and no single reading can show.
 type Activity struct {
 	// At is the time of that report, and Interval the time from the one before it.
-	At       time.Time     `json:"-"`
-	Interval time.Duration `json:"interval,omitempty"`
-	Doings   []Doing       `json:"holdings,omitempty"`
+	At       time.Time      `json:"-"`
+	Interval time.Duration  `json:"interval,omitempty"`
+	Units    []UnitActivity `json:"holdings,omitempty"`
 	// Slow has the cause for each slow card, by its UUID.
 	Slow map[string]string `json:"slow,omitempty"`
 }
 
-// Doing is what a job does with one of its units.
-type Doing struct {
+// UnitActivity is what a job does with one of its units.
+type UnitActivity struct {
 	spool.JobID
 	Unit string `json:"uuid"`
 	// Utilization is the unit's own mean over the Interval.
@@ -35,25 +35,25 @@ type Doing struct {
 	Idle       bool      `json:"idle,omitempty"`
 }
 
-// Of returns the zero Doing if nothing is known.
-func (a Activity) Of(job spool.JobID, unit string) Doing {
-	if at := slices.IndexFunc(a.Doings, func(d Doing) bool { return d.JobID == job && d.Unit == unit }); at >= 0 {
-		return a.Doings[at]
+// Of returns the zero UnitActivity if nothing is known.
+func (a Activity) Of(job spool.JobID, unit string) UnitActivity {
+	if at := slices.IndexFunc(a.Units, func(d UnitActivity) bool { return d.JobID == job && d.Unit == unit }); at >= 0 {
+		return a.Units[at]
 	}
-	return Doing{}
+	return UnitActivity{}
 }
 
 // Utilization returns the mean of a held card or MIG instance.
 func (a Activity) Utilization(uuid string) gpu.Reading[int] {
-	if at := slices.IndexFunc(a.Doings, func(d Doing) bool { return d.Unit == uuid && d.Utilization != nil }); at >= 0 {
-		return gpu.Known(*a.Doings[at].Utilization)
+	if at := slices.IndexFunc(a.Units, func(d UnitActivity) bool { return d.Unit == uuid && d.Utilization != nil }); at >= 0 {
+		return gpu.Known(*a.Units[at].Utilization)
 	}
 	return gpu.Reading[int]{}
 }
 
 // WithMeans returns the snapshot with each held card's mean in place of its utilisation of the moment.
 func (a Activity) WithMeans(snapshot gpu.Snapshot) gpu.Snapshot {
-	if a.Doings == nil {
+	if a.Units == nil {
 		return snapshot
 	}
 	snapshot.Devices = slices.Clone(snapshot.Devices)
@@ -66,7 +66,7 @@ func (a Activity) WithMeans(snapshot gpu.Snapshot) gpu.Snapshot {
 }
 
 // IsEmpty reports whether no card is held or slow.
-func (a Activity) IsEmpty() bool { return len(a.Doings)+len(a.Slow) == 0 }
+func (a Activity) IsEmpty() bool { return len(a.Units)+len(a.Slow) == 0 }
 
 // IsCurrent is false once the sensor has missed its reports.
 func (a Activity) IsCurrent() bool { return time.Since(a.At).Abs() < 2*max(a.Interval, time.Minute) }

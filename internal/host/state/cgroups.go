@@ -111,14 +111,14 @@ func (h Host) Confine(g grant.Grant, how Confinement) error {
 }
 
 // TryConfinement makes and removes a cgroup where the jobs of the process would get theirs, and
-// returns the one that it was in. With required it passes over any that systemd would empty.
-func (h Host) TryConfinement(pid int, required bool) (confine.Group, error) {
+// returns the one that it was in. It passes over a parent that check, unless nil, finds fault with.
+func (h Host) TryConfinement(pid int, check func(parent confine.Group, pid int) error) (confine.Group, error) {
 	parents, err := confine.Parents(pid)
 	for _, parent := range parents {
 		trial := parent.Child(confine.Name(h.Spool.Host(), fmt.Sprint("trial", os.Getpid())))
 		failure := errors.Join(trial.Restrict(nil), trial.Remove(false, time.Second))
-		if failure == nil && required {
-			failure = parent.CheckSafeFromSystemd(pid)
+		if failure == nil && check != nil {
+			failure = check(parent, pid)
 		}
 		if failure == nil {
 			return parent, nil

@@ -138,7 +138,7 @@ func wholeCardsOf(c *model.Cluster, job qstat.Submission) (cards float64, spansH
 		demand := asked.Demand(count)
 		return count.IsWhole() && demand.Per != site.PerJob && demand.Master+demand.Slave > 0
 	}
-	cards, _ = c.Site.LeastCards(asked, job.FewestSlots, rule)
+	cards = c.Site.LeastCards(asked, job.FewestSlots, rule)
 	return cards, maySpread && slices.ContainsFunc(c.Site.Counts, isOnEachHost)
 }
 

@@ -22,7 +22,7 @@ rmdir /run/jobs/lock.$CUDA_VISIBLE_DEVICES && echo "unlocked, last line $(tail -
 
 func TestSitesOwnHooksGoOnRunning(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES JOB 0 0")+setValues("node01 node02", "gpu=4"))
+	c, _ := siteCell(t, 2, addComplexes("gpu gpu INT <= YES JOB 0 0")+setValues("node01 node02", "gpu=4"))
 	alice := c.Master.As("alice")
 	telling := c.Write("telling", tellingProlog)
 	locking, unlocking := c.Write("locking", lockingProlog), c.Write("unlocking", lockingEpilog)
@@ -63,7 +63,7 @@ func TestSitesOwnHooksGoOnRunning(t *testing.T) {
 
 func TestObserveMode(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, addComplexes("gpus gpus DOUBLE <= YES YES 0 0")+setValues("node01", "gpus=4"))
+	c, before := siteCell(t, 1, addComplexes("gpus gpus DOUBLE <= YES YES 0 0")+setValues("node01", "gpus=4"))
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	c.Master.Run("gpusensor setup --queue all.q --observe")
 	node.Run("gpusensor drain 3 --reason fan")

@@ -19,7 +19,7 @@ var failingAfterSiteFile = failingQconf("case $1 in -[md]attr | -dq) true;; *) f
 
 func TestCopiesRespectTheirQueue(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, addComplexes("h_vmem h_vmem MEMORY <= YES YES 0 0")+`
+	c, _ := siteCell(t, 2, addComplexes("h_vmem h_vmem MEMORY <= YES YES 0 0")+`
 		qconf -mattr queue complex_values h_vmem=10G all.q
 		qmod -d all.q@node02`)
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --share node01:3,node02:3"),
@@ -35,7 +35,7 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 
 func TestCopyOfAQueueThatWasEnabledByHand(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, `qconf -mattr queue initial_state disabled all.q
+	c, _ := siteCell(t, 2, `qconf -mattr queue initial_state disabled all.q
 		qmod -e all.q@node01
 		qmod -d all.q@node02`)
 	const setup = "gpusensor setup --queue all.q --share node01:3,node02:3"
@@ -55,7 +55,7 @@ func TestCopyGetsItsInitialStateBackAfterTwoInterruptions(t *testing.T) {
 	} {
 		t.Run(original, func(t *testing.T) {
 			t.Parallel()
-			c, _ := siteCell(t, 2, false, `
+			c, _ := siteCell(t, 2, `
 				qconf -sq all.q | sed 's/^initial_state .*/initial_state `+original+`/' >queue
 				qconf -Mq queue
 				qmod -d all.q`)
@@ -76,7 +76,7 @@ func TestInterruptedEndOfSharing(t *testing.T) {
 	for next, says := range map[string]string{"setup": "set gpu=4 on node02", "uninstall": "take gpusensor out"} {
 		t.Run("then "+next, func(t *testing.T) {
 			t.Parallel()
-			c, before := siteCell(t, 2, false,
+			c, before := siteCell(t, 2,
 				addComplexes("gpu gpu INT <= YES JOB 0 0")+setValues("node01", "gpu=4")+"true")
 			c.Master.Run("gpusensor setup --queue all.q --share node01:2,3,node02:3")
 			wantFailure(t, c.Master, failingAfterSiteFile+"gpusensor setup --share node01:none,node02:none", 1,
@@ -167,7 +167,7 @@ func TestShareInUseStaysOnItsHost(t *testing.T) {
 
 func TestModelsOfAQueueWithItsOwnCapacity(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, true,
+	c, before := mixedSiteCell(t, 1,
 		addComplexes("gpu gpu INT <= YES JOB 1 0")+addQueue("gpu.q", "complex_values gpu=4")+"true")
 	wantNoText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q --by-model --share node01:3"), "is left to you")
 	wantSettled(t, c, "--queue gpu.q,all.q")

@@ -17,7 +17,7 @@ func lastLine(output string) string { return output[strings.LastIndex(output, "\
 
 func TestPlainSetupCoversEveryJob(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES YES 0 0")+addQueue("cpu.q"))
+	c, _ := siteCell(t, 2, addComplexes("gpu gpu INT <= YES YES 0 0")+addQueue("cpu.q"))
 	alice := c.Master.As("alice")
 	shepherd := c.Write("shepherd",
 		"#!/bin/sh\necho SITE=shepherd >>environment\nexec $SGE_ROOT/bin/$SGE_ARCH/sge_shepherd -bg\n")
@@ -57,7 +57,7 @@ func TestPlainSetupCoversEveryJob(t *testing.T) {
 
 func TestFlagsNarrowSetupAndItSaysSo(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 3, false, addQueue("cpu.q"))
+	c, _ := siteCell(t, 3, addQueue("cpu.q"))
 	alice := c.Master.As("alice")
 	c.Nodes[2].GPUs.Fill(0, testdriver.H100)
 	c.Nodes[2].Run("mount -t tmpfs empty $CELL/bin")
@@ -78,7 +78,7 @@ func TestFlagsNarrowSetupAndItSaysSo(t *testing.T) {
 
 func TestSetupStopsForAHostThatCannotConfine(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, "true")
+	c, _ := siteCell(t, 2, "true")
 	c.Nodes[1].Run("umount -l /sys/fs/cgroup")
 	const everything = wholeConfiguration + "; ls $SGE_ROOT/default/common"
 	before := c.Master.Run(everything)
@@ -94,7 +94,7 @@ func TestSetupStopsForAHostThatCannotConfine(t *testing.T) {
 
 func TestHostThatGridEngineKnowsByAnotherName(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "true")
+	c, _ := siteCell(t, 1, "true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	c.Master.Run("echo '10.88.0.200 box01' >>/etc/hosts; echo 'node01 box01' >$SGE_ROOT/default/common/host_aliases")
 	crash(node)
@@ -155,7 +155,7 @@ func TestServerJSVFollowsAnUpgrade(t *testing.T) {
 
 func TestSetupNamesEarlierJobsAndDriversThatDoNotAnswer(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, "true")
+	c, _ := siteCell(t, 2, "true")
 	alice := c.Master.As("alice")
 	c.Nodes[1].GPUs.InitError = int64(nvml.ERROR_DRIVER_NOT_LOADED)
 	job := submit(alice, "-l h=node01 -b y sleep 600")

@@ -16,7 +16,7 @@ sleep ${SLEEP:-0}
 
 func TestJobWithoutGPUsBehindTheSitesScripts(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "true")
+	c, _ := siteCell(t, 1, "true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	shepherd := "#!/bin/bash\nCELL/work/probe >CELL/work/shepherd.saw\nexec $SGE_ROOT/bin/$SGE_ARCH/sge_shepherd -bg\n"
 	c.Master.Run(editGlobal("shepherd_cmd", c.Write("shepherd", strings.ReplaceAll(shepherd, "CELL", c.Dir))) +

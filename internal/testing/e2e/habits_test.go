@@ -28,22 +28,26 @@ func setValues(host, values string) string {
 	return "qconf -mattr exechost complex_values '" + values + "' " + host + "; "
 }
 
-// siteCell has no gpusensor in its configuration. node01 has two H100s and two T4s if it is mixed,
-// and else four H100s, like each further host.
-func siteCell(t *testing.T, hosts int, mixed bool, script string) (c *testcell.Cell, before string) {
+// siteCell has no gpusensor in its configuration, and four H100s on each host.
+func siteCell(t *testing.T, hosts int, script string) (c *testcell.Cell, before string) {
 	c = testcell.Start(t, program, hosts)
 	for _, node := range c.Nodes {
 		node.GPUs.Fill(4, testdriver.H100)
-	}
-	if gpus := c.Nodes[0].GPUs; mixed {
-		h100s := gpus.Cards
-		gpus.Fill(4, testdriver.T4)
-		gpus.Cards[0], gpus.Cards[1] = h100s[0], h100s[1]
 	}
 	c.Write("probe", probeScript)
 	c.Write("holder", "./probe\nuntil [ -e stop.$JOB_ID ]; do sleep 0.1; done\n")
 	c.Master.Run(script)
 	return c, c.Master.Run(wholeConfiguration)
+}
+
+// mixedSiteCell is siteCell with two H100s and two T4s on node01.
+func mixedSiteCell(t *testing.T, hosts int, script string) (c *testcell.Cell, before string) {
+	c, before = siteCell(t, hosts, script)
+	gpus := c.Nodes[0].GPUs
+	h100s := gpus.Cards
+	gpus.Fill(4, testdriver.T4)
+	gpus.Cards[0], gpus.Cards[1] = h100s[0], h100s[1]
+	return c, before
 }
 
 // cardsOf runs a job, and returns the host's numbers of the cards that it got.
@@ -109,7 +113,11 @@ func TestSetupAdoptsEachHabit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c, before := siteCell(t, 1, habit.mixed, habit.site)
+			start := siteCell
+			if habit.mixed {
+				start = mixedSiteCell
+			}
+			c, before := start(t, 1, habit.site)
 			counts := `qconf -sc | awk '$6 != "NO" && !/^#/ { print $1, $3, $6 }'`
 			sitesCounts := c.Master.Run(counts)
 			wantText(t, c.Master.Run("gpusensor setup "+habit.flags), habit.found)
@@ -134,7 +142,7 @@ func TestMixtureOfHabits(t *testing.T) {
 	t.Parallel()
 	complexes := addComplexes("ngpus ngpus DOUBLE <= YES YES 0 0",
 		"gpu_t4 gpu_t4 INT <= YES JOB 0 0", "gpu_old gpu_old INT <= YES JOB 0 0")
-	c, before := siteCell(t, 3, true, complexes+
+	c, before := mixedSiteCell(t, 3, complexes+
 		setValues("node01", "ngpus=4,gpu_t4=2")+setValues("node02", "ngpus=4,gpu_old=4")+
 		addQueue("gpu.q", "slots 4", "hostlist node03")+`
 		qconf -rattr queue hostlist 'node01 node02' all.q
@@ -165,7 +173,7 @@ func TestMixtureOfHabits(t *testing.T) {
 
 func TestCommonDirectoryThatIsNotShared(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, addComplexes("gpus gpus INT <= YES JOB 0 0")+setValues("node01 node02", "gpus=4"))
+	c, _ := siteCell(t, 2, addComplexes("gpus gpus INT <= YES JOB 0 0")+setValues("node01 node02", "gpus=4"))
 	c.Nodes[1].Run("cp -a $SGE_ROOT/default/common own; mount --bind own $SGE_ROOT/default/common")
 	const path = "/root/default/common/gpusensor.site"
 	wantFailure(t, c.Master, "gpusensor setup --queue all.q --parallel --wait 15s", 1,
@@ -190,7 +198,7 @@ func TestCommonDirectoryThatIsNotShared(t *testing.T) {
 
 func TestUninstallChecksFirstAndKeepsWhatItIsNotSureOf(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false,
+	c, before := siteCell(t, 1,
 		addComplexes("cuda.0.totalGlobalMem c0m INT <= YES NO 0 5", "cuda.0.major cuda.0.major INT <= YES NO 0 0"))
 	c.Master.Run(`gpusensor setup --force --queue all.q
 		printf '{\nname fair\nenabled TRUE\nlimit users {*} to gpu=2\n}\n' >quota; qconf -Arqs quota
@@ -223,7 +231,7 @@ func TestUninstallChecksFirstAndKeepsWhatItIsNotSureOf(t *testing.T) {
 
 func TestOneSetUpForOneHostAndTwo(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 2, false, addEnvironment("eight", "8")+"qconf -aattr queue pe_list eight all.q")
+	c, before := siteCell(t, 2, addEnvironment("eight", "8")+"qconf -aattr queue pe_list eight all.q")
 	alice := c.Master.As("alice")
 	c.Write("tasks", "for host in $(cut -d ' ' -f 1 $PE_HOSTFILE); do qrsh -inherit -cwd $host $PWD/probe; done")
 	const all = "visible=0,1,2,3 host=0,1,2,3 open=0123ctl"

@@ -23,7 +23,7 @@ func outcomeOf(t *testing.T, host *testcell.Host, command string, wantStatus int
 
 func TestExportSetsUpTheSameCluster(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 3, false, addQueue("gpu.q"))
+	c, before := siteCell(t, 3, addQueue("gpu.q"))
 	fit(c.Nodes[0], testdriver.H100, testdriver.H100, testdriver.T4)
 	wantFailure(t, c.Master, "gpusensor setup --export", 1, "this cluster is not set up")
 	wantEqual(t, outcomeOf(t, c.Master, "gpusensor setup --check", 2).Changed, true)
@@ -67,7 +67,7 @@ quota: false`)
 
 func TestExportOfARolloutInStages(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 3, false, "true")
+	c, _ := siteCell(t, 3, "true")
 	for _, node := range c.Nodes[:2] {
 		fit(node, testdriver.H100, testdriver.T4)
 	}
@@ -91,7 +91,7 @@ func TestExportOfARolloutInStages(t *testing.T) {
 
 func TestSetupRemembersThePathThatItWasGiven(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "cp -a $CELL/bin hosts")
+	c, _ := siteCell(t, 1, "cp -a $CELL/bin hosts")
 	c.Master.Run("gpusensor setup --path $PWD/hosts/gpusensor --devices 9")
 	wantText(t, c.Master.Run("gpusensor setup"), "Nothing to change")
 	wantText(t, c.Master.Run("gpusensor setup --export"), "path: "+c.Dir+"/work/hosts/gpusensor", "devices: 9")

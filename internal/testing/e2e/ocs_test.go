@@ -79,7 +79,7 @@ func TestRSMAPForEachModel(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			define := func(name string) string { return name + " " + name + " RSMAP <= YES HOST NONE 0" }
-			c, _ := siteCell(t, 1, true, "")
+			c, _ := mixedSiteCell(t, 1, "")
 			needOCS(t, c.OCS)
 			c.Master.Run(addComplexes(define(habit.big), define(habit.small)) + setValues("node01", habit.values))
 			before := c.Master.Run(wholeConfiguration)

@@ -54,7 +54,7 @@ func wantSettled(t *testing.T, c *testcell.Cell, flags ...string) {
 
 func TestJobsGetMIGInstances(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, "true")
+	c, before := siteCell(t, 1, "true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.GPUs.Partition(1, "1g.10gb", "1g.10gb", "3g.40gb", "1g.10gb+me")
 	node.EnableMIG()
@@ -107,7 +107,7 @@ func TestJobsGetMIGInstances(t *testing.T) {
 
 func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, addComplexes("gpu gpu INT <= FORCED JOB 0 0")+
+	c, before := siteCell(t, 1, addComplexes("gpu gpu INT <= FORCED JOB 0 0")+
 		addQueue("gpu.q", "complex_values gpu=3")+addQueue("cpu.q")+"true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	node.GPUs.Partition(3, "1g.10gb")
@@ -131,7 +131,7 @@ func TestMIGBesideACountThatIsForcedInAQueue(t *testing.T) {
 
 func TestHostWithSeveralModels(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, true, addQueue("gpu.q", "complex_values h_vmem=100G")+"true")
+	c, before := mixedSiteCell(t, 1, addQueue("gpu.q", "complex_values h_vmem=100G")+"true")
 	alice := c.Master.As("alice")
 	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q"), "the cards of node01 differ", "--by-model")
 	wantText(t, c.Master.Run("gpusensor doctor || true"), "the cards of node01 differ")
@@ -190,7 +190,7 @@ func TestHostWithSeveralModels(t *testing.T) {
 
 func TestLayoutsWhileTheHostChanges(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false,
+	c, _ := siteCell(t, 1,
 		addQueue("other.q", "hostlist NONE")+addComplexes("gpu_memory gpu_mem MEMORY <= YES NO 0 0"))
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	fit(node, testdriver.T4, testdriver.T4, testdriver.T4, testdriver.H100)

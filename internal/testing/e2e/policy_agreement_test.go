@@ -35,7 +35,7 @@ func randomRequest(random *rand.Rand) string {
 // The scheduler is given one queue at a time, so that a job runs in a forbidden one if it can at all.
 func TestPolicyAgreesWithTheScheduler(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, "qconf -mattr queue slots 999 all.q; "+
+	c, _ := siteCell(t, 2, "qconf -mattr queue slots 999 all.q; "+
 		addQueue("bobs.q")+addQueue("big.q")+addQueue("free.q")+
 		`printf 'group_name @both\nhostlist node01 node02\n' >group
 		qconf -Ahgrp group`)

@@ -48,7 +48,7 @@ func TestPolicyGivesSlotsAndMemoryForEachGPU(t *testing.T) {
 
 func TestPolicyRoutesPartsOfCardsAndCopiesOfQueues(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, addQueue("cpu.q")+addQueue("gpu.q")+
+	c, _ := siteCell(t, 1, addQueue("cpu.q")+addQueue("gpu.q")+
 		`printf 'group_name @gpus\nhostlist node01\n' >group
 		qconf -Ahgrp group`)
 	node, alice := c.Nodes[0], c.Master.As("alice")

@@ -14,7 +14,7 @@ const addVision = `printf '%s %s\n' name vision oticket 0 fshare 0 acl NONE xacl
 
 func TestPolicyServesInteractiveWorkAndHoldsPeopleToTheirQuotas(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, addQueue("short.q")+addVision+
+	c, _ := siteCell(t, 1, addQueue("short.q")+addVision+
 		"qconf -mattr queue qtype BATCH all.q; qconf -mattr queue qtype INTERACTIVE short.q")
 	node, alice, bob := c.Nodes[0], c.Master.As("alice"), c.Master.As("bob")
 	fit(node, testdriver.H100, testdriver.H100, testdriver.H100, testdriver.H100)
@@ -74,7 +74,7 @@ func TestPolicyServesInteractiveWorkAndHoldsPeopleToTheirQuotas(t *testing.T) {
 
 func TestInstancesCountAsCardsAgainstAQuota(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "")
+	c, _ := siteCell(t, 1, "")
 	fit(c.Nodes[0], testdriver.H100, testdriver.H100)
 	c.Nodes[0].GPUs.Partition(0, "1g.10gb", "1g.10gb")
 	c.Nodes[0].EnableMIG()
@@ -92,7 +92,7 @@ func TestInstancesCountAsCardsAgainstAQuota(t *testing.T) {
 
 func TestVersionIsVerifiedAndFractionsAreCounted(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "")
+	c, _ := siteCell(t, 1, "")
 	alice := c.Master.As("alice")
 	fit(c.Nodes[0], testdriver.H100, testdriver.H100)
 	c.Master.Run(addComplexes("gpu gpu INT <= YES YES 0 0") + "gpusensor setup")

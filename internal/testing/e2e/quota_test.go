@@ -6,7 +6,7 @@ import (
 
 func TestABadCardCostsOnlyItself(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, "true")
+	c, before := siteCell(t, 1, "true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	wantText(t, c.Master.Run("gpusensor setup --queue all.q --dry-run"), "add the resource quota gpusensor")
 	wantText(t, c.Master.Run("gpusensor setup; qconf -srqs"), "name usable hosts {node01} to gpu=$cuda.usable")
@@ -44,7 +44,7 @@ func TestABadCardCostsOnlyItself(t *testing.T) {
 
 func TestQuotaLeavesJobsOutsideTheCountsQueueAlone(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false,
+	c, _ := siteCell(t, 1,
 		addComplexes("gpu gpu INT <= YES JOB 1 0")+addQueue("gpu.q", "complex_values gpu=4")+"true")
 	alice := c.Master.As("alice")
 	output := c.Master.Run(`gpusensor setup --queue gpu.q
@@ -58,7 +58,7 @@ func TestQuotaLeavesJobsOutsideTheCountsQueueAlone(t *testing.T) {
 
 func TestHostThatTheQuotaWouldMissKeepsTheLoadValue(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, addComplexes("gpu gpu INT <= YES JOB 1 0")+
+	c, _ := siteCell(t, 2, addComplexes("gpu gpu INT <= YES JOB 1 0")+
 		addQueue("gpu.q", "hostlist node02", "complex_values gpu=4")+setValues("node01", "gpu=4")+"true")
 	wantText(t, c.Master.Run("gpusensor setup --queue gpu.q,all.q"), "the quota leaves out node01")
 	wantText(t, c.Master.Run("qconf -srqs"), "queues gpu.q hosts {node02}")

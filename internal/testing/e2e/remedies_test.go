@@ -293,6 +293,6 @@ func TestRemediesForParts(t *testing.T) {
 
 func TestRemediesForASitesHabits(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "true")
+	c, _ := siteCell(t, 1, "true")
 	runRemedies(t, c, remediesForHabits...)
 }

@@ -27,7 +27,7 @@ func useMemory(t *testing.T, c *testcell.Cell, id string, bytes int64) {
 
 func TestSharingCardsByMemory(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 1, false, "true")
+	c, before := siteCell(t, 1, "true")
 	node, alice := c.Nodes[0], c.Master.As("alice")
 	useCgroupV2(node)
 	node.GPUs.AllowMemoryLimits()

@@ -9,7 +9,7 @@ import (
 
 func TestCardsThatAQueuesSlotsCountGetNoSecondCount(t *testing.T) {
 	t.Parallel()
-	c, before := siteCell(t, 2, false, addComplexes("gpus gpus INT <= YES JOB 0 0")+
+	c, before := siteCell(t, 2, addComplexes("gpus gpus INT <= YES JOB 0 0")+
 		setValues("node01", "gpus=4")+addQueue("gpu.q", "slots 4", "hostlist node02"))
 	for _, flags := range []string{"", "--queue all.q"} {
 		said := c.Master.Run("gpusensor setup " + flags)
@@ -26,7 +26,7 @@ func TestCardsThatAQueuesSlotsCountGetNoSecondCount(t *testing.T) {
 // Nothing but the first report shows that its slots are as many as the cards.
 func TestQueueOfAnyNameMayHaveASlotForEachCard(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, addQueue("fast.q", "slots 3"))
+	c, _ := siteCell(t, 1, addQueue("fast.q", "slots 3"))
 	c.Nodes[0].GPUs.Fill(3, testdriver.H100)
 	alice := c.Master.As("alice")
 	wantText(t, c.Master.Run("gpusensor setup --queue fast.q"), "--count slots --queue fast.q, or with --ignore slots")
@@ -37,7 +37,7 @@ func TestQueueOfAnyNameMayHaveASlotForEachCard(t *testing.T) {
 
 func TestScriptsThatOverruleThePrologAreNamed(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 1, false, "true")
+	c, _ := siteCell(t, 1, "true")
 	starter := c.Write("starter", "#!/bin/sh\nexport CUDA_VISIBLE_DEVICES=2\nexec \"$@\"\n")
 	forwarder := c.Write("forwarder", "#!/bin/sh\nexport APPTAINERENV_CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES\n")
 	c.Master.Run(`qconf -mattr queue starter_method ` + starter + ` all.q

@@ -4,7 +4,7 @@ import "testing"
 
 func TestRefusedScopeTakesTheSensorOfAnEarlierOneBack(t *testing.T) {
 	t.Parallel()
-	c, _ := siteCell(t, 2, false, "true")
+	c, _ := siteCell(t, 2, "true")
 	c.Nodes[1].Run("umount -l /sys/fs/cgroup")
 	const everything = wholeConfiguration + "; ls $SGE_ROOT/default/common"
 	before := c.Master.Run(everything)

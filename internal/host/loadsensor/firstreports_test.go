@@ -14,7 +14,7 @@ func TestFirstReportsLastUntilQmasterCanHaveOne(t *testing.T) {
 		{first: []time.Duration{0, 0, 1, 2, 3}, later: []time.Duration{4, 5}},
 		{first: []time.Duration{0, 10, 13}, later: []time.Duration{14}},
 	} {
-		var o opening
+		var o firstReports
 		for i, second := range append(c.first, c.later...) {
 			if got := o.includes(time.Unix(1e9, 0).Add(second * time.Second)); got != (i < len(c.first)) {
 				t.Errorf("%v: got %v for report %d", c, got, i)
@@ -34,7 +34,7 @@ func TestOnlyFirstReportsToExecdHavePlaceholders(t *testing.T) {
 	if first, second := hasPlaceholders(s), hasPlaceholders(s); !first || !second {
 		t.Error("a first report has none")
 	}
-	if s.opening.ends = time.Now(); hasPlaceholders(s) {
+	if s.firstReports.ends = time.Now(); hasPlaceholders(s) {
 		t.Error("a later report has them")
 	}
 	byHand := host.options()
