@@ -87,7 +87,7 @@ func (r *Records) Add(record *usage.Record) {
 	}
 }
 
-// names numbers strings from 0, and keeps copies of them.
+// names numbers strings from 0.
 type names struct {
 	numbers map[string]uint32
 	list    []string

@@ -73,7 +73,7 @@ func (e *explainer) decide() (isHopeless bool) {
 		rules = rules[:1] // nothing shows that the stricter one applies
 	}
 	// Setup's quota and reservations apply to an idle cluster too.
-	lasting := e.conditions.Without(func(s fit.Condition) bool { return s.Lasts != fit.ForGood && s.Cause != fit.OutOfService })
+	lasting := e.conditions.Without(func(c fit.Condition) bool { return c.Lasts != fit.ForGood && c.Cause != fit.OutOfService })
 	if e.outcome = e.Narrow(rules[0], lasting); e.outcome.IsForGood() && (!e.idle.Fits || e.partial) {
 		return true
 	}
@@ -93,8 +93,8 @@ func (e *explainer) decide() (isHopeless bool) {
 			continue
 		}
 		if failed.Cause == fit.CardsTaken { // "the most that are free" is to hold for hosts that are too small, too
-			e.outcome = e.Narrow(rule, e.conditions.Without(func(s fit.Condition) bool {
-				return s.Resource == failed.Resource && s.Lasts != fit.UntilFree && !s.OfQuotas
+			e.outcome = e.Narrow(rule, e.conditions.Without(func(c fit.Condition) bool {
+				return c.Resource == failed.Resource && c.Lasts != fit.UntilFree && !c.OfQuotas
 			}))
 		}
 		return false
@@ -238,7 +238,7 @@ func (p *inquiry) instancesFor(j job) []*fit.Instance {
 	return p.wantedHosts.Get(j.Number, func() []*fit.Instance {
 		// Only the values of the jobs in question have been read, so other resources are left out.
 		known := j.Without(func(item qstat.Item) bool { return !slices.Contains(p.Requested, item.Name) })
-		o := fit.Quick(p.Cluster, known, nil).Loosest(func(s fit.Condition) bool { return s.Lasts == fit.UntilFree })
+		o := fit.Quick(p.Cluster, known, nil).Loosest(func(c fit.Condition) bool { return c.Lasts == fit.UntilFree })
 		if o.Failed != nil {
 			return nil
 		}

@@ -20,7 +20,7 @@ func (e *explainer) addOutlook() {
 			e.reply.notef("On %s, %s.", best.Instance.Host, fault)
 		}
 	}
-	isOfState := func(s fit.Condition) bool { return s.Cause == fit.QueueClosed || s.IsLoadThreshold() }
+	isOfState := func(c fit.Condition) bool { return c.Cause == fit.QueueClosed || c.IsLoadThreshold() }
 	ifOpen := e.Narrow(o.Rule, e.conditions.Without(isOfState))
 	if closed := slices.DeleteFunc(ifOpen.Instances, (*fit.Instance).IsOpen); ifOpen.Failed == nil && len(closed) > 0 {
 		e.reply.notef("There would be room, but %s.", describeClosed(closed))

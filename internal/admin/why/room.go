@@ -32,15 +32,15 @@ func Waiters(ctx context.Context, reader model.Reader, s site.Site, q Question) 
 	p.isBrief = true
 	for _, submission := range c.Examined {
 		j := newJob(submission, p.byNumber[submission.Number])
-		f := p.explainerOf(j)
-		if f.explainBudget() || f.explainStanding() || j.row.MayBeHeld {
+		e := p.explainerOf(j)
+		if e.explainBudget() || e.explainStanding() || j.row.MayBeHeld {
 			continue
 		}
-		f.judge()
-		if failed := f.outcome.Failed; failed == nil || failed.Cause != fit.CardsTaken || !f.now.Fails {
+		e.judge()
+		if failed := e.outcome.Failed; failed == nil || failed.Cause != fit.CardsTaken || !e.now.Fails {
 			continue
 		}
-		if hasRoom := f.Forecast(f.conditions); hasRoom != nil {
+		if hasRoom := e.Forecast(e.conditions); hasRoom != nil {
 			waiters = append(waiters, Waiter{j.Number, func(hasEnded func(qstat.Row) bool) bool {
 				return hasRoom(func(h *model.Holder) bool { return hasEnded(h.Row) })
 			}})

@@ -41,7 +41,7 @@ func (e *explainer) offerFirst(requests ...qstat.Submission) {
 	}
 	defaults := list.Where(e.job.row.Items, func(item qstat.Item) bool { return !e.Requests(item.Name) })
 	// The trial knows the capacities, so they need no call of their own.
-	asksForCapacity := func(s fit.Condition) bool { return s.Cause == fit.TooLarge && s.Admits != nil && s.Resource != nil }
+	asksForCapacity := func(c fit.Condition) bool { return c.Cause == fit.TooLarge && c.Admits != nil && c.Resource != nil }
 	for _, request := range requests[:min(len(requests), mostChecks)] {
 		o := fit.Quick(e.Cluster, request, defaults).Loosest(asksForCapacity)
 		// A trial does not know what waiting jobs reserve, and a new job would be behind them all.

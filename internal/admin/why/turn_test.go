@@ -61,13 +61,13 @@ func (l line) explainer(t *testing.T) *explainer {
 	}
 	j := wait(10, l.gpus, l.reserves)
 	c = c.Indexed()
-	f := &explainer{
+	e := &explainer{
 		inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}),
 		Fit:     fit.New(&c, j.Submission, nil),
 		job:     j,
 	}
-	f.reply.Job, f.conditions, f.now.Fails = j.Number, f.Conditions(nil), true
-	return f
+	e.reply.Job, e.conditions, e.now.Fails = j.Number, e.Conditions(nil), true
+	return e
 }
 
 func TestATimeIsGivenOnlyWhereItHolds(t *testing.T) {
@@ -99,16 +99,16 @@ func TestATimeIsGivenOnlyWhereItHolds(t *testing.T) {
 		"no reservation is left":    {line{"4", true, single, earlier, "4"}, "- 2 []", "makes 1 reservation,"},
 		"later jobs rank higher":    {line{"2", false, reserving, later, ""}, "- 1 [11]", "has put later jobs first"},
 	} {
-		f := c.explainer(t)
-		f.decide()
-		f.explain()
-		f.addOutlook()
+		e := c.explainer(t)
+		e.decide()
+		e.explain()
+		e.addOutlook()
 		by := "-"
-		if !f.reply.By.IsZero() {
-			by = clock(f.reply.By, noon)
+		if !e.reply.By.IsZero() {
+			by = clock(e.reply.By, noon)
 		}
-		page := f.reply.paragraph()
-		got := fmt.Sprint(by, " ", f.reply.ByJob, " ", f.reply.OvertakenBy)
+		page := e.reply.paragraph()
+		got := fmt.Sprint(by, " ", e.reply.ByJob, " ", e.reply.OvertakenBy)
 		if got != c.want || !strings.Contains(page, c.says) ||
 			strings.Contains(page, "free by") == (by == "-") {
 			t.Errorf("%s: got %q, want %q and %q in:\n%s", name, got, c.want, c.says, page)
@@ -141,13 +141,13 @@ func TestAJobIsToldOfThoseThatTheJSVPutsAhead(t *testing.T) {
 		"the JSV is gone":         {line{"4", true, withoutJSV, with(2, ""), ""}, time.Hour, "true false []"},
 		"but no longer":           {line{"4", true, placing, with(11, ",cuda.urgency=65"), ""}, 3 * time.Hour, "true false []"},
 	} {
-		f := c.explainer(t)
-		f.Submitted = noon.Add(-c.waited)
-		f.decide()
-		f.explain()
-		f.addOutlook()
-		page := f.reply.paragraph()
-		if got := fmt.Sprint(!f.reply.By.IsZero(), strings.Contains(page, caveat), f.reply.OvertakenBy); got != c.want {
+		e := c.explainer(t)
+		e.Submitted = noon.Add(-c.waited)
+		e.decide()
+		e.explain()
+		e.addOutlook()
+		page := e.reply.paragraph()
+		if got := fmt.Sprint(!e.reply.By.IsZero(), strings.Contains(page, caveat), e.reply.OvertakenBy); got != c.want {
 			t.Errorf("%s: got %s in:\n%s", name, got, page)
 		}
 	}
@@ -163,17 +163,17 @@ func TestAdviceIsWhatQmasterAccepts(t *testing.T) {
 		{"", "", "To change it, " + again, "To release it: qrls 10"},
 	} {
 		scheduler := qstat.Scheduler{JSV: c.jsv, Alterable: strings.Fields(c.alterable)}
-		f := line{gpus: "4", scheduler: scheduler}.explainer(t)
-		f.addSuggestion(f.withValue(f.GPUs(), "2"))
-		f.adviseAltering("release it", "-h", "qrls")
-		if page := f.reply.paragraph(); !strings.Contains(page, c.change) || !strings.Contains(page, c.release) {
+		e := line{gpus: "4", scheduler: scheduler}.explainer(t)
+		e.addSuggestion(e.withValue(e.GPUs(), "2"))
+		e.adviseAltering("release it", "-h", "qrls")
+		if page := e.reply.paragraph(); !strings.Contains(page, c.change) || !strings.Contains(page, c.release) {
 			t.Errorf("with %q allowing %q:\n%s", c.jsv, c.alterable, page)
 		}
 	}
-	f := line{gpus: "4", scheduler: qstat.Scheduler{JSV: "none"}}.explainer(t)
-	f.job.rows = append(f.job.rows, qstat.Row{Host: "a"})
-	if f.addSuggestion(f.withValue(f.GPUs(), "2")); !strings.Contains(f.reply.Resubmit, "qdel 10 -t") {
-		t.Errorf("an array's running tasks are put at risk: %+v", f.reply)
+	e := line{gpus: "4", scheduler: qstat.Scheduler{JSV: "none"}}.explainer(t)
+	e.job.rows = append(e.job.rows, qstat.Row{Host: "a"})
+	if e.addSuggestion(e.withValue(e.GPUs(), "2")); !strings.Contains(e.reply.Resubmit, "qdel 10 -t") {
+		t.Errorf("an array's running tasks are put at risk: %+v", e.reply)
 	}
 	from := qstat.Submission{
 		Items: testcluster.Items("gpu=1"), Queues: []string{"a.q"}, Environment: "smp", FewestSlots: 8,

@@ -145,33 +145,33 @@ func (p *inquiry) explainerOf(j job) *explainer {
 }
 
 func (p *inquiry) answer(j job) Answer {
-	f := p.explainerOf(j)
-	blank := f.reply
-	isTried := !f.explainStanding()
-	standing := f.reply
+	e := p.explainerOf(j)
+	blank := e.reply
+	isTried := !e.explainStanding()
+	standing := e.reply
 	// The scheduler's trials would take a budget's quota for one that holds for good.
-	isLeftOut := func(s fit.Condition) bool { return s.Lasts != fit.ForGood || s.OfQuotas }
-	if f.reply = blank; f.explainBudget() && f.Loosest(isLeftOut).Failed == nil {
+	isLeftOut := func(c fit.Condition) bool { return c.Lasts != fit.ForGood || c.OfQuotas }
+	if e.reply = blank; e.explainBudget() && e.Loosest(isLeftOut).Failed == nil {
 		if !isTried {
-			standing.notef("Besides: %s", f.reply.Reason)
-			f.reply = standing
+			standing.notef("Besides: %s", e.reply.Reason)
+			e.reply = standing
 		}
-		f.addFailures()
-		return f.reply
+		e.addFailures()
+		return e.reply
 	}
-	if f.reply = standing; isTried {
-		f.judge()
-		f.addHours()
+	if e.reply = standing; isTried {
+		e.judge()
+		e.addHours()
 	}
-	f.addFailures()
-	standing = f.reply
+	e.addFailures()
+	standing = e.reply
 	// A job that nothing could start should not be left to find that out once its turn comes.
-	if !isTried && standing.Cause != fit.InError && f.Loosest(nil).IsForGood() {
-		f.reply = blank
-		if f.judge(); f.reply.Verdict != Never {
+	if !isTried && standing.Cause != fit.InError && e.Loosest(nil).IsForGood() {
+		e.reply = blank
+		if e.judge(); e.reply.Verdict != Never {
 			return standing
 		}
-		f.reply.notef("Besides: %s", standing.Reason)
+		e.reply.notef("Besides: %s", standing.Reason)
 	}
-	return f.reply
+	return e.reply
 }

@@ -46,17 +46,17 @@ func explained(t *testing.T, request, rule string, slots int, ofB string) string
 	for i, item := range j.Items {
 		j.Items[i].Per, j.Items[i].Type = complexes[item.Name].Per, complexes[item.Name].Type
 	}
-	f := &explainer{
+	e := &explainer{
 		inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}),
 		Fit:     fit.New(&c, j.Submission, nil),
 		job:     j,
 	}
-	f.reply.Job, f.conditions, f.now.Fails = j.Number, f.Conditions(nil), true
-	f.decide()
-	if f.explain(); f.outcome.Failed.Lasts == fit.UntilFree {
-		f.addOutlook()
+	e.reply.Job, e.conditions, e.now.Fails = j.Number, e.Conditions(nil), true
+	e.decide()
+	if e.explain(); e.outcome.Failed.Lasts == fit.UntilFree {
+		e.addOutlook()
 	}
-	return strings.Join(append([]string{f.reply.Reason}, f.reply.Notes...), " ")
+	return strings.Join(append([]string{e.reply.Reason}, e.reply.Notes...), " ")
 }
 
 func TestWordsForEachCause(t *testing.T) {

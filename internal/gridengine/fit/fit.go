@@ -171,10 +171,13 @@ func (f *Fit) addPools(r *Resource, stock *model.Stock) {
 			}
 		}
 		for _, s := range instances {
-			if _, hasValue := s.Value(r.Name); hasValue || r.Implicit || s.Hidden {
-				continue
-			}
-			if !slices.ContainsFunc(pools, func(p *model.Pool) bool { return !p.OfSensor && p.Covers(s.Queue) }) {
+			_, hasValue := s.Value(r.Name)
+			isCapacity := func(p *model.Pool) bool { return !p.OfSensor && p.Covers(s.Queue) }
+			switch most, isLimited := s.Limit(r.Name); {
+			case r.Implicit:
+			case isLimited:
+				f.add(&Limit{Pool: model.Pool{Size: most, InService: most, Free: most, Each: true}, Resource: r}, s)
+			case !hasValue && !s.Hidden && !slices.ContainsFunc(pools, isCapacity):
 				f.add(&Limit{Resource: r}, s) // it has none
 			}
 		}

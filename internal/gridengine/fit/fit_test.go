@@ -207,13 +207,11 @@ func TestForecastCountsOnlyOnWhatIsSure(t *testing.T) {
 
 func TestOnlyTheFirstRuleOfASetApplies(t *testing.T) {
 	rule := func(name, queue, resource, most string) (u qstat.QuotaUse) {
-		u.Rule, u.Users, u.Queues = name, []string{"alice"}, strings.Fields(queue)
-		if u.Limit.Resource, u.Limit.Most, u.Limit.Used = resource, most, "1"; queue == "" {
-			u.Queues = nil
-		}
+		u.Rule, u.Users, u.Queues = name, []string{"alice"}, []string{queue}
+		u.Limit.Resource, u.Limit.Most, u.Limit.Used = resource, most, "1"
 		return u
 	}
-	usedUp := rule("site/2", "", "gpu", "1")
+	usedUp := rule("site/2", "*", "gpu", "1")
 	for name, c := range map[string]struct {
 		earlier qstat.QuotaUse
 		fits    bool
@@ -229,5 +227,23 @@ func TestOnlyTheFirstRuleOfASetApplies(t *testing.T) {
 		if o := New(cluster, job, nil).Loosest(nil); (o.Failed == nil) != c.fits || !c.fits && o.Failed.Cause != Quota {
 			t.Errorf("after %s: failed at %+v", name, o.Failed)
 		}
+	}
+}
+
+func TestQuotaCountsAJobWhoseMasterIsInAnotherQueue(t *testing.T) {
+	c, job := twoHosts(site.PerSlot, selector{"-q all.q": {"all.t4.q@b"}}), submission(site.PerSlot, "gpu=1")
+	job.Queues = []string{"all.q"}
+	task := qstat.Row{Number: 2, Owner: "alice", Queue: "all.q", Host: "b", Slots: 2, Environment: "mpi", Items: job.Items}
+	master := task
+	master.Queue, master.Host, master.Master = "cpu.q", "a", true
+	c.Jobs = []qstat.Row{master, task}
+	var rule qstat.QuotaUse
+	rule.Rule, rule.Queues = "site/1", []string{"all.q"}
+	rule.Limit.Resource, rule.Limit.Most, rule.Limit.Used = "gpu", "1", "1"
+	job.Owner, c.QuotaUses = "alice", map[string][]qstat.QuotaUse{"alice": {rule}}
+	f := New(new(c.Indexed()), job, nil)
+	hasRoom := f.Forecast(f.Conditions(nil))
+	if hasRoom(func(*model.Holder) bool { return false }) || !hasRoom(func(*model.Holder) bool { return true }) {
+		t.Error("the quota must be used up until that job ends, and no longer")
 	}
 }

@@ -52,30 +52,30 @@ func (all Conditions) Without(drop func(Condition) bool) Conditions {
 
 // Lasting returns those that the end of other jobs does not change.
 func (all Conditions) Lasting() Conditions {
-	return all.Without(func(s Condition) bool { return s.Lasts == UntilFree })
+	return all.Without(func(c Condition) bool { return c.Lasts == UntilFree })
 }
 
 // Conditions returns the job's, from the most lasting on. Among those, the cards come first, so
 // that the later ones speak of the hosts that have them. refusals are the scheduler's, by instance.
 func (f *Fit) Conditions(refusals map[string]string) (conditions Conditions) {
-	shut := func(cause Cause, t Lifetime, r *Resource, admits func(*Instance) bool) {
-		conditions = append(conditions, Condition{Cause: cause, Lasts: t, Resource: r, Admits: admits})
+	shut := func(cause Cause, lasts Lifetime, r *Resource, admits func(*Instance) bool) {
+		conditions = append(conditions, Condition{Cause: cause, Lasts: lasts, Resource: r, Admits: admits})
 	}
 	within := func(cause Cause, r *Resource, option, value string) {
 		selection := sync.OnceValue(func() qstat.Selection { return f.cluster.Qmaster.Select(option, value) })
 		shut(cause, ForGood, r, func(s *Instance) bool { return selection()[s.Name] })
 	}
-	limit := func(cause Cause, t Lifetime, which func(*Resource) bool) {
+	limit := func(cause Cause, lasts Lifetime, which func(*Resource) bool) {
 		for _, r := range f.Resources {
 			if r.IsConsumable() && which(r) {
-				conditions = append(conditions, Condition{Cause: cause, Lasts: t, Resource: r, OfQuotas: cause == Quota})
+				conditions = append(conditions, Condition{Cause: cause, Lasts: lasts, Resource: r, OfQuotas: cause == Quota})
 			}
 		}
 	}
-	match := func(cause Cause, t Lifetime, which func(*Resource) bool) {
+	match := func(cause Cause, lasts Lifetime, which func(*Resource) bool) {
 		for _, r := range f.Resources {
 			if !r.IsConsumable() && which(r) {
-				shut(cause, t, r, f.matcher(r, t))
+				shut(cause, lasts, r, f.matcher(r, lasts))
 			}
 		}
 	}
@@ -132,17 +132,19 @@ func (f *Fit) IsLoadValue(r *Resource) bool {
 }
 
 // matcher tests a resource that is no consumable: for good, or against the load of the moment.
-func (f *Fit) matcher(r *Resource, t Lifetime) func(*Instance) bool {
+func (f *Fit) matcher(r *Resource, lasts Lifetime) func(*Instance) bool {
 	relation, isLoad, varies := r.Relation(), f.IsLoadValue(r), r.Varies()
 	byText := map[string]bool{}
 	return func(s *Instance) bool {
 		value, found := s.Value(r.Name)
-		switch {
-		case !found && isLoad && !s.Supply.Up:
+		switch most, isLimited := s.Limit(r.Name); {
+		case isLimited && r.Amount > most:
+			return false
+		case !found && (isLimited || isLoad && !s.Supply.Up):
 			return true
 		case !found:
 			return s.Hidden && f.cluster.Qmaster.Select("-l", r.Name+"="+r.Value)[s.Name]
-		case value.Source == qstat.Load && varies && t == ForGood:
+		case value.Source == qstat.Load && varies && lasts == ForGood:
 			total, isKnown := s.Value(model.TotalOf(r.Name))
 			return !isKnown || r.meets(relation, total)
 		case relation != "":
@@ -198,18 +200,18 @@ func (f *Fit) Narrow(rule int, conditions Conditions) Outcome {
 		s.barsMaster = false
 	}
 	for i := range conditions {
-		s, rest := &conditions[i], instances
-		if s.ofMaster {
+		c, rest := &conditions[i], instances
+		if c.ofMaster {
 			for _, candidate := range instances {
-				candidate.barsMaster = candidate.barsMaster || !s.Admits(candidate)
+				candidate.barsMaster = candidate.barsMaster || !c.Admits(candidate)
 			}
-		} else if s.Admits != nil {
-			rest = slices.DeleteFunc(slices.Clone(instances), s.shutsOut)
+		} else if c.Admits != nil {
+			rest = slices.DeleteFunc(slices.Clone(instances), c.shutsOut)
 		}
-		isStricter := len(rest) < len(instances) || i == 0 || s.ofMaster
+		isStricter := len(rest) < len(instances) || i == 0 || c.ofMaster
 		for _, l := range f.Limits {
-			if s.governs(l) {
-				left := [...]float64{ForGood: l.Size, UntilRepaired: l.InService, UntilFree: l.Free}[s.Lasts]
+			if c.governs(l) {
+				left := [...]float64{ForGood: l.Size, UntilRepaired: l.InService, UntilFree: l.Free}[c.Lasts]
 				l.Left, isStricter = left, isStricter || left < l.Left
 			}
 		}
@@ -218,7 +220,7 @@ func (f *Fit) Narrow(rule int, conditions Conditions) Outcome {
 		}
 		rest, slots := f.Place(rule, rest)
 		if slots < f.FewestSlots {
-			return Outcome{rule, s, instances}
+			return Outcome{rule, c, instances}
 		}
 		instances = rest
 	}

@@ -15,7 +15,7 @@ func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 	under := map[*qstat.QuotaUse][]*Instance{}
 	for _, s := range f.Instances {
 		covers := func(rule *qstat.QuotaUse) bool { return rule.CoversInstance(s.Queue, s.Host, f.onHostsOf) }
-		for _, rule := range qstat.Unhidden(rules, covers) {
+		for _, rule := range qstat.UpToFirstMatch(rules, covers) {
 			if rule.Limit.Resource == r.Name && covers(rule) {
 				under[rule] = append(under[rule], s)
 			}

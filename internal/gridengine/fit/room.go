@@ -68,7 +68,7 @@ func (f *Fit) Forecast(conditions Conditions) Forecast {
 	rules := f.Rules()
 	rule := rules[len(rules)-1]
 	isKnown := Condition{Admits: func(s *Instance) bool { return !s.Hidden && !f.IsReserved(s) }}
-	isTaken := func(s Condition) bool { return s.Lasts == UntilFree && s.Admits == nil }
+	isTaken := func(c Condition) bool { return c.Lasts == UntilFree && c.Admits == nil }
 	o := f.Narrow(rule, append(Conditions{isKnown}, conditions.Without(isTaken)...))
 	if o.Failed != nil {
 		return nil

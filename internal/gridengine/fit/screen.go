@@ -69,9 +69,9 @@ func Screen(c *model.Cluster) (Screening, error) {
 // LacksGPUsForGood reports whether the job's queues could not give it its GPUs on an idle cluster,
 // whoever owns it and whatever else it needs.
 func (f *Fit) LacksGPUsForGood() bool {
-	o := f.Loosest(func(s Condition) bool {
-		isForOthers := s.Resource != nil && !f.isAboutGPUs(s.Resource)
-		return s.Lasts != ForGood || s.Cause == NoAccess || s.OfQuotas || isForOthers
+	o := f.Loosest(func(c Condition) bool {
+		isForOthers := c.Resource != nil && !f.isAboutGPUs(c.Resource)
+		return c.Lasts != ForGood || c.Cause == NoAccess || c.OfQuotas || isForOthers
 	})
 	if o.Failed != nil {
 		return true

@@ -38,7 +38,9 @@ func Idle(state cluster.State, stored site.Site, closed qstat.Selection) *Cluste
 		store(supply.Values, state.GlobalHost.Values, qstat.OfCluster)
 		store(supply.Values, host.Values, qstat.OfHost)
 		for _, i := range host.Instances {
-			instance := qstat.QueueInstance{Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}}
+			instance := qstat.QueueInstance{
+				Name: i.Name(), Queue: i.Queue, Host: host.Name, Values: qstat.Values{}, Configuration: i.Object,
+			}
 			instance.Slots, _ = strconv.Atoi(i.Get("slots"))
 			if closed[instance.Name] {
 				instance.State = "d"

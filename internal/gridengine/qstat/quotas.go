@@ -109,9 +109,14 @@ func (u QuotaUse) CoversInstance(queue, host string, onHostsOf func(group string
 	})
 }
 
-// CoversBooking reports whether a running job counts against the rule, if that covers its owner.
+// CoversBooking reports whether a running job's part on a host counts against the rule, if that covers its owner.
 func (u QuotaUse) CoversBooking(b Booking, onHostsOf func(group string) Selection) bool {
-	return u.CoversJob(b.Row.Project, b.Row.Environment) && u.CoversInstance(b.Row.Queue, b.Host, onHostsOf)
+	for queue := range b.Place.Queues {
+		if u.CoversInstance(queue, b.Host, onHostsOf) {
+			return u.CoversJob(b.Row.Project, b.Row.Environment)
+		}
+	}
+	return false
 }
 
 // Set returns the name of the rule's quota set.
@@ -120,9 +125,9 @@ func (u QuotaUse) Set() string {
 	return set
 }
 
-// Unhidden drops the rules that follow one of their set which matches: only a set's first such rule applies,
-// whatever resources it limits. The uses must be in the order of their sets.
-func Unhidden(uses []*QuotaUse, matches func(*QuotaUse) bool) (rest []*QuotaUse) {
+// UpToFirstMatch cuts each set off after its first rule that matches, since only that one applies, whatever resources
+// it limits. The uses must be in the order of their sets.
+func UpToFirstMatch(uses []*QuotaUse, matches func(*QuotaUse) bool) (rest []*QuotaUse) {
 	var first *QuotaUse
 	for _, u := range uses {
 		if first != nil && u.Set() == first.Set() && u.Rule != first.Rule {

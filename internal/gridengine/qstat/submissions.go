@@ -50,7 +50,7 @@ type Submission struct {
 	soft []string
 	// hasSets says that its requests are in the sets of Open Cluster Scheduler, which also lists grants.
 	hasSets bool
-	// hasScopedSet, hasCheckpoint and hasBinding tell of options that are not read.
+	// hasScopedSet, hasCheckpoint and hasBinding tell of options that Options leaves out.
 	hasScopedSet, hasCheckpoint, hasBinding bool
 	// lastTask is that of an array of several; else 0.
 	lastTask int

@@ -103,6 +103,16 @@ type QueueInstance struct {
 	// Hidden says that it has no Values: none were wanted,
 	// or the user's default options keep it out of qstat's listing.
 	Hidden bool
+	// Configuration is nil for one from a listing, which has the queue's limits among its Values.
+	Configuration cluster.Object
+}
+
+// Limit returns the most that its Configuration allows a job of a resource such as h_rt or s_vmem.
+func (i *QueueInstance) Limit(name string) (most float64, found bool) {
+	if !strings.HasPrefix(name, "h_") && !strings.HasPrefix(name, "s_") {
+		return 0, false
+	}
+	return Amount(i.Configuration.Get(name))
 }
 
 // Wanted says which values are to be read beside those of an Offer.

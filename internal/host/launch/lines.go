@@ -12,7 +12,7 @@ const longestLine = 1 << 20
 // sharedOutput is one place to which several streams go.
 type sharedOutput struct {
 	sync.Mutex
-	// wrote says that one has, since isQuiet last asked. err is the first failure.
+	// wrote says that a stream has written since isQuiet last asked. err is the first failure.
 	wrote bool
 	err   error
 }

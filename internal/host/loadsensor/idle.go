@@ -31,9 +31,9 @@ func (k *keeper) watchIdle(activity state.Activity) {
 		return
 	}
 	isIdle := map[spool.JobID]bool{}
-	for _, doing := range activity.Units {
-		wasIdle, isKnown := isIdle[doing.JobID]
-		isIdle[doing.JobID] = doing.Idle && (wasIdle || !isKnown)
+	for _, use := range activity.Units {
+		wasIdle, isKnown := isIdle[use.JobID]
+		isIdle[use.JobID] = use.Idle && (wasIdle || !isKnown)
 	}
 	var jobs []spool.JobID
 	for job, idle := range isIdle {

@@ -209,18 +209,18 @@ func (m *Meter) Report(devices []gpu.Device, now time.Time) state.Activity {
 			continue
 		}
 		earlier := m.last.Of(w.job, w.unit.ID)
-		doing := state.UnitActivity{
+		use := state.UnitActivity{
 			JobID: w.job, Unit: w.unit.ID, QuietSince: w.quietSince,
 			Idle: w.interval.Watched && !w.interval.Busy && !w.quietSince.After(m.last.At),
 		}
 		if mean := w.interval.Mean(); mean.Known {
-			doing.Utilization = new(usage.WholePercent(mean.Value))
+			use.Utilization = new(usage.WholePercent(mean.Value))
 		}
 		// Reports may come faster than the driver's figures.
 		if !w.interval.Watched && now.Sub(w.workUntil).Abs() < driver.MaxSpan {
-			doing.Idle, doing.Utilization = earlier.Idle, earlier.Utilization
+			use.Idle, use.Utilization = earlier.Idle, earlier.Utilization
 		}
-		activity.Units, w.interval, w.unseen = append(activity.Units, doing), usage.Period{}, 0
+		activity.Units, w.interval, w.unseen = append(activity.Units, use), usage.Period{}, 0
 	}
 	if !m.last.At.IsZero() && !activity.IsEmpty() {
 		activity.Interval = min(now.Sub(m.last.At), maxInterval)

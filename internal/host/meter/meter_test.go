@@ -81,7 +81,7 @@ func TestPollingKeepsStepWithNoRhythm(t *testing.T) {
 				return gpu.Known(0)
 			})
 			for r.now.Sub(start) < 10*time.Minute {
-				if doing := r.interval(interval); doing.Idle && interval >= cycle && cycle >= 10*time.Second {
+				if use := r.interval(interval); use.Idle && interval >= cycle && cycle >= 10*time.Second {
 					t.Errorf("idle, with a cycle of %v and an interval of %v", cycle, interval)
 				}
 			}
@@ -119,12 +119,12 @@ func TestWhatIsIdle(t *testing.T) {
 		"a compute instance beside one at work": {instance, beside(running()), some, "idle"},
 		"a compute instance with a process":     {instance, beside(running(1)), some, ""},
 	} {
-		doing, got := newRun(c.unit, c.answer, steady(c.percent)).interval(40*time.Second), ""
-		if doing.Idle {
+		use, got := newRun(c.unit, c.answer, steady(c.percent)).interval(40*time.Second), ""
+		if use.Idle {
 			got = "idle"
 		}
-		if doing.Utilization != nil {
-			got = strings.TrimSpace(fmt.Sprintf("%s %d%%", got, *doing.Utilization))
+		if use.Utilization != nil {
+			got = strings.TrimSpace(fmt.Sprintf("%s %d%%", got, *use.Utilization))
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
@@ -136,9 +136,9 @@ func TestTimeThatWasNotSeenIsNotIdle(t *testing.T) {
 	r := newRun(card, running(1), steady(gpu.Known(0)))
 	want := func(idle bool, since time.Time) {
 		t.Helper()
-		doing := r.interval(40 * time.Second)
-		if doing.Idle != idle || idle && doing.QuietSince.Sub(since).Abs() > time.Second {
-			t.Errorf("got %+v, want idle %v since %v", doing, idle, since)
+		use := r.interval(40 * time.Second)
+		if use.Idle != idle || idle && use.QuietSince.Sub(since).Abs() > time.Second {
+			t.Errorf("got %+v, want idle %v since %v", use, idle, since)
 		}
 	}
 	restart := func(after time.Duration) {
@@ -155,8 +155,8 @@ func TestTimeThatWasNotSeenIsNotIdle(t *testing.T) {
 
 	r.now = r.now.Add(40 * time.Second)
 	r.CatchUp(func([]driver.Probe) []driver.Sample { return nil }, jobOf, r.now)
-	if doing := r.Report(nil, r.now).Units[0]; doing.Idle || doing.Utilization != nil {
-		t.Errorf("without a driver: %+v", doing)
+	if use := r.Report(nil, r.now).Units[0]; use.Idle || use.Utilization != nil {
+		t.Errorf("without a driver: %+v", use)
 	}
 }
 
@@ -171,8 +171,8 @@ func TestBriefPeakAndBriefWorkCount(t *testing.T) {
 		r.answer.UsedBytes, r.now = gpu.Known(bytes), r.now.Add(time.Second)
 		r.Sample(r.driver, jobOf, r.now)
 	}
-	if doing := r.interval(100 * time.Second); doing.Idle || *doing.Utilization != 1 {
-		t.Errorf("%+v", doing)
+	if use := r.interval(100 * time.Second); use.Idle || *use.Utilization != 1 {
+		t.Errorf("%+v", use)
 	}
 	r.Follow(nil, r.now)
 	ended, period := r.Ended(), r.Take(job)[card.ID]

@@ -94,8 +94,8 @@ func (h Host) Use(card *Card, activity Activity) attribute.Use {
 		} else if held.Unit.Share {
 			holder.ShareBytes = gpu.Known(held.Unit.MemoryBytes)
 		}
-		if doing := activity.Of(held.Job, held.Unit.ID); doing.Idle && card.Lost.Code == 0 {
-			holder.Idle = gpu.Known(max(activity.At.Sub(doing.QuietSince), 0))
+		if use := activity.Of(held.Job, held.Unit.ID); use.Idle && card.Lost.Code == 0 {
+			holder.Idle = gpu.Known(max(activity.At.Sub(use.QuietSince), 0))
 		}
 		use.Holders = append(use.Holders, holder)
 	}

@@ -22,13 +22,10 @@ import (
 // Grid Engine cannot be asked for "any, but the same on all hosts".
 func oneModel(c *model.Cluster, job qstat.Submission) string {
 	namesHosts := slices.ContainsFunc(job.Queues, func(queue string) bool { return strings.Contains(queue, "@") })
-	if job.Requests(attribute.Model.Name) || namesHosts {
+	if job.Requests(attribute.Model.Name) || namesHosts || slices.ContainsFunc(job.Items, needsQmaster) {
 		return ""
 	}
-	c, isKnown := openTo(c, job)
-	if !isKnown {
-		return ""
-	}
+	c = openTo(c, job)
 	instances := hostsFor(c, job)
 	cards := cardsByModel(c, instances)
 	if len(cards) < 2 || !haveSameAccess(c, instances) || hasQuotaForSome(c, instances) {
@@ -74,42 +71,29 @@ func cardsByModel(c *model.Cluster, instances []*fit.Instance) map[string]float6
 	return cards
 }
 
-// openTo returns the part of the cluster that is open, with the load values and the queues' limits that the job asks
-// about, as a listing would show them. isKnown is false if only qmaster could compare one of its items.
-func openTo(c *model.Cluster, job qstat.Submission) (_ *model.Cluster, isKnown bool) {
-	isKnown = !slices.ContainsFunc(job.Items, func(item qstat.Item) bool {
-		return item.Per == "" && (&fit.Resource{Item: item}).Relation() == ""
-	})
+// needsQmaster reports whether only that could compare the item with a value.
+func needsQmaster(item qstat.Item) bool {
+	return item.Per == "" && (&fit.Resource{Item: item}).Relation() == ""
+}
+
+// openTo returns the part of the cluster that is open, with the load values that the job asks about.
+func openTo(c *model.Cluster, job qstat.Submission) *model.Cluster {
 	open := *c
 	open.Supplies = nil
 	for i, host := range c.Hosts {
 		supply := c.Supplies[i]
-		supply.Values, supply.Instances = maps.Clone(supply.Values), nil
+		supply.Values = maps.Clone(supply.Values)
 		for _, item := range job.Items {
 			load := host.Load.Get(cmp.Or(model.TotalOf(item.Name), item.Name))
 			if _, isStored := supply.Values[item.Name]; !isStored && load != "" {
 				supply.Values[item.Name] = qstat.NewValue(load, qstat.OfHost, qstat.Fixed)
 			}
 		}
-		for j, instance := range c.Supplies[i].Instances {
-			if !host.Up() || instance.State != "" {
-				continue
-			}
-			instance.Values = maps.Clone(instance.Values)
-			for _, item := range job.Items {
-				text := host.Instances[j].Get(item.Name)
-				limit, isLimit := qstat.Amount(text)
-				if _, hasValue := instance.Values[item.Name]; isLimit && !hasValue {
-					instance.Values[item.Name] = qstat.NewValue(text, qstat.OfQueue, qstat.Fixed)
-				} else if isLimit && limit < model.Unlimited { // a listing has room for only one of the two
-					isKnown = false
-				}
-			}
-			supply.Instances = append(supply.Instances, instance)
-		}
+		isOpen := func(instance qstat.QueueInstance) bool { return host.Up() && instance.State == "" }
+		supply.Instances = list.Where(supply.Instances, isOpen)
 		open.Supplies = append(open.Supplies, supply)
 	}
-	return new(open.Indexed()), isKnown
+	return new(open.Indexed())
 }
 
 // haveSameAccess reports whether a job that may use one of the instances may use them all.

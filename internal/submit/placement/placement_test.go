@@ -206,6 +206,8 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 	inTwoQueues := withQuota("queues {*} to gpu=1")
 	inTwoQueues.Hosts[0].Instances[0].Queue = "other.q"
 	down, restricted := mixedCluster(t), mixedCluster(t)
+	limited := mixedCluster(t)
+	limited.Hosts[3].Values = limited.Hosts[3].Values.With("h_rt", "300")
 	down.Hosts[3].Load, restricted.Hosts[3].Access[0] = nil, "owners"
 	for name, c := range map[string]struct {
 		state cluster.State
@@ -228,7 +230,9 @@ func TestJobOnSeveralHostsGetsAModelThatItCanReach(t *testing.T) {
 		"a limit on a consumable":    {mixedCluster(t, "h1/h_vmem=4G"), "gpu=1,h_vmem=8G", 2, "T4"},
 		"a limit that it keeps":      {mixedCluster(t, "h1/h_vmem=8G"), "gpu=1,h_vmem=8G", 2, "H100"},
 		"a queue's capacity":         {mixedCluster(t, "h1/complex_values=h_vmem=4G"), "gpu=1,h_vmem=8G", 2, "T4"},
-		"a capacity and a limit":     {mixedCluster(t, "h1/complex_values=h_vmem=64G", "h1/h_vmem=4G"), "gpu=1,h_vmem=8G", 2, ""},
+		"a capacity and a limit":     {mixedCluster(t, "h1/complex_values=h_vmem=64G", "h1/h_vmem=4G"), "gpu=1,h_vmem=8G", 2, "T4"},
+		"a limit in complex_values":  {mixedCluster(t, "h1/complex_values=h_rt=300"), "gpu=1,h_rt=600", 2, "T4"},
+		"a limit of the host":        {limited, "gpu=1,h_rt=600", 2, "T4"},
 		"a queue's access list":      {mixedCluster(t, "h1/user_lists=owners"), "gpu=1", 2, ""},
 		"a host's access list":       {restricted, "gpu=1", 2, ""},
 		"a forced attribute":         {mixedCluster(t, "h1/complex_values=owned=TRUE"), "gpu=1", 2, ""},

@@ -107,7 +107,7 @@ func needsLargeCards(c *model.Cluster, job qstat.Submission) bool {
 
 // hostsFor returns the queue instances that could have a part of the job on an idle cluster; nil if it cannot start.
 func hostsFor(c *model.Cluster, job qstat.Submission) []*fit.Instance {
-	outcome := fit.Quick(c, job, nil).Loosest(func(s fit.Condition) bool { return s.Lasts != fit.ForGood })
+	outcome := fit.Quick(c, job, nil).Loosest(func(c fit.Condition) bool { return c.Lasts != fit.ForGood })
 	if outcome.Failed != nil {
 		return nil
 	}

@@ -52,7 +52,7 @@ func applicable(sets []cluster.QuotaSet, user User, membersOf func(list string) 
 			}
 		}
 	}
-	return qstat.Unhidden(limits, coversAllJobs)
+	return qstat.UpToFirstMatch(limits, coversAllJobs)
 }
 
 func coversAllJobs(rule *qstat.QuotaUse) bool {

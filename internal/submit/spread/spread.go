@@ -145,7 +145,7 @@ func hostsFor(c *model.Cluster, job policy.Job, r request) []host {
 	count := c.Site.Main()
 	job.Global.Resources, job.Environment, job.MinSlots, job.MaxSlots = strings.Join(r.others, ","), "", 1, 1
 	single := known.Submission(c, &job).Without(func(item qstat.Item) bool { return !attribute.IsPinned(item.Name) })
-	outcome := fit.Quick(c, single, nil).Loosest(func(s fit.Condition) bool { return s.Lasts != fit.ForGood })
+	outcome := fit.Quick(c, single, nil).Loosest(func(c fit.Condition) bool { return c.Lasts != fit.ForGood })
 	if outcome.Failed != nil {
 		return nil
 	}
