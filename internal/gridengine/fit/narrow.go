@@ -68,7 +68,8 @@ func (f *Fit) Conditions(refusals map[string]string) (conditions Conditions) {
 	limit := func(cause Cause, lasts Lifetime, which func(*Resource) bool) {
 		for _, r := range f.Resources {
 			if r.IsConsumable() && which(r) {
-				conditions = append(conditions, Condition{Cause: cause, Lasts: lasts, Resource: r, OfQuotas: cause == Quota})
+				c := Condition{Cause: cause, Lasts: lasts, Resource: r, OfQuotas: cause == Quota}
+				conditions = append(conditions, c)
 			}
 		}
 	}

@@ -37,7 +37,7 @@ type UnitActivity struct {
 
 // Of returns the zero UnitActivity if nothing is known.
 func (a Activity) Of(job spool.JobID, unit string) UnitActivity {
-	if at := slices.IndexFunc(a.Units, func(d UnitActivity) bool { return d.JobID == job && d.Unit == unit }); at >= 0 {
+	if at := slices.IndexFunc(a.Units, func(u UnitActivity) bool { return u.JobID == job && u.Unit == unit }); at >= 0 {
 		return a.Units[at]
 	}
 	return UnitActivity{}
@@ -45,7 +45,8 @@ func (a Activity) Of(job spool.JobID, unit string) UnitActivity {
 
 // Utilization returns the mean of a held card or MIG instance.
 func (a Activity) Utilization(uuid string) gpu.Reading[int] {
-	if at := slices.IndexFunc(a.Units, func(d UnitActivity) bool { return d.Unit == uuid && d.Utilization != nil }); at >= 0 {
+	isMeasured := func(u UnitActivity) bool { return u.Unit == uuid && u.Utilization != nil }
+	if at := slices.IndexFunc(a.Units, isMeasured); at >= 0 {
 		return gpu.Known(*a.Units[at].Utilization)
 	}
 	return gpu.Reading[int]{}
