@@ -119,3 +119,16 @@ func TestRemedyForMixedModelsKeepsToTheCover(t *testing.T) {
 	w.reports(twoModels)
 	wantInReport(t, w, "gpusensor setup --by-model --queue gpu.q changes that")
 }
+
+func TestAnIgnoredConsumableDoesNotPassForAHostsCount(t *testing.T) {
+	w := soundWorld(t)
+	w.define("gpu_spare gpu_spare INT <= YES JOB 0 0")
+	w.setValues("gpu= gpu_spare=10")
+	w.define("gpu gpu INT <= FORCED JOB 0 0")
+	const uncounted = "no job can ask for the cards of node01"
+	if report := w.report().Text(false); strings.Contains(report, uncounted) {
+		t.Errorf("they may be counted by gpu_spare:\n%s", report)
+	}
+	w.write("gpusensor.intent", `{"version":1,"state":{"cover":[{}],"ignore":["gpu_spare"]}}`)
+	wantInReport(t, w, uncounted)
+}

@@ -147,6 +147,11 @@ func TestProjectStopsAtItsBudget(t *testing.T) {
 		"Your job "+large+" waits for a budget", "it can start only when the budget is raised")
 	c.Master.Run("qrls -h o " + late + " " + moved + " " + array)
 
+	// Without the site file tend cannot tell what counts cards, and leaves the quota as it is.
+	quota := c.Master.Run("qconf -srqs gpusensor_project_budgets; mv" + siteFile + " site")
+	wantFailure(t, c.Master, budget("2")+"gpusensor tend", 1, "gpusensor.site is gone")
+	wantEqual(t, c.Master.Run("qconf -srqs gpusensor_project_budgets; mv site"+siteFile), quota)
+
 	// Records that are gone are said, and a raised budget lets the jobs start. The operator's hold stays.
 	c.Master.Run(budget("1000") + "rm" + usageDir + "/node01/jobs-*; gpusensor tend")
 	wantText(t, alice.Run("gpusensor limits"), "More may have been used: records of node01 have been deleted")

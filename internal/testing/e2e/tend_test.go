@@ -75,6 +75,13 @@ func TestNightWithNobodyTyping(t *testing.T) {
 		grep -v '^-\(s\|help\)' calls || true`)
 	wantEqual(t, again, "Nothing to do.")
 
+	// Beside a run of tend another does nothing, and a command that would change the cluster waits.
+	beside := c.Master.Run(`flock -o $SGE_ROOT/default/common/gpusensor.tend sh -c '
+		gpusensor install-complexes --devices 9 >installed 2>&1 &
+		gpusensor tend; sleep 1; qconf -sc | grep "^cuda.8.util" || true'`)
+	wantEqual(t, beside, "Nothing was done: another run of gpusensor tend, setup or uninstall is under way.")
+	c.Master.Await("qconf -sc | grep -q ^cuda.8.util")
+
 	// A host is added, and a job that waits for it starts with its card and no other.
 	c.Master.Run("qconf -Ae host; qconf -aattr queue hostlist node03 all.q")
 	waiting := submit(alice, "-l gpu=1,h=node03 probe")
