@@ -1,8 +1,8 @@
 package attribute
 
 import (
+	"maps"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -11,10 +11,7 @@ func TestFindingsSurviveAReport(t *testing.T) {
 	for _, count := range []int{0, 1, 7, 200} {
 		sent := slices.Repeat([]Finding{one}, count)
 		values := map[string]string{findingsPiece(2): "left:by:another/"}
-		for line := range strings.Lines(string((&Report{Findings: FindingsValues(sent)}).appendTo(nil, ""))) {
-			name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-			values[name] = value
-		}
+		maps.Copy(values, valuesIn(newWriter("a").of(&Report{Findings: FindingsValues(sent)})))
 		got, unlisted, found := ParseFindings(func(name string) string { return values[name] })
 		if !found || !slices.Equal(got, sent[:count-unlisted]) || (unlisted > 0) != (count == 200) {
 			t.Errorf("%d: got %q and %d more", count, got, unlisted)

@@ -63,3 +63,16 @@ func (v value) appendTo(line []byte) []byte {
 		return strconv.AppendUint(line, v.number, 10)
 	}
 }
+
+// padding is what can follow the value without changing what it means. Grid Engine would take a number with a
+// blank for none, and then let any request pass.
+func (v value) padding() string {
+	switch v.form {
+	case tenthsForm:
+		return "0"
+	case textForm:
+		return " "
+	default:
+		return ".0"
+	}
+}

@@ -32,6 +32,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 	}
 	report.Usable = gpu.Known(ifKnown(usable))
 	pools := s.Pools(supply.Bookings.Layout)
+	report.Unlimiting = unlimiting(supply, pools)
 	isTooHigh := func(pool site.QuotaPool) bool { return countIsTooHigh(supply, pool, withholdsCards) }
 	withholdsAny := withholdsCards || slices.ContainsFunc(pools, isTooHigh)
 	report.Withholds = gpu.Reading[bool]{Value: withholdsAny, Known: k.hasState}
@@ -79,4 +80,18 @@ func countIsTooHigh(supply pick.Supply, pool site.QuotaPool, withholdsCards bool
 	}
 	return withholdsCards &&
 		(supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
+}
+
+// unlimiting returns all the units that the host has of each count that can have a load value.
+func unlimiting(supply pick.Supply, pools []site.QuotaPool) (amounts []attribute.Number) {
+	for _, pool := range pools {
+		all := attribute.Number{Name: pool.Count.Name, Value: max(supply.MostCards, len(supply.Cards))}
+		if !pool.Count.IsWhole() {
+			all.Value = supply.Bookings.Layout.Instances[pool.Count.Profile]
+		}
+		if pool.Queues == nil || pool.Narrowed {
+			amounts = append(amounts, all)
+		}
+	}
+	return amounts
 }

@@ -113,7 +113,8 @@ func (s *Sensor) Report() attribute.Report {
 	began := time.Now()
 	report := s.readGPUs()
 	asRead := report.Snapshot
-	report.BadJobSettings, report.First = s.badJobSettings, s.keeper.underExecd && s.firstReports.includes(time.Now())
+	report.BadJobSettings, report.ToExecd = s.badJobSettings, s.keeper.underExecd
+	report.First = report.ToExecd && s.firstReports.includes(time.Now())
 	s.updateInventory(report.Snapshot, counting)
 	var xidError error
 	if s.source.Replay == "" {
