@@ -31,8 +31,8 @@ type Report struct {
 	Uses []Use
 	// Others are load values that are not in the table, such as that of a count.
 	Others []Number
-	// Unlimiting has, for each count that can be among the Others, a value that keeps no job out.
-	Unlimiting []Number
+	// Placeholders stand in for those of the Others that the last report had, and this one has not.
+	Placeholders []Number
 	// Findings are from FindingsValues.
 	Findings []Text
 	// First marks the first reports of a sensor. qmaster drops a value only when execd sees it go,

@@ -64,15 +64,10 @@ func (v value) appendTo(line []byte) []byte {
 	}
 }
 
-// padding is what can follow the value without changing what it means. Grid Engine would take a number with a
-// blank for none, and then let any request pass.
-func (v value) padding() string {
-	switch v.form {
-	case tenthsForm:
+// furtherDecimal is what can follow a number without changing it.
+func (v value) furtherDecimal() string {
+	if v.form == tenthsForm {
 		return "0"
-	case textForm:
-		return " "
-	default:
-		return ".0"
 	}
+	return ".0"
 }

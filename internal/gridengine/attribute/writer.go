@@ -11,8 +11,8 @@ import (
 //
 // execd sends qmaster only what differs from the last report that qmaster has acknowledged in time. So while qmaster
 // is slow, a value that comes and goes again stays there for ever, and one that goes and comes again stays away.
-// A value that changes is always sent. So one that comes and goes by design has a harmless placeholder in the report
-// after its last, and any other is spelled differently in the report in which it returns.
+// A value that changes is always sent. So a value has its placeholder in the report after its last, and a number
+// that has none gets another decimal in the report in which it returns.
 type writer struct {
 	hostField string
 	block     []byte
@@ -20,15 +20,22 @@ type writer struct {
 	// serial numbers the reports to execd from 1, and lastIn has that of the last one with each value.
 	serial int
 	lastIn map[valueName]int
+	// owed are the placeholders for the values of the last report, and next those for this one's.
+	owed, next []line
 }
 
 // valueName is in two parts: "host:" with any CardPrefix, and the rest.
 type valueName struct{ start, name string }
 
-// placeholder is read as no value.
+type line struct {
+	valueName
+	value
+}
+
+// placeholder is that of all text, and is read as no value.
 const placeholder = "NONE"
 
-// passingRows are those of a host that come and go by design, as all of OfUse do.
+// passingRows are those of a host that come and go, as all of OfUse do. Their numbers have the placeholder 0.
 var passingRows = []Row[Host]{Profiles, UsageLag, BadJobSettings}
 
 func newWriter(host string) *writer {
@@ -40,22 +47,35 @@ func (w *writer) of(r *Report) []byte {
 	if w.report, w.block = r, append(w.block[:0], "begin\n"...); r.ToExecd {
 		w.serial++
 	}
-	for _, row := range OfHost {
-		if slices.ContainsFunc(passingRows, func(passing Row[Host]) bool { return passing.Name == row.Name }) {
-			addPassingRow(w, w.hostField, row, &r.Host)
-		} else {
-			w.add(valueName{w.hostField, row.Name}, row.read(&r.Host))
-		}
-	}
+	w.addHost()
 	for n := range r.Snapshot.Devices {
 		w.addCard(n)
 	}
 	w.addOthers()
 	for _, piece := range r.Findings {
-		w.add(valueName{w.hostField, piece.Name}, textValue(piece.Value))
+		w.add(valueName{w.hostField, piece.Name}, textValue(piece.Value), value{})
 	}
+	for _, l := range w.owed {
+		if w.lastIn[l.valueName] != w.serial {
+			w.write(l, "")
+		}
+	}
+	w.owed, w.next = w.next, w.owed[:0]
 	w.block = append(w.block, "end\n"...)
 	return w.block
+}
+
+func (w *writer) addHost() {
+	for _, row := range OfHost {
+		if slices.ContainsFunc(passingRows, func(passing Row[Host]) bool { return passing.Name == row.Name }) {
+			addPassingRow(w, w.hostField, row, &w.report.Host)
+		} else {
+			w.add(valueName{w.hostField, row.Name}, row.read(&w.report.Host), value{})
+		}
+	}
+	if w.report.ByModel { // even a placeholder would hide the queues' models
+		w.lastIn[valueName{w.hostField, Model.Name}] = w.serial
+	}
 }
 
 func (w *writer) addCard(n int) {
@@ -67,7 +87,7 @@ func (w *writer) addCard(n int) {
 	}
 	for _, rows := range r.Groups.Rows() {
 		for i := range rows {
-			w.add(valueName{start, rows[i].Name}, rows[i].read(device))
+			w.add(valueName{start, rows[i].Name}, rows[i].read(device), value{})
 		}
 	}
 	if r.Groups.NoLive {
@@ -85,48 +105,46 @@ func (w *writer) addCard(n int) {
 func (w *writer) addOthers() {
 	nameOf := func(n Number) valueName { return valueName{w.hostField, string(text.AppendName(nil, n.Name))} }
 	for _, other := range w.report.Others {
-		w.add(nameOf(other), number(other.Value))
+		w.add(nameOf(other), number(other.Value), value{})
 	}
-	for _, count := range w.report.Unlimiting {
-		if name := nameOf(count); w.hasJustGone(name) {
-			w.write(name, number(count.Value), "")
+	for _, count := range w.report.Placeholders {
+		if last := w.lastIn[nameOf(count)]; 0 < last && last == w.serial-1 {
+			w.write(line{nameOf(count), number(count.Value)}, "")
 		}
 	}
 }
 
-// add writes a value, if it is not absent.
-func (w *writer) add(name valueName, v value) {
+func addPassingRow[Subject any](w *writer, start string, row Row[Subject], subject *Subject) {
+	name, harmless := valueName{start, row.Name}, number(0)
+	if row.Type == "RESTRING" {
+		harmless = textValue(placeholder)
+	}
+	if v := row.read(subject); v.form != absent {
+		w.add(name, v, harmless)
+	} else if w.report.First {
+		w.lastIn[name] = w.serial
+		w.write(line{name, harmless}, "")
+	}
+}
+
+// add writes a value, unless that is absent. harmless is the placeholder of a number, if it has one.
+func (w *writer) add(name valueName, v, harmless value) {
 	if v.form == absent {
 		return
+	} else if v.form == textForm {
+		harmless = textValue(placeholder)
 	}
-	padding := ""
-	if last := w.lastIn[name]; 0 < last && last < w.serial-1 {
-		padding = v.padding()
+	decimal := ""
+	if last := w.lastIn[name]; harmless.form != absent {
+		w.next = append(w.next, line{name, harmless})
+	} else if 0 < last && last < w.serial-1 {
+		decimal = v.furtherDecimal()
 	}
 	w.lastIn[name] = w.serial
-	w.write(name, v, padding)
+	w.write(line{name, v}, decimal)
 }
 
-func addPassingRow[Subject any](w *writer, start string, row Row[Subject], subject *Subject) {
-	switch name, v := (valueName{start, row.Name}), row.read(subject); {
-	case v.form != absent:
-		w.lastIn[name] = w.serial
-		w.write(name, v, "")
-	case !w.report.First && !w.hasJustGone(name):
-	case row.Type == "RESTRING":
-		w.write(name, textValue(placeholder), "")
-	default:
-		w.write(name, number(0), "")
-	}
-}
-
-// hasJustGone reports whether the last report had the value, and this one has not so far.
-func (w *writer) hasJustGone(name valueName) bool {
-	last := w.lastIn[name]
-	return 0 < last && last == w.serial-1
-}
-
-func (w *writer) write(name valueName, v value, padding string) {
-	w.block = append(append(append(w.block, name.start...), name.name...), ':')
-	w.block = append(append(v.appendTo(w.block), padding...), '\n')
+func (w *writer) write(l line, suffix string) {
+	w.block = append(append(append(w.block, l.start...), l.name...), ':')
+	w.block = append(append(l.appendTo(w.block), suffix...), '\n')
 }

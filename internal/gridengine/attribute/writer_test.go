@@ -44,11 +44,12 @@ func atQmaster(reports ...Report) map[string]string {
 }
 
 func soundAndTroubled() (sound, troubled Report) {
-	sound.Unlimiting = []Number{{"gpu", 4}}
+	sound.Placeholders = []Number{{"gpu", 4}}
 	troubled = sound
 	sound.Snapshot = gpu.Snapshot{Driver: "550.54", Devices: []gpu.Device{{
 		Properties: gpu.Properties{Name: "T4", CapabilityMajor: gpu.Known(7), CapabilityMinor: gpu.Known(5)},
 	}}}
+	sound.Uses = []Use{{Reason: "drained"}}
 	troubled.Snapshot.Fault, troubled.Others = gpu.Fault{Code: 18, Text: "mismatch"}, []Number{{"gpu", 0}}
 	return sound, troubled
 }
@@ -61,27 +62,41 @@ func TestValuesReturnToASlowQmaster(t *testing.T) {
 	}
 	for name, value := range atQmaster(sound, failed, sound) {
 		number, err := strconv.ParseFloat(value, 64)
-		if wanted, _ := strconv.ParseFloat(want[name], 64); strings.TrimSpace(value) != want[name] && (err != nil || number != wanted) {
+		if wanted, _ := strconv.ParseFloat(want[name], 64); value != want[name] && (err != nil || number != wanted) {
 			t.Errorf("%s returns as %q in place of %q", name, value, want[name])
 		}
 	}
 }
 
 func TestAHolderDoesNotStayAtASlowQmaster(t *testing.T) {
-	free, _ := soundAndTroubled()
+	free, failed := soundAndTroubled()
 	held := free
 	held.Uses, held.BadJobSettings = []Use{{Holders: []Holder{{Job: "7.1", User: "alice"}}}}, true
 	if got := atQmaster(free, held, free, free); got["cuda.0.jobs"] != placeholder || got["cuda.badJobSettings"] != "0" {
 		t.Errorf("got %v", got)
 	}
+	if got := atQmaster(free, held, failed, failed); got["cuda.0.jobs"] != placeholder {
+		t.Errorf("after the driver's failure: %v", got)
+	}
 }
 
-func TestOnlyExecdGetsPlaceholdersAndPadding(t *testing.T) {
+func TestOnlyExecdGetsPlaceholdersAndDecimals(t *testing.T) {
 	sound, failed := soundAndTroubled()
 	w := newWriter("a")
 	want := string(w.of(&sound))
 	w.of(&failed)
 	if got := string(w.of(&sound)); got != want {
 		t.Errorf("got %s\nwant %s", got, want)
+	}
+}
+
+func TestNoPlaceholderHidesTheModelsOfQueues(t *testing.T) {
+	whole, _ := soundAndTroubled()
+	whole.ToExecd = true
+	split, w := whole, newWriter("a")
+	split.ByModel = true
+	before := valuesIn(w.of(&whole))[Model.Name]
+	if after, stays := valuesIn(w.of(&split))[Model.Name]; before != "T4" || stays {
+		t.Errorf("got %q, then %q", before, after)
 	}
 }

@@ -81,7 +81,6 @@ func Amount(value string) (amount float64, isAmount bool) {
 }
 
 func valueOf(text, dominance string) Value {
-	text = strings.TrimSpace(text) // the sensor pads a value that returns
 	dominance = strings.ToLower(dominance) + "  "
 	if Source(dominance[1]) == Consumable {
 		text = signed(text)

@@ -1,11 +1,15 @@
 package loadsensor
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"gpusensor/internal/gridengine/attribute"
+	"gpusensor/internal/gridengine/cluster"
+	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/host/pick"
 )
 
 func TestFirstReportsLastUntilQmasterCanHaveOne(t *testing.T) {
@@ -40,5 +44,17 @@ func TestOnlyFirstReportsToExecdHavePlaceholders(t *testing.T) {
 	byHand := host.options()
 	if byHand.Spool = ""; hasPlaceholders(host.startWith(byHand)) {
 		t.Error("a sensor that is run by hand has them")
+	}
+}
+
+func TestOnlyACountWithACapacityHasAPlaceholder(t *testing.T) {
+	counting := site.New("gpu")
+	supply, pools := pick.Supply{MostCards: 4}, counting.Pools(site.Layout{})
+	if got := allUnits(supply, pools, counting.Offer(cluster.Host{})); got != nil {
+		t.Errorf("without a capacity: %v", got)
+	}
+	offer := counting.Offer(cluster.Host{Values: cluster.ParseAssignments("gpu=3")})
+	if got := allUnits(supply, pools, offer); !slices.Equal(got, []attribute.Number{{Name: "gpu", Value: 4}}) {
+		t.Errorf("with one: %v", got)
 	}
 }

@@ -179,7 +179,7 @@ func TestFileServerThatIsFullOrHangs(t *testing.T) {
 			! grep -q running $CELL/shared/node01/summary.json`, "{ "+count+"; }", records))
 	}
 	wantHeldUp := func() {
-		alice.Await("qhost -h node01 -F cuda.usageLag | grep -q usageLag")
+		alice.Await("qhost -h node01 -F cuda.usageLag | grep -q 'usageLag=[1-9]'")
 		wantEqual(t, runJob(alice, onNode), "visible=0 host=0 open=0ctl")
 		wantText(t, alice.Run("gpusensor usage --cluster --timeout 5s"), "records may be lacking from node01")
 		wantFailure(t, c.Master, "gpusensor doctor", 1, "WRONG  usage records: ", "node01")
