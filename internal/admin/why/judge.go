@@ -73,7 +73,8 @@ func (e *explainer) decide() (isHopeless bool) {
 		rules = rules[:1] // nothing shows that the stricter one applies
 	}
 	// Setup's quota and reservations apply to an idle cluster too.
-	lasting := e.conditions.Without(func(c fit.Condition) bool { return c.Lasts != fit.ForGood && c.Cause != fit.OutOfService })
+	passes := func(c fit.Condition) bool { return c.Lasts != fit.ForGood && c.Cause != fit.OutOfService }
+	lasting := e.conditions.Without(passes)
 	if e.outcome = e.Narrow(rules[0], lasting); e.outcome.IsForGood() && (!e.idle.Fits || e.partial) {
 		return true
 	}
@@ -145,7 +146,7 @@ func (e *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 			nameOf(rival), clock(rival.End, e.Now))
 		e.quote(trial)
 	case e.now.Fails && e.FewestSlots > 1 && !e.KeepsRoomForMaster(e.outcome.Rule, e.outcome.Instances) &&
-		(!ours || !e.mayMissMaster()):
+		(!ours || e.outcome.Rule == fit.AnyNumber || !e.mayMissMaster()):
 		e.reply.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
 			e.asks())
 		e.reply.notef("The scheduler gives those to its other tasks. " +
@@ -162,11 +163,11 @@ func (e *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	}
 }
 
-// mayMissMaster reports whether the job takes a fixed number of slots on several hosts, and even on an idle
-// cluster may find no room for its master task.
+// mayMissMaster reports whether the job may take several hosts, and even on an idle cluster find no room for its
+// master task.
 func (e *explainer) mayMissMaster() bool {
 	rule := e.outcome.Rule
-	if rule == fit.AnyNumber || rule >= e.FewestSlots {
+	if rule >= e.FewestSlots {
 		return false
 	}
 	idle := e.Narrow(rule, e.conditions.Lasting())

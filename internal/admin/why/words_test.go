@@ -18,7 +18,7 @@ import (
 type openQmaster struct{ model.Qmaster }
 
 func (openQmaster) Select(string, string) qstat.Selection {
-	return qstat.Selection{"all.q@a": true, "all.q@b": true}
+	return qstat.Selection{"all.q@a": true, "all.q@b": true, "own.q@b": true}
 }
 
 func (openQmaster) Environment(name string) qstat.Environment {
@@ -118,6 +118,25 @@ func TestOnlyAJobThatCouldRunAsItIsShouldBeCleared(t *testing.T) {
 		a := newInquiry(t.Context(), &now, qstat.Client{}, Question{}).answer(newJob(failed, now.Jobs))
 		if !strings.Contains(a.Advice, c.want) {
 			t.Errorf("gpu=%s after %q: %s", c.gpus, c.failure, a.Advice)
+		}
+	}
+}
+
+// The scheduler's trial of such a job fails or succeeds by the order of the hosts, even on an idle cluster.
+func TestJobThatNeedsEverySlotBesideItsMastersQueueIsNotHopeless(t *testing.T) {
+	for hostsSlots, want := range map[string]Verdict{"8": NotNow, "16": Never} {
+		s := site.New("gpu")
+		b := testcluster.Host(s, "b", "@all.q @own.q slots="+hostsSlots)
+		b.Instances[1].Values["licence"] = qstat.NewValue("1", qstat.OfQueue, qstat.Consumable)
+		c := model.Cluster{Site: s, Qmaster: openQmaster{}, Supplies: []qstat.Supply{testcluster.Host(s, "a", "@all.q"), b}}.Indexed()
+		j := job{Submission: qstat.Submission{
+			Owner: "alice", Environment: "$round_robin", FewestSlots: 16,
+			Items: []qstat.Item{{Name: "licence", Value: "1", Per: site.PerJob, Type: qstat.Integer}},
+		}}
+		e := &explainer{inquiry: newInquiry(t.Context(), &c, qstat.Client{}, Question{}), Fit: fit.New(&c, j.Submission, nil), job: j}
+		e.conditions, e.now.Fails, e.idle.Fails = e.Conditions(nil), true, true
+		if e.explainByScheduler(e.decide(), nil); e.reply.Verdict != want {
+			t.Errorf("with %s slots on b: %+v", hostsSlots, e.reply)
 		}
 	}
 }
