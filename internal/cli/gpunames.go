@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpusensor/gpu"
 	"gpusensor/internal/admin/orders"
 	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/hint"
@@ -29,7 +28,7 @@ type gpuNames struct {
 
 func isCardName(name string) bool {
 	_, err := strconv.ParseUint(name, 10, 16)
-	return err == nil || gpu.IsUUID(name)
+	return err == nil || source.IsUUID(name)
 }
 
 // namedGPUs takes a number without a host for one of this host's, and a UUID too if this host has it.

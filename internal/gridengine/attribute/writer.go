@@ -131,7 +131,8 @@ func addPassingRow[Subject any](w *writer, start string, row Row[Subject], subje
 func (w *writer) add(name valueName, v, harmless value) {
 	if v.form == absent {
 		return
-	} else if v.form == textForm {
+	}
+	if v.form == textForm {
 		harmless = textValue(placeholder)
 	}
 	decimal := ""

@@ -8,6 +8,7 @@ import (
 
 	"gpusensor/gpu"
 	"gpusensor/internal/hardware/driver/caps"
+	"gpusensor/internal/hardware/source"
 	"gpusensor/internal/host/confine"
 )
 
@@ -98,7 +99,7 @@ func Identify(units []Unit, ids []string) (named []Unit) {
 func Offered(units []Unit, ids []string, mostCards int) (offered []Unit, idsNameCards bool) {
 	seen := map[int]bool{}
 	for _, id := range ids {
-		if gpu.IsUUID(id) {
+		if source.IsUUID(id) {
 			continue
 		}
 		index, numbered := trailingNumber(id)
@@ -115,7 +116,7 @@ func Offered(units []Unit, ids []string, mostCards int) (offered []Unit, idsName
 }
 
 func (u Unit) isNamed(id string) bool {
-	if gpu.IsUUID(id) {
+	if source.IsUUID(id) {
 		return strings.HasPrefix(u.ID, id)
 	}
 	index, numbered := trailingNumber(id)

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gpusensor/gpu"
+	"gpusensor/internal/hardware/source"
 )
 
 const visibleVariable = "CUDA_VISIBLE_DEVICES"
@@ -30,7 +30,7 @@ func (l List) entries() (entries []string) {
 		entry = strings.TrimSpace(entry)
 		if number := leadingNumber.FindStringSubmatch(entry); number != nil {
 			entry = number[1]
-		} else if !gpu.IsUUID(entry) && !isMIG(entry) {
+		} else if !source.IsUUID(entry) && !isMIG(entry) {
 			break
 		}
 		entries = append(entries, entry)
@@ -39,7 +39,7 @@ func (l List) entries() (entries []string) {
 }
 
 func isMIG(entry string) bool    { return strings.HasPrefix(entry, "MIG-") }
-func isNumber(entry string) bool { return !gpu.IsUUID(entry) && !isMIG(entry) }
+func isNumber(entry string) bool { return !source.IsUUID(entry) && !isMIG(entry) }
 
 // card is what an entry of a list can name.
 type card struct {

@@ -1,4 +1,4 @@
-package gpu
+package source
 
 import "strings"
 
