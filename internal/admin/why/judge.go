@@ -73,8 +73,8 @@ func (e *explainer) decide() (isHopeless bool) {
 		rules = rules[:1] // nothing shows that the stricter one applies
 	}
 	// Setup's quota and reservations apply to an idle cluster too.
-	passes := func(c fit.Condition) bool { return c.Lasts != fit.ForGood && c.Cause != fit.OutOfService }
-	lasting := e.conditions.Without(passes)
+	isTemporary := func(c fit.Condition) bool { return c.Lasts != fit.ForGood && c.Cause != fit.OutOfService }
+	lasting := e.conditions.Without(isTemporary)
 	if e.outcome = e.Narrow(rules[0], lasting); e.outcome.IsForGood() && (!e.idle.Fits || e.partial) {
 		return true
 	}
@@ -135,7 +135,7 @@ func (e *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	case isHopeless && e.mayMissMaster():
 		e.reply.say(NotNow, fit.HostOrder, "asks for %s, and only some of a host's queues could take its master task", e.asks())
 		e.reply.notef("The scheduler takes the others first, so it starts only if their order changes. " +
-			"On one host it would not need that.")
+			"With few enough slots for one host it would not need that.")
 	case isHopeless:
 		e.reply.say(Never, fit.NoMatch, "would get no room from the scheduler even on an idle cluster")
 		e.quote(trial)
@@ -145,8 +145,7 @@ func (e *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 		e.reply.say(NotNow, fit.Reservation, "seems to need something that %s holds until %s",
 			nameOf(rival), clock(rival.End, e.Now))
 		e.quote(trial)
-	case e.now.Fails && e.FewestSlots > 1 && !e.KeepsRoomForMaster(e.outcome.Rule, e.outcome.Instances) &&
-		(!ours || e.outcome.Rule == fit.AnyNumber || !e.mayMissMaster()):
+	case e.crowdsOutItsMaster() && (!ours || e.outcome.Rule == fit.AnyNumber || !e.mayMissMaster()):
 		e.reply.say(NotNow, fit.HostOrder, "asks for %s, and the hosts that could take its master task have too few slots free",
 			e.asks())
 		e.reply.notef("The scheduler gives those to its other tasks. " +
@@ -161,6 +160,11 @@ func (e *explainer) explainByScheduler(isHopeless bool, rival *qstat.Reservation
 	if e.reply.Scheduler != nil && e.Environment != "" && e.PE.Rule == "" {
 		e.reply.notef("It may be the slots or the allocation rule of %s, which this host may not read.", e.Environment)
 	}
+}
+
+// crowdsOutItsMaster reports whether the job's other tasks may now take all the room that its master task could have.
+func (e *explainer) crowdsOutItsMaster() bool {
+	return e.now.Fails && e.FewestSlots > 1 && !e.KeepsRoomForMaster(e.outcome.Rule, e.outcome.Instances)
 }
 
 // mayMissMaster reports whether the job may take several hosts, and even on an idle cluster find no room for its

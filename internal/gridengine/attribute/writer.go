@@ -11,13 +11,14 @@ import (
 //
 // execd sends qmaster only what differs from the last report that qmaster has acknowledged in time. So while qmaster
 // is slow, a value that comes and goes again stays there for ever, and one that goes and comes again stays away.
-// A value that changes is always sent. So a value has its placeholder in the report after its last, and a number
-// that has none gets another decimal in the report in which it returns.
+// A value that changes is always sent. So text, and a number that comes and goes by design, has a placeholder in the
+// report after its last. Any other number gets a further decimal in the report in which it returns.
 type writer struct {
 	hostField string
 	block     []byte
 	report    *Report
 	// serial numbers the reports to execd from 1, and lastIn has that of the last one with each value.
+	// For any other reader it stays 0, so that no value seems to go or return.
 	serial int
 	lastIn map[valueName]int
 	// owed are the placeholders for the values of the last report, and next those for this one's.
@@ -32,8 +33,11 @@ type line struct {
 	value
 }
 
-// placeholder is that of all text, and is read as no value.
-const placeholder = "NONE"
+// noText is the placeholder of all text.
+const noText = "NONE"
+
+// IsPlaceholder reports whether a value of this name and text stands for none.
+func IsPlaceholder(name, text string) bool { return text == noText && IsOurs(name) }
 
 // passingRows are those of a host that come and go, as all of OfUse do. Their numbers have the placeholder 0.
 var passingRows = []Row[Host]{Profiles, UsageLag, BadJobSettings}
@@ -73,7 +77,7 @@ func (w *writer) addHost() {
 			w.add(valueName{w.hostField, row.Name}, row.read(&w.report.Host), value{})
 		}
 	}
-	if w.report.ByModel { // even a placeholder would hide the queues' models
+	if w.report.ByModel { // the model counts as written, since even its placeholder would hide the queues' models
 		w.lastIn[valueName{w.hostField, Model.Name}] = w.serial
 	}
 }
@@ -115,29 +119,29 @@ func (w *writer) addOthers() {
 }
 
 func addPassingRow[Subject any](w *writer, start string, row Row[Subject], subject *Subject) {
-	name, harmless := valueName{start, row.Name}, number(0)
+	name, placeholder := valueName{start, row.Name}, number(0)
 	if row.Type == "RESTRING" {
-		harmless = textValue(placeholder)
+		placeholder = textValue(noText)
 	}
 	if v := row.read(subject); v.form != absent {
-		w.add(name, v, harmless)
+		w.add(name, v, placeholder)
 	} else if w.report.First {
 		w.lastIn[name] = w.serial
-		w.write(line{name, harmless}, "")
+		w.write(line{name, placeholder}, "")
 	}
 }
 
-// add writes a value, unless that is absent. harmless is the placeholder of a number, if it has one.
-func (w *writer) add(name valueName, v, harmless value) {
+// add writes a value, unless that is absent. A number need not have a placeholder.
+func (w *writer) add(name valueName, v, placeholder value) {
 	if v.form == absent {
 		return
 	}
 	if v.form == textForm {
-		harmless = textValue(placeholder)
+		placeholder = textValue(noText)
 	}
 	decimal := ""
-	if last := w.lastIn[name]; harmless.form != absent {
-		w.next = append(w.next, line{name, harmless})
+	if last := w.lastIn[name]; placeholder.form != absent {
+		w.next = append(w.next, line{name, placeholder})
 	} else if 0 < last && last < w.serial-1 {
 		decimal = v.furtherDecimal()
 	}

@@ -72,10 +72,10 @@ func TestAHolderDoesNotStayAtASlowQmaster(t *testing.T) {
 	free, failed := soundAndTroubled()
 	held := free
 	held.Uses, held.BadJobSettings = []Use{{Holders: []Holder{{Job: "7.1", User: "alice"}}}}, true
-	if got := atQmaster(free, held, free, free); got["cuda.0.jobs"] != placeholder || got["cuda.badJobSettings"] != "0" {
+	if got := atQmaster(free, held, free, free); got["cuda.0.jobs"] != noText || got["cuda.badJobSettings"] != "0" {
 		t.Errorf("got %v", got)
 	}
-	if got := atQmaster(free, held, failed, failed); got["cuda.0.jobs"] != placeholder {
+	if got := atQmaster(free, held, failed, failed); got["cuda.0.jobs"] != noText {
 		t.Errorf("after the driver's failure: %v", got)
 	}
 }

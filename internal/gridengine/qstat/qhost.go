@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 )
 
@@ -49,7 +50,9 @@ func parseHosts(document []byte) (hosts []listedHost, err error) {
 			}
 		case "resourcevalue":
 			name, value := t.attribute("name"), valueOf(t.text(), t.attribute("dominance"))
-			host.Load, host.values[name] = append(host.Load, cluster.Entry{Name: name, Value: value.Text}), value
+			if !attribute.IsPlaceholder(name, value.Text) {
+				host.Load, host.values[name] = append(host.Load, cluster.Entry{Name: name, Value: value.Text}), value
+			}
 		case "queue":
 			instance = cluster.Instance{Queue: t.attribute("name"), Host: host.Name}
 		case "queuevalue":

@@ -210,3 +210,19 @@ func TestUseByHost(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSensorsPlaceholderIsNoValue(t *testing.T) {
+	hosts, err := parseHosts([]byte(`<qhost><host name="a">
+		<resourcevalue name="cuda.driver" dominance="hl">NONE</resourcevalue>
+		<resourcevalue name="rack" dominance="hf">NONE</resourcevalue></host></qhost>`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	instances := parseInstanceValues([]byte(`<name>all.q@a</name>
+		<resource name="cuda.driver" type="hl">NONE</resource><resource name="rack" type="hf">NONE</resource>`))
+	for _, values := range []Values{hosts[0].values, instances["all.q@a"]} {
+		if len(values) != 1 || values["rack"].Text != "NONE" {
+			t.Errorf("got %v", values)
+		}
+	}
+}

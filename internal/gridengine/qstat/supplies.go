@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/cluster"
 	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/gridengine/syntax"
@@ -178,7 +179,9 @@ func parseInstanceValues(document []byte) map[string]Values {
 			values = Values{}
 			all[t.text()] = values
 		case "resource":
-			values[t.attribute("name")] = valueOf(t.text(), t.attribute("type"))
+			if name, text := t.attribute("name"), t.text(); !attribute.IsPlaceholder(name, text) {
+				values[name] = valueOf(text, t.attribute("type"))
+			}
 		}
 	}
 	return all

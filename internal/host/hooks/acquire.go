@@ -158,7 +158,7 @@ func (h *hook) acquireGPUs(charge qstat.Charge, gpus *relay.GPUs) error {
 	if err := errors.Join(h.configError, h.siteError, h.host.CheckRoom()); err != nil {
 		return err
 	}
-	wanted := pick.Demand{
+	wanted := pick.Entitlement{
 		Site: h.site, Needs: charge.Needs, Request: charge.Request, IDs: charge.IDs,
 		MostCards: h.host.Inventory().Most, Place: charge.Place,
 	}

@@ -36,7 +36,7 @@ func (h *hook) grantNothing(owner string) error {
 }
 
 // grantGPUs gives the job cards from the snapshot.
-func (h *hook) grantGPUs(owner string, wanted pick.Demand, snapshot gpu.Snapshot) error {
+func (h *hook) grantGPUs(owner string, wanted pick.Entitlement, snapshot gpu.Snapshot) error {
 	return h.host.Locked(h.within(state.LockTimeout), func() error {
 		others, sweepError := h.host.Sweep()
 		if joined, err := h.joinIfGranted(); joined || err != nil {

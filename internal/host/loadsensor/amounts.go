@@ -32,7 +32,7 @@ func (k *keeper) addAmounts(report *attribute.Report, supply pick.Supply, withho
 	}
 	report.Usable = gpu.Known(ifKnown(usable))
 	pools := s.Pools(supply.Bookings.Layout)
-	report.Placeholders = allUnits(supply, pools, k.capacity.last(capacities{}).Offer)
+	report.Placeholders = allUnits(supply, pools, k.capacity.last(capacities{}))
 	isTooHigh := func(pool site.QuotaPool) bool { return countIsTooHigh(supply, pool, withholdsCards) }
 	withholdsAny := withholdsCards || slices.ContainsFunc(pools, isTooHigh)
 	report.Withholds = gpu.Reading[bool]{Value: withholdsAny, Known: k.hasState}
@@ -82,15 +82,15 @@ func countIsTooHigh(supply pick.Supply, pool site.QuotaPool, withholdsCards bool
 		(supply.Offer.OnHost(count.Name).Set || len(supply.Site.OfWholeCards().Counts) == 1 && count.Queues == nil)
 }
 
-// allUnits returns for each count a load value that keeps no job out. It leaves out those without a capacity on the
-// host, where that would let in jobs which nothing counts.
-func allUnits(supply pick.Supply, pools []site.QuotaPool, offer site.Offer) (amounts []attribute.Number) {
+// allUnits returns for each count a load value that keeps no job out. It leaves out those that are known to have no
+// capacity on the host, where that would let in jobs which nothing counts.
+func allUnits(supply pick.Supply, pools []site.QuotaPool, heard capacities) (amounts []attribute.Number) {
 	for _, pool := range pools {
 		all := attribute.Number{Name: pool.Count.Name, Value: max(supply.MostCards, len(supply.Cards))}
 		if !pool.Count.IsWhole() {
 			all.Value = supply.Bookings.Layout.Instances[pool.Count.Profile]
 		}
-		if offer.OnHost(all.Name).Set && !slices.Contains(amounts, all) {
+		if (!heard.known || heard.OnHost(all.Name).Set) && !slices.Contains(amounts, all) {
 			amounts = append(amounts, all)
 		}
 	}

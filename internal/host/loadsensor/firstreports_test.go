@@ -47,14 +47,16 @@ func TestOnlyFirstReportsToExecdHavePlaceholders(t *testing.T) {
 	}
 }
 
-func TestOnlyACountWithACapacityHasAPlaceholder(t *testing.T) {
+func TestACountWithoutACapacityHasNoPlaceholder(t *testing.T) {
 	counting := site.New("gpu")
 	supply, pools := pick.Supply{MostCards: 4}, counting.Pools(site.Layout{})
-	if got := allUnits(supply, pools, counting.Offer(cluster.Host{})); got != nil {
+	if got := allUnits(supply, pools, capacities{counting.Offer(cluster.Host{}), true}); got != nil {
 		t.Errorf("without a capacity: %v", got)
 	}
 	offer := counting.Offer(cluster.Host{Values: cluster.ParseAssignments("gpu=3")})
-	if got := allUnits(supply, pools, offer); !slices.Equal(got, []attribute.Number{{Name: "gpu", Value: 4}}) {
-		t.Errorf("with one: %v", got)
+	for _, heard := range []capacities{{offer, true}, {}} {
+		if got := allUnits(supply, pools, heard); !slices.Equal(got, []attribute.Number{{Name: "gpu", Value: 4}}) {
+			t.Errorf("with %v: %v", heard.Capacities, got)
+		}
 	}
 }

@@ -74,7 +74,7 @@ func (k *keeper) judge(
 	for _, other := range others {
 		bookings.Grants = append(bookings.Grants, grant.Grant{JobID: other.JobID, Units: other.Units})
 	}
-	units, err := pick.Demand{
+	units, err := pick.Entitlement{
 		Site: s, Needs: seen.Needs, Request: seen.Request, Place: seen.Place,
 	}.Units(snapshot, bookings)
 	if snapshot.Fault.Code != 0 {

@@ -14,12 +14,12 @@ import (
 
 // instancesFor chooses MIG instances: those that were granted by id, then the first that are free,
 // and last those of slow cards.
-func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []state.Card) ([]grant.Unit, error) {
+func (e Entitlement) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []state.Card) ([]grant.Unit, error) {
 	var granted, others, slow []grant.Unit
 	var reasons []string
 	for i, whole := range grant.WholeCards(snapshot.Devices, need.Count.Name) {
 		card := &cards[i]
-		mismatches := site.MatchCard(d.Request, &card.Device)
+		mismatches := site.MatchCard(e.Request, &card.Device)
 		for _, instance := range card.Instances {
 			if instance.Profile != need.Count.Profile {
 				continue
@@ -35,7 +35,7 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 				reasons = append(reasons, fmt.Sprintf("; GPU %d: %s", i, text.Line(reason)))
 			case card.Slow != "":
 				slow = append(slow, unit)
-			case slices.Contains(d.IDs[need.Count.Name], unit.ID):
+			case slices.Contains(e.IDs[need.Count.Name], unit.ID):
 				granted = append(granted, unit)
 			default:
 				others = append(others, unit)
@@ -54,17 +54,17 @@ func (d Demand) instancesFor(need site.Need, snapshot gpu.Snapshot, cards []stat
 }
 
 // shareFor gives a share of the card that the job's queue stands for.
-func (d Demand) shareFor(need site.Need, devices []gpu.Device, cards []state.Card) ([]grant.Unit, error) {
-	isOfTheQueue := func(c state.Card) bool { return c.Shared != nil && c.Shared.Queue == d.Place.FirstQueue }
+func (e Entitlement) shareFor(need site.Need, devices []gpu.Device, cards []state.Card) ([]grant.Unit, error) {
+	isOfTheQueue := func(c state.Card) bool { return c.Shared != nil && c.Shared.Queue == e.Place.FirstQueue }
 	i := slices.IndexFunc(cards, isOfTheQueue)
 	if i < 0 {
 		return nil, fmt.Errorf("%w: no card that is shared through %s is there",
-			ErrTooFew, text.Line(d.Place.FirstQueue))
+			ErrTooFew, text.Line(e.Place.FirstQueue))
 	}
 	card := &cards[i]
 	reason := card.WhyNoShares()
 	left := card.ShareableBytes() - min(card.SharedBytes(), card.ShareableBytes())
-	if mismatches := site.MatchCard(d.Request, &card.Device); reason == "" && mismatches != nil {
+	if mismatches := site.MatchCard(e.Request, &card.Device); reason == "" && mismatches != nil {
 		reason = mismatches[0]
 	} else if reason == "" && need.Bytes > left {
 		reason = "only " + syntax.Size(float64(left)) + " is left"

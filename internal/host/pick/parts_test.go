@@ -100,7 +100,7 @@ func TestPartsOfAHost(t *testing.T) {
 	} {
 		host, s, bookings := partsHost()
 		bookings.Grants = test.held
-		units, err := Demand{Site: s, Needs: []site.Need{test.need}, Place: test.place}.Units(host, bookings)
+		units, err := Entitlement{Site: s, Needs: []site.Need{test.need}, Place: test.place}.Units(host, bookings)
 		var ids []string
 		for _, unit := range units {
 			ids = append(ids, unit.ID)
@@ -117,7 +117,7 @@ func TestRepeatedIdOfASharedCardIsReplaced(t *testing.T) {
 	bookings.Layout.Models, bookings.Grants = nil, holding(grant.Unit{ID: "GPU-3", Share: true, MemoryBytes: gib})
 	capacity := site.ParseCapacity("4(0 0 3 3)")
 	capacity.Name = "gpu"
-	demand := Demand{
+	demand := Entitlement{
 		Site: s, Needs: []site.Need{{Count: s.Main(), Units: 1}}, IDs: map[string][]string{"gpu": {"3"}},
 		Offer: site.Offer{Capacities: []site.Capacity{capacity}},
 	}

@@ -20,8 +20,8 @@ import (
 // ErrTooFew says that the job could be served once other units are free.
 var ErrTooFew = errors.New("too few GPUs are free")
 
-// Demand is what a job is to get on this host.
-type Demand struct {
+// Entitlement is what a job is to get on this host.
+type Entitlement struct {
 	Site  site.Site
 	Needs []site.Need
 	// Request is what it asks of each card.
@@ -36,24 +36,24 @@ type Demand struct {
 }
 
 // Units returns the job's units, or ErrTooFew with the reason against each other card.
-func (d Demand) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []grant.Unit, err error) {
+func (e Entitlement) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []grant.Unit, err error) {
 	// Without the sensor's report the scheduler goes by the version that setup has stored,
 	// which may be of another driver.
-	if has := snapshot.CUDAVersion; has.Known && float64(has.Value) < d.Request.CUDAVersion {
+	if has := snapshot.CUDAVersion; has.Known && float64(has.Value) < e.Request.CUDAVersion {
 		return nil, fmt.Errorf("the job needs %s=%.0f, and the driver has %d",
-			attribute.CUDAVersion.Name, d.Request.CUDAVersion, has.Value)
+			attribute.CUDAVersion.Name, e.Request.CUDAVersion, has.Value)
 	}
 	devices := snapshot.Devices
 	cards := bookings.Cards(devices)
-	for _, need := range d.byModel(bookings.Layout) {
+	for _, need := range e.byModel(bookings.Layout) {
 		var more []grant.Unit
 		switch {
 		case need.Count.Share:
-			more, err = d.shareFor(need.Need, devices, cards)
+			more, err = e.shareFor(need.Need, devices, cards)
 		case need.Count.IsWhole():
-			more, err = d.cardsFor(need, devices, cards, units)
+			more, err = e.cardsFor(need, devices, cards, units)
 		default:
-			more, err = d.instancesFor(need.Need, snapshot, cards)
+			more, err = e.instancesFor(need.Need, snapshot, cards)
 		}
 		if err != nil {
 			return nil, err
@@ -65,14 +65,14 @@ func (d Demand) Units(snapshot gpu.Snapshot, bookings state.Bookings) (units []g
 }
 
 // cardsFor chooses whole cards for one need, apart from those that the job has for earlier ones.
-func (d Demand) cardsFor(
+func (e Entitlement) cardsFor(
 	need modelNeed, devices []gpu.Device, cards []state.Card, earlier []grant.Unit,
 ) ([]grant.Unit, error) {
 	all := grant.WholeCards(devices, need.Count.Name)
-	capacity, ids := d.Offer.Total(need.Count.Name), d.IDs[need.Count.Name]
-	isNotCovered := func(u grant.Unit) bool { return !d.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) }
+	capacity, ids := e.Offer.Total(need.Count.Name), e.IDs[need.Count.Name]
+	isNotCovered := func(u grant.Unit) bool { return !e.Site.Covers(need.Count, site.KindOf(&devices[u.Card])) }
 	covered := slices.DeleteFunc(slices.Clone(all), isNotCovered)
-	offered, granted := d.named(all, covered, capacity, ids)
+	offered, granted := e.named(all, covered, capacity, ids)
 	count := need.Units
 	if capacity.Shared() && ids != nil {
 		count = min(count, len(ids)) // an id that is granted twice is two shares of one card
@@ -85,7 +85,7 @@ func (d Demand) cardsFor(
 		if card.IsHeldWhole() && capacity.Shared() && unit.Among(granted) {
 			reason = card.OutOfService()
 		}
-		mismatches := site.MatchCard(d.Request, &card.Device)
+		mismatches := site.MatchCard(e.Request, &card.Device)
 		switch {
 		case slices.ContainsFunc(earlier, func(u grant.Unit) bool { return u.ID == unit.ID }):
 			continue
@@ -156,9 +156,9 @@ func withSubstitutes(granted, usable []grant.Unit) []grant.Unit {
 }
 
 // named returns the units that an RSMAP's capacity offers, and those that the job was granted by id.
-func (d Demand) named(all, covered []grant.Unit, capacity site.Capacity, ids []string) (offered, granted []grant.Unit) {
+func (e Entitlement) named(all, covered []grant.Unit, capacity site.Capacity, ids []string) (offered, granted []grant.Unit) {
 	// The ids of an RSMAP for one model may count that model's cards, and not the host's.
-	offered, idsNameCards := grant.Offered(all, capacity.IDs, d.MostCards)
+	offered, idsNameCards := grant.Offered(all, capacity.IDs, e.MostCards)
 	otherModel := func(u grant.Unit) bool { return !u.Among(covered) }
 	if len(covered) < len(all) && idsNameCards && slices.ContainsFunc(offered, otherModel) {
 		return all, countedOff(covered, capacity, ids)

@@ -115,7 +115,7 @@ func TestPick(t *testing.T) {
 		}
 		capacity := site.ParseCapacity(c.capacity)
 		capacity.Name = "gpu"
-		wanted := Demand{
+		wanted := Entitlement{
 			Needs: []site.Need{{Count: site.Count{Name: "gpu", Model: c.model}, Units: c.count}},
 			Offer: site.Offer{Capacities: []site.Capacity{capacity}}, MostCards: c.most,
 		}
@@ -134,7 +134,7 @@ func TestPick(t *testing.T) {
 }
 
 func TestAJobGetsNoCardFromADriverThatIsTooOld(t *testing.T) {
-	d := Demand{Needs: []site.Need{{Count: site.Count{Name: "gpu"}, Units: 1}}}
+	d := Entitlement{Needs: []site.Need{{Count: site.Count{Name: "gpu"}, Units: 1}}}
 	if err := d.Request.Add(d.Site, "cuda.version", "12040"); err != nil {
 		t.Fatal(err)
 	}

@@ -169,10 +169,11 @@ func TestHooksKilledAtRandomPoints(t *testing.T) {
 func TestValuesThatGoAndReturnWhileQmasterHangs(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--quota=false", 2)
-	node := c.Nodes[0]
+	node, alice := c.Nodes[0], c.Master.As("alice")
+	runJob(alice, "-l gpu=1 probe") // which shows the sensor that the hooks are in use
 	const values = "SGE_SINGLE_LINE=1 qconf -se node01 | grep ^load_values | tr , '\\n' | grep -e ^cuda -e ^gpu" +
 		" | grep -v -e ^cuda.findings -e ^cuda.slowStart"
-	c.Master.Await("! " + values + " | grep -q -e ^gpu= -e =NONE")
+	c.Master.Await("! " + values + " | grep -q -e ^gpu= -e =NONE -e jobs=")
 	c.Master.Run(values + " | sort >before; kill -STOP $(cat $CELL/spool/qmaster/qmaster.pid)")
 	node.GPUs.InitError = 18
 	testcell.Eventually(t, "the sensor's error", func() bool { return strings.Contains(node.Syslog(), "mismatch") })
@@ -180,5 +181,5 @@ func TestValuesThatGoAndReturnWhileQmasterHangs(t *testing.T) {
 	node.GPUs.InitError = 0
 	c.Master.Run("sleep 4; kill -CONT $(cat $CELL/spool/qmaster/qmaster.pid)")
 	c.Master.Await(values + " | grep -vx gpu=2 | sort | cmp -s before -")
-	wantText(t, runJob(c.Master.As("alice"), "-l gpu=2,cuda.0.major=9 probe"), "visible=0,1")
+	wantText(t, runJob(alice, "-l gpu=2,cuda.0.major=9 probe"), "visible=0,1")
 }
