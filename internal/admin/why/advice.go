@@ -34,7 +34,7 @@ func (e *explainer) withUrgency(request qstat.Submission) qstat.Submission {
 	if has {
 		line := placement.StandardLine(e.Scheduler.WaitingWeight)
 		amount = min(line.Amount(line.Urgency(amount, e.FewestSlots, 0), request.FewestSlots), attribute.MostUrgency)
-		item := qstat.Item{Name: attribute.Urgency, Value: strconv.FormatFloat(math.Round(amount*1e6)/1e6, 'e', -1, 64)}
+		item := qstat.Item{Name: attribute.Urgency, Value: strconv.FormatFloat(math.Round(amount*1e6)/1e6, 'f', -1, 64)}
 		request.Items = append(slices.Clip(request.Items), item)
 	}
 	return request
