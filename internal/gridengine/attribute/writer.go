@@ -104,6 +104,9 @@ func (w *writer) addCard(n int) {
 	for _, row := range OfUse {
 		addPassingRow(w, start, row, use)
 	}
+	// A job that ends leaves no placeholder, since one that qmaster kept would stop uninstall from removing its complex.
+	// Readers go by the jobs that run.
+	w.lastIn[valueName{start, CardJobs.Name}] = w.serial
 }
 
 func (w *writer) addOthers() {

@@ -28,7 +28,7 @@ func atQmaster(reports ...Report) map[string]string {
 	for _, r := range reports[1:] {
 		values := read(r)
 		for name := range acknowledged {
-			if _, stays := values[name]; !stays {
+			if _, stays := values[name]; !stays && acknowledged[name] != "" { // qmaster skips one without a value
 				delete(stored, name)
 			}
 		}
@@ -68,15 +68,14 @@ func TestValuesReturnToASlowQmaster(t *testing.T) {
 	}
 }
 
-func TestAHolderDoesNotStayAtASlowQmaster(t *testing.T) {
-	free, failed := soundAndTroubled()
-	held := free
-	held.Uses, held.BadJobSettings = []Use{{Holders: []Holder{{Job: "7.1", User: "alice"}}}}, true
-	if got := atQmaster(free, held, free, free); got["cuda.0.jobs"] != noText || got["cuda.badJobSettings"] != "0" {
-		t.Errorf("got %v", got)
-	}
-	if got := atQmaster(free, held, failed, failed); got["cuda.0.jobs"] != noText {
-		t.Errorf("after the driver's failure: %v", got)
+func TestABriefFaultDoesNotStayAtASlowQmaster(t *testing.T) {
+	sound, failed := soundAndTroubled()
+	slow := sound
+	slow.Uses, slow.BadJobSettings = []Use{{Slow: "heat"}}, true
+	for _, after := range []Report{sound, failed} {
+		if got := atQmaster(sound, slow, after, after); got["cuda.0.slow"] != noText || got["cuda.badJobSettings"] != "0" {
+			t.Errorf("got %v", got)
+		}
 	}
 }
 
@@ -87,6 +86,17 @@ func TestOnlyExecdGetsPlaceholdersAndDecimals(t *testing.T) {
 	w.of(&failed)
 	if got := string(w.of(&sound)); got != want {
 		t.Errorf("got %s\nwant %s", got, want)
+	}
+}
+
+func TestAJobThatEndsLeavesNoPlaceholder(t *testing.T) {
+	free, _ := soundAndTroubled()
+	free.ToExecd = true
+	held, w := free, newWriter("a")
+	held.Uses = []Use{{Holders: []Holder{{Job: "7.1", User: "alice"}}}}
+	before := valuesIn(w.of(&held))["cuda.0.jobs"]
+	if after, stays := valuesIn(w.of(&free))["cuda.0.jobs"]; before != "v1/7.1:alice" || stays {
+		t.Errorf("got %q, then %q", before, after)
 	}
 }
 
