@@ -7,11 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
-	"gpusensor/internal/gridengine/spool"
 	"gpusensor/internal/sys/list"
 	"gpusensor/internal/text"
 )
@@ -64,7 +62,6 @@ func OfCards(c *model.Cluster) (Cards, error) {
 		}
 		for index, report := range supply.EachCard {
 			if report.Live {
-				report.Holders = stillRunning(report.Holders, c.HoldersOn(supply.Host))
 				card := clusterCard(supply.Host, index, report)
 				card.markSuspended(c.HoldersOn(supply.Host))
 				for _, shared := range supply.Layout.Shares {
@@ -77,16 +74,6 @@ func OfCards(c *model.Cluster) (Cards, error) {
 		}
 	}
 	return view, err
-}
-
-// stillRunning drops the holders that have ended. A slow qmaster can keep one until the card's next job.
-func stillRunning(holders []attribute.Holder, jobs []model.Holder) []attribute.Holder {
-	return list.Where(holders, func(h attribute.Holder) bool {
-		id, _ := spool.ParseJobID(h.Job)
-		return slices.ContainsFunc(jobs, func(job model.Holder) bool {
-			return job.Row.Number == id.Number && job.Row.IsTask(id.Task)
-		})
-	})
 }
 
 func (c *Cards) note(host, note string) {

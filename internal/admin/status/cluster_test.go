@@ -244,13 +244,3 @@ func TestIdleCardsSayWhenTheirJobIsSuspended(t *testing.T) {
 	wantLines(t, cardsOf(t, s, []qstat.Supply{host}, jobs).OnlyIdle(time.Minute).Table(false),
 		"a 0 T4 0.0/80G - 1.1 bob 1m suspended", "a 1 T4 0.0/80G - 2.1 bob 1m", "a 2 T4 0.0/80G - 2.2 bob 1m suspended")
 }
-
-func TestAHolderThatHasEndedIsNotShown(t *testing.T) {
-	s := site.Site{Counts: []site.Count{{Name: "gpu", Per: site.PerJob}}}
-	host := testcluster.Host(s, "a", "cuda.count=2 gpu=1",
-		cardOf("0", "T4", "jobs=v1/1.1:bob:i60"), cardOf("1", "T4", "jobs=v1/2.1:bob:i60"))
-	cards := cardsOf(t, s, []qstat.Supply{host}, []qstat.Row{testcluster.Running(2, "all.q@a", "gpu=1")}).Cards
-	if cards[0].Holder != nil || cards[1].Holder == nil {
-		t.Errorf("the holders are %v and %v", cards[0].Holder, cards[1].Holder)
-	}
-}

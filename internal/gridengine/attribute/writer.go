@@ -106,7 +106,9 @@ func (w *writer) addCard(n int) {
 	}
 	// A job that ends leaves no placeholder, since one that qmaster kept would stop uninstall from removing its complex.
 	// Readers go by the jobs that run.
-	w.lastIn[valueName{start, CardJobs.Name}] = w.serial
+	if r.Snapshot.Fault.Code == 0 { // else it may only be that the grants cannot be read
+		w.lastIn[valueName{start, CardJobs.Name}] = w.serial
+	}
 }
 
 func (w *writer) addOthers() {

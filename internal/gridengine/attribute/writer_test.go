@@ -89,6 +89,15 @@ func TestOnlyExecdGetsPlaceholdersAndDecimals(t *testing.T) {
 	}
 }
 
+func TestAHolderReturnsOnceTheGrantsCanBeRead(t *testing.T) {
+	held, _ := soundAndTroubled()
+	blind := held
+	held.Uses, blind.Snapshot.Fault.Code = []Use{{Holders: []Holder{{Job: "7.1", User: "alice"}}}}, 2
+	if got := atQmaster(held, blind, held); got["cuda.0.jobs"] != "v1/7.1:alice" {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAJobThatEndsLeavesNoPlaceholder(t *testing.T) {
 	free, _ := soundAndTroubled()
 	free.ToExecd = true

@@ -2,10 +2,15 @@ package model
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
+	"gpusensor/gpu"
+	"gpusensor/internal/gridengine/attribute"
 	"gpusensor/internal/gridengine/qstat"
 	"gpusensor/internal/gridengine/site"
+	"gpusensor/internal/gridengine/spool"
+	"gpusensor/internal/sys/list"
 )
 
 // Holder is a running job's part on a host.
@@ -50,6 +55,25 @@ func (c *Cluster) endOf(start time.Time, limit string) time.Time {
 		return end
 	}
 	return time.Time{}
+}
+
+// dropEndedHolders takes the jobs that no longer run off the cards. The load values have one until the next report,
+// and a slow qmaster can keep it until the card's next job.
+func (c *Cluster) dropEndedHolders() {
+	for _, supply := range c.Supplies {
+		runs := func(h attribute.Holder) bool {
+			id, _ := spool.ParseJobID(h.Job)
+			return slices.ContainsFunc(c.holders[supply.Host], func(job Holder) bool {
+				return job.Row.Number == id.Number && job.Row.IsTask(id.Task)
+			})
+		}
+		for i, card := range supply.EachCard {
+			if running := list.Where(card.Holders, runs); len(running) < len(card.Holders) {
+				// The processes may be that job's, and must not pass for stray ones.
+				supply.EachCard[i].Holders, supply.EachCard[i].Processes = running, gpu.Reading[int]{}
+			}
+		}
+	}
 }
 
 // HoldersOn returns the parts of jobs that run on a host.

@@ -107,6 +107,9 @@ func (r Reader) Read(ctx context.Context, stored site.Site, parts Parts) (c Clus
 	if forStatus || examines {
 		c = c.Indexed()
 	}
+	if parts.Jobs || examines {
+		c.dropEndedHolders()
+	}
 	return c, c.Faults.Err()
 }
 
