@@ -118,7 +118,7 @@ func removeValue(name, host string) string {
 func capacityWithoutCards(m misfit) []Finding {
 	remedy := removeValue(m.count.Name, m.Host)
 	if m.total.Queue != "" {
-		remedy = "qconf -mq " + m.total.Queue
+		remedy = m.total.EditQueues()
 	}
 	return when(m.Cards == 0, remedy, "%s", describeCapacity(m.Offer, m.count, 0))
 }
@@ -126,7 +126,7 @@ func capacityWithoutCards(m misfit) []Finding {
 func (f *facts) ownCapacityWrong(m misfit) []Finding {
 	remedy := "qconf -me " + m.Host
 	if m.total.Queue != "" {
-		remedy = "qconf -mq " + m.total.Queue
+		remedy = m.total.EditQueues()
 	} else if m.cards == 0 && m.count.Model != "" {
 		remedy = fmt.Sprintf("if it is for the cards that are there: %s; else: %s",
 			f.setupWith("--count "+m.count.Name+"=MODEL"), removeValue(m.count.Name, m.Host))

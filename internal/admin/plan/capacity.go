@@ -39,7 +39,7 @@ func (v *view) capacities(o site.Offer) (values cluster.Object) {
 				mismatch, count.Model, count.Name)
 		case total.Queue != "" && o.Layout.Models != nil: // instanceSettings sets those
 		case total.Queue != "":
-			v.notes.add("%s; a queue's capacity is left to you: qconf -mq %s", mismatch, total.Queue)
+			v.notes.add("%s; a queue's capacity is left to you: %s", mismatch, total.EditQueues())
 		case total.IDs != nil:
 			v.notes.add("%s; an RSMAP's ids are left to you: qconf -me %s", mismatch, o.Host)
 		case differs && !v.goal.Force && !v.followsCards(count, o):

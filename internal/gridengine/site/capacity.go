@@ -95,6 +95,11 @@ func (s Site) capacitiesOf(host cluster.Host) (capacities []Capacity) {
 	return capacities
 }
 
+// EditQueues returns the commands that edit the queues of a Total. qconf takes one at a time.
+func (c Capacity) EditQueues() string {
+	return "qconf -mq " + strings.ReplaceAll(c.Queue, ",", "; qconf -mq ")
+}
+
 // OnHost returns the host's own capacity of a count.
 func (o Offer) OnHost(count string) Capacity {
 	for _, c := range o.Capacities {
