@@ -52,8 +52,9 @@ func (w *writer) of(r *Report) []byte {
 		w.serial++
 	}
 	w.addHost()
+	groups := r.Groups.Rows()
 	for n := range r.Snapshot.Devices {
-		w.addCard(n)
+		w.addCard(n, groups)
 	}
 	w.addOthers()
 	for _, piece := range r.Findings {
@@ -82,14 +83,14 @@ func (w *writer) addHost() {
 	}
 }
 
-func (w *writer) addCard(n int) {
+func (w *writer) addCard(n int, groups [][]Row[gpu.Device]) {
 	r, start := w.report, w.hostField+CardPrefix(n)
 	device := &r.Snapshot.Devices[n]
 	if device.Lost.Code != 0 {
 		// Old readings of a lost GPU are left out, so that no request matches them.
 		device = &gpu.Device{Properties: gpu.Properties{UUID: device.UUID}, State: gpu.State{Lost: device.Lost}}
 	}
-	for _, rows := range r.Groups.Rows() {
+	for _, rows := range groups {
 		for i := range rows {
 			w.add(valueName{start, rows[i].Name}, rows[i].read(device), value{})
 		}

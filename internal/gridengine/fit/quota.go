@@ -12,6 +12,9 @@ import (
 // addQuotas adds the site's rules that are in use; qquota shows no others.
 func (f *Fit) addQuotas(r *Resource, stock *model.Stock) {
 	rules := f.rulesOfSetsWith(r)
+	if len(rules) == 0 {
+		return
+	}
 	under := map[*qstat.QuotaUse][]*Instance{}
 	for _, s := range f.Instances {
 		covers := func(rule *qstat.QuotaUse) bool { return rule.CoversInstance(s.Queue, s.Host, f.onHostsOf) }
