@@ -64,10 +64,13 @@ func (v value) appendTo(line []byte) []byte {
 	}
 }
 
-// furtherDecimal is what can follow a number without changing it.
-func (v value) furtherDecimal() string {
-	if v.form == tenthsForm {
-		return "0"
+// withFurtherDecimal returns the same number in another spelling. Text stays as it is.
+func (v value) withFurtherDecimal() value {
+	switch v.form {
+	case wholeForm:
+		return textValue(string(v.appendTo(nil)) + ".0")
+	case tenthsForm:
+		return textValue(string(v.appendTo(nil)) + "0")
 	}
-	return ".0"
+	return v
 }
