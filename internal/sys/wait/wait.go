@@ -50,15 +50,34 @@ func Done(timeout time.Duration, work func()) (inTime bool) {
 }
 
 // Background is for work that is repeated, and whose runs must not pile up while one hangs.
-type Background struct{ running atomic.Bool }
+// It keeps one goroutine for them, since a new one would have to grow its stack each time.
+type Background struct {
+	running atomic.Bool
+	runs    chan func()
+}
 
 // Start runs the work, unless its last run has not ended, and waits up to timeout for it.
 func (b *Background) Start(timeout time.Duration, work func()) {
-	if b.running.CompareAndSwap(false, true) {
-		Done(timeout, func() {
-			defer b.running.Store(false)
-			work()
-		})
+	if !b.running.CompareAndSwap(false, true) {
+		return
+	}
+	if b.runs == nil {
+		b.runs = make(chan func(), 1)
+		go func() {
+			for run := range b.runs {
+				run()
+			}
+		}()
+	}
+	done := make(chan struct{})
+	b.runs <- func() {
+		work()
+		b.running.Store(false)
+		close(done)
+	}
+	select {
+	case <-done:
+	case <-time.After(timeout):
 	}
 }
 
