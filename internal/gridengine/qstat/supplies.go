@@ -108,9 +108,14 @@ type QueueInstance struct {
 	Configuration cluster.Object
 }
 
-// Limit returns the most that its Configuration allows a job of a resource such as h_rt or s_vmem.
+// IsQueueLimit reports whether every queue has a limit for the resource, as for h_rt or s_vmem.
+func IsQueueLimit(name string) bool {
+	return strings.HasPrefix(name, "h_") || strings.HasPrefix(name, "s_")
+}
+
+// Limit returns the most that its Configuration allows a job of a resource.
 func (i *QueueInstance) Limit(name string) (most float64, found bool) {
-	if !strings.HasPrefix(name, "h_") && !strings.HasPrefix(name, "s_") {
+	if !IsQueueLimit(name) {
 		return 0, false
 	}
 	return Amount(i.Configuration.Get(name))

@@ -66,12 +66,17 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool) {
 	d, _ := p.resourcesOf(job)
 	request := qstat.Submission{Environment: job.Environment, FewestSlots: d.slots.most, Queues: job.Global.QueueList()}
-	var memory []qstat.Item // as a default, so that a host which does not count it will do
+	var defaults []qstat.Item
 	if d.memory.Master > 0 {
 		size := Size(d.memory.Master).request()
-		memory = []qstat.Item{{Name: p.fullName(p.MemoryComplex), Value: size, Per: p.MemoryPer}}
+		memory := qstat.Item{Name: p.fullName(p.MemoryComplex), Value: size, Type: qstat.Memory, Per: p.MemoryPer}
+		if qstat.IsQueueLimit(memory.Name) {
+			request.Items = []qstat.Item{memory}
+		} else { // a host that does not count it will do
+			defaults = []qstat.Item{memory}
+		}
 	}
-	f := fit.New(host, request, memory)
+	f := fit.New(host, request, defaults)
 	switch o := f.Loosest(nil); {
 	case !o.IsForGood():
 		return "", true
@@ -82,8 +87,11 @@ func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool
 	case o.Failed.Resource.IsSlots():
 		return fmt.Sprintf("%.0f of the %d slots", f.Offers(o)[0].Amount, d.slots.most), true
 	default:
-		has, needs := Size(f.Offers(o)[0].Amount), Size(d.memoryAt(d.slots.most))
-		return fmt.Sprintf("%v of the %v of %s", has, needs, p.MemoryComplex), true
+		best, needs, where := f.Offers(o)[0], d.memoryAt(d.slots.most), ""
+		if best.Limit.Each {
+			needs, where = d.memory.Master, ", by the limit of "+best.Instance.Queue
+		}
+		return fmt.Sprintf("%v of the %v of %s%s", Size(best.Amount), Size(needs), p.MemoryComplex, where), true
 	}
 }
 

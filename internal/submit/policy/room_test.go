@@ -16,6 +16,7 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 			Instances: []cluster.Instance{{Queue: "gpu.q", Host: name, Object: cluster.ParseAssignments(queue)}}}
 	}
 	const slots, queue = "defaults: {slots_per_gpu: 4, parallel_environment: smp}", "slots=16,pe_list=smp"
+	const slotsAndMemory = "defaults: {slots_per_gpu: 4, parallel_environment: smp, memory_per_gpu: 32G}"
 	complexes, err := qconf.ParseComplexes(
 		"gpu g INT <= YES JOB 0 0\nslots s INT <= YES YES 1 0\nh_vmem v MEMORY <= YES YES 0 0")
 	if err != nil {
@@ -32,6 +33,11 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 		{slots + ", queues: {gpu.q: {max_slots: 16}}", "", []cluster.Host{host("a", "gpu=8", queue)}},
 		{"defaults: {memory_per_gpu: 32G}", "a has 100G of the 128G of h_vmem",
 			[]cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
+		{"defaults: {memory_per_gpu: 32G}", "gpu=3 finds no room: a has 64G of the 96G of h_vmem, by the limit of gpu.q",
+			[]cluster.Host{host("a", "gpu=4", queue+",h_vmem=64G")}},
+		{"defaults: {memory_per_gpu: 32G}", "", []cluster.Host{host("a", "gpu=4", queue+",h_vmem=INFINITY")}},
+		{slotsAndMemory, "", []cluster.Host{host("a", "gpu=4", queue+",h_vmem=8G")}},
+		{slotsAndMemory, "a has 4G of the 8G of h_vmem", []cluster.Host{host("a", "gpu=4", queue+",h_vmem=4G")}},
 		{"defaults: {memory: 200G}", "", []cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},
 	} {
 		p, err := parse(c.section)
