@@ -236,6 +236,6 @@ func bySetup(name string, severity Severity, format string) check {
 // It is false where setup would stop, since that is then unknown.
 func (p setupPlan) wouldNotMend(host string, checks ...string) bool {
 	return p.failure == nil && !slices.ContainsFunc(p.differences, func(d difference) bool {
-		return slices.Contains(checks, d.check) && d.hosts[0] == host
+		return slices.Contains(checks, d.check) && slices.Contains(d.hosts, host)
 	})
 }

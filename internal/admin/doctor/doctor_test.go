@@ -203,3 +203,19 @@ func TestJSON(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAWrongCountInAModelsQueueIsToldOnce(t *testing.T) {
+	for _, capacity := range []string{"gpu=1", "gpu=7"} {
+		w := freshWorld(t)
+		w.define("gpu gpu INT <= YES JOB 0 0")
+		w.setQueue("complex_values", "gpu=4")
+		w.reports(twoModels)
+		w.runSetup(plan.Intent{ByModel: &plan.ByModel{On: true}}, false)
+		w.setQueue("complex_values", capacity)
+		got := strings.Join(summary(w.report()), "\n")
+		if !strings.Contains(got, "queue-values-wrong") || strings.Contains(got, "own-capacity-wrong") ||
+			strings.Contains(got, "cards-kept-back") {
+			t.Errorf("%s: got\n%s", capacity, got)
+		}
+	}
+}
