@@ -133,8 +133,10 @@ func (r Runner) awaitUnreported(ctx context.Context, complexes []string) error {
 		return err
 	}
 	// execd reports only what has changed since qmaster last answered it, and so can fail to take a value back.
+	// qmaster keeps that over a plain restart of execd, and drops it only once it takes the host for stopped.
 	return hint.Errorf("take any other sensor for these names out of load_sensor, "+
 		"or wait for max_unheard if a host is down, "+
-		"or else restart execd there; then run this again",
+		"or else run qconf -ke "+strings.Join(left, ",")+", which leaves the jobs running, and start execd there; "+
+		"then run this again",
 		"they are still reported by %s, such as %s", strings.Join(left, ", "), reported)
 }

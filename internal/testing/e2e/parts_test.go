@@ -236,6 +236,19 @@ func TestValuesOfAKilledExecdAreDropped(t *testing.T) {
 	c.Master.Await("! qconf -se node01 | grep -q -e cuda.1.reason -e cuda.badJobSettings")
 }
 
+func TestUninstallTellsHowToDropValuesThatNoSensorTakesBack(t *testing.T) {
+	t.Parallel()
+	c := gpuCell(t, "", 1)
+	node := c.Nodes[0]
+	node.Run("kill -9 $(cat $CELL/spool/node01/execd.pid)")
+	c.Master.Run("gpusensor uninstall")
+	restartExecd(node)
+	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "still reported by node01", "run qconf -ke node01,")
+	stopExecd(c, node)
+	node.StartExecd()
+	wantNoText(t, c.Master.Run("gpusensor uninstall --all >/dev/null; qconf -sc"), "cuda.")
+}
+
 func TestHostThatHasJustDiedHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	c := gpuCell(t, "--share node02:1", 2, 2)
