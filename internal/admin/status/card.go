@@ -146,12 +146,12 @@ func (g *GPU) add(h attribute.Holder) {
 	}
 }
 
-// markSuspended takes the jobs that run on the card's host.
-func (g *GPU) markSuspended(jobs []model.Holder) {
+func (g *GPU) markSuspended(c *model.Cluster, host string) {
 	mark := func(h *Holding) {
-		h.Suspended = h.Holder != nil && slices.ContainsFunc(jobs, func(job model.Holder) bool {
-			return job.Row.Number == h.Holder.Number && job.Row.IsTask(h.Holder.Task) && job.Row.Suspended()
-		})
+		if h.Holder != nil {
+			job := c.HolderOn(host, h.Holder.JobID)
+			h.Suspended = job != nil && job.Row.Suspended()
+		}
 	}
 	mark(&g.Holding)
 	for i := range g.Instances {

@@ -63,7 +63,7 @@ func OfCards(c *model.Cluster) (Cards, error) {
 		for index, report := range supply.EachCard {
 			if report.Live {
 				card := clusterCard(supply.Host, index, report)
-				card.markSuspended(c.HoldersOn(supply.Host))
+				card.markSuspended(c, supply.Host)
 				for _, shared := range supply.Layout.Shares {
 					if shared.Card == index {
 						card.ShareableBytes = shared.Bytes

@@ -58,14 +58,14 @@ func (f *Fit) onHostsOf(group string) qstat.Selection {
 	return f.cluster.Qmaster.Select("-q", "*@"+group)
 }
 
-// countedBy returns the holdings at the instances that are sure to count against the rule.
+// countedBy takes instances that the rule covers, and returns the holdings there that are sure to count against it.
 func (f *Fit) countedBy(rule *qstat.QuotaUse, instances []*Instance, stock *model.Stock) (counted []model.Holding) {
 	if rule.Projects != nil { // a listing does not have a job's
 		return nil
 	}
 	for _, s := range instances {
 		for _, h := range stock.Holdings(s.Host, s.Queue) {
-			if h.Row.Owner == f.Owner && rule.CoversBooking(h.Booking, f.onHostsOf) {
+			if h.Row.Owner == f.Owner && rule.CoversJob(h.Row.Project, h.Row.Environment) {
 				counted = append(counted, h)
 			}
 		}

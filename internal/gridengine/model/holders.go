@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"gpusensor/gpu"
@@ -63,9 +62,7 @@ func (c *Cluster) dropEndedHolders() {
 	for _, supply := range c.Supplies {
 		runs := func(h attribute.Holder) bool {
 			id, _ := spool.ParseJobID(h.Job)
-			return slices.ContainsFunc(c.holders[supply.Host], func(job Holder) bool {
-				return job.Row.Number == id.Number && job.Row.IsTask(id.Task)
-			})
+			return c.HolderOn(supply.Host, id) != nil
 		}
 		for i, card := range supply.EachCard {
 			if running := list.Where(card.Holders, runs); len(running) < len(card.Holders) {
@@ -78,6 +75,16 @@ func (c *Cluster) dropEndedHolders() {
 
 // HoldersOn returns the parts of jobs that run on a host.
 func (c *Cluster) HoldersOn(host string) []Holder { return c.holders[host] }
+
+// HolderOn returns a job's part on a host, or nil if it does not run there.
+func (c *Cluster) HolderOn(host string, job spool.JobID) *Holder {
+	for i, h := range c.holders[host] {
+		if h.Row.Number == job.Number && h.Row.IsTask(job.Task) {
+			return &c.holders[host][i]
+		}
+	}
+	return nil
+}
 
 // RunningTasks returns a holder for each running job or task that passes.
 func (c *Cluster) RunningTasks(passes func(qstat.Row) bool) (tasks []*Holder) {

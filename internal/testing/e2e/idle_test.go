@@ -113,7 +113,10 @@ func TestIdleJobsThatAreSpared(t *testing.T) {
 	// The others have been idle for longer, and a job still waits once this one has gone.
 	c.Master.Run(setPolicy("{" + rules + "}"))
 	tendUntil(c, "grep -qs visible out."+first)
-	c.Master.Run("for i in 1 2 3 4 5 6; do sleep 1; gpusensor tend; done")
+	numbersApart := c.Master.Run(`before=$(qsub -terse -h -b y true)
+		for i in 1 2 3 4 5 6; do sleep 1; gpusensor tend >>tend.log; done
+		echo $(($(qsub -terse -h -b y true) - before))`)
+	wantEqual(t, numbersApart, "1") // tend judges the waiting job without a trial, which would use up a number
 	wantEqual(t, jobState(c, worksElsewhere)+jobState(c, ofProject)+jobState(c, inQueue), "rrr")
 	wantText(t, alice.Run("cat out."+plain), "it is ended", "Check that the program finds CUDA")
 	wantNoText(t, alice.Run("cat out."+worksElsewhere), "done nothing")
@@ -122,5 +125,5 @@ func TestIdleJobsThatAreSpared(t *testing.T) {
 		wantText(t, output, "done nothing")
 		wantNoText(t, output, "is ended")
 	}
-	c.Master.Run("qdel -u alice,bob")
+	c.Master.Run("qdel -u alice,bob,root")
 }
