@@ -242,7 +242,7 @@ func TestUninstallTellsHowToDropValuesThatNoSensorTakesBack(t *testing.T) {
 	node := c.Nodes[0]
 	node.Run("kill -9 $(cat $CELL/spool/node01/execd.pid)")
 	c.Master.Run("gpusensor uninstall")
-	restartExecd(node)
+	node.StartExecd()
 	wantFailure(t, c.Master, "gpusensor uninstall --all", 1, "still reported by node01", "run qconf -ke node01,")
 	stopExecd(c, node)
 	node.StartExecd()
