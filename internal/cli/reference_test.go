@@ -33,18 +33,33 @@ func ownOptions(command *cli.Command) []option {
 	return optionsOf(command.Flags[:len(command.Flags)-len(commonFlags())])
 }
 
+// The page explains once each option that several commands have alike.
 func TestReferenceOfCommandsIsCurrent(t *testing.T) {
-	var page strings.Builder
-	for _, command := range newApp("").Commands {
-		fmt.Fprintf(&page, "## %s\n\n`%s`: %s.\n\n",
-			command.Name, strings.TrimSpace("gpusensor "+command.Name+" "+command.ArgsUsage), command.Usage)
+	commands, uses := newApp("").Commands, map[string]int{}
+	item := func(o option) string { return fmt.Sprintf("- `%s`: %s\n", o.synopsis, o.meaning) }
+	var shared, sections string
+	const several = 3
+	for _, command := range commands {
 		for _, o := range ownOptions(command) {
-			fmt.Fprintf(&page, "- `%s`: %s\n", o.synopsis, o.meaning)
+			if uses[item(o)]++; uses[item(o)] == several {
+				shared += item(o)
+			}
 		}
-		page.WriteString("\n")
 	}
-	reference.Check(t, "../../docs/commands.md", "<!-- "+reference.Notice+" -->",
-		strings.TrimSpace(strings.ReplaceAll(page.String(), "\n\n\n", "\n\n"))+"\n")
+	for _, command := range commands {
+		synopsis, own := "gpusensor "+command.Name, ""
+		for _, o := range ownOptions(command) {
+			if uses[item(o)] >= several {
+				synopsis += " [" + o.synopsis + "]"
+			} else {
+				own += item(o)
+			}
+		}
+		sections += fmt.Sprintf("## %s\n\n`%s`: %s.\n\n%s\n",
+			command.Name, strings.TrimSpace(synopsis+" "+command.ArgsUsage), command.Usage, own)
+	}
+	page := "Several commands take these:\n\n" + shared + "\n" + strings.ReplaceAll(sections, "\n\n\n", "\n\n")
+	reference.Check(t, "../../docs/commands.md", "<!-- "+reference.Notice+" -->", strings.TrimSpace(page)+"\n")
 }
 
 func TestReferenceInManPageIsCurrent(t *testing.T) {

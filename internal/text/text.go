@@ -65,7 +65,8 @@ func Some(names []string) string {
 // Quote returns s as one word of a shell command.
 func Quote(s string) string {
 	special := func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("@+=:,./-_", r)
+		isPlain := unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("@+=:,./-_", r)
+		return r > unicode.MaxASCII || !isPlain
 	}
 	if s != "" && !strings.ContainsFunc(s, special) {
 		return s

@@ -200,9 +200,10 @@ func (s *State) removalOfCopies(needs site.Site) (settings Settings, err error) 
 func (s *State) checkNotInUse(queue string, staying []string) error {
 	for _, job := range s.Jobs {
 		if job.Queue == queue && !slices.Contains(staying, job.Host) {
-			return hostsError{hint.Errorf(
+			err := hint.Errorf(
 				"close it with qmod -d "+queue+"@"+job.Host+", and run this again when its jobs have ended",
-				"the queue %s cannot be removed from %s while job %d runs in it", queue, job.Host, job.Number), []string{job.Host}}
+				"the queue %s cannot be removed from %s while job %d runs in it", queue, job.Host, job.Number)
+			return hostsError{err, []string{job.Host}}
 		}
 	}
 	for _, r := range s.Reservations {

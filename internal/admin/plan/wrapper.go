@@ -97,7 +97,9 @@ func checkHostsConfine(hosts site.Offers) error {
 	if unable == nil {
 		return nil
 	}
-	return hostsError{hint.Errorf("choose one:\n  mend that as gpusensor doctor says there, and run setup again\n"+
-		"  run their jobs unconfined: write \"jobs: {confine: true}\" in their configuration, and run setup again\n"+leaveOut,
-		"jobs cannot be kept to their cards on %s: %s", text.Some(unable.Hosts()), unable[0].Confinement), unable.Hosts()}
+	const choices = "choose one:\n  mend that as gpusensor doctor says there, and run setup again\n" +
+		"  run their jobs unconfined: write \"jobs: {confine: true}\" in their configuration, and run setup again\n"
+	err := hint.Errorf(choices+leaveOut,
+		"jobs cannot be kept to their cards on %s: %s", text.Some(unable.Hosts()), unable[0].Confinement)
+	return hostsError{err, unable.Hosts()}
 }

@@ -37,10 +37,11 @@ func (e *explainer) addHours() {
 		return r.Number > own.Number && r.OverrideTickets > own.OverrideTickets && inTurn(r, own) < 0 &&
 			e.Tickets.Gave(r.Number, r.OverrideTickets)
 	})
-	if e.reply.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number })); ahead != nil {
+	if ahead != nil {
+		e.reply.AheadByFairShare = text.Distinct(list.Map(ahead, func(r qstat.Row) int { return r.Number }))
 		e.reply.notef("Fair share puts the later %s ahead of it: "+
 			"%s has rank %d of %d, with %.0f%% of the recent use for a share of %.0f%%.",
-			jobList(e.reply.AheadByFairShare), e.Owner+text.Prefixed(" in ", rank.Project), rank.Rank, len(e.Standing.FairShare),
-			100*rank.Use, 100*rank.Share)
+			jobList(e.reply.AheadByFairShare), e.Owner+text.Prefixed(" in ", rank.Project),
+			rank.Rank, len(e.Standing.FairShare), 100*rank.Use, 100*rank.Share)
 	}
 }

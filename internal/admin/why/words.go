@@ -148,7 +148,8 @@ func (e *explainer) explain() {
 	case s.Cause == fit.NoAccess:
 		e.blame("has no access to the queues that would suit it (%s)", queuesOf(o.ShutOut()))
 		lines := namesOf(o.Instances, func(s *fit.Instance) string { return e.refusals[s.Name] })
-		if e.reply.Scheduler = list.Where(lines, func(line string) bool { return line != "" }); e.reply.Scheduler == nil {
+		e.reply.Scheduler = list.Where(lines, func(line string) bool { return line != "" })
+		if e.reply.Scheduler == nil {
 			e.reply.Advice = "Their access lists leave out " + e.Owner + "; an administrator can change that."
 		}
 	case s.Cause == fit.QueueClosed:

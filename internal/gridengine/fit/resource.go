@@ -134,7 +134,8 @@ func (r *Resource) Varies() bool {
 		ofHealth := []string{attribute.Healthy.Name, attribute.Unusable.Name, attribute.Drained.Name, attribute.Error.Name}
 		return slices.ContainsFunc(attribute.Live, isLive) || slices.Contains(ofHealth, r.Name)
 	}
-	return (r.Type.IsAmount() || r.Type == qstat.Boolean) && !strings.HasSuffix(r.Name, "_total") && r.Name != "num_proc"
+	isFixed := strings.HasSuffix(r.Name, "_total") || r.Name == "num_proc"
+	return !isFixed && (r.Type.IsAmount() || r.Type == qstat.Boolean)
 }
 
 // Spell writes an amount as it can be requested. It rounds down.

@@ -1,6 +1,9 @@
 // Package model has the one value that every head-node command reads: the [Cluster] at one moment.
 //
 // A [Reader] fills in the parts that a command asks for. After that, only its [Qmaster] runs a program.
+//
+// What there is to hand out comes in four steps. A [site.Offer] is one host's GPUs, and a [qstat.Supply] adds its other
+// values and its queue instances. A [Pool] is one limit on one consumable, and a [Stock] all its pools in the cluster.
 package model
 
 import (

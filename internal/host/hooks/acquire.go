@@ -175,7 +175,8 @@ func (h *hook) acquireGPUs(charge qstat.Charge, gpus *relay.GPUs) error {
 	if err := cmp.Or(capacityError, ordersError); err != nil {
 		return err
 	}
-	if err := h.host.Obey(h.orders, h.host.Inventory().Updated(snapshot).UUIDs, h.within(state.LockTimeout)); err != nil {
+	uuids := h.host.Inventory().Updated(snapshot).UUIDs
+	if err := h.host.Obey(h.orders, uuids, h.within(state.LockTimeout)); err != nil {
 		return err
 	}
 	deadline := time.Now().Add(h.cardTimeout())

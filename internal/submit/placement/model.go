@@ -60,9 +60,10 @@ func cardsByModel(c *model.Cluster, instances []*fit.Instance) map[string]float6
 	type pool struct{ host, model string }
 	sizes, cards := map[pool]float64{}, map[string]float64{}
 	for _, instance := range instances {
+		own := pool{instance.Host, instance.Model()}
 		for _, count := range c.Site.OfWholeCards().Counts {
 			capacity, _ := instance.Value(count.Name)
-			sizes[pool{instance.Host, instance.Model()}] = max(sizes[pool{instance.Host, instance.Model()}], capacity.Amount)
+			sizes[own] = max(sizes[own], capacity.Amount)
 		}
 	}
 	for pool, size := range sizes {
@@ -123,13 +124,15 @@ func hasQuotaForSome(c *model.Cluster, instances []*fit.Instance) bool {
 			if !set.Enabled || site.IsSetupsRule(rule.Name) {
 				continue
 			}
-			namesHosts := slices.ContainsFunc(cluster.FilterNames(rule.Hosts), func(name string) bool { return name != "*" })
+			isNotAll := func(name string) bool { return name != "*" }
+			namesHosts := slices.ContainsFunc(cluster.FilterNames(rule.Hosts), isNotAll)
 			use := qstat.QuotaUse{QuotaFilters: rule.QuotaFilters}
 			covered := list.Where(instances, func(s *fit.Instance) bool { return use.CoversQueue(s.Queue) })
 			// With a limit for each queue, a job may fit only in several.
 			isForEach := rule.Queues != nil && strings.HasPrefix(rule.Queues[0], "{")
 			isElsewhere := func(s *fit.Instance) bool { return s.Queue != covered[0].Queue }
-			differs := namesHosts || len(covered) < len(instances) || isForEach && slices.ContainsFunc(covered, isElsewhere)
+			limitsQueuesApart := isForEach && slices.ContainsFunc(covered, isElsewhere)
+			differs := namesHosts || len(covered) < len(instances) || limitsQueuesApart
 			if len(covered) > 0 && differs {
 				return true
 			}

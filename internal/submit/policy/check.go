@@ -75,7 +75,9 @@ func (p *Policy) check(r *ruleset, d *resources, slots int) violation {
 
 	breaks(ruleUsers, !d.user.isAllowedBy(&r.Limits), 0, 0)
 	breaks(ruleModels, !r.hasModels(d.cards.Models), 0, 0)
-	breaks(ruleGPUs, r.GPUs == Required && v.gpus == 0 || r.GPUs == Forbidden && (v.gpus > 0 || d.cards.NamesKind()), 0, 0)
+	lacksGPUs := r.GPUs == Required && v.gpus == 0
+	wantsForbidden := r.GPUs == Forbidden && (v.gpus > 0 || d.cards.NamesKind())
+	breaks(ruleGPUs, lacksGPUs || wantsForbidden, 0, 0)
 	if v.broken() {
 		return v
 	}

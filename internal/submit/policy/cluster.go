@@ -70,7 +70,8 @@ func (p *Policy) Mismatches(state cluster.State) (found []error) {
 		if count.Boolean || !count.IsWhole() {
 			continue
 		}
-		if definition, _ := complexes.Find(count.Name); p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob {
+		definition, _ := complexes.Find(count.Name)
+		if p.GPUsPer == site.PerHost && site.PerOf(definition) == site.PerJob {
 			problem("gpusensor setup --policy --force",
 				"the policy has \"gpus_per: host\", which needs %s to be charged for each slot or host, and it is for each job",
 				count.Name)

@@ -15,7 +15,8 @@ import (
 // in, or else of all.
 func StandingOf(s tended.Standing, user string) tended.Standing {
 	ofProjects := list.Where(s.Budgets, func(b tended.Budget) bool { return b.Kind == tended.OfProject })
-	if used := list.Where(ofProjects, func(b tended.Budget) bool { return slices.Contains(b.Users, user) }); used != nil {
+	hasUser := func(b tended.Budget) bool { return slices.Contains(b.Users, user) }
+	if used := list.Where(ofProjects, hasUser); used != nil {
 		ofProjects = used
 	}
 	s.Budgets = append(s.BudgetsOf(tended.OfUser, user), ofProjects...)
