@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 
@@ -12,8 +11,8 @@ import (
 // this takes 3. Its records share their GPUs and figures with each other.
 type decoder struct {
 	json jx.Decoder
-	// hasNull spares a look at each value of a line that has none.
-	hasNull bool
+	// expectsNull costs a look at each value.
+	expectsNull bool
 	// badKey is the innermost key whose value could not be read.
 	badKey []byte
 	// numbers and sizes are what the records' Figures point to.
@@ -21,10 +20,17 @@ type decoder struct {
 	sizes   []uint64
 }
 
-// record replaces r, and reuses its list of GPUs.
+// record replaces r, and reuses its list of GPUs. gpusensor writes no null, so only a second try expects any.
 func (d *decoder) record(line []byte, r *Record) error {
+	if d.expectsNull = false; d.try(line, r) == nil {
+		return nil
+	}
+	d.expectsNull = true
+	return d.try(line, r)
+}
+
+func (d *decoder) try(line []byte, r *Record) error {
 	d.json.ResetBytes(line)
-	d.hasNull = bytes.Contains(line, []byte("null"))
 	d.numbers, d.sizes, d.badKey = d.numbers[:0], d.sizes[:0], nil
 	*r = Record{GPUs: r.GPUs[:0]}
 	err := d.object(func(key []byte) (err error) {
@@ -160,11 +166,11 @@ func next[N float64 | uint64](list *[]N) *N {
 
 // object takes null for an object without keys, and a key whose value is null for absent.
 func (d *decoder) object(field func(key []byte) error) error {
-	if d.hasNull && d.json.Next() == jx.Null {
+	if d.expectsNull && d.json.Next() == jx.Null {
 		return d.json.Null()
 	}
 	return d.json.ObjBytes(func(_ *jx.Decoder, key []byte) error {
-		if d.hasNull && d.json.Next() == jx.Null {
+		if d.expectsNull && d.json.Next() == jx.Null {
 			return d.json.Null()
 		}
 		err := field(key)
