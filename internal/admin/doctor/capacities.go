@@ -68,11 +68,6 @@ type misfit struct {
 // keepsBack reports whether a queue has fewer than there are, which a site may well want.
 func (m misfit) keepsBack() bool { return m.total.Queue != "" && m.total.Count < m.cards }
 
-// mendingCapacities are the checks under which setup can change a capacity.
-var mendingCapacities = []string{
-	"capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed", "queue-values-wrong",
-}
-
 func onMisfits(find func(misfit) []Finding) func(*facts) []Finding {
 	return func(f *facts) (found []Finding) {
 		counts := append(slices.Clone(f.Site.Counts), site.Slots)
@@ -83,7 +78,8 @@ func onMisfits(find func(misfit) []Finding) func(*facts) []Finding {
 				if !f.Site.Differs(count, o) || isRightlyZero || lacksCards(o) {
 					continue
 				}
-				if !f.setup.wouldNotMend(o.Host, mendingCapacities...) {
+				if !f.setup.wouldNotMend(o.Host, "capacity-wrong", "rsmap-without-ids", "mig-changed", "models-changed") ||
+					f.setup.wouldChangeQueue(o.Host, cluster.SplitList(m.total.Queue)) {
 					continue
 				}
 				m.cards, _ = f.Site.CardsFor(count, o)

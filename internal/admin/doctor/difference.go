@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"gpusensor/internal/admin/plan"
 	"gpusensor/internal/gridengine/attribute"
@@ -236,6 +237,14 @@ func bySetup(name string, severity Severity, format string) check {
 // It is false where setup would stop, since that is then unknown.
 func (p setupPlan) wouldNotMend(host string, checks ...string) bool {
 	return p.failure == nil && !slices.ContainsFunc(p.differences, func(d difference) bool {
-		return slices.Contains(checks, d.check) && slices.Contains(d.hosts, host)
+		return slices.Contains(checks, d.check) && d.hosts[0] == host
+	})
+}
+
+// wouldChangeQueue reports whether setup has a change for the values of one of these queues on the host.
+func (p setupPlan) wouldChangeQueue(host string, queues []string) bool {
+	return slices.ContainsFunc(p.differences, func(d difference) bool {
+		queue, _, _ := strings.Cut(d.item, "@")
+		return d.check == "queue-values-wrong" && slices.Contains(d.hosts, host) && slices.Contains(queues, queue)
 	})
 }

@@ -68,7 +68,7 @@ func (w *writer) changedLines() (lines []line) {
 		switch hasGone := old.value.form != absent && l.value.form == absent; {
 		case hasGone && l.placeholder.form == absent:
 			w.gone[old.valueName] = true
-		case hasGone && l.placeholder != old.value:
+		case hasGone && l.placeholder != old.value: // else it has been sent already, as in the first reports
 			lines = append(lines, line{valueName: old.valueName, value: l.placeholder})
 		}
 	}

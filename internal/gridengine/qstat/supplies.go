@@ -3,6 +3,7 @@ package qstat
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -108,9 +109,12 @@ type QueueInstance struct {
 	Configuration cluster.Object
 }
 
+var limitedResources = []string{"rt", "cpu", "fsize", "data", "stack", "core", "rss", "vmem"}
+
 // IsQueueLimit reports whether every queue has a limit for the resource, as for h_rt or s_vmem.
 func IsQueueLimit(name string) bool {
-	return strings.HasPrefix(name, "h_") || strings.HasPrefix(name, "s_")
+	kind, resource, _ := strings.Cut(name, "_")
+	return (kind == "h" || kind == "s") && slices.Contains(limitedResources, resource)
 }
 
 // Limit returns the most that its Configuration allows a job of a resource.

@@ -11,7 +11,7 @@ import (
 // this takes 3. Its records share their GPUs and figures with each other.
 type decoder struct {
 	json jx.Decoder
-	// expectsNull costs a look at each value.
+	// expectsNull has each value checked for null, which slows the reading.
 	expectsNull bool
 	// badKey is the innermost key whose value could not be read.
 	badKey []byte

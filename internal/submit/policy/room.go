@@ -7,6 +7,7 @@ import (
 	"gpusensor/internal/gridengine/fit"
 	"gpusensor/internal/gridengine/model"
 	"gpusensor/internal/gridengine/qstat"
+	"gpusensor/internal/gridengine/site"
 	"gpusensor/internal/hint"
 	"gpusensor/internal/text"
 	"gpusensor/qconf"
@@ -46,7 +47,7 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 			if cardsOf[i] < cards {
 				continue
 			}
-			switch lack, mayRun := p.lackOn(idle[i], &v.Job); {
+			switch lack, mayRun := p.lackOn(idle[i], &v.Job, cards); {
 			case lack != "":
 				lacks = append(lacks, host.Name+" has "+lack)
 			case mayRun:
@@ -62,16 +63,17 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 }
 
 // lackOn says what an idle host has too little of beside its cards, or returns "". mayRun is false
-// if it has none of the job's queues.
-func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool) {
+// if none of the job's queues has so many cards there.
+func (p *Policy) lackOn(host *model.Cluster, job *Job, cards int) (lack string, mayRun bool) {
 	d, _ := p.resourcesOf(job)
 	request := qstat.Submission{Environment: job.Environment, FewestSlots: d.slots.most, Queues: job.Global.QueueList()}
+	request.Items = []qstat.Item{{Name: p.site.Main().Name, Value: fmt.Sprint(cards), Per: site.PerJob}}
 	var defaults []qstat.Item
 	if d.memory.Master > 0 {
 		size := Size(d.memory.Master).request()
 		memory := qstat.Item{Name: p.fullName(p.MemoryComplex), Value: size, Type: qstat.Memory, Per: p.MemoryPer}
 		if qstat.IsQueueLimit(memory.Name) {
-			request.Items = []qstat.Item{memory}
+			request.Items = append(request.Items, memory)
 		} else { // a host that does not count it will do
 			defaults = []qstat.Item{memory}
 		}
@@ -82,7 +84,7 @@ func (p *Policy) lackOn(host *model.Cluster, job *Job) (lack string, mayRun bool
 		return "", true
 	case o.Failed.Cause == fit.NoEnvironment:
 		return "no queue with " + job.Environment + " in its pe_list", true
-	case o.Failed.Resource == nil:
+	case o.Failed.Resource == nil, o.Failed.Resource.IsGPUs():
 		return "", false
 	case o.Failed.Resource.IsSlots():
 		return fmt.Sprintf("%.0f of the %d slots", f.Offers(o)[0].Amount, d.slots.most), true

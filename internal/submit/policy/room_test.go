@@ -17,6 +17,9 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 	}
 	const slots, queue = "defaults: {slots_per_gpu: 4, parallel_environment: smp}", "slots=16,pe_list=smp"
 	const slotsAndMemory = "defaults: {slots_per_gpu: 4, parallel_environment: smp, memory_per_gpu: 32G}"
+	besideCPUs := host("a", "", queue+",h_vmem=64G,complex_values=gpu=4")
+	besideCPUs.Instances = append(besideCPUs.Instances,
+		cluster.Instance{Queue: "all.q", Host: "a", Object: cluster.ParseAssignments(queue + ",h_vmem=INFINITY")})
 	complexes, err := qconf.ParseComplexes(
 		"gpu g INT <= YES JOB 0 0\nslots s INT <= YES YES 1 0\nh_vmem v MEMORY <= YES YES 0 0")
 	if err != nil {
@@ -36,6 +39,8 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 		{"defaults: {memory_per_gpu: 32G}", "gpu=3 finds no room: a has 64G of the 96G of h_vmem, by the limit of gpu.q",
 			[]cluster.Host{host("a", "gpu=4", queue+",h_vmem=64G")}},
 		{"defaults: {memory_per_gpu: 32G}", "", []cluster.Host{host("a", "gpu=4", queue+",h_vmem=INFINITY")}},
+		{"defaults: {memory_per_gpu: 32G}", "a has 64G of the 96G of h_vmem", []cluster.Host{besideCPUs}},
+		{"memory_complex: h_mem, defaults: {memory_per_gpu: 32G}", "", []cluster.Host{host("a", "gpu=4", queue)}},
 		{slotsAndMemory, "", []cluster.Host{host("a", "gpu=4", queue+",h_vmem=8G")}},
 		{slotsAndMemory, "a has 4G of the 8G of h_vmem", []cluster.Host{host("a", "gpu=4", queue+",h_vmem=4G")}},
 		{"defaults: {memory: 200G}", "", []cluster.Host{host("a", "gpu=4,h_vmem=100G", queue)}},

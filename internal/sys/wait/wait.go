@@ -50,7 +50,7 @@ func Done(timeout time.Duration, work func()) (inTime bool) {
 }
 
 // Background is for work that is repeated, and whose runs must not pile up while one hangs.
-// It keeps one goroutine for them, since a new one would have to grow its stack each time.
+// It keeps one goroutine for them until the process ends, since a new one would have to grow its stack each time.
 type Background struct {
 	running atomic.Bool
 	runs    chan func()

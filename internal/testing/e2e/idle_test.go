@@ -114,9 +114,10 @@ func TestIdleJobsThatAreSpared(t *testing.T) {
 	c.Master.Run(setPolicy("{" + rules + "}"))
 	tendUntil(c, "grep -qs visible out."+first)
 	numbersApart := c.Master.Run(`before=$(qsub -terse -h -b y true)
-		for i in 1 2 3 4 5 6; do sleep 1; gpusensor tend >>tend.log; done
-		echo $(($(qsub -terse -h -b y true) - before))`)
-	wantEqual(t, numbersApart, "1") // tend judges the waiting job without a trial, which would use up a number
+		for i in 1 2 3 4 5 6; do sleep 1; gpusensor tend; done
+		echo "$(($(qsub -terse -h -b y true) - before)) apart."`)
+	// tend judges the waiting job without a trial, which would use up a number.
+	wantText(t, numbersApart, "\n1 apart.")
 	wantEqual(t, jobState(c, worksElsewhere)+jobState(c, ofProject)+jobState(c, inQueue), "rrr")
 	wantText(t, alice.Run("cat out."+plain), "it is ended", "Check that the program finds CUDA")
 	wantNoText(t, alice.Run("cat out."+worksElsewhere), "done nothing")
