@@ -125,8 +125,8 @@ func (c *Cluster) findHoldings(k Consumable) map[place][]Holding {
 				continue
 			}
 			add(place{host, ""}, Holding{h, amount})
-			if k.Per == site.PerJob { // whichever queues its other slots are in
-				add(place{host, h.Row.Queue}, Holding{h, amount})
+			if k.Per == site.PerJob || k.Per == site.PerHost { // whichever queues its other slots are in
+				add(place{host, h.Place.FirstQueue}, Holding{h, amount})
 				continue
 			}
 			for queue, slots := range h.Place.Queues {

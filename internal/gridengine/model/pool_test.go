@@ -69,3 +69,20 @@ func TestWhatIsFreeOnceJobsHaveEnded(t *testing.T) {
 		t.Errorf("an end is promised for %+v", holders[2:])
 	}
 }
+
+func TestACountForEachHostIsHeldInTheFirstQueueThere(t *testing.T) {
+	count := model.Consumable{Name: "gpu", Per: site.PerHost}
+	s := site.Site{Counts: []site.Count{{Name: count.Name, Per: count.Per}}}
+	var rows []qstat.Row
+	for _, instance := range []string{"all.q@a", "t4.q@a", "all.q@b", "t4.q@b"} {
+		row := testcluster.Running(1, instance, "gpu=1")
+		row.Master, row.Slots = instance == "t4.q@a", 4
+		rows = append(rows, row)
+	}
+	cluster := model.Cluster{Site: s, Jobs: rows}.Indexed()
+	held := cluster.Stock(count).Held
+	got := fmt.Sprint(held("a", "all.q"), held("a", "t4.q"), held("b", "all.q"), held("b", "t4.q"))
+	if got != "0 1 1 0" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -88,6 +88,9 @@ func placesOf(rows []Row, scoped bool) map[string]site.Place {
 			place.Slots++
 			place.Queues[row.Queue]++
 		}
+		if place.FirstQueue == "" || row.Master {
+			place.FirstQueue = row.Queue
+		}
 		place.Master = place.Master || row.Master
 		places[row.Host] = place
 	}
