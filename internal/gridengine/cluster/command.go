@@ -173,7 +173,7 @@ func (c Command) script() string {
 	return string(content)
 }
 
-// hookCall matches "gpusensor-prolog", "gpusensor [flags] prolog", "gpusensor-hook prolog" and
+// hookCall matches "gpusensor-shepherd", "gpusensor [flags] prolog", "gpusensor-hook prolog" and
 // the like outside comments, from the start of the line. Its one group is the hook's name.
 var hookCall = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^[^#\n]*\bgpusensor(?:-|(?:-hook)?"?[ \t](?:[^#\n]*?[ \t])??)(prolog|epilog|shepherd)\b`)

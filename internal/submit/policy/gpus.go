@@ -11,8 +11,8 @@ import (
 	"gpusensor/internal/gridengine/site"
 )
 
-// gpuDemand is a job's request for one count.
-type gpuDemand struct {
+// countRequest is a job's request for one count.
+type countRequest struct {
 	count *site.Count
 	site.Demand
 }
@@ -29,10 +29,10 @@ func (p *Policy) chargedPer(count *site.Count) site.Per {
 }
 
 func (p *Policy) initGPUs(d *resources, job *Job) {
-	d.gpus = make([]gpuDemand, len(p.site.Counts))
+	d.gpus = make([]countRequest, len(p.site.Counts))
 	for i := range p.site.Counts {
 		count := &p.site.Counts[i]
-		d.gpus[i] = gpuDemand{count, nothingOf(p.chargedPer(count))}
+		d.gpus[i] = countRequest{count, nothingOf(p.chargedPer(count))}
 		d.gpus[i].Boolean = count.Boolean
 	}
 	named := func(queue string) bool { return hasQueue(job.Global.Queues, queue) }
@@ -41,7 +41,7 @@ func (p *Policy) initGPUs(d *resources, job *Job) {
 }
 
 // read returns the amount of a request. It may be a fraction if the job's slots make it whole.
-func (g gpuDemand) read(value string, slots slotRange) (float64, error) {
+func (g countRequest) read(value string, slots slotRange) (float64, error) {
 	n, err := site.Amount(value)
 	if g.count.Share {
 		if err != nil || n < 0 {
@@ -73,7 +73,7 @@ func (d *resources) chargeEachExclusiveHost() {
 
 // findRule looks the allocation rule up if a count is charged for each host.
 func (d *resources) findRule(job *Job) {
-	perHost := func(g gpuDemand) bool { return g.Per == site.PerHost && g.Master > 0 }
+	perHost := func(g countRequest) bool { return g.Per == site.PerHost && g.Master > 0 }
 	if job.Rules == nil || d.slots.most <= 1 || !slices.ContainsFunc(d.gpus, perHost) {
 		return
 	}
@@ -128,14 +128,14 @@ func (d *resources) share() float64 {
 
 // optionAskingForGPUs returns the option of qsub with which this job asks for them.
 func (p *Policy) optionAskingForGPUs(d *resources) string {
-	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.Master > 0 }); i >= 0 {
+	if i := slices.IndexFunc(d.gpus, func(g countRequest) bool { return g.Master > 0 }); i >= 0 {
 		return "-l " + d.gpus[i].count.Name
 	}
 	return p.optionForGPUs()
 }
 
 func (d *resources) gpusGrowWithSlots() bool {
-	perSlot := func(g gpuDemand) bool { return g.Per == site.PerSlot }
+	perSlot := func(g countRequest) bool { return g.Per == site.PerSlot }
 	return d.slotsAreCards || d.rule != cluster.OnOneHost || slices.ContainsFunc(d.gpus, perSlot)
 }
 

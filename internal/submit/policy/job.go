@@ -106,7 +106,7 @@ func fillIn(d *site.Demand, standard func() float64) {
 type resources struct {
 	user   User
 	memory site.Demand
-	gpus   []gpuDemand
+	gpus   []countRequest
 	// slotsAreCards says that the job is for a queue in which they are.
 	slotsAreCards bool
 	// exclusive says that it may have its hosts to itself.
@@ -209,7 +209,7 @@ func (p *Policy) addRequest(d *resources, scope site.Scope, name, value string) 
 			a.Slave = n
 		}
 	}
-	if i := slices.IndexFunc(d.gpus, func(g gpuDemand) bool { return g.count.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(d.gpus, func(g countRequest) bool { return g.count.Name == name }); i >= 0 {
 		n, err = d.gpus[i].read(value, d.slots)
 		set(&d.gpus[i].Demand)
 		return err

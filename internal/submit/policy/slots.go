@@ -66,7 +66,9 @@ func (p *Policy) canDivide(job *Job, asked *resources) bool {
 }
 
 // isDivided reports whether more slots would multiply the request.
-func (g gpuDemand) isDivided() bool { return g.Per == site.PerSlot && g.Master > 0 && !g.count.Boolean }
+func (g countRequest) isDivided() bool {
+	return g.Per == site.PerSlot && g.Master > 0 && !g.count.Boolean
+}
 
 // inSlots returns a job of one slot as one of several, with the same cards and memory in all.
 func (p *Policy) inSlots(job Job, asked *resources, slots int) (parallel Job, changes []string) {

@@ -286,7 +286,7 @@ func agreesWithoutTrial(alone, tried why.Answer, isParallel bool) bool {
 		return true
 	case alone.Verdict == why.Never:
 		return false
-	case tried.Cause == causes.HostOrder, tried.Cause == causes.Quota:
+	case tried.Cause == causes.HostOrder, tried.Cause == causes.Quota && tried.Figures == nil:
 		return true
 	case alone.Verdict == why.Unknown: // it sees room, and promises nothing
 		return tried.Verdict == why.Ready || isParallel
