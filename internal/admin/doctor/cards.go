@@ -16,9 +16,8 @@ import (
 
 var cardChecks = family{section: "this host's GPUs", ofThisHost: true, applies: always, checks: []check{
 	{"host-not-checked", Note, func(f *facts) []Finding {
-		return when(f.here.view.HasNone, noRemedy,
-			"not checked, since %s has none and cannot see the host's; run gpusensor doctor outside it",
-			f.here.view.Inside())
+		return when(f.here.view.HasNone, "run gpusensor doctor outside it",
+			"not checked, since %s has none and cannot see the host's", f.here.view.Inside())
 	}},
 	{"inside-job", Note, func(f *facts) []Finding {
 		return when(f.here.view.Inside() != "" && len(f.here.view.Cards) > 0, noRemedy,
@@ -43,8 +42,8 @@ var cardChecks = family{section: "this host's GPUs", ofThisHost: true, applies: 
 	{"cards-drained", Note, func(f *facts) (found []Finding) {
 		for _, card := range f.here.view.Cards {
 			if card.Drain != nil && card.Unhealthy() == "" {
-				const format = "GPU %d is drained until gpusensor resume %[1]d: %s"
-				found = append(found, finding(noRemedy, format, card.Index, card.Drain.Reason))
+				resume := fmt.Sprint("gpusensor resume ", card.Index)
+				found = append(found, finding(resume, "GPU %d is drained: %s", card.Index, card.Drain.Reason))
 			}
 		}
 		return found
@@ -59,9 +58,10 @@ var cardChecks = family{section: "this host's GPUs", ofThisHost: true, applies: 
 	{"cards-slow", Problem, slowCards},
 	{"video-engines", Note, func(f *facts) []Finding {
 		branch, _, _ := strings.Cut(f.here.snapshot.Driver, ".")
-		return when(len(f.here.view.Cards) > 1 && (branch == "570" || branch == "580"), noRemedy,
-			"with driver %s, NVENC and NVDEC are reported to fail in a job that cannot open all cards; "+
-				"a job that needs them must request all, or use another driver", f.here.snapshot.Driver)
+		return when(len(f.here.view.Cards) > 1 && (branch == "570" || branch == "580"),
+			"have a job that needs them request all cards, or use another driver",
+			"with driver %s, NVENC and NVDEC are reported to fail in a job that cannot open all cards",
+			f.here.snapshot.Driver)
 	}},
 	{"kernel-log-unreadable", Note, func(f *facts) []Finding {
 		return when(f.here.kernelLogError != nil, noRemedy,

@@ -41,8 +41,8 @@ func (f *facts) siteFileRemedy() string {
 
 var clusterChecks = family{section: "cluster", applies: func(f *facts) bool { return !f.hasCluster() }, checks: []check{
 	{"cluster-not-checked", Note, func(f *facts) []Finding {
-		return when(errors.Is(f.clusterError, cell.ErrDenied), noRemedy,
-			"not checked, since this is not an admin host; run gpusensor doctor on one too")
+		return when(errors.Is(f.clusterError, cell.ErrDenied), "run gpusensor doctor on an admin host too",
+			"not checked, since this is not an admin host")
 	}},
 	{"cluster-unreadable", Problem, func(f *facts) []Finding {
 		if errors.Is(f.clusterError, cell.ErrDenied) {

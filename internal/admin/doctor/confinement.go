@@ -150,8 +150,8 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 	}},
 	{"unit-not-delegated", Note, func(f *facts) []Finding {
 		unit := f.here.confinement.undelegatedUnit
-		return when(unit != "", noRemedy, "%s lacks Delegate=yes, so systemd does not promise "+
-			"to leave the jobs' cgroups alone; add it under [Service]: systemctl edit %[1]s", unit)
+		return when(unit != "", "add it under [Service]: systemctl edit "+unit,
+			"%s lacks Delegate=yes, so systemd does not promise to leave the jobs' cgroups alone", unit)
 	}},
 	{"scopes-with-cgroup-v1", Problem, func(f *facts) []Finding {
 		inScopes := f.here.confinement.usesScopes && !f.SwitchedOff(f.here.name, "ENABLE_SYSTEMD")
@@ -173,9 +173,8 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 		if f.here.confinement.isV1 {
 			return nil
 		}
-		return about(f.here.confinement.apptainerFiles, noRemedy,
-			"an Apptainer instance that a job starts gets a cgroup of its own, outside the job's; "+
-				`"systemd cgroups = no" in %s prevents that`)
+		return about(f.here.confinement.apptainerFiles, `write "systemd cgroups = no" there`,
+			"by %s, an Apptainer instance that a job starts gets a cgroup of its own, outside the job's")
 	}},
 }}
 

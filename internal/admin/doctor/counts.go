@@ -30,16 +30,13 @@ var countChecks = family{section: "counts", applies: (*facts).hasCluster, checks
 		if f.Stored.Digest == "" || !f.Stored.HooksNeedFile(f.config.Consumable) {
 			return nil
 		}
-		hosts := f.hostsWithOtherSiteFile()
-		return aboutHosts(hosts, "copy "+site.Path(f.CommonDir)+" to the same place on "+list(hosts),
-			"the site file is missing or different on %s")
+		return f.otherSiteFiles()
 	}},
 	{"site-file-not-shared", Note, func(f *facts) []Finding {
 		if f.Stored.Digest == "" || f.Stored.HooksNeedFile(f.config.Consumable) {
 			return nil
 		}
-		return aboutHosts(f.hostsWithOtherSiteFile(), noRemedy,
-			"the site file is missing or different on %s; copy %s there", site.Path(f.CommonDir))
+		return f.otherSiteFiles()
 	}},
 }}
 
@@ -48,6 +45,12 @@ func countsNotConsumable(f *facts) []Finding {
 	return each(f.Site.Counts, func(count site.Count) []Finding {
 		return when(count.Exists() && count.Per == "", remedy, "%s is not a consumable", count.Name)
 	})
+}
+
+func (f *facts) otherSiteFiles() []Finding {
+	hosts := f.hostsWithOtherSiteFile()
+	return aboutHosts(hosts, "copy "+site.Path(f.CommonDir)+" to the same place on "+list(hosts),
+		"the site file is missing or different on %s")
 }
 
 // hostsWithOtherSiteFile returns the GPU hosts whose site file is not this host's. An outdated sensor

@@ -68,7 +68,7 @@ func TestInstancesNeedNoQueueWhereNoCardsAreHandedOut(t *testing.T) {
 	w := freshWorld(t)
 	all(define("gpu gpu INT <= YES JOB 0 0"), setQueue("complex_values", "gpu=3"), reports(oneSplit))(w)
 	w.runSetup(observing, false)
-	wantFindings(t, w, "observed note [] ", "left-open note [node01] ")
+	wantFindings(t, w, "observed note [] ", "left-open note [node01] gpusensor setup")
 }
 
 // Setup refuses a --queue that has none of the --hosts.
@@ -85,7 +85,7 @@ func TestForcedRemedyMendsInstancesBehindAQueuesHooks(t *testing.T) {
 	all(reports(oneSplit), setValues("gpu=10"))(w)
 	wantInReport(t, w, "fix: gpusensor setup --force --hosts node01 --sensor-only\n")
 	w.runSetup(plan.Intent{Cover: plan.Cover{{Hosts: []string{"node01"}, Hooks: plan.NoHooks}}}, true)
-	wantFindings(t, w, "left-open note [node01] ")
+	wantFindings(t, w, "left-open note [node01] gpusensor setup")
 }
 
 func TestHooksAddedByHandOutsideTheCover(t *testing.T) {
@@ -109,7 +109,7 @@ func TestHostWithoutTheSensorIsNotSaidToHaveCards(t *testing.T) {
 	w := freshWorld(t)
 	w.addHost("cpu01", "load_avg=0", "")
 	w.runSetup(plan.Intent{Cover: plan.Cover{{Hosts: []string{"node01"}}}}, false)
-	wantFindings(t, w, "left-open note [cpu01] ")
+	wantFindings(t, w, "left-open note [cpu01] gpusensor setup")
 	wantInReport(t, w, "no sensor runs on cpu01, so jobs can open any cards that are there")
 }
 
@@ -117,7 +117,7 @@ func TestRemedyForMixedModelsKeepsToTheCover(t *testing.T) {
 	w := freshWorld(t)
 	w.runSetup(oneQueue, false)
 	w.reports(twoModels)
-	wantInReport(t, w, "gpusensor setup --by-model --queue gpu.q changes that")
+	wantInReport(t, w, "gpusensor setup --by-model --queue gpu.q\n")
 }
 
 func TestAnIgnoredConsumableDoesNotPassForAHostsCount(t *testing.T) {

@@ -224,8 +224,6 @@ func bySetup(name string, severity Severity, format string) check {
 			one := finding(f.cover.Replay(), format, text.Some(text.Distinct(items))).on(text.Distinct(hosts)...)
 			if forced {
 				one.Remedy = f.forcedSetup(one.Hosts)
-			} else if severity == Note {
-				one.Message, one.Remedy = one.Message+"; to change that: "+one.Remedy, noRemedy
 			}
 			found = append(found, one)
 		}

@@ -91,8 +91,11 @@ func TestChecks(t *testing.T) {
 					t.Fatalf("want %q in:\n%s", c.want, report.Text(false))
 				}
 				for _, f := range report.Findings {
-					if (f.Remedy == "") != (f.Severity == Note) || strings.Contains(f.Message, "%!") {
+					if f.Remedy == "" && f.Severity == Problem || strings.Contains(f.Message, "%!") {
 						t.Errorf("got %+v", f)
+					}
+					if f.Severity == Note && len(remedy.Kinds(f.Message)) > 0 {
+						t.Errorf("the message has a command that belongs in the remedy: %+v", f)
 					}
 					if kinds := remedy.NotRun(f.Name, f.Message+"; "+f.Remedy); len(kinds) > 0 {
 						t.Errorf("no test runs %q as %s prints it: add a case to e2e/remedies_test.go", kinds, f.Name)
@@ -110,7 +113,7 @@ func TestChecks(t *testing.T) {
 }
 
 func TestNothingIsFoundAfterSetup(t *testing.T) {
-	const open = "left-open note [node01] "
+	const open = "left-open note [node01] gpusensor setup"
 	for name, c := range map[string]struct {
 		cover plan.Cover
 		want  []string
@@ -138,7 +141,7 @@ func TestAfterAnUpgrade(t *testing.T) {
 	const asBefore = " gpusensor setup --queue gpu.q"
 	wantFindings(t, w, "complexes-missing problem []"+asBefore, "quota-wrong problem []"+asBefore,
 		"wrapper-missing problem [node01]"+asBefore, "hooks-changed problem [node01]"+asBefore,
-		"left-open note [node01] ")
+		"left-open note [node01] gpusensor setup")
 	w.runSetup(plan.Intent{}, false)
 	wantFindings(t, w)
 }

@@ -46,7 +46,10 @@ func (e *HostExaminer) Examine(host state.Host, snapshot gpu.Snapshot) []attribu
 	}
 	var problems, notes []attribute.Finding
 	for _, found := range findings {
-		sent := attribute.Finding{Name: found.Name, Message: text.Cut(found.Message, longestMessage), Remedy: found.Remedy}
+		sent := attribute.Finding{
+			Name: found.Name, IsNote: found.Severity == Note,
+			Message: text.Cut(found.Message, longestMessage), Remedy: found.Remedy,
+		}
 		switch seen := f.here.observed; {
 		case found.Severity == Problem:
 			problems = append(problems, sent)

@@ -11,7 +11,7 @@ import (
 	"gpusensor/internal/text"
 )
 
-// noRemedy is that of a note.
+// noRemedy is that of a note which only informs.
 const noRemedy = ""
 
 func finding(remedy, format string, args ...any) Finding {

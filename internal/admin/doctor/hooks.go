@@ -58,22 +58,22 @@ var hookChecks = family{section: "hooks", applies: (*facts).hasCluster, checks: 
 				paths = append(paths, script.Program())
 			}
 		}
-		return about(text.Distinct(paths), noRemedy,
-			"%s sets CUDA_VISIBLE_DEVICES, which gpusensor then replaces; that part of it can go")
+		return about(text.Distinct(paths), "take that part out of it",
+			"%s sets CUDA_VISIBLE_DEVICES, which gpusensor then replaces")
 	}},
 	{"script-sets-devices-late", Note, func(f *facts) []Finding {
 		var paths []string
 		for _, script := range f.survey.LateScripts {
 			paths = append(paths, script.Program())
 		}
-		return about(text.Distinct(paths), noRemedy,
-			"%s sets CUDA_VISIBLE_DEVICES after the prolog; take that out, or jobs get the wrong cards")
+		return about(text.Distinct(paths), "take that part out of it",
+			"%s sets CUDA_VISIBLE_DEVICES after the prolog, so jobs get the wrong cards")
 	}},
 	{"confinement-unavailable", Problem, cannotConfine},
 	{"logins-not-confined", Note, func(f *facts) []Finding {
-		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return o.OpenLogins }), noRemedy,
-			"a login by ssh can open every card on %s; sshd needs UsePAM yes, and gpusensor login --help has the line for "+
-				login.ServiceFile)
+		return aboutHosts(f.enforcingHosts(func(o site.Offer) bool { return o.OpenLogins }),
+			"sshd needs UsePAM yes, and gpusensor login --help has the line for "+login.ServiceFile,
+			"a login by ssh can open every card on %s")
 	}},
 	{"qstat-denied", Problem, qstatDenied},
 	{"keep-active", Problem, func(f *facts) []Finding {
@@ -165,5 +165,5 @@ func scriptsWithoutLauncher(f *facts) []Finding {
 			paths = append(paths, command.Program())
 		}
 	}
-	return about(text.Distinct(paths), noRemedy, "%s calls gpusensor "+withoutLauncher)
+	return about(text.Distinct(paths), "call "+cluster.HookName+" there", "%s calls gpusensor "+withoutLauncher)
 }

@@ -30,8 +30,8 @@ var jobChecks = family{section: "queues and jobs", applies: (*facts).hasCluster,
 		hooked, counted := f.queuesWithCards()
 		return each(f.survey.SlotQueues, func(q survey.SlotQueue) []Finding {
 			return when(hooked[q.Name] && counted[q.Name] && !f.Site.CountsSlotsOf(q.Name) && q.Environment != "",
-				noRemedy, "-pe %s gets a job no card without -l %s; if each slot of %s is one: %s",
-				q.Environment, f.Site.Main().Name, q.Name, f.countSlotsOf(q.Name))
+				"if each slot of "+q.Name+" is a card: "+f.countSlotsOf(q.Name),
+				"-pe %s gets a job no card without -l %s", q.Environment, f.Site.Main().Name)
 		})
 	}},
 	{"jobs-in-error", Problem, func(f *facts) []Finding {

@@ -13,7 +13,8 @@ const otherHostsSection = "other hosts"
 
 // notYetExamined stands for the findings of a sensor that has just started.
 var notYetExamined = attribute.Finding{
-	Name: "host-not-checked", Message: "not checked yet by its sensor; run gpusensor doctor there, or again later",
+	Name: "host-not-checked", IsNote: true,
+	Message: "not checked yet by its sensor", Remedy: "gpusensor doctor; or ask again later",
 }
 
 // readOtherHosts leaves out a host that is down, whose last findings qmaster may still have.
@@ -35,7 +36,7 @@ func (f *facts) readOtherHosts() {
 		}
 		if unlisted > 0 {
 			more := text.Count(unlisted, "more finding") + ", which gpusensor doctor shows there"
-			found = append(found, attribute.Finding{Name: "host-findings-cut", Message: more})
+			found = append(found, attribute.Finding{Name: "host-findings-cut", IsNote: true, Message: more})
 		}
 		f.elsewhere[host.Name] = found
 	}
@@ -73,7 +74,7 @@ func (f *facts) otherHosts(own []Finding) (findings []Finding) {
 	for _, found := range order {
 		isOwn := func(o Finding) bool { return o.Section == configurationChecks.section && o.Message == found.Message }
 		severity := Problem
-		if found.Remedy == noRemedy {
+		if found.IsNote {
 			severity = Note
 		}
 		if !slices.ContainsFunc(own, isOwn) && !f.silences(found.Name, severity) {

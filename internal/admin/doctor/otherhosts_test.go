@@ -21,7 +21,7 @@ func (w *world) addExaminedHost(name, load string, findings ...attribute.Finding
 
 func TestOtherHostsFindings(t *testing.T) {
 	faulty := attribute.Finding{Name: "cards-out-of-service", Message: "GPU 2 is out of service: lost", Remedy: "reboot"}
-	note := attribute.Finding{Name: "video-engines", Message: "beware"}
+	note := attribute.Finding{Name: "video-engines", Message: "beware", Remedy: "wait", IsNote: true}
 	w := freshWorld(t)
 	w.runSetup(observing, false)
 	w.addExaminedHost("node02", "cuda.healthy=3", faulty, note)
@@ -43,10 +43,10 @@ func TestOtherHostsFindings(t *testing.T) {
 	found := []string{
 		"sensor-outdated problem [older] upgrade gpusensor there; until then, run gpusensor doctor there",
 		"cards-out-of-service problem [node02 node03] reboot",
-		"video-engines note [node02] ",
+		"video-engines note [node02] wait",
 		"site-file-damaged problem [node03] remove it, and run gpusensor setup --queue gpu.q --observe " +
 			"with the --count that it had",
-		"host-not-checked note [starting] ",
+		"host-not-checked note [starting] gpusensor doctor; or ask again later",
 	}
 	want(found...)
 	wantInReport(t, w, "node03: GPU 2 is out of service: lost\n       fix there: reboot\n")

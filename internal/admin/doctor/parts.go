@@ -42,13 +42,12 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 		countsModels := slices.ContainsFunc(f.Site.Counts, func(count site.Count) bool { return count.Model != "" })
 		return aboutHosts(f.hostsWhere(func(o site.Offer) bool {
 			return !countsModels && o.Trusted() && o.Layout.Models == nil && o.HasSeveralModels()
-		}), noRemedy, plan.MixedHosts(f.Site, f.cover))
+		}), plan.RemedyForMixedHosts(f.Site, f.cover), plan.MixedHosts)
 	}},
 	{"models-hidden", Note, func(f *facts) []Finding {
 		hosts := f.hostsWhere(func(o site.Offer) bool { return o.Up && o.HidesModels() && o.Digest == f.Stored.Digest })
-		return aboutHosts(hosts, noRemedy,
-			"a load value hides the models of %s, so no job that names one starts there; "+
-				"if that lasts over two load intervals, restart execd there")
+		return aboutHosts(hosts, "if that lasts over two load intervals, restart execd there",
+			"a load value hides the models of %s, so no job that names one starts there")
 	}},
 	{"shares-only-watched", Note, func(f *facts) []Finding {
 		var hosts []string
@@ -92,9 +91,8 @@ func copiesThatDiffer(f *facts) []Finding {
 		}
 	}
 	return entries.each(func(name string, differing []string) []Finding {
-		return about(differing, noRemedy,
-			"%[2]s differs from %[3]s, of which it is a copy, in %[1]s; qconf -mq %[2]s changes that",
-			name, f.Site.Parents[name])
+		return about(differing, "qconf -mq "+name,
+			"%[2]s differs from %[3]s, of which it is a copy, in %[1]s", name, f.Site.Parents[name])
 	})
 }
 
@@ -106,6 +104,6 @@ func copiesStillEnabled(f *facts) []Finding {
 	copies := f.instancesWhere(func(i qstat.QueueInstance) bool {
 		return disabled[f.Site.Parents[i.Queue]+"@"+i.Host] && !disabled[i.Name]
 	})
-	return aboutHosts(copies, noRemedy, "the copies %s take jobs although the queue that they are copies of "+
-		"is disabled there; to close them too: qmod -d %s", list(copies))
+	return aboutHosts(copies, "qmod -d "+list(copies),
+		"the copies %s take jobs although the queue that they are copies of is disabled there")
 }

@@ -29,9 +29,8 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 			"the JSV is installed, but the configuration has no policy, so it refuses all jobs once it restarts")
 	}},
 	{"policy-not-checked", Note, func(f *facts) []Finding {
-		return when(f.policy == nil && !f.seesQmastersConfiguration(), noRemedy,
-			"the JSV is installed, but this host's configuration has no policy to check; run gpusensor doctor on %s",
-			f.qmaster)
+		return when(f.policy == nil && !f.seesQmastersConfiguration(), "run gpusensor doctor on "+f.qmaster,
+			"the JSV is installed, but this host's configuration has no policy to check")
 	}},
 	{"policy-mismatch", Problem, func(f *facts) []Finding {
 		if f.policy == nil {
@@ -54,8 +53,7 @@ var policyChecks = family{section: "policy", applies: (*facts).hasPolicy, checks
 		return when(unused != nil, noRemedy, "no card that the cluster has now gets the weight of %s", text.Some(unused))
 	}},
 	{"policy-not-installed", Note, func(f *facts) []Finding {
-		return when(!f.enforcesPolicy() && !f.policy.IsOnlyForTend(), noRemedy,
-			"it is not enforced; %s does that", f.setupWith("--policy"))
+		return when(!f.enforcesPolicy() && !f.policy.IsOnlyForTend(), f.setupWith("--policy"), "it is not enforced")
 	}},
 	{"policy-on-trial", Note, func(f *facts) []Finding {
 		onlyWarns := f.policy != nil && f.policy.Mode == policy.Warn

@@ -25,7 +25,7 @@ type Finding struct {
 	// Hosts are all that it is about, however many the Message names.
 	Hosts   []string `json:"hosts"`
 	Message string   `json:"message"`
-	// Remedy is empty for a note.
+	// Remedy is empty for a note that only informs.
 	Remedy string `json:"remedy"`
 }
 
@@ -47,7 +47,7 @@ func (r Report) Problems() (count int) {
 	return count
 }
 
-// Text returns a line for each note and for each section that is in order, and two for each problem.
+// Text returns a line for each finding, each remedy and each section that is in order.
 func (r Report) Text(colored bool) string {
 	var out strings.Builder
 	wrong := "WRONG"
@@ -55,18 +55,21 @@ func (r Report) Text(colored bool) string {
 		wrong = text.Red.Paint(wrong)
 	}
 	for _, section := range r.Sections {
-		before, fix := out.Len(), "fix"
+		before, where := out.Len(), ""
 		if section == otherHostsSection {
-			fix = "fix there"
+			where = " there"
 		}
 		for _, f := range r.Findings {
-			switch {
-			case f.Section != section:
-			case f.Severity == Note:
-				fmt.Fprintf(&out, "note   %s: %s\n", section, text.Line(f.Message))
-			default:
-				fmt.Fprintf(&out, "%s  %s: %s\n", wrong, section, text.Line(f.Message))
-				fmt.Fprintf(&out, "       %s: %s\n", fix, text.Line(f.Remedy))
+			if f.Section != section {
+				continue
+			}
+			label, fix := wrong, "fix"
+			if f.Severity == Note {
+				label, fix = "note ", "to change that"
+			}
+			fmt.Fprintf(&out, "%s  %s: %s\n", label, section, text.Line(f.Message))
+			if f.Remedy != noRemedy {
+				fmt.Fprintf(&out, "       %s%s: %s\n", fix, where, text.Line(f.Remedy))
 			}
 		}
 		if out.Len() == before {

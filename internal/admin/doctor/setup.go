@@ -38,11 +38,11 @@ func leftOpen(f *facts) []Finding {
 			unknown = append(unknown, o.Host)
 		}
 	}
-	const toClose = "; to close that: gpusensor setup"
+	const remedy = "gpusensor setup"
 	return slices.Concat(
-		aboutHosts(withCards, noRemedy, "not every queue of %s is covered, or a new one would not be, "+
-			"and jobs in such a queue can open any card"+toClose),
-		aboutHosts(unknown, noRemedy, "no sensor runs on %s, so jobs can open any cards that are there"+toClose))
+		aboutHosts(withCards, remedy, "not every queue of %s is covered, or a new one would not be, "+
+			"and jobs in such a queue can open any card"),
+		aboutHosts(unknown, remedy, "no sensor runs on %s, so jobs can open any cards that are there"))
 }
 
 // setupBlocked leaves out the causes that have checks of their own.

@@ -19,14 +19,20 @@ import (
 // roomQuota is the name of the resource quota set that doctor suggests.
 const roomQuota = "gpu_room"
 
-// The advice for stranded cards takes their hosts.
+// The causes of stranded cards take their hosts.
 const (
-	capJobsAdvice     = `on %s the GPU jobs themselves take it all; "by_gpus" in the policy caps their slots and memory`
-	requireGPUsAdvice = `jobs without cards run in the GPU queues of %s; "gpus: required" in the policy keeps them out`
-	addQueueAdvice    = "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them: " +
-		"qconf -aq gpu.q, then gpusensor setup"
-	lowerQuotaAdvice = "if that lasts on %s after today's jobs have ended, lower the limits: qconf -mrqs " + roomQuota
+	takenByGPUJobs   = "on %s the GPU jobs themselves take it all"
+	takenInGPUQueues = "jobs without cards run in the GPU queues of %s"
+	lacksGPUQueue    = "a quota cannot tell GPU jobs from others in one queue, so %s first need a queue for them"
+	quotaTooHigh     = "the quota " + roomQuota + " has not kept room on %s"
 )
+
+var strandedRemedies = map[string]string{
+	takenByGPUJobs:   `"by_gpus" in the policy caps their slots and memory`,
+	takenInGPUQueues: `"gpus: required" in the policy keeps them out`,
+	lacksGPUQueue:    "qconf -aq gpu.q, then gpusensor setup",
+	quotaTooHigh:     "if that lasts after today's jobs have ended, lower the limits: qconf -mrqs " + roomQuota,
+}
 
 // roomLimit holds some queues of each host to less than the host has of a consumable.
 type roomLimit struct{ queues, consumable, amount string }
@@ -35,7 +41,7 @@ type roomLimit struct{ queues, consumable, amount string }
 // help. That passes as jobs end, and so is no problem.
 func strandedCards(f *facts) []Finding {
 	var all []string
-	advice, limits := groups{}, map[roomLimit][]string{}
+	causes, limits := groups{}, map[roomLimit][]string{}
 	withoutCards := groups{} // the queues of each host's jobs that have none
 	for _, job := range f.Jobs {
 		if !job.Waits() && !job.AsksForGPUs(f.Site) {
@@ -53,19 +59,19 @@ func strandedCards(f *facts) []Finding {
 		forCards, others := f.queuesByPurpose(host, general)
 		all = append(all, host.Name)
 		if filled == nil {
-			advice.add(capJobsAdvice, host.Name)
+			causes.add(takenByGPUJobs, host.Name)
 		}
 		if slices.ContainsFunc(forCards, isFilled) {
-			advice.add(requireGPUsAdvice, host.Name)
+			causes.add(takenInGPUQueues, host.Name)
 		}
 		if !slices.ContainsFunc(others, isFilled) {
 			continue
 		}
 		if forCards == nil {
-			advice.add(addQueueAdvice, host.Name)
+			causes.add(lacksGPUQueue, host.Name)
 		}
 		if f.isInRoomQuota(host.Name, now.Lacks) {
-			advice.add(lowerQuotaAdvice, host.Name)
+			causes.add(quotaTooHigh, host.Name)
 		} else {
 			limit := roomLimit{list(others), now.Lacks, amountForOthers(host, now, slotsPerCard)}
 			limits[limit] = append(limits[limit], host.Name)
@@ -73,8 +79,10 @@ func strandedCards(f *facts) []Finding {
 	}
 	return slices.Concat(
 		aboutHosts(all, noRemedy, "free cards are stranded on %s, where no slot or too little memory is left"),
-		advice.each(func(format string, hosts []string) []Finding { return aboutHosts(hosts, noRemedy, format) }),
-		when(len(limits) > 0, noRemedy, "this quota keeps room for them: %s", quotaCommand(limits, f.Quotas)))
+		causes.each(func(cause string, hosts []string) []Finding {
+			return aboutHosts(hosts, strandedRemedies[cause], cause)
+		}),
+		when(len(limits) > 0, quotaCommand(limits, f.Quotas), "no quota keeps room for them"))
 }
 
 // slotsPerCard returns the median of what the cluster's running GPU jobs take; 1 if there are none.

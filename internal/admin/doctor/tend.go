@@ -58,9 +58,9 @@ var tendChecks = family{section: "tend", applies: (*facts).isSetUp, checks: []ch
 			f.TendedAt.Format("2006-01-02 15:04"))
 	}},
 	{"tend-never-ran", Note, func(f *facts) []Finding {
-		return when(f.TendedAt.IsZero() && time.Since(f.SetUpAt) > plan.TendSilence, noRemedy,
-			"it has never run, so new hosts stay unused and nobody is told of faults; "+
-				"run gpusensor tend each minute on the head node, by the timer or the line for cron that setup gives")
+		return when(f.TendedAt.IsZero() && time.Since(f.SetUpAt) > plan.TendSilence,
+			"run gpusensor tend each minute on the head node, by the timer or the line for cron that setup gives",
+			"it has never run, so new hosts stay unused and nobody is told of faults")
 	}},
 	{"events-damaged", Problem, func(f *facts) []Finding {
 		remedy := "upgrade gpusensor if a newer one wrote it; else repair it, or remove it and lose the history: " +
@@ -74,7 +74,8 @@ var tendChecks = family{section: "tend", applies: (*facts).isSetUp, checks: []ch
 	}},
 	{"nobody-is-told", Note, func(f *facts) []Finding {
 		settings, _ := f.config.Events()
-		return when(f.IsTended && settings.Command == "" && f.Global.Get("administrator_mail") == "", noRemedy,
-			"faults go only to syslog and gpusensor events; set events.command, or administrator_mail with: qconf -mconf")
+		return when(f.IsTended && settings.Command == "" && f.Global.Get("administrator_mail") == "",
+			"set events.command, or administrator_mail with: qconf -mconf",
+			"faults go only to syslog and gpusensor events")
 	}},
 }}

@@ -18,8 +18,8 @@ func (f *facts) collectsUsage() bool {
 // usageChecks leave out a host that is silent or lacks the site file, of which other checks tell.
 var usageChecks = family{section: "usage records", applies: (*facts).collectsUsage, checks: []check{
 	{"usage-not-shared", Note, func(f *facts) []Finding {
-		return when(f.Stored.UsageDir == "", noRemedy,
-			"they stay on each host; %s adds a shared folder, for usage --cluster and job", f.setupWith(""))
+		return when(f.Stored.UsageDir == "", f.setupWith(""),
+			"they stay on each host, without the shared folder that usage --cluster and job need")
 	}},
 	{"usage-folder-unreadable", Problem, func(f *facts) []Finding {
 		dir := f.Stored.UsageDir

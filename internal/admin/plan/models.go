@@ -38,22 +38,24 @@ func (v *view) modelsOf(
 		return modelQueues(o, parent, parents), checkCountSuitsModels(counting)
 	}
 	if !slices.ContainsFunc(counting.Counts, func(count site.Count) bool { return count.Model != "" }) {
-		v.notes.addHost(MixedHosts(counting, Cover{v.goal.Scope}), o.Host)
+		v.notes.addHost(MixedHosts+"; to change that: "+RemedyForMixedHosts(counting, Cover{v.goal.Scope}), o.Host)
 	}
 	return nil, nil
 }
 
 // MixedHosts says what cannot be asked of hosts with several models, and takes their names.
-func MixedHosts(s site.Site, cover Cover) string {
-	remedy := cover.Command("--by-model") + " changes that"
-	if len(cover) > 1 || len(cover) == 1 && !cover.Enforces() { // with the flags of which --by-model would be refused
-		remedy = Cover(nil).Command("--by-model") + " changes that, and covers all hosts and queues"
+var MixedHosts = "the cards of %s differ, so no job that asks for a " + attribute.Model.Name + " runs there, and " +
+	attribute.Memory.Name + " and " + attribute.Capability.Name + " are those of the least card"
+
+// RemedyForMixedHosts keeps to the cover where it can.
+func RemedyForMixedHosts(s site.Site, cover Cover) string {
+	switch {
+	case checkCountSuitsModels(s) != nil:
+		return "give each model a count, as in gpusensor setup --count h100,t4"
+	case len(cover) > 1 || len(cover) == 1 && !cover.Enforces(): // with the flags of which --by-model would be refused
+		return Cover(nil).Command("--by-model") + ", which covers all hosts and queues"
 	}
-	if checkCountSuitsModels(s) != nil {
-		remedy = "a count for each model changes that, as in gpusensor setup --count h100,t4"
-	}
-	return "the cards of %s differ, so no job that asks for a " + attribute.Model.Name + " runs there, and " +
-		attribute.Memory.Name + " and " + attribute.Capability.Name + " are those of the least card; " + remedy
+	return cover.Command("--by-model")
 }
 
 // modelQueues leaves the model with the most cards in the parent, so that least changes for

@@ -2,19 +2,27 @@ package attribute
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"gpusensor/internal/text"
 )
 
-// Finding is one of doctor's on a host. One without a Remedy is a note.
-type Finding struct{ Name, Message, Remedy string }
+// Finding is one of doctor's on a host.
+type Finding struct {
+	Name, Message, Remedy string
+	IsNote                bool
+}
+
+// noteMark is the fourth field of a note.
+const noteMark = "n"
 
 // ExaminationHangs takes the place of findings that would be out of date.
 var ExaminationHangs = Finding{
-	"host-examination-hangs", "its checks have not ended for many load reports, as when a file server hangs",
-	"dmesg | grep 'not responding' names such a server",
+	Name:    "host-examination-hangs",
+	Message: "its checks have not ended for many load reports, as when a file server hangs",
+	Remedy:  "dmesg | grep 'not responding' names such a server",
 }
 
 // The findings are one list, cut into as many load values as it takes, which have no complexes. The first
@@ -39,7 +47,11 @@ type Text struct{ Name, Value string }
 func FindingsValues(findings []Finding) (values []Text) {
 	var list string
 	for i, f := range findings {
-		item := escapeWord(f.Name) + ":" + escapeWord(f.Message) + ":" + escapeWord(f.Remedy) + "/"
+		item := escapeWord(f.Name) + ":" + escapeWord(f.Message) + ":" + escapeWord(f.Remedy)
+		if f.IsNote {
+			item += ":" + noteMark
+		}
+		item += "/"
 		if len(list)+len(item) > mostPieces*pieceLength-len("+99999") {
 			list += fmt.Sprint("+", len(findings)-i)
 			break
@@ -68,7 +80,8 @@ func ParseFindings(loadValue func(name string) string) (findings []Finding, unli
 	items, unlisted := itemsOf(listVersion + "/" + list)
 	for _, fields := range items {
 		if len(fields) >= 3 {
-			findings = append(findings, Finding{Unescape(fields[0]), Unescape(fields[1]), Unescape(fields[2])})
+			isNote := slices.Contains(fields[3:], noteMark)
+			findings = append(findings, Finding{Unescape(fields[0]), Unescape(fields[1]), Unescape(fields[2]), isNote})
 		}
 	}
 	return findings, unlisted, true

@@ -71,7 +71,7 @@ func TestDoctorReadsAHost(t *testing.T) {
 	node.Run("qmod -d all.q; gpusensor drain 1 --reason fan")
 	c.Master.Await("gpusensor doctor | grep -q 'node01: GPU 1 is drained'")
 	node.Await("gpusensor doctor >found")
-	wantText(t, node.Run("cat found"), "GPU 1 is drained until gpusensor resume 1: fan", "ok     queues and jobs")
+	wantText(t, node.Run("cat found"), "GPU 1 is drained: fan", "gpusensor resume 1", "ok     queues and jobs")
 	wantText(t, c.Master.Run("gpusensor doctor"), "disabled or suspended: all.q@node01")
 
 	node.Run("umount -l /sys/fs/cgroup")

@@ -173,7 +173,7 @@ var remediesForHabits = []remedyCase{
 		damage: setValues("node01", "slots=16") + "qsub -o /dev/null -j y -pe smp 16 -b y sleep 600",
 		run:    []string{"qconf -aq gpu.q", "gpusensor setup"}, edit: "s/^hostlist.*/hostlist node01/"},
 	{check: "cards-stranded", saying: "keeps room"},
-	{check: "cards-stranded", saying: "lower the limits", edit: "s/slots=[0-9]*/slots=8/", after: noJobs},
+	{check: "cards-stranded", saying: "has not kept room", edit: "s/slots=[0-9]*/slots=8/", after: noJobs},
 
 	{check: "policy-not-installed", damage: setPolicy("{}"), run: []string{"gpusensor setup --policy"}},
 	{check: "policy-quota-wrong", damage: setPolicy("{gpus_at_once: {users: {other: 2}}}")},

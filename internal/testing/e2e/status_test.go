@@ -137,7 +137,7 @@ func suggestedQuota(t *testing.T, c *testcell.Cell, parts ...string) string {
 	t.Helper()
 	report := c.Master.Run("gpusensor doctor")
 	wantText(t, report, parts...)
-	_, command, _ := strings.Cut(report, "keeps room for them: ")
+	_, command, _ := strings.Cut(report, "keeps room for them\n       to change that: ")
 	command, _, _ = strings.Cut(command, "\n")
 	return command
 }
@@ -166,7 +166,7 @@ func TestDoctorsQuotaFreesStrandedCards(t *testing.T) {
 	quota := suggestedQuota(t, c, "stranded on node01, node02",
 		"queues all.q hosts {node01} to slots=6", "queues all.q hosts {node02} to ram_free=8192M")
 	c.Master.Run(quota)
-	wantEqual(t, suggestedQuota(t, c, "if that lasts on node01, node02"), "")
+	wantEqual(t, suggestedQuota(t, c, "has not kept room on node01, node02"), "")
 
 	c.Master.Run("qdel -u alice; while qstat -u alice | grep -q .; do sleep 0.2; done")
 	fill()
