@@ -67,7 +67,9 @@ func (p *Policy) roomMismatches(state cluster.State) []error {
 func (p *Policy) lackOn(host *model.Cluster, job *Job, cards int) (lack string, mayRun bool) {
 	d, _ := p.resourcesOf(job)
 	request := qstat.Submission{Environment: job.Environment, FewestSlots: d.slots.most, Queues: job.Global.QueueList()}
-	request.Items = []qstat.Item{{Name: p.site.Main().Name, Value: fmt.Sprint(cards), Per: site.PerJob}}
+	if count := p.site.Main().Name; host.Supplies[0].Total(count).Set { // else setup is yet to give it a capacity
+		request.Items = []qstat.Item{{Name: count, Value: fmt.Sprint(cards), Per: site.PerJob}}
+	}
 	var defaults []qstat.Item
 	if d.memory.Master > 0 {
 		size := Size(d.memory.Master).request()

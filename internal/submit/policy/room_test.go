@@ -20,6 +20,8 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 	besideCPUs := host("a", "", queue+",h_vmem=64G,complex_values=gpu=4")
 	besideCPUs.Instances = append(besideCPUs.Instances,
 		cluster.Instance{Queue: "all.q", Host: "a", Object: cluster.ParseAssignments(queue + ",h_vmem=INFINITY")})
+	uncounted := host("a", "", queue)
+	uncounted.Load = cluster.ParseAssignments("cuda.count=8,cuda.error=0,cuda.cards=v1/Tesla_T4:n8:s16384:a15110:c75")
 	complexes, err := qconf.ParseComplexes(
 		"gpu g INT <= YES JOB 0 0\nslots s INT <= YES YES 1 0\nh_vmem v MEMORY <= YES YES 0 0")
 	if err != nil {
@@ -31,6 +33,7 @@ func TestDefaultsThatNoHostHasRoomFor(t *testing.T) {
 	}{
 		{slots, "", []cluster.Host{host("a", "gpu=4", queue), host("b", "gpu=4,slots=4", queue), host("cpu", "", "slots=1")}},
 		{slots, "-l gpu=5 finds no room: a has 16 of the 20 slots", []cluster.Host{host("a", "gpu=8", queue)}},
+		{slots, "-l gpu=5 finds no room: a has 16 of the 20 slots", []cluster.Host{uncounted}},
 		{slots, "-l gpu=3 finds no room: a has 8 of the 12 slots", []cluster.Host{host("a", "gpu=4,slots=8", queue)}},
 		{slots, "b has no queue with smp", []cluster.Host{host("a", "gpu=4", queue), host("b", "gpu=4", "slots=16")}},
 		{slots + ", queues: {gpu.q: {max_slots: 16}}", "", []cluster.Host{host("a", "gpu=8", queue)}},
