@@ -139,7 +139,8 @@ func TestWhyTellsOfAJobsOwnState(t *testing.T) {
 	c.wantWhy("-hold_jid "+held, "waits for the end of job "+held+" (held).", "gpusensor why "+held)
 	c.wantWhy("-h -l gpu=9", "can never start", "Besides: ", "is on hold")
 	tooWide, _ := c.wantWhy("-pe smp 20 -l gpu=1", "can never start")
-	wantText(t, c.bob.Run("gpusensor why "+tooWide), "it will start only if smp spreads jobs")
+	isInDoubt := strings.Contains(c.bob.Run("gpusensor why "+tooWide), "it will start only if smp spreads jobs")
+	wantEqual(t, isInDoubt, !c.OCS) // whose qconf tells anybody the allocation rule
 	c.wantWhy("-a 203001021530", "is not to start before 15:30 on 2 Jan 2030")
 	c.Master.Run("qhold -h o " + held + "; qrls -h u " + held)
 	c.wantWhyOf(held, "by an operator or a manager")
