@@ -173,7 +173,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 		if f.here.confinement.isV1 {
 			return nil
 		}
-		return about(f.here.confinement.apptainerFiles, `write "systemd cgroups = no" there`,
+		return about(f.here.confinement.apptainerFiles, `write "systemd cgroups = no" in that file`,
 			"by %s, an Apptainer instance that a job starts gets a cgroup of its own, outside the job's")
 	}},
 }}

@@ -239,7 +239,7 @@ func (p setupPlan) wouldNotMend(host string, checks ...string) bool {
 	})
 }
 
-// wouldChangeQueue reports whether setup has a change for the values of one of these queues on the host.
+// wouldChangeQueue reports whether setup has a change, other than of its hooks, for one of these queues on the host.
 func (p setupPlan) wouldChangeQueue(host string, queues []string) bool {
 	return slices.ContainsFunc(p.differences, func(d difference) bool {
 		queue, _, _ := strings.Cut(d.item, "@")

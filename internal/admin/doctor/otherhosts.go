@@ -14,7 +14,7 @@ const otherHostsSection = "other hosts"
 // notYetExamined stands for the findings of a sensor that has just started.
 var notYetExamined = attribute.Finding{
 	Name: "host-not-checked", IsNote: true,
-	Message: "not checked yet by its sensor", Remedy: "gpusensor doctor; or ask again later",
+	Message: "not checked yet by its sensor, which has just started", Remedy: "gpusensor doctor",
 }
 
 // readOtherHosts leaves out a host that is down, whose last findings qmaster may still have.

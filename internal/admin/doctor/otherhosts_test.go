@@ -46,7 +46,7 @@ func TestOtherHostsFindings(t *testing.T) {
 		"video-engines note [node02] wait",
 		"site-file-damaged problem [node03] remove it, and run gpusensor setup --queue gpu.q --observe " +
 			"with the --count that it had",
-		"host-not-checked note [starting] gpusensor doctor; or ask again later",
+		"host-not-checked note [starting] gpusensor doctor",
 	}
 	want(found...)
 	wantInReport(t, w, "node03: GPU 2 is out of service: lost\n       fix there: reboot\n")

@@ -71,7 +71,11 @@ var partChecks = family{section: "instances, models and shares", applies: (*fact
 		for _, rule := range plan.RulesWithoutCopies(f.Cluster.State, f.Site) {
 			found = append(found, finding(noRemedy, "%s", rule))
 		}
-		return found
+		multiplied := groups(plan.MultipliedCapacities(f.Cluster.State, f.Site))
+		return append(found, multiplied.each(func(warning string, hosts []string) []Finding {
+			remedy := "give each of these hosts a capacity, which holds them to one sum: qconf -me " + hosts[0]
+			return aboutHosts(hosts, remedy, "on %s, %s", warning)
+		})...)
 	}},
 }}
 

@@ -82,7 +82,7 @@ func strandedCards(f *facts) []Finding {
 		causes.each(func(cause string, hosts []string) []Finding {
 			return aboutHosts(hosts, strandedRemedies[cause], cause)
 		}),
-		when(len(limits) > 0, quotaCommand(limits, f.Quotas), "no quota keeps room for them"))
+		when(len(limits) > 0, quotaCommand(limits, f.Quotas), "a new quota would keep room for them"))
 }
 
 // slotsPerCard returns the median of what the cluster's running GPU jobs take; 1 if there are none.

@@ -36,11 +36,16 @@ func (v *view) cautionsOfLayouts() (cautions []string) {
 	for _, caution := range slices.Sorted(maps.Keys(byCaution)) {
 		cautions = append(cautions, "on "+text.Some(byCaution[caution])+", "+caution)
 	}
-	return append(cautions, RulesWithoutCopies(v.Cluster.State, v.site)...)
+	cautions = append(cautions, RulesWithoutCopies(v.Cluster.State, v.site)...)
+	multiplied := MultipliedCapacities(v.Cluster.State, v.site)
+	for _, warning := range slices.Sorted(maps.Keys(multiplied)) {
+		cautions = append(cautions, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me",
+			warning, text.Some(multiplied[warning])))
+	}
+	return cautions
 }
 
-// RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its
-// copies, and of each capacity of a queue's that its copies multiply.
+// RulesWithoutCopies tells of each quota and subordinate_list that names a queue and not its copies.
 func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
 	check := func(what string, names []string) {
 		for _, name := range slices.Sorted(maps.Keys(s.Parents)) {
@@ -62,10 +67,11 @@ func RulesWithoutCopies(c cluster.State, s site.Site) (rules []string) {
 		subordinates := cluster.SplitList(strings.ReplaceAll(queue.Get("subordinate_list"), "=", " "))
 		check("the subordinate_list of "+queue.Get("qname"), subordinates)
 	}
-	return slices.Compact(append(rules, multipliedCapacities(c, s)...))
+	return slices.Compact(rules)
 }
 
-func multipliedCapacities(c cluster.State, s site.Site) (warnings []string) {
+// MultipliedCapacities returns the hosts for each warning of a queue's capacity that its copies multiply.
+func MultipliedCapacities(c cluster.State, s site.Site) map[string][]string {
 	hosts := map[string][]string{}
 	for _, host := range c.Hosts {
 		for _, queue := range s.Layouts[host.Name].Queues() {
@@ -78,9 +84,5 @@ func multipliedCapacities(c cluster.State, s site.Site) (warnings []string) {
 			}
 		}
 	}
-	for _, warning := range slices.Sorted(maps.Keys(hosts)) {
-		warnings = append(warnings, fmt.Sprintf("%s; to hold them to one sum, give %s a capacity with qconf -me",
-			warning, text.Some(hosts[warning])))
-	}
-	return warnings
+	return hosts
 }

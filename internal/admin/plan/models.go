@@ -53,7 +53,7 @@ func RemedyForMixedHosts(s site.Site, cover Cover) string {
 	case checkCountSuitsModels(s) != nil:
 		return "give each model a count, as in gpusensor setup --count h100,t4"
 	case len(cover) > 1 || len(cover) == 1 && !cover.Enforces(): // with the flags of which --by-model would be refused
-		return Cover(nil).Command("--by-model") + ", which covers all hosts and queues"
+		return "cover all hosts and queues with " + Cover(nil).Command("--by-model")
 	}
 	return cover.Command("--by-model")
 }

@@ -29,7 +29,7 @@ func TestCopiesRespectTheirQueue(t *testing.T) {
 	wantEqual(t, states, "all.q@node02 all.share3.q@node02\ndefault")
 	wantSettled(t, c, "--queue all.q")
 	wantText(t, c.Master.Run("qmod -d all.q@node01; gpusensor doctor"),
-		"close them too: qmod -d all.share3.q@node01",
+		"to change that: qmod -d all.share3.q@node01",
 		"the driver on node01, node02 cannot hold jobs to their shares")
 }
 

@@ -137,7 +137,7 @@ func suggestedQuota(t *testing.T, c *testcell.Cell, parts ...string) string {
 	t.Helper()
 	report := c.Master.Run("gpusensor doctor")
 	wantText(t, report, parts...)
-	_, command, _ := strings.Cut(report, "keeps room for them\n       to change that: ")
+	_, command, _ := strings.Cut(report, "keep room for them\n       to change that: ")
 	command, _, _ = strings.Cut(command, "\n")
 	return command
 }
