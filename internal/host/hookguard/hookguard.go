@@ -10,6 +10,8 @@
 // under any limit. Importing this package also links the guard into gpusensor itself, for
 // clusters whose prolog is "gpusensor prolog". That works only if the job's limits let the
 // whole program load.
+//
+// It also gives the task wrapper a shepherd's name from its first moment.
 package hookguard
 
 // #include <sys/auxv.h>

@@ -2,7 +2,15 @@ package e2e
 
 import (
 	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
+
+	"gpusensor/internal/testing/testcell"
 )
 
 func TestLauncherIsStatic(t *testing.T) {
@@ -15,6 +23,20 @@ func TestLauncherIsStatic(t *testing.T) {
 			t.Errorf("it has a segment %v", segment.Type)
 		}
 	}
+}
+
+// execd takes a job for dead if ps has not shown its shepherd; hookguard/constructor.c has more.
+func TestTaskWrapperShowsAsAShepherd(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "active_jobs", "1.1")
+	must(t, os.MkdirAll(dir, 0o755))
+	must(t, syscall.Mkfifo(filepath.Join(dir, "config"), 0o644)) // which holds it up
+	wrapper := exec.Cmd{Path: program, Args: []string{"sge_shepherd-1", "-bg"}, Dir: dir}
+	must(t, wrapper.Start())
+	defer func() { _, _ = wrapper.Process.Kill(), wrapper.Wait() }()
+	testcell.Eventually(t, "it has a shepherd's name", func() bool {
+		return strings.TrimSpace(readFile(t, fmt.Sprintf("/proc/%d/comm", wrapper.Process.Pid))) == "sge_shepherd"
+	})
 }
 
 // largeEnvironment exports 500 KB.

@@ -107,7 +107,8 @@ func TestEveryPartOfEveryCardUnderKillsAndFailingCards(t *testing.T) {
 		if round%6 == 0 {
 			c.Master.Run(clearErrors)
 			if inError, _ := c.Master.Try("qselect -qs E 2>/dev/null"); inError != "" { // its jobs would wait for ever
-				t.Fatalf("in error: %s", inError)
+				causes, _ := c.Master.Try(`grep -h 'failed on host .*general' $CELL/spool/*/messages | tail`)
+				t.Fatalf("in error: %s\n%s", inError, causes)
 			}
 		}
 		for _, node := range c.Nodes {
