@@ -11,7 +11,7 @@
 // clusters whose prolog is "gpusensor prolog". That works only if the job's limits let the
 // whole program load.
 //
-// It also gives the task wrapper a shepherd's name from its first moment.
+// It also gives the task wrapper a shepherd's name as soon as the program is loaded.
 package hookguard
 
 // #include <sys/auxv.h>

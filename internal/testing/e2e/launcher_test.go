@@ -31,12 +31,14 @@ func TestTaskWrapperShowsAsAShepherd(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "active_jobs", "1.1")
 	must(t, os.MkdirAll(dir, 0o755))
 	must(t, syscall.Mkfifo(filepath.Join(dir, "config"), 0o644)) // which holds it up
-	wrapper := exec.Cmd{Path: program, Args: []string{"sge_shepherd-1", "-bg"}, Dir: dir}
-	must(t, wrapper.Start())
-	defer func() { _, _ = wrapper.Process.Kill(), wrapper.Wait() }()
-	testcell.Eventually(t, "it has a shepherd's name", func() bool {
-		return strings.TrimSpace(readFile(t, fmt.Sprintf("/proc/%d/comm", wrapper.Process.Pid))) == "sge_shepherd"
-	})
+	for _, calledAs := range []string{"sge_shepherd-1", "/usr/bin/gpusensor-shepherd"} {
+		wrapper := exec.Cmd{Path: program, Args: []string{calledAs, "-bg"}, Dir: dir}
+		must(t, wrapper.Start())
+		t.Cleanup(func() { _, _ = wrapper.Process.Kill(), wrapper.Wait() })
+		testcell.Eventually(t, calledAs+" has a shepherd's name", func() bool {
+			return strings.TrimSpace(readFile(t, fmt.Sprintf("/proc/%d/comm", wrapper.Process.Pid))) == "sge_shepherd"
+		})
+	}
 }
 
 // largeEnvironment exports 500 KB.
