@@ -171,7 +171,7 @@ var cases = map[string][]checkCase{
 	},
 	"confinement": {
 		{"limits-cannot-be-lifted", "CAP_SYS_RESOURCE", confining(confinement{cannotLiftLimits: true}), nil},
-		{"confinement-off", "switched off", confining(confinement{isOff: true}), nil},
+		{"confinement-off", "jobs.confine is false", confining(confinement{isOff: true}), nil},
 		{"confinement-not-tried", "takes root", confining(confinement{notRoot: true}), nil},
 		{"job-unconfined", "qdel 7",
 			confining(confinement{escaped: []escapedJob{{grant.Grant{JobID: spool.JobID{Number: 7}}, "moved"}}}),

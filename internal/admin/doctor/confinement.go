@@ -127,7 +127,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 			"execd lacks CAP_SYS_RESOURCE, so a job with h_vmem or h_data below 1G goes into error")
 	}},
 	{"confinement-off", Note, func(f *facts) []Finding {
-		return when(f.here.confinement.isOff, noRemedy, "switched off")
+		return when(f.here.confinement.isOff, noRemedy, "jobs.confine is false, so jobs can open any card")
 	}},
 	{"job-unconfined", Problem, func(f *facts) (found []Finding) {
 		for _, job := range f.here.confinement.escaped {
@@ -143,7 +143,7 @@ var confinementChecks = family{section: "confinement", ofThisHost: true, applies
 		const remedy = "mount -t cgroup2 none /sys/fs/cgroup, writable for sge_execd; " +
 			`or write "jobs: {confine: false}" in the configuration`
 		err := f.here.confinement.trialError
-		return when(err != nil, remedy, "not available, so a job is refused or can open any GPU: %v", err)
+		return when(err != nil, remedy, "jobs cannot be confined, so each is refused or can open any GPU: %v", err)
 	}},
 	{"cgroup-unsafe", Problem, func(f *facts) []Finding {
 		return failures("use a kernel with cgroup v2", f.here.confinement.systemdError)

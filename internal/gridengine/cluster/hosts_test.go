@@ -9,7 +9,7 @@ import (
 	"gpusensor/qconf"
 )
 
-func TestAnyNumberOfHostsTakesEightCalls(t *testing.T) {
+func TestManyHostsTakeEightCalls(t *testing.T) {
 	const script = `#!/bin/sh
 		printf . >>"${0%/*}/calls"
 		for word; do [ $word = -se ] || printf 'hostname %s\nload_values NONE\n' $word; done`

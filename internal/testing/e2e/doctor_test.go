@@ -76,7 +76,7 @@ func TestDoctorReadsAHost(t *testing.T) {
 
 	node.Run("umount -l /sys/fs/cgroup")
 	runRemedies(t, c,
-		remedyCase{check: "confinement-unavailable", saying: "not available",
+		remedyCase{check: "confinement-unavailable", saying: "cannot be confined, so each",
 			run: []string{"mount -t cgroup2 none /sys/fs/cgroup"}},
 		remedyCase{check: "sensor-silent", damage: editGlobal("load_sensor", "/not/there/gpusensor"), fill: newPath})
 	wantFailure(t, c.Master, "SGE_QMASTER_PORT=1 gpusensor doctor", 1, "sge_qmaster is running")
